@@ -1,0 +1,1 @@
+"""What every layer shares: errors, seeds, files, tables, metrics and intervals."""

@@ -1,0 +1,22 @@
+"""The one error that users are meant to read."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class AuditError(Exception):
+    """Bad input. The message names the cause and the cure, and is shown without a traceback."""
+
+
+def listing(values: Iterable[object], most: int = 20) -> str:
+    """Quoted values for a message, cut short where there are many."""
+    quoted = [repr(str(value)) for value in values]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest if quoted else "none"
+
+
+def suggestion(word: str, allowed: Iterable[str]) -> str:
+    """A sentence offering the closest allowed word, or nothing."""
+    spellings = {choice.casefold(): choice for choice in allowed}
+    close = get_close_matches(word.casefold(), spellings, n=1)
+    return f" Did you mean {spellings[close[0]]!r}?" if close else ""

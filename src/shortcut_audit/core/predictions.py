@@ -1,0 +1,42 @@
+"""Prediction CSVs: one a model and condition, one row a sample."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.files import atomic
+
+
+def write_predictions(
+    samples: pd.DataFrame,
+    probabilities: NDArray[np.floating],
+    path: Path,
+    environment: NDArray[np.intp] | int = 0,
+) -> None:
+    """`environment` numbers each row's domain, as OODSelect's authors do."""
+    number = pd.Series(environment, index=samples.index).astype(str)
+    part = np.where(samples["split"] == "train", "_in", "_out")
+    frame = samples[["sample_id", "split"]].assign(
+        domain="env" + number + part,
+        label=samples["label"],
+        **{f"p_{label}": column for label, column in enumerate(probabilities.T)},
+    )
+    with atomic(path) as scratch:
+        frame.to_csv(scratch, index=False)
+
+
+def read_probabilities(path: Path, samples: pd.DataFrame) -> NDArray[np.float64]:
+    """The probabilities of `samples`, in their order: rows are matched by id, not position."""
+    frame = pd.read_csv(
+        path, dtype={"sample_id": str}, index_col="sample_id", float_precision="round_trip"
+    )
+    probabilities = frame.filter(regex=r"^p_\d+$").reindex(samples["sample_id"])
+    if absent := int(probabilities.isna().any(axis=1).sum()):
+        raise AuditError(
+            f"{path} has no prediction for {absent} of the {len(samples)} samples it should "
+            "cover. Delete it and run again."
+        )
+    return probabilities.to_numpy(dtype=np.float64)

@@ -1,0 +1,44 @@
+"""The long table that every audit writes: key columns, then an estimate with its interval."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shortcut_audit.core.bootstrap import Replicates
+
+Row = dict[str, Any]
+ESTIMATE_COLUMNS = {
+    "metric": "str",
+    "value": "float64",
+    "low": "float64",
+    "high": "float64",
+    "n": "Int64",
+    "reason": "str",
+}
+# Below this share of usable resamples, their percentiles no longer describe the sampling error.
+MIN_DEFINED_SHARE = 0.975
+
+
+def estimate(metric: str, replicates: Replicates, n: int, undefined: str) -> Row:
+    """A value with its 95% percentile interval; `undefined` says why it would be missing."""
+    value, draws = replicates[0], replicates[1:]
+    if np.isnan(value):
+        return missing(metric, n, undefined)
+    row = {"metric": metric, "value": value, "n": n}
+    draws = draws[~np.isnan(draws)]
+    if len(draws) < MIN_DEFINED_SHARE * (len(replicates) - 1):
+        return {**row, "reason": "too few independent cases for an interval"}
+    low, high = np.percentile(draws, [2.5, 97.5])
+    return {**row, "low": low, "high": high}
+
+
+def missing(metric: str, n: int, reason: str) -> Row:
+    return {"metric": metric, "n": n, "reason": reason}
+
+
+def summary_table(rows: Iterable[Row], keys: Mapping[str, str]) -> pd.DataFrame:
+    """`keys` maps each key column to its type; a key that a row lacks is missing."""
+    columns = {**keys, **ESTIMATE_COLUMNS}
+    return pd.DataFrame(list(rows), columns=list(columns)).astype(columns)

@@ -1,0 +1,29 @@
+"""The Parquet tables that the pipeline writes."""
+
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.files import atomic
+from shortcut_audit.core.versions import FORMAT_KEY, FORMAT_VERSION, require_readable
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    metadata = {**table.schema.metadata, FORMAT_KEY: str(FORMAT_VERSION)}
+    with atomic(path) as scratch:
+        pq.write_table(table.replace_schema_metadata(metadata), scratch)
+
+
+def read_table(path: Path | str) -> pd.DataFrame:
+    """Open a result table, refusing one from a newer release."""
+    try:
+        table = pq.read_table(path)
+    except pa.ArrowInvalid as error:
+        raise AuditError(f"{path} is damaged ({error}). Delete it and run again.") from error
+    version = (table.schema.metadata or {}).get(FORMAT_KEY.encode(), FORMAT_VERSION)
+    require_readable(int(version), Path(path))
+    return table.to_pandas()
