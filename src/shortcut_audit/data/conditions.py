@@ -1,0 +1,51 @@
+"""A condition is a set of samples under one edit. All pixels reach all networks through it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Rows = NDArray[np.intp]
+# Takes N x C x H x W in [0, 1] and the rows those images have in the array.
+Edit = Callable[[Tensor, Rows], Tensor]
+PIXELS_PER_BATCH = 128 * 64 * 64
+
+
+def to_float(images: NDArray[np.uint8], device: torch.device) -> Tensor:
+    return torch.from_numpy(np.array(images)).to(device).float().div_(255)
+
+
+def to_uint8(batch: Tensor) -> NDArray[np.uint8]:
+    return batch.clamp(0, 1).mul(255).round().to(torch.uint8).cpu().numpy()
+
+
+@dataclass(frozen=True)
+class Condition:
+    images: NDArray[np.uint8]
+    rows: Rows
+    edit: Edit | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def batch(
+        self,
+        positions: Rows,
+        device: torch.device,
+        augment: Callable[[Tensor], Tensor] | None = None,
+    ) -> Tensor:
+        rows = self.rows[positions]
+        batch = to_float(self.images[rows], device)
+        # Augmenting first keeps a marker whole, and in the place where it is tested.
+        if augment:
+            batch = augment(batch)
+        return self.edit(batch, rows) if self.edit else batch
+
+    def in_order(self) -> Iterator[Rows]:
+        """All positions, in batches whose memory does not grow with the image size."""
+        size = max(4, PIXELS_PER_BATCH // self.images.shape[-1] ** 2)
+        for start in range(0, len(self), size):
+            yield np.arange(start, min(start + size, len(self)))

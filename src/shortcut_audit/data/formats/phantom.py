@@ -1,0 +1,10 @@
+"""The synthetic phantom, whose table is simulated rather than read."""
+
+from shortcut_audit.data.formats.base import Format
+
+PHANTOM = Format(
+    label="disease",
+    classes={"healthy": ["absent"], "disease": ["present"]},
+    group="patient",
+    attributes={"scanner": "scanner", "sex": "sex"},
+)

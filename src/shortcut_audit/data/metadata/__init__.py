@@ -1,0 +1,1 @@
+"""From the tables people keep to one row a sample."""
