@@ -1,0 +1,1 @@
+"""Audits compare prediction tables and return summaries."""

@@ -1,0 +1,1 @@
+"""OODSelect (Salaudeen et al., 2025): target subsets on which better models do worse."""

@@ -1,0 +1,47 @@
+"""The settings of each run of a zoo, drawn from its number alone, so that a zoo can grow."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.study.models import Network, Training
+from shortcut_audit.study.oodselect import ZooRecipe
+
+# Checkpoints of one run are near copies, so runs, not checkpoints, are split 60/20/20.
+PARTS = ("fit", "fit", "fit", "tune", "test")
+
+
+@dataclass(frozen=True)
+class Run:
+    run_id: str
+    part: str
+    seed: int
+    network_index: int
+    network: Network
+    training: Training
+    train_share: float
+
+    @property
+    def family(self) -> str:
+        if self.network.arch == "small_cnn":
+            return f"small_cnn-{self.network.width}"
+        return self.network.arch + ("-pretrained" if self.network.pretrained else "")
+
+
+def plan_run(number: int, recipe: ZooRecipe, seed: int) -> Run:
+    own_seed = seed_for(seed, "zoo", number)
+    random = np.random.default_rng(own_seed)
+    # Five runs in a row share a network, which puts every network in all three parts.
+    index = number // len(PARTS) % len(recipe.networks)
+    network = recipe.networks[index]
+    exponents = (-5, -3) if network.pretrained else (-3.3, -1.7)
+    training = Training(
+        epochs=recipe.checkpoints,
+        steps_per_epoch=recipe.steps_per_checkpoint,
+        learning_rate=10 ** random.uniform(*exponents),
+        weight_decay=10 ** random.uniform(-4, -1),
+        balanced=False,
+    )
+    part = PARTS[number % len(PARTS)]
+    return Run(f"run-{number:04d}", part, own_seed, index, network, training, random.uniform(0.3, 1))

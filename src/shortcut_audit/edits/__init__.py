@@ -1,0 +1,1 @@
+"""Edits turn a batch of images into other versions of the same samples."""

@@ -1,0 +1,1 @@
+"""Models that redraw an image with one attribute changed."""

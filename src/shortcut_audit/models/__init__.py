@@ -1,0 +1,1 @@
+"""Classifiers: architectures, checkpoints, the training loop and the prediction path."""

@@ -1,0 +1,93 @@
+"""A network with its preprocessing, and the checkpoint that keeps the two together."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.models.architectures import build_network
+from shortcut_audit.models.pretrained import pretrained_network
+from shortcut_audit.models.tensors import load_tensors, save_tensors
+from shortcut_audit.study.models import Network
+
+SCRATCH_SCALING = {"mean": [0.5], "std": [0.25]}
+LUMA = (0.299, 0.587, 0.114)
+
+
+@dataclass(frozen=True)
+class Description:
+    arch: str
+    width: int
+    classes: list[str]
+    size: int
+    channels: int
+    mean: list[float]
+    std: list[float]
+
+
+class Classifier(nn.Module):
+    """Maps grey or RGB images in [0, 1], N x C x size x size, to logits."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, network: nn.Module, description: Description) -> None:
+        super().__init__()
+        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.description = description
+        for name, values in (("mean", description.mean), ("std", description.std)):
+            self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
+
+    @property
+    def device(self) -> torch.device:
+        return self.mean.device
+
+    def forward(self, images: Tensor) -> Tensor:
+        size, channels = self.description.size, self.description.channels
+        if images.shape[-2:] != (size, size):
+            raise AuditError(f"The model takes {size} x {size} images, not {images.shape[-2:]}.")
+        if images.shape[1] > channels:
+            images = (images * images.new_tensor(LUMA).view(3, 1, 1)).sum(dim=1, keepdim=True)
+        images = (images.expand(-1, channels, -1, -1) - self.mean) / self.std
+        # `to` sets channels-last strides for one channel too, where `contiguous` would not.
+        return self.network(images.to(memory_format=torch.channels_last))
+
+
+def new_classifier(
+    network: Network,
+    classes: Sequence[str],
+    image_shape: Sequence[int],
+    seed: int,
+    weights: Path | None = None,
+) -> Classifier:
+    """Untrained, for images of `image_shape` (... x C x H x W)."""
+    torch.manual_seed(seed)
+    size, given = image_shape[-1], network.input
+    channels = 3
+    if network.arch == "small_cnn":
+        listed = max(len(given.mean or []), len(given.std or []))
+        channels = given.channels or max(image_shape[-3], listed)
+    if weights:
+        module, scaling = pretrained_network(network, weights, len(classes), size)
+    else:
+        module = build_network(network.arch, len(classes), size, channels, network.width)
+        scaling = SCRATCH_SCALING
+    mean, std = given.mean or scaling["mean"], given.std or scaling["std"]
+    description = Description(network.arch, network.width, list(classes), size, channels, mean, std)
+    return Classifier(module, description)
+
+
+def save_classifier(classifier: Classifier, path: Path) -> None:
+    save_tensors(classifier.network.state_dict(), asdict(classifier.description), path)
+
+
+def load_classifier(path: Path | str) -> Classifier:
+    """A checkpoint of the pipeline, on the CPU and ready to predict."""
+    tensors, fields = load_tensors(Path(path))
+    kept = Description(**fields)
+    network = build_network(kept.arch, len(kept.classes), kept.size, kept.channels, kept.width)
+    network.load_state_dict(tensors)
+    return Classifier(network, kept).eval()

@@ -1,0 +1,108 @@
+"""Pretrained weights: fetched once into a file, then loaded strictly under a new head."""
+
+import pickle
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from shortcut_audit.core.errors import AuditError, listing
+from shortcut_audit.models.architectures import build_network, resolve, timm_network
+from shortcut_audit.models.tensors import load_tensors, save_tensors
+from shortcut_audit.study.models import Network
+
+IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+
+
+def fetch_weights(network: Network, destination: Path) -> None:
+    """From the architecture's hub, or from the file that the study names."""
+    library, name = resolve(network.arch)
+    if network.weights_file:
+        tensors = _read(network.weights_file)
+    else:
+        tensors = _download(library, name).state_dict()
+    scaling = IMAGENET
+    if library == "timm":
+        import timm
+
+        if config := timm.get_pretrained_cfg(name):
+            scaling = {"mean": list(config.mean), "std": list(config.std)}
+    elif name in ("googlenet", "inception_v3"):
+        scaling = {"mean": [0.5] * 3, "std": [0.5] * 3}
+    save_tensors(tensors, scaling, destination)
+
+
+def pretrained_network(
+    network: Network, weights: Path, classes: int, size: int
+) -> tuple[nn.Module, dict[str, list[float]]]:
+    """The network under a new head, and the `mean` and `std` its weights expect."""
+    library, name = resolve(network.arch)
+    module = build_network(network.arch, classes, size, 3, network.width)
+    tensors, scaling = load_tensors(weights)
+    try:
+        if library == "timm":
+            module = _timm_from_file(name, weights, classes, size, module, tensors)
+        else:
+            _load_body(module, tensors, build_network(network.arch, classes + 1, size, 3, 1))
+    except (RuntimeError, KeyError) as error:
+        raise AuditError(
+            f"The pretrained weights do not fit {network.arch} at {size} px: {error}\n"
+            "Check `arch`, `pretrained` and `input.size`."
+        ) from error
+    return module, scaling
+
+
+def _timm_from_file(
+    name: str, weights: Path, classes: int, size: int, fresh: nn.Module, tensors: dict[str, Tensor]
+) -> nn.Module:
+    """timm adapts position embeddings to the size, but forgives missing tensors: we do not."""
+    heads = fresh.pretrained_cfg["classifier"] or ()  # type: ignore[index]
+    prefixes = tuple(f"{head}." for head in ([heads] if isinstance(heads, str) else heads))  # type: ignore[union-attr]
+    body = [key for key in fresh.state_dict() if not key.startswith(prefixes)]
+    if absent := [key for key in body if key not in tensors and "num_batches" not in key]:
+        raise KeyError(f"they lack {listing(absent, 5)}")
+    # An impossible class count in the config makes timm drop the old head, whatever its size.
+    overlay = {"file": str(weights), "custom_load": False, "num_classes": -1}
+    return timm_network(
+        name, size, num_classes=classes, pretrained=True, pretrained_cfg_overlay=overlay
+    )
+
+
+def _load_body(module: nn.Module, tensors: dict[str, Tensor], wider: nn.Module) -> None:
+    """The head is whatever changes shape in `wider`, the same network with one more class."""
+    own, other = module.state_dict(), wider.state_dict()
+    head = {key: tensor for key, tensor in own.items() if tensor.shape != other[key].shape}
+    body = {k: t for k, t in tensors.items() if not k.startswith(("aux1.", "aux2.", "AuxLogits."))}
+    module.load_state_dict(body | head)
+
+
+def _download(library: str, name: str) -> nn.Module:
+    import timm
+    import torchvision
+
+    try:
+        if library == "timm":
+            return timm.create_model(name, pretrained=True)
+        return torchvision.models.get_model(name, weights="DEFAULT")
+    except Exception as error:  # Each hub client has its own family of errors.
+        raise AuditError(
+            f"Cannot download the {library} weights of {name}: {error}\n"
+            "Without a connection, set `pretrained` to the path of a weights file."
+        ) from error
+
+
+def _read(path: Path) -> dict[str, Tensor]:
+    try:
+        if path.suffix == ".safetensors":
+            return load_file(path)
+        tensors = torch.load(path, map_location="cpu", weights_only=True)
+    except (OSError, RuntimeError, EOFError, SafetensorError, pickle.UnpicklingError) as error:
+        raise AuditError(
+            f"{path} cannot be read as plain tensors, and other objects are never unpickled. "
+            "Export it with safetensors.torch.save_file(model.state_dict(), 'weights.safetensors')."
+        ) from error
+    if not isinstance(tensors, dict) or not all(map(torch.is_tensor, tensors.values())):
+        raise AuditError(f"{path} is not a state dict. Save model.state_dict() alone.")
+    return tensors

@@ -1,0 +1,1 @@
+"""The HTML report, built from tables and stored example images alone."""
