@@ -30,8 +30,12 @@ def shortcut_scores(
     rows = np.arange(len(test))
     positives, negatives = rows[labels == marked_label], rows[labels != marked_label]
     says_clean, says_marked = decisions(clean) == marked_label, decisions(marked) == marked_label
-    tpr_clean, tpr_marked = (bootstrap.mean(s[positives], positives) for s in (says_clean, says_marked))
-    fpr_clean, fpr_marked = (bootstrap.mean(s[negatives], negatives) for s in (says_clean, says_marked))
+    tpr_clean, tpr_marked = (
+        bootstrap.mean(s[positives], positives) for s in (says_clean, says_marked)
+    )
+    fpr_clean, fpr_marked = (
+        bootstrap.mean(s[negatives], negatives) for s in (says_clean, says_marked)
+    )
 
     easy, robust, conflict = (tpr_marked + 1 - fpr_clean) / 2, tpr_clean, 1 - fpr_marked
     scores = {

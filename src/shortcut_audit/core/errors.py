@@ -1,11 +1,21 @@
 """The one error that users are meant to read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class AuditError(Exception):
     """Bad input. The message names the cause and the cure, and is shown without a traceback."""
+
+
+@contextmanager
+def problems_in(problems: list[str]) -> Iterator[None]:
+    """Collect the block's error and go on, so that a user learns of all problems at once."""
+    try:
+        yield
+    except AuditError as error:
+        problems.append(str(error))
 
 
 def listing(values: Iterable[object], most: int = 20) -> str:

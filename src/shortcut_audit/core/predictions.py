@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import atomic
 
+# The environment numbers of a shift's domains.
+SOURCE, TARGET = 0, 1
+
 
 def write_predictions(
     samples: pd.DataFrame,

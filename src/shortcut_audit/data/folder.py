@@ -53,13 +53,13 @@ class Folder:
         require_folder(root)
         self.root = root
         self.encoding = encoding
-        self.records: list[FileRecord] = []
+        self._tables: list[FileRecord] = []
 
     def table(self, *names: str | Path, needed: Collection[str] = ()) -> pd.DataFrame:
         """Read the first of `names` that exists, zipped or not."""
         for name in (f"{name}{zipped}" for name in names for zipped in ("", ".gz")):
             if (self.root / name).is_file():
-                self.records.append(record_of(self.root, name))
+                self._tables.append(record_of(self.root, name))
                 return read_metadata(self.root / name, needed, self.encoding)
         present = sorted(path.name for path in self.root.iterdir() if _may_be_table(path))
         raise AuditError(
@@ -78,10 +78,16 @@ class Folder:
                 prefix = f"{Path(folder).relative_to(self.root).as_posix()}/".removeprefix("./")
                 paths += [prefix + name for name in files if _is_image(name)]
             visited.add(real)
-        paths.sort()
-        digest = hashlib.sha256(os.fsencode("\n".join(paths))).hexdigest()
-        self.records.append(FileRecord(LISTING, len(paths), sha256=digest))
-        return paths
+        return sorted(paths)
+
+    def listing(self) -> FileRecord:
+        digest = hashlib.sha256(os.fsencode("\n".join(self.images))).hexdigest()
+        return FileRecord(LISTING, len(self.images), sha256=digest)
+
+    @property
+    def records(self) -> list[FileRecord]:
+        """The tables read so far, and the list of images if it was needed."""
+        return [*self._tables, *([self.listing()] if "images" in vars(self) else [])]
 
 
 def _is_visible(name: str) -> bool:

@@ -23,6 +23,11 @@ def labels_of(samples: pd.DataFrame) -> NDArray[np.intp]:
     return samples["label"].to_numpy(dtype=np.intp)
 
 
+def examples_of(samples: pd.DataFrame, count: int = 8) -> pd.DataFrame:
+    """Rows to show. Ids are hashes, so the first ones are a random draw that never changes."""
+    return samples.sort_values("sample_id").head(count)
+
+
 def attribute(samples: pd.DataFrame, name: str) -> pd.Series:
     names = attribute_names(samples)
     if name not in names:

@@ -18,7 +18,10 @@ def draw_marker(marker: Marker, image_size: int) -> tuple[Tensor, Tensor]:
     """
     side, margin = marker.side(image_size), round(0.02 * image_size)
     frame = max(1, side // 6)
-    rows, columns = slice(margin, margin + side), slice(image_size - margin - side, image_size - margin)
+    rows, columns = (
+        slice(margin, margin + side),
+        slice(image_size - margin - side, image_size - margin),
+    )
     pixels = torch.zeros(image_size, image_size)
     mask = torch.zeros(image_size, image_size, dtype=torch.bool)
     mask[rows, columns] = True

@@ -5,7 +5,8 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.seeds import seed_for
-from shortcut_audit.data.samples import in_source, in_target
+from shortcut_audit.data.samples import in_target
+from shortcut_audit.data.tasks import tested_domains
 from shortcut_audit.study.shifts import Shift
 
 
@@ -14,8 +15,10 @@ def intervene(samples: pd.DataFrame, shift: Shift, seed: int) -> tuple[pd.DataFr
 
     Several target values are drawn as often as they occur among the training images.
     """
-    factual = samples[in_source(samples, shift) & (samples["split"] == "test")]
-    targets = samples.loc[in_target(samples, shift) & (samples["split"] == "train"), shift.attribute]
+    factual, _ = tested_domains(samples, shift)
+    targets = samples.loc[
+        in_target(samples, shift) & (samples["split"] == "train"), shift.attribute
+    ]
     if factual.empty or targets.empty:
         raise AuditError(
             f"The shift {shift.key} needs source images in the test split and target images in "

@@ -26,6 +26,10 @@ class Store:
     def table(self) -> pd.DataFrame:
         return read_table(self.folder / "samples.parquet")
 
+    def rows(self) -> NDArray[np.intp]:
+        """Where each image's original is in the study's array."""
+        return self.table()["row"].to_numpy()
+
     def write(
         self,
         redraw: Redraw,

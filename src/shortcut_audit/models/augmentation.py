@@ -18,6 +18,9 @@ def augment(batch: Tensor, settings: Augment, random: np.random.Generator) -> Te
         padded = pad(batch, [reach] * 4, mode="replicate")
         corners = random.integers(2 * reach + 1, size=(count, 2)).tolist()
         batch = torch.stack(
-            [padded[i, :, top : top + size, left : left + size] for i, (top, left) in enumerate(corners)]
+            [
+                padded[i, :, top : top + size, left : left + size]
+                for i, (top, left) in enumerate(corners)
+            ]
         )
     return batch

@@ -16,7 +16,9 @@ class Descent:
             warm_up = min(1, (step + 1) / (WARM_UP_SHARE * steps))
             return warm_up * (1 + math.cos(math.pi * step / steps)) / 2
 
-        self._optimiser = torch.optim.AdamW(module.parameters(), rate, weight_decay=decay, fused=True)
+        self._optimiser = torch.optim.AdamW(
+            module.parameters(), rate, weight_decay=decay, fused=True
+        )
         self._schedule = torch.optim.lr_scheduler.LambdaLR(self._optimiser, factor)
 
     def step(self, loss: Tensor) -> None:

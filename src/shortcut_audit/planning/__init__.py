@@ -1,1 +1,1 @@
-"""What the Snakefile needs to turn a study into jobs."""
+"""What the Snakefile needs to know: the study, each job's command, and when a job is stale."""

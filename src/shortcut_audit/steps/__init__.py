@@ -1,1 +1,1 @@
-"""One script a rule: read the inputs, call the library, write the outputs."""
+"""One small script a rule: read inputs, call the library, write outputs."""

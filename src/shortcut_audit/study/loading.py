@@ -16,7 +16,7 @@ from shortcut_audit.study.schema import Study
 class TextLoader(yaml.SafeLoader):
     """Leaves scalars as typed, for the schema to convert: `No`, `007` and `1.10` may be labels."""
 
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+    yaml_implicit_resolvers: dict[Any, Any] = {}
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -43,6 +43,7 @@ def study_from(files: Sequence[Path], overrides: Mapping[str, Any]) -> Study:
     config: dict[str, Any] = {}
     for layer in [*map(_read, files), overrides]:
         config = _merged(config, layer)
+    config.pop("pathvars", None)  # Snakemake's own key, which moves the results.
     if (root := config.pop("data_root", None)) is not None:
         config = _merged(config, {"dataset": {"root": str(root)}})
     try:

@@ -5,8 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from shortcut_audit.core.files import atomic
-
-SOURCE, TARGET = 0, 1
+from shortcut_audit.core.predictions import SOURCE, TARGET
 
 
 def write_selections(

@@ -1,8 +1,10 @@
 """The settings of each run of a zoo, drawn from its number alone, so that a zoo can grow."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.study.models import Network, Training
@@ -28,6 +30,21 @@ class Run:
             return f"small_cnn-{self.network.width}"
         return self.network.arch + ("-pretrained" if self.network.pretrained else "")
 
+    def share_of(self, samples: pd.DataFrame) -> pd.DataFrame:
+        """Runs see different shares of the groups, which spreads their accuracy."""
+        groups = samples.loc[samples["split"] == "train", "group_id"].unique()
+        order = np.random.default_rng(self.seed).permutation(len(groups))
+        kept = groups[order[: math.ceil(self.train_share * len(groups))]]
+        return samples[samples["group_id"].isin(kept)]
+
+    def prediction_files(self) -> list[str]:
+        """One a checkpoint, named as OODSelect's authors name them."""
+        steps = self.training.steps_per_epoch or 0
+        return [
+            f"{self.run_id}/global_step_{epoch * steps}_predictions.csv"
+            for epoch in range(1, self.training.epochs + 1)
+        ]
+
 
 def plan_run(number: int, recipe: ZooRecipe, seed: int) -> Run:
     own_seed = seed_for(seed, "zoo", number)
@@ -44,4 +61,6 @@ def plan_run(number: int, recipe: ZooRecipe, seed: int) -> Run:
         balanced=False,
     )
     part = PARTS[number % len(PARTS)]
-    return Run(f"run-{number:04d}", part, own_seed, index, network, training, random.uniform(0.3, 1))
+    return Run(
+        f"run-{number:04d}", part, own_seed, index, network, training, random.uniform(0.3, 1)
+    )

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shortcut_audit.audits.oodselect.sizes import subset_sizes
 from shortcut_audit.audits.oodselect.solver import Models, probit, top
 from shortcut_audit.audits.oodselect.tuning import tuned_scores
 from shortcut_audit.audits.oodselect.zoo import Zoo
 from shortcut_audit.core.bootstrap import Bootstrap
-from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.metrics import Floats, pearson, spearman
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.summaries import Row, estimate
@@ -19,8 +19,6 @@ from shortcut_audit.study.oodselect import Search
 
 KEYS = {"shift": "str", "loss": "str", "method": "str", "size": "Int64", "models": "str"}
 PARTS = ("fit", "tune", "test")
-DEFAULT_SHARES = (0.05, 0.1, 0.25, 0.5)
-SMALLEST_DEFAULT = 10
 
 
 @dataclass(frozen=True)
@@ -31,17 +29,6 @@ class Selection:
     accuracies: pd.DataFrame  # each model's accuracy on the pool and on each subset
 
 
-def subset_sizes(asked: list[int] | None, pool: int) -> NDArray[np.intp]:
-    sizes = asked or [max(SMALLEST_DEFAULT, round(share * pool)) for share in DEFAULT_SHARES]
-    if max(sizes) >= pool:
-        raise AuditError(
-            f"OODSelect has {pool} labelled target images to choose from, too few for a subset "
-            f"of {max(sizes)}. Lower oodselect.sizes, choose a larger target, or leave "
-            "oodselect out of `audits`."
-        )
-    return np.unique(sizes)
-
-
 def select(zoo: Zoo, search: Search, seed: int) -> Selection:
     pool = len(zoo.samples)
     sizes = subset_sizes(search.sizes, pool)
@@ -49,7 +36,9 @@ def select(zoo: Zoo, search: Search, seed: int) -> Selection:
     rows = {part: (zoo.models["split"] == part).to_numpy() for part in PARTS}
     id_accuracy = zoo.models["id_accuracy"].to_numpy()
     real = {p: Models(zoo.correct[rows[p]].astype(np.float32), id_accuracy[rows[p]]) for p in PARTS}
-    permuted = {p: replace(m, id_accuracy=random.permutation(m.id_accuracy)) for p, m in real.items()}
+    permuted = {
+        p: replace(m, id_accuracy=random.permutation(m.id_accuracy)) for p, m in real.items()
+    }
 
     scores, trials = tuned_scores(real["fit"], real["tune"], sizes, search, seed)
     control, _ = tuned_scores(permuted["fit"], permuted["tune"], sizes, search, seed)
@@ -64,7 +53,9 @@ def select(zoo: Zoo, search: Search, seed: int) -> Selection:
 
     summary, accuracies = [], []
     for part in PARTS:
-        models = zoo.models.loc[rows[part], ["model_id", "run_id", "family", "split", "id_accuracy"]]
+        models = zoo.models.loc[
+            rows[part], ["model_id", "run_id", "family", "split", "id_accuracy"]
+        ]
         bootstrap = Bootstrap(models["run_id"], seed_for(seed, "runs", part))
         for method, (parts, members) in methods.items():
             loss = "r" if method in ("oodselect", "permuted") else None
@@ -93,5 +84,7 @@ def _subsets(zoo: Zoo, scores: Floats, sizes: NDArray[np.intp]) -> pd.DataFrame:
         best = np.argsort(-column, kind="stable")[:size]
         ids = zoo.samples["sample_id"].to_numpy()[best]
         ranks = np.arange(1, size + 1)
-        tables.append(pd.DataFrame({"size": size, "rank": ranks, "sample_id": ids, "score": column[best]}))
+        tables.append(
+            pd.DataFrame({"size": size, "rank": ranks, "sample_id": ids, "score": column[best]})
+        )
     return pd.concat(tables)

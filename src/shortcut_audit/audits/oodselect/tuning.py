@@ -19,7 +19,9 @@ def tuned_scores(
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     studies = [
         optuna.create_study(
-            sampler=optuna.samplers.TPESampler(seed=seed_for(seed, size) % 2**32, n_startup_trials=5)
+            sampler=optuna.samplers.TPESampler(
+                seed=seed_for(seed, size) % 2**32, n_startup_trials=5
+            )
         )
         for size in sizes.tolist()
     ]
@@ -27,7 +29,9 @@ def tuned_scores(
     rows = []
     for number in progress(range(search.trials), search.trials, "trials"):
         trials = [study.ask() for study in studies]
-        rates = np.array([trial.suggest_float("learning_rate", 0.01, 3, log=True) for trial in trials])
+        rates = np.array(
+            [trial.suggest_float("learning_rate", 0.01, 3, log=True) for trial in trials]
+        )
         leads = np.array([trial.suggest_float("lead", 0.01, 3, log=True) for trial in trials])
         scores, r = solve(fit, tune, sizes, rates, leads, search.steps)
         better = (r < best_r) | (number == 0)

@@ -1,5 +1,6 @@
 """A zoo: which of many models got which target sample right."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,10 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shortcut_audit.audits.oodselect.runs import Run
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import atomic
+from shortcut_audit.core.metrics import decisions
+from shortcut_audit.core.predictions import read_probabilities
+from shortcut_audit.core.progress import progress
 from shortcut_audit.core.tables import read_table, write_table
-from shortcut_audit.data.samples import in_source, in_target, labelled
+from shortcut_audit.data.samples import in_source, in_target, labelled, labels_of
 from shortcut_audit.study.shifts import Shift
 
 
@@ -36,6 +41,26 @@ class Zoo:
                 f"{len(models)} models and {len(samples)} samples. Build the zoo again."
             )
         return cls(correct, models, samples)
+
+
+def assemble(runs: Sequence[tuple[Run, Path]], source: pd.DataFrame, pool: pd.DataFrame) -> Zoo:
+    """From the prediction files of each run, which lie in the folder given with it."""
+    scored = pd.concat([source, pool])
+    correct, models = [], []
+    for run, folder in progress(runs, len(runs), "reading runs"):
+        for file in run.prediction_files():
+            right = decisions(read_probabilities(folder / file, scored)) == labels_of(scored)
+            correct.append(right[len(source) :])
+            models.append(
+                {
+                    "model_id": file.removesuffix("_predictions.csv"),
+                    "run_id": run.run_id,
+                    "family": run.family,
+                    "id_accuracy": right[: len(source)].mean(),
+                    "split": run.part,
+                }
+            )
+    return Zoo(np.array(correct), pd.DataFrame(models), pool)
 
 
 def held_out(samples: pd.DataFrame, shift: Shift) -> tuple[pd.DataFrame, pd.DataFrame]:

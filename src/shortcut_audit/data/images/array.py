@@ -63,7 +63,9 @@ def build_array(
 def _shard(paths: Sequence[str], source: Source, settings: Pixels, folder: Path) -> Path:
     """Decode `paths`, unless an interrupted run left the same files decoded in the same way."""
     states = [_state(path, source) for path in paths]
-    key = repr((states, source.root, source.phantom, settings.model_dump(exclude={"max_unreadable"})))
+    key = repr(
+        (states, source.root, source.phantom, settings.model_dump(exclude={"max_unreadable"}))
+    )
     stem = folder / hashlib.sha256(key.encode()).hexdigest()
     if stem.with_suffix(".parquet").exists():
         return stem

@@ -48,7 +48,9 @@ def classify(
 
 
 def _items(cell: str, separator: str | None) -> list[str]:
-    return [item.strip() for item in (cell.split(separator) if separator else [cell]) if item.strip()]
+    return [
+        item.strip() for item in (cell.split(separator) if separator else [cell]) if item.strip()
+    ]
 
 
 def _natural(text: str) -> list[str | int]:

@@ -1,0 +1,52 @@
+"""Audits an image classifier for shortcuts. config/README.md explains the study file."""
+
+from snakemake.utils import min_version
+
+min_version("9.20")
+
+
+include: "workflow/rules/study.smk"
+include: "workflow/rules/lookups.smk"
+include: "workflow/rules/data.smk"
+include: "workflow/rules/models.smk"
+include: "workflow/rules/shortcut.smk"
+include: "workflow/rules/counterfactuals.smk"
+include: "workflow/rules/stress.smk"
+include: "workflow/rules/oodselect.smk"
+include: "workflow/rules/report.smk"
+
+
+rule report:
+    default_target: True
+    input:
+        rules.write_report.output,
+
+
+rule samples:
+    input:
+        rules.split.output,
+        rules.record.output,
+
+
+rule shortcut:
+    input:
+        rules.score_shortcut.output,
+        rules.record.output,
+
+
+rule counterfactuals:
+    input:
+        "<study>/counterfactuals/summary.parquet",
+        rules.record.output,
+
+
+rule stress:
+    input:
+        "<study>/stress/summary.parquet",
+        rules.counterfactuals.input,
+
+
+rule oodselect:
+    input:
+        "<study>/oodselect/summary.parquet",
+        rules.record.output,

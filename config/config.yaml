@@ -1,0 +1,19 @@
+# The built-in study. Its images are synthetic, and it downloads nothing.
+# Every key is described in config/README.md.
+name: phantom
+
+dataset:
+  format: phantom
+  image_size: 64
+
+# Models are trained on the source and meet the target only when they are tested.
+shifts:
+  - {attribute: scanner, source: [A], target: [B]}
+
+models:
+  - {name: small, arch: small_cnn}
+
+# The phantom knows its true counterfactuals, so the learned ones can be held against them.
+generators:
+  - {name: vae, kind: vae}
+  - {name: truth, kind: phantom}

@@ -1,0 +1,34 @@
+# Takes the synthetic phantom through the pipeline at a tiny budget, to test the machinery.
+# Its numbers mean little.
+name: smoke
+
+dataset:
+  format: phantom
+  image_size: 32
+  phantom: {patients: 500}
+
+shifts:
+  - {attribute: scanner, source: [A], target: [B]}
+
+models:
+  - name: small
+    width: 8
+    training: {epochs: 8}
+
+shortcut:
+  markers: [{name: corner, size: 0.15}]
+  inject_p: [0, 100]
+
+generators:
+  - {name: vae, kind: vae, width: 8, steps: 150}
+  - {name: truth, kind: phantom}
+
+judge:
+  width: 8
+  input: {size: 48}
+  training: {epochs: 4}
+
+oodselect:
+  trials: 2
+  steps: 30
+  zoo: {runs: 25, checkpoints: 2, steps_per_checkpoint: 20}

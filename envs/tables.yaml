@@ -1,0 +1,17 @@
+# For the rules that read only tables and image files.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python >=3.11
+  - jinja2 >=3.1
+  - matplotlib-base >=3.9
+  - numpy >=2.0
+  - openpyxl >=3.1
+  - optuna >=4.0
+  - pandas >=3.0
+  - pillow >=11.0
+  - pyarrow >=18
+  - pydantic >=2.10,<3
+  - pyyaml >=6.0
+  - scipy >=1.14

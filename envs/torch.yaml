@@ -1,0 +1,17 @@
+# For the rules that run a network.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python >=3.11
+  - numpy >=2.0
+  - openpyxl >=3.1
+  - pandas >=3.0
+  - pillow >=11.0
+  - pyarrow >=18
+  - pydantic >=2.10,<3
+  - pytorch >=2.6
+  - safetensors >=0.5
+  - scipy >=1.14
+  - timm >=1.0.15
+  - torchvision >=0.21

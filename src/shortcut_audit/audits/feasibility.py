@@ -1,0 +1,64 @@
+"""What a study asks of its data, checked on the metadata alone."""
+
+from collections.abc import Collection
+
+import pandas as pd
+
+from shortcut_audit.audits.injection import marked_label
+from shortcut_audit.audits.oodselect.sizes import subset_sizes
+from shortcut_audit.audits.oodselect.zoo import held_out
+from shortcut_audit.core.errors import AuditError, listing, problems_in
+from shortcut_audit.data.metadata.harmonise import harmonise
+from shortcut_audit.data.samples import attribute, class_names, labelled
+from shortcut_audit.data.splits import with_splits
+from shortcut_audit.data.tasks import seen_by
+from shortcut_audit.generators.interventions import intervene
+from shortcut_audit.study.schema import Audit, Study
+from shortcut_audit.study.shifts import Shift
+
+SMALLEST_MARKER = 3
+
+
+def data_problems(study: Study, audits: Collection[Audit]) -> list[str]:
+    rows, _ = harmonise(study.dataset.source)
+    samples = with_splits(rows[rows["reason"].isna()], study.dataset.split, study.seed)
+    problems: list[str] = []
+    if "shortcut" in audits:
+        with problems_in(problems):
+            marked_label(class_names(samples), study.shortcut.marked_class)
+        with problems_in(problems):
+            _require_visible_markers(study)
+    for name in {name for generator in study.generators for name in generator.parents}:
+        with problems_in(problems):
+            attribute(samples, name)
+    for shift in study.shifts:
+        with problems_in(problems):
+            _require_domains(study, audits, samples, shift)
+    return problems
+
+
+def _require_visible_markers(study: Study) -> None:
+    size = min(model.input.size or study.dataset.image_size for model in study.models)
+    for marker in study.shortcut.markers:
+        if marker.side(size) < SMALLEST_MARKER:
+            raise AuditError(
+                f"The marker {marker.name} would be {marker.side(size)} px wide in images of "
+                f"{size} px, and needs {SMALLEST_MARKER}. Raise its size, or the image size."
+            )
+
+
+def _require_domains(
+    study: Study, audits: Collection[Audit], samples: pd.DataFrame, shift: Shift
+) -> None:
+    source, pool = seen_by("classifier", samples, shift), held_out(samples, shift)[1]
+    if "counterfactuals" in audits or "stress" in audits:
+        intervene(samples, shift, study.seed)
+    if "stress" in audits or "oodselect" in audits:
+        trained = set(labelled(source, "train")["class_name"])
+        if absent := [name for name in class_names(samples) if name not in trained]:
+            raise AuditError(
+                f"The source of the shift {shift.key} has no training image of the class "
+                f"{listing(absent)}. Choose a larger source, or leave the class out."
+            )
+    if "oodselect" in audits:
+        subset_sizes(study.oodselect.sizes, len(pool))

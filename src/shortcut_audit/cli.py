@@ -1,0 +1,58 @@
+"""The installed command."""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from shortcut_audit.core.errors import AuditError
+
+HOME = Path(__file__).resolve().parents[2]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="shortcut-audit", description="Audit image classifiers.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    check = commands.add_parser("check", help="check a study against its data, and run nothing")
+    check.add_argument("study", type=Path)
+    check.add_argument("--config", nargs="+", default=[], metavar="KEY=VALUE")
+    commands.add_parser(
+        "run",
+        help="run a study, or the built-in one",
+        usage="shortcut-audit run [STUDY] [SNAKEMAKE ARGUMENTS]",
+        description="Runs Snakemake on the study, on all cores unless --cores is given.",
+    )
+    given, rest = parser.parse_known_args(argv)
+    try:
+        if given.command == "run":
+            return _run(rest)
+        given = parser.parse_args(argv)
+        return _check(given.study, given.config)
+    except AuditError as error:
+        print(error, file=sys.stderr)
+        return 1
+
+
+def _run(arguments: list[str]) -> int:
+    snakefile = HOME / "Snakefile"
+    if not snakefile.is_file():
+        raise AuditError("The workflow is missing. Install from a clone: pip install --editable .")
+    study = []
+    if arguments and (
+        Path(arguments[0]).is_file() or Path(arguments[0]).suffix in (".yaml", ".yml")
+    ):
+        study, arguments = ["--configfile", arguments[0]], arguments[1:]
+        if not Path(study[1]).is_file():
+            raise AuditError(f"The study {study[1]} does not exist.")
+    # Of two --cores the later one counts, and --snakefile ends the list of --configfile.
+    start = ["--cores", "all", *study, "--snakefile", str(snakefile)]
+    return subprocess.call([sys.executable, "-m", "snakemake", *start, *arguments])
+
+
+def _check(path: Path, settings: list[str]) -> int:
+    from shortcut_audit.planning.choice import chosen_study  # --help need not wait for pandas
+    from shortcut_audit.planning.jobs import check_study
+
+    overrides = {key: value for key, _, value in (pair.partition("=") for pair in settings)}
+    return 0 if check_study(chosen_study([path], overrides, path), check_device=True) else 1

@@ -1,0 +1,26 @@
+"""Which study a call of Snakemake means."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.folder import require_folder
+from shortcut_audit.study.loading import study_from
+from shortcut_audit.study.schema import Study
+
+
+def chosen_study(files: Sequence[Path], overrides: Mapping[str, Any], built_in: Path) -> Study:
+    """The built-in study is never merged into another, where its entries would survive."""
+    if not files and not {"name", "dataset"} <= set(overrides):
+        files = [built_in]
+    study = study_from(files, overrides)
+    if study.dataset.format != "phantom" and study.dataset.root:
+        require_folder(study.dataset.root)
+    for network in study.networks:
+        if network.weights_file and not network.weights_file.is_file():
+            raise AuditError(
+                f"The pretrained weights {network.weights_file} do not exist. Set `pretrained` "
+                "to true, false, or the path of a weights file."
+            )
+    return study

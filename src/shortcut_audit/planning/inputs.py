@@ -1,0 +1,44 @@
+"""Notices changes to the dataset's files, which are too many to be inputs of a rule."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from shortcut_audit.core.files import write_text
+from shortcut_audit.core.tables import read_table
+from shortcut_audit.data.folder import LISTING, FileRecord, Folder, record_of
+
+
+class DatasetWatch:
+    """`revision` moves on when a file that the last run read has other content."""
+
+    def __init__(self, root: Path | None, records: Path, look: bool = True) -> None:
+        self._note = records / "revision.txt"
+        self.revision = self._note.read_text(encoding="utf-8") if self._note.is_file() else ""
+        if root and look and (change := next(_changes(root, records), None)):
+            self.revision = hashlib.sha256(repr((self.revision, change)).encode()).hexdigest()
+
+    def remember(self) -> None:
+        """Once the run starts: a dry run must leave no trace."""
+        if self.revision:
+            write_text(self.revision, self._note)
+
+
+def _changes(root: Path, records: Path) -> Iterator[FileRecord]:
+    for table in (records / "tables.parquet", records / "files.parquet"):
+        if table.is_file():
+            known = read_table(table)[list(FileRecord._fields)]
+            for before in map(FileRecord._make, known.itertuples(index=False)):
+                if (now := _current(root, before)).sha256 != before.sha256:
+                    yield now
+
+
+def _current(root: Path, before: FileRecord) -> FileRecord:
+    if before.path == LISTING:
+        return Folder(root).listing()
+    try:
+        stat = (root / before.path).stat()
+    except (OSError, ValueError):
+        return FileRecord(before.path)
+    untouched = (stat.st_size, stat.st_mtime_ns) == (before.size, before.mtime_ns)
+    return before if untouched and before.sha256 else record_of(root, before.path)

@@ -1,0 +1,49 @@
+"""What sections are made of. All text is plain: the template escapes it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True)
+class Caution:
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+@dataclass(frozen=True)
+class Plot:
+    caption: str
+    uri: str
+
+
+@dataclass(frozen=True)
+class Gallery:
+    caption: str
+    # Each row's label, and its images as data URIs.
+    rows: list[tuple[str, list[str]]]
+
+
+Block = Heading | Text | Caution | Table | Plot | Gallery
+
+
+@dataclass(frozen=True)
+class Section:
+    key: str
+    title: str
+    findings: list[str]
+    blocks: list[Block]

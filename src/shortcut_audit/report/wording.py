@@ -1,0 +1,50 @@
+"""Rows of a summary, and numbers as the report writes them."""
+
+from typing import Any
+
+import pandas as pd
+
+from shortcut_audit.study.shifts import Shift
+
+PLAIN, SIGNED, PERCENT = "z.2f", "+z.2f", ".0%"
+
+
+def where(summary: pd.DataFrame, **keys: Any) -> pd.DataFrame:
+    for name, value in keys.items():
+        summary = summary[summary[name] == value]
+    return summary
+
+
+def one(summary: pd.DataFrame, **keys: Any) -> pd.Series:
+    ((_, row),) = where(summary, **keys).iterrows()
+    return row
+
+
+def number(value: float, style: str = PLAIN) -> str:
+    return format(value, style).replace("-", "\N{MINUS SIGN}")
+
+
+def estimate(row: pd.Series, style: str = PLAIN) -> str:
+    """The value with its interval, or why there is none."""
+    if pd.isna(row["value"]):
+        return f"not defined ({row['reason']})"
+    if pd.isna(row["low"]):
+        return f"{number(row['value'], style)} ({row['reason']})"
+    value, low, high = (number(row[name], style) for name in ("value", "low", "high"))
+    return f"{value} ({low} to {high})"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}" + ("" if amount == 1 else "s")
+
+
+def source_of(shift: Shift) -> str:
+    return f"{shift.attribute} {' or '.join(shift.source)}"
+
+
+def target_of(shift: Shift) -> str:
+    return f"{shift.attribute} {' or '.join(shift.target)}"
+
+
+def title_of(shift: Shift) -> str:
+    return f"From {source_of(shift)} to {' or '.join(shift.target)}"

@@ -1,0 +1,15 @@
+"""Decodes the samples from their originals, for a model that takes another size."""
+
+from pathlib import Path
+
+from shortcut_audit.core.tables import read_table
+from shortcut_audit.data.images.array import build_array
+from shortcut_audit.study.dataset import Pixels, Source
+
+
+def main(
+    source: Source, pixels: Pixels, size: int, samples: Path, images: Path, threads: int = 1
+) -> None:
+    # Every array has the row order of the samples, so none may be left out here.
+    settings = pixels.model_copy(update={"image_size": size, "max_unreadable": 0})
+    build_array(read_table(samples)["path"].tolist(), source, settings, images, threads)

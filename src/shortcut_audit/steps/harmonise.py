@@ -1,0 +1,14 @@
+"""Turns the dataset's metadata into rows with our columns."""
+
+from pathlib import Path
+
+from shortcut_audit.core.tables import write_table
+from shortcut_audit.data.folder import records_table
+from shortcut_audit.data.metadata.harmonise import harmonise
+from shortcut_audit.study.dataset import Source
+
+
+def main(source: Source, rows: Path, tables: Path) -> None:
+    harmonised, records = harmonise(source)
+    write_table(harmonised, rows)
+    write_table(records_table(records), tables)

@@ -1,0 +1,51 @@
+"""Writes the report from the audits' tables."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from shortcut_audit.core.files import write_text
+from shortcut_audit.core.tables import read_table
+from shortcut_audit.data.images.array import open_images
+from shortcut_audit.generators.store import Store
+from shortcut_audit.report.context import Context
+from shortcut_audit.report.page import render_page
+from shortcut_audit.report.sections.counterfactuals import counterfactuals_section
+from shortcut_audit.report.sections.data import data_section
+from shortcut_audit.report.sections.oodselect import oodselect_section
+from shortcut_audit.report.sections.provenance import provenance_section
+from shortcut_audit.report.sections.shortcut import shortcut_section
+from shortcut_audit.report.sections.stress import stress_section
+from shortcut_audit.study.schema import Study
+
+
+def main(
+    study: Study,
+    samples: Path,
+    images: Path,
+    excluded: Path,
+    record: Path,
+    report: Path,
+    shortcut: Path | None = None,
+    markers: Path | None = None,
+    counterfactuals: Path | None = None,
+    stores: Sequence[Path] = (),
+    stress: Path | None = None,
+    oodselect: Path | None = None,
+    subsets: Sequence[Path] = (),
+    accuracies: Sequence[Path] = (),
+) -> None:
+    context = Context(study, read_table(samples), open_images(images))
+    sections = [data_section(context, read_table(excluded))]
+    if shortcut and markers:
+        sections.append(shortcut_section(context, read_table(shortcut), open_images(markers)))
+    if counterfactuals:
+        quality = read_table(counterfactuals)
+        sections.append(counterfactuals_section(context, quality, list(map(Store, stores))))
+        if stress:
+            sections.append(stress_section(context, read_table(stress), quality))
+    if oodselect:
+        details = [list(map(read_table, paths)) for paths in (subsets, accuracies)]
+        sections.append(oodselect_section(context, read_table(oodselect), *details))
+    provenance = provenance_section(context, json.loads(record.read_text(encoding="utf-8")))
+    write_text(render_page(context, sections, provenance), report)

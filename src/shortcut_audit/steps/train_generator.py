@@ -1,0 +1,17 @@
+"""Trains an image generator on all domains."""
+
+from pathlib import Path
+
+from shortcut_audit.core.tables import read_table
+from shortcut_audit.data.images.array import open_images
+from shortcut_audit.generators.learned import train_generator
+from shortcut_audit.models.devices import resolve_device
+from shortcut_audit.study.base import Device
+from shortcut_audit.study.generators import Generator
+
+
+def main(
+    generator: Generator, seed: int, device: Device, samples: Path, images: Path, checkpoint: Path
+) -> None:
+    table, array = read_table(samples), open_images(images)
+    train_generator(table, array, generator, seed, resolve_device(device)).save(checkpoint)

@@ -1,0 +1,35 @@
+"""Trains a classifier on a shift's source, or a judge that tells its domains apart."""
+
+from pathlib import Path
+
+from shortcut_audit.core.tables import read_table, write_table
+from shortcut_audit.data.images.array import open_images
+from shortcut_audit.data.samples import class_names
+from shortcut_audit.data.tasks import Role, labelled_for, seen_by
+from shortcut_audit.models.classifier import new_classifier, save_classifier
+from shortcut_audit.models.devices import resolve_device
+from shortcut_audit.models.training import Examples, train
+from shortcut_audit.study.base import Device
+from shortcut_audit.study.models import Recipe
+from shortcut_audit.study.shifts import Shift
+
+
+def main(
+    role: Role,
+    shift: Shift,
+    recipe: Recipe,
+    seed: int,
+    device: Device,
+    samples: Path,
+    images: Path,
+    checkpoint: Path,
+    history: Path,
+    weights: Path | None = None,
+) -> None:
+    table, array = read_table(samples), open_images(images)
+    classes, rows = class_names(labelled_for(role, table, shift)), seen_by(role, table, shift)
+    classifier = new_classifier(recipe, classes, array.shape, seed, weights)
+    classifier.to(resolve_device(device))
+    examples, validation = (Examples.of(rows, split, array) for split in ("train", "val"))
+    write_table(train(classifier, examples, validation, recipe.training, seed), history)
+    save_classifier(classifier, checkpoint)

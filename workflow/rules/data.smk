@@ -1,0 +1,69 @@
+"""Metadata and image files become samples and one array."""
+
+
+rule harmonise:
+    output:
+        rows="<study>/data/rows.parquet",
+        tables="<study>/data/tables.parquet",
+    log:
+        "<study>/logs/harmonise.log",
+    conda:
+        "../../envs/tables.yaml"
+    params:
+        job=job("harmonise", source=study.dataset.source, watching=dataset_watch.revision),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+rule decode:
+    input:
+        rows=rules.harmonise.output.rows,
+    output:
+        images="<study>/images.npy",
+        files="<study>/data/files.parquet",
+        excluded="<study>/excluded.parquet",
+    log:
+        "<study>/logs/decode.log",
+    conda:
+        "../../envs/tables.yaml"
+    threads: 16
+    params:
+        job=job("decode", source=study.dataset.source, pixels=study.dataset.pixels),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+rule split:
+    input:
+        rows=rules.harmonise.output.rows,
+        files=rules.decode.output.files,
+    output:
+        samples="<study>/samples.parquet",
+    log:
+        "<study>/logs/split.log",
+    conda:
+        "../../envs/tables.yaml"
+    params:
+        job=job("split", shares=study.dataset.split, seed=study.seed),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+rule decode_again:
+    input:
+        samples="<study>/samples.parquet",
+    output:
+        images="<study>/data/images-{size}.npy",
+    log:
+        "<study>/logs/decode_again/{size}.log",
+    conda:
+        "../../envs/tables.yaml"
+    threads: 16
+    params:
+        job=job("decode_again", source=study.dataset.source, pixels=study.dataset.pixels, size=wildcard("size")),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"

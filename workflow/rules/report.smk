@@ -1,0 +1,61 @@
+"""The audits' summaries, the record of the run, and the report."""
+
+
+rule concatenate:
+    input:
+        parts=all_shifts("<study>/{audit}/{shift}/summary.parquet"),
+    output:
+        summary="<study>/{audit}/summary.parquet",
+    log:
+        "<study>/logs/concatenate/{audit}.log",
+    conda:
+        "../../envs/tables.yaml"
+    params:
+        job=job("concatenate"),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+rule record:
+    input:
+        tables=rules.harmonise.output.tables,
+        files=rules.decode.output.files,
+    output:
+        record="<study>/run.json",
+    log:
+        "<study>/logs/record.log",
+    conda:
+        "../../envs/torch.yaml"
+    params:
+        job=job("record", study=study, code=package_fingerprint()),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+rule write_report:
+    input:
+        samples="<study>/samples.parquet",
+        images="<study>/images.npy",
+        excluded=rules.decode.output.excluded,
+        record=rules.record.output.record,
+        shortcut=if_planned("shortcut", rules.score_shortcut.output.summary),
+        markers=if_planned("shortcut", rules.show_markers.output.examples),
+        counterfactuals=if_planned("counterfactuals", "<study>/counterfactuals/summary.parquet"),
+        stores=if_planned("counterfactuals", expand(rules.generate.output.store, shift=SHIFTS, generator=GENERATORS)),
+        stress=if_planned("stress", "<study>/stress/summary.parquet"),
+        oodselect=if_planned("oodselect", "<study>/oodselect/summary.parquet"),
+        subsets=if_planned("oodselect", expand(rules.select_subsets.output.subsets, shift=SHIFTS)),
+        accuracies=if_planned("oodselect", expand(rules.select_subsets.output.accuracies, shift=SHIFTS)),
+    output:
+        report="<study>/report.html",
+    log:
+        "<study>/logs/write_report.log",
+    conda:
+        "../../envs/tables.yaml"
+    params:
+        job=job("report", study=study),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"
