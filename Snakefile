@@ -1,4 +1,4 @@
-"""Audits an image classifier for shortcuts. config/README.md explains the study file."""
+# Audits an image classifier for shortcuts. config/README.md explains the study file.
 
 from snakemake.utils import min_version
 

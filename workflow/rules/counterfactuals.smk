@@ -1,4 +1,4 @@
-"""Generators redraw source images as the target, and a judge says whether they succeeded."""
+# Generators redraw source images as the target, and a judge says whether they succeeded.
 
 
 rule train_generator:
@@ -9,9 +9,9 @@ rule train_generator:
         checkpoint="<study>/models/generators/{generator}.safetensors",
     log:
         "<study>/logs/train_generator/{generator}.log",
+    priority: 1  # The longest job starts first.
     conda:
         "../../envs/torch.yaml"
-    priority: 1  # The longest job starts first.
     params:
         job=job("train_generator", generator=generator_of, seed=generator_seed, device=study.device),
         command=command,
@@ -52,7 +52,13 @@ rule render_truth:
     conda:
         "../../envs/tables.yaml"
     params:
-        job=job("render_truth", shift=shift_of, phantom=study.dataset.phantom, pixels=study.dataset.pixels, seed=study.seed),
+        job=job(
+            "render_truth",
+            shift=shift_of,
+            phantom=study.dataset.phantom,
+            pixels=study.dataset.pixels,
+            seed=study.seed,
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"
@@ -71,7 +77,14 @@ rule train_judge:
     conda:
         "../../envs/torch.yaml"
     params:
-        job=job("train_on_shift", role="judge", shift=shift_of, recipe=study.judge, seed=judge_seed, device=study.device),
+        job=job(
+            "train_on_shift",
+            role="judge",
+            shift=shift_of,
+            recipe=study.judge,
+            seed=judge_seed,
+            device=study.device,
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"
@@ -91,7 +104,13 @@ rule judge_counterfactuals:
     conda:
         "../../envs/torch.yaml"
     params:
-        job=job("predict_on_shift", role="judge", shift=shift_of, generators=list(GENERATORS), device=study.device),
+        job=job(
+            "predict_on_shift",
+            role="judge",
+            shift=shift_of,
+            generators=list(GENERATORS),
+            device=study.device,
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"
@@ -109,7 +128,9 @@ rule score_counterfactuals:
     conda:
         "../../envs/tables.yaml"
     params:
-        job=job("score_counterfactuals", shift=shift_of, generators=list(GENERATORS), seed=study.seed),
+        job=job(
+            "score_counterfactuals", shift=shift_of, generators=list(GENERATORS), seed=study.seed
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"

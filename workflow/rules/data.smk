@@ -1,4 +1,4 @@
-"""Metadata and image files become samples and one array."""
+# Metadata and image files become samples and one array.
 
 
 rule harmonise:
@@ -63,7 +63,12 @@ rule decode_again:
         "../../envs/tables.yaml"
     threads: 16
     params:
-        job=job("decode_again", source=study.dataset.source, pixels=study.dataset.pixels, size=wildcard("size")),
+        job=job(
+            "decode_again",
+            source=study.dataset.source,
+            pixels=study.dataset.pixels,
+            size=wildcard("size"),
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"

@@ -1,4 +1,4 @@
-"""From a job's wildcards to its part of the study, and to its files."""
+# From a job's wildcards to its part of the study, and to its files.
 
 import re
 
@@ -25,7 +25,9 @@ def images_for(network):
 
 
 def weights_for(network):
-    return f"<study>/models/pretrained/{network.weights_key}.safetensors" if network.pretrained else []
+    return (
+        f"<study>/models/pretrained/{network.weights_key}.safetensors" if network.pretrained else []
+    )
 
 
 def pretrained_network(wildcards):

@@ -1,4 +1,4 @@
-"""Pretrained weights. This is the only rule that downloads anything."""
+# Pretrained weights. This is the only rule that downloads anything.
 
 
 rule fetch_weights:

@@ -1,4 +1,4 @@
-"""A zoo is trained on each shift's source, and subsets of the target are searched."""
+# A zoo is trained on each shift's source, and subsets of the target are searched.
 
 
 rule train_zoo:
@@ -10,11 +10,18 @@ rule train_zoo:
         predictions=directory("<study>/predictions/zoo/{shift}/shard-{shard}"),
     log:
         "<study>/logs/train_zoo/{shift}/shard-{shard}.log",
+    priority: 1
     conda:
         "../../envs/torch.yaml"
-    priority: 1
     params:
-        job=job("train_zoo", shift=shift_of, recipe=ZOO.recipe, numbers=shard_runs, seed=study.seed, device=study.device),
+        job=job(
+            "train_zoo",
+            shift=shift_of,
+            recipe=ZOO.recipe,
+            numbers=shard_runs,
+            seed=study.seed,
+            device=study.device,
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"
@@ -23,7 +30,9 @@ rule train_zoo:
 rule assemble_zoo:
     input:
         samples="<study>/samples.parquet",
-        predictions=expand(rules.train_zoo.output.predictions, shard=range(len(ZOO.shards)), allow_missing=True),
+        predictions=expand(
+            rules.train_zoo.output.predictions, shard=range(len(ZOO.shards)), allow_missing=True
+        ),
     output:
         zoo=directory("<study>/oodselect/{shift}/zoo"),
     log:
@@ -51,7 +60,13 @@ rule select_subsets:
     conda:
         "../../envs/tables.yaml"
     params:
-        job=job("select_subsets", dataset=study.name, shift=wildcard("shift"), search=study.oodselect.search, seed=study.seed),
+        job=job(
+            "select_subsets",
+            dataset=study.name,
+            shift=wildcard("shift"),
+            search=study.oodselect.search,
+            seed=study.seed,
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"

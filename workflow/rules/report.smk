@@ -1,4 +1,4 @@
-"""The audits' summaries, the record of the run, and the report."""
+# The audits' summaries, the record of the run, and the report.
 
 
 rule concatenate:
@@ -43,11 +43,16 @@ rule write_report:
         shortcut=if_planned("shortcut", rules.score_shortcut.output.summary),
         markers=if_planned("shortcut", rules.show_markers.output.examples),
         counterfactuals=if_planned("counterfactuals", "<study>/counterfactuals/summary.parquet"),
-        stores=if_planned("counterfactuals", expand(rules.generate.output.store, shift=SHIFTS, generator=GENERATORS)),
+        stores=if_planned(
+            "counterfactuals",
+            expand(rules.generate.output.store, shift=SHIFTS, generator=GENERATORS),
+        ),
         stress=if_planned("stress", "<study>/stress/summary.parquet"),
         oodselect=if_planned("oodselect", "<study>/oodselect/summary.parquet"),
         subsets=if_planned("oodselect", expand(rules.select_subsets.output.subsets, shift=SHIFTS)),
-        accuracies=if_planned("oodselect", expand(rules.select_subsets.output.accuracies, shift=SHIFTS)),
+        accuracies=if_planned(
+            "oodselect", expand(rules.select_subsets.output.accuracies, shift=SHIFTS)
+        ),
     output:
         report="<study>/report.html",
     log:

@@ -1,4 +1,4 @@
-"""Marker injection: train with a marker at several rates, test with and without it."""
+# Marker injection: train with a marker at several rates, test with and without it.
 
 
 rule inject:
@@ -11,7 +11,12 @@ rule inject:
     conda:
         "../../envs/tables.yaml"
     params:
-        job=job("inject", inject_p=wildcard("inject_p"), marked_class=study.shortcut.marked_class, seed=study.seed),
+        job=job(
+            "inject",
+            inject_p=wildcard("inject_p"),
+            marked_class=study.shortcut.marked_class,
+            seed=study.seed,
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"
@@ -31,7 +36,13 @@ rule train_marked:
     conda:
         "../../envs/torch.yaml"
     params:
-        job=job("train_marked", recipe=model_recipe, marker=trained_marker, seed=model_seed, device=study.device),
+        job=job(
+            "train_marked",
+            recipe=model_recipe,
+            marker=trained_marker,
+            seed=model_seed,
+            device=study.device,
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"
@@ -58,7 +69,10 @@ rule predict_marked:
 rule score_shortcut:
     input:
         samples="<study>/samples.parquet",
-        predictions=[rules.predict_marked.output.predictions.format(**keys, variant=variant) for keys, variant in SHORTCUT_RUNS],
+        predictions=[
+            rules.predict_marked.output.predictions.format(**keys, variant=variant)
+            for keys, variant in SHORTCUT_RUNS
+        ],
     output:
         summary="<study>/shortcut/summary.parquet",
     log:
@@ -66,7 +80,12 @@ rule score_shortcut:
     conda:
         "../../envs/tables.yaml"
     params:
-        job=job("score_shortcut", runs=[keys for keys, _ in SHORTCUT_RUNS], marked_class=study.shortcut.marked_class, seed=study.seed),
+        job=job(
+            "score_shortcut",
+            runs=[keys for keys, _ in SHORTCUT_RUNS],
+            marked_class=study.shortcut.marked_class,
+            seed=study.seed,
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"

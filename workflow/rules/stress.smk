@@ -1,4 +1,4 @@
-"""Models trained on a shift's source meet its counterfactuals, and its real target."""
+# Models trained on a shift's source meet its counterfactuals, and its real target.
 
 
 rule train_on_source:
@@ -14,7 +14,14 @@ rule train_on_source:
     conda:
         "../../envs/torch.yaml"
     params:
-        job=job("train_on_shift", role="classifier", shift=shift_of, recipe=model_recipe, seed=model_seed, device=study.device),
+        job=job(
+            "train_on_shift",
+            role="classifier",
+            shift=shift_of,
+            recipe=model_recipe,
+            seed=model_seed,
+            device=study.device,
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"
@@ -34,7 +41,13 @@ rule predict_stress:
     conda:
         "../../envs/torch.yaml"
     params:
-        job=job("predict_on_shift", role="classifier", shift=shift_of, generators=list(GENERATORS), device=study.device),
+        job=job(
+            "predict_on_shift",
+            role="classifier",
+            shift=shift_of,
+            generators=list(GENERATORS),
+            device=study.device,
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"
@@ -43,7 +56,10 @@ rule predict_stress:
 rule score_stress:
     input:
         samples="<study>/samples.parquet",
-        predictions=[rules.predict_stress.output.predictions.format(shift="{shift}", **run) for run in MODEL_RUNS],
+        predictions=[
+            rules.predict_stress.output.predictions.format(shift="{shift}", **run)
+            for run in MODEL_RUNS
+        ],
     output:
         summary="<study>/stress/{shift}/summary.parquet",
     log:
@@ -51,7 +67,13 @@ rule score_stress:
     conda:
         "../../envs/tables.yaml"
     params:
-        job=job("score_stress", shift=shift_of, runs=MODEL_RUNS, generators=list(GENERATORS), seed=study.seed),
+        job=job(
+            "score_stress",
+            shift=shift_of,
+            runs=MODEL_RUNS,
+            generators=list(GENERATORS),
+            seed=study.seed,
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"

@@ -1,4 +1,4 @@
-"""Loads the study, and checks it before any job starts."""
+# Loads the study, and checks it before any job starts.
 
 import sys
 from pathlib import Path

@@ -53,6 +53,6 @@ def shortcut_scores(
 def validation_score(
     validation: pd.DataFrame, clean: NDArray[np.float64], bootstrap: Bootstrap
 ) -> Row:
-    """The epoch is chosen on marked validation images, which rewards the shortcut; this does not."""
+    """On unmarked images: the marked ones, on which the epoch is chosen, reward the shortcut."""
     replicates = auc(bootstrap, np.arange(len(validation)), labels_of(validation), clean)
     return estimate("auc_val", replicates, len(validation), "the validation images lack a class")

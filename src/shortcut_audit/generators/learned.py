@@ -76,7 +76,7 @@ def train_generator(
     mechanism = ConditionalVAE(**shape).to(device)
     for layer in mechanism.modules():
         if isinstance(layer, torch.nn.Conv2d):
-            layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            layer.to(memory_format=torch.channels_last)
     condition, codes = Condition(images, rows.index.to_numpy()), parents.encode(rows).to(device)
     descent = Descent(mechanism, settings.learning_rate, 0.01, settings.steps)
     for _ in progress(range(settings.steps), settings.steps, "training steps"):

@@ -36,7 +36,7 @@ class Classifier(nn.Module):
 
     def __init__(self, network: nn.Module, description: Description) -> None:
         super().__init__()
-        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = network.to(memory_format=torch.channels_last)
         self.description = description
         for name, values in (("mean", description.mean), ("std", description.std)):
             self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)

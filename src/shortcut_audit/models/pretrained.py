@@ -59,7 +59,7 @@ def _timm_from_file(
 ) -> nn.Module:
     """timm adapts position embeddings to the size, but forgives missing tensors: we do not."""
     heads = fresh.pretrained_cfg["classifier"] or ()  # type: ignore[index]
-    prefixes = tuple(f"{head}." for head in ([heads] if isinstance(heads, str) else heads))  # type: ignore[union-attr]
+    prefixes = tuple(f"{head}." for head in ([heads] if isinstance(heads, str) else heads))
     body = [key for key in fresh.state_dict() if not key.startswith(prefixes)]
     if absent := [key for key in body if key not in tensors and "num_batches" not in key]:
         raise KeyError(f"they lack {listing(absent, 5)}")

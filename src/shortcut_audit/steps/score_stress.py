@@ -25,8 +25,11 @@ def main(
     summary: Path,
 ) -> None:
     source, target = (labelled(d, "test") for d in tested_domains(read_table(samples), shift))
-    tests = [("source", None, source, "source.csv"), ("real", None, target, "real.csv")]
-    tests += [(t, g, source, f"{t}-{g}.csv") for g, t in product(generators, TESTS)]
+    tests = [
+        ("source", None, source, "source.csv"),
+        ("real", None, target, "real.csv"),
+        *((t, g, source, f"{t}-{g}.csv") for g, t in product(generators, TESTS)),
+    ]
     rows = []
     for keys, folder in zip(runs, predictions, strict=True):
         baseline, *others = (

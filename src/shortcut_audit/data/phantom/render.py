@@ -10,7 +10,7 @@ from shortcut_audit.data.phantom.cases import Case
 
 Field = NDArray[np.float32]
 SIZE = 128
-ROWS, COLUMNS = np.mgrid[-1 : 1 : SIZE * 1j, -1 : 1 : SIZE * 1j].astype(np.float32)  # type: ignore[misc]
+ROWS, COLUMNS = np.mgrid[-1 : 1 : SIZE * 1j, -1 : 1 : SIZE * 1j].astype(np.float32)
 TAGS = {
     "A": [".#.", "#.#", "###", "#.#", "#.#"],
     "B": ["##..###", "#.#..#.", "##...#.", "#....#.", "#....#."],
@@ -36,7 +36,9 @@ def _attenuation(case: Case) -> Field:
     visit = np.random.default_rng(seed_for(case.seed, "pose", case.patient, case.visit))
     build, length, heart_size, fat, rib_gap, dome = patient.normal(size=6).tolist()
     tilt, across, down, breath = visit.normal(size=4).tolist()
-    severity, side = visit.beta(1.6, 2.2), int(visit.choice([-1, 1]))
+    side, benign, fluid = int(visit.choice([-1, 1])), visit.beta(1, 4), visit.beta(1.3, 2.4)
+    # Healthy bases can be hazy too, so that mild disease cannot be told from health.
+    severity = 0.6 * benign + 0.7 * fluid * (case.disease == "present")
     male = case.sex == "M"
 
     x = COLUMNS + 0.03 * tilt * ROWS + 0.025 * across
@@ -53,10 +55,9 @@ def _attenuation(case: Case) -> Field:
     lungs = _ellipse(out - 0.53, y - 0.2, 0.43, 0.93, 0.06) * _step(diaphragm - y, 0.025)
     heart = _ellipse(x - 0.1, y - 0.26, 0.3 + 0.03 * heart_size, 0.3, 0.1)
     air = lungs * (1 - 0.85 * heart)
-    if case.disease == "present":
-        # Fluid fills one lung from below and climbs its outer wall, as an effusion does.
-        level = base + 0.13 - 0.42 * severity - 0.2 * out**3
-        air = air * (1 - (0.25 + 0.6 * severity) * _step(y - level, 0.08) * (side * x > 0))
+    # Fluid fills one lung from below and climbs its outer wall, as an effusion does.
+    level = base + 0.13 - 0.45 * severity - 0.2 * out**3
+    air = air * (1 - min(1.2 * severity, 0.9) * _step(y - level, 0.08) * (side * x > 0))
 
     ribs = _step(np.sin((y - 0.3 * (out - 0.35) ** 2) * (36 + 1.5 * rib_gap) + dome) - 0.3, 0.4)
     clavicles = _ellipse(out - 0.5, y + 0.56 + 0.14 * out, 0.45, 0.03, 0.4)
