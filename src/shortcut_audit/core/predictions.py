@@ -33,9 +33,7 @@ def write_predictions(
 
 def read_probabilities(path: Path, samples: pd.DataFrame) -> NDArray[np.float64]:
     """The probabilities of `samples`, in their order: rows are matched by id, not position."""
-    frame = pd.read_csv(
-        path, dtype={"sample_id": str}, index_col="sample_id", float_precision="round_trip"
-    )
+    frame = pd.read_csv(path, dtype={"sample_id": str}, index_col="sample_id")
     probabilities = frame.filter(regex=r"^p_\d+$").reindex(samples["sample_id"])
     if absent := int(probabilities.isna().any(axis=1).sum()):
         raise AuditError(

@@ -1,6 +1,7 @@
 """One stratified split of the groups into train, val and test."""
 
-import numpy as np
+from collections import defaultdict
+
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing
@@ -25,35 +26,32 @@ def with_splits(rows: pd.DataFrame, shares: Split, seed: int) -> pd.DataFrame:
 
 
 def _deal(rows: pd.DataFrame, strata: list[str], shares: Split, seed: int) -> dict[str, str]:
-    """Line the groups up by stratum, and give each to the split that is furthest behind.
+    """Give each group to the split that is furthest behind in the strata that the group holds.
 
-    Every run of similar groups is then divided in proportion, however small the strata are.
-    Large groups go first, so that the small ones can even out what they leave.
+    A stratum is a class, or a class within one value of an attribute. Each step lowers the
+    chi-squared distance from the wanted shares as far as it can. Large groups go first, so that
+    the small ones can even out what they leave.
     """
-    labels = rows["label"].fillna(-1).astype(int)
-    sizes = rows.groupby(["group_id", labels]).size()
-    contents: dict[str, list[tuple[int, int]]] = {}
-    for (group, label), size in sizes.items():
-        contents.setdefault(group, []).append((label, size))
+    contents: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    weights: list[float] = []
+    for columns in (["label"], *(["label", name] for name in sorted(strata))):
+        cells = rows.groupby(columns, dropna=False).ngroup() + len(weights)
+        weights += (1 / cells.value_counts().sort_index()).tolist()
+        for (group, cell), size in cells.groupby([rows["group_id"], cells]).size().items():
+            contents[group].append((cell, size))
 
-    order = rows.sort_values("sample_id").groupby("group_id")[["label", *strata]].first()
-    order[" size"] = -np.log2(sizes.groupby("group_id").sum()).astype(int)
-    order[" lot"] = [seed_for(seed, "split", group) for group in order.index]
-    order = order.sort_values([" size", "label", *sorted(strata), " lot"])
-
-    share = shares.model_dump()
-    dealt = {split: dict.fromkeys(labels.unique().tolist(), 0) for split in SPLITS}
+    sizes, share = rows["group_id"].value_counts().to_dict(), shares.model_dump()
+    dealt = {split: [0] * len(weights) for split in SPLITS}
     split_of = {}
-    for group in order.index.tolist():
-        content = contents[group]
+    for group in sorted(sizes, key=lambda g: (-sizes[g].bit_length(), seed_for(seed, "split", g))):
         fullness = {
-            split: sum(size * (dealt[split][label] + size / 2) for label, size in content)
+            split: sum(weights[c] * n * (dealt[split][c] + n / 2) for c, n in contents[group])
             / share[split]
             for split in SPLITS
         }
         split_of[group] = min(fullness, key=fullness.__getitem__)
-        for label, size in content:
-            dealt[split_of[group]][label] += size
+        for cell, size in contents[group]:
+            dealt[split_of[group]][cell] += size
     return split_of
 
 

@@ -46,6 +46,7 @@ def forest(axes: Axes, rows: pd.DataFrame, labels: Sequence[str]) -> None:
     lines = range(len(rows))
     axes.hlines(lines, rows["low"], rows["high"])
     axes.plot(rows["value"], lines, "o")
+    axes.locator_params(axis="x", nbins=5)
     axes.set_yticks(lines, labels)
     axes.set_ylim(len(rows) - 0.5, -0.5)
 

@@ -29,7 +29,7 @@ def estimate(row: pd.Series, style: str = PLAIN) -> str:
     if pd.isna(row["value"]):
         return f"not defined ({row['reason']})"
     if pd.isna(row["low"]):
-        return f"{number(row['value'], style)} ({row['reason']})"
+        return f"{number(row['value'], style)} (too few cases for an interval)"
     value, low, high = (number(row[name], style) for name in ("value", "low", "high"))
     return f"{value} ({low} to {high})"
 

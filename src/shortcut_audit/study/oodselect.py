@@ -12,10 +12,10 @@ class ZooRecipe(Settings):
     """All that one run of the zoo depends on, besides its number."""
 
     networks: Annotated[list[Network], OneOrMany] = Field(
-        [Network(width=4), Network(width=6), Network(width=8)], min_length=1
+        [Network(width=4), Network(width=8)], min_length=1
     )
     checkpoints: int = Field(4, ge=1)
-    steps_per_checkpoint: int = Field(50, ge=1)
+    steps_per_checkpoint: int = Field(100, ge=1)
 
 
 class Zoo(ZooRecipe):

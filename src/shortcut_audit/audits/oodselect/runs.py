@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.core.seeds import seed_for
-from shortcut_audit.study.models import Network, Training
+from shortcut_audit.study.models import Augment, Network, Training
 from shortcut_audit.study.oodselect import ZooRecipe
 
 # Checkpoints of one run are near copies, so runs, not checkpoints, are split 60/20/20.
@@ -52,15 +52,18 @@ def plan_run(number: int, recipe: ZooRecipe, seed: int) -> Run:
     # Five runs in a row share a network, which puts every network in all three parts.
     index = number // len(PARTS) % len(recipe.networks)
     network = recipe.networks[index]
-    exponents = (-5, -3) if network.pretrained else (-3.3, -1.7)
+    exponents = (-5.0, -3.0) if network.pretrained else (-3.5, -2.5)
+    if network.arch == "small_cnn":
+        exponents = (-2.5, -1.7)
     training = Training(
         epochs=recipe.checkpoints,
         steps_per_epoch=recipe.steps_per_checkpoint,
         learning_rate=10 ** random.uniform(*exponents),
         weight_decay=10 ** random.uniform(-4, -1),
         balanced=False,
+        augment=Augment(shift=0),
     )
     part = PARTS[number % len(PARTS)]
     return Run(
-        f"run-{number:04d}", part, own_seed, index, network, training, random.uniform(0.3, 1)
+        f"run-{number:04d}", part, own_seed, index, network, training, random.uniform(0.5, 1)
     )

@@ -37,7 +37,8 @@ def select(zoo: Zoo, search: Search, seed: int) -> Selection:
     id_accuracy = zoo.models["id_accuracy"].to_numpy()
     real = {p: Models(zoo.correct[rows[p]].astype(np.float32), id_accuracy[rows[p]]) for p in PARTS}
     permuted = {
-        p: replace(m, id_accuracy=random.permutation(m.id_accuracy)) for p, m in real.items()
+        part: replace(real[part], id_accuracy=_shuffled(zoo.models[rows[part]], random))
+        for part in PARTS
     }
 
     scores, trials = tuned_scores(real["fit"], real["tune"], sizes, search, seed)
@@ -67,6 +68,15 @@ def select(zoo: Zoo, search: Search, seed: int) -> Selection:
                 if method in ("all", "oodselect"):
                     accuracies.append(models.assign(method=method, size=size, accuracy=accuracy))
     return Selection(summary, trials, _subsets(zoo, scores, sizes), pd.concat(accuracies))
+
+
+def _shuffled(models: pd.DataFrame, random: np.random.Generator) -> Floats:
+    """Each run gets the ID accuracies of another, since runs, not checkpoints, are exchangeable."""
+    runs = list(models.groupby("run_id").indices.values())
+    accuracy, shuffled = models["id_accuracy"].to_numpy(), np.empty(len(models))
+    for own, other in zip(runs, random.permutation(len(runs)), strict=True):
+        shuffled[own] = np.resize(accuracy[runs[other]], len(own))
+    return shuffled
 
 
 def _scores(id_accuracy: Floats, accuracy: Floats, bootstrap: Bootstrap) -> Iterator[Row]:

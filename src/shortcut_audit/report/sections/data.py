@@ -18,7 +18,7 @@ def data_section(context: Context, excluded: pd.DataFrame) -> Section:
     finding = (
         f"The study has {count(len(samples), noun)} from "
         f"{count(samples['group_id'].nunique(), 'group')} (patients or lesions), and left out "
-        f"{count(len(excluded), 'input row')}."
+        f"{count(len(excluded), 'input row') if len(excluded) else 'no input row'}."
     )
     blocks: list[Block] = [_cohort(context), _examples(context)]
     if len(excluded):

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from shortcut_audit.audits.oodselect.zoo import held_out
-from shortcut_audit.report.blocks import Block, Caution, Heading, Plot, Section, Table, Text
+from shortcut_audit.report.blocks import Block, Heading, Plot, Section, Table, Text
 from shortcut_audit.report.context import Context
 from shortcut_audit.report.pictures import curve, gallery, panels, plot
 from shortcut_audit.report.wording import SIGNED, estimate, one, target_of, title_of, where
@@ -18,6 +18,7 @@ METHODS = {
 # The paper's threshold for an inverse line.
 INVERSE = -0.3
 SKEWED_SHARE = 0.2
+MIN_SPREAD = 0.01
 METHOD = (
     "Across a zoo of models trained on the source, accuracy there usually predicts accuracy on the "
     "target. OODSelect searches for target images on which the opposite holds, a sign that the "
@@ -43,10 +44,10 @@ def oodselect_section(
         pool = held_out(context.samples, shift)[1]
         positions = pd.Index(pool["sample_id"]).get_indexer(where(members, size=size)["sample_id"])
         subset = pool.iloc[positions]
-        skew = _skew(pool, subset)
-        findings.append(f"{_finding(shift, tested, size)} {skew or ''}".strip())
+        sentences = [_finding(shift, tested, size), _sameness(models), _skew(pool, subset)]
+        findings.append(" ".join(filter(None, sentences)))
         blocks += [Heading(title_of(shift)), _plots(tested, where(models, split="test"), size)]
-        blocks += [_table(tested), *([Caution(skew)] if skew else [])]
+        blocks.append(_table(tested))
         blocks.append(
             gallery(
                 [(n, context.images[r.index[:8]]) for n, r in subset.groupby("class_name")][:8],
@@ -66,6 +67,16 @@ def _finding(shift: Shift, tested: pd.DataFrame, size: int) -> str:
     return (
         f"On {size:,} selected images of {target_of(shift)}, {verdict}: r is "
         f"{estimate(chosen, SIGNED)}, against {estimate(whole, SIGNED)} on all {whole['size']:,}."
+    )
+
+
+def _sameness(models: pd.DataFrame) -> str | None:
+    low, high = where(models, method="all")["id_accuracy"].quantile([0.25, 0.75])
+    if high - low >= MIN_SPREAD:
+        return None
+    return (
+        f"Half of the models have a source accuracy between {low:.1%} and {high:.1%}, so few "
+        "are really better than others, and r says little."
     )
 
 

@@ -1,0 +1,76 @@
+"""Small datasets for tests."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from shortcut_audit.data.metadata.harmonise import harmonise
+from shortcut_audit.study.dataset import Source
+
+HOME = Path(__file__).parents[1]
+COLUMNS = {"path": "File", "label": "Finding", "group": "Patient"}
+
+
+def picture(seed=0, size=32):
+    """Smooth, without symmetry, and different for each seed."""
+    coarse = np.random.default_rng(seed).integers(256, size=(6, 6), dtype=np.uint8)
+    return Image.fromarray(coarse).resize((size, size), Image.Resampling.BICUBIC)
+
+
+def encoded(image, format="PNG", **options):
+    buffer = io.BytesIO()
+    image.save(buffer, format, **options)
+    return buffer.getvalue()
+
+
+def write_pictures(root, paths):
+    for seed, path in enumerate(paths):
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        picture(seed).save(root / path, None if Path(path).suffix else "PNG")
+
+
+def write_dataset(root, count=60, labels=("normal", "effusion")):
+    """A folder of images with labels.csv. Returns the `dataset` section that reads it."""
+    table = pd.DataFrame(
+        {
+            "File": [f"images/{n:03d}.png" for n in range(count)],
+            "Finding": [labels[n % len(labels)] for n in range(count)],
+            "Patient": [f"{n // 2:03d}" for n in range(count)],
+            "Hospital": ["AB"[n // 2 % 2] for n in range(count)],
+        }
+    )
+    write_pictures(root, table["File"])
+    table.to_csv(root / "labels.csv", index=False)
+    return {
+        "root": str(root),
+        "metadata": "labels.csv",
+        "columns": COLUMNS,
+        "attributes": {"site": "Hospital"},
+    }
+
+
+def rows_of(**source):
+    return harmonise(Source(**source))[0]
+
+
+def samples_table(labels, split="test", groups=None, **attributes):
+    ids = [f"s{n:04d}" for n in range(len(labels))]
+    return pd.DataFrame(
+        {
+            "sample_id": ids,
+            "path": [f"{name}.png" for name in ids],
+            "label": pd.array(labels, dtype="Int64"),
+            "class_name": [f"class{label}" for label in labels],
+            "group_id": ids if groups is None else [str(group) for group in groups],
+            "split": split,
+            **attributes,
+        }
+    )
+
+
+def binary(positive):
+    positive = np.asarray(positive, dtype=float)
+    return np.stack([1 - positive, positive], axis=1)

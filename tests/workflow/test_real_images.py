@@ -1,0 +1,39 @@
+import re
+
+from helpers import HOME
+
+from shortcut_audit.api import read_table
+
+
+def test_a_small_study_on_nih_goes_through_every_rule(project, real_data):
+    resnet = {"arch": "resnet18.a1_in1k", "pretrained": True, "input": {"size": 32}}
+    project.use(
+        name="nih",
+        dataset={
+            "format": "nih",
+            "classes": {"none": ["No Finding"], "effusion": ["Effusion"]},
+            "image_size": 48,
+        },
+        shifts=[{"attribute": "view", "source": ["PA"], "target": ["AP"]}],
+        models=[{"name": "small"}],
+        shortcut={"inject_p": [0, 100]},
+        generators=[{"width": 8, "steps": 150}],
+        judge=resnet | {"training": {"epochs": 2}},
+        oodselect={
+            "trials": 2,
+            "zoo": {"runs": 25, "runs_per_job": 13, "checkpoints": 2, "steps_per_checkpoint": 20},
+        },
+    )
+    ran = project.rules("--config", f"data_root={real_data / 'nih-chestxray14'}")
+    stages = "".join(path.read_text() for path in HOME.glob("workflow/rules/*.smk"))
+    # Only the phantom knows its true counterfactuals.
+    assert set(re.findall(r"^rule (\w+):", stages, re.MULTILINE)) - ran == {"render_truth"}
+
+    results = project.folder / "results/nih"
+    counts = read_table(results / "samples.parquet")["class_name"].value_counts()
+    assert counts.to_dict() == {"none": 1078, "effusion": 390}
+    scores = read_table(results / "shortcut/summary.parquet").set_index(["metric", "inject_p"])
+    assert scores["value"]["auc", 0] > 0.72
+    assert scores["value"]["rwr_gap", 100] - scores["value"]["rwr_gap", 0] > 1.2
+    judged = read_table(results / "counterfactuals/summary.parquet").set_index("metric")["value"]
+    assert judged["accuracy_real"] - judged["accuracy_null_edit"] > 0.7

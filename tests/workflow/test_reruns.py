@@ -1,0 +1,54 @@
+from helpers import picture, write_dataset
+
+CLASSIFIERS = {"train_marked", "train_on_source", "train_judge", "train_zoo"}
+REPORTING = {"record", "write_report", "report"}
+SMOKE = "config/studies/smoke.yaml"
+
+
+def test_a_second_run_does_nothing_even_after_a_checkout_changed_file_times(finished):
+    for folder in ("src", "workflow", "config", "envs"):
+        for path in (finished.folder / folder).rglob("*"):
+            path.touch()
+    assert "Nothing to be done" in finished.snakemake()
+
+
+def test_editing_report_code_retrains_nothing(finished):
+    finished.edit("src/shortcut_audit/report/sections/data.py", "The study has", "It has")
+    finished.edit("src/shortcut_audit/report/templates/page.html", "<h1>", "<h1>Edited ")
+    assert finished.rules() == REPORTING
+    report = (finished.folder / "results/smoke/report.html").read_text()
+    assert "It has" in report
+    assert "<h1>Edited" in report
+
+
+def test_editing_training_code_retrains_the_classifiers_alone(finished):
+    finished.edit("src/shortcut_audit/models/augmentation.py", "< 0.5", "< 0.4")
+    stale = finished.rules("-n")
+    assert stale >= CLASSIFIERS
+    assert not stale & {"decode", "train_generator", "generate"}
+
+
+def test_a_setting_reruns_its_own_stage(finished):
+    finished.edit(SMOKE, "trials: 2", "trials: 3")
+    assert finished.rules("-n") == {"select_subsets", "concatenate", *REPORTING}
+
+
+def test_adding_a_model_retrains_no_other(finished):
+    finished.edit(SMOKE, "models:\n", "models:\n  - name: added\n")
+    plan = finished.snakemake("-n")
+    assert "model=added" in plan
+    assert "model=small" not in plan
+
+
+def test_changed_data_is_noticed_and_touched_data_is_not(project, tmp_path):
+    root = tmp_path / "data"
+    project.use(name="own", dataset=write_dataset(root))
+    assert "decode" in project.rules("samples")
+    for path in root.rglob("*.*"):
+        path.touch()
+    assert not project.rules("samples")
+    picture(99).save(root / "images/007.png")
+    assert "decode" in project.rules("samples")
+    assert not project.rules("samples")
+    (root / "labels.csv").write_text((root / "labels.csv").read_text().replace(",A", ",C"))
+    assert "harmonise" in project.rules("samples", "-n")

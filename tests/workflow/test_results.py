@@ -1,0 +1,86 @@
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+import torch
+from helpers import write_dataset
+from sklearn.metrics import roc_auc_score
+
+from shortcut_audit.api import load_classifier, read_table
+from shortcut_audit.core.versions import FORMAT_KEY
+
+KEYS = {
+    "shortcut": ["model", "seed", "marker", "inject_p"],
+    "stress": ["model", "seed", "shift", "generator", "test"],
+    "counterfactuals": ["shift", "generator", "intervention", "attribute", "cycles"],
+    "oodselect": ["shift", "loss", "method", "size", "models"],
+}
+
+
+@pytest.mark.parametrize("audit", KEYS)
+def test_a_summary_has_one_estimate_or_reason_for_each_key(smoke, audit):
+    summary = read_table(smoke / audit / "summary.parquet")
+    assert list(summary) == [*KEYS[audit], "metric", "value", "low", "high", "n", "reason"]
+    assert not summary.duplicated([*KEYS[audit], "metric"]).any()
+    assert (summary["low"].notna() != summary["reason"].notna()).all()
+
+
+def test_tables_carry_a_version_and_the_run_is_recorded(smoke):
+    assert all(FORMAT_KEY.encode() in pq.read_schema(p).metadata for p in smoke.rglob("*.parquet"))
+    record = json.loads((smoke / "run.json").read_text())
+    assert record["study"]["models"][0]["training"]["batch_size"] == 32
+    assert torch.__version__.startswith(record["packages"]["torch"])
+
+
+def test_checkpoint_predictions_and_summary_agree(smoke):
+    samples = read_table(smoke / "samples.parquet").query("split == 'test'")
+    classifier = load_classifier(smoke / "models/shortcut/small/seed-0/unmarked.safetensors")
+    images = torch.from_numpy(np.load(smoke / "images.npy")[samples.index]) / 255
+    scores = classifier(images).softmax(dim=1)[:, 1].detach().numpy()
+    stored = pd.read_csv(smoke / "predictions/shortcut/small/seed-0/unmarked/clean.csv")
+    assert stored.query("split == 'test'")["p_1"].to_numpy() == pytest.approx(scores, abs=1e-5)
+    summary = read_table(smoke / "shortcut/summary.parquet").set_index(["metric", "inject_p"])
+    expected = roc_auc_score(samples["label"].astype(int), scores)
+    assert summary["value"]["auc", 0] == pytest.approx(expected, abs=1e-3)
+    assert summary["value"]["reliance", 100] > 0.8 > 0.3 > abs(summary["value"]["reliance", 0])
+
+
+def test_true_counterfactuals_pass_the_judge_and_their_null_edits_are_the_originals(smoke):
+    store = smoke / "counterfactuals/scanner-A-to-B/generated/truth"
+    originals = np.load(smoke / "images.npy")[read_table(store / "samples.parquet")["row"]]
+    np.testing.assert_array_equal(np.load(store / "null_edit.npy"), originals)
+    summary = read_table(smoke / "counterfactuals/summary.parquet").query("generator == 'truth'")
+    shares = summary.set_index("metric")["value"]
+    assert shares["accuracy"] > 0.9 > 0.1 > shares["accuracy_null_edit"]
+
+
+def test_the_report_is_self_contained_and_each_section_opens_with_its_finding(smoke):
+    page = (smoke / "report.html").read_text()
+    assert all(link.startswith(("data:", "#")) for link in re.findall('(?:src|href)="(.*?)"', page))
+    assert len(re.findall(r'</h2>\s*<p class="finding">', page)) == page.count("<section") == 6
+    assert all("Synthetic" in text for text in re.findall("caption>(.*?)</", page) if text.strip())
+    gap = read_table(smoke / "shortcut/summary.parquet").query("metric == 'rwr_gap'")["value"]
+    assert f"RWR-Gap goes from {gap.iloc[0]:.2f}" in page
+
+
+def test_users_text_stays_text_in_the_shell_and_on_the_page(project, tmp_path):
+    labels = ("No", "<results> $(touch x) {y} '$\\z$ <script>")
+    dataset = write_dataset(tmp_path / "it's {data}", labels=labels)
+    project.use(
+        name="own",
+        dataset=dataset | {"classes": {label: [label] for label in labels}, "image_size": 32},
+        models=[{"name": "m", "width": 2, "seeds": [0, 1], "training": {"epochs": 1}}],
+        shortcut={"inject_p": [0]},
+    )
+    project.snakemake("--directory", tmp_path / "elsewhere")
+    results = tmp_path / "elsewhere/results/own"
+    assert set(read_table(results / "samples.parquet")["class_name"]) == set(labels)
+    page = (results / "report.html").read_text()
+    assert "&lt;script&gt;" in page
+    assert "<script>" not in page
+    assert "ynthetic" not in page
+    assert str(tmp_path) not in page
+    assert not list(tmp_path.rglob("x"))

@@ -1,0 +1,50 @@
+import pytest
+from helpers import HOME, write_dataset
+
+from shortcut_audit.cli import main
+
+PHANTOM = {"format": "phantom", "phantom": {"patients": 100}}
+NO_SUCH_SCANNER = {"attribute": "scanner", "source": "A", "target": "C"}
+
+
+@pytest.mark.parametrize(
+    ("study", "message"),
+    [
+        ({"dataset": PHANTOM, "epochs": 3}, "unknown key 'epochs'"),
+        ({"dataset": {"format": "nih", "root": "nowhere"}}, "nowhere does not exist"),
+        ({"dataset": PHANTOM, "shifts": [NO_SUCH_SCANNER]}, "Its values are 'A', 'B'"),
+    ],
+)
+def test_a_mistake_stops_the_run_before_any_job(project, study, message):
+    project.use(name="wrong", **study)
+    output = project.snakemake(succeeds=False)
+    assert message in output
+    assert "Traceback" not in output
+    assert not (project.folder / "results").exists()
+
+
+def test_a_target_that_needs_a_shift_says_so(project):
+    project.use(name="plain", dataset=PHANTOM)
+    assert "needs a shift" in project.snakemake("stress", succeeds=False)
+
+
+def test_the_built_in_study_is_planned_when_none_is_given_and_downloads_nothing(project):
+    project.study = None
+    plan = project.snakemake("-n")
+    assert "results/phantom/report.html" in plan
+    assert "fetch_weights" not in plan
+
+
+def test_the_command_runs_a_study_from_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["run", str(HOME / "config/studies/smoke.yaml"), "samples", "--cores", "1"]) == 0
+    assert (tmp_path / "results/smoke/samples.parquet").exists()
+
+
+def test_check_lists_several_problems_at_once(project, tmp_path, capfd):
+    dataset, shift = write_dataset(tmp_path / "data"), NO_SUCH_SCANNER
+    project.use(name="a", dataset=dataset, shifts=[shift], shortcut={"marked_class": "efusion"})
+    assert main(["check", str(project.folder / project.study)]) == 1
+    said = capfd.readouterr().err
+    assert "Did you mean 'effusion'" in said
+    assert "no attribute 'scanner'" in said
