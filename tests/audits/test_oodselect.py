@@ -74,8 +74,21 @@ def test_equal_models_give_a_reason_and_no_number():
 
 
 def test_a_file_name_is_no_formula_in_a_selection(tmp_path):
-    samples = samples_table([0, 1]).assign(path=["=cmd().png", "b.png"])
+    samples = samples_table([0, 1], size="large").assign(path=["=cmd().png", "b.png"])
     subsets = samples[["sample_id"]].assign(size=2, rank=[1, 2], score=0.5)
     write_selections(subsets, samples, "x", tmp_path)
     written = pd.read_csv(tmp_path / "selected_files_x_0_1_2.csv")
     assert written["file_path"].tolist() == ["./=cmd().png", "b.png"]
+
+
+def test_the_control_does_not_find_what_checkpoints_of_every_run_share():
+    zoo = planted_zoo()
+    by_skill = zoo.models.sort_values("id_accuracy").index
+    run = pd.Series(np.arange(300) % 75, index=by_skill)
+    parts = run.map(lambda number: plan_run(number, ZooRecipe(), 0).part)
+    models = zoo.models.assign(run_id=run, split=parts).loc[by_skill].reset_index(drop=True)
+    zoo = Zoo(zoo.correct[by_skill], models, zoo.samples)
+    # One control on 60 models has a standard error of 0.13, so several are averaged.
+    r = pd.DataFrame(held_out_r(select(zoo, SEARCH, seed)) for seed in range(6)).mean()
+    assert r["oodselect"] < -0.8
+    assert abs(r["permuted"]) < 0.15

@@ -23,7 +23,7 @@ def test_every_replicate_equals_scikit_learn_on_that_resample(seed, classes):
     for replicate, weights in enumerate(next(bootstrap.weights(rows))):
         drawn = np.repeat(rows, weights.astype(int))
         assert auc(bootstrap, rows, labels, probabilities)[replicate] == pytest.approx(
-            roc_auc_score(labels[drawn], scores[drawn], multi_class="ovr")
+            roc_auc_score(labels[drawn], scores[drawn], multi_class="ovo")
         )
         assert balanced_accuracy(bootstrap, rows, labels, probabilities)[
             replicate

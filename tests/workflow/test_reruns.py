@@ -43,12 +43,14 @@ def test_adding_a_model_retrains_no_other(finished):
 def test_changed_data_is_noticed_and_touched_data_is_not(project, tmp_path):
     root = tmp_path / "data"
     project.use(name="own", dataset=write_dataset(root))
-    assert "decode" in project.rules("samples")
+    resized = "results/own/data/images-16.npy"
+    assert "decode" in project.rules("samples", resized)
     for path in root.rglob("*.*"):
         path.touch()
     assert not project.rules("samples")
     picture(99).save(root / "images/007.png")
     assert "decode" in project.rules("samples")
+    assert "decode_again" in project.rules(resized)
     assert not project.rules("samples")
     (root / "labels.csv").write_text((root / "labels.csv").read_text().replace(",A", ",C"))
     assert "harmonise" in project.rules("samples", "-n")

@@ -54,7 +54,7 @@ rule split:
 
 rule decode_again:
     input:
-        samples="<study>/samples.parquet",
+        files=rules.decode.output.files,
     output:
         images="<study>/data/images-{size}.npy",
     log:

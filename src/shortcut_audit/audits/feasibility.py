@@ -61,4 +61,4 @@ def _require_domains(
                 f"{listing(absent)}. Choose a larger source, or leave the class out."
             )
     if "oodselect" in audits:
-        subset_sizes(study.oodselect.sizes, len(pool))
+        subset_sizes(study.oodselect.sizes, len(pool), f"The shift {shift.key}")

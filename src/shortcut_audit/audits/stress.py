@@ -16,6 +16,7 @@ KEYS = {"model": "str", "seed": "Int64", "shift": "str", "generator": "str", "te
 # Neither depends on prevalence, so the domains' label shares need no matching.
 METRICS = {"auc": auc, "balanced_accuracy": balanced_accuracy}
 NO_CLASS = "a class has no test image in this domain"
+NO_LABEL = "this domain has no labelled test image"
 
 
 @dataclass(frozen=True)
@@ -44,5 +45,6 @@ def stress_scores(source: Scored, others: list[Scored], seed: int) -> Iterator[R
         for scored in others:
             keys, n = {"test": scored.test, "generator": scored.generator}, len(scored.samples)
             values = replicates(metric, scored)
-            yield keys | estimate(metric, values, n, NO_CLASS)
-            yield keys | estimate(f"{metric}_change", values - baseline, n, NO_CLASS)
+            undefined = NO_CLASS if n else NO_LABEL
+            yield keys | estimate(metric, values, n, undefined)
+            yield keys | estimate(f"{metric}_change", values - baseline, n, undefined)

@@ -28,31 +28,32 @@ def balanced_accuracy(
 def auc(
     bootstrap: Bootstrap, rows: Integers, labels: Integers, probabilities: Floats
 ) -> Replicates:
-    """Area under the ROC curve; with more than two classes, the mean of one against the rest."""
+    """Area under the ROC curve; with more classes, the mean over pairs (Hand and Till, 2001).
+
+    Every class has the same total weight, so the result does not depend on the class mix.
+    """
     classes = probabilities.shape[1]
-    areas = [
-        _binary_auc(bootstrap, rows, labels == label, probabilities[:, label])
-        for label in ([1] if classes == 2 else range(classes))
-    ]
-    return np.mean(areas, axis=0)
-
-
-def _binary_auc(
-    bootstrap: Bootstrap, rows: Integers, positive: NDArray[np.bool_], scores: Floats
-) -> Replicates:
-    """The weighted share of positive-negative pairs in the right order; ties count half."""
-    order = np.argsort(scores[~positive])
-    negative_scores = scores[~positive][order]
-    below = np.searchsorted(negative_scores, scores[positive], side="left")
-    up_to = np.searchsorted(negative_scores, scores[positive], side="right")
+    members = np.eye(classes)[labels]
     areas = []
-    for weights in bootstrap.weights(np.concatenate([rows[~positive][order], rows[positive]])):
-        negatives, positives = np.split(weights, [len(order)], axis=1)
-        passed = np.pad(negatives.cumsum(axis=1), ((0, 0), (1, 0)))
-        wins = (positives * (passed[:, below] + passed[:, up_to])).sum(axis=1) / 2
+    for weights in bootstrap.weights(rows):
         with np.errstate(invalid="ignore"):
-            areas.append(wins / (positives.sum(axis=1) * passed[:, -1]))
-    return np.concatenate(areas)
+            totals = weights @ members
+            shares = weights / totals[:, labels]
+        by_class = [
+            _ordered_pairs(shares, labels == label, probabilities[:, label]) / (classes - 1)
+            for label in ([1] if classes == 2 else range(classes))
+        ]
+        areas.append(np.where(totals.all(axis=1), np.mean(by_class, axis=0), np.nan))
+    return np.concatenate(areas).round(12)
+
+
+def _ordered_pairs(weights: Floats, positive: NDArray[np.bool_], scores: Floats) -> Replicates:
+    """The weight of positive-negative pairs in the right order; ties count half."""
+    negatives = np.flatnonzero(~positive)[np.argsort(scores[~positive])]
+    below = np.searchsorted(scores[negatives], scores[positive], side="left")
+    up_to = np.searchsorted(scores[negatives], scores[positive], side="right")
+    passed = np.pad(weights[:, negatives].cumsum(axis=1), ((0, 0), (1, 0)))
+    return (weights[:, positive] * (passed[:, below] + passed[:, up_to])).sum(axis=1) / 2
 
 
 def pearson(x: Floats, y: Floats, weights: Floats) -> Replicates:

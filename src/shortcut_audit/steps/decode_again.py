@@ -8,8 +8,9 @@ from shortcut_audit.study.dataset import Pixels, Source
 
 
 def main(
-    source: Source, pixels: Pixels, size: int, samples: Path, images: Path, threads: int = 1
+    source: Source, pixels: Pixels, size: int, files: Path, images: Path, threads: int = 1
 ) -> None:
     # Every array has the row order of the samples, so none may be left out here.
     settings = pixels.model_copy(update={"image_size": size, "max_unreadable": 0})
-    build_array(read_table(samples)["path"].tolist(), source, settings, images, threads)
+    paths = read_table(files).query("reason.isna()")["path"].tolist()
+    build_array(paths, source, settings, images, threads)

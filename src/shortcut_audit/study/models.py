@@ -85,6 +85,16 @@ class Recipe(Network):
     training: Training = Training()
 
 
+class JudgeTraining(Training):
+    epochs: int = Field(6, ge=1)
+
+
+class Judge(Recipe):
+    """Tells a shift's domains apart, which is learned sooner than a diagnosis."""
+
+    training: JudgeTraining = JudgeTraining()
+
+
 class Model(Recipe):
     name: Name
     seeds: Annotated[list[Annotated[int, Field(ge=0)]], OneOrMany] = Field([0], min_length=1)

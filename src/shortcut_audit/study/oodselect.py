@@ -1,8 +1,8 @@
 """Settings of OODSelect and its zoo."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from shortcut_audit.study.base import OneOrMany, Settings
 from shortcut_audit.study.models import Network
@@ -22,6 +22,14 @@ class Zoo(ZooRecipe):
     # With fewer, the tuning and test models would come from under five runs each.
     runs: int = Field(50, ge=25)
     runs_per_job: int = Field(25, ge=1)
+
+    @model_validator(mode="after")
+    def _enough_runs(self) -> Self:
+        if self.runs < 5 * len(self.networks):
+            raise ValueError(
+                f"each network needs five runs: set `runs` to {5 * len(self.networks)}."
+            )
+        return self
 
     @property
     def recipe(self) -> ZooRecipe:

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from shortcut_audit.study.base import Device, Name, OneOrMany, Settings, require_distinct
 from shortcut_audit.study.dataset import Dataset
 from shortcut_audit.study.generators import Generator
-from shortcut_audit.study.models import Model, Network, Recipe, Training
+from shortcut_audit.study.models import Judge, Model, Network
 from shortcut_audit.study.oodselect import OODSelect
 from shortcut_audit.study.shifts import Shift
 from shortcut_audit.study.shortcut import Shortcut
@@ -17,7 +17,7 @@ Audit = Literal["shortcut", "counterfactuals", "stress", "oodselect"]
 
 class Study(Settings):
     name: Name
-    seed: int = 0
+    seed: int = Field(0, ge=0)
     device: Device = "auto"
     dataset: Dataset
     shifts: Annotated[list[Shift], OneOrMany] = []
@@ -25,7 +25,7 @@ class Study(Settings):
     audits: Annotated[list[Audit], OneOrMany] | None = None
     shortcut: Shortcut = Shortcut()
     generators: Annotated[list[Generator], OneOrMany] = Field([Generator()], min_length=1)
-    judge: Recipe = Recipe(training=Training(epochs=6))
+    judge: Judge = Judge()
     oodselect: OODSelect = OODSelect()
 
     @model_validator(mode="after")

@@ -11,7 +11,8 @@ from shortcut_audit.core.predictions import SOURCE, TARGET
 def write_selections(
     subsets: pd.DataFrame, samples: pd.DataFrame, dataset: str, folder: Path
 ) -> None:
-    for size, subset in subsets.merge(samples, on="sample_id").groupby("size"):
+    known = samples[["sample_id", "path", "label"]]
+    for size, subset in subsets.merge(known, on="sample_id").groupby("size"):
         paths = subset["path"]
         table = subset[["rank"]].assign(
             # A spreadsheet would run '=x.png' as a formula; './=x.png' is the same file.

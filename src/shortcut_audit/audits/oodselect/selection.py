@@ -54,9 +54,7 @@ def select(zoo: Zoo, search: Search, seed: int) -> Selection:
 
     summary, accuracies = [], []
     for part in PARTS:
-        models = zoo.models.loc[
-            rows[part], ["model_id", "run_id", "family", "split", "id_accuracy"]
-        ]
+        models = zoo.models[rows[part]]
         bootstrap = Bootstrap(models["run_id"], seed_for(seed, "runs", part))
         for method, (parts, members) in methods.items():
             loss = "r" if method in ("oodselect", "permuted") else None
@@ -71,11 +69,14 @@ def select(zoo: Zoo, search: Search, seed: int) -> Selection:
 
 
 def _shuffled(models: pd.DataFrame, random: np.random.Generator) -> Floats:
-    """Each run gets the ID accuracies of another, since runs, not checkpoints, are exchangeable."""
+    """Each run gets the ID accuracies of another, in random order.
+
+    In their own order, later checkpoints would stay the better ones, and the control could find it.
+    """
     runs = list(models.groupby("run_id").indices.values())
     accuracy, shuffled = models["id_accuracy"].to_numpy(), np.empty(len(models))
     for own, other in zip(runs, random.permutation(len(runs)), strict=True):
-        shuffled[own] = np.resize(accuracy[runs[other]], len(own))
+        shuffled[own] = np.resize(random.permutation(accuracy[runs[other]]), len(own))
     return shuffled
 
 

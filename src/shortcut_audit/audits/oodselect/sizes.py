@@ -9,12 +9,12 @@ DEFAULT_SHARES = (0.05, 0.1, 0.25, 0.5)
 SMALLEST_DEFAULT = 10
 
 
-def subset_sizes(asked: list[int] | None, pool: int) -> NDArray[np.intp]:
+def subset_sizes(asked: list[int] | None, pool: int, owner: str = "The zoo") -> NDArray[np.intp]:
     sizes = asked or [max(SMALLEST_DEFAULT, round(share * pool)) for share in DEFAULT_SHARES]
     if max(sizes) >= pool:
         raise AuditError(
-            f"OODSelect has {pool} labelled target images to choose from, too few for a subset "
-            f"of {max(sizes)}. Lower oodselect.sizes, choose a larger target, or leave "
-            "oodselect out of `audits`."
+            f"{owner} has {pool} labelled target images, too few for OODSelect to choose "
+            f"{max(sizes)}. Lower oodselect.sizes, choose a larger target, or leave it out with "
+            "`audits: [shortcut, stress]`."
         )
     return np.unique(sizes)

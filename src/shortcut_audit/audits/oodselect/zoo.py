@@ -49,7 +49,8 @@ def assemble(runs: Sequence[tuple[Run, Path]], source: pd.DataFrame, pool: pd.Da
     correct, models = [], []
     for run, folder in progress(runs, len(runs), "reading runs"):
         for file in run.prediction_files():
-            right = decisions(read_probabilities(folder / file, scored)) == labels_of(scored)
+            answers = decisions(read_probabilities(folder / file, scored))
+            right = answers == labels_of(scored)
             correct.append(right[len(source) :])
             models.append(
                 {
@@ -58,6 +59,7 @@ def assemble(runs: Sequence[tuple[Run, Path]], source: pd.DataFrame, pool: pd.Da
                     "family": run.family,
                     "id_accuracy": right[: len(source)].mean(),
                     "split": run.part,
+                    "top_answer_share": np.bincount(answers[len(source) :]).max() / len(pool),
                 }
             )
     return Zoo(np.array(correct), pd.DataFrame(models), pool)

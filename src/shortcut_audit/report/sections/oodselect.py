@@ -17,7 +17,8 @@ METHODS = {
 }
 # The paper's threshold for an inverse line.
 INVERSE = -0.3
-SKEWED_SHARE = 0.2
+SKEWED_ODDS = 3
+ONE_ANSWER = 0.98
 MIN_SPREAD = 0.01
 METHOD = (
     "Across a zoo of models trained on the source, accuracy there usually predicts accuracy on the "
@@ -25,7 +26,8 @@ METHOD = (
     "better models learned something that does not carry over. r is the correlation between the "
     "two accuracies on the probit scale. Subsets were fitted on some training runs and chosen on "
     "others; all numbers here come from a third set of runs. The control repeats the search with "
-    "the source accuracies shuffled, and should find nothing."
+    "the source accuracies shuffled, and should find nothing. The search covers the labelled "
+    "target images of all groups that the zoo did not meet in the source."
 )
 
 
@@ -44,7 +46,8 @@ def oodselect_section(
         pool = held_out(context.samples, shift)[1]
         positions = pd.Index(pool["sample_id"]).get_indexer(where(members, size=size)["sample_id"])
         subset = pool.iloc[positions]
-        sentences = [_finding(shift, tested, size), _sameness(models), _skew(pool, subset)]
+        doubt = _doubt_about(where(models, method="all"))
+        sentences = [_finding(shift, tested, size, doubt is None), doubt, _skew(pool, subset)]
         findings.append(" ".join(filter(None, sentences)))
         blocks += [Heading(title_of(shift)), _plots(tested, where(models, split="test"), size)]
         blocks.append(_table(tested))
@@ -57,11 +60,11 @@ def oodselect_section(
     return Section("oodselect", "OODSelect", findings, blocks)
 
 
-def _finding(shift: Shift, tested: pd.DataFrame, size: int) -> str:
+def _finding(shift: Shift, tested: pd.DataFrame, size: int, sound: bool) -> str:
     whole, chosen = one(tested, method="all"), one(tested, method="oodselect", size=size)
     verdict = (
         "better models do worse"
-        if chosen["value"] <= INVERSE and chosen["high"] < 0
+        if sound and chosen["value"] <= INVERSE and chosen["high"] < 0
         else "it is not shown that better models do worse"
     )
     return (
@@ -70,8 +73,14 @@ def _finding(shift: Shift, tested: pd.DataFrame, size: int) -> str:
     )
 
 
-def _sameness(models: pd.DataFrame) -> str | None:
-    low, high = where(models, method="all")["id_accuracy"].quantile([0.25, 0.75])
+def _doubt_about(models: pd.DataFrame) -> str | None:
+    constant = (models["top_answer_share"] >= ONE_ANSWER).mean()
+    if constant >= 0.5:
+        return (
+            f"{constant:.0%} of the models give one answer to nearly every target image, so r "
+            "shows which answer that is and little else."
+        )
+    low, high = models["id_accuracy"].quantile([0.25, 0.75])
     if high - low >= MIN_SPREAD:
         return None
     return (
@@ -82,9 +91,10 @@ def _sameness(models: pd.DataFrame) -> str | None:
 
 def _skew(pool: pd.DataFrame, subset: pd.DataFrame) -> str | None:
     overall, selected = (part["class_name"].value_counts(normalize=True) for part in (pool, subset))
-    excess = selected - overall
-    name = excess.idxmax()
-    if excess[name] < SKEWED_SHARE:
+    # As odds, so that a common class can stand out too; among those that fill half the subset.
+    odds = (selected / (1 - selected) / (overall / (1 - overall))).where(selected >= 0.5).fillna(0)
+    name = odds.idxmax()
+    if odds[name] < SKEWED_ODDS:
         return None
     return (
         f"The subset is {selected[name]:.0%} “{name}”, against {overall[name]:.0%} overall, so it "

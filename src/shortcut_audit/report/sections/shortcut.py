@@ -37,6 +37,7 @@ def shortcut_section(
             "for a model that ignores the marker. Reliance is the mean change in the true and "
             "false positive rates that the marker causes: 0 for a model that ignores it, 1 for a "
             "model that sees nothing else."
+            + (f" All but “{marked}” count as one class here." if len(classes) > 2 else "")
         ),
         gallery(zip(names, examples, strict=True), "Random test images under each marker."),
     ]
@@ -53,7 +54,8 @@ def _finding(model: str, marker: str, marked: str, rows: pd.DataFrame) -> str:
     control, highest = (one(rows, metric="reliance", inject_p=p) for p in (0, rate))
     if rate == 0:
         return f"{model} never saw the {marker} marker; its reliance on it is {estimate(control)}."
-    verdict = "leans on it" if highest["low"] > control["high"] else "is not shown to lean on it"
+    leans = highest["low"] > max(control["high"], 0)
+    verdict = "leans on it" if leans else "is not shown to lean on it"
     before, after = (estimate(one(rows, metric="rwr_gap", inject_p=p)) for p in (0, rate))
     return (
         f"Trained with the {marker} marker on {rate}% of its “{marked}” images, {model} {verdict}: "
