@@ -25,19 +25,20 @@ rule report:
 rule samples:
     input:
         rules.split.output,
+        rules.describe_samples.output,
         rules.record.output,
 
 
 rule shortcut:
     input:
         rules.score_shortcut.output,
-        rules.record.output,
+        rules.samples.input,
 
 
 rule counterfactuals:
     input:
         "<study>/counterfactuals/summary.parquet",
-        rules.record.output,
+        rules.samples.input,
 
 
 rule stress:
@@ -49,4 +50,4 @@ rule stress:
 rule oodselect:
     input:
         "<study>/oodselect/summary.parquet",
-        rules.record.output,
+        rules.samples.input,

@@ -4,14 +4,18 @@ channels:
   - nodefaults
 dependencies:
   - python >=3.11
+  - imagecodecs >=2024.9
   - jinja2 >=3.1
   - matplotlib-base >=3.9
   - numpy >=2.0
   - openpyxl >=3.1
   - optuna >=4.0
   - pandas >=3.0
-  - pillow >=11.0
+  - pillow >=11.3
   - pyarrow >=18
   - pydantic >=2.10,<3
+  - pydicom >=3.0,<4
   - pyyaml >=6.0
   - scipy >=1.14
+  - tifffile >=2024.8
+  - xlrd >=2.0

@@ -5,9 +5,8 @@ channels:
 dependencies:
   - python >=3.11
   - numpy >=2.0
-  - openpyxl >=3.1
   - pandas >=3.0
-  - pillow >=11.0
+  - pillow >=11.3
   - pyarrow >=18
   - pydantic >=2.10,<3
   - pytorch >=2.6

@@ -1,6 +1,8 @@
 """The installed command."""
 
 import argparse
+import logging
+import shlex
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -14,6 +16,10 @@ HOME = Path(__file__).resolve().parents[2]
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="shortcut-audit", description="Audit image classifiers.")
     commands = parser.add_subparsers(dest="command", required=True)
+    init = commands.add_parser("init", help="look at a folder of images, and draft a study for it")
+    init.add_argument("folder", type=Path, metavar="DIR")
+    init.add_argument("--table", type=Path, help="the metadata table, if it is not found")
+    init.add_argument("--out", type=Path, default=Path("study.yaml"), help="default: study.yaml")
     check = commands.add_parser("check", help="check a study against its data, and run nothing")
     check.add_argument("study", type=Path)
     check.add_argument("--config", nargs="+", default=[], metavar="KEY=VALUE")
@@ -28,6 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if given.command == "run":
             return _run(rest)
         given = parser.parse_args(argv)
+        if given.command == "init":
+            return _init(given.folder, given.table, given.out)
         return _check(given.study, given.config)
     except AuditError as error:
         print(error, file=sys.stderr)
@@ -50,9 +58,31 @@ def _run(arguments: list[str]) -> int:
     return subprocess.call([sys.executable, "-m", "snakemake", *start, *arguments])
 
 
+def _init(folder: Path, table: Path | None, out: Path) -> int:
+    from shortcut_audit.core.files import write_text
+    from shortcut_audit.drafting.writing import draft_study
+
+    if out.exists():
+        raise AuditError(f"{out} exists already. Name another file with --out.")
+    if not folder.is_dir():
+        raise AuditError(f"{folder} is not a folder. Name the one that holds the images.")
+    logging.disable(logging.WARNING)  # The check below repeats what still applies to the draft.
+    try:
+        text = draft_study(folder, table.absolute() if table and table.exists() else table)
+    finally:
+        logging.disable(logging.NOTSET)
+    write_text(text, out)
+    print(text, flush=True)
+    failed = _check(out, [])
+    action = "Correct it as said above" if failed else "Read it"
+    print(f"Wrote {out}. {action}, then: shortcut-audit run {shlex.quote(str(out))}")
+    return failed
+
+
 def _check(path: Path, settings: list[str]) -> int:
     from shortcut_audit.planning.choice import chosen_study  # --help need not wait for pandas
     from shortcut_audit.planning.jobs import check_study
 
     overrides = {key: value for key, _, value in (pair.partition("=") for pair in settings)}
-    return 0 if check_study(chosen_study([path], overrides, path), check_device=True) else 1
+    study = chosen_study([path], overrides, path)
+    return 0 if check_study(study, check_device=True, decode=True) else 1

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.data.splits import with_splits
+from shortcut_audit.data.splits import ANY_SPLIT, with_splits
 from shortcut_audit.study.dataset import Split
 
 
@@ -14,7 +14,7 @@ def rows(seed, count=900):
     random = np.random.default_rng(seed)
     groups = random.integers(500, size=count)
     labels = (random.random(count) < 0.15).astype(int)
-    return samples_table(labels, groups=groups, site=np.where(groups % 5, "A", "B"))
+    return samples_table(labels, ANY_SPLIT, groups, site=np.where(groups % 5, "A", "B"))
 
 
 @settings(max_examples=15)
@@ -36,4 +36,4 @@ def test_the_seed_decides_the_split_and_row_order_does_not():
 
 def test_too_few_groups_are_refused():
     with pytest.raises(AuditError, match="too few"):
-        with_splits(samples_table([0, 1] * 10, groups=[0] * 20), Split(), 0)
+        with_splits(samples_table([0, 1] * 10, ANY_SPLIT, groups=[0] * 20), Split(), 0)

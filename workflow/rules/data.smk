@@ -9,6 +9,7 @@ rule harmonise:
         "<study>/logs/harmonise.log",
     conda:
         "../../envs/tables.yaml"
+    threads: 16  # For DICOM headers.
     params:
         job=job("harmonise", source=study.dataset.source, watching=dataset_watch.revision),
         command=command,
@@ -35,18 +36,58 @@ rule decode:
         "{params.command} --log {log:q} --job {params.job:q}"
 
 
+rule find_duplicates:
+    input:
+        rows=rules.harmonise.output.rows,
+        files=rules.decode.output.files,
+        images="<study>/images.npy",
+    output:
+        duplicates="<study>/checks/duplicates.parquet",
+    log:
+        "<study>/logs/find_duplicates.log",
+    conda:
+        "../../envs/tables.yaml"
+    params:
+        job=job("find_duplicates"),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"
+
+
 rule split:
     input:
         rows=rules.harmonise.output.rows,
         files=rules.decode.output.files,
+        duplicates=rules.find_duplicates.output.duplicates,
     output:
         samples="<study>/samples.parquet",
+        leaks="<study>/checks/leaks.parquet",
     log:
         "<study>/logs/split.log",
     conda:
         "../../envs/tables.yaml"
     params:
         job=job("split", shares=study.dataset.split, seed=study.seed),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+rule describe_samples:
+    input:
+        rows=rules.harmonise.output.rows,
+        files=rules.decode.output.files,
+        samples="<study>/samples.parquet",
+    output:
+        labels="<study>/checks/labels.parquet",
+        losses="<study>/checks/losses.parquet",
+        summary="<study>/checks/summary.parquet",
+    log:
+        "<study>/logs/describe_samples.log",
+    conda:
+        "../../envs/tables.yaml"
+    params:
+        job=job("describe_samples", source=study.dataset.source, seed=study.seed),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"

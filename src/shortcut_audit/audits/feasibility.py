@@ -1,5 +1,6 @@
-"""What a study asks of its data, checked on the metadata alone."""
+"""What a study asks of its data, checked before any job starts."""
 
+import logging
 from collections.abc import Collection
 
 import pandas as pd
@@ -8,8 +9,10 @@ from shortcut_audit.audits.injection import marked_label
 from shortcut_audit.audits.oodselect.sizes import subset_sizes
 from shortcut_audit.audits.oodselect.zoo import held_out
 from shortcut_audit.core.errors import AuditError, listing, problems_in
-from shortcut_audit.data.metadata.harmonise import harmonise
-from shortcut_audit.data.samples import attribute, class_names, labelled
+from shortcut_audit.data.leaks import find_leaks, leak_warning
+from shortcut_audit.data.metadata.harmonise import take_in
+from shortcut_audit.data.probe import image_problems, unusable_images
+from shortcut_audit.data.samples import attribute, class_names, labelled, spelled_as_in
 from shortcut_audit.data.splits import with_splits
 from shortcut_audit.data.tasks import seen_by
 from shortcut_audit.generators.interventions import intervene
@@ -17,12 +20,38 @@ from shortcut_audit.study.schema import Audit, Study
 from shortcut_audit.study.shifts import Shift
 
 SMALLEST_MARKER = 3
+NO_DUPLICATES = pd.DataFrame(columns=["sample_id", "other_id", "kind"])
+log = logging.getLogger(__name__)
 
 
-def data_problems(study: Study, audits: Collection[Audit]) -> list[str]:
-    rows, _ = harmonise(study.dataset.source)
-    samples = with_splits(rows[rows["reason"].isna()], study.dataset.split, study.seed)
-    problems: list[str] = []
+def data_problems(study: Study, decode: bool = False, workers: int = 1) -> list[str]:
+    """All that can be found at once. With `decode`, a sample of the images is tried too."""
+    intake = take_in(study.dataset.source, workers)
+    problems, rows = intake.problems, intake.rows
+    if rows is None:
+        return problems
+    kept = rows[rows["reason"].isna()]
+    reasons = unusable_images(kept, study.dataset, decode)
+    problems += image_problems(kept, reasons, study.dataset, intake.path_column)
+    if not problems:
+        with problems_in(problems):
+            samples = with_splits(kept[reasons.isna()], study.dataset.split, study.seed)
+            if warning := leak_warning(samples, find_leaks(samples, NO_DUPLICATES)):
+                log.warning("%s", warning)
+            return audit_problems(study, samples)
+    # Without a sound split, only names and values can be checked.
+    if intake.classes:
+        with problems_in(problems):
+            marked_label(intake.classes, study.shortcut.marked_class)
+    for shift in study.shifts:
+        if shift.attribute in rows or shift.attribute not in study.dataset.attributes:
+            with problems_in(problems):
+                spelled_as_in(rows, shift.attribute, [*shift.source, *shift.target])
+    return problems
+
+
+def audit_problems(study: Study, samples: pd.DataFrame) -> list[str]:
+    audits, problems = study.planned_audits, list[str]()
     if "shortcut" in audits:
         with problems_in(problems):
             marked_label(class_names(samples), study.shortcut.marked_class)

@@ -30,6 +30,12 @@ class Bootstrap:
         for start in range(0, len(self._counts), block):
             yield self._counts[start : start + block, groups].astype(np.float64)
 
+    def counts(self, cells: NDArray[np.intp], size: int, rows: NDArray[np.intp]) -> Replicates:
+        """Replicates x `size`: how many of `rows` fall into each cell of a contingency table."""
+        return np.array(
+            [np.bincount(cells, w, size) for block in self.weights(rows) for w in block]
+        )
+
     def mean(self, values: ArrayLike, rows: NDArray[np.intp]) -> Replicates:
         """The mean of `values`, one for each of `rows`; NaN where no row was drawn."""
         numbers = np.asarray(values, dtype=np.float64)

@@ -18,9 +18,14 @@ def problems_in(problems: list[str]) -> Iterator[None]:
         problems.append(str(error))
 
 
-def listing(values: Iterable[object], most: int = 20) -> str:
-    """Quoted values for a message, cut short where there are many."""
-    quoted = [repr(str(value)) for value in values]
+def require_none(problems: list[str], heading: str) -> None:
+    if problems:
+        raise AuditError("\n".join([heading, *(f"- {p}" for p in dict.fromkeys(problems))]))
+
+
+def listing(values: Iterable[object], most: int = 20, quote: bool = True) -> str:
+    """Values for a message, cut short where there are many."""
+    quoted = [repr(str(value)) if quote else str(value) for value in values]
     rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest if quoted else "none"
 

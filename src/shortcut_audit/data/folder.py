@@ -11,14 +11,25 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.files import sha256
-from shortcut_audit.data.metadata.reading import read_metadata
+from shortcut_audit.data.tables.reading import read_metadata
 
 IMAGE_SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".avif"}
-    | {".jp2", ".j2k", ".pgm", ".ppm", ".pnm", ".dcm", ".dicom"}
+    | {".jp2", ".j2k", ".pgm", ".ppm", ".pnm", ".dcm", ".dicom", ".ima"}
 )
-# In a record, this path stands for the list of all image files under the root.
-LISTING = "."
+TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".parquet"})
+SYSTEM_NAMES = (
+    ".",
+    "__MACOSX",
+    "__pycache__",
+    "@eaDir",
+    "$RECYCLE",
+    "~$",
+    "lost+found",
+    "DICOMDIR",
+)
+# In a record, a path that ends so stands for the list of all image files below that folder.
+LISTING = "./"
 
 
 class FileRecord(NamedTuple):
@@ -48,55 +59,92 @@ def require_folder(root: Path) -> None:
         )
 
 
+def suffix_of(name: str) -> str:
+    dot = name.rfind(".")
+    return name[dot:].lower() if dot > 0 else ""
+
+
 class Folder:
-    def __init__(self, root: Path, encoding: str | None = None) -> None:
+    def __init__(self, root: Path, encoding: str | None = None, sheet: str | None = None) -> None:
         require_folder(root)
         self.root = root
-        self.encoding = encoding
+        self._options = (encoding, sheet)
         self._tables: list[FileRecord] = []
 
-    def table(self, *names: str | Path, needed: Collection[str] = ()) -> pd.DataFrame:
-        """Read the first of `names` that exists, zipped or not."""
+    def find(self, *names: str | Path) -> Path | None:
+        """The first of `names` that exists, zipped or not. A `*` stands for any letters."""
         for name in (f"{name}{zipped}" for name in names for zipped in ("", ".gz")):
-            if (self.root / name).is_file():
-                self._tables.append(record_of(self.root, name))
-                return read_metadata(self.root / name, needed, self.encoding)
-        present = sorted(path.name for path in self.root.iterdir() if _may_be_table(path))
-        raise AuditError(
-            f"{self.root} has no table {' or '.join(repr(str(name)) for name in names)}. "
-            f"Set dataset.metadata to its path within that folder. Found there: {listing(present)}."
-        )
+            pattern = "*" in name and not Path(name).is_absolute()
+            for path in sorted(self.root.glob(name)) if pattern else [self.root / name]:
+                # An absent table is recorded too: it changes the rows when it turns up.
+                known = path.relative_to(self.root).as_posix() if pattern else name
+                self._tables.append(record_of(self.root, known))
+                if path.is_file():
+                    return path
+        return None
+
+    def optional_table(self, *names: str | Path, needed: Collection[str]) -> pd.DataFrame | None:
+        path = self.find(*names)
+        return read_metadata(path, needed, *self._options) if path else None
+
+    def table(self, *names: str | Path, needed: Collection[str]) -> pd.DataFrame:
+        if (table := self.optional_table(*names, needed=needed)) is None:
+            raise AuditError(
+                f"{self.root} has no table {' or '.join(repr(str(name)) for name in names)}. "
+                "Check dataset.root, and dataset.metadata if the main table has another name. "
+                f"Tables found there: {listing(self.tables)}."
+            )
+        return table
+
+    @property
+    def tables(self) -> list[str]:
+        """The files that may be tables, in the root and in the folders directly below it."""
+        paths = [path.relative_to(self.root) for p in ("*", "*/*") for path in self.root.glob(p)]
+        return [
+            path.as_posix()
+            for path in sorted(paths, key=lambda path: (len(path.parts), path))
+            if suffix_of(path.name.removesuffix(".gz")) in TABLE_SUFFIXES
+            and not any(part.startswith(SYSTEM_NAMES) for part in path.parts)
+        ]
 
     @cached_property
     def images(self) -> list[str]:
-        """Every image file below the root. Hidden files and folders are not data."""
+        """Every image file below the root. What a system or an editor leaves is not data."""
         paths, visited = [], set()
         for folder, folders, files in os.walk(self.root, followlinks=True):
-            real = os.path.realpath(folder)
-            folders[:] = [] if real in visited else sorted(filter(_is_visible, folders))
-            if real not in visited:
-                prefix = f"{Path(folder).relative_to(self.root).as_posix()}/".removeprefix("./")
-                paths += [prefix + name for name in files if _is_image(name)]
+            if (real := os.path.realpath(folder)) in visited:
+                folders.clear()
+                continue
             visited.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith(SYSTEM_NAMES))
+            prefix = f"{Path(folder).relative_to(self.root).as_posix()}/".removeprefix("./")
+            paths += [prefix + name for name in files if _is_image(folder, name)]
+        if odd := [path for path in paths if not path.isascii() and not _is_text(path)]:
+            raise AuditError(f"The file names {listing(odd, 5)} are not UTF-8. Rename the files.")
         return sorted(paths)
 
     def listing(self) -> FileRecord:
-        digest = hashlib.sha256(os.fsencode("\n".join(self.images))).hexdigest()
+        digest = hashlib.sha256("\n".join(self.images).encode()).hexdigest()
         return FileRecord(LISTING, len(self.images), sha256=digest)
 
     @property
     def records(self) -> list[FileRecord]:
-        """The tables read so far, and the list of images if it was needed."""
+        """The tables looked for so far, and the list of images if it was needed."""
         return [*self._tables, *([self.listing()] if "images" in vars(self) else [])]
 
 
-def _is_visible(name: str) -> bool:
-    return not name.startswith((".", "__", "@eaDir", "$RECYCLE"))
+def _is_text(path: str) -> bool:
+    return path.encode(errors="replace").decode() == path
 
 
-def _is_image(name: str) -> bool:
-    return not name.startswith(".") and name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
-
-
-def _may_be_table(path: Path) -> bool:
-    return path.suffix.lower() in {".csv", ".tsv", ".txt", ".gz", ".xlsx", ".parquet"}
+def _is_image(folder: str, name: str) -> bool:
+    if name.startswith(SYSTEM_NAMES):
+        return False
+    if (suffix := suffix_of(name)) and not suffix[1:].isdigit():
+        return suffix in IMAGE_SUFFIXES
+    # Scanners name DICOM files IM0001 or 1.2.840.1.
+    path = Path(folder, name)
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"

@@ -9,23 +9,62 @@ from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.study.dataset import SAMPLE_COLUMNS, Split
 
 SPLITS = ("train", "val", "test")
+# Until the split is made, a row's `split` lists those that it may go to.
+ANY_SPLIT = " ".join(SPLITS)
 MAX_STRATUM_VALUES = 10
+MAX_TIED_SHARE, ALWAYS_TIED = 0.05, 8
 
 
 def attribute_names(samples: pd.DataFrame) -> list[str]:
-    return [name for name in samples.columns if name not in (*SAMPLE_COLUMNS, "reason")]
+    own = (*SAMPLE_COLUMNS, "reason")
+    return [name for name in samples.columns if name not in own and not name.startswith("_")]
 
 
-def with_splits(rows: pd.DataFrame, shares: Split, seed: int) -> pd.DataFrame:
-    """The samples table: `rows` with a `split` that keeps each group whole."""
+def with_splits(
+    rows: pd.DataFrame, shares: Split, seed: int, duplicates: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """The samples table. What is not supplied is split so that groups and duplicates stay whole."""
     attributes = attribute_names(rows)
     strata = [name for name in attributes if rows[name].nunique() <= MAX_STRATUM_VALUES]
-    samples = rows.assign(split=rows["group_id"].map(_deal(rows, strata, shares, seed)))
+    units = rows["group_id"] if duplicates is None else _tied_groups(rows, duplicates)
+    # Without a named group, copies of one image are one case in the bootstrap too.
+    samples = rows.assign(
+        group_id=rows["group_id"].mask(rows["group_id"] == rows["sample_id"], units)
+    )
+    for choices, part in rows.assign(group_id=units).groupby("split"):
+        wanted = {split: getattr(shares, split) for split in choices.split()}
+        if len(wanted) > 1:
+            samples.loc[part.index, "split"] = part["group_id"].map(
+                _deal(part, strata, wanted, seed)
+            )
     _require_classes(samples)
     return samples[[*SAMPLE_COLUMNS, *attributes]].reset_index(drop=True)
 
 
-def _deal(rows: pd.DataFrame, strata: list[str], shares: Split, seed: int) -> dict[str, str]:
+def _tied_groups(rows: pd.DataFrame, duplicates: pd.DataFrame) -> pd.Series:
+    """Groups that share an image become one, up to a size: blank tiles could tie all together."""
+    group_of = rows.set_index("sample_id")["group_id"]
+    sizes, leader = rows["group_id"].value_counts().to_dict(), dict[str, str]()
+    largest = max(MAX_TIED_SHARE * len(rows), ALWAYS_TIED)
+
+    def leader_of(group: str) -> str:
+        while group in leader:
+            leader[group] = leader.get(leader[group], leader[group])
+            group = leader[group]
+        return group
+
+    for pair in zip(
+        group_of[duplicates["sample_id"]], group_of[duplicates["other_id"]], strict=True
+    ):
+        first, second = sorted(map(leader_of, pair))
+        if first != second and sizes[first] + sizes[second] <= largest:
+            leader[second], sizes[first] = first, sizes[first] + sizes[second]
+    return rows["group_id"].map(leader_of)
+
+
+def _deal(
+    rows: pd.DataFrame, strata: list[str], share: dict[str, float], seed: int
+) -> dict[str, str]:
     """Give each group to the split that is furthest behind in the strata that the group holds.
 
     A stratum is a class, or a class within one value of an attribute. Each step lowers the
@@ -40,14 +79,14 @@ def _deal(rows: pd.DataFrame, strata: list[str], shares: Split, seed: int) -> di
         for (group, cell), size in cells.groupby([rows["group_id"], cells]).size().items():
             contents[group].append((cell, size))
 
-    sizes, share = rows["group_id"].value_counts().to_dict(), shares.model_dump()
-    dealt = {split: [0] * len(weights) for split in SPLITS}
+    sizes = rows["group_id"].value_counts().to_dict()
+    dealt = {split: [0] * len(weights) for split in share}
     split_of = {}
     for group in sorted(sizes, key=lambda g: (-sizes[g].bit_length(), seed_for(seed, "split", g))):
         fullness = {
             split: sum(weights[c] * n * (dealt[split][c] + n / 2) for c, n in contents[group])
             / share[split]
-            for split in SPLITS
+            for split in share
         }
         split_of[group] = min(fullness, key=fullness.__getitem__)
         for cell, size in contents[group]:
@@ -65,5 +104,5 @@ def _require_classes(samples: pd.DataFrame) -> None:
     if empty := [split for split in SPLITS if not (samples["split"] == split).any()]:
         raise AuditError(
             f"{samples['group_id'].nunique()} groups are too few to fill the split "
-            f"{listing(empty)}. Check that dataset.columns.group names patients or lesions."
+            f"{listing(empty)}. Check dataset.columns.group, and dataset.columns.split if set."
         )

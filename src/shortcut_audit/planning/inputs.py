@@ -34,8 +34,9 @@ def _changes(root: Path, records: Path) -> Iterator[FileRecord]:
 
 
 def _current(root: Path, before: FileRecord) -> FileRecord:
-    if before.path == LISTING:
-        return Folder(root).listing()
+    if before.path.endswith(LISTING):
+        folder = root / before.path
+        return Folder(folder).listing() if folder.is_dir() else FileRecord(before.path)
     try:
         stat = (root / before.path).stat()
     except (OSError, ValueError):

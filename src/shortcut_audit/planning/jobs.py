@@ -57,8 +57,8 @@ def command_with(python: str) -> Callable[..., str]:
     return command
 
 
-def check_study(study: Study, check_device: bool) -> bool:
+def check_study(study: Study, check_device: bool, decode: bool = False) -> bool:
     """In a process of its own, because it may import torch. It prints what is wrong."""
-    settings = {"study": study, "check_device": check_device}
-    command = command_with(sys.executable)({}, {}, {}, 1)
+    settings = {"study": study, "check_device": check_device, "decode": decode}
+    command = command_with(sys.executable)({}, {}, {}, min(os.cpu_count() or 1, 8))
     return subprocess.call([*shlex.split(command), "--job", job("check", **settings)({})]) == 0

@@ -47,3 +47,5 @@ class Section:
     title: str
     findings: list[str]
     blocks: list[Block]
+    # Stands at the top of the page, before any number.
+    alarm: str | None = None

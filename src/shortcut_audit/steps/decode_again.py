@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from shortcut_audit.core.tables import read_table
-from shortcut_audit.data.images.array import build_array
+from shortcut_audit.data.images.shards import build_array
 from shortcut_audit.study.dataset import Pixels, Source
 
 

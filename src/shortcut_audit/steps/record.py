@@ -13,7 +13,7 @@ from shortcut_audit.study.schema import Study
 
 
 def main(study: Study, code: str, tables: Path, files: Path, record: Path) -> None:
-    metadata, images = read_table(tables), read_table(files)
+    metadata, images = read_table(tables).query("size >= 0"), read_table(files)
     listed = "".join(images["path"] + " " + images["sha256"] + "\n")
     packages = {package.name.lower(): package.version for package in distributions()}
     content = {

@@ -10,6 +10,7 @@ from shortcut_audit.data.images.array import open_images
 from shortcut_audit.generators.store import Store
 from shortcut_audit.report.context import Context
 from shortcut_audit.report.page import render_page
+from shortcut_audit.report.sections.checks import checks_section
 from shortcut_audit.report.sections.counterfactuals import counterfactuals_section
 from shortcut_audit.report.sections.data import data_section
 from shortcut_audit.report.sections.oodselect import oodselect_section
@@ -24,6 +25,12 @@ def main(
     samples: Path,
     images: Path,
     excluded: Path,
+    files: Path,
+    labels: Path,
+    losses: Path,
+    duplicates: Path,
+    leaks: Path,
+    associations: Path,
     record: Path,
     report: Path,
     shortcut: Path | None = None,
@@ -36,7 +43,10 @@ def main(
     accuracies: Sequence[Path] = (),
 ) -> None:
     context = Context(study, read_table(samples), open_images(images))
-    sections = [data_section(context, read_table(excluded))]
+    sections = [
+        data_section(context, *map(read_table, (excluded, labels, losses, files))),
+        checks_section(context, *map(read_table, (duplicates, leaks, associations))),
+    ]
     if shortcut and markers:
         sections.append(shortcut_section(context, read_table(shortcut), open_images(markers)))
     if counterfactuals:

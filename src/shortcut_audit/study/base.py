@@ -1,6 +1,6 @@
 """Building blocks of the schema."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -47,6 +47,15 @@ def _file_safe(name: str) -> str:
 
 def _as_list(given: Any) -> Any:
     return given if isinstance(given, list | tuple) else [given]
+
+
+def merged(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
+    """Mappings are united and all else is replaced, as Snakemake merges config."""
+    result = dict(base)
+    for key, value in update.items():
+        nested = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merged(result[key], value) if nested else value
+    return result
 
 
 def require_distinct(what: str, values: Iterable[object]) -> None:

@@ -3,19 +3,41 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.text import value_key
-from shortcut_audit.study.base import ImageSize, Name, Settings, Share, Values
+from shortcut_audit.study.base import (
+    ImageSize,
+    Name,
+    OneOrMany,
+    Settings,
+    Share,
+    Values,
+    merged,
+    require_distinct,
+)
+from shortcut_audit.study.columns import Attribute, Columns, Filter
 
 SAMPLE_COLUMNS = ("sample_id", "path", "label", "class_name", "group_id", "split")
-
-
-class Columns(Settings):
-    path: str | None = None
-    label: str | None = None
-    group: str | None = None
+# The attribute that names a sample's part, or its folder in a tree of domains.
+DOMAIN = "domain"
+FormatName = Literal[
+    "table",
+    "folders",
+    "phantom",
+    "camelyon17",
+    "chexpert",
+    "embed",
+    "fmow",
+    "ham10000",
+    "isic2019",
+    "isic2020",
+    "mimic-cxr",
+    "nih",
+    "padchest",
+    "vindr-cxr",
+]
 
 
 class Phantom(Settings):
@@ -23,37 +45,81 @@ class Phantom(Settings):
     seed: int = 0
 
 
-class Source(Settings):
-    """The part of `dataset` that decides which rows there are."""
+class Origin(Settings):
+    """One folder of images, and how its rows are found."""
 
-    format: Literal["table", "nih", "ham10000", "phantom"] = "table"
+    format: FormatName = "table"
     root: Path | None = None
     metadata: Path | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+    layout: str | None = None
     columns: Columns = Columns()
     path_template: str | None = None
     allow_outside_root: bool = False
-    attributes: dict[Name, str] = {}
+    attributes: dict[Name, Attribute] = {}
+    filters: Annotated[list[Filter], OneOrMany] = []
     classes: dict[str, Values] | None = None
-    label_separator: str | None = None
-    encoding: str | None = None
-    phantom: Phantom = Phantom()
+    label_separator: Annotated[str, StringConstraints(strip_whitespace=False)] | None = None
+    uncertain: Literal["positive", "negative", "unlabelled", "drop"] | None = None
+    blank: Literal["negative", "no_finding", "unlabelled", "drop"] | None = None
+    split_map: dict[str, Literal["train", "val", "test", "drop"]] = {}
+
+    @field_validator("root")
+    @classmethod
+    def _from_home(cls, root: Path | None) -> Path | None:
+        return root and root.expanduser()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if taken := [name for name in self.attributes if name in (*SAMPLE_COLUMNS, "reason")]:
+            raise ValueError(f"{listing(taken)} is a column of our own: rename the attribute.")
+        keys = [key for v in (self.classes or {}).values() for key in set(map(value_key, v))]
+        if shared := sorted({key for key in keys if keys.count(key) > 1}):
+            raise ValueError(f"the label {listing(shared)} is in two classes: keep it in one.")
+        return self
+
+
+class Part(Origin):
+    name: Name
+
+
+class Source(Origin):
+    """The part of `dataset` that decides which rows there are."""
+
+    parts: Annotated[list[Part], OneOrMany] = []
+    phantom: Phantom = Phantom()
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
         if self.format != "phantom" and self.root is None:
             raise ValueError(
                 f"format {self.format!r} needs `root`, the folder with the images. "
                 "Set it here, or pass --config data_root=DIR."
             )
-        if taken := [name for name in self.attributes if name in (*SAMPLE_COLUMNS, "reason")]:
-            raise ValueError(f"{listing(taken)} is a column of our own: rename the attribute.")
-        if self.classes is not None:
-            if len(self.classes) < 2:
-                raise ValueError("`classes` needs at least two classes.")
-            keys = [key for v in self.classes.values() for key in set(map(value_key, v))]
-            if shared := sorted({key for key in keys if keys.count(key) > 1}):
-                raise ValueError(f"the label {listing(shared)} is in two classes: keep it in one.")
+        if self.classes is not None and len(self.classes) < 2:
+            raise ValueError("`classes` needs at least two classes.")
+        require_distinct("the names of `parts`", (part.name for part in self.parts))
+        for part in self.whole_parts:
+            if "phantom" in (part.format, self.format):
+                raise ValueError("the phantom cannot be joined with other datasets.")
+            if DOMAIN in part.attributes:
+                raise ValueError(f"the attribute {DOMAIN!r} names the parts: rename yours.")
         return self
+
+    @property
+    def whole_parts(self) -> list[Part]:
+        """Each part with the keys that stand beside `parts`. Its root stays relative."""
+        shared = self.model_dump(include=set(Origin.model_fields) - {"root"}, exclude_defaults=True)
+        return [
+            Part(
+                **merged(shared, part.model_dump(exclude_defaults=True))
+                | {"classes": part.classes or self.classes}
+                | {"filters": [*self.filters, *part.filters], "root": part.root or Path()}
+            )
+            for part in self.parts
+        ]
 
 
 class Pixels(Settings):
@@ -61,6 +127,8 @@ class Pixels(Settings):
 
     image_size: ImageSize = 64
     channels: Literal["auto", "grey", "colour"] = "auto"
+    resize: Literal["squash", "crop", "pad"] = "squash"
+    largest_region: bool = False
     bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
     max_unreadable: Share = 0.05
 

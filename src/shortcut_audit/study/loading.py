@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.study.base import merged
 from shortcut_audit.study.schema import Study
 
 
@@ -42,10 +43,10 @@ def load_study(path: Path | str, **overrides: Any) -> Study:
 def study_from(files: Sequence[Path], overrides: Mapping[str, Any]) -> Study:
     config: dict[str, Any] = {}
     for layer in [*map(_read, files), overrides]:
-        config = _merged(config, layer)
+        config = merged(config, layer)
     config.pop("pathvars", None)  # Snakemake's own key, which moves the results.
     if (root := config.pop("data_root", None)) is not None:
-        config = _merged(config, {"dataset": {"root": str(root)}})
+        config = merged(config, {"dataset": {"root": str(root)}})
     try:
         return Study.model_validate(config)
     except ValidationError as error:
@@ -66,15 +67,6 @@ def _read(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise AuditError(f"{path} is not a study: it needs at least the keys `name` and `dataset`.")
     return content
-
-
-def _merged(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
-    """Mappings are united and all else is replaced, as Snakemake merges config."""
-    merged = dict(base)
-    for key, value in update.items():
-        nested = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = _merged(merged[key], value) if nested else value
-    return merged
 
 
 def _describe(problem: ErrorDetails) -> str:

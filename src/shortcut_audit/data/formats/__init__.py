@@ -1,8 +1,32 @@
 """The dataset formats, by the name a study uses."""
 
 from shortcut_audit.data.formats.base import Format
+from shortcut_audit.data.formats.chexpert import CHEXPERT
+from shortcut_audit.data.formats.embed import EMBED
+from shortcut_audit.data.formats.folders import FOLDERS
 from shortcut_audit.data.formats.ham10000 import HAM10000
+from shortcut_audit.data.formats.isic import ISIC_2019, ISIC_2020
+from shortcut_audit.data.formats.mimic_cxr import MIMIC_CXR
 from shortcut_audit.data.formats.nih import NIH
+from shortcut_audit.data.formats.padchest import PADCHEST
 from shortcut_audit.data.formats.phantom import PHANTOM
+from shortcut_audit.data.formats.vindr_cxr import VINDR_CXR
+from shortcut_audit.data.formats.wilds import CAMELYON17, FMOW
+from shortcut_audit.study.dataset import FormatName
 
-FORMATS = {"table": Format(), "nih": NIH, "ham10000": HAM10000, "phantom": PHANTOM}
+FORMATS: dict[FormatName, Format] = {
+    "table": Format(),
+    "folders": FOLDERS,
+    "phantom": PHANTOM,
+    "camelyon17": CAMELYON17,
+    "chexpert": CHEXPERT,
+    "embed": EMBED,
+    "fmow": FMOW,
+    "ham10000": HAM10000,
+    "isic2019": ISIC_2019,
+    "isic2020": ISIC_2020,
+    "mimic-cxr": MIMIC_CXR,
+    "nih": NIH,
+    "padchest": PADCHEST,
+    "vindr-cxr": VINDR_CXR,
+}

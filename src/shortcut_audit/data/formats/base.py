@@ -1,13 +1,17 @@
 """A format says how a publisher's layout maps onto the generic table."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.text import fold
 from shortcut_audit.data.folder import Folder
-from shortcut_audit.study.dataset import Columns, Source
+from shortcut_audit.data.metadata.paths import FIELD
+from shortcut_audit.study.columns import Attribute, Columns, Filter
+from shortcut_audit.study.dataset import Origin
 
 
 @dataclass(frozen=True)
@@ -15,33 +19,52 @@ class Format:
     """Defaults for a study's `dataset`; whatever the study sets wins."""
 
     tables: tuple[str, ...] = ()
+    # Columns by which the main table, and its header, are recognised.
+    signature: tuple[str, ...] = ()
     path_template: str | None = None
     label: str | None = None
+    # The `classes`, `label_separator` and `blank` that go with that label column.
+    labelling: dict[str, Any] = field(default_factory=dict)
     group: str | None = None
+    # An attribute whose column a copy of the dataset lacks is left out.
     attributes: dict[str, str] = field(default_factory=dict)
-    classes: dict[str, list[str]] | None = None
-    label_separator: str | None = None
+    filters: tuple[Filter, ...] = ()
     # Smooths the publisher's quirks, joins further tables and derives columns.
     prepare: Callable[[pd.DataFrame, Folder], pd.DataFrame] | None = None
 
-    def complete(self, source: Source) -> Source:
-        path, label = source.columns.path, source.columns.label
-        template = source.path_template or (f"{{{path}}}" if path else self.path_template)
-        # The default classes and separator describe the default label column only.
-        own_label = label in (None, self.label)
+    def complete(self, given: Origin) -> Origin:
+        path, label = given.columns.path, given.columns.label or self.label
+        labelling = self.labelling if fold(label or "") == fold(self.label or "") else {}
+        attributes = dict.fromkeys(self.attributes, Attribute()) | given.attributes
+        replaced = {fold(rule.column) for rule in given.filters if rule.column}
+        filters = [rule for rule in self.filters if fold(str(rule.column)) not in replaced]
+        group = given.columns.group or self.group
         defaults = {
-            "path_template": template,
-            "columns": Columns(label=label or self.label, group=source.columns.group or self.group),
-            "attributes": {**self.attributes, **source.attributes},
-            "classes": source.classes or (self.classes if own_label else None),
-            "label_separator": source.label_separator
-            or (self.label_separator if own_label else None),
+            "path_template": given.path_template or (f"{{{path}}}" if path else self.path_template),
+            "columns": Columns(label=label, group=group, split=given.columns.split),
+            "attributes": {
+                name: own.model_copy(
+                    update={"column": own.column or self.attributes.get(name, name)}
+                )
+                for name, own in attributes.items()
+            },
+            "filters": [*filters, *given.filters],
+            **{key: getattr(given, key) or value for key, value in labelling.items()},
         }
-        return source.model_copy(update=defaults)
+        return given.model_copy(update=defaults)
 
-    def read(self, folder: Folder, source: Source, needed: Collection[str]) -> pd.DataFrame:
-        names = [source.metadata] if source.metadata else self.tables
+    def read(self, folder: Folder, origin: Origin) -> pd.DataFrame:
+        names = [origin.metadata] if origin.metadata else self.tables
         if not names:
             raise AuditError("Set dataset.metadata to the table's path within dataset.root.")
-        table = folder.table(*names, needed=needed)
+        named = [
+            *FIELD.findall(origin.path_template or ""),
+            *origin.columns.model_dump().values(),
+            *(attribute.column for attribute in origin.attributes.values()),
+        ]
+        table = folder.table(*names, needed=self.signature or list(filter(None, named)))
         return self.prepare(table, folder) if self.prepare else table
+
+    def fitted(self, origin: Origin, table: pd.DataFrame) -> Origin:
+        """Defaults that only the table can give."""
+        return origin

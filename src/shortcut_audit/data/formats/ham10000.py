@@ -4,19 +4,18 @@ import pandas as pd
 
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats.base import Format
-from shortcut_audit.data.metadata.reading import column
+from shortcut_audit.data.tables.columns import column
 
 
 def _prepare(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
-    # Some copies put the suffix in the id, and some lack the column of sources.
-    table = table.rename(columns=str.lower)
-    table["image_id"] = column(table, "image_id").str.removesuffix(".jpg")
-    return table if "dataset" in table else table.assign(dataset="")
+    # Some copies put the suffix in the id.
+    return table.assign(image=column(table, "image_id").str.removesuffix(".jpg"))
 
 
 HAM10000 = Format(
     tables=("HAM10000_metadata.csv", "HAM10000_metadata", "HAM10000_metadata.tab"),
-    path_template="**/{image_id}.jpg",
+    signature=("lesion_id", "image_id", "dx"),
+    path_template="**/{image}.jpg",
     label="dx",
     group="lesion_id",
     attributes={"site": "dataset", "sex": "sex", "age": "age", "localization": "localization"},

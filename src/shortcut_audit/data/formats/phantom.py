@@ -3,8 +3,9 @@
 from shortcut_audit.data.formats.base import Format
 
 PHANTOM = Format(
+    path_template="{path}",
     label="disease",
-    classes={"healthy": ["absent"], "disease": ["present"]},
+    labelling={"classes": {"healthy": ["absent"], "disease": ["present"]}},
     group="patient",
     attributes={"scanner": "scanner", "sex": "sex"},
 )

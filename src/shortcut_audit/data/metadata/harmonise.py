@@ -1,77 +1,118 @@
-"""The one path from any format's table to rows with our columns."""
+"""Reads a study's datasets into one table of rows, and collects all that is wrong with them."""
 
 import hashlib
+from dataclasses import dataclass, field
 
 import pandas as pd
 
-from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.text import fold
+from shortcut_audit.core.errors import AuditError, listing, problems_in, require_none
 from shortcut_audit.data.folder import FileRecord, Folder
 from shortcut_audit.data.formats import FORMATS
-from shortcut_audit.data.metadata.labels import classify
-from shortcut_audit.data.metadata.paths import FIELD, fill_template, locate
-from shortcut_audit.data.metadata.reading import column
+from shortcut_audit.data.metadata.parts import joined_parts, placed
+from shortcut_audit.data.metadata.rows import Rows
+from shortcut_audit.data.metadata.tags import is_tag
 from shortcut_audit.data.phantom.cases import phantom_table
-from shortcut_audit.study.dataset import Source
+from shortcut_audit.study.dataset import Origin, Source
 
 
-def harmonise(given: Source) -> tuple[pd.DataFrame, list[FileRecord]]:
-    """One row for each input row, with the `reason` where it is left out; and the files read."""
-    source = FORMATS[given.format].complete(given)
-    if source.format == "phantom" or source.root is None:
-        table = phantom_table(source.phantom)
-        return _rows(table, table["path"], source), []
-    if source.columns.label is None or source.path_template is None:
-        raise AuditError(
-            "dataset.columns must name the table's `path` and `label` columns, as in "
-            "`columns: {path: File, label: Finding, group: Patient}`."
-        )
-    folder = Folder(source.root, source.encoding)
-    needed = [*FIELD.findall(source.path_template), source.columns.label]
-    table = FORMATS[given.format].read(folder, source, needed)
-    folders, paths = fill_template(table, source.path_template)
-    paths = locate(paths, folders, folder, source.allow_outside_root)
-    return _rows(table, paths, source), folder.records
+@dataclass
+class Intake:
+    """`rows` has one for each input row. Where there are `problems`, it is a best effort."""
+
+    rows: pd.DataFrame | None = None
+    classes: list[str] = field(default_factory=list)
+    path_column: str = "path"
+    records: list[FileRecord] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
 
 
-def _rows(table: pd.DataFrame, paths: pd.Series, source: Source) -> pd.DataFrame:
-    labels = classify(
-        column(table, str(source.columns.label)), source.classes, source.label_separator
-    )
+def harmonise(source: Source, workers: int = 1) -> tuple[pd.DataFrame, list[FileRecord]]:
+    """The rows, with the `reason` where one is left out; and the files that were read."""
+    intake = take_in(source, workers)
+    require_none(intake.problems, "The dataset cannot be read:")
+    return intake.rows, intake.records
+
+
+def take_in(source: Source, workers: int = 1) -> Intake:
+    intake = _from_parts(source, workers) if source.parts else _from_one(source, source, workers)
+    if intake.rows is not None:
+        intake.rows = _identified(intake.rows, intake.classes)
+        if len(intake.classes) < 2 and not intake.problems:
+            intake.problems.append(
+                f"A study needs two classes or more, and the labels are {listing(intake.classes)}. "
+                "Check dataset.columns.label and the filters."
+            )
+    return intake
+
+
+def _from_parts(source: Source, workers: int) -> Intake:
+    whole, frames, classes = Intake(), {}, {}
+    for part in source.whole_parts:
+        root = source.root / part.root  # type: ignore[operator]
+        intake = _from_one(part.model_copy(update={"root": root}), source, workers)
+        whole.problems += [f"Part {part.name}: {problem}" for problem in intake.problems]
+        whole.records += [r._replace(path=f"{part.root}/{r.path}") for r in intake.records]
+        if intake.rows is not None:
+            frames[part.name], classes[part.name] = placed(intake.rows, part), intake.classes
+    if len(frames) == len(source.parts):
+        with problems_in(whole.problems):
+            whole.rows, whole.classes = joined_parts(frames, classes, list(source.classes or []))
+    return whole
+
+
+def _from_one(given: Origin, source: Source, workers: int) -> Intake:
+    intake, kind = Intake(), FORMATS[given.format]
+    with problems_in(intake.problems):
+        origin, folder = kind.complete(given), None
+        if given.format == "phantom" or given.root is None:
+            table = phantom_table(source.phantom)
+        else:
+            # One of several datasets may be a target without labels.
+            if not origin.path_template or not (origin.columns.label or source.parts):
+                raise AuditError(
+                    "dataset.columns must name the table's `path` and `label` columns, as in "
+                    "`columns: {path: File, label: Finding, group: Patient}`."
+                )
+            folder = Folder(given.root, given.encoding, given.sheet)
+            table = kind.read(folder, origin)
+            origin = kind.fitted(origin, table)
+        rows = Rows(table, origin, intake.problems)
+        _fill(rows, given, folder, bool(source.parts), workers)
+        intake.rows, intake.classes = rows.frame, rows.classes
+        intake.path_column = rows.path_column
+        intake.records = folder.records if folder else []
+    return intake
+
+
+def _fill(rows: Rows, given: Origin, folder: Folder | None, partial: bool, workers: int) -> None:
+    origin = rows.origin
+    # What a filter leaves out is not looked for or checked, so filters come as early as they can.
+    late = [rule for rule in origin.filters if rule.attribute or is_tag(rule.column)]
+    for rule in origin.filters:
+        if rule not in late:
+            rows.apply(rule, own=rule in given.filters)
+    rows.find_files(folder)
+    if folder:
+        rows.add_tags(folder, workers)
+    for name in origin.attributes:
+        rows.add_attribute(name, optional=name not in given.attributes)
+    for rule in late:
+        rows.apply(rule, own=True)
+    if origin.columns.label:
+        rows.add_labels(partial)
+    if origin.columns.group:
+        rows.add_groups(origin.columns.group)
+    if origin.columns.split:
+        rows.add_splits(origin.columns.split)
+    rows.drop_repeats()
+
+
+def _identified(rows: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
+    rows = rows.reset_index(drop=True)
     # Hashed, so that prediction files show no file names and hold no spreadsheet formulas.
-    ids = paths.map(lambda path: "s" + hashlib.sha256(path.encode()).hexdigest()[:16])
-    groups = _one_spelling(column(table, source.columns.group)) if source.columns.group else ids
-    rows = pd.DataFrame(
-        {
-            "sample_id": ids,
-            "path": paths,
-            "label": labels["label"],
-            "class_name": labels["class_name"],
-            "group_id": groups.fillna(ids),
-            **{key: _one_spelling(column(table, name)) for key, name in source.attributes.items()},
-            "reason": labels["reason"].mask(paths == "", "no path"),
-        }
+    paths = rows["path"].fillna(rows["_row"]).tolist()
+    ids = pd.Series(["s" + hashlib.sha256(p.encode()).hexdigest()[:16] for p in paths], dtype="str")
+    labels = rows["class_name"].map({name: label for label, name in enumerate(classes)})
+    return rows.assign(
+        sample_id=ids, label=labels.astype("Int64"), group_id=rows["group_id"].fillna(ids)
     )
-    return _without_repeats(rows).reset_index(drop=True)
-
-
-def _one_spelling(cells: pd.Series) -> pd.Series:
-    """Values that differ in letter case or spaces take their commonest spelling."""
-    counts = cells.value_counts(sort=False).sort_index().sort_values(kind="stable")
-    keys = {value: fold(value) for value in counts.index}
-    usual = {key: value for value, key in keys.items()}
-    return cells.map({value: usual[key] or None for value, key in keys.items()}).astype("str")
-
-
-def _without_repeats(rows: pd.DataFrame) -> pd.DataFrame:
-    repeated = rows[rows["path"].duplicated(keep=False) & (rows["path"] != "")]
-    distinct = repeated.drop_duplicates()
-    clashes = distinct[distinct["path"].duplicated(keep=False)]
-    if len(clashes):
-        first, second = clashes.index[clashes["path"] == clashes["path"].iloc[0]][:2]
-        raise AuditError(
-            f"Lines {first} and {second} list the image {clashes['path'].iloc[0]!r} with "
-            f"different values ({clashes['path'].nunique():,} images do). Keep one row an image."
-        )
-    rows.loc[repeated.index.difference(distinct.index), "reason"] = "listed twice"
-    return rows

@@ -7,78 +7,109 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.text import value_key
+from shortcut_audit.data.metadata.cells import items_of, natural
+from shortcut_audit.data.tables.columns import each_value, places
 
+Classes = dict[str, list[str]]
 ANY_OTHER = "*"
 MAX_FOUND_CLASSES = 1000
+# What programs write for a missing value. "None" is left out: it is often a finding's absence.
+MISSING_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null"})
 log = logging.getLogger(__name__)
 
 
 def classify(
-    cells: pd.Series, classes: dict[str, list[str]] | None, separator: str | None
-) -> pd.DataFrame:
-    """`label` and `class_name` for each cell, or the `reason` it has none.
+    cells: pd.Series,
+    given: Classes | None,
+    separator: str | None,
+    problems: list[str],
+    partial: bool = False,
+) -> tuple[list[str], pd.Series, pd.Series]:
+    """The classes in order, each cell's class, and the reason where a label fits none.
 
-    A blank cell is an unlabelled sample: it has neither a label nor a reason.
+    A blank cell is an unlabelled sample. A `partial` dataset need not hold every class.
     """
-    items = {cell: _items(cell, separator) for cell in cells.unique()}
-    present = sorted({item for found in items.values() for item in found}, key=_natural)
-    classes = classes or _one_class_each(present)
-    _check_values(classes, present)
-    names = list(classes)
-    label_of = {value_key(v): label for label, name in enumerate(names) for v in classes[name]}
+    items = {cell: items_of(cell, separator) for cell in cells.unique().tolist()}
+    present = sorted({item for found in items.values() for item in found}, key=natural)
+    classes = given or _one_class_each(present)
+    class_of = {value_key(value): name for name, values in classes.items() for value in values}
+    named = set(class_of) if given else set()
+    if not given or ANY_OTHER in named:
+        problems += _missing_words(cells, named)
+    if not separator:
+        problems += _unsplit(cells, named or set(class_of), named)
 
-    def outcome(found: list[str]) -> tuple[int | None, str | None, str | None]:
-        labels = {label_of[key] for key in map(value_key, found) if key in label_of}
-        if found and not labels and ANY_OTHER in label_of:
-            labels = {label_of[ANY_OTHER]}
-        if len(labels) == 1:
-            return min(labels), names[min(labels)], None
-        reason = "label is in several classes" if labels else "label is in no class"
-        return None, None, reason if found else None
+    def fitting(found: list[str]) -> set[str]:
+        names = {class_of[key] for key in map(value_key, found or [""]) if key in class_of}
+        return names or ({class_of[ANY_OTHER]} if found and ANY_OTHER in class_of else set())
 
-    columns = {"label": "Int64", "class_name": "str", "reason": "str"}
-    outcomes = pd.DataFrame(map(outcome, items.values()), index=list(items), columns=list(columns))
-    result = outcomes.astype(columns).loc[cells].set_axis(cells.index)
-    if empty := [name for name in names if not (result["class_name"] == name).any()]:
+    fits = {cell: fitting(found) for cell, found in items.items()}
+    names = each_value(cells, lambda cell: min(fits[cell]) if len(fits[cell]) == 1 else None)
+    reasons = each_value(cells, lambda cell: _reason(len(fits[cell]), bool(items[cell])))
+    _check_classes(classes, present, set(names.dropna().unique()), problems, partial)
+    return list(classes), names, reasons
+
+
+def _reason(classes: int, labelled: bool) -> str | None:
+    if classes > 1:
+        return "label is in several classes"
+    return "label is in no class" if labelled and not classes else None
+
+
+def _one_class_each(present: list[str]) -> Classes:
+    # Of several spellings the shortest names the class: 1 rather than 1.0.
+    spellings = {value_key(value): value for value in sorted(present, key=len, reverse=True)}
+    if len(spellings) > MAX_FOUND_CLASSES:
         raise AuditError(
-            f"No row belongs to the class {listing(empty)} alone. Change dataset.classes; "
-            f"the labels in the table are {listing(present)}."
+            f"The label column holds {len(spellings):,} values ({listing(present, 5)}), and a "
+            f"study takes up to {MAX_FOUND_CLASSES:,}. Check dataset.columns.label."
         )
-    return result
+    return {value: [value] for value in sorted(spellings.values(), key=natural)}
 
 
-def _items(cell: str, separator: str | None) -> list[str]:
+def _missing_words(cells: pd.Series, named: set[str]) -> list[str]:
+    words = cells[each_value(cells, lambda cell: value_key(cell) in MISSING_WORDS - named, "bool")]
+    if words.empty:
+        return []
     return [
-        item.strip() for item in (cell.split(separator) if separator else [cell]) if item.strip()
+        f"{places(words)}: a class, or a missing label? Empty the cell, drop it with a filter, "
+        "or list each class's labels in dataset.classes."
     ]
 
 
-def _natural(text: str) -> list[str | int]:
-    """Sorts 2 before 10."""
-    return [int(p) if i % 2 else p for i, p in enumerate(re.split(r"(\d+)", value_key(text)))]
+def _unsplit(cells: pd.Series, labels: set[str], named: set[str]) -> list[str]:
+    """Cells that hold a known label beside others would quietly get the wrong class."""
+
+    def is_joined(cell: str) -> bool:
+        if value_key(cell) in named or items_of(cell, None) != [cell]:
+            return False
+        parts = re.split(r"[|;]|,(?!\d)", cell)
+        return len(parts) > 1 and not labels.isdisjoint(map(value_key, parts))
+
+    joined = cells[each_value(cells, is_joined, "bool")]
+    if joined.empty:
+        return []
+    mark = next(mark for mark in "|;," if mark in joined.iloc[0])
+    return [
+        f"{places(joined, 3)}: several labels in one cell? Set dataset.label_separator to "
+        f"{mark!r}, or to none if each cell is one label."
+    ]
 
 
-def _one_class_each(present: list[str]) -> dict[str, list[str]]:
-    # Of several spellings the shortest names the class: 1 rather than 1.0.
-    spellings = {value_key(value): value for value in sorted(present, key=len, reverse=True)}
-    if not 2 <= len(spellings) <= MAX_FOUND_CLASSES:
-        raise AuditError(
-            f"The label column holds {len(spellings):,} values ({listing(present, 5)}), and a "
-            f"study needs 2 to {MAX_FOUND_CLASSES:,}. Check dataset.columns.label."
-        )
-    return {value: [value] for value in sorted(spellings.values(), key=_natural)}
-
-
-def _check_values(classes: dict[str, list[str]], present: list[str]) -> None:
-    known = {ANY_OTHER, *map(value_key, present)}
+def _check_classes(
+    classes: Classes, present: list[str], filled: set[str], problems: list[str], partial: bool
+) -> None:
+    known = {ANY_OTHER, "", *map(value_key, present)}
+    labels = f"The labels in the table are {listing(present)}."
     for name, values in classes.items():
-        absent = [value for value in values if value_key(value) not in known]
-        if not absent:
+        if absent := [value for value in values if value_key(value) not in known]:
+            fault = f"no row has the label {listing(absent)}.{suggestion(absent[0], present)}"
+        elif name not in filled:
+            fault = "no row belongs to this class alone. List the classes that the study needs."
+        else:
             continue
-        message = (
-            f"dataset.classes.{name}: no row has the label {listing(absent)}."
-            f"{suggestion(absent[0], present)} The labels in the table are {listing(present)}."
-        )
-        if absent == values:
-            raise AuditError(message)
-        log.warning("%s", message)
+        message = f"dataset.classes.{name}: {fault} {labels}"
+        if name in filled or (partial and (filled or not present)):
+            log.warning("%s", message)
+        else:
+            problems.append(message)

@@ -4,17 +4,20 @@ import filecmp
 import os
 import posixpath
 import re
+import stat
 from collections import defaultdict
+from functools import cache
 
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.text import fold
-from shortcut_audit.data.folder import Folder
-from shortcut_audit.data.metadata.reading import column
+from shortcut_audit.data.folder import IMAGE_SUFFIXES, Folder, suffix_of
+from shortcut_audit.data.tables.columns import column, each_value, places
 
 FIELD = re.compile(r"\{([^{}]+)\}")
-ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
+ABSOLUTE = r"/|[A-Za-z]:/"
+FOUND, MISSING, OUTSIDE, AMBIGUOUS = "found", "missing", "outside", "ambiguous"
 
 
 def fill_template(table: pd.DataFrame, template: str) -> tuple[str, pd.Series]:
@@ -38,71 +41,109 @@ def fill_template(table: pd.DataFrame, template: str) -> tuple[str, pd.Series]:
     return folders, paths.mask(blank, "")
 
 
-def locate(paths: pd.Series, folders: str, folder: Folder, allow_outside: bool) -> pd.Series:
-    """Paths relative to the root, spelled as on disk. One that is not found stays as given."""
-    root = os.path.abspath(folder.root).replace(os.sep, "/").rstrip("/") + "/"  # noqa: PTH100
-    roots = (root, folder.root.resolve().as_posix().rstrip("/") + "/")
-    paths = _moved_here(paths.map(lambda path: _tidy(path, roots)), folder)
-    outside = paths[paths.str.match(rf"\.\./|{ABSOLUTE.pattern}")]
-    if len(outside) and not allow_outside:
-        raise AuditError(
-            f"Line {outside.index[0]}: the path {outside.iloc[0]!r} leaves the dataset's root "
-            f"{folder.root} ({len(outside):,} do). Set dataset.root to a folder that holds all "
-            "images, or set dataset.allow_outside_root to true."
+def locate(
+    paths: pd.Series, folders: str, folder: Folder, allow_outside: bool, problems: list[str]
+) -> tuple[pd.Series, pd.Series]:
+    """Paths relative to the root and spelled as on disk, and whether each is a usable file."""
+    disk = _Disk(folder, allow_outside)
+    paths = disk.moved_here(each_value(paths, disk.tidy))
+    states = each_value(paths, lambda path: MISSING if folders else disk.state(path))
+    if (lost := (states == MISSING) & (paths != "")).any():
+        matches = Search(folder, folders).matches
+        found = [disk.choose(path, matches(path)) for path in paths[lost].tolist()]
+        paths.loc[lost], states.loc[lost] = (list(values) for values in zip(*found, strict=True))
+    if len(outside := paths[states == OUTSIDE]):
+        problems.append(
+            f"{places(outside)}: the path, or a link on it, leaves the dataset's root "
+            f"{folder.root}. Choose a root that holds all images, or set "
+            "dataset.allow_outside_root to true."
         )
-    lost = [bool(path) and (bool(folders) or not os.path.isfile(root + path)) for path in paths]  # noqa: PTH113
-    if not any(lost):
-        return paths
-    search = _Search(folder, folders)
-    return paths.mask(pd.Series(lost, index=paths.index), paths[lost].map(search.find))
+    if len(unclear := paths[states == AMBIGUOUS]):
+        first, second, *_ = matches(unclear.iloc[0])
+        problems.append(
+            f"{places(unclear)}: different files fit, such as {first!r} and {second!r}. "
+            "Name the folder and the suffix in dataset.path_template."
+        )
+    return paths, states != MISSING
 
 
-def _tidy(path: str, roots: tuple[str, ...]) -> str:
-    if not path:
-        return path
-    path = posixpath.normpath(path.replace("\\", "/"))
-    return next((path.removeprefix(root) for root in roots if path.startswith(root)), path)
-
-
-def _moved_here(paths: pd.Series, folder: Folder) -> pd.Series:
-    """Re-root absolute paths from another machine: one prefix, dropped from all that share it."""
-    absolute = paths[paths.str.match(ABSOLUTE.pattern)]
-    probes = list(absolute.iloc[:: max(1, len(absolute) // 20)])
-    if any(map(os.path.exists, probes)):
-        return paths
-    for probe in probes:
-        for slash in re.finditer("/", probe):
-            if (folder.root / probe[slash.end() :].lstrip("/")).is_file():
-                return paths.str.removeprefix(probe[: slash.end()])
-    return paths
-
-
-class _Search:
-    """Finds a path in any letter case, below the folders that a wildcard pattern admits."""
+class Search:
+    """Finds a path in any letter case, with or without its suffix, below wildcard folders."""
 
     def __init__(self, folder: Folder, folders: str) -> None:
-        self.root = folder.root
         parts = [
             "(?:[^/]+/)*" if part == "**" else re.escape(part).replace(r"\*", "[^/]*") + "/"
             for part in fold(folders).split("/")[:-1]
         ]
-        self.folders = re.compile("".join(parts))
-        self.by_name: dict[str, list[str]] = defaultdict(list)
+        self._admits = cache(re.compile("".join(parts)).fullmatch)
+        self._by_stem: dict[str, list[str]] = defaultdict(list)
         for path in folder.images:
-            self.by_name[fold(path.rpartition("/")[2])].append(path)
+            self._by_stem[_stem(fold(path.rpartition("/")[2]))].append(path)
 
-    def find(self, path: str) -> str:
+    def matches(self, path: str) -> list[str]:
         wanted = fold(path)
-        found = [
+        bare = wanted == _stem(wanted)
+        return [
             candidate
-            for candidate in self.by_name.get(wanted.rpartition("/")[2], [])
-            if (folded := fold(candidate)).endswith(wanted)
-            and self.folders.fullmatch(folded.removesuffix(wanted))
+            for candidate in self._by_stem.get(_stem(wanted.rpartition("/")[2]), [])
+            if (folded := _stem(fold(candidate)) if bare else fold(candidate)).endswith(wanted)
+            and self._admits(folded.removesuffix(wanted))
         ]
-        for other in found[1:]:
-            if not filecmp.cmp(self.root / found[0], self.root / other, shallow=False):
-                raise AuditError(
-                    f"The path {path!r} fits both {found[0]!r} and {other!r}, which differ. "
-                    "Name the folder in dataset.path_template."
-                )
-        return found[0] if found else path
+
+
+def _stem(path: str) -> str:
+    suffix = suffix_of(path)
+    return path.removesuffix(suffix) if suffix in IMAGE_SUFFIXES else path
+
+
+class _Disk:
+    """Works on plain strings: making a `Path` of each row would take longer than all the rest."""
+
+    def __init__(self, folder: Folder, allow_outside: bool) -> None:
+        self._folder, self._allow_outside = folder, allow_outside
+        self._root = folder.root.resolve().as_posix().rstrip("/") + "/"
+        self._as_given = posixpath.normpath(folder.root.absolute().as_posix()) + "/"
+        self._folder_is_inside = cache(self._is_inside)
+
+    def tidy(self, path: str) -> str:
+        path = path and posixpath.normpath(path.replace("\\", "/"))
+        return path.removeprefix(self._root).removeprefix(self._as_given)
+
+    def moved_here(self, paths: pd.Series) -> pd.Series:
+        """Drop the prefix that paths have from another machine, or from the root's own name."""
+        foreign = paths[
+            paths.str.match(f"{ABSOLUTE}|{re.escape(self._folder.root.absolute().name)}/")
+        ]
+        probes = foreign.iloc[:: max(1, len(foreign) // 20)].tolist()
+        if any(os.path.exists(os.path.join(self._root, probe)) for probe in probes):
+            return paths
+        for probe in probes:
+            for slash in re.finditer("/+", probe):
+                if os.path.isfile(self._root + probe[slash.end() :]):
+                    return paths.str.removeprefix(probe[: slash.end()])
+        return paths
+
+    def state(self, path: str) -> str:
+        if not self._allow_outside and re.match(rf"\.\.(/|$)|{ABSOLUTE}", path):
+            return OUTSIDE
+        try:
+            mode = os.lstat(os.path.join(self._root, path)).st_mode
+        except (OSError, ValueError):
+            return MISSING
+        if stat.S_ISLNK(mode):
+            inside, is_file = self._is_inside(path), os.path.isfile(os.path.join(self._root, path))
+        else:
+            inside, is_file = self._folder_is_inside(path.rpartition("/")[0]), stat.S_ISREG(mode)
+        return MISSING if not is_file else FOUND if inside or self._allow_outside else OUTSIDE
+
+    def choose(self, path: str, matches: list[str]) -> tuple[str, str]:
+        """Some mirrors ship each image twice, and equal copies leave no doubt."""
+        if not matches:
+            return path, self.state(path)
+        first, *others = (self._root + match for match in matches)
+        if all(filecmp.cmp(first, other, shallow=False) for other in others):
+            return matches[0], self.state(matches[0])
+        return path, AMBIGUOUS
+
+    def _is_inside(self, path: str) -> bool:
+        return (os.path.realpath(os.path.join(self._root, path)) + "/").startswith(self._root)

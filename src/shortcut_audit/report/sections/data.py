@@ -1,18 +1,27 @@
-"""What the study's samples are."""
+"""What the study's samples are, and what became of the input rows."""
 
 import pandas as pd
 
+from shortcut_audit.data.intake import loss_warning
 from shortcut_audit.data.samples import class_names, examples_of, in_source, in_target
 from shortcut_audit.data.splits import SPLITS
-from shortcut_audit.report.blocks import Block, Section, Table
+from shortcut_audit.report.blocks import Block, Caution, Heading, Section, Table
 from shortcut_audit.report.context import Context
 from shortcut_audit.report.pictures import gallery
 from shortcut_audit.report.wording import count, source_of, target_of
+from shortcut_audit.study.dataset import DOMAIN
 
 MOST_CLASSES_SHOWN = 8
+MOST_LABELS_SHOWN = 20
 
 
-def data_section(context: Context, excluded: pd.DataFrame) -> Section:
+def data_section(
+    context: Context,
+    excluded: pd.DataFrame,
+    labels: pd.DataFrame,
+    losses: pd.DataFrame,
+    files: pd.DataFrame,
+) -> Section:
     samples = context.samples
     noun = "synthetic image" if context.synthetic else "image"
     finding = (
@@ -20,32 +29,87 @@ def data_section(context: Context, excluded: pd.DataFrame) -> Section:
         f"{count(samples['group_id'].nunique(), 'group')} (patients or lesions), and left out "
         f"{count(len(excluded), 'input row') if len(excluded) else 'no input row'}."
     )
-    blocks: list[Block] = [_cohort(context), _examples(context)]
-    if len(excluded):
-        reasons = [[reason, f"{n:,}"] for reason, n in excluded["reason"].value_counts().items()]
-        blocks.append(Table("Rows left out, as in excluded.parquet.", ["Reason", "Rows"], reasons))
-    return Section("data", "Data", [finding], blocks)
+    if unreadable := files["reason"].notna().sum():
+        finding += f" For {unreadable:,} of those, the image could not be used."
+    blocks: list[Block] = [
+        _examples(context),
+        *_depths(files),
+        Heading("From input rows to samples"),
+        _flow(samples, excluded),
+        _labels(labels),
+        Heading("Cohort"),
+        _cohort(context),
+    ]
+    return Section("data", "Data", [finding], blocks, alarm=loss_warning(losses))
+
+
+def _flow(samples: pd.DataFrame, excluded: pd.DataFrame) -> Table:
+    remaining = len(samples) + len(excluded)
+    rows = [["Input rows", "", f"{remaining:,}"]]
+    for reason, size in excluded["reason"].value_counts().items():
+        remaining -= size
+        rows.append([f"Left out: {reason}", f"{size:,}", f"{remaining:,}"])
+    rows.append(["Samples", "", f"{len(samples):,}"])
+    if unlabelled := samples["label"].isna().sum():
+        rows.append(["Of these, without a label", f"{unlabelled:,}", ""])
+    caption = "Each row counts under the first reason that applies; excluded.parquet lists them."
+    return Table(caption, ["", "Rows", "Remaining"], rows)
+
+
+def _labels(labels: pd.DataFrame) -> Table:
+    rows = []
+    for part, own in labels.groupby("part"):
+        totals = own.groupby("value")["rows"].sum().nlargest(MOST_LABELS_SHOWN)
+        for value, total in totals.items():
+            fates = own.loc[own["value"] == value, ["outcome", "rows"]].to_numpy()
+            told = "; ".join(f"{to} ({n:,})" if len(fates) > 1 else to for to, n in fates)
+            rows.append([f"{part}: " * bool(part) + (value or "(blank)"), f"{total:,}", told])
+    caption = (
+        "The commonest labels as the table writes them, after filters and before decoding. A row "
+        "with several labels counts for each. checks/labels.parquet has them all."
+    )
+    return Table(caption, ["Label", "Rows", "Became"], rows)
+
+
+def _depths(files: pd.DataFrame) -> list[Block]:
+    depths = files.loc[files["bit_depth"] > 0, "bit_depth"].value_counts().sort_index()
+    if len(depths) < 2:
+        return []
+    told = ", ".join(f"{count(size, 'image')} as {bits}-bit" for bits, size in depths.items())
+    return [
+        Caution(
+            f"By their values, the pipeline scaled {told}. If all are alike, set dataset.bit_depth."
+        )
+    ]
 
 
 def _cohort(context: Context) -> Table:
     samples = context.samples
-    parts = {split: samples[samples["split"] == split] for split in SPLITS}
+    domains = {"All": samples}
+    if DOMAIN in samples and samples[DOMAIN].nunique() <= MOST_LABELS_SHOWN:
+        domains |= {f"{DOMAIN} {name}": part for name, part in samples.groupby(DOMAIN)}
     for shift in context.study.shifts:
-        parts[source_of(shift)] = samples[in_source(samples, shift)]
-        parts[target_of(shift)] = samples[in_target(samples, shift)]
+        domains[source_of(shift)] = samples[in_source(samples, shift)]
+        domains[target_of(shift)] = samples[in_target(samples, shift)]
     classes = class_names(samples)[:MOST_CLASSES_SHOWN]
     rows = []
-    for name, part in parts.items():
-        sizes = [(part["class_name"] == label).sum() for label in classes]
-        shares = [f"{size:,} ({size / max(len(part), 1):.0%})" for size in sizes]
-        rows.append([name, f"{len(part):,}", f"{part['group_id'].nunique():,}", *shares])
-    return Table("The samples by split and by domain.", ["", "Images", "Groups", *classes], rows)
+    for domain, members in domains.items():
+        for split in SPLITS:
+            part = members[members["split"] == split]
+            sizes = [(part["class_name"] == label).sum() for label in classes]
+            shares = [f"{size:,} ({size / len(part):.0%})" if len(part) else "0" for size in sizes]
+            numbers = [f"{len(part):,}", f"{part['group_id'].nunique():,}", *shares]
+            rows.append([domain if split == SPLITS[0] else "", split, *numbers])
+    header = ["Domain", "Split", "Images", "Groups", *classes]
+    return Table("The samples by domain and split.", header, rows)
 
 
 def _examples(context: Context) -> Block:
     samples = context.samples
-    rows = [
-        (name, context.images[examples_of(samples[samples["class_name"] == name]).index])
-        for name in class_names(samples)[:MOST_CLASSES_SHOWN]
-    ]
-    return gallery(rows, "Random images of each class, at the study's size.")
+    parts = [(name, samples["class_name"] == name) for name in class_names(samples)]
+    parts = parts[:MOST_CLASSES_SHOWN]
+    if DOMAIN in samples:
+        names = samples[DOMAIN].value_counts().index[:MOST_CLASSES_SHOWN]
+        parts += [(f"{DOMAIN} {name}", samples[DOMAIN] == name) for name in names]
+    rows = [(name, context.images[examples_of(samples[part]).index]) for name, part in parts]
+    return gallery(rows, "Random images, as the models receive them.")

@@ -1,0 +1,41 @@
+# Pneumonia in PadChest (Bustos et al., Medical Image Analysis 2020). Needs a GPU.
+#   snakemake --cores N --configfile config/studies/padchest.yaml --config data_root=DIR
+name: padchest
+seed: 33
+
+dataset:
+  format: padchest
+  root: data/padchest
+  classes:
+    other: ["*"]
+    pneumonia: [pneumonia]
+  attributes:
+    scanner: {map: {PhilipsMedicalSystems: Philips, ImagingDynamicsCompanyLtd: IDC}}
+  filters:
+    - {column: Projection, keep: [PA]}
+    - {column: Pediatric, drop: [PED]}
+    - {column: age, min: 18}  # The flag above misses most children.
+    - {column: PatientSex_DICOM, keep: [M, F]}
+  image_size: 224
+  split: {train: 0.72, val: 0.08, test: 0.2}
+
+shifts:
+  - {attribute: scanner, source: [Philips], target: [IDC]}
+  - {attribute: scanner, source: [IDC], target: [Philips]}
+  - {attribute: sex, source: [M], target: [F]}
+  - {attribute: sex, source: [F], target: [M]}
+
+models:
+  - &model
+    name: resnet50
+    arch: resnet50
+    pretrained: true
+    seeds: [33, 34, 35]
+    training: {epochs: 20, batch_size: 64, learning_rate: 0.0001, augment: {flip: true}}
+  - {<<: *model, name: densenet121, arch: densenet121}
+  - {<<: *model, name: vit, arch: vit_base_patch16_224}
+
+audits: [stress]
+
+generators:
+  - {name: vae, width: 32, latents: 64, steps: 100000, batch_size: 16, learning_rate: 0.001}

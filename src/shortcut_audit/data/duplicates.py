@@ -1,0 +1,82 @@
+"""Finds copies of one image, exact or saved anew, in time that grows linearly with their number."""
+
+import hashlib
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from shortcut_audit.core.progress import progress
+
+FREQUENCIES = 16
+MIN_SIMILARITY = 0.95
+# Pairs are looked for among images whose signatures have the same signs in some places.
+ROUNDS, SIGNS, NEIGHBOURS = 64, 20, 4
+PIXELS_PER_BLOCK = 1 << 22
+PAIRS_PER_BLOCK = 20_000
+
+
+def find_duplicates(images: NDArray[np.uint8], ids: pd.Series) -> pd.DataFrame:
+    """`sample_id, other_id, kind, similarity`. An exact copy is paired with its first twin."""
+    digests = pd.Series(
+        [hashlib.blake2b(image.tobytes(), digest_size=16).digest() for image in images]
+    )
+    first = np.flatnonzero(~digests.duplicated())
+    copies = np.flatnonzero(digests.duplicated())
+    originals = first[digests.factorize()[0][copies]]
+    pairs, similarity = _similar_pairs(signatures(images, first))
+    names = ids.to_numpy()
+    return pd.DataFrame(
+        {
+            "sample_id": names[np.concatenate([originals, first[pairs[:, 0]]])],
+            "other_id": names[np.concatenate([copies, first[pairs[:, 1]]])],
+            "kind": ["exact"] * len(copies) + ["near"] * len(pairs),
+            "similarity": np.concatenate([np.ones(len(copies)), similarity]),
+        }
+    ).astype({"sample_id": "str", "other_id": "str", "kind": "str"})
+
+
+def signatures(images: NDArray[np.uint8], rows: NDArray[np.intp]) -> NDArray[np.float32]:
+    """Unit vectors of each image's lowest cosine frequencies, blind to brightness and contrast.
+
+    Each frequency is standardised over the dataset. Otherwise all chests would look alike.
+    """
+    side = images.shape[-1]
+    orders = np.arange(FREQUENCIES)
+    basis = np.cos(np.pi * np.outer(orders, np.arange(side) + 0.5) / side).astype(np.float32)
+    # Coarse shading would otherwise decide an image's length.
+    weights = np.hypot(*np.meshgrid(orders, orders)).astype(np.float32)
+    vectors = np.empty((len(rows), FREQUENCIES**2 - 1), dtype=np.float32)
+    step = max(1, PIXELS_PER_BLOCK // side**2)
+    blocks = [slice(start, start + step) for start in range(0, len(rows), step)]
+    for block in blocks:
+        grey = images[rows[block]].mean(axis=1, dtype=np.float32)
+        vectors[block] = _unit((basis @ grey @ basis.T * weights).reshape(len(grey), -1)[:, 1:])
+    sample = vectors[:: max(1, len(rows) // 10_000)]
+    centre, spread = sample.mean(axis=0), sample.std(axis=0)
+    for block in blocks:
+        vectors[block] = _unit((vectors[block] - centre) / (spread + spread.mean() / 4 + 1e-9))
+    return vectors
+
+
+def _unit(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9)
+
+
+def _similar_pairs(vectors: NDArray[np.float32]) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    random = np.random.default_rng(0)
+    found: dict[tuple[int, int], float] = {}
+    for _ in progress(range(ROUNDS), ROUNDS, "searching for duplicates"):
+        directions = random.normal(size=(vectors.shape[1], SIGNS)).astype(np.float32)
+        keys = (vectors @ directions > 0) @ (1 << np.arange(SIGNS))
+        order = np.argsort(keys, kind="stable")
+        for gap in range(1, NEIGHBOURS + 1):
+            pairs = np.stack([order[:-gap], order[gap:]], axis=1)
+            pairs = pairs[keys[pairs[:, 0]] == keys[pairs[:, 1]]]
+            for block in np.array_split(pairs, 1 + len(pairs) // PAIRS_PER_BLOCK):
+                similarity = np.einsum("ij,ij->i", vectors[block[:, 0]], vectors[block[:, 1]])
+                near = similarity >= MIN_SIMILARITY
+                found.update(zip(map(tuple, block[near].tolist()), similarity[near], strict=True))
+    ranked = sorted(found, key=lambda pair: (-found[pair], pair))
+    similarities = np.array([found[pair] for pair in ranked], dtype=float)
+    return np.array(ranked, dtype=np.intp).reshape(-1, 2), similarities

@@ -1,0 +1,100 @@
+"""Trees of folders without a table, such as `<class>/` and `<domain>/<class>/`."""
+
+import pandas as pd
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.text import fold
+from shortcut_audit.data.folder import Folder
+from shortcut_audit.data.formats.base import Format
+from shortcut_audit.data.metadata.supplied import SPLIT_WORDS
+from shortcut_audit.study.columns import Attribute, Filter
+from shortcut_audit.study.dataset import Origin
+
+NOT_CLASSES = frozenset({"thumbnails", "thumbs", "previews", "masks"})
+SMALLEST_CLASS = 3
+# A layout is taken for granted if it explains this share of the images.
+CLEAR_SHARE = 0.8
+
+
+class Folders(Format):
+    def read(self, folder: Folder, origin: Origin) -> pd.DataFrame:
+        """A column for each level of the layout, and `stray` for images that do not fit it."""
+        layout = origin.layout or layout_of(folder)
+        levels = [level.strip("<> ") for level in layout.strip("/").split("/")]
+        nested = levels[-1] == "**"
+        levels = levels[:-1] if nested else levels
+        if "class" not in levels:
+            raise AuditError("dataset.layout needs a level `class`, as in `domain/class`.")
+        names = _folders_of(folder).reindex(columns=range(len(levels) + 1)).fillna("").astype("str")
+        fits = (names[len(levels) - 1] != "") & (nested | (names[len(levels)] == ""))
+        table = pd.DataFrame({level: names[n] for n, level in enumerate(levels) if level != "*"})
+        if "split" in table and not origin.split_map:
+            fits &= table["split"].map(fold).isin(SPLIT_WORDS)
+        if not origin.classes:
+            sizes = table["class"][fits].map(fold).value_counts()
+            tiny = sizes.index[(sizes < SMALLEST_CLASS) & (sizes.median() >= SMALLEST_CLASS)]
+            fits &= ~table["class"].map(fold).isin([*tiny, *NOT_CLASSES])
+        table = table.assign(path=folder.images, stray=(~fits).astype("str"))
+        return table.set_axis(table.index + 1)
+
+    def fitted(self, origin: Origin, table: pd.DataFrame) -> Origin:
+        roles = {role: role for role in ("group", "split") if role in table}
+        levels = [name for name in table if name not in ("class", "path", "stray", *roles)]
+        columns = origin.columns.model_copy(
+            update=roles | origin.columns.model_dump(exclude_none=True)
+        )
+        attributes = {name: Attribute(column=name) for name in levels} | origin.attributes
+        return origin.model_copy(update={"columns": columns, "attributes": attributes})
+
+
+def layout_of(folder: Folder) -> str:
+    names = _folders_of(folder)
+    names = names[names.notna().any(axis=1)]
+    if names.empty:
+        raise AuditError(f"{folder.root} has no folders with images. Check dataset.root.")
+    # An archive often unpacks into one more folder than was meant.
+    wrappers = 0
+    while wrappers < names.shape[1] - 1 and names[wrappers].nunique(dropna=False) == 1:
+        if fold(names[wrappers].iloc[0]) in SPLIT_WORDS:
+            break
+        wrappers += 1
+    names = names.iloc[:, wrappers:]
+    splits = names.iloc[:, 0].map(fold).map(SPLIT_WORDS)
+    if (splits == "train").any():
+        names = names[splits.notna()]
+    depths = names.notna().sum(axis=1)
+    depth = int(depths.mode().iloc[0])
+    levels = _levels(names.loc[depths == depth].iloc[:, :depth])
+    if not levels or (depths == depth).mean() < CLEAR_SHARE:
+        raise AuditError(
+            f"The folders of {folder.root} can be read in several ways: one image is "
+            f"{folder.images[depths.idxmax()]!r}. Name the levels in dataset.layout, such as "
+            "`domain/class`, `class/group`, or `class/**` for any folders below a class."
+        )
+    return "/".join(["*"] * wrappers + levels)
+
+
+def _folders_of(folder: Folder) -> pd.DataFrame:
+    return pd.DataFrame([path.split("/")[:-1] for path in folder.images], dtype="str")
+
+
+def _levels(names: pd.DataFrame) -> list[str] | None:
+    is_split = {n: names[n].map(fold).isin(SPLIT_WORDS).mean() >= CLEAR_SHARE for n in names}
+    others = [n for n in names if not is_split[n]]
+    roles = dict(zip(reversed(others), ("class", "domain"), strict=False))
+    if len(others) == 2:
+        # Classes recur in the domains. Folders that do not could be patients within classes.
+        outer, inner = (names[n].map(fold) for n in others)
+        if (outer.groupby(inner).nunique() > 1).mean() < 0.5:
+            return None
+    if not 1 <= len(others) <= 2 or sum(is_split.values()) > 1:
+        return None
+    return [roles.get(n, "split") for n in names]
+
+
+FOLDERS = Folders(
+    path_template="{path}",
+    label="class",
+    labelling={"label_separator": "none"},
+    filters=(Filter(column="stray", drop=["True"], reason="not in a class's folder"),),
+)

@@ -1,0 +1,45 @@
+"""Images of more than 8 bits, whose files do not say how many bits are in use."""
+
+from collections.abc import Collection
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shortcut_audit.data.images.picture import UnreadableError
+
+DEPTHS = (8, 10, 12, 14, 16)
+
+
+def to_eight_bits(values: NDArray[np.number], stated: int | None) -> tuple[NDArray[np.uint8], int]:
+    """The picture, and the depth if inferred: the least of `DEPTHS` that holds the values."""
+    low, high = float(values.min()), float(values.max())
+    if not np.isfinite(high - low):
+        raise UnreadableError("pixel values are not finite")
+    if low < 0 or high >= 2 ** DEPTHS[-1]:
+        return stretched(values, low, high), 0
+    if values.dtype.kind == "f" and high <= 1:
+        return stretched(values, 0, 1), 0
+    if stated and high >= 2**stated:
+        raise UnreadableError(f"pixel values exceed dataset.bit_depth ({stated} bits)")
+    depth = stated or next(bits for bits in DEPTHS if high < 2**bits)
+    return stretched(values, 0, 2**depth - 1), 0 if stated else depth
+
+
+def stretched(values: NDArray[np.number], black: float, white: float) -> NDArray[np.uint8]:
+    scaled = values.astype(np.float32)
+    scaled -= black
+    scaled *= 255 / ((white - black) or 1)
+    return scaled.clip(0, 255, out=scaled).round(out=scaled).astype(np.uint8)
+
+
+def settled(inferred: Collection[int]) -> dict[int, int]:
+    """The depth to use for each inferred one.
+
+    An image one step short of a depth that others use is a dark one of theirs. Scaled on its
+    own it would come out four times as bright, and brightness may be tied to the label.
+    """
+    depths = {0: 0}
+    for depth in reversed(DEPTHS):
+        if depth in inferred:
+            depths[depth] = depth + 2 if depths.get(depth + 2) == depth + 2 else depth
+    return depths

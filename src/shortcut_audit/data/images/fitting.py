@@ -1,0 +1,57 @@
+"""From an 8-bit picture of any size to the study's square."""
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from shortcut_audit.data.images.picture import UnreadableError
+from shortcut_audit.study.dataset import Pixels
+
+# JPEG decoding and box reduction may shrink an image to this multiple of the final size.
+HEADROOM = 2
+BACKGROUND_LEVEL = 5
+
+
+def fit(image: Image.Image, settings: Pixels) -> NDArray[np.uint8]:
+    """C x H x W from an `L` or `RGB` image. With `channels: auto`, a grey one has one channel."""
+    if settings.largest_region:
+        image = _largest_region(image)
+    small = _resized(image, settings)
+    if _is_constant(small) and _is_constant(image):
+        raise UnreadableError("constant image")
+    side = settings.image_size
+    left, top = (small.width - side) // 2, (small.height - side) // 2
+    small = small.crop((left, top, left + side, top + side))  # Pads with black.
+    if settings.channels != "auto":
+        small = small.convert("L" if settings.channels == "grey" else "RGB")
+    pixels = np.atleast_3d(np.asarray(small)).transpose(2, 0, 1)
+    return pixels[:1] if settings.channels == "auto" and (pixels == pixels[0]).all() else pixels
+
+
+def _resized(image: Image.Image, settings: Pixels) -> Image.Image:
+    (width, height), side = image.size, settings.image_size
+    size, box = (side, side), None
+    if settings.resize == "crop":
+        left, top = max(width - height, 0) / 2, max(height - width, 0) / 2
+        box = (left, top, width - left, height - top)
+    elif settings.resize == "pad":
+        scale = side / max(width, height)
+        size = (max(1, round(width * scale)), max(1, round(height * scale)))
+    return image.resize(size, Image.Resampling.BILINEAR, box, reducing_gap=HEADROOM)
+
+
+def _is_constant(image: Image.Image) -> bool:
+    return all(low == high for low, high in (band.getextrema() for band in image.split()))
+
+
+def _largest_region(image: Image.Image) -> Image.Image:
+    """Keeps the breast, and removes the labels that are burnt in beside it."""
+    from scipy import ndimage  # Slow to import.
+
+    regions, count = ndimage.label(np.asarray(image.convert("L")) > BACKGROUND_LEVEL)
+    if not count:
+        raise UnreadableError(f"nothing is brighter than grey level {BACKGROUND_LEVEL}")
+    largest = 1 + np.bincount(regions[regions > 0] - 1).argmax()
+    return Image.composite(
+        image, Image.new(image.mode, image.size), Image.fromarray(regions == largest)
+    )

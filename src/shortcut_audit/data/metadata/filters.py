@@ -1,0 +1,66 @@
+"""Which rows a study's filters leave out, and why."""
+
+import logging
+
+import pandas as pd
+
+from shortcut_audit.core.errors import AuditError, listing, suggestion
+from shortcut_audit.core.text import value_key
+from shortcut_audit.data.metadata.cells import items_of
+from shortcut_audit.data.tables.columns import each_value
+from shortcut_audit.data.tables.numbers import numbers
+from shortcut_audit.study.columns import Filter
+
+log = logging.getLogger(__name__)
+
+
+def filtered_out(
+    cells: pd.Series, rule: Filter, separator: str | None, decimal: str | None
+) -> pd.Series:
+    """The reason for each row that fails. A cell with several labels matches by any of them."""
+    name, tests = rule.column or rule.attribute, {}
+    if rule.keep:
+        tests[f"{name} is not {_either(rule.keep)}"] = ~_holds(cells, rule.keep, separator)
+    if rule.drop:
+        tests[f"{name} is {_either(rule.drop)}"] = _holds(cells, rule.drop, separator)
+    if rule.min is not None or rule.max is not None:
+        values = numbers(cells, decimal)
+        tests[f"{name} is blank"] = values.isna()
+        if rule.min is not None:
+            tests[f"{name} is below {rule.min:g}"] = values < rule.min
+        if rule.max is not None:
+            tests[f"{name} is above {rule.max:g}"] = values > rule.max
+    reasons = pd.Series(index=cells.index, dtype="str")
+    for reason, failed in tests.items():
+        reasons = reasons.mask(failed & reasons.isna(), rule.reason or reason)
+    if len(cells) and reasons.notna().all():
+        values = sorted(cells.fillna("").unique())
+        raise AuditError(
+            f"The filter on {name!r} leaves no row.{suggestion((rule.keep or [''])[0], values)} "
+            f"The values are {listing(values)}."
+        )
+    return reasons
+
+
+def warn_of_slips(cells: pd.Series, rule: Filter, separator: str | None) -> None:
+    """A value that no row has is harmless, unless it is a misspelling of one that some have."""
+    cells_present = cells.dropna().unique().tolist()
+    present = sorted({item for cell in cells_present for item in items_of(cell, separator)})
+    known = {"", *map(value_key, present)}
+    for value in [*(rule.keep or []), *(rule.drop or [])]:
+        if value_key(value) not in known:
+            name = rule.column or rule.attribute
+            log.warning("No row has %s = %r.%s", name, value, suggestion(value, present))
+
+
+def _holds(cells: pd.Series, values: list[str], separator: str | None) -> pd.Series:
+    wanted = set(map(value_key, values))
+
+    def holds(cell: str) -> bool:
+        return not wanted.isdisjoint(map(value_key, items_of(cell, separator) or [""]))
+
+    return each_value(cells, holds, "bool")
+
+
+def _either(values: list[str]) -> str:
+    return " or ".join(value or "blank" for value in values)

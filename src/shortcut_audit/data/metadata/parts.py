@@ -1,0 +1,69 @@
+"""Several datasets as one, each a domain."""
+
+import logging
+import posixpath
+from collections.abc import Mapping
+from itertools import combinations
+
+import pandas as pd
+
+from shortcut_audit.core.errors import AuditError, listing
+from shortcut_audit.core.text import value_key
+from shortcut_audit.data.metadata.cells import one_spelling
+from shortcut_audit.data.splits import attribute_names
+from shortcut_audit.data.tables.columns import each_value
+from shortcut_audit.study.dataset import DOMAIN, Part
+
+FEW_VALUES = 10
+log = logging.getLogger(__name__)
+
+
+def placed(rows: pd.DataFrame, part: Part) -> pd.DataFrame:
+    """A part's rows among the others': two hospitals may both have a patient 1."""
+    root = part.root.as_posix() if part.root else "."
+    return rows.rename(columns={DOMAIN: f"sub{DOMAIN}"}).assign(
+        path=each_value(rows["path"], lambda p: p and posixpath.normpath(posixpath.join(root, p))),
+        group_id=f"{part.name}/" + rows["group_id"],
+        _row=rows["_row"] + f" of {part.name}",
+        **{DOMAIN: part.name},
+    )
+
+
+def joined_parts(
+    frames: Mapping[str, pd.DataFrame], classes: Mapping[str, list[str]], order: list[str]
+) -> tuple[pd.DataFrame, list[str]]:
+    """All rows, and the classes: in `order`, or else as in the part that has most."""
+    names = order or max(classes.values(), key=len)
+    spelling = {value_key(name): name for name in names}
+    for part, own in classes.items():
+        if strange := [name for name in own if value_key(name) not in spelling]:
+            raise AuditError(
+                f"Part {part} has the classes {listing(strange)}, where the study has "
+                f"{listing(names)}. Map its labels to those with its own `classes`."
+            )
+    rows = pd.concat(frames.values(), ignore_index=True)
+    rows["class_name"] = each_value(rows["class_name"], lambda name: spelling.get(value_key(name)))
+    paths = rows.loc[
+        rows["reason"].isna() & (rows["path"] != ""), ["path", DOMAIN]
+    ].drop_duplicates()
+    if len(shared := paths[paths["path"].duplicated()]):
+        raise AuditError(
+            f"The image {shared['path'].iloc[0]!r} is in two parts ({len(shared):,} are). "
+            "Keep the parts apart with filters."
+        )
+    for name in attribute_names(rows):
+        rows[name] = one_spelling(rows[name])
+        if name != DOMAIN:
+            _warn_if_unlike(rows, name)
+    return rows, names
+
+
+def _warn_if_unlike(rows: pd.DataFrame, name: str) -> None:
+    values = rows.dropna(subset=name).groupby(DOMAIN, sort=False)[name].unique().map(set)
+    for (part, own), (other, theirs) in combinations(values.items(), 2):
+        if own.isdisjoint(theirs) and 1 < min(len(own), len(theirs)) <= FEW_VALUES:
+            log.warning(
+                "The attribute %s is %s in %s, and %s in %s. If they mean the same, add a map.",
+                *(name, listing(sorted(own), 5), part, listing(sorted(theirs), 5), other),
+            )
+            return

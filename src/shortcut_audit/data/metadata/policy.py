@@ -1,0 +1,60 @@
+"""Labels coded 1 (present), 0 (absent), -1 (uncertain) and blank (not mentioned)."""
+
+import pandas as pd
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.text import value_key
+from shortcut_audit.data.metadata.cells import items_of
+from shortcut_audit.data.tables.columns import column, each_value, keys_of
+from shortcut_audit.study.dataset import Origin
+
+CODES = {"positive": "1", "negative": "0", "unlabelled": ""}
+CHOICES = {
+    "uncertain": "positive, negative, unlabelled or drop",
+    "blank": "negative, no_finding, unlabelled or drop",
+}
+
+
+def apply_policy(table: pd.DataFrame, origin: Origin) -> tuple[pd.Series, pd.Series]:
+    """The label cells under the study's policy, and the reason where it drops a row."""
+    cells = column(table, str(origin.columns.label))
+    keys = keys_of(cells)
+    _require_policy(keys, origin)
+    blank = each_value(cells, lambda cell: not items_of(cell, origin.label_separator), "bool")
+    reasons = pd.Series(index=cells.index, dtype="str")
+    for kind, policy, rows in (
+        ("uncertain", origin.uncertain, keys == "-1"),
+        ("blank", origin.blank, blank),
+    ):
+        if policy == "no_finding":
+            normal = rows & (keys_of(column(table, "No Finding")) == "1")
+            cells, rows, policy = cells.mask(normal, "0"), rows & ~normal, "drop"
+        if policy == "drop":
+            reasons = reasons.mask(rows, f"label is {kind}")
+        elif policy:
+            cells = cells.mask(rows, CODES[policy])
+    return cells, reasons
+
+
+def _require_policy(keys: pd.Series, origin: Origin) -> None:
+    counts = keys.value_counts()
+    present = set(counts.index)
+    # Where labels are 1 and -1 alone, -1 is the other class.
+    if not present <= {"1", "0", "-1", ""} or present <= {"1", "-1"}:
+        return
+    listed = {value_key(value) for values in (origin.classes or {}).values() for value in values}
+    undecided = {
+        "uncertain": "-1" in present - listed and not origin.uncertain,
+        # Beside a plain 1 and 0, a blank is a sample without a label.
+        "blank": "" in present - listed
+        and not origin.blank
+        and ("-1" in present or ("1" in present and "0" not in present)),
+    }
+    if asked := [f"dataset.{key} to {CHOICES[key]}" for key in CHOICES if undecided[key]]:
+        tally = ", ".join(
+            f"{counts.get(key, 0):,} x {key or 'blank'}" for key in ("1", "0", "-1", "")
+        )
+        raise AuditError(
+            f"Column {keys.name!r} holds {tally}, and results depend on what these mean. "
+            f"Set {', and '.join(asked)}."
+        )

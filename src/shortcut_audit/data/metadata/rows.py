@@ -1,0 +1,131 @@
+"""The one path from any format's table to rows with our columns.
+
+Beside the samples' columns, a row has the `reason` why it is left out, and for messages and counts
+its number (`_row`), its label as written (`_label`) and whether its file exists (`_found`).
+"""
+
+import pandas as pd
+
+from shortcut_audit.core.errors import AuditError, problems_in
+from shortcut_audit.core.text import fold
+from shortcut_audit.data.folder import Folder
+from shortcut_audit.data.metadata.attributes import attribute_values
+from shortcut_audit.data.metadata.cells import one_spelling
+from shortcut_audit.data.metadata.filters import filtered_out, warn_of_slips
+from shortcut_audit.data.metadata.labels import classify
+from shortcut_audit.data.metadata.paths import FIELD, fill_template, locate
+from shortcut_audit.data.metadata.policy import apply_policy
+from shortcut_audit.data.metadata.supplied import supplied_splits
+from shortcut_audit.data.metadata.tags import is_tag, read_tags, tag_number
+from shortcut_audit.data.splits import ANY_SPLIT
+from shortcut_audit.data.tables.columns import column, has_column, places
+from shortcut_audit.study.columns import Filter
+from shortcut_audit.study.dataset import Origin
+
+TEXT_COLUMNS = ("path", "class_name", "group_id", "_label", "reason")
+
+
+class Rows:
+    """Fills `frame` stage by stage. Each sees only the rows still kept, and notes its problems."""
+
+    def __init__(self, table: pd.DataFrame, origin: Origin, problems: list[str]) -> None:
+        self.table, self.origin, self.problems = table, origin, problems
+        self.classes: list[str] = []
+        self.path_column = " and ".join(FIELD.findall(origin.path_template or ""))
+        self.frame = pd.DataFrame(index=table.index, columns=list(TEXT_COLUMNS), dtype="str")
+        self.frame = self.frame.assign(split=ANY_SPLIT, _row=table.index.astype(str), _found=True)
+
+    @property
+    def kept(self) -> pd.DataFrame:
+        return self.table[self.frame["reason"].isna()]
+
+    def leave_out(self, reasons: pd.Series) -> None:
+        self.frame["reason"] = self.frame["reason"].fillna(reasons)
+
+    def apply(self, rule: Filter, own: bool) -> None:
+        """`own` filters are the study's, as opposed to its format's."""
+        with problems_in(self.problems):
+            source = self.table if rule.column else self.frame
+            cells = column(source, str(rule.column or rule.attribute))
+            is_label = fold(rule.column or "") == fold(self.origin.columns.label or "-")
+            separator = self.origin.label_separator if is_label else None
+            kept = cells[self.frame["reason"].isna()]
+            self.leave_out(filtered_out(kept, rule, separator, self.origin.decimal))
+            if own:
+                warn_of_slips(cells, rule, separator)
+
+    def find_files(self, folder: Folder | None) -> None:
+        with problems_in(self.problems):
+            folders, paths = fill_template(self.table, str(self.origin.path_template))
+            self.frame["path"] = paths
+            self.frame["reason"] = self.frame["reason"].mask(paths == "", "no path")
+            if folder:
+                kept = paths[self.frame["reason"].isna()].rename(self.path_column)
+                allowed = self.origin.allow_outside_root
+                paths, found = locate(kept, folders, folder, allowed, self.problems)
+                self.frame.loc[kept.index, "path"] = paths
+                self.frame.loc[kept.index, "_found"] = found
+
+    def add_tags(self, folder: Folder, workers: int) -> None:
+        origin, tags = self.origin, {}
+        names = [origin.columns.label, origin.columns.group, origin.columns.split]
+        names += [attribute.column for attribute in origin.attributes.values()]
+        for name in [*names, *(rule.column for rule in origin.filters)]:
+            if name and is_tag(name) and not has_column(self.table, name):
+                with problems_in(self.problems):
+                    tags[name] = tag_number(name)
+        paths = self.frame["path"][self.frame["reason"].isna() & self.frame["_found"]].dropna()
+        if tags and len(paths):
+            read = read_tags(folder.root, paths, tags, workers)
+            self.table = pd.concat([self.table, read.reindex(self.table.index).fillna("")], axis=1)
+
+    def add_attribute(self, name: str, optional: bool) -> None:
+        settings = self.origin.attributes[name]
+        source = settings.column or name
+        if is_tag(source) and not optional and not has_column(self.table, source):
+            self.problems.append(
+                f"No image has the tag {source!r}. Leave the attribute {name} out."
+            )
+        elif has_column(self.table, source) or not optional:
+            with problems_in(self.problems):
+                cells = column(self.kept, source)
+                self.frame[name] = attribute_values(cells, settings, self.origin.decimal)
+
+    def add_labels(self, partial: bool) -> None:
+        with problems_in(self.problems):
+            self.frame["_label"] = column(self.kept, str(self.origin.columns.label))
+            cells, reasons = apply_policy(self.kept, self.origin)
+            self.leave_out(reasons)
+            given, separator = self.origin.classes, self.origin.label_separator
+            self.classes, self.frame["class_name"], reasons = classify(
+                cells[reasons.isna()], given, separator, self.problems, partial
+            )
+            self.leave_out(reasons)
+
+    def add_groups(self, name: str) -> None:
+        with problems_in(self.problems):
+            cells = column(self.kept, name)
+            self.frame["group_id"] = one_spelling(cells)
+            if len(rounded := cells[cells.str.fullmatch(r"\d(?:[.,]\d+)?[Ee]\+\d+")]):
+                raise AuditError(
+                    f"{places(rounded)}: a spreadsheet has rounded this identifier, so different "
+                    "groups may look alike. Export the column again, as text."
+                )
+
+    def add_splits(self, name: str) -> None:
+        with problems_in(self.problems):
+            splits, reasons = supplied_splits(column(self.kept, name), self.origin.split_map)
+            self.frame["split"] = splits
+            self.leave_out(reasons)
+
+    def drop_repeats(self) -> None:
+        """A row that is listed twice counts once. Two that disagree about an image are a fault."""
+        rows = self.frame[self.frame["reason"].isna()].dropna(subset="path")
+        repeated = rows[rows["path"].duplicated(keep=False)].drop(columns=["_row", "_label"])
+        self.leave_out(repeated.duplicated().map({True: "listed twice"}).astype("str"))
+        paths = repeated.drop_duplicates()["path"]
+        if len(clashes := paths[paths.duplicated(keep=False)].sort_values(kind="stable")):
+            self.problems.append(
+                f"{places(clashes.rename(self.path_column))}: one image is listed with "
+                "different values. Keep one row an image, with several labels in one cell."
+            )

@@ -1,0 +1,66 @@
+"""Looks at the image files before they are decoded, to name the rows of those that will fail."""
+
+import logging
+
+import pandas as pd
+
+from shortcut_audit.core.errors import problems_in
+from shortcut_audit.data.folder import Folder
+from shortcut_audit.data.images.files import MISSING, decode_file, require_readable, state_of
+from shortcut_audit.data.metadata.paths import Search
+from shortcut_audit.data.tables.columns import places
+from shortcut_audit.study.dataset import Dataset
+
+MOST_FILES, MOST_BYTES = 1000, 100_000_000
+log = logging.getLogger(__name__)
+
+
+def unusable_images(kept: pd.DataFrame, dataset: Dataset, decode: bool) -> pd.Series:
+    """The reason for each file that is missing and, with `decode`, for a sample of the others."""
+    reasons = pd.Series(MISSING, kept.index, "str").mask(kept["_found"])
+    if not decode or dataset.format == "phantom":
+        return reasons
+    found = kept[kept["_found"]].sort_values("sample_id")["path"].dropna()
+    tried = size = 0
+    for row, path in found.head(MOST_FILES).items():
+        if size > MOST_BYTES:
+            break
+        state = state_of(path, dataset)
+        reasons[row] = decode_file(state, dataset, dataset.pixels)[0]["reason"]
+        tried, size = tried + 1, size + state.size
+    if tried < len(found):
+        log.info(
+            "Decoded a random %s of %s images; the run tries all.", f"{tried:,}", f"{len(found):,}"
+        )
+    return reasons
+
+
+def image_problems(
+    kept: pd.DataFrame, reasons: pd.Series, dataset: Dataset, column: str
+) -> list[str]:
+    """Problems if too many images fail. A few are warned of."""
+    paths = kept["path"].set_axis(kept["_row"]).rename(column)
+    lines = [
+        f"{places(paths[(reasons == reason).to_numpy()])}: {reason}."
+        for reason in reasons.dropna().unique()
+    ]
+    fatal: list[str] = []
+    with problems_in(fatal):
+        require_readable(kept.assign(reason=reasons), dataset.max_unreadable)
+    if not fatal:
+        for line in lines:
+            log.warning("%s This leaves it out.", line)
+        return []
+    return [*lines, *_hint(kept.loc[reasons == MISSING, "path"], dataset), *fatal]
+
+
+def _hint(missing: pd.Series, dataset: Dataset) -> list[str]:
+    if missing.empty or dataset.root is None:
+        return []
+    path = missing.iloc[0]
+    stem = path.rpartition("/")[2].rpartition(".")[0] or path
+    return [
+        f"{path!r} is missing, but {found!r} exists. Build the path with dataset.path_template, "
+        "such as 'images/{File}' or '**/{File}'."
+        for found in Search(Folder(dataset.root), "**/").matches(stem)[:1]
+    ]

@@ -1,0 +1,1 @@
+"""Users' table files, however they were saved, as frames of text."""

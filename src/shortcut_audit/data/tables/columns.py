@@ -1,0 +1,46 @@
+"""Columns by name, and cells by place."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from shortcut_audit.core.errors import AuditError, listing, suggestion
+from shortcut_audit.core.text import fold, value_key
+
+
+def has_column(table: pd.DataFrame, name: str) -> bool:
+    return fold(name) in map(fold, table.columns)
+
+
+def column(table: pd.DataFrame, name: str) -> pd.Series:
+    """The column of that name, in any letter case."""
+    names = list(table.columns)
+    found = [i for i, other in enumerate(names) if other == name] or [
+        i for i, other in enumerate(names) if fold(other) == fold(name)
+    ]
+    if not found:
+        raise AuditError(
+            f"The table has no column {name!r}.{suggestion(name, names)} "
+            f"Its columns are {listing(names, 60)}."
+        )
+    if any(not table.iloc[:, i].equals(table.iloc[:, found[0]]) for i in found[1:]):
+        raise AuditError(f"The table has {len(found)} columns called {name!r}. Rename all but one.")
+    return table.iloc[:, found[0]]
+
+
+def each_value(cells: pd.Series, convert: Callable[[str], object], dtype: str = "str") -> pd.Series:
+    """Like `map`, but converts each distinct value once."""
+    codes, values = cells.fillna("").factorize()
+    converted = pd.array([convert(value) for value in values.tolist()], dtype=dtype)
+    return pd.Series(converted.take(codes), cells.index, dtype, cells.name)
+
+
+def keys_of(cells: pd.Series) -> pd.Series:
+    return each_value(cells, value_key)
+
+
+def places(cells: pd.Series, most: int = 10) -> str:
+    """Where these cells are, to open a message with."""
+    shown = ", ".join(f"row {row} ({cell!r})" for row, cell in cells.head(most).items())
+    rest = f" and {len(cells) - most:,} more" if len(cells) > most else ""
+    return f"Column {cells.name!r}, {shown}{rest}"

@@ -1,0 +1,49 @@
+"""Joins the tables of a dataset that ships several."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.tables.columns import column, has_column, keys_of, places
+
+
+def joined(table: pd.DataFrame, other: pd.DataFrame, on: Sequence[str]) -> pd.DataFrame:
+    """`table` with the further columns of `other`, blank where no row of it matches."""
+    added = other.loc[:, [not has_column(table, name) for name in other.columns]]
+    keys = _keys(other, on)
+    distinct = ~added.assign(_key=keys).duplicated()
+    if (clash := keys[distinct].duplicated(keep=False)).any():
+        raise AuditError(
+            f"{places(column(other, on[-1])[distinct][clash])}: a table to be joined lists this "
+            "key with different values. Keep one row for each."
+        )
+    if not keys.isin(own := _keys(table, on)).any():
+        raise AuditError(
+            f"The dataset's tables share no value of {' and '.join(on)}. Were they changed, or "
+            "are they from different releases?"
+        )
+    matched = added[distinct].set_axis(keys[distinct]).reindex(own).fillna("")
+    return pd.concat([table, matched.set_axis(table.index)], axis=1)
+
+
+def stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """One table a split, below each other, with the column `split`."""
+    parts = [
+        table.loc[:, table.columns != ""]
+        .assign(split=split)
+        .set_axis(table.index.astype(str) + f" of the {split} table")
+        for split, table in tables.items()
+    ]
+    return pd.concat(parts).fillna("")
+
+
+def names_of(flags: pd.DataFrame) -> pd.Series:
+    """Columns of flags as one column that lists the names of those that are set."""
+    cells = [str(flags.columns[row].tolist()) for row in flags.to_numpy(dtype=bool)]
+    return pd.Series(cells, flags.index, "str")
+
+
+def _keys(table: pd.DataFrame, on: Sequence[str]) -> pd.Series:
+    first, *rest = (keys_of(column(table, name)) for name in on)
+    return sum(("/" + keys for keys in rest), first)

@@ -1,0 +1,76 @@
+"""Numbers as people write them, with a decimal point or a decimal comma."""
+
+import math
+import re
+
+import pandas as pd
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.text import fold
+from shortcut_audit.data.tables.columns import each_value, places
+
+NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "unknown", "-", "?"})
+PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+# A thousand and more, or one and a bit.
+EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+YEARS_IN = {"y": 1, "m": 1 / 12, "w": 7 / 365.25, "d": 1 / 365.25}
+
+
+def numbers(cells: pd.Series, decimal: str | None = None) -> pd.Series:
+    """NaN where a cell has no value. An age as DICOM writes it, such as 058Y, is in years."""
+    texts = each_value(cells, _compact)
+    values = [text for text in texts.unique().tolist() if text not in NO_VALUE]
+    marks = [decimal] if decimal else _decimal_marks(values)
+    if len(marks) != 1:
+        unclear = [v for v in values if EITHER_WAY.fullmatch(v) and ("," in v or marks)]
+        if unclear:
+            raise AuditError(
+                f"{places(cells[texts.isin(unclear)])}: thousands or decimals? "
+                "Set dataset.decimal to '.' or ','."
+            )
+    readings = marks or ["."]
+    parsed = each_value(texts, lambda text: _number(text, readings), "float64")
+    if (wrong := parsed.isna() & ~texts.isin(NO_VALUE)).any():
+        raise AuditError(
+            f"{places(cells[wrong])}: not a number. Correct the cell, or replace its value with "
+            "an attribute's `map`."
+        )
+    return parsed
+
+
+def with_decimal_points(cells: pd.Series, decimal: str | None = None) -> pd.Series:
+    """A column of numbers with decimal commas, spelled as with points; any other as it is."""
+    values = [value for value in cells.unique().tolist() if fold(value) not in NO_VALUE]
+    if not all(re.fullmatch(r"[+-]?\d+(,\d+)?", value) for value in values):
+        return cells
+    commas = decimal == "," if decimal else _decimal_marks(values) == [","]
+    return cells.str.replace(",", ".") if commas else cells
+
+
+def _compact(cell: str) -> str:
+    text = fold(cell).replace("\N{MINUS SIGN}", "-")
+    return re.sub(r"(?<=\d)[ '\u2019](?=\d{3}\b)", "", text)
+
+
+def _decimal_marks(values: list[str]) -> list[str]:
+    """The marks that some value can only be read with."""
+    clear = [value for value in values if "." in value or "," in value]
+    return [
+        mark
+        for mark, other in (".,", ",.")
+        if any(
+            math.isnan(_number(v, [other])) and not math.isnan(_number(v, [mark])) for v in clear
+        )
+    ]
+
+
+def _number(text: str, marks: list[str]) -> float:
+    if age := re.fullmatch(r"(\d{1,3})([ymwd])", text):
+        return int(age[1]) * YEARS_IN[age[2]]
+    for mark in marks:
+        other = "," if mark == "." else "."
+        grouped = re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d*)?", text)
+        plain = text.replace(other, "") if grouped else text
+        if other not in plain and PLAIN.fullmatch(plain := plain.replace(mark, ".")):
+            return float(plain)
+    return math.nan

@@ -1,0 +1,147 @@
+"""Finds a table's header, and reads the rows below it."""
+
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from shortcut_audit.core.errors import AuditError, listing, suggestion
+from shortcut_audit.core.text import fold
+from shortcut_audit.data.tables.lines import Line, Reading, require_within_limits
+from shortcut_audit.data.tables.parquet import parquet_lines
+from shortcut_audit.data.tables.text import separated
+from shortcut_audit.data.tables.workbooks import xls_sheets, xlsx_sheets
+
+HEADER_WITHIN = 100
+CELLS_PER_BLOCK = 500_000
+INVISIBLE = " \t\r\n\xa0\u200b\u200e\u200f\u202f\u3000\ufeff"
+
+
+@dataclass(frozen=True)
+class Header:
+    reading: Reading
+    row: int
+    names: list[str]
+    found: int  # How many of the needed names it holds.
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        return self.found, sum(map(bool, self.names))
+
+
+def read_metadata(
+    path: Path, needed: Collection[str] = (), encoding: str | None = None, sheet: str | None = None
+) -> pd.DataFrame:
+    """Every cell as stripped text, blank where empty, indexed by its row in a spreadsheet.
+
+    The header is the first row that holds the `needed` columns, which is how title rows are
+    passed and the separator or sheet is chosen.
+    """
+    try:
+        blocks = list(_blocks(path, _find_header(path, set(map(fold, needed)), encoding, sheet)))
+    except (OSError, EOFError, SyntaxError, zlib.error, pa.ArrowInvalid) as error:
+        raise AuditError(f"The table {path} is damaged or cannot be opened: {error}") from error
+    if not blocks:
+        raise AuditError(f"{path} has a header but no rows.")
+    return pd.concat(blocks)
+
+
+def _find_header(path: Path, needed: set[str], encoding: str | None, sheet: str | None) -> Header:
+    with path.open("rb") as file:
+        magic = file.read(4)
+    workbook = {b"PK\x03\x04": xlsx_sheets, b"\xd0\xcf\x11\xe0": xls_sheets}.get(magic)
+    if workbook:
+        ways = _chosen(path, workbook(path), sheet)
+    else:
+        ways = {"": partial(parquet_lines, path)} if magic == b"PAR1" else separated(path, encoding)
+
+    headers, errors = {}, []
+    for name, way in ways.items():
+        try:
+            if header := _best_header(way, needed):
+                headers[name] = header
+        except AuditError as error:
+            errors.append(error)
+    if not headers:
+        raise errors[0] if errors else AuditError(f"{path} is empty.")
+    if not workbook and any(h.rank[1] > 1 for name, h in headers.items() if name != " "):
+        headers.pop(" ", None)  # Spaces separate columns only where nothing else does.
+    best = max(headers.values(), key=lambda header: header.rank)
+    rivals = [name for name, header in headers.items() if header.found == best.found > 0]
+    if workbook and len(rivals) > 1:
+        raise AuditError(
+            f"The sheets {listing(rivals)} of {path} all have the study's columns. "
+            "Name one in dataset.sheet."
+        )
+    return best
+
+
+def _chosen(path: Path, sheets: dict[str, Reading], sheet: str | None) -> dict[str, Reading]:
+    chosen = {name: way for name, way in sheets.items() if not sheet or fold(name) == fold(sheet)}
+    if sheet and not chosen:
+        raise AuditError(
+            f"{path} has no sheet {sheet!r}.{suggestion(sheet, sheets)} It has {listing(sheets)}."
+        )
+    return chosen
+
+
+def _best_header(reading: Reading, needed: set[str]) -> Header | None:
+    """The first row with the most needed names; without any, the first that fills the table."""
+    lines: list[Line] = []
+    try:
+        lines.extend(islice(_filled(reading()), HEADER_WITHIN))
+    except AuditError:
+        # A wrong separator can trip over quotation marks. The right one reports it later.
+        if not lines:
+            raise
+    if not lines:
+        return None
+    found = [len(needed.intersection(map(fold, row))) for _, row in lines]
+    filled = [sum(map(bool, row)) for _, row in lines]
+    usual = Counter(filled).most_common(1)[0][0]
+    first = (
+        found.index(max(found))
+        if any(found)
+        else [n >= usual - (n > 1) for n in filled].index(True)
+    )
+    return Header(reading, *lines[first], found[first])
+
+
+def _filled(lines: Iterator[Line]) -> Iterator[Line]:
+    for number, row in lines:
+        cells = [cell.strip(INVISIBLE) for cell in row]
+        if any(cells):
+            yield number, cells
+
+
+def _blocks(path: Path, header: Header) -> Iterator[pd.DataFrame]:
+    width = len(header.names)
+    require_within_limits(path, columns=width)
+    rows = (
+        (number, row)
+        for number, row in _filled(header.reading())
+        if number > header.row and row != header.names
+    )
+    overlong, count = [], 0
+    while block := list(islice(rows, CELLS_PER_BLOCK // width)):
+        count += len(block)
+        require_within_limits(path, rows=count, cells=count * width)
+        for number, row in block:
+            if len(row) != width:
+                overlong += [number] if any(row[width:]) else []
+                row[:] = row[:width] + [""] * (width - len(row))
+        numbers, cells = zip(*block, strict=True)
+        frame = pd.DataFrame(list(cells), index=list(numbers), dtype="str")
+        yield frame.set_axis(header.names, axis=1)
+    if overlong:
+        raise AuditError(
+            f"{path}, row {listing(overlong, quote=False)}: more cells than the {width} of the "
+            "header. Put quotation marks around a cell that holds the separator, such as a "
+            "number with a decimal comma."
+        )

@@ -1,0 +1,1 @@
+"""Looks at a folder, and drafts a study for it."""

@@ -1,0 +1,107 @@
+"""Whether the data itself gives the answers away."""
+
+import pandas as pd
+
+from shortcut_audit.data.leaks import KINDS, copies, leak_warning
+from shortcut_audit.report.blocks import Block, Gallery, Heading, Section, Table, Text
+from shortcut_audit.report.context import Context
+from shortcut_audit.report.pictures import gallery
+from shortcut_audit.report.wording import PERCENT, count, estimate, where
+
+MOST_CLASSES_SHOWN = 7
+# Cohen's bound for a small association.
+NOTABLE = 0.1
+METHOD = (
+    "A model can use an attribute as a shortcut where it is tied to the label. Cramér's V is 0 for "
+    "no tie and 1 where the attribute decides the label; what chance alone gives is subtracted. A "
+    "tie does not show that any model uses it."
+)
+
+
+def checks_section(
+    context: Context, duplicates: pd.DataFrame, leaks: pd.DataFrame, summary: pd.DataFrame
+) -> Section:
+    samples = context.samples
+    findings = [_leak_finding(samples, duplicates, leaks)]
+    blocks: list[Block] = [Heading("Leaks between splits"), _leak_table(leaks)]
+    if len(duplicates):
+        blocks.append(_pairs(context, duplicates, leaks))
+    ties = where(summary, metric="cramers_v").sort_values("value", ascending=False)
+    if len(ties):
+        findings.append(_tie_finding(ties))
+        blocks += [Heading("Attributes and the label"), Text(METHOD), _tie_table(ties, summary)]
+    return Section("checks", "Checks on the data", findings, blocks, leak_warning(samples, leaks))
+
+
+def _leak_finding(samples: pd.DataFrame, duplicates: pd.DataFrame, leaks: pd.DataFrame) -> str:
+    sentences = ["No group or duplicate crosses the splits."]
+    if len(leaks):
+        leaking = count(leaks["sample_id"].nunique(), "validation or test image")
+        sentences = [f"Earlier splits give away {leaking}."]
+    if len(duplicates):
+        exact, near = ((duplicates["kind"] == kind).sum() for kind in ("exact", "near"))
+        sentences.append(
+            f"There are {count(exact, 'exact duplicate')} and {count(near, 'near pair')}."
+        )
+        if clashes := (samples["label"].groupby(copies(samples, duplicates)).nunique() > 1).sum():
+            sentences.append(f"Copies disagree on the label in {count(clashes, 'case')}.")
+    if ungrouped := samples["group_id"].isin(samples["sample_id"]).sum():
+        sentences.append(
+            f"No patient or lesion is named for {count(ungrouped, 'image')}, so other images of "
+            "the same one may lie in other splits."
+        )
+    return " ".join(sentences)
+
+
+def _leak_table(leaks: pd.DataFrame) -> Table:
+    pairs = [("val", "train"), ("test", "train"), ("test", "val")]
+    rows = [
+        [
+            f"Images with {what}",
+            *(f"{len(where(leaks, kind=kind, split=a, other_split=b)):,}" for a, b in pairs),
+        ]
+        for kind, what in KINDS.items()
+    ]
+    header = ["", *(f"of {split}, in {other}" for split, other in pairs)]
+    return Table("Images that an earlier split gives away. All should be 0.", header, rows)
+
+
+def _pairs(context: Context, duplicates: pd.DataFrame, leaks: pd.DataFrame) -> Gallery:
+    leaked = leaks.loc[leaks["kind"] != "group", "sample_id"]
+    crossing = duplicates["sample_id"].isin(leaked) | duplicates["other_id"].isin(leaked)
+    shown = duplicates[crossing] if crossing.any() else duplicates
+    shown = shown.iloc[:: max(1, len(shown) // 8)].head(8)
+    ids = pd.Index(context.samples["sample_id"])
+    rows = [
+        (label, context.images[ids.get_indexer(shown[name])])
+        for label, name in (("Image", "sample_id"), ("Its duplicate", "other_id"))
+    ]
+    return gallery(rows, "Duplicates, from the most to the least alike.")
+
+
+def _tie_finding(ties: pd.DataFrame) -> str:
+    tied = ties[(ties["low"] > 0) & (ties["value"] >= NOTABLE)]
+    if tied.empty:
+        return (
+            f"No attribute is shown to be tied to the label by a Cramér's V of {NOTABLE} or more."
+        )
+    told = "; ".join(f"{row['attribute']}, {estimate(row)}" for _, row in tied.iterrows())
+    return f"Tied to the label, by Cramér's V: {told}."
+
+
+def _tie_table(ties: pd.DataFrame, summary: pd.DataFrame) -> Table:
+    classes = summary["class_name"].dropna().unique().tolist()
+    classes = classes[1:] if len(classes) == 2 else classes[:MOST_CLASSES_SHOWN]
+    rows = []
+    for _, tie in ties.iterrows():
+        rows.append([tie["attribute"], estimate(tie), "", "", *[""] * len(classes)])
+        shares = where(summary, metric="share", attribute=tie["attribute"])
+        for number, (level, own) in enumerate(shares.groupby("level", sort=False)):
+            cells = [
+                estimate(row, PERCENT)
+                for _, row in own.set_index("class_name").loc[classes].iterrows()
+            ]
+            start = ["", ""] if number else rows.pop()[:2]
+            rows.append([*start, level, f"{own['n'].iloc[0]:,}", *cells])
+    header = ["Attribute", "Cramér's V", "Value", "Images", *classes]
+    return Table("The share of each class at each value, among labelled images.", header, rows)
