@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from PIL import Image
+from pydicom import Dataset, uid
+from pydicom.encaps import encapsulate
 
 from shortcut_audit.data.metadata.harmonise import harmonise
 from shortcut_audit.study.dataset import Source
@@ -23,6 +25,19 @@ def picture(seed=0, size=32):
 def encoded(image, format="PNG", **options):
     buffer = io.BytesIO()
     image.save(buffer, format, **options)
+    return buffer.getvalue()
+
+
+def dicom(pixels, compressed=None, **tags):
+    """`compressed` is a transfer syntax with the encoded frame."""
+    pixels, dataset = np.asarray(pixels), Dataset()
+    dataset.SOPClassUID = uid.SecondaryCaptureImageStorage
+    dataset.set_pixel_data(pixels, "MONOCHROME2", 8 if pixels.itemsize == 1 else 12)
+    dataset.update(tags)
+    if compressed:
+        dataset.file_meta.TransferSyntaxUID = compressed[0]
+        dataset.PixelData = encapsulate([compressed[1]])
+    dataset.save_as(buffer := io.BytesIO(), enforce_file_format=True)
     return buffer.getvalue()
 
 
@@ -54,6 +69,15 @@ def write_dataset(root, count=60, labels=("normal", "effusion")):
 
 def rows_of(**source):
     return harmonise(Source(**source))[0]
+
+
+def values(cells):
+    return [None if pd.isna(cell) else cell for cell in cells]
+
+
+def fates(rows):
+    """Each row's class, or why it is left out."""
+    return values(rows["reason"].fillna(rows["class_name"]))
 
 
 def samples_table(labels, split="test", groups=None, **attributes):

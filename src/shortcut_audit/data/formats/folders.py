@@ -25,7 +25,7 @@ class Folders(Format):
         levels = levels[:-1] if nested else levels
         if "class" not in levels:
             raise AuditError("dataset.layout needs a level `class`, as in `domain/class`.")
-        names = _folders_of(folder).reindex(columns=range(len(levels) + 1)).fillna("").astype("str")
+        names = _folders_of(folder).reindex(columns=range(len(levels) + 1)).astype("str").fillna("")
         fits = (names[len(levels) - 1] != "") & (nested | (names[len(levels)] == ""))
         table = pd.DataFrame({level: names[n] for n, level in enumerate(levels) if level != "*"})
         if "split" in table and not origin.split_map:
@@ -75,7 +75,8 @@ def layout_of(folder: Folder) -> str:
 
 
 def _folders_of(folder: Folder) -> pd.DataFrame:
-    return pd.DataFrame([path.split("/")[:-1] for path in folder.images], dtype="str")
+    levels = [dict(enumerate(path.split("/")[:-1])) for path in folder.images]
+    return pd.DataFrame(levels, dtype="str")
 
 
 def _levels(names: pd.DataFrame) -> list[str] | None:

@@ -1,0 +1,47 @@
+"""What the benchmarks share."""
+
+import os
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import psutil
+
+
+def seconds(work, *arguments, **options):
+    start = time.perf_counter()
+    work(*arguments, **options)
+    return time.perf_counter() - start
+
+
+def fastest(contenders, rounds=3):
+    """Each one's least time. They take turns, so that a busy moment hits all alike."""
+    times = [{name: seconds(work) for name, work in contenders.items()} for _ in range(rounds)]
+    return {name: min(one[name] for one in times) for name in contenders}
+
+
+def time_and_memory(work, *arguments):
+    """Seconds and peak MB of `work` in a new process with its children, mapped files aside."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        process = psutil.Process(pool.submit(os.getpid).result())
+        running, peak = pool.submit(seconds, work, *arguments), 0
+        while not running.done():
+            peak = max(peak, sum(map(_own_memory, [process, *process.children(recursive=True)])))
+            time.sleep(0.05)
+    return running.result(), peak / 1e6
+
+
+def _own_memory(process):
+    try:
+        memory = process.memory_info()
+    except psutil.NoSuchProcess:
+        return 0
+    return memory.rss - getattr(memory, "shared", 0)
+
+
+def tell(what, value, least=None, most=None):
+    """Prints a figure beside its target, and returns whether it is met."""
+    met = value >= least if most is None else value <= most
+    target = f"at least {least:g}" if most is None else f"at most {most:g}"
+    print(f"{what}: {value:,.2f} ({target}{'' if met else ', MISSED'})", flush=True)
+    return met

@@ -1,0 +1,55 @@
+from itertools import product
+
+import pytest
+from helpers import rows_of, write_pictures
+
+from shortcut_audit.core.errors import AuditError
+
+CLASSES = ["cat", "dog, small"]
+STRAYS = [
+    "logo.png",
+    ".ipynb_checkpoints/cat/0.png",
+    "__MACOSX/cat/0.png",
+    "{}/cat/._0.png",
+    "{}/cat/.thumbnails/0.png",
+    "{}/cat/old/0.png",
+    "{}/figures/0.png",
+]
+
+
+def tree(root, *levels):
+    paths = ["/".join(parts) for parts in product(*levels, ["0.png", "1.JPG", "2.tif"])]
+    write_pictures(root, paths)
+    return paths
+
+
+@pytest.mark.parametrize(
+    ("outer", "column", "expected"),
+    [
+        (["."], "split", {"train val test"}),
+        (["unpacked"], "split", {"train val test"}),
+        (["Train", "test"], "split", {"train val", "test"}),
+        (["photo", "sketch"], "domain", {"photo", "sketch"}),
+    ],
+)
+def test_a_tree_is_recognised_and_strays_are_neither_class_nor_sample(
+    tmp_path, outer, column, expected
+):
+    paths = tree(tmp_path, outer, CLASSES)
+    write_pictures(tmp_path, [stray.format(outer[0]) for stray in STRAYS])
+    (tmp_path / outer[0] / "cat/Thumbs.db").write_text("x")
+    (tmp_path / outer[0] / "empty").mkdir()
+    kept = rows_of(format="folders", root=tmp_path).query("reason.isna()")
+    assert set(kept["path"]) == {path.removeprefix("./") for path in paths}
+    assert sorted(set(zip(kept["label"], kept["class_name"], strict=True))) == [*enumerate(CLASSES)]
+    assert set(kept[column]) == expected
+
+
+def test_patients_within_classes_are_not_taken_for_classes(tmp_path):
+    tree(tmp_path, ["ill"], ["p1", "p2"])
+    tree(tmp_path, ["well"], ["p3", "p4"])
+    with pytest.raises(AuditError, match=r"dataset\.layout"):
+        rows_of(format="folders", root=tmp_path)
+    rows = rows_of(format="folders", root=tmp_path, layout="class/group")
+    classes = rows.groupby("group_id")["class_name"].first()
+    assert classes.tolist() == ["ill", "ill", "well", "well"]

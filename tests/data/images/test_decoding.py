@@ -1,0 +1,130 @@
+import io
+import struct
+import zlib
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from helpers import encoded, picture
+from PIL import ExifTags, Image
+
+from shortcut_audit.data.images.decoding import decode
+from shortcut_audit.data.images.picture import UnreadableError
+from shortcut_audit.study.dataset import Pixels
+
+GREY = picture()
+COLOUR = Image.merge("RGB", [picture(seed) for seed in range(3)])
+
+
+def shown(content, **settings):
+    return decode(content, Pixels(**{"image_size": 32} | settings)).pixels.astype(int)
+
+
+def distance(content, image, **settings):
+    return np.abs(shown(content, **settings) - np.atleast_3d(image).transpose(2, 0, 1)).mean()
+
+
+def tiff(values, **options):
+    tifffile.imwrite(buffer := io.BytesIO(), values, **options)
+    return buffer.getvalue()
+
+
+def deep(image, bits):
+    return np.round(np.asarray(image) * ((2**bits - 1) / 255)).astype(np.uint16)
+
+
+@pytest.mark.parametrize("format", ["PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "PPM"])
+def test_the_usual_formats(format):
+    assert distance(encoded(GREY, format, quality=100), GREY) < 1
+
+
+@pytest.mark.parametrize("image", [GREY, COLOUR], ids=["grey", "colour"])
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize(
+    "write", [imagecodecs.png_encode, tiff, lambda v: tiff(v, byteorder=">", compression="lzw")]
+)
+def test_a_deep_image_is_its_eight_bit_twin(write, bits, image):
+    assert distance(bytes(write(deep(image, bits))), image) == 0
+
+
+def test_a_stated_depth_is_used_and_never_clips():
+    assert shown(tiff(deep(GREY, 12)), bit_depth=14).max() == round(np.max(GREY) / 4)
+    with pytest.raises(UnreadableError, match=r"exceed dataset\.bit_depth"):
+        shown(tiff(deep(GREY, 12)), bit_depth=10)
+
+
+def test_floats_and_inverted_tiffs():
+    assert distance(tiff(np.asarray(GREY, np.float32) / 255), GREY) == 0
+    assert distance(tiff(255 - np.asarray(GREY), photometric="miniswhite"), GREY) == 0
+    assert distance(tiff(65535 - deep(GREY, 16), photometric="miniswhite"), GREY) == 0
+
+
+@pytest.mark.parametrize(
+    ("mode", "format"),
+    [("RGBA", "PNG"), ("P", "PNG"), ("LA", "PNG"), ("1", "PNG"), ("CMYK", "JPEG")]
+    + [("CMYK", "TIFF"), ("YCbCr", "JPEG"), ("LAB", "TIFF")],
+)
+def test_any_colour_mode(mode, format):
+    image = COLOUR.convert(mode)
+    options = {"quality": 100, "subsampling": 0} if format == "JPEG" else {}
+    assert distance(encoded(image, format, **options), image.convert("RGB")) < 2
+
+
+def test_what_is_transparent_does_not_show():
+    image = COLOUR.copy()
+    image.putalpha(Image.fromarray(np.tri(32, dtype=np.uint8) * 255))
+    assert distance(encoded(image), np.asarray(COLOUR) * np.tri(32)[..., None]) == 0
+
+
+STORED_AS = {
+    2: np.fliplr,
+    3: lambda values: np.rot90(values, 2),
+    4: np.flipud,
+    5: np.transpose,
+    6: np.rot90,
+    7: lambda values: np.rot90(values, 2).T,
+    8: lambda values: np.rot90(values, -1),
+}
+
+
+@pytest.mark.parametrize("orientation", STORED_AS)
+@pytest.mark.parametrize(
+    ("format", "bits"), [("JPEG", 8), ("PNG", 8), ("TIFF", 8), ("PNG", 16), ("TIFF", 16)]
+)
+def test_any_orientation(orientation, format, bits):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    stored = Image.fromarray(STORED_AS[orientation](deep(GREY, 16) if bits > 8 else np.array(GREY)))
+    options = {"quality": 100} if format == "JPEG" else {}
+    assert distance(encoded(stored, format, exif=exif, **options), GREY) < 1
+
+
+def test_squash_crop_and_pad():
+    wide = np.full((32, 96), 100, np.uint8)
+    wide[:, 32:64] = 200
+    content = encoded(Image.fromarray(wide))
+    assert shown(content, resize="squash")[0, 0, [0, 16, 31]].tolist() == [100, 200, 100]
+    assert (shown(content, resize="crop") == 200).all()
+    assert shown(content, resize="pad")[0, [0, 16, 16, 31], [16, 0, 16, 16]].tolist() == [
+        0,
+        100,
+        200,
+        0,
+    ]
+
+
+def test_the_largest_region_loses_the_burnt_in_label():
+    breast = np.zeros((32, 32), np.uint8)
+    breast[4:28, :16] = 120
+    labelled = breast.copy()
+    labelled[2:5, 24:30] = 255
+    assert distance(encoded(Image.fromarray(labelled)), breast, largest_region=True) == 0
+
+
+def test_a_mammogram_is_within_the_limit_and_a_larger_header_is_refused_unread():
+    assert distance(encoded(GREY.resize((5000, 6000)), "JPEG"), GREY) < 6
+    content = encoded(GREY)
+    header = b"IHDR" + struct.pack(">II", 13_000, 13_000) + content[24:29]
+    with pytest.raises(UnreadableError, match="over the limit"):
+        shown(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:])

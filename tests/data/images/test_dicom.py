@@ -1,0 +1,94 @@
+import imagecodecs
+import numpy as np
+import pytest
+from helpers import dicom, picture, rows_of, values
+from pydicom import Dataset, uid
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.images.decoding import decode
+from shortcut_audit.data.images.picture import UnreadableError
+from shortcut_audit.study.dataset import Pixels
+
+TWIN = np.asarray(picture()).astype(int)
+WINDOW = {"WindowCenter": [128, 9], "WindowWidth": [256, 9]}
+MONOCHROME1 = {"PhotometricInterpretation": "MONOCHROME1"}
+
+
+def table(entries, first, bits):
+    item = Dataset()
+    item.add_new("LUTDescriptor", "US", [len(entries), first, bits])
+    item.add_new("LUTData", "US", [int(entry) for entry in entries])
+    return [item]
+
+
+def shown(content):
+    return decode(content, Pixels(image_size=32)).pixels.astype(int)
+
+
+ENCODINGS = {
+    "plain": (TWIN * 4095 // 255, {}),
+    "window": (TWIN * 4 + 1000, {"WindowCenter": 1510.5, "WindowWidth": 1021}),
+    "rescale, then window": (
+        TWIN * 2 + 600,
+        {"RescaleSlope": 0.5, "RescaleIntercept": -300, **WINDOW},
+    ),
+    "window, then inversion": (255 - TWIN, MONOCHROME1 | WINDOW),
+    "one inversion": (255 - TWIN, {**MONOCHROME1, **WINDOW, "PresentationLUTShape": "INVERSE"}),
+    "modality LUT": (
+        265 - TWIN,
+        {"ModalityLUTSequence": table(range(255, -1, -1), 10, 16), **WINDOW},
+    ),
+    "VOI LUT": (TWIN + 50, {"VOILUTSequence": table(np.arange(256) * 257, 50, 16)}),
+}
+
+
+@pytest.mark.parametrize("name", ENCODINGS)
+def test_the_display_pipeline_gives_the_picture_back(name):
+    stored, tags = ENCODINGS[name]
+    assert np.abs(shown(dicom(stored.astype(np.uint16), **tags)) - TWIN).max() <= 1
+
+
+def test_signed_values():
+    content = dicom((TWIN - 1000).astype(np.int16), RescaleSlope=1, RescaleIntercept=1000, **WINDOW)
+    assert (shown(content) == TWIN).all()
+
+
+CODECS = {
+    uid.JPEGLosslessSV1: lambda v: imagecodecs.jpeg8_encode(v, lossless=True, bitspersample=12),
+    uid.JPEGExtended12Bit: lambda v: imagecodecs.jpeg8_encode(v, level=100, bitspersample=12),
+    uid.JPEGLSLossless: imagecodecs.jpegls_encode,
+    uid.JPEG2000Lossless: lambda v: imagecodecs.jpeg2k_encode(v, codecformat="j2k"),
+}
+
+
+@pytest.mark.parametrize("syntax", CODECS, ids=lambda syntax: syntax.keyword)
+def test_compressed_files(syntax):
+    stored = TWIN.astype(np.uint16)
+    content = dicom(stored, (syntax, bytes(CODECS[syntax](stored))), **WINDOW)
+    assert np.abs(shown(content) - TWIN).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("syntax", "reason"),
+    [(uid.MPEG2MPML, "MPEG2 Main Profile.*no package"), (uid.JPEGLSLossless, "JPEG-LS.*pyjpegls")],
+)
+def test_what_cannot_be_decoded_names_its_syntax(syntax, reason):
+    with pytest.raises(UnreadableError, match=reason):
+        shown(dicom(TWIN.astype(np.uint16), (syntax, b"\xff\xd8\0\0")))
+
+
+def test_tags_serve_as_columns(tmp_path):
+    for n in range(6):
+        (folder := tmp_path / "ab"[n // 3]).mkdir(exist_ok=True)
+        tags = {"Manufacturer": "XY"[n % 2], "PatientID": f"00{n // 2}", "PatientAge": f"0{n}5Y"}
+        (folder / f"IM{n}").write_bytes(dicom(picture(n), **tags))
+    source = {"format": "folders", "root": tmp_path, "columns": {"group": "dicom:PatientID"}}
+    rows = rows_of(
+        **source,
+        attributes={"scanner": "dicom:(0008,0070)"},
+        filters=[{"column": "dicom:patientage", "min": 10}],
+    ).query("reason.isna()")
+    assert values(rows["scanner"]) == list("YXYXY")
+    assert values(rows["group_id"]) == ["000", "001", "001", "002", "002"]
+    with pytest.raises(AuditError, match="Did you mean 'Manufacturer'"):
+        rows_of(**source, attributes={"scanner": "dicom:Manufactorer"})

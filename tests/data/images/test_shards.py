@@ -1,0 +1,78 @@
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import encoded, picture, values, write_pictures
+from PIL import Image
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.images.shards import build_array
+from shortcut_audit.data.intake import loss_warning, uneven_losses
+from shortcut_audit.study.dataset import Pixels, Source
+
+PATHS = [f"{n}.bmp" for n in range(40)]
+FAULTS = {
+    "truncated or damaged image": encoded(picture(size=200), "JPEG")[:-900],
+    "empty file": b"",
+    "constant image": encoded(Image.new("RGB", (40, 40), "red")),
+    "not an image": b"<html>Not found</html>",
+}
+
+
+@pytest.fixture
+def build(tmp_path):
+    write_pictures(tmp_path, PATHS)
+
+    def build(paths=PATHS, workers=1, **settings):
+        pixels = Pixels(image_size=32, **settings)
+        files = build_array(paths, Source(root=tmp_path), pixels, tmp_path / "out/a.npy", workers)
+        return files, np.load(tmp_path / "out/a.npy")
+
+    return build
+
+
+def test_bad_files_are_listed_and_the_others_keep_their_order(build, tmp_path):
+    for path, content in zip(PATHS[7:], FAULTS.values(), strict=False):
+        (tmp_path / path).write_bytes(content)
+    (tmp_path / PATHS[11]).unlink()
+    with pytest.raises(AuditError, match=r"(?s)5 of 40.*empty file.*max_unreadable"):
+        build()
+    files, images = build(workers=2, max_unreadable=0.2)
+    assert values(files["reason"])[6:13] == [None, *FAULTS, "file is missing", None]
+    np.testing.assert_array_equal(images[:, 0], [picture(n) for n in (*range(7), *range(12, 40))])
+
+
+def test_finished_shards_are_not_decoded_again(build, tmp_path):
+    with pytest.raises(AuditError):
+        build([*PATHS, "late.bmp"], max_unreadable=0)
+    picture(40).save(tmp_path / "late.bmp")
+    # Changed behind the same size and time: only decoding it again would show that.
+    before = (tmp_path / PATHS[0]).stat()
+    picture(98).save(tmp_path / PATHS[0])
+    os.utime(tmp_path / PATHS[0], ns=(before.st_atime_ns, before.st_mtime_ns))
+    picture(99).save(tmp_path / PATHS[20])
+    _, images = build([*PATHS, "late.bmp"], workers=2)
+    np.testing.assert_array_equal(images[[0, 20, 40], 0], [picture(n) for n in (0, 99, 40)])
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["a.npy"]
+
+
+def test_one_colour_image_makes_the_array_colour(build, tmp_path):
+    Image.merge("RGB", [picture(n) for n in range(3)]).save(tmp_path / PATHS[-1])
+    _, images = build()
+    np.testing.assert_array_equal(images[0], [picture(0)] * 3)
+    np.testing.assert_array_equal(images[-1], [picture(n) for n in range(3)])
+
+
+def test_a_dark_image_among_twelve_bit_ones_stays_dark(build, tmp_path):
+    for name, top in (("bright.png", 4095), ("dark.png", 1000)):
+        Image.fromarray(np.linspace(0, top, 1024, dtype="u2").reshape(32, 32)).save(tmp_path / name)
+    _, images = build(["bright.png", "dark.png"])
+    assert images.max(axis=(1, 2, 3)).tolist() == [255, round(1000 / 4095 * 255)]
+
+
+def test_one_vendors_share_does_not_vanish_quietly():
+    rows = pd.DataFrame({"class_name": ["a", "b"] * 50, "scanner": ["X"] * 97 + ["Y"] * 3})
+    files = pd.DataFrame({"reason": ["lost"] + [None] * 96 + ["lost"] * 3})
+    warning = loss_warning(uneven_losses(rows.assign(reason=None), files))
+    assert "they are 3 of 3 with scanner “Y”." in warning

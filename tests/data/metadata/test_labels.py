@@ -1,0 +1,60 @@
+import pytest
+from helpers import fates
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.intake import label_counts
+
+CODED = {"Finding": ["1.0", "0.0", "-1.0", "", ""], "No Finding": ["", "", "", "1.0", ""]}
+UNCERTAIN, BLANK = "label is uncertain", "label is blank"
+
+
+def test_codes_need_a_policy(harmonised):
+    with pytest.raises(AuditError, match=r"1 x -1, 2 x blank.*dataset\.uncertain.*dataset\.blank"):
+        harmonised(CODED)
+
+
+@pytest.mark.parametrize(
+    ("uncertain", "blank", "expected"),
+    [
+        ("drop", "negative", [UNCERTAIN, "no", "no"]),
+        ("positive", "drop", ["yes", BLANK, BLANK]),
+        ("negative", "unlabelled", ["no", None, None]),
+        ("unlabelled", "no_finding", [None, "no", BLANK]),
+    ],
+)
+def test_each_policy(harmonised, uncertain, blank, expected):
+    rows = harmonised(CODED, uncertain=uncertain, blank=blank, classes={"no": 0, "yes": 1})
+    assert fates(rows) == ["yes", "no", *expected]
+    counts = label_counts(rows, {"": None}).groupby("value")["rows"].sum()
+    assert counts.to_dict() == {"1": 1, "0": 1, "-1": 1, "": 2}
+
+
+def test_several_labels_in_a_cell_match_whole(harmonised):
+    cells = ["Normal", "Mass|effusion ", "['x', ' Effusion']", "old Effusion", "Normal|Effusion"]
+    classes = {"no": "Normal", "yes": "Effusion"}
+    rows = harmonised({"Finding": cells}, classes=classes, label_separator="|")
+    assert fates(rows) == [
+        "no",
+        "yes",
+        "yes",
+        "label is in no class",
+        "label is in several classes",
+    ]
+    with pytest.raises(AuditError, match=r"row 3 .*dataset\.label_separator"):
+        harmonised({"Finding": cells}, classes=classes)
+
+
+def test_the_order_of_classes_gives_the_index(harmonised):
+    cells = {"Finding": ["10", "9", "2.0", "2"]}
+    assert harmonised(cells)["label"].tolist() == [2, 1, 0, 0]
+    assert harmonised(cells, classes={"z": 9, "a": "*"})["label"].tolist() == [1, 0, 1, 1]
+
+
+def test_a_word_for_missing_does_not_become_a_class(harmonised):
+    with pytest.raises(AuditError, match=r"row 4 \('N/A'\): a class, or a missing label"):
+        harmonised({"Finding": ["a", "b", "N/A"]})
+
+
+def test_a_misspelt_class_is_named(harmonised):
+    with pytest.raises(AuditError, match="Did you mean 'Effusion'"):
+        harmonised({"Finding": ["No", "Effusion"]}, classes={"a": "No", "b": "Efusion"})
