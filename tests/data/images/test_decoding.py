@@ -62,8 +62,7 @@ def test_floats_and_inverted_tiffs():
 
 @pytest.mark.parametrize(
     ("mode", "format"),
-    [("RGBA", "PNG"), ("P", "PNG"), ("LA", "PNG"), ("1", "PNG"), ("CMYK", "JPEG")]
-    + [("CMYK", "TIFF"), ("YCbCr", "JPEG"), ("LAB", "TIFF")],
+    [("RGBA", "PNG"), ("P", "PNG"), ("LA", "PNG"), ("1", "PNG"), ("CMYK", "JPEG"), ("CMYK", "TIFF"), ("YCbCr", "JPEG"), ("LAB", "TIFF")],
 )
 def test_any_colour_mode(mode, format):
     image = COLOUR.convert(mode)

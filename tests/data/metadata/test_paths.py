@@ -8,14 +8,7 @@ FILES = ["images/0.png", "images/1.png"]
 
 @pytest.mark.parametrize(
     "pattern",
-    [
-        "images\\{n}.png",
-        "./images//{n}.png",
-        "IMAGES/{n}.PNG",
-        "images/{n}",
-        "{root}/images/{n}.png",
-    ]
-    + ["C:\\Users\\x\\images\\{n}.png", "/mnt/old/images/{n}.png"],
+    ["images\\{n}.png", "./images//{n}.png", "IMAGES/{n}.PNG", "images/{n}", "{root}/images/{n}.png", "C:\\Users\\x\\images\\{n}.png", "/mnt/old/images/{n}.png"],
 )
 def test_a_path_is_found_however_it_is_written(harmonised, tmp_path, pattern):
     rows = harmonised({"File": [pattern.format(n=n, root=tmp_path) for n in range(2)]})

@@ -20,7 +20,7 @@ from shortcut_audit.data.tables.workbooks import xls_sheets, xlsx_sheets
 
 HEADER_WITHIN = 100
 CELLS_PER_BLOCK = 500_000
-INVISIBLE = " \t\r\n\xa0\u200b\u200e\u200f\u202f\u3000\ufeff"
+INVISIBLE = " \0\t\r\n\xa0\u200b\u200e\u200f\u202f\u3000\ufeff"
 
 
 @dataclass(frozen=True)
