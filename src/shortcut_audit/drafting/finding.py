@@ -30,8 +30,10 @@ def find_dataset(root: Path, table: Path | None) -> Section:
         return _from_table(folder, [str(table)] if table else folder.tables[:MOST_CANDIDATES])
     if not table:
         with problems_in(problems):
-            layout = layout_of(folder)
-            return {"format": "folders", "root": str(root), "layout": layout}
+            return {"format": "folders", "root": str(root), "layout": layout_of(folder)}
+        # Two levels that are not domains and classes: the draft shows the likeliest reading.
+        if all(path.count("/") == 2 for path in folder.images):
+            return {"format": "folders", "root": str(root), "layout": "class/group"}
     raise AuditError("\n".join([f"Found no way to read {root}:", *(f"- {p}" for p in problems)]))
 
 

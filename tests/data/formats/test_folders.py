@@ -53,3 +53,14 @@ def test_patients_within_classes_are_not_taken_for_classes(tmp_path):
     rows = rows_of(format="folders", root=tmp_path, layout="class/group")
     classes = rows.groupby("group_id")["class_name"].first()
     assert classes.tolist() == ["ill", "ill", "well", "well"]
+
+
+def test_masks_are_no_samples_unless_a_class_is_named_so(tmp_path):
+    images = tree(tmp_path / "a", CLASSES, ["images"])
+    tree(tmp_path / "a", CLASSES, ["masks"])
+    write_pictures(tmp_path / "a", ["cat/images/0_mask.png"])
+    kept = rows_of(format="folders", root=tmp_path / "a").query("reason.isna()")
+    assert (set(kept["path"]), set(kept["class_name"])) == (set(images), set(CLASSES))
+    tree(tmp_path / "b", ["mask", "no_mask"])
+    rows = rows_of(format="folders", root=tmp_path / "b", classes={"a": "mask", "b": "no_mask"})
+    assert rows["reason"].isna().all()

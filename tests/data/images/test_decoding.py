@@ -62,7 +62,16 @@ def test_floats_and_inverted_tiffs():
 
 @pytest.mark.parametrize(
     ("mode", "format"),
-    [("RGBA", "PNG"), ("P", "PNG"), ("LA", "PNG"), ("1", "PNG"), ("CMYK", "JPEG"), ("CMYK", "TIFF"), ("YCbCr", "JPEG"), ("LAB", "TIFF")],
+    [
+        ("RGBA", "PNG"),
+        ("P", "PNG"),
+        ("LA", "PNG"),
+        ("1", "PNG"),
+        ("CMYK", "JPEG"),
+        ("CMYK", "TIFF"),
+        ("YCbCr", "JPEG"),
+        ("LAB", "TIFF"),
+    ],
 )
 def test_any_colour_mode(mode, format):
     image = COLOUR.convert(mode)
@@ -127,3 +136,10 @@ def test_a_mammogram_is_within_the_limit_and_a_larger_header_is_refused_unread()
     header = b"IHDR" + struct.pack(">II", 13_000, 13_000) + content[24:29]
     with pytest.raises(UnreadableError, match="over the limit"):
         shown(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:])
+
+
+def test_a_stack_is_not_taken_for_its_first_page():
+    with pytest.raises(UnreadableError, match="several frames"):
+        shown(encoded(GREY, "TIFF", save_all=True, append_images=[picture(1)]))
+    preview = encoded(GREY, "TIFF", save_all=True, append_images=[picture(size=8)])
+    assert distance(preview, GREY) == 0

@@ -76,3 +76,12 @@ def test_one_vendors_share_does_not_vanish_quietly():
     files = pd.DataFrame({"reason": ["lost"] + [None] * 96 + ["lost"] * 3})
     warning = loss_warning(uneven_losses(rows.assign(reason=None), files))
     assert "they are 3 of 3 with scanner “Y”." in warning
+
+
+def test_a_hot_pixel_darkens_no_other_image_and_is_warned_of(build, tmp_path, caplog):
+    for n in range(20):
+        ramp = np.linspace(0, 4095 + (n == 0), 1024, dtype="u2").reshape(32, 32)
+        Image.fromarray(ramp).save(tmp_path / f"{n}.png")
+    _, images = build([f"{n}.png" for n in range(20)])
+    assert (images[1:].max(axis=(1, 2, 3)) == 255).all()
+    assert "19 as 12-bit, 1 as 14-bit" in caplog.text

@@ -56,3 +56,9 @@ def test_all_problems_are_told_at_once(harmonised):
         )
     for place in ("'File', row 2", "'Age', row 3", "'Fold', row 3", "Did you mean 'Patient'"):
         assert place in str(error.value)
+
+
+def test_doubtful_groups_are_warned_of(harmonised, caplog):
+    harmonised({"Patient": ["007", "", "8", "7", "N/A"]})
+    for place in ("row 3 ('')", "row 6 ('N/A')", "row 2 ('007'), row 5 ('7')"):
+        assert place in caplog.text

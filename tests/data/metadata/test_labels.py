@@ -58,3 +58,15 @@ def test_a_word_for_missing_does_not_become_a_class(harmonised):
 def test_a_misspelt_class_is_named(harmonised):
     with pytest.raises(AuditError, match="Did you mean 'Effusion'"):
         harmonised({"Finding": ["No", "Effusion"]}, classes={"a": "No", "b": "Efusion"})
+
+
+def test_a_slip_among_codes_is_named(harmonised):
+    with pytest.raises(AuditError, match=r"row 14 \('\?'\): the other labels are 1, 0"):
+        harmonised({"Finding": [1, 0, -1] * 4 + ["?"]}, classes={"no": "*", "yes": 1})
+
+
+def test_a_second_separator_is_named(harmonised):
+    with pytest.raises(AuditError, match=r"row 4 .*Separate all by ';'"):
+        harmonised(
+            {"Finding": ["c", "a;b", "a|b"]}, classes={"no": "*", "yes": "a"}, label_separator=";"
+        )

@@ -8,7 +8,15 @@ FILES = ["images/0.png", "images/1.png"]
 
 @pytest.mark.parametrize(
     "pattern",
-    ["images\\{n}.png", "./images//{n}.png", "IMAGES/{n}.PNG", "images/{n}", "{root}/images/{n}.png", "C:\\Users\\x\\images\\{n}.png", "/mnt/old/images/{n}.png"],
+    [
+        "images\\{n}.png",
+        "./images//{n}.png",
+        "IMAGES/{n}.PNG",
+        "images/{n}",
+        "{root}/images/{n}.png",
+        "C:\\Users\\x\\images\\{n}.png",
+        "/mnt/old/images/{n}.png",
+    ],
 )
 def test_a_path_is_found_however_it_is_written(harmonised, tmp_path, pattern):
     rows = harmonised({"File": [pattern.format(n=n, root=tmp_path) for n in range(2)]})
@@ -36,3 +44,8 @@ def test_a_path_that_leaves_the_root_needs_permission(harmonised, tmp_path, tmp_
     with pytest.raises(AuditError, match=r"row 3 .*allow_outside_root"):
         harmonised(cells)
     assert harmonised(cells, allow_outside_root=True)["_found"].all()
+
+
+def test_paths_from_two_machines_in_other_spellings(harmonised):
+    rows = harmonised({"File": ["C:\\a\\Images\\0.PNG", "/mnt/b/images/1"]})
+    assert values(rows["path"]) == FILES

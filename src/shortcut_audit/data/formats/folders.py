@@ -1,19 +1,25 @@
 """Trees of folders without a table, such as `<class>/` and `<domain>/<class>/`."""
 
+import logging
+import re
+
 import pandas as pd
 
-from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.text import fold
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats.base import Format
+from shortcut_audit.data.metadata.paths import without_suffix
 from shortcut_audit.data.metadata.supplied import SPLIT_WORDS
 from shortcut_audit.study.columns import Attribute, Filter
 from shortcut_audit.study.dataset import Origin
 
-NOT_CLASSES = frozenset({"thumbnails", "thumbs", "previews", "masks"})
+SIDE_FOLDER = r"(?i)(?:masks?|segmentations?|thumbnails?|thumbs|previews?)(?:[ _.-].*)?"
+MASK_ENDING = re.compile(r"(?i)[ _.-](?:mask|seg|segmentation)(?:[ _-]?\d+)?$")
 SMALLEST_CLASS = 3
 # A layout is taken for granted if it explains this share of the images.
 CLEAR_SHARE = 0.8
+log = logging.getLogger(__name__)
 
 
 class Folders(Format):
@@ -33,13 +39,20 @@ class Folders(Format):
         if not origin.classes:
             sizes = table["class"][fits].map(fold).value_counts()
             tiny = sizes.index[(sizes < SMALLEST_CLASS) & (sizes.median() >= SMALLEST_CLASS)]
-            fits &= ~table["class"].map(fold).isin([*tiny, *NOT_CLASSES])
-        table = table.assign(path=folder.images, stray=(~fits).astype("str"))
+            fits &= ~table["class"].map(fold).isin(tiny)
+        named = [fold(label) for labels in (origin.classes or {}).values() for label in labels]
+        aside = _beside_the_images(folder, named)
+        if aside.any():
+            examples = listing(pd.Series(folder.images)[aside], 3)
+            log.warning("Left out as masks or previews: %s. Name a class to keep it.", examples)
+        table = table.assign(
+            path=folder.images, stray=(~fits).astype("str"), aside=aside.astype("str")
+        )
         return table.set_axis(table.index + 1)
 
     def fitted(self, origin: Origin, table: pd.DataFrame) -> Origin:
         roles = {role: role for role in ("group", "split") if role in table}
-        levels = [name for name in table if name not in ("class", "path", "stray", *roles)]
+        levels = [name for name in table if name not in ("class", "path", "stray", "aside", *roles)]
         columns = origin.columns.model_copy(
             update=roles | origin.columns.model_dump(exclude_none=True)
         )
@@ -49,7 +62,7 @@ class Folders(Format):
 
 def layout_of(folder: Folder) -> str:
     names = _folders_of(folder)
-    names = names[names.notna().any(axis=1)]
+    names = names[names.notna().any(axis=1) & ~_beside_the_images(folder, [])]
     if names.empty:
         raise AuditError(f"{folder.root} has no folders with images. Check dataset.root.")
     # An archive often unpacks into one more folder than was meant.
@@ -79,10 +92,25 @@ def _folders_of(folder: Folder) -> pd.DataFrame:
     return pd.DataFrame(levels, dtype="str")
 
 
+def _beside_the_images(folder: Folder, classes: list[str]) -> pd.Series:
+    """Files in a folder of masks or previews, and those named as the mask of a neighbour."""
+    stems = [without_suffix(path.lower()) for path in folder.images]
+    known = set(stems)
+    aside = pd.Series([(base := MASK_ENDING.sub("", s)) != s and base in known for s in stems])
+    for _, names in _folders_of(folder).fillna("").items():
+        aside |= names.str.fullmatch(SIDE_FOLDER) & ~names.map(fold).isin(classes)
+    return aside
+
+
 def _levels(names: pd.DataFrame) -> list[str] | None:
     is_split = {n: names[n].map(fold).isin(SPLIT_WORDS).mean() >= CLEAR_SHARE for n in names}
     others = [n for n in names if not is_split[n]]
-    roles = dict(zip(reversed(others), ("class", "domain"), strict=False))
+    # As in <class>/images/, a level with one name says nothing.
+    fixed = [n for n in others[1:] if names[n].map(fold).nunique() == 1]
+    others = [n for n in others if n not in fixed]
+    roles = dict(zip(reversed(others), ("class", "domain"), strict=False)) | dict.fromkeys(
+        fixed, "*"
+    )
     if len(others) == 2:
         # Classes recur in the domains. Folders that do not could be patients within classes.
         outer, inner = (names[n].map(fold) for n in others)
@@ -97,5 +125,8 @@ FOLDERS = Folders(
     path_template="{path}",
     label="class",
     labelling={"label_separator": "none"},
-    filters=(Filter(column="stray", drop=["True"], reason="not in a class's folder"),),
+    filters=(
+        Filter(column="aside", drop=["True"], reason="a mask or preview"),
+        Filter(column="stray", drop=["True"], reason="not in a class's folder"),
+    ),
 )

@@ -86,6 +86,9 @@ def _deep_tiff(content: bytes, settings: Pixels) -> tuple[Image.Image, int] | No
 
     with tifffile.TiffFile(io.BytesIO(content)) as file:
         page = file.pages.first
+        # Pages of another size are previews.
+        if file.pages.is_multipage and file.pages[1].shape == page.shape:
+            raise UnreadableError("TIFF file with several frames")
         if page.dtype is None or page.dtype.itemsize == 1:
             return None
         require_within_limit(page.size // min(page.samplesperpixel, 4))

@@ -18,7 +18,7 @@ from shortcut_audit.core.files import atomic
 from shortcut_audit.core.progress import progress
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.images.array import write_images
-from shortcut_audit.data.images.depth import settled
+from shortcut_audit.data.images.depth import depth_warning, settled
 from shortcut_audit.data.images.files import decode_file, require_readable, state_of
 from shortcut_audit.study.dataset import Pixels, Source
 
@@ -49,7 +49,9 @@ def build_array(
     files = pd.concat([read_table(s.with_suffix(".parquet")) for s in stems], ignore_index=True)
     if message := require_readable(files, settings.max_unreadable):
         log.warning("%s", message)
-    depths = files["bit_depth"].map(settled(set(files["bit_depth"])))
+    depths = files["bit_depth"].map(settled(files["bit_depth"].value_counts().to_dict()))
+    if message := depth_warning(depths):
+        log.warning("%s", message)
     dark = (depths > files["bit_depth"])[files["reason"].isna()].to_numpy()
     shape = (len(dark), int(files["channels"].max()), settings.image_size, settings.image_size)
     write_images(_blocks(stems, dark), shape, destination)

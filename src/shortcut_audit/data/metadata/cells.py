@@ -24,6 +24,10 @@ def items_of(cell: str, separator: str | None) -> list[str]:
     return [item.strip() for item in items if item.strip()]
 
 
+def is_list(cell: str) -> bool:
+    return _as_list(cell) is not None
+
+
 def one_spelling(cells: pd.Series) -> pd.Series:
     """Values that differ in letter case, spaces or a final .0 take their commonest spelling."""
     counts = cells.value_counts(sort=False).sort_index(ascending=False).sort_values(kind="stable")

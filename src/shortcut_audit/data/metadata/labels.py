@@ -6,13 +6,14 @@ import re
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
-from shortcut_audit.core.text import value_key
-from shortcut_audit.data.metadata.cells import items_of, natural
+from shortcut_audit.core.text import NUMBER, value_key
+from shortcut_audit.data.metadata.cells import NO_SEPARATOR, is_list, items_of, natural
 from shortcut_audit.data.tables.columns import each_value, places
 
 Classes = dict[str, list[str]]
 ANY_OTHER = "*"
 MAX_FOUND_CLASSES = 1000
+JOINERS = re.compile(r"([|;]|,(?!\d)|\+(?=\s*\w))")
 # What programs write for a missing value. "None" is left out: it is often a finding's absence.
 MISSING_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null"})
 log = logging.getLogger(__name__)
@@ -36,8 +37,8 @@ def classify(
     named = set(class_of) if given else set()
     if not given or ANY_OTHER in named:
         problems += _missing_words(cells, named)
-    if not separator:
-        problems += _unsplit(cells, named or set(class_of), named)
+    if not separator or (named and separator != NO_SEPARATOR):
+        problems += _unsplit(cells, separator, named or set(class_of), named)
 
     def fitting(found: list[str]) -> set[str]:
         names = {class_of[key] for key in map(value_key, found or [""]) if key in class_of}
@@ -57,8 +58,8 @@ def _reason(classes: int, labelled: bool) -> str | None:
 
 
 def _one_class_each(present: list[str]) -> Classes:
-    # Of several spellings the shortest names the class: 1 rather than 1.0.
-    spellings = {value_key(value): value for value in sorted(present, key=len, reverse=True)}
+    # A number is named 1, whether it was written 1.0 or 1,0.
+    spellings = {value_key(v): value_key(v) if NUMBER.fullmatch(v) else v for v in present[::-1]}
     if len(spellings) > MAX_FOUND_CLASSES:
         raise AuditError(
             f"The label column holds {len(spellings):,} values ({listing(present, 5)}), and a "
@@ -77,23 +78,27 @@ def _missing_words(cells: pd.Series, named: set[str]) -> list[str]:
     ]
 
 
-def _unsplit(cells: pd.Series, labels: set[str], named: set[str]) -> list[str]:
+def _unsplit(
+    cells: pd.Series, separator: str | None, labels: set[str], named: set[str]
+) -> list[str]:
     """Cells that hold a known label beside others would quietly get the wrong class."""
 
-    def is_joined(cell: str) -> bool:
-        if value_key(cell) in named or items_of(cell, None) != [cell]:
-            return False
-        parts = re.split(r"[|;]|,(?!\d)", cell)
-        return len(parts) > 1 and not labels.isdisjoint(map(value_key, parts))
+    def unsplit_mark(cell: str) -> str | None:
+        for item in [] if is_list(cell) else items_of(cell, separator):
+            parts = JOINERS.split(item)
+            if parts[1:] and value_key(item) not in named and labels & set(map(value_key, parts)):
+                return parts[1]
+        return None
 
-    joined = cells[each_value(cells, is_joined, "bool")]
-    if joined.empty:
+    marks = each_value(cells, unsplit_mark).dropna()
+    if marks.empty:
         return []
-    mark = next(mark for mark in "|;," if mark in joined.iloc[0])
-    return [
-        f"{places(joined, 3)}: several labels in one cell? Set dataset.label_separator to "
-        f"{mark!r}, or to none if each cell is one label."
-    ]
+    cure = (
+        f"Set dataset.label_separator to {marks.iloc[0]!r}, or to none if each cell is one label."
+    )
+    if separator:
+        cure = f"Separate all by {separator!r}, or name the whole label in dataset.classes."
+    return [f"{places(cells[marks.index], 3)}: several labels in one cell? {cure}"]
 
 
 def _check_classes(

@@ -6,7 +6,9 @@ import posixpath
 import re
 import stat
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cache
+from itertools import chain
 
 import pandas as pd
 
@@ -17,6 +19,7 @@ from shortcut_audit.data.tables.columns import column, each_value, places
 
 FIELD = re.compile(r"\{([^{}]+)\}")
 ABSOLUTE = r"/|[A-Za-z]:/"
+MOST_PREFIXES = 20
 FOUND, MISSING, OUTSIDE, AMBIGUOUS = "found", "missing", "outside", "ambiguous"
 
 
@@ -46,10 +49,11 @@ def locate(
 ) -> tuple[pd.Series, pd.Series]:
     """Paths relative to the root and spelled as on disk, and whether each is a usable file."""
     disk = _Disk(folder, allow_outside)
-    paths = disk.moved_here(each_value(paths, disk.tidy))
+    search = cache(lambda: Search(folder, folders))
+    paths = disk.moved_here(each_value(paths, disk.tidy), search)
     states = each_value(paths, lambda path: MISSING if folders else disk.state(path))
     if (lost := (states == MISSING) & (paths != "")).any():
-        matches = Search(folder, folders).matches
+        matches = search().matches
         found = [disk.choose(path, matches(path)) for path in paths[lost].tolist()]
         paths.loc[lost], states.loc[lost] = (list(values) for values in zip(*found, strict=True))
     if len(outside := paths[states == OUTSIDE]):
@@ -78,20 +82,22 @@ class Search:
         self._admits = cache(re.compile("".join(parts)).fullmatch)
         self._by_stem: dict[str, list[str]] = defaultdict(list)
         for path in folder.images:
-            self._by_stem[_stem(fold(path.rpartition("/")[2]))].append(path)
+            self._by_stem[without_suffix(fold(path.rpartition("/")[2]))].append(path)
 
     def matches(self, path: str) -> list[str]:
         wanted = fold(path)
-        bare = wanted == _stem(wanted)
+        bare = wanted == without_suffix(wanted)
         return [
             candidate
-            for candidate in self._by_stem.get(_stem(wanted.rpartition("/")[2]), [])
-            if (folded := _stem(fold(candidate)) if bare else fold(candidate)).endswith(wanted)
+            for candidate in self._by_stem.get(without_suffix(wanted.rpartition("/")[2]), [])
+            if (folded := without_suffix(fold(candidate)) if bare else fold(candidate)).endswith(
+                wanted
+            )
             and self._admits(folded.removesuffix(wanted))
         ]
 
 
-def _stem(path: str) -> str:
+def without_suffix(path: str) -> str:
     suffix = suffix_of(path)
     return path.removesuffix(suffix) if suffix in IMAGE_SUFFIXES else path
 
@@ -109,18 +115,20 @@ class _Disk:
         path = path and posixpath.normpath(path.replace("\\", "/"))
         return path.removeprefix(self._root).removeprefix(self._as_given)
 
-    def moved_here(self, paths: pd.Series) -> pd.Series:
-        """Drop the prefix that paths have from another machine, or from the root's own name."""
-        foreign = paths[
-            paths.str.match(f"{ABSOLUTE}|{re.escape(self._folder.root.absolute().name)}/")
-        ]
-        probes = foreign.iloc[:: max(1, len(foreign) // 20)].tolist()
-        if any(os.path.exists(os.path.join(self._root, probe)) for probe in probes):
-            return paths
-        for probe in probes:
-            for slash in re.finditer("/+", probe):
-                if os.path.isfile(self._root + probe[slash.end() :]):
-                    return paths.str.removeprefix(probe[: slash.end()])
+    def moved_here(self, paths: pd.Series, search: Callable[[], Search]) -> pd.Series:
+        """Drop the prefixes that paths have from other machines, or from the root's own name."""
+        start = f"{ABSOLUTE}|{re.escape(self._folder.root.absolute().name)}/"
+        for _ in range(MOST_PREFIXES):
+            foreign = paths[paths.str.match(start)]
+            probes = foreign.iloc[:: max(1, len(foreign) // 20)].tolist()
+            if any(os.path.exists(os.path.join(self._root, probe)) for probe in probes):
+                break
+            cuts = [(p[: at.end()], p[at.end() :]) for p in probes for at in re.finditer("/+", p)]
+            exact = (cut for cut, rest in cuts if os.path.isfile(self._root + rest))
+            loose = (cut for cut, rest in cuts if search().matches(rest))
+            if not (prefix := next(chain(exact, loose), None)):
+                break
+            paths = paths.str.removeprefix(prefix)
         return paths
 
     def state(self, path: str) -> str:

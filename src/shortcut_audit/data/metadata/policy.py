@@ -5,10 +5,12 @@ import pandas as pd
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.text import value_key
 from shortcut_audit.data.metadata.cells import items_of
-from shortcut_audit.data.tables.columns import column, each_value, keys_of
+from shortcut_audit.data.tables.columns import column, each_value, keys_of, places
 from shortcut_audit.study.dataset import Origin
 
 CODES = {"positive": "1", "negative": "0", "unlabelled": ""}
+# A few slips do not make a coded column a plain one.
+CODED_SHARE = 0.9
 CHOICES = {
     "uncertain": "positive, negative, unlabelled or drop",
     "blank": "negative, no_finding, unlabelled or drop",
@@ -37,12 +39,18 @@ def apply_policy(table: pd.DataFrame, origin: Origin) -> tuple[pd.Series, pd.Ser
 
 
 def _require_policy(keys: pd.Series, origin: Origin) -> None:
-    counts = keys.value_counts()
+    coded = keys.isin(["1", "0", "-1", ""])
+    counts = keys[coded].value_counts()
     present = set(counts.index)
     # Where labels are 1 and -1 alone, -1 is the other class.
-    if not present <= {"1", "0", "-1", ""} or present <= {"1", "-1"}:
+    if present <= {"1", "-1"} or coded[keys != ""].mean() < CODED_SHARE:
         return
     listed = {value_key(value) for values in (origin.classes or {}).values() for value in values}
+    if "-1" in present and len(odd := keys[~coded & ~keys.isin(listed)]):
+        raise AuditError(
+            f"{places(odd)}: the other labels are 1, 0, -1 or blank. Correct the cell, drop it "
+            "with a filter, or name it in dataset.classes."
+        )
     undecided = {
         "uncertain": "-1" in present - listed and not origin.uncertain,
         # Beside a plain 1 and 0, a blank is a sample without a label.

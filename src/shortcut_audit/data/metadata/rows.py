@@ -6,12 +6,12 @@ its number (`_row`), its label as written (`_label`) and whether its file exists
 
 import pandas as pd
 
-from shortcut_audit.core.errors import AuditError, problems_in
+from shortcut_audit.core.errors import problems_in
 from shortcut_audit.core.text import fold
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.metadata.attributes import attribute_values
-from shortcut_audit.data.metadata.cells import one_spelling
 from shortcut_audit.data.metadata.filters import filtered_out, warn_of_slips
+from shortcut_audit.data.metadata.groups import group_ids
 from shortcut_audit.data.metadata.labels import classify
 from shortcut_audit.data.metadata.paths import FIELD, fill_template, locate
 from shortcut_audit.data.metadata.policy import apply_policy
@@ -104,13 +104,7 @@ class Rows:
 
     def add_groups(self, name: str) -> None:
         with problems_in(self.problems):
-            cells = column(self.kept, name)
-            self.frame["group_id"] = one_spelling(cells)
-            if len(rounded := cells[cells.str.fullmatch(r"\d(?:[.,]\d+)?[Ee]\+\d+")]):
-                raise AuditError(
-                    f"{places(rounded)}: a spreadsheet has rounded this identifier, so different "
-                    "groups may look alike. Export the column again, as text."
-                )
+            self.frame["group_id"] = group_ids(column(self.kept, name))
 
     def add_splits(self, name: str) -> None:
         with problems_in(self.problems):

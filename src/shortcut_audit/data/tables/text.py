@@ -92,6 +92,7 @@ def _lines(path: Path, encoding: str, separator: str) -> Iterator[Line]:
                     next(
                         csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True)
                     )
+                    _require_own_lines(path, number, row, record[1:], separator)
                 if '="' in record[0]:
                     row = [m[1] if (m := TEXT_FORMULA.fullmatch(cell)) else cell for cell in row]
                 yield number, row
@@ -106,3 +107,20 @@ def _lines(path: Path, encoding: str, separator: str) -> Iterator[Line]:
         raise AuditError(
             f"{path}, row {number}: a quotation mark opens a cell and does not close it ({error})."
         ) from error
+
+
+def _require_own_lines(
+    path: Path, number: int, row: list[str], further: list[str], separator: str
+) -> None:
+    """Two stray quotation marks make one valid cell of all the rows between them."""
+    for cells in (line.split(separator) for line in further):
+        if len(cells) == len(row) > 1 and _shape(cells[0]) == _shape(row[0]) != "":
+            raise AuditError(
+                f"{path}, row {number}: a quotation mark opens a cell that swallows the next "
+                f"{len(further):,} line(s), which look like rows. Remove the mark, or, if they do "
+                "belong to the cell, save the table as .xlsx."
+            )
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", cell.strip()))

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from shortcut_audit.data.images.depth import depth_warning
 from shortcut_audit.data.intake import loss_warning
 from shortcut_audit.data.samples import class_names, examples_of, in_source, in_target
 from shortcut_audit.data.splits import SPLITS
@@ -33,7 +34,7 @@ def data_section(
         finding += f" For {unreadable:,} of those, the image could not be used."
     blocks: list[Block] = [
         _examples(context),
-        *_depths(files),
+        *map(Caution, filter(None, [depth_warning(files["bit_depth"])])),
         Heading("From input rows to samples"),
         _flow(samples, excluded),
         _labels(labels),
@@ -69,18 +70,6 @@ def _labels(labels: pd.DataFrame) -> Table:
         "with several labels counts for each. checks/labels.parquet has them all."
     )
     return Table(caption, ["Label", "Rows", "Became"], rows)
-
-
-def _depths(files: pd.DataFrame) -> list[Block]:
-    depths = files.loc[files["bit_depth"] > 0, "bit_depth"].value_counts().sort_index()
-    if len(depths) < 2:
-        return []
-    told = ", ".join(f"{count(size, 'image')} as {bits}-bit" for bits, size in depths.items())
-    return [
-        Caution(
-            f"By their values, the pipeline scaled {told}. If all are alike, set dataset.bit_depth."
-        )
-    ]
 
 
 def _cohort(context: Context) -> Table:
