@@ -7,6 +7,7 @@ min_version("9.20")
 
 include: "workflow/rules/study.smk"
 include: "workflow/rules/lookups.smk"
+include: "workflow/rules/shortcut_lookups.smk"
 include: "workflow/rules/data.smk"
 include: "workflow/rules/models.smk"
 include: "workflow/rules/shortcut.smk"
@@ -31,7 +32,9 @@ rule samples:
 
 rule shortcut:
     input:
+        rules.show_markers.output,
         rules.score_shortcut.output,
+        rules.show_triplets.output,
         rules.samples.input,
 
 

@@ -20,6 +20,9 @@ models:
       epochs: 15
       augment: {flip: true}
 
+shortcut:
+  markers: [ruler]
+
 generators:
   - {name: vae, steps: 3000}
 

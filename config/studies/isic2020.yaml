@@ -18,3 +18,6 @@ models:
     arch: resnet50
     pretrained: true
     training: {epochs: 10, learning_rate: 0.0001, weight_decay: 0.0001, augment: {flip: true}}
+
+shortcut:
+  markers: [ruler]

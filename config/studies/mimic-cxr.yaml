@@ -18,7 +18,18 @@ shifts:
   - {attribute: view, source: [PA], target: [AP]}
 
 models:
-  - name: resnet50
+  - &model
+    name: pretrained
     arch: resnet50
     pretrained: true
-    training: {epochs: 10, learning_rate: 0.0001, weight_decay: 0.0001, augment: {flip: true}}
+    seeds: [0, 1, 2]
+    training:
+      epochs: 10
+      learning_rate: 0.0001
+      weight_decay: 0.0001
+      monitor: accuracy
+      augment: {flip: true, shift: 0, crop: 0.8}
+  - {<<: *model, name: scratch, pretrained: false}
+
+shortcut:
+  markers: [side]

@@ -20,6 +20,9 @@ models:
       epochs: 25
       augment: {flip: true}
 
+shortcut:
+  markers: [side]
+
 judge:
   training: *training
 

@@ -31,7 +31,17 @@ models:
     arch: resnet50
     pretrained: true
     seeds: [33, 34, 35]
-    training: {epochs: 20, batch_size: 64, learning_rate: 0.0001, augment: {flip: true}}
+    training:
+      head_epochs: 5
+      head_learning_rate: 0.0001
+      epochs: 15
+      learning_rate: 0.00001
+      weight_decay: 0.0005
+      batch_size: 64
+      schedule: plateau
+      monitor: auc
+      augment: {flip: true, rotate: 5, shift: 0.15, scale: 0.1, brightness: 0.1, contrast: 0.1,
+                blur: 2, erase: 0.5}
   - {<<: *model, name: densenet121, arch: densenet121}
   - {<<: *model, name: vit, arch: vit_base_patch16_224}
 

@@ -5,7 +5,7 @@ import pytest
 import timm
 import torch
 import torchvision
-from helpers import samples_table
+import torchxrayvision as xrv
 from safetensors.torch import save_file
 
 from shortcut_audit.api import AuditError, load_classifier
@@ -14,40 +14,10 @@ from shortcut_audit.models.classifier import new_classifier, save_classifier
 from shortcut_audit.models.prediction import predict
 from shortcut_audit.models.pretrained import fetch_weights
 from shortcut_audit.models.rehearsal import network_problems
-from shortcut_audit.models.training import Examples, train
-from shortcut_audit.study.models import Network, Training
+from shortcut_audit.study.models import Network
 
-LABELS = np.arange(150) % 3
-IMAGES = np.random.default_rng(0).integers(100, size=(150, 1, 32, 32), dtype=np.uint8)
-IMAGES += (60 * LABELS).astype(np.uint8).reshape(-1, 1, 1, 1)
-SAMPLES = samples_table(LABELS, split=["train"] * 120 + ["val"] * 30)
+IMAGES = np.random.default_rng(0).integers(256, size=(4, 1, 32, 32), dtype=np.uint8)
 SOME = Condition(IMAGES, np.arange(4))
-
-
-def trained(seed, samples=SAMPLES, epochs=12):
-    classifier = new_classifier(Network(width=4), "abc", IMAGES.shape, seed)
-    examples, validation = (Examples.of(samples, split, IMAGES) for split in ("train", "val"))
-    settings = Training(epochs=epochs, learning_rate=0.01)
-    history = train(classifier, examples, validation, settings, seed)
-    return predict(classifier, validation.condition), history
-
-
-def test_training_learns_and_keeps_the_best_epoch():
-    probabilities, history = trained(0)
-    assert (probabilities.argmax(axis=1) == LABELS[120:]).all()
-    loss = -np.log(probabilities[np.arange(30), LABELS[120:]]).mean()
-    assert loss == pytest.approx(history["val_loss"].min())
-
-
-def test_the_seed_alone_decides_the_result():
-    first, again, other = (trained(seed, epochs=1)[0] for seed in (0, 0, 1))
-    assert (first == again).all()
-    assert not np.allclose(first, other)
-
-
-def test_a_class_without_training_images_is_refused():
-    with pytest.raises(AuditError, match="lack the class 'c'"):
-        trained(0, SAMPLES[SAMPLES["label"] < 2])
 
 
 @pytest.mark.parametrize(
@@ -85,6 +55,18 @@ def test_pretrained_weights_arrive_under_a_new_head(arch, build, body, tmp_path)
     del tensors[body]
     with pytest.raises(AuditError, match=body):
         from_file(arch, tensors, tmp_path)
+
+
+def test_a_chest_network_sees_images_as_its_own_library_scales_them(tmp_path):
+    theirs = xrv.models.DenseNet(op_threshs=torch.full([18], 0.1)).eval()
+    classifier = from_file("xrv/densenet121-res224-all", theirs.state_dict(), tmp_path).eval()
+    features = theirs.features2(torch.from_numpy(xrv.utils.normalize(IMAGES, 255)))
+    expected = classifier.network.classifier(features)
+    torch.testing.assert_close(
+        classifier(torch.tensor(IMAGES) / 255), expected, atol=0.01, rtol=1e-3
+    )
+    assert Network(arch="xrv/resnet50-res512-all", pretrained=True).size_in(64) == 512
+    assert not network_problems([Network(arch="xrv/resnet50-res512-all")], 32, "cpu")
 
 
 def test_weights_that_need_unpickling_are_refused(tmp_path):

@@ -16,7 +16,7 @@ def test_a_small_study_on_nih_goes_through_every_rule(project, real_data):
         },
         shifts=[{"attribute": "view", "source": ["PA"], "target": ["AP"]}],
         models=[{"name": "small"}],
-        shortcut={"inject_p": [0, 100]},
+        shortcut={"markers": ["side"], "inject_p": [0, 100]},
         generators=[{"width": 8, "steps": 150}],
         judge=resnet | {"training": {"epochs": 2}},
         oodselect={
@@ -35,5 +35,8 @@ def test_a_small_study_on_nih_goes_through_every_rule(project, real_data):
     scores = read_table(results / "shortcut/summary.parquet").set_index(["metric", "inject_p"])
     assert scores["value"]["auc", 0] > 0.72
     assert scores["value"]["rwr_gap", 100] - scores["value"]["rwr_gap", 0] > 1.2
+    assert abs(scores["value"]["reliance", 0]) < 0.1 < 0.8 < scores["value"]["reliance", 100]
+    assert scores["low"]["marker_energy", 100] > scores["high"]["marker_energy_control", 100]
+    assert scores["n"]["anatomy_energy", 0] > 10
     judged = read_table(results / "counterfactuals/summary.parquet").set_index("metric")["value"]
     assert judged["accuracy_real"] - judged["accuracy_null_edit"] > 0.7

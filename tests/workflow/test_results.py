@@ -13,7 +13,7 @@ from shortcut_audit.api import load_classifier, read_table
 from shortcut_audit.core.versions import FORMAT_KEY
 
 KEYS = {
-    "shortcut": ["model", "seed", "marker", "inject_p"],
+    "shortcut": ["model", "seed", "marker", "inject_p", "other_p", "mode"],
     "stress": ["model", "seed", "shift", "generator", "test"],
     "counterfactuals": ["shift", "generator", "intervention", "attribute", "cycles"],
     "oodselect": ["shift", "loss", "method", "size", "models"],

@@ -93,6 +93,29 @@ rule describe_samples:
         "{params.command} --log {log:q} --job {params.job:q}"
 
 
+rule draw_anatomy:
+    input:
+        samples="<study>/samples.parquet",
+    output:
+        masks="<study>/masks.npy",
+        files="<study>/data/anatomy/files.parquet",
+    log:
+        "<study>/logs/draw_anatomy.log",
+    conda:
+        "../../envs/tables.yaml"
+    params:
+        job=job(
+            "draw_anatomy",
+            source=study.dataset.source,
+            pixels=study.dataset.pixels,
+            anatomy=study.dataset.anatomy,
+            watching=anatomy_watch.revision,
+        ),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"
+
+
 rule decode_again:
     input:
         files=rules.decode.output.files,

@@ -19,9 +19,10 @@ def wildcard(name):
 
 
 def images_for(network):
-    if network.input.size in (None, study.dataset.image_size):
+    size = network.size_in(study.dataset.image_size)
+    if size == study.dataset.image_size:
         return "<study>/images.npy"
-    return f"<study>/data/images-{network.input.size}.npy"
+    return f"<study>/data/images-{size}.npy"
 
 
 def weights_for(network):
@@ -55,39 +56,6 @@ def model_weights(wildcards):
 def model_seed(wildcards):
     # The same at every injection rate, so that the marker is all that differs between them.
     return seed_for(study.seed, "model", wildcards.model, int(wildcards.seed))
-
-
-def variant_of(marker, inject_p):
-    """At rate 0 no marker is seen, so all markers share one model."""
-    return f"{marker.name}-p{inject_p}" if inject_p else "unmarked"
-
-
-VARIANTS = {
-    variant_of(marker, inject_p): (marker, inject_p)
-    for marker in study.shortcut.markers
-    for inject_p in study.shortcut.rates
-}
-SHORTCUT_RUNS = [
-    (run | {"marker": marker.name, "inject_p": inject_p}, variant_of(marker, inject_p))
-    for run in MODEL_RUNS
-    for marker in study.shortcut.markers
-    for inject_p in study.shortcut.rates
-]
-
-
-def trained_marker(wildcards):
-    marker, inject_p = VARIANTS[wildcards.variant]
-    return marker if inject_p else None
-
-
-def tested_markers(wildcards):
-    marker = trained_marker(wildcards)
-    return [marker] if marker else study.shortcut.markers
-
-
-def injection_of(wildcards):
-    _, inject_p = VARIANTS[wildcards.variant]
-    return f"<study>/shortcut/injections/p{inject_p}.parquet" if inject_p else []
 
 
 def shift_of(wildcards):

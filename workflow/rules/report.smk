@@ -47,7 +47,10 @@ rule write_report:
         associations=rules.describe_samples.output.summary,
         record=rules.record.output.record,
         shortcut=if_planned("shortcut", rules.score_shortcut.output.summary),
+        epochs=if_planned("shortcut", rules.score_shortcut.output.epochs),
+        comparisons=if_planned("shortcut", rules.score_shortcut.output.comparisons),
         markers=if_planned("shortcut", rules.show_markers.output.examples),
+        triplets=if_planned("shortcut", rules.show_triplets.output.triplets),
         counterfactuals=if_planned("counterfactuals", "<study>/counterfactuals/summary.parquet"),
         stores=if_planned(
             "counterfactuals",

@@ -1,22 +1,35 @@
 # Marker injection: train with a marker at several rates, test with and without it.
 
 
+rule show_markers:
+    input:
+        samples="<study>/samples.parquet",
+        images=images_for(SMALLEST_MODEL),
+    output:
+        examples="<study>/shortcut/examples.npy",
+    log:
+        "<study>/logs/show_markers.log",
+    priority: 2  # An invisible marker should stop the run before training does.
+    conda:
+        "../../envs/torch.yaml"
+    params:
+        job=job("show_markers", markers=study.shortcut.markers, watching=bitmap_hashes),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"
+
+
 rule inject:
     input:
         samples="<study>/samples.parquet",
     output:
-        injection="<study>/shortcut/injections/p{inject_p}.parquet",
+        injection="<study>/shortcut/injections/{rates}.parquet",
     log:
-        "<study>/logs/inject/p{inject_p}.log",
+        "<study>/logs/inject/{rates}.log",
     conda:
         "../../envs/tables.yaml"
     params:
-        job=job(
-            "inject",
-            inject_p=wildcard("inject_p"),
-            marked_class=study.shortcut.marked_class,
-            seed=study.seed,
-        ),
+        job=job("inject", rates=rates_of, marked_class=study.shortcut.marked_class, seed=study.seed),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"
@@ -31,6 +44,7 @@ rule train_marked:
     output:
         checkpoint="<study>/models/shortcut/{model}/seed-{seed}/{variant}.safetensors",
         history="<study>/models/shortcut/{model}/seed-{seed}/{variant}.history.parquet",
+        states="<study>/shortcut/states/{model}/seed-{seed}/{variant}.parquet",
     log:
         "<study>/logs/train_marked/{model}/seed-{seed}/{variant}.log",
     conda:
@@ -39,9 +53,11 @@ rule train_marked:
         job=job(
             "train_marked",
             recipe=model_recipe,
-            marker=trained_marker,
+            markers=markers_of,
+            marked_class=study.shortcut.marked_class,
             seed=model_seed,
             device=study.device,
+            watching=bitmap_hashes,
         ),
         command=command,
     shell:
@@ -60,7 +76,32 @@ rule predict_marked:
     conda:
         "../../envs/torch.yaml"
     params:
-        job=job("predict_marked", markers=tested_markers, device=study.device),
+        job=job("predict_marked", markers=markers_of, device=study.device, watching=bitmap_hashes),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+rule map_evidence:
+    input:
+        checkpoint=rules.train_marked.output.checkpoint,
+        samples="<study>/samples.parquet",
+        images=model_images,
+        masks=rules.draw_anatomy.output.masks,
+    output:
+        maps=directory("<study>/shortcut/maps/{model}/seed-{seed}/{variant}"),
+    log:
+        "<study>/logs/map_evidence/{model}/seed-{seed}/{variant}.log",
+    conda:
+        "../../envs/torch.yaml"
+    params:
+        job=job(
+            "map_evidence",
+            markers=markers_of,
+            marked_class=study.shortcut.marked_class,
+            device=study.device,
+            watching=bitmap_hashes,
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"
@@ -69,12 +110,14 @@ rule predict_marked:
 rule score_shortcut:
     input:
         samples="<study>/samples.parquet",
-        predictions=[
-            rules.predict_marked.output.predictions.format(**keys, variant=variant)
-            for keys, variant in SHORTCUT_RUNS
-        ],
+        predictions=for_runs(rules.predict_marked.output.predictions, SHORTCUT_RUNS),
+        maps=for_runs(rules.map_evidence.output.maps, SHORTCUT_RUNS),
+        tracks=for_runs(rules.train_marked.output.states, SHORTCUT_RUNS),
     output:
         summary="<study>/shortcut/summary.parquet",
+        epochs="<study>/shortcut/epochs.parquet",
+        comparisons="<study>/shortcut/comparisons.parquet",
+        states="<study>/shortcut/states.parquet",
     log:
         "<study>/logs/score_shortcut.log",
     conda:
@@ -82,7 +125,8 @@ rule score_shortcut:
     params:
         job=job(
             "score_shortcut",
-            runs=[keys for keys, _ in SHORTCUT_RUNS],
+            runs=SHORTCUT_RUNS,
+            pairs=study.compared,
             marked_class=study.shortcut.marked_class,
             seed=study.seed,
         ),
@@ -91,18 +135,27 @@ rule score_shortcut:
         "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule show_markers:
+rule show_triplets:
     input:
         samples="<study>/samples.parquet",
-        images="<study>/images.npy",
+        images=[images_for(MODELS[run.model]) for run in SHOWN_RUNS],
+        predictions=for_runs(rules.predict_marked.output.predictions, SHOWN_RUNS),
+        maps=for_runs(rules.map_evidence.output.maps, SHOWN_RUNS),
     output:
-        examples="<study>/shortcut/examples.npy",
+        triplets=directory("<study>/shortcut/triplets"),
     log:
-        "<study>/logs/show_markers.log",
+        "<study>/logs/show_triplets.log",
     conda:
         "../../envs/torch.yaml"
     params:
-        job=job("show_markers", markers=study.shortcut.markers),
+        job=job(
+            "show_triplets",
+            runs=SHOWN_RUNS,
+            pairs=study.compared,
+            markers=study.shortcut.markers,
+            marked_class=study.shortcut.marked_class,
+            watching=bitmap_hashes,
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"

@@ -33,8 +33,8 @@ pathvars:
 wildcard_constraints:
     audit="counterfactuals|stress|oodselect",
     generator="[^/]+",
-    inject_p=r"\d+",
     model="[^/]+",
+    rates="[^/]+",
     seed=r"\d+",
     shard=r"\d+",
     shift="[^/]+",
@@ -44,10 +44,11 @@ wildcard_constraints:
 
 in_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 command = command_with("python" if in_conda else sys.executable)
-dataset_watch = DatasetWatch(
-    study.dataset.root,
-    Path(workflow.pathvars.apply("<study>/data")),
-    look=workflow.is_main_process,
+dataset_watch, anatomy_watch = (
+    DatasetWatch(
+        study.dataset.root, Path(workflow.pathvars.apply(records)), workflow.is_main_process
+    )
+    for records in ("<study>/data", "<study>/data/anatomy")
 )
 
 
@@ -56,3 +57,4 @@ onstart:
     if not check_study(study, check_device=workflow.local_exec):
         raise WorkflowError("No job was started: see the message above.")
     dataset_watch.remember()
+    anatomy_watch.remember()

@@ -2,24 +2,26 @@
 
 import logging
 from collections.abc import Collection
+from itertools import product
 
 import pandas as pd
 
-from shortcut_audit.audits.injection import marked_label
 from shortcut_audit.audits.oodselect.sizes import subset_sizes
 from shortcut_audit.audits.oodselect.zoo import held_out
+from shortcut_audit.audits.shortcut.injection import marked_label, require_reachable
 from shortcut_audit.core.errors import AuditError, listing, problems_in
+from shortcut_audit.data.anatomy.outlines import find_outlines
 from shortcut_audit.data.leaks import find_leaks, leak_warning
 from shortcut_audit.data.metadata.harmonise import take_in
 from shortcut_audit.data.probe import image_problems, unusable_images
 from shortcut_audit.data.samples import attribute, class_names, labelled, spelled_as_in
 from shortcut_audit.data.splits import with_splits
 from shortcut_audit.data.tasks import seen_by
+from shortcut_audit.edits.decals import decal_of
 from shortcut_audit.generators.interventions import intervene
 from shortcut_audit.study.schema import Audit, Study
 from shortcut_audit.study.shifts import Shift
 
-SMALLEST_MARKER = 3
 NO_DUPLICATES = pd.DataFrame(columns=["sample_id", "other_id", "kind"])
 log = logging.getLogger(__name__)
 
@@ -54,9 +56,14 @@ def audit_problems(study: Study, samples: pd.DataFrame) -> list[str]:
     audits, problems = study.planned_audits, list[str]()
     if "shortcut" in audits:
         with problems_in(problems):
-            marked_label(class_names(samples), study.shortcut.marked_class)
-        with problems_in(problems):
-            _require_visible_markers(study)
+            require_reachable(samples, study.shortcut.rates, study.shortcut.marked_class)
+        sizes = sorted({model.size_in(study.dataset.image_size) for model in study.models})
+        for marker, size in product(study.shortcut.markers, sizes):
+            with problems_in(problems):
+                decal_of(marker, size)
+        if study.dataset.anatomy:
+            with problems_in(problems):
+                find_outlines(samples, study.dataset.source, study.dataset.anatomy)
     for name in {name for generator in study.generators for name in generator.parents}:
         with problems_in(problems):
             attribute(samples, name)
@@ -64,16 +71,6 @@ def audit_problems(study: Study, samples: pd.DataFrame) -> list[str]:
         with problems_in(problems):
             _require_domains(study, audits, samples, shift)
     return problems
-
-
-def _require_visible_markers(study: Study) -> None:
-    size = min(model.input.size or study.dataset.image_size for model in study.models)
-    for marker in study.shortcut.markers:
-        if marker.side(size) < SMALLEST_MARKER:
-            raise AuditError(
-                f"The marker {marker.name} would be {marker.side(size)} px wide in images of "
-                f"{size} px, and needs {SMALLEST_MARKER}. Raise its size, or the image size."
-            )
 
 
 def _require_domains(

@@ -4,7 +4,7 @@ A statistic is an array of *replicates*: its value on the data, then on each res
 statistics of one `Bootstrap` share the resamples, so sums and differences of them are paired.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 Replicates = NDArray[np.float64]
 DRAWS = 1000
 CELLS_PER_BLOCK = 2_000_000
+# Below this share of usable resamples, their percentiles no longer describe the sampling error.
+MIN_DEFINED_SHARE = 0.975
 
 
 class Bootstrap:
@@ -37,7 +39,34 @@ class Bootstrap:
         )
 
     def mean(self, values: ArrayLike, rows: NDArray[np.intp]) -> Replicates:
-        """The mean of `values`, one for each of `rows`; NaN where no row was drawn."""
+        """The mean of `values`, a value or a row for each of `rows`; NaN where none was drawn."""
         numbers = np.asarray(values, dtype=np.float64)
         with np.errstate(invalid="ignore"):
-            return np.concatenate([w @ numbers / w.sum(axis=1) for w in self.weights(rows)])
+            return np.concatenate([((w @ numbers).T / w.sum(axis=1)).T for w in self.weights(rows)])
+
+
+def over_seeds(replicates: Sequence[Replicates], seed: int) -> Replicates:
+    """The mean of models that differ in their seed, with the chance in training added.
+
+    Resampling three seeds would give far too narrow an interval, so their standard error is
+    drawn from Student's t.
+    """
+    mean, count = np.mean(replicates, axis=0), len(replicates)
+    if count > 1:
+        error = np.std([own[0] for own in replicates], ddof=1) / np.sqrt(count)
+        mean[1:] += error * np.random.default_rng(seed).standard_t(count - 1, len(mean) - 1)
+    return mean
+
+
+def adjusted_p_values(differences: Sequence[Replicates]) -> NDArray[np.float64]:
+    """Two-sided, and corrected for all of them by the largest deviation in each resample.
+
+    After Westfall and Young (1993). NaN where a difference is undefined in many resamples.
+    """
+    table = np.array(differences)
+    usable = np.isfinite(table).mean(axis=1) >= MIN_DEFINED_SHARE
+    values, deviations = np.abs(table[:, 0]), np.nan_to_num(np.abs(table[:, 1:] - table[:, :1]))
+    scale = np.maximum(np.percentile(deviations, 95, axis=1), 1e-9)
+    largest = (deviations / scale[:, None])[usable].max(axis=0, initial=0)
+    exceeded = (largest >= (values / scale)[:, None] - 1e-6).sum(axis=1)
+    return np.where(usable, (exceeded + 1) / table.shape[1], np.nan)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.core.bootstrap import Replicates
+from shortcut_audit.core.bootstrap import MIN_DEFINED_SHARE, Replicates
 
 Row = dict[str, Any]
 ESTIMATE_COLUMNS = {
@@ -17,8 +17,6 @@ ESTIMATE_COLUMNS = {
     "n": "Int64",
     "reason": "str",
 }
-# Below this share of usable resamples, their percentiles no longer describe the sampling error.
-MIN_DEFINED_SHARE = 0.975
 
 
 def estimate(metric: str, replicates: Replicates, n: int, undefined: str) -> Row:

@@ -12,6 +12,7 @@ Rows = NDArray[np.intp]
 # Takes N x C x H x W in [0, 1] and the rows those images have in the array.
 Edit = Callable[[Tensor, Rows], Tensor]
 PIXELS_PER_BATCH = 128 * 64 * 64
+LUMA = (0.299, 0.587, 0.114)
 
 
 def to_float(images: NDArray[np.uint8], device: torch.device) -> Tensor:
@@ -20,6 +21,12 @@ def to_float(images: NDArray[np.uint8], device: torch.device) -> Tensor:
 
 def to_uint8(batch: Tensor) -> NDArray[np.uint8]:
     return batch.clamp(0, 1).mul(255).round().to(torch.uint8).cpu().numpy()
+
+
+def to_grey(images: Tensor) -> Tensor:
+    if images.shape[-3] == 1:
+        return images
+    return (images * images.new_tensor(LUMA).view(3, 1, 1)).sum(dim=-3, keepdim=True)
 
 
 @dataclass(frozen=True)

@@ -1,42 +1,59 @@
-"""Markers stamped on images."""
-
-from dataclasses import dataclass
+"""Markers stamped on batches."""
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from shortcut_audit.data.conditions import Rows
-from shortcut_audit.study.shortcut import Marker
+from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.data.conditions import Rows, to_grey
+from shortcut_audit.edits.decals import Decal, decal_of
+from shortcut_audit.study.markers import Marker
 
 
-def draw_marker(marker: Marker, image_size: int) -> tuple[Tensor, Tensor]:
-    """The marker's pixels and its exact mask, each H x W.
-
-    The corner marker is a white square in a black frame, so that it shows on any background.
-    """
-    side, margin = marker.side(image_size), round(0.02 * image_size)
-    frame = max(1, side // 6)
-    rows, columns = (
-        slice(margin, margin + side),
-        slice(image_size - margin - side, image_size - margin),
-    )
-    pixels = torch.zeros(image_size, image_size)
-    mask = torch.zeros(image_size, image_size, dtype=torch.bool)
-    mask[rows, columns] = True
-    pixels[rows, columns][frame:-frame, frame:-frame] = 1
-    return pixels, mask
-
-
-@dataclass(frozen=True)
 class Stamp:
-    marker: Marker
-    # One flag for each row of the image array; without it, every image is marked.
-    marked: NDArray[np.bool_] | None = None
+    """An image has its marker in one place, in every epoch and for every model.
+
+    `samples` has all rows of the image array, and `marked` a flag for each; without it, every
+    image is marked.
+    """
+
+    def __init__(
+        self, marker: Marker, samples: pd.DataFrame, marked: NDArray[np.bool_] | None = None
+    ) -> None:
+        self._marker = marker
+        self._marked = np.ones(len(samples), dtype=bool) if marked is None else marked
+        self._lots = np.zeros((len(samples), 2))
+        if marker.jitter:
+            seeds = [seed_for("jitter", sample) for sample in samples["sample_id"].tolist()]
+            self._lots = np.array([divmod(seed % 2**32, 2**16) for seed in seeds]) / 2**16
 
     def __call__(self, batch: Tensor, rows: Rows) -> Tensor:
-        pixels, mask = draw_marker(self.marker, batch.shape[-1])
-        if self.marked is not None:
-            mask = mask & torch.from_numpy(self.marked[rows]).view(-1, 1, 1, 1)
-        return torch.where(mask.to(batch.device), pixels.to(batch.device), batch)
+        decal = decal_of(self._marker, batch.shape[-1])
+        colour, alpha = batch.new_tensor(decal.colour), batch.new_tensor(decal.alpha)
+        colour = to_grey(colour) if batch.shape[1] == 1 else colour
+        chosen = np.flatnonzero(self._marked[rows])
+        places = self._places(decal, chosen, rows[chosen])
+        stamped = batch.clone()
+        pixels = stamped.movedim(1, -1)
+        pixels[places] = pixels[places] * (1 - alpha[..., None]) + colour.movedim(0, -1)
+        return stamped
+
+    def masks(self, rows: Rows, image_size: int) -> NDArray[np.bool_]:
+        """N x H x W: the pixels that the marker touches, or would if the image were marked."""
+        decal = decal_of(self._marker, image_size)
+        masks = torch.zeros(len(rows), image_size, image_size, dtype=torch.bool)
+        masks[self._places(decal, np.arange(len(rows)), rows)] = torch.from_numpy(decal.alpha > 0)
+        return masks.numpy()
+
+    def _places(self, decal: Decal, positions: Rows, rows: Rows) -> tuple[Tensor, ...]:
+        moves = (self._lots[rows] * (2 * decal.reach + 1)).astype(np.intp) - decal.reach
+        down, across = np.arange(len(decal.alpha))[:, None], np.arange(decal.alpha.shape[1])
+        top, left = (moves + np.array([decal.top, decal.left])).T[..., None, None]
+        return tuple(map(torch.from_numpy, (positions[:, None, None], top + down, left + across)))
+
+
+def marker_edits(markers: list[Marker], samples: pd.DataFrame) -> dict[str, Stamp | None]:
+    """The conditions that a model is tested under, by the names of their files."""
+    return {"clean": None, **{f"marked-{m.name}": Stamp(m, samples) for m in markers}}

@@ -5,19 +5,24 @@ from typing import Any, Literal
 
 from torch import nn
 
-from shortcut_audit.core.errors import AuditError, suggestion
+from shortcut_audit.core.errors import AuditError, listing, suggestion
+from shortcut_audit.models import chest
 
-Library = Literal["own", "timm", "torchvision"]
+Library = Literal["own", "timm", "torchvision", "xrv"]
 
 
 def resolve(arch: str) -> tuple[Library, str]:
     """A bare name is looked up in timm, then in torchvision; a prefix decides it."""
     if arch == "small_cnn":
         return "own", arch
+    prefix, _, name = arch.rpartition("/")
+    if prefix == "xrv":
+        if name not in chest.names():
+            raise AuditError(f"Unknown architecture {arch!r}. Allowed: {listing(chest.names())}.")
+        return "xrv", name
     import timm
     import torchvision
 
-    prefix, _, name = arch.rpartition("/")
     in_torchvision = torchvision.models.list_models(torchvision.models)
     if prefix in ("", "timm") and timm.is_model(name):
         return "timm", name
@@ -26,17 +31,20 @@ def resolve(arch: str) -> tuple[Library, str]:
     known = ["small_cnn", *timm.list_models(), *in_torchvision]
     raise AuditError(
         f"Unknown architecture {arch!r}.{suggestion(name, known)} Allowed: small_cnn, and any "
-        "name that timm or torchvision lists, optionally prefixed 'timm/' or 'torchvision/'."
+        "name that timm or torchvision lists, optionally prefixed 'timm/' or 'torchvision/', "
+        "or that TorchXRayVision lists, prefixed 'xrv/'."
     )
 
 
 def build_network(arch: str, classes: int, size: int, channels: int, width: int) -> nn.Module:
-    """With random weights. `channels` and `width` apply to small_cnn; the others take RGB."""
+    """With random weights. `channels` and `width` apply to small_cnn alone."""
     library, name = resolve(arch)
     if library == "timm":
         return timm_network(name, size, num_classes=classes)
     if library == "torchvision":
         return _torchvision_network(name, classes, size)
+    if library == "xrv":
+        return chest.chest_network(name, classes)
     return small_cnn(channels, classes, width)
 
 

@@ -1,26 +1,97 @@
-"""Random changes to whole training batches."""
+"""Random changes to whole training batches, each image with its own draw."""
+
+import math
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import affine_grid, conv2d, grid_sample, pad
 
+from shortcut_audit.data.conditions import LUMA, to_grey
 from shortcut_audit.study.models import Augment
+
+SLIGHTEST_BLUR = 0.1
+ERASED_AREA, ERASED_ASPECT = (0.02, 0.33), 3.3
+RGB_TO_YIQ = np.array([LUMA, (0.596, -0.274, -0.322), (0.211, -0.523, 0.312)])
 
 
 def augment(batch: Tensor, settings: Augment, random: np.random.Generator) -> Tensor:
-    """Shifts are whole pixels: interpolation would blur training images and not test images."""
-    count, _, size, _ = batch.shape
     if settings.flip:
-        flipped = torch.from_numpy(random.random(count) < 0.5).to(batch.device)
+        flipped = torch.from_numpy(random.random(len(batch)) < 0.5).to(batch.device)
         batch = torch.where(flipped.view(-1, 1, 1, 1), batch.flip(-1), batch)
-    if reach := round(settings.shift * size):
-        padded = pad(batch, [reach] * 4, mode="replicate")
-        corners = random.integers(2 * reach + 1, size=(count, 2)).tolist()
-        batch = torch.stack(
-            [
-                padded[i, :, top : top + size, left : left + size]
-                for i, (top, left) in enumerate(corners)
-            ]
+    if reach := round(settings.shift * batch.shape[-1]):
+        batch = _shifted(batch, reach, random)
+    if settings.rotate or settings.scale or settings.crop < 1:
+        batch = _warped(batch, settings, random)
+    batch = _recoloured(batch, settings, random)
+    if settings.blur:
+        sigmas = random.uniform(min(SLIGHTEST_BLUR, settings.blur), settings.blur, len(batch))
+        batch = blurred(batch, sigmas)
+    return _erased(batch, settings.erase, random) if settings.erase else batch
+
+
+def _shifted(batch: Tensor, reach: int, random: np.random.Generator) -> Tensor:
+    """By whole pixels: interpolation would blur training images and not test images."""
+    padded, size = pad(batch, [reach] * 4, mode="replicate"), batch.shape[-1]
+    corners = random.integers(2 * reach + 1, size=(len(batch), 2)).tolist()
+    return torch.stack(
+        [
+            padded[i, :, top : top + size, left : left + size]
+            for i, (top, left) in enumerate(corners)
+        ]
+    )
+
+
+def _warped(batch: Tensor, settings: Augment, random: np.random.Generator) -> Tensor:
+    turn, zoom, across, down = random.uniform(-1, 1, (4, len(batch)))
+    side = np.sqrt(random.uniform(settings.crop, 1, len(batch)))
+    angle, span = np.radians(settings.rotate * turn), side / (1 + settings.scale * zoom)
+    cos, sin = span * np.cos(angle), span * np.sin(angle)
+    room = (1 - side) * (1 - 1 / batch.shape[-1])  # Up to the centres of the outer pixels.
+    matrices = np.array([[cos, -sin, room * across], [sin, cos, room * down]])
+    grid = affine_grid(batch.new_tensor(matrices).movedim(-1, 0), list(batch.shape), False)
+    return grid_sample(batch, grid, align_corners=False)
+
+
+def _recoloured(batch: Tensor, settings: Augment, random: np.random.Generator) -> Tensor:
+    def blended(other: Tensor | float, strength: float) -> Tensor:
+        factors = batch.new_tensor(
+            random.uniform(1 - strength, 1 + strength, (len(batch), 1, 1, 1))
         )
+        return (other + factors * (batch - other)).clamp(0, 1)
+
+    if settings.brightness:
+        batch = blended(0, settings.brightness)
+    if settings.contrast:
+        batch = blended(to_grey(batch).mean(dim=(1, 2, 3), keepdim=True), settings.contrast)
+    if settings.saturation:
+        batch = blended(to_grey(batch), settings.saturation)
+    if settings.hue and batch.shape[1] == 3:
+        angle = 2 * np.pi * random.uniform(-settings.hue, settings.hue, len(batch))
+        turns = [[[1, 0, 0], [0, c, -s], [0, s, c]] for c, s in np.c_[np.cos(angle), np.sin(angle)]]
+        mixes = batch.new_tensor(np.linalg.inv(RGB_TO_YIQ) @ np.array(turns) @ RGB_TO_YIQ)
+        batch = torch.einsum("noc,nchw->nohw", mixes, batch).clamp(0, 1)
+    return batch
+
+
+def blurred(batch: Tensor, sigmas: NDArray[np.float64]) -> Tensor:
+    """Gaussian, with a sigma in pixels for each image."""
+    reach = math.ceil(3 * sigmas.max())
+    bells = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigmas[:, None]) ** 2)
+    kernels = batch.new_tensor(bells / bells.sum(axis=1, keepdims=True))[:, None, None]
+    # With the images as channels, a grouped convolution gives each its own kernel.
+    swapped = pad(batch.transpose(0, 1), [reach] * 4, mode="replicate")
+    for kernel in (kernels, kernels.transpose(2, 3)):
+        swapped = conv2d(swapped, kernel, groups=len(batch))
+    return swapped.transpose(0, 1)
+
+
+def _erased(batch: Tensor, chance: float, random: np.random.Generator) -> Tensor:
+    batch, size = batch.clone(), batch.shape[-1]
+    for position in np.flatnonzero(random.random(len(batch)) < chance).tolist():
+        area, aspect = random.uniform(*ERASED_AREA), ERASED_ASPECT ** random.uniform(-1, 1)
+        height, width = (min(size, round(size * (area * a) ** 0.5)) for a in (aspect, 1 / aspect))
+        top, left = random.integers([size - height + 1, size - width + 1])
+        batch[position, :, top : top + height, left : left + width] = 0
     return batch

@@ -8,13 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.conditions import to_grey
+from shortcut_audit.models import chest
 from shortcut_audit.models.architectures import build_network
 from shortcut_audit.models.pretrained import pretrained_network
 from shortcut_audit.models.tensors import load_tensors, save_tensors
 from shortcut_audit.study.models import Network
 
 SCRATCH_SCALING = {"mean": [0.5], "std": [0.25]}
-LUMA = (0.299, 0.587, 0.114)
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,19 @@ class Classifier(nn.Module):
     def device(self) -> torch.device:
         return self.mean.device
 
+    @property
+    def head(self) -> nn.Module:
+        """The layer that gives the logits. A distilled transformer has two."""
+        named = getattr(self.network, "get_classifier", lambda: None)()
+        layers = [m for m in self.network.modules() if isinstance(m, nn.Linear | nn.Conv2d)]
+        return nn.ModuleList(named if isinstance(named, tuple) else [named or layers[-1]])
+
     def forward(self, images: Tensor) -> Tensor:
         size, channels = self.description.size, self.description.channels
         if images.shape[-2:] != (size, size):
             raise AuditError(f"The model takes {size} x {size} images, not {images.shape[-2:]}.")
         if images.shape[1] > channels:
-            images = (images * images.new_tensor(LUMA).view(3, 1, 1)).sum(dim=1, keepdim=True)
+            images = to_grey(images)
         images = (images.expand(-1, channels, -1, -1) - self.mean) / self.std
         # `to` sets channels-last strides for one channel too, where `contiguous` would not.
         return self.network(images.to(memory_format=torch.channels_last))
@@ -66,7 +74,7 @@ def new_classifier(
     """Untrained, for images of `image_shape` (... x C x H x W)."""
     torch.manual_seed(seed)
     size, given = image_shape[-1], network.input
-    channels = 3
+    channels, scaling = (1, chest.SCALING) if network.is_chest else (3, SCRATCH_SCALING)
     if network.arch == "small_cnn":
         listed = max(len(given.mean or []), len(given.std or []))
         channels = given.channels or max(image_shape[-3], listed)
@@ -74,7 +82,6 @@ def new_classifier(
         module, scaling = pretrained_network(network, weights, len(classes), size)
     else:
         module = build_network(network.arch, len(classes), size, channels, network.width)
-        scaling = SCRATCH_SCALING
     mean, std = given.mean or scaling["mean"], given.std or scaling["std"]
     description = Description(network.arch, network.width, list(classes), size, channels, mean, std)
     return Classifier(module, description)

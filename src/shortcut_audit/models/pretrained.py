@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from shortcut_audit.core.errors import AuditError, listing
+from shortcut_audit.models import chest
 from shortcut_audit.models.architectures import build_network, resolve, timm_network
 from shortcut_audit.models.tensors import load_tensors, save_tensors
 from shortcut_audit.study.models import Network
@@ -29,6 +30,10 @@ def fetch_weights(network: Network, destination: Path) -> None:
 
         if config := timm.get_pretrained_cfg(name):
             scaling = {"mean": list(config.mean), "std": list(config.std)}
+    elif library == "xrv":
+        scaling = chest.SCALING
+        # The library wraps its ResNet, and keeps thresholds for the head that is replaced here.
+        tensors = {k.removeprefix("model."): t for k, t in tensors.items() if k != "op_threshs"}
     elif name in ("googlenet", "inception_v3"):
         scaling = {"mean": [0.5] * 3, "std": [0.5] * 3}
     save_tensors(tensors, scaling, destination)
@@ -85,6 +90,8 @@ def _download(library: str, name: str) -> nn.Module:
     try:
         if library == "timm":
             return timm.create_model(name, pretrained=True)
+        if library == "xrv":
+            return chest.published_network(name)
         return torchvision.models.get_model(name, weights="DEFAULT")
     except Exception as error:  # Each hub client has its own family of errors.
         raise AuditError(

@@ -1,7 +1,7 @@
 """The one loop that trains classifiers."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -12,60 +12,63 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.functional import cross_entropy
 
+from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.errors import AuditError, listing
+from shortcut_audit.core.metrics import auc, decisions
 from shortcut_audit.core.progress import progress
-from shortcut_audit.data.conditions import Condition, Edit
-from shortcut_audit.data.samples import labelled, labels_of
 from shortcut_audit.models.augmentation import augment
 from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.optimisation import Descent
 from shortcut_audit.models.prediction import predict
 from shortcut_audit.study.models import Training
 
 
 @dataclass(frozen=True)
-class Examples:
-    condition: Condition
-    labels: NDArray[np.intp]
-
-    @classmethod
-    def of(
-        cls, samples: pd.DataFrame, split: str, images: NDArray[np.uint8], edit: Edit | None = None
-    ) -> "Examples":
-        rows = labelled(samples, split)
-        if rows.empty:
-            raise AuditError(f"No labelled image of this task is in the split {split!r}. Add data.")
-        return cls(Condition(images, rows.index.to_numpy(), edit), labels_of(rows))
+class Epoch:
+    loss: float
+    head_only: bool
+    descent: Descent
 
 
 def epochs(
     classifier: Classifier, examples: Examples, settings: Training, seed: int
-) -> Iterator[float]:
-    """Train in place, pausing after each epoch with its mean loss."""
+) -> Iterator[Epoch]:
+    """Train in place, pausing after each epoch."""
     torch.manual_seed(seed)
     random = np.random.default_rng(seed)
     per_epoch = settings.steps_per_epoch or math.ceil(len(examples.labels) / settings.batch_size)
-    steps = settings.epochs * per_epoch
-    descent = Descent(classifier, settings.learning_rate, settings.weight_decay, steps)
-    batches = _batches(examples.labels, settings, random)
+    batches = examples.batches(settings.batch_size, settings.balanced, random)
     vary = partial(augment, settings=settings.augment, random=random)
     labels = torch.tensor(examples.labels, device=classifier.device)
-    losses = []
-    for step in progress(range(steps), steps, "training steps"):
-        if not classifier.training:
-            classifier.train()
-        positions = next(batches)
-        images = examples.condition.batch(positions, classifier.device, vary)
-        loss = cross_entropy(classifier(images), labels[positions])
-        descent.step(loss)
-        losses.append(loss.detach())
-        if (step + 1) % per_epoch == 0:
-            yield torch.stack(losses).mean().item()
-            losses.clear()
+    for length, rate, head_only in settings.stages:
+        # A frozen body stays in evaluation mode, so that its batch statistics are frozen too.
+        learner = classifier.head if head_only else classifier
+        classifier.eval().requires_grad_(False)
+        learner.requires_grad_(True)
+        steps, losses = length * per_epoch, list[torch.Tensor]()
+        decay_over = steps if settings.schedule == "cosine" else None
+        descent = Descent(learner, rate, settings.weight_decay, decay_over)
+        for step in progress(range(steps), steps, "training steps"):
+            if not losses:
+                learner.train()
+            positions = next(batches)
+            images = examples.condition.batch(positions, classifier.device, vary)
+            loss = cross_entropy(classifier(images), labels[positions])
+            descent.step(loss)
+            losses.append(loss.detach())
+            if (step + 1) % per_epoch == 0:
+                yield Epoch(torch.stack(losses).mean().item(), head_only, descent)
+                losses.clear()
 
 
 def train(
-    classifier: Classifier, examples: Examples, validation: Examples, settings: Training, seed: int
+    classifier: Classifier,
+    examples: Examples,
+    validation: Examples,
+    settings: Training,
+    seed: int,
+    after_epoch: Callable[[int], None] = lambda number: None,
 ) -> pd.DataFrame:
     """Train, leave the classifier at the epoch that `settings.keep` names, return the history."""
     classes = classifier.description.classes
@@ -74,33 +77,36 @@ def train(
             f"The training images of this task lack the class {listing(absent)}. "
             "Add data, or leave the class out in dataset.classes."
         )
-    history, best = [], math.inf
-    for epoch, loss in enumerate(epochs(classifier, examples, settings, seed), start=1):
-        val_loss = _balanced_loss(predict(classifier, validation.condition), validation.labels)
-        history.append({"epoch": epoch, "train_loss": loss, "val_loss": val_loss})
-        if val_loss < best or settings.keep == "last":
-            best, kept_epoch, kept = val_loss, epoch, deepcopy(classifier.state_dict())
+    history, best, stalled = [], (-math.inf, -math.inf), 0
+    for number, epoch in enumerate(epochs(classifier, examples, settings, seed), start=1):
+        scores = _scores(predict(classifier, validation.condition), validation.labels)
+        merit = _merit(scores, settings.monitor)
+        stalled = 0 if merit[0] > best[0] or number <= settings.head_epochs else stalled + 1
+        if merit > best or settings.keep == "last":
+            kept_epoch, kept = number, deepcopy(classifier.state_dict())
+        best = max(best, merit)
+        if settings.schedule == "plateau" and stalled and stalled % settings.patience == 0:
+            epoch.descent.slow_down()
+        facts = {"head_only": epoch.head_only, "learning_rate": epoch.descent.rate}
+        history.append({"epoch": number, "train_loss": epoch.loss, **scores, **facts})
+        after_epoch(number)
     classifier.load_state_dict(kept)
     return pd.DataFrame(history).assign(kept=lambda frame: frame["epoch"] == kept_epoch)
 
 
-def _batches(
-    labels: NDArray[np.intp], settings: Training, random: np.random.Generator
-) -> Iterator[NDArray[np.intp]]:
-    """Endless full batches. With `balanced`, each pass draws the classes equally often."""
-    by_class = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-    share = math.ceil(len(labels) / len(by_class))
-    waiting = np.empty(0, dtype=np.intp)
-    while True:
-        drawn = by_class
-        if settings.balanced:
-            drawn = [np.resize(random.permutation(members), share) for members in by_class]
-        waiting = np.concatenate([waiting, random.permutation(np.concatenate(drawn))])
-        while len(waiting) >= settings.batch_size:
-            yield waiting[: settings.batch_size]
-            waiting = waiting[settings.batch_size :]
+def _scores(probabilities: NDArray[np.float64], labels: NDArray[np.intp]) -> dict[str, float]:
+    """Each class that is present counts alike."""
+    rows, (present, ranks) = np.arange(len(labels)), np.unique(labels, return_inverse=True)
+    losses = -np.log(probabilities[rows, labels].clip(min=1e-12))
+    each = pd.DataFrame({"val_loss": losses, "val_accuracy": decisions(probabilities) == labels})
+    area = math.nan
+    if len(present) > 1:
+        area = auc(Bootstrap(rows, 0, draws=0), rows, ranks, probabilities[:, present])[0]
+    return each.groupby(labels).mean().mean().to_dict() | {"val_auc": area}
 
 
-def _balanced_loss(probabilities: NDArray[np.float64], labels: NDArray[np.intp]) -> float:
-    losses = -np.log(probabilities[np.arange(len(labels)), labels].clip(min=1e-12))
-    return float(pd.Series(losses).groupby(labels).mean().mean())
+def _merit(scores: dict[str, float], monitor: str) -> tuple[float, float]:
+    """Higher is better. The loss breaks the ties that AUC and accuracy have at 1."""
+    if math.isnan(score := scores[f"val_{monitor}"]):
+        raise AuditError("The validation images have one class, and no AUC. Set monitor to loss.")
+    return -score if monitor == "loss" else score, -scores["val_loss"]

@@ -23,4 +23,7 @@ def chosen_study(files: Sequence[Path], overrides: Mapping[str, Any], built_in: 
                 f"The pretrained weights {network.weights_file} do not exist. Set `pretrained` "
                 "to true, false, or the path of a weights file."
             )
+    for marker in study.shortcut.markers:
+        if marker.file and not marker.file.expanduser().is_file():
+            raise AuditError(f"The file {marker.file} of the marker {marker.name} does not exist.")
     return study

@@ -36,6 +36,8 @@ class Gallery:
     caption: str
     # Each row's label, and its images as data URIs.
     rows: list[tuple[str, list[str]]]
+    # For each row, a few words below each image.
+    notes: list[list[str]] | None = None
 
 
 Block = Heading | Text | Caution | Table | Plot | Gallery

@@ -28,9 +28,11 @@ matplotlib.rcParams.update(
 )
 
 
-def panels(count: int, height: float = 3.0) -> tuple[Figure, list[Axes]]:
+def panels(
+    count: int, height: float = 3.0, widths: Sequence[float] | None = None
+) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(8.6, height), layout="constrained")
-    return figure, list(figure.subplots(1, count, squeeze=False)[0])
+    return figure, list(figure.subplots(1, count, squeeze=False, width_ratios=widths)[0])
 
 
 def curve(axes: Axes, rows: pd.DataFrame, x: str, label: str) -> None:
@@ -65,6 +67,13 @@ def gallery(rows: Iterable[tuple[str, NDArray[np.uint8]]], caption: str) -> Gall
 def difference(after: NDArray[np.uint8], before: NDArray[np.uint8], gain: int) -> NDArray[np.uint8]:
     """Mid-grey where nothing changed."""
     return np.clip(128 + gain * (after.astype(int) - before), 0, 255).astype(np.uint8)
+
+
+def under_heat(images: NDArray[np.uint8], heat: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Grey, and the more coloured the hotter: a colour image's own hues would read as heat."""
+    colours = np.moveaxis(matplotlib.colormaps["plasma"](heat, bytes=True)[..., :3], -1, 1)
+    cover = 0.65 * np.sqrt(heat[:, None] / 255)
+    return ((1 - cover) * images.mean(axis=1, keepdims=True) + cover * colours).astype(np.uint8)
 
 
 def _image_uri(pixels: NDArray[np.uint8]) -> str:

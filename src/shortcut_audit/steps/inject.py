@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from shortcut_audit.audits.injection import inject
+from shortcut_audit.audits.shortcut.injection import inject
 from shortcut_audit.core.tables import read_table, write_table
+from shortcut_audit.study.shortcut import Rates
 
 
-def main(
-    inject_p: int, marked_class: str | None, seed: int, samples: Path, injection: Path
-) -> None:
-    write_table(inject(read_table(samples), inject_p, marked_class, seed), injection)
+def main(rates: Rates, marked_class: str | None, seed: int, samples: Path, injection: Path) -> None:
+    write_table(inject(read_table(samples), rates, marked_class, seed), injection)

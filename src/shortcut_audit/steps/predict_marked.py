@@ -6,12 +6,12 @@ from shortcut_audit.core.predictions import write_predictions
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.edits.markers import Stamp
+from shortcut_audit.edits.markers import marker_edits
 from shortcut_audit.models.classifier import load_classifier
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.prediction import predict
 from shortcut_audit.study.base import Device
-from shortcut_audit.study.shortcut import Marker
+from shortcut_audit.study.markers import Marker
 
 
 def main(
@@ -23,8 +23,8 @@ def main(
     predictions: Path,
 ) -> None:
     classifier = load_classifier(checkpoint).to(resolve_device(device))
-    rows = read_table(samples).query("split != 'train'")
-    edits = {"clean": None, **{f"marked-{marker.name}": Stamp(marker) for marker in markers}}
-    for name, edit in edits.items():
+    table = read_table(samples)
+    rows = table.query("split != 'train'")
+    for name, edit in marker_edits(markers, table).items():
         condition = Condition(open_images(images), rows.index.to_numpy(), edit)
         write_predictions(rows, predict(classifier, condition), predictions / f"{name}.csv")

@@ -15,7 +15,7 @@ from shortcut_audit.report.sections.counterfactuals import counterfactuals_secti
 from shortcut_audit.report.sections.data import data_section
 from shortcut_audit.report.sections.oodselect import oodselect_section
 from shortcut_audit.report.sections.provenance import provenance_section
-from shortcut_audit.report.sections.shortcut import shortcut_section
+from shortcut_audit.report.sections.shortcut.section import Results, shortcut_section
 from shortcut_audit.report.sections.stress import stress_section
 from shortcut_audit.study.schema import Study
 
@@ -34,7 +34,10 @@ def main(
     record: Path,
     report: Path,
     shortcut: Path | None = None,
+    epochs: Path | None = None,
+    comparisons: Path | None = None,
     markers: Path | None = None,
+    triplets: Path | None = None,
     counterfactuals: Path | None = None,
     stores: Sequence[Path] = (),
     stress: Path | None = None,
@@ -47,8 +50,16 @@ def main(
         data_section(context, *map(read_table, (excluded, labels, losses, files))),
         checks_section(context, *map(read_table, (duplicates, leaks, associations))),
     ]
-    if shortcut and markers:
-        sections.append(shortcut_section(context, read_table(shortcut), open_images(markers)))
+    if shortcut and epochs and comparisons and markers and triplets:
+        results = Results(
+            summary=read_table(shortcut),
+            epochs=read_table(epochs),
+            comparisons=read_table(comparisons),
+            examples=open_images(markers),
+            panels=read_table(triplets / "panels.parquet"),
+            panel_images=open_images(triplets / "panels.npy"),
+        )
+        sections.append(shortcut_section(context, results))
     if counterfactuals:
         quality = read_table(counterfactuals)
         sections.append(counterfactuals_section(context, quality, list(map(Store, stores))))

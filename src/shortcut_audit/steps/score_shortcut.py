@@ -2,11 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from shortcut_audit.audits.injection import marked_label
-from shortcut_audit.audits.shortcut import KEYS, shortcut_scores, validation_score
+import pandas as pd
+
+from shortcut_audit.audits.shortcut import comparisons as between
+from shortcut_audit.audits.shortcut.energy import energy_scores
+from shortcut_audit.audits.shortcut.injection import marked_label
+from shortcut_audit.audits.shortcut.runs import KEYS, Run, Scores, score_rows
+from shortcut_audit.audits.shortcut.scores import epoch_scores, shortcut_scores, validation_score
+from shortcut_audit.audits.shortcut.states import states_table
 from shortcut_audit.core.bootstrap import Bootstrap
+from shortcut_audit.core.metrics import decisions
 from shortcut_audit.core.predictions import read_probabilities
 from shortcut_audit.core.summaries import summary_table
 from shortcut_audit.core.tables import read_table, write_table
@@ -14,24 +20,46 @@ from shortcut_audit.data.samples import class_names, labelled
 
 
 def main(
-    runs: list[dict[str, Any]],
+    runs: list[Run],
+    pairs: list[tuple[str, str]],
     marked_class: str | None,
     seed: int,
     samples: Path,
     predictions: Sequence[Path],
+    maps: Sequence[Path],
+    tracks: Sequence[Path],
     summary: Path,
+    epochs: Path,
+    comparisons: Path,
+    states: Path,
 ) -> None:
     table = read_table(samples)
     label = marked_label(class_names(table), marked_class)
     test, validation = labelled(table, "test"), labelled(table, "val")
     on_test, on_validation = (Bootstrap(part["group_id"], seed) for part in (test, validation))
-    rows = []
-    for keys, folder in zip(runs, predictions, strict=True):
-        clean, marked = folder / "clean.csv", folder / f"marked-{keys['marker']}.csv"
-        paired = read_probabilities(clean, test), read_probabilities(marked, test)
-        scores = [
-            *shortcut_scores(test, *paired, label, on_test),
-            validation_score(validation, read_probabilities(clean, validation), on_validation),
-        ]
-        rows += [keys | score for score in scores]
-    write_table(summary_table(rows, KEYS), summary)
+    final: dict[Run, Scores] = {}
+    by_epoch: dict[Run, Scores] = {}
+    kept = []
+    for run, folder, mapped, track in zip(runs, predictions, maps, tracks, strict=True):
+        files = folder / "clean.csv", folder / f"marked-{run.marker}.csv"
+        clean, marked = (read_probabilities(file, test) for file in files)
+        energies, tracked = (
+            read_table(path).query("marker == @run.marker", local_dict={"run": run})
+            for path in (mapped / "energies.parquet", track)
+        )
+        unmarked = read_probabilities(files[0], validation)
+        final[run] = {
+            **shortcut_scores(test, clean, marked, label, on_test),
+            "auc_val": validation_score(validation, unmarked, on_validation),
+            **energy_scores(test, energies, label, on_test),
+        }
+        for epoch, scores in epoch_scores(test, tracked, label, on_test).items():
+            by_epoch[run._replace(epoch=epoch)] = scores
+        keys = {key: run.columns[key] for key in KEYS}
+        kept.append(states_table(test, decisions(clean), decisions(marked), label).assign(**keys))
+    write_table(summary_table(score_rows(final, seed), KEYS), summary)
+    write_table(summary_table(score_rows(by_epoch, seed), KEYS | {"epoch": "Int64"}), epochs)
+    write_table(
+        summary_table(between.comparison_rows(final, pairs, seed), between.KEYS), comparisons
+    )
+    write_table(pd.concat(kept), states)

@@ -1,37 +1,59 @@
-"""Trains a classifier on all domains, with a marker on the injected images."""
+"""Trains a classifier with a marker on the injected images, and tracks its states."""
 
 from pathlib import Path
 
+import pandas as pd
+
+from shortcut_audit.audits.shortcut.injection import marked_label
+from shortcut_audit.audits.shortcut.states import states_table
+from shortcut_audit.core.metrics import decisions
 from shortcut_audit.core.tables import read_table, write_table
+from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.data.samples import class_names
+from shortcut_audit.data.samples import class_names, labelled
 from shortcut_audit.edits.markers import Stamp
 from shortcut_audit.models.classifier import new_classifier, save_classifier
 from shortcut_audit.models.devices import resolve_device
-from shortcut_audit.models.training import Examples, train
+from shortcut_audit.models.examples import Examples
+from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.training import train
 from shortcut_audit.study.base import Device
+from shortcut_audit.study.markers import Marker
 from shortcut_audit.study.models import Recipe
-from shortcut_audit.study.shortcut import Marker
 
 
 def main(
     recipe: Recipe,
-    marker: Marker | None,
+    markers: list[Marker],
+    marked_class: str | None,
     seed: int,
     device: Device,
     samples: Path,
     images: Path,
     checkpoint: Path,
     history: Path,
+    states: Path,
     injection: Path | None = None,
     weights: Path | None = None,
 ) -> None:
+    """With an `injection` there is one marker. The unmarked model is tracked under all."""
     table, array = read_table(samples), open_images(images)
-    stamp = None
-    if marker and injection:
-        stamp = Stamp(marker, read_table(injection)["marked"].to_numpy())
-    classifier = new_classifier(recipe, class_names(table), array.shape, seed, weights)
+    classes, test = class_names(table), labelled(table, "test")
+    planted = (
+        Stamp(markers[0], table, read_table(injection)["marked"].to_numpy()) if injection else None
+    )
+    classifier = new_classifier(recipe, classes, array.shape, seed, weights)
     classifier.to(resolve_device(device))
-    examples, validation = (Examples.of(table, split, array, stamp) for split in ("train", "val"))
-    write_table(train(classifier, examples, validation, recipe.training, seed), history)
+    edits, tracked = [None, *(Stamp(marker, table) for marker in markers)], []
+
+    def track(epoch: int) -> None:
+        conditions = (Condition(array, test.index.to_numpy(), edit) for edit in edits)
+        clean, *stamped = (decisions(predict(classifier, condition)) for condition in conditions)
+        for marker, marked in zip(markers, stamped, strict=True):
+            found = states_table(test, clean, marked, marked_label(classes, marked_class))
+            tracked.append(found.assign(marker=marker.name, epoch=epoch))
+
+    examples, validation = (Examples.of(table, split, array, planted) for split in ("train", "val"))
+    write_table(train(classifier, examples, validation, recipe.training, seed, track), history)
+    write_table(pd.concat(tracked), states)
     save_classifier(classifier, checkpoint)

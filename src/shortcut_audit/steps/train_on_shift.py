@@ -8,7 +8,8 @@ from shortcut_audit.data.samples import class_names
 from shortcut_audit.data.tasks import Role, labelled_for, seen_by
 from shortcut_audit.models.classifier import new_classifier, save_classifier
 from shortcut_audit.models.devices import resolve_device
-from shortcut_audit.models.training import Examples, train
+from shortcut_audit.models.examples import Examples
+from shortcut_audit.models.training import train
 from shortcut_audit.study.base import Device
 from shortcut_audit.study.models import Recipe
 from shortcut_audit.study.shifts import Shift

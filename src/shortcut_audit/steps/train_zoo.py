@@ -17,8 +17,9 @@ from shortcut_audit.data.samples import class_names
 from shortcut_audit.data.tasks import seen_by
 from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.devices import resolve_device
+from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.prediction import predict
-from shortcut_audit.models.training import Examples, epochs
+from shortcut_audit.models.training import epochs
 from shortcut_audit.study.base import Device
 from shortcut_audit.study.oodselect import ZooRecipe
 from shortcut_audit.study.shifts import Shift

@@ -7,6 +7,7 @@ from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.text import value_key
+from shortcut_audit.study.anatomy import Anatomy
 from shortcut_audit.study.base import (
     ImageSize,
     Name,
@@ -149,6 +150,7 @@ class Split(Settings):
 
 class Dataset(Pixels, Source):
     split: Split = Split()
+    anatomy: Anatomy | None = None
 
     @property
     def source(self) -> Source:

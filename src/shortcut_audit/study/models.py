@@ -2,12 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from shortcut_audit.core.seeds import seed_for
-from shortcut_audit.study.base import ImageSize, Name, OneOrMany, Settings, require_distinct
+from shortcut_audit.study.base import ImageSize, Name, OneOrMany, Settings, Share, require_distinct
 
 
 class Input(Settings):
@@ -44,9 +44,21 @@ class Network(Settings):
     def _fits_the_arch(self) -> Self:
         if self.arch == "small_cnn" and self.pretrained:
             raise ValueError("small_cnn has no pretrained weights: remove `pretrained`.")
-        if self.arch != "small_cnn" and self.input.channels == 1:
-            raise ValueError(f"{self.arch} takes three channels: remove `input.channels`.")
+        own = 1 if self.is_chest else 3
+        if self.arch != "small_cnn" and self.input.channels not in (None, own):
+            raise ValueError(f"{self.arch} takes {own} channel(s): remove `input.channels`.")
+        if self.is_chest and (self.input.mean or self.input.std):
+            raise ValueError(f"{self.arch} has its own scaling: remove `input.mean` and `std`.")
         return self
+
+    @property
+    def is_chest(self) -> bool:
+        return self.arch.startswith("xrv/")
+
+    def size_in(self, study_size: int) -> int:
+        """TorchXRayVision's weights were trained at the size in their name."""
+        named = self.is_chest and self.pretrained and re.search(r"-res(\d+)-", self.arch)
+        return self.input.size or (int(named[1]) if named else study_size)
 
     @property
     def weights_file(self) -> Path | None:
@@ -66,6 +78,21 @@ class Network(Settings):
 class Augment(Settings):
     flip: bool = False
     shift: float = Field(0.06, ge=0, le=0.5)
+    rotate: float = Field(0, ge=0, le=180)
+    scale: float = Field(0, ge=0, le=0.5)
+    crop: float = Field(1, gt=0, le=1)
+    brightness: Share = 0
+    contrast: Share = 0
+    saturation: Share = 0
+    hue: float = Field(0, ge=0, le=0.5)
+    blur: float = Field(0, ge=0, le=20)
+    erase: Share = 0
+
+
+class Stage(NamedTuple):
+    epochs: int
+    learning_rate: float
+    head_only: bool
 
 
 class Training(Settings):
@@ -76,7 +103,26 @@ class Training(Settings):
     weight_decay: float = Field(1e-2, ge=0)
     balanced: bool = True
     augment: Augment = Augment()
+    frozen: bool = False
+    head_epochs: int = Field(0, ge=0)
+    head_learning_rate: PositiveFloat | None = None
+    schedule: Literal["cosine", "constant", "plateau"] = "cosine"
+    patience: int = Field(5, ge=1)
+    monitor: Literal["loss", "auc", "accuracy"] = "loss"
     keep: Literal["best", "last"] = "best"
+
+    @model_validator(mode="after")
+    def _one_way_to_train_the_head(self) -> Self:
+        if self.frozen and self.head_epochs:
+            raise ValueError("a `frozen` model trains its head for `epochs`: remove `head_epochs`.")
+        if self.head_learning_rate and not self.head_epochs:
+            raise ValueError("`head_learning_rate` is the rate of the `head_epochs`: set both.")
+        return self
+
+    @property
+    def stages(self) -> list[Stage]:
+        head = Stage(self.head_epochs, self.head_learning_rate or self.learning_rate, True)
+        return [head] * bool(head.epochs) + [Stage(self.epochs, self.learning_rate, self.frozen)]
 
 
 class Recipe(Network):

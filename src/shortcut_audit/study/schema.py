@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from shortcut_audit.core.errors import listing
 from shortcut_audit.study.base import Device, Name, OneOrMany, Settings, require_distinct
 from shortcut_audit.study.dataset import Dataset
 from shortcut_audit.study.generators import Generator
@@ -33,6 +34,12 @@ class Study(Settings):
         require_distinct("model names", (model.name for model in self.models))
         require_distinct("generator names", (generator.name for generator in self.generators))
         require_distinct("shifts", (shift.key for shift in self.shifts))
+        names = [model.name for model in self.models]
+        for pair in self.shortcut.compare or []:
+            if len(set(pair) & set(names)) < 2:
+                raise ValueError(
+                    f"shortcut.compare has {listing(pair)}, and needs two of {listing(names)}."
+                )
         for audit in self.audits or []:
             self.require_shifts_for(audit)
         if self.dataset.format != "phantom" and any(g.kind == "phantom" for g in self.generators):
@@ -60,6 +67,13 @@ class Study(Settings):
     @property
     def networks(self) -> list[Network]:
         return [*self.models, self.judge, *self.oodselect.zoo.networks]
+
+    @property
+    def compared(self) -> list[tuple[str, str]]:
+        """By default, each further model is held against the first."""
+        first, *others = (model.name for model in self.models)
+        given = self.shortcut.compare
+        return [(other, first) for other in others] if given is None else given
 
     def parents_of(self, generator: Generator) -> list[str]:
         return sorted({*generator.parents, *(shift.attribute for shift in self.shifts)})

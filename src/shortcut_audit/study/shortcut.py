@@ -1,36 +1,57 @@
 """Settings of the marker-injection benchmark."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from shortcut_audit.study.base import Name, OneOrMany, Settings, require_distinct
+from shortcut_audit.study.markers import Marker
+
+MODES = {"baseline": 0, "shortcut": 100}
 
 
-class Marker(Settings):
-    name: Name = "corner"
-    kind: Literal["corner"] = "corner"
-    size: float = Field(0.1, gt=0, le=0.5)
+def _from_mode(given: Any) -> Any:
+    return MODES.get(given, given) if isinstance(given, str) else given
 
-    def side(self, image_size: int) -> int:
-        """In pixels."""
-        return round(self.size * image_size)
+
+Percent = Annotated[float, Field(ge=0, le=100), BeforeValidator(_from_mode)]
+
+
+class Rates(NamedTuple):
+    """The percentages of training images that carry the marker: in its class, and in the rest."""
+
+    inject_p: float
+    other_p: float
+
+    @property
+    def key(self) -> str:
+        return f"p{self.inject_p:g}" + (f"-o{self.other_p:g}" if self.other_p else "")
+
+    @property
+    def mode(self) -> str:
+        return next((mode for mode, rate in MODES.items() if self == (rate, 0)), "injection")
+
+
+CONTROL = Rates(0, 0)
 
 
 class Shortcut(Settings):
     markers: Annotated[list[Marker], OneOrMany] = Field([Marker()], min_length=1)
-    inject_p: Annotated[list[Annotated[int, Field(ge=0, le=100)]], OneOrMany] = Field(
-        [0, 25, 50, 75, 100], min_length=1
-    )
+    inject_p: Annotated[list[Percent], OneOrMany] = Field([0, 25, 50, 75, 100], min_length=1)
+    other_p: Annotated[list[Percent], OneOrMany] = Field([0], min_length=1)
     marked_class: str | None = None
+    compare: list[tuple[Name, Name]] | None = None
 
     @model_validator(mode="after")
-    def _controlled(self) -> Self:
+    def _distinct(self) -> Self:
         require_distinct("marker names", (marker.name for marker in self.markers))
-        require_distinct("injection rates", self.inject_p)
+        for rates in (self.inject_p, self.other_p):
+            require_distinct("injection rates", (f"{rate:g}" for rate in rates))
+        require_distinct("the pairs of `compare`", map(sorted, self.compare or []))
         return self
 
     @property
-    def rates(self) -> list[int]:
-        """The rates to train at, always with the unmarked control."""
-        return sorted({0, *self.inject_p})
+    def rates(self) -> list[Rates]:
+        """Those to train at: the unmarked control first, and the strongest cue last."""
+        others = sorted(self.other_p, reverse=True)
+        return [CONTROL, *(Rates(p, q) for q in others for p in sorted(self.inject_p) if p)]

@@ -10,6 +10,7 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.text import fold
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.metadata.paths import FIELD
+from shortcut_audit.study.anatomy import Anatomy
 from shortcut_audit.study.columns import Attribute, Columns, Filter
 from shortcut_audit.study.dataset import Origin
 
@@ -29,6 +30,8 @@ class Format:
     # An attribute whose column a copy of the dataset lacks is left out.
     attributes: dict[str, str] = field(default_factory=dict)
     filters: tuple[Filter, ...] = ()
+    # Used where a copy of the dataset has it.
+    anatomy: Anatomy = field(default_factory=Anatomy)
     # Smooths the publisher's quirks, joins further tables and derives columns.
     prepare: Callable[[pd.DataFrame, Folder], pd.DataFrame] | None = None
 

@@ -5,6 +5,7 @@ import pandas as pd
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats.base import Format
 from shortcut_audit.data.tables.columns import column
+from shortcut_audit.study.anatomy import Anatomy
 
 
 def _prepare(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
@@ -19,5 +20,6 @@ HAM10000 = Format(
     label="dx",
     group="lesion_id",
     attributes={"site": "dataset", "sex": "sex", "age": "age", "localization": "localization"},
+    anatomy=Anatomy(masks="**/{stem}_segmentation.png"),
     prepare=_prepare,
 )

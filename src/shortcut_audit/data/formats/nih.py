@@ -1,14 +1,25 @@
 """NIH ChestX-ray14 (Wang et al., CVPR 2017)."""
 
+from pathlib import Path
+
 import pandas as pd
 
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats.base import Format
 from shortcut_audit.data.tables.columns import column, has_column
 from shortcut_audit.data.tables.numbers import numbers
+from shortcut_audit.study.anatomy import Anatomy, Boxes
 
 OLDEST = 120
 LISTS = {"train": "train_val_list.txt", "test": "test_list.txt"}
+BOXES = Boxes(
+    table=Path("BBox_List_2017.csv"),
+    image="Image Index",
+    label="Finding Label",
+    map={"Infiltrate": "Infiltration"},
+    xywh=("Bbox [x", "y", "w", "h]"),
+    frame=1024,
+)
 
 
 def _prepare(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
@@ -36,5 +47,6 @@ NIH = Format(
     labelling={"label_separator": "|", "classes": {"no_finding": ["No Finding"], "finding": ["*"]}},
     group="Patient ID",
     attributes={"view": "View Position", "sex": "Patient Gender", "age": "age"},
+    anatomy=Anatomy(boxes=BOXES),
     prepare=_prepare,
 )

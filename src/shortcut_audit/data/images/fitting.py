@@ -19,13 +19,21 @@ def fit(image: Image.Image, settings: Pixels) -> NDArray[np.uint8]:
     small = _resized(image, settings)
     if _is_constant(small) and _is_constant(image):
         raise UnreadableError("constant image")
-    side = settings.image_size
-    left, top = (small.width - side) // 2, (small.height - side) // 2
-    small = small.crop((left, top, left + side, top + side))  # Pads with black.
+    small = _padded(small, settings.image_size)
     if settings.channels != "auto":
         small = small.convert("L" if settings.channels == "grey" else "RGB")
     pixels = np.atleast_3d(np.asarray(small)).transpose(2, 0, 1)
     return pixels[:1] if settings.channels == "auto" and (pixels == pixels[0]).all() else pixels
+
+
+def squared(mask: Image.Image, settings: Pixels) -> Image.Image:
+    """Gives a mask the geometry that `fit` gives its image."""
+    return _padded(_resized(mask, settings), settings.image_size)
+
+
+def _padded(image: Image.Image, side: int) -> Image.Image:
+    left, top = (image.width - side) // 2, (image.height - side) // 2
+    return image.crop((left, top, left + side, top + side))  # What lies outside is black.
 
 
 def _resized(image: Image.Image, settings: Pixels) -> Image.Image:

@@ -1,0 +1,115 @@
+"""The training loop against a conventional one, and against bare passes. Needs a quiet machine."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from measuring import fastest, tell
+from PIL import Image
+from torch.nn.functional import cross_entropy
+from torch.utils.data import DataLoader
+from torchvision import transforms
+from torchvision.datasets import ImageFolder
+
+from shortcut_audit.data.conditions import Condition
+from shortcut_audit.data.images.shards import build_array
+from shortcut_audit.models.architectures import small_cnn
+from shortcut_audit.models.classifier import new_classifier
+from shortcut_audit.models.examples import Examples
+from shortcut_audit.models.training import epochs
+from shortcut_audit.study.dataset import Pixels, Source
+from shortcut_audit.study.models import Network, Training
+
+RANDOM = np.random.default_rng(0)
+CORES = os.cpu_count()
+BATCH, SIZE, FILES = 32, 64, 640
+
+
+def radiographs(root):
+    """8-bit grey PNG files of 1,024 px and about 400 kB, as NIH ships them."""
+    for n in range(FILES):
+        shapes = Image.fromarray(RANDOM.integers(30, 220, (8, 8), np.uint8)).resize((1024, 1024))
+        grain = RANDOM.integers(3, size=(1024, 1024), dtype=np.uint8)
+        (root / str(n % 2)).mkdir(exist_ok=True)
+        Image.fromarray(np.asarray(shapes).clip(0, 250) + grain).save(root / f"{n % 2}/{n}.png")
+    return [f"{n % 2}/{n}.png" for n in range(FILES)]
+
+
+def conventional_epoch(root, workers):
+    augmented = transforms.Compose(
+        [
+            transforms.Resize(SIZE),
+            transforms.RandomHorizontalFlip(),
+            transforms.RandomCrop(SIZE, padding=4, padding_mode="edge"),
+            transforms.ToTensor(),
+            transforms.Normalize(0.5, 0.25),
+        ]
+    )
+    files = ImageFolder(root, augmented, loader=Image.open)
+    loader = DataLoader(files, BATCH, True, num_workers=workers, persistent_workers=workers > 0)
+    network = small_cnn(1, 2, 16)
+    optimiser = torch.optim.AdamW(network.parameters())
+
+    def epoch():
+        # Leave the cores to the workers where there are any: that is the faster way.
+        torch.set_num_threads(1 if workers else CORES)
+        for images, labels in loader:
+            optimiser.zero_grad()
+            cross_entropy(network(images), labels).backward()
+            optimiser.step()
+        torch.set_num_threads(CORES)
+
+    return epoch
+
+
+def our_epoch(arch, images, steps):
+    examples = Examples(Condition(images, np.arange(FILES)), np.arange(FILES) % 2)
+    classifier = new_classifier(Network(arch=arch), "ab", images.shape, 0)
+    settings = Training(epochs=100, steps_per_epoch=steps, augment={"flip": True})
+    return epochs(classifier, examples, settings, 0).__next__
+
+
+def bare_passes(arch, steps):
+    """No data, no optimiser, and in the faster memory layout."""
+    network = new_classifier(Network(arch=arch), "ab", (3, SIZE, SIZE), 0).network
+    images = torch.randn(BATCH, 3, SIZE, SIZE).to(memory_format=torch.channels_last)
+
+    def passes():
+        for _ in range(steps):
+            network.zero_grad()
+            cross_entropy(network(images), torch.arange(BATCH) % 2).backward()
+
+    return passes
+
+
+def main(root):
+    paths = radiographs(root)
+    print(f"Mean file size: {np.mean([(root / p).stat().st_size for p in paths]) / 1e3:.0f} kB")
+    build_array(paths, Source(root=root), Pixels(image_size=SIZE), root / "a.npy", CORES)
+    images = np.load(root / "a.npy", mmap_mode="r")
+    small = fastest(
+        {
+            "ours": our_epoch("small_cnn", images, FILES // BATCH),
+            "no workers": conventional_epoch(root, 0),
+            "workers": conventional_epoch(root, CORES),
+        },
+        rounds=5,
+    )
+    print("small_cnn, images a second:", {name: round(FILES / t) for name, t in small.items()})
+    resnet = fastest(
+        {"ours": our_epoch("resnet18", images, 8), "bare": bare_passes("resnet18", 8)}, 10
+    )
+    print("ResNet-18, images a second:", {name: round(8 * BATCH / t) for name, t in resnet.items()})
+    gain = min(small["no workers"], small["workers"]) / small["ours"]
+    return [
+        tell("small_cnn against the faster conventional loop", gain, least=10),
+        tell("ResNet-18's time over the bare passes", resnet["ours"] / resnet["bare"], most=1.1),
+    ]
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        sys.exit(not all(main(Path(folder))))

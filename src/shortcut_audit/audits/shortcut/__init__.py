@@ -1,0 +1,1 @@
+"""The marker-injection benchmark (RWR-Gap)."""

@@ -1,0 +1,47 @@
+"""Differences between models, paired over patients and independent over seeds."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from shortcut_audit.audits.shortcut.runs import Run, Score, Scores, seed_means, seeds_by_model
+from shortcut_audit.core.bootstrap import adjusted_p_values
+from shortcut_audit.core.summaries import Row
+
+KEYS = {
+    "model": "str",
+    "reference": "str",
+    "marker": "str",
+    "inject_p": "float64",
+    "other_p": "float64",
+    "seeds": "Int64",
+    "p_adjusted": "float64",
+}
+METRICS = ("reliance", "rwr_gap", "auc", "marker_energy", "anatomy_energy")
+
+
+def comparison_rows(
+    scored: dict[Run, Scores], pairs: Sequence[tuple[str, str]], seed: int
+) -> Iterator[Row]:
+    """`model` less `reference`. All comparisons of one metric are a family of tests."""
+    means, seeds = seed_means(scored, seed), seeds_by_model(scored)
+    cases = [(run, reference) for model, reference in pairs for run in means if run.model == model]
+    for metric in METRICS if cases else ():
+        differences = [
+            _difference(means[run][metric], means[run._replace(model=reference)][metric])
+            for run, reference in cases
+        ]
+        p_values = adjusted_p_values([difference.replicates for difference in differences])
+        for (run, reference), difference, p in zip(cases, differences, p_values, strict=True):
+            fewest = min(len(seeds[run.model]), len(seeds[reference]))
+            keys = run.columns | {"reference": reference, "seeds": fewest, "p_adjusted": p}
+            yield keys | difference.row(metric)
+
+
+def _difference(own: Score, other: Score) -> Score:
+    widest = own.bounds[1] - own.bounds[0] if math.isfinite(own.bounds[1]) else math.inf
+    undefined = own.undefined if np.isnan(own.replicates[0]) else other.undefined
+    return Score(
+        own.replicates - other.replicates, min(own.n, other.n), undefined, (-widest, widest)
+    )

@@ -1,0 +1,79 @@
+"""Chooses the images whose heat maps the report shows: some at random, beside the most extreme."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from shortcut_audit.audits.shortcut.runs import Run
+from shortcut_audit.data.samples import examples_of
+
+EACH = 4
+
+
+def triplet_panels(
+    scored: dict[Run, pd.DataFrame], pairs: Sequence[tuple[str, str]], marked_label: int
+) -> pd.DataFrame:
+    """A row a panel. `scored` has each model's runs from the control to the strongest cue.
+
+    Its tables are the test samples with their energies, `p_clean` and `p_marked`.
+    """
+    strongest = {(run.marker, run.model): run for run in scored}
+    control = {(run.marker, run.model): run for run in reversed(scored)}
+    triplets = []
+    for (marker, model), run in strongest.items():
+        triplets.append(("sets", _three_sets(run, scored[run], marked_label)))
+        if run != control[marker, model]:
+            triplets.append(("rates", _two_runs(run, control[marker, model], scored, marked_label)))
+        for reference in (reference for own, reference in pairs if own == model):
+            other = strongest[marker, reference]
+            triplets.append(("models", _two_runs(run, other, scored, marked_label)))
+    strips = [
+        strip.assign(triplet=number, kind=kind)
+        for number, (kind, triplet) in enumerate(triplets)
+        for strip in triplet
+    ]
+    return pd.concat(strips, ignore_index=True)
+
+
+def _three_sets(run: Run, table: pd.DataFrame, marked_label: int) -> Iterator[pd.DataFrame]:
+    """Extreme are the images whose probability the marker moves most."""
+    moved, positive = (table["p_marked"] - table["p_clean"]).abs(), table["label"] == marked_label
+    positives, negatives = _picked(table[positive], moved), _picked(table[~positive], moved)
+    yield _strip("easy", run, table, positives, marked=True)
+    yield _strip("robust", run, table, positives, marked=False)
+    yield _strip("conflict", run, table, negatives, marked=True)
+
+
+def _two_runs(
+    first: Run, second: Run, scored: dict[Run, pd.DataFrame], marked_label: int
+) -> Iterator[pd.DataFrame]:
+    """Extreme is the published ranking: the first looks at the marker, the second at the body."""
+    own, other = scored[first], scored[second]
+    body = other["anatomy_energy"].fillna(other["centre_box_energy"])
+    picks = _picked(
+        own[own["label"] == marked_label], own["marker_energy"] + body - other["marker_energy"]
+    )
+    yield _strip("input", first, own, picks, marked=True)
+    yield _strip("first", first, own, picks, marked=True)
+    yield _strip("second", second, other, picks, marked=True)
+
+
+def _picked(table: pd.DataFrame, extremity: pd.Series) -> pd.Series:
+    random = examples_of(table, EACH).index
+    extreme = extremity[table.index.difference(random)].sort_values(ascending=False, kind="stable")
+    picks = {**dict.fromkeys(random, "random"), **dict.fromkeys(extreme.index[:EACH], "extreme")}
+    return pd.Series(picks, dtype="str")
+
+
+def _strip(
+    name: str, run: Run, table: pd.DataFrame, picks: pd.Series, marked: bool
+) -> pd.DataFrame:
+    rows = table.loc[picks.index]
+    return rows[["sample_id"]].assign(
+        **{key: run.columns[key] for key in ("model", "seed", "marker", "inject_p", "other_p")},
+        strip=name,
+        pick=picks,
+        marked=marked,
+        probability=rows["p_marked" if marked else "p_clean"],
+        marker_energy=rows["marker_energy" if marked else "marker_energy_control"],
+    )

@@ -1,0 +1,1 @@
+"""Masks and boxes that mark where a model should look."""

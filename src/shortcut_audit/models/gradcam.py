@@ -1,0 +1,98 @@
+"""Grad-CAM (Selvaraju et al., ICCV 2017) for convolutional networks and vision transformers."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from shortcut_audit.core.progress import progress
+from shortcut_audit.data.conditions import Condition
+from shortcut_audit.models.classifier import Classifier
+
+# The last stage of a ResNet is 2 x 2 at 64 px, which could not tell a corner from a quadrant.
+SMALLEST_MAP = 4
+
+
+def grad_cam(classifier: Classifier, condition: Condition, label: int) -> NDArray[np.float32]:
+    """N x h x w, rectified and not scaled: where the layer finds evidence for `label`.
+
+    Evidence is the class's logit less the mean of the others. What all logits share moves no
+    probability, so training leaves it as it was initialised.
+    """
+    classifier.eval().requires_grad_(False)
+    seen: list[Tensor] = []
+
+    def start_graph(layer: nn.Module, inputs: Any, output: Tensor) -> Tensor:
+        seen[:] = [output.detach().requires_grad_()]
+        return seen[0].clone()  # The next layer may work in place.
+
+    maps, batches = [], list(condition.in_order())
+    with target_layer(classifier).register_forward_hook(start_graph), torch.enable_grad():
+        for positions in progress(batches, len(batches), "Grad-CAM batches"):
+            logits = classifier(condition.batch(positions, classifier.device))
+            evidence = logits[:, label] - (logits.sum(1) - logits[:, label]) / (logits.shape[1] - 1)
+            (gradient,) = torch.autograd.grad(evidence.sum(), seen)
+            features, slopes = (_as_grid(t, classifier) for t in (seen[0].detach(), gradient))
+            maps.append((features * slopes.mean(dim=(2, 3), keepdim=True)).sum(1).relu().cpu())
+    return torch.cat(maps).numpy()
+
+
+def target_layer(classifier: Classifier) -> nn.Module:
+    """A network's last stage with a fine enough map, or what feeds a transformer's last attention.
+
+    After that attention, only the class token matters, and the patches have no gradient.
+    """
+    calls = _calls(classifier)
+    trunk = set(_trunk(classifier.network))
+    stages = [(m, shape) for m, shape in calls if m in trunk and shape and len(shape) > 2]
+    if len(stages[-1][1]) == 3:
+        attention = [n for n, (m, shape) in enumerate(calls) if not shape and _attends(m)]
+        before = calls[: attention[-1]] if attention else calls
+        tokens = [(m, shape) for m, shape in before if shape and len(shape) == 3]
+        return ([m for m, _ in tokens if "Norm" in type(m).__name__] or [tokens[-1][0]])[-1]
+    return ([m for m, shape in stages if shape[2] >= SMALLEST_MAP] or [stages[0][0]])[-1]
+
+
+def _attends(module: nn.Module) -> bool:
+    return "Attention" in type(module).__name__ and "Pool" not in type(module).__name__
+
+
+@torch.no_grad()
+def _calls(classifier: Classifier) -> list[tuple[nn.Module, torch.Size | None]]:
+    """One forward pass, in order: a module without a shape as it starts, and with its output's."""
+    calls: list[tuple[nn.Module, torch.Size | None]] = []
+    hooks = []
+    for module in classifier.network.modules():
+        hooks += [
+            module.register_forward_pre_hook(lambda m, _: calls.append((m, None))),
+            module.register_forward_hook(
+                lambda m, _, out: calls.append((m, out.shape)) if torch.is_tensor(out) else None
+            ),
+        ]
+    size = classifier.description.size
+    classifier.eval()(torch.zeros(1, 1, size, size, device=classifier.device))
+    for hook in hooks:
+        hook.remove()
+    return calls
+
+
+def _trunk(network: nn.Module) -> Iterator[nn.Module]:
+    """The modules that the whole signal passes. Inside a block, a skip connection bypasses them."""
+    for child in network.children():
+        if type(child) in (nn.Sequential, nn.ModuleList):
+            yield from _trunk(child)
+        if "Adaptive" not in type(child).__name__:  # Such a pool may enlarge a coarse map.
+            yield child
+
+
+def _as_grid(features: Tensor, classifier: Classifier) -> Tensor:
+    """N x C x h x w, from that, from channels-last, or from tokens without their prefix."""
+    if features.ndim == 3:
+        prefix = int(getattr(classifier.network, "num_prefix_tokens", 0))
+        side = math.isqrt(features.shape[1] - prefix)
+        return features[:, -(side**2) :].unflatten(1, (side, side)).movedim(-1, 1)
+    return features if features.shape[2] == features.shape[3] else features.movedim(-1, 1)

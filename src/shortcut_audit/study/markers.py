@@ -1,0 +1,57 @@
+"""What a planted marker looks like, and where it goes."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from shortcut_audit.study.base import Name, Settings, Share
+
+Place = Literal[
+    "top_left",
+    "top",
+    "top_right",
+    "left",
+    "centre",
+    "right",
+    "bottom_left",
+    "bottom",
+    "bottom_right",
+]
+DEFAULTS_BY_KIND: dict[str, dict[str, Any]] = {
+    "side": {"text": "L"},
+    "ruler": {"size": 0.8, "position": "top"},
+    "text": {"size": 0.6, "position": "top_left", "text": "PORTABLE"},
+}
+
+
+class Marker(Settings):
+    name: Name = "corner"
+    kind: Literal["corner", "side", "ruler", "text", "bitmap"] = "corner"
+    text: str | None = Field(None, min_length=1, max_length=80)
+    file: Path | None = None
+    size: float = Field(0.1, gt=0, le=1)
+    position: Place | tuple[Share, Share] = "top_right"
+    opacity: float = Field(1, gt=0, le=1)
+    jitter: float = Field(0, ge=0, le=0.5)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _by_kind(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            given = {"kind": given}
+        if not isinstance(given, dict):
+            return given
+        kind = str(given.get("kind") or ("bitmap" if given.get("file") else "corner"))
+        stated = {key: value for key, value in given.items() if value is not None}
+        return {"name": kind, "kind": kind, **DEFAULTS_BY_KIND.get(kind, {}), **stated}
+
+    @model_validator(mode="after")
+    def _fits_the_kind(self) -> Self:
+        if (self.kind == "bitmap") != (self.file is not None):
+            raise ValueError("a marker of kind 'bitmap' needs a `file`, and no other takes one.")
+        if self.text and self.kind not in ("side", "text"):
+            raise ValueError("only markers of kind 'side' and 'text' take a `text`.")
+        if self.text and not (self.text.isascii() and self.text.isprintable()):
+            raise ValueError("`text` is one line of ASCII. Draw other letters in a bitmap.")
+        return self

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from helpers import COLUMNS, rows_of
+from PIL import Image
+
+from shortcut_audit.api import AuditError, read_table
+from shortcut_audit.core.tables import write_table
+from shortcut_audit.data.images.shards import build_array
+from shortcut_audit.steps import draw_anatomy
+from shortcut_audit.study.dataset import Dataset
+
+BOXES = {"table": "boxes.csv", "image": "Image", "label": "Finding", "xywh": list("xywh")}
+
+
+def masks_of(folder, dataset):
+    rows = rows_of(**dataset.source.model_dump()).query("reason.isna()")
+    samples, masks = folder / "samples.parquet", folder / "masks.npy"
+    write_table(rows, samples)
+    draw_anatomy.main(dataset.source, dataset.pixels, dataset.anatomy, samples, masks, folder / "f")
+    return read_table(samples), np.load(masks)
+
+
+@pytest.fixture
+def study(tmp_path):
+    """Two wide images with a bright lesion. The first has a box, and a mask at another size."""
+    image = np.zeros((60, 120), np.uint8)
+    image[10:30, 40:70] = 255
+    for name in ("a.png", "b.png"):
+        Image.fromarray(image).save(tmp_path / name)
+    (tmp_path / "masks").mkdir()
+    Image.fromarray(image // 255).resize((240, 240), 0).save(tmp_path / "masks/a_m.png")
+    (tmp_path / "t.csv").write_text("File,Finding,Patient\na.png,ill,1\nb.png,well,2\n")
+    (tmp_path / "boxes.csv").write_text(
+        "Image;Finding;x;y;w;h\nA;Ill;40,0;10;30;20\na.png;other;0;0;9;9\nb.png;well;;;;\n"
+    )
+    return {"root": tmp_path, "metadata": "t.csv", "columns": COLUMNS, "image_size": 32}
+
+
+@pytest.mark.parametrize("resize", ["squash", "crop", "pad"])
+@pytest.mark.parametrize("anatomy", [{"masks": "masks/{stem}_m.png"}, {"boxes": BOXES}])
+def test_a_mask_lands_on_its_lesion(study, tmp_path, resize, anatomy):
+    dataset = Dataset(**study, resize=resize, anatomy=anatomy)
+    _, masks = masks_of(tmp_path, dataset)
+    build_array(["a.png"], dataset.source, dataset.pixels, tmp_path / "images.npy")
+    image = np.load(tmp_path / "images.npy")[0]
+    assert np.minimum(masks[0], image).sum() / np.maximum(masks[0], image).sum() > 0.85
+    assert not masks[1].any()
+
+
+@pytest.mark.parametrize(
+    ("anatomy", "message"),
+    [
+        ({"masks": "masks/{stem}.png"}, "fits no sample"),
+        ({"masks": "masks/a_m.png"}, "mask of several images"),
+        ({"boxes": BOXES | {"xywh": None, "xyxy": list("xywh")}}, "row 2 .*no area"),
+        ({"boxes": BOXES | {"frame": 32}}, "outside the image"),
+    ],
+)
+def test_anatomy_that_does_not_fit_is_refused(study, tmp_path, anatomy, message):
+    with pytest.raises(AuditError, match=message):
+        masks_of(tmp_path, Dataset(**study, anatomy=anatomy))
+
+
+def test_nih_has_boxes_for_the_finding_that_gave_the_class(real_data, tmp_path):
+    classes = {"none": "No Finding", "infiltration": "Infiltration"}
+    root = real_data / "nih-chestxray14"
+    samples, masks = masks_of(tmp_path, Dataset(format="nih", root=root, classes=classes))
+    boxed = samples[masks.any(axis=(1, 2, 3))]
+    lines = (root / "BBox_List_2017.csv").read_text().splitlines()
+    listed = {f"images/{line.split(',')[0]}" for line in lines if ",Infiltrate," in line}
+    assert set(boxed["path"]) == listed & set(samples["path"]) != set()
+
+
+def test_ham10000_masks_cover_what_is_darker_than_the_skin(real_data, tmp_path):
+    root = real_data / "ham10000"
+    dataset = Dataset(format="ham10000", root=root, classes={"a": "df", "b": "vasc"})
+    samples, masks = masks_of(tmp_path, dataset)
+    build_array(list(samples["path"]), dataset.source, dataset.pixels, tmp_path / "images.npy")
+    green, inside = np.load(tmp_path / "images.npy")[:, 1], masks[:, 0] > 127
+    assert np.mean([g[m].mean() < g[~m].mean() for g, m in zip(green, inside, strict=True)]) > 0.9
