@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
+import numpy as np
 import psutil
 
 
@@ -14,10 +15,14 @@ def seconds(work, *arguments, **options):
     return time.perf_counter() - start
 
 
-def fastest(contenders, rounds=3):
-    """Each one's least time. They take turns, so that a busy moment hits all alike."""
+def in_turns(contenders, rounds):
+    """Each one's times. They take turns, so that a busy moment hits all alike."""
     times = [{name: seconds(work) for name, work in contenders.items()} for _ in range(rounds)]
-    return {name: min(one[name] for one in times) for name in contenders}
+    return {name: np.array([one[name] for one in times]) for name in contenders}
+
+
+def fastest(contenders, rounds=3):
+    return {name: times.min() for name, times in in_turns(contenders, rounds).items()}
 
 
 def time_and_memory(work, *arguments):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from measuring import fastest, tell
+from measuring import fastest, in_turns, tell
 from PIL import Image
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader
@@ -25,17 +25,21 @@ from shortcut_audit.study.models import Network, Training
 
 RANDOM = np.random.default_rng(0)
 CORES = os.cpu_count()
-BATCH, SIZE, FILES = 32, 64, 640
+BATCH, SIZE, FILES, DISTINCT = 32, 64, 640, 31
 
 
 def radiographs(root):
     """8-bit grey PNG files of 1,024 px and about 400 kB, as NIH ships them."""
-    for n in range(FILES):
+    paths = [f"{n % 2}/{n}.png" for n in range(FILES)]
+    for n, path in enumerate(paths):
+        if n >= DISTINCT:
+            os.link(root / paths[n % DISTINCT], root / path)
+            continue
         shapes = Image.fromarray(RANDOM.integers(30, 220, (8, 8), np.uint8)).resize((1024, 1024))
         grain = RANDOM.integers(3, size=(1024, 1024), dtype=np.uint8)
         (root / str(n % 2)).mkdir(exist_ok=True)
-        Image.fromarray(np.asarray(shapes).clip(0, 250) + grain).save(root / f"{n % 2}/{n}.png")
-    return [f"{n % 2}/{n}.png" for n in range(FILES)]
+        Image.fromarray(np.asarray(shapes).clip(0, 250) + grain).save(root / path)
+    return paths
 
 
 def conventional_epoch(root, workers):
@@ -73,7 +77,7 @@ def our_epoch(arch, images, steps):
 
 
 def bare_passes(arch, steps):
-    """No data, no optimiser, and in the faster memory layout."""
+    """No data, no optimiser, and in the memory layout that the loop uses."""
     network = new_classifier(Network(arch=arch), "ab", (3, SIZE, SIZE), 0).network
     images = torch.randn(BATCH, 3, SIZE, SIZE).to(memory_format=torch.channels_last)
 
@@ -99,14 +103,19 @@ def main(root):
         rounds=5,
     )
     print("small_cnn, images a second:", {name: round(FILES / t) for name, t in small.items()})
-    resnet = fastest(
-        {"ours": our_epoch("resnet18", images, 8), "bare": bare_passes("resnet18", 8)}, 10
+    # A tenth is less than a shared machine drifts in seconds, so the turns are short and many.
+    resnet = in_turns(
+        {"ours": our_epoch("resnet18", images, 2), "bare": bare_passes("resnet18", 2)}, 40
     )
-    print("ResNet-18, images a second:", {name: round(8 * BATCH / t) for name, t in resnet.items()})
+    print(
+        "ResNet-18, images a second:",
+        {n: round(2 * BATCH / np.median(t)) for n, t in resnet.items()},
+    )
+    overhead = np.median(resnet["ours"] / resnet["bare"])
     gain = min(small["no workers"], small["workers"]) / small["ours"]
     return [
         tell("small_cnn against the faster conventional loop", gain, least=10),
-        tell("ResNet-18's time over the bare passes", resnet["ours"] / resnet["bare"], most=1.1),
+        tell("ResNet-18's time over the bare passes", overhead, most=1.1),
     ]
 
 

@@ -15,7 +15,7 @@ models:
     name: resnet-scratch
     arch: resnet18.a1_in1k
     seeds: [0, 1, 2]
-    training: {epochs: 6, learning_rate: 0.0005, augment: {flip: true}}
+    training: {epochs: 5, learning_rate: 0.0005, augment: {flip: true}}
   - {<<: *model, name: resnet-pretrained, pretrained: true}
   - {<<: *model, name: densenet, arch: densenet121}
   - {<<: *model, name: vit, arch: vit_tiny_patch16_224}
