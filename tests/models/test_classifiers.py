@@ -80,3 +80,8 @@ def test_wrong_names_and_sizes_are_found_beforehand():
     name, size = network_problems(networks, 16, "cpu")
     assert "Did you mean 'resnet18'" in name
     assert "alexnet cannot take images of 16 px" in size
+
+
+def test_patches_that_would_cut_off_the_edge_are_refused():
+    (problem,) = network_problems([Network(arch="vit_tiny_patch16_224")], 72, "cpu")
+    assert "last 8 of 72 px. Set its input.size to 80" in problem

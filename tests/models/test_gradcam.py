@@ -81,6 +81,8 @@ def test_a_map_without_evidence_has_no_energy():
         ("test_convnext", 128, "norm_pre", 4),
         ("swin_tiny_patch4_window7_224", 224, "norm", 7),
         ("deit_tiny_distilled_patch16_224", 48, "blocks.11.norm1", 3),
+        ("xcit_nano_12_p16_224", 64, "cls_attn_blocks.1.norm1", 4),
+        ("cait_xxs24_224", 64, "blocks_token_only.1.norm1", 4),
         ("torchvision/vit_b_32", 96, "encoder.layers.encoder_layer_11.ln_1", 3),
     ],
 )

@@ -15,7 +15,7 @@ SHORTCUT_RUNS = [
 SHOWN_RUNS = [
     run
     for run in SHORTCUT_RUNS
-    if run.seed == MODELS[run.model].seeds[0] and run.rates in (CONTROL, study.shortcut.rates[-1])
+    if run.seed == MODELS[run.model].seeds[0] and run.rates in (CONTROL, study.shortcut.strongest)
 ]
 SMALLEST_MODEL = min(study.models, key=lambda model: model.size_in(study.dataset.image_size))
 

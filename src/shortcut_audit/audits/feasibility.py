@@ -57,6 +57,8 @@ def audit_problems(study: Study, samples: pd.DataFrame) -> list[str]:
     if "shortcut" in audits:
         with problems_in(problems):
             require_reachable(samples, study.shortcut.rates, study.shortcut.marked_class)
+        if 0 < max(study.shortcut.inject_p) <= 1:
+            log.warning("shortcut.inject_p is in percent, so no rate marks more than 1 in 100.")
         sizes = sorted({model.size_in(study.dataset.image_size) for model in study.models})
         for marker, size in product(study.shortcut.markers, sizes):
             with problems_in(problems):

@@ -52,13 +52,14 @@ def target_layer(classifier: Classifier) -> nn.Module:
     if len(stages[-1][1]) == 3:
         attention = [n for n, (m, shape) in enumerate(calls) if not shape and _attends(m)]
         before = calls[: attention[-1]] if attention else calls
-        tokens = [(m, shape) for m, shape in before if shape and len(shape) == 3]
+        tokens = [(m, shape) for m, shape in before if shape and len(shape) == 3 and shape[1] > 1]
         return ([m for m, _ in tokens if "Norm" in type(m).__name__] or [tokens[-1][0]])[-1]
     return ([m for m, shape in stages if shape[2] >= SMALLEST_MAP] or [stages[0][0]])[-1]
 
 
 def _attends(module: nn.Module) -> bool:
-    return "Attention" in type(module).__name__ and "Pool" not in type(module).__name__
+    name = type(module).__name__
+    return ("Attention" in name or "Attn" in name) and "Pool" not in name
 
 
 @torch.no_grad()

@@ -30,6 +30,8 @@ def estimate(row: pd.Series, style: str = PLAIN) -> str:
         return f"not defined ({row['reason']})"
     if pd.isna(row["low"]):
         return f"{number(row['value'], style)} (too few cases for an interval)"
+    if row["low"] == row["high"]:
+        return f"{number(row['value'], style)} (all cases alike)"
     value, low, high = (number(row[name], style) for name in ("value", "low", "high"))
     return f"{value} ({low} to {high})"
 

@@ -16,6 +16,7 @@ def main(study: Study, check_device: bool, decode: bool, threads: int = 1) -> No
     if borrowed or device not in ("auto", "cpu"):
         from shortcut_audit.models.rehearsal import network_problems  # torch is slow to import
 
-        problems += network_problems(borrowed, study.dataset.image_size, device)
+        mapped = study.models if "shortcut" in study.planned_audits else []
+        problems += network_problems(borrowed, study.dataset.image_size, device, mapped)
     require_none(problems, "The study cannot run:")
     log.info("The study %s fits its data.", study.name)

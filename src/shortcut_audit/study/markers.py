@@ -1,9 +1,15 @@
 """What a planted marker looks like, and where it goes."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import (
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from shortcut_audit.study.base import Name, Settings, Share
 
@@ -45,6 +51,15 @@ class Marker(Settings):
         kind = str(given.get("kind") or ("bitmap" if given.get("file") else "corner"))
         stated = {key: value for key, value in given.items() if value is not None}
         return {"name": kind, "kind": kind, **DEFAULTS_BY_KIND.get(kind, {}), **stated}
+
+    @field_validator("position", mode="wrap")
+    @classmethod
+    def _a_place(cls, given: Any, check: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return check("centre" if given == "center" else given)
+        except ValidationError:
+            places = ", ".join(get_args(Place))
+            raise ValueError(f"{given!r} is none of {places}, nor [x, y] from 0 to 1.") from None
 
     @model_validator(mode="after")
     def _fits_the_kind(self) -> Self:

@@ -14,6 +14,10 @@ def _from_mode(given: Any) -> Any:
     return MODES.get(given, given) if isinstance(given, str) else given
 
 
+def _as_pairs(given: Any) -> Any:
+    return [given] if isinstance(given, list) and given and isinstance(given[0], str) else given
+
+
 Percent = Annotated[float, Field(ge=0, le=100), BeforeValidator(_from_mode)]
 
 
@@ -40,7 +44,7 @@ class Shortcut(Settings):
     inject_p: Annotated[list[Percent], OneOrMany] = Field([0, 25, 50, 75, 100], min_length=1)
     other_p: Annotated[list[Percent], OneOrMany] = Field([0], min_length=1)
     marked_class: str | None = None
-    compare: list[tuple[Name, Name]] | None = None
+    compare: Annotated[list[tuple[Name, Name]], BeforeValidator(_as_pairs)] | None = None
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -48,10 +52,17 @@ class Shortcut(Settings):
         for rates in (self.inject_p, self.other_p):
             require_distinct("injection rates", (f"{rate:g}" for rate in rates))
         require_distinct("the pairs of `compare`", map(sorted, self.compare or []))
+        if any(self.other_p) and not any(self.inject_p):
+            raise ValueError("`other_p` needs an `inject_p` above 0. Or change `marked_class`.")
         return self
 
     @property
+    def strongest(self) -> Rates:
+        """The rates at which the marker says most about the label."""
+        return max(self.rates, key=lambda rates: (abs(rates.inject_p - rates.other_p), rates))
+
+    @property
     def rates(self) -> list[Rates]:
-        """Those to train at: the unmarked control first, and the strongest cue last."""
-        others = sorted(self.other_p, reverse=True)
+        """Those to train at, with the unmarked control first."""
+        others = sorted(self.other_p)
         return [CONTROL, *(Rates(p, q) for q in others for p in sorted(self.inject_p) if p)]

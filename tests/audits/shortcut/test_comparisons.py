@@ -17,6 +17,7 @@ def scored(**models):
     """Models whose seeds have these values, and share the patients' noise."""
     return {
         Run(model, seed, "m", Rates(50, 0)): dict.fromkeys(METRICS, Score(value + NOISE, 100, ""))
+        | {"map_side": Score(0 * NOISE + 4 + (model == "fine"), 100, "")}
         for model, values in models.items()
         for seed, value in enumerate(values)
     }
@@ -65,3 +66,9 @@ def test_ten_true_nulls_raise_one_false_alarm_in_twenty():
     assert adjusted_p_values([np.zeros(101), np.full(101, np.nan)]) == pytest.approx(
         [1, np.nan], nan_ok=True
     )
+
+
+def test_energies_of_maps_of_different_sizes_are_not_compared():
+    rows = comparison_rows(scored(fine=[0.9], b=[0.1]), [("fine", "b")], 0)
+    reasons = {row["metric"]: row.get("reason") for row in rows}
+    assert (reasons["reliance"], reasons["marker_energy"]) == (None, "the maps differ in size")

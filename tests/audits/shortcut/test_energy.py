@@ -35,4 +35,4 @@ def test_empty_maps_are_left_out_and_anatomy_is_that_of_the_marked_class():
     assert (rows["anatomy_energy"]["value"], rows["anatomy_energy"]["n"]) == (2, 2)
     assert rows["empty_maps"]["value"] == pytest.approx(0.2)
     assert "value" not in rows["marker_energy_control"]
-    assert rows["marker_energy_control"]["reason"] == "every map is empty"
+    assert rows["marker_energy_control"]["reason"] == "a trained model has only empty maps"

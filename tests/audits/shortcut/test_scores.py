@@ -87,8 +87,9 @@ def test_the_control_is_always_trained_and_modes_name_rates():
     rates = Shortcut(inject_p=["shortcut", "2.5"], other_p=[0, 20]).rates
     assert [(rate.key, rate.mode) for rate in rates] == [
         ("p0", "baseline"),
-        ("p2.5-o20", "injection"),
-        ("p100-o20", "injection"),
         ("p2.5", "injection"),
         ("p100", "shortcut"),
+        ("p2.5-o20", "injection"),
+        ("p100-o20", "injection"),
     ]
+    assert Shortcut(inject_p=[25, 50], other_p=50).strongest == (25, 50)

@@ -1,6 +1,5 @@
 """Differences between models, paired over patients and independent over seeds."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -29,7 +28,7 @@ def comparison_rows(
     cases = [(run, reference) for model, reference in pairs for run in means if run.model == model]
     for metric in METRICS if cases else ():
         differences = [
-            _difference(means[run][metric], means[run._replace(model=reference)][metric])
+            _difference(means[run], means[run._replace(model=reference)], metric)
             for run, reference in cases
         ]
         p_values = adjusted_p_values([difference.replicates for difference in differences])
@@ -39,9 +38,11 @@ def comparison_rows(
             yield keys | difference.row(metric)
 
 
-def _difference(own: Score, other: Score) -> Score:
-    widest = own.bounds[1] - own.bounds[0] if math.isfinite(own.bounds[1]) else math.inf
+def _difference(first: Scores, second: Scores, metric: str) -> Score:
+    own, other = first[metric], second[metric]
+    n, widest = min(own.n, other.n), own.bounds[1] - own.bounds[0]
+    # A finer map can put more of its mass on the same marker.
+    if "energy" in metric and first["map_side"].replicates[0] != second["map_side"].replicates[0]:
+        return Score(own.replicates * np.nan, n, "the maps differ in size")
     undefined = own.undefined if np.isnan(own.replicates[0]) else other.undefined
-    return Score(
-        own.replicates - other.replicates, min(own.n, other.n), undefined, (-widest, widest)
-    )
+    return Score(own.replicates - other.replicates, n, undefined, (-widest, widest))

@@ -14,7 +14,7 @@ Maps = NDArray[np.float32]
 # The published regions, as shares of the side: top, bottom, left, right.
 TOP_CORNERS = ((0, 0.22, 0, 0.22), (0, 0.22, 0.78, 1))
 CENTRE = (0.2, 0.85, 0.15, 0.85)
-EMPTY = "every map is empty"
+EMPTY = "a trained model has only empty maps"
 
 
 def heat_maps(maps: Maps, size: int) -> Maps:
@@ -47,6 +47,9 @@ def image_energies(
             "anatomy_energy_control": energy(clean, anatomy),
             "corner_box_energy": np.maximum(*(energy(marked, _box(*box)) for box in TOP_CORNERS)),
             "centre_box_energy": energy(marked, _box(*CENTRE)),
+            "map_peak": marked.max(axis=(1, 2)),
+            "map_peak_control": clean.max(axis=(1, 2)),
+            "map_side": marked.shape[-1],
             "has_anatomy": anatomy.any(axis=(1, 2)),
         }
     )
@@ -59,13 +62,15 @@ def energy_scores(
     energies = energies.set_index("sample_id").loc[test["sample_id"]]
     rows = np.arange(len(test))
     outlined = energies["has_anatomy"].to_numpy() & (labels_of(test) == marked_label)
+    energies["marker_energy_change"] = energies["marker_energy"] - energies["marker_energy_control"]
     scores = {}
-    for metric, values in energies.filter(like="energy").items():
+    for metric, values in energies.filter(regex="energy|^map_").items():
         wanted = outlined if metric.startswith("anatomy") else rows >= 0
         used = rows[wanted & values.notna().to_numpy()]
         undefined = EMPTY if wanted.any() else "no test image of the marked class has a mask or box"
+        lowest = -math.inf if metric.endswith("change") else 0
         mean = bootstrap.mean(values.to_numpy()[used], used)
-        scores[metric] = Score(mean, len(used), undefined, (0, math.inf))
+        scores[metric] = Score(mean, len(used), undefined, (lowest, math.inf))
     for ending in ("", "_control"):
         empty = energies[f"marker_energy{ending}"].isna()
         scores[f"empty_maps{ending}"] = Score(bootstrap.mean(empty, rows), len(rows), EMPTY)

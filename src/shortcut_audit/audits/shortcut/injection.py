@@ -40,15 +40,22 @@ def inject(
 
 def require_reachable(samples: pd.DataFrame, rates: list[Rates], marked_class: str | None) -> None:
     """A rate that rounds to no image would be the control under another name."""
-    label = marked_label(class_names(samples), marked_class)
-    size = (labelled(samples, "train")["label"] == label).sum()
-    if small := [
-        f"{r.inject_p:g}" for r in rates if r.inject_p and not round(size * r.inject_p / 100)
-    ]:
+    classes = class_names(samples)
+    label = marked_label(classes, marked_class)
+    if (labelled(samples, "test")["label"] == label).nunique() < 2:
         raise AuditError(
-            f"shortcut.inject_p of {small[0]}% marks none of the {size} training images of its "
-            "class. Raise the rate."
+            f"The test split needs images of the marked class {classes[label]!r}, and of another. "
+            "Add data, or name another shortcut.marked_class."
         )
+    sizes = labelled(samples, "train")["label"].value_counts()
+    own, other = sizes.get(label, 0), max(sizes[sizes.index != label], default=0)
+    for rate in rates:
+        for key, percent, size in zip(rate._fields, rate, (own, other), strict=True):
+            if percent and not round(size * percent / 100):
+                raise AuditError(
+                    f"shortcut.{key} of {percent:g}% marks none of the {size} training images of "
+                    "a class. Raise the rate, which is a percentage."
+                )
 
 
 def require_visible(name: str, clean: NDArray[np.uint8], marked: NDArray[np.uint8]) -> None:

@@ -26,16 +26,17 @@ ONE_SEED = (
 
 def comparison_finding(comparisons: pd.DataFrame) -> str:
     rows = where(comparisons, metric="reliance")
-    shown = rows[rows["p_adjusted"] < LEVEL]
+    shown = rows[(rows["p_adjusted"] < LEVEL) & (rows["inject_p"] > 0)]
     if shown.empty:
-        return "No compared model is shown to rely on a marker more than its reference."
+        return "Among models trained with a marker, no difference in reliance is shown."
     told = []
     for _, own in shown.groupby(["model", "reference"], sort=False):
         row = own.loc[own["value"].abs().idxmax()]
         rates = rates_label(Rates(row["inject_p"], row["other_p"]))
         told.append(
-            f"{row['model']} relies {'more' if row['value'] > 0 else 'less'} than "
-            f"{row['reference']} on the {row['marker']} marker at {rates}: {estimate(row, SIGNED)}"
+            f"at {rates}, reliance on the {row['marker']} marker is "
+            f"{'higher' if row['value'] > 0 else 'lower'} in {row['model']} than in "
+            f"{row['reference']}, by {estimate(row, SIGNED)}"
             + (", as trained with one seed" if row["seeds"] == 1 else "")
         )
     return f"The largest differences that stand after correction: {'; '.join(told)}."

@@ -6,44 +6,69 @@ from matplotlib.axes import Axes
 from shortcut_audit.report.blocks import Block, Plot, Table
 from shortcut_audit.report.context import Context
 from shortcut_audit.report.pictures import curve, panels, plot
-from shortcut_audit.report.sections.shortcut.view import by_rates, rates_label, series
+from shortcut_audit.report.sections.shortcut.view import by_rates, pooled, rates_label, series
 from shortcut_audit.report.wording import estimate, one, where
+from shortcut_audit.study.shortcut import CONTROL, Rates
 
-METRICS = {
+PUBLISHED = {
     "acc_easy": "Easy",
     "acc_robust": "Robust",
     "acc_conflict": "Conflict",
     "rwr_gap": "RWR-Gap",
-    "reliance": "Reliance",
-    "auc": "AUC, no marker",
 }
+OURS = {
+    "reliance": "Reliance",
+    "tpr_change": "Change in TPR",
+    "fpr_change": "Change in FPR",
+    "auc": "AUC, no marker",
+    "auc_val": "The same in validation",
+}
+METRICS = PUBLISHED | OURS
 
 
-def dose_finding(model: str, marker: str, marked: str, rows: pd.DataFrame) -> str:
-    (_, control), *others = by_rates(rows)
-    without = one(control, metric="reliance")
-    if not others:
-        return f"{model} never saw the {marker} marker; its reliance on it is {estimate(without)}."
-    rates, strongest = others[-1]
-    highest = one(strongest, metric="reliance")
-    verdict = (
-        "leans on it" if highest["low"] > max(without["high"], 0) else "is not shown to lean on it"
+def dose_finding(rows: pd.DataFrame, rates: Rates, marked: str) -> str:
+    """`rows` are those of one model and marker, with each seed's. `rates` are the strongest."""
+    model, marker = rows.iloc[0][["model", "marker"]]
+    control, strongest = (where(rows, **r._asdict()) for r in (CONTROL, rates))
+    without, highest, before, after = (
+        estimate(one(pooled(part), metric=metric))
+        for metric in ("reliance", "rwr_gap")
+        for part in (control, strongest)
     )
-    if highest["high"] < min(without["low"], 0):
-        verdict = "takes it as a sign of the other classes"
+    if rates == CONTROL:
+        return f"{model} never saw the {marker} marker; its reliance on it is {without}."
     rest = f" and {rates.other_p:g}% of the others" if rates.other_p else ""
-    before, after = (estimate(one(part, metric="rwr_gap")) for part in (control, strongest))
     return (
         f"Trained with the {marker} marker on {rates.inject_p:g}% of its “{marked}” images{rest}, "
-        f"{model} {verdict}: reliance is {estimate(highest)}, against {estimate(without)} when "
+        f"{model} {_verdict(control, strongest)}: reliance is {highest}, against {without} when "
         f"trained without. RWR-Gap goes from {before} to {after}."
     )
 
 
+def _verdict(control: pd.DataFrame, injected: pd.DataFrame) -> str:
+    """Seed by seed: seeds that all lean, but not alike, have a mean with a wide interval."""
+    before, after = (
+        where(rows, metric="reliance").dropna(subset="seed").set_index("seed")
+        for rows in (control, injected)
+    )
+    if before["low"].isna().any() or after["low"].isna().any():
+        return "cannot be judged from so few test images"
+    counts = {
+        "leans on it": (after["low"] > before["high"].clip(lower=0)).sum(),
+        "takes it as a sign of the other classes": (
+            after["high"] < before["low"].clip(upper=0)
+        ).sum(),
+    }
+    seeds = len(after)
+    told = [text + f" in {n} of {seeds} seeds" * (seeds > 1) for text, n in counts.items() if n]
+    return " and ".join(told) or "is not shown to lean on it"
+
+
 def dose_blocks(context: Context, summary: pd.DataFrame) -> list[Block]:
     tables = [
-        _table(model.name, len(model.seeds), where(summary, model=model.name))
+        _table(model.name, len(model.seeds), where(summary, model=model.name), metrics)
         for model in context.study.models
+        for metrics in (PUBLISHED, OURS)
     ]
     return [_curves(summary), *tables]
 
@@ -67,13 +92,13 @@ def _curves(summary: pd.DataFrame) -> Plot:
     return plot(figure, "The two measures of leaning, and what is left without the marker.")
 
 
-def _table(model: str, seeds: int, rows: pd.DataFrame) -> Table:
+def _table(model: str, seeds: int, rows: pd.DataFrame, metrics: dict[str, str]) -> Table:
     cells = [
-        [rates_label(rates), *(estimate(one(own, metric=metric)) for metric in METRICS)]
+        [rates_label(rates), *(estimate(one(own, metric=metric)) for metric in metrics)]
         for rates, own in by_rates(rows)
     ]
     tested = where(rows, metric="auc")["n"].iloc[0]
     over = f"the mean of {seeds} seeds, with intervals over seeds too" if seeds > 1 else "one seed"
     return Table(
-        f"{model} on {tested:,} test images: {over}.", ["Marked", *METRICS.values()], cells
+        f"{model} on {tested:,} test images: {over}.", ["Marked", *metrics.values()], cells
     )

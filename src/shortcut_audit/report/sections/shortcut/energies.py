@@ -11,7 +11,7 @@ from shortcut_audit.report.blocks import Block, Gallery, Table, Text
 from shortcut_audit.report.pictures import gallery, panels, plot, under_heat
 from shortcut_audit.report.sections.shortcut.dose import against_dose
 from shortcut_audit.report.sections.shortcut.view import by_rates, rates_label
-from shortcut_audit.report.wording import PERCENT, estimate, number, one, where
+from shortcut_audit.report.wording import estimate, one, where
 from shortcut_audit.study.shortcut import Rates
 
 ENERGIES = {
@@ -22,9 +22,9 @@ ENERGIES = {
 }
 METHOD = (
     "Grad-CAM maps where a model finds evidence for “{}”. The energy of a region is the map's mean "
-    "inside it over its mean in the whole image, so 1 is no more than elsewhere. A map is empty "
-    "where the model finds no such evidence; it has no energy, and is left out of the means. Maps "
-    "are coarse, and a transformer's can mislead: reliance is the firmer measure."
+    "inside it over its mean in the whole image, so 1 is no more than elsewhere. Each map is "
+    "scaled to its peak, so a faint one says little; an empty one is left out. Energies compare "
+    "only between maps of one size, and markers in one place. Reliance is the firmer measure."
 )
 SETS = {"easy": "Easy", "robust": "Robust", "conflict": "Conflict"}
 CAPTIONS = {
@@ -46,11 +46,11 @@ def energy_blocks(summary: pd.DataFrame, marked: str) -> list[Block]:
             axes.autoscale()
     all_axes[0].legend()
     rows = [
-        [model, rates_label(rates), *(_with_n(one(own, metric=m)) for m in metrics), _empty(own)]
+        [model, rates_label(rates), *(_with_n(one(own, metric=m)) for m in metrics), _maps(own)]
         for model, of_model in summary.groupby("model", sort=False)
         for rates, own in by_rates(of_model)
     ]
-    header = ["Model", "Marked", *map(ENERGIES.__getitem__, metrics), "Empty maps with, without"]
+    header = ["Model", "Marked", *map(ENERGIES.__getitem__, metrics), "Maps with / without marker"]
     anatomy = f"The anatomy is the data's masks or boxes of “{marked}” images."
     return [
         Text(METHOD.format(marked)),
@@ -85,9 +85,12 @@ def _with_n(row: pd.Series) -> str:
     return estimate(row) + (f", n\xa0=\xa0{row['n']:,}" if row["n"] else "")
 
 
-def _empty(rows: pd.DataFrame) -> str:
-    shares = (one(rows, metric=metric)["value"] for metric in ("empty_maps", "empty_maps_control"))
-    return ", ".join(number(share, PERCENT) for share in shares)
+def _maps(rows: pd.DataFrame) -> str:
+    value = rows.set_index("metric")["value"]
+    return (
+        "{map_side:.0f} x {map_side:.0f}; peak {map_peak:.2g} / {map_peak_control:.2g}; "
+        "empty {empty_maps:.0%} / {empty_maps_control:.0%}"
+    ).format(**value)
 
 
 def _note(panel: pd.Series, with_pick: bool) -> str:

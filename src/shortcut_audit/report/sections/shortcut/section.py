@@ -58,8 +58,8 @@ def shortcut_section(context: Context, results: Results) -> Section:
             where(pooled(t), marker=marker) for t in (results.summary, results.epochs)
         )
         for model in context.study.models:
-            rows = where(summary, model=model.name)
-            findings.append(dose_finding(model.name, marker, marked, rows))
+            rows = where(results.summary, marker=marker, model=model.name)
+            findings.append(dose_finding(rows, settings.strongest, marked))
         blocks += [
             Heading(f"Dose and response: {marker} marker"),
             *dose_blocks(context, summary),

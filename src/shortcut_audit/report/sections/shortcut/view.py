@@ -14,7 +14,7 @@ def pooled(summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def by_rates(rows: pd.DataFrame) -> Iterator[tuple[Rates, pd.DataFrame]]:
-    """From the control to the strongest cue."""
+    """The control comes first."""
     for rates, own in rows.groupby(["inject_p", "other_p"], sort=False):
         yield Rates(*rates), own
 

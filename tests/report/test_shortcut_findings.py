@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from helpers import binary, samples_table
+
+from shortcut_audit.audits.shortcut.runs import KEYS, Run, score_rows
+from shortcut_audit.audits.shortcut.scores import shortcut_scores
+from shortcut_audit.core.bootstrap import Bootstrap
+from shortcut_audit.core.summaries import summary_table
+from shortcut_audit.report.sections.shortcut.dose import dose_finding
+from shortcut_audit.study.shortcut import CONTROL, Rates
+
+
+def finding(followed, positives=50):
+    """Each seed follows the marker in a share of the images, or opposes it in a negative one."""
+    labels = np.repeat([1, 0], [positives, 50])
+    test, bootstrap = samples_table(labels), Bootstrap(range(len(labels)), 0)
+    scored = {}
+    for seed, share in enumerate(followed):
+        for rates, reach in ((CONTROL, 0), (Rates(100, 0), abs(share))):
+            swayed = np.arange(len(labels)) % 10 < 10 * reach
+            clean, marked = (binary(np.where(swayed, a, labels)) for a in (share < 0, share > 0))
+            scored[Run("m", seed, "side", rates)] = shortcut_scores(
+                test, clean, marked, 1, bootstrap
+            )
+    return dose_finding(summary_table(score_rows(scored, 0), KEYS), Rates(100, 0), "ill")
+
+
+@pytest.mark.parametrize(
+    ("followed", "verdict"),
+    [
+        ([1], "m leans on it: reliance is 1.00 (all cases alike)"),
+        ([0], "m is not shown to lean on it"),
+        ([-0.5], "m takes it as a sign of the other classes"),
+        ([1, 1, 0.4], "m leans on it in 3 of 3 seeds: reliance is 0.80"),
+        ([1, 0], "m leans on it in 1 of 2 seeds"),
+    ],
+)
+def test_the_verdict_follows_the_scores(followed, verdict):
+    assert verdict in finding(followed)
+
+
+def test_too_few_cases_are_no_acquittal():
+    assert "cannot be judged" in finding([1], positives=2)
