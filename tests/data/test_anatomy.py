@@ -61,6 +61,16 @@ def test_anatomy_that_does_not_fit_is_refused(study, tmp_path, anatomy, message)
         masks_of(tmp_path, Dataset(**study, anatomy=anatomy))
 
 
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("a.png,ill,1,,5,5", "row 2 .*four numbers"), ("z.png,ill,1,1,5,5", "fits no")],
+)
+def test_a_box_that_cannot_be_used_is_not_passed_over(study, tmp_path, line, message):
+    (tmp_path / "boxes.csv").write_text(f"Image,Finding,x,y,w,h\n{line}\n")
+    with pytest.raises(AuditError, match=message):
+        masks_of(tmp_path, Dataset(**study, anatomy={"boxes": BOXES}))
+
+
 def test_nih_has_boxes_for_the_finding_that_gave_the_class(real_data, tmp_path):
     classes = {"none": "No Finding", "infiltration": "Infiltration"}
     root = real_data / "nih-chestxray14"

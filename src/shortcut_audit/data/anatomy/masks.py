@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.data.anatomy.outlines import BoxOutline, Outline
+from shortcut_audit.data.anatomy.boxes import BoxOutline
+from shortcut_audit.data.anatomy.outlines import Outline
 from shortcut_audit.data.images.decoding import FORMATS
 from shortcut_audit.data.images.fitting import squared
 from shortcut_audit.study.dataset import Pixels
