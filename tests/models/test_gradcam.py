@@ -76,7 +76,7 @@ def test_a_map_without_evidence_has_no_energy():
     ("arch", "size", "layer", "side"),
     [
         ("resnet18", 224, "layer4", 7),
-        ("torchvision/resnet50", 64, "layer3", 4),
+        ("torchvision/resnet50", 32, "layer3", 2),
         ("torchvision/densenet121", 128, "features", 4),
         ("test_convnext", 128, "norm_pre", 4),
         ("swin_tiny_patch4_window7_224", 224, "norm", 7),

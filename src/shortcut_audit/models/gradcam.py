@@ -13,9 +13,6 @@ from shortcut_audit.core.progress import progress
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.classifier import Classifier
 
-# The last stage of a ResNet is 2 x 2 at 64 px, which could not tell a corner from a quadrant.
-SMALLEST_MAP = 4
-
 
 def grad_cam(classifier: Classifier, condition: Condition, label: int) -> NDArray[np.float32]:
     """N x h x w, rectified and not scaled: where the layer finds evidence for `label`.
@@ -42,9 +39,10 @@ def grad_cam(classifier: Classifier, condition: Condition, label: int) -> NDArra
 
 
 def target_layer(classifier: Classifier) -> nn.Module:
-    """A network's last stage with a fine enough map, or what feeds a transformer's last attention.
+    """A network's last stage that has a map, or what feeds a transformer's last attention.
 
-    After that attention, only the class token matters, and the patches have no gradient.
+    An earlier stage has a finer map, but one that can miss a marker which decides every answer.
+    After the last attention, only the class token matters, and the patches have no gradient.
     """
     calls = _calls(classifier)
     trunk = set(_trunk(classifier.network))
@@ -54,7 +52,7 @@ def target_layer(classifier: Classifier) -> nn.Module:
         before = calls[: attention[-1]] if attention else calls
         tokens = [(m, shape) for m, shape in before if shape and len(shape) == 3 and shape[1] > 1]
         return ([m for m, _ in tokens if "Norm" in type(m).__name__] or [tokens[-1][0]])[-1]
-    return ([m for m, shape in stages if shape[2] >= SMALLEST_MAP] or [stages[0][0]])[-1]
+    return ([m for m, shape in stages if shape[2] > 1] or [stages[0][0]])[-1]
 
 
 def _attends(module: nn.Module) -> bool:

@@ -36,7 +36,7 @@ def comparison_finding(comparisons: pd.DataFrame) -> str:
         told.append(
             f"at {rates}, reliance on the {row['marker']} marker is "
             f"{'higher' if row['value'] > 0 else 'lower'} in {row['model']} than in "
-            f"{row['reference']}, by {estimate(row, SIGNED)}"
+            f"{row['reference']}, with a difference of {estimate(row, SIGNED)}"
             + (", as trained with one seed" if row["seeds"] == 1 else "")
         )
     return f"The largest differences that stand after correction: {'; '.join(told)}."
