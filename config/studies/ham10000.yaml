@@ -20,8 +20,9 @@ models:
       epochs: 15
       augment: {flip: true}
 
+# An opaque ruler sways even a model that never saw one, which would spoil the control.
 shortcut:
-  markers: [ruler]
+  markers: [{kind: ruler, opacity: 0.3}]
 
 generators:
   - {name: vae, steps: 3000}

@@ -31,4 +31,4 @@ models:
   - {<<: *model, name: scratch, pretrained: false}
 
 shortcut:
-  markers: [ruler]
+  markers: [{kind: ruler, opacity: 0.3}]

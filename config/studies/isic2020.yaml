@@ -20,4 +20,4 @@ models:
     training: {epochs: 10, learning_rate: 0.0001, weight_decay: 0.0001, augment: {flip: true}}
 
 shortcut:
-  markers: [ruler]
+  markers: [{kind: ruler, opacity: 0.3}]
