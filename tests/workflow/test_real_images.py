@@ -1,5 +1,6 @@
 import re
 
+import yaml
 from helpers import HOME
 
 from shortcut_audit.api import read_table
@@ -12,10 +13,11 @@ def test_a_small_study_on_nih_goes_through_every_rule(project, real_data):
         dataset={
             "format": "nih",
             "classes": {"none": ["No Finding"], "effusion": ["Effusion"]},
-            "image_size": 48,
+            "image_size": 64,
         },
         shifts=[{"attribute": "view", "source": ["PA"], "target": ["AP"]}],
-        models=[{"name": "small"}],
+        # The model of the shipped study, whose figures are checked below.
+        models=yaml.safe_load((HOME / "config/studies/nih.yaml").read_text())["models"],
         shortcut={"markers": ["side"], "inject_p": [0, 100]},
         generators=[{"width": 8, "steps": 150}],
         judge=resnet | {"training": {"epochs": 2}},
