@@ -14,3 +14,4 @@ dependencies:
   - scipy >=1.14
   - timm >=1.0.15
   - torchvision >=0.21
+  - zuko >=1.4,<2

@@ -98,3 +98,14 @@ def samples_table(labels, split="test", groups=None, **attributes):
 def binary(positive):
     positive = np.asarray(positive, dtype=float)
     return np.stack([1 - positive, positive], axis=1)
+
+
+BAND = np.uint8([100] * 4 + [0] * 12)
+
+
+def banded_images():
+    """Samples, their plain images, and their images: those from site B have a bright band."""
+    splits = ["train"] * 320 + ["val"] * 20 + ["test"] * 60
+    samples = samples_table([0, 1] * 200, splits, site=list("AABB") * 100)
+    plain = np.array([np.asarray(picture(seed, 16)) // 2 for seed in range(400)])[:, np.newaxis]
+    return samples, plain, plain + BAND * (samples["site"] == "B").to_numpy().reshape(-1, 1, 1, 1)

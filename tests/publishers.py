@@ -13,12 +13,15 @@ class Published:
     samples: dict[str, tuple]
     attributes: tuple[str, ...]
     reasons: list[str]
+    images_left_out: tuple[str, ...] = ()
 
     def write(self, root):
         for name, text in self.tables.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_text(text.lstrip("\n"))
-        write_pictures(root, [path for path in self.samples if not is_dicom(path)])
+        write_pictures(
+            root, [path for path in (*self.samples, *self.images_left_out) if not is_dicom(path)]
+        )
         for seed, path in enumerate(filter(is_dicom, self.samples)):
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             (root / path).write_bytes(dicom(picture(seed), PatientSex="MF"[seed % 2]))
@@ -285,8 +288,64 @@ test,port,XKX,2017-01-01T00:00:00.5Z
     ("region", "year"),
     ["split is seq"],
 )
+CELEBA = Published(
+    {
+        "Anno/list_attr_celeba.txt": """
+3
+Bald Eyeglasses Male No_Beard Smiling Young\x20
+000001.jpg -1  1 -1  1  1  1
+000002.jpg  1 -1  1 -1 -1 -1
+000003.jpg -1 -1 -1  1  1 -1
+""",
+        "Anno/identity_CelebA.txt": "000003.jpg 5\n000001.jpg 28\n000002.jpg 7\n",
+        "Eval/list_eval_partition.txt": "000001.jpg 0\n000002.jpg 1\n000003.jpg 2\n",
+    },
+    {
+        "Img/img_align_celeba/000001.jpg": ("yes", "28", "yes", "no"),
+        "Img/img_align_celeba/000002.jpg": ("no", "7", "no", "yes"),
+        "Img/img_align_celeba/000003.jpg": ("yes", "5", "no", "no"),
+    },
+    ("eyeglasses", "bald"),
+    [],
+)
+SCAN = "preprocessed_data/{}/MPR__GradWarp/{}_08_20_30.0/I1/ADNI_MR_slice{}.tiff"
+ADNI = Published(
+    {
+        "ADNIMERGE_22Apr2024.csv": """
+PTID,VISCODE,EXAMDATE,AGE,PTGENDER,APOE4,Ventricles,WholeBrain,DX
+002_S_0001,m24,2008-04-20,70.5,Male,1,31000,990000,MCI
+002_S_0001,bl,2006-04-20,70.5,Male,1,30000,1000000,CN
+002_S_0001,m12,2007-04-20,70.5,Male,1,,,CN
+003_S_0002,bl,2006-01-10,81,Female,,45000,880000,Dementia
+"""
+    },
+    {
+        SCAN.format("002_S_0001", "2006-04-01", 10): ("Male", "002_S_0001", "70.5", "30000", "10"),
+        SCAN.format("002_S_0001", "2008-05-02", 19): ("Male", "002_S_0001", "72.5", "31000", "19"),
+        SCAN.format("003_S_0002", "2006-01-10", 12): (
+            "Female",
+            "003_S_0002",
+            "81.0",
+            "45000",
+            "12",
+        ),
+    },
+    ("age", "ventricle_volume", "slice"),
+    [
+        "not one of the ten central slices",
+        "no volumes at this visit",
+        "no visit within 90 days of the scan",
+    ],
+    (
+        SCAN.format("002_S_0001", "2006-04-01", 9),
+        SCAN.format("002_S_0001", "2007-04-20", 10),
+        SCAN.format("003_S_0002", "2009-01-10", 10),
+    ),
+)
 PUBLISHED = {
+    "adni": ADNI,
     "camelyon17": CAMELYON17,
+    "celeba": CELEBA,
     "chexpert": CHEXPERT,
     "embed": EMBED,
     "fmow": FMOW,

@@ -48,4 +48,4 @@ models:
 audits: [stress]
 
 generators:
-  - {name: vae, width: 32, latents: 64, steps: 100000, batch_size: 16, learning_rate: 0.001}
+  - {kind: hvae, prior: mediator, width: 32, steps: 100000, batch_size: 16, learning_rate: 0.001}

@@ -20,13 +20,19 @@ shortcut:
   inject_p: [0, 100]
 
 generators:
-  - {name: vae, kind: vae, width: 8, steps: 150}
+  - {name: vae, kind: vae, width: 8, steps: 150, fine_tuning: {steps: 10}}
   - {name: truth, kind: phantom}
 
 judge:
   width: 8
   input: {size: 48}
   training: {epochs: 4}
+
+predictor:
+  width: 4
+  training: {epochs: 2}
+
+counterfactuals: {minimality_steps: 30}
 
 oodselect:
   trials: 2

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 from helpers import binary, samples_table
 
-from shortcut_audit.audits.counterfactuals import doubt_about
+from shortcut_audit.audits.counterfactuals.trust import doubt_about
 from shortcut_audit.audits.oodselect.zoo import held_out
 from shortcut_audit.audits.stress import Scored, stress_scores
-from shortcut_audit.data.tasks import seen_by
+from shortcut_audit.data.tasks import source_rows
 from shortcut_audit.study.shifts import Shift
 
 SHIFT = Shift(attribute="site", source="a", target="b")
@@ -18,9 +18,8 @@ SAMPLES = samples_table(
 )
 
 
-def test_a_classifier_sees_the_source_and_a_judge_both_domains():
-    assert seen_by("classifier", SAMPLES, SHIFT).index.tolist() == [0, 3]
-    assert seen_by("judge", SAMPLES, SHIFT)["label"].tolist() == [0, 1, 1, 0, 1, pd.NA]
+def test_a_classifier_sees_the_source_alone():
+    assert source_rows(SAMPLES, SHIFT).index.tolist() == [0, 3]
 
 
 def test_the_pool_leaves_out_patients_whom_the_zoo_met():
@@ -55,4 +54,5 @@ def test_changes_are_paired_with_the_source():
 )
 def test_counterfactuals_are_doubted_when_they_or_their_judge_fail(shares, doubt):
     metrics = ["accuracy", "accuracy_null_edit", "accuracy_real"]
-    assert doubt in str(doubt_about(pd.DataFrame({"metric": metrics, "value": shares})))
+    keys = {"intervention": "site", "attribute": "site"}
+    assert doubt in str(doubt_about(pd.DataFrame({**keys, "metric": metrics, "value": shares})))

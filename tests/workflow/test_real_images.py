@@ -19,7 +19,9 @@ def test_a_small_study_on_nih_goes_through_every_rule(project, real_data):
         # The model of the shipped study, whose figures are checked below.
         models=yaml.safe_load((HOME / "config/studies/nih.yaml").read_text())["models"],
         shortcut={"markers": ["side"], "inject_p": [0, 100]},
-        generators=[{"width": 8, "steps": 150}],
+        generators=[{"width": 8, "steps": 150, "fine_tuning": {"steps": 5}}],
+        predictor={"width": 4, "training": {"epochs": 1}},
+        counterfactuals={"features": resnet | {"name": "resnet18"}, "minimality_steps": 20},
         judge=resnet | {"training": {"epochs": 2}},
         oodselect={
             "trials": 2,
@@ -28,8 +30,9 @@ def test_a_small_study_on_nih_goes_through_every_rule(project, real_data):
     )
     ran = project.rules("--config", f"data_root={real_data / 'nih-chestxray14'}")
     stages = "".join(path.read_text() for path in HOME.glob("workflow/rules/*.smk"))
-    # Only the phantom knows its true counterfactuals.
-    assert set(re.findall(r"^rule (\w+):", stages, re.MULTILINE)) - ran == {"render_truth"}
+    # Only the phantom knows its true counterfactuals. The standard networks have their own test.
+    elsewhere = {"render_truth", "fetch_standard", "measure_lpips"}
+    assert set(re.findall(r"^rule (\w+):", stages, re.MULTILINE)) - ran == elsewhere
 
     results = project.folder / "results/nih"
     counts = read_table(results / "samples.parquet")["class_name"].value_counts()
@@ -42,3 +45,5 @@ def test_a_small_study_on_nih_goes_through_every_rule(project, real_data):
     assert scores["n"]["anatomy_energy", 0] > 10
     judged = read_table(results / "counterfactuals/summary.parquet").set_index("metric")["value"]
     assert judged["accuracy_real"] - judged["accuracy_null_edit"] > 0.7
+    assert "fid" not in judged
+    assert judged["fid_resnet18"].gt(0).all()

@@ -1,6 +1,6 @@
 from helpers import picture, write_dataset
 
-CLASSIFIERS = {"train_marked", "train_on_source", "train_judge", "train_zoo"}
+CLASSIFIERS = {"train_marked", "train_on_source", "train_reader", "train_zoo"}
 REPORTING = {"record", "write_report", "report"}
 SMOKE = "config/studies/smoke.yaml"
 
@@ -22,15 +22,22 @@ def test_editing_report_code_retrains_nothing(finished):
 
 
 def test_editing_training_code_retrains_the_classifiers_alone(finished):
-    finished.edit("src/shortcut_audit/models/augmentation.py", "< 0.5", "< 0.4")
+    finished.edit("src/shortcut_audit/models/training.py", "1e-12", "1e-11")
     stale = finished.rules("-n")
     assert stale >= CLASSIFIERS
-    assert not stale & {"decode", "train_generator", "generate"}
+    assert not stale & {"decode", "train_generator", "fit_graph"}
 
 
 def test_a_setting_reruns_its_own_stage(finished):
     finished.edit(SMOKE, "trials: 2", "trials: 3")
     assert finished.rules("-n") == {"select_subsets", "concatenate", *REPORTING}
+
+
+def test_another_temperature_draws_again_without_training_again(finished):
+    finished.edit(SMOKE, "steps: 150", "steps: 150, temperature: 0.5")
+    stale = finished.rules("-n")
+    assert stale >= {"generate", "compose"}
+    assert not stale & {"train_generator", "train_reader", "train_minimality"}
 
 
 def test_adding_a_model_retrains_no_other(finished):

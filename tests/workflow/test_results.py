@@ -15,7 +15,7 @@ from shortcut_audit.core.versions import FORMAT_KEY
 KEYS = {
     "shortcut": ["model", "seed", "marker", "inject_p", "other_p", "mode"],
     "stress": ["model", "seed", "shift", "generator", "test"],
-    "counterfactuals": ["shift", "generator", "intervention", "attribute", "cycles"],
+    "counterfactuals": ["shift", "generator", "intervention", "attribute", "cycles", "temperature"],
     "oodselect": ["shift", "loss", "method", "size", "models"],
 }
 
@@ -52,9 +52,12 @@ def test_true_counterfactuals_pass_the_judge_and_their_null_edits_are_the_origin
     store = smoke / "counterfactuals/scanner-A-to-B/generated/truth"
     originals = np.load(smoke / "images.npy")[read_table(store / "samples.parquet")["row"]]
     np.testing.assert_array_equal(np.load(store / "null_edit.npy"), originals)
-    summary = read_table(smoke / "counterfactuals/summary.parquet").query("generator == 'truth'")
-    shares = summary.set_index("metric")["value"]
+    summary = read_table(smoke / "counterfactuals/summary.parquet")
+    shares = summary.query("generator == 'truth'").set_index("metric")["value"]
     assert shares["accuracy"] > 0.9 > 0.1 > shares["accuracy_null_edit"]
+    true, made = (np.load(s / "counterfactual.npy") for s in (store, store.with_name("vae")))
+    (distance,) = summary.query("metric == 'truth_l1'")["value"]
+    assert distance == pytest.approx(np.abs(true.astype(int) - made).mean())
 
 
 def test_the_report_is_self_contained_and_each_section_opens_with_its_finding(smoke):

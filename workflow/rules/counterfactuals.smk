@@ -1,88 +1,27 @@
-# Generators redraw source images as the target, and a judge says whether they succeeded.
+# Networks that saw real images alone judge the generated ones.
 
 
-rule train_generator:
+rule train_reader:
     input:
         samples="<study>/samples.parquet",
-        images="<study>/images.npy",
+        images=reader_images,
+        weights=reader_weights,
     output:
-        checkpoint="<study>/models/generators/{generator}.safetensors",
+        checkpoint="<study>/models/{role}s/{node}.safetensors",
+        history="<study>/models/{role}s/{node}.history.parquet",
     log:
-        "<study>/logs/train_generator/{generator}.log",
-    priority: 1  # The longest job starts first.
-    conda:
-        "../../envs/torch.yaml"
-    params:
-        job=job("train_generator", generator=generator_of, seed=generator_seed, device=study.device),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
-
-
-rule generate:
-    input:
-        checkpoint=rules.train_generator.output.checkpoint,
-        samples="<study>/samples.parquet",
-        images="<study>/images.npy",
-    output:
-        store=directory("<study>/counterfactuals/{shift}/generated/{generator}"),
-    log:
-        "<study>/logs/generate/{shift}/{generator}.log",
+        "<study>/logs/train_reader/{role}/{node}.log",
     wildcard_constraints:
-        generator=generators_of_kind("vae"),
-    conda:
-        "../../envs/torch.yaml"
-    params:
-        job=job("generate", shift=shift_of, seed=study.seed, device=study.device),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
-
-
-rule render_truth:
-    input:
-        samples="<study>/samples.parquet",
-        images="<study>/images.npy",
-    output:
-        store=directory("<study>/counterfactuals/{shift}/generated/{generator}"),
-    log:
-        "<study>/logs/render_truth/{shift}/{generator}.log",
-    wildcard_constraints:
-        generator=generators_of_kind("phantom"),
-    conda:
-        "../../envs/tables.yaml"
-    params:
-        job=job(
-            "render_truth",
-            shift=shift_of,
-            phantom=study.dataset.phantom,
-            pixels=study.dataset.pixels,
-            seed=study.seed,
-        ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
-
-
-rule train_judge:
-    input:
-        samples="<study>/samples.parquet",
-        images=images_for(study.judge),
-        weights=weights_for(study.judge),
-    output:
-        checkpoint="<study>/models/judges/{shift}.safetensors",
-        history="<study>/models/judges/{shift}.history.parquet",
-    log:
-        "<study>/logs/train_judge/{shift}.log",
+        role="judge|predictor",
     conda:
         "../../envs/torch.yaml"
     params:
         job=job(
-            "train_on_shift",
-            role="judge",
-            shift=shift_of,
-            recipe=study.judge,
-            seed=judge_seed,
+            "train_reader",
+            name=wildcard("node"),
+            node=node_of,
+            recipe=reader_recipe,
+            seed=reader_seed,
             device=study.device,
         ),
         command=command,
@@ -90,27 +29,100 @@ rule train_judge:
         "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule judge_counterfactuals:
+rule train_minimality:
     input:
-        checkpoint=rules.train_judge.output.checkpoint,
+        samples="<study>/samples.parquet",
+        images="<study>/images.npy",
+    output:
+        checkpoint="<study>/models/minimality.safetensors",
+    log:
+        "<study>/logs/train_minimality.log",
+    conda:
+        "../../envs/torch.yaml"
+    params:
+        job=job(
+            "train_generator",
+            generator=QUALITY.minimality_vae,
+            graph={},
+            seed=seed_for(study.seed, "minimality"),
+            device=study.device,
+        ),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+rule judge:
+    input:
+        checkpoint="<study>/models/judges/{node}.safetensors",
         samples="<study>/samples.parquet",
         images=images_for(study.judge),
         originals="<study>/images.npy",
-        stores=stores_of,
+        stores=STORES,
     output:
-        predictions=directory("<study>/predictions/judges/{shift}"),
+        predictions=directory("<study>/predictions/judges/{node}"),
+        features=directory("<study>/features/judges/{node}"),
     log:
-        "<study>/logs/judge_counterfactuals/{shift}.log",
+        "<study>/logs/judge/{node}.log",
     conda:
         "../../envs/torch.yaml"
     params:
         job=job(
-            "predict_on_shift",
-            role="judge",
-            shift=shift_of,
-            generators=list(GENERATORS),
+            "judge",
+            name=wildcard("node"),
+            node=node_of,
+            interventions=study.interventions,
+            split=QUALITY.split,
             device=study.device,
         ),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+rule embed:
+    input:
+        weights=embedder_weights,
+        samples="<study>/samples.parquet",
+        images=embedder_images,
+        originals="<study>/images.npy",
+        stores=STORES,
+    output:
+        features=directory("<study>/features/{network}"),
+    log:
+        "<study>/logs/embed/{network}.log",
+    wildcard_constraints:
+        network=any_of(["minimality", *FEATURES, *standard_names("inception")]),
+    conda:
+        "../../envs/torch.yaml"
+    params:
+        job=job(
+            "embed",
+            network=embedder,
+            interventions=study.interventions,
+            split=QUALITY.split,
+            device=study.device,
+        ),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+rule measure_lpips:
+    input:
+        weights="<study>/models/lpips.safetensors",
+        images="<study>/images.npy",
+        stores=STORES,
+    output:
+        distances=directory("<study>/features/{network}"),
+    log:
+        "<study>/logs/measure_lpips/{network}.log",
+    wildcard_constraints:
+        network=any_of(standard_names("lpips")),
+    conda:
+        "../../envs/torch.yaml"
+    params:
+        job=job("measure_lpips", device=study.device),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"
@@ -119,17 +131,29 @@ rule judge_counterfactuals:
 rule score_counterfactuals:
     input:
         samples="<study>/samples.parquet",
-        predictions=rules.judge_counterfactuals.output.predictions,
-        stores=stores_of,
+        images="<study>/images.npy",
+        stores=judged_stores,
+        predictions=expand(rules.judge.output.predictions, node=JUDGED),
+        judge_features=expand(rules.judge.output.features, node=JUDGED),
+        features=expand(
+            "<study>/features/{network}", network=[*FEATURES, *standard_names("inception")]
+        ),
+        latents="<study>/features/minimality",
+        distances=expand("<study>/features/{network}", network=standard_names("lpips")),
     output:
-        summary="<study>/counterfactuals/{shift}/summary.parquet",
+        summary="<study>/counterfactuals/summary.parquet",
     log:
-        "<study>/logs/score_counterfactuals/{shift}.log",
+        "<study>/logs/score_counterfactuals.log",
     conda:
         "../../envs/tables.yaml"
     params:
         job=job(
-            "score_counterfactuals", shift=shift_of, generators=list(GENERATORS), seed=study.seed
+            "score_counterfactuals",
+            graph=NODES,
+            interventions=study.interventions,
+            split=QUALITY.split,
+            temperatures={name: generator.temperature for name, generator in LEARNED.items()},
+            seed=study.seed,
         ),
         command=command,
     shell:

@@ -1,14 +1,11 @@
 # From a job's wildcards to its part of the study, and to its files.
 
-import re
-
 from shortcut_audit.core.files import sha256
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.study.models import Network
 
 MODELS = {model.name: model for model in study.models}
 SHIFTS = {shift.key: shift for shift in study.shifts}
-GENERATORS = {generator.name: generator for generator in study.generators}
 PRETRAINED = {network.weights_key: network for network in study.networks if network.pretrained}
 MODEL_RUNS = [{"model": model.name, "seed": seed} for model in study.models for seed in model.seeds]
 ZOO = study.oodselect.zoo
@@ -62,39 +59,18 @@ def shift_of(wildcards):
     return SHIFTS[wildcards.shift]
 
 
-def all_shifts(pattern):
-    """The pattern for each shift, of which the audit needs one."""
-
-    def paths(wildcards):
-        try:
-            study.require_shifts_for(wildcards.audit)
-        except ValueError as error:
-            sys.exit(f"The study is not valid: {error}")
-        return expand(pattern, audit=wildcards.audit, shift=SHIFTS)
-
+def needed_for(audit, paths):
+    """A target may name an audit that the study has not planned."""
+    try:
+        study.require_possible(audit)
+    except ValueError as error:
+        sys.exit(f"The study is not valid: {error}")
     return paths
 
 
-def generator_of(wildcards):
-    generator = GENERATORS[wildcards.generator]
-    return generator.model_copy(update={"parents": study.parents_of(generator)})
-
-
-def generator_seed(wildcards):
-    return seed_for(study.seed, "generator", wildcards.generator)
-
-
-def generators_of_kind(kind):
-    """A wildcard constraint, which matches nothing where there is no such generator."""
-    return "|".join(re.escape(g.name) for g in study.generators if g.kind == kind) or "(?!)"
-
-
-def stores_of(wildcards):
-    return expand(rules.generate.output.store, shift=wildcards.shift, generator=GENERATORS)
-
-
-def judge_seed(wildcards):
-    return seed_for(study.seed, "judge", wildcards.shift)
+def shift_summaries(wildcards):
+    paths = expand("<study>/{audit}/{shift}/summary.parquet", audit=wildcards.audit, shift=SHIFTS)
+    return needed_for(wildcards.audit, paths)
 
 
 def shard_runs(wildcards):

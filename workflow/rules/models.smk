@@ -1,4 +1,4 @@
-# Pretrained weights. This is the only rule that downloads anything.
+# Pretrained weights. These are the only rules that download anything.
 
 
 rule fetch_weights:
@@ -11,6 +11,26 @@ rule fetch_weights:
         "../../envs/torch.yaml"
     params:
         job=job("fetch_weights", network=pretrained_network, watching=local_weights_hash),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+rule fetch_standard:
+    output:
+        weights="<study>/models/{standard}.safetensors",
+    log:
+        "<study>/logs/fetch_standard/{standard}.log",
+    wildcard_constraints:
+        standard=any_of(QUALITY.standards),
+    priority: 2
+    localrule: True
+    conda:
+        "../../envs/torch.yaml"
+    params:
+        job=job(
+            "fetch_standard", name=wildcard("standard"), file=standard_file, watching=standard_hash
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"

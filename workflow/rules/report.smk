@@ -3,7 +3,7 @@
 
 rule concatenate:
     input:
-        parts=all_shifts("<study>/{audit}/{shift}/summary.parquet"),
+        parts=shift_summaries,
     output:
         summary="<study>/{audit}/summary.parquet",
     log:
@@ -52,10 +52,7 @@ rule write_report:
         markers=if_planned("shortcut", rules.show_markers.output.examples),
         triplets=if_planned("shortcut", rules.show_triplets.output.triplets),
         counterfactuals=if_planned("counterfactuals", "<study>/counterfactuals/summary.parquet"),
-        stores=if_planned(
-            "counterfactuals",
-            expand(rules.generate.output.store, shift=SHIFTS, generator=GENERATORS),
-        ),
+        stores=if_planned("counterfactuals", STORES),
         stress=if_planned("stress", "<study>/stress/summary.parquet"),
         oodselect=if_planned("oodselect", "<study>/oodselect/summary.parquet"),
         subsets=if_planned("oodselect", expand(rules.select_subsets.output.subsets, shift=SHIFTS)),

@@ -15,8 +15,7 @@ rule train_on_source:
         "../../envs/torch.yaml"
     params:
         job=job(
-            "train_on_shift",
-            role="classifier",
+            "train_on_source",
             shift=shift_of,
             recipe=model_recipe,
             seed=model_seed,
@@ -42,10 +41,8 @@ rule predict_stress:
         "../../envs/torch.yaml"
     params:
         job=job(
-            "predict_on_shift",
-            role="classifier",
+            "predict_stress",
             shift=shift_of,
-            generators=list(GENERATORS),
             device=study.device,
         ),
         command=command,

@@ -31,9 +31,10 @@ pathvars:
 
 
 wildcard_constraints:
-    audit="counterfactuals|stress|oodselect",
+    audit="stress|oodselect",
     generator="[^/]+",
     model="[^/]+",
+    node="[^/]+",
     rates="[^/]+",
     seed=r"\d+",
     shard=r"\d+",

@@ -14,11 +14,12 @@ from shortcut_audit.data.anatomy.outlines import find_outlines
 from shortcut_audit.data.leaks import find_leaks, leak_warning
 from shortcut_audit.data.metadata.harmonise import take_in
 from shortcut_audit.data.probe import image_problems, unusable_images
-from shortcut_audit.data.samples import attribute, class_names, labelled, spelled_as_in
+from shortcut_audit.data.samples import class_names, labelled, spelled_as_in
 from shortcut_audit.data.splits import with_splits
-from shortcut_audit.data.tasks import seen_by
+from shortcut_audit.data.tasks import source_rows
+from shortcut_audit.data.variables import variables_of
 from shortcut_audit.edits.decals import decal_of
-from shortcut_audit.generators.interventions import intervene
+from shortcut_audit.generators.interventions import new_values
 from shortcut_audit.study.schema import Audit, Study
 from shortcut_audit.study.shifts import Shift
 
@@ -66,21 +67,29 @@ def audit_problems(study: Study, samples: pd.DataFrame) -> list[str]:
         if study.dataset.anatomy:
             with problems_in(problems):
                 find_outlines(samples, study.dataset.source, study.dataset.anatomy)
-    for name in {name for generator in study.generators for name in generator.parents}:
-        with problems_in(problems):
-            attribute(samples, name)
+    if "counterfactuals" in audits:
+        problems += _graph_problems(study, samples)
     for shift in study.shifts:
         with problems_in(problems):
             _require_domains(study, audits, samples, shift)
     return problems
 
 
+def _graph_problems(study: Study, samples: pd.DataFrame) -> list[str]:
+    problems: list[str] = []
+    for name, node in study.nodes.items():
+        with problems_in(problems):
+            variables_of(samples, {name: node})
+    for intervention in study.interventions if not problems else []:
+        with problems_in(problems):
+            new_values(samples, study.nodes, intervention, study.counterfactuals.split, study.seed)
+    return problems
+
+
 def _require_domains(
     study: Study, audits: Collection[Audit], samples: pd.DataFrame, shift: Shift
 ) -> None:
-    source, pool = seen_by("classifier", samples, shift), held_out(samples, shift)[1]
-    if "counterfactuals" in audits or "stress" in audits:
-        intervene(samples, shift, study.seed)
+    source, pool = source_rows(samples, shift), held_out(samples, shift)[1]
     if "stress" in audits or "oodselect" in audits:
         trained = set(labelled(source, "train")["class_name"])
         if absent := [name for name in class_names(samples) if name not in trained]:

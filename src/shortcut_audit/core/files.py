@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
@@ -27,3 +30,8 @@ def write_text(text: str, path: Path) -> None:
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_array(values: ArrayLike, path: Path) -> None:
+    with atomic(path) as scratch:
+        np.save(scratch, np.asarray(values))

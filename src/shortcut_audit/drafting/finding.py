@@ -9,7 +9,6 @@ from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.formats.folders import layout_of
 from shortcut_audit.data.metadata.paths import Search
-from shortcut_audit.data.tables.columns import has_column
 from shortcut_audit.drafting.roles import path_settings, table_settings
 
 Section = dict[str, Any]
@@ -42,9 +41,7 @@ def _named_formats(root: Path) -> Iterator[Section]:
     for place in (root, *below):
         for name, kind in FORMATS.items():
             with problems_in([]):
-                table = Folder(place).optional_table(*kind.tables, needed=kind.signature)
-                known = table is not None and all(has_column(table, c) for c in kind.signature)
-                if known and Folder(place).images:
+                if kind.is_in(Folder(place)) and (kind.packed or Folder(place).images):
                     yield {"format": name, "root": str(place)}
 
 

@@ -1,29 +1,68 @@
-"""Which images are changed for a shift, and to what."""
+"""Which images an intervention changes, to what, and which real ones they are held against."""
+
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.seeds import seed_for
-from shortcut_audit.data.samples import in_target
-from shortcut_audit.data.tasks import tested_domains
-from shortcut_audit.study.shifts import Shift
+from shortcut_audit.data.samples import examples_of, in_source, in_target
+from shortcut_audit.data.variables import Variable, values_of, variables_of
+from shortcut_audit.study.graph import Graph, Intervention
+
+REFERENCE_IMAGES = 5000
+# The name of a judging network's outputs for `real_rows`.
+REAL = "real"
 
 
-def intervene(samples: pd.DataFrame, shift: Shift, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The source's test rows as they are, and with the attribute set to a target value.
-
-    Several target values are drawn as often as they occur among the training images.
-    """
-    factual, _ = tested_domains(samples, shift)
-    targets = samples.loc[
-        in_target(samples, shift) & (samples["split"] == "train"), shift.attribute
-    ]
-    if factual.empty or targets.empty:
+def new_values(
+    samples: pd.DataFrame, graph: Graph, intervention: Intervention, split: str, seed: int
+) -> pd.Series:
+    """The node's new value for each row of `split` that is changed."""
+    random = np.random.default_rng(seed_for(seed, "intervention", intervention.key))
+    name, shift = intervention.node, intervention.shift
+    values, chosen = values_of(samples, graph)[name], samples["split"] == split
+    if not shift:
+        return other_values(variables_of(samples, graph)[name], values[chosen], random)
+    source, trained = in_source(samples, shift), samples["split"] == "train"
+    targets, rows = values[in_target(samples, shift) & trained], samples.index[source & chosen]
+    if rows.empty or targets.empty or not (source & trained).any():
         raise AuditError(
-            f"The shift {shift.key} needs source images in the test split and target images in "
-            f"the training split, but has {len(factual)} and {len(targets)}. Choose larger domains."
+            f"The shift {shift.key} has {len(rows)} source images in the {split} split, and "
+            f"{(source & trained).sum()} source and {len(targets)} target images in the training "
+            "split. It needs all three: choose larger domains."
         )
-    random = np.random.default_rng(seed_for(seed, "intervention", shift.key))
-    drawn = random.choice(targets.to_numpy(), len(factual))
-    return factual, factual.assign(**{shift.attribute: drawn})
+    # Several target values are drawn as often as they occur.
+    return pd.Series(random.choice(targets.to_numpy(), len(rows)), rows, values.dtype)
+
+
+def other_values(variable: Variable, values: pd.Series, random: np.random.Generator) -> pd.Series:
+    """For each known value, one of the distinct `values` that are in another class or bin."""
+    bins = variable.bins(values, values).dropna()
+    if bins.nunique() < 2:
+        raise AuditError(
+            f"The node {variable.name} has too few values among the judged images to be set to "
+            "another. Add data, or leave it out of counterfactuals.interventions."
+        )
+    drawn, distinct = values[bins.index].copy(), values[bins.index].drop_duplicates()
+    for own, rows in bins.groupby(bins).groups.items():
+        drawn[rows] = random.choice(distinct[bins[distinct.index] != own].to_numpy(), len(rows))
+    return drawn
+
+
+def reference_rows(samples: pd.DataFrame, intervention: Intervention) -> tuple[pd.Index, pd.Index]:
+    """Training images like the factual ones, and like those that the intervention should give."""
+    shift, trained = intervention.shift, samples["split"] == "train"
+    domains = (in_source(samples, shift), in_target(samples, shift)) if shift else (True, True)
+    before, after = (examples_of(samples[trained & own], REFERENCE_IMAGES) for own in domains)
+    return before.index, after.index
+
+
+def real_rows(samples: pd.DataFrame, interventions: Iterable[Intervention], split: str) -> pd.Index:
+    """All that generated images are held against, in ascending order."""
+    wanted = samples["split"] == split
+    for intervention in interventions:
+        for rows in reference_rows(samples, intervention):
+            wanted[rows] = True
+    return samples.index[wanted]

@@ -1,88 +1,139 @@
 """Trains, stores and applies a learned image mechanism."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from pydantic import TypeAdapter
+from torch import Tensor
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.progress import progress
 from shortcut_audit.data.conditions import Condition, to_uint8
-from shortcut_audit.generators.parents import Parents
-from shortcut_audit.generators.vae import ConditionalVAE
-from shortcut_audit.models.optimisation import Descent
+from shortcut_audit.data.variables import Variable, codes_of, values_of, variables_of
+from shortcut_audit.generators.mechanisms import new_mechanism
+from shortcut_audit.generators.mechanisms.base import Batches, Mechanism, Shape
+from shortcut_audit.models.augmentation import augment
 from shortcut_audit.models.tensors import load_tensors, save_tensors
-from shortcut_audit.study.generators import Generator
+from shortcut_audit.study.counterfactuals import CYCLES
+from shortcut_audit.study.generators import Drawing, Learned
+from shortcut_audit.study.graph import Graph
 
 
 @dataclass(frozen=True)
-class Learned:
-    mechanism: ConditionalVAE
-    parents: Parents
-    shape: dict[str, int]
+class Generator:
+    mechanism: Mechanism
+    parents: list[Variable]
+    settings: Learned
 
     def save(self, path: Path) -> None:
-        description = {"kind": "vae", "parents": self.parents.values, "shape": self.shape}
+        description = {
+            "settings": self.settings.model_dump(mode="json"),
+            "parents": [asdict(parent) for parent in self.parents],
+            "shape": asdict(self.mechanism.shape),
+        }
         save_tensors(self.mechanism.state_dict(), description, path)
 
     @classmethod
-    def load(cls, path: Path) -> "Learned":
-        tensors, description = load_tensors(path)
-        mechanism = ConditionalVAE(**description["shape"])
+    def load(cls, path: Path, drawing: Drawing, device: torch.device) -> "Generator":
+        tensors, kept = load_tensors(path)
+        settings: Learned = TypeAdapter(Learned).validate_python(kept["settings"])
+        mechanism = new_mechanism(Shape(**kept["shape"]), settings)
         mechanism.load_state_dict(tensors)
-        return cls(mechanism, Parents(description["parents"]), description["shape"])
+        mechanism.drawing = drawing
+        parents = [Variable(**fields) for fields in kept["parents"]]
+        return cls(mechanism.to(device), parents, settings)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.mechanism.parameters()).device
+
+    def codes(self, values: pd.DataFrame) -> Tensor:
+        return torch.from_numpy(codes_of(values, self.parents)).to(self.device)
+
+    def redraw(self, images: Tensor, before: Tensor, after: Tensor) -> Tensor:
+        drawn = self.mechanism.predict(self.mechanism.abduct(images, before), after)
+        require_finite([drawn], self.settings.name)
+        return drawn
 
     @torch.no_grad()
     def counterfactuals(
-        self,
-        images: NDArray[np.uint8],
-        factual: pd.DataFrame,
-        changed: pd.DataFrame,
-        device: torch.device,
+        self, images: NDArray[np.uint8], factual: pd.DataFrame, changed: pd.DataFrame
     ) -> Iterator[NDArray[np.uint8]]:
         """The images of `factual`, redrawn with the attributes of `changed`, in batches."""
-        self.mechanism.to(device).eval()
+        for batch, before, after in self._batches(images, factual, changed, "generating"):
+            yield to_uint8(self.redraw(batch, before, after))
+
+    @torch.no_grad()
+    def cycles(
+        self, images: NDArray[np.uint8], factual: pd.DataFrame, changed: pd.DataFrame | None = None
+    ) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
+        """After each of CYCLES: the images, and how far they are from the start (L1, 0 to 255).
+
+        A cycle is a null edit, or with `changed` the way there and back. Nothing is rounded on the
+        way, since that would hide small errors.
+        """
+        ends, distances = [], []
+        others = factual if changed is None else changed
+        for start, before, after in self._batches(images, factual, others, "cycling"):
+            batch, stops = start, []
+            for cycle in range(1, max(CYCLES) + 1):
+                if changed is not None:
+                    batch = self.redraw(batch, before, after)
+                batch = self.redraw(batch, after, before)
+                stops += [batch] * (cycle in CYCLES)
+            ends.append(to_uint8(torch.stack(stops)))
+            distances.append(255 * (torch.stack(stops) - start).abs().mean(dim=(2, 3, 4)).cpu())
+        return np.concatenate(ends, axis=1), np.concatenate(distances, axis=1)
+
+    def _batches(
+        self, images: NDArray[np.uint8], factual: pd.DataFrame, changed: pd.DataFrame, what: str
+    ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         condition = Condition(images, factual.index.to_numpy())
-        before, after = (self.parents.encode(rows).to(device) for rows in (factual, changed))
-        batches = list(condition.in_order())
-        for positions in progress(batches, len(batches), "generating batches"):
-            noise = self.mechanism.abduct(condition.batch(positions, device), before[positions])
-            yield to_uint8(self.mechanism.predict(noise, after[positions]))
+        before, after = self.codes(factual), self.codes(changed)
+        for positions in progress(batches := list(condition.in_order()), len(batches), what):
+            yield condition.batch(positions, self.device), before[positions], after[positions]
 
 
 def train_generator(
     samples: pd.DataFrame,
     images: NDArray[np.uint8],
-    settings: Generator,
+    graph: Graph,
+    settings: Learned,
     seed: int,
     device: torch.device,
-) -> Learned:
-    """On the training split of every domain. Labels are not used, and need not exist."""
+) -> Generator:
+    """On the training split of every domain. Labels are used only if the graph has them."""
     torch.manual_seed(seed)
     random = np.random.default_rng(seed)
-    rows = samples[samples["split"] == "train"]
-    parents = Parents.of(rows, settings.parents)
-    shape = {
-        "channels": images.shape[1],
-        "size": images.shape[-1],
-        "parents": len(parents),
-        "latents": settings.latents,
-        "width": settings.width,
-    }
-    mechanism = ConditionalVAE(**shape).to(device)
-    for layer in mechanism.modules():
-        if isinstance(layer, torch.nn.Conv2d):
-            layer.to(memory_format=torch.channels_last)
-    condition, codes = Condition(images, rows.index.to_numpy()), parents.encode(rows).to(device)
-    descent = Descent(mechanism, settings.learning_rate, 0.01, settings.steps)
-    for _ in progress(range(settings.steps), settings.steps, "training steps"):
-        positions = random.integers(len(rows), size=settings.batch_size)
-        loss = mechanism.loss(condition.batch(positions, device), codes[positions], settings.beta)
-        descent.step(loss)
-    if not loss.isfinite():
-        raise AuditError(f"The generator {settings.name} diverged. Lower its learning_rate.")
-    return Learned(mechanism, parents, shape)
+    parents = [v for name, v in variables_of(samples, graph).items() if graph[name].image]
+    shape = Shape(images.shape[1], images.shape[-1], {v.name: v.width for v in parents})
+    generator = Generator(new_mechanism(shape, settings).to(device), parents, settings)
+    values = values_of(samples, graph)[samples["split"] == "train"]
+    condition, codes = Condition(images, values.index.to_numpy()), generator.codes(values)
+    vary = partial(augment, settings=settings.augment, random=random)
+
+    def batches() -> Batches:
+        while True:
+            positions = random.integers(len(values), size=settings.batch_size)
+            yield condition.batch(positions, device, vary), codes[positions]
+
+    losses = generator.mechanism.learn(batches(), settings.steps, settings.learning_rate)
+    require_finite(progress(losses, settings.steps, "training steps"), settings.name)
+    return generator
+
+
+def posterior_of(checkpoint: Path, device: torch.device) -> Callable[[Tensor], Tensor]:
+    """From images to the means and log sigmas of q(z | x), in a VAE without parents."""
+    encoder = Generator.load(checkpoint, Drawing(), device).mechanism.get_submodule("encoder")
+    return lambda images: encoder(images, images.new_zeros(len(images), 0))
+
+
+def require_finite(tensors: Iterable[Tensor], name: str) -> None:
+    if not all(tensor.isfinite().all() for tensor in tensors):
+        raise AuditError(f"The generator {name} diverged. Lower its learning_rate.")

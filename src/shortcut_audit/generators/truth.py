@@ -15,9 +15,9 @@ from shortcut_audit.study.dataset import Phantom, Pixels
 
 
 def true_counterfactuals(
-    changed: pd.DataFrame, phantom: Phantom, pixels: Pixels
+    paths: pd.Series, changed: pd.DataFrame, phantom: Phantom, pixels: Pixels
 ) -> Iterator[NDArray[np.uint8]]:
-    """Each row's case, rendered with the sex and scanner that the row now has."""
-    for row in progress(changed.itertuples(), len(changed), "rendering images"):
-        case = replace(case_at(row.path, phantom.seed), sex=row.sex, scanner=row.scanner)
+    """The case of each row of `changed`, rendered with the sex and scanner that it has there."""
+    for row, values in progress(changed.iterrows(), len(changed), "rendering images"):
+        case = replace(case_at(paths[row], phantom.seed), **values)
         yield fit(render(case), pixels)[np.newaxis]

@@ -1,19 +1,24 @@
 """Networks by name. timm and torchvision are slow to import, so they load only when named."""
 
-from itertools import pairwise
 from typing import Any, Literal
 
 from torch import nn
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.models import chest
+from shortcut_audit.study.models import OWN_ARCHITECTURES
 
 Library = Literal["own", "timm", "torchvision", "xrv"]
+# Each layer's multiple of the width, and its stride.
+LAYERS = {
+    "small_cnn": [(1, 2), (2, 2), (4, 2), (4, 2)],
+    "fine_cnn": [(1, 1), (2, 2), (2, 1), (4, 2), (4, 1), (8, 2)],
+}
 
 
 def resolve(arch: str) -> tuple[Library, str]:
     """A bare name is looked up in timm, then in torchvision; a prefix decides it."""
-    if arch == "small_cnn":
+    if arch in OWN_ARCHITECTURES:
         return "own", arch
     prefix, _, name = arch.rpartition("/")
     if prefix == "xrv":
@@ -28,16 +33,16 @@ def resolve(arch: str) -> tuple[Library, str]:
         return "timm", name
     if prefix in ("", "torchvision") and name in in_torchvision:
         return "torchvision", name
-    known = ["small_cnn", *timm.list_models(), *in_torchvision]
+    known = [*OWN_ARCHITECTURES, *timm.list_models(), *in_torchvision]
     raise AuditError(
-        f"Unknown architecture {arch!r}.{suggestion(name, known)} Allowed: small_cnn, and any "
-        "name that timm or torchvision lists, optionally prefixed 'timm/' or 'torchvision/', "
+        f"Unknown architecture {arch!r}.{suggestion(name, known)} Allowed: small_cnn, fine_cnn, "
+        "any name that timm or torchvision lists, optionally prefixed 'timm/' or 'torchvision/', "
         "or that TorchXRayVision lists, prefixed 'xrv/'."
     )
 
 
 def build_network(arch: str, classes: int, size: int, channels: int, width: int) -> nn.Module:
-    """With random weights. `channels` and `width` apply to small_cnn alone."""
+    """With random weights. `channels` and `width` apply to our own networks alone."""
     library, name = resolve(arch)
     if library == "timm":
         return timm_network(name, size, num_classes=classes)
@@ -45,16 +50,18 @@ def build_network(arch: str, classes: int, size: int, channels: int, width: int)
         return _torchvision_network(name, classes, size)
     if library == "xrv":
         return chest.chest_network(name, classes)
-    return small_cnn(channels, classes, width)
+    return _own_network(LAYERS[name], channels, classes, width)
 
 
-def small_cnn(channels: int, classes: int, width: int) -> nn.Sequential:
+def _own_network(plan: list[tuple[int, int]], channels: int, classes: int, width: int) -> nn.Module:
     layers: list[nn.Module] = []
-    for before, after in pairwise([channels, width, 2 * width, 4 * width, 4 * width]):
-        convolution = nn.Conv2d(before, after, 3, stride=2, padding=1, bias=False)
-        layers += [convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
-    head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4 * width, classes)]
-    return nn.Sequential(*layers, *head)
+    for multiple, stride in plan:
+        before, channels = channels, multiple * width
+        convolution = nn.Conv2d(before, channels, 3, stride=stride, padding=1, bias=False)
+        layers += [convolution, nn.BatchNorm2d(channels), nn.ReLU(inplace=True)]
+    return nn.Sequential(
+        *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes)
+    )
 
 
 def timm_network(name: str, size: int, **options: Any) -> nn.Module:

@@ -61,6 +61,9 @@ def _recoloured(batch: Tensor, settings: Augment, random: np.random.Generator) -
         )
         return (other + factors * (batch - other)).clamp(0, 1)
 
+    if settings.peak:
+        peaks = batch.new_tensor(random.uniform(settings.peak, 1, (len(batch), 1, 1, 1)))
+        batch = batch * peaks / batch.amax(dim=(1, 2, 3), keepdim=True).clamp(min=1 / 255)
     if settings.brightness:
         batch = blended(0, settings.brightness)
     if settings.contrast:

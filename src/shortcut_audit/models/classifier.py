@@ -53,6 +53,13 @@ class Classifier(nn.Module):
         layers = [m for m in self.network.modules() if isinstance(m, nn.Linear | nn.Conv2d)]
         return nn.ModuleList(named if isinstance(named, tuple) else [named or layers[-1]])
 
+    def embed(self, images: Tensor) -> Tensor:
+        """What the head receives, as one row an image."""
+        seen: list[Tensor] = []
+        with next(self.head.children()).register_forward_pre_hook(lambda _, x: seen.append(x[0])):
+            self(images)
+        return seen[0] if seen[0].ndim == 2 else seen[0].flatten(2).mean(dim=2)
+
     def forward(self, images: Tensor) -> Tensor:
         size, channels = self.description.size, self.description.channels
         if images.shape[-2:] != (size, size):
@@ -75,7 +82,7 @@ def new_classifier(
     torch.manual_seed(seed)
     size, given = image_shape[-1], network.input
     channels, scaling = (1, chest.SCALING) if network.is_chest else (3, SCRATCH_SCALING)
-    if network.arch == "small_cnn":
+    if network.is_own:
         listed = max(len(given.mean or []), len(given.std or []))
         channels = given.channels or max(image_shape[-3], listed)
     if weights:

@@ -17,6 +17,8 @@ from shortcut_audit.data.samples import labelled, labels_of
 class Examples:
     condition: Condition
     labels: NDArray[np.intp]
+    # Probabilities to learn in place of the labels.
+    targets: NDArray[np.float32] | None = None
 
     @classmethod
     def of(

@@ -5,22 +5,42 @@ import math
 import torch
 from torch import Tensor, nn
 
+from shortcut_audit.models.muon import Muon, hidden_matrices
+
 WARM_UP_SHARE = 0.05
 SLOWDOWN = 0.1
 
 
 class Descent:
-    """AdamW. Over `steps`, if given, the rate warms up briefly and decays as a cosine."""
+    """AdamW. Over `steps`, if given, the rate warms up briefly and decays as a cosine.
 
-    def __init__(self, module: nn.Module, rate: float, decay: float, steps: int | None) -> None:
+    With `orthogonal`, the hidden layers' matrices take Muon's steps instead, and gradients are
+    clipped.
+    """
+
+    def __init__(
+        self,
+        module: nn.Module,
+        rate: float,
+        decay: float,
+        steps: int | None,
+        momentum: float = 0.9,
+        orthogonal: bool = False,
+    ) -> None:
         self._peak, self._steps, self._done = rate, steps, 0
-        learning = [parameter for parameter in module.parameters() if parameter.requires_grad]
-        self._optimiser = torch.optim.AdamW(learning, rate, weight_decay=decay, fused=True)
+        matrices = hidden_matrices(module) if orthogonal else []
+        self._clipped = list(module.parameters()) if orthogonal else []
+        taken = set(matrices)
+        others = [p for p in module.parameters() if p.requires_grad and p not in taken]
+        self._optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(others, rate, (momentum, 0.999), weight_decay=decay, fused=True),
+            *([Muon(matrices, rate, decay)] if matrices else []),
+        ]
 
     @property
     def rate(self) -> float:
         """That of the last step."""
-        return self._optimiser.param_groups[0]["lr"]
+        return self._optimisers[0].param_groups[0]["lr"]
 
     def slow_down(self) -> None:
         self._peak *= SLOWDOWN
@@ -30,8 +50,12 @@ class Descent:
         if self._steps:
             warm_up = min(1, (self._done + 1) / (WARM_UP_SHARE * self._steps))
             factor = warm_up * (1 + math.cos(math.pi * self._done / self._steps)) / 2
-        self._optimiser.param_groups[0]["lr"] = self._peak * factor
-        self._optimiser.zero_grad()
+        for optimiser in self._optimisers:
+            optimiser.param_groups[0]["lr"] = self._peak * factor
+            optimiser.zero_grad()
         loss.backward()
-        self._optimiser.step()
+        if self._clipped:
+            nn.utils.clip_grad_norm_(self._clipped, 1, foreach=True)
+        for optimiser in self._optimisers:
+            optimiser.step()
         self._done += 1

@@ -1,8 +1,11 @@
 """The one prediction path."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.progress import progress
@@ -10,14 +13,11 @@ from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.classifier import Classifier
 
 
-@torch.no_grad()
 def predict(classifier: Classifier, condition: Condition) -> NDArray[np.float64]:
     """Class probabilities, a row for each sample of the condition."""
-    classifier.eval()
-    logits = torch.empty(len(condition), len(classifier.description.classes))
-    batches = list(condition.in_order())
-    for positions in progress(batches, len(batches), "predicting batches"):
-        logits[positions] = classifier(condition.batch(positions, classifier.device)).cpu()
+    if not len(condition):
+        return np.empty((0, len(classifier.description.classes)))
+    logits = outputs_of(classifier.eval(), classifier.device, condition)
     if not logits.isfinite().all():
         raise AuditError(
             f"{classifier.description.arch} gives outputs that are not numbers: its training "
@@ -25,3 +25,17 @@ def predict(classifier: Classifier, condition: Condition) -> NDArray[np.float64]
         )
     # In single precision, confident scores would all round to 1 and tie in the AUC.
     return logits.double().softmax(dim=1).numpy()
+
+
+@torch.no_grad()
+def outputs_of(
+    network: Callable[..., Tensor], device: torch.device, *conditions: Condition
+) -> Tensor:
+    """A row for each sample. The network gets one batch from each of the conditions."""
+    batches = list(conditions[0].in_order())
+    return torch.cat(
+        [
+            network(*(condition.batch(positions, device) for condition in conditions)).cpu()
+            for positions in progress(batches, len(batches), "predicting batches")
+        ]
+    )

@@ -21,7 +21,7 @@ def fetch_weights(network: Network, destination: Path) -> None:
     """From the architecture's hub, or from the file that the study names."""
     library, name = resolve(network.arch)
     if network.weights_file:
-        tensors = _read(network.weights_file)
+        tensors = read_weights(network.weights_file)
     else:
         tensors = _download(library, name).state_dict()
     scaling = IMAGENET
@@ -100,7 +100,7 @@ def _download(library: str, name: str) -> nn.Module:
         ) from error
 
 
-def _read(path: Path) -> dict[str, Tensor]:
+def read_weights(path: Path) -> dict[str, Tensor]:
     try:
         if path.suffix == ".safetensors":
             return load_file(path)

@@ -40,7 +40,8 @@ def epochs(
     per_epoch = settings.steps_per_epoch or math.ceil(len(examples.labels) / settings.batch_size)
     batches = examples.batches(settings.batch_size, settings.balanced, random)
     vary = partial(augment, settings=settings.augment, random=random)
-    labels = torch.tensor(examples.labels, device=classifier.device)
+    wanted = examples.labels if examples.targets is None else examples.targets
+    labels = torch.tensor(wanted, device=classifier.device)
     for length, rate, head_only in settings.stages:
         # A frozen body stays in evaluation mode, so that its batch statistics are frozen too.
         learner = classifier.head if head_only else classifier
@@ -72,7 +73,8 @@ def train(
 ) -> pd.DataFrame:
     """Train, leave the classifier at the epoch that `settings.keep` names, return the history."""
     classes = classifier.description.classes
-    if absent := [name for label, name in enumerate(classes) if label not in examples.labels]:
+    absent = [name for label, name in enumerate(classes) if label not in examples.labels]
+    if absent and examples.targets is None:
         raise AuditError(
             f"The training images of this task lack the class {listing(absent)}. "
             "Add data, or leave the class out in dataset.classes."

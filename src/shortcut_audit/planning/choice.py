@@ -23,6 +23,9 @@ def chosen_study(files: Sequence[Path], overrides: Mapping[str, Any], built_in: 
                 f"The pretrained weights {network.weights_file} do not exist. Set `pretrained` "
                 "to true, false, or the path of a weights file."
             )
+    for name, file in study.counterfactuals.standards.items():
+        if file and not file.is_file():
+            raise AuditError(f"The weights {file} of counterfactuals.{name} do not exist.")
     for marker in study.shortcut.markers:
         if marker.file and not marker.file.expanduser().is_file():
             raise AuditError(f"The file {marker.file} of the marker {marker.name} does not exist.")

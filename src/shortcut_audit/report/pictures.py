@@ -64,7 +64,9 @@ def gallery(rows: Iterable[tuple[str, NDArray[np.uint8]]], caption: str) -> Gall
     return Gallery(caption, [(label, list(map(_image_uri, images))) for label, images in rows])
 
 
-def difference(after: NDArray[np.uint8], before: NDArray[np.uint8], gain: int) -> NDArray[np.uint8]:
+def difference(
+    after: NDArray[np.uint8], before: NDArray[np.uint8], gain: float
+) -> NDArray[np.uint8]:
     """Mid-grey where nothing changed."""
     return np.clip(128 + gain * (after.astype(int) - before), 0, 255).astype(np.uint8)
 

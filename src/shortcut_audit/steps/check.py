@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 def main(study: Study, check_device: bool, decode: bool, threads: int = 1) -> None:
     problems = data_problems(study, decode, threads)
-    borrowed = [network for network in study.networks if network.arch != "small_cnn"]
+    borrowed = [network for network in study.networks if not network.is_own]
     device = study.device if check_device else "auto"
     if borrowed or device not in ("auto", "cpu"):
         from shortcut_audit.models.rehearsal import network_problems  # torch is slow to import

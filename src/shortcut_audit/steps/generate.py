@@ -1,28 +1,40 @@
-"""Redraws a shift's source test images as if they came from the target."""
+"""Redraws held-out images under an intervention, and takes some of them there and back."""
 
-from functools import partial
 from pathlib import Path
 
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.generators.interventions import intervene
-from shortcut_audit.generators.learned import Learned
-from shortcut_audit.generators.store import Store
+from shortcut_audit.data.samples import examples_of
+from shortcut_audit.generators.causal.model import CausalModel
+from shortcut_audit.generators.learned import Generator
+from shortcut_audit.generators.store import COUNTERFACTUAL, NULL_EDIT, Store
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.study.base import Device
-from shortcut_audit.study.shifts import Shift
+from shortcut_audit.study.generators import Drawing
+from shortcut_audit.study.graph import Intervention
 
 
 def main(
-    shift: Shift,
+    intervention: Intervention,
+    drawing: Drawing,
+    split: str,
+    cycled: int,
     seed: int,
     device: Device,
     checkpoint: Path,
+    causal_model: Path,
     samples: Path,
     images: Path,
     store: Path,
 ) -> None:
-    array, learned = open_images(images), Learned.load(checkpoint)
-    factual, changed = intervene(read_table(samples), shift, seed)
-    redraw = partial(learned.counterfactuals, array, factual, device=resolve_device(device))
-    Store(store).write(redraw, factual, changed, shift.attribute, array)
+    table, array, folder = read_table(samples), open_images(images), Store(store)
+    generator = Generator.load(checkpoint, drawing, resolve_device(device))
+    factual, changed = CausalModel.load(causal_model).intervene(table, intervention, split, seed)
+    # Only a stress test needs null edits of these very images.
+    wanted = {COUNTERFACTUAL: changed} | ({NULL_EDIT: factual} if intervention.shift else {})
+    for name, values in wanted.items():
+        blocks = generator.counterfactuals(array, factual, values)
+        folder.write_images(name, blocks, len(factual), array)
+    folder.describe(table, intervention.node, factual, changed, array)
+    rows = examples_of(table.loc[factual.index], cycled).index.sort_values()
+    folder.write_cycles(table, rows, *generator.cycles(array, factual.loc[rows], changed.loc[rows]))

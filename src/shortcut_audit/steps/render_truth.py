@@ -1,26 +1,30 @@
-"""Renders the phantom's true counterfactuals of a shift's source test images."""
+"""Renders the phantom's true counterfactuals under an intervention."""
 
-from functools import partial
 from pathlib import Path
 
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.generators.interventions import intervene
-from shortcut_audit.generators.store import Store
+from shortcut_audit.generators.causal.model import CausalModel
+from shortcut_audit.generators.store import TESTS, Store
 from shortcut_audit.generators.truth import true_counterfactuals
 from shortcut_audit.study.dataset import Phantom, Pixels
-from shortcut_audit.study.shifts import Shift
+from shortcut_audit.study.graph import Intervention
 
 
 def main(
-    shift: Shift,
+    intervention: Intervention,
+    split: str,
     phantom: Phantom,
     pixels: Pixels,
     seed: int,
+    causal_model: Path,
     samples: Path,
     images: Path,
     store: Path,
 ) -> None:
-    factual, changed = intervene(read_table(samples), shift, seed)
-    redraw = partial(true_counterfactuals, phantom=phantom, pixels=pixels)
-    Store(store).write(redraw, factual, changed, shift.attribute, open_images(images))
+    table, array, folder = read_table(samples), open_images(images), Store(store)
+    factual, changed = CausalModel.load(causal_model).intervene(table, intervention, split, seed)
+    for name, values in zip(TESTS, (changed, factual), strict=True):
+        blocks = true_counterfactuals(table["path"], values, phantom, pixels)
+        folder.write_images(name, blocks, len(factual), array)
+    folder.describe(table, intervention.node, factual, changed, array)

@@ -1,39 +1,46 @@
-"""Summarises what a shift's judge makes of each generator's images."""
+"""Summarises how well each generator's counterfactuals hold up."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from shortcut_audit.audits.counterfactuals import KEYS, mean_over, taken_for_target
-from shortcut_audit.core.predictions import read_probabilities
+from shortcut_audit.audits.counterfactuals.evidence import Evidence
+from shortcut_audit.audits.counterfactuals.scores import KEYS, counterfactual_scores
 from shortcut_audit.core.summaries import summary_table
 from shortcut_audit.core.tables import read_table, write_table
-from shortcut_audit.data.tasks import tested_domains
+from shortcut_audit.data.images.array import open_images
 from shortcut_audit.generators.store import Store
-from shortcut_audit.study.shifts import Shift
+from shortcut_audit.study.counterfactuals import JUDGES
+from shortcut_audit.study.graph import Intervention, JudgedNode
 
 
 def main(
-    shift: Shift,
-    generators: list[str],
+    graph: dict[str, JudgedNode],
+    interventions: list[Intervention],
+    temperatures: dict[str, float],
+    split: str,
     seed: int,
     samples: Path,
-    predictions: Path,
+    images: Path,
     stores: Sequence[Path],
+    latents: Path,
     summary: Path,
+    predictions: Sequence[Path] = (),
+    judge_features: Sequence[Path] = (),
+    features: Sequence[Path] = (),
+    distances: Sequence[Path] = (),
 ) -> None:
-    source, target = tested_domains(read_table(samples), shift)
-    keys = {"shift": shift.key, "intervention": shift.attribute, "attribute": shift.attribute}
-    rows = []
-    for generator, store in zip(generators, map(Store, stores), strict=True):
-        judged = {
-            "accuracy": (source, f"counterfactual-{generator}.csv"),
-            "accuracy_null_edit": (source, f"null_edit-{generator}.csv"),
-            "accuracy_real": (target, "real.csv"),
-        }
-        scores = [
-            taken_for_target(metric, part, read_probabilities(predictions / name, part), seed)
-            for metric, (part, name) in judged.items()
-        ]
-        scores.append(mean_over("change_l1", source, store.table()["change_l1"], seed))
-        rows += [keys | {"generator": generator} | score for score in scores]
+    judges = {JUDGES: judge_features} if judge_features else {}
+    evidence = Evidence(
+        samples=read_table(samples),
+        images=open_images(images),
+        graph=graph,
+        interventions=interventions,
+        split=split,
+        seed=seed,
+        predictions={folder.name: folder for folder in predictions},
+        features=judges | {folder.name: [folder] for folder in features},
+        latents=latents,
+        distances={folder.name: folder for folder in distances},
+    )
+    rows = counterfactual_scores(evidence, list(map(Store, stores)), temperatures)
     write_table(summary_table(rows, KEYS), summary)

@@ -7,11 +7,18 @@ from shortcut_audit.data.images.array import open_images
 from shortcut_audit.generators.learned import train_generator
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.study.base import Device
-from shortcut_audit.study.generators import Generator
+from shortcut_audit.study.generators import Learned
+from shortcut_audit.study.graph import Graph
 
 
 def main(
-    generator: Generator, seed: int, device: Device, samples: Path, images: Path, checkpoint: Path
+    generator: Learned,
+    graph: Graph,
+    seed: int,
+    device: Device,
+    samples: Path,
+    images: Path,
+    checkpoint: Path,
 ) -> None:
     table, array = read_table(samples), open_images(images)
-    train_generator(table, array, generator, seed, resolve_device(device)).save(checkpoint)
+    train_generator(table, array, graph, generator, seed, resolve_device(device)).save(checkpoint)

@@ -14,7 +14,7 @@ from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.samples import class_names
-from shortcut_audit.data.tasks import seen_by
+from shortcut_audit.data.tasks import source_rows
 from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.examples import Examples
@@ -48,7 +48,7 @@ def main(
         start = weights_of.get(run.network.weights_key)
         classifier = new_classifier(run.network, class_names(table), array.shape, run.seed, start)
         classifier.to(resolve_device(device))
-        examples = Examples.of(run.share_of(seen_by("classifier", table, shift)), "train", array)
+        examples = Examples.of(run.share_of(source_rows(table, shift)), "train", array)
         training = epochs(classifier, examples, run.training, run.seed)
         for file, _ in zip(run.prediction_files(), training, strict=True):
             probabilities = predict(classifier, Condition(array, scored.index.to_numpy()))

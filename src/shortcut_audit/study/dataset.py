@@ -27,7 +27,9 @@ FormatName = Literal[
     "table",
     "folders",
     "phantom",
+    "adni",
     "camelyon17",
+    "celeba",
     "chexpert",
     "embed",
     "fmow",
@@ -35,6 +37,7 @@ FormatName = Literal[
     "isic2019",
     "isic2020",
     "mimic-cxr",
+    "morphomnist",
     "nih",
     "padchest",
     "vindr-cxr",
@@ -129,6 +132,7 @@ class Pixels(Settings):
     image_size: ImageSize = 64
     channels: Literal["auto", "grey", "colour"] = "auto"
     resize: Literal["squash", "crop", "pad"] = "squash"
+    window: ImageSize | None = None
     largest_region: bool = False
     bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
     max_unreadable: Share = 0.05

@@ -4,10 +4,20 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, PositiveFloat, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.study.base import ImageSize, Name, OneOrMany, Settings, Share, require_distinct
+
+OWN_ARCHITECTURES = ("small_cnn", "fine_cnn")
+
+
+def _flag_or_path(given: Any) -> Any:
+    flags = {"true": True, "yes": True, "false": False, "no": False}
+    return flags.get(given.lower(), Path(given)) if isinstance(given, str) else given
+
+
+FlagOrPath = Annotated[bool | Path, BeforeValidator(_flag_or_path)]
 
 
 class Input(Settings):
@@ -30,26 +40,24 @@ class Input(Settings):
 
 class Network(Settings):
     arch: str = Field("small_cnn", min_length=1)
-    pretrained: bool | Path = False
+    pretrained: FlagOrPath = False
     width: int = Field(16, ge=2)
     input: Input = Input()
 
-    @field_validator("pretrained", mode="before")
-    @classmethod
-    def _flag_or_path(cls, given: Any) -> Any:
-        flags = {"true": True, "yes": True, "false": False, "no": False}
-        return flags.get(given.lower(), Path(given)) if isinstance(given, str) else given
-
     @model_validator(mode="after")
     def _fits_the_arch(self) -> Self:
-        if self.arch == "small_cnn" and self.pretrained:
-            raise ValueError("small_cnn has no pretrained weights: remove `pretrained`.")
+        if self.is_own and self.pretrained:
+            raise ValueError(f"{self.arch} has no pretrained weights: remove `pretrained`.")
         own = 1 if self.is_chest else 3
-        if self.arch != "small_cnn" and self.input.channels not in (None, own):
+        if not self.is_own and self.input.channels not in (None, own):
             raise ValueError(f"{self.arch} takes {own} channel(s): remove `input.channels`.")
         if self.is_chest and (self.input.mean or self.input.std):
             raise ValueError(f"{self.arch} has its own scaling: remove `input.mean` and `std`.")
         return self
+
+    @property
+    def is_own(self) -> bool:
+        return self.arch in OWN_ARCHITECTURES
 
     @property
     def is_chest(self) -> bool:
@@ -81,6 +89,7 @@ class Augment(Settings):
     rotate: float = Field(0, ge=0, le=180)
     scale: float = Field(0, ge=0, le=0.5)
     crop: float = Field(1, gt=0, le=1)
+    peak: float | None = Field(None, gt=0, le=1)
     brightness: Share = 0
     contrast: Share = 0
     saturation: Share = 0
@@ -136,7 +145,7 @@ class JudgeTraining(Training):
 
 
 class Judge(Recipe):
-    """Tells a shift's domains apart, which is learned sooner than a diagnosis."""
+    """Reads an attribute from an image, which is learned sooner than a diagnosis."""
 
     training: JudgeTraining = JudgeTraining()
 

@@ -4,10 +4,18 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from shortcut_audit.core.errors import listing
+from shortcut_audit.core.errors import listing, suggestion
 from shortcut_audit.study.base import Device, Name, OneOrMany, Settings, require_distinct
+from shortcut_audit.study.counterfactuals import Counterfactuals
 from shortcut_audit.study.dataset import Dataset
-from shortcut_audit.study.generators import Generator
+from shortcut_audit.study.generators import VAE, Flow, Generator
+from shortcut_audit.study.graph import (
+    COMPOSITION,
+    DeclaredGraph,
+    Intervention,
+    JudgedNode,
+    reaches_image,
+)
 from shortcut_audit.study.models import Judge, Model, Network
 from shortcut_audit.study.oodselect import OODSelect
 from shortcut_audit.study.shifts import Shift
@@ -25,48 +33,120 @@ class Study(Settings):
     models: Annotated[list[Model], OneOrMany] = Field([Model(name="small")], min_length=1)
     audits: Annotated[list[Audit], OneOrMany] | None = None
     shortcut: Shortcut = Shortcut()
-    generators: Annotated[list[Generator], OneOrMany] = Field([Generator()], min_length=1)
+    graph: DeclaredGraph = {}
+    generators: Annotated[list[Generator], OneOrMany] = Field([VAE(name="vae")], min_length=1)
     judge: Judge = Judge()
+    predictor: Judge = Judge()
+    counterfactuals: Counterfactuals = Counterfactuals()
     oodselect: OODSelect = OODSelect()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         require_distinct("model names", (model.name for model in self.models))
         require_distinct("generator names", (generator.name for generator in self.generators))
-        require_distinct("shifts", (shift.key for shift in self.shifts))
+        require_distinct("shifts", (COMPOSITION, *(own.key for own in self.interventions)))
         names = [model.name for model in self.models]
         for pair in self.shortcut.compare or []:
             if len(set(pair) & set(names)) < 2:
                 raise ValueError(
                     f"shortcut.compare has {listing(pair)}, and needs two of {listing(names)}."
                 )
-        for audit in self.audits or []:
-            self.require_shifts_for(audit)
-        if self.dataset.format != "phantom" and any(g.kind == "phantom" for g in self.generators):
-            raise ValueError("a generator of kind 'phantom' needs the dataset format 'phantom'.")
+        for audit in {*(self.audits or []), *self.planned_audits}:
+            self.require_possible(audit)
         return self
 
-    def require_shifts_for(self, audit: str) -> None:
-        if audit != "shortcut" and not self.shifts:
+    @model_validator(mode="after")
+    def _fits_the_graph(self) -> Self:
+        nodes = self.nodes
+        guides = [g.guidance for g in self.generators if isinstance(g, Flow)]
+        guided = [name for weights in guides if isinstance(weights, dict) for name in weights]
+        for name in [*(own.node for own in self.interventions), *guided]:
+            if name not in nodes:
+                raise ValueError(
+                    f"the graph has no node {name!r}.{suggestion(name, nodes)} "
+                    f"It has {listing(nodes)}."
+                )
+            if not reaches_image(nodes, name):
+                raise ValueError(f"no path leads from {name!r} to the image: set its `image`.")
+        for own in self.interventions:
+            if own.shift and nodes[own.node].kind == "continuous":
+                raise ValueError(
+                    f"the shift {own.key} needs categories, but {own.node} is continuous."
+                )
+        if self.predictor.size_in(self.dataset.image_size) != self.dataset.image_size:
+            raise ValueError("the `predictor` takes generated images: remove its `input.size`.")
+        drawable = all(name in ("sex", "scanner") and not n.attribute for name, n in nodes.items())
+        if any(generator.kind == "phantom" for generator in self.generators) and not (
+            self.dataset.format == "phantom" and drawable
+        ):
+            raise ValueError(
+                "a generator of kind 'phantom' needs the dataset format 'phantom', and no other "
+                "nodes than sex and scanner."
+            )
+        return self
+
+    def require_possible(self, audit: str) -> None:
+        if audit not in self._possible_audits:
+            other = " Or declare a `graph`." if audit == "counterfactuals" else ""
             raise ValueError(
                 f"the audit {audit!r} needs a shift. Add one, such as "
-                "`shifts: [{attribute: site, source: [A], target: [B]}]`."
+                f"`shifts: [{{attribute: site, source: [A], target: [B]}}]`.{other}"
             )
+        if audit == "stress" and self.counterfactuals.split != "test":
+            raise ValueError(
+                "a stress test needs counterfactuals of the test split. While you tune on "
+                "another, set `audits: [counterfactuals]`."
+            )
+
+    @property
+    def _possible_audits(self) -> list[Audit]:
+        needs: dict[Audit, object] = {
+            "shortcut": True,
+            "counterfactuals": self.interventions,
+            "stress": self.shifts,
+            "oodselect": self.shifts,
+        }
+        return [audit for audit, need in needs.items() if need]
 
     @property
     def planned_audits(self) -> list[Audit]:
         """In report order. A stress test is never shown without the check of its images."""
-        possible: list[Audit] = ["shortcut"]
-        if self.shifts:
-            possible += ["counterfactuals", "stress", "oodselect"]
-        asked = set(possible if self.audits is None else self.audits)
+        asked = set(self._possible_audits if self.audits is None else self.audits)
         if "stress" in asked:
             asked.add("counterfactuals")
-        return [audit for audit in possible if audit in asked]
+        return [audit for audit in self._possible_audits if audit in asked]
+
+    @property
+    def nodes(self) -> dict[str, JudgedNode]:
+        """The graph, with a root for each shifted attribute that it lacks."""
+        shifted = sorted({self._node_of(shift) for shift in self.shifts} - set(self.graph))
+        return self.graph | dict.fromkeys(shifted, JudgedNode())
+
+    @property
+    def interventions(self) -> list[Intervention]:
+        """The shifts. By default, a study without any intervenes on each node instead."""
+        named = self.counterfactuals.interventions
+        if named is None:
+            named = [n for n in self.graph if reaches_image(self.graph, n) and not self.shifts]
+        shifts = [Intervention(node=self._node_of(shift), shift=shift) for shift in self.shifts]
+        return [*shifts, *(Intervention(node=name) for name in named)]
+
+    def _node_of(self, shift: Shift) -> str:
+        named = (name for name, node in self.graph.items() if node.attribute == shift.attribute)
+        name = next(named, shift.attribute)
+        if name in self.graph and (self.graph[name].attribute or name) != shift.attribute:
+            raise ValueError(f"the node {name!r} is not the attribute {name!r}: rename the node.")
+        return name
 
     @property
     def networks(self) -> list[Network]:
-        return [*self.models, self.judge, *self.oodselect.zoo.networks]
+        return [
+            *self.models,
+            self.judge,
+            self.predictor,
+            *self.counterfactuals.features,
+            *self.oodselect.zoo.networks,
+        ]
 
     @property
     def compared(self) -> list[tuple[str, str]]:
@@ -74,6 +154,3 @@ class Study(Settings):
         first, *others = (model.name for model in self.models)
         given = self.shortcut.compare
         return [(other, first) for other in others] if given is None else given
-
-    def parents_of(self, generator: Generator) -> list[str]:
-        return sorted({*generator.parents, *(shift.attribute for shift in self.shifts)})

@@ -18,7 +18,8 @@ def shipped(name, root):
 
 
 def test_every_named_format_is_tested_here():
-    assert set(get_args(FormatName)) == set(FORMATS) == {*PUBLISHED, "table", "folders", "phantom"}
+    elsewhere = {"table", "folders", "phantom", "morphomnist"}
+    assert set(get_args(FormatName)) == set(FORMATS) == {*PUBLISHED, *elsewhere}
 
 
 @pytest.mark.parametrize("zipped", [False, True])

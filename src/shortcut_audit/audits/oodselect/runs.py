@@ -26,8 +26,8 @@ class Run:
 
     @property
     def family(self) -> str:
-        if self.network.arch == "small_cnn":
-            return f"small_cnn-{self.network.width}"
+        if self.network.is_own:
+            return f"{self.network.arch}-{self.network.width}"
         return self.network.arch + ("-pretrained" if self.network.pretrained else "")
 
     def share_of(self, samples: pd.DataFrame) -> pd.DataFrame:
@@ -53,7 +53,7 @@ def plan_run(number: int, recipe: ZooRecipe, seed: int) -> Run:
     index = number // len(PARTS) % len(recipe.networks)
     network = recipe.networks[index]
     exponents = (-5.0, -3.0) if network.pretrained else (-3.5, -2.5)
-    if network.arch == "small_cnn":
+    if network.is_own:
         exponents = (-2.5, -1.7)
     training = Training(
         epochs=recipe.checkpoints,

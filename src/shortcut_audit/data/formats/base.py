@@ -10,6 +10,7 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.text import fold
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.metadata.paths import FIELD
+from shortcut_audit.data.tables.columns import has_column
 from shortcut_audit.study.anatomy import Anatomy
 from shortcut_audit.study.columns import Attribute, Columns, Filter
 from shortcut_audit.study.dataset import Origin
@@ -34,6 +35,12 @@ class Format:
     anatomy: Anatomy = field(default_factory=Anatomy)
     # Smooths the publisher's quirks, joins further tables and derives columns.
     prepare: Callable[[pd.DataFrame, Folder], pd.DataFrame] | None = None
+    # The images are inside other files, where `read` has found them.
+    packed: bool = False
+
+    def is_in(self, folder: Folder) -> bool:
+        table = folder.optional_table(*self.tables, needed=self.signature)
+        return table is not None and all(has_column(table, name) for name in self.signature)
 
     def complete(self, given: Origin) -> Origin:
         path, label = given.columns.path, given.columns.label or self.label

@@ -58,7 +58,7 @@ def _shown(content: bytes, settings: Pixels) -> tuple[Image.Image, int]:
         return deep
     image: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
     require_within_limit(image.width * image.height)
-    if not settings.largest_region:
+    if not (settings.largest_region or settings.window):
         image.draft(None, (HEADROOM * settings.image_size,) * 2)
     if (values := _deep_values(image, content)) is not None:
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from PIL import Image
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.folder import FileRecord
 from shortcut_audit.data.images.decoding import decode
 from shortcut_audit.data.images.fitting import fit
+from shortcut_audit.data.images.idx import MEMBER, read_idx
 from shortcut_audit.data.images.picture import MAX_PIXELS, Picture, UnreadableError
 from shortcut_audit.data.phantom.cases import case_at
 from shortcut_audit.study.dataset import Pixels, Source
@@ -24,7 +26,8 @@ MAX_BYTES = 8 * MAX_PIXELS
 
 def state_of(path: str, source: Source) -> FileRecord:
     try:
-        found = Path(source.root or "", path).stat()
+        member = MEMBER.fullmatch(path)
+        found = Path(source.root or "", member[1] if member else path).stat()
     except (OSError, ValueError):
         return FileRecord(path)
     is_file = stat.S_ISREG(found.st_mode)
@@ -39,6 +42,8 @@ def decode_file(
     try:
         if source.format == "phantom":
             picture = _simulate(state.path, source, settings)
+        elif member := MEMBER.fullmatch(state.path):
+            picture = _unpack(Path(source.root or "", member[1]), int(member[2]), settings)
         else:
             content = _content(state, source)
             row["sha256"] = hashlib.sha256(content).hexdigest()
@@ -75,6 +80,12 @@ def _content(state: FileRecord, source: Source) -> bytes:
         return Path(source.root or "", state.path).read_bytes()
     except OSError as error:
         raise UnreadableError(f"cannot be opened: {error.strerror}") from error
+
+
+def _unpack(file: Path, number: int, settings: Pixels) -> Picture:
+    if not file.is_file() or number >= len(images := read_idx(file, 3)):
+        raise UnreadableError(MISSING)
+    return Picture(fit(Image.fromarray(images[number]), settings))
 
 
 def _simulate(path: str, source: Source, settings: Pixels) -> Picture:

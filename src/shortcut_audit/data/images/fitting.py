@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.images.picture import UnreadableError
 from shortcut_audit.study.dataset import Pixels
 
@@ -16,6 +17,8 @@ def fit(image: Image.Image, settings: Pixels) -> NDArray[np.uint8]:
     """C x H x W from an `L` or `RGB` image. With `channels: auto`, a grey one has one channel."""
     if settings.largest_region:
         image = _largest_region(image)
+    if settings.window:
+        image = _padded(image, settings.window)
     small = _resized(image, settings)
     if _is_constant(small) and _is_constant(image):
         raise UnreadableError("constant image")
@@ -28,6 +31,8 @@ def fit(image: Image.Image, settings: Pixels) -> NDArray[np.uint8]:
 
 def squared(mask: Image.Image, settings: Pixels) -> Image.Image:
     """Gives a mask the geometry that `fit` gives its image."""
+    if settings.window:
+        raise AuditError("A mask cannot follow dataset.window. Remove it, or set `anatomy: {}`.")
     return _padded(_resized(mask, settings), settings.image_size)
 
 

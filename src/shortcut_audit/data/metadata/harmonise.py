@@ -77,7 +77,7 @@ def _from_one(given: Origin, source: Source, workers: int) -> Intake:
             table = kind.read(folder, origin)
             origin = kind.fitted(origin, table)
         rows = Rows(table, origin, intake.problems)
-        _fill(rows, given, folder, bool(source.parts), workers)
+        _fill(rows, given, None if kind.packed else folder, bool(source.parts), workers)
         intake.rows, intake.classes = rows.frame, rows.classes
         intake.path_column = rows.path_column
         intake.records = folder.records if folder else []

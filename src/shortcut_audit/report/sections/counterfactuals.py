@@ -1,91 +1,121 @@
-"""Whether the generated images look like the target."""
-
-from itertools import product
+"""How the generators compare, and what their images look like."""
 
 import pandas as pd
 
-from shortcut_audit.audits.counterfactuals import doubt_about
-from shortcut_audit.data.samples import examples_of
-from shortcut_audit.data.tasks import tested_domains
-from shortcut_audit.generators.store import Store
-from shortcut_audit.report.blocks import Block, Gallery, Heading, Section, Table, Text
+from shortcut_audit.audits.counterfactuals.trust import doubt_about
+from shortcut_audit.data.samples import examples_of, in_target
+from shortcut_audit.generators.store import COUNTERFACTUAL, Store
+from shortcut_audit.report.blocks import Block, Caution, Gallery, Heading, Section, Text
 from shortcut_audit.report.context import Context
 from shortcut_audit.report.pictures import difference, gallery
-from shortcut_audit.report.wording import (
-    PERCENT,
-    estimate,
-    one,
-    source_of,
-    target_of,
-    title_of,
-    where,
-)
-from shortcut_audit.study.shifts import Shift
+from shortcut_audit.report.sections.generator_tables import comparison, details, under
+from shortcut_audit.report.wording import PERCENT, estimate, one, target_of, title_of, where
+from shortcut_audit.study.graph import Intervention
 
-GAIN = 3
-SHARES = {
-    "accuracy": "Counterfactuals",
-    "accuracy_null_edit": "Null edits",
-    "accuracy_real": "Real target",
-}
 METHOD = (
-    "A generator redraws each source test image with one attribute changed. A null edit takes the "
-    "same way through the generator and changes nothing. A judge, trained on real images alone, "
-    "then says which domain each image is from. Passing the judge does not show that the image "
-    "is realistic, or that its label was kept."
+    "A generator redraws held-out images with one attribute changed, and with it all that this "
+    "attribute causes. A null edit takes the same way through the generator and changes nothing. "
+    "Judges, trained on real images alone, then read the attributes from each image. Passing them "
+    "does not show that an image is realistic, or that its label was kept."
 )
+FINE_TUNED = (
+    "was fine-tuned to convince other networks that learned from the same images as the judges. It "
+    "may have found what sways such networks, and not how the attribute looks: see its images."
+)
+WHOLE_RESIDUAL = (
+    "adds each pixel's residual back in full (temperature 1), so its composition is zero however "
+    "poor it is."
+)
+GAIN, FAINT_CHANGE = 3, 40
 
 
 def counterfactuals_section(
     context: Context, summary: pd.DataFrame, stores: list[Store]
 ) -> Section:
-    """`stores` has one for each shift and, within it, each generator."""
-    shifts, generators = context.study.shifts, [g.name for g in context.study.generators]
-    store_of = dict(zip(product((s.key for s in shifts), generators), stores, strict=True))
-    findings, blocks = [], list[Block]([Text(METHOD)])
-    for shift in shifts:
-        rows = {name: where(summary, shift=shift.key, generator=name) for name in generators}
-        findings += [_finding(shift, name, scores) for name, scores in rows.items()]
-        examples = _examples(context, shift, {g: store_of[shift.key, g] for g in generators})
-        blocks += [Heading(title_of(shift)), examples, _table(rows)]
+    study, findings = context.study, list[str]()
+    blocks: list[Block] = [Text(METHOD), comparison(study, summary)]
+    for generator in (g for g in study.generators if g.kind != "phantom"):
+        notes = [FINE_TUNED] * bool(generator.fine_tuning)
+        notes += [WHOLE_RESIDUAL] * (generator.temperature == 1)
+        blocks += [Text(f"The generator {generator.name} {note}") for note in notes]
+    if study.counterfactuals.split != "test":
+        blocks.insert(0, Caution("These are validation images, for tuning. Do not report them."))
+    for intervention in study.interventions:
+        shift, rows = intervention.shift, under(summary, intervention)
+        own = [store for store in stores if store.intervention == intervention.key]
+        title = title_of(shift) if shift else f"Another {intervention.node}"
+        blocks += [Heading(title), _examples(context, intervention, own), details(study, rows)]
+        findings += [
+            _shift_finding(intervention, store.generator, where(rows, generator=store.generator))
+            for store in own
+            if shift
+        ]
+    if not all(intervention.shift for intervention in study.interventions):
+        findings += _graph_findings(summary)
     return Section("counterfactuals", "Counterfactuals", findings, blocks)
 
 
-def _finding(shift: Shift, generator: str, rows: pd.DataFrame) -> str:
-    made, null, real = (estimate(one(rows, metric=metric), PERCENT) for metric in SHARES)
-    doubt = doubt_about(rows)
-    return (
-        f"The judge takes {made} of the counterfactuals from {generator} for {target_of(shift)}, "
-        f"against {null} of the null edits and {real} of the real images."
-    ) + (f" They should not be trusted: {doubt}." if doubt else "")
-
-
-def _table(rows: dict[str, pd.DataFrame]) -> Table:
-    cells = [
-        [
-            generator,
-            *(estimate(one(scores, metric=metric), PERCENT) for metric in SHARES),
-            estimate(one(scores, metric="change_l1"), ".1f"),
-        ]
-        for generator, scores in rows.items()
+def _shift_finding(intervention: Intervention, generator: str, rows: pd.DataFrame) -> str:
+    assert intervention.shift
+    made, null, real = (
+        estimate(one(rows, attribute=intervention.node, metric=metric), PERCENT)
+        for metric in ("accuracy", "accuracy_null_edit", "accuracy_real")
+    )
+    sentences = [
+        f"The judge takes {made} of the counterfactuals from {generator} for "
+        f"{target_of(intervention.shift)}, against {null} of the null edits and {real} of the "
+        "real images.",
+        *(
+            f"The reading of {row['attribute']} is unchanged in {estimate(row, PERCENT)}."
+            for _, row in where(rows, metric="unchanged").iterrows()
+        ),
     ]
-    return Table(
-        "The share that the judge takes for the target, and the mean change of a pixel (0 to 255).",
-        ["Generator", *SHARES.values(), "Pixel change"],
-        cells,
-    )
+    doubt = doubt_about(rows)
+    return " ".join(sentences) + (f" They should not be trusted: {doubt}." if doubt else "")
 
 
-def _examples(context: Context, shift: Shift, stores: dict[str, Store]) -> Gallery:
-    source, target = (examples_of(part).index for part in tested_domains(context.samples, shift))
-    originals = context.images[source]
-    rows = [(source_of(shift), originals)]
-    for generator, store in stores.items():
-        made = store.images("counterfactual")[store.rows().searchsorted(source)]
-        rows += [(generator, made), (f"{generator}: change", difference(made, originals, GAIN))]
-    rows.append((f"real {target_of(shift)}", context.images[target]))
-    return gallery(
-        rows,
-        f"Random source images, their counterfactuals, and the change, amplified {GAIN} times. "
-        "The last row shows other, real cases from the target.",
+def _graph_findings(summary: pd.DataFrame) -> list[str]:
+    def told(rows: pd.DataFrame) -> str:
+        return "; ".join(
+            f"{row['attribute']} is off by {estimate(row)}"
+            if row["metric"].endswith("mae")
+            else f"{row['attribute']} is right in {estimate(row, PERCENT)}"
+            for _, row in rows.iterrows()
+        )
+
+    made = summary[summary["shift"].isna() & (summary["attribute"] == summary["intervention"])]
+    made = made[made["metric"].isin(["mae", "accuracy"])]
+    real = summary[summary["metric"].isin(["judge_mae", "judge_accuracy"])]
+    return [
+        *(f"When {g} sets it, {told(rows)}." for g, rows in made.groupby("generator", sort=False)),
+        f"On real images, as the same judges read them, {told(real)}.",
+    ]
+
+
+def _examples(context: Context, intervention: Intervention, stores: list[Store]) -> Gallery:
+    samples, table, node = context.samples, stores[0].table(), intervention.node
+    shown = examples_of(samples.loc[table.index]).index
+    originals = context.images[shown]
+    made = {s.generator: s.images(COUNTERFACTUAL)[table.index.get_indexer(shown)] for s in stores}
+    strongest = max(
+        pd.Series(abs(m.astype(int) - originals).flat).quantile(0.99) for m in made.values()
     )
+    gain = GAIN if strongest < 2 * FAINT_CHANGE else 0.5
+    rows = [("Factual", originals)]
+    for generator, images in made.items():
+        rows += [(generator, images), (f"{generator}: change", difference(images, originals, gain))]
+    caption = (
+        f"Random held-out images with their {node} and its new value, each generator's "
+        f"counterfactuals, and the change times {gain:g}, where grey is none."
+    )
+    if shift := intervention.shift:
+        real = samples[in_target(samples, shift) & (samples["split"] == "train")]
+        rows.append((f"real {target_of(shift)}", context.images[examples_of(real).index]))
+        caption += " The last row shows other, real cases from the target."
+    values = table.loc[shown, [f"factual_{node}", f"counterfactual_{node}"]].map(_short)
+    notes = [[f"{before} \N{RIGHTWARDS ARROW} {after}" for before, after in values.to_numpy()]]
+    return Gallery(caption, gallery(rows, caption).rows, notes + [[]] * (len(rows) - 1))
+
+
+def _short(value: str | float) -> str:
+    return value if isinstance(value, str) else f"{value:.3g}"

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from shortcut_audit.audits.counterfactuals import doubt_about
+from shortcut_audit.audits.counterfactuals.trust import doubt_about
 from shortcut_audit.report.blocks import Block, Caution, Heading, Plot, Section, Table, Text
 from shortcut_audit.report.context import Context
 from shortcut_audit.report.pictures import forest, panels, plot

@@ -1,11 +1,11 @@
-"""Trains a classifier on a shift's source, or a judge that tells its domains apart."""
+"""Trains a classifier on a shift's source."""
 
 from pathlib import Path
 
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.samples import class_names
-from shortcut_audit.data.tasks import Role, labelled_for, seen_by
+from shortcut_audit.data.tasks import source_rows
 from shortcut_audit.models.classifier import new_classifier, save_classifier
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.examples import Examples
@@ -16,7 +16,6 @@ from shortcut_audit.study.shifts import Shift
 
 
 def main(
-    role: Role,
     shift: Shift,
     recipe: Recipe,
     seed: int,
@@ -28,7 +27,7 @@ def main(
     weights: Path | None = None,
 ) -> None:
     table, array = read_table(samples), open_images(images)
-    classes, rows = class_names(labelled_for(role, table, shift)), seen_by(role, table, shift)
+    classes, rows = class_names(table), source_rows(table, shift)
     classifier = new_classifier(recipe, classes, array.shape, seed, weights)
     classifier.to(resolve_device(device))
     examples, validation = (Examples.of(rows, split, array) for split in ("train", "val"))

@@ -1,0 +1,96 @@
+"""Does an image show the attributes that the causal model says it has?"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from shortcut_audit.audits.counterfactuals.evidence import Evidence
+from shortcut_audit.core.summaries import Row, estimate
+from shortcut_audit.data.samples import in_target, spelled_as_in
+from shortcut_audit.generators.interventions import REAL
+from shortcut_audit.generators.store import COUNTERFACTUAL, NULL_EDIT, Store
+from shortcut_audit.study.graph import Intervention
+from shortcut_audit.study.shifts import Shift
+
+
+def judge_errors(evidence: Evidence) -> Iterator[Row]:
+    """On real images. A generator's error cannot be told apart from its judge's."""
+    rows = evidence.held_out
+    for node in evidence.graph:
+        read = _read(evidence, node, REAL, rows, (evidence.images[row] for row in rows))
+        for row in _agreement(evidence, node, read, evidence.values.loc[rows, node]):
+            yield row | {"attribute": node, "metric": f"judge_{row['metric']}"}
+
+
+def effectiveness(evidence: Evidence, intervention: Intervention, store: Store) -> Iterator[Row]:
+    table, key = store.table(), store.key(COUNTERFACTUAL)
+    for node, variable in evidence.variables.items():
+        before, after = table[f"factual_{node}"], table[f"counterfactual_{node}"]
+        if intervention.shift and node == intervention.node:
+            rows = list(_taken_for_target(evidence, node, intervention.shift, store))
+        else:
+            read = _read(evidence, node, key, table.index, store.images(COUNTERFACTUAL))
+            rows = list(_agreement(evidence, node, read, after))
+        if variable.levels and node != intervention.node:
+            rows += _drift(evidence, node, key, before[before == after])
+        yield from (row | {"attribute": node} for row in rows)
+
+
+def intensity(image: NDArray[np.uint8]) -> float:
+    """As Morpho-MNIST measures it: the median of the pixels in the upper half of the range."""
+    return float(np.median(image[image >= (int(image.min()) + int(image.max())) / 2]))
+
+
+def _read(
+    evidence: Evidence, node: str, key: str, rows: pd.Index, images: Iterable[NDArray[np.uint8]]
+) -> pd.Series:
+    if evidence.graph[node].measure == "intensity":
+        return pd.Series(map(intensity, images), rows)
+    probabilities = evidence.probabilities(node, key, rows)
+    return pd.Series(evidence.variables[node].reading(probabilities), rows)
+
+
+def _agreement(evidence: Evidence, node: str, read: pd.Series, true: pd.Series) -> Iterator[Row]:
+    true, kind = true.dropna(), evidence.graph[node].kind
+    rows, read = true.index, read[true.index]
+    if kind == "continuous":
+        yield evidence.mean("mae", rows, (read - true).abs())
+        return
+    yield evidence.mean("accuracy", rows, read == true)
+    if kind == "binary":
+        said, is_so = (values == evidence.variables[node].levels[-1] for values in (read, true))
+        shares = evidence.bootstrap(rows).mean(
+            np.c_[said & is_so, said, is_so], np.arange(len(rows))
+        )
+        with np.errstate(invalid="ignore"):
+            f1 = 2 * shares[:, 0] / (shares[:, 1] + shares[:, 2])
+        yield estimate("f1", f1, len(rows), "no image is positive, or is taken for it")
+
+
+def _drift(evidence: Evidence, node: str, key: str, kept: pd.Series) -> Iterator[Row]:
+    """What became of the judge's reading, where the attribute was to stay as it is."""
+    labels = evidence.variables[node].labels(kept).dropna()
+    before, after = (evidence.probabilities(node, own, labels.index) for own in (REAL, key))
+    gains = (after - before)[np.arange(len(labels)), labels.to_numpy(np.intp)]
+    yield evidence.mean("unchanged", labels.index, before.argmax(axis=1) == after.argmax(axis=1))
+    yield evidence.mean("amplification", labels.index, gains)
+
+
+def _taken_for_target(evidence: Evidence, node: str, shift: Shift, store: Store) -> Iterator[Row]:
+    samples, levels, made = evidence.samples, evidence.variables[node].levels, store.table().index
+    source, target = (
+        np.isin(levels, spelled_as_in(samples, shift.attribute, values))
+        for values in (shift.source, shift.target)
+    )
+    judged = {
+        "accuracy": (store.key(COUNTERFACTUAL), made),
+        "accuracy_null_edit": (store.key(NULL_EDIT), made),
+        "accuracy_real": (REAL, evidence.held_out[in_target(samples, shift)[evidence.held_out]]),
+    }
+    for metric, (key, rows) in judged.items():
+        # Means, so that a domain does not gain from having more values.
+        probabilities = evidence.probabilities(node, key, rows)
+        taken = probabilities[:, target].mean(axis=1) >= probabilities[:, source].mean(axis=1)
+        yield evidence.mean(metric, rows, taken, "this domain has no held-out image")

@@ -1,0 +1,72 @@
+"""What the judging networks made of the real and the generated images."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from shortcut_audit.core.bootstrap import DRAWS, Bootstrap
+from shortcut_audit.core.predictions import read_probabilities
+from shortcut_audit.core.summaries import Row, estimate
+from shortcut_audit.data.variables import Variable, values_of, variables_of
+from shortcut_audit.generators.interventions import REAL, real_rows
+from shortcut_audit.study.graph import Intervention, JudgedNode
+
+NO_IMAGE = "no held-out image has a value for it"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    samples: pd.DataFrame
+    images: NDArray[np.uint8]
+    graph: Mapping[str, JudgedNode]
+    interventions: Sequence[Intervention]
+    split: str
+    seed: int
+    # Folders: by node, by network (joined where it has several), and by the name of the distance.
+    predictions: Mapping[str, Path]
+    features: Mapping[str, Sequence[Path]]
+    latents: Path
+    distances: Mapping[str, Path]
+
+    @cached_property
+    def values(self) -> pd.DataFrame:
+        return values_of(self.samples, self.graph)
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        return variables_of(self.samples, self.graph)
+
+    @cached_property
+    def held_out(self) -> pd.Index:
+        return self.samples.index[self.samples["split"] == self.split]
+
+    def probabilities(self, node: str, key: str, rows: pd.Index) -> NDArray[np.float64]:
+        return read_probabilities(self.predictions[node] / f"{key}.csv", self.samples.loc[rows])
+
+    def real_features(self, folders: Sequence[Path], rows: pd.Index) -> NDArray[np.float64]:
+        return joined_features(folders, REAL)[self._real_rows.get_indexer(rows)]
+
+    def bootstrap(self, rows: pd.Index, draws: int = DRAWS) -> Bootstrap:
+        return Bootstrap(self.samples.loc[rows, "group_id"], self.seed, draws)
+
+    def mean(
+        self, metric: str, rows: pd.Index, values: ArrayLike, undefined: str = NO_IMAGE
+    ) -> Row:
+        """Over those of `rows` whose value is not NaN."""
+        numbers = np.asarray(values, dtype=np.float64)
+        known = ~np.isnan(numbers)
+        replicates = self.bootstrap(rows[known]).mean(numbers[known], np.arange(known.sum()))
+        return estimate(metric, replicates, int(known.sum()), undefined)
+
+    @cached_property
+    def _real_rows(self) -> pd.Index:
+        return real_rows(self.samples, self.interventions, self.split)
+
+
+def joined_features(folders: Sequence[Path], key: str) -> NDArray[np.float64]:
+    return np.hstack([np.load(folder / f"{key}.npy") for folder in folders], dtype=np.float64)

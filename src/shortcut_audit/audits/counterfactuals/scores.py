@@ -1,0 +1,131 @@
+"""All measures of all generators, as rows of the summary."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from shortcut_audit.audits.counterfactuals.effectiveness import effectiveness, judge_errors
+from shortcut_audit.audits.counterfactuals.evidence import Evidence, joined_features
+from shortcut_audit.audits.counterfactuals.minimality import latent_divergence
+from shortcut_audit.audits.counterfactuals.realism import (
+    FRECHET_DRAWS,
+    frechet_distance,
+    kernel_distance,
+)
+from shortcut_audit.core.summaries import Row, estimate, missing
+from shortcut_audit.data.samples import examples_of, in_target
+from shortcut_audit.generators.interventions import REFERENCE_IMAGES, reference_rows
+from shortcut_audit.generators.store import COUNTERFACTUAL, Store, cycled, distances_l1
+from shortcut_audit.study.counterfactuals import CYCLES
+from shortcut_audit.study.graph import COMPOSITION, Intervention
+
+KEYS = {
+    "shift": "str",
+    "generator": "str",
+    "intervention": "str",
+    "attribute": "str",
+    "cycles": "Int64",
+    "temperature": "float64",
+}
+FEWEST_FOR_REALISM = 10
+
+
+def counterfactual_scores(
+    evidence: Evidence, stores: Sequence[Store], temperatures: Mapping[str, float]
+) -> Iterator[Row]:
+    """`temperatures` has the learned generators. Any other renders the truth."""
+
+    def keys_of(store: Store) -> Row:
+        return {"generator": store.generator, "temperature": temperatures.get(store.generator)}
+
+    yield from judge_errors(evidence)
+    for store in (store for store in stores if store.intervention == COMPOSITION):
+        yield from (keys_of(store) | row for row in _cycles(evidence, store, "composition"))
+    for intervention in evidence.interventions:
+        keys = {"shift": intervention.shift and intervention.key, "intervention": intervention.node}
+        own = [store for store in stores if store.intervention == intervention.key]
+        truth = next((store for store in own if store.generator not in temperatures), None)
+        yield from (keys | row for row in _realism(evidence, intervention, None))
+        for store in own:
+            rows = [
+                *effectiveness(evidence, intervention, store),
+                *_changes(evidence, store, truth),
+                *_cycles(evidence, store, "reversibility"),
+                *_realism(evidence, intervention, store),
+                _minimality(evidence, intervention, store),
+            ]
+            yield from (keys | keys_of(store) | row for row in rows)
+
+
+def _changes(evidence: Evidence, store: Store, truth: Store | None) -> Iterator[Row]:
+    table = store.table()
+    yield evidence.mean("change_l1", table.index, table["change_l1"])
+    yield from _perceived(evidence, store, COUNTERFACTUAL, "change")
+    if truth and truth != store:
+        errors = distances_l1(store.images(COUNTERFACTUAL), iter(truth.images(COUNTERFACTUAL)))
+        yield evidence.mean("truth_l1", table.index, errors)
+
+
+def _cycles(evidence: Evidence, store: Store, what: str) -> Iterator[Row]:
+    for count in (count for count in CYCLES if cycled(count) in store.names):
+        table = store.table(cycled(count))
+        pixels = evidence.mean(f"{what}_l1", table.index, table[f"l1_{count}"])
+        for row in (pixels, *_perceived(evidence, store, cycled(count), what)):
+            yield row | {"cycles": count}
+
+
+def _perceived(evidence: Evidence, store: Store, name: str, what: str) -> Iterator[Row]:
+    """How far the images are from their originals, as networks see it."""
+    rows, key = store.table(name).index, store.key(name)
+    for network, folders in evidence.features.items():
+        gaps = joined_features(folders, key) - evidence.real_features(folders, rows)
+        yield evidence.mean(f"{what}_embedding_{network}", rows, np.abs(gaps).mean(axis=1))
+    for distance, folder in evidence.distances.items():
+        yield evidence.mean(f"{what}_{distance}", rows, np.load(folder / f"{key}.npy"))
+
+
+def _realism(evidence: Evidence, intervention: Intervention, store: Store | None) -> Iterator[Row]:
+    """Without a store, of real held-out images: what a perfect generator would score."""
+    samples, rows = evidence.samples, store.table().index if store else evidence.held_out
+    if not store and intervention.shift:
+        rows = rows[in_target(samples, intervention.shift)[rows]]
+    chosen = examples_of(samples.loc[rows], REFERENCE_IMAGES).index
+    _, like = reference_rows(samples, intervention)
+    for network, folders in evidence.features.items():
+        ending = "" if network == "inception" else f"_{network}"
+        if min(len(chosen), len(like)) < FEWEST_FOR_REALISM:
+            yield from (missing(m + ending, len(chosen), "too few images") for m in ("fid", "kid"))
+            continue
+        if store:
+            features = joined_features(folders, store.key(COUNTERFACTUAL))[rows.get_indexer(chosen)]
+        else:
+            features = evidence.real_features(folders, chosen)
+        sets = features, evidence.real_features(folders, like)
+        frechet = frechet_distance(evidence.bootstrap(chosen, FRECHET_DRAWS), *sets)
+        kernel = kernel_distance(evidence.bootstrap(chosen), *sets)
+        yield estimate(f"fid{ending}", frechet, len(chosen), "")
+        yield estimate(f"kid{ending}", kernel, len(chosen), "")
+
+
+def _minimality(evidence: Evidence, intervention: Intervention, store: Store) -> Row:
+    node, table, folders = intervention.node, store.table(), [evidence.latents]
+
+    def bins(values: pd.Series) -> pd.Series:
+        among = evidence.values.loc[evidence.held_out, node]
+        return evidence.variables[node].bins(values, among).fillna(-1)
+
+    pool = pd.Index.union(*reference_rows(evidence.samples, intervention))
+    real, pool_bins = evidence.real_features(folders, pool), bins(evidence.values.loc[pool, node])
+    members = {own: real[pool_bins == own] for own in set(pool_bins) - {-1}}
+    scores = [
+        latent_divergence(factual, made, members.get(old, real[:0]), members.get(new, real[:0]))
+        for factual, made, old, new in zip(
+            evidence.real_features(folders, table.index),
+            joined_features(folders, store.key(COUNTERFACTUAL)),
+            bins(table[f"factual_{node}"]),
+            bins(table[f"counterfactual_{node}"]),
+            strict=True,
+        )
+    ]
+    return evidence.mean("cld", table.index, scores, "no training image has these values")

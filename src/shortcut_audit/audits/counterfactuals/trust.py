@@ -1,0 +1,19 @@
+"""Whether a shift's counterfactuals may stand in for its target."""
+
+import pandas as pd
+
+# A judge must say "target" this much more often for the real target than for null edits,
+MIN_JUDGE_GAP = 0.4
+# and counterfactuals must come this share of the way from one to the other.
+MIN_CLOSED_SHARE = 0.75
+
+
+def doubt_about(summary: pd.DataFrame) -> str | None:
+    """Why one generator's images for one shift cannot be trusted, if they cannot."""
+    share = summary[summary["attribute"] == summary["intervention"]].set_index("metric")["value"]
+    gap = share["accuracy_real"] - share["accuracy_null_edit"]
+    if not gap >= MIN_JUDGE_GAP:
+        return "the judge cannot tell the domains apart well enough to check them"
+    if share["accuracy"] - share["accuracy_null_edit"] < MIN_CLOSED_SHARE * gap:
+        return "the judge still takes too many of them for the source"
+    return None

@@ -1,0 +1,70 @@
+"""ADNI (Petersen et al., Neurology 2010), as the slices that Melistas et al. cut from its scans."""
+
+import pandas as pd
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.folder import Folder
+from shortcut_audit.data.formats.base import Format
+from shortcut_audit.data.tables.columns import column, places
+from shortcut_audit.data.tables.numbers import numbers
+from shortcut_audit.study.columns import Filter
+
+SLICE = (
+    r"(?i)(?:^|/)(?P<subject>\d{3}_S_\d{4,5})/(?:.*/)?(?P<day>\d{4}-\d\d-\d\d)[^/]*/.*"
+    r"slice(?P<slice>\d+)\.tiff?$"
+)
+# Visits are six months apart or more.
+NEAREST_VISIT = pd.Timedelta(days=90)
+
+
+def _prepare(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
+    """A row for each slice, with the visit that is nearest to its scan."""
+    paths = pd.Series(folder.images, dtype="str")
+    slices = paths.str.extract(SLICE).assign(image=paths).dropna()
+    if slices.empty:
+        raise AuditError(
+            f"{folder.root} has no slices named like "
+            "'002_S_0001/MPRAGE/2006-04-18_08_20_30.0/I1/scan_slice15.tiff'. Check dataset.root."
+        )
+    slices["when"] = pd.to_datetime(slices["day"], errors="coerce").astype("datetime64[s]")
+    matched = pd.merge_asof(
+        slices.dropna().sort_values("when"),
+        _visits(table).sort_values("when"),
+        on="when",
+        by="subject",
+        direction="nearest",
+        tolerance=NEAREST_VISIT,
+    )
+    matched = matched.drop(columns="when").sort_values("image").fillna("")
+    return matched.set_axis("of " + matched["image"])
+
+
+def _visits(table: pd.DataFrame) -> pd.DataFrame:
+    cells, subject = column(table, "EXAMDATE"), column(table, "PTID")
+    when = pd.to_datetime(cells, format="ISO8601", errors="coerce").astype("datetime64[s]")
+    if (unclear := when.isna() & (cells != "")).any():
+        raise AuditError(f"{places(cells[unclear])}: not a date like 2006-04-18. Export it again.")
+    # The table's AGE is that at the first visit.
+    years = (when - when.groupby(subject).transform("min")).dt.days / 365.25
+    age = (numbers(column(table, "AGE")) + years).round(2).astype("str").fillna("")
+    visits = table.assign(subject=subject, when=when, age_at_visit=age, visit="found")
+    return visits.dropna(subset="when")
+
+
+ADNI = Format(
+    tables=("ADNIMERGE*.csv",),
+    signature=("PTID", "EXAMDATE", "AGE", "PTGENDER", "WholeBrain", "Ventricles"),
+    path_template="{image}",
+    label="DX",
+    group="subject",
+    attributes={
+        "apoe": "APOE4",
+        "age": "age_at_visit",
+        "sex": "PTGENDER",
+        "brain_volume": "WholeBrain",
+        "ventricle_volume": "Ventricles",
+        "slice": "slice",
+    },
+    filters=(Filter(column="visit", keep=["found"], reason="no visit within 90 days of the scan"),),
+    prepare=_prepare,
+)

@@ -1,0 +1,1 @@
+"""The structural causal model over the attributes."""

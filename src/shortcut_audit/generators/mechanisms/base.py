@@ -1,0 +1,78 @@
+"""The interface of an image mechanism x = f(u; pa) in a deep structural causal model.
+
+After Pawlowski, Castro and Glocker (NeurIPS 2020). Images are N x C x H x W in [0, 1], and parents
+are rows of codes, in which each attribute has a slot that is zero where its value is unknown.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from shortcut_audit.models.optimisation import Descent
+from shortcut_audit.study.generators import Drawing
+
+Batches = Iterator[tuple[Tensor, Tensor]]
+WEIGHT_DECAY = 0.01
+
+
+@dataclass(frozen=True)
+class Shape:
+    channels: int
+    size: int
+    # Each parent, with the width of its slot.
+    slots: dict[str, int]
+
+    @property
+    def parents(self) -> int:
+        return sum(self.slots.values())
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Everything about an image that its parents do not explain."""
+
+    latents: list[Tensor]
+    # What the latents leave out of each pixel, in units of the decoder's spread.
+    residual: Tensor | float
+    parents: Tensor
+
+
+class Mechanism(nn.Module, ABC):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape, self.drawing = shape, Drawing()
+
+    @abstractmethod
+    def encode(self, images: Tensor, parents: Tensor) -> list[Tensor]:
+        """The latents, without any random draw."""
+
+    @abstractmethod
+    def decode(
+        self, latents: list[Tensor], parents: Tensor, factual: Tensor
+    ) -> tuple[Tensor, Tensor | float]:
+        """Each pixel's mean and spread under `parents`, from latents found under `factual`."""
+
+    @abstractmethod
+    def loss(self, images: Tensor, parents: Tensor) -> Tensor:
+        """How badly real images are modelled: a positive number."""
+
+    def abduct(self, images: Tensor, parents: Tensor) -> Noise:
+        latents = self.encode(images, parents)
+        if not self.drawing.temperature:
+            return Noise(latents, 0, parents)
+        mean, spread = self.decode(latents, parents, parents)
+        return Noise(latents, (images - mean) / spread, parents)
+
+    def predict(self, noise: Noise, parents: Tensor) -> Tensor:
+        """At temperature 1 the factual parents return the image, however poor the decoder is."""
+        mean, spread = self.decode(noise.latents, parents, noise.parents)
+        return (mean + self.drawing.temperature * spread * noise.residual).clamp(0, 1)
+
+    def learn(self, batches: Batches, steps: int, rate: float) -> Iterator[Tensor]:
+        """Train in place, and yield each step's loss."""
+        descent = Descent(self, rate, WEIGHT_DECAY, steps, orthogonal=True)
+        for _ in range(steps):
+            descent.step(loss := self.loss(*next(batches)))
+            yield loss.detach()

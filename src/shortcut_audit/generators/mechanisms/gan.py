@@ -1,0 +1,90 @@
+"""A conditional GAN with an encoder as an image mechanism: x* = G(E(x, pa), pa*).
+
+After BiGAN (Donahue et al., ICLR 2017; Dumoulin et al., ICLR 2017) and Dash et al. (WACV 2022). The
+critic tells (x, E(x), pa) from (G(z), z, pa). The last steps train the encoder alone, to invert G.
+"""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from shortcut_audit.generators.mechanisms.base import Batches, Mechanism, Shape
+from shortcut_audit.generators.mechanisms.layers import Decoder, Encoder
+from shortcut_audit.models.optimisation import Descent
+from shortcut_audit.study.generators import GAN
+
+ENCODER_SHARE = 0.15
+MOMENTUM = 0.5
+# Without a cycle term, a small BiGAN's encoder and generator drift apart (Li et al., NIPS 2017).
+CYCLE_WEIGHT = 20
+LATENT_WEIGHT = 0.02
+
+
+class EncoderGAN(Mechanism):
+    def __init__(self, shape: Shape, settings: GAN) -> None:
+        super().__init__(shape)
+        self.latents, self.width = settings.latents, settings.width
+        self.encoder = Encoder(shape.channels, shape.size, self.width, shape.parents, self.latents)
+        self.generator = Decoder(
+            self.latents, shape.parents, shape.size, self.width, shape.channels
+        )
+
+    def encode(self, images: Tensor, parents: Tensor) -> list[Tensor]:
+        return [self.encoder(images, parents)]
+
+    def decode(
+        self, latents: list[Tensor], parents: Tensor, factual: Tensor
+    ) -> tuple[Tensor, float]:
+        return self._draw(latents[0], parents), 1
+
+    def loss(self, images: Tensor, parents: Tensor) -> Tensor:
+        return (self._draw(self.encoder(images, parents), parents) - images).abs().mean()
+
+    def learn(self, batches: Batches, steps: int, rate: float) -> Iterator[Tensor]:
+        alone = round(ENCODER_SHARE * steps)
+        yield from self._compete(batches, steps - alone, rate)
+        self.generator.requires_grad_(False)
+        descent = Descent(self.encoder, rate, 0, alone)
+        for _ in range(alone):
+            images, parents = next(batches)
+            latent = torch.randn(len(images), self.latents, device=images.device)
+            cycle = (self.encoder(self._draw(latent, parents), parents) - latent).square().mean()
+            descent.step(loss := self.loss(images, parents) + LATENT_WEIGHT * cycle)
+            yield loss.detach()
+        self.generator.requires_grad_(True)
+
+    def _draw(self, latent: Tensor, parents: Tensor) -> Tensor:
+        # A little wider than [0, 1], so that pure black is within reach.
+        drawn = 0.5 + 0.55 * self.generator(latent, parents).tanh()
+        return drawn + (drawn.clamp(0, 1) - drawn).detach()
+
+    def _compete(self, batches: Batches, steps: int, rate: float) -> Iterator[Tensor]:
+        critic = Critic(self.shape, self.latents, self.width).to(next(self.parameters()).device)
+        own, theirs = (Descent(m, rate, 0, steps, momentum=MOMENTUM) for m in (self, critic))
+        for _ in range(steps):
+            images, parents = next(batches)
+            latent = torch.randn(len(images), self.latents, device=images.device)
+            found, drawn = self.encoder(images, parents), self._draw(latent, parents)
+            pairs = torch.cat([images, drawn]), torch.cat([found, latent]), parents.repeat(2, 1)
+            sides = images.new_tensor([1, -1]).repeat_interleave(len(images))
+            critic.requires_grad_(True)
+            theirs.step(softplus(-sides * critic(*(part.detach() for part in pairs))).mean())
+            critic.requires_grad_(False)
+            cycle = (self._draw(found, parents) - images).abs().mean()
+            own.step(loss := softplus(sides * critic(*pairs)).mean() + CYCLE_WEIGHT * cycle)
+            yield loss.detach()
+
+
+class Critic(nn.Module):
+    """The parents enter by projection (Miyato and Koyama, ICLR 2018), so it cannot ignore them."""
+
+    def __init__(self, shape: Shape, latents: int, width: int) -> None:
+        super().__init__()
+        given = latents + shape.parents
+        self.network = Encoder(shape.channels, shape.size, width, given, 1 + shape.parents)
+
+    def forward(self, images: Tensor, latent: Tensor, parents: Tensor) -> Tensor:
+        scores = self.network(images, torch.cat([latent, parents], dim=1))
+        return scores[:, 0] + (scores[:, 1:] * parents).sum(dim=1)

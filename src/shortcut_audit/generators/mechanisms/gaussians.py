@@ -1,0 +1,40 @@
+"""The Gaussian pixels and latents of the variational mechanisms."""
+
+import torch
+from torch import Tensor, nn
+
+from shortcut_audit.generators.mechanisms.base import Shape
+
+MIN_SIGMA = 1 / 255
+# The mean is fitted as if images had this many pixels and this much noise, so that one `beta`
+# suits every size. Fitted under its own learned sigma, it would give up on hard regions.
+NOMINAL_PIXELS, NOMINAL_SIGMA = 64 * 64, 0.1
+SIGMA_WEIGHT = 0.02
+
+
+class Pixels(nn.Module):
+    """From a decoder's output to each pixel's mean and standard deviation."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        # What a parent adds at fixed pixels, such as a burnt-in tag, is too fine for a decoder.
+        self.overlay = nn.Parameter(torch.zeros(shape.parents, shape.channels, *[shape.size] * 2))
+
+    def forward(self, maps: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
+        mean, spread = maps.chunk(2, dim=1)
+        mean = 0.5 + mean / 4 + torch.tensordot(parents, self.overlay, dims=1)
+        return mean, MIN_SIGMA + torch.sigmoid(spread - 2)
+
+
+def divergence(mean: Tensor, log_sigma: Tensor) -> Tensor:
+    """KL(N(mean, sigma) || N(0, 1)) of a whole image, averaged over the batch."""
+    return ((mean**2 + (2 * log_sigma).exp() - 1) / 2 - log_sigma).sum() / len(mean)
+
+
+def variational_loss(images: Tensor, mean: Tensor, sigma: Tensor, weighted_kl: Tensor) -> Tensor:
+    # Black and white stand for everything beyond them, as they do in a saturated image.
+    beyond = ((images == 0) & (mean < 0)) | ((images == 1) & (mean > 1))
+    squares = (images - mean).masked_fill(beyond, 0).square()
+    mean_fit = squares.mean() / (2 * NOMINAL_SIGMA**2)
+    sigma_fit = (squares.detach() / (2 * sigma**2) + (sigma / MIN_SIGMA).log()).mean()
+    return mean_fit + SIGMA_WEIGHT * sigma_fit + weighted_kl / NOMINAL_PIXELS

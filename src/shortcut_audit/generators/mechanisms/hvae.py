@@ -1,0 +1,147 @@
+"""A hierarchical VAE as an image mechanism (De Sousa Ribeiro et al., ICML 2023).
+
+Each resolution has a map of latents z. One state h draws the image from them and the parents, and
+another state s gives each map its prior. With the exogenous prior, s never sees the parents, so z
+is noise and is kept. As a mediator, z also follows its prior p from pa to pa*:
+
+    z* = z + (1 - mediation) (mean of p(z | pa*) - mean of p(z | pa))
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import interpolate, silu
+
+from shortcut_audit.generators.mechanisms.base import Mechanism, Shape
+from shortcut_audit.generators.mechanisms.gaussians import Pixels, divergence, variational_loss
+from shortcut_audit.generators.mechanisms.layers import (
+    Block,
+    Modulation,
+    centred,
+    folded,
+    perceptron,
+    pyramid,
+    unfolded,
+    zeroed,
+)
+from shortcut_audit.study.generators import HVAE
+
+CONTEXT = 64
+LOG_SIGMA_RANGE = (-7, 3)
+# Gives a level's latents from its number, the state h, and the prior's mean and log sigma.
+Choice = Callable[[int, Tensor, Tensor, Tensor], Tensor]
+
+
+class Level(nn.Module):
+    def __init__(self, above: int, channels: int, side: int, latents: int) -> None:
+        super().__init__()
+        self.side = side
+        self.grow, self.grow_prior = (nn.Conv2d(above, channels, k, padding=k // 2) for k in (3, 1))
+        self.places = nn.Parameter(torch.zeros(2, channels, side, side))
+        self.prior_context = Modulation(CONTEXT, channels)
+        self.prior = zeroed(nn.Conv2d(channels, 2 * latents, 3, padding=1))
+        self.posterior_context = Modulation(CONTEXT, channels)
+        self.compare = nn.Conv2d(2 * channels, channels, 1)
+        self.posterior = nn.Conv2d(channels, 2 * latents, 3, padding=1)
+        self.absorb = nn.Conv2d(latents, 2 * channels, 3, padding=1)
+        self.block = Block(channels, CONTEXT)
+
+
+class HierarchicalVAE(Mechanism):
+    def __init__(self, shape: Shape, settings: HVAE) -> None:
+        super().__init__(shape)
+        self.beta, self.mediator = settings.beta, settings.prior == "mediator"
+        sides, widths = pyramid(shape.size, settings.width)
+        self.context = perceptron(shape.parents, CONTEXT, CONTEXT)
+        self.shrink = nn.ModuleList(
+            nn.Conv2d(before, after, 3, stride=2 if level else 1, padding=1)
+            for level, (before, after) in enumerate(pairwise([4 * shape.channels, *widths]))
+        )
+        self.refine = nn.ModuleList(Block(own, CONTEXT) for own in widths)
+        self.top = (widths[-1], sides[-1], sides[-1])
+        self.start = nn.Linear(CONTEXT, widths[-1] * sides[-1] ** 2)
+        # Coarse maps have more channels, as they have few places.
+        self.levels = nn.ModuleList(
+            Level(above, own, side, settings.latents * own // settings.width)
+            for above, own, side in reversed(
+                list(zip([*widths[1:], widths[-1]], widths, sides, strict=True))
+            )
+        )
+        self.gain = Modulation(CONTEXT, settings.width)
+        self.head = nn.Conv2d(settings.width, 8 * shape.channels, 3, padding=1)
+        self.pixels = Pixels(shape)
+
+    def loss(self, images: Tensor, parents: Tensor) -> Tensor:
+        posterior, terms = self._posterior(images, parents), []
+
+        def draw(level: int, state: Tensor, prior_mean: Tensor, prior_log_sigma: Tensor) -> Tensor:
+            offset, log_ratio = posterior(level, state)
+            terms.append(divergence(offset, log_ratio))
+            spread = log_ratio.exp() * torch.randn_like(offset)
+            return prior_mean + prior_log_sigma.exp() * (offset + spread)
+
+        mean, sigma = self._top_down(parents, draw)
+        return variational_loss(images, mean, sigma, self.beta * torch.stack(terms).sum())
+
+    def encode(self, images: Tensor, parents: Tensor) -> list[Tensor]:
+        """Each level's latents, with the mean of their prior in the further channels."""
+        posterior, latents = self._posterior(images, parents), []
+
+        def centre(level: int, state: Tensor, mean: Tensor, log_sigma: Tensor) -> Tensor:
+            latent = mean + log_sigma.exp() * posterior(level, state)[0]
+            latents.append(torch.cat([latent, mean], dim=1))
+            return latent
+
+        self._top_down(parents, centre)
+        return latents
+
+    def decode(
+        self, latents: list[Tensor], parents: Tensor, factual: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        def kept(level: int, state: Tensor, mean: Tensor, log_sigma: Tensor) -> Tensor:
+            latent, factual_mean = latents[level].chunk(2, dim=1)
+            return latent + (1 - self.drawing.mediation) * (mean - factual_mean)
+
+        mean, sigma = self._top_down(parents, kept)
+        return mean.clamp(0, 1), sigma
+
+    def _posterior(
+        self, images: Tensor, parents: Tensor
+    ) -> Callable[[int, Tensor], tuple[Tensor, Tensor]]:
+        """q(z | x, pa) of a level, relative to its prior (Vahdat and Kautz, NeurIPS 2020)."""
+        context, maps, features = self.context(parents), folded(centred(images)), list[Tensor]()
+        for shrink, refine in zip(self.shrink, self.refine, strict=True):
+            features.insert(0, refine(shrink(maps), context))
+            maps = silu(features[0])
+
+        def posterior(number: int, state: Tensor) -> tuple[Tensor, Tensor]:
+            level = self._level(number)
+            joined = level.compare(torch.cat([features[number], state], dim=1))
+            return _gaussian(level.posterior(silu(level.posterior_context(joined, context))))
+
+        return posterior
+
+    def _top_down(self, parents: Tensor, choose: Choice) -> tuple[Tensor, Tensor]:
+        context = self.context(parents)
+        prior_context = context if self.mediator else torch.zeros_like(context)
+        state = self.start(context).view(-1, *self.top).to(memory_format=torch.channels_last)
+        prior_state = torch.zeros_like(state)
+        for number in range(len(self.levels)):
+            level = self._level(number)
+            state = interpolate(level.grow(silu(state)), level.side) + level.places[0]
+            prior_state = interpolate(level.grow_prior(prior_state), level.side) + level.places[1]
+            prior = level.prior(silu(level.prior_context(prior_state, prior_context)))
+            drawn, told = level.absorb(choose(number, state, *_gaussian(prior))).chunk(2, dim=1)
+            state, prior_state = level.block(state + drawn, context), silu(prior_state + told)
+        maps = self.head(self.gain(silu(state), context))
+        return self.pixels(unfolded(maps, self.shape.size), parents)
+
+    def _level(self, number: int) -> Level:
+        return self.levels[number]  # type: ignore[return-value]
+
+
+def _gaussian(maps: Tensor) -> tuple[Tensor, Tensor]:
+    mean, log_sigma = maps.chunk(2, dim=1)
+    return mean, log_sigma.clamp(*LOG_SIGMA_RANGE)

@@ -1,0 +1,36 @@
+"""Trains the networks that read one node from an image: judges, and fine-tuning's predictors."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from shortcut_audit.data.variables import Variable
+from shortcut_audit.models.classifier import Classifier, new_classifier
+from shortcut_audit.models.examples import Examples
+from shortcut_audit.models.training import train
+from shortcut_audit.study.models import Recipe
+
+
+def train_reader(
+    samples: pd.DataFrame,
+    images: NDArray[np.uint8],
+    variable: Variable,
+    values: pd.Series,
+    recipe: Recipe,
+    seed: int,
+    device: torch.device,
+    weights: Path | None = None,
+) -> tuple[Classifier, pd.DataFrame]:
+    """On the real training images of all domains. Returns the network and its history."""
+    rows, settings = samples.assign(label=variable.labels(values)), recipe.training
+    examples, validation = (Examples.of(rows, split, images) for split in ("train", "val"))
+    if not variable.levels:
+        targets = variable.targets(values.loc[examples.condition.rows])
+        examples = Examples(examples.condition, examples.labels, targets)
+        # Counting all points of the grid alike would hand training over to a few outliers.
+        settings = settings.model_copy(update={"balanced": False, "keep": "last"})
+    reader = new_classifier(recipe, variable.classes, images.shape, seed, weights).to(device)
+    return reader, train(reader, examples, validation, settings, seed)

@@ -1,0 +1,40 @@
+"""One network turns the real images and all generated ones into features."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from shortcut_audit.core.files import write_array
+from shortcut_audit.core.tables import read_table
+from shortcut_audit.data.images.array import open_images
+from shortcut_audit.generators.judged import judged_conditions
+from shortcut_audit.generators.learned import posterior_of
+from shortcut_audit.models.classifier import new_classifier
+from shortcut_audit.models.devices import resolve_device
+from shortcut_audit.models.perceptual import inception
+from shortcut_audit.models.prediction import outputs_of
+from shortcut_audit.study.base import Device
+from shortcut_audit.study.graph import Intervention
+from shortcut_audit.study.models import Network
+
+
+def main(
+    network: Network | Literal["inception", "minimality"],
+    interventions: list[Intervention],
+    split: str,
+    device: Device,
+    weights: Path,
+    samples: Path,
+    images: Path,
+    originals: Path,
+    stores: Sequence[Path],
+    features: Path,
+) -> None:
+    array, place = open_images(images), resolve_device(device)
+    if isinstance(network, Network):
+        embed = new_classifier(network, "ab", array.shape, 0, weights).to(place).eval().embed
+    else:
+        embed = {"inception": inception, "minimality": posterior_of}[network](weights, place)  # type: ignore[assignment]
+    table, arrays = read_table(samples), (array, open_images(originals))
+    for key, condition in judged_conditions(table, interventions, split, stores, *arrays):
+        write_array(outputs_of(embed, place, condition), features / f"{key}.npy")

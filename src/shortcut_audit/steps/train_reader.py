@@ -1,0 +1,34 @@
+"""Trains a network to read one node from real images: a judge, or a predictor for fine-tuning."""
+
+from pathlib import Path
+
+from shortcut_audit.core.tables import read_table, write_table
+from shortcut_audit.data.images.array import open_images
+from shortcut_audit.data.variables import values_of, variables_of
+from shortcut_audit.models.classifier import save_classifier
+from shortcut_audit.models.devices import resolve_device
+from shortcut_audit.models.readers import train_reader
+from shortcut_audit.study.base import Device
+from shortcut_audit.study.graph import Node
+from shortcut_audit.study.models import Recipe
+
+
+def main(
+    name: str,
+    node: Node,
+    recipe: Recipe,
+    seed: int,
+    device: Device,
+    samples: Path,
+    images: Path,
+    checkpoint: Path,
+    history: Path,
+    weights: Path | None = None,
+) -> None:
+    table, array, graph = read_table(samples), open_images(images), {name: node}
+    variable, values = variables_of(table, graph)[name], values_of(table, graph)[name]
+    reader, epochs = train_reader(
+        table, array, variable, values, recipe, seed, resolve_device(device), weights
+    )
+    write_table(epochs, history)
+    save_classifier(reader, checkpoint)

@@ -1,0 +1,148 @@
+"""Generators with known faults go through the real judges and scores."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import BAND, banded_images
+
+from shortcut_audit.api import read_table
+from shortcut_audit.audits.counterfactuals.trust import doubt_about
+from shortcut_audit.core.tables import write_table
+from shortcut_audit.generators.causal.model import CausalModel
+from shortcut_audit.generators.learned import Generator
+from shortcut_audit.generators.mechanisms.base import Mechanism, Shape
+from shortcut_audit.generators.store import TESTS, Store
+from shortcut_audit.report.context import Context
+from shortcut_audit.report.sections.counterfactuals import counterfactuals_section
+from shortcut_audit.steps import embed, judge, score_counterfactuals, train_generator, train_reader
+from shortcut_audit.study.generators import VAE
+from shortcut_audit.study.schema import Study
+
+STUDY = Study(
+    name="known",
+    dataset={"format": "phantom"},
+    shifts=[{"attribute": "site", "source": "A", "target": "B"}],
+    graph={"site": "binary", "level": "continuous"},
+    generators=[{"name": name, "temperature": 0} for name in ("idle", "exact", "fading")],
+    counterfactuals={"interventions": ["site"]},
+    judge={"width": 8, "training": {"epochs": 30, "augment": {"shift": 0}}},
+)
+
+
+class Known(Mechanism):
+    """Adds or removes `obedience` times the band, and `fade` grey levels on each pass."""
+
+    def __init__(self, obedience, fade):
+        super().__init__(Shape(1, 16, {"site": 2, "level": 2}))
+        self.band = torch.nn.Parameter(obedience * torch.from_numpy(BAND) / 255)
+        self.fade, self.drawing = fade, STUDY.generators[0].drawing
+
+    def encode(self, images, parents):
+        return [images]
+
+    def decode(self, latents, parents, factual):
+        step = (parents - factual)[:, 1].view(-1, 1, 1, 1)
+        return latents[0] + step * self.band + self.fade / 255, 1
+
+    def loss(self, images, parents):
+        raise NotImplementedError
+
+
+@pytest.fixture(scope="module")
+def scored(tmp_path_factory):
+    home, (samples, plain, images) = tmp_path_factory.mktemp("known"), banded_images()
+    samples = samples.assign(level=plain.mean(axis=(1, 2, 3)).astype(str))
+    data = {"samples": home / "samples.parquet", "images": home / "images.npy"}
+    write_table(samples, data["samples"])
+    np.save(data["images"], images)
+    stores = write_stores(home, samples, images)
+    seen = {"interventions": STUDY.interventions, "split": "test", "stores": stores, **data}
+    shown = {"device": "cpu", "originals": data["images"], **seen}
+    for name, node in STUDY.nodes.items():
+        own = {"name": name, "node": node, "checkpoint": home / f"{name}.safetensors"}
+        history = home / "history.parquet"
+        train_reader.main(recipe=STUDY.judge, seed=0, device="cpu", history=history, **own, **data)
+        judge.main(predictions=home / "p" / name, features=home / "f" / name, **own, **shown)
+    vae = home / "vae.safetensors"
+    train_generator.main(VAE(name="v", width=4, steps=60), {}, 0, "cpu", checkpoint=vae, **data)
+    embed.main("minimality", weights=vae, features=home / "latents", **shown)
+    score_counterfactuals.main(
+        graph=STUDY.nodes,
+        temperatures={generator.name: 0 for generator in STUDY.generators},
+        seed=0,
+        latents=home / "latents",
+        summary=home / "summary.parquet",
+        predictions=list((home / "p").iterdir()),
+        judge_features=list((home / "f").iterdir()),
+        **seen,
+    )
+    return read_table(home / "summary.parquet"), Context(STUDY, samples, images), stores
+
+
+def write_stores(home, samples, images):
+    model, stores = CausalModel.fitted(samples, STUDY.nodes, 0), []
+    for settings, faults in zip(STUDY.generators, [(0, 0), (1, 0), (1, 0.25)], strict=True):
+        generator = Generator(Known(*faults), list(model.variables.values()), settings)
+        for own in STUDY.interventions:
+            stores.append(store := Store(home / own.key / "generated" / settings.name))
+            factual, changed = model.intervene(samples, own, "test", 0)
+            for name, values in zip(TESTS, (changed, factual), strict=True):
+                blocks = generator.counterfactuals(images, factual, values)
+                store.write_images(name, blocks, len(factual), images)
+            store.describe(samples, own.node, factual, changed, images)
+            store.write_cycles(samples, factual.index, *generator.cycles(images, factual, changed))
+        stores.append(store := Store(home / "composition/generated" / settings.name))
+        store.write_cycles(samples, factual.index, *generator.cycles(images, factual))
+    return [store.folder for store in stores]
+
+
+def values(scored, generator, metric, where="shift.isna()"):
+    rows = scored[0].query(f"generator == '{generator}' and metric == '{metric}' and {where}")
+    return rows["value"].tolist()
+
+
+def test_a_generator_that_returns_its_input_passes_composition_and_fails_effectiveness(scored):
+    assert values(scored, "idle", "composition_l1") == [0, 0]
+    assert values(scored, "idle", "composition_embedding_judges") == pytest.approx([0, 0], abs=1e-5)
+    assert values(scored, "idle", "reversibility_l1") == [0, 0]
+    assert values(scored, "idle", "accuracy") == values(scored, "idle", "f1") == [0]
+    assert values(scored, "idle", "cld") == pytest.approx([0.295], abs=1e-3)
+    assert "for the source" in doubt_about(scored[0].query("generator == 'idle' and shift.notna()"))
+
+
+def test_true_counterfactuals_score_as_real_images_do(scored):
+    summary = scored[0]
+    assert values(scored, "exact", "accuracy") == values(scored, "exact", "f1") == [1]
+    assert values(scored, "exact", "change_l1") == [BAND.mean()]
+    assert doubt_about(summary.query("generator == 'exact' and shift.notna()")) is None
+    (own_error,) = summary.query("metric == 'judge_mae'")["value"]
+    assert own_error < 0.6 * scored[1].samples["level"].astype(float).std()
+    assert values(scored, "exact", "mae")[0] == pytest.approx(own_error, rel=0.4)
+    for metric in ("fid_judges", "kid_judges"):
+        exact, idle = (values(scored, g, metric, "shift.notna()")[0] for g in ("exact", "idle"))
+        assert abs(exact) < 0.2 * idle
+
+
+def test_errors_too_small_to_be_stored_add_up_over_cycles(scored):
+    assert values(scored, "fading", "composition_l1") == pytest.approx([0.25, 2.5], abs=0.01)
+    assert values(scored, "fading", "reversibility_l1") == pytest.approx([0.5, 5], abs=0.01)
+
+
+def test_the_stored_table_names_sample_intervention_and_attributes(scored):
+    _, context, stores = scored
+    table = read_table(stores[0] / "samples.parquet")
+    assert table["sample_id"].tolist() == context.samples.loc[table["row"], "sample_id"].tolist()
+    facts = table[["intervention", "factual_site", "counterfactual_site"]].drop_duplicates()
+    assert facts.to_numpy().tolist() == [["site", "A", "B"]]
+    assert table["counterfactual_level"].equals(table["factual_level"])
+
+
+def test_the_comparison_table_puts_each_number_under_its_generator(scored):
+    summary, context, stores = scored
+    section = counterfactuals_section(context, summary, list(map(Store, stores)))
+    table = section.blocks[1]
+    assert table.header[2:] == ["idle", "exact", "fading", "Real images"]
+    cells = [(row[1], [cell.partition(" ")[0] for cell in row[2:]]) for row in table.rows]
+    assert ("Composition, pixels, 10 cycles", ["0.00", "0.00", "2.50", ""]) in cells
+    assert cells.count(("site: accuracy", ["0.0%", "100.0%", "100.0%", "100.0%"])) == 2
+    assert ["not be trusted" in finding for finding in section.findings[:2]] == [True, False]

@@ -1,0 +1,80 @@
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import torch
+from helpers import banded_images
+
+from shortcut_audit.data.conditions import Condition
+from shortcut_audit.data.variables import values_of
+from shortcut_audit.generators.causal.model import CausalModel
+from shortcut_audit.generators.fine_tuning import fine_tune
+from shortcut_audit.generators.learned import train_generator
+from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.readers import train_reader
+from shortcut_audit.study.generators import VAE, FineTuning
+from shortcut_audit.study.graph import Node
+from shortcut_audit.study.models import Recipe
+
+CPU = torch.device("cpu")
+GRAPH = {"site": Node(), "sex": Node()}
+
+
+@pytest.fixture(scope="module")
+def world():
+    """Sex shows only faintly, so that there is room to amplify it."""
+    samples, _, images = banded_images()
+    samples = samples.assign(sex=["F", "M"] * 200)
+    images[::2, :, 8:] += 12
+    model, values = CausalModel.fitted(samples, GRAPH, 0), values_of(samples, GRAPH)
+    recipe = Recipe(width=8, training={"epochs": 10, "augment": {"shift": 0}})
+    readers = [
+        {
+            name: train_reader(samples, images, variable, values[name], recipe, seed, CPU)[0]
+            for name, variable in model.variables.items()
+        }
+        for seed in (0, 1)
+    ]
+    # With so weak a bottleneck, the latents carry the attributes and the decoder ignores them.
+    settings = VAE(name="vae", width=8, steps=150, beta=1e-4, latents=48, learning_rate=0.005)
+    before = train_generator(samples, images, GRAPH, settings, 0, CPU)
+    after = deepcopy(before)
+    fine_tune(
+        after, model, readers[0], samples, images, FineTuning(steps=150, learning_rate=1e-3), 0
+    )
+    return images, values[samples["split"] == "test"].query("site == 'A'"), before, after, readers
+
+
+def read(reader, images):
+    return predict(reader, Condition(images, np.arange(len(images))))
+
+
+def as_site_b(generator, images, factual):
+    return np.concatenate([*generator.counterfactuals(images, factual, factual.assign(site="B"))])
+
+
+def test_it_makes_a_generator_obey_in_the_eyes_of_another_judge(world):
+    images, factual, before, after, (_, judges) = world
+    shares = [read(judges["site"], as_site_b(g, images, factual))[:, 1] for g in (before, after)]
+    assert (shares[0] > 0.5).mean() < 0.5
+    assert (shares[1] > 0.5).mean() > 0.9
+
+
+def test_it_does_not_amplify_an_attribute_that_was_left_alone(world):
+    images, factual, _, after, (predictors, _) = world
+    own = np.arange(len(factual)), (factual["sex"] == "M").to_numpy(int)
+    real, made = (
+        read(predictors["sex"], shown)[own].mean()
+        for shown in (images[factual.index], as_site_b(after, images, factual))
+    )
+    assert real < 0.85
+    assert made - real < 0.05
+
+
+def test_it_keeps_the_generators_fit(world):
+    images, factual, before, after, _ = world
+    batch, losses = torch.from_numpy(images[factual.index]) / 255, []
+    for generator in (before, after):
+        torch.manual_seed(0)
+        losses.append(generator.mechanism.loss(batch, generator.codes(factual)).item())
+    assert losses[1] < 1.2 * losses[0]
