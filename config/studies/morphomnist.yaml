@@ -12,19 +12,29 @@ dataset:
 
 audits: [counterfactuals]
 
-# In real images, thick digits are bright. A judge that saw only those would read one from the other.
+# In real images, thick digits are bright. A judge that saw only those would mix the two up.
 graph:
   thickness: {kind: continuous, augment: {peak: 0.25}}
   intensity: {kind: continuous, parents: [thickness], range: [64, 255], measure: intensity}
   digit: {attribute: label, augment: {peak: 0.25}}
 
+# These settings were chosen on validation images: `counterfactuals: {split: val}`.
 generators:
-  - {kind: vae, steps: 30, temperature: 0.1}
-  - {kind: hvae, steps: 30, temperature: 0.1}
-  - {kind: gan, steps: 30, temperature: 0}
-  - {kind: flow, width: 4, steps: 30, solver_steps: 2}
+  - {kind: vae, latents: 24, beta: 8, steps: 3500, batch_size: 64, learning_rate: 0.003,
+     temperature: 0.1, fine_tuning: {steps: 600, learning_rate: 0.001, slack: 0.1}}
+  - {kind: hvae, width: 24, beta: 8, steps: 4000, learning_rate: 0.004,
+     temperature: 0.1, fine_tuning: {steps: 1000, learning_rate: 0.0015, slack: 0.12}}
+  - {kind: gan, steps: 2500, batch_size: 64, temperature: 0}
+  - {kind: flow, width: 24, steps: 4000, learning_rate: 0.004, solver_steps: 10,
+     noise_levels: [0.05, 40], guidance: {digit: 1.5}, fine_tuning: {steps: 250, batch_size: 12}}
 
 judge:
   arch: fine_cnn
-  width: 8
-  training: {epochs: 1, batch_size: 64, learning_rate: 0.005}
+  width: 12
+  training: {epochs: 20, batch_size: 64, learning_rate: 0.005}
+
+predictor:
+  width: 24
+  training: {epochs: 25, batch_size: 64, learning_rate: 0.005}
+
+counterfactuals: {composition_images: 1500}

@@ -16,18 +16,33 @@ shifts:
 
 models:
   - name: small
-    training: &training
+    training:
       epochs: 25
       augment: {flip: true}
 
 shortcut:
   markers: [side]
 
-judge:
-  training: *training
+# The reading of sex should depend on neither exposure nor framing, which come with the view.
+graph:
+  view: binary
+  sex:
+    kind: binary
+    augment: {flip: true, brightness: 0.2, contrast: 0.4, rotate: 7, scale: 0.12}
 
 generators:
-  - {name: vae, steps: 3000}
+  - {kind: flow, steps: 2500, batch_size: 16, learning_rate: 0.004, augment: {shift: 0.04},
+     solver_steps: 8, noise_levels: [0.1, 6],
+     fine_tuning: {steps: 160, batch_size: 8, learning_rate: 0.0001, slack: 0.02}}
+
+judge:
+  training: &reader {epochs: 50, augment: {flip: true}}
+
+predictor:
+  width: 24
+  training: *reader
+
+counterfactuals: {composition_images: 64, reversibility_images: 16}
 
 oodselect:
   zoo: {runs: 100}

@@ -35,9 +35,10 @@ def world():
         }
         for seed in (0, 1)
     ]
-    # With so weak a bottleneck, the latents carry the attributes and the decoder ignores them.
-    settings = VAE(name="vae", width=8, steps=150, beta=1e-4, latents=48, learning_rate=0.005)
-    before = train_generator(samples, images, GRAPH, settings, 0, CPU)
+    # Given wrong attributes, the decoder learns to ignore them.
+    shuffled = samples.assign(site=np.random.default_rng(0).permutation(samples["site"]))
+    settings = VAE(name="vae", width=8, steps=150, learning_rate=0.005)
+    before = train_generator(shuffled, images, GRAPH, settings, 0, CPU)
     after = deepcopy(before)
     fine_tune(
         after, model, readers[0], samples, images, FineTuning(steps=150, learning_rate=1e-3), 0

@@ -77,6 +77,10 @@ def node_of(wildcards):
     return GRAPH[wildcards.node].model_copy(update={"parents": [], "image": True})
 
 
+def is_measured(wildcards):
+    return wildcards.node not in JUDGED
+
+
 def reader_recipe(wildcards):
     reader = study.judge if wildcards.role == "judge" else study.predictor
     return NODES[wildcards.node].read_by(reader)

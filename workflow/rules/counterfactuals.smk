@@ -20,6 +20,7 @@ rule train_reader:
             "train_reader",
             name=wildcard("node"),
             node=node_of,
+            measured=is_measured,
             recipe=reader_recipe,
             seed=reader_seed,
             device=study.device,

@@ -92,6 +92,11 @@ def codes_of(values: pd.DataFrame, variables: list[Variable]) -> NDArray[np.floa
     return np.concatenate([np.zeros((len(values), 0), np.float32), *slots], axis=1)
 
 
+def intensity(image: NDArray[np.uint8]) -> float:
+    """As Morpho-MNIST measures it: the median of the pixels in the upper half of the range."""
+    return float(np.median(image[image >= (int(image.min()) + int(image.max())) / 2]))
+
+
 def _values(samples: pd.DataFrame, name: str, node: Node) -> pd.Series:
     source = node.attribute or name
     cells = samples["class_name"] if source == LABEL else attribute(samples, source)

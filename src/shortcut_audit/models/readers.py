@@ -7,11 +7,15 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
+from shortcut_audit.data.conditions import Condition, to_uint8
 from shortcut_audit.data.variables import Variable
+from shortcut_audit.models.augmentation import blurred
 from shortcut_audit.models.classifier import Classifier, new_classifier
 from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.training import train
 from shortcut_audit.study.models import Recipe
+
+SOFTENING = (0.2, 0.6)
 
 
 def train_reader(
@@ -34,3 +38,12 @@ def train_reader(
         settings = settings.model_copy(update={"balanced": False, "keep": "last"})
     reader = new_classifier(recipe, variable.classes, images.shape, seed, weights).to(device)
     return reader, train(reader, examples, validation, settings, seed)
+
+
+def softened(images: NDArray[np.uint8], seed: int) -> NDArray[np.uint8]:
+    """Each image under its own slight blur, as a generator's tend to be."""
+    whole, cpu = Condition(images, np.arange(len(images))), torch.device("cpu")
+    sigmas = np.random.default_rng(seed).uniform(*SOFTENING, len(images))
+    return np.concatenate(
+        [to_uint8(blurred(whole.batch(rows, cpu), sigmas[rows])) for rows in whole.in_order()]
+    )

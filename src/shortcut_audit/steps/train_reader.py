@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+import pandas as pd
+
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.data.variables import values_of, variables_of
+from shortcut_audit.data.variables import intensity, values_of, variables_of
 from shortcut_audit.models.classifier import save_classifier
 from shortcut_audit.models.devices import resolve_device
-from shortcut_audit.models.readers import train_reader
+from shortcut_audit.models.readers import softened, train_reader
 from shortcut_audit.study.base import Device
 from shortcut_audit.study.graph import Node
 from shortcut_audit.study.models import Recipe
@@ -16,6 +18,7 @@ from shortcut_audit.study.models import Recipe
 def main(
     name: str,
     node: Node,
+    measured: bool,
     recipe: Recipe,
     seed: int,
     device: Device,
@@ -27,6 +30,10 @@ def main(
 ) -> None:
     table, array, graph = read_table(samples), open_images(images), {name: node}
     variable, values = variables_of(table, graph)[name], values_of(table, graph)[name]
+    if measured:
+        # From sharp images alone it would learn the brightest level, which blur does not lower.
+        array = softened(array, seed)
+        values = pd.Series(map(intensity, array))
     reader, epochs = train_reader(
         table, array, variable, values, recipe, seed, resolve_device(device), weights
     )

@@ -12,7 +12,7 @@ from shortcut_audit.study.models import Augment
 class FineTuning(Settings):
     steps: int = Field(500, ge=1)
     batch_size: int = Field(32, ge=1)
-    learning_rate: PositiveFloat = 3e-4
+    learning_rate: PositiveFloat = 2e-4
     slack: float = Field(0.05, ge=0)
 
 
@@ -54,8 +54,8 @@ class VAE(Learning):
 
 class HVAE(Learning):
     kind: Literal["hvae"] = "hvae"
-    latents: int = Field(4, ge=1)
-    beta: PositiveFloat = 5.0
+    latents: int = Field(2, ge=1)
+    beta: PositiveFloat = 8.0
     prior: Literal["exogenous", "mediator"] = "exogenous"
     mediation: Share = Drawing().mediation
 
@@ -63,7 +63,6 @@ class HVAE(Learning):
 class GAN(Learning):
     kind: Literal["gan"] = "gan"
     latents: int = Field(32, ge=1)
-    learning_rate: PositiveFloat = 4e-4
 
 
 class Flow(Learning):

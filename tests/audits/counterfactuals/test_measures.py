@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.linalg import sqrtm
 
-from shortcut_audit.audits.counterfactuals.effectiveness import intensity
 from shortcut_audit.audits.counterfactuals.minimality import divergences, latent_divergence
 from shortcut_audit.audits.counterfactuals.realism import frechet_distance, kernel_distance
 from shortcut_audit.core.bootstrap import Bootstrap
+from shortcut_audit.data.variables import intensity
 
 RANDOM = np.random.default_rng(0)
 

@@ -61,7 +61,9 @@ def scored(tmp_path_factory):
     for name, node in STUDY.nodes.items():
         own = {"name": name, "node": node, "checkpoint": home / f"{name}.safetensors"}
         history = home / "history.parquet"
-        train_reader.main(recipe=STUDY.judge, seed=0, device="cpu", history=history, **own, **data)
+        train_reader.main(
+            measured=False, recipe=STUDY.judge, seed=0, device="cpu", history=history, **own, **data
+        )
         judge.main(predictions=home / "p" / name, features=home / "f" / name, **own, **shown)
     vae = home / "vae.safetensors"
     train_generator.main(VAE(name="v", width=4, steps=60), {}, 0, "cpu", checkpoint=vae, **data)

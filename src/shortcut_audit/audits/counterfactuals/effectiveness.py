@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from shortcut_audit.audits.counterfactuals.evidence import Evidence
 from shortcut_audit.core.summaries import Row, estimate
 from shortcut_audit.data.samples import in_target, spelled_as_in
+from shortcut_audit.data.variables import intensity
 from shortcut_audit.generators.interventions import REAL
 from shortcut_audit.generators.store import COUNTERFACTUAL, NULL_EDIT, Store
 from shortcut_audit.study.graph import Intervention
@@ -36,11 +37,6 @@ def effectiveness(evidence: Evidence, intervention: Intervention, store: Store) 
         if variable.levels and node != intervention.node:
             rows += _drift(evidence, node, key, before[before == after])
         yield from (row | {"attribute": node} for row in rows)
-
-
-def intensity(image: NDArray[np.uint8]) -> float:
-    """As Morpho-MNIST measures it: the median of the pixels in the upper half of the range."""
-    return float(np.median(image[image >= (int(image.min()) + int(image.max())) / 2]))
 
 
 def _read(

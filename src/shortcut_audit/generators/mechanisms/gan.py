@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
+from torch.nn.utils.parametrizations import spectral_norm
 
 from shortcut_audit.generators.mechanisms.base import Batches, Mechanism, Shape
 from shortcut_audit.generators.mechanisms.layers import Decoder, Encoder
@@ -18,7 +19,7 @@ from shortcut_audit.study.generators import GAN
 ENCODER_SHARE = 0.15
 MOMENTUM = 0.5
 # Without a cycle term, a small BiGAN's encoder and generator drift apart (Li et al., NIPS 2017).
-CYCLE_WEIGHT = 20
+CYCLE_WEIGHT = 30
 LATENT_WEIGHT = 0.02
 
 
@@ -62,7 +63,9 @@ class EncoderGAN(Mechanism):
 
     def _compete(self, batches: Batches, steps: int, rate: float) -> Iterator[Tensor]:
         critic = Critic(self.shape, self.latents, self.width).to(next(self.parameters()).device)
-        own, theirs = (Descent(m, rate, 0, steps, momentum=MOMENTUM) for m in (self, critic))
+        own, theirs = (
+            Descent(m, rate, 0, steps, MOMENTUM, orthogonal=m is self) for m in (self, critic)
+        )
         for _ in range(steps):
             images, parents = next(batches)
             latent = torch.randn(len(images), self.latents, device=images.device)
@@ -84,6 +87,8 @@ class Critic(nn.Module):
         super().__init__()
         given = latents + shape.parents
         self.network = Encoder(shape.channels, shape.size, width, given, 1 + shape.parents)
+        for layer in [m for m in self.modules() if isinstance(m, nn.Conv2d | nn.Linear)]:
+            spectral_norm(layer)
 
     def forward(self, images: Tensor, latent: Tensor, parents: Tensor) -> Tensor:
         scores = self.network(images, torch.cat([latent, parents], dim=1))

@@ -6,9 +6,11 @@ from torch import Tensor, nn
 from shortcut_audit.generators.mechanisms.base import Shape
 
 MIN_SIGMA = 1 / 255
-# The mean is fitted as if images had this many pixels and this much noise, so that one `beta`
-# suits every size. Fitted under its own learned sigma, it would give up on hard regions.
-NOMINAL_PIXELS, NOMINAL_SIGMA = 64 * 64, 0.1
+# The mean is fitted as if images had this many pixels and Laplace noise of this size, so that one
+# `beta` suits every size. Fitted under its own learned sigma, it would give up on hard regions.
+NOMINAL_PIXELS, NOMINAL_ERROR = 64 * 64, 0.1
+# Smaller errors count as squares, which have no kink.
+ROUNDING = 0.02
 SIGMA_WEIGHT = 0.02
 
 
@@ -35,6 +37,6 @@ def variational_loss(images: Tensor, mean: Tensor, sigma: Tensor, weighted_kl: T
     # Black and white stand for everything beyond them, as they do in a saturated image.
     beyond = ((images == 0) & (mean < 0)) | ((images == 1) & (mean > 1))
     squares = (images - mean).masked_fill(beyond, 0).square()
-    mean_fit = squares.mean() / (2 * NOMINAL_SIGMA**2)
+    mean_fit = ((squares + ROUNDING**2).sqrt().mean() - ROUNDING) / NOMINAL_ERROR
     sigma_fit = (squares.detach() / (2 * sigma**2) + (sigma / MIN_SIGMA).log()).mean()
     return mean_fit + SIGMA_WEIGHT * sigma_fit + weighted_kl / NOMINAL_PIXELS
