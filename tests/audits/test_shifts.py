@@ -54,5 +54,7 @@ def test_changes_are_paired_with_the_source():
 )
 def test_counterfactuals_are_doubted_when_they_or_their_judge_fail(shares, doubt):
     metrics = ["accuracy", "accuracy_null_edit", "accuracy_real"]
-    keys = {"intervention": "site", "attribute": "site"}
+    keys = {"intervention": "site", "attribute": "site", "n": 20}
     assert doubt in str(doubt_about(pd.DataFrame({**keys, "metric": metrics, "value": shares})))
+    few = pd.DataFrame({**keys, "metric": metrics, "value": shares, "n": [50, 50, 19]})
+    assert "only 19" in doubt_about(few)

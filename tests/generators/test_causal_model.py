@@ -163,3 +163,9 @@ def test_new_values_come_from_another_class_or_bin_of_the_held_out_rows(samples,
 def test_a_node_that_does_not_fit_its_data_is_named(samples, name, node, message):
     with pytest.raises(AuditError, match=message):
         variables_of(samples, {name: node})
+
+
+def test_a_node_of_the_label_keeps_the_order_of_the_classes():
+    samples = samples_table([1, 0], "train").assign(class_name=["effusion", "normal"])
+    graph = {"finding": Node(attribute="label")}
+    assert variables_of(samples, graph)["finding"].levels == ["normal", "effusion"]

@@ -22,6 +22,11 @@ def study(**given):
         ({"graph": {"site": {"image": False}}, "shifts": SHIFT}, "no path leads from 'site'"),
         ({"graph": {"site": {"attribute": "ward"}}, "shifts": SHIFT}, "rename the node"),
         ({"graph": {"a": {"range": [0, 1]}}}, "only a node of kind 'continuous'"),
+        (
+            {"graph": {"site": None, "label": {"parents": "site"}}, "shifts": SHIFT},
+            "keep their label",
+        ),
+        ({"generators": {"kind": "hvae", "mediation": 0}}, "needs `prior: mediator`"),
         ({"audits": "counterfactuals"}, "Or declare a `graph`"),
         ({"generators": {"kind": "diffusion"}}, "none of 'vae'"),
         ({"generators": {"kind": "gan", "beta": 2}}, "unknown key 'beta'"),

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.data.metadata.cells import natural
-from shortcut_audit.data.samples import attribute
+from shortcut_audit.data.samples import attribute, class_names
 from shortcut_audit.data.tables.numbers import numbers
 from shortcut_audit.study.graph import LABEL, Graph, Node
 
@@ -84,7 +84,9 @@ def values_of(samples: pd.DataFrame, graph: Graph) -> pd.DataFrame:
 
 def variables_of(samples: pd.DataFrame, graph: Graph) -> dict[str, Variable]:
     trained = values_of(samples, graph)[samples["split"] == "train"]
-    return {name: _variable(name, node, trained[name].dropna()) for name, node in graph.items()}
+    return {
+        name: _variable(name, node, trained[name].dropna(), samples) for name, node in graph.items()
+    }
 
 
 def codes_of(values: pd.DataFrame, variables: list[Variable]) -> NDArray[np.float32]:
@@ -112,7 +114,7 @@ def _values(samples: pd.DataFrame, name: str, node: Node) -> pd.Series:
     return values
 
 
-def _variable(name: str, node: Node, trained: pd.Series) -> Variable:
+def _variable(name: str, node: Node, trained: pd.Series, samples: pd.DataFrame) -> Variable:
     distinct = trained.unique().tolist()
     if len(distinct) < 2 or (node.kind == "binary" and len(distinct) > 2):
         raise AuditError(
@@ -126,4 +128,6 @@ def _variable(name: str, node: Node, trained: pd.Series) -> Variable:
             f"The node {name} has {len(distinct):,} values, and a categorical one takes up to "
             f"{MOST_LEVELS}. Set its kind to continuous, or give the attribute `bins` or a `map`."
         )
+    if (node.attribute or name) == LABEL:
+        return Variable(name, [own for own in class_names(samples) if own in distinct])
     return Variable(name, sorted(distinct, key=natural))

@@ -59,6 +59,12 @@ class HVAE(Learning):
     prior: Literal["exogenous", "mediator"] = "exogenous"
     mediation: Share = Drawing().mediation
 
+    @model_validator(mode="after")
+    def _mediated(self) -> Self:
+        if self.prior == "exogenous" and self.mediation != Drawing().mediation:
+            raise ValueError("`mediation` needs `prior: mediator`.")
+        return self
+
 
 class GAN(Learning):
     kind: Literal["gan"] = "gan"

@@ -73,9 +73,13 @@ def causal_order(graph: Graph) -> list[str]:
     )
 
 
+def descendants(graph: Graph, name: str) -> set[str]:
+    children = [child for child, node in graph.items() if name in node.parents]
+    return set(children).union(*(descendants(graph, child) for child in children))
+
+
 def reaches_image(graph: Graph, name: str) -> bool:
-    children = (child for child, node in graph.items() if name in node.parents)
-    return graph[name].image or any(reaches_image(graph, child) for child in children)
+    return any(graph[own].image for own in {name} | descendants(graph, name))
 
 
 def _from_kind(given: Any) -> Any:

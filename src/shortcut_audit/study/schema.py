@@ -11,9 +11,11 @@ from shortcut_audit.study.dataset import Dataset
 from shortcut_audit.study.generators import VAE, Flow, Generator
 from shortcut_audit.study.graph import (
     COMPOSITION,
+    LABEL,
     DeclaredGraph,
     Intervention,
     JudgedNode,
+    descendants,
     reaches_image,
 )
 from shortcut_audit.study.models import Judge, Model, Network
@@ -68,6 +70,8 @@ class Study(Settings):
                 )
             if not reaches_image(nodes, name):
                 raise ValueError(f"no path leads from {name!r} to the image: set its `image`.")
+        if hidden := [name for name in guided if not nodes[name].image]:
+            raise ValueError(f"`guidance` is for parents of the image, which {hidden[0]!r} is not.")
         for own in self.interventions:
             if own.shift and nodes[own.node].kind == "continuous":
                 raise ValueError(
@@ -91,6 +95,13 @@ class Study(Settings):
             raise ValueError(
                 f"the audit {audit!r} needs a shift. Add one, such as "
                 f"`shifts: [{{attribute: site, source: [A], target: [B]}}]`.{other}"
+            )
+        nodes = self.nodes
+        moved = {d for shift in self.shifts for d in descendants(nodes, self._node_of(shift))}
+        if audit == "stress" and any((nodes[name].attribute or name) == LABEL for name in moved):
+            raise ValueError(
+                "a stress test needs counterfactuals that keep their label, but in the graph a "
+                "shift causes it. Remove that parent, or leave `stress` out of `audits`."
             )
         if audit == "stress" and self.counterfactuals.split != "test":
             raise ValueError(

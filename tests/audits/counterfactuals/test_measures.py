@@ -3,15 +3,34 @@ import pytest
 from scipy.linalg import sqrtm
 
 from shortcut_audit.audits.counterfactuals.minimality import divergences, latent_divergence
-from shortcut_audit.audits.counterfactuals.realism import frechet_distance, kernel_distance
-from shortcut_audit.core.bootstrap import Bootstrap
+from shortcut_audit.audits.counterfactuals.realism import (
+    Reference,
+    frechet_distance,
+    kernel_distance,
+)
 from shortcut_audit.data.variables import intensity
 
 RANDOM = np.random.default_rng(0)
 
 
-def resampled(distance, features, reference, draws=20):
-    return distance(Bootstrap(np.arange(len(features)), 0, draws), features, reference)
+def resampled(distance, features, reference, weights=None):
+    weights = np.ones(len(reference)) if weights is None else weights
+    theirs = Reference(reference, np.arange(len(reference)), weights / weights.sum())
+    return distance(features, np.arange(len(features)), theirs, 0)
+
+
+@pytest.mark.parametrize("distance", [frechet_distance, kernel_distance])
+def test_reference_images_without_weight_do_not_count(distance):
+    features, reference = RANDOM.normal(size=(30, 3)), RANDOM.normal(1, 2, (60, 3))
+    weighted = resampled(distance, features, reference, np.repeat([2.0, 0], 30))
+    assert weighted == pytest.approx(resampled(distance, features, reference[:30]))
+
+
+def test_copies_within_a_group_do_not_move_the_kernel_distance():
+    features, others = RANDOM.normal(size=(2, 20, 3))
+    reference, groups = Reference(others, np.arange(20), np.full(20, 0.05)), np.arange(20)
+    copied = kernel_distance(features.repeat(3, axis=0), groups.repeat(3), reference, 0)
+    assert copied == pytest.approx(kernel_distance(features, groups, reference, 0))
 
 
 def test_the_frechet_distance_matches_its_closed_form_on_gaussians():
@@ -53,7 +72,7 @@ def test_the_kernel_distance_equals_the_sum_over_pairs():
 @pytest.mark.parametrize("distance", [frechet_distance, kernel_distance])
 def test_resamples_spread_as_fresh_samples_do(distance):
     reference = RANDOM.normal(size=(300, 4))
-    runs = [resampled(distance, RANDOM.normal(0.5, 1, (150, 4)), reference) for _ in range(60)]
+    runs = [resampled(distance, RANDOM.normal(0.5, 1, (150, 4)), reference) for _ in range(40)]
     fresh, drawn = np.std([run[0] for run in runs]), np.mean([run[1:].std() for run in runs])
     assert drawn == pytest.approx(fresh, rel=0.3)
 

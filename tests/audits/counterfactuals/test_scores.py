@@ -148,3 +148,8 @@ def test_the_comparison_table_puts_each_number_under_its_generator(scored):
     assert ("Composition, pixels, 10 cycles", ["0.00", "0.00", "2.50", ""]) in cells
     assert cells.count(("site: accuracy", ["0.0%", "100.0%", "100.0%", "100.0%"])) == 2
     assert ["not be trusted" in finding for finding in section.findings[:2]] == [True, False]
+
+
+def test_realism_is_judged_on_equally_many_images(scored):
+    sizes = scored[0].query("metric == 'fid_judges'").groupby("shift", dropna=False)["n"]
+    assert sizes.agg(set).tolist() == [{30}, {60}]

@@ -1,4 +1,5 @@
 import gzip
+import re
 
 import numpy as np
 import pytest
@@ -93,3 +94,13 @@ def test_a_celeba_list_that_was_cut_short_is_refused(tmp_path):
     table.write_text(table.read_text()[:-8])
     with pytest.raises(AuditError, match="cut short"):
         rows_of(format="celeba", root=tmp_path)
+
+
+def test_adni_takes_dates_from_a_spreadsheet_unless_they_are_ambiguous(tmp_path):
+    original = rows_of(format="adni", root=PUBLISHED["adni"].write(tmp_path))
+    table = tmp_path / "ADNIMERGE_22Apr2024.csv"
+    table.write_text(re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\2/\3/\1", table.read_text()))
+    assert rows_of(format="adni", root=tmp_path).equals(original)
+    table.write_text(table.read_text().replace("/20/", "/02/"))
+    with pytest.raises(AuditError, match="not a clear date"):
+        rows_of(format="adni", root=tmp_path)

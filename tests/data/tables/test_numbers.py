@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.data.tables.numbers import numbers
+from shortcut_audit.data.tables.numbers import numbers, with_decimal_points
 
 
 def parsed(*cells, decimal=None):
@@ -37,3 +37,8 @@ def test_thousands_or_decimals_is_asked_and_not_guessed():
 def test_a_word_among_numbers_is_named_with_its_row():
     with pytest.raises(AuditError, match=r"row 3 \('old'\): not a number"):
         parsed("12", "old")
+
+
+@pytest.mark.parametrize(("cells", "decimal"), [(["1,234", "2.5"], "."), (["1.234", "2,5"], ",")])
+def test_a_stated_decimal_mark_leaves_an_attribute_unambiguous(cells, decimal):
+    assert with_decimal_points(pd.Series(cells), decimal).tolist() == ["1234", "2.5"]

@@ -88,5 +88,9 @@ def _taken_for_target(evidence: Evidence, node: str, shift: Shift, store: Store)
     for metric, (key, rows) in judged.items():
         # Means, so that a domain does not gain from having more values.
         probabilities = evidence.probabilities(node, key, rows)
-        taken = probabilities[:, target].mean(axis=1) >= probabilities[:, source].mean(axis=1)
+        source_score, target_score = (
+            probabilities[:, own].mean(axis=1) for own in (source, target)
+        )
+        third = probabilities[:, ~source & ~target].max(axis=1, initial=0)
+        taken = target_score >= np.maximum(source_score, third)
         yield evidence.mean(metric, rows, taken, "this domain has no held-out image")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from shortcut_audit.core.bootstrap import DRAWS, Bootstrap
+from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.predictions import read_probabilities
 from shortcut_audit.core.summaries import Row, estimate
 from shortcut_audit.data.variables import Variable, values_of, variables_of
@@ -51,8 +51,15 @@ class Evidence:
     def real_features(self, folders: Sequence[Path], rows: pd.Index) -> NDArray[np.float64]:
         return joined_features(folders, REAL)[self._real_rows.get_indexer(rows)]
 
-    def bootstrap(self, rows: pd.Index, draws: int = DRAWS) -> Bootstrap:
-        return Bootstrap(self.samples.loc[rows, "group_id"], self.seed, draws)
+    def groups(self, rows: pd.Index) -> NDArray[np.generic]:
+        return self.samples.loc[rows, "group_id"].to_numpy()
+
+    def bootstrap(self, rows: pd.Index) -> Bootstrap:
+        return Bootstrap(self.groups(rows), self.seed)
+
+    def bins(self, node: str, values: pd.Series) -> pd.Series:
+        """As the intervention drew them; -1 for an unknown value."""
+        return self.variables[node].bins(values, self.values.loc[self.held_out, node]).fillna(-1)
 
     def mean(
         self, metric: str, rows: pd.Index, values: ArrayLike, undefined: str = NO_IMAGE

@@ -1,6 +1,8 @@
 """All measures of all generators, as rows of the summary."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ from shortcut_audit.audits.counterfactuals.effectiveness import effectiveness, j
 from shortcut_audit.audits.counterfactuals.evidence import Evidence, joined_features
 from shortcut_audit.audits.counterfactuals.minimality import latent_divergence
 from shortcut_audit.audits.counterfactuals.realism import (
-    FRECHET_DRAWS,
+    Reference,
     frechet_distance,
     kernel_distance,
 )
@@ -46,16 +48,16 @@ def counterfactual_scores(
         keys = {"shift": intervention.shift and intervention.key, "intervention": intervention.node}
         own = [store for store in stores if store.intervention == intervention.key]
         truth = next((store for store in own if store.generator not in temperatures), None)
-        yield from (keys | row for row in _realism(evidence, intervention, None))
         for store in own:
             rows = [
                 *effectiveness(evidence, intervention, store),
                 *_changes(evidence, store, truth),
                 *_cycles(evidence, store, "reversibility"),
-                *_realism(evidence, intervention, store),
                 _minimality(evidence, intervention, store),
             ]
             yield from (keys | keys_of(store) | row for row in rows)
+        for judged, row in _realism(evidence, intervention, own):
+            yield keys | (keys_of(judged) if judged else {}) | row
 
 
 def _changes(evidence: Evidence, store: Store, truth: Store | None) -> Iterator[Row]:
@@ -85,36 +87,42 @@ def _perceived(evidence: Evidence, store: Store, name: str, what: str) -> Iterat
         yield evidence.mean(f"{what}_{distance}", rows, np.load(folder / f"{key}.npy"))
 
 
-def _realism(evidence: Evidence, intervention: Intervention, store: Store | None) -> Iterator[Row]:
-    """Without a store, of real held-out images: what a perfect generator would score."""
-    samples, rows = evidence.samples, store.table().index if store else evidence.held_out
-    if not store and intervention.shift:
-        rows = rows[in_target(samples, intervention.shift)[rows]]
-    chosen = examples_of(samples.loc[rows], REFERENCE_IMAGES).index
-    _, like = reference_rows(samples, intervention)
-    for network, folders in evidence.features.items():
-        ending = "" if network == "inception" else f"_{network}"
-        if min(len(chosen), len(like)) < FEWEST_FOR_REALISM:
-            yield from (missing(m + ending, len(chosen), "too few images") for m in ("fid", "kid"))
-            continue
+def _realism(
+    evidence: Evidence, intervention: Intervention, stores: Sequence[Store]
+) -> Iterator[tuple[Store | None, Row]]:
+    """Of each store, and of equally many real images: FID falls with their number."""
+    samples, made, real = evidence.samples, stores[0].table(), evidence.held_out
+    if intervention.shift:
+        real = real[in_target(samples, intervention.shift)[real]]
+    size = min(len(made), REFERENCE_IMAGES, len(real if len(real) >= FEWEST_FOR_REALISM else made))
+    shown, real = (examples_of(samples.loc[rows], size).index for rows in (made.index, real))
+    node, (_, like) = intervention.node, reference_rows(samples, intervention)
+    # Held against all images alike, doing nothing would beat setting a rare value.
+    bins = evidence.bins(node, evidence.values.loc[like, node])
+    wanted = evidence.bins(node, made[f"counterfactual_{node}"]).value_counts()
+    matched = (bins.map(wanted) / bins.map(bins.value_counts())).fillna(0).to_numpy(np.float64)
+    for (network, folders), store in product(evidence.features.items(), [*stores, None]):
         if store:
-            features = joined_features(folders, store.key(COUNTERFACTUAL))[rows.get_indexer(chosen)]
+            rows, weights = shown, matched
+            features = joined_features(folders, store.key(COUNTERFACTUAL))
+            features = features[made.index.get_indexer(shown)]
         else:
-            features = evidence.real_features(folders, chosen)
-        sets = features, evidence.real_features(folders, like)
-        frechet = frechet_distance(evidence.bootstrap(chosen, FRECHET_DRAWS), *sets)
-        kernel = kernel_distance(evidence.bootstrap(chosen), *sets)
-        yield estimate(f"fid{ending}", frechet, len(chosen), "")
-        yield estimate(f"kid{ending}", kernel, len(chosen), "")
+            rows, weights = real, np.ones(len(like))
+            features = evidence.real_features(folders, real)
+        for metric, distance in {"fid": frechet_distance, "kid": kernel_distance}.items():
+            name = metric if network == "inception" else f"{metric}_{network}"
+            if min(len(rows), int((weights > 0).sum())) < FEWEST_FOR_REALISM:
+                yield store, missing(name, len(rows), "too few images")
+                continue
+            theirs = evidence.real_features(folders, like), evidence.groups(like)
+            reference = Reference(*theirs, weights / weights.sum())
+            replicates = distance(features, evidence.groups(rows), reference, evidence.seed)
+            yield store, estimate(name, replicates, len(rows), "the images are of one group")
 
 
 def _minimality(evidence: Evidence, intervention: Intervention, store: Store) -> Row:
     node, table, folders = intervention.node, store.table(), [evidence.latents]
-
-    def bins(values: pd.Series) -> pd.Series:
-        among = evidence.values.loc[evidence.held_out, node]
-        return evidence.variables[node].bins(values, among).fillna(-1)
-
+    bins = partial(evidence.bins, node)
     pool = pd.Index.union(*reference_rows(evidence.samples, intervention))
     real, pool_bins = evidence.real_features(folders, pool), bins(evidence.values.loc[pool, node])
     members = {own: real[pool_bins == own] for own in set(pool_bins) - {-1}}

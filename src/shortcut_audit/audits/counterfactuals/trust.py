@@ -6,11 +6,15 @@ import pandas as pd
 MIN_JUDGE_GAP = 0.4
 # and counterfactuals must come this share of the way from one to the other.
 MIN_CLOSED_SHARE = 0.75
+FEWEST_IMAGES = 20
 
 
 def doubt_about(summary: pd.DataFrame) -> str | None:
     """Why one generator's images for one shift cannot be trusted, if they cannot."""
-    share = summary[summary["attribute"] == summary["intervention"]].set_index("metric")["value"]
+    rows = summary[summary["attribute"] == summary["intervention"]].set_index("metric")
+    if (fewest := rows["n"][["accuracy", "accuracy_real"]].min()) < FEWEST_IMAGES:
+        return f"a domain has only {fewest} held-out images to check them with"
+    share = rows["value"]
     gap = share["accuracy_real"] - share["accuracy_null_edit"]
     if not gap >= MIN_JUDGE_GAP:
         return "the judge cannot tell the domains apart well enough to check them"

@@ -15,6 +15,7 @@ SLICE = (
 )
 # Visits are six months apart or more.
 NEAREST_VISIT = pd.Timedelta(days=90)
+DATE_FORMS = ("ISO8601", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y")
 
 
 def _prepare(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
@@ -40,15 +41,22 @@ def _prepare(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
 
 
 def _visits(table: pd.DataFrame) -> pd.DataFrame:
-    cells, subject = column(table, "EXAMDATE"), column(table, "PTID")
-    when = pd.to_datetime(cells, format="ISO8601", errors="coerce").astype("datetime64[s]")
-    if (unclear := when.isna() & (cells != "")).any():
-        raise AuditError(f"{places(cells[unclear])}: not a date like 2006-04-18. Export it again.")
+    when, subject = _dates(column(table, "EXAMDATE")), column(table, "PTID")
     # The table's AGE is that at the first visit.
     years = (when - when.groupby(subject).transform("min")).dt.days / 365.25
     age = (numbers(column(table, "AGE")) + years).round(2).astype("str").fillna("")
     visits = table.assign(subject=subject, when=when, age_at_visit=age, visit="found")
     return visits.dropna(subset="when")
+
+
+def _dates(cells: pd.Series) -> pd.Series:
+    """As published, or as a spreadsheet saves them, if only one reading fits the whole column."""
+    readings = [pd.to_datetime(cells, format=form, errors="coerce") for form in DATE_FORMS]
+    whole = [dates for dates in readings if dates[cells != ""].notna().all()]
+    if not whole or not all(dates.equals(whole[0]) for dates in whole):
+        unclear = cells[readings[0].isna() & (cells != "")]
+        raise AuditError(f"{places(unclear, 3)}: not a clear date. Write it like 2006-04-18.")
+    return whole[0].astype("datetime64[s]")
 
 
 ADNI = Format(

@@ -41,6 +41,9 @@ def numbers(cells: pd.Series, decimal: str | None = None) -> pd.Series:
 def with_decimal_points(cells: pd.Series, decimal: str | None = None) -> pd.Series:
     """A column of numbers with decimal commas, spelled as with points; any other as it is."""
     values = [value for value in cells.unique().tolist() if fold(value) not in NO_VALUE]
+    if decimal and not any(math.isnan(_number(value, [decimal])) for value in values):
+        # Once the mark is stated, the other one groups thousands.
+        return cells.str.replace("," if decimal == "." else ".", "").str.replace(",", ".")
     if not all(re.fullmatch(r"[+-]?\d+(,\d+)?", value) for value in values):
         return cells
     commas = decimal == "," if decimal else _decimal_marks(values) == [","]

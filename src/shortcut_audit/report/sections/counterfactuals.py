@@ -64,7 +64,7 @@ def _shift_finding(intervention: Intervention, generator: str, rows: pd.DataFram
     sentences = [
         f"The judge takes {made} of the counterfactuals from {generator} for "
         f"{target_of(intervention.shift)}, against {null} of the null edits and {real} of the "
-        "real images.",
+        "real target.",
         *(
             f"The reading of {row['attribute']} is unchanged in {estimate(row, PERCENT)}."
             for _, row in where(rows, metric="unchanged").iterrows()

@@ -31,13 +31,14 @@ NAMES = EFFECTIVENESS | {
 COMPARISON = (
     "Composition is the distance from the original after null edits, with pixels from 0 to 255. "
     "Other rows hold each judge's reading against the value that the image should show; for a "
-    "shift's own attribute, accuracy is the share taken for the target. No generator can be shown "
-    "to be better than its judge is on real images."
+    "shift's own attribute, accuracy is the share taken for the target. The last column is the "
+    "judge on real held-out images, with their own mix of values. F1 is that of the last class."
 )
 DETAILS = (
-    "Lower is better. Change is the distance from the original, and reversibility that after going "
-    "there and back. FID and KID compare with real training images; both depend on the network, "
-    "and FID falls with the number of images. An unchanged image has a CLD of 0.295."
+    "Nearer to zero is better. Change is the distance from the original, and reversibility that "
+    "after going there and back. FID and KID compare with training images that have the new "
+    "values, and depend on the network; real held-out images show their floor. An unchanged image "
+    "has a CLD of 0.295."
 )
 
 
