@@ -69,3 +69,11 @@ def test_erasing_hits_the_stated_share_of_images():
     erased = (varied(NOISE, erase=0.5) == 0).float().mean(dim=(1, 2, 3))
     assert (erased > 0).float().mean() == pytest.approx(0.5, abs=0.08)
     assert erased.max() < 0.36
+
+
+def test_peak_gives_any_image_a_brightest_pixel_in_its_range_and_keeps_its_shape():
+    batch = torch.rand(200, 1, 8, 8) * 0.1
+    changed = augment(batch, Augment(shift=0, peak=0.5), np.random.default_rng(0))
+    peaks, before = (images.amax(dim=(1, 2, 3), keepdim=True) for images in (changed, batch))
+    assert 0.5 <= peaks.min() < 0.55 < 0.95 < peaks.max() <= 1
+    torch.testing.assert_close(changed / peaks, batch / before)

@@ -11,6 +11,8 @@ from shortcut_audit.core.files import atomic
 
 # The environment numbers of a shift's domains.
 SOURCE, TARGET = 0, 1
+# The name of the files with a model's outputs under no marker.
+CLEAN = "clean"
 
 
 def write_predictions(
@@ -41,3 +43,8 @@ def read_probabilities(path: Path, samples: pd.DataFrame) -> NDArray[np.float64]
             "cover. Delete it and run again."
         )
     return probabilities.to_numpy(dtype=np.float64)
+
+
+def marked_name(marker: str) -> str:
+    """That of the files with a model's outputs under the marker."""
+    return f"marked-{marker}"

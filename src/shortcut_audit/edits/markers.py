@@ -6,6 +6,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from shortcut_audit.core.predictions import CLEAN, marked_name
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.conditions import Rows, to_grey
 from shortcut_audit.edits.decals import Decal, decal_of
@@ -56,4 +57,4 @@ class Stamp:
 
 def marker_edits(markers: list[Marker], samples: pd.DataFrame) -> dict[str, Stamp | None]:
     """The conditions that a model is tested under, by the names of their files."""
-    return {"clean": None, **{f"marked-{m.name}": Stamp(m, samples) for m in markers}}
+    return {CLEAN: None, **{marked_name(m.name): Stamp(m, samples) for m in markers}}

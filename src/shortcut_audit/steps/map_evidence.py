@@ -7,7 +7,8 @@ import pandas as pd
 
 from shortcut_audit.audits.shortcut.energy import image_energies
 from shortcut_audit.audits.shortcut.injection import marked_label
-from shortcut_audit.core.files import atomic
+from shortcut_audit.core.files import write_array
+from shortcut_audit.core.predictions import CLEAN, marked_name
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images
@@ -34,20 +35,19 @@ def main(
     table, array, anatomy = read_table(samples), open_images(images), open_images(masks)
     label, test = marked_label(class_names(table), marked_class), labelled(table, "test")
     plain = Condition(array, test.index.to_numpy())
-    found, energies = {"clean": grad_cam(classifier, plain, label)}, []
+    found, energies = {CLEAN: grad_cam(classifier, plain, label)}, []
     for marker in markers:
         stamp = Stamp(marker, table)
         marked = grad_cam(classifier, Condition(array, plain.rows, stamp), label)
-        found[f"marked-{marker.name}"] = marked
+        found[marked_name(marker.name)] = marked
         for block in plain.in_order():
             rows = plain.rows[block]
             body = anatomy[rows, 0] if len(anatomy) else np.zeros((len(rows), 1, 1), np.uint8)
             regions = stamp.masks(rows, array.shape[-1]), body
             ids = {"sample_id": test["sample_id"].to_numpy()[block], "marker": marker.name}
             energies.append(
-                image_energies(found["clean"][block], marked[block], *regions).assign(**ids)
+                image_energies(found[CLEAN][block], marked[block], *regions).assign(**ids)
             )
     for name, values in found.items():
-        with atomic(maps / f"{name}.npy") as scratch:
-            np.save(scratch, values)
+        write_array(values, maps / f"{name}.npy")
     write_table(pd.concat(energies), maps / "energies.parquet")

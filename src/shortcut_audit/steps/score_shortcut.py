@@ -13,7 +13,7 @@ from shortcut_audit.audits.shortcut.scores import epoch_scores, shortcut_scores,
 from shortcut_audit.audits.shortcut.states import states_table
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.metrics import decisions
-from shortcut_audit.core.predictions import read_probabilities
+from shortcut_audit.core.predictions import CLEAN, marked_name, read_probabilities
 from shortcut_audit.core.summaries import summary_table
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.samples import class_names, labelled
@@ -41,7 +41,7 @@ def main(
     by_epoch: dict[Run, Scores] = {}
     kept = []
     for run, folder, mapped, track in zip(runs, predictions, maps, tracks, strict=True):
-        files = folder / "clean.csv", folder / f"marked-{run.marker}.csv"
+        files = [folder / f"{name}.csv" for name in (CLEAN, marked_name(run.marker))]
         clean, marked = (read_probabilities(file, test) for file in files)
         energies, tracked = (
             read_table(path).query("marker == @run.marker", local_dict={"run": run})

@@ -11,7 +11,7 @@ from shortcut_audit.audits.shortcut.energy import heat_maps
 from shortcut_audit.audits.shortcut.injection import marked_label
 from shortcut_audit.audits.shortcut.runs import Run
 from shortcut_audit.audits.shortcut.triplets import triplet_panels
-from shortcut_audit.core.predictions import read_probabilities
+from shortcut_audit.core.predictions import CLEAN, marked_name, read_probabilities
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.conditions import Condition, to_uint8
 from shortcut_audit.data.images.array import open_images, write_images
@@ -40,8 +40,8 @@ def main(
     for run, folder, mapped in zip(runs, predictions, maps, strict=True):
         energies = read_table(mapped / "energies.parquet").set_index(["marker", "sample_id"])
         scored[run] = test[["sample_id", "label"]].join(energies.loc[run.marker], on="sample_id")
-        for name, file in (("p_clean", "clean.csv"), ("p_marked", f"marked-{run.marker}.csv")):
-            scored[run][name] = read_probabilities(folder / file, test)[:, label]
+        for name, file in (("p_clean", CLEAN), ("p_marked", marked_name(run.marker))):
+            scored[run][name] = read_probabilities(folder / f"{file}.csv", test)[:, label]
     panels = triplet_panels(scored, pairs, label)
 
     arrays, edits = list(map(open_images, images)), marker_edits(markers, table)
@@ -51,7 +51,7 @@ def main(
     for panel, position, layers in zip(panels.itertuples(), positions, shown, strict=True):
         rates = Rates(panel.inject_p, panel.other_p)
         number = runs.index(Run(panel.model, panel.seed, panel.marker, rates))
-        name = f"marked-{panel.marker}" if panel.marked else "clean"
+        name = marked_name(panel.marker) if panel.marked else CLEAN
         condition = Condition(arrays[number], test.index.to_numpy(), edits[name])
         image = condition.batch(np.array([position]), torch.device("cpu"))
         layers[:3] = to_uint8(interpolate(image, size, mode="area"))[0]
