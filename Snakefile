@@ -14,6 +14,7 @@ include: "workflow/rules/models.smk"
 include: "workflow/rules/shortcut.smk"
 include: "workflow/rules/generators.smk"
 include: "workflow/rules/counterfactuals.smk"
+include: "workflow/rules/trust.smk"
 include: "workflow/rules/stress.smk"
 include: "workflow/rules/oodselect.smk"
 include: "workflow/rules/report.smk"
@@ -48,7 +49,7 @@ rule counterfactuals:
 
 rule stress:
     input:
-        "<study>/stress/summary.parquet",
+        STRESS_TABLES,
         rules.counterfactuals.input,
 
 

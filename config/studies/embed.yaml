@@ -1,4 +1,5 @@
 # Breast density in EMBED (Jeong et al., Radiology: Artificial Intelligence 2023). Needs a GPU.
+# The stress test of Stammel et al.; docs/stress.md lists where it departs from theirs.
 #   snakemake --cores N --configfile config/studies/embed.yaml --config data_root=DIR
 name: embed
 seed: 33
@@ -10,6 +11,7 @@ dataset:
   filters:
     - {column: FinalImageType, keep: [2D]}
   image_size: 224
+  full_scale: true
   largest_region: true
   split: {train: 0.75, val: 0.03, test: 0.22}
 
@@ -17,7 +19,6 @@ shifts:
   - {attribute: scanner, source: [Selenia Dimensions], target: [Senograph 2000D], name: senograph}
   - {attribute: scanner, source: [Selenia Dimensions], target: [Lorad Selenia], name: lorad}
   - {attribute: scanner, source: [Selenia Dimensions], target: [Clearview CSm], name: clearview}
-  - {attribute: view, source: [CC], target: [MLO]}
 
 models:
   - &model
@@ -41,5 +42,18 @@ models:
 
 audits: [stress]
 
+# The steps come to about 30 epochs.
 generators:
-  - {kind: hvae, prior: mediator, width: 32, steps: 100000, batch_size: 16, learning_rate: 0.001}
+  - {kind: hvae, prior: mediator, width: 32, steps: 420000, batch_size: 16, learning_rate: 0.001,
+     fine_tuning: {steps: 5000, batch_size: 16, learning_rate: 0.0001}}
+
+judge: &judge
+  arch: resnet18
+  pretrained: true
+  training: {epochs: 3, batch_size: 64, learning_rate: 0.0001}
+
+predictor: *judge
+
+stress:
+  perturbations: {brightness: [0.6, 0.8, 1.3, 1.7]}
+  label_judge: *judge

@@ -24,8 +24,7 @@ models:
 shortcut:
   markers: [{kind: ruler, opacity: 0.3}]
 
-generators:
-  - {name: vae, steps: 3000}
+counterfactuals: {composition_images: 64, reversibility_images: 16}
 
 oodselect:
   zoo: {runs: 100}

@@ -25,7 +25,7 @@ generators:
   - {kind: hvae, width: 24, beta: 8, steps: 4000, learning_rate: 0.004,
      temperature: 0.1, fine_tuning: {steps: 1000, learning_rate: 0.0015, slack: 0.12}}
   - {kind: gan, steps: 2500, batch_size: 64, temperature: 0}
-  - {kind: flow, width: 24, steps: 4000, learning_rate: 0.004, solver_steps: 10,
+  - {kind: flow, width: 24, steps: 4000, batch_size: 32, solver_steps: 10,
      noise_levels: [0.05, 40], guidance: {digit: 1.5}, fine_tuning: {steps: 250, batch_size: 12}}
 
 judge:

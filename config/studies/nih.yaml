@@ -31,8 +31,7 @@ graph:
     augment: {flip: true, brightness: 0.2, contrast: 0.4, rotate: 7, scale: 0.12}
 
 generators:
-  - {kind: flow, steps: 2500, batch_size: 16, learning_rate: 0.004, augment: {shift: 0.04},
-     solver_steps: 8, noise_levels: [0.1, 6],
+  - {kind: flow, steps: 2500, augment: {shift: 0.04}, solver_steps: 8, noise_levels: [0.1, 6],
      fine_tuning: {steps: 160, batch_size: 8, learning_rate: 0.0001, slack: 0.02}}
 
 judge:

@@ -1,4 +1,5 @@
 # Pneumonia in PadChest (Bustos et al., Medical Image Analysis 2020). Needs a GPU.
+# The stress test of Stammel et al.; docs/stress.md lists where it departs from theirs.
 #   snakemake --cores N --configfile config/studies/padchest.yaml --config data_root=DIR
 name: padchest
 seed: 33
@@ -17,6 +18,7 @@ dataset:
     - {column: age, min: 18}  # The flag above misses most children.
     - {column: PatientSex_DICOM, keep: [M, F]}
   image_size: 224
+  full_scale: true
   split: {train: 0.72, val: 0.08, test: 0.2}
 
 shifts:
@@ -47,5 +49,15 @@ models:
 
 audits: [stress]
 
+# The steps come to about 130 epochs.
 generators:
-  - {kind: hvae, prior: mediator, width: 32, steps: 100000, batch_size: 16, learning_rate: 0.001}
+  - {kind: hvae, prior: mediator, width: 32, steps: 500000, batch_size: 16, learning_rate: 0.001}
+
+judge: &judge
+  arch: resnet18
+  pretrained: true
+  training: {epochs: 3, batch_size: 64, learning_rate: 0.0001}
+
+# The default sweeps hold the published gamma 1.7, contrast 1.7, brightness 1.5 and blur 1.5.
+stress:
+  label_judge: *judge

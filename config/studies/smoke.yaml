@@ -34,6 +34,9 @@ predictor:
 
 counterfactuals: {minimality_steps: 30}
 
+stress:
+  label_judge: {arch: fine_cnn, width: 6, training: {monitor: auc, augment: {}}}
+
 oodselect:
   trials: 2
   steps: 30

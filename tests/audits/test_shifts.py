@@ -1,11 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import binary, samples_table
+from helpers import samples_table
 
 from shortcut_audit.audits.counterfactuals.trust import doubt_about
 from shortcut_audit.audits.oodselect.zoo import held_out
-from shortcut_audit.audits.stress import Scored, stress_scores
 from shortcut_audit.data.tasks import source_rows
 from shortcut_audit.study.shifts import Shift
 
@@ -24,23 +23,6 @@ def test_a_classifier_sees_the_source_alone():
 
 def test_the_pool_leaves_out_patients_whom_the_zoo_met():
     assert [part.index.tolist() for part in held_out(SAMPLES, SHIFT)] == [[3], [2, 4]]
-
-
-def test_changes_are_paired_with_the_source():
-    samples = samples_table([0, 1] * 100)
-    source, target = samples[:100], samples[100:].query("label == 0")
-    scores = 0.3 * source["label"].to_numpy(float) + 0.7 * np.random.default_rng(0).random(100)
-    others = [
-        Scored("null_edit", "g", source, binary(scores)),
-        Scored("counterfactual", "g", source, binary(1 - scores)),
-        Scored("real", None, target, binary(scores[:50])),
-    ]
-    rows = stress_scores(Scored("source", None, source, binary(scores)), others, 0)
-    got = {(row["test"], row["metric"]): row for row in rows}
-    assert [got["null_edit", "auc_change"][key] for key in ("low", "value", "high")] == [0, 0, 0]
-    reversed_change = 1 - 2 * got["source", "auc"]["value"]
-    assert got["counterfactual", "auc_change"]["value"] == pytest.approx(reversed_change)
-    assert "value" not in got["real", "auc_change"]
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ from helpers import binary
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+from sklearn.metrics import roc_auc_score
 
 from shortcut_audit.core.bootstrap import Bootstrap
-from shortcut_audit.core.metrics import auc, balanced_accuracy, decisions, pearson, spearman
+from shortcut_audit.core.metrics import auc, decisions, kendall, pearson, spearman
 from shortcut_audit.core.summaries import estimate
 
 
@@ -25,9 +25,6 @@ def test_every_replicate_equals_scikit_learn_on_that_resample(seed, classes):
         assert auc(bootstrap, rows, labels, probabilities)[replicate] == pytest.approx(
             roc_auc_score(labels[drawn], scores[drawn], multi_class="ovo")
         )
-        assert balanced_accuracy(bootstrap, rows, labels, probabilities)[
-            replicate
-        ] == pytest.approx(balanced_accuracy_score(labels[drawn], decisions(probabilities)[drawn]))
 
 
 @given(st.integers(0, 10**6))
@@ -37,6 +34,7 @@ def test_weighted_correlations_equal_scipy_on_repeated_rows(seed):
     for ours, theirs in ((pearson, stats.pearsonr), (spearman, stats.spearmanr)):
         expected = theirs(x.repeat(weights), y.repeat(weights)).statistic
         assert ours(x, y, weights[np.newaxis].astype(float))[0] == pytest.approx(expected)
+    assert kendall(x[np.newaxis], y[np.newaxis]) == pytest.approx(stats.kendalltau(x, y).statistic)
 
 
 def test_a_constant_has_no_correlation():

@@ -19,7 +19,7 @@ def test_a_small_study_on_nih_goes_through_every_rule(project, real_data):
         # The model of the shipped study, whose figures are checked below.
         models=yaml.safe_load((HOME / "config/studies/nih.yaml").read_text())["models"],
         shortcut={"markers": ["side"], "inject_p": [0, 100]},
-        generators=[{"width": 8, "steps": 150, "fine_tuning": {"steps": 5}}],
+        generators=[{"kind": "vae", "width": 8, "steps": 150, "fine_tuning": {"steps": 5}}],
         predictor={"width": 4, "training": {"epochs": 1}},
         counterfactuals={"features": resnet | {"name": "resnet18"}, "minimality_steps": 20},
         judge=resnet | {"training": {"epochs": 2}},

@@ -1,6 +1,6 @@
 from helpers import picture, write_dataset
 
-CLASSIFIERS = {"train_marked", "train_on_source", "train_reader", "train_zoo"}
+CLASSIFIERS = {"train_marked", "train_on_source", "train_reader", "train_label_judge", "train_zoo"}
 REPORTING = {"record", "write_report", "report"}
 SMOKE = "config/studies/smoke.yaml"
 

@@ -14,7 +14,7 @@ from shortcut_audit.core.versions import FORMAT_KEY
 
 KEYS = {
     "shortcut": ["model", "seed", "marker", "inject_p", "other_p", "mode"],
-    "stress": ["model", "seed", "shift", "generator", "test"],
+    "stress": ["model", "seed", "shift", "generator", "test", "unreliable"],
     "counterfactuals": ["shift", "generator", "intervention", "attribute", "cycles", "temperature"],
     "oodselect": ["shift", "loss", "method", "size", "models"],
 }

@@ -8,6 +8,15 @@ MODELS = {model.name: model for model in study.models}
 SHIFTS = {shift.key: shift for shift in study.shifts}
 PRETRAINED = {network.weights_key: network for network in study.networks if network.pretrained}
 MODEL_RUNS = [{"model": model.name, "seed": seed} for model in study.models for seed in model.seeds]
+STRESS = study.stress
+STRESS_TABLES = [
+    *expand("<study>/stress/{table}.parquet", table=["summary", "agreement"]),
+    *expand(
+        "<study>/stress/{shift}/{table}.parquet",
+        shift=SHIFTS,
+        table=["checks", "artefacts", "prevalence", "flips", "realism", "components"],
+    ),
+]
 ZOO = study.oodselect.zoo
 
 
@@ -53,6 +62,10 @@ def model_weights(wildcards):
 def model_seed(wildcards):
     # The same at every injection rate, so that the marker is all that differs between them.
     return seed_for(study.seed, "model", wildcards.model, int(wildcards.seed))
+
+
+def of_each_run(path):
+    return [path.format(shift="{shift}", **run) for run in MODEL_RUNS]
 
 
 def shift_of(wildcards):

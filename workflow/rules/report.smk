@@ -53,7 +53,7 @@ rule write_report:
         triplets=if_planned("shortcut", rules.show_triplets.output.triplets),
         counterfactuals=if_planned("counterfactuals", "<study>/counterfactuals/summary.parquet"),
         stores=if_planned("counterfactuals", STORES),
-        stress=if_planned("stress", "<study>/stress/summary.parquet"),
+        stress=if_planned("stress", STRESS_TABLES),
         oodselect=if_planned("oodselect", "<study>/oodselect/summary.parquet"),
         subsets=if_planned("oodselect", expand(rules.select_subsets.output.subsets, shift=SHIFTS)),
         accuracies=if_planned(

@@ -35,6 +35,7 @@ rule predict_stress:
         stores=stores_of,
     output:
         predictions=directory("<study>/predictions/stress/{shift}/{model}/seed-{seed}"),
+        features=directory("<study>/stress/{shift}/features/{model}/seed-{seed}"),
     log:
         "<study>/logs/predict_stress/{shift}/{model}/seed-{seed}.log",
     conda:
@@ -43,6 +44,8 @@ rule predict_stress:
         job=job(
             "predict_stress",
             shift=shift_of,
+            perturbations=STRESS.perturbations.tests,
+            seed=study.seed,
             device=study.device,
         ),
         command=command,
@@ -53,12 +56,14 @@ rule predict_stress:
 rule score_stress:
     input:
         samples="<study>/samples.parquet",
-        predictions=[
-            rules.predict_stress.output.predictions.format(shift="{shift}", **run)
-            for run in MODEL_RUNS
-        ],
+        checks=rules.check_generators.output.checks,
+        predictions=of_each_run(rules.predict_stress.output.predictions),
     output:
         summary="<study>/stress/{shift}/summary.parquet",
+        prevalence="<study>/stress/{shift}/prevalence.parquet",
+        thresholds="<study>/stress/{shift}/thresholds.parquet",
+        flips="<study>/stress/{shift}/flips.parquet",
+        changes="<study>/stress/{shift}/changes.parquet",
     log:
         "<study>/logs/score_stress/{shift}.log",
     conda:
@@ -69,8 +74,51 @@ rule score_stress:
             shift=shift_of,
             runs=MODEL_RUNS,
             generators=list(GENERATORS),
+            perturbations=list(STRESS.perturbations.tests),
+            fpr=STRESS.fpr,
+            drop=STRESS.prevalence_drop,
             seed=study.seed,
         ),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+rule compare_features:
+    input:
+        samples="<study>/samples.parquet",
+        features=of_each_run(rules.predict_stress.output.features),
+    output:
+        realism="<study>/stress/{shift}/realism.parquet",
+        components="<study>/stress/{shift}/components.parquet",
+    log:
+        "<study>/logs/compare_features/{shift}.log",
+    conda:
+        "../../envs/tables.yaml"
+    params:
+        job=job(
+            "compare_features",
+            shift=shift_of,
+            runs=MODEL_RUNS,
+            generators=list(GENERATORS),
+            seed=study.seed,
+        ),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+rule compare_forecasts:
+    input:
+        changes=expand(rules.score_stress.output.changes, shift=SHIFTS),
+    output:
+        summary="<study>/stress/agreement.parquet",
+    log:
+        "<study>/logs/compare_forecasts.log",
+    conda:
+        "../../envs/tables.yaml"
+    params:
+        job=job("compare_forecasts"),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"

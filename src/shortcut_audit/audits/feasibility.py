@@ -97,5 +97,9 @@ def _require_domains(
                 f"The source of the shift {shift.key} has no training image of the class "
                 f"{listing(absent)}. Choose a larger source, or leave the class out."
             )
+    if "stress" in audits and labelled(source, "test").empty:
+        raise AuditError(
+            f"The source of the shift {shift.key} has no labelled test image. Choose a larger one."
+        )
     if "oodselect" in audits:
         subset_sizes(study.oodselect.sizes, len(pool), f"The shift {shift.key}")

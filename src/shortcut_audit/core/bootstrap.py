@@ -58,6 +58,16 @@ def over_seeds(replicates: Sequence[Replicates], seed: int) -> Replicates:
     return mean
 
 
+def recentred(replicates: Replicates) -> Replicates:
+    """Noise biases some statistics, and a resample adds more. This keeps their spread alone."""
+    value, draws = replicates[0], replicates[1:]
+    return (
+        np.r_[value, value + draws - draws[np.isfinite(draws)].mean()]
+        if np.isfinite(draws).any()
+        else replicates
+    )
+
+
 def adjusted_p_values(differences: Sequence[Replicates]) -> NDArray[np.float64]:
     """Two-sided, and corrected for all of them by the largest deviation in each resample.
 

@@ -1,5 +1,7 @@
 """Metrics as bootstrap replicates. An undefined one is NaN, never 0 or 0.5."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,6 +9,7 @@ from shortcut_audit.core.bootstrap import Bootstrap, Replicates
 
 Floats = NDArray[np.floating]
 Integers = NDArray[np.intp]
+CONFIDENCE_BINS = 10
 
 
 def decisions(probabilities: Floats) -> Integers:
@@ -14,37 +17,72 @@ def decisions(probabilities: Floats) -> Integers:
     return probabilities.shape[1] - 1 - probabilities[:, ::-1].argmax(axis=1)
 
 
-def balanced_accuracy(
-    bootstrap: Bootstrap, rows: Integers, labels: Integers, probabilities: Floats
-) -> Replicates:
-    predicted = decisions(probabilities)
-    recalls = [
-        bootstrap.mean(predicted[labels == label] == label, rows[labels == label])
-        for label in range(probabilities.shape[1])
-    ]
-    return np.mean(recalls, axis=0)
+def class_shares(
+    bootstrap: Bootstrap, rows: Integers, labels: Integers, mix: Floats, weights: Floats | float = 1
+) -> Iterator[Floats]:
+    """Each row's share of each replicate, in blocks, such that the classes come to `mix`.
+
+    That is one mix, or one for each replicate. A class that was not drawn loses its share.
+    """
+    members, start = np.eye(mix.shape[-1])[labels], 0
+    for counts in bootstrap.weights(rows):
+        counts *= weights
+        totals, own = counts @ members, mix[start : start + len(counts)] if mix.ndim > 1 else mix
+        counts *= (own / np.where(totals > 0, totals, np.inf))[:, labels]
+        start += len(counts)
+        yield counts
 
 
 def auc(
     bootstrap: Bootstrap, rows: Integers, labels: Integers, probabilities: Floats
 ) -> Replicates:
-    """Area under the ROC curve; with more classes, the mean over pairs (Hand and Till, 2001).
+    """With more classes, the mean over pairs (Hand and Till, 2001), whatever the class mix."""
+    blocks = class_shares(bootstrap, rows, labels, np.ones(probabilities.shape[1]))
+    return np.concatenate([area_under_roc(shares, labels, probabilities) for shares in blocks])
 
-    Every class has the same total weight, so the result does not depend on the class mix.
-    """
+
+def positive_classes(classes: int) -> list[int]:
+    """Those that are held against the rest in turn."""
+    return [1] if classes == 2 else list(range(classes))
+
+
+def area_under_roc(shares: Floats, labels: Integers, probabilities: Floats) -> Replicates:
+    """For each row of `shares`: the mean over the classes, each against the rest."""
     classes = probabilities.shape[1]
-    members = np.eye(classes)[labels]
-    areas = []
-    for weights in bootstrap.weights(rows):
-        with np.errstate(invalid="ignore"):
-            totals = weights @ members
-            shares = weights / totals[:, labels]
-        by_class = [
-            _ordered_pairs(shares, labels == label, probabilities[:, label]) / (classes - 1)
-            for label in ([1] if classes == 2 else range(classes))
+    totals = shares @ np.eye(classes)[labels]
+    pairs = totals * (totals.sum(axis=1, keepdims=True) - totals)
+    with np.errstate(invalid="ignore"):
+        areas = [
+            _ordered_pairs(shares, labels == label, probabilities[:, label]) / pairs[:, label]
+            for label in positive_classes(classes)
         ]
-        areas.append(np.where(totals.all(axis=1), np.mean(by_class, axis=0), np.nan))
-    return np.concatenate(areas).round(12)
+    return np.mean(areas, axis=0).round(12)
+
+
+def tpr_at_fpr(
+    shares: Floats, positive: NDArray[np.bool_], scores: Floats, fpr: float
+) -> Replicates:
+    """For each row of `shares`, interpolated linearly on its own ROC curve."""
+    order = np.argsort(-scores)
+    ends = np.r_[0, 1 + np.flatnonzero(np.diff(scores[order], append=-np.inf))]
+    ranked, replicates = shares[:, order], np.arange(len(shares))
+    with np.errstate(invalid="ignore"):
+        true, false = (
+            np.pad((ranked * own).cumsum(axis=1), ((0, 0), (1, 0)))[:, ends]
+            for own in (positive[order], ~positive[order])
+        )
+        true, false = true / true[:, -1:], false / false[:, -1:]
+        last = (false <= fpr + 1e-12).sum(axis=1) - 1
+        x0, x1, y0, y1 = (rate[replicates, last + i] for rate in (false, true) for i in (0, 1))
+        return (y0 + (y1 - y0) * (fpr - x0) / (x1 - x0)).round(12)
+
+
+def calibration_error(shares: Floats, labels: Integers, probabilities: Floats) -> Replicates:
+    """The mean gap between confidence and accuracy, in bins (Guo et al., ICML 2017)."""
+    confidence = probabilities.max(axis=1)
+    bins = np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
+    gaps = (decisions(probabilities) == labels) - confidence
+    return np.abs(shares @ (np.eye(CONFIDENCE_BINS)[bins] * gaps[:, None])).sum(axis=1)
 
 
 def _ordered_pairs(weights: Floats, positive: NDArray[np.bool_], scores: Floats) -> Replicates:
@@ -69,6 +107,18 @@ def pearson(x: Floats, y: Floats, weights: Floats) -> Replicates:
 
 def spearman(x: Floats, y: Floats, weights: Floats) -> Replicates:
     return pearson(_midranks(x, weights), _midranks(y, weights), weights)
+
+
+def kendall(x: Floats, y: Floats) -> Replicates:
+    """Kendall's tau-b between each row of `x` and the same of `y`."""
+    return np.array([_tau(*pair) for pair in zip(x, y, strict=True)])
+
+
+def _tau(x: Floats, y: Floats) -> float:
+    # Rounded, so that equal rates tie however they were summed.
+    a, b = (np.sign((own[:, None] - own).round(10)) for own in (x, y))
+    with np.errstate(invalid="ignore"):
+        return (a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum())
 
 
 def _midranks(values: Floats, weights: Floats) -> Floats:

@@ -13,6 +13,8 @@ from shortcut_audit.core.files import atomic
 SOURCE, TARGET = 0, 1
 # The name of the files with a model's outputs under no marker.
 CLEAN = "clean"
+# Those with its outputs for the unedited images of a shift.
+SOURCE_TEST, REAL_TARGET, VALIDATION = "source", "real", "validation"
 
 
 def write_predictions(
@@ -48,3 +50,8 @@ def read_probabilities(path: Path, samples: pd.DataFrame) -> NDArray[np.float64]
 def marked_name(marker: str) -> str:
     """That of the files with a model's outputs under the marker."""
     return f"marked-{marker}"
+
+
+def stressed_name(test: str, generator: str | None = None) -> str:
+    """That of the files with a model's outputs under a stress test."""
+    return f"{test}-{generator}" if generator else test

@@ -2,8 +2,11 @@
 
 import pandas as pd
 
-from shortcut_audit.data.samples import in_source, in_target
+from shortcut_audit.core.predictions import REAL_TARGET, SOURCE_TEST, VALIDATION
+from shortcut_audit.data.samples import class_names, examples_of, in_source, in_target, labelled
 from shortcut_audit.study.shifts import Shift
+
+EMBEDDED_IMAGES, FEWEST_LABELS = 1000, 10
 
 
 def source_rows(samples: pd.DataFrame, shift: Shift) -> pd.DataFrame:
@@ -11,7 +14,22 @@ def source_rows(samples: pd.DataFrame, shift: Shift) -> pd.DataFrame:
     return samples[in_source(samples, shift)]
 
 
-def tested_domains(samples: pd.DataFrame, shift: Shift) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The test split's source rows and target rows."""
-    test = samples["split"] == "test"
-    return samples[test & in_source(samples, shift)], samples[test & in_target(samples, shift)]
+def stressed_rows(samples: pd.DataFrame, shift: Shift) -> dict[str, pd.DataFrame]:
+    """The test split's source and target rows, and those that a threshold is set on."""
+    test, source = samples["split"] == "test", in_source(samples, shift)
+    return {
+        SOURCE_TEST: samples[test & source],
+        REAL_TARGET: samples[test & in_target(samples, shift)],
+        VALIDATION: samples[(samples["split"] == "val") & source],
+    }
+
+
+def embedded(rows: pd.DataFrame) -> pd.DataFrame:
+    """Those of a domain's rows whose features are compared."""
+    return examples_of(rows, EMBEDDED_IMAGES)
+
+
+def target_is_labelled(samples: pd.DataFrame, shift: Shift) -> bool:
+    """Well enough for a judge to learn how each class looks there."""
+    counts = labelled(samples[in_target(samples, shift)], "train")["label"].value_counts()
+    return len(counts) == len(class_names(samples)) and counts.min() >= FEWEST_LABELS

@@ -1,14 +1,12 @@
 """Random changes to whole training batches, each image with its own draw."""
 
-import math
-
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import affine_grid, conv2d, grid_sample, pad
+from torch.nn.functional import affine_grid, grid_sample, pad
 
 from shortcut_audit.data.conditions import LUMA, to_grey
+from shortcut_audit.data.filters import blurred
 from shortcut_audit.study.models import Augment
 
 SLIGHTEST_BLUR = 0.1
@@ -76,18 +74,6 @@ def _recoloured(batch: Tensor, settings: Augment, random: np.random.Generator) -
         mixes = batch.new_tensor(np.linalg.inv(RGB_TO_YIQ) @ np.array(turns) @ RGB_TO_YIQ)
         batch = torch.einsum("noc,nchw->nohw", mixes, batch).clamp(0, 1)
     return batch
-
-
-def blurred(batch: Tensor, sigmas: NDArray[np.float64]) -> Tensor:
-    """Gaussian, with a sigma in pixels for each image."""
-    reach = math.ceil(3 * sigmas.max())
-    bells = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigmas[:, None]) ** 2)
-    kernels = batch.new_tensor(bells / bells.sum(axis=1, keepdims=True))[:, None, None]
-    # With the images as channels, a grouped convolution gives each its own kernel.
-    swapped = pad(batch.transpose(0, 1), [reach] * 4, mode="replicate")
-    for kernel in (kernels, kernels.transpose(2, 3)):
-        swapped = conv2d(swapped, kernel, groups=len(batch))
-    return swapped.transpose(0, 1)
 
 
 def _erased(batch: Tensor, chance: float, random: np.random.Generator) -> Tensor:

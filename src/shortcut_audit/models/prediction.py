@@ -27,6 +27,13 @@ def predict(classifier: Classifier, condition: Condition) -> NDArray[np.float64]
     return logits.double().softmax(dim=1).numpy()
 
 
+def features_of(classifier: Classifier, condition: Condition) -> Tensor:
+    """What the classifier's head receives, a row for each sample."""
+    if not len(condition):
+        return torch.empty(0, 0)
+    return outputs_of(classifier.eval().embed, classifier.device, condition)
+
+
 @torch.no_grad()
 def outputs_of(
     network: Callable[..., Tensor], device: torch.device, *conditions: Condition

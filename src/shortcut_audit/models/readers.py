@@ -1,4 +1,4 @@
-"""Trains the networks that read one node from an image: judges, and fine-tuning's predictors."""
+"""Trains the networks that read a node or the label: judges, and fine-tuning's predictors."""
 
 from pathlib import Path
 
@@ -8,12 +8,15 @@ import torch
 from numpy.typing import NDArray
 
 from shortcut_audit.data.conditions import Condition, to_uint8
+from shortcut_audit.data.filters import blurred
+from shortcut_audit.data.samples import class_names, in_source, in_target
+from shortcut_audit.data.tasks import target_is_labelled
 from shortcut_audit.data.variables import Variable
-from shortcut_audit.models.augmentation import blurred
 from shortcut_audit.models.classifier import Classifier, new_classifier
 from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.training import train
 from shortcut_audit.study.models import Recipe
+from shortcut_audit.study.shifts import Shift
 
 SOFTENING = (0.2, 0.6)
 
@@ -38,6 +41,28 @@ def train_reader(
         settings = settings.model_copy(update={"balanced": False, "keep": "last"})
     reader = new_classifier(recipe, variable.classes, images.shape, seed, weights).to(device)
     return reader, train(reader, examples, validation, settings, seed)
+
+
+def train_label_judge(
+    samples: pd.DataFrame,
+    images: NDArray[np.uint8],
+    shift: Shift,
+    recipe: Recipe,
+    seed: int,
+    device: torch.device,
+    weights: Path | None = None,
+) -> tuple[Classifier, pd.DataFrame]:
+    """On the source, and on the target too if that has labels."""
+    target, classes = in_target(samples, shift), class_names(samples)
+    rows = samples[in_source(samples, shift) | (target & target_is_labelled(samples, shift))]
+    examples, validation = (Examples.of(rows, split, images) for split in ("train", "val"))
+    # Each class is drawn equally often in each domain, so that a domain's look says nothing of it.
+    strata = 2 * examples.labels + target[examples.condition.rows].to_numpy()
+    examples = Examples(
+        examples.condition, strata, np.eye(len(classes), dtype=np.float32)[examples.labels]
+    )
+    judge = new_classifier(recipe, classes, images.shape, seed, weights).to(device)
+    return judge, train(judge, examples, validation, recipe.training, seed)
 
 
 def softened(images: NDArray[np.uint8], seed: int) -> NDArray[np.uint8]:

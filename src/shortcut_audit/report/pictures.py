@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from shortcut_audit.report.blocks import Gallery, Plot
 
@@ -33,6 +33,14 @@ def panels(
 ) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(8.6, height), layout="constrained")
     return figure, list(figure.subplots(1, count, squeeze=False, width_ratios=widths)[0])
+
+
+def grid(rows: int, columns: int, height: float) -> tuple[Figure, list[list[Axes]]]:
+    """Panels that share a scale along each row."""
+    figure = Figure(figsize=(8.6, height), layout="constrained")
+    return figure, figure.subplots(
+        rows, columns, squeeze=False, sharex="col", sharey="row"
+    ).tolist()
 
 
 def curve(axes: Axes, rows: pd.DataFrame, x: str, label: str) -> None:
@@ -69,6 +77,15 @@ def difference(
 ) -> NDArray[np.uint8]:
     """Mid-grey where nothing changed."""
     return np.clip(128 + gain * (after.astype(int) - before), 0, 255).astype(np.uint8)
+
+
+def framed(image: NDArray[np.uint8], x: int, y: int, reach: int) -> NDArray[np.uint8]:
+    """In colour, with a square around a place."""
+    picture = Image.fromarray(np.squeeze(np.moveaxis(np.array(image), 0, -1))).convert("RGB")
+    ImageDraw.Draw(picture).rectangle(
+        (x - reach - 1, y - reach - 1, x + reach, y + reach), outline=COLOURS[1]
+    )
+    return np.moveaxis(np.asarray(picture), -1, 0)
 
 
 def under_heat(images: NDArray[np.uint8], heat: NDArray[np.uint8]) -> NDArray[np.uint8]:

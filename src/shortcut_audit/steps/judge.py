@@ -11,7 +11,7 @@ from shortcut_audit.data.variables import values_of, variables_of
 from shortcut_audit.generators.judged import judged_conditions
 from shortcut_audit.models.classifier import load_classifier
 from shortcut_audit.models.devices import resolve_device
-from shortcut_audit.models.prediction import outputs_of, predict
+from shortcut_audit.models.prediction import features_of, predict
 from shortcut_audit.study.base import Device
 from shortcut_audit.study.graph import Intervention, Node
 
@@ -36,4 +36,4 @@ def main(
     for key, condition in judged_conditions(table, interventions, split, stores, *arrays):
         rows = table.loc[condition.rows].assign(label=labels)
         write_predictions(rows, predict(judge, condition), predictions / f"{key}.csv")
-        write_array(outputs_of(judge.embed, judge.device, condition), features / f"{key}.npy")
+        write_array(features_of(judge, condition), features / f"{key}.npy")

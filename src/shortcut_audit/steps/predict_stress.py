@@ -1,25 +1,36 @@
-"""Scores a shift's test images: the source, the real target, and all that was generated."""
+"""Scores a shift's images: the source as it is and under every edit, and the real target."""
 
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 
-from shortcut_audit.core.predictions import SOURCE, TARGET, write_predictions
+from shortcut_audit.core.files import write_array
+from shortcut_audit.core.predictions import (
+    REAL_TARGET,
+    SOURCE,
+    SOURCE_TEST,
+    TARGET,
+    stressed_name,
+    write_predictions,
+)
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.data.tasks import tested_domains
+from shortcut_audit.data.tasks import embedded, stressed_rows
+from shortcut_audit.edits.perturbations import Perturbation
 from shortcut_audit.generators.judged import stored_condition
-from shortcut_audit.generators.store import TESTS, Store
+from shortcut_audit.generators.store import COUNTERFACTUAL, TESTS, Store
 from shortcut_audit.models.classifier import load_classifier
 from shortcut_audit.models.devices import resolve_device
-from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.prediction import features_of, predict
 from shortcut_audit.study.base import Device
 from shortcut_audit.study.shifts import Shift
 
 
 def main(
     shift: Shift,
+    perturbations: dict[str, tuple[str, float]],
+    seed: int,
     device: Device,
     checkpoint: Path,
     samples: Path,
@@ -27,14 +38,24 @@ def main(
     originals: Path,
     stores: Sequence[Path],
     predictions: Path,
+    features: Path | None = None,
 ) -> None:
     classifier = load_classifier(checkpoint).to(resolve_device(device))
     table, array = read_table(samples), open_images(images)
-    source, target = (Condition(array, d.index.to_numpy()) for d in tested_domains(table, shift))
-    conditions = {"source": source, "real": target}
+    conditions = {
+        name: Condition(array, own.index.to_numpy())
+        for name, own in stressed_rows(table, shift).items()
+    }
     for store, test in product(map(Store, stores), TESTS):
         made = stored_condition(store, test, array, open_images(originals))
-        conditions[f"{test}-{store.generator}"] = made
+        conditions[stressed_name(test, store.generator)] = made
+    for name, (kind, strength) in perturbations.items():
+        conditions[name] = Condition(
+            array, conditions[SOURCE_TEST].rows, Perturbation(kind, strength, seed)
+        )
     for name, condition in conditions.items():
-        rows, domain = table.loc[condition.rows], TARGET if name == "real" else SOURCE
+        rows, domain = table.loc[condition.rows], TARGET if name == REAL_TARGET else SOURCE
         write_predictions(rows, predict(classifier, condition), predictions / f"{name}.csv", domain)
+        if features and name.startswith((SOURCE_TEST, REAL_TARGET, COUNTERFACTUAL)):
+            some = Condition(array, embedded(rows).index.to_numpy(), condition.edit)
+            write_array(features_of(classifier, some), features / f"{name}.npy")

@@ -16,7 +16,8 @@ from shortcut_audit.report.sections.data import data_section
 from shortcut_audit.report.sections.oodselect import oodselect_section
 from shortcut_audit.report.sections.provenance import provenance_section
 from shortcut_audit.report.sections.shortcut.section import Results, shortcut_section
-from shortcut_audit.report.sections.stress import stress_section
+from shortcut_audit.report.sections.stress.section import stress_section
+from shortcut_audit.report.sections.stress.view import Tables
 from shortcut_audit.study.schema import Study
 
 
@@ -40,7 +41,7 @@ def main(
     triplets: Path | None = None,
     counterfactuals: Path | None = None,
     stores: Sequence[Path] = (),
-    stress: Path | None = None,
+    stress: Sequence[Path] = (),
     oodselect: Path | None = None,
     subsets: Sequence[Path] = (),
     accuracies: Sequence[Path] = (),
@@ -61,10 +62,10 @@ def main(
         )
         sections.append(shortcut_section(context, results))
     if counterfactuals:
-        quality = read_table(counterfactuals)
-        sections.append(counterfactuals_section(context, quality, list(map(Store, stores))))
+        made = list(map(Store, stores))
+        sections.append(counterfactuals_section(context, read_table(counterfactuals), made))
         if stress:
-            sections.append(stress_section(context, read_table(stress), quality))
+            sections.append(stress_section(context, Tables.read(stress), made))
     if oodselect:
         details = [list(map(read_table, paths)) for paths in (subsets, accuracies)]
         sections.append(oodselect_section(context, read_table(oodselect), *details))

@@ -1,17 +1,23 @@
-"""Summarises the models of one shift on counterfactuals and on the real target."""
+"""Scores the models of one shift under every test."""
 
 from collections.abc import Sequence
-from itertools import product
 from pathlib import Path
 from typing import Any
 
-from shortcut_audit.audits.stress import KEYS, Scored, stress_scores
-from shortcut_audit.core.predictions import read_probabilities
-from shortcut_audit.core.summaries import summary_table
+import pandas as pd
+
+from shortcut_audit.audits.stress.forecasts import (
+    flipped_images,
+    prevalence_results,
+    stress_results,
+    summary_of,
+)
+from shortcut_audit.audits.stress.outputs import Predictions
+from shortcut_audit.audits.stress.scores import Resampling, Scorer
+from shortcut_audit.audits.stress.trust import doubts_of
+from shortcut_audit.core.predictions import SOURCE_TEST, VALIDATION
 from shortcut_audit.core.tables import read_table, write_table
-from shortcut_audit.data.samples import labelled
-from shortcut_audit.data.tasks import tested_domains
-from shortcut_audit.generators.store import TESTS
+from shortcut_audit.data.samples import class_names
 from shortcut_audit.study.shifts import Shift
 
 
@@ -19,22 +25,34 @@ def main(
     shift: Shift,
     runs: list[dict[str, Any]],
     generators: list[str],
+    perturbations: list[str],
+    fpr: float,
+    drop: float,
     seed: int,
     samples: Path,
+    checks: Path,
     predictions: Sequence[Path],
     summary: Path,
+    prevalence: Path,
+    thresholds: Path,
+    flips: Path,
+    changes: Path,
 ) -> None:
-    source, target = (labelled(d, "test") for d in tested_domains(read_table(samples), shift))
-    tests = [
-        ("source", None, source, "source.csv"),
-        ("real", None, target, "real.csv"),
-        *((t, g, source, f"{t}-{g}.csv") for g, t in product(generators, TESTS)),
-    ]
-    rows = []
+    table, doubts = read_table(samples), doubts_of(read_table(checks))
+    resampling, parts = Resampling.of(table, seed), []
     for keys, folder in zip(runs, predictions, strict=True):
-        baseline, *others = (
-            Scored(test, generator, part, read_probabilities(folder / name, part))
-            for test, generator, part, name in tests
+        read = Predictions(folder, table, shift)
+        scorer = Scorer.of(resampling, read(SOURCE_TEST), read(VALIDATION), fpr)
+        own = (
+            pd.DataFrame(stress_results(scorer, read, perturbations, generators)),
+            pd.DataFrame(prevalence_results(scorer, read, generators, drop)),
+            pd.DataFrame({"class_name": class_names(table), "threshold": scorer.thresholds}),
+            pd.concat(flipped_images(scorer, read, generator) for generator in generators),
         )
-        rows += [keys | {"shift": shift.key} | row for row in stress_scores(baseline, others, seed)]
-    write_table(summary_table(rows, KEYS), summary)
+        parts.append([part.assign(**keys, shift=shift.key) for part in own])
+    results, thinned, frozen, flipped = map(pd.concat, zip(*parts, strict=True))
+    write_table(summary_of(results, doubts, seed), summary)
+    write_table(summary_of(thinned, doubts, seed), prevalence)
+    write_table(frozen, thresholds)
+    write_table(flipped, flips)
+    write_table(results[results["metric"].str.endswith("_change")], changes)

@@ -133,6 +133,7 @@ class Pixels(Settings):
     channels: Literal["auto", "grey", "colour"] = "auto"
     resize: Literal["squash", "crop", "pad"] = "squash"
     window: ImageSize | None = None
+    full_scale: bool = False
     largest_region: bool = False
     bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
     max_unreadable: Share = 0.05

@@ -21,7 +21,7 @@ class Drawing(Settings):
 
     temperature: Share = 1
     solver_steps: int = Field(16, ge=2)
-    noise_levels: tuple[float, float] = (0.1, 30)
+    noise_levels: tuple[float, float] = (0.05, 60)
     guidance: float | dict[Name, float] = 1.5
     mediation: Share = 0.65
 
@@ -73,6 +73,9 @@ class GAN(Learning):
 
 class Flow(Learning):
     kind: Literal["flow"] = "flow"
+    steps: int = Field(2000, ge=1)
+    batch_size: int = Field(16, ge=1)
+    learning_rate: PositiveFloat = 4e-3
     temperature: Share = 0
     solver_steps: int = Field(Drawing().solver_steps, ge=2)
     noise_levels: tuple[PositiveFloat, PositiveFloat] = Drawing().noise_levels
@@ -99,7 +102,7 @@ def _named_by_kind(given: Any) -> Any:
     if not isinstance(given, dict):
         return given
     name = given.get("name")
-    kind = given.get("kind") or (name if name in KINDS else "vae")
+    kind = given.get("kind") or (name if name in KINDS else "flow")
     if kind not in KINDS:
         raise ValueError(f"the kind {kind!r} is none of {listing(KINDS)}.")
     return given | {"kind": kind, "name": name or kind}

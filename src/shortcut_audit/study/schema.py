@@ -8,7 +8,7 @@ from shortcut_audit.core.errors import listing, suggestion
 from shortcut_audit.study.base import Device, Name, OneOrMany, Settings, require_distinct
 from shortcut_audit.study.counterfactuals import Counterfactuals
 from shortcut_audit.study.dataset import Dataset
-from shortcut_audit.study.generators import VAE, Flow, Generator
+from shortcut_audit.study.generators import Flow, Generator
 from shortcut_audit.study.graph import (
     COMPOSITION,
     LABEL,
@@ -22,6 +22,7 @@ from shortcut_audit.study.models import Judge, Model, Network
 from shortcut_audit.study.oodselect import OODSelect
 from shortcut_audit.study.shifts import Shift
 from shortcut_audit.study.shortcut import Shortcut
+from shortcut_audit.study.stress import Stress
 
 Audit = Literal["shortcut", "counterfactuals", "stress", "oodselect"]
 
@@ -36,10 +37,11 @@ class Study(Settings):
     audits: Annotated[list[Audit], OneOrMany] | None = None
     shortcut: Shortcut = Shortcut()
     graph: DeclaredGraph = {}
-    generators: Annotated[list[Generator], OneOrMany] = Field([VAE(name="vae")], min_length=1)
+    generators: Annotated[list[Generator], OneOrMany] = Field([Flow(name="flow")], min_length=1)
     judge: Judge = Judge()
     predictor: Judge = Judge()
     counterfactuals: Counterfactuals = Counterfactuals()
+    stress: Stress = Stress()
     oodselect: OODSelect = OODSelect()
 
     @model_validator(mode="after")
@@ -155,6 +157,7 @@ class Study(Settings):
             *self.models,
             self.judge,
             self.predictor,
+            self.stress.label_judge,
             *self.counterfactuals.features,
             *self.oodselect.zoo.networks,
         ]

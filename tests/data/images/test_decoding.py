@@ -130,6 +130,11 @@ def test_the_largest_region_loses_the_burnt_in_label():
     assert distance(encoded(Image.fromarray(labelled)), breast, largest_region=True) == 0
 
 
+def test_full_scale_divides_by_the_brightest_pixel():
+    dim = np.tile(np.uint8([0, 17, 34, 51]), (32, 8))
+    assert distance(encoded(Image.fromarray(dim)), 5 * dim, full_scale=True) == 0
+
+
 def test_a_mammogram_is_within_the_limit_and_a_larger_header_is_refused_unread():
     assert distance(encoded(GREY.resize((5000, 6000)), "JPEG"), GREY) < 6
     content = encoded(GREY)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from shortcut_audit.core.bootstrap import Bootstrap, Replicates
+from shortcut_audit.core.bootstrap import Bootstrap, Replicates, recentred
 
 Floats = NDArray[np.float64]
 # Each resample costs an eigendecomposition.
@@ -46,8 +46,7 @@ def frechet_distance(
         centred = (turned - weights @ turned / count) * np.sqrt(weights / freedom)[:, None]
         roots = np.sqrt(np.linalg.eigvalsh(centred.T @ centred).clip(min=0))
         distances.append(offset + trace + np.sum(spreads**2) - 2 * roots.sum())
-    value, draws = distances[0], np.array(distances[1:])
-    return np.r_[value, value + draws - draws.mean()].clip(min=0)
+    return recentred(np.array(distances)).clip(min=0)
 
 
 def kernel_distance(

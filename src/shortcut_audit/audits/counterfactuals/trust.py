@@ -11,13 +11,23 @@ FEWEST_IMAGES = 20
 
 def doubt_about(summary: pd.DataFrame) -> str | None:
     """Why one generator's images for one shift cannot be trusted, if they cannot."""
-    rows = summary[summary["attribute"] == summary["intervention"]].set_index("metric")
+    rows = _own_attribute(summary)
     if (fewest := rows["n"][["accuracy", "accuracy_real"]].min()) < FEWEST_IMAGES:
-        return f"a domain has only {fewest} held-out images to check them with"
+        return f"a domain has only {fewest} held-out images to check the edit with"
     share = rows["value"]
     gap = share["accuracy_real"] - share["accuracy_null_edit"]
     if not gap >= MIN_JUDGE_GAP:
-        return "the judge cannot tell the domains apart well enough to check them"
-    if share["accuracy"] - share["accuracy_null_edit"] < MIN_CLOSED_SHARE * gap:
-        return "the judge still takes too many of them for the source"
+        return "the judge cannot tell the domains apart well enough to check the edit"
+    if share["accuracy"] < least_effectiveness(summary):
+        return "the judge still takes too many counterfactuals for the source"
     return None
+
+
+def least_effectiveness(summary: pd.DataFrame) -> float:
+    """The share of the counterfactuals that the judge must take for the target."""
+    null, real = _own_attribute(summary)["value"][["accuracy_null_edit", "accuracy_real"]]
+    return null + MIN_CLOSED_SHARE * (real - null)
+
+
+def _own_attribute(summary: pd.DataFrame) -> pd.DataFrame:
+    return summary[summary["attribute"] == summary["intervention"]].set_index("metric")

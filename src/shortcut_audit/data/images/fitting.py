@@ -15,6 +15,9 @@ BACKGROUND_LEVEL = 5
 
 def fit(image: Image.Image, settings: Pixels) -> NDArray[np.uint8]:
     """C x H x W from an `L` or `RGB` image. With `channels: auto`, a grey one has one channel."""
+    if settings.full_scale:
+        peak = max(int(np.asarray(image).max()), 1)
+        image = image.point(lambda level: min(255, round(255 * level / peak)))
     if settings.largest_region:
         image = _largest_region(image)
     if settings.window:

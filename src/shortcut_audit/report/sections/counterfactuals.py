@@ -19,12 +19,12 @@ METHOD = (
     "does not show that an image is realistic, or that its label was kept."
 )
 FINE_TUNED = (
-    "was fine-tuned to convince other networks that learned from the same images as the judges. It "
-    "may have found what sways such networks, and not how the attribute looks: see its images."
+    "Fine-tuned to convince other networks that learned from the same images as the judges: {}. "
+    "That can find what sways such networks, and not how the attribute looks, so see the images."
 )
 WHOLE_RESIDUAL = (
-    "adds each pixel's residual back in full (temperature 1), so its composition is zero however "
-    "poor it is."
+    "At temperature 1, each pixel's residual is added back in full. Composition is then zero "
+    "however poor the generator is: {}."
 )
 GAIN, FAINT_CHANGE = 3, 40
 
@@ -34,10 +34,12 @@ def counterfactuals_section(
 ) -> Section:
     study, findings = context.study, list[str]()
     blocks: list[Block] = [Text(METHOD), comparison(study, summary)]
-    for generator in (g for g in study.generators if g.kind != "phantom"):
-        notes = [FINE_TUNED] * bool(generator.fine_tuning)
-        notes += [WHOLE_RESIDUAL] * (generator.temperature == 1)
-        blocks += [Text(f"The generator {generator.name} {note}") for note in notes]
+    learned = [generator for generator in study.generators if generator.kind != "phantom"]
+    notes = {
+        FINE_TUNED: [generator.name for generator in learned if generator.fine_tuning],
+        WHOLE_RESIDUAL: [generator.name for generator in learned if generator.temperature == 1],
+    }
+    blocks += [Text(note.format(", ".join(names))) for note, names in notes.items() if names]
     if study.counterfactuals.split != "test":
         blocks.insert(0, Caution("These are validation images, for tuning. Do not report them."))
     for intervention in study.interventions:
@@ -77,9 +79,9 @@ def _shift_finding(intervention: Intervention, generator: str, rows: pd.DataFram
 def _graph_findings(summary: pd.DataFrame) -> list[str]:
     def told(rows: pd.DataFrame) -> str:
         return "; ".join(
-            f"{row['attribute']} is off by {estimate(row)}"
+            f"{row['attribute']} is off by {estimate(row, '#.3g')}"
             if row["metric"].endswith("mae")
-            else f"{row['attribute']} is right in {estimate(row, PERCENT)}"
+            else f"{row['attribute']} is right in {estimate(row, '.1%')}"
             for _, row in rows.iterrows()
         )
 

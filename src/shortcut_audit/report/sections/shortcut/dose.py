@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 from shortcut_audit.report.blocks import Block, Plot, Table
 from shortcut_audit.report.context import Context
 from shortcut_audit.report.pictures import curve, panels, plot
-from shortcut_audit.report.sections.shortcut.view import by_rates, pooled, rates_label, series
-from shortcut_audit.report.wording import estimate, one, where
+from shortcut_audit.report.sections.shortcut.view import by_rates, rates_label, series
+from shortcut_audit.report.wording import estimate, one, pooled, where
 from shortcut_audit.study.shortcut import CONTROL, Rates
 
 PUBLISHED = {

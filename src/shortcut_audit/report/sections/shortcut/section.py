@@ -18,8 +18,7 @@ from shortcut_audit.report.sections.shortcut.comparisons import (
 from shortcut_audit.report.sections.shortcut.dose import dose_blocks, dose_finding
 from shortcut_audit.report.sections.shortcut.energies import energy_blocks, triplet_galleries
 from shortcut_audit.report.sections.shortcut.states import state_blocks
-from shortcut_audit.report.sections.shortcut.view import pooled
-from shortcut_audit.report.wording import where
+from shortcut_audit.report.wording import pooled, where
 
 METHOD = (
     "A marker was stamped on a share of the “{0}” training images, and every test image was scored "

@@ -7,12 +7,6 @@ import pandas as pd
 from shortcut_audit.study.shortcut import Rates
 
 
-def pooled(summary: pd.DataFrame) -> pd.DataFrame:
-    averaged = summary["seed"].isna()
-    rows = summary[averaged | ~summary["model"].isin(summary.loc[averaged, "model"])]
-    return pd.concat(rows[rows["model"] == model] for model in summary["model"].unique())
-
-
 def by_rates(rows: pd.DataFrame) -> Iterator[tuple[Rates, pd.DataFrame]]:
     """The control comes first."""
     for rates, own in rows.groupby(["inject_p", "other_p"], sort=False):

@@ -1,0 +1,88 @@
+"""What the benchmarks of forecasts share: six models, the pipeline, and a table of errors."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+import yaml
+
+from shortcut_audit.api import read_table
+
+HOME = Path(__file__).resolve().parents[1]
+PLAIN, VARIED = {"flip": True}, {"flip": True, "brightness": 0.2, "contrast": 0.2, "rotate": 7}
+MODELS = [
+    {"name": name, "arch": arch, "width": width, "training": {"epochs": 25, "augment": augment}}
+    for name, arch, width, augment in [
+        ("small-8", "small_cnn", 8, PLAIN),
+        ("small-16", "small_cnn", 16, PLAIN),
+        ("small-32", "small_cnn", 32, PLAIN),
+        ("small-16-varied", "small_cnn", 16, VARIED),
+        ("fine-4", "fine_cnn", 4, PLAIN),
+        ("fine-6-varied", "fine_cnn", 6, VARIED),
+    ]
+]
+
+
+def data(name):
+    if "SHORTCUT_AUDIT_DATA" not in os.environ:
+        sys.exit(f"Set SHORTCUT_AUDIT_DATA to the folder that holds {name}/.")
+    return Path(os.environ["SHORTCUT_AUDIT_DATA"]).resolve() / name
+
+
+def options(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--folder", type=Path, help="keeps the studies and their reports here")
+    return parser
+
+
+def in_folder(folder, work, *arguments):
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := (folder or Path(scratch)).resolve()).mkdir(parents=True, exist_ok=True)
+        return work(folder, *arguments)
+
+
+def stress_tests(folder, studies):
+    """Runs the studies with the six models. Returns their summaries and their agreements."""
+    runs = {}
+    for study in studies:
+        file, log = (folder / f"{study['name']}.{suffix}" for suffix in ("yaml", "log"))
+        file.write_text(
+            yaml.safe_dump(study | {"models": MODELS, "audits": ["stress"]}, sort_keys=False)
+        )
+        # Side by side, since each spends most of its time on one job. Their results lie apart.
+        command = [sys.executable, "-m", "snakemake", "--snakefile", HOME / "Snakefile", "--nolock"]
+        with log.open("w") as errors:
+            runs[log] = subprocess.Popen(
+                [*command, "--configfile", file, "--cores", "1"], cwd=folder, stderr=errors
+            )
+    if failed := [log for log, run in runs.items() if run.wait()]:
+        sys.exit(failed[0].read_text()[-3000:])
+    summary, agreement = (
+        pd.concat(read_table(folder / "results" / s["name"] / "stress" / name) for s in studies)
+        for name in ("summary.parquet", "agreement.parquet")
+    )
+    for shift, doubt in summary[["shift", "unreliable"]].dropna().drop_duplicates().to_numpy():
+        print(f"The forecast for {shift} is unreliable: {doubt}.")
+    return summary, agreement
+
+
+def compared(agreement, score):
+    """Prints the MAE of each test for each shift, and returns that over all of them."""
+    errors = agreement.dropna(subset="shift").query(f"metric == 'mae' and score == '{score}'")
+    errors = errors.pivot(index="test", columns="shift", values="value")
+    classical = errors[errors.index.str.contains("=")]
+    best = classical.mean(axis=1).idxmin()
+    errors.loc["best classical"], errors.loc["best for each shift"] = (
+        classical.loc[best],
+        classical.min(),
+    )
+    shown = errors.loc[
+        ["counterfactual", "no_change", "best classical", "best for each shift", "confidence"]
+    ]
+    shown = shown.assign(all=shown.mean(axis=1))
+    print(f"\nMAE of {score}; the best classical test is {best}\n{shown.round(3).to_string()}")
+    return shown["all"]

@@ -1,0 +1,92 @@
+"""Forecasts of simulated scanners, whose true effect is known.
+
+    SHORTCUT_AUDIT_DATA=DIR python benchmarks/scanners.py [--tested val] [--folder KEPT]
+
+Half of NIH's training patients become site B by passing through a scanner, so no patient is seen
+at both sites in training. The tested patients are at both: B's real change is then the truth. The
+pipeline runs with its default generator, and learns of the scanner from the images alone.
+"""
+
+import sys
+
+import numpy as np
+import pandas as pd
+from forecasting import compared, data, in_folder, options, stress_tests
+from measuring import tell
+from PIL import Image
+from simulated import SCANNERS
+
+from shortcut_audit.data.metadata.harmonise import harmonise
+from shortcut_audit.data.splits import with_splits
+from shortcut_audit.study.dataset import Dataset
+
+CLASSES = {"no_finding": ["No Finding"], "effusion": ["Effusion"]}
+
+
+def cases(root, tested):
+    """A row for each image and site. Other findings have no label, and serve the generator."""
+    dataset = Dataset(format="nih", root=root, classes=CLASSES | {"other": ["*"]})
+    rows = harmonise(dataset.source)[0]
+    rows = with_splits(rows[rows["reason"].isna()], dataset.split, seed=0)
+    rows["class_name"] = rows["class_name"].replace("other", "")
+    patients = np.random.default_rng(0).permutation(sorted(set(rows["group_id"])))
+    rows["site"] = np.where(rows["group_id"].isin(patients[::2]), "A", "B")
+    trained = rows[rows["split"] == "train"]
+    validation, test = (rows[rows["split"] == split] for split in ("val", "test"))
+    if tested == "val":
+        # For tuning. The test patients take no part, and some training patients validate.
+        test, held = validation, trained["group_id"].isin(patients[: len(patients) // 6])
+        trained, validation = trained[~held], trained[held].assign(split="val")
+    both = [test.assign(split="test", site=site) for site in "AB"]
+    return pd.concat([trained, validation, *both])[
+        ["path", "class_name", "group_id", "split", "site"]
+    ]
+
+
+def study_of(root, rows, name, folder):
+    own, random = folder / "data" / name, np.random.default_rng(0)
+    files = rows["site"] + "/" + rows["path"]
+    for path, site, file in zip(rows["path"], rows["site"], files, strict=True):
+        pixels = np.asarray(Image.open(root / path).convert("L")) / 255
+        pixels = SCANNERS[name](pixels, random) if site == "B" else pixels
+        (own / file).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.uint8(np.round(255 * pixels.clip(0, 1)))).save(own / file)
+    rows.assign(path=files).to_csv(own / "labels.csv", index=False)
+    return {
+        "name": name,
+        "dataset": {
+            "root": str(own),
+            "metadata": "labels.csv",
+            "columns": {
+                "path": "path",
+                "label": "class_name",
+                "group": "group_id",
+                "split": "split",
+            },
+            "attributes": {"site": "site"},
+            "classes": {label: [label] for label in CLASSES},
+            "blank": "unlabelled",
+        },
+        "shifts": [{"attribute": "site", "source": "A", "target": "B", "name": name}],
+    }
+
+
+def main(folder, tested):
+    root = data("nih-chestxray14")
+    rows, met = cases(root, tested), []
+    summary, agreement = stress_tests(folder, [study_of(root, rows, n, folder) for n in SCANNERS])
+    for name, own in summary.query("test == 'real' and metric == 'fpr_change'").groupby("shift"):
+        met.append(tell(f"{name} moves the FPR by", own["value"].abs().mean(), least=0.1))
+    for score, share in (("fpr_change", 0.5), ("auc_change", 1)):
+        errors = compared(agreement, score)
+        for rival in ("no_change", "best classical"):
+            ratio = errors["counterfactual"] / errors[rival]
+            met.append(tell(f"The forecast's error over that of {rival}", ratio, most=share))
+    return all(met)
+
+
+if __name__ == "__main__":
+    parser = options(__doc__)
+    parser.add_argument("--tested", choices=["val", "test"], default="test")
+    given = parser.parse_args()
+    sys.exit(not in_folder(given.folder, main, given.tested))

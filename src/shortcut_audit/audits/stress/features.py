@@ -1,0 +1,80 @@
+"""Where real and generated images lie in a model's own features."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import cdist
+
+from shortcut_audit.audits.stress.scores import Resampling
+from shortcut_audit.core.bootstrap import Replicates
+from shortcut_audit.core.metrics import Floats
+from shortcut_audit.core.predictions import REAL_TARGET, SOURCE_TEST
+from shortcut_audit.core.summaries import Row, estimate, missing
+
+KEYS = {"model": "str", "seed": "Int64", "shift": "str", "generator": "str"}
+COMPONENTS = 3
+NO_DISTANCE = "the model's features do not tell the domains apart"
+
+
+@dataclass(frozen=True)
+class Cloud:
+    samples: pd.DataFrame
+    features: Floats
+
+
+# By test and generator.
+Clouds = Mapping[tuple[str, str | None], Cloud]
+
+
+def closed_distances(resampling: Resampling, clouds: Clouds) -> Iterator[Row]:
+    """1 if a generator's images lie on the target, and 0 if they are as far as the source."""
+    source, target = clouds[SOURCE_TEST, None], clouds[REAL_TARGET, None]
+    for generator, made in ((g, cloud) for (_, g), cloud in clouds.items() if g):
+        row = missing("distance_closed", 0, "the target has no test image")
+        if len(target.samples):
+            before, after = (_energy(resampling, own, target) for own in (source, made))
+            closed = 1 - np.sqrt(after.clip(min=0) / np.where(before > 0, before, np.nan))
+            row = estimate("distance_closed", closed, len(made.samples), NO_DISTANCE)
+        yield row | {"generator": generator}
+
+
+def _energy(resampling: Resampling, first: Cloud, second: Cloud) -> Replicates:
+    """The squared energy distance (Székely and Rizzo, 2013), from pairs of different groups.
+
+    So it has no bias from the number of images, nor from patients who are in both clouds.
+    """
+
+    def mean_distance(a: Cloud, b: Cloud) -> Replicates:
+        groups = [own.samples["group_id"].to_numpy() for own in (a, b)]
+        apart = groups[0][:, None] != groups[1]
+        left, right = (
+            np.concatenate(list(resampling.bootstrap.weights(resampling.rows(own.samples))))
+            for own in (a, b)
+        )
+        total = (left @ (cdist(a.features, b.features) * apart) * right).sum(axis=1)
+        with np.errstate(invalid="ignore"):
+            return total / (left @ apart * right).sum(axis=1)
+
+    return (
+        2 * mean_distance(first, second)
+        - mean_distance(first, first)
+        - mean_distance(second, second)
+    )
+
+
+def principal_components(clouds: Clouds) -> pd.DataFrame:
+    """Of all images together."""
+    clouds = {key: cloud for key, cloud in clouds.items() if len(cloud.samples)}
+    pooled = np.concatenate([cloud.features for cloud in clouds.values()])
+    left, spreads, _ = np.linalg.svd(pooled - pooled.mean(axis=0), full_matrices=False)
+    images = pd.concat(
+        cloud.samples[["sample_id"]].assign(test=test, generator=generator)
+        for (test, generator), cloud in clouds.items()
+    )
+    explained = spreads**2 / (np.sum(spreads**2) or 1)
+    return pd.concat(
+        images.assign(component=i + 1, position=left[:, i] * spreads[i], explained=explained[i])
+        for i in range(min(COMPONENTS, len(spreads)))
+    )

@@ -1,0 +1,1 @@
+"""What a shift does to each model, as forecast and in fact."""

@@ -1,0 +1,112 @@
+"""The stress test: for each shift its checks, and then each model's forecast."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from shortcut_audit.audits.stress.trust import doubts_of
+from shortcut_audit.generators.store import Store
+from shortcut_audit.report.blocks import Block, Caution, Heading, Section, Text
+from shortcut_audit.report.context import Context
+from shortcut_audit.report.sections.stress.agreement import agreement_blocks
+from shortcut_audit.report.sections.stress.forecast import (
+    changes_plot,
+    perturbation_curves,
+    prevalence_table,
+    scores_table,
+)
+from shortcut_audit.report.sections.stress.galleries import artefact_gallery, flip_gallery
+from shortcut_audit.report.sections.stress.trust import check_blocks, overlay
+from shortcut_audit.report.sections.stress.view import Tables
+from shortcut_audit.report.wording import (
+    PERCENT,
+    SIGNED,
+    estimate,
+    one,
+    pooled,
+    source_of,
+    target_of,
+    title_of,
+    where,
+)
+from shortcut_audit.study.shifts import Shift
+
+METHOD = (
+    "Each model was trained on the source alone. The forecast is its score on the source's test "
+    "images redrawn as the target, less its score on their null edits. It shows what the change of "
+    "appearance does. The real target also has other patients, whose effect no edit forecasts, so "
+    "a forecast is not external validation."
+)
+INTERVALS = (
+    "Intervals express sampling error only: which patients were tested, and for a mean over seeds "
+    "the chance in training. They do not hold the generator's error. The frozen threshold gives at "
+    "most {:.3g}% false positives on the source's validation images, and is then kept. All scores "
+    "are weighted to the source's mix of classes."
+)
+
+
+def stress_section(context: Context, tables: Tables, stores: Sequence[Store]) -> Section:
+    study, findings = context.study, list[str]()
+    blocks: list[Block] = [Text(METHOD), Text(INTERVALS.format(100 * study.stress.fpr))]
+    for shift in study.shifts:
+        own, made = tables.of(shift), [s for s in stores if s.intervention == shift.key]
+        findings += [
+            _finding(shift, model.name, pooled(where(own.summary, model=model.name)))
+            for model in study.models
+        ]
+        blocks += _shift_blocks(context, shift, own, made)
+    return Section("stress", "Stress test", findings, blocks + agreement_blocks(tables))
+
+
+def _shift_blocks(
+    context: Context, shift: Shift, tables: Tables, stores: Sequence[Store]
+) -> Iterator[Block]:
+    yield Heading(f"{title_of(shift)}: checks of the counterfactuals")
+    for generator, doubt in doubts_of(tables.checks).items():
+        yield Caution(f"The forecast of {generator} is unreliable: {doubt}.")
+    yield from check_blocks(tables.checks)
+    yield from (artefact_gallery(context, tables.artefacts, store) for store in stores)
+    for model in context.study.models:
+        rows, first = (
+            pooled(where(tables.summary, model=model.name)),
+            {"model": model.name, "seed": model.seeds[0]},
+        )
+        over = f", the mean of {len(model.seeds)} seeds" if len(model.seeds) > 1 else ""
+        yield Heading(f"{title_of(shift)}: {model.name}{over}")
+        yield from (changes_plot(rows), scores_table(rows))
+        yield from perturbation_curves(rows, context.study.stress.perturbations)
+        yield prevalence_table(
+            pooled(where(tables.prevalence, model=model.name)), context.study.stress.prevalence_drop
+        )
+        label = context.model_label(model.name, model.seeds[0])
+        yield overlay(where(tables.components, **first), where(tables.realism, **first), label)
+        yield from (
+            flip_gallery(context, where(tables.flips, **first), store, label) for store in stores
+        )
+
+
+def _finding(shift: Shift, model: str, rows: pd.DataFrame) -> str:
+    def told(own: pd.DataFrame) -> str:
+        auc, fpr = (
+            estimate(one(own, metric=f"{score}_change"), SIGNED) for score in ("auc", "fpr")
+        )
+        return f"AUC changes by {auc} and the false-positive rate by {fpr}"
+
+    auc = estimate(one(rows, metric="auc", test="source"))
+    sentences = [f"Trained on {source_of(shift)}, {model} has AUC {auc} there."]
+    for generator, own in where(rows, test="counterfactual").groupby("generator", sort=False):
+        doubt = own["unreliable"].iloc[0]
+        kind = "Forecast" if pd.isna(doubt) else "Unreliable forecast"
+        flipped = estimate(one(own, metric="flipped"), PERCENT)
+        sentences.append(
+            f"{kind} for {target_of(shift)} from {generator}: {told(own)}; {flipped} of the "
+            "decisions flip."
+        )
+        sentences += [f"It is unreliable because {doubt}."] * pd.notna(doubt)
+    real = where(rows, test="real")
+    sentences.append(
+        f"On real images of {target_of(shift)}, {told(real)}."
+        if real["n"].any()
+        else "The target has no labelled test image, so no real score can confirm this."
+    )
+    return " ".join(sentences)

@@ -1,0 +1,68 @@
+"""Settings of the stress test."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from shortcut_audit.study.base import OneOrMany, Settings, require_distinct
+from shortcut_audit.study.models import Augment, Recipe, Training
+
+Factors = Annotated[list[NonNegativeFloat], OneOrMany]
+
+
+class Perturbations(Settings):
+    """The strengths of each classical test."""
+
+    gamma: Annotated[list[PositiveFloat], OneOrMany] = [0.6, 0.8, 1.3, 1.7]
+    contrast: Factors = [0.6, 0.8, 1.3, 1.7]
+    brightness: Factors = [0.6, 0.8, 1.25, 1.5]
+    blur: Annotated[list[Annotated[float, Field(ge=-20, le=20)]], OneOrMany] = [
+        -1.5,
+        -0.75,
+        0.75,
+        1.5,
+    ]
+    sharpness: Factors = [0, 0.5, 2, 4]
+    noise: Annotated[list[Annotated[float, Field(ge=-1, le=1)]], OneOrMany] = [
+        -0.05,
+        -0.02,
+        0.02,
+        0.05,
+    ]
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        require_distinct("strengths", (name_of(kind, s) for kind, own in self for s in own))
+        return self
+
+    @property
+    def tests(self) -> dict[str, tuple[str, float]]:
+        """Each kind and strength, under the name that tables give it."""
+        return {name_of(kind, s): (kind, s) for kind, strengths in self for s in strengths}
+
+
+def name_of(kind: str, strength: float) -> str:
+    return f"{kind}={strength:g}"
+
+
+def neutral(kind: str) -> float:
+    """The strength that changes nothing."""
+    return 0 if kind in ("blur", "noise") else 1
+
+
+class LabelJudgeTraining(Training):
+    epochs: int = Field(30, ge=1)
+    augment: Augment = Augment(brightness=0.3, contrast=0.4, blur=1)
+
+
+class LabelJudge(Recipe):
+    """Should read the label whatever the scanner, so it trains under many looks."""
+
+    training: LabelJudgeTraining = LabelJudgeTraining()
+
+
+class Stress(Settings):
+    fpr: float = Field(0.1, gt=0, lt=1)
+    prevalence_drop: float = Field(0.25, gt=0, lt=1)
+    perturbations: Perturbations = Perturbations()
+    label_judge: LabelJudge = LabelJudge()
