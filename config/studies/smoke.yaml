@@ -35,7 +35,7 @@ predictor:
 counterfactuals: {minimality_steps: 30}
 
 stress:
-  label_judge: {arch: fine_cnn, width: 6, training: {monitor: auc, augment: {}}}
+  label_judge: {arch: fine_cnn, width: 6, training: {augment: {}}}
 
 oodselect:
   trials: 2

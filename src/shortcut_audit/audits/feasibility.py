@@ -9,6 +9,7 @@ import pandas as pd
 from shortcut_audit.audits.oodselect.sizes import subset_sizes
 from shortcut_audit.audits.oodselect.zoo import held_out
 from shortcut_audit.audits.shortcut.injection import marked_label, require_reachable
+from shortcut_audit.audits.stress.needs import require_forecastable
 from shortcut_audit.core.errors import AuditError, listing, problems_in
 from shortcut_audit.data.anatomy.outlines import find_outlines
 from shortcut_audit.data.leaks import find_leaks, leak_warning
@@ -97,9 +98,7 @@ def _require_domains(
                 f"The source of the shift {shift.key} has no training image of the class "
                 f"{listing(absent)}. Choose a larger source, or leave the class out."
             )
-    if "stress" in audits and labelled(source, "test").empty:
-        raise AuditError(
-            f"The source of the shift {shift.key} has no labelled test image. Choose a larger one."
-        )
+    if "stress" in audits:
+        require_forecastable(study, samples, shift)
     if "oodselect" in audits:
         subset_sizes(study.oodselect.sizes, len(pool), f"The shift {shift.key}")

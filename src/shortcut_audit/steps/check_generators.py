@@ -6,12 +6,12 @@ from pathlib import Path
 from shortcut_audit.audits.stress.outputs import Predictions
 from shortcut_audit.audits.stress.scores import Resampling
 from shortcut_audit.audits.stress.trust import KEYS, Checker, attribute_drifts, effectiveness
-from shortcut_audit.core.predictions import SOURCE_TEST
+from shortcut_audit.core.predictions import REAL_TARGET, SOURCE_TEST
 from shortcut_audit.core.summaries import summary_table
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.tasks import target_is_labelled
-from shortcut_audit.data.variables import variables_of
+from shortcut_audit.data.variables import values_of
 from shortcut_audit.generators.store import COUNTERFACTUAL, NULL_EDIT, Store, distances_l1
 from shortcut_audit.study.graph import Graph
 from shortcut_audit.study.shifts import Shift
@@ -31,7 +31,12 @@ def main(
 ) -> None:
     table, judged, places = map(read_table, (samples, quality, artefacts))
     array, read = open_images(images), Predictions(predictions, table, shift)
-    checker, rows = Checker(Resampling.of(table, seed), read(SOURCE_TEST).samples), []
+    source, target = read(SOURCE_TEST), read(REAL_TARGET)
+    values, knows_target = (
+        values_of(table, graph)[table["split"] == "test"],
+        target_is_labelled(table, shift),
+    )
+    checker, rows = Checker(Resampling.of(table, seed), source.samples), []
     for store in map(Store, stores):
         name, originals = store.generator, (array[row] for row in store.rows())
         own = judged[(judged["shift"] == shift.key) & (judged["generator"] == name)]
@@ -41,10 +46,8 @@ def main(
         found = [
             effectiveness(own),
             checker.composition(distances_l1(store.images(NULL_EDIT), originals)),
-            *checker.label(
-                read(SOURCE_TEST), read(COUNTERFACTUAL, name), target_is_labelled(table, shift)
-            ),
-            *attribute_drifts(own, judged, variables_of(table, graph)),
+            *checker.label(source, read(COUNTERFACTUAL, name), target, knows_target),
+            *attribute_drifts(own, judged, values),
             checker.artefacts(made, real),
         ]
         rows += [row | {"shift": shift.key, "generator": name} for row in found]

@@ -1,6 +1,6 @@
 """Settings of the stress test."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
@@ -53,6 +53,8 @@ def neutral(kind: str) -> float:
 class LabelJudgeTraining(Training):
     epochs: int = Field(30, ge=1)
     augment: Augment = Augment(brightness=0.3, contrast=0.4, blur=1)
+    # The best epoch on validation images would be the one that uses the domain's class mix.
+    keep: Literal["best", "last"] = "last"
 
 
 class LabelJudge(Recipe):

@@ -126,3 +126,12 @@ def test_the_closed_distance_runs_from_the_source_to_the_target():
     assert astray < idle == 0 < 0.35 < half < 0.55 < 0.9 < whole <= 1
     first = principal_components(clouds).query("component == 1").groupby("test")["position"].mean()
     assert abs(first["real"] - first["source"]) == pytest.approx(3, abs=0.3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_distance_is_closed_between_domains_that_do_not_differ(seed):
+    samples, features = samples_table([0] * 200), np.random.default_rng(seed).normal(size=(200, 4))
+    here, there = Cloud(samples[:100], features[:100]), Cloud(samples[100:], features[100:])
+    clouds = {("source", None): here, ("real", None): there, ("counterfactual", "g"): here}
+    (row,) = closed_distances(Resampling.of(samples, 0), clouds)
+    assert "do not tell the domains apart" in row["reason"]

@@ -4,62 +4,94 @@ import pytest
 import torch
 from helpers import banded_images, binary, samples_table
 
+from shortcut_audit.audits.stress.needs import require_forecastable
 from shortcut_audit.audits.stress.scores import Outputs, Resampling
 from shortcut_audit.audits.stress.trust import Checker, attribute_drifts
+from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
-from shortcut_audit.data.variables import Variable
 from shortcut_audit.generators.artefacts import reference_patches, strangest_places
 from shortcut_audit.models.prediction import predict
 from shortcut_audit.models.readers import train_label_judge
 from shortcut_audit.study.models import Recipe
+from shortcut_audit.study.schema import Study
 from shortcut_audit.study.shifts import Shift
 
 SAMPLES = samples_table([0, 1] * 100)
 CHECKER = Checker(Resampling.of(SAMPLES, 0), SAMPLES)
 READ = np.linspace(0.1, 0.3, 200) + [0, 0.4] * 100
 CPU = torch.device("cpu")
+FAINT = 0.4 + np.linspace(-0.1, 0.1, 200) + [-0.015, 0.015] * 100
+
+
+def label_checks(source, made, target=None):
+    there = Outputs(SAMPLES[:0], binary([])) if target is None else Outputs(SAMPLES, binary(target))
+    return list(
+        CHECKER.label(
+            *(Outputs(SAMPLES, binary(p)) for p in (source, made)), there, target is not None
+        )
+    )
 
 
 @pytest.mark.parametrize(
-    ("made", "knows_target", "values", "verdicts"),
+    ("made", "target", "values", "verdicts"),
     [
-        (READ + 0.04, True, [1, 0.1], ["pass", "pass"]),
-        (READ + 0.2, True, [1, 0.5], ["pass", "fail"]),
-        (READ + 0.2, False, [1, None], ["pass", "inconclusive"]),
-        (np.full(200, 0.4), True, [0, 0], ["fail", "pass"]),
+        (READ + 0.04, READ, [1, 0.1], ["pass", "pass"]),
+        (READ + 0.2, READ, [1, 0.5], ["pass", "fail"]),
+        (READ + 0.2, READ + 0.16, [1, 0.1], ["pass", "pass"]),
+        (READ + 0.2, None, [1, None], ["pass", "inconclusive"]),
+        (FAINT, READ, [0.29, 0], ["fail", "pass"]),
+        (FAINT, FAINT, [1, 0], ["pass", "pass"]),
     ],
 )
-def test_a_label_can_be_lost_or_drift(made, knows_target, values, verdicts):
-    rows = list(
-        CHECKER.label(Outputs(SAMPLES, binary(READ)), Outputs(SAMPLES, binary(made)), knows_target)
-    )
+def test_a_label_can_be_lost_or_drift_unless_the_real_target_does_the_same(
+    made, target, values, verdicts
+):
+    rows = label_checks(READ, made, target)
     assert [row.get("value") for row in rows] == pytest.approx(values, abs=0.01)
     assert [row["verdict"] for row in rows] == verdicts
     assert ["doubt" in row for row in rows] == [verdict == "fail" for verdict in verdicts]
 
 
 def test_a_judge_that_cannot_read_the_label_vouches_for_nothing():
-    blind = Outputs(SAMPLES, binary(np.full(200, 0.5)))
-    (row,) = CHECKER.label(blind, blind, True)
+    (row,) = label_checks(np.full(200, 0.5), READ)
     assert row["verdict"] == "inconclusive"
     assert row["doubt"]
 
 
-def test_other_attributes_must_stay_where_a_judge_can_read_them():
-    lines = [
-        ("sex", "unchanged", 0.6, 0.9),
-        ("side", "unchanged", 0.9, 0.9),
-        ("ward", "unchanged", 0.6, 0.55),
-        ("age", "mae", 12, 5),
-    ]
-    made = pd.DataFrame(lines, columns=["attribute", "metric", "value", "judge"])
-    made = made.assign(intervention="site", low=0, high=1, n=50, reason=None)
-    judges = made.assign(value=made["judge"], metric=["judge_accuracy"] * 3 + ["judge_mae"])
-    variables = {name: Variable(name, ["a", "b"]) for name in made["attribute"]} | {
-        "age": Variable("age", [], std=10)
-    }
-    verdicts = [row["verdict"] for row in attribute_drifts(made, judges, variables)]
-    assert verdicts == ["fail", "pass", "inconclusive", "fail"]
+@pytest.mark.parametrize(
+    ("true", "measured", "judge", "verdict"),
+    [
+        (list("MF") * 5, 0.9, 0.9, "pass"),
+        (list("MF") * 5, 0.6, 0.9, "fail"),
+        (["M"] * 9 + ["F"], 1, 0.9, "inconclusive"),
+        ([40.0, 60.0] * 5, 8, 4, "pass"),
+        ([40.0, 60.0] * 5, 12, 4, "fail"),
+        ([40.0, 60.0] * 5, 10, 10, "inconclusive"),
+    ],
+)
+def test_other_attributes_must_stay_where_a_judge_can_read_them(true, measured, judge, verdict):
+    metrics = ["unchanged", "judge_accuracy"] if isinstance(true[0], str) else ["mae", "judge_mae"]
+    rows = pd.DataFrame({"metric": metrics, "value": [measured, judge]})
+    rows = rows.assign(attribute="other", intervention="site", low=0, high=1, n=50, reason=None)
+    (row,) = attribute_drifts(rows[:1], rows[1:], pd.DataFrame({"other": true}))
+    assert row["verdict"] == verdict
+
+
+def test_a_forecast_is_refused_without_a_threshold_or_with_a_label_that_it_cannot_draw(caplog):
+    samples, shift = banded_images()[0], {"attribute": "site", "source": "A", "target": "B"}
+    study = Study(name="s", dataset={"format": "phantom"}, shifts=[shift], graph={"label": {}})
+
+    def without_labels(where):
+        require_forecastable(
+            study, samples.assign(label=samples["label"].mask(where)), study.shifts[0]
+        )
+
+    without_labels(samples["split"] == "none")
+    assert "only 5 negative validation images" in caplog.text
+    with pytest.raises(AuditError, match="no negative validation image"):
+        without_labels((samples["split"] == "val") & (samples["label"] == 0))
+    with pytest.raises(AuditError, match="Remove that node"):
+        without_labels(samples["site"] == "B")
 
 
 def test_an_invented_pattern_is_found_and_one_that_the_original_has_is_not():

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from shortcut_audit.audits.stress.scores import Resampling
-from shortcut_audit.core.bootstrap import Replicates
+from shortcut_audit.core.bootstrap import MIN_DEFINED_SHARE, Replicates
 from shortcut_audit.core.metrics import Floats
 from shortcut_audit.core.predictions import REAL_TARGET, SOURCE_TEST
 from shortcut_audit.core.summaries import Row, estimate, missing
@@ -36,6 +36,7 @@ def closed_distances(resampling: Resampling, clouds: Clouds) -> Iterator[Row]:
         if len(target.samples):
             before, after = (_energy(resampling, own, target) for own in (source, made))
             closed = 1 - np.sqrt(after.clip(min=0) / np.where(before > 0, before, np.nan))
+            closed *= 1 if np.mean(before > 0) >= MIN_DEFINED_SHARE else np.nan
             row = estimate("distance_closed", closed, len(made.samples), NO_DISTANCE)
         yield row | {"generator": generator}
 

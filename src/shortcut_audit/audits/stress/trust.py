@@ -1,18 +1,18 @@
 """The checks that a generator's images must pass before their forecast is believed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from pandas.api.types import is_numeric_dtype
 
 from shortcut_audit.audits.counterfactuals.trust import doubt_about, least_effectiveness
 from shortcut_audit.audits.stress.scores import Outputs, Resampling
 from shortcut_audit.core.bootstrap import Replicates
 from shortcut_audit.core.metrics import auc
 from shortcut_audit.core.summaries import ESTIMATE_COLUMNS, Row, estimate, missing
-from shortcut_audit.data.variables import Variable
 
 KEYS = {
     "shift": "str",
@@ -24,7 +24,9 @@ KEYS = {
 }
 MAX_NULL_EDIT_L1 = 5
 MIN_LABEL_AUC, MIN_LABEL_KEPT, MAX_LABEL_DRIFT = 0.6, 0.5, 1 / 3
-MIN_UNCHANGED, MIN_JUDGE_ACCURACY, MAX_ERROR_IN_SPREADS = 0.8, 0.75, 0.5
+MIN_UNCHANGED, MAX_ERROR_IN_SPREADS = 0.8, 0.5
+# Of the error of a constant guess.
+MAX_JUDGE_ERROR_SHARE = 0.5
 # An image is unusual if fewer than this share of real ones score as high.
 UNUSUAL_SHARE, MAX_UNUSUAL, FEWEST_REAL = 0.05, 0.25, 20
 
@@ -45,21 +47,25 @@ def effectiveness(quality: pd.DataFrame) -> Row:
 
 
 def attribute_drifts(
-    quality: pd.DataFrame, judges: pd.DataFrame, variables: Mapping[str, Variable]
+    quality: pd.DataFrame, judges: pd.DataFrame, values: pd.DataFrame
 ) -> Iterator[Row]:
-    """Of the other nodes. `judges` has the rows of their judges on real images."""
+    """Of the other nodes. `judges` has their judges' scores on the real images with `values`."""
     others = quality[quality["attribute"] != quality["intervention"]]
     for name, own in others.groupby("attribute", sort=False):
-        judge, doubt = judges[judges["attribute"] == name], f"the edit also changes {name}"
-        if not variables[name].levels:
-            limit = _row(judge, "judge_mae")["value"] + MAX_ERROR_IN_SPREADS * variables[name].std
-            row = _held(_row(own, "mae"), doubt, most=limit)
-        elif _row(judge, "judge_accuracy")["value"] >= MIN_JUDGE_ACCURACY:
-            row = _held(_row(own, "unchanged"), doubt, least=MIN_UNCHANGED)
+        judge, true = judges[judges["attribute"] == name], values[name].dropna()
+        if is_numeric_dtype(true):
+            error, guess = _row(judge, "judge_mae")["value"], (true - true.median()).abs().mean()
+            row, limit = _row(own, "mae"), {"most": error + MAX_ERROR_IN_SPREADS * true.std()}
         else:
-            unread = missing("unchanged", _row(own, "unchanged")["n"], "its judge cannot read it")
-            row = _held(unread, doubt, least=MIN_UNCHANGED)
-        yield row | {"attribute": name}
+            error, guess = (
+                1 - _row(judge, "judge_accuracy")["value"],
+                1 - true.value_counts(normalize=True).max(),
+            )
+            row, limit = _row(own, "unchanged"), {"least": MIN_UNCHANGED}
+        # A judge that gives every image the same answer would see no drift.
+        if not error <= MAX_JUDGE_ERROR_SHARE * guess:
+            row = missing(row["metric"], row["n"], "its judge cannot read it")
+        yield _held(row, f"the edit also changes {name}", **limit) | {"attribute": name}
 
 
 @dataclass(frozen=True)
@@ -78,48 +84,54 @@ class Checker:
             row = missing("unusual", len(made), "the target has too few held-out images")
         return _held(row, "too many counterfactuals show what no real image does", most=MAX_UNUSUAL)
 
-    def label(self, real: Outputs, made: Outputs, knows_target: bool) -> Iterator[Row]:
-        """As the label's judge reads the originals and their counterfactuals."""
-        real, made = real.labelled, made.labelled
-        rows, n = self.resampling.rows(real.samples), len(real.samples)
-        before, after = (
-            auc(self.resampling.bootstrap, rows, own.labels, own.probabilities)
-            for own in (real, made)
+    def label(
+        self, source: Outputs, made: Outputs, target: Outputs, knows_target: bool
+    ) -> Iterator[Row]:
+        """As the label's judge reads them. What the real target does to it too is no fault."""
+        source, made, target = judged = [own.labelled for own in (source, made, target)]
+        before, after, there = (
+            auc(
+                self.resampling.bootstrap,
+                self.resampling.rows(own.samples),
+                own.labels,
+                own.probabilities,
+            )
+            for own in judged
         )
+        n = len(source.samples)
         if not before[0] >= MIN_LABEL_AUC:
             row = missing("label_kept", n, "the judge cannot read the label from the originals")
-            yield _held(row, "", least=MIN_LABEL_KEPT) | {
-                "doubt": "no judge could check that the label is kept"
-            }
+            doubt = "no judge could check that the label is kept"
+            yield _held(row, doubt, least=MIN_LABEL_KEPT) | {"doubt": doubt}
             return
-        kept = estimate("label_kept", (after - 0.5) / (before - 0.5).clip(min=1e-6), n, "")
+        possible = np.fmin(before, there).clip(min=MIN_LABEL_AUC)
+        kept = estimate("label_kept", (after - 0.5) / (possible - 0.5), n, "")
         yield _held(kept, "the edit hides the label", least=MIN_LABEL_KEPT)
-        drift = estimate("label_drift", self._drift(real, made), n, "")
+        drift = estimate("label_drift", _drift(*map(self._by_class, judged)), n, "")
         if not knows_target:
             # A judge that has not met the target is itself swayed by its look.
             drift = missing("label_drift", n, "the target has too few labels")
         yield _held(drift, "the edit moves images towards another class", most=MAX_LABEL_DRIFT)
 
-    def _drift(self, real: Outputs, made: Outputs) -> Replicates:
-        """The largest gain of any class, as a share of what being in that class adds."""
-        rows, classes = self.resampling.rows(real.samples), real.probabilities.shape[1]
-
-        def by_class(values: ArrayLike) -> Replicates:
-            own = [real.labels == label for label in range(classes)]
-            return np.stack(
-                [self.resampling.bootstrap.mean(np.asarray(values)[m], rows[m]) for m in own],
-                axis=1,
-            )
-
-        means = by_class(real.probabilities)
-        inside = means.diagonal(axis1=1, axis2=2)
-        separation = inside - (means.sum(axis=1) - inside) / (classes - 1)
-        gain = by_class(made.probabilities - real.probabilities).mean(axis=1)
-        return (gain / separation.clip(min=1e-6)).max(axis=1)
+    def _by_class(self, outputs: Outputs) -> Replicates:
+        """Replicates x true classes x the mean probability of each class."""
+        rows, probabilities = self.resampling.rows(outputs.samples), outputs.probabilities
+        members = [outputs.labels == label for label in range(probabilities.shape[1])]
+        return np.stack(
+            [self.resampling.bootstrap.mean(probabilities[m], rows[m]) for m in members], axis=1
+        )
 
     def _mean(self, metric: str, values: ArrayLike) -> Row:
         means = self.resampling.bootstrap.mean(values, self.resampling.rows(self.source))
         return estimate(metric, means, len(self.source), "the source has no test image")
+
+
+def _drift(source: Replicates, made: Replicates, target: Replicates) -> Replicates:
+    """The largest gain of any class, as a share of what being in that class adds."""
+    inside = source.diagonal(axis1=1, axis2=2)
+    separation = inside - (source.sum(axis=1) - inside) / (source.shape[1] - 1)
+    gain, real_gain = ((own - source).mean(axis=1) for own in (made, target))
+    return ((gain - np.fmax(real_gain, 0)).clip(min=0) / separation.clip(min=1e-6)).max(axis=1)
 
 
 def _row(rows: pd.DataFrame, metric: str) -> Row:

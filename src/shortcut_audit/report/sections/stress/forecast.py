@@ -12,7 +12,8 @@ from shortcut_audit.study.stress import Perturbations, name_of, neutral
 
 CHANGES = (
     'The change from the source. "From confidence" needs no generator and no label: it takes the '
-    "model's calibrated probabilities on the real target images at their word."
+    "model's calibrated probabilities on the real target images at their word, and assumes that "
+    "the classes are as common there as in the source."
 )
 CURVES = (
     "Classical tests: the change from the source at each strength. Negative blur sharpens, and "

@@ -29,6 +29,7 @@ from shortcut_audit.report.wording import (
     title_of,
     where,
 )
+from shortcut_audit.study.models import Model
 from shortcut_audit.study.shifts import Shift
 
 METHOD = (
@@ -36,6 +37,10 @@ METHOD = (
     "images redrawn as the target, less its score on their null edits. It shows what the change of "
     "appearance does. The real target also has other patients, whose effect no edit forecasts, so "
     "a forecast is not external validation."
+)
+UNCHECKED_DRIFT = (
+    "For lack of labels from the target, nothing rules out that the edit paints in a class that is "
+    "commoner there."
 )
 INTERVALS = (
     "Intervals express sampling error only: which patients were tested, and for a mean over seeds "
@@ -50,10 +55,7 @@ def stress_section(context: Context, tables: Tables, stores: Sequence[Store]) ->
     blocks: list[Block] = [Text(METHOD), Text(INTERVALS.format(100 * study.stress.fpr))]
     for shift in study.shifts:
         own, made = tables.of(shift), [s for s in stores if s.intervention == shift.key]
-        findings += [
-            _finding(shift, model.name, pooled(where(own.summary, model=model.name)))
-            for model in study.models
-        ]
+        findings += [_finding(context, shift, model, own) for model in study.models]
         blocks += _shift_blocks(context, shift, own, made)
     return Section("stress", "Stress test", findings, blocks + agreement_blocks(tables))
 
@@ -85,28 +87,34 @@ def _shift_blocks(
         )
 
 
-def _finding(shift: Shift, model: str, rows: pd.DataFrame) -> str:
-    def told(own: pd.DataFrame) -> str:
-        auc, fpr = (
-            estimate(one(own, metric=f"{score}_change"), SIGNED) for score in ("auc", "fpr")
-        )
-        return f"AUC changes by {auc} and the false-positive rate by {fpr}"
-
+def _finding(context: Context, shift: Shift, model: Model, tables: Tables) -> str:
+    rows, seed = pooled(where(tables.summary, model=model.name)), model.seeds[0]
     auc = estimate(one(rows, metric="auc", test="source"))
-    sentences = [f"Trained on {source_of(shift)}, {model} has AUC {auc} there."]
+    sentences = [f"Trained on {source_of(shift)}, {model.name} has AUC {auc} there."]
     for generator, own in where(rows, test="counterfactual").groupby("generator", sort=False):
         doubt = own["unreliable"].iloc[0]
         kind = "Forecast" if pd.isna(doubt) else "Unreliable forecast"
-        flipped = estimate(one(own, metric="flipped"), PERCENT)
-        sentences.append(
-            f"{kind} for {target_of(shift)} from {generator}: {told(own)}; {flipped} of the "
-            "decisions flip."
-        )
-        sentences += [f"It is unreliable because {doubt}."] * pd.notna(doubt)
+        sentences.append(f"{kind} for {target_of(shift)} from {generator}: {_changes(own)}.")
+        closed = one(tables.realism, model=model.name, seed=seed, generator=generator)
+        checks = where(tables.checks, generator=generator, metric="label_drift")
+        if pd.notna(doubt):
+            sentences.append(f"It is unreliable because {doubt}.")
+            continue
+        if pd.notna(closed["value"]):
+            sentences.append(
+                f"As {context.model_label(model.name, seed)} sees the images, the edit closes "
+                f"{estimate(closed, PERCENT)} of the distance to the target."
+            )
+        sentences += [UNCHECKED_DRIFT] * len(where(checks, verdict="inconclusive"))
     real = where(rows, test="real")
     sentences.append(
-        f"On real images of {target_of(shift)}, {told(real)}."
+        f"On real images of {target_of(shift)}, {_changes(real)}."
         if real["n"].any()
         else "The target has no labelled test image, so no real score can confirm this."
     )
     return " ".join(sentences)
+
+
+def _changes(rows: pd.DataFrame) -> str:
+    auc, fpr = (estimate(one(rows, metric=f"{score}_change"), SIGNED) for score in ("auc", "fpr"))
+    return f"AUC changes by {auc} and the false-positive rate by {fpr}"

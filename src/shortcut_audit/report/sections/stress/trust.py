@@ -15,7 +15,7 @@ from shortcut_audit.report.wording import PERCENT, PLAIN, estimate, number
 CHECKS = {
     "effectiveness": ("Taken for the target", "at least", PERCENT),
     "null_edit_l1": ("Error of a null edit, in grey levels", "at most", PLAIN),
-    "label_kept": ("Share kept of the label judge's AUC above chance", "at least", PERCENT),
+    "label_kept": ("Label kept, as a share of its judge's AUC above chance", "at least", PERCENT),
     "label_drift": ("Drift, as a share of the way to another class", "at most", PERCENT),
     "unchanged": ("Reading of {} unchanged", "at least", PERCENT),
     "mae": ("Error in {}", "at most", "#.3g"),
@@ -38,7 +38,7 @@ def check_blocks(checks: pd.DataFrame) -> Iterator[Block]:
                 row["verdict"],
             ]
         )
-    caption = "The limits are our own, and catch gross failures. Passing them is no proof."
+    caption = "The limits are our own, and catch gross failures. Too faint an edit can pass them."
     yield Table(caption, ["Generator", "Check", "Measured", "Limit", "Verdict"], cells)
     if checks["attribute"].isna().all():
         yield Text("No other attribute was checked for drift. To check one, add it to the graph.")
