@@ -68,6 +68,12 @@ def study_of(root, rows, name, folder):
             "blank": "unlabelled",
         },
         "shifts": [{"attribute": "site", "source": "A", "target": "B", "name": name}],
+        # The forecast uses none of these three measures.
+        "counterfactuals": {
+            "composition_images": 8,
+            "reversibility_images": 4,
+            "minimality_steps": 50,
+        },
     }
 
 

@@ -1,15 +1,19 @@
-"""Three simulated scanners. Each takes a grey image in [0, 1]; lengths are shares of its side."""
+"""Three simulated scanners. Each takes a grey image in [0, 1]; lengths are shares of its side.
+
+Their strengths move the six models' FPR by about 0.2 on validation patients. A scanner that lowers
+an FPR of 0.1 cannot move it far, so these mostly raise it.
+"""
 
 import numpy as np
 from scipy.ndimage import gaussian_filter, map_coordinates
 
-TILES, LEVELS, CLIP_LIMIT = 4, 256, 2.5
+TILES, LEVELS, CLIP_LIMIT = 8, 256, 2.5
 
 
 def tone_curve(pixels, random):
     """An S-shaped tone curve, with blur."""
-    curve = np.tanh(3.5 * (pixels - 0.55)) - np.tanh(3.5 * -0.55)
-    return gaussian_filter(curve / (np.tanh(3.5 * 0.45) + np.tanh(3.5 * 0.55)), 0.012 * len(pixels))
+    curve, black, white = (np.tanh(3.5 * (levels - 0.7)) for levels in (pixels, 0, 1))
+    return gaussian_filter((curve - black) / (white - black), 0.012 * len(pixels))
 
 
 def vignette(pixels, random):
@@ -20,7 +24,7 @@ def vignette(pixels, random):
 
 
 def equalised(pixels, random):
-    """Local contrast equalisation (CLAHE), with a dark border."""
+    """Local contrast equalisation (CLAHE) up to 70% of white, with a dark border."""
     side, levels = len(pixels), np.round((LEVELS - 1) * pixels).astype(int)
     tiles = levels.reshape(TILES, side // TILES, TILES, -1).swapaxes(1, 2).reshape(TILES**2, -1)
     counts = np.array([np.bincount(tile, minlength=LEVELS) for tile in tiles]) / tiles.shape[1]
@@ -30,8 +34,8 @@ def equalised(pixels, random):
     even = map_coordinates(
         curves.reshape(TILES, TILES, -1), [*places, levels], order=1, mode="nearest"
     )
-    border = round(0.05 * side)
-    return np.pad(even[border:-border, border:-border], border, constant_values=0.03)
+    border = round(0.08 * side)
+    return np.pad(0.7 * even[border:-border, border:-border], border, constant_values=0.03)
 
 
 SCANNERS = {scanner.__name__: scanner for scanner in (tone_curve, vignette, equalised)}
