@@ -30,16 +30,20 @@ graph:
     kind: binary
     augment: {flip: true, brightness: 0.2, contrast: 0.4, rotate: 7, scale: 0.12}
 
+# These settings were chosen on patients outside the training and test splits.
 generators:
   - {kind: flow, steps: 2500, augment: {shift: 0.04}, solver_steps: 8, noise_levels: [0.1, 6],
-     fine_tuning: {steps: 160, batch_size: 8, learning_rate: 0.0001, slack: 0.02}}
+     guidance: {view: 1.7, sex: 4},
+     fine_tuning: {steps: 400, batch_size: 8, learning_rate: 0.00015, slack: 0.03,
+                   preservation: 0.15}}
 
+# Sex is hard to read at this size, and needs long training.
 judge:
-  training: &reader {epochs: 50, augment: {flip: true}}
+  width: 28
+  training: {epochs: 120, learning_rate: 0.004, keep: last, augment: {flip: true}}
 
 predictor:
-  width: 24
-  training: *reader
+  training: {epochs: 150, keep: last, augment: {flip: true}}
 
 counterfactuals: {composition_images: 64, reversibility_images: 16}
 

@@ -79,3 +79,18 @@ def test_it_keeps_the_generators_fit(world):
         torch.manual_seed(0)
         losses.append(generator.mechanism.loss(batch, generator.codes(factual)).item())
     assert losses[1] < 1.2 * losses[0]
+
+
+def test_preservation_holds_the_logits_of_an_attribute_that_was_left_alone(world):
+    images, factual, before, after, (predictors, _) = world
+    samples = banded_images()[0].assign(sex=["F", "M"] * 200)
+    held, settings = deepcopy(before), FineTuning(steps=150, learning_rate=1e-3, preservation=30)
+    fine_tune(held, CausalModel.fitted(samples, GRAPH, 0), predictors, samples, images, settings, 0)
+    real, loose, tight = (
+        np.diff(np.log(read(predictors["sex"], shown)))
+        for shown in (
+            images[factual.index],
+            *(as_site_b(g, images, factual) for g in (after, held)),
+        )
+    )
+    assert np.abs(tight - real).mean() < 0.7 * np.abs(loose - real).mean()

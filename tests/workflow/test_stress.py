@@ -41,7 +41,6 @@ def test_the_forecast_follows_from_the_prediction_files(smoke):
     [
         ("its input", "for the source"),
         ("noise", "does not give the image back"),
-        ("noise, if asked to edit", "no real image"),
     ],
 )
 def test_a_broken_generator_is_marked_unreliable(finished, returned, reason):

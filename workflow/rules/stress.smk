@@ -57,6 +57,7 @@ rule score_stress:
     input:
         samples="<study>/samples.parquet",
         checks=rules.check_generators.output.checks,
+        realism="<study>/stress/{shift}/realism.parquet",
         predictions=of_each_run(rules.predict_stress.output.predictions),
     output:
         summary="<study>/stress/{shift}/summary.parquet",

@@ -63,9 +63,14 @@ def fine_tune(
         # Shifted alike: a pattern on the predictor's own grid would sway it, and nothing else.
         real, drawn = augment(torch.cat([batch, drawn], dim=1), JITTER, random).chunk(2, dim=1)
         misread = sum(
-            cross_entropy(
-                predictors[v.name](drawn),
-                _targets(v, predictors[v.name], real, factual[v.name], changed[v.name]),
+            _misreading(
+                v,
+                predictors[v.name],
+                real,
+                drawn,
+                factual[v.name],
+                changed[v.name],
+                settings.preservation,
             )
             for v in generator.parents
         )
@@ -92,13 +97,23 @@ def _questions(
             yield values.loc[batch.index], batch
 
 
-@torch.no_grad()
-def _targets(
-    variable: Variable, predictor: Classifier, images: Tensor, before: pd.Series, after: pd.Series
+def _misreading(
+    variable: Variable,
+    predictor: Classifier,
+    real: Tensor,
+    drawn: Tensor,
+    before: pd.Series,
+    after: pd.Series,
+    preservation: float,
 ) -> Tensor:
-    kept = torch.tensor(((before == after) | before.isna()).to_numpy(), device=images.device)
-    wanted = images.new_tensor(variable.targets(after))
-    return torch.where(kept[:, None], predictor(images).softmax(dim=1), wanted)
+    kept = torch.tensor(((before == after) | before.isna()).to_numpy(), device=real.device)
+    old, new = predictor(real).detach(), predictor(drawn)
+    targets = torch.where(
+        kept[:, None], old.softmax(dim=1), real.new_tensor(variable.targets(after))
+    )
+    # A predictor is sure of its training images, so a drift shows in its logits alone.
+    drift = (kept * (new - old).var(dim=1)).mean()
+    return cross_entropy(new, targets) + preservation * drift
 
 
 def _worsening(

@@ -14,7 +14,7 @@ from shortcut_audit.audits.stress.forecasts import (
 )
 from shortcut_audit.audits.stress.outputs import Predictions
 from shortcut_audit.audits.stress.scores import Resampling, Scorer
-from shortcut_audit.audits.stress.trust import doubts_of
+from shortcut_audit.audits.stress.trust import model_doubts
 from shortcut_audit.core.predictions import SOURCE_TEST, VALIDATION
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.samples import class_names
@@ -31,6 +31,7 @@ def main(
     seed: int,
     samples: Path,
     checks: Path,
+    realism: Path,
     predictions: Sequence[Path],
     summary: Path,
     prevalence: Path,
@@ -38,7 +39,7 @@ def main(
     flips: Path,
     changes: Path,
 ) -> None:
-    table, doubts = read_table(samples), doubts_of(read_table(checks))
+    table, doubts = read_table(samples), model_doubts(read_table(checks), read_table(realism))
     resampling, parts = Resampling.of(table, seed), []
     for keys, folder in zip(runs, predictions, strict=True):
         read = Predictions(folder, table, shift)

@@ -14,6 +14,7 @@ class FineTuning(Settings):
     batch_size: int = Field(32, ge=1)
     learning_rate: PositiveFloat = 2e-4
     slack: float = Field(0.05, ge=0)
+    preservation: float = Field(0, ge=0)
 
 
 class Drawing(Settings):

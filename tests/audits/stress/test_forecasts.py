@@ -38,7 +38,7 @@ def results_of(folder, samples=SAMPLES):
 
 
 def test_the_null_edit_is_subtracted_and_doubts_reach_the_table(tmp_path):
-    summary = summary_of(results_of(tmp_path), {"idle": "why"}, 0)
+    summary = summary_of(results_of(tmp_path), {("m", "idle"): "why"}, 0)
     got = summary.query("metric == 'fpr_change'").fillna("").set_index(["test", "generator"])
     for moved in (("null_edit", "idle"), ("counterfactual", "good"), ("real", ""), ("gamma=2", "")):
         assert got["value"][moved] == pytest.approx(0.2)

@@ -6,7 +6,7 @@ from helpers import banded_images, binary, samples_table
 
 from shortcut_audit.audits.stress.needs import require_forecastable
 from shortcut_audit.audits.stress.scores import Outputs, Resampling
-from shortcut_audit.audits.stress.trust import Checker, attribute_drifts
+from shortcut_audit.audits.stress.trust import Checker, attribute_drifts, model_doubts
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.generators.artefacts import reference_patches, strangest_places
@@ -129,3 +129,16 @@ def test_the_label_judge_does_not_take_the_domain_for_the_label():
         .mean()
     )
     assert abs(said["B"] - said["A"]) < 0.15
+
+
+def test_a_forecast_is_doubted_for_a_model_that_sees_no_approach_to_the_target():
+    checks = pd.DataFrame({"generator": ["good", "bad"], "doubt": [None, "why"]})
+    closed = [
+        ("near", "good", 0.8),
+        ("far", "good", 0.1),
+        ("blind", "good", np.nan),
+        ("near", "bad", 0.8),
+    ]
+    doubts = model_doubts(checks, pd.DataFrame(closed, columns=["model", "generator", "value"]))
+    assert set(doubts) == {("far", "good"), ("near", "bad")}
+    assert doubts["near", "bad"] == "why"

@@ -23,6 +23,8 @@ KEYS = {
     "test": "str",
     "unreliable": "str",
 }
+# By model and generator.
+Doubts = dict[tuple[str, str], str]
 CONFIDENCE = "confidence"
 NO_CLASS = (
     "a class has no test image in a domain, or the source no validation image to set a threshold"
@@ -89,7 +91,7 @@ def changes(scores: Scores, control: Scores) -> Scores:
     return {f"{metric}_change": own - control[metric] for metric, own in scores.items()}
 
 
-def summary_of(results: pd.DataFrame, doubts: dict[str, str], seed: int) -> pd.DataFrame:
+def summary_of(results: pd.DataFrame, doubts: Doubts, seed: int) -> pd.DataFrame:
     """A model with several seeds also gets their mean, in rows without a seed."""
     keys = KEYS | ({"prevalence": "str"} if "prevalence" in results else {})
     rows = results.to_dict("records")
@@ -101,9 +103,9 @@ def summary_of(results: pd.DataFrame, doubts: dict[str, str], seed: int) -> pd.D
     return summary_table((_summarised(row, doubts) for row in rows), keys)
 
 
-def _summarised(row: Row, doubts: dict[str, str]) -> Row:
+def _summarised(row: Row, doubts: Doubts) -> Row:
     replicates = row["replicates"].clip(-1 if row["metric"].endswith("_change") else 0, 1)
-    doubt = doubts.get(row["generator"]) if row["test"] == COUNTERFACTUAL else None
+    doubt = doubts.get((row["model"], row["generator"])) if row["test"] == COUNTERFACTUAL else None
     undefined = NO_CLASS if row["n"] else NO_LABEL
     return row | estimate(row["metric"], replicates, row["n"], undefined) | {"unreliable": doubt}
 

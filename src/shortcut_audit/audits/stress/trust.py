@@ -22,7 +22,7 @@ KEYS = {
     "verdict": "str",
     "doubt": "str",
 }
-MAX_NULL_EDIT_L1 = 5
+MAX_NULL_EDIT_L1, MIN_DISTANCE_CLOSED = 5, 0.25
 MIN_LABEL_AUC, MIN_LABEL_KEPT, MAX_LABEL_DRIFT = 0.6, 0.5, 1 / 3
 MIN_UNCHANGED, MAX_ERROR_IN_SPREADS = 0.8, 0.5
 # Of the error of a constant guess.
@@ -31,10 +31,17 @@ MAX_JUDGE_ERROR_SHARE = 0.5
 UNUSUAL_SHARE, MAX_UNUSUAL, FEWEST_REAL = 0.05, 0.25, 20
 
 
-def doubts_of(checks: pd.DataFrame) -> dict[str, str]:
-    """For each generator whose forecast is unreliable, why."""
-    doubted = checks.dropna(subset="doubt").groupby("generator", sort=False)["doubt"]
-    return {generator: "; ".join(own) for generator, own in doubted}
+def model_doubts(checks: pd.DataFrame, realism: pd.DataFrame) -> dict[tuple[str, str], str]:
+    """For each model and generator whose forecast is unreliable, why."""
+    doubts = {}
+    for (model, generator), own in realism.groupby(["model", "generator"])["value"]:
+        reasons = checks.loc[checks["generator"] == generator, "doubt"].dropna().tolist()
+        # An edit can convince a judge, and miss all that this model reacts to.
+        if own.mean() < MIN_DISTANCE_CLOSED:
+            reasons.append("in this model's features, the edit comes little nearer to the target")
+        if reasons:
+            doubts[model, generator] = "; ".join(reasons)
+    return doubts
 
 
 def effectiveness(quality: pd.DataFrame) -> Row:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from shortcut_audit.audits.stress.trust import doubts_of
 from shortcut_audit.generators.store import Store
 from shortcut_audit.report.blocks import Block, Caution, Heading, Section, Text
 from shortcut_audit.report.context import Context
@@ -64,8 +63,6 @@ def _shift_blocks(
     context: Context, shift: Shift, tables: Tables, stores: Sequence[Store]
 ) -> Iterator[Block]:
     yield Heading(f"{title_of(shift)}: checks of the counterfactuals")
-    for generator, doubt in doubts_of(tables.checks).items():
-        yield Caution(f"The forecast of {generator} is unreliable: {doubt}.")
     yield from check_blocks(tables.checks)
     yield from (artefact_gallery(context, tables.artefacts, store) for store in stores)
     for model in context.study.models:
@@ -75,6 +72,10 @@ def _shift_blocks(
         )
         over = f", the mean of {len(model.seeds)} seeds" if len(model.seeds) > 1 else ""
         yield Heading(f"{title_of(shift)}: {model.name}{over}")
+        for generator, doubt in (
+            rows[["generator", "unreliable"]].dropna().drop_duplicates().to_numpy()
+        ):
+            yield Caution(f"The forecast of {generator} is unreliable: {doubt}.")
         yield from (changes_plot(rows), scores_table(rows))
         yield from perturbation_curves(rows, context.study.stress.perturbations)
         yield prevalence_table(
