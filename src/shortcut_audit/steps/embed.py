@@ -14,12 +14,12 @@ from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.perceptual import inception
 from shortcut_audit.models.prediction import outputs_of
 from shortcut_audit.study.base import Device
+from shortcut_audit.study.counterfactuals import Features
 from shortcut_audit.study.graph import Intervention
-from shortcut_audit.study.models import Network
 
 
 def main(
-    network: Network | Literal["inception", "minimality"],
+    network: Features | Literal["inception", "minimality"],
     interventions: list[Intervention],
     split: str,
     device: Device,
@@ -31,7 +31,7 @@ def main(
     features: Path,
 ) -> None:
     array, place = open_images(images), resolve_device(device)
-    if isinstance(network, Network):
+    if isinstance(network, Features):
         embed = new_classifier(network, "ab", array.shape, 0, weights).to(place).eval().embed
     else:
         embed = {"inception": inception, "minimality": posterior_of}[network](weights, place)  # type: ignore[assignment]
