@@ -22,7 +22,7 @@ def test_a_small_study_on_nih_goes_through_every_rule(project, real_data):
         generators=[{"kind": "vae", "width": 8, "steps": 150, "fine_tuning": {"steps": 5}}],
         predictor={"width": 4, "training": {"epochs": 1}},
         counterfactuals={"features": resnet | {"name": "resnet18"}, "minimality_steps": 20},
-        judge=resnet | {"training": {"epochs": 2}},
+        judge=resnet | {"training": {"epochs": 4}},
         oodselect={
             "trials": 2,
             "zoo": {"runs": 25, "runs_per_job": 13, "checkpoints": 2, "steps_per_checkpoint": 20},
