@@ -31,13 +31,17 @@ Clouds = Mapping[tuple[str, str | None], Cloud]
 def closed_distances(resampling: Resampling, clouds: Clouds) -> Iterator[Row]:
     """1 if a generator's images lie on the target, and 0 if they are as far as the source."""
     source, target = clouds[SOURCE_TEST, None], clouds[REAL_TARGET, None]
-    for generator, made in ((g, cloud) for (_, g), cloud in clouds.items() if g):
+    generated = {generator: cloud for (_, generator), cloud in clouds.items() if generator}
+    if target.samples.empty:
         row = missing("distance_closed", 0, "the target has no test image")
-        if len(target.samples):
-            before, after = (_energy(resampling, own, target) for own in (source, made))
-            closed = 1 - np.sqrt(after.clip(min=0) / np.where(before > 0, before, np.nan))
-            closed *= 1 if np.mean(before > 0) >= MIN_DEFINED_SHARE else np.nan
-            row = estimate("distance_closed", closed, len(made.samples), NO_DISTANCE)
+        yield from (row | {"generator": generator} for generator in generated)
+        return
+    before = _energy(resampling, source, target)
+    apart = (before > 0) & (np.mean(before > 0) >= MIN_DEFINED_SHARE)
+    for generator, made in generated.items():
+        after = _energy(resampling, made, target).clip(min=0)
+        closed = 1 - np.sqrt(after / np.where(apart, before, np.nan))
+        row = estimate("distance_closed", closed, len(made.samples), NO_DISTANCE)
         yield row | {"generator": generator}
 
 
