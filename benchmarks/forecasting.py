@@ -65,15 +65,21 @@ def stress_tests(folder, studies):
         pd.concat(read_table(folder / "results" / s["name"] / "stress" / name) for s in studies)
         for name in ("summary.parquet", "agreement.parquet")
     )
-    for shift, doubt in summary[["shift", "unreliable"]].dropna().drop_duplicates().to_numpy():
-        print(f"The forecast for {shift} is unreliable: {doubt}.")
+    doubted = summary.dropna(subset="unreliable").groupby(["shift", "generator", "unreliable"])
+    for (shift, generator, doubt), models in doubted["model"].nunique().items():
+        print(f"{generator} is unreliable for {models} models under {shift}: {doubt}.")
     return summary, agreement
+
+
+def by_forecaster(table):
+    return table.assign(test=table["generator"].fillna(table["test"]))
 
 
 def compared(agreement, score):
     """Prints the MAE of each test for each shift, and returns that over all of them."""
     errors = agreement.dropna(subset="shift").query(f"metric == 'mae' and score == '{score}'")
-    errors = errors.pivot(index="test", columns="shift", values="value")
+    generators = sorted(errors["generator"].dropna().unique())
+    errors = by_forecaster(errors).pivot(index="test", columns="shift", values="value")
     classical = errors[errors.index.str.contains("=")]
     best = classical.mean(axis=1).idxmin()
     errors.loc["best classical"], errors.loc["best for each shift"] = (
@@ -81,7 +87,7 @@ def compared(agreement, score):
         classical.min(),
     )
     shown = errors.loc[
-        ["counterfactual", "no_change", "best classical", "best for each shift", "confidence"]
+        [*generators, "no_change", "best classical", "best for each shift", "confidence"]
     ]
     shown = shown.assign(all=shown.mean(axis=1))
     print(f"\nMAE of {score}; the best classical test is {best}\n{shown.round(3).to_string()}")

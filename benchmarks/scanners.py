@@ -1,10 +1,10 @@
 """Forecasts of simulated scanners, whose true effect is known.
 
-    SHORTCUT_AUDIT_DATA=DIR python benchmarks/scanners.py [--tested val] [--folder KEPT]
+    SHORTCUT_AUDIT_DATA=DIR python benchmarks/scanners.py [--tested val] [--generator KIND]
 
 Half of NIH's training patients become site B by passing through a scanner, so no patient is seen
 at both sites in training. The tested patients are at both: B's real change is then the truth. The
-pipeline runs with its default generator, and learns of the scanner from the images alone.
+generator has its default settings, and learns of the scanner from the images alone.
 """
 
 import sys
@@ -77,16 +77,17 @@ def study_of(root, rows, name, folder):
     }
 
 
-def main(folder, tested):
+def main(folder, tested, generator):
     root = data("nih-chestxray14")
     rows, met = cases(root, tested), []
-    summary, agreement = stress_tests(folder, [study_of(root, rows, n, folder) for n in SCANNERS])
+    studies = [study_of(root, rows, n, folder) | {"generators": generator} for n in SCANNERS]
+    summary, agreement = stress_tests(folder, studies)
     for name, own in summary.query("test == 'real' and metric == 'fpr_change'").groupby("shift"):
         met.append(tell(f"{name} moves the FPR by", own["value"].abs().mean(), least=0.1))
     for score, share in (("fpr_change", 0.5), ("auc_change", 1)):
         errors = compared(agreement, score)
         for rival in ("no_change", "best classical"):
-            ratio = errors["counterfactual"] / errors[rival]
+            ratio = errors[generator] / errors[rival]
             met.append(tell(f"The forecast's error over that of {rival}", ratio, most=share))
     return all(met)
 
@@ -94,5 +95,6 @@ def main(folder, tested):
 if __name__ == "__main__":
     parser = options(__doc__)
     parser.add_argument("--tested", choices=["val", "test"], default="test")
+    parser.add_argument("--generator", default="local")
     given = parser.parse_args()
-    sys.exit(not in_folder(given.folder, main, given.tested))
+    sys.exit(not in_folder(given.folder, main, given.tested, given.generator))

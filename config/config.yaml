@@ -15,7 +15,7 @@ models:
 
 # The phantom knows its true counterfactuals, so the learned ones can be held against them.
 generators:
-  - {name: flow, kind: flow}
+  - {name: local, kind: local}
   - {name: truth, kind: phantom}
 
 counterfactuals: {composition_images: 64, reversibility_images: 16}

@@ -26,6 +26,7 @@ VARIANTS = {
     "mediator": {"kind": "hvae", "prior": "mediator"},
     "gan": {"kind": "gan", "learning_rate": 0.002},
     "flow": {"kind": "flow", "solver_steps": 12, "guidance": 1},
+    "local": {"kind": "local"},
 }
 each_variant = pytest.mark.parametrize("variant", VARIANTS)
 

@@ -89,12 +89,20 @@ class Flow(Learning):
         return self
 
 
+class Local(Learning):
+    kind: Literal["local"] = "local"
+    steps: int = Field(1000, ge=1)
+    batch_size: int = Field(32, ge=4)
+    learning_rate: PositiveFloat = 0.02
+    temperature: Share = 0
+
+
 class Truth(Settings):
     name: Name
     kind: Literal["phantom"] = "phantom"
 
 
-KINDS = ("vae", "hvae", "gan", "flow", "phantom")
+KINDS = ("vae", "hvae", "gan", "flow", "local", "phantom")
 
 
 def _named_by_kind(given: Any) -> Any:
@@ -103,13 +111,15 @@ def _named_by_kind(given: Any) -> Any:
     if not isinstance(given, dict):
         return given
     name = given.get("name")
-    kind = given.get("kind") or (name if name in KINDS else "flow")
+    kind = given.get("kind") or (name if name in KINDS else "local")
     if kind not in KINDS:
         raise ValueError(f"the kind {kind!r} is none of {listing(KINDS)}.")
     return given | {"kind": kind, "name": name or kind}
 
 
-Learned = Annotated[VAE | HVAE | GAN | Flow, Field(discriminator="kind")]
+Learned = Annotated[VAE | HVAE | GAN | Flow | Local, Field(discriminator="kind")]
 Generator = Annotated[
-    VAE | HVAE | GAN | Flow | Truth, Field(discriminator="kind"), BeforeValidator(_named_by_kind)
+    VAE | HVAE | GAN | Flow | Local | Truth,
+    Field(discriminator="kind"),
+    BeforeValidator(_named_by_kind),
 ]

@@ -8,7 +8,7 @@ from shortcut_audit.core.errors import listing, suggestion
 from shortcut_audit.study.base import Device, Name, OneOrMany, Settings, require_distinct
 from shortcut_audit.study.counterfactuals import Counterfactuals
 from shortcut_audit.study.dataset import Dataset
-from shortcut_audit.study.generators import Flow, Generator
+from shortcut_audit.study.generators import Flow, Generator, Local
 from shortcut_audit.study.graph import (
     COMPOSITION,
     LABEL,
@@ -37,7 +37,7 @@ class Study(Settings):
     audits: Annotated[list[Audit], OneOrMany] | None = None
     shortcut: Shortcut = Shortcut()
     graph: DeclaredGraph = {}
-    generators: Annotated[list[Generator], OneOrMany] = Field([Flow(name="flow")], min_length=1)
+    generators: Annotated[list[Generator], OneOrMany] = Field([Local(name="local")], min_length=1)
     judge: Judge = Judge()
     predictor: Judge = Judge()
     counterfactuals: Counterfactuals = Counterfactuals()

@@ -9,6 +9,7 @@ from shortcut_audit.generators.mechanisms.base import Mechanism, Shape
 from shortcut_audit.generators.mechanisms.flow import FlowMatching
 from shortcut_audit.generators.mechanisms.gan import EncoderGAN
 from shortcut_audit.generators.mechanisms.hvae import HierarchicalVAE
+from shortcut_audit.generators.mechanisms.local import LocalEdit
 from shortcut_audit.generators.mechanisms.vae import ConditionalVAE
 from shortcut_audit.study.generators import Learned
 
@@ -17,6 +18,7 @@ MECHANISMS: dict[str, Callable[[Shape, Any], Mechanism]] = {
     "hvae": HierarchicalVAE,
     "gan": EncoderGAN,
     "flow": FlowMatching,
+    "local": LocalEdit,
 }
 
 
