@@ -9,6 +9,7 @@ include: "workflow/rules/study.smk"
 include: "workflow/rules/lookups.smk"
 include: "workflow/rules/shortcut_lookups.smk"
 include: "workflow/rules/counterfactual_lookups.smk"
+include: "workflow/rules/oodselect_lookups.smk"
 include: "workflow/rules/data.smk"
 include: "workflow/rules/models.smk"
 include: "workflow/rules/shortcut.smk"
@@ -16,6 +17,7 @@ include: "workflow/rules/generators.smk"
 include: "workflow/rules/counterfactuals.smk"
 include: "workflow/rules/trust.smk"
 include: "workflow/rules/stress.smk"
+include: "workflow/rules/zoo.smk"
 include: "workflow/rules/oodselect.smk"
 include: "workflow/rules/report.smk"
 
@@ -35,6 +37,7 @@ rule samples:
 
 rule shortcut:
     input:
+        if_possible("shortcut", []),
         rules.show_markers.output,
         rules.score_shortcut.output,
         rules.show_triplets.output,
@@ -43,17 +46,31 @@ rule shortcut:
 
 rule counterfactuals:
     input:
+        if_possible("counterfactuals", []),
         "<study>/counterfactuals/summary.parquet",
         rules.samples.input,
 
 
 rule stress:
     input:
+        if_possible("stress", []),
         STRESS_TABLES,
         rules.counterfactuals.input,
 
 
 rule oodselect:
     input:
-        "<study>/oodselect/summary.parquet",
+        OODSELECT_TABLES,
         rules.samples.input,
+
+
+rule zoo:
+    input:
+        of_each_shift(rules.assemble_zoo.output),
+        rules.samples.input,
+
+
+rule zoo_predictions:
+    input:
+        of_each_shift(rules.export_zoo.output),
+        rules.zoo.input,

@@ -12,6 +12,8 @@ dependencies:
   - pytorch >=2.6
   - safetensors >=0.5
   - scipy >=1.14
+  - sentencepiece >=0.2
   - timm >=1.0.15
   - torchvision >=0.21
+  - transformers >=5,<6
   - zuko >=1.4,<2

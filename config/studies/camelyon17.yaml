@@ -8,10 +8,26 @@ dataset:
   image_size: 96
 
 shifts:
-  - {attribute: center, source: [0, 3, 4], target: [2]}
+  - attribute: center
+    hold_out_each: [0, 1, 2, 3, 4]
 
-models:
-  - name: resnet50
-    arch: resnet50
-    pretrained: true
-    training: {epochs: 10, learning_rate: 0.0001, weight_decay: 0.0001, augment: {flip: true}}
+audits: [oodselect]
+
+# The authors train about 40 architectures, each frozen and in full. Add more here.
+oodselect:
+  zoo:
+    runs: 50
+    runs_per_job: 5
+    checkpoints: 5
+    steps_per_checkpoint: 1000
+    networks:
+      - {arch: resnet18, pretrained: true, mode: transfer}
+      - {arch: resnet18, pretrained: true, mode: finetune}
+      - {arch: resnet50, pretrained: true, mode: transfer}
+      - {arch: resnet50, pretrained: true, mode: finetune}
+      - {arch: densenet121, pretrained: true, mode: transfer}
+      - {arch: densenet121, pretrained: true, mode: finetune}
+      - {arch: convnext_tiny, pretrained: true, mode: transfer}
+      - {arch: convnext_tiny, pretrained: true, mode: finetune}
+      - {arch: vit_base_patch16_224, pretrained: true, mode: transfer}
+      - {arch: vit_base_patch16_224, pretrained: true, mode: finetune}

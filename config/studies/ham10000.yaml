@@ -27,4 +27,4 @@ shortcut:
 counterfactuals: {composition_images: 64, reversibility_images: 16}
 
 oodselect:
-  zoo: {runs: 100}
+  zoo: {runs: 50}

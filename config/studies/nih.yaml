@@ -48,4 +48,4 @@ predictor:
 counterfactuals: {composition_images: 64, reversibility_images: 16}
 
 oodselect:
-  zoo: {runs: 100}
+  zoo: {runs: 50}

@@ -29,12 +29,26 @@ dataset:
   channels: grey
 
 shifts:
-  - {attribute: domain, source: [mimic, chexpert, nih, padchest], target: [vindr]}
-
-models:
-  - name: resnet50
-    arch: resnet50
-    pretrained: true
-    training: {epochs: 10, learning_rate: 0.0001, weight_decay: 0.0001, augment: {flip: true}}
+  - attribute: domain
+    hold_out_each: [mimic, chexpert, nih, padchest, vindr]
 
 audits: [oodselect]
+
+# The authors train about 40 architectures, each frozen and in full. Add more here.
+oodselect:
+  zoo:
+    runs: 50
+    runs_per_job: 5
+    checkpoints: 5
+    steps_per_checkpoint: 1000
+    networks:
+      - {arch: resnet18, pretrained: true, mode: transfer}
+      - {arch: resnet18, pretrained: true, mode: finetune}
+      - {arch: resnet50, pretrained: true, mode: transfer}
+      - {arch: resnet50, pretrained: true, mode: finetune}
+      - {arch: densenet121, pretrained: true, mode: transfer}
+      - {arch: densenet121, pretrained: true, mode: finetune}
+      - {arch: convnext_tiny, pretrained: true, mode: transfer}
+      - {arch: convnext_tiny, pretrained: true, mode: finetune}
+      - {arch: vit_base_patch16_224, pretrained: true, mode: transfer}
+      - {arch: vit_base_patch16_224, pretrained: true, mode: finetune}

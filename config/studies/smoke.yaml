@@ -39,5 +39,5 @@ stress:
 
 oodselect:
   trials: 2
-  steps: 30
-  zoo: {runs: 25, checkpoints: 2, steps_per_checkpoint: 20}
+  permutations: 3
+  zoo: {runs: 15, runs_per_job: 15, checkpoints: 2, steps_per_checkpoint: 20}

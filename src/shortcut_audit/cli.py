@@ -29,6 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         usage="shortcut-audit run [STUDY] [SNAKEMAKE ARGUMENTS]",
         description="Runs Snakemake on the study, on all cores unless --cores is given.",
     )
+    _select_options(commands.add_parser("select", help="run OODSelect on a zoo, without a study"))
     given, rest = parser.parse_known_args(argv)
     try:
         if given.command == "run":
@@ -36,10 +37,49 @@ def main(argv: Sequence[str] | None = None) -> int:
         given = parser.parse_args(argv)
         if given.command == "init":
             return _init(given.folder, given.table, given.out)
+        if given.command == "select":
+            return _select(given)
         return _check(given.study, given.config)
     except AuditError as error:
         print(error, file=sys.stderr)
         return 1
+
+
+def _select_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", type=Path, metavar="DIR", help="a zoo, or prediction CSVs in a folder a run")
+    add("--out", type=Path, default=Path("oodselect"), help="default: oodselect")
+    add("--sizes", type=int, nargs="+", help="default: 5, 10, 25, 50 and 75%% of the pool")
+    add("--loss", choices=["r", "r2"], help="r2 seeks no correlation; default: r, an inverse one")
+    add("--trials", type=int, help="Optuna's, for each size")
+    add("--steps", type=int, help="the solver's, in each trial")
+    add("--permutations", type=int, help="repeats of the search for the null; 0 for none")
+    add("--split-by", choices=["run", "family"], help="what the test models differ in")
+    add("--keep-class-shares", action="store_true", help="as they are in the pool")
+    add("--subset", type=Path, nargs="+", default=[], metavar="CSV", help="selections to score too")
+    add("--target-env", type=int, metavar="N", help="the held-out environment; default: the last")
+    add("--source-envs", type=int, nargs="+", metavar="N", help="default: all others")
+    add("--name", help="the dataset's, in the selection files; default: that of DIR")
+    add("--seed", type=int, default=0)
+
+
+def _select(given: argparse.Namespace) -> int:
+    from shortcut_audit.audits.oodselect.standalone import select_in
+    from shortcut_audit.audits.oodselect.verdict import refusal
+    from shortcut_audit.report.selection import selection_text
+    from shortcut_audit.study.loading import validated
+    from shortcut_audit.study.oodselect import Search
+
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("shortcut_audit").setLevel(logging.INFO)
+    options = {key: getattr(given, key) for key in Search.model_fields}
+    search = validated(Search, options, "The options are not valid:")
+    places = given.subset, given.target_env, given.source_envs
+    selection = select_in(given.folder, given.out, search, given.seed, given.name, *places)
+    if message := refusal(selection.summary):
+        raise AuditError(message)
+    print(f"{selection_text(selection)}\nThe tables and selections are in {given.out}.")
+    return 0
 
 
 def _run(arguments: list[str]) -> int:

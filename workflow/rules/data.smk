@@ -21,7 +21,7 @@ rule decode:
     input:
         rows=rules.harmonise.output.rows,
     output:
-        images="<study>/images.npy",
+        images=IMAGES,
         files="<study>/data/files.parquet",
         excluded="<study>/excluded.parquet",
     log:
@@ -40,7 +40,7 @@ rule find_duplicates:
     input:
         rows=rules.harmonise.output.rows,
         files=rules.decode.output.files,
-        images="<study>/images.npy",
+        images=IMAGES,
     output:
         duplicates="<study>/checks/duplicates.parquet",
     log:

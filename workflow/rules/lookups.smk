@@ -17,7 +17,7 @@ STRESS_TABLES = [
         table=["checks", "artefacts", "prevalence", "flips", "realism", "components"],
     ),
 ]
-ZOO = study.oodselect.zoo
+IMAGES = [] if study.dataset.is_text else "<study>/images.npy"
 
 
 def wildcard(name):
@@ -81,13 +81,14 @@ def needed_for(audit, paths):
     return paths
 
 
+def if_possible(audit, paths):
+    """Refuses only once the target is asked for."""
+    return lambda wildcards: needed_for(audit, paths)
+
+
 def shift_summaries(wildcards):
     paths = expand("<study>/{audit}/{shift}/summary.parquet", audit=wildcards.audit, shift=SHIFTS)
     return needed_for(wildcards.audit, paths)
-
-
-def shard_runs(wildcards):
-    return ZOO.shards[int(wildcards.shard)]
 
 
 def if_planned(audit, paths):

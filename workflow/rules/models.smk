@@ -34,3 +34,18 @@ rule fetch_standard:
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"
+
+
+rule fetch_model:
+    output:
+        note="<study>/models/hub/{model}.txt",
+    log:
+        "<study>/logs/fetch_model/{model}.log",
+    localrule: True
+    conda:
+        "../../envs/torch.yaml"
+    params:
+        job=job("fetch_model", name=hub_name, watching=hub_folder_state),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"

@@ -37,7 +37,7 @@ rule record:
 rule write_report:
     input:
         samples="<study>/samples.parquet",
-        images="<study>/images.npy",
+        images=IMAGES,
         excluded=rules.decode.output.excluded,
         files=rules.decode.output.files,
         labels=rules.describe_samples.output.labels,
@@ -54,13 +54,10 @@ rule write_report:
         counterfactuals=if_planned("counterfactuals", "<study>/counterfactuals/summary.parquet"),
         stores=if_planned("counterfactuals", STORES),
         stress=if_planned("stress", STRESS_TABLES),
-        oodselect=if_planned("oodselect", "<study>/oodselect/summary.parquet"),
-        subsets=if_planned("oodselect", expand(rules.select_subsets.output.subsets, shift=SHIFTS)),
-        accuracies=if_planned(
-            "oodselect", expand(rules.select_subsets.output.accuracies, shift=SHIFTS)
-        ),
+        oodselect=if_planned("oodselect", OODSELECT_TABLES),
     output:
         report="<study>/report.html",
+        figures=directory("<study>/figures"),
     log:
         "<study>/logs/write_report.log",
     conda:

@@ -33,6 +33,7 @@ pathvars:
 wildcard_constraints:
     audit="stress|oodselect",
     generator="[^/]+",
+    member="[^/]+",
     model="[^/]+",
     node="[^/]+",
     rates="[^/]+",

@@ -6,8 +6,7 @@ from itertools import product
 
 import pandas as pd
 
-from shortcut_audit.audits.oodselect.sizes import subset_sizes
-from shortcut_audit.audits.oodselect.zoo import held_out
+from shortcut_audit.audits.oodselect.needs import search_problems
 from shortcut_audit.audits.shortcut.injection import marked_label, require_reachable
 from shortcut_audit.audits.stress.needs import require_forecastable
 from shortcut_audit.core.errors import AuditError, listing, problems_in
@@ -73,6 +72,8 @@ def audit_problems(study: Study, samples: pd.DataFrame) -> list[str]:
     for shift in study.shifts:
         with problems_in(problems):
             _require_domains(study, audits, samples, shift)
+    if "oodselect" in audits:
+        problems += search_problems(study, samples)
     return problems
 
 
@@ -90,7 +91,7 @@ def _graph_problems(study: Study, samples: pd.DataFrame) -> list[str]:
 def _require_domains(
     study: Study, audits: Collection[Audit], samples: pd.DataFrame, shift: Shift
 ) -> None:
-    source, pool = source_rows(samples, shift), held_out(samples, shift)[1]
+    source = source_rows(samples, shift)
     if "stress" in audits or "oodselect" in audits:
         trained = set(labelled(source, "train")["class_name"])
         if absent := [name for name in class_names(samples) if name not in trained]:
@@ -100,5 +101,3 @@ def _require_domains(
             )
     if "stress" in audits:
         require_forecastable(study, samples, shift)
-    if "oodselect" in audits:
-        subset_sizes(study.oodselect.sizes, len(pool), f"The shift {shift.key}")

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 def unusable_images(kept: pd.DataFrame, dataset: Dataset, decode: bool) -> pd.Series:
     """The reason for each file that is missing and, with `decode`, for a sample of the others."""
     reasons = pd.Series(MISSING, kept.index, "str").mask(kept["_found"])
-    if not decode or dataset.format == "phantom":
+    if not decode or dataset.format == "phantom" or dataset.is_text:
         return reasons
     found = kept[kept["_found"]].sort_values("sample_id")["path"].dropna()
     tried = size = 0

@@ -6,7 +6,7 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.seeds import seed_for
-from shortcut_audit.study.dataset import SAMPLE_COLUMNS, Split
+from shortcut_audit.study.dataset import OWN_COLUMNS, SAMPLE_COLUMNS, TEXT, Split
 
 SPLITS = ("train", "val", "test")
 # Until the split is made, a row's `split` lists those that it may go to.
@@ -16,8 +16,7 @@ MAX_TIED_SHARE, ALWAYS_TIED = 0.05, 8
 
 
 def attribute_names(samples: pd.DataFrame) -> list[str]:
-    own = (*SAMPLE_COLUMNS, "reason")
-    return [name for name in samples.columns if name not in own and not name.startswith("_")]
+    return [name for name in samples if name not in OWN_COLUMNS and not name.startswith("_")]
 
 
 def with_splits(
@@ -38,7 +37,8 @@ def with_splits(
                 _deal(part, strata, wanted, seed)
             )
     _require_classes(samples)
-    return samples[[*SAMPLE_COLUMNS, *attributes]].reset_index(drop=True)
+    texts = [TEXT] * (TEXT in samples)
+    return samples[[*SAMPLE_COLUMNS, *texts, *attributes]].reset_index(drop=True)
 
 
 def _tied_groups(rows: pd.DataFrame, duplicates: pd.DataFrame) -> pd.Series:

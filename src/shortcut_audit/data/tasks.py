@@ -33,3 +33,14 @@ def target_is_labelled(samples: pd.DataFrame, shift: Shift) -> bool:
     """Well enough for a judge to learn how each class looks there."""
     counts = labelled(samples[in_target(samples, shift)], "train")["label"].value_counts()
     return len(counts) == len(class_names(samples)) and counts.min() >= FEWEST_LABELS
+
+
+def held_out(samples: pd.DataFrame, shift: Shift) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The source rows that measure a zoo's accuracy there, and its pool of target rows.
+
+    A patient whom the zoo met in the source is not out of distribution in the target.
+    """
+    source, target = source_rows(samples, shift), samples[in_target(samples, shift)]
+    met = labelled(source, "train", "val")["group_id"]
+    pool = labelled(target[~target["group_id"].isin(met)], "train", "val", "test")
+    return labelled(source, "val", "test"), pool

@@ -26,6 +26,9 @@ def chosen_study(files: Sequence[Path], overrides: Mapping[str, Any], built_in: 
     for name, file in study.counterfactuals.standards.items():
         if file and not file.is_file():
             raise AuditError(f"The weights {file} of counterfactuals.{name} do not exist.")
+    for file in study.oodselect.subsets:
+        if not file.is_file():
+            raise AuditError(f"The selection {file} of oodselect.subsets does not exist.")
     for marker in study.shortcut.markers:
         if marker.file and not marker.file.expanduser().is_file():
             raise AuditError(f"The file {marker.file} of the marker {marker.name} does not exist.")

@@ -43,3 +43,9 @@ def _current(root: Path, before: FileRecord) -> FileRecord:
         return FileRecord(before.path)
     untouched = (stat.st_size, stat.st_mtime_ns) == (before.size, before.mtime_ns)
     return before if untouched and before.sha256 else record_of(root, before.path)
+
+
+def folder_state(name: str) -> list[tuple[str, int, int]]:
+    """Of a model's folder, which can be too large to hash at each start. A hub's name has none."""
+    files = sorted(path for path in Path(name).expanduser().glob("*") if path.is_file())
+    return [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]

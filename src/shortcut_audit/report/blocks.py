@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from matplotlib.figure import Figure
+
 
 @dataclass(frozen=True)
 class Heading:
@@ -29,6 +31,7 @@ class Table:
 class Plot:
     caption: str
     uri: str
+    figure: Figure
 
 
 @dataclass(frozen=True)

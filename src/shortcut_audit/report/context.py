@@ -13,7 +13,12 @@ from shortcut_audit.study.schema import Study
 class Context:
     study: Study
     samples: pd.DataFrame
+    # Empty where the samples are texts.
     images: NDArray[np.uint8]
+
+    @property
+    def noun(self) -> str:
+        return "text" if self.study.dataset.is_text else "image"
 
     @property
     def synthetic(self) -> bool:

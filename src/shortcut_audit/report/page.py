@@ -1,11 +1,12 @@
-"""Puts the sections on one HTML page."""
+"""Puts the sections on one HTML page, and their plots into files."""
 
 import re
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from shortcut_audit.report.blocks import Section
+from shortcut_audit.core.files import atomic
+from shortcut_audit.report.blocks import Plot, Section
 from shortcut_audit.report.context import Context
 
 
@@ -22,6 +23,18 @@ def render_page(context: Context, sections: list[Section], appendix: Section) ->
     return environment.get_template("page.html").render(
         name=context.study.name, synthetic=context.synthetic, sections=sections, appendix=appendix
     )
+
+
+def save_figures(context: Context, sections: list[Section], folder: Path) -> None:
+    """Each plot as a PDF, numbered within its section."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for section in sections:
+        plots = [block for block in section.blocks if isinstance(block, Plot)]
+        for number, own in enumerate(plots, start=1):
+            if context.synthetic:
+                own.figure.supxlabel("Synthetic data", x=1, ha="right", size="small")
+            with atomic(folder / f"{section.key}-{number}.pdf") as scratch:
+                own.figure.savefig(scratch, metadata={"Title": own.caption, "CreationDate": None})
 
 
 def _without_interval(cell: str) -> tuple[str, str]:

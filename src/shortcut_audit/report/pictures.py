@@ -23,6 +23,7 @@ matplotlib.rcParams.update(
         "axes.spines.top": False,
         "font.size": 9,
         "legend.frameon": False,
+        "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
         "text.parse_math": False,  # A label with dollar signs is still a label.
     }
 )
@@ -64,7 +65,7 @@ def forest(axes: Axes, rows: pd.DataFrame, labels: Sequence[str]) -> None:
 def plot(figure: Figure, caption: str) -> Plot:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=150, metadata={"Software": None})
-    return Plot(caption, _uri(buffer))
+    return Plot(caption, _uri(buffer), figure)
 
 
 def gallery(rows: Iterable[tuple[str, NDArray[np.uint8]]], caption: str) -> Gallery:

@@ -1,21 +1,14 @@
-"""Turns the zoo's prediction files into its matrix of right and wrong answers."""
+"""Turns the stored outputs of a zoo's runs into its matrix of right and wrong answers."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from shortcut_audit.audits.oodselect.runs import plan_run
-from shortcut_audit.audits.oodselect.zoo import assemble, held_out
+from shortcut_audit.audits.oodselect.assembly import assemble
 from shortcut_audit.core.tables import read_table
-from shortcut_audit.study.oodselect import Zoo
+from shortcut_audit.data.tasks import held_out
 from shortcut_audit.study.shifts import Shift
+from shortcut_audit.study.zoo import Zoo
 
 
-def main(
-    shift: Shift, settings: Zoo, seed: int, samples: Path, predictions: Sequence[Path], zoo: Path
-) -> None:
-    runs = [
-        (plan_run(number, settings.recipe, seed), folder)
-        for numbers, folder in zip(settings.shards, predictions, strict=True)
-        for number in numbers
-    ]
-    assemble(runs, *held_out(read_table(samples), shift)).save(zoo)
+def main(shift: Shift, settings: Zoo, samples: Path, shards: Sequence[Path], zoo: Path) -> None:
+    assemble(settings, shards, *held_out(read_table(samples), shift)).save(zoo)

@@ -1,4 +1,4 @@
-"""Lists the pairs of images that are copies of each other."""
+"""Lists the pairs of samples that are copies of each other."""
 
 from pathlib import Path
 
@@ -6,8 +6,12 @@ from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.duplicates import find_duplicates
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.intake import decoded_rows
+from shortcut_audit.data.texts import repeated_texts
 
 
-def main(rows: Path, files: Path, images: Path, duplicates: Path) -> None:
-    ids = decoded_rows(read_table(rows), read_table(files))["sample_id"]
-    write_table(find_duplicates(open_images(images), ids), duplicates)
+def main(rows: Path, files: Path, duplicates: Path, images: Path | None = None) -> None:
+    kept = decoded_rows(read_table(rows), read_table(files))
+    if images:
+        write_table(find_duplicates(open_images(images), kept["sample_id"]), duplicates)
+    else:
+        write_table(repeated_texts(kept), duplicates)

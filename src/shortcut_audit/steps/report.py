@@ -4,16 +4,18 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from shortcut_audit.core.files import write_text
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.generators.store import Store
 from shortcut_audit.report.context import Context
-from shortcut_audit.report.page import render_page
+from shortcut_audit.report.page import render_page, save_figures
 from shortcut_audit.report.sections.checks import checks_section
 from shortcut_audit.report.sections.counterfactuals import counterfactuals_section
 from shortcut_audit.report.sections.data import data_section
-from shortcut_audit.report.sections.oodselect import oodselect_section
+from shortcut_audit.report.sections.oodselect.section import oodselect_section
 from shortcut_audit.report.sections.provenance import provenance_section
 from shortcut_audit.report.sections.shortcut.section import Results, shortcut_section
 from shortcut_audit.report.sections.stress.section import stress_section
@@ -24,7 +26,6 @@ from shortcut_audit.study.schema import Study
 def main(
     study: Study,
     samples: Path,
-    images: Path,
     excluded: Path,
     files: Path,
     labels: Path,
@@ -34,6 +35,8 @@ def main(
     associations: Path,
     record: Path,
     report: Path,
+    figures: Path,
+    images: Path | None = None,
     shortcut: Path | None = None,
     epochs: Path | None = None,
     comparisons: Path | None = None,
@@ -42,11 +45,11 @@ def main(
     counterfactuals: Path | None = None,
     stores: Sequence[Path] = (),
     stress: Sequence[Path] = (),
-    oodselect: Path | None = None,
-    subsets: Sequence[Path] = (),
-    accuracies: Sequence[Path] = (),
+    oodselect: Sequence[Path] = (),
 ) -> None:
-    context = Context(study, read_table(samples), open_images(images))
+    context = Context(
+        study, read_table(samples), open_images(images) if images else np.empty(0, np.uint8)
+    )
     sections = [
         data_section(context, *map(read_table, (excluded, labels, losses, files))),
         checks_section(context, *map(read_table, (duplicates, leaks, associations))),
@@ -67,7 +70,7 @@ def main(
         if stress:
             sections.append(stress_section(context, Tables.read(stress), made))
     if oodselect:
-        details = [list(map(read_table, paths)) for paths in (subsets, accuracies)]
-        sections.append(oodselect_section(context, read_table(oodselect), *details))
+        sections.append(oodselect_section(context, oodselect))
     provenance = provenance_section(context, json.loads(record.read_text(encoding="utf-8")))
     write_text(render_page(context, sections, provenance), report)
+    save_figures(context, sections, figures)

@@ -1,31 +1,34 @@
 """Runs OODSelect on the zoo of one shift."""
 
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 
-from shortcut_audit.audits.oodselect.export import write_selections
-from shortcut_audit.audits.oodselect.selection import KEYS, select
+from shortcut_audit.audits.oodselect.selection import select
+from shortcut_audit.audits.oodselect.selection_files import subsets_in_pool, write_selections
+from shortcut_audit.audits.oodselect.verdict import refusal
 from shortcut_audit.audits.oodselect.zoo import Zoo
-from shortcut_audit.core.summaries import summary_table
-from shortcut_audit.core.tables import write_table
+from shortcut_audit.core.tables import read_table
 from shortcut_audit.study.oodselect import Search
+
+log = logging.getLogger(__name__)
 
 
 def main(
     dataset: str,
     shift: str,
     search: Search,
+    files: list[Path],
     seed: int,
+    samples: Path,
     zoo: Path,
-    summary: Path,
-    trials: Path,
-    subsets: Path,
-    accuracies: Path,
+    tables: Sequence[Path],
     selections: Path,
 ) -> None:
     loaded = Zoo.load(zoo)
-    selection = select(loaded, search, seed)
-    write_table(summary_table(({"shift": shift} | row for row in selection.summary), KEYS), summary)
-    write_table(selection.trials, trials)
-    write_table(selection.subsets, subsets)
-    write_table(selection.accuracies, accuracies)
+    given = subsets_in_pool(files, read_table(samples), loaded.samples)
+    selection = select(loaded, search, seed, given, shift)
+    if message := refusal(selection.summary):
+        log.warning("%s", message)
+    selection.save(tables[0].parent)
     write_selections(selection.subsets, loaded.samples, dataset, selections)

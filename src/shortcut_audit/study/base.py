@@ -1,7 +1,7 @@
 """Building blocks of the schema."""
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -13,6 +13,8 @@ from pydantic import (
 )
 
 from shortcut_audit.core.errors import listing, suggestion
+
+Part = TypeVar("Part", bound="Settings")
 
 
 class Settings(BaseModel):
@@ -34,6 +36,10 @@ class Settings(BaseModel):
             )
         # A key left empty, as when all its entries are commented out, takes its default.
         return {key: value for key, value in given.items() if value is not None}
+
+    def part(self, kind: type[Part]) -> Part:
+        """Only the keys of `kind`, so that a job depends on no others."""
+        return kind(**{key: getattr(self, key) for key in kind.model_fields})
 
 
 def _file_safe(name: str) -> str:

@@ -10,6 +10,7 @@ from shortcut_audit.study.base import Name, OneOrMany, Settings, Values, require
 
 class Columns(Settings):
     path: str | None = None
+    text: str | None = None
     label: str | None = None
     group: str | None = None
     split: str | None = None

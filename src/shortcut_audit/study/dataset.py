@@ -23,6 +23,9 @@ from shortcut_audit.study.columns import Attribute, Columns, Filter
 SAMPLE_COLUMNS = ("sample_id", "path", "label", "class_name", "group_id", "split")
 # The attribute that names a sample's part, or its folder in a tree of domains.
 DOMAIN = "domain"
+# The column of the samples that stands in for the images.
+TEXT = "text"
+OWN_COLUMNS = (*SAMPLE_COLUMNS, TEXT, "reason")
 FormatName = Literal[
     "table",
     "folders",
@@ -31,6 +34,7 @@ FormatName = Literal[
     "camelyon17",
     "celeba",
     "chexpert",
+    "civilcomments",
     "embed",
     "fmow",
     "ham10000",
@@ -75,9 +79,17 @@ class Origin(Settings):
     def _from_home(cls, root: Path | None) -> Path | None:
         return root and root.expanduser()
 
+    @property
+    def is_text(self) -> bool:
+        return bool(self.columns.text) or self.format == "civilcomments"
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if taken := [name for name in self.attributes if name in (*SAMPLE_COLUMNS, "reason")]:
+        if self.is_text and (self.columns.path or self.path_template):
+            raise ValueError("samples are images or texts: name a `path` or a `text`, not both.")
+        if self.columns.text and self.format not in ("table", "civilcomments"):
+            raise ValueError(f"the format {self.format!r} has images: remove `columns.text`.")
+        if taken := [name for name in self.attributes if name in OWN_COLUMNS]:
             raise ValueError(f"{listing(taken)} is a column of our own: rename the attribute.")
         keys = [key for v in (self.classes or {}).values() for key in set(map(value_key, v))]
         if shared := sorted({key for key in keys if keys.count(key) > 1}):
@@ -108,6 +120,8 @@ class Source(Origin):
         for part in self.whole_parts:
             if "phantom" in (part.format, self.format):
                 raise ValueError("the phantom cannot be joined with other datasets.")
+            if part.is_text:
+                raise ValueError("texts cannot come in `parts`: join their tables into one.")
             if DOMAIN in part.attributes:
                 raise ValueError(f"the attribute {DOMAIN!r} names the parts: rename yours.")
         return self
@@ -159,8 +173,8 @@ class Dataset(Pixels, Source):
 
     @property
     def source(self) -> Source:
-        return Source(**{key: getattr(self, key) for key in Source.model_fields})
+        return self.part(Source)
 
     @property
     def pixels(self) -> Pixels:
-        return Pixels(**{key: getattr(self, key) for key in Pixels.model_fields})
+        return self.part(Pixels)

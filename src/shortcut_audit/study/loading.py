@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.study.base import merged
+from shortcut_audit.study.base import Part, merged
 from shortcut_audit.study.schema import Study
 
 
@@ -47,11 +47,15 @@ def study_from(files: Sequence[Path], overrides: Mapping[str, Any]) -> Study:
     config.pop("pathvars", None)  # Snakemake's own key, which moves the results.
     if (root := config.pop("data_root", None)) is not None:
         config = merged(config, {"dataset": {"root": str(root)}})
+    return validated(Study, config, "The study is not valid:")
+
+
+def validated(kind: type[Part], given: Mapping[str, Any], heading: str) -> Part:
     try:
-        return Study.model_validate(config)
+        return kind.model_validate(given)
     except ValidationError as error:
         problems = "\n".join(f"  {_describe(problem)}" for problem in error.errors())
-        raise AuditError(f"The study is not valid:\n{problems}") from None
+        raise AuditError(f"{heading}\n{problems}") from None
 
 
 def _read(path: Path) -> dict[str, Any]:

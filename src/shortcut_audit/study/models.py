@@ -161,4 +161,4 @@ class Model(Recipe):
 
     @property
     def recipe(self) -> Recipe:
-        return Recipe(**{key: getattr(self, key) for key in Recipe.model_fields})
+        return self.part(Recipe)

@@ -20,7 +20,7 @@ from shortcut_audit.study.graph import (
 )
 from shortcut_audit.study.models import Judge, Model, Network
 from shortcut_audit.study.oodselect import OODSelect
-from shortcut_audit.study.shifts import Shift
+from shortcut_audit.study.shifts import Shift, Shifts
 from shortcut_audit.study.shortcut import Shortcut
 from shortcut_audit.study.stress import Stress
 
@@ -32,7 +32,7 @@ class Study(Settings):
     seed: int = Field(0, ge=0)
     device: Device = "auto"
     dataset: Dataset
-    shifts: Annotated[list[Shift], OneOrMany] = []
+    shifts: Shifts = []
     models: Annotated[list[Model], OneOrMany] = Field([Model(name="small")], min_length=1)
     audits: Annotated[list[Audit], OneOrMany] | None = None
     shortcut: Shortcut = Shortcut()
@@ -91,7 +91,26 @@ class Study(Settings):
             )
         return self
 
+    @model_validator(mode="after")
+    def _fits_the_medium(self) -> Self:
+        zoo, is_text = self.oodselect.zoo, self.dataset.is_text
+        if is_text and (zoo.networks or not zoo.encoders):
+            raise ValueError(
+                "a zoo for texts has `encoders` and no `networks`, as in "
+                "`oodselect: {zoo: {encoders: [distilbert/distilbert-base-uncased]}}`."
+            )
+        if zoo.encoders and not is_text:
+            raise ValueError("the zoo's `encoders` read texts. For images, name its `networks`.")
+        if is_text and self.oodselect.describe.ranker:
+            raise ValueError("the models of oodselect.describe need images, and this is text.")
+        return self
+
     def require_possible(self, audit: str) -> None:
+        if self.dataset.is_text and audit != "oodselect":
+            raise ValueError(
+                f"the audit {audit!r} needs images, and the dataset is text. Only 'oodselect' "
+                "works on text."
+            )
         if audit not in self._possible_audits:
             other = " Or declare a `graph`." if audit == "counterfactuals" else ""
             raise ValueError(
@@ -119,6 +138,8 @@ class Study(Settings):
             "stress": self.shifts,
             "oodselect": self.shifts,
         }
+        if self.dataset.is_text:
+            needs = {"oodselect": self.shifts}
         return [audit for audit, need in needs.items() if need]
 
     @property
@@ -161,6 +182,11 @@ class Study(Settings):
             *self.counterfactuals.features,
             *self.oodselect.zoo.networks,
         ]
+
+    @property
+    def hub_models(self) -> list[str]:
+        encoders = [encoder.model for encoder in self.oodselect.zoo.encoders]
+        return [*encoders, *self.oodselect.describe.models]
 
     @property
     def compared(self) -> list[tuple[str, str]]:

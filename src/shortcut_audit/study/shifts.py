@@ -1,14 +1,14 @@
 """A shift names the source and target values of one attribute."""
 
 import re
-from typing import Self
+from typing import Annotated, Any, Self
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.text import value_key
-from shortcut_audit.study.base import Name, Settings, Values
+from shortcut_audit.study.base import Name, OneOrMany, Settings, Values
 
 
 class Shift(Settings):
@@ -27,9 +27,41 @@ class Shift(Settings):
     @property
     def key(self) -> str:
         """What paths and tables call this shift."""
-        if self.name:
-            return self.name
-        spelled = "-".join([self.attribute, *self.source, "to", *self.target])
-        safe = re.sub(r"[^A-Za-z0-9_.-]+", "_", spelled)[:80]
-        # Values that differ only in what was replaced must not share a folder.
-        return safe if safe == spelled else f"{safe}-{seed_for(spelled) % 16**6:06x}"
+        return self.name or _safe("-".join([self.attribute, *self.source, "to", *self.target]))
+
+
+class Rotation(Settings):
+    """Stands for a shift to each of the values, from all the others."""
+
+    attribute: Name
+    hold_out_each: Annotated[Values, Field(min_length=2)]
+
+    @property
+    def shifts(self) -> list[Shift]:
+        values = self.hold_out_each
+        return [
+            Shift(
+                attribute=self.attribute,
+                source=values[:place] + values[place + 1 :],
+                target=[value],
+                name=_safe(f"{self.attribute}-{value}"),
+            )
+            for place, value in enumerate(values)
+        ]
+
+
+def _safe(spelled: str) -> str:
+    safe = re.sub(r"[^A-Za-z0-9_.-]+", "_", spelled)[:80]
+    # Values that differ only in what was replaced must not share a folder.
+    return safe if safe == spelled else f"{safe}-{seed_for(spelled) % 16**6:06x}"
+
+
+def _unrolled(given: list[Any]) -> list[Any]:
+    shifts: list[Any] = []
+    for own in given:
+        rotates = isinstance(own, dict) and "hold_out_each" in own
+        shifts += Rotation.model_validate(own).shifts if rotates else [own]
+    return shifts
+
+
+Shifts = Annotated[list[Shift], BeforeValidator(_unrolled), OneOrMany]

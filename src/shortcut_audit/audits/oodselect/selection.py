@@ -1,101 +1,140 @@
-"""Selects subsets on some models and scores them on others, beside baselines and a control."""
+"""Selects subsets on some models and scores them on others, beside baselines and a null."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from shortcut_audit.audits.oodselect.sizes import subset_sizes
-from shortcut_audit.audits.oodselect.solver import Models, probit, top
-from shortcut_audit.audits.oodselect.tuning import tuned_scores
+from shortcut_audit.audits.oodselect import evidence
+from shortcut_audit.audits.oodselect.evidence import ALL, GIVEN, SELECTED, Panel
+from shortcut_audit.audits.oodselect.objective import Members, Models
+from shortcut_audit.audits.oodselect.parts import PARTS, obstacle, parts_of
+from shortcut_audit.audits.oodselect.sizes import Quotas, subset_sizes
+from shortcut_audit.audits.oodselect.solver import Scores
+from shortcut_audit.audits.oodselect.tuning import COLUMNS, tuned_scores
 from shortcut_audit.audits.oodselect.zoo import Zoo
-from shortcut_audit.core.bootstrap import Bootstrap
-from shortcut_audit.core.metrics import Floats, pearson, spearman
+from shortcut_audit.core.metrics import Floats
+from shortcut_audit.core.progress import progress
 from shortcut_audit.core.seeds import seed_for
-from shortcut_audit.core.summaries import Row, estimate
+from shortcut_audit.core.summaries import Row, missing, summary_table
+from shortcut_audit.core.tables import write_table
 from shortcut_audit.study.oodselect import Search
 
 KEYS = {"shift": "str", "loss": "str", "method": "str", "size": "Int64", "models": "str"}
-PARTS = ("fit", "tune", "test")
 
 
 @dataclass(frozen=True)
 class Selection:
-    summary: list[Row]
+    summary: pd.DataFrame
     trials: pd.DataFrame
-    subsets: pd.DataFrame  # size, rank, sample_id, score
-    accuracies: pd.DataFrame  # each model's accuracy on the pool and on each subset
+    subsets: pd.DataFrame
+    accuracies: pd.DataFrame
+    permutations: pd.DataFrame
+    overlaps: pd.DataFrame
+    class_shares: pd.DataFrame
+
+    def save(self, folder: Path) -> None:
+        for field in fields(self):
+            write_table(getattr(self, field.name), folder / f"{field.name}.parquet")
 
 
-def select(zoo: Zoo, search: Search, seed: int) -> Selection:
+def select(
+    zoo: Zoo, search: Search, seed: int, given: Mapping[str, Members] = {}, shift: str | None = None
+) -> Selection:
+    """The `given` subsets are only scored."""
     pool = len(zoo.samples)
-    sizes = subset_sizes(search.sizes, pool)
-    random = np.random.default_rng(seed_for(seed, "baselines"))
-    rows = {part: (zoo.models["split"] == part).to_numpy() for part in PARTS}
-    id_accuracy = zoo.models["id_accuracy"].to_numpy()
-    real = {p: Models(zoo.correct[rows[p]].astype(np.float32), id_accuracy[rows[p]]) for p in PARTS}
-    permuted = {
-        part: replace(real[part], id_accuracy=_shuffled(zoo.models[rows[part]], random))
-        for part in PARTS
-    }
+    classes = zoo.samples["class_name"] if search.keep_class_shares else None
+    quotas = Quotas.of(subset_sizes(search.sizes, pool), classes)
+    models = zoo.models.assign(split=parts_of(zoo.models, search.split_by, seed))
+    if reason := obstacle(models):
+        return _nothing(reason, pool, quotas, search, shift)
+    panels = {part: Panel.of(zoo.correct, models, part, seed) for part in PARTS}
+    fit, tune, test = (panels[part].answers for part in PARTS)
+    fit = replace(fit, correct=fit.correct.astype(np.float32))
+    scores, trials = tuned_scores(fit, tune, quotas, search, seed)
+    members = quotas.top(scores)
 
-    scores, trials = tuned_scores(real["fit"], real["tune"], sizes, search, seed)
-    control, _ = tuned_scores(permuted["fit"], permuted["tune"], sizes, search, seed)
-    hardness = np.repeat(-real["fit"].correct.mean(axis=0)[:, np.newaxis], len(sizes), axis=1)
-    methods = {
-        "all": (real, np.ones((pool, 1), dtype=bool)),
-        "oodselect": (real, top(scores, sizes)),
-        "random": (real, top(random.random(scores.shape), sizes)),
-        "hardest": (real, top(hardness, sizes)),
-        "permuted": (permuted, top(control, sizes)),
-    }
-
-    summary, accuracies = [], []
-    for part in PARTS:
-        models = zoo.models[rows[part]]
-        bootstrap = Bootstrap(models["run_id"], seed_for(seed, "runs", part))
-        for method, (parts, members) in methods.items():
-            loss = "r" if method in ("oodselect", "permuted") else None
-            by_subset = parts[part].accuracy_on(members).T
-            for size, accuracy in zip(members.sum(axis=0), by_subset, strict=True):
-                keys = {"loss": loss, "method": method, "size": size, "models": part}
-                scored = _scores(parts[part].id_accuracy, accuracy, bootstrap)
-                summary += [keys | row for row in scored]
-                if method in ("all", "oodselect"):
-                    accuracies.append(models.assign(method=method, size=size, accuracy=accuracy))
-    return Selection(summary, trials, _subsets(zoo, scores, sizes), pd.concat(accuracies))
+    rows, accuracies = list[Row](), list[pd.DataFrame]()
+    for method, subsets in {ALL: np.ones((1, pool), bool), SELECTED: members}.items():
+        for panel in panels.values():
+            accuracy = panel.answers.accuracy_on(subsets)
+            rows += panel.scores(method, subsets, accuracy)
+            accuracies += panel.accuracies(method, subsets, accuracy)
+    for method, subsets in _rivals(zoo, fit, quotas, given, seed):
+        rows += panels["test"].scores(method, subsets, test.accuracy_on(subsets))
+    null = np.reshape([*_null(fit, panels, quotas, search, seed)], (-1, len(members)))
+    rows += evidence.null_rows(null, test.correlation_on(members), quotas.sizes, search.loss)
+    return Selection(
+        _summary(rows, search, shift),
+        trials,
+        _ranked(zoo.samples, scores, members),
+        pd.concat(accuracies),
+        evidence.null_table(null, quotas.sizes),
+        evidence.overlaps(members),
+        evidence.class_shares(zoo.samples["class_name"], members),
+    )
 
 
-def _shuffled(models: pd.DataFrame, random: np.random.Generator) -> Floats:
-    """Each run gets the ID accuracies of another, in random order.
-
-    In their own order, later checkpoints would stay the better ones, and the control could find it.
-    """
-    runs = list(models.groupby("run_id").indices.values())
-    accuracy, shuffled = models["id_accuracy"].to_numpy(), np.empty(len(models))
-    for own, other in zip(runs, random.permutation(len(runs)), strict=True):
-        shuffled[own] = np.resize(random.permutation(accuracy[runs[other]]), len(own))
-    return shuffled
-
-
-def _scores(id_accuracy: Floats, accuracy: Floats, bootstrap: Bootstrap) -> Iterator[Row]:
-    rows = np.arange(len(accuracy))
-    constant = "the models all have the same accuracy, on the source or on these images"
-    for metric in (pearson, spearman):
-        blocks = [metric(probit(id_accuracy), probit(accuracy), w) for w in bootstrap.weights(rows)]
-        yield estimate(metric.__name__, np.concatenate(blocks), len(rows), constant)
-    yield estimate("accuracy", bootstrap.mean(accuracy, rows), len(rows), "there are no models")
+def _rivals(
+    zoo: Zoo, fit: Models, quotas: Quotas, given: Mapping[str, Members], seed: int
+) -> Iterator[tuple[str, Members]]:
+    draws = np.random.default_rng(seed_for(seed, "baselines")).random(len(zoo.samples))
+    yield "random", quotas.top(draws)
+    yield "hardest", quotas.top(-fit.correct.mean(axis=0))
+    if zoo.distances is not None:
+        yield "farthest", quotas.top(zoo.distances)
+    for name, members in given.items():
+        yield GIVEN + name, members[np.newaxis]
 
 
-def _subsets(zoo: Zoo, scores: Floats, sizes: NDArray[np.intp]) -> pd.DataFrame:
+def _null(
+    fit: Models, panels: Mapping[str, Panel], quotas: Quotas, search: Search, seed: int
+) -> Iterator[Floats]:
+    """The test models' r after the whole search, with source accuracies shuffled among runs."""
+    real = [fit, panels["tune"].answers, panels["test"].answers]
+    for number in progress(range(search.permutations), search.permutations, "permutations"):
+        random = np.random.default_rng(seed_for(seed, "permutation", number))
+        fit, tune, test = (
+            replace(own, id_accuracy=panels[part].shuffled(random))
+            for part, own in zip(PARTS, real, strict=True)
+        )
+        yield test.correlation_on(quotas.top(tuned_scores(fit, tune, quotas, search, seed)[0]))
+
+
+def _ranked(samples: pd.DataFrame, scores: Scores, members: Members) -> pd.DataFrame:
     tables = []
-    for size, column in zip(sizes, scores.T, strict=True):
-        best = np.argsort(-column, kind="stable")[:size]
-        ids = zoo.samples["sample_id"].to_numpy()[best]
-        ranks = np.arange(1, size + 1)
+    for own, chosen in zip(scores, map(np.flatnonzero, members), strict=True):
+        best = chosen[np.argsort(-own[chosen], kind="stable")]
+        ids, ranks = samples["sample_id"].array[best], np.arange(1, len(best) + 1)
         tables.append(
-            pd.DataFrame({"size": size, "rank": ranks, "sample_id": ids, "score": column[best]})
+            pd.DataFrame({"size": len(best), "rank": ranks, "sample_id": ids, "score": own[best]})
         )
     return pd.concat(tables)
+
+
+def _summary(rows: list[Row], search: Search, shift: str | None) -> pd.DataFrame:
+    table = summary_table((row | {"shift": shift} for row in rows), KEYS)
+    searched = table["method"].isin([SELECTED, evidence.PERMUTED])
+    return table.assign(loss=table["loss"].mask(searched, search.loss))
+
+
+def _nothing(
+    reason: str, pool: int, quotas: Quotas, search: Search, shift: str | None
+) -> Selection:
+    subsets = [(ALL, pool), *((SELECTED, size) for size in quotas.sizes)]
+    rows = [
+        {"method": method, "size": size, "models": "test", **missing("pearson", 0, reason)}
+        for method, size in subsets
+    ]
+    no_subsets = np.empty((0, pool), bool)
+    return Selection(
+        _summary(rows, search, shift),
+        pd.DataFrame(columns=COLUMNS),
+        pd.DataFrame(columns=["size", "rank", "sample_id", "score"]),
+        pd.DataFrame(columns=["run_id", "id_accuracy", "split", "method", "size", "accuracy"]),
+        evidence.null_table(np.empty((0, len(quotas.sizes))), quotas.sizes),
+        evidence.overlaps(no_subsets),
+        pd.DataFrame(columns=["size", "class_name", "share"]),
+    )

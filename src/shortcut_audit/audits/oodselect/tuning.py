@@ -3,41 +3,50 @@
 import numpy as np
 import optuna
 import pandas as pd
-from numpy.typing import NDArray
+from optuna.distributions import BaseDistribution, FloatDistribution
 
-from shortcut_audit.audits.oodselect.solver import Models, solve
-from shortcut_audit.core.metrics import Floats
-from shortcut_audit.core.progress import progress
+from shortcut_audit.audits.oodselect.objective import Models
+from shortcut_audit.audits.oodselect.sizes import Quotas
+from shortcut_audit.audits.oodselect.solver import Scores, loss_of, solve
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.study.oodselect import Search
 
+SPACE: dict[str, BaseDistribution] = {
+    "learning_rate": FloatDistribution(0.1, 1.5, log=True),
+    "rounding": FloatDistribution(0.5, 8, log=True),
+}
+FIRST_TRIAL = {"learning_rate": 0.4, "rounding": 3.0}
+# They share each pass. Later rounds learn from the earlier ones.
+TRIALS_AT_ONCE = 8
+COLUMNS = ["size", "trial", *SPACE, "pearson_tune", "chosen"]
+
 
 def tuned_scores(
-    fit: Models, tune: Models, sizes: NDArray[np.intp], search: Search, seed: int
-) -> tuple[Floats, pd.DataFrame]:
-    """The best trial's scores (samples x sizes), and a table of all trials."""
+    fit: Models, tune: Models, quotas: Quotas, search: Search, seed: int
+) -> tuple[Scores, pd.DataFrame]:
+    """The best trial's scores (sizes x samples), and a table of all trials."""
+    sizes = quotas.sizes.tolist()
+    studies = [_study(seed_for(seed, size)) for size in sizes]
+    best = np.zeros((len(sizes), fit.correct.shape[1]), np.float32)
+    lowest, winners, rows = np.full(len(sizes), np.inf), {}, list[list[float]]()
+    for done in range(0, search.trials, TRIALS_AT_ONCE):
+        count = min(TRIALS_AT_ONCE, search.trials - done)
+        trials = [study.ask(SPACE) for _ in range(count) for study in studies]
+        settings = {name: np.array([trial.params[name] for trial in trials]) for name in SPACE}
+        scores, r = solve(fit, tune, quotas.repeated(count), search.loss, search.steps, **settings)
+        for row, (trial, loss) in enumerate(zip(trials, loss_of(r, search.loss), strict=True)):
+            own = row % len(sizes)
+            studies[own].tell(trial, loss)
+            if loss < lowest[own]:
+                best[own], lowest[own], winners[own] = scores[row], loss, len(rows)
+            rows.append([sizes[own], trial.number, *(trial.params[n] for n in SPACE), r[row]])
+    table = pd.DataFrame(rows, columns=COLUMNS[:-1])
+    return best, table.assign(chosen=table.index.isin(winners.values()))
+
+
+def _study(seed: int) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    studies = [
-        optuna.create_study(
-            sampler=optuna.samplers.TPESampler(
-                seed=seed_for(seed, size) % 2**32, n_startup_trials=5
-            )
-        )
-        for size in sizes.tolist()
-    ]
-    best, best_r = np.zeros((fit.correct.shape[1], len(sizes))), np.full(len(sizes), np.inf)
-    rows = []
-    for number in progress(range(search.trials), search.trials, "trials"):
-        trials = [study.ask() for study in studies]
-        rates = np.array(
-            [trial.suggest_float("learning_rate", 0.01, 3, log=True) for trial in trials]
-        )
-        leads = np.array([trial.suggest_float("lead", 0.01, 3, log=True) for trial in trials])
-        scores, r = solve(fit, tune, sizes, rates, leads, search.steps)
-        better = (r < best_r) | (number == 0)
-        best[:, better], best_r[better] = scores[:, better], r[better]
-        for study, trial, size, value in zip(studies, trials, sizes, r.tolist(), strict=True):
-            study.tell(trial, min(value, 1))
-            pearson = value if np.isfinite(value) else np.nan
-            rows.append({"size": size, "trial": number, **trial.params, "pearson_tune": pearson})
-    return best, pd.DataFrame(rows)
+    sampler = optuna.samplers.TPESampler(seed=seed % 2**32, n_startup_trials=TRIALS_AT_ONCE)
+    study = optuna.create_study(sampler=sampler)
+    study.enqueue_trial(FIRST_TRIAL)
+    return study

@@ -1,22 +1,20 @@
 """A zoo: which of many models got which target sample right."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shortcut_audit.audits.oodselect.runs import Run
-from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.files import atomic
-from shortcut_audit.core.metrics import decisions
-from shortcut_audit.core.predictions import read_probabilities
-from shortcut_audit.core.progress import progress
+from shortcut_audit.audits.oodselect.distances import DISTANCES
+from shortcut_audit.core.errors import AuditError, listing
+from shortcut_audit.core.files import write_array
+from shortcut_audit.core.metrics import Floats
 from shortcut_audit.core.tables import read_table, write_table
-from shortcut_audit.data.samples import in_source, in_target, labelled, labels_of
-from shortcut_audit.study.shifts import Shift
+
+FILES = ("correct.npy", "models.parquet", "samples.parquet")
 
 
 @dataclass(frozen=True)
@@ -24,53 +22,72 @@ class Zoo:
     correct: NDArray[np.bool_]  # models x samples
     models: pd.DataFrame
     samples: pd.DataFrame
+    # Of each sample from the source, in some network's features.
+    distances: Floats | None = None
 
     def save(self, folder: Path) -> None:
-        with atomic(folder / "correct.npy") as scratch:
-            np.save(scratch, self.correct)
+        write_array(self.correct, folder / "correct.npy")
         write_table(self.models, folder / "models.parquet")
         write_table(self.samples, folder / "samples.parquet")
+        if self.distances is not None:
+            write_array(self.distances, folder / DISTANCES)
 
     @classmethod
     def load(cls, folder: Path) -> "Zoo":
-        models, samples = (read_table(folder / f"{name}.parquet") for name in ("models", "samples"))
-        correct = np.load(folder / "correct.npy")
-        if correct.shape != (len(models), len(samples)):
-            raise AuditError(
-                f"In {folder}, correct.npy is {correct.shape}, but the tables list "
-                f"{len(models)} models and {len(samples)} samples. Build the zoo again."
-            )
-        return cls(correct, models, samples)
+        if absent := [name for name in FILES if not (folder / name).is_file()]:
+            raise AuditError(f"{folder} is not a whole zoo: it lacks {listing(absent)}.")
+        models, samples = (read_table(folder / name).reset_index(drop=True) for name in FILES[1:])
+        correct = _array(folder / "correct.npy", (len(models), len(samples)))
+        if correct.dtype != bool and not all(np.isin(row, (0, 1)).all() for row in correct):
+            raise AuditError(f"{folder / 'correct.npy'} may hold only true and false, or 1 and 0.")
+        measured = (folder / DISTANCES).is_file()
+        return cls(
+            correct.astype(bool, copy=False),
+            _checked_models(models, folder / "models.parquet"),
+            _identified(samples, folder / "samples.parquet"),
+            _array(folder / DISTANCES, (len(samples),)) if measured else None,
+        )
 
 
-def assemble(runs: Sequence[tuple[Run, Path]], source: pd.DataFrame, pool: pd.DataFrame) -> Zoo:
-    """From the prediction files of each run, which lie in the folder given with it."""
-    scored = pd.concat([source, pool])
-    correct, models = [], []
-    for run, folder in progress(runs, len(runs), "reading runs"):
-        for file in run.prediction_files():
-            answers = decisions(read_probabilities(folder / file, scored))
-            right = answers == labels_of(scored)
-            correct.append(right[len(source) :])
-            models.append(
-                {
-                    "model_id": file.removesuffix("_predictions.csv"),
-                    "run_id": run.run_id,
-                    "family": run.family,
-                    "id_accuracy": right[: len(source)].mean(),
-                    "split": run.part,
-                    "top_answer_share": np.bincount(answers[len(source) :]).max() / len(pool),
-                }
-            )
-    return Zoo(np.array(correct), pd.DataFrame(models), pool)
+def model_row(right: NDArray[np.bool_], answers: NDArray[np.intp]) -> dict[str, float]:
+    """From what it got right on the source, and its answers on the target."""
+    share = np.unique(answers, return_counts=True)[1].max() / len(answers)
+    return {"id_accuracy": float(right.mean()), "top_answer_share": share}
 
 
-def held_out(samples: pd.DataFrame, shift: Shift) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The source images that measure ID accuracy, and the pool of target images.
+def _array(path: Path, shape: tuple[int, ...]) -> NDArray[Any]:
+    try:
+        values = np.load(path)
+    except (ValueError, EOFError) as error:
+        raise AuditError(f"{path} is damaged ({error}). Build the zoo again.") from error
+    if values.shape != shape:
+        raise AuditError(
+            f"{path} has the shape {values.shape}, where the tables of models and samples ask "
+            f"for {shape}. Build the zoo again."
+        )
+    return values
 
-    A patient whom the zoo met in the source is not out of distribution in the target.
-    """
-    source, target = samples[in_source(samples, shift)], samples[in_target(samples, shift)]
-    met = labelled(source, "train", "val")["group_id"]
-    pool = labelled(target[~target["group_id"].isin(met)], "train", "val", "test")
-    return labelled(source, "val", "test"), pool
+
+def _checked_models(models: pd.DataFrame, path: Path) -> pd.DataFrame:
+    for name in ("run_id", "id_accuracy"):
+        if name not in models or models[name].isna().any():
+            raise AuditError(f"{path} needs the column {name!r}, with a value for every model.")
+    accuracy = pd.to_numeric(models["id_accuracy"], errors="coerce").astype(float)
+    if not accuracy.between(0, 1).all():
+        raise AuditError(f"In {path}, id_accuracy must be a share from 0 to 1, not a percentage.")
+    return models.assign(id_accuracy=accuracy, run_id=models["run_id"].astype("str"))
+
+
+def _identified(samples: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Only what a selection file needs is filled in."""
+    if "sample_id" not in samples:
+        samples = samples.assign(sample_id=[f"sample_{n}" for n in range(len(samples))])
+    ids = samples["sample_id"].astype("str")
+    if ids.isna().any() or ids.duplicated().any():
+        raise AuditError(f"In {path}, every sample needs a sample_id of its own.")
+    defaults = {"path": ids, "label": pd.Series(pd.NA, samples.index, "Int64")}
+    samples = samples.assign(
+        sample_id=ids, **{k: v for k, v in defaults.items() if k not in samples}
+    )
+    named = samples.get("class_name", samples["label"]).astype("str")
+    return samples.assign(class_name=named, path=samples["path"].astype("str").fillna(ids))

@@ -14,7 +14,7 @@ from shortcut_audit.data.formats.nih import NIH
 from shortcut_audit.data.formats.padchest import PADCHEST
 from shortcut_audit.data.formats.phantom import PHANTOM
 from shortcut_audit.data.formats.vindr_cxr import VINDR_CXR
-from shortcut_audit.data.formats.wilds import CAMELYON17, FMOW
+from shortcut_audit.data.formats.wilds import CAMELYON17, CIVILCOMMENTS, FMOW
 from shortcut_audit.study.dataset import FormatName
 
 FORMATS: dict[FormatName, Format] = {
@@ -25,6 +25,7 @@ FORMATS: dict[FormatName, Format] = {
     "camelyon17": CAMELYON17,
     "celeba": CELEBA,
     "chexpert": CHEXPERT,
+    "civilcomments": CIVILCOMMENTS,
     "embed": EMBED,
     "fmow": FMOW,
     "ham10000": HAM10000,

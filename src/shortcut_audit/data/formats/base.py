@@ -24,6 +24,7 @@ class Format:
     # Columns by which the main table, and its header, are recognised.
     signature: tuple[str, ...] = ()
     path_template: str | None = None
+    text: str | None = None
     label: str | None = None
     # The `classes`, `label_separator` and `blank` that go with that label column.
     labelling: dict[str, Any] = field(default_factory=dict)
@@ -48,10 +49,10 @@ class Format:
         attributes = dict.fromkeys(self.attributes, Attribute()) | given.attributes
         replaced = {fold(rule.column) for rule in given.filters if rule.column}
         filters = [rule for rule in self.filters if fold(str(rule.column)) not in replaced]
-        group = given.columns.group or self.group
+        group, text = given.columns.group or self.group, given.columns.text or self.text
         defaults = {
             "path_template": given.path_template or (f"{{{path}}}" if path else self.path_template),
-            "columns": Columns(label=label, group=group, split=given.columns.split),
+            "columns": Columns(label=label, group=group, split=given.columns.split, text=text),
             "attributes": {
                 name: own.model_copy(
                     update={"column": own.column or self.attributes.get(name, name)}

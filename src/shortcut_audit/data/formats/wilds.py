@@ -1,11 +1,16 @@
-"""Camelyon17 and FMoW, as WILDS ships them (Koh et al., ICML 2021)."""
+"""Camelyon17, FMoW and CivilComments, as WILDS ships them (Koh et al., ICML 2021)."""
 
+import numpy as np
 import pandas as pd
 
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats.base import Format
 from shortcut_audit.data.tables.columns import column, has_column
+from shortcut_audit.data.tables.numbers import numbers
 from shortcut_audit.study.columns import Filter
+
+IDENTITIES = ("male", "female", "LGBTQ", "christian", "muslim", "other_religions", "black", "white")
+PRESENT, MOVED_SHARE = 0.5, 0.2
 
 
 def _prepare_camelyon17(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
@@ -31,6 +36,34 @@ def _prepare_fmow(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
     )
 
 
+def _prepare_civilcomments(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
+    """As in OODSelect, a comment's environment is one of its identities, or at times another."""
+    shares = pd.DataFrame({name: _share(table, name) for name in IDENTITIES})
+    # A row of draws a comment, so that added rows move no earlier one.
+    draws = np.random.default_rng(0).random((len(table), len(IDENTITIES) + 2))
+    drawn = ((shares >= PRESENT).to_numpy() + draws[:, 2:]).argmax(axis=1)
+    moves = (draws[:, 0] < MOVED_SHARE) * (1 + (draws[:, 1] * (len(IDENTITIES) - 1)).astype(int))
+    toxicity = _share(table, "toxicity")
+    return table.assign(
+        environment=np.array(IDENTITIES)[(drawn + moves) % len(IDENTITIES)],
+        toxic=(toxicity >= PRESENT).astype(int).astype("str").mask(toxicity.isna(), ""),
+    )
+
+
+def _share(table: pd.DataFrame, name: str) -> pd.Series:
+    # No share has a thousands separator.
+    return numbers(column(table, name).str.replace(",", "."), ".")
+
+
+CIVILCOMMENTS = Format(
+    tables=("all_data_with_identities.csv",),
+    signature=("comment_text", "toxicity", *IDENTITIES),
+    text="comment_text",
+    label="toxic",
+    labelling={"classes": {"civil": ["0"], "toxic": ["1"]}},
+    attributes={"identity": "environment"},
+    prepare=_prepare_civilcomments,
+)
 CAMELYON17 = Format(
     tables=("metadata.csv",),
     signature=("patient", "node", "x_coord", "y_coord", "tumor", "center"),

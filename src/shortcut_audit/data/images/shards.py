@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -57,6 +58,14 @@ def build_array(
     write_images(_blocks(stems, dark), shape, destination)
     shutil.rmtree(shards)
     return files.assign(bit_depth=depths)
+
+
+def decoded(paths: Sequence[str], source: Source, settings: Pixels) -> NDArray[np.uint8]:
+    """A few of the study's images, in memory. None may be left out."""
+    with TemporaryDirectory() as folder:
+        strict = settings.model_copy(update={"max_unreadable": 0})
+        build_array(paths, source, strict, file := Path(folder, "images.npy"))
+        return np.load(file)
 
 
 def _blocks(stems: Sequence[Path], dark: NDArray[np.bool_]) -> Iterator[NDArray[np.uint8]]:

@@ -68,10 +68,13 @@ def _from_one(given: Origin, source: Source, workers: int) -> Intake:
             table = phantom_table(source.phantom)
         else:
             # One of several datasets may be a target without labels.
-            if not origin.path_template or not (origin.columns.label or source.parts):
+            if not (origin.path_template or origin.is_text) or not (
+                origin.columns.label or source.parts
+            ):
                 raise AuditError(
                     "dataset.columns must name the table's `path` and `label` columns, as in "
-                    "`columns: {path: File, label: Finding, group: Patient}`."
+                    "`columns: {path: File, label: Finding, group: Patient}`. For texts, name the "
+                    "`text` in place of the `path`."
                 )
             folder = Folder(given.root, given.encoding, given.sheet)
             table = kind.read(folder, origin)
@@ -91,8 +94,11 @@ def _fill(rows: Rows, given: Origin, folder: Folder | None, partial: bool, worke
     for rule in origin.filters:
         if rule not in late:
             rows.apply(rule, own=rule in given.filters)
-    rows.find_files(folder)
-    if folder:
+    if origin.columns.text:
+        rows.add_texts(origin.columns.text)
+    else:
+        rows.find_files(folder)
+    if folder and not origin.is_text:
         rows.add_tags(folder, workers)
     for name in origin.attributes:
         rows.add_attribute(name, optional=name not in given.attributes)

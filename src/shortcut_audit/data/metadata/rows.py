@@ -20,7 +20,7 @@ from shortcut_audit.data.metadata.tags import is_tag, read_tags, tag_number
 from shortcut_audit.data.splits import ANY_SPLIT
 from shortcut_audit.data.tables.columns import column, has_column, places
 from shortcut_audit.study.columns import Filter
-from shortcut_audit.study.dataset import Origin
+from shortcut_audit.study.dataset import TEXT, Origin
 
 TEXT_COLUMNS = ("path", "class_name", "group_id", "_label", "reason")
 
@@ -65,6 +65,12 @@ class Rows:
                 paths, found = locate(kept, folders, folder, allowed, self.problems)
                 self.frame.loc[kept.index, "path"] = paths
                 self.frame.loc[kept.index, "_found"] = found
+
+    def add_texts(self, name: str) -> None:
+        self.frame["path"] = "row_" + self.frame["_row"].astype("str")
+        with problems_in(self.problems):
+            self.frame[TEXT] = texts = column(self.table, name)
+            self.leave_out((texts == "").map({True: "no text"}).astype("str"))
 
     def add_tags(self, folder: Folder, workers: int) -> None:
         origin, tags = self.origin, {}

@@ -22,9 +22,9 @@ def checks_section(
     context: Context, duplicates: pd.DataFrame, leaks: pd.DataFrame, summary: pd.DataFrame
 ) -> Section:
     samples = context.samples
-    findings = [_leak_finding(samples, duplicates, leaks)]
+    findings = [_leak_finding(context, duplicates, leaks)]
     blocks: list[Block] = [Heading("Leaks between splits"), _leak_table(leaks)]
-    if len(duplicates):
+    if len(duplicates) and len(context.images):
         blocks.append(_pairs(context, duplicates, leaks))
     ties = where(summary, metric="cramers_v").sort_values("value", ascending=False)
     if len(ties):
@@ -33,10 +33,11 @@ def checks_section(
     return Section("checks", "Checks on the data", findings, blocks, leak_warning(samples, leaks))
 
 
-def _leak_finding(samples: pd.DataFrame, duplicates: pd.DataFrame, leaks: pd.DataFrame) -> str:
+def _leak_finding(context: Context, duplicates: pd.DataFrame, leaks: pd.DataFrame) -> str:
+    samples, noun = context.samples, context.noun
     sentences = ["No group or duplicate crosses the splits."]
     if len(leaks):
-        leaking = count(leaks["sample_id"].nunique(), "validation or test image")
+        leaking = count(leaks["sample_id"].nunique(), f"validation or test {noun}")
         sentences = [f"Earlier splits give away {leaking}."]
     if len(duplicates):
         exact, near = ((duplicates["kind"] == kind).sum() for kind in ("exact", "near"))
@@ -46,8 +47,9 @@ def _leak_finding(samples: pd.DataFrame, duplicates: pd.DataFrame, leaks: pd.Dat
         if clashes := (samples["label"].groupby(copies(samples, duplicates)).nunique() > 1).sum():
             sentences.append(f"Copies disagree on the label in {count(clashes, 'case')}.")
     if ungrouped := samples["group_id"].isin(samples["sample_id"]).sum():
+        owner = "patient or lesion" if noun == "image" else "author or thread"
         sentences.append(
-            f"No patient or lesion is named for {count(ungrouped, 'image')}, so other images of "
+            f"No {owner} is named for {count(ungrouped, noun)}, so other {noun}s of "
             "the same one may lie in other splits."
         )
     return " ".join(sentences)
@@ -57,13 +59,13 @@ def _leak_table(leaks: pd.DataFrame) -> Table:
     pairs = [("val", "train"), ("test", "train"), ("test", "val")]
     rows = [
         [
-            f"Images with {what}",
+            f"Samples with {what}",
             *(f"{len(where(leaks, kind=kind, split=a, other_split=b)):,}" for a, b in pairs),
         ]
         for kind, what in KINDS.items()
     ]
     header = ["", *(f"of {split}, in {other}" for split, other in pairs)]
-    return Table("Images that an earlier split gives away. All should be 0.", header, rows)
+    return Table("Samples that an earlier split gives away. All should be 0.", header, rows)
 
 
 def _pairs(context: Context, duplicates: pd.DataFrame, leaks: pd.DataFrame) -> Gallery:
@@ -103,5 +105,5 @@ def _tie_table(ties: pd.DataFrame, summary: pd.DataFrame) -> Table:
             ]
             start = ["", ""] if number else rows.pop()[:2]
             rows.append([*start, level, f"{own['n'].iloc[0]:,}", *cells])
-    header = ["Attribute", "Cramér's V", "Value", "Images", *classes]
-    return Table("The share of each class at each value, among labelled images.", header, rows)
+    header = ["Attribute", "Cramér's V", "Value", "Samples", *classes]
+    return Table("The share of each class at each value, among labelled samples.", header, rows)

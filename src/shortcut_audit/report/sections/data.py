@@ -8,7 +8,7 @@ from shortcut_audit.data.samples import class_names, examples_of, in_source, in_
 from shortcut_audit.data.splits import SPLITS
 from shortcut_audit.report.blocks import Block, Caution, Heading, Section, Table
 from shortcut_audit.report.context import Context
-from shortcut_audit.report.pictures import gallery
+from shortcut_audit.report.examples import shown
 from shortcut_audit.report.wording import count, source_of, target_of
 from shortcut_audit.study.dataset import DOMAIN
 
@@ -24,10 +24,11 @@ def data_section(
     files: pd.DataFrame,
 ) -> Section:
     samples = context.samples
-    noun = "synthetic image" if context.synthetic else "image"
+    noun = "synthetic image" if context.synthetic else context.noun
+    kinds = " (patients or lesions)" * (context.noun == "image")
     finding = (
         f"The study has {count(len(samples), noun)} from "
-        f"{count(samples['group_id'].nunique(), 'group')} (patients or lesions), and left out "
+        f"{count(samples['group_id'].nunique(), 'group')}{kinds}, and left out "
         f"{count(len(excluded), 'input row') if len(excluded) else 'no input row'}."
     )
     if unreadable := files["reason"].notna().sum():
@@ -89,7 +90,7 @@ def _cohort(context: Context) -> Table:
             shares = [f"{size:,} ({size / len(part):.0%})" if len(part) else "0" for size in sizes]
             numbers = [f"{len(part):,}", f"{part['group_id'].nunique():,}", *shares]
             rows.append([domain if split == SPLITS[0] else "", split, *numbers])
-    header = ["Domain", "Split", "Images", "Groups", *classes]
+    header = ["Domain", "Split", f"{context.noun.title()}s", "Groups", *classes]
     return Table("The samples by domain and split.", header, rows)
 
 
@@ -100,5 +101,5 @@ def _examples(context: Context) -> Block:
     if DOMAIN in samples:
         names = samples[DOMAIN].value_counts().index[:MOST_CLASSES_SHOWN]
         parts += [(f"{DOMAIN} {name}", samples[DOMAIN] == name) for name in names]
-    rows = [(name, context.images[examples_of(samples[part]).index]) for name, part in parts]
-    return gallery(rows, "Random images, as the models receive them.")
+    rows = [(name, examples_of(samples[part])) for name, part in parts]
+    return shown(context, rows, f"Random {context.noun}s, as the models receive them.")

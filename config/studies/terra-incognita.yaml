@@ -1,0 +1,34 @@
+# Camera traps: Terra Incognita (Beery et al., ECCV 2018), as DomainBed lays it out. Needs a GPU.
+#   snakemake --cores N --configfile config/studies/terra-incognita.yaml --config data_root=DIR
+name: terra-incognita
+
+dataset:
+  format: folders
+  root: data/terra_incognita
+  layout: domain/class
+  image_size: 224
+
+shifts:
+  - attribute: domain
+    hold_out_each: [location_100, location_38, location_43, location_46]
+
+audits: [oodselect]
+
+# The authors train about 40 architectures, each frozen and in full. Add more here.
+oodselect:
+  zoo:
+    runs: 50
+    runs_per_job: 5
+    checkpoints: 5
+    steps_per_checkpoint: 1000
+    networks:
+      - {arch: resnet18, pretrained: true, mode: transfer}
+      - {arch: resnet18, pretrained: true, mode: finetune}
+      - {arch: resnet50, pretrained: true, mode: transfer}
+      - {arch: resnet50, pretrained: true, mode: finetune}
+      - {arch: densenet121, pretrained: true, mode: transfer}
+      - {arch: densenet121, pretrained: true, mode: finetune}
+      - {arch: convnext_tiny, pretrained: true, mode: transfer}
+      - {arch: convnext_tiny, pretrained: true, mode: finetune}
+      - {arch: vit_base_patch16_224, pretrained: true, mode: transfer}
+      - {arch: vit_base_patch16_224, pretrained: true, mode: finetune}

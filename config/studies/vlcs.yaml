@@ -1,0 +1,34 @@
+# Photos from four collections: VLCS (Fang et al., ICCV 2013), as DomainBed lays it out. Needs a GPU.
+#   snakemake --cores N --configfile config/studies/vlcs.yaml --config data_root=DIR
+name: vlcs
+
+dataset:
+  format: folders
+  root: data/VLCS
+  layout: domain/class
+  image_size: 224
+
+shifts:
+  - attribute: domain
+    hold_out_each: [Caltech101, LabelMe, SUN09, VOC2007]
+
+audits: [oodselect]
+
+# The authors train about 40 architectures, each frozen and in full. Add more here.
+oodselect:
+  zoo:
+    runs: 50
+    runs_per_job: 5
+    checkpoints: 5
+    steps_per_checkpoint: 1000
+    networks:
+      - {arch: resnet18, pretrained: true, mode: transfer}
+      - {arch: resnet18, pretrained: true, mode: finetune}
+      - {arch: resnet50, pretrained: true, mode: transfer}
+      - {arch: resnet50, pretrained: true, mode: finetune}
+      - {arch: densenet121, pretrained: true, mode: transfer}
+      - {arch: densenet121, pretrained: true, mode: finetune}
+      - {arch: convnext_tiny, pretrained: true, mode: transfer}
+      - {arch: convnext_tiny, pretrained: true, mode: finetune}
+      - {arch: vit_base_patch16_224, pretrained: true, mode: transfer}
+      - {arch: vit_base_patch16_224, pretrained: true, mode: finetune}

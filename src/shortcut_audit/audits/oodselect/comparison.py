@@ -1,0 +1,61 @@
+"""The samples from which a subset is described."""
+
+import numpy as np
+import pandas as pd
+
+from shortcut_audit.core.errors import AuditError, listing, suggestion
+from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.core.text import value_key
+from shortcut_audit.data.samples import class_names, examples_of, labelled
+from shortcut_audit.data.tasks import held_out, source_rows
+from shortcut_audit.study.oodselect import Comparison
+from shortcut_audit.study.shifts import Shift
+
+MOST_COMPARED = 5000
+# At most this share of the subset's groups is spent on proposals.
+PROPOSING_SHARE = 1 / 3
+
+
+def compared_rows(
+    samples: pd.DataFrame, shift: Shift, subset: pd.Series, settings: Comparison
+) -> pd.DataFrame:
+    """The subset's rows and the others, told apart by `_selected`."""
+    pool = held_out(samples, shift)[1]
+    inside = pool["sample_id"].isin(subset)
+    source = labelled(source_rows(samples, shift), "train", "val", "test")
+    sides = [pool[inside], pool[~inside] if settings.against == "rest" else source]
+    if settings.within is not None:
+        name = class_named(samples, settings.within)
+        sides = [side[side["class_name"] == name] for side in sides]
+    return pd.concat(
+        examples_of(side, MOST_COMPARED).assign(_selected=selected)
+        for side, selected in zip(sides, (True, False), strict=True)
+    )
+
+
+def class_named(samples: pd.DataFrame, given: str) -> str:
+    names = class_names(samples)
+    if found := [name for name in names if value_key(name) == value_key(given)]:
+        return found[0]
+    raise AuditError(
+        f"oodselect.describe.within is {given!r}, which is no class.{suggestion(given, names)} "
+        f"The classes are {listing(names)}."
+    )
+
+
+def proposing(rows: pd.DataFrame, count: int, seed: int) -> pd.DataFrame:
+    """Up to `count` rows of each side, one a group. No group of theirs may then be tested."""
+    rows = rows.iloc[np.argsort([seed_for(seed, "proposing", own) for own in rows["sample_id"]])]
+    sides = [rows[rows["_selected"] == side].drop_duplicates("group_id") for side in (True, False)]
+    # The other side's draws must not use up the subset's groups.
+    sides[1] = sides[1].sort_values(
+        "group_id", key=lambda groups: groups.isin(sides[0]["group_id"]), kind="stable"
+    )
+    count = min(count, *(int(PROPOSING_SHARE * len(side)) for side in sides))
+    return pd.concat(side.head(count) for side in sides)
+
+
+def tested(rows: pd.DataFrame, seen: pd.Series, count: int) -> pd.DataFrame:
+    """Up to `count` rows of each side, from other groups than those of the `seen` samples."""
+    unseen = rows[~rows["group_id"].isin(rows.loc[rows["sample_id"].isin(seen), "group_id"])]
+    return unseen.groupby("_selected").head(count)

@@ -1,0 +1,106 @@
+"""What is said of a subset: correlations with intervals over runs, the null, and its make-up."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from shortcut_audit.audits.oodselect.objective import Members, Models, probit, saturated
+from shortcut_audit.audits.oodselect.solver import loss_of
+from shortcut_audit.core.bootstrap import Bootstrap
+from shortcut_audit.core.metrics import Floats, pearson, spearman
+from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.core.summaries import Row, estimate, missing
+from shortcut_audit.study.oodselect import Loss
+
+ALL, SELECTED, PERMUTED, GIVEN = "all", "oodselect", "permuted", "file:"
+# The paper's threshold for an inverse line.
+INVERSE = -0.3
+CONSTANT = "the models all have the same accuracy on these samples"
+SATURATED = "most models get all of these samples wrong, or all right"
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The models of one part."""
+
+    part: str
+    models: pd.DataFrame
+    answers: Models
+    bootstrap: Bootstrap
+
+    @classmethod
+    def of(cls, correct: NDArray[np.bool_], models: pd.DataFrame, part: str, seed: int) -> "Panel":
+        own = models[rows := (models["split"] == part).to_numpy()]
+        bootstrap = Bootstrap(own["run_id"], seed_for(seed, "runs", part))
+        return cls(part, own, Models(correct[rows], own["id_accuracy"].to_numpy()), bootstrap)
+
+    def scores(self, method: str, subsets: Members, accuracies: Floats) -> Iterator[Row]:
+        n, y = len(self.models), probit(self.answers.id_accuracy)
+        weights, largest = np.concatenate([*self.bootstrap.weights(np.arange(n))]), 0
+        for size, accuracy in zip(subsets.sum(axis=1), accuracies, strict=True):
+            keys, void = {"method": method, "size": size, "models": self.part}, saturated(accuracy)
+            x = np.zeros(n) if void else probit(accuracy)
+            r, reason = pearson(y, x, weights), SATURATED if void else CONSTANT
+            yield keys | estimate("pearson", r, n, reason)
+            yield keys | estimate("spearman", spearman(y, x, weights), n, reason)
+            yield keys | estimate("accuracy", self.bootstrap.mean(accuracy, np.arange(n)), n, "")
+            largest = np.maximum(largest, size * (r <= INVERSE))
+        if method == SELECTED:
+            row = estimate("largest_inverse", np.asarray(largest, float), n, "")
+            yield row | {"method": method, "models": self.part}
+
+    def accuracies(self, method: str, subsets: Members, values: Floats) -> Iterator[pd.DataFrame]:
+        for size, accuracy in zip(subsets.sum(axis=1), values, strict=True):
+            yield self.models.assign(method=method, size=size, accuracy=accuracy)
+
+    def shuffled(self, random: np.random.Generator) -> Floats:
+        """Each run gets the source accuracies of another, in random order.
+
+        In their own order, later checkpoints would stay better, and the null could find that.
+        """
+        runs = list(self.models.groupby("run_id").indices.values())
+        accuracy, shuffled = self.answers.id_accuracy, np.empty(len(self.models))
+        for own, other in zip(runs, random.permutation(len(runs)), strict=True):
+            shuffled[own] = np.resize(random.permutation(accuracy[runs[other]]), len(own))
+        return shuffled
+
+
+def null_rows(null: Floats, real: Floats, sizes: NDArray[np.intp], loss: Loss) -> Iterator[Row]:
+    """From permutations x sizes: the null's mean and middle 95%, and the real r's place in it."""
+    for size, draws, r in zip(sizes, null.T, real, strict=True) if len(null) else []:
+        keys, defined = {"size": size, "models": "test"}, draws[np.isfinite(draws)]
+        replicates = np.r_[defined.mean() if len(defined) else np.nan, defined]
+        yield keys | {"method": PERMUTED} | estimate("pearson", replicates, len(defined), CONSTANT)
+        if loss == "r":
+            row = missing("p_value", len(draws), "a p-value has no interval")
+            as_low = np.count_nonzero(loss_of(draws, loss) <= loss_of(r, loss))
+            yield keys | row | {"method": SELECTED, "value": (1 + as_low) / (1 + len(draws))}
+
+
+def null_table(null: Floats, sizes: NDArray[np.intp]) -> pd.DataFrame:
+    numbers, columns = np.indices(null.shape).reshape(2, -1)
+    return pd.DataFrame({"permutation": numbers, "size": sizes[columns], "pearson": null.ravel()})
+
+
+def overlaps(members: Members) -> pd.DataFrame:
+    """The share of each subset that lies in each larger one, and what chance would give."""
+    rows = [
+        (own.sum(), larger.sum(), larger[own].mean(), larger.mean())
+        for own, larger in combinations(members, 2)
+    ]
+    return pd.DataFrame(rows, columns=["size", "larger_size", "overlap", "chance"])
+
+
+def class_shares(classes: pd.Series, members: Members) -> pd.DataFrame:
+    """The last size is the whole pool."""
+    classes = classes.astype("category")
+    rows = [
+        (own.sum(), name, count / own.sum())
+        for own in (*members, np.ones(len(classes), bool))
+        for name, count in classes[own].value_counts(sort=False).items()
+    ]
+    return pd.DataFrame(rows, columns=["size", "class_name", "share"])

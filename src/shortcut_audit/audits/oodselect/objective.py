@@ -1,0 +1,64 @@
+"""Pearson's r between probit accuracy on the source and on a subset, and its gradient.
+
+Subsets are rows. One is a membership from 0 to 1 for each sample.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from shortcut_audit.core.metrics import Floats, pearson
+from shortcut_audit.study.oodselect import Loss
+
+Members = NDArray[np.bool_]
+EPSILON = 1e-6
+BLOCK = 4096
+
+
+@dataclass(frozen=True)
+class Models:
+    # Models x samples. Booleans take a quarter of the memory of floats, and are slower.
+    correct: NDArray[np.bool_] | NDArray[np.float32]
+    id_accuracy: Floats
+
+    def accuracy_on(self, members: Members) -> Floats:
+        """Subsets x models."""
+        hits = np.zeros((len(members), len(self.correct)))
+        for start in range(0, members.shape[1], BLOCK):
+            chosen, right = (
+                np.asarray(own[:, start : start + BLOCK], np.float32)
+                for own in (members, self.correct)
+            )
+            hits += chosen @ right.T
+        return hits / members.sum(axis=1, keepdims=True)
+
+    def correlation_on(self, members: Members) -> Floats:
+        accuracy = self.accuracy_on(members)
+        r = pearson(probit(self.id_accuracy), probit(accuracy), np.ones_like(accuracy))
+        return np.where(saturated(accuracy), np.nan, r)
+
+
+def probit(accuracy: Floats) -> Floats:
+    return ndtri(np.clip(accuracy, EPSILON, 1 - EPSILON))
+
+
+def saturated(accuracy: Floats) -> NDArray[np.bool_]:
+    """Where most models get all of a subset wrong, or all right, r rests on the few others."""
+    return np.maximum((accuracy == 0).mean(axis=-1), (accuracy == 1).mean(axis=-1)) > 0.5
+
+
+def gradient(accuracy: Floats, id_accuracy: Floats, loss: Loss, blur: Floats) -> Floats:
+    """Of the loss by each model's accuracy, subsets x models.
+
+    `blur` is further variance of each subset's accuracies, which is taken as constant.
+    """
+    x, y = probit(accuracy), probit(id_accuracy)
+    steepness = np.sqrt(2 * np.pi) * np.exp(x**2 / 2) * (np.abs(accuracy - 0.5) < 0.5 - EPSILON)
+    dx, dy = x - x.mean(axis=1, keepdims=True), y - y.mean()
+    added = blur[:, None] * (steepness**2).mean(axis=1, keepdims=True)
+    var_x, var_y = (dx**2).mean(axis=1, keepdims=True) + added + EPSILON, dy.var() + EPSILON
+    covariance, spread = (dx * dy).mean(axis=1, keepdims=True), np.sqrt(var_x * var_y)
+    of_r = steepness * (dy - dx * covariance / var_x) / (len(y) * spread)
+    return of_r if loss == "r" else 2 * covariance / spread * of_r

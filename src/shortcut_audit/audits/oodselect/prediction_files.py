@@ -1,0 +1,153 @@
+"""Reads a zoo from prediction CSVs in the layout of OODSelect's authors."""
+
+import logging
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
+
+from shortcut_audit.audits.oodselect.zoo import Zoo, model_row
+from shortcut_audit.core.errors import AuditError, listing
+from shortcut_audit.core.progress import progress
+from shortcut_audit.core.text import fold
+from shortcut_audit.data.metadata.cells import natural
+from shortcut_audit.data.tables.columns import column, has_column, places
+from shortcut_audit.data.tables.reading import read_metadata
+
+PATTERNS = ("global_step_*_predictions.csv", "predictions_epoch_*.csv")
+DOMAIN = r"env(\d+)_(in|out)"
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Imported:
+    zoo: Zoo
+    sources: list[int]
+    target: int
+
+
+def import_zoo(folder: Path, target: int | None, sources: list[int] | None) -> Imported:
+    """A run is a folder of files, and the folder above it, if within `folder`, is its family."""
+    files = _files_in(folder)
+    first = _read(files[0])
+    environment = first["domain"].str.extract(DOMAIN)[0].astype(int).to_numpy()
+    sources, target = _environments(sorted(set(environment.tolist())), sources, target)
+    at_home = np.isin(environment, sources) & first["domain"].str.endswith("out").to_numpy()
+    away, labels = environment == target, first["label"].to_numpy()
+    if not at_home.any():
+        raise AuditError(
+            f"{files[0]} has no held-out row, such as env{sources[0]}_out, of a source."
+        )
+    correct, models = np.empty((len(files), away.sum()), bool), []
+    for row, file in enumerate(progress(files, len(files), "reading predictions")):
+        answers = _aligned(_read(file), first, file, files[0])["answer"].to_numpy()
+        correct[row], run = (answers == labels)[away], file.parent.relative_to(folder)
+        facts = {
+            "model_id": file.relative_to(folder).as_posix().removesuffix(".csv"),
+            "run_id": run.as_posix(),
+            "family": run.parent.name or None,
+        }
+        models.append(facts | model_row((answers == labels)[at_home], answers[away]))
+    pool = first[away].reset_index(drop=True)
+    ids = pool.get("sample_id", pd.Series([f"sample_{n}" for n in pool.index]))
+    samples = pool[["label"]].assign(
+        sample_id=ids, path=ids, class_name=pool["label"].astype("str")
+    )
+    return Imported(Zoo(correct, pd.DataFrame(models), samples), sources, target)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    found = [path for pattern in PATTERNS for path in folder.rglob(pattern)]
+    # An editor's backup folder would count as a run.
+    files = [p for p in found if not any(n.startswith(".") for n in p.relative_to(folder).parts)]
+    if not files:
+        raise AuditError(
+            f"{folder} holds neither a zoo (correct.npy) nor a folder for each run with files "
+            f"named {' or '.join(PATTERNS)}."
+        )
+    return sorted(files, key=lambda path: natural(path.as_posix()))
+
+
+def _environments(
+    present: list[int], sources: list[int] | None, target: int | None
+) -> tuple[list[int], int]:
+    if target is None:
+        target = max(set(present) - set(sources or []), default=present[-1])
+        log.warning(
+            "The files do not say which environment was held out: env%s is taken as the target. "
+            "If it was another, pass --target-env.",
+            target,
+        )
+    sources = sorted(set(sources or set(present) - {target}))
+    if not sources or target in sources or not {*sources, target} <= set(present):
+        raise AuditError(
+            f"The predictions have the environments {listing(present, quote=False)}. One must be "
+            f"the target, and others the source, but they are {target} and {sources}."
+        )
+    return sources, target
+
+
+def _aligned(table: pd.DataFrame, first: pd.DataFrame, file: Path, model: Path) -> pd.DataFrame:
+    """Rows are joined by id. Without one, only domains and labels can show another order."""
+    if len(table) != len(first):
+        raise AuditError(
+            f"{file} has {len(table):,} rows, and {model} has {len(first):,}. Write both again "
+            "from the same data, or remove the odd one."
+        )
+    if "sample_id" in table and "sample_id" in first:
+        table = table.set_index("sample_id").reindex(first["sample_id"]).reset_index()
+    if differing := (
+        (table["domain"] != first["domain"]) | (table["label"] != first["label"])
+    ).sum():
+        raise AuditError(
+            f"{file} and {model} differ in the domain or label of {differing:,} rows, so they do "
+            "not list the same samples in the same order. Write them unshuffled, or give each "
+            "row a sample_id."
+        )
+    return table
+
+
+def _read(file: Path) -> pd.DataFrame:
+    """`domain, label, answer`, and `sample_id` if it has one."""
+    try:
+        options = csv.ConvertOptions(column_types={"sample_id": pa.string()})
+        return _answers(csv.read_csv(file, convert_options=options).to_pandas(), strict=True)
+    except (AuditError, ValueError, TypeError, AttributeError, OSError):
+        pass  # Ten times slower, but it reads what a spreadsheet saved, and names faulty rows.
+    table = read_metadata(file, ["domain", "label", "p_0"])
+    try:
+        return _answers(table, strict=False)
+    except AuditError as error:
+        raise AuditError(f"{file}: {error}") from error
+
+
+def _answers(table: pd.DataFrame, strict: bool) -> pd.DataFrame:
+    count = sum(bool(re.fullmatch(r"p_\d+", name)) for name in set(map(fold, table.columns)))
+    names = ["label", *(f"p_{number}" for number in range(max(count, 2)))]
+    label, *scores = (_numbers(column(table, name), strict) for name in names)
+    domain = column(table, "domain").str.lower()
+    faults = {
+        "a domain is env<number>_in or env<number>_out": domain[~domain.str.fullmatch(DOMAIN)],
+        f"a label is a whole number below {count}": label[~label.isin(range(count))],
+    }
+    read = pd.DataFrame({"domain": domain, "answer": np.argmax(scores, axis=0)})
+    if has_column(table, "sample_id"):
+        read["sample_id"] = ids = column(table, "sample_id").str.strip()
+        faults["each row needs an id of its own"] = ids[ids.duplicated() | (ids == "")]
+    for rule, cells in faults.items():
+        if len(cells):
+            raise AuditError(f"{places(cells)}: {rule}.")
+    return read.assign(label=label.astype(int)).reset_index(drop=True)
+
+
+def _numbers(cells: pd.Series, strict: bool) -> pd.Series:
+    # No probability has a thousands separator, so a comma is a decimal one.
+    text = cells if strict else cells.str.replace(",", ".")
+    values = pd.to_numeric(text, errors="coerce").astype(float)
+    if len(faulty := cells[values.isna()]):
+        raise AuditError(f"{places(faulty)}: this is not a number.")
+    return values

@@ -1,0 +1,47 @@
+"""OODSelect on a folder, without a study."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from shortcut_audit.audits.oodselect.prediction_files import Imported, import_zoo
+from shortcut_audit.audits.oodselect.selection import Selection, select
+from shortcut_audit.audits.oodselect.selection_files import read_selection, write_selections
+from shortcut_audit.audits.oodselect.zoo import FILES, Zoo
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.predictions import SOURCE, TARGET
+from shortcut_audit.study.oodselect import Search
+
+
+def select_in(
+    folder: Path,
+    out: Path,
+    search: Search,
+    seed: int = 0,
+    name: str | None = None,
+    subsets: Sequence[Path] = (),
+    target: int | None = None,
+    sources: list[int] | None = None,
+) -> Selection:
+    if not folder.is_dir():
+        raise AuditError(f"{folder} is not a folder. Name a zoo, or a folder of prediction CSVs.")
+    if len({file.stem for file in subsets}) < len(subsets):
+        raise AuditError("The files after --subset need different names.")
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise AuditError(
+            f"Cannot make the folder {out}: {error.strerror}. Change --out."
+        ) from error
+    if any((folder / file).exists() for file in FILES[:2]):
+        numbers = sources or [SOURCE], TARGET if target is None else target
+        found = Imported(Zoo.load(folder), *numbers)
+    else:
+        found = import_zoo(folder, target, sources)
+    given = {file.stem: read_selection(file, found.zoo.samples) for file in subsets}
+    selection = select(found.zoo, search, seed, given)
+    selection.save(out)
+    dataset = re.sub(r"[^\w.-]+", "-", name or folder.resolve().name).strip("-.") or "zoo"
+    environments = found.sources, found.target
+    write_selections(selection.subsets, found.zoo.samples, dataset, out, environments)
+    return selection

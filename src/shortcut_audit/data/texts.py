@@ -1,0 +1,20 @@
+"""What stands in for decoding, and for the search for copies, where the samples are texts."""
+
+import pandas as pd
+
+from shortcut_audit.core.text import fold
+from shortcut_audit.data.folder import FileRecord, records_table
+from shortcut_audit.study.dataset import TEXT
+
+
+def text_records(paths: list[str]) -> pd.DataFrame:
+    """A text has no file of its own, and none is unreadable."""
+    reasons = pd.Series(index=range(len(paths)), dtype="str")
+    return records_table(map(FileRecord, paths)).assign(bit_depth=0, channels=0, reason=reasons)
+
+
+def repeated_texts(rows: pd.DataFrame) -> pd.DataFrame:
+    """Each copy with its first twin. Letter case and spacing make no other text."""
+    first = rows["sample_id"].groupby(rows[TEXT].map(fold)).transform("first")
+    pairs = pd.DataFrame({"sample_id": first, "other_id": rows["sample_id"]})
+    return pairs[first != rows["sample_id"]].assign(kind="exact", similarity=1.0)

@@ -1,0 +1,37 @@
+"""Downloads a model into the hub's cache. It can be too large to copy into every study."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from shortcut_audit.core.errors import AuditError
+
+SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
+# In order of preference. transformers reads the second kind without running its code.
+WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]
+
+
+def require_transformers(extra: str) -> None:
+    if not find_spec("transformers"):
+        raise AuditError(
+            "Hugging Face models need an extra. In the project's folder, run: "
+            f"pip install --editable '.[{extra}]'"
+        )
+
+
+def fetch_model(name: str) -> Path:
+    if (folder := Path(name).expanduser()).is_dir():
+        return folder.resolve()
+    from huggingface_hub import snapshot_download
+
+    for weights in WEIGHTS:
+        try:
+            folder = Path(snapshot_download(name, allow_patterns=[*SETTINGS, weights]))
+        except Exception as error:  # The client has many families of errors.
+            raise AuditError(
+                f"{name} is no folder, and cannot be fetched from the Hugging Face hub: {error}\n"
+                "Check the name. A gated model needs `hf auth login`; without a connection, name "
+                "a folder that holds the model."
+            ) from error
+        if any(folder.glob(weights)):
+            return folder
+    raise AuditError(f"{name} has no weights that transformers can read. Name another model.")

@@ -1,0 +1,1 @@
+"""Whether the target hides samples on which better models do worse."""

@@ -1,0 +1,74 @@
+"""Puts each shift's search and the description of its subset together."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+
+import pandas as pd
+
+from shortcut_audit.audits.oodselect.selection import Selection
+from shortcut_audit.audits.oodselect.verdict import chosen_size, refusal
+from shortcut_audit.core.tables import read_table
+from shortcut_audit.report.blocks import Block, Heading, Section, Table, Text
+from shortcut_audit.report.context import Context
+from shortcut_audit.report.sections.oodselect.contents import contents
+from shortcut_audit.report.sections.oodselect.figures import by_size, lines
+from shortcut_audit.report.selection import correlations, finding, given_findings
+from shortcut_audit.report.wording import PERCENT, estimate, number, one, target_of, title_of
+
+METHOD = (
+    "Across a zoo of models trained on the source, accuracy there usually predicts accuracy on the "
+    "target. OODSelect searches for target samples on which the opposite holds, a sign that the "
+    "better models learned something that does not carry over. r is the correlation between the "
+    "two accuracies on the probit scale. Subsets were fitted on some training runs and chosen on "
+    "others; all numbers here come from a third set of runs. The null repeats the search with "
+    "the source accuracies shuffled, and should find nothing. The search covers the labelled "
+    "target samples of all groups that the zoo did not meet in the source."
+)
+
+
+def oodselect_section(context: Context, paths: Sequence[Path]) -> Section:
+    findings, blocks = list[str](), list[Block]([Text(METHOD)])
+    for shift in context.study.shifts:
+        own = [path for path in paths if path.parts[-3:-1] == ("oodselect", shift.key)]
+        tables = {path.stem: read_table(path) for path in own}
+        selection = Selection(**{field.name: tables[field.name] for field in fields(Selection)})
+        blocks.append(Heading(title_of(shift)))
+        if message := refusal(selection.summary):
+            findings.append(f"{title_of(shift)}: {message}")
+            blocks.append(Text(message))
+        else:
+            size = context.study.oodselect.describe.size or chosen_size(selection.summary)
+            description, details = contents(context, shift, tables, size)
+            what = f"{context.noun}s of {target_of(shift)}"
+            findings.append(f"{finding(selection, what)} {description}")
+            findings += given_findings(selection.summary)
+            blocks += [by_size(selection), correlations(selection.summary), lines(selection, size)]
+            blocks += [*_overlaps(selection.overlaps), *details]
+        if "model_scores" in tables:
+            blocks.append(_model_scores(context, tables["model_scores"]))
+    return Section("oodselect", "OODSelect", findings, blocks)
+
+
+def _overlaps(overlaps: pd.DataFrame) -> list[Table]:
+    nearest = overlaps.drop_duplicates("size")
+    rows = [
+        [f"{size:,}", f"{larger:,}", number(overlap, PERCENT), number(chance, PERCENT)]
+        for size, larger, overlap, chance in nearest.itertuples(index=False)
+    ]
+    caption = "Each size is searched on its own. A real pattern recurs in the next larger subset."
+    return [Table(caption, ["Size", "Next size", "Within it", "By chance"], rows)] if rows else []
+
+
+def _model_scores(context: Context, scores: pd.DataFrame) -> Table:
+    rows = [
+        [
+            context.model_label(model, seed),
+            "The whole pool" if subset == "all" else subset,
+            f"{own['n'].iloc[0]:,}",
+            estimate(one(own, metric="accuracy"), PERCENT),
+        ]
+        for (model, seed, subset), own in scores.groupby(["model", "seed", "subset"], sort=False)
+    ]
+    caption = "The study's models, trained on the source, on the subsets that the study names."
+    return Table(caption, ["Model", "Subset", "Images", "Accuracy"], rows)

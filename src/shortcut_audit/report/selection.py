@@ -1,0 +1,85 @@
+"""OODSelect's result in words and as a table, for the report and the terminal."""
+
+import pandas as pd
+
+from shortcut_audit.audits.oodselect.evidence import ALL, GIVEN, INVERSE, PERMUTED, SELECTED
+from shortcut_audit.audits.oodselect.selection import Selection
+from shortcut_audit.audits.oodselect.verdict import chosen_size, doubt_about, is_inverse, skew
+from shortcut_audit.report.blocks import Table
+from shortcut_audit.report.wording import SIGNED, estimate, number, one, where
+
+METHODS = {
+    SELECTED: "OODSelect",
+    "random": "Random",
+    "hardest": "Hardest",
+    "farthest": "Farthest",
+    PERMUTED: "Shuffled null",
+}
+
+
+def finding(selection: Selection, what: str) -> str:
+    """`what` names the pool's samples."""
+    size, tested = chosen_size(selection.summary), where(selection.summary, models="test")
+    r, doubt = where(tested, metric="pearson"), doubt_about(selection.accuracies)
+    whole, chosen = one(r, method=ALL), one(r, method=SELECTED, size=size)
+    inverse = is_inverse(tested, size) and not doubt
+    verdict = f"{'' if inverse else 'it is not shown that '}better models do worse"
+    if chosen["loss"] == "r2":
+        verdict = "the search was for no relation to source accuracy"
+    sentences = [
+        f"On {size:,} selected {what}, {verdict}: r is {estimate(chosen, SIGNED)}, against "
+        f"{estimate(whole, SIGNED)} on all {whole['size']:,}.",
+        doubt,
+        skew(selection.class_shares, size),
+    ]
+    if inverse:
+        largest = one(tested, metric="largest_inverse")["value"]
+        sentences.insert(
+            1,
+            f"The largest subset with an r of {number(INVERSE, '.1f')} or less has "
+            f"{largest:,.0f}, or {largest / whole['size']:.0%} of them.",
+        )
+    return " ".join(filter(None, sentences))
+
+
+def correlations(summary: pd.DataFrame) -> Table:
+    tested, rows = where(summary, models="test"), []
+    r = where(tested, metric="pearson")
+    methods = [method for method in METHODS if method in set(r["method"])]
+    p_values = where(tested, metric="p_value").set_index("size")["value"]
+    for size in where(r, method=SELECTED)["size"]:
+        own, *rivals = (_cell(one(r, method=method, size=size)) for method in methods)
+        rho = _cell(one(tested, metric="spearman", method=SELECTED, size=size))
+        rows.append([f"{size:,}", own, rho, *rivals])
+        rows[-1] += [number(p_values[size], ".3f")] if len(p_values) else []
+    names = [METHODS[method] for method in methods[1:]]
+    header = ["Size", "OODSelect", "Its Spearman", *names, *["p"] * bool(len(p_values))]
+    caption = (
+        f"r over {r['n'].iloc[0]:,} held-out models, with intervals over their runs. It is not "
+        "defined where the models score alike, or most get a whole subset wrong or right."
+    )
+    if PERMUTED in methods:
+        repeats = int(where(r, method=PERMUTED)["n"].max())
+        caption += f" The null's range is that of {repeats} searches."
+    return Table(caption, header, rows)
+
+
+def given_findings(summary: pd.DataFrame) -> list[str]:
+    rows = summary[summary["method"].str.startswith(GIVEN)]
+    return [
+        f"On the {own['size'].iloc[0]:,} samples of {method.removeprefix(GIVEN)}, r is "
+        f"{estimate(one(own, metric='pearson'), SIGNED)}, and the models' mean accuracy is "
+        f"{estimate(one(own, metric='accuracy'))}."
+        for method, own in rows.groupby("method")
+    ]
+
+
+def selection_text(selection: Selection) -> str:
+    table = correlations(selection.summary)
+    cells = pd.DataFrame(table.rows, columns=table.header).to_string(index=False)
+    findings = [finding(selection, "samples"), *given_findings(selection.summary)]
+    return "\n".join([cells, table.caption, "", *findings])
+
+
+def _cell(row: pd.Series) -> str:
+    return "not defined" if pd.isna(row["value"]) else estimate(row, SIGNED)

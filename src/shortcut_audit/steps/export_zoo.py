@@ -1,0 +1,23 @@
+"""Writes a zoo's predictions as OODSelect's authors do: a folder a run, a CSV a checkpoint."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from shortcut_audit.audits.oodselect.assembly import checkpoints
+from shortcut_audit.core.predictions import SOURCE, TARGET, write_predictions
+from shortcut_audit.core.tables import read_table
+from shortcut_audit.data.tasks import held_out
+from shortcut_audit.study.shifts import Shift
+from shortcut_audit.study.zoo import Zoo
+
+
+def main(shift: Shift, settings: Zoo, samples: Path, shards: Sequence[Path], folder: Path) -> None:
+    source, pool = held_out(read_table(samples), shift)
+    scored = pd.concat([source, pool])
+    domains = np.repeat([SOURCE, TARGET], [len(source), len(pool)])
+    for own in checkpoints(settings, shards):
+        path = folder / f"{own.facts['model_id']}_predictions.csv"
+        write_predictions(scored, own.probabilities, path, domains)

@@ -1,0 +1,45 @@
+"""Scores the study's models on a shift's whole pool, and on the subsets in selection files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from shortcut_audit.audits.oodselect.scoring import KEYS, subset_scores
+from shortcut_audit.audits.oodselect.selection_files import subsets_in_pool
+from shortcut_audit.core.predictions import TARGET, write_predictions
+from shortcut_audit.core.summaries import Row, summary_table
+from shortcut_audit.core.tables import read_table, write_table
+from shortcut_audit.data.conditions import Condition
+from shortcut_audit.data.images.array import open_images
+from shortcut_audit.data.tasks import held_out
+from shortcut_audit.models.classifier import load_classifier
+from shortcut_audit.models.devices import resolve_device
+from shortcut_audit.models.prediction import predict
+from shortcut_audit.study.base import Device
+from shortcut_audit.study.shifts import Shift
+
+
+def main(
+    shift: Shift,
+    runs: list[Row],
+    files: list[Path],
+    seed: int,
+    device: Device,
+    samples: Path,
+    checkpoints: Sequence[Path],
+    images: Sequence[Path],
+    predictions: Path,
+    scores: Path,
+) -> None:
+    """`checkpoints` and `images` have a file for each of the `runs`."""
+    table, rows = read_table(samples), []
+    pool = held_out(table, shift)[1]
+    subsets = {"all": np.ones(len(pool), bool), **subsets_in_pool(files, table, pool)}
+    for run, checkpoint, array in zip(runs, checkpoints, images, strict=True):
+        classifier = load_classifier(checkpoint).to(resolve_device(device))
+        outputs = predict(classifier, Condition(open_images(array), pool.index.to_numpy()))
+        file = predictions / run["model"] / f"seed-{run['seed']}.csv"
+        write_predictions(pool, outputs, file, TARGET)
+        rows += [run | row for row in subset_scores(pool, outputs, subsets, seed)]
+    write_table(summary_table(rows, KEYS).assign(shift=shift.key), scores)

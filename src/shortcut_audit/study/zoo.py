@@ -1,0 +1,101 @@
+"""Settings of a zoo: a population of models, trained on a shift's source."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.study.base import OneOrMany, Settings
+from shortcut_audit.study.models import Network
+
+# A name on the Hugging Face hub, or a folder.
+HubModel = Annotated[str, Field(min_length=1)]
+
+
+def file_key(name: str, identity: str) -> str:
+    """Readable, and different for each `identity`."""
+    readable = re.sub(r"[^A-Za-z0-9_.]+", "-", name.rstrip("/").rpartition("/")[2]).strip("-.")
+    return f"{readable[:60] or 'model'}-{seed_for(identity) % 16**6:06x}"
+
+
+def _leading_word(name: str) -> str:
+    return re.split(r"[^A-Za-z]", name.rstrip("/").rpartition("/")[2])[0].lower() or name
+
+
+class ZooNetwork(Network):
+    mode: Literal["transfer", "finetune"] | None = None
+    family: str | None = None
+
+    @property
+    def frozen(self) -> bool:
+        return self.mode == "transfer" if self.mode else bool(self.pretrained)
+
+    @property
+    def key(self) -> str:
+        identity = self.part(Network).model_dump_json(exclude_defaults=True)
+        return file_key(self.arch, identity + "frozen" * self.frozen)
+
+    @property
+    def kin(self) -> str:
+        own = f"{self.arch}-{self.width}" if self.is_own else _leading_word(self.arch)
+        return self.family or own
+
+
+class TextEncoder(Settings):
+    model: HubModel
+    max_tokens: int = Field(128, ge=8)
+    family: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_alone(cls, given: object) -> object:
+        return {"model": given} if isinstance(given, str) else given
+
+    @property
+    def frozen(self) -> bool:
+        return True
+
+    @property
+    def key(self) -> str:
+        return file_key(self.model, f"{self.model} {self.max_tokens}")
+
+    @property
+    def kin(self) -> str:
+        return self.family or _leading_word(self.model)
+
+
+Member = ZooNetwork | TextEncoder
+
+
+class Schedule(Settings):
+    checkpoints: int = Field(4, ge=1)
+    steps_per_checkpoint: int = Field(100, ge=1)
+
+
+class Zoo(Schedule):
+    networks: Annotated[list[ZooNetwork], OneOrMany] = []
+    encoders: Annotated[list[TextEncoder], OneOrMany] = []
+    runs: int = Field(25, ge=5)
+    runs_per_job: int = Field(25, ge=1)
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        keys = [member.key for member in self.members]
+        if len(set(keys)) < len(keys):
+            raise ValueError("a network is listed twice. For more of its models, raise `runs`.")
+        return self
+
+    @property
+    def members(self) -> list[Member]:
+        return [*self.encoders, *self.networks] or [ZooNetwork(width=4), ZooNetwork(width=8)]
+
+    @property
+    def schedule(self) -> Schedule:
+        return self.part(Schedule)
+
+    @property
+    def shards(self) -> list[list[int]]:
+        """The run numbers of each job. The last is full too, so that growing repeats no run."""
+        size = self.runs_per_job
+        return [list(range(first, first + size)) for first in range(0, self.runs, size)]
