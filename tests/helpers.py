@@ -9,10 +9,13 @@ from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 
+from shortcut_audit.audits.oodselect.parts import DEALT
+from shortcut_audit.audits.oodselect.zoo import Zoo
 from shortcut_audit.data.metadata.harmonise import harmonise
 from shortcut_audit.study.dataset import Source
 
 HOME = Path(__file__).parents[1]
+ENCODER, PROPOSER = "sentence-transformers/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 COLUMNS = {"path": "File", "label": "Finding", "group": "Patient"}
 
 
@@ -109,3 +112,19 @@ def banded_images():
     samples = samples_table([0, 1] * 200, splits, site=list("AABB") * 100)
     plain = np.array([np.asarray(picture(seed, 16)) // 2 for seed in range(400)])[:, np.newaxis]
     return samples, plain, plain + BAND * (samples["site"] == "B").to_numpy().reshape(-1, 1, 1, 1)
+
+
+def planted_zoo(inverse=60, runs=300):
+    """Better models do better on 400 samples, except on the first `inverse`."""
+    random = np.random.default_rng(0)
+    skill, numbers = random.uniform(-1, 1, (runs, 1)), np.arange(runs)
+    chance = 0.6 + 0.3 * skill * np.where(np.arange(400) < inverse, -1, 1)
+    models = pd.DataFrame(
+        {
+            "run_id": [f"run{number}" for number in numbers],
+            "family": np.array(list("abc"))[numbers % 3],
+            "split": np.array(DEALT)[numbers % len(DEALT)],
+            "id_accuracy": 0.75 + 0.15 * skill[:, 0],
+        }
+    )
+    return Zoo(random.random(chance.shape) < chance, models, samples_table([0, 1] * 200))

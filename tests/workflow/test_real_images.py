@@ -1,7 +1,7 @@
 import re
 
 import yaml
-from helpers import HOME
+from helpers import HOME, PROPOSER
 
 from shortcut_audit.api import read_table
 
@@ -25,13 +25,29 @@ def test_a_small_study_on_nih_goes_through_every_rule(project, real_data):
         judge=resnet | {"training": {"epochs": 4}},
         oodselect={
             "trials": 2,
-            "zoo": {"runs": 25, "runs_per_job": 13, "checkpoints": 2, "steps_per_checkpoint": 20},
+            "zoo": {
+                "networks": [resnet, {"width": 4}],
+                "runs": 15,
+                "runs_per_job": 15,
+                "checkpoints": 2,
+                "steps_per_checkpoint": 20,
+            },
+            "describe": {
+                "captioner": "HuggingFaceTB/SmolVLM-256M-Instruct",
+                "proposer": PROPOSER,
+                "ranker": "google/siglip-base-patch16-224",
+                "phrases": "a pacemaker",
+                "captions": 1,
+                "proposals": 2,
+                "tested": 8,
+            },
         },
     )
     ran = project.rules("--config", f"data_root={real_data / 'nih-chestxray14'}")
     stages = "".join(path.read_text() for path in HOME.glob("workflow/rules/*.smk"))
-    # Only the phantom knows its true counterfactuals. The standard networks have their own test.
+    # Only the phantom knows its true counterfactuals. The others have tests of their own.
     elsewhere = {"render_truth", "fetch_standard", "measure_lpips"}
+    elsewhere |= {"encode_texts", "export_zoo", "score_subsets"}
     assert set(re.findall(r"^rule (\w+):", stages, re.MULTILINE)) - ran == elsewhere
 
     results = project.folder / "results/nih"
@@ -47,3 +63,4 @@ def test_a_small_study_on_nih_goes_through_every_rule(project, real_data):
     assert judged["accuracy_real"] - judged["accuracy_null_edit"] > 0.7
     assert "fid" not in judged
     assert judged["fid_resnet18"].gt(0).all()
+    assert "a pacemaker" in (results / "report.html").read_text()

@@ -1,12 +1,15 @@
 import gzip
 from typing import get_args
 
+import numpy as np
+import pandas as pd
 import pytest
 from helpers import HOME, values
 from publishers import PUBLISHED
 
 from shortcut_audit.api import load_study
 from shortcut_audit.data.formats import FORMATS
+from shortcut_audit.data.formats.wilds import IDENTITIES
 from shortcut_audit.data.images.shards import build_array
 from shortcut_audit.data.metadata.harmonise import harmonise
 from shortcut_audit.drafting.finding import find_dataset
@@ -18,7 +21,7 @@ def shipped(name, root):
 
 
 def test_every_named_format_is_tested_here():
-    elsewhere = {"table", "folders", "phantom", "morphomnist"}
+    elsewhere = {"table", "folders", "phantom", "morphomnist", "civilcomments"}
     assert set(get_args(FormatName)) == set(FORMATS) == {*PUBLISHED, *elsewhere}
 
 
@@ -55,6 +58,20 @@ def test_vindr_from_physionet_takes_the_majority_of_readers(tmp_path):
     rows, _ = harmonise(shipped("vindr-cxr", root).source)
     assert values(rows["class_name"]) == ["no_finding", "cardiomegaly", "cardiomegaly"]
     assert values(rows["path"]) == ["train/a.dicom", "train/b.dicom", "test/t"]
+
+
+def test_a_comment_mostly_goes_to_one_of_its_own_identities(tmp_path):
+    table = pd.DataFrame(0.0, range(3000), IDENTITIES)
+    table.loc[:1999, ["female", "muslim", "black"]] = 0.5, 1, 0.4
+    table.loc[2000:] = np.nan
+    table = table.assign(comment_text='Well, "yes"\nand no', toxicity=[0.49, 0.5, 1] * 1000)
+    table.to_csv(tmp_path / "all_data_with_identities.csv")
+    rows, _ = harmonise(shipped("civilcomments", tmp_path).source)
+    assert values(rows["class_name"]) == ["civil", "toxic", "toxic"] * 1000
+    assert set(rows["text"]) == {'Well, "yes"\nand no'}
+    named, unnamed = (own["identity"].value_counts(True) for own in (rows[:2000], rows[2000:]))
+    assert named[["female", "muslim"]].tolist() == pytest.approx([0.4 + 0.1 / 7] * 2, abs=0.03)
+    assert unnamed.tolist() == pytest.approx([1 / 8] * 8, abs=0.03)
 
 
 def test_five_hospitals_become_one_study_with_common_labels_and_attributes(tmp_path):

@@ -17,8 +17,8 @@ TOO_FEW = f"one of the two sets has fewer than {FEWEST_GROUPS} groups"
 def contrasts(values: Floats, rows: pd.DataFrame, seed: int) -> Iterator[Row]:
     """For each column of `values`: the mean in the `_selected` rows, less that in the others.
 
-    A test takes the larger of two standard errors. That of the bootstrap allows for groups, but is
-    blind to a rare value that a small set happens to lack; that of a random division is not.
+    A test takes the larger of two standard errors. That of the bootstrap is blind to a rare value
+    that a small set happens to lack, and that of equal sets to one that it happens to have.
     """
     inside = rows["_selected"].to_numpy(bool)
     sides = np.flatnonzero(inside), np.flatnonzero(~inside)
@@ -29,7 +29,8 @@ def contrasts(values: Floats, rows: pd.DataFrame, seed: int) -> Iterator[Row]:
     bootstrap = Bootstrap(rows["group_id"], seed)
     selected, others = (bootstrap.mean(values[side], side) for side in sides)
     differences, spread = selected - others, values.std(axis=0) + 1e-12
-    by_chance = spread * np.sqrt(sum(1 / len(side) for side in sides))
+    weights = np.where(inside, 1 / len(sides[0]), -1 / len(sides[1]))
+    by_chance = spread * _chance_error((values - values.mean(axis=0)) / spread, weights, rows)
     error = np.maximum(np.nanstd(differences[1:], axis=0), by_chance)
     p_values = holm(2 * stdtr(groups - 1, -np.abs(differences[0]) / error))
     for own, replicates in enumerate(differences.T):
@@ -39,6 +40,16 @@ def contrasts(values: Floats, rows: pd.DataFrame, seed: int) -> Iterator[Row]:
             "effect_size": replicates[0] / spread[own],
             "p_adjusted": p_values[own],
         }
+
+
+def _chance_error(standardised: Floats, weights: Floats, rows: pd.DataFrame) -> Floats:
+    """Of the weighted sum if the sets did not differ, with samples of one group as alike as here."""
+    groups = rows["group_id"].to_numpy()
+    sums, sizes = pd.DataFrame(standardised).groupby(groups).sum(), np.unique_counts(groups).counts
+    products = (sums.to_numpy() ** 2).sum(axis=0) - (standardised**2).sum(axis=0)
+    likeness = (products / max(sizes @ (sizes - 1), 1)).clip(0, 1)
+    together = (pd.Series(weights).groupby(groups).sum() ** 2).sum()
+    return np.sqrt((1 - likeness) * (weights @ weights) + likeness * together)
 
 
 def holm(p_values: Floats) -> Floats:

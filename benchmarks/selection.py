@@ -1,0 +1,138 @@
+"""The speed and memory of `shortcut-audit select`, and its subsets on a real zoo.
+
+    [SHORTCUT_AUDIT_DATA=DIR] python benchmarks/selection.py
+
+All on one thread. The largest zoo needs about 8 GB of memory and 1.3 GB of disk.
+"""
+
+import os
+
+os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from measuring import fastest, seconds, tell
+
+from shortcut_audit.api import read_table
+from shortcut_audit.audits.oodselect.objective import Models
+from shortcut_audit.audits.oodselect.parts import DEALT, PARTS
+from shortcut_audit.audits.oodselect.sizes import Quotas
+from shortcut_audit.audits.oodselect.tuning import tuned_scores
+from shortcut_audit.audits.oodselect.zoo import Zoo
+from shortcut_audit.study.oodselect import Search
+
+RUNS, CHECKPOINTS, SAMPLES, TRAITS = 450, 4, 70_000, 12
+SHARES = np.array([0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75])
+THEIR_TRIALS, THEIR_EPOCHS = 5, 500
+# The authors' code at its README's settings, on the same split of that zoo.
+THEIR_R = pd.Series({100: -0.559, 250: -0.742, 500: -0.794, 1000: -0.710})
+# A child's peak memory starts at its parent's, so a small process stands between.
+MEASURED = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss / (1e6 if sys.platform == "darwin" else 976.6))
+"""
+
+
+def simulated_zoo(samples):
+    """Runs differ in traits. The first is skill, which hurts on a sixth of the samples."""
+    random = np.random.default_rng(0)
+    run = np.arange(RUNS).repeat(CHECKPOINTS)
+    traits = random.normal(size=(RUNS, TRAITS))[run] + 0.3 * random.normal(size=(len(run), TRAITS))
+    accuracy = 0.75 + 0.04 * (traits[:, 0] + 0.5 * random.normal(size=len(run)))
+    loadings = 0.3 * random.normal(size=(TRAITS, samples)).astype(np.float32)
+    loadings += np.float32([[0.3]] + [[0.1]] * (TRAITS - 1))
+    ease, correct = random.normal(0.5, 1, samples), np.empty((len(run), samples), bool)
+    for row, own in zip(correct, traits.astype(np.float32), strict=True):
+        row[:] = own @ loadings + ease > random.standard_normal(samples, np.float32)
+    parts = np.array(DEALT)[run % len(DEALT)]
+    models = pd.DataFrame({"run_id": run, "id_accuracy": accuracy, "split": parts})
+    ids = pd.DataFrame({"sample_id": [f"s{n}" for n in range(samples)]})
+    return Zoo(correct, models, ids.assign(label=random.integers(2, size=samples)))
+
+
+def selected(zoo, sizes, out):
+    """CPU seconds, peak MB, and r on the test models by size."""
+    command = [Path(sys.executable).with_name("shortcut-audit"), "select", zoo, "--out", out]
+    command += ["--permutations", "0", "--sizes", *map(str, sizes)]
+    used = subprocess.check_output([sys.executable, "-c", MEASURED, *command])
+    rows = read_table(out / "summary.parquet")
+    rows = rows.query("method == 'oodselect' and models == 'test' and metric == 'pearson'")
+    return *map(float, used.split()), rows.set_index("size")["value"]
+
+
+def autograd_trial(fit, tune, size):
+    """One of the authors' trials, written plainly. Returns its best subset on `tune`."""
+
+    def r(accuracy, models):
+        both = torch.stack([accuracy, torch.from_numpy(models.id_accuracy).float()])
+        return torch.corrcoef(torch.special.ndtri(both.clamp(1e-6, 1 - 1e-6)))[0, 1]
+
+    torch.manual_seed(0)
+    fitted, tuning = torch.from_numpy(fit.correct), torch.from_numpy(tune.correct)
+    theta, lowest = torch.randn(fitted.shape[1], requires_grad=True), np.inf
+    optimiser = torch.optim.Adam([theta], 0.3)
+    for _ in range(THEIR_EPOCHS):
+        shares = theta.sigmoid()
+        optimiser.zero_grad()
+        (r(fitted @ shares / shares.sum(), fit) + (shares.sum() / size - 1) ** 2).backward()
+        optimiser.step()
+        members = torch.zeros(len(theta)).index_fill(0, theta.topk(size, sorted=False).indices, 1)
+        if (value := r(tuning @ members / size, tune)) < lowest:
+            lowest, best = value, members.bool().numpy()
+    return best[np.newaxis]
+
+
+def speed(folder):
+    zoo, sizes = simulated_zoo(SAMPLES), (SHARES * SAMPLES).astype(int)
+    zoo.save(folder / "zoo")
+    ours, memory, r = selected(folder / "zoo", sizes, folder / "out")
+    fit, tune, test = (
+        Models(zoo.correct[own.index].astype(np.float32), own["id_accuracy"].to_numpy().copy())
+        for own in (zoo.models[zoo.models["split"] == part] for part in PARTS)
+    )
+    compared, start = sizes[[3, 5]], time.process_time()
+    subsets = np.concatenate([autograd_trial(fit, tune, size) for size in compared])
+    theirs = (time.process_time() - start) / len(compared) * THEIR_TRIALS * len(sizes)
+    print(f"select takes {ours:.1f} CPU seconds, and the autograd solver {theirs:.0f}")
+    for size, other in zip(compared, test.correlation_on(subsets), strict=True):
+        print(f"r at size {size:,}: {r[size]:.3f}, and {other:.3f} after one autograd trial")
+
+    search, square = Search(), np.ones((3000, 3000), np.float32)
+    rate = 2 * len(square) ** 3 / fastest({"product": lambda: square @ square})["product"]
+    solving = seconds(tuned_scores, fit, tune, Quotas.of(sizes), search, 0)
+    reached = 4 * fit.correct.size * len(sizes) * search.trials * search.steps / solving
+    print(f"The search takes {solving:.1f} s, at {reached / rate:.0%} of {rate / 1e9:.0f} GFLOP/s")
+
+    simulated_zoo(10 * SAMPLES).save(folder / "zoo")
+    larger = selected(folder / "zoo", 10 * sizes, folder / "out")[0]
+    return [
+        tell("Peak memory in MB", memory, most=1000),
+        tell("Times as fast as the autograd solver", theirs / ours, least=25),
+        tell("Time for ten times the samples", larger / ours, most=12),
+    ]
+
+
+def quality(folder):
+    if not (data := os.environ.get("SHORTCUT_AUDIT_DATA")):
+        print("Set SHORTCUT_AUDIT_DATA to the folder that holds zoo-ham10000/ to score a real zoo.")
+        return []
+    used, _, r = selected(Path(data, "zoo-ham10000"), THEIR_R.index, folder / "out")
+    print(f"On the real zoo, in {used:.1f} CPU seconds: {r.round(3).to_dict()}, {r.mean():.3f}")
+    return [
+        tell("Mean r", r.mean(), most=-0.69),
+        tell("The furthest behind the authors' code", (r - THEIR_R).max(), most=0.08),
+    ]
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(not all([*quality(Path(scratch)), *speed(Path(scratch))]))

@@ -1,0 +1,51 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import planted_zoo
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shortcut_audit.audits.oodselect.objective import Models, gradient
+from shortcut_audit.audits.oodselect.sizes import Quotas, subset_sizes
+from shortcut_audit.core.errors import AuditError
+
+
+@pytest.mark.parametrize(("loss", "power"), [("r", 1), ("r2", 2)])
+def test_the_gradient_matches_autograd(loss, power):
+    zoo = planted_zoo()
+    answers, y = torch.from_numpy(zoo.correct).double(), zoo.models["id_accuracy"].to_numpy()
+    shares = torch.tensor(np.random.default_rng(1).random((3, 400)), requires_grad=True)
+    accuracy = shares @ answers.T / 200
+    x, source = torch.special.ndtri(accuracy), torch.special.ndtri(torch.tensor(y))
+    dx, dy = x - x.mean(dim=1, keepdim=True), source - source.mean()
+    spread = (((dx**2).mean(dim=1) + 1e-6) * ((dy**2).mean() + 1e-6)).sqrt()
+    (((dx * dy).mean(dim=1) / spread) ** power).sum().backward()
+    ours = gradient(accuracy.detach().numpy(), y, loss, np.zeros(3)) @ zoo.correct / 200
+    np.testing.assert_allclose(ours, shares.grad, rtol=1e-6, atol=1e-12)
+
+
+def test_a_subset_that_nearly_all_get_wrong_has_no_r():
+    correct = np.zeros((20, 4), bool)
+    correct[:3, 0], correct[5:, 2], correct[10:, 3] = True, True, True
+    models = Models(correct, np.linspace(0.6, 0.9, 20))
+    wrong, mixed = models.correlation_on(np.array([[1, 1, 0, 0], [0, 1, 1, 1]], bool))
+    assert np.isnan(wrong)
+    assert mixed > 0.7
+
+
+@given(st.lists(st.sampled_from("abc"), min_size=5, max_size=40), st.floats(0, 1), st.booleans())
+def test_quotas_meet_the_size_and_the_class_shares_despite_ties(names, share, tied):
+    classes, size = pd.Series(names), max(1, int(share * len(names)))
+    scores = np.zeros(len(names)) if tied else np.arange(len(names), dtype=float)
+    (members,) = Quotas.of(np.array([size]), classes).top(scores)
+    assert members.sum() == size
+    for _, own in pd.Series(members).groupby(classes):
+        assert abs(own.sum() - size * len(own) / len(names)) < 1
+        assert own.is_monotonic_decreasing if tied else own.is_monotonic_increasing
+
+
+def test_default_sizes_scale_with_the_pool():
+    assert subset_sizes(None, 2000).tolist() == [100, 200, 500, 1000, 1500]
+    with pytest.raises(AuditError, match="too few for OODSelect to choose 2000"):
+        subset_sizes([5, 2000], 2000)
