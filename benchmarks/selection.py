@@ -126,7 +126,8 @@ def quality(folder):
         print("Set SHORTCUT_AUDIT_DATA to the folder that holds zoo-ham10000/ to score a real zoo.")
         return []
     used, _, r = selected(Path(data, "zoo-ham10000"), THEIR_R.index, folder / "out")
-    print(f"On the real zoo, in {used:.1f} CPU seconds: {r.round(3).to_dict()}, {r.mean():.3f}")
+    by_size = ", ".join(f"{value:.3f} at {size:,}" for size, value in r.items())
+    print(f"On the real zoo, in {used:.1f} CPU seconds, r is {by_size}")
     return [
         tell("Mean r", r.mean(), most=-0.69),
         tell("The furthest behind the authors' code", (r - THEIR_R).max(), most=0.08),

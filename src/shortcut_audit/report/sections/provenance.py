@@ -8,8 +8,10 @@ from shortcut_audit.report.context import Context
 PACKAGES = ("shortcut-audit", "snakemake", "torch", "timm", "numpy", "pandas", "optuna")
 CREDITS = {
     "shortcut": "Marker injection and RWR-Gap follow the repository moodo37/RWR-Gap.",
-    "counterfactuals": "The VAE follows the deep structural causal models of Pawlowski, Castro "
-    "and Glocker (NeurIPS 2020) and De Sousa Ribeiro et al. (ICML 2023).",
+    "counterfactuals": "Counterfactuals follow the deep structural causal models of Pawlowski, "
+    "Castro and Glocker (NeurIPS 2020), and their measures Melistas et al. (NeurIPS 2024).",
+    "stress": "The stress test follows Stammel, De Sousa Ribeiro, Mehta, Roschewitz and Glocker "
+    "(arXiv:2605.10894).",
     "oodselect": "OODSelect is by Salaudeen, Zhang, Alhamoud, Beery and Ghassemi (NeurIPS 2025).",
 }
 

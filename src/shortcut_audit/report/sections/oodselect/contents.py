@@ -61,7 +61,8 @@ def _shown_to_differ(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _in_words(row: Row) -> str:
-    return f"{'more' if row['value'] > 0 else 'less'} {_name(row)}"
+    amount = "more" if row["value"] > 0 else "less"
+    return f"{amount} {'' if row['kind'] == 'property' else 'of '}{_name(row)}"
 
 
 def _name(row: Row) -> str:
@@ -86,7 +87,7 @@ def _examples(context: Context, shift: Shift, ranked: pd.DataFrame) -> Block:
 def _enrichment(table: pd.DataFrame, size: int, others: str) -> Table:
     rows = []
     for _, row in table.head(MOST_ROWS).iterrows():
-        style = "z.1f" if row["kind"] == "property" else PERCENT
+        style = "z.1f" if row["kind"] == "property" else f"z{PERCENT}"
         means = (number(row[side], style) for side in ("subset", "others"))
         rows.append([_name(row), *means, estimate(row, f"+{style}"), _p(row)])
     caption = (
