@@ -43,7 +43,7 @@ def contrasts(values: Floats, rows: pd.DataFrame, seed: int) -> Iterator[Row]:
 
 
 def _chance_error(standardised: Floats, weights: Floats, rows: pd.DataFrame) -> Floats:
-    """Of the weighted sum if the sets did not differ, with samples of one group as alike as here."""
+    """Of the weighted sum if the sets did not differ, with one group's samples as alike as here."""
     groups = rows["group_id"].to_numpy()
     sums, sizes = pd.DataFrame(standardised).groupby(groups).sum(), np.unique_counts(groups).counts
     products = (sums.to_numpy() ** 2).sum(axis=0) - (standardised**2).sum(axis=0)
