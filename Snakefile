@@ -10,6 +10,7 @@ include: "workflow/rules/lookups.smk"
 include: "workflow/rules/shortcut_lookups.smk"
 include: "workflow/rules/counterfactual_lookups.smk"
 include: "workflow/rules/oodselect_lookups.smk"
+include: "workflow/rules/explanation_lookups.smk"
 include: "workflow/rules/data.smk"
 include: "workflow/rules/models.smk"
 include: "workflow/rules/shortcut.smk"
@@ -17,6 +18,8 @@ include: "workflow/rules/generators.smk"
 include: "workflow/rules/counterfactuals.smk"
 include: "workflow/rules/trust.smk"
 include: "workflow/rules/stress.smk"
+include: "workflow/rules/explanations.smk"
+include: "workflow/rules/oracles.smk"
 include: "workflow/rules/zoo.smk"
 include: "workflow/rules/oodselect.smk"
 include: "workflow/rules/report.smk"
@@ -56,6 +59,13 @@ rule stress:
         if_possible("stress", []),
         STRESS_TABLES,
         rules.counterfactuals.input,
+
+
+rule explanations:
+    input:
+        if_possible("explanations", []),
+        rules.score_explanations.output,
+        rules.samples.input,
 
 
 rule oodselect:

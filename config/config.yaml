@@ -18,4 +18,11 @@ generators:
   - {name: local, kind: local}
   - {name: truth, kind: phantom}
 
+explanations:
+  inject_p: [0, 100]
+  images: 16
+  diffusion: {steps: 1000}
+  guide: {width: 12, training: {epochs: 8}}
+  oracles: [{name: wide, width: 20}]
+
 counterfactuals: {composition_images: 64, reversibility_images: 16}

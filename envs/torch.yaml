@@ -4,6 +4,7 @@ channels:
   - nodefaults
 dependencies:
   - python >=3.11
+  - diffusers >=0.32
   - numpy >=2.0
   - pandas >=3.0
   - pillow >=11.3

@@ -37,6 +37,14 @@ counterfactuals: {minimality_steps: 30}
 stress:
   label_judge: {arch: fine_cnn, width: 6, training: {augment: {}}}
 
+explanations:
+  inject_p: 100
+  cone: false
+  images: 6
+  sampling: {steps: 10}
+  diffusion: {width: 8, steps: 60}
+  oracles: {name: narrow, width: 6, training: {epochs: 2}}
+
 oodselect:
   trials: 2
   permutations: 3

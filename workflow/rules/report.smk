@@ -54,6 +54,7 @@ rule write_report:
         counterfactuals=if_planned("counterfactuals", "<study>/counterfactuals/summary.parquet"),
         stores=if_planned("counterfactuals", STORES),
         stress=if_planned("stress", STRESS_TABLES),
+        explanations=if_planned("explanations", EXPLANATION_FILES),
         oodselect=if_planned("oodselect", OODSELECT_TABLES),
     output:
         report="<study>/report.html",

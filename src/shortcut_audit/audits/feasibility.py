@@ -6,6 +6,7 @@ from itertools import product
 
 import pandas as pd
 
+from shortcut_audit.audits.explanations.cases import choose_cases
 from shortcut_audit.audits.oodselect.needs import search_problems
 from shortcut_audit.audits.shortcut.injection import marked_label, require_reachable
 from shortcut_audit.audits.stress.needs import require_forecastable
@@ -22,8 +23,10 @@ from shortcut_audit.edits.decals import decal_of
 from shortcut_audit.generators.interventions import new_values
 from shortcut_audit.study.schema import Audit, Study
 from shortcut_audit.study.shifts import Shift
+from shortcut_audit.study.shortcut import Rates
 
 NO_DUPLICATES = pd.DataFrame(columns=["sample_id", "other_id", "kind"])
+MANY_CASES = 10_000
 log = logging.getLogger(__name__)
 
 
@@ -60,6 +63,10 @@ def audit_problems(study: Study, samples: pd.DataFrame) -> list[str]:
             require_reachable(samples, study.shortcut.rates, study.shortcut.marked_class)
         if 0 < max(study.shortcut.inject_p) <= 1:
             log.warning("shortcut.inject_p is in percent, so no rate marks more than 1 in 100.")
+    if "explanations" in audits:
+        problems += _explanation_problems(study, samples)
+    # The subjects of explanations are those of the marker benchmark.
+    if "shortcut" in audits or "explanations" in audits:
         sizes = sorted({model.size_in(study.dataset.image_size) for model in study.models})
         for marker, size in product(study.shortcut.markers, sizes):
             with problems_in(problems):
@@ -74,6 +81,21 @@ def audit_problems(study: Study, samples: pd.DataFrame) -> list[str]:
             _require_domains(study, audits, samples, shift)
     if "oodselect" in audits:
         problems += search_problems(study, samples)
+    return problems
+
+
+def _explanation_problems(study: Study, samples: pd.DataFrame) -> list[str]:
+    settings, problems = study.explaining, list[str]()
+    with problems_in(problems):
+        cases = choose_cases(samples, settings.pairs, settings.images, 1, settings.split)
+        if len(cases) > MANY_CASES:
+            log.warning("Each run explains %d cases. explanations.pairs names fewer.", len(cases))
+    with problems_in(problems):
+        rates = [Rates(rate, 0) for rate in settings.inject_p]
+        require_reachable(samples, rates, study.shortcut.marked_class)
+    if marker := settings.planted(study.shortcut):
+        with problems_in(problems):
+            decal_of(marker, study.dataset.image_size)
     return problems
 
 

@@ -22,11 +22,15 @@ def write_predictions(
     probabilities: NDArray[np.floating],
     path: Path,
     environment: NDArray[np.intp] | int = 0,
+    key: str = "sample_id",
 ) -> None:
-    """`environment` numbers each row's domain, as OODSelect's authors do."""
+    """`environment` numbers each row's domain, as OODSelect's authors do.
+
+    `key` names the column that tells rows apart, where a sample has several.
+    """
     number = pd.Series(environment, index=samples.index).astype(str)
     part = np.where(samples["split"] == "train", "_in", "_out")
-    frame = samples[["sample_id", "split"]].assign(
+    frame = samples[list(dict.fromkeys(["sample_id", key, "split"]))].assign(
         domain="env" + number + part,
         label=samples["label"],
         **{f"p_{label}": column for label, column in enumerate(probabilities.T)},
@@ -35,10 +39,12 @@ def write_predictions(
         frame.to_csv(scratch, index=False)
 
 
-def read_probabilities(path: Path, samples: pd.DataFrame) -> NDArray[np.float64]:
+def read_probabilities(
+    path: Path, samples: pd.DataFrame, key: str = "sample_id"
+) -> NDArray[np.float64]:
     """The probabilities of `samples`, in their order: rows are matched by id, not position."""
-    frame = pd.read_csv(path, dtype={"sample_id": str}, index_col="sample_id")
-    probabilities = frame.filter(regex=r"^p_\d+$").reindex(samples["sample_id"])
+    frame = pd.read_csv(path, dtype={key: str}, index_col=key)
+    probabilities = frame.filter(regex=r"^p_\d+$").reindex(samples[key])
     if absent := int(probabilities.isna().any(axis=1).sum()):
         raise AuditError(
             f"{path} has no prediction for {absent} of the {len(samples)} samples it should "

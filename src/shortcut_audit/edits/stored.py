@@ -23,7 +23,10 @@ class Stored:
         generated = to_float(self.generated[np.searchsorted(self.rows, rows)], batch.device)
         if generated.shape == batch.shape:
             return generated
-        # Only the change is resized, so that a model at another size keeps its own detail.
         change = generated - to_float(self.originals[rows], batch.device)
-        change = interpolate(change, batch.shape[-2:], mode="bilinear", antialias=True)
-        return (batch + change).clamp(0, 1)
+        return carried_over(batch, change).clamp(0, 1)
+
+
+def carried_over(batch: Tensor, change: Tensor) -> Tensor:
+    """Only the change is resized, so that a model at another size keeps its own detail."""
+    return batch + interpolate(change, batch.shape[-2:], mode="bilinear", antialias=True)

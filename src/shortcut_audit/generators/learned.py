@@ -14,7 +14,7 @@ from torch import Tensor
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.progress import progress
-from shortcut_audit.data.conditions import Condition, to_uint8
+from shortcut_audit.data.conditions import Condition, Edit, to_uint8
 from shortcut_audit.data.variables import Variable, codes_of, values_of, variables_of
 from shortcut_audit.generators.mechanisms import new_mechanism
 from shortcut_audit.generators.mechanisms.base import Batches, Mechanism, Shape
@@ -107,6 +107,7 @@ def train_generator(
     settings: Learned,
     seed: int,
     device: torch.device,
+    edit: Edit | None = None,
 ) -> Generator:
     """On the training split of every domain. Labels are used only if the graph has them."""
     torch.manual_seed(seed)
@@ -115,7 +116,7 @@ def train_generator(
     shape = Shape(images.shape[1], images.shape[-1], {v.name: v.width for v in parents})
     generator = Generator(new_mechanism(shape, settings).to(device), parents, settings)
     values = values_of(samples, graph)[samples["split"] == "train"]
-    condition, codes = Condition(images, values.index.to_numpy()), generator.codes(values)
+    condition, codes = Condition(images, values.index.to_numpy(), edit), generator.codes(values)
     vary = partial(augment, settings=settings.augment, random=random)
 
     def batches() -> Batches:

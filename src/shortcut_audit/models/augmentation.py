@@ -26,6 +26,10 @@ def augment(batch: Tensor, settings: Augment, random: np.random.Generator) -> Te
     if settings.blur:
         sigmas = random.uniform(min(SLIGHTEST_BLUR, settings.blur), settings.blur, len(batch))
         batch = blurred(batch, sigmas)
+    if settings.noise:
+        levels = random.uniform(0, settings.noise, (len(batch), 1, 1, 1)).astype(np.float32)
+        noise = torch.from_numpy(levels * random.standard_normal(batch.shape, dtype=np.float32))
+        batch = (batch + noise.to(batch.device)).clamp(0, 1)
     return _erased(batch, settings.erase, random) if settings.erase else batch
 
 

@@ -28,6 +28,9 @@ class Description:
     mean: list[float]
     std: list[float]
 
+    def build(self) -> nn.Module:
+        return build_network(self.arch, len(self.classes), self.size, self.channels, self.width)
+
 
 class Classifier(nn.Module):
     """Maps grey or RGB images in [0, 1], N x C x size x size, to logits."""
@@ -94,6 +97,16 @@ def new_classifier(
     return Classifier(module, description)
 
 
+def untrained_twin(classifier: Classifier, seed: int) -> Classifier:
+    torch.manual_seed(seed)
+    twin = Classifier(classifier.description.build(), classifier.description)
+    for layer in twin.head.modules():
+        # Some libraries start a head at zero, which would have no gradient.
+        if isinstance(layer, nn.Linear | nn.Conv2d):
+            layer.reset_parameters()
+    return twin.eval()
+
+
 def save_classifier(classifier: Classifier, path: Path) -> None:
     save_tensors(classifier.network.state_dict(), asdict(classifier.description), path)
 
@@ -102,6 +115,6 @@ def load_classifier(path: Path | str) -> Classifier:
     """A checkpoint of the pipeline, on the CPU and ready to predict."""
     tensors, fields = load_tensors(Path(path))
     kept = Description(**fields)
-    network = build_network(kept.arch, len(kept.classes), kept.size, kept.channels, kept.width)
+    network = kept.build()
     network.load_state_dict(tensors)
     return Classifier(network, kept).eval()

@@ -6,14 +6,16 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.pretrained import read_weights
 from shortcut_audit.models.tensors import load_tensors, save_tensors
-from shortcut_audit.study.counterfactuals import STANDARD_FILES, Standard
+from shortcut_audit.study.counterfactuals import STANDARD_FILES, Features, Standard
 
 INCEPTION = "torch_fidelity.feature_extractor_inceptionv3"
 
@@ -27,6 +29,17 @@ def fetch_standard(name: Standard, file: Path | None, destination: Path) -> None
         raise AuditError(
             f"{file} does not fit counterfactuals.{name}, which takes {STANDARD_FILES[name]}."
         ) from error
+
+
+def embedder(
+    network: Features | Literal["inception"],
+    weights: Path,
+    image_shape: tuple[int, ...],
+    device: torch.device,
+) -> Callable[[Tensor], Tensor]:
+    if network == "inception":
+        return inception(weights, device)
+    return new_classifier(network, "ab", image_shape, 0, weights).to(device).eval().embed
 
 
 def inception(weights: Path, device: torch.device) -> Callable[[Tensor], Tensor]:

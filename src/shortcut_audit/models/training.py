@@ -16,6 +16,7 @@ from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.metrics import auc, decisions
 from shortcut_audit.core.progress import progress
+from shortcut_audit.models.attack import attacked
 from shortcut_audit.models.augmentation import augment
 from shortcut_audit.models.classifier import Classifier
 from shortcut_audit.models.examples import Examples
@@ -23,11 +24,15 @@ from shortcut_audit.models.optimisation import Descent
 from shortcut_audit.models.prediction import predict
 from shortcut_audit.study.models import Training
 
+# An attack grows over this share of the steps. At full strength, nothing might ever be learned.
+RAMP_SHARE = 0.3
+
 
 @dataclass(frozen=True)
 class Epoch:
     loss: float
     head_only: bool
+    ramping: bool
     descent: Descent
 
 
@@ -55,11 +60,16 @@ def epochs(
                 learner.train()
             positions = next(batches)
             images = examples.condition.batch(positions, classifier.device, vary)
-            loss = cross_entropy(classifier(images), labels[positions])
-            descent.step(loss)
+            loss_of = partial(_loss, classifier, labels[positions])
+            ramp = min(1, (step + 1) / (RAMP_SHARE * steps)) if settings.adversarial else 1
+            if attack := settings.adversarial:
+                learner.eval()
+                images = attacked(loss_of, images, ramp * attack.radius, attack.steps)
+                learner.train()
+            descent.step(loss := loss_of(images))
             losses.append(loss.detach())
             if (step + 1) % per_epoch == 0:
-                yield Epoch(torch.stack(losses).mean().item(), head_only, descent)
+                yield Epoch(torch.stack(losses).mean().item(), head_only, ramp < 1, descent)
                 losses.clear()
 
 
@@ -82,8 +92,10 @@ def train(
     history, best, stalled = [], (-math.inf, -math.inf), 0
     for number, epoch in enumerate(epochs(classifier, examples, settings, seed), start=1):
         scores = _scores(predict(classifier, validation.condition), validation.labels)
-        merit = _merit(scores, settings.monitor)
-        stalled = 0 if merit[0] > best[0] or number <= settings.head_epochs else stalled + 1
+        # A model under a weak attack scores well, and is not yet robust.
+        merit = best if epoch.ramping else _merit(scores, settings.monitor)
+        early = epoch.ramping or number <= settings.head_epochs
+        stalled = 0 if merit[0] > best[0] or early else stalled + 1
         if merit > best or settings.keep == "last":
             kept_epoch, kept = number, deepcopy(classifier.state_dict())
         best = max(best, merit)
@@ -94,6 +106,10 @@ def train(
         after_epoch(number)
     classifier.load_state_dict(kept)
     return pd.DataFrame(history).assign(kept=lambda frame: frame["epoch"] == kept_epoch)
+
+
+def _loss(classifier: Classifier, labels: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
+    return cross_entropy(classifier(images), labels)
 
 
 def _scores(probabilities: NDArray[np.float64], labels: NDArray[np.intp]) -> dict[str, float]:

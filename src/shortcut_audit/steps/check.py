@@ -4,7 +4,7 @@ import logging
 
 from shortcut_audit.audits.feasibility import data_problems
 from shortcut_audit.core.errors import problems_in, require_none
-from shortcut_audit.models.hub.fetching import require_transformers
+from shortcut_audit.models.hub.fetching import require_extra
 from shortcut_audit.study.schema import Study
 
 log = logging.getLogger(__name__)
@@ -19,8 +19,8 @@ def main(study: Study, check_device: bool, decode: bool, threads: int = 1) -> No
 
         mapped = study.models if "shortcut" in study.planned_audits else []
         problems += network_problems(borrowed, study.dataset.image_size, device, mapped)
-    if study.hub_models and "oodselect" in study.planned_audits:
+    for extra in study.extras:
         with problems_in(problems):
-            require_transformers("text" if study.dataset.is_text else "describe")
+            require_extra(extra)
     require_none(problems, "The study cannot run:")
     log.info("The study %s fits its data.", study.name)

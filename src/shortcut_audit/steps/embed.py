@@ -9,9 +9,8 @@ from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.generators.judged import judged_conditions
 from shortcut_audit.generators.learned import posterior_of
-from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.devices import resolve_device
-from shortcut_audit.models.perceptual import inception
+from shortcut_audit.models.perceptual import embedder
 from shortcut_audit.models.prediction import outputs_of
 from shortcut_audit.study.base import Device
 from shortcut_audit.study.counterfactuals import Features
@@ -31,10 +30,10 @@ def main(
     features: Path,
 ) -> None:
     array, place = open_images(images), resolve_device(device)
-    if isinstance(network, Features):
-        embed = new_classifier(network, "ab", array.shape, 0, weights).to(place).eval().embed
+    if network == "minimality":
+        embed = posterior_of(weights, place)
     else:
-        embed = {"inception": inception, "minimality": posterior_of}[network](weights, place)  # type: ignore[assignment]
+        embed = embedder(network, weights, array.shape, place)
     table, arrays = read_table(samples), (array, open_images(originals))
     for key, condition in judged_conditions(table, interventions, split, stores, *arrays):
         write_array(outputs_of(embed, place, condition), features / f"{key}.npy")

@@ -15,6 +15,8 @@ from shortcut_audit.report.page import render_page, save_figures
 from shortcut_audit.report.sections.checks import checks_section
 from shortcut_audit.report.sections.counterfactuals import counterfactuals_section
 from shortcut_audit.report.sections.data import data_section
+from shortcut_audit.report.sections.explanations.section import explanations_section
+from shortcut_audit.report.sections.explanations.view import Explained
 from shortcut_audit.report.sections.oodselect.section import oodselect_section
 from shortcut_audit.report.sections.provenance import provenance_section
 from shortcut_audit.report.sections.shortcut.section import Results, shortcut_section
@@ -45,6 +47,7 @@ def main(
     counterfactuals: Path | None = None,
     stores: Sequence[Path] = (),
     stress: Sequence[Path] = (),
+    explanations: Sequence[Path] = (),
     oodselect: Sequence[Path] = (),
 ) -> None:
     context = Context(
@@ -69,6 +72,8 @@ def main(
         sections.append(counterfactuals_section(context, read_table(counterfactuals), made))
         if stress:
             sections.append(stress_section(context, Tables.read(stress), made))
+    if explanations:
+        sections.append(explanations_section(context, Explained.read(explanations)))
     if oodselect:
         sections.append(oodselect_section(context, oodselect))
     provenance = provenance_section(context, json.loads(record.read_text(encoding="utf-8")))

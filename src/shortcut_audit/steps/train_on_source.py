@@ -1,4 +1,4 @@
-"""Trains a classifier on a shift's source."""
+"""Trains a classifier on a shift's source, or without a shift on all domains."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from shortcut_audit.study.shifts import Shift
 
 
 def main(
-    shift: Shift,
+    shift: Shift | None,
     recipe: Recipe,
     seed: int,
     device: Device,
@@ -27,7 +27,7 @@ def main(
     weights: Path | None = None,
 ) -> None:
     table, array = read_table(samples), open_images(images)
-    classes, rows = class_names(table), source_rows(table, shift)
+    classes, rows = class_names(table), source_rows(table, shift) if shift else table
     classifier = new_classifier(recipe, classes, array.shape, seed, weights)
     classifier.to(resolve_device(device))
     examples, validation = (Examples.of(rows, split, array) for split in ("train", "val"))

@@ -95,7 +95,13 @@ class Augment(Settings):
     saturation: Share = 0
     hue: float = Field(0, ge=0, le=0.5)
     blur: float = Field(0, ge=0, le=20)
+    noise: Share = 0
     erase: Share = 0
+
+
+class Adversarial(Settings):
+    radius: PositiveFloat = 0.5
+    steps: int = Field(2, ge=1)
 
 
 class Stage(NamedTuple):
@@ -112,6 +118,7 @@ class Training(Settings):
     weight_decay: float = Field(1e-2, ge=0)
     balanced: bool = True
     augment: Augment = Augment()
+    adversarial: Adversarial | None = None
     frozen: bool = False
     head_epochs: int = Field(0, ge=0)
     head_learning_rate: PositiveFloat | None = None

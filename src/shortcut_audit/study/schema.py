@@ -8,6 +8,7 @@ from shortcut_audit.core.errors import listing, suggestion
 from shortcut_audit.study.base import Device, Name, OneOrMany, Settings, require_distinct
 from shortcut_audit.study.counterfactuals import Counterfactuals
 from shortcut_audit.study.dataset import Dataset
+from shortcut_audit.study.explanations import Explanations
 from shortcut_audit.study.generators import Flow, Generator, Local
 from shortcut_audit.study.graph import (
     COMPOSITION,
@@ -24,7 +25,7 @@ from shortcut_audit.study.shifts import Shift, Shifts
 from shortcut_audit.study.shortcut import Shortcut
 from shortcut_audit.study.stress import Stress
 
-Audit = Literal["shortcut", "counterfactuals", "stress", "oodselect"]
+Audit = Literal["shortcut", "counterfactuals", "stress", "explanations", "oodselect"]
 
 
 class Study(Settings):
@@ -42,6 +43,7 @@ class Study(Settings):
     predictor: Judge = Judge()
     counterfactuals: Counterfactuals = Counterfactuals()
     stress: Stress = Stress()
+    explanations: Explanations | None = None
     oodselect: OODSelect = OODSelect()
 
     @model_validator(mode="after")
@@ -55,6 +57,8 @@ class Study(Settings):
                 raise ValueError(
                     f"shortcut.compare has {listing(pair)}, and needs two of {listing(names)}."
                 )
+        if self.explanations or "explanations" in (self.audits or []):
+            self.explaining.require_known(names, self.shortcut)
         for audit in {*(self.audits or []), *self.planned_audits}:
             self.require_possible(audit)
         return self
@@ -136,6 +140,7 @@ class Study(Settings):
             "shortcut": True,
             "counterfactuals": self.interventions,
             "stress": self.shifts,
+            "explanations": True,
             "oodselect": self.shifts,
         }
         if self.dataset.is_text:
@@ -146,9 +151,15 @@ class Study(Settings):
     def planned_audits(self) -> list[Audit]:
         """In report order. A stress test is never shown without the check of its images."""
         asked = set(self._possible_audits if self.audits is None else self.audits)
+        if self.audits is None and not self.explanations:
+            asked.discard("explanations")  # It trains four more networks.
         if "stress" in asked:
             asked.add("counterfactuals")
         return [audit for audit in self._possible_audits if audit in asked]
+
+    @property
+    def explaining(self) -> Explanations:
+        return self.explanations or Explanations()
 
     @property
     def nodes(self) -> dict[str, JudgedNode]:
@@ -180,13 +191,27 @@ class Study(Settings):
             self.predictor,
             self.stress.label_judge,
             *self.counterfactuals.features,
+            self.explaining.guide,
+            *self.explaining.trained_oracles,
             *self.oodselect.zoo.networks,
         ]
 
     @property
     def hub_models(self) -> list[str]:
         encoders = [encoder.model for encoder in self.oodselect.zoo.encoders]
-        return [*encoders, *self.oodselect.describe.models]
+        diffusion = filter(None, [self.explaining.diffusion.pretrained])
+        return [*encoders, *self.oodselect.describe.models, *diffusion]
+
+    @property
+    def extras(self) -> list[str]:
+        """Those that its planned audits need for Hugging Face models."""
+        needs = {
+            "text": "oodselect" in self.planned_audits and self.oodselect.zoo.encoders,
+            "describe": "oodselect" in self.planned_audits and self.oodselect.describe.models,
+            "diffusers": "explanations" in self.planned_audits
+            and self.explaining.diffusion.pretrained,
+        }
+        return [extra for extra, needed in needs.items() if needed]
 
     @property
     def compared(self) -> list[tuple[str, str]]:

@@ -3,16 +3,19 @@
 Intervals resample the judged images, and hold the reference fixed.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shortcut_audit.core.bootstrap import Bootstrap, Replicates, recentred
+from shortcut_audit.core.summaries import Row, estimate, missing
 
 Floats = NDArray[np.float64]
 # Each resample costs an eigendecomposition.
 FRECHET_DRAWS = 200
+FEWEST_FOR_REALISM = 10
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,19 @@ class Reference:
     groups: NDArray[np.generic]
     # How much each image counts. They add up to 1.
     shares: Floats
+
+
+def realism_rows(
+    network: str, features: Floats, groups: NDArray[np.generic], reference: Reference, seed: int
+) -> Iterator[Row]:
+    """Only in Inception's features do they go by the bare names FID and KID."""
+    for metric, distance in {"fid": frechet_distance, "kid": kernel_distance}.items():
+        name, n = metric if network == "inception" else f"{metric}_{network}", len(features)
+        if min(n, int(np.count_nonzero(reference.shares))) < FEWEST_FOR_REALISM:
+            yield missing(name, n, "too few images")
+        else:
+            replicates = distance(features, groups, reference, seed)
+            yield estimate(name, replicates, n, "the images are of one group")
 
 
 def frechet_distance(

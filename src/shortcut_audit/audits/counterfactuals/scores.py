@@ -11,11 +11,11 @@ from shortcut_audit.audits.counterfactuals.effectiveness import effectiveness, j
 from shortcut_audit.audits.counterfactuals.evidence import Evidence, joined_features
 from shortcut_audit.audits.counterfactuals.minimality import latent_divergence
 from shortcut_audit.audits.counterfactuals.realism import (
+    FEWEST_FOR_REALISM,
     Reference,
-    frechet_distance,
-    kernel_distance,
+    realism_rows,
 )
-from shortcut_audit.core.summaries import Row, estimate, missing
+from shortcut_audit.core.summaries import Row
 from shortcut_audit.data.samples import examples_of, in_target
 from shortcut_audit.generators.interventions import REFERENCE_IMAGES, reference_rows
 from shortcut_audit.generators.store import COUNTERFACTUAL, Store, cycled, distances_l1
@@ -30,7 +30,6 @@ KEYS = {
     "cycles": "Int64",
     "temperature": "float64",
 }
-FEWEST_FOR_REALISM = 10
 
 
 def counterfactual_scores(
@@ -109,15 +108,10 @@ def _realism(
         else:
             rows, weights = real, np.ones(len(like))
             features = evidence.real_features(folders, real)
-        for metric, distance in {"fid": frechet_distance, "kid": kernel_distance}.items():
-            name = metric if network == "inception" else f"{metric}_{network}"
-            if min(len(rows), int((weights > 0).sum())) < FEWEST_FOR_REALISM:
-                yield store, missing(name, len(rows), "too few images")
-                continue
-            theirs = evidence.real_features(folders, like), evidence.groups(like)
-            reference = Reference(*theirs, weights / weights.sum())
-            replicates = distance(features, evidence.groups(rows), reference, evidence.seed)
-            yield store, estimate(name, replicates, len(rows), "the images are of one group")
+        theirs = evidence.real_features(folders, like), evidence.groups(like)
+        reference = Reference(*theirs, weights / (weights.sum() or 1))
+        for row in realism_rows(network, features, evidence.groups(rows), reference, evidence.seed):
+            yield store, row
 
 
 def _minimality(evidence: Evidence, intervention: Intervention, store: Store) -> Row:

@@ -28,7 +28,7 @@ class FlowMatching(Mechanism):
     def __init__(self, shape: Shape, settings: Flow) -> None:
         super().__init__(shape)
         self.network = UNet(shape.channels, shape.size, shape.parents, settings.width)
-        widths = torch.tensor(list(shape.slots.values()))
+        widths = torch.tensor(list(shape.slots.values()), dtype=torch.long)
         # Attributes x columns of the code: 1 in the attribute's slot.
         members = torch.eye(len(widths)).repeat_interleave(widths, dim=1)
         self.register_buffer("members", members, persistent=False)

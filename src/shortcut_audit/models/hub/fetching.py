@@ -6,12 +6,17 @@ from pathlib import Path
 from shortcut_audit.core.errors import AuditError
 
 SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
-# In order of preference. transformers reads the second kind without running its code.
-WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]
+# In order of preference. The libraries read the .bin files without running their code.
+WEIGHTS = [
+    "model*.safetensors",
+    "pytorch_model*.bin",
+    "*diffusion_pytorch_model.safetensors",
+    "*diffusion_pytorch_model.bin",
+]
 
 
-def require_transformers(extra: str) -> None:
-    if not find_spec("transformers"):
+def require_extra(extra: str) -> None:
+    if not find_spec("diffusers" if extra == "diffusers" else "transformers"):
         raise AuditError(
             "Hugging Face models need an extra. In the project's folder, run: "
             f"pip install --editable '.[{extra}]'"
@@ -32,6 +37,8 @@ def fetch_model(name: str) -> Path:
                 "Check the name. A gated model needs `hf auth login`; without a connection, name "
                 "a folder that holds the model."
             ) from error
-        if any(folder.glob(weights)):
+        if any(folder.rglob(weights)):
             return folder
-    raise AuditError(f"{name} has no weights that transformers can read. Name another model.")
+    raise AuditError(
+        f"{name} has no weights that transformers or diffusers can read. Name another model."
+    )

@@ -1,5 +1,6 @@
 """Loads a fetched model, and never runs code that comes with it."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,7 @@ def load_model(note: Path, kind: str, companion: str, device: torch.device) -> t
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    folder = Path(note.read_text(encoding="utf-8"))
-    if not folder.is_dir():
-        raise AuditError(f"The model in {folder} is gone. Delete {note} to fetch it again.")
+    folder = _folder_of(note)
     options = {"local_files_only": True, "trust_remote_code": False}
     # Most CPUs only emulate half precision.
     precision = torch.float32 if device.type == "cpu" else "auto"
@@ -34,3 +33,40 @@ def load_model(note: Path, kind: str, companion: str, device: torch.device) -> t
     if absent := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
         raise AuditError(f"As {kind}, {note.stem} lacks {listing(absent, 3)}. Name another model.")
     return model.to(device).eval(), processor
+
+
+def load_diffusion(note: Path, device: torch.device) -> tuple[Any, Any]:
+    """The network and the scheduler of an unconditional diffusers pipeline that draws pixels."""
+    import diffusers
+
+    diffusers.logging.set_verbosity_error()
+    folder = _folder_of(note)
+    # Early pipelines keep all their files in one folder.
+    unet, schedule = (
+        folder / p if (folder / p).is_dir() else folder for p in ("unet", "scheduler")
+    )
+    refusal = f"{note.stem} is no unconditional diffusers pipeline on pixels, such as DDPMPipeline"
+    try:
+        config = json.loads((unet / "config.json").read_text(encoding="utf-8"))
+        conditional = config.get("num_class_embeds") or config.get("class_embed_type")
+        latent = any((folder / part).is_dir() for part in ("vae", "vqvae"))
+        timed = json.loads((schedule / "scheduler_config.json").read_text(encoding="utf-8"))
+        discrete = "beta_schedule" in timed
+        if config.get("_class_name") != "UNet2DModel" or conditional or latent or not discrete:
+            raise AuditError(f"{refusal}. Name another model.")
+        network, report = diffusers.UNet2DModel.from_pretrained(
+            unet, local_files_only=True, low_cpu_mem_usage=False, output_loading_info=True
+        )
+        scheduler = diffusers.DDPMScheduler.from_config(timed)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise AuditError(f"{refusal}: {str(error).splitlines()[0]}") from error
+    if absent := report["missing_keys"]:
+        raise AuditError(f"{note.stem} lacks {listing(absent, 3)}. Name another model.")
+    return network.to(device).eval().requires_grad_(False), scheduler
+
+
+def _folder_of(note: Path) -> Path:
+    folder = Path(note.read_text(encoding="utf-8"))
+    if not folder.is_dir():
+        raise AuditError(f"The model in {folder} is gone. Delete {note} to fetch it again.")
+    return folder

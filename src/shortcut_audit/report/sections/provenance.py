@@ -12,6 +12,8 @@ CREDITS = {
     "Castro and Glocker (NeurIPS 2020), and their measures Melistas et al. (NeurIPS 2024).",
     "stress": "The stress test follows Stammel, De Sousa Ribeiro, Mehta, Roschewitz and Glocker "
     "(arXiv:2605.10894).",
+    "explanations": "Explanations follow Augustin, Boreiko, Croce and Hein (NeurIPS 2022), and "
+    "their evaluation Vaeth et al. (arXiv:2308.06100).",
     "oodselect": "OODSelect is by Salaudeen, Zhang, Alhamoud, Beery and Ghassemi (NeurIPS 2025).",
 }
 

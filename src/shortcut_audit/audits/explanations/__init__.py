@@ -1,0 +1,1 @@
+"""Are a classifier's explanations meaningful, or adversarial?"""

@@ -1,0 +1,67 @@
+"""What is explained: each case is a held-out image, a target class and a noise draw."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import pandas as pd
+
+from shortcut_audit.core.errors import AuditError, listing, suggestion
+from shortcut_audit.data.samples import class_names, examples_of, labelled
+from shortcut_audit.study.explanations import Pairs
+
+REFERENCE_IMAGES = 1000
+# The names of the files with the networks' outputs for real images.
+ORIGINALS, REFERENCE = "originals", "reference"
+
+
+def choose_cases(
+    samples: pd.DataFrame, pairs: Sequence[Pairs], images: int, draws: int, split: str
+) -> pd.DataFrame:
+    """`row` is the image's place in the study's array, and `image` among those that are explained.
+
+    The draws of one image and target stand together.
+    """
+    classes, held_out, parts = class_names(samples), labelled(samples, split), []
+    for (source, target), name in _named_pairs(pairs, classes).items():
+        rows = examples_of(held_out[held_out["class_name"] == source], images)
+        if rows.empty:
+            raise AuditError(
+                f"The split {split!r} has no image of the class {source!r} to explain. Name the "
+                "other classes as the `source` of explanations.pairs."
+            )
+        rows = rows[["sample_id", "group_id", "split", "label"]].reset_index(names="row")
+        keys = {"source": source, "target": target, "target_label": classes.index(target)}
+        parts.append(rows.assign(**keys, pairs=pd.Series(name, rows.index, dtype="str")))
+    cases = pd.concat(parts).merge(pd.DataFrame({"draw": range(draws)}), how="cross")
+    names = [cases[key].astype(str) for key in ("target_label", "draw")]
+    return cases.assign(
+        case=cases["sample_id"].str.cat(names, sep="-"), image=pd.factorize(cases["row"])[0]
+    )
+
+
+def reference_rows(samples: pd.DataFrame, cases: pd.DataFrame) -> pd.DataFrame:
+    """Training images of the target classes, which explanations should look like."""
+    train, targets = labelled(samples, "train"), cases["target"].unique()
+    each = max(2, REFERENCE_IMAGES // len(targets))
+    return pd.concat(examples_of(train[train["class_name"] == name], each) for name in targets)
+
+
+def _named_pairs(pairs: Sequence[Pairs], classes: list[str]) -> dict[tuple[str, str], str | None]:
+    """A pair belongs to the first entry that has it."""
+    named: dict[tuple[str, str], str | None] = {}
+    for entry in pairs:
+        sources, targets = entry.source or classes, entry.target or classes
+        for name in [*sources, *targets]:
+            if name not in classes:
+                raise AuditError(
+                    f"explanations.pairs names the class {name!r}.{suggestion(name, classes)} "
+                    f"Allowed: {listing(classes)}."
+                )
+        own = [pair for pair in product(sources, targets) if pair[0] != pair[1]]
+        if not own:
+            raise AuditError(
+                f"explanations.pairs leads from {sources[0]!r} to itself. Name another target."
+            )
+        for pair in own:
+            named.setdefault(pair, entry.name)
+    return named

@@ -1,0 +1,79 @@
+"""The sampler's runs, and the networks that read them."""
+
+from typing import Literal, NamedTuple
+
+from shortcut_audit.study.explanations import Cell
+from shortcut_audit.study.schema import Study
+
+Method = Literal["guided", "untrained", "unguided"]
+
+
+class Reader(NamedTuple):
+    """A classifier. An untrained one has the architecture of the model that it names."""
+
+    model: str
+    inject_p: float = 0
+    untrained: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.model}.{'untrained' if self.untrained else f'p{self.inject_p:g}'}"
+
+
+class Run(NamedTuple):
+    """Without a subject, it is unguided."""
+
+    subject: Reader | None
+    cell: Cell
+
+    @property
+    def method(self) -> Method:
+        return (
+            "unguided" if not self.subject else "untrained" if self.subject.untrained else "guided"
+        )
+
+    @property
+    def key(self) -> str:
+        words = ["unguided"]
+        if self.subject:
+            cone, x0 = ("" if switch else "no-" for switch in self.cell[:2])
+            words = [self.subject.key, f"{cone}cone", f"{x0}x0"]
+        return ".".join(words + ["masked"] * self.cell.masked)
+
+
+class Plan(NamedTuple):
+    subjects: list[Reader]
+    oracles: list[Reader]
+    cells: list[Cell]
+
+    @classmethod
+    def of(cls, study: Study) -> "Plan":
+        settings = study.explaining
+        models = settings.subjects or [model.name for model in study.models]
+        subjects = [Reader(model, rate) for model in models for rate in settings.inject_p]
+        return cls(subjects, list(map(Reader, settings.oracle_names)), settings.cells)
+
+    def runs_of(self, subject: Reader) -> list[Run]:
+        """Its own, and then their controls."""
+        twin = Reader(subject.model, untrained=True)
+        runs = [Run(steering, cell) for steering in (subject, twin) for cell in self.cells]
+        plain = [Run(None, Cell(False, False, cell.masked)) for cell in self.cells]
+        return list(dict.fromkeys([*runs, *plain]))
+
+    def oracles_of(self, subject: Reader) -> list[Reader]:
+        return [oracle for oracle in self.oracles if oracle.model != subject.model]
+
+    @property
+    def runs(self) -> list[Run]:
+        return list(dict.fromkeys(run for own in self.subjects for run in self.runs_of(own)))
+
+    @property
+    def readings(self) -> dict[Reader, list[Run]]:
+        """A run is read by the oracles and by what steered it; an unguided one by each subject."""
+        readings: dict[Reader, list[Run]] = {}
+        for subject in self.subjects:
+            for run in self.runs_of(subject):
+                for reader in (run.subject or subject, *self.oracles_of(subject)):
+                    if run not in readings.setdefault(reader, []):
+                        readings[reader].append(run)
+        return readings

@@ -1,0 +1,1 @@
+"""An unconditional diffusion model, which a classifier steers to explain itself."""

@@ -1,0 +1,1 @@
+"""What would have to change in an image, and whether independent networks see it too."""

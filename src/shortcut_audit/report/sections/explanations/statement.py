@@ -1,0 +1,39 @@
+"""The verdict on a subject's explanations, in plain words."""
+
+from shortcut_audit.audits.explanations.verdict import FEWEST_GROUPS, Verdict, verdict
+from shortcut_audit.report.sections.explanations.view import View
+from shortcut_audit.report.wording import PERCENT, estimate, number
+
+OPENINGS: dict[Verdict, str] = {
+    "too_few": f"cannot be judged: they come from fewer than {FEWEST_GROUPS} independent cases",
+    "unmoved": "mostly fail to change its decision, so they explain little",
+    "marker": "add or remove the planted marker: it has learned that shortcut",
+    "meaningful": "are meaningful: most show the target class to independent networks too",
+    "leaked": "convince the oracles, but no better than those of an untrained model, so they may "
+    "show what the diffusion model or the guide knows",
+    "adversarial": "are adversarial: they change its decision by something that independent "
+    "networks do not take for the target class, be it noise or a shortcut of its own",
+    "inconclusive": "are neither clearly meaningful nor clearly adversarial",
+}
+
+
+def statement(view: View) -> str:
+    own, control = view.estimates(view.runs[0]), view.estimates(view.untrained)
+    accuracy = view.estimates(None).loc["oracle_accuracy"]
+    made = view.rows("explanations", view.runs[0]).query("not already_target")
+    cases = view.results.tables["cases"]
+    groups = cases.loc[cases["case"].isin(made["case"]), "group_id"].nunique()
+    text = f"The explanations of {view.name} {OPENINGS[verdict(own, accuracy, groups)]}."
+    if made.empty:
+        return text
+    text += (
+        f" It gives {estimate(own.loc['ta'], PERCENT)} of them the target class, and the oracles "
+        f"{estimate(own.loc['ota'], PERCENT)}, against {estimate(control.loc['ota'], PERCENT)} for "
+        "an untrained model's."
+    )
+    if "marker_share" in own.index:
+        text += (
+            f" The marker's place, {number(own.at['marker_area', 'value'], '.1%')} of the image, "
+            f"takes {estimate(own.loc['marker_share'], '.1%')} of the change."
+        )
+    return text

@@ -1,0 +1,75 @@
+"""The audit's files, and one subject's part of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from shortcut_audit.audits.explanations.runs import Plan, Reader, Run
+from shortcut_audit.audits.explanations.scores import run_keys
+from shortcut_audit.core.tables import read_table
+from shortcut_audit.data.images.array import open_images
+from shortcut_audit.report.wording import where
+
+LEVELS = ("pairs", "source", "target", "oracle")
+
+
+@dataclass(frozen=True)
+class Explained:
+    tables: Mapping[str, pd.DataFrame]
+    originals: NDArray[np.uint8]
+    maps: NDArray[np.float32]
+    generated: Mapping[str, NDArray[np.uint8]]
+
+    @classmethod
+    def read(cls, paths: Sequence[Path]) -> "Explained":
+        tables = {path.stem: read_table(path) for path in paths if path.suffix == ".parquet"}
+        arrays = {path.stem: open_images(path) for path in paths if path.suffix == ".npy"}
+        originals, maps = arrays.pop("originals"), arrays.pop("maps")
+        return cls(tables, originals, maps.view(np.float32), arrays)
+
+
+@dataclass(frozen=True)
+class View:
+    results: Explained
+    plan: Plan
+    subject: Reader
+
+    @property
+    def name(self) -> str:
+        marked = any(own.inject_p for own in self.plan.subjects)
+        return self.subject.model + f" ({self.subject.inject_p:g}% marked)" * marked
+
+    @property
+    def runs(self) -> list[Run]:
+        """The first is the one that the study asks for."""
+        return self.plan.runs_of(self.subject)
+
+    @property
+    def untrained(self) -> Run:
+        return next(run for run in self.runs if run.method == "untrained")
+
+    def rows(self, table: str, run: Run | None) -> pd.DataFrame:
+        """Without a run, those about the original images."""
+        rows = self.results.tables[table]
+        keys = {"method": None} | run_keys(self.subject, run)
+        for name, value in keys.items():
+            rows = rows[rows[name].isna()] if value is None else where(rows, **{name: value})
+        return rows
+
+    def estimates(self, run: Run | None, *by: str) -> pd.DataFrame:
+        """Pooled over all levels but `by`, and indexed by metric."""
+        rows = self.rows("summary", run)
+        for level in LEVELS:
+            rows = rows[rows[level].notna() == (level in by)]
+        return rows.set_index("metric")
+
+
+def label_of(run: Run) -> str:
+    words = [run.method.capitalize()]
+    if run.subject:
+        words += ["cone" if run.cell.cone else "no cone", *["no x0"] * (not run.cell.x0_prediction)]
+    return ", ".join(words + ["masked"] * run.cell.masked)

@@ -1,0 +1,55 @@
+"""One run of the sampler over all cases."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from shortcut_audit.audits.explanations.runs import Run
+from shortcut_audit.data.images.array import open_images, write_images
+from shortcut_audit.generators.diffusion.denoisers import pretrained_denoiser, trained_denoiser
+from shortcut_audit.generators.diffusion.explaining import Steering, explanations
+from shortcut_audit.generators.diffusion.originals import Originals
+from shortcut_audit.models.classifier import load_classifier, untrained_twin
+from shortcut_audit.models.devices import resolve_device
+from shortcut_audit.study.base import Device
+from shortcut_audit.study.explanations import Sampling
+from shortcut_audit.study.markers import Marker
+
+
+def main(
+    run: Run,
+    sampling: Sampling,
+    marker: Marker | None,
+    marked_class: str | None,
+    seed: int,
+    device: Device,
+    samples: Path,
+    cases: Path,
+    images: Path,
+    diffusion: Path,
+    generated: Path,
+    checkpoints: Sequence[Path] = (),
+    own_images: Sequence[Path] = (),
+) -> None:
+    """`checkpoints` has the subject and, for a cone, the guide."""
+    real, place = (
+        Originals.read(samples, cases, images, marker, marked_class),
+        resolve_device(device),
+    )
+    classifiers = list(map(load_classifier, checkpoints))
+    if run.method == "untrained":
+        classifiers[0] = untrained_twin(classifiers[0], seed)
+    steerings = [
+        Steering(classifier.requires_grad_(False).to(place), real.view(open_images(own)))
+        for classifier, own in zip(classifiers, own_images, strict=True)
+    ]
+    if run.subject:
+        steerings[0].require_gradient(run.subject.model)
+    if diffusion.suffix == ".safetensors":
+        denoiser = trained_denoiser(diffusion, place)
+    else:
+        denoiser = pretrained_denoiser(diffusion, real.images.shape, place)
+    originals = real.view(real.images).originals
+    blocks = explanations(
+        denoiser, real.cases, originals, steerings, run.cell, sampling, seed, place
+    )
+    write_images(blocks, (len(real.cases), *real.images.shape[1:]), generated)

@@ -1,0 +1,175 @@
+"""Settings of the diffusion explanations."""
+
+from itertools import product
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import (
+    Discriminator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    Tag,
+    model_validator,
+)
+
+from shortcut_audit.core.errors import listing, suggestion
+from shortcut_audit.study.base import Name, OneOrMany, Settings, Values, require_distinct
+from shortcut_audit.study.generators import Flow
+from shortcut_audit.study.markers import Marker
+from shortcut_audit.study.models import Adversarial, Augment, Recipe, Training
+from shortcut_audit.study.shortcut import Percent, Rates, Shortcut
+
+
+class Diffusion(Settings):
+    pretrained: str | None = Field(None, min_length=1)
+    width: int = Field(16, ge=2)
+    steps: int = Field(1500, ge=1)
+    batch_size: int = Field(16, ge=1)
+    learning_rate: PositiveFloat = 4e-3
+    augment: Augment = Augment(shift=0)
+
+    @model_validator(mode="after")
+    def _loaded_or_trained(self) -> Self:
+        changed = [key for key, value in self if value != type(self).model_fields[key].default]
+        if self.pretrained and len(changed) > 1:
+            raise ValueError(f"a `pretrained` model is not trained: remove {listing(changed[1:])}.")
+        return self
+
+    @property
+    def generator(self) -> Flow:
+        return Flow(name="diffusion", **self.model_dump(exclude={"pretrained"}))
+
+
+class Sampling(Settings):
+    steps: int = Field(50, ge=4, le=1000)
+    start: float = Field(0.4, gt=0, le=1)
+    class_weight: PositiveFloat = 0.2
+    distance_weight: NonNegativeFloat = 0.15
+    push_by: Literal["noise", "mean"] = "noise"
+    cone_angle: float = Field(30, gt=0, lt=90)
+    mask_threshold: float = Field(0.15, gt=0, lt=1)
+    mask_dilation: float = Field(0.09, ge=0, le=1)
+
+    @model_validator(mode="after")
+    def _moves(self) -> Self:
+        if self.taken < 2:
+            raise ValueError("`start` leaves fewer than two of the `steps`. Raise one of them.")
+        return self
+
+    @property
+    def taken(self) -> int:
+        return round(self.start * self.steps)
+
+
+class Pairs(Settings):
+    """From each source class to each target class. Left out, either means all classes."""
+
+    source: Values | None = None
+    target: Values | None = None
+    name: Name | None = None
+
+
+class GuideTraining(Training):
+    adversarial: Adversarial = Adversarial()
+
+
+class Guide(Recipe):
+    training: GuideTraining = GuideTraining()
+
+
+class OracleTraining(Training):
+    # Noise that fools the subject should not fool its oracles too.
+    augment: Augment = Augment(noise=0.05, blur=0.8)
+
+
+class Oracle(Recipe):
+    name: Name
+    training: OracleTraining = OracleTraining()
+
+
+def _kind_of_oracle(given: Any) -> str:
+    return "network" if isinstance(given, dict | Oracle) else "model"
+
+
+AnyOracle = Annotated[
+    Annotated[Oracle, Tag("network")] | Annotated[Name, Tag("model")],
+    Discriminator(_kind_of_oracle),
+]
+
+
+class Cell(NamedTuple):
+    """The switches of one run."""
+
+    cone: bool
+    x0_prediction: bool
+    masked: bool
+
+
+class Explanations(Settings):
+    subjects: Annotated[list[Name], OneOrMany, Field(min_length=1)] | None = None
+    inject_p: Annotated[list[Percent], OneOrMany] = Field([0], min_length=1)
+    marker: Name | None = None
+    pairs: Annotated[list[Pairs], OneOrMany] = Field([Pairs()], min_length=1)
+    images: int = Field(24, ge=1)
+    draws: int = Field(2, ge=1)
+    split: Literal["val", "test"] = "test"
+    cone: bool = True
+    x0_prediction: bool = True
+    ablation: bool = False
+    masked: Annotated[list[bool], OneOrMany] = Field([False], min_length=1)
+    sampling: Sampling = Sampling()
+    diffusion: Diffusion = Diffusion()
+    guide: Guide = Guide()
+    oracles: Annotated[list[AnyOracle], OneOrMany] = Field(
+        [Oracle(name="wide", width=24), Oracle(name="fine", arch="fine_cnn", width=6)], min_length=1
+    )
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        require_distinct("subjects", self.subjects or [])
+        require_distinct("oracles", self.oracle_names)
+        require_distinct("injection rates", (f"{rate:g}" for rate in self.inject_p))
+        require_distinct("the values of `masked`", self.masked)
+        if self.marker and not any(self.inject_p):
+            raise ValueError("`marker` needs an `inject_p` above 0.")
+        return self
+
+    @property
+    def oracle_names(self) -> list[str]:
+        return [own if isinstance(own, str) else own.name for own in self.oracles]
+
+    @property
+    def trained_oracles(self) -> list[Oracle]:
+        return [own for own in self.oracles if isinstance(own, Oracle)]
+
+    @property
+    def cells(self) -> list[Cell]:
+        """The one asked for comes first. A cone leaks the guide's skill: it never runs alone."""
+        cones = [self.cone, not self.cone][: 1 + (self.cone or self.ablation)]
+        predictions = [self.x0_prediction, not self.x0_prediction][: 1 + self.ablation]
+        return [Cell(c, p, m) for m, p, c in product(self.masked, predictions, cones)]
+
+    def planted(self, shortcut: Shortcut) -> Marker | None:
+        named = (own for own in shortcut.markers if self.marker in (None, own.name))
+        return next(named, None) if any(self.inject_p) else None
+
+    def require_known(self, models: list[str], shortcut: Shortcut) -> None:
+        borrowed = [own for own in self.oracles if isinstance(own, str)]
+        for name in [*(self.subjects or []), *borrowed]:
+            if name not in models:
+                raise ValueError(
+                    f"`explanations` names the model {name!r}.{suggestion(name, models)} "
+                    f"The study has {listing(models)}."
+                )
+        if taken := [own.name for own in self.trained_oracles if own.name in models]:
+            raise ValueError(f"the oracle {taken[0]!r} has the name of a model. Rename one.")
+        if len(self.oracles) == 1 and self.oracles[0] in (self.subjects or models):
+            raise ValueError("no model is an oracle of its own explanations. Add another oracle.")
+        if any(self.inject_p) and not self.planted(shortcut):
+            names = listing(own.name for own in shortcut.markers)
+            raise ValueError(f"explanations.marker is {self.marker!r}, which is none of {names}.")
+        if absent := [rate for rate in self.inject_p if Rates(rate, 0) not in shortcut.rates]:
+            raise ValueError(
+                f"explanations.inject_p has {absent[0]:g}, and no model is trained at that rate. "
+                "Add it to shortcut.inject_p, and keep 0 in shortcut.other_p."
+            )
