@@ -65,7 +65,6 @@ def _select_options(parser: argparse.ArgumentParser) -> None:
 
 def _select(given: argparse.Namespace) -> int:
     from shortcut_audit.audits.oodselect.standalone import select_in
-    from shortcut_audit.audits.oodselect.verdict import refusal
     from shortcut_audit.report.selection import selection_text
     from shortcut_audit.study.loading import validated
     from shortcut_audit.study.oodselect import Search
@@ -76,8 +75,6 @@ def _select(given: argparse.Namespace) -> int:
     search = validated(Search, options, "The options are not valid:")
     places = given.subset, given.target_env, given.source_envs
     selection = select_in(given.folder, given.out, search, given.seed, given.name, *places)
-    if message := refusal(selection.summary):
-        raise AuditError(message)
     print(f"{selection_text(selection)}\nThe tables and selections are in {given.out}.")
     return 0
 

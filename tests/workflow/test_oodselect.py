@@ -27,7 +27,9 @@ def test_a_zoo_grows_without_training_what_it_has(finished):
     np.testing.assert_array_equal(after.correct[30:], before.correct)
 
     exported = import_zoo(folder / "predictions", None, None).zoo
-    names = exported.models["model_id"].str.removesuffix("_predictions")
+    names = exported.models["model_id"].str.removesuffix("_predictions").str.partition("/")[2]
+    assert exported.models["family"].nunique() == after.models["family"].nunique()
+    assert exported.samples["path"].tolist() == after.samples["path"].tolist()
     order = pd.Index(names).get_indexer(after.models["model_id"])
     np.testing.assert_array_equal(exported.correct[order], after.correct)
     np.testing.assert_array_equal(

@@ -68,6 +68,17 @@ def recentred(replicates: Replicates) -> Replicates:
     )
 
 
+def widened(replicates: Replicates, groups: int) -> Replicates:
+    """Percentiles of few groups lie too close. This spreads them as Student's t would.
+
+    After Hesterberg (The American Statistician, 2015).
+    """
+    from scipy.special import ndtri, stdtrit  # Few steps need SciPy.
+
+    factor = np.sqrt(groups / (groups - 1)) * stdtrit(groups - 1, 0.975) / ndtri(0.975)
+    return replicates[0] + factor * (replicates - replicates[0])
+
+
 def adjusted_p_values(differences: Sequence[Replicates]) -> NDArray[np.float64]:
     """Two-sided, and corrected for all of them by the largest deviation in each resample.
 

@@ -1,5 +1,6 @@
 """Prediction CSVs: one a model and condition, one row a sample."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,15 +23,12 @@ def write_predictions(
     probabilities: NDArray[np.floating],
     path: Path,
     environment: NDArray[np.intp] | int = 0,
-    key: str = "sample_id",
+    extra: Sequence[str] = (),
 ) -> None:
-    """`environment` numbers each row's domain, as OODSelect's authors do.
-
-    `key` names the column that tells rows apart, where a sample has several.
-    """
+    """`environment` numbers each row's domain, as OODSelect's authors do. `extra` adds columns."""
     number = pd.Series(environment, index=samples.index).astype(str)
     part = np.where(samples["split"] == "train", "_in", "_out")
-    frame = samples[list(dict.fromkeys(["sample_id", key, "split"]))].assign(
+    frame = samples[["sample_id", *extra, "split"]].assign(
         domain="env" + number + part,
         label=samples["label"],
         **{f"p_{label}": column for label, column in enumerate(probabilities.T)},

@@ -63,9 +63,8 @@ def epochs(
             loss_of = partial(_loss, classifier, labels[positions])
             ramp = min(1, (step + 1) / (RAMP_SHARE * steps)) if settings.adversarial else 1
             if attack := settings.adversarial:
-                learner.eval()
+                # In training mode too, or batch statistics would cancel the attack.
                 images = attacked(loss_of, images, ramp * attack.radius, attack.steps)
-                learner.train()
             descent.step(loss := loss_of(images))
             losses.append(loss.detach())
             if (step + 1) % per_epoch == 0:

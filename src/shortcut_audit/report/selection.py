@@ -5,6 +5,7 @@ import pandas as pd
 from shortcut_audit.audits.oodselect.evidence import ALL, GIVEN, INVERSE, PERMUTED, SELECTED
 from shortcut_audit.audits.oodselect.selection import Selection
 from shortcut_audit.audits.oodselect.verdict import chosen_size, doubt_about, is_inverse, skew
+from shortcut_audit.core.errors import listing
 from shortcut_audit.report.blocks import Table
 from shortcut_audit.report.wording import SIGNED, estimate, number, one, where
 
@@ -39,6 +40,8 @@ def finding(selection: Selection, what: str) -> str:
             f"The largest subset with an r of {number(INVERSE, '.1f')} or less has "
             f"{largest:,.0f}, or {largest / whole['size']:.0%} of them.",
         )
+        if where(tested, metric="p_value").empty:
+            sentences.append("No shuffled null was run to confirm it.")
     return " ".join(filter(None, sentences))
 
 
@@ -78,7 +81,14 @@ def selection_text(selection: Selection) -> str:
     table = correlations(selection.summary)
     cells = pd.DataFrame(table.rows, columns=table.header).to_string(index=False)
     findings = [finding(selection, "samples"), *given_findings(selection.summary)]
-    return "\n".join([cells, table.caption, "", *findings])
+    parts = where(selection.accuracies, method=ALL).groupby("split")
+    return "\n".join([cells, table.caption, *(_part(*own) for own in parts), "", *findings])
+
+
+def _part(name: str, models: pd.DataFrame) -> str:
+    families = sorted(models["family"].dropna().unique()) if "family" in models else []
+    kinds = f", of the families {listing(families, 6)}" if families else ""
+    return f"The part '{name}' has {models['run_id'].nunique():,} runs{kinds}."
 
 
 def _cell(row: pd.Series) -> str:

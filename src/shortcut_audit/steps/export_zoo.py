@@ -7,17 +7,19 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.oodselect.assembly import checkpoints
+from shortcut_audit.audits.oodselect.selection_files import inert
 from shortcut_audit.core.predictions import SOURCE, TARGET, write_predictions
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.tasks import held_out
 from shortcut_audit.study.shifts import Shift
-from shortcut_audit.study.zoo import Zoo
+from shortcut_audit.study.zoo import Zoo, file_key
 
 
 def main(shift: Shift, settings: Zoo, samples: Path, shards: Sequence[Path], folder: Path) -> None:
     source, pool = held_out(read_table(samples), shift)
-    scored = pd.concat([source, pool])
+    scored = pd.concat([source, pool]).assign(path=lambda rows: inert(rows["path"]))
     domains = np.repeat([SOURCE, TARGET], [len(source), len(pool)])
     for own in checkpoints(settings, shards):
-        path = folder / f"{own.facts['model_id']}_predictions.csv"
-        write_predictions(scored, own.probabilities, path, domains)
+        family = file_key(own.facts["family"], own.facts["family"])
+        path = folder / family / f"{own.facts['model_id']}_predictions.csv"
+        write_predictions(scored, own.probabilities, path, domains, ["path"])

@@ -43,7 +43,7 @@ def main(
         conditions = {ORIGINALS: view.own} | {run.key: view.of(made[run.key]) for run in runs}
         for name, condition in conditions.items():
             path = predictions / reader.key / f"{name}.csv"
-            write_predictions(real.cases, predict(classifier, condition), path, key="case")
+            write_predictions(real.cases, predict(classifier, condition), path, extra=["case"])
         if reader in plan.oracles:
             conditions[REFERENCE] = real.condition(like, view.own.images)
             for name, condition in conditions.items():

@@ -52,6 +52,8 @@ def test_rows_with_ids_are_joined_by_them(tmp_path):
         (lambda table: table[::-1], "not list the same samples in the same order"),
         (lambda table: table[:-1], "has 14 rows"),
         (lambda table: table.assign(p_3=np.nan), "row 2 .*not a number"),
+        (lambda table: table.assign(p_3=np.inf), "row 2 .*not a number"),
+        (lambda table: table[:0], "no rows"),
         (lambda table: table.assign(label=LABELS + 1), "whole number below 11"),
         (lambda table: table.assign(domain="test"), "a domain is env"),
         (lambda table: table.drop(columns="p_4"), "no column 'p_4'"),
@@ -81,7 +83,7 @@ def test_the_command_gives_a_small_zoo_a_message_and_no_selection(tmp_path, caps
     planted_zoo(runs=10).save(tmp_path)
     assert main(["select", str(tmp_path), "--out", str(tmp_path)]) == 1
     assert "too few models" in capsys.readouterr().err
-    assert not list(tmp_path.glob("*.csv"))
+    assert not [*tmp_path.glob("*.csv"), *tmp_path.glob("summary.*")]
 
 
 def test_a_faulty_zoo_is_refused(tmp_path):
@@ -120,3 +122,17 @@ def test_a_selection_from_another_machine_is_matched_by_its_folders(tmp_path):
         file.write_text(f"file_path,label\n{rows}\n")
         with pytest.raises(AuditError, match=message):
             read_selection(file, samples)
+
+
+def test_a_selection_for_another_environment_is_not_taken_for_the_pools(tmp_path):
+    file, samples = tmp_path / "s.csv", samples_table([0, 1])
+    file.write_text("file_path\n/x/art/dog/1.jpg\n")
+    pool = samples.assign(path=["cartoon/dog/1.jpg", "cartoon/dog/2.jpg"])
+    with pytest.raises(AuditError, match="another dataset or domain"):
+        read_selection(file, pool, target=1)
+    assert read_selection(file, samples.assign(path=["2", "1"]), 1).tolist() == [False, True]
+    file.write_text("file_path,test_idx\nsample_0,2\n")
+    pool = samples.assign(path=["sample_0", "sample_1"])
+    assert read_selection(file, pool, target=2).tolist() == [True, False]
+    with pytest.raises(AuditError, match="rows of environment 2, and the target is 0"):
+        read_selection(file, pool, target=0)

@@ -7,6 +7,7 @@ from helpers import planted_zoo
 from scipy.special import ndtri
 from scipy.stats import spearmanr
 
+from shortcut_audit.audits.oodselect.evidence import Panel
 from shortcut_audit.audits.oodselect.parts import DEALT, parts_of
 from shortcut_audit.audits.oodselect.selection import select
 from shortcut_audit.audits.oodselect.verdict import chosen_size, is_inverse, refusal, skew
@@ -119,3 +120,15 @@ def test_the_null_does_not_find_what_checkpoints_of_every_run_share():
     r = held_out(selected(zoo, permutations=9))
     assert r["oodselect"] < -0.8
     assert abs(r["permuted"]) < 0.15
+
+
+@pytest.mark.parametrize("runs", [5, 10])
+def test_intervals_over_few_runs_seldom_exclude_a_true_r_of_zero(runs):
+    random, missed = np.random.default_rng(0), []
+    for seed in range(200):
+        x, y = 0.7 + 0.05 * random.normal(size=(2, runs, 1)) + random.normal(0, 0.01, (2, runs, 4))
+        table = {"run_id": np.arange(runs).repeat(4), "id_accuracy": x.ravel(), "split": "test"}
+        panel = Panel.of(np.ones((4 * runs, 1), bool), pd.DataFrame(table), "test", seed)
+        row = next(panel.scores("random", np.ones((1, 1), bool), y.reshape(1, -1)))
+        missed.append(row["low"] > 0 or row["high"] < 0)
+    assert 0.005 <= np.mean(missed) <= 0.08

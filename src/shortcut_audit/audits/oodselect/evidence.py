@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from shortcut_audit.audits.oodselect.objective import Members, Models, probit, saturated
 from shortcut_audit.audits.oodselect.solver import loss_of
-from shortcut_audit.core.bootstrap import Bootstrap
+from shortcut_audit.core.bootstrap import Bootstrap, Replicates, widened
 from shortcut_audit.core.metrics import Floats, pearson, spearman
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.summaries import Row, estimate, missing
@@ -19,6 +19,7 @@ from shortcut_audit.study.oodselect import Loss
 ALL, SELECTED, PERMUTED, GIVEN = "all", "oodselect", "permuted", "file:"
 # The paper's threshold for an inverse line.
 INVERSE = -0.3
+NEARLY_ONE = 1 - 1e-12
 CONSTANT = "the models all have the same accuracy on these samples"
 SATURATED = "most models get all of these samples wrong, or all right"
 
@@ -44,14 +45,19 @@ class Panel:
         for size, accuracy in zip(subsets.sum(axis=1), accuracies, strict=True):
             keys, void = {"method": method, "size": size, "models": self.part}, saturated(accuracy)
             x = np.zeros(n) if void else probit(accuracy)
-            r, reason = pearson(y, x, weights), SATURATED if void else CONSTANT
+            r, reason = self._widened(pearson(y, x, weights)), SATURATED if void else CONSTANT
             yield keys | estimate("pearson", r, n, reason)
-            yield keys | estimate("spearman", spearman(y, x, weights), n, reason)
+            yield keys | estimate("spearman", self._widened(spearman(y, x, weights)), n, reason)
             yield keys | estimate("accuracy", self.bootstrap.mean(accuracy, np.arange(n)), n, "")
             largest = np.maximum(largest, size * (r <= INVERSE))
         if method == SELECTED:
             row = estimate("largest_inverse", np.asarray(largest, float), n, "")
             yield row | {"method": method, "models": self.part}
+
+    def _widened(self, r: Replicates) -> Replicates:
+        """On Fisher's scale, which has no bounds."""
+        z = np.arctanh(np.clip(r, -NEARLY_ONE, NEARLY_ONE))
+        return np.r_[r[0], np.tanh(widened(z, self.models["run_id"].nunique()))[1:]]
 
     def accuracies(self, method: str, subsets: Members, values: Floats) -> Iterator[pd.DataFrame]:
         for size, accuracy in zip(subsets.sum(axis=1), values, strict=True):

@@ -12,6 +12,7 @@ from pyarrow import csv
 
 from shortcut_audit.audits.oodselect.zoo import Zoo, model_row
 from shortcut_audit.core.errors import AuditError, listing
+from shortcut_audit.core.metrics import decisions
 from shortcut_audit.core.progress import progress
 from shortcut_audit.core.text import fold
 from shortcut_audit.data.metadata.cells import natural
@@ -55,7 +56,7 @@ def import_zoo(folder: Path, target: int | None, sources: list[int] | None) -> I
     pool = first[away].reset_index(drop=True)
     ids = pool.get("sample_id", pd.Series([f"sample_{n}" for n in pool.index]))
     samples = pool[["label"]].assign(
-        sample_id=ids, path=ids, class_name=pool["label"].astype("str")
+        sample_id=ids, path=pool.get("path", ids), class_name=pool["label"].astype("str")
     )
     return Imported(Zoo(correct, pd.DataFrame(models), samples), sources, target)
 
@@ -99,6 +100,11 @@ def _aligned(table: pd.DataFrame, first: pd.DataFrame, file: Path, model: Path) 
             "from the same data, or remove the odd one."
         )
     if "sample_id" in table and "sample_id" in first:
+        if absent := sorted(set(first["sample_id"]) - set(table["sample_id"])):
+            raise AuditError(
+                f"{file} lacks the samples {listing(absent, 3)} of {model}. Write both again from "
+                "the same data, or remove the odd one."
+            )
         table = table.set_index("sample_id").reindex(first["sample_id"]).reset_index()
     if differing := (
         (table["domain"] != first["domain"]) | (table["label"] != first["label"])
@@ -112,9 +118,9 @@ def _aligned(table: pd.DataFrame, first: pd.DataFrame, file: Path, model: Path) 
 
 
 def _read(file: Path) -> pd.DataFrame:
-    """`domain, label, answer`, and `sample_id` if it has one."""
+    """`domain, label, answer`, and `sample_id` and `path` if it has them."""
     try:
-        options = csv.ConvertOptions(column_types={"sample_id": pa.string()})
+        options = csv.ConvertOptions(column_types=dict.fromkeys(["sample_id", "path"], pa.string()))
         return _answers(csv.read_csv(file, convert_options=options).to_pandas(), strict=True)
     except (AuditError, ValueError, TypeError, AttributeError, OSError):
         pass  # Ten times slower, but it reads what a spreadsheet saved, and names faulty rows.
@@ -126,6 +132,8 @@ def _read(file: Path) -> pd.DataFrame:
 
 
 def _answers(table: pd.DataFrame, strict: bool) -> pd.DataFrame:
+    if table.empty:
+        raise AuditError("it has no rows. Write it again, or remove it.")
     count = sum(bool(re.fullmatch(r"p_\d+", name)) for name in set(map(fold, table.columns)))
     names = ["label", *(f"p_{number}" for number in range(max(count, 2)))]
     label, *scores = (_numbers(column(table, name), strict) for name in names)
@@ -134,7 +142,9 @@ def _answers(table: pd.DataFrame, strict: bool) -> pd.DataFrame:
         "a domain is env<number>_in or env<number>_out": domain[~domain.str.fullmatch(DOMAIN)],
         f"a label is a whole number below {count}": label[~label.isin(range(count))],
     }
-    read = pd.DataFrame({"domain": domain, "answer": np.argmax(scores, axis=0)})
+    read = pd.DataFrame({"domain": domain, "answer": decisions(np.column_stack(scores))})
+    if has_column(table, "path"):
+        read["path"] = column(table, "path")
     if has_column(table, "sample_id"):
         read["sample_id"] = ids = column(table, "sample_id").str.strip()
         faults["each row needs an id of its own"] = ids[ids.duplicated() | (ids == "")]
@@ -148,6 +158,8 @@ def _numbers(cells: pd.Series, strict: bool) -> pd.Series:
     # No probability has a thousands separator, so a comma is a decimal one.
     text = cells if strict else cells.str.replace(",", ".")
     values = pd.to_numeric(text, errors="coerce").astype(float)
-    if len(faulty := cells[values.isna()]):
-        raise AuditError(f"{places(faulty)}: this is not a number.")
+    if len(faulty := cells[~np.isfinite(values)]):
+        raise AuditError(
+            f"{places(faulty)}: this is not a number. If its training diverged, remove the file."
+        )
     return values

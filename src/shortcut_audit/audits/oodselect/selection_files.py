@@ -27,36 +27,50 @@ def write_selections(
 ) -> None:
     sources, target = "-".join(map(str, environments[0])), environments[1]
     folder.mkdir(parents=True, exist_ok=True)
-    known = samples.set_index("sample_id")
+    known, start = samples.set_index("sample_id"), f"selected_files_{dataset}_{sources}_{target}_"
+    others = {path.name for path in folder.iterdir() if path.name.startswith(start)}
+    if others := others - {f"{start}{size}.csv" for size in subsets["size"].unique()}:
+        log.warning("%s in %s come from an earlier search.", listing(sorted(others), 3), folder)
     for size, subset in subsets.groupby("size"):
         own = known.loc[subset["sample_id"]].reset_index()
         table = pd.DataFrame({"rank": subset["rank"].array}).assign(
-            # A spreadsheet would run '=x.png' as a formula; './=x.png' is the same file.
-            file_path=_inert(own["path"], "./"),
-            label=own["label"] if own["label"].dtype.kind in "iuf" else _inert(own["label"], "'"),
+            file_path=inert(own["path"]),
+            label=own["label"] if own["label"].dtype.kind in "iuf" else inert(own["label"], "'"),
             selection_score=subset["score"].array,
             dataset=dataset,
             train_idxs=sources,
             test_idx=target,
             num_ood_samples=size,
         )
-        with atomic(folder / f"selected_files_{dataset}_{sources}_{target}_{size}.csv") as scratch:
+        with atomic(folder / f"{start}{size}.csv") as scratch:
             table.to_csv(scratch, index=False)
 
 
-def read_selection(file: Path, samples: pd.DataFrame) -> Members:
-    """Which of `samples` the file lists. Its paths may be those of another machine."""
+def read_selection(file: Path, samples: pd.DataFrame, target: int | None = None) -> Members:
+    """Which of `samples` the file lists. Its paths may be those of another machine.
+
+    With a `target`, the samples are that environment's alone. Another's may have the same file
+    names or row numbers, so these are not enough.
+    """
+    if not file.is_file():
+        raise AuditError(f"The selection {file} does not exist.")
     table = read_metadata(file, ["file_path"])
-    if not has_column(table, "file_path"):
-        raise AuditError(f"{file} is no selection: it has no column 'file_path'.")
+    if not has_column(table, "file_path") or (column(table, "file_path") == "").all():
+        raise AuditError(f"{file} is no selection: it has no column 'file_path', or an empty one.")
     table = table[column(table, "file_path") != ""]
     paths = column(table, "file_path")
-    positions = _positions(paths, samples["path"], file)
+    if target is not None and _counts_rows(paths) and has_column(table, "test_idx"):
+        _require_target(column(table, "test_idx"), target, file)
+    positions = _positions(paths, samples["path"], file, target is None)
     found = positions >= 0
-    if not found.any() or found.mean() < LEAST_FOUND:
-        cure = "Is it a selection for another dataset?"
-        if paths.str.fullmatch(r"sample_\d+").all():
+    if found.mean() < LEAST_FOUND:
+        cure = "Is it a selection for another dataset or domain?"
+        if _counts_rows(paths):
             cure = "It counts the rows of its own zoo, and fits only that zoo's prediction files."
+        elif _counts_rows(samples["path"]):
+            cure = "The prediction files do not name their samples: give them a column 'path'."
+        elif target is not None:
+            cure += " If the files only moved, cut its paths down to their names."
         raise AuditError(
             f"Only {found.sum():,} of the {len(paths):,} paths in {file} are among the samples. "
             f"It has {listing(paths[~found], 2)}, and they have {listing(samples['path'], 2)}. "
@@ -83,13 +97,28 @@ def subsets_in_pool(
     return subsets
 
 
-def _inert(cells: pd.Series, prefix: str) -> pd.Series:
+def inert(cells: pd.Series, prefix: str = "./") -> pd.Series:
+    """A spreadsheet would run '=x.png' as a formula; './=x.png' is the same file."""
     cells = cells.astype("str")
     return cells.mask(cells.str.match(r"[=+\-@\s]"), prefix + cells)
 
 
-def _positions(paths: pd.Series, known: pd.Series, file: Path) -> np.ndarray:
+def _counts_rows(paths: pd.Series) -> bool:
+    return paths.astype("str").str.fullmatch(r"sample_\d+").all()
+
+
+def _require_target(named: pd.Series, target: int, file: Path) -> None:
+    if len(other := named[pd.to_numeric(named, errors="coerce").fillna(target) != target]):
+        raise AuditError(
+            f"{file} counts the rows of environment {other.iloc[0]}, and the target is {target}. "
+            "Change --target-env, or name another selection."
+        )
+
+
+def _positions(paths: pd.Series, known: pd.Series, file: Path, names_suffice: bool) -> np.ndarray:
     """Where one path ends in the other, or else where only one sample has that file name."""
+    if not known.str.contains(".", regex=False).any():
+        paths = paths.str.replace(r"\.[A-Za-z]\w*$", "", regex=True)
     whole, endings = {}, defaultdict(list)
     for position, path in enumerate(known):
         own = _endings(path)
@@ -99,7 +128,7 @@ def _positions(paths: pd.Series, known: pd.Series, file: Path) -> np.ndarray:
     positions, by_name = [], 0
     for own in map(_endings, paths):
         found = [whole[ending] for ending in own if ending in whole][:1] or endings.get(own[0], [])
-        if not found and len(found := endings.get(own[-1], [])) == 1:
+        if not found and names_suffice and len(found := endings.get(own[-1], [])) == 1:
             by_name += 1
         positions.append(found[0] if len(found) == 1 else -1)
     if by_name:

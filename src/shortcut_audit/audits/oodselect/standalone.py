@@ -7,6 +7,7 @@ from pathlib import Path
 from shortcut_audit.audits.oodselect.prediction_files import Imported, import_zoo
 from shortcut_audit.audits.oodselect.selection import Selection, select
 from shortcut_audit.audits.oodselect.selection_files import read_selection, write_selections
+from shortcut_audit.audits.oodselect.verdict import refusal
 from shortcut_audit.audits.oodselect.zoo import FILES, Zoo
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.predictions import SOURCE, TARGET
@@ -35,11 +36,18 @@ def select_in(
         ) from error
     if any((folder / file).exists() for file in FILES[:2]):
         numbers = sources or [SOURCE], TARGET if target is None else target
+        if numbers[1] in numbers[0]:
+            raise AuditError(
+                f"The environment {numbers[1]} is both source and target. For a zoo, --source-envs "
+                "and --target-env only name the selections: give both, or neither."
+            )
         found = Imported(Zoo.load(folder), *numbers)
     else:
         found = import_zoo(folder, target, sources)
-    given = {file.stem: read_selection(file, found.zoo.samples) for file in subsets}
+    given = {file.stem: read_selection(file, found.zoo.samples, found.target) for file in subsets}
     selection = select(found.zoo, search, seed, given)
+    if message := refusal(selection.summary):
+        raise AuditError(message)
     selection.save(out)
     dataset = re.sub(r"[^\w.-]+", "-", name or folder.resolve().name).strip("-.") or "zoo"
     environments = found.sources, found.target

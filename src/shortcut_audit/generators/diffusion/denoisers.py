@@ -17,13 +17,9 @@ from shortcut_audit.study.generators import Drawing
 
 # That of Ho, Jain and Abbeel (NeurIPS 2020).
 LINEAR_SCHEDULE = np.cumprod(1 - np.linspace(1e-4, 0.02, 1000))
-# Where a step's variance lies between its least (-1) and its most (1), in the logarithm.
-VARIANCES = {
-    "fixed_small": -1.0,
-    "fixed_small_log": -1.0,
-    "fixed_large": 1.0,
-    "fixed_large_log": 1.0,
-}
+# A step's variance lies between its least (-1) and its most (1), in the logarithm. Unless it is
+# learned we take the least: over long steps, more would leave noise in the image.
+LEAST_VARIANCE = -1.0
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,7 @@ def trained_denoiser(checkpoint: Path, device: torch.device) -> Denoiser:
         cos, sin = math.cos(time := math.atan(level)), math.sin(time)
         state, rows = 2 * cos / math.sqrt(signal) * noisy, len(noisy)
         velocity = network(state, state.new_full([rows], math.log(level)), state.new_zeros(rows, 0))
-        return sin * state + cos * velocity, VARIANCES["fixed_small"]
+        return sin * state + cos * velocity, LEAST_VARIANCE
 
     return Denoiser(LINEAR_SCHEDULE, estimate)
 
@@ -72,6 +68,6 @@ def pretrained_denoiser(note: Path, shape: tuple[int, ...], device: torch.device
             output = (
                 (noisy - cos * output) / sin if kind == "sample" else sin * noisy + cos * output
             )
-        return output, learned[0] if learned else VARIANCES.get(variance, -1.0)
+        return output, learned[0] if learned else LEAST_VARIANCE
 
     return Denoiser(signals, estimate)

@@ -1,0 +1,195 @@
+"""Real networks judge images whose nature is known."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import samples_table
+from torch.nn.functional import cross_entropy
+
+from shortcut_audit.api import AuditError, read_table
+from shortcut_audit.audits.explanations.cases import choose_cases
+from shortcut_audit.audits.explanations.measures import pixel_measures
+from shortcut_audit.audits.explanations.runs import Plan, Reader
+from shortcut_audit.core.tables import write_table
+from shortcut_audit.data.conditions import Condition, to_float, to_uint8
+from shortcut_audit.generators.diffusion.explaining import Steering, View
+from shortcut_audit.models.attack import attacked
+from shortcut_audit.models.classifier import new_classifier, save_classifier
+from shortcut_audit.models.examples import Examples
+from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.training import train
+from shortcut_audit.report.sections.explanations import view
+from shortcut_audit.report.sections.explanations.statement import statement
+from shortcut_audit.steps import choose_cases as choose
+from shortcut_audit.steps import read_explanations, score_explanations
+from shortcut_audit.study.explanations import Cell, Pairs
+from shortcut_audit.study.models import Network, Training
+
+CPU, SUBJECT = torch.device("cpu"), Reader("subject")
+PLAN = Plan([SUBJECT], [SUBJECT, Reader("oracle")], [Cell(False, True, False)])
+SAMPLES = samples_table([0, 1] * 200, ["train"] * 300 + ["val"] * 40 + ["test"] * 60)
+SQUARE = np.pad(np.ones((6, 6)), 5)
+STRIPES = np.tile([1, -1], (16, 8))
+
+
+def drawn(rows, square, stripes):
+    """Class 1 has a bright square, and faint stripes that an attack can afford."""
+    noise = np.random.default_rng(0).normal(100, 1, (400, 1, 16, 16))[rows]
+    square, stripes = (np.reshape(own, (-1, 1, 1, 1)) for own in (square, stripes))
+    return np.uint8(noise + 120 * square * SQUARE + 6 * stripes * STRIPES)
+
+
+LABELS, ROWS = SAMPLES["label"].to_numpy(int), np.arange(400)
+IMAGES = drawn(ROWS, LABELS, LABELS)
+
+
+def trained(images, seed=0, **settings):
+    classifier = new_classifier(Network(width=4), ["class0", "class1"], images.shape, seed)
+    training = Training(**{"epochs": 8, "learning_rate": 0.02, "augment": {"shift": 0}} | settings)
+    examples = (Examples.of(SAMPLES, split, images) for split in ("train", "val"))
+    return classifier, train(classifier, *examples, training, seed)
+
+
+@pytest.fixture(scope="module")
+def networks():
+    """The subject has learned the stripes alone, and the oracle the square."""
+    subject = trained(drawn(ROWS, ROWS // 2 % 2, LABELS))[0]
+    return subject.eval(), trained(drawn(ROWS, LABELS, ROWS // 2 % 2), 1)[0].eval()
+
+
+def judged(folder, networks, make, control=lambda cases: IMAGES[cases["row"]]):
+    """`make` and `control` give the guided run's images, and those of the others."""
+    arrays = {name: folder / f"{name}.npy" for name in ("originals", "marker_masks")}
+    shared = {name: folder / f"{name}.parquet" for name in ("samples", "cases")}
+    write_table(SAMPLES, shared["samples"])
+    np.save(images := folder / "images.npy", IMAGES)
+    np.save(anatomy := folder / "masks.npy", np.broadcast_to(np.uint8(255 * SQUARE), IMAGES.shape))
+    choose.main([Pairs()], 30, 1, "test", None, None, "cpu", images=images, **shared, **arrays)
+    cases, generated = read_table(shared["cases"]), [folder / f"{r.key}.npy" for r in PLAN.runs]
+    for file, run in zip(generated, PLAN.runs, strict=True):
+        np.save(file, (make if run.method == "guided" else control)(cases))
+    for name, network in zip(("subject", "oracle"), networks, strict=True):
+        save_classifier(network, folder / name)
+    shared |= {"generated": generated, "predictions": folder / "predictions"}
+    checkpoints = [folder / reader.model for reader in PLAN.readings]
+    readers = {"checkpoints": checkpoints, "own_images": [images] * len(checkpoints)}
+    read_explanations.main(
+        PLAN, None, None, 0, "cpu", images=images, features=folder, **readers, **shared
+    )
+    outputs = [folder / f"{name}.parquet" for name in ("summary", "explanations", "maps")]
+    written = dict(zip(("summary", "explanations", "map_keys"), outputs, strict=True))
+    written["maps"] = folder / "maps.npy"
+    score_explanations.main(
+        PLAN, None, 0, anatomy=anatomy, oracle_features=folder, **shared, **arrays, **written
+    )
+    files = [*written.values(), shared["cases"], arrays["originals"], *generated]
+    return view.View(view.Explained.read(files), PLAN, SUBJECT)
+
+
+def true_counterfactuals(cases):
+    return drawn(cases["row"], cases["target_label"], cases["target_label"])
+
+
+def test_an_adversarial_attack_scores_a_high_ta_and_a_low_ota(tmp_path, networks):
+    def attack(cases):
+        targets = torch.tensor(cases["target_label"].tolist())
+        originals = to_float(IMAGES[cases["row"]], CPU)
+        return to_uint8(
+            attacked(lambda x: -cross_entropy(networks[0](x), targets), originals, 0.5, 20)
+        )
+
+    found = judged(tmp_path, networks, attack)
+    values = found.estimates(found.runs[0])["value"]
+    assert values["ta"] > 0.95
+    assert values[["oa", "ota", "os"]].max() < 0.05
+    assert 0.5 < values["l2"] < 1.02  # The radius, on a scale twice as wide.
+    assert "are adversarial" in statement(found)
+    assert set(found.rows("summary", found.runs[0])["oracle"].dropna()) == {"oracle"}
+
+
+def test_true_counterfactuals_are_meaningful_and_lie_on_the_anatomy(tmp_path, networks):
+    found = judged(tmp_path, networks, true_counterfactuals)
+    values = found.estimates(found.runs[0])["value"]
+    total = 120 * 36 + 6 * 220
+    assert values[["ta", "ota", "os", "ota_gain"]].tolist() == [1] * 4
+    assert values["l1"] == pytest.approx(total * 2 / 255)
+    assert values["anatomy_share"] == pytest.approx(120 * 36 / total)
+    assert values["anatomy_area"] == pytest.approx(36 / 256)
+    assert found.estimates(None).at["nearest_real_l1", "value"] == pytest.approx(values["l1"], rel=0.02)
+    assert found.estimates(found.runs[0]).at["diversity", "reason"] == "there is one draw"
+    assert "are meaningful" in statement(found)
+    (place,) = found.rows("maps", found.runs[0]).query("target == 'class0'").index
+    change = (120 * SQUARE + 6 * STRIPES) * 2 / 255
+    np.testing.assert_allclose(found.results.maps[place], [np.abs(change), -change], atol=1e-6)
+
+
+def test_no_credit_goes_to_a_model_whose_untrained_control_does_as_well(tmp_path, networks):
+    found = judged(tmp_path, networks, true_counterfactuals, true_counterfactuals)
+    assert "no better than those of an untrained model" in statement(found)
+
+
+def test_images_that_have_their_target_already_are_left_out(tmp_path, networks):
+    stubborn = trained(IMAGES, epochs=1)[0]
+    stubborn.network[-1].bias.data[1] = 1e4
+    found = judged(tmp_path, (stubborn, networks[1]), lambda cases: IMAGES[cases["row"]])
+    assert found.estimates(None).at["already_target", "value"] == 0.5
+    assert found.estimates(found.runs[0]).loc["ta", ["value", "n"]].tolist() == [0, 30]
+    assert "mostly fail to change" in statement(found)
+
+
+def test_distances_are_each_images_own_and_diversity_is_over_pairs_of_draws():
+    cases = pd.DataFrame({"image": 0, "draw": [0, 1, 2]})
+    made = np.uint8([[0, 0], [255, 0], [255, 255]]).reshape(3, 1, 1, 2)
+    found = pixel_measures(cases, made[:1], made, {"marker": np.array([[[True, False]]])})
+    assert found["l1"].tolist() == [0, 2, 4]
+    assert found["l1.5"].tolist() == pytest.approx([0, 2, 2 * 2 ** (2 / 3)])
+    assert found["l2"].tolist() == pytest.approx([0, 2, 8**0.5])
+    assert found["diversity"].tolist() == pytest.approx([8 / 3] * 3)
+    assert found["marker_share"].tolist() == pytest.approx([np.nan, 1, 0.5], nan_ok=True)
+
+
+def test_pairs_never_lead_to_their_own_class_and_take_their_first_name():
+    near = Pairs(name="near", source="class0", target="class1")
+    samples = samples_table([0, 1, 2] * 4)
+    cases = choose_cases(samples, [near, Pairs(name="far")], 3, 2, "test")
+    assert cases["case"].is_unique
+    assert (cases["label"] != cases["target_label"]).all()
+    assert cases["pairs"].value_counts().to_dict() == {"near": 6, "far": 30}
+    with pytest.raises(AuditError, match="Did you mean 'class1'"):
+        choose_cases(samples, [Pairs(target="clas1")], 3, 2, "test")
+
+
+def test_adversarial_training_resists_the_attack_that_fools_plain_training():
+    def accuracy_under_attack(classifier):
+        labels, images = torch.tensor(LABELS), to_float(IMAGES, CPU)
+        fooling = attacked(lambda x: cross_entropy(classifier.eval()(x), labels), images, 1, 10)
+        return (predict(classifier, Condition(to_uint8(fooling), ROWS)).argmax(1) == LABELS).mean()
+
+    robust, history = trained(IMAGES, epochs=12, adversarial={"radius": 1, "steps": 3})
+    assert history.query("kept")["epoch"].item() > 3
+    assert accuracy_under_attack(trained(IMAGES)[0]) < 0.6 < 0.95 < accuracy_under_attack(robust)
+
+
+@pytest.mark.parametrize(
+    "breaks", [torch.Tensor.detach, torch.round, lambda x: torch.tensor(x.numpy())]
+)
+def test_a_model_without_a_gradient_gets_a_clear_message(breaks):
+    classifier, originals = (
+        new_classifier(Network(), "ab", IMAGES.shape, 0),
+        Condition(IMAGES, ROWS),
+    )
+    check = partial(Steering(classifier.eval(), View(originals, originals)).require_gradient, "odd")
+    check()
+    classifier.network.register_forward_pre_hook(lambda _, given: breaks(given[0]))
+    with pytest.raises(AuditError, match="odd has no gradient"):
+        check()
+
+
+def test_a_model_at_another_size_sees_the_change_on_its_own_pixels():
+    large = np.random.default_rng(0).integers(200, size=(400, 1, 32, 32), dtype=np.uint8)
+    rows = np.array([5, 5, 2])
+    shown = View(Condition(IMAGES, rows), Condition(large, rows)).of(IMAGES[rows] + 10)
+    np.testing.assert_array_equal(to_uint8(shown.batch(np.arange(3), CPU)), large[rows] + 10)
