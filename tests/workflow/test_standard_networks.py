@@ -34,7 +34,16 @@ def test_a_graph_study_names_metrics_apart_if_the_weights_are_not_the_published(
     project.use(
         name="own",
         dataset=write_dataset(tmp_path / "data") | {"image_size": 32},
-        audits=["counterfactuals"],
+        audits=["counterfactuals", "explanations"],
+        models={"name": "m", "width": 2, "input": {"size": 48}, "training": {"epochs": 1}},
+        explanations={
+            "images": 2,
+            "cone": False,
+            "masked": True,
+            "sampling": {"steps": 5},
+            "diffusion": {"width": 2, "steps": 2},
+            "oracles": {"name": "o", "width": 2, "training": {"epochs": 1}},
+        },
         graph={"site": "binary"},
         generators=[{"kind": "gan", "width": 2, "steps": 2, "temperature": 0}],
         judge={"width": 2, "training": {"epochs": 1}},
@@ -48,6 +57,9 @@ def test_a_graph_study_names_metrics_apart_if_the_weights_are_not_the_published(
     assert not {"fid", "kid", "composition_lpips"} & set(scores.index)
     assert (scores[["fid_inception_custom", "composition_lpips_custom"]] > 0).all()
     assert np.load(results / "features/inception_custom/real.npy").shape[1] == 2048
+    explained = read_table(results / "explanations/explanations.parquet")
+    distances = ["lpips_custom", "diversity_lpips_custom", "embedding_inception_custom"]
+    assert (explained[distances] > 0).all(axis=None)
     assert "FID in the features of inception_custom" in (results / "report.html").read_text()
 
 
