@@ -18,9 +18,11 @@ generators:
   - {name: local, kind: local}
   - {name: truth, kind: phantom}
 
+# A small run: what would change the mind of the unmarked model, and of the fully marked one?
 explanations:
   inject_p: [0, 100]
   images: 16
+  sampling: {steps: 75}
   diffusion: {steps: 1000}
   guide: {width: 12, training: {epochs: 8}}
   oracles: [{name: wide, width: 20}]

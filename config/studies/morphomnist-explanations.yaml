@@ -17,14 +17,14 @@ models:
     width: 24
     training: {epochs: 12, batch_size: 64, learning_rate: 0.005}
 
-# These settings were chosen on validation images: `explanations: {split: val}`.
+# The sampler's defaults were chosen on validation images: `explanations: {split: val}`.
 explanations:
   ablation: true
   images: 10
   diffusion: {width: 24, steps: 5000, batch_size: 32}
   guide:
     width: 24
-    training: {epochs: 25, batch_size: 64, learning_rate: 0.005, adversarial: {radius: 1.5, steps: 3}}
+    training: {epochs: 20, batch_size: 64, learning_rate: 0.005, adversarial: {radius: 1.5, steps: 3}}
   oracles:
     - name: wide
       width: 32

@@ -41,11 +41,11 @@ explanations:
   inject_p: 100
   cone: false
   images: 6
-  sampling: {steps: 10}
+  sampling: {steps: 20}
   diffusion: {width: 8, steps: 60}
   oracles: {name: narrow, width: 6, training: {epochs: 2}}
 
 oodselect:
   trials: 2
   permutations: 3
-  zoo: {runs: 15, runs_per_job: 15, checkpoints: 2, steps_per_checkpoint: 20}
+  zoo: {runs: 15, runs_per_job: 15, checkpoints: 2, steps_per_checkpoint: 30}

@@ -70,6 +70,7 @@ def two_modes(share=0.5):
 
 def drawn(originals, guidance=None, masked=False, denoiser=None, **settings):
     torch.manual_seed(0)
+    settings = {"steps": 50, "distance_weight": 0.15} | settings
     noises = (torch.randn_like(originals) for _ in itertools.count())
     return sample(
         denoiser or two_modes(), originals, noises, Sampling(**settings), guidance, masked

@@ -41,10 +41,10 @@ class Diffusion(Settings):
 
 
 class Sampling(Settings):
-    steps: int = Field(50, ge=4, le=1000)
+    steps: int = Field(100, ge=4, le=1000)
     start: float = Field(0.4, gt=0, le=1)
-    class_weight: PositiveFloat = 0.2
-    distance_weight: NonNegativeFloat = 0.15
+    class_weight: PositiveFloat = 0.7
+    distance_weight: NonNegativeFloat = 1.4
     push_by: Literal["noise", "mean"] = "noise"
     cone_angle: float = Field(30, gt=0, lt=90)
     mask_threshold: float = Field(0.15, gt=0, lt=1)
