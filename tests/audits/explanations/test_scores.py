@@ -120,6 +120,9 @@ def test_true_counterfactuals_are_meaningful_and_lie_on_the_anatomy(tmp_path, ne
     assert values["anatomy_area"] == pytest.approx(36 / 256)
     assert found.estimates(None).at["nearest_real_l1", "value"] == pytest.approx(values["l1"], rel=0.02)
     assert found.estimates(found.runs[0]).at["diversity", "reason"] == "there is one draw"
+    floor = found.estimates(None).loc["fid_oracles"]
+    assert floor["n"] == 60
+    assert values["fid_oracles"] < 3 * floor["high"]
     assert "are meaningful" in statement(found)
     (place,) = found.rows("maps", found.runs[0]).query("target == 'class0'").index
     change = (120 * SQUARE + 6 * STRIPES) * 2 / 255

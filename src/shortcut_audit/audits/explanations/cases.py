@@ -40,10 +40,11 @@ def choose_cases(
 
 
 def reference_rows(samples: pd.DataFrame, cases: pd.DataFrame) -> pd.DataFrame:
-    """Training images of the target classes, which explanations should look like."""
-    train, targets = labelled(samples, "train"), cases["target"].unique()
-    each = max(2, REFERENCE_IMAGES // len(targets))
-    return pd.concat(examples_of(train[train["class_name"] == name], each) for name in targets)
+    """Images of the target classes: from training to be compared with, held-out ones as a floor."""
+    targets = cases["target"].unique()
+    real = labelled(samples[samples["class_name"].isin(targets)], "train", cases["split"].iloc[0])
+    shuffled = examples_of(real, len(real))
+    return shuffled.groupby(["split", "class_name"]).head(max(2, REFERENCE_IMAGES // len(targets)))
 
 
 def _named_pairs(pairs: Sequence[Pairs], classes: list[str]) -> dict[tuple[str, str], str | None]:

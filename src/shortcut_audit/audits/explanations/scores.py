@@ -64,6 +64,7 @@ class Subject:
         overall = _mean(facts).assign(already_target=~self._open)
         yield from self._means(self._keys(None), {None: overall} | facts, everything)
         yield from self._means(self._keys(None), {None: cases[["nearest_real_l1"]]}, self._open)
+        yield from (self._keys(None) | row for row in self._realism(None))
         for run, tables in self._measures.items():
             yield from self._means(self._keys(run), tables, self._open)
             yield from (self._keys(run) | row for row in self._realism(run))
@@ -133,19 +134,19 @@ class Subject:
                 why = UNDEFINED.get(metric.partition("_")[0], "") if len(rows) else ALREADY
                 yield keys | level | {"oracle": oracle} | estimate(metric, mean, int(n), why)
 
-    def _realism(self, run: Run) -> Iterator[Row]:
-        """Of the first draw, against real images with the targets' mix of classes."""
+    def _realism(self, run: Run | None) -> Iterator[Row]:
+        """Of the first draw, or without a run of as many real images, in the targets' class mix."""
         evidence, cases = self.evidence, self.evidence.cases
         made = cases[self._open & (cases["draw"] == 0)].sort_values("case").head(REFERENCE_IMAGES)
-        real = reference_rows(evidence.samples, cases)
-        classes = real["class_name"]
-        weights = classes.map(made["target"].value_counts()) / classes.map(classes.value_counts())
-        theirs = evidence.embeddings(self._oracles, REFERENCE)
-        for network, features in evidence.embeddings(self._oracles, run.key).items():
-            shares = weights.fillna(0).to_numpy(np.float64) / max(len(made), 1)
-            reference = Reference(theirs[network], real["group_id"].to_numpy(), shares)
-            groups = made["group_id"].to_numpy()
-            yield from realism_rows(network, features[made.index], groups, reference, self.seed)
+        real = reference_rows(evidence.samples, cases).reset_index(drop=True)
+        wanted = real["class_name"].map(made["target"].value_counts()).fillna(0).astype(float)
+        alike, trained = real.groupby(["split", "class_name"]), real["split"] == "train"
+        shares = (wanted / alike["split"].transform("size"))[trained].to_numpy() / max(len(made), 1)
+        judged = made if run else real[~trained & (alike.cumcount() < wanted)]
+        groups, theirs = judged["group_id"].to_numpy(), evidence.embeddings(self._oracles, REFERENCE)
+        for network, own in evidence.embeddings(self._oracles, run.key if run else REFERENCE).items():
+            like = Reference(theirs[network][trained], real["group_id"][trained].to_numpy(), shares)
+            yield from realism_rows(network, own[judged.index], groups, like, self.seed)
 
     def _keys(self, run: Run | None) -> Row:
         return dict.fromkeys(RUN_KEYS) | run_keys(self.reader, run) | {"marker": self.marker}
