@@ -9,10 +9,13 @@ include: "workflow/rules/study.smk"
 include: "workflow/rules/lookups.smk"
 include: "workflow/rules/shortcut_lookups.smk"
 include: "workflow/rules/counterfactual_lookups.smk"
+include: "workflow/rules/review_lookups.smk"
 include: "workflow/rules/oodselect_lookups.smk"
 include: "workflow/rules/explanation_lookups.smk"
 include: "workflow/rules/data.smk"
 include: "workflow/rules/models.smk"
+include: "workflow/rules/finished.smk"
+include: "workflow/rules/review.smk"
 include: "workflow/rules/shortcut.smk"
 include: "workflow/rules/generators.smk"
 include: "workflow/rules/counterfactuals.smk"
@@ -22,6 +25,7 @@ include: "workflow/rules/explanations.smk"
 include: "workflow/rules/oracles.smk"
 include: "workflow/rules/zoo.smk"
 include: "workflow/rules/oodselect.smk"
+include: "workflow/rules/findings.smk"
 include: "workflow/rules/report.smk"
 
 
@@ -36,6 +40,13 @@ rule samples:
         rules.split.output,
         rules.describe_samples.output,
         rules.record.output,
+
+
+rule review:
+    input:
+        "<study>/review/summary.parquet",
+        rules.judge_findings.output,
+        rules.samples.input,
 
 
 rule shortcut:

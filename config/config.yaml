@@ -13,6 +13,8 @@ shifts:
 models:
   - {name: small, arch: small_cnn}
 
+shortcut: {inject_p: [0, 25, 50, 100]}
+
 # The phantom knows its true counterfactuals, so the learned ones can be held against them.
 generators:
   - {name: local, kind: local}
@@ -27,4 +29,8 @@ explanations:
   guide: {width: 12, training: {epochs: 8}}
   oracles: [{name: wide, width: 20}]
 
-counterfactuals: {composition_images: 64, reversibility_images: 16}
+# The phantom is easy to learn, so these networks train less than by default.
+review: {generator: {steps: 400}}
+counterfactuals: {composition_images: 64, reversibility_images: 16, minimality_steps: 200}
+stress: {label_judge: {training: {epochs: 12}}}
+oodselect: {zoo: {checkpoints: 3, steps_per_checkpoint: 70}}

@@ -13,7 +13,7 @@ dependencies:
   - pandas >=3.0
   - pillow >=11.3
   - pyarrow >=18
-  - pydantic >=2.10,<3
+  - pydantic >=2.12,<3
   - pydicom >=3.0,<4
   - pyyaml >=6.0
   - scipy >=1.14

@@ -6,10 +6,12 @@ dependencies:
   - python >=3.11
   - diffusers >=0.32
   - numpy >=2.0
+  - onnx >=1.17
+  - onnxruntime >=1.20
   - pandas >=3.0
   - pillow >=11.3
   - pyarrow >=18
-  - pydantic >=2.10,<3
+  - pydantic >=2.12,<3
   - pytorch >=2.6
   - safetensors >=0.5
   - scipy >=1.14

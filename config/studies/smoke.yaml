@@ -15,6 +15,8 @@ models:
     width: 8
     training: {epochs: 8}
 
+review: {images: 40, generator: {steps: 40, width: 4}}
+
 shortcut:
   markers: [{name: corner, size: 0.15}]
   inject_p: [0, 100]

@@ -26,8 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands.add_parser(
         "run",
         help="run a study, or the built-in one",
-        usage="shortcut-audit run [STUDY] [SNAKEMAKE ARGUMENTS]",
-        description="Runs Snakemake on the study, on all cores unless --cores is given.",
+        usage="shortcut-audit run [STUDY] [--strict] [SNAKEMAKE ARGUMENTS]",
+        description="Runs Snakemake on the study, on all cores unless --cores is given. "
+        "With --strict, a finding that fails gives the exit status 1.",
     )
     _select_options(commands.add_parser("select", help="run OODSelect on a zoo, without a study"))
     given, rest = parser.parse_known_args(argv)
@@ -83,7 +84,8 @@ def _run(arguments: list[str]) -> int:
     snakefile = HOME / "Snakefile"
     if not snakefile.is_file():
         raise AuditError("The workflow is missing. Install from a clone: pip install --editable .")
-    study = []
+    study, targets = [], ["strict"] * ("--strict" in arguments)
+    arguments = [own for own in arguments if own != "--strict"]
     if arguments and (
         Path(arguments[0]).is_file() or Path(arguments[0]).suffix in (".yaml", ".yml")
     ):
@@ -92,7 +94,7 @@ def _run(arguments: list[str]) -> int:
             raise AuditError(f"The study {study[1]} does not exist.")
     # Of two --cores the later one counts, and --snakefile ends the list of --configfile.
     start = ["--cores", "all", *study, "--snakefile", str(snakefile)]
-    return subprocess.call([sys.executable, "-m", "snakemake", *start, *arguments])
+    return subprocess.call([sys.executable, "-m", "snakemake", *start, *targets, *arguments])
 
 
 def _init(folder: Path, table: Path | None, out: Path) -> int:

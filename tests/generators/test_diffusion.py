@@ -102,7 +102,9 @@ def test_guidance_moves_the_pixel_that_the_subject_reads_and_the_cone_the_guides
 
     def flipped(guide):
         guidance = Guidance(subject, guide, x0_prediction)
-        values = drawn(originals, guidance, steps=200, start=0.15, class_weight=20, distance_weight=3)
+        values = drawn(
+            originals, guidance, steps=200, start=0.15, class_weight=20, distance_weight=3
+        )
         return (values > 0).float().mean(dim=0).flatten().tolist()
 
     assert flipped(None) == pytest.approx([1, 0, 0, 0], abs=0.15)

@@ -83,4 +83,6 @@ def test_peak_gives_any_image_a_brightest_pixel_in_its_range_and_keeps_its_shape
 def test_noise_has_a_strength_of_its_own_in_each_image():
     grey, settings = torch.full((100, 1, 32, 32), 0.5), Augment(shift=0, noise=0.1)
     spreads = augment(grey, settings, np.random.default_rng(0)).std(dim=(1, 2, 3))
-    assert [spreads.min(), spreads.mean(), spreads.max()] == pytest.approx([0, 0.05, 0.1], abs=0.008)
+    assert [spreads.min(), spreads.mean(), spreads.max()] == pytest.approx(
+        [0, 0.05, 0.1], abs=0.008
+    )

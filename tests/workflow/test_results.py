@@ -13,6 +13,10 @@ from shortcut_audit.api import load_classifier, read_table
 from shortcut_audit.core.versions import FORMAT_KEY
 
 KEYS = {
+    "review": [
+        *("model", "attribute", "level", "reference", "other_attribute", "other_level"),
+        *("class_name", "basis", "test"),
+    ],
     "shortcut": ["model", "seed", "marker", "inject_p", "other_p", "mode"],
     "stress": ["model", "seed", "shift", "generator", "test", "unreliable"],
     "counterfactuals": ["shift", "generator", "intervention", "attribute", "cycles", "temperature"],
@@ -67,7 +71,7 @@ def test_true_counterfactuals_pass_the_judge_and_their_null_edits_are_the_origin
 def test_the_report_is_self_contained_and_each_section_opens_with_its_finding(smoke):
     page = (smoke / "report.html").read_text()
     assert all(link.startswith(("data:", "#")) for link in re.findall('(?:src|href)="(.*?)"', page))
-    assert len(re.findall(r'</h2>\s*<p class="finding">', page)) == page.count("<section") == 8
+    assert len(re.findall(r'</h2>\s*<p class="finding">', page)) == page.count("<section") == 9
     assert all("Synthetic" in text for text in re.findall("caption>(.*?)</", page) if text.strip())
     gap = read_table(smoke / "shortcut/summary.parquet").query("metric == 'rwr_gap'")["value"]
     assert f"RWR-Gap goes from {gap.iloc[0]:.2f}" in page

@@ -49,6 +49,8 @@ def checkpoint_of(reader):
     """A study's model is that of the marker benchmark, at its first seed."""
     if reader.model not in MODELS:
         return BYSTANDER.format(bystander=f"oracle-{reader.model}")
+    if reader.model in FINISHED:
+        return FINISHED_CHECKPOINT.format(model=reader.model)
     rates = Rates(EXPLAINING.inject_p[0] if reader.untrained else reader.inject_p, 0)
     run = Run(reader.model, MODELS[reader.model].seeds[0], PLANTED and PLANTED.name, rates)
     return for_runs(rules.train_marked.output.checkpoint, [run])[0]

@@ -7,7 +7,14 @@ from shortcut_audit.study.models import Network
 MODELS = {model.name: model for model in study.models}
 SHIFTS = {shift.key: shift for shift in study.shifts}
 PRETRAINED = {network.weights_key: network for network in study.networks if network.pretrained}
-MODEL_RUNS = [{"model": model.name, "seed": seed} for model in study.models for seed in model.seeds]
+MODEL_RUNS = [
+    {"model": model.name, "seed": seed} for model in study.runnable for seed in model.seeds
+]
+FINISHED_CHECKPOINT = "<study>/models/finished/{model}.safetensors"
+SOURCE_CHECKPOINT = "<study>/models/stress/{shift}/{model}/seed-{seed}.safetensors"
+THRESHOLDS = {
+    model.name: model.threshold for model in study.finished if model.threshold is not None
+}
 STRESS = study.stress
 STRESS_TABLES = [
     *expand("<study>/stress/{table}.parquet", table=["summary", "agreement"]),
@@ -64,6 +71,12 @@ def model_seed(wildcards):
     return seed_for(study.seed, "model", wildcards.model, int(wildcards.seed))
 
 
+def source_checkpoint(wildcards):
+    """The model as it knows a shift's source. A finished one is the same for every shift."""
+    pattern = FINISHED_CHECKPOINT if wildcards["model"] in FINISHED else SOURCE_CHECKPOINT
+    return pattern.format(**wildcards)
+
+
 def of_each_run(path):
     return [path.format(shift="{shift}", **run) for run in MODEL_RUNS]
 
@@ -86,8 +99,9 @@ def if_possible(audit, paths):
     return lambda wildcards: needed_for(audit, paths)
 
 
-def shift_summaries(wildcards):
-    paths = expand("<study>/{audit}/{shift}/summary.parquet", audit=wildcards.audit, shift=SHIFTS)
+def partial_summaries(wildcards):
+    parts = MODELS if wildcards.audit == "review" else SHIFTS
+    paths = expand("<study>/{audit}/{part}/summary.parquet", audit=wildcards.audit, part=parts)
     return needed_for(wildcards.audit, paths)
 
 

@@ -30,8 +30,9 @@ rule select_subsets:
 rule score_subsets:
     input:
         samples="<study>/samples.parquet",
-        checkpoints=of_each_run(rules.train_on_source.output.checkpoint),
-        images=[images_for(MODELS[run["model"]]) for run in MODEL_RUNS],
+        selection=shift_tables(["summary", "subsets"]),
+        checkpoints=[source_checkpoint(run | {"shift": "{shift}"}) for run in SCORED_RUNS],
+        images=[images_for(MODELS[run["model"]]) for run in SCORED_RUNS],
     output:
         predictions=directory("<study>/predictions/subsets/{shift}"),
         scores="<study>/oodselect/{shift}/model_scores.parquet",
@@ -43,7 +44,7 @@ rule score_subsets:
         job=job(
             "score_subsets",
             shift=shift_of,
-            runs=MODEL_RUNS,
+            runs=SCORED_RUNS,
             files=study.oodselect.subsets,
             seed=study.seed,
             device=study.device,

@@ -17,11 +17,17 @@ ZOO_SHARDS = expand(
 HUB_MODELS = {file_key(name, name): name for name in study.hub_models}
 DESCRIBED_PIXELS = study.dataset.pixels.model_copy(update={"image_size": DESCRIBE.image_size})
 SELECTION_TABLES = "summary trials subsets accuracies permutations overlaps class_shares".split()
+# A model is not trained on the source for the selected subset alone.
+SCORED_RUNS = [
+    run
+    for run in MODEL_RUNS
+    if run["model"] in FINISHED or study.oodselect.subsets or "stress" in study.planned_audits
+]
 SHOWN_TABLES = [
     *SELECTION_TABLES,
     "enrichment",
     *["differences"] * bool(DESCRIBE.ranker),
-    *["model_scores"] * bool(study.oodselect.subsets and IMAGES),
+    *["model_scores"] * bool(SCORED_RUNS and IMAGES),
 ]
 OODSELECT_TABLES = [
     "<study>/oodselect/summary.parquet",

@@ -3,7 +3,7 @@
 
 rule concatenate:
     input:
-        parts=shift_summaries,
+        parts=partial_summaries,
     output:
         summary="<study>/{audit}/summary.parquet",
     log:
@@ -28,7 +28,7 @@ rule record:
     conda:
         "../../envs/torch.yaml"
     params:
-        job=job("record", study=study, code=package_fingerprint()),
+        job=job("record", study=study, code=package_fingerprint(), models=MODEL_HASHES),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"
@@ -46,6 +46,8 @@ rule write_report:
         leaks=rules.split.output.leaks,
         associations=rules.describe_samples.output.summary,
         record=rules.record.output.record,
+        findings=rules.judge_findings.output.findings,
+        review=if_planned("review", REVIEW_FILES),
         shortcut=if_planned("shortcut", rules.score_shortcut.output.summary),
         epochs=if_planned("shortcut", rules.score_shortcut.output.epochs),
         comparisons=if_planned("shortcut", rules.score_shortcut.output.comparisons),
@@ -57,7 +59,7 @@ rule write_report:
         explanations=if_planned("explanations", EXPLANATION_FILES),
         oodselect=if_planned("oodselect", OODSELECT_TABLES),
     output:
-        report="<study>/report.html",
+        report=report("<study>/report.html", caption="../report/report.rst", category="Report"),
         figures=directory("<study>/figures"),
     log:
         "<study>/logs/write_report.log",

@@ -6,7 +6,7 @@ from shortcut_audit.study.shortcut import CONTROL
 RATES = {rates.key: rates for rates in study.shortcut.rates}
 SHORTCUT_RUNS = [
     Run(model.name, seed, marker.name, rates)
-    for model in study.models
+    for model in study.trained
     for seed in model.seeds
     for marker in study.shortcut.markers
     for rates in RATES.values()
@@ -17,7 +17,9 @@ SHOWN_RUNS = [
     for run in SHORTCUT_RUNS
     if run.seed == MODELS[run.model].seeds[0] and run.rates in (CONTROL, study.shortcut.strongest)
 ]
-SMALLEST_MODEL = min(study.models, key=lambda model: model.size_in(study.dataset.image_size))
+SMALLEST_MODEL = min(
+    study.trained or study.models, key=lambda model: model.size_in(study.dataset.image_size)
+)
 
 
 def variant_of(run):

@@ -7,7 +7,7 @@ rule train_on_source:
         images=model_images,
         weights=model_weights,
     output:
-        checkpoint="<study>/models/stress/{shift}/{model}/seed-{seed}.safetensors",
+        checkpoint=SOURCE_CHECKPOINT,
         history="<study>/models/stress/{shift}/{model}/seed-{seed}.history.parquet",
     log:
         "<study>/logs/train_on_source/{shift}/{model}/seed-{seed}.log",
@@ -28,7 +28,7 @@ rule train_on_source:
 
 rule predict_stress:
     input:
-        checkpoint=rules.train_on_source.output.checkpoint,
+        checkpoint=source_checkpoint,
         samples="<study>/samples.parquet",
         images=model_images,
         originals="<study>/images.npy",
@@ -77,6 +77,7 @@ rule score_stress:
             generators=list(GENERATORS),
             perturbations=list(STRESS.perturbations.tests),
             fpr=STRESS.fpr,
+            declared=THRESHOLDS,
             drop=STRESS.prevalence_drop,
             seed=study.seed,
         ),

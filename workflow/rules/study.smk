@@ -31,7 +31,8 @@ pathvars:
 
 
 wildcard_constraints:
-    audit="stress|oodselect",
+    attribute="[^/]+",
+    audit="review|stress|oodselect",
     generator="[^/]+",
     member="[^/]+",
     model="[^/]+",

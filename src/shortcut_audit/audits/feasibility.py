@@ -7,7 +7,9 @@ from itertools import product
 import pandas as pd
 
 from shortcut_audit.audits.explanations.cases import choose_cases
+from shortcut_audit.audits.explanations.verdict import FEWEST_GROUPS
 from shortcut_audit.audits.oodselect.needs import search_problems
+from shortcut_audit.audits.review.needs import review_problems
 from shortcut_audit.audits.shortcut.injection import marked_label, require_reachable
 from shortcut_audit.audits.stress.needs import require_forecastable
 from shortcut_audit.core.errors import AuditError, listing, problems_in
@@ -21,7 +23,8 @@ from shortcut_audit.data.tasks import source_rows
 from shortcut_audit.data.variables import variables_of
 from shortcut_audit.edits.decals import decal_of
 from shortcut_audit.generators.interventions import new_values
-from shortcut_audit.study.schema import Audit, Study
+from shortcut_audit.study.planned import Audit
+from shortcut_audit.study.schema import Study
 from shortcut_audit.study.shifts import Shift
 from shortcut_audit.study.shortcut import Rates
 
@@ -65,9 +68,10 @@ def audit_problems(study: Study, samples: pd.DataFrame) -> list[str]:
             log.warning("shortcut.inject_p is in percent, so no rate marks more than 1 in 100.")
     if "explanations" in audits:
         problems += _explanation_problems(study, samples)
-    # The subjects of explanations are those of the marker benchmark.
-    if "shortcut" in audits or "explanations" in audits:
-        sizes = sorted({model.size_in(study.dataset.image_size) for model in study.models})
+    if "review" in audits:
+        problems += review_problems(study, samples)
+    if {"review", "shortcut", "explanations"} & set(audits):
+        sizes = sorted({model.size_in(study.dataset.image_size) for model in study.runnable})
         for marker, size in product(study.shortcut.markers, sizes):
             with problems_in(problems):
                 decal_of(marker, size)
@@ -88,6 +92,8 @@ def _explanation_problems(study: Study, samples: pd.DataFrame) -> list[str]:
     settings, problems = study.explaining, list[str]()
     with problems_in(problems):
         cases = choose_cases(samples, settings.pairs, settings.images, 1, settings.split)
+        if cases["group_id"].nunique() < FEWEST_GROUPS:
+            log.warning("Too few images are explained for a verdict. Raise explanations.images.")
         if len(cases) > MANY_CASES:
             log.warning("Each run explains %d cases. explanations.pairs names fewer.", len(cases))
     with problems_in(problems):

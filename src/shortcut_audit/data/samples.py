@@ -28,6 +28,14 @@ def examples_of(samples: pd.DataFrame, count: int = 8) -> pd.DataFrame:
     return samples.sort_values("sample_id").head(count)
 
 
+def balanced_examples(samples: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Up to `count` random labelled rows, of which the classes take turns."""
+    shuffled = examples_of(samples, len(samples)).dropna(subset="label")
+    return shuffled.loc[
+        shuffled.groupby("label").cumcount().sort_values(kind="stable").index[:count]
+    ]
+
+
 def attribute(samples: pd.DataFrame, name: str) -> pd.Series:
     names = attribute_names(samples)
     if name not in names:

@@ -23,6 +23,7 @@ def with_splits(
     rows: pd.DataFrame, shares: Split, seed: int, duplicates: pd.DataFrame | None = None
 ) -> pd.DataFrame:
     """The samples table. What is not supplied is split so that groups and duplicates stay whole."""
+    rows = rows.assign(split="test") if shares.all_test else rows
     attributes = attribute_names(rows)
     strata = [name for name in attributes if rows[name].nunique() <= MAX_STRATUM_VALUES]
     units = rows["group_id"] if duplicates is None else _tied_groups(rows, duplicates)
@@ -36,7 +37,7 @@ def with_splits(
             samples.loc[part.index, "split"] = part["group_id"].map(
                 _deal(part, strata, wanted, seed)
             )
-    _require_classes(samples)
+    _require_classes(samples, ("test",) if shares.all_test else SPLITS)
     texts = [TEXT] * (TEXT in samples)
     return samples[[*SAMPLE_COLUMNS, *texts, *attributes]].reset_index(drop=True)
 
@@ -94,14 +95,14 @@ def _deal(
     return split_of
 
 
-def _require_classes(samples: pd.DataFrame) -> None:
+def _require_classes(samples: pd.DataFrame, splits: tuple[str, ...]) -> None:
     labels = samples["label"].dropna()
     if labels.nunique() < 2 or labels.nunique() <= labels.max():
         raise AuditError(
             "A class has no readable image. Classes that have: "
             f"{listing(samples['class_name'].dropna().unique())}. See excluded.parquet."
         )
-    if empty := [split for split in SPLITS if not (samples["split"] == split).any()]:
+    if empty := [split for split in splits if not (samples["split"] == split).any()]:
         raise AuditError(
             f"{samples['group_id'].nunique()} groups are too few to fill the split "
             f"{listing(empty)}. Check dataset.columns.group, and dataset.columns.split if set."

@@ -108,8 +108,12 @@ def train_generator(
     seed: int,
     device: torch.device,
     edit: Edit | None = None,
+    chances: NDArray[np.float64] | None = None,
 ) -> Generator:
-    """On the training split of every domain. Labels are used only if the graph has them."""
+    """On the training split of every domain. Labels are used only if the graph has them.
+
+    `chances` says how often each training row is drawn.
+    """
     torch.manual_seed(seed)
     random = np.random.default_rng(seed)
     parents = [v for name, v in variables_of(samples, graph).items() if graph[name].image]
@@ -121,7 +125,7 @@ def train_generator(
 
     def batches() -> Batches:
         while True:
-            positions = random.integers(len(values), size=settings.batch_size)
+            positions = random.choice(len(values), settings.batch_size, p=chances)
             yield condition.batch(positions, device, vary), codes[positions]
 
     losses = generator.mechanism.learn(batches(), settings.steps, settings.learning_rate)

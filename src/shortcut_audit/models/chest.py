@@ -25,6 +25,11 @@ def chest_network(name: str, classes: int) -> nn.Module:
     return network
 
 
+def pathologies(name: str) -> list[str]:
+    """The names of the published outputs. One that was not trained has an empty one."""
+    return list(_models().model_urls[name]["labels"])
+
+
 def published_network(name: str) -> nn.Module:
     return _models().get_model(name)
 

@@ -15,6 +15,8 @@ from shortcut_audit.models.pretrained import pretrained_network
 from shortcut_audit.models.tensors import load_tensors, save_tensors
 from shortcut_audit.study.models import Network
 
+# The key of a checkpoint that only points to a user's own model.
+FINISHED = "finished"
 SCRATCH_SCALING = {"mean": [0.5], "std": [0.25]}
 
 
@@ -63,15 +65,27 @@ class Classifier(nn.Module):
             self(images)
         return seen[0] if seen[0].ndim == 2 else seen[0].flatten(2).mean(dim=2)
 
+    def untrained(self, seed: int) -> "Classifier":
+        """Its architecture with random weights."""
+        torch.manual_seed(seed)
+        twin = Classifier(self.description.build(), self.description)
+        for layer in twin.head.modules():
+            # Some libraries start a head at zero, which would have no gradient.
+            if isinstance(layer, nn.Linear | nn.Conv2d):
+                layer.reset_parameters()
+        return twin.eval()
+
     def forward(self, images: Tensor) -> Tensor:
+        # `to` sets channels-last strides for one channel too, where `contiguous` would not.
+        return self.network(self.scaled(images).to(memory_format=torch.channels_last))
+
+    def scaled(self, images: Tensor) -> Tensor:
         size, channels = self.description.size, self.description.channels
         if images.shape[-2:] != (size, size):
             raise AuditError(f"The model takes {size} x {size} images, not {images.shape[-2:]}.")
         if images.shape[1] > channels:
             images = to_grey(images)
-        images = (images.expand(-1, channels, -1, -1) - self.mean) / self.std
-        # `to` sets channels-last strides for one channel too, where `contiguous` would not.
-        return self.network(images.to(memory_format=torch.channels_last))
+        return (images.expand(-1, channels, -1, -1) - self.mean) / self.std
 
 
 def new_classifier(
@@ -97,16 +111,6 @@ def new_classifier(
     return Classifier(module, description)
 
 
-def untrained_twin(classifier: Classifier, seed: int) -> Classifier:
-    torch.manual_seed(seed)
-    twin = Classifier(classifier.description.build(), classifier.description)
-    for layer in twin.head.modules():
-        # Some libraries start a head at zero, which would have no gradient.
-        if isinstance(layer, nn.Linear | nn.Conv2d):
-            layer.reset_parameters()
-    return twin.eval()
-
-
 def save_classifier(classifier: Classifier, path: Path) -> None:
     save_tensors(classifier.network.state_dict(), asdict(classifier.description), path)
 
@@ -114,6 +118,10 @@ def save_classifier(classifier: Classifier, path: Path) -> None:
 def load_classifier(path: Path | str) -> Classifier:
     """A checkpoint of the pipeline, on the CPU and ready to predict."""
     tensors, fields = load_tensors(Path(path))
+    if FINISHED in fields:
+        from shortcut_audit.models.finished.classifier import FinishedClassifier  # It imports us.
+
+        return FinishedClassifier.load(fields[FINISHED])
     kept = Description(**fields)
     network = kept.build()
     network.load_state_dict(tensors)

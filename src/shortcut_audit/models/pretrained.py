@@ -2,6 +2,7 @@
 
 import pickle
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -24,19 +25,22 @@ def fetch_weights(network: Network, destination: Path) -> None:
         tensors = read_weights(network.weights_file)
     else:
         tensors = _download(library, name).state_dict()
-    scaling = IMAGENET
+    if library == "xrv":
+        # The library wraps its ResNet, and keeps thresholds for the head that is replaced here.
+        tensors = {k.removeprefix("model."): t for k, t in tensors.items() if k != "op_threshs"}
+    save_tensors(tensors, scaling_of(library, name), destination)
+
+
+def scaling_of(library: str, name: str) -> dict[str, Any]:
+    """The `mean` and `std` that the published weights expect."""
     if library == "timm":
         import timm
 
         if config := timm.get_pretrained_cfg(name):
-            scaling = {"mean": list(config.mean), "std": list(config.std)}
-    elif library == "xrv":
-        scaling = chest.SCALING
-        # The library wraps its ResNet, and keeps thresholds for the head that is replaced here.
-        tensors = {k.removeprefix("model."): t for k, t in tensors.items() if k != "op_threshs"}
+            return {"mean": list(config.mean), "std": list(config.std)}
     elif name in ("googlenet", "inception_v3"):
-        scaling = {"mean": [0.5] * 3, "std": [0.5] * 3}
-    save_tensors(tensors, scaling, destination)
+        return {"mean": [0.5] * 3, "std": [0.5] * 3}
+    return chest.SCALING if library == "xrv" else IMAGENET
 
 
 def pretrained_network(
@@ -101,15 +105,19 @@ def _download(library: str, name: str) -> nn.Module:
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
+    tensors = read_checkpoint(path)
+    if not isinstance(tensors, dict) or not all(map(torch.is_tensor, tensors.values())):
+        raise AuditError(f"{path} is not a state dict. Save model.state_dict() alone.")
+    return tensors
+
+
+def read_checkpoint(path: Path) -> Any:
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
-        tensors = torch.load(path, map_location="cpu", weights_only=True)
+        return torch.load(path, map_location="cpu", weights_only=True)
     except (OSError, RuntimeError, EOFError, SafetensorError, pickle.UnpicklingError) as error:
         raise AuditError(
             f"{path} cannot be read as plain tensors, and other objects are never unpickled. "
             "Export it with safetensors.torch.save_file(model.state_dict(), 'weights.safetensors')."
         ) from error
-    if not isinstance(tensors, dict) or not all(map(torch.is_tensor, tensors.values())):
-        raise AuditError(f"{path} is not a state dict. Save model.state_dict() alone.")
-    return tensors

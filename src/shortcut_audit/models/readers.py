@@ -55,12 +55,24 @@ def train_label_judge(
     """On the source, and on the target too if that has labels."""
     target, classes = in_target(samples, shift), class_names(samples)
     rows = samples[in_source(samples, shift) | (target & target_is_labelled(samples, shift))]
+    return train_across(rows, target, classes, images, recipe, seed, device, weights)
+
+
+def train_across(
+    rows: pd.DataFrame,
+    domains: pd.Series,
+    classes: list[str],
+    images: NDArray[np.uint8],
+    recipe: Recipe,
+    seed: int,
+    device: torch.device,
+    weights: Path | None = None,
+) -> tuple[Classifier, pd.DataFrame]:
+    """Each label is drawn equally often in each domain, so a domain's look says nothing of it."""
     examples, validation = (Examples.of(rows, split, images) for split in ("train", "val"))
-    # Each class is drawn equally often in each domain, so that a domain's look says nothing of it.
-    strata = 2 * examples.labels + target[examples.condition.rows].to_numpy()
-    examples = Examples(
-        examples.condition, strata, np.eye(len(classes), dtype=np.float32)[examples.labels]
-    )
+    own = domains[examples.condition.rows].to_numpy(np.intp)
+    targets = np.eye(len(classes), dtype=np.float32)[examples.labels]
+    examples = Examples(examples.condition, (own.max() + 1) * examples.labels + own, targets)
     judge = new_classifier(recipe, classes, images.shape, seed, weights).to(device)
     return judge, train(judge, examples, validation, recipe.training, seed)
 

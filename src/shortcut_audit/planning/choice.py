@@ -23,6 +23,12 @@ def chosen_study(files: Sequence[Path], overrides: Mapping[str, Any], built_in: 
                 f"The pretrained weights {network.weights_file} do not exist. Set `pretrained` "
                 "to true, false, or the path of a weights file."
             )
+    for model in study.finished:
+        if absent := [file for file in model.files if not file.is_file()]:
+            raise AuditError(f"The file {absent[0]} of the model {model.name} does not exist.")
+    for name in study.hub_models:
+        if name.startswith((".", "/", "~")) and not Path(name).expanduser().is_dir():
+            raise AuditError(f"The folder {name} of a Hugging Face model does not exist.")
     for name, file in study.counterfactuals.standards.items():
         if file and not file.is_file():
             raise AuditError(f"The weights {file} of counterfactuals.{name} do not exist.")

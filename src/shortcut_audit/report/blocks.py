@@ -54,3 +54,32 @@ class Section:
     blocks: list[Block]
     # Stands at the top of the page, before any number.
     alarm: str | None = None
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """One model's: the worst, a sentence on it, and each check's with its title."""
+
+    overall: str
+    sentence: str
+    checks: list[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Card:
+    verdict: str
+    title: str
+    text: str
+    numbers: str
+    # Data URIs, each with the words below it.
+    pictures: list[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Board:
+    """The first screen."""
+
+    verdicts: list[Verdicts]
+    cards: list[Card]
+    untested: list[str]
+    next_steps: list[str]

@@ -6,11 +6,13 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from shortcut_audit.core.files import atomic
-from shortcut_audit.report.blocks import Plot, Section
+from shortcut_audit.report.blocks import Board, Plot, Section
 from shortcut_audit.report.context import Context
 
 
-def render_page(context: Context, sections: list[Section], appendix: Section) -> str:
+def render_page(
+    context: Context, board: Board | None, sections: list[Section], appendix: Section
+) -> str:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
@@ -21,7 +23,11 @@ def render_page(context: Context, sections: list[Section], appendix: Section) ->
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.filters["without_interval"] = _without_interval
     return environment.get_template("page.html").render(
-        name=context.study.name, synthetic=context.synthetic, sections=sections, appendix=appendix
+        name=context.study.name,
+        synthetic=context.synthetic,
+        board=board,
+        sections=sections,
+        appendix=appendix,
     )
 
 

@@ -17,10 +17,13 @@ def main(study: Study, check_device: bool, decode: bool, threads: int = 1) -> No
     if borrowed or device not in ("auto", "cpu"):
         from shortcut_audit.models.rehearsal import network_problems  # torch is slow to import
 
-        mapped = study.models if "shortcut" in study.planned_audits else []
+        mapped = study.trained if "shortcut" in study.planned_audits else []
         problems += network_problems(borrowed, study.dataset.image_size, device, mapped)
     for extra in study.extras:
         with problems_in(problems):
             require_extra(extra)
+    for audit in study.audits or []:
+        if obstacle := study.means.obstacle(audit):
+            log.warning("The audit %r is skipped: it %s", audit, obstacle)
     require_none(problems, "The study cannot run:")
     log.info("The study %s fits its data.", study.name)

@@ -8,7 +8,7 @@ from shortcut_audit.data.images.array import open_images, write_images
 from shortcut_audit.generators.diffusion.denoisers import pretrained_denoiser, trained_denoiser
 from shortcut_audit.generators.diffusion.explaining import Steering, explanations
 from shortcut_audit.generators.diffusion.originals import Originals
-from shortcut_audit.models.classifier import load_classifier, untrained_twin
+from shortcut_audit.models.classifier import load_classifier
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.study.base import Device
 from shortcut_audit.study.explanations import Sampling
@@ -37,7 +37,7 @@ def main(
     )
     classifiers = list(map(load_classifier, checkpoints))
     if run.method == "untrained":
-        classifiers[0] = untrained_twin(classifiers[0], seed)
+        classifiers[0] = classifiers[0].untrained(seed)
     steerings = [
         Steering(classifier.requires_grad_(False).to(place), real.view(open_images(own)))
         for classifier, own in zip(classifiers, own_images, strict=True)

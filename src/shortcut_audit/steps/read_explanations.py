@@ -9,7 +9,7 @@ from shortcut_audit.core.files import write_array
 from shortcut_audit.core.predictions import write_predictions
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.generators.diffusion.originals import Originals
-from shortcut_audit.models.classifier import load_classifier, untrained_twin
+from shortcut_audit.models.classifier import load_classifier
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.prediction import features_of, predict
 from shortcut_audit.study.base import Device
@@ -33,19 +33,21 @@ def main(
 ) -> None:
     real = Originals.read(samples, cases, images, marker, marked_class)
     made = {path.stem: open_images(path) for path in generated}
-    like = reference_rows(real.samples, real.cases).index
+    like = reference_rows(real.samples, real.cases)
     for (reader, runs), file, own in zip(
         plan.readings.items(), checkpoints, own_images, strict=True
     ):
         classifier, view = load_classifier(file), real.view(open_images(own))
-        classifier = untrained_twin(classifier, seed) if reader.untrained else classifier
+        classifier = classifier.untrained(seed) if reader.untrained else classifier
         classifier.to(resolve_device(device))
         conditions = {ORIGINALS: view.own} | {run.key: view.of(made[run.key]) for run in runs}
         for name, condition in conditions.items():
             path = predictions / reader.key / f"{name}.csv"
             write_predictions(real.cases, predict(classifier, condition), path, extra=["case"])
         if reader in plan.oracles:
-            conditions[REFERENCE] = real.condition(like, view.own.images)
+            conditions[REFERENCE] = real.condition(like.index, view.own.images)
+            path = predictions / reader.key / f"{REFERENCE}.csv"
+            write_predictions(like, predict(classifier, conditions[REFERENCE]), path)
             for name, condition in conditions.items():
                 write_array(
                     features_of(classifier, condition), features / reader.key / f"{name}.npy"

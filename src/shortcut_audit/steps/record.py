@@ -12,7 +12,9 @@ from shortcut_audit.core.versions import FORMAT_VERSION
 from shortcut_audit.study.schema import Study
 
 
-def main(study: Study, code: str, tables: Path, files: Path, record: Path) -> None:
+def main(
+    study: Study, code: str, models: dict[str, list[str]], tables: Path, files: Path, record: Path
+) -> None:
     metadata, images = read_table(tables).query("size >= 0"), read_table(files)
     listed = "".join(images["path"] + " " + images["sha256"] + "\n")
     packages = {package.name.lower(): package.version for package in distributions()}
@@ -22,6 +24,7 @@ def main(study: Study, code: str, tables: Path, files: Path, record: Path) -> No
         "tables_sha256": dict(zip(metadata["path"], metadata["sha256"], strict=True)),
         "images_sha256": hashlib.sha256(listed.encode()).hexdigest(),
         "code_sha256": code,
+        "model_sha256": models,
         "python": platform.python_version(),
         "packages": dict(sorted(packages.items())),
     }

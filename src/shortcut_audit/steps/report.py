@@ -19,6 +19,9 @@ from shortcut_audit.report.sections.explanations.section import explanations_sec
 from shortcut_audit.report.sections.explanations.view import Explained
 from shortcut_audit.report.sections.oodselect.section import oodselect_section
 from shortcut_audit.report.sections.provenance import provenance_section
+from shortcut_audit.report.sections.review.board import board_of
+from shortcut_audit.report.sections.review.section import review_section
+from shortcut_audit.report.sections.review.view import Files
 from shortcut_audit.report.sections.shortcut.section import Results, shortcut_section
 from shortcut_audit.report.sections.stress.section import stress_section
 from shortcut_audit.report.sections.stress.view import Tables
@@ -36,9 +39,11 @@ def main(
     leaks: Path,
     associations: Path,
     record: Path,
+    findings: Path,
     report: Path,
     figures: Path,
     images: Path | None = None,
+    review: Sequence[Path] = (),
     shortcut: Path | None = None,
     epochs: Path | None = None,
     comparisons: Path | None = None,
@@ -53,7 +58,12 @@ def main(
     context = Context(
         study, read_table(samples), open_images(images) if images else np.empty(0, np.uint8)
     )
-    sections = [
+    found, recorded = read_table(findings), json.loads(record.read_text(encoding="utf-8"))
+    reviewed, sections = Files.read(review) if review else None, []
+    if reviewed:
+        ties, hashes = read_table(associations), recorded["model_sha256"]
+        sections.append(review_section(context, found, ties, reviewed, hashes))
+    sections += [
         data_section(context, *map(read_table, (excluded, labels, losses, files))),
         checks_section(context, *map(read_table, (duplicates, leaks, associations))),
     ]
@@ -76,6 +86,6 @@ def main(
         sections.append(explanations_section(context, Explained.read(explanations)))
     if oodselect:
         sections.append(oodselect_section(context, oodselect))
-    provenance = provenance_section(context, json.loads(record.read_text(encoding="utf-8")))
-    write_text(render_page(context, sections, provenance), report)
+    board, provenance = board_of(context, found, reviewed), provenance_section(context, recorded)
+    write_text(render_page(context, board, sections, provenance), report)
     save_figures(context, sections, figures)

@@ -27,6 +27,7 @@ def main(
     generators: list[str],
     perturbations: list[str],
     fpr: float,
+    declared: dict[str, float],
     drop: float,
     seed: int,
     samples: Path,
@@ -44,6 +45,7 @@ def main(
     for keys, folder in zip(runs, predictions, strict=True):
         read = Predictions(folder, table, shift)
         scorer = Scorer.of(resampling, read(SOURCE_TEST), read(VALIDATION), fpr)
+        scorer = scorer.at(declared[keys["model"]]) if keys["model"] in declared else scorer
         own = (
             pd.DataFrame(stress_results(scorer, read, perturbations, generators)),
             pd.DataFrame(prevalence_results(scorer, read, generators, drop)),

@@ -1,12 +1,14 @@
-"""Scores the study's models on a shift's whole pool, and on the subsets in selection files."""
+"""Scores the study's models on a shift's whole pool, its selected subset, and given ones."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from shortcut_audit.audits.oodselect.evidence import SELECTED
 from shortcut_audit.audits.oodselect.scoring import KEYS, subset_scores
 from shortcut_audit.audits.oodselect.selection_files import subsets_in_pool
+from shortcut_audit.audits.oodselect.verdict import chosen_size, refusal
 from shortcut_audit.core.predictions import TARGET, write_predictions
 from shortcut_audit.core.summaries import Row, summary_table
 from shortcut_audit.core.tables import read_table, write_table
@@ -27,6 +29,7 @@ def main(
     seed: int,
     device: Device,
     samples: Path,
+    selection: Sequence[Path],
     checkpoints: Sequence[Path],
     images: Sequence[Path],
     predictions: Path,
@@ -36,6 +39,10 @@ def main(
     table, rows = read_table(samples), []
     pool = held_out(table, shift)[1]
     subsets = {"all": np.ones(len(pool), bool), **subsets_in_pool(files, table, pool)}
+    summary, ranked = map(read_table, selection)
+    if not refusal(summary):
+        chosen = ranked.loc[ranked["size"] == chosen_size(summary), "sample_id"]
+        subsets[SELECTED] = pool["sample_id"].isin(chosen).to_numpy()
     for run, checkpoint, array in zip(runs, checkpoints, images, strict=True):
         classifier = load_classifier(checkpoint).to(resolve_device(device))
         outputs = predict(classifier, Condition(open_images(array), pool.index.to_numpy()))

@@ -1,7 +1,7 @@
 """Where the images are and what their metadata means."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
@@ -154,9 +154,19 @@ class Pixels(Settings):
 
 
 class Split(Settings):
-    train: float = Field(0.65, gt=0, lt=1)
-    val: float = Field(0.15, gt=0, lt=1)
-    test: float = Field(0.2, gt=0, lt=1)
+    train: Share = 0.65
+    val: Share = 0.15
+    test: float = Field(0.2, gt=0, le=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _all_test(cls, given: Any) -> Any:
+        whole = given == "test" or given in [{"test": one} for one in (1, "1", "1.0")]
+        return {"train": 0, "val": 0, "test": 1} if whole else given
+
+    @property
+    def all_test(self) -> bool:
+        return self.test == 1
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -164,6 +174,8 @@ class Split(Settings):
             raise ValueError(
                 f"train ({self.train}), val ({self.val}) and test ({self.test}) must add up to 1."
             )
+        if not (self.all_test or (self.train and self.val)):
+            raise ValueError("train and val are above 0, unless all images are: `split: test`.")
         return self
 
 

@@ -1,5 +1,6 @@
 """Settings of the diffusion explanations."""
 
+from collections.abc import Sequence
 from itertools import product
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -9,15 +10,21 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     Tag,
+    field_validator,
     model_validator,
 )
 
 from shortcut_audit.core.errors import listing, suggestion
-from shortcut_audit.study.base import Name, OneOrMany, Settings, Values, require_distinct
+from shortcut_audit.study.base import Name, OneOrMany, Settings, Share, Values, require_distinct
+from shortcut_audit.study.finished import FORM_NAMES, Finished
 from shortcut_audit.study.generators import Flow
 from shortcut_audit.study.markers import Marker
-from shortcut_audit.study.models import Adversarial, Augment, Recipe, Training
+from shortcut_audit.study.models import Adversarial, Augment, Model, Recipe, Training
 from shortcut_audit.study.shortcut import Percent, Rates, Shortcut
+
+
+class DiffusionAugment(Augment):
+    shift: float = Field(0, ge=0, le=0.5)
 
 
 class Diffusion(Settings):
@@ -26,7 +33,14 @@ class Diffusion(Settings):
     steps: int = Field(1500, ge=1)
     batch_size: int = Field(16, ge=1)
     learning_rate: PositiveFloat = 4e-3
-    augment: Augment = Augment(shift=0)
+    augment: DiffusionAugment = DiffusionAugment()
+
+    @field_validator("pretrained", mode="before")
+    @classmethod
+    def _a_name(cls, given: Any) -> Any:
+        if str(given).lower() in ("true", "yes"):
+            raise ValueError("give the pipeline's name on the hub, or its folder.")
+        return None if str(given).lower() in ("false", "no") else given
 
     @model_validator(mode="after")
     def _loaded_or_trained(self) -> Self:
@@ -77,9 +91,15 @@ class Guide(Recipe):
     training: GuideTraining = GuideTraining()
 
 
+class OracleAugment(Augment):
+    """Noise that fools the subject should not fool its oracles too."""
+
+    noise: Share = 0.05
+    blur: float = Field(0.8, ge=0, le=20)
+
+
 class OracleTraining(Training):
-    # Noise that fools the subject should not fool its oracles too.
-    augment: Augment = Augment(noise=0.05, blur=0.8)
+    augment: OracleAugment = OracleAugment()
 
 
 class Oracle(Recipe):
@@ -153,7 +173,25 @@ class Explanations(Settings):
         named = (own for own in shortcut.markers if self.marker in (None, own.name))
         return next(named, None) if any(self.inject_p) else None
 
-    def require_known(self, models: list[str], shortcut: Shortcut) -> None:
+    def subjects_among(self, models: Sequence[Model | Finished]) -> list[str]:
+        fit = [m.name for m in models if isinstance(m, Model) or m.form not in ("onnx", "table")]
+        return [name for name in self.subjects or fit if name in fit]
+
+    def require_known(self, given: Sequence[Model | Finished], shortcut: Shortcut) -> None:
+        models, fit = [model.name for model in given], self.subjects_among(given)
+        for own in (own for own in given if isinstance(own, Finished)):
+            if own.name in (self.subjects or []) and own.name not in fit:
+                raise ValueError(
+                    f"{own.name} is {FORM_NAMES[own.form]}, which has no gradient to steer an "
+                    "explanation. Supply it as a torch model, or remove it from the `subjects`."
+                )
+            if own.form == "table" and own.name in self.oracles:
+                raise ValueError(f"{own.name} is a table, and cannot be an oracle. Name another.")
+            if own.name in fit and any(self.inject_p):
+                raise ValueError(
+                    f"explanations.inject_p needs models that are trained here, which {own.name} "
+                    "is not. Name the others as `subjects`."
+                )
         borrowed = [own for own in self.oracles if isinstance(own, str)]
         for name in [*(self.subjects or []), *borrowed]:
             if name not in models:
@@ -163,7 +201,7 @@ class Explanations(Settings):
                 )
         if taken := [own.name for own in self.trained_oracles if own.name in models]:
             raise ValueError(f"the oracle {taken[0]!r} has the name of a model. Rename one.")
-        if len(self.oracles) == 1 and self.oracles[0] in (self.subjects or models):
+        if len(self.oracles) == 1 and self.oracles[0] in fit:
             raise ValueError("no model is an oracle of its own explanations. Add another oracle.")
         if any(self.inject_p) and not self.planted(shortcut):
             names = listing(own.name for own in shortcut.markers)

@@ -105,7 +105,7 @@ class Truth(Settings):
 KINDS = ("vae", "hvae", "gan", "flow", "local", "phantom")
 
 
-def _named_by_kind(given: Any) -> Any:
+def named_by_kind(given: Any) -> Any:
     if isinstance(given, str):
         given = {"kind": given}
     if not isinstance(given, dict):
@@ -121,5 +121,5 @@ Learned = Annotated[VAE | HVAE | GAN | Flow | Local, Field(discriminator="kind")
 Generator = Annotated[
     VAE | HVAE | GAN | Flow | Local | Truth,
     Field(discriminator="kind"),
-    BeforeValidator(_named_by_kind),
+    BeforeValidator(named_by_kind),
 ]

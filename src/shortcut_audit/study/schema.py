@@ -1,6 +1,6 @@
 """A whole study, and the rules that span its sections."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -9,6 +9,7 @@ from shortcut_audit.study.base import Device, Name, OneOrMany, Settings, require
 from shortcut_audit.study.counterfactuals import Counterfactuals
 from shortcut_audit.study.dataset import Dataset
 from shortcut_audit.study.explanations import Explanations
+from shortcut_audit.study.finished import AnyModel, Finished
 from shortcut_audit.study.generators import Flow, Generator, Local
 from shortcut_audit.study.graph import (
     COMPOSITION,
@@ -21,11 +22,11 @@ from shortcut_audit.study.graph import (
 )
 from shortcut_audit.study.models import Judge, Model, Network
 from shortcut_audit.study.oodselect import OODSelect
+from shortcut_audit.study.planned import AUDITS, Audit, Means
+from shortcut_audit.study.review import Limits, Review
 from shortcut_audit.study.shifts import Shift, Shifts
 from shortcut_audit.study.shortcut import Shortcut
 from shortcut_audit.study.stress import Stress
-
-Audit = Literal["shortcut", "counterfactuals", "stress", "explanations", "oodselect"]
 
 
 class Study(Settings):
@@ -34,32 +35,59 @@ class Study(Settings):
     device: Device = "auto"
     dataset: Dataset
     shifts: Shifts = []
-    models: Annotated[list[Model], OneOrMany] = Field([Model(name="small")], min_length=1)
+    models: Annotated[list[AnyModel], OneOrMany] = Field([Model(name="small")], min_length=1)
     audits: Annotated[list[Audit], OneOrMany] | None = None
+    limits: Limits = Limits()
+    review: Review = Review()
     shortcut: Shortcut = Shortcut()
     graph: DeclaredGraph = {}
-    generators: Annotated[list[Generator], OneOrMany] = Field([Local(name="local")], min_length=1)
+    generators: Annotated[list[Generator], OneOrMany] = [Local(name="local")]
     judge: Judge = Judge()
     predictor: Judge = Judge()
     counterfactuals: Counterfactuals = Counterfactuals()
     stress: Stress = Stress()
-    explanations: Explanations | None = None
+    explanations: Explanations | None = Field(None, exclude_if=lambda given: given is None)
     oodselect: OODSelect = OODSelect()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _asked_to_explain(cls, given: Any) -> Any:
+        """The key asks for the audit, even with nothing below it."""
+        empty = isinstance(given, dict) and given.get("explanations", False) is None
+        return given | {"explanations": {}} if empty else given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         require_distinct("model names", (model.name for model in self.models))
         require_distinct("generator names", (generator.name for generator in self.generators))
         require_distinct("shifts", (COMPOSITION, *(own.key for own in self.interventions)))
-        names = [model.name for model in self.models]
+        names = [model.name for model in self.trained]
         for pair in self.shortcut.compare or []:
             if len(set(pair) & set(names)) < 2:
                 raise ValueError(
                     f"shortcut.compare has {listing(pair)}, and needs two of {listing(names)}."
                 )
+        if self.dataset.split.all_test and names:
+            raise ValueError(
+                f"all images are test data, so the model {names[0]!r} has none to train on. Give "
+                "`models` only finished ones, or remove dataset.split."
+            )
         if self.explanations or "explanations" in (self.audits or []):
-            self.explaining.require_known(names, self.shortcut)
-        for audit in {*(self.audits or []), *self.planned_audits}:
+            self.explaining.require_known(self.models, self.shortcut)
+            size, subjects = self.dataset.image_size, self.explaining.subjects_among(self.models)
+            resized = [
+                m.name for m in self.models if m.name in subjects and m.size_in(size) != size
+            ]
+            if resized and any(self.explaining.inject_p):
+                raise ValueError(
+                    f"a marker is drawn anew at the size of {resized[0]}, where an explanation "
+                    "cannot remove it. With explanations.inject_p, give the subjects the study's "
+                    "size."
+                )
+        for audit in self.audits or []:
+            if lack := self.means.lack(audit):
+                raise ValueError(f"the audit {audit!r} {lack}")
+        for audit in self.planned_audits:
             self.require_possible(audit)
         return self
 
@@ -110,17 +138,8 @@ class Study(Settings):
         return self
 
     def require_possible(self, audit: str) -> None:
-        if self.dataset.is_text and audit != "oodselect":
-            raise ValueError(
-                f"the audit {audit!r} needs images, and the dataset is text. Only 'oodselect' "
-                "works on text."
-            )
-        if audit not in self._possible_audits:
-            other = " Or declare a `graph`." if audit == "counterfactuals" else ""
-            raise ValueError(
-                f"the audit {audit!r} needs a shift. Add one, such as "
-                f"`shifts: [{{attribute: site, source: [A], target: [B]}}]`.{other}"
-            )
+        if obstacle := self.means.obstacle(audit):
+            raise ValueError(f"the audit {audit!r} {obstacle}")
         nodes = self.nodes
         moved = {d for shift in self.shifts for d in descendants(nodes, self._node_of(shift))}
         if audit == "stress" and any((nodes[name].attribute or name) == LABEL for name in moved):
@@ -135,27 +154,51 @@ class Study(Settings):
             )
 
     @property
-    def _possible_audits(self) -> list[Audit]:
-        needs: dict[Audit, object] = {
-            "shortcut": True,
-            "counterfactuals": self.interventions,
-            "stress": self.shifts,
-            "explanations": True,
-            "oodselect": self.shifts,
-        }
-        if self.dataset.is_text:
-            needs = {"oodselect": self.shifts}
-        return [audit for audit, need in needs.items() if need]
+    def means(self) -> Means:
+        return Means(
+            images=not self.dataset.is_text,
+            training_split=not self.dataset.split.all_test,
+            shifts=bool(self.shifts),
+            interventions=bool(self.interventions),
+            generators=bool(self.generators),
+            trained=bool(self.trained),
+            runnable=bool(self.runnable),
+            differentiable=bool(self.explaining.subjects_among(self.models)),
+        )
 
     @property
     def planned_audits(self) -> list[Audit]:
         """In report order. A stress test is never shown without the check of its images."""
-        asked = set(self._possible_audits if self.audits is None else self.audits)
+        asked = set(AUDITS if self.audits is None else self.audits)
         if self.audits is None and not self.explanations:
             asked.discard("explanations")  # It trains four more networks.
-        if "stress" in asked:
+        if self.finished:
+            asked.add("review")
+        if "stress" in asked and not self.means.obstacle("stress"):
             asked.add("counterfactuals")
-        return [audit for audit in self._possible_audits if audit in asked]
+        elif self.audits is None and not self.runnable:
+            asked.discard("counterfactuals")
+        return [audit for audit in AUDITS if audit in asked and not self.means.obstacle(audit)]
+
+    @property
+    def trained(self) -> list[Model]:
+        return [model for model in self.models if isinstance(model, Model)]
+
+    @property
+    def finished(self) -> list[Finished]:
+        return [model for model in self.models if isinstance(model, Finished)]
+
+    @property
+    def runnable(self) -> list[Model | Finished]:
+        return [own for own in self.models if isinstance(own, Model) or own.form != "table"]
+
+    @property
+    def redrawn(self) -> list[str]:
+        """The attributes that the review changes in the image: by default, the shifted ones."""
+        shifted = [shift.attribute for shift in self.shifts if self.generators]
+        shifted = [own for own in shifted if own in (self.review.attributes or [own])]
+        names = shifted if self.review.redraw is None else self.review.redraw
+        return list(dict.fromkeys(names)) if self.runnable else []
 
     @property
     def explaining(self) -> Explanations:
@@ -186,7 +229,8 @@ class Study(Settings):
     @property
     def networks(self) -> list[Network]:
         return [
-            *self.models,
+            *self.trained,
+            *filter(None, (model.published for model in self.finished)),
             self.judge,
             self.predictor,
             self.stress.label_judge,
@@ -200,7 +244,8 @@ class Study(Settings):
     def hub_models(self) -> list[str]:
         encoders = [encoder.model for encoder in self.oodselect.zoo.encoders]
         diffusion = filter(None, [self.explaining.diffusion.pretrained])
-        return [*encoders, *self.oodselect.describe.models, *diffusion]
+        own = filter(None, (model.hub for model in self.finished))
+        return [*encoders, *self.oodselect.describe.models, *diffusion, *own]
 
     @property
     def extras(self) -> list[str]:
@@ -208,6 +253,7 @@ class Study(Settings):
         needs = {
             "text": "oodselect" in self.planned_audits and self.oodselect.zoo.encoders,
             "describe": "oodselect" in self.planned_audits and self.oodselect.describe.models,
+            "transformers": any(model.hub for model in self.finished),
             "diffusers": "explanations" in self.planned_audits
             and self.explaining.diffusion.pretrained,
         }
@@ -216,6 +262,5 @@ class Study(Settings):
     @property
     def compared(self) -> list[tuple[str, str]]:
         """By default, each further model is held against the first."""
-        first, *others = (model.name for model in self.models)
-        given = self.shortcut.compare
-        return [(other, first) for other in others] if given is None else given
+        names, given = [model.name for model in self.trained], self.shortcut.compare
+        return [(other, names[0]) for other in names[1:]] if given is None else given

@@ -11,7 +11,7 @@ def study(**given):
 
 
 def test_explanations_are_planned_only_when_asked_for():
-    asked = [{}, {"explanations": {}}, {"audits": "explanations"}]
+    asked = [{}, {"explanations": None}, {"audits": "explanations"}]
     assert ["explanations" in study(**own).planned_audits for own in asked] == [False, True, True]
 
 
@@ -37,6 +37,7 @@ def test_the_ablation_has_four_cells_for_each_subject_and_none_is_its_own_oracle
         ({"inject_p": 10}, "no model is trained at that rate"),
         ({"inject_p": 100, "marker": "ruler"}, "none of 'corner'"),
         ({"diffusion": {"pretrained": "some/model", "steps": 5}}, "remove 'steps'"),
+        ({"diffusion": {"pretrained": "true"}}, "name on the hub"),
         ({"sampling": {"start": 0.01}}, "fewer than two"),
     ],
 )

@@ -60,14 +60,16 @@ def networks():
     return subject.eval(), trained(drawn(ROWS, LABELS, ROWS // 2 % 2), 1)[0].eval()
 
 
-def judged(folder, networks, make, control=lambda cases: IMAGES[cases["row"]]):
+def judged(folder, networks, make, control=lambda cases: IMAGES[cases["row"]], pairs=None):
     """`make` and `control` give the guided run's images, and those of the others."""
     arrays = {name: folder / f"{name}.npy" for name in ("originals", "marker_masks")}
     shared = {name: folder / f"{name}.parquet" for name in ("samples", "cases")}
     write_table(SAMPLES, shared["samples"])
     np.save(images := folder / "images.npy", IMAGES)
     np.save(anatomy := folder / "masks.npy", np.broadcast_to(np.uint8(255 * SQUARE), IMAGES.shape))
-    choose.main([Pairs()], 30, 1, "test", None, None, "cpu", images=images, **shared, **arrays)
+    choose.main(
+        [pairs or Pairs()], 30, 1, "test", None, None, "cpu", images=images, **shared, **arrays
+    )
     cases, generated = read_table(shared["cases"]), [folder / f"{r.key}.npy" for r in PLAN.runs]
     for file, run in zip(generated, PLAN.runs, strict=True):
         np.save(file, (make if run.method == "guided" else control)(cases))
@@ -118,7 +120,9 @@ def test_true_counterfactuals_are_meaningful_and_lie_on_the_anatomy(tmp_path, ne
     assert values["l1"] == pytest.approx(total * 2 / 255)
     assert values["anatomy_share"] == pytest.approx(120 * 36 / total)
     assert values["anatomy_area"] == pytest.approx(36 / 256)
-    assert found.estimates(None).at["nearest_real_l1", "value"] == pytest.approx(values["l1"], rel=0.02)
+    assert found.estimates(None).at["nearest_real_l1", "value"] == pytest.approx(
+        values["l1"], rel=0.02
+    )
     assert found.estimates(found.runs[0]).at["diversity", "reason"] == "there is one draw"
     floor = found.estimates(None).loc["fid_oracles"]
     assert floor["n"] == 60
@@ -131,7 +135,16 @@ def test_true_counterfactuals_are_meaningful_and_lie_on_the_anatomy(tmp_path, ne
 
 def test_no_credit_goes_to_a_model_whose_untrained_control_does_as_well(tmp_path, networks):
     found = judged(tmp_path, networks, true_counterfactuals, true_counterfactuals)
-    assert "no better than those of an untrained model" in statement(found)
+    assert "not clearly better than an untrained model" in statement(found)
+
+
+def test_oracles_that_never_see_the_target_class_call_nothing_adversarial(tmp_path, networks):
+    blind = trained(IMAGES, epochs=1)[0]
+    blind.network[-1].bias.data[0] = 1e4
+    one_way = Pairs(source="class0")
+    found = judged(tmp_path, (networks[0], blind), true_counterfactuals, pairs=one_way)
+    assert found.estimates(None)["value"][["oracle_accuracy", "oracle_recall"]].tolist() == [1, 0]
+    assert "neither clearly" in statement(found)
 
 
 def test_images_that_have_their_target_already_are_left_out(tmp_path, networks):

@@ -63,6 +63,11 @@ def _named_pairs(pairs: Sequence[Pairs], classes: list[str]) -> dict[tuple[str, 
             raise AuditError(
                 f"explanations.pairs leads from {sources[0]!r} to itself. Name another target."
             )
+        if set(own) <= set(named):
+            raise AuditError(
+                "An entry of explanations.pairs has only pairs that earlier ones have taken. Put "
+                "it before the wider entry."
+            )
         for pair in own:
             named.setdefault(pair, entry.name)
     return named

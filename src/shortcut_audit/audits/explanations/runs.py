@@ -49,7 +49,7 @@ class Plan(NamedTuple):
     @classmethod
     def of(cls, study: Study) -> "Plan":
         settings = study.explaining
-        models = settings.subjects or [model.name for model in study.models]
+        models = settings.subjects_among(study.models)
         subjects = [Reader(model, rate) for model in models for rate in settings.inject_p]
         return cls(subjects, list(map(Reader, settings.oracle_names)), settings.cells)
 

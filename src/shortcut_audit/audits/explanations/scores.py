@@ -20,7 +20,9 @@ from shortcut_audit.audits.explanations.evidence import Evidence
 from shortcut_audit.audits.explanations.runs import Plan, Reader, Run
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.metrics import decisions
+from shortcut_audit.core.predictions import read_probabilities
 from shortcut_audit.core.summaries import Row, estimate
+from shortcut_audit.data.samples import labels_of
 
 RUN_KEYS = {
     "model": "str",
@@ -64,7 +66,7 @@ class Subject:
         overall = _mean(facts).assign(already_target=~self._open)
         yield from self._means(self._keys(None), {None: overall} | facts, everything)
         yield from self._means(self._keys(None), {None: cases[["nearest_real_l1"]]}, self._open)
-        yield from (self._keys(None) | row for row in self._realism(None))
+        yield from (self._keys(None) | row for row in (self._recall(), *self._realism(None)))
         for run, tables in self._measures.items():
             yield from self._means(self._keys(run), tables, self._open)
             yield from (self._keys(run) | row for row in self._realism(run))
@@ -134,6 +136,16 @@ class Subject:
                 why = UNDEFINED.get(metric.partition("_")[0], "") if len(rows) else ALREADY
                 yield keys | level | {"oracle": oracle} | estimate(metric, mean, int(n), why)
 
+    def _recall(self) -> Row:
+        """The oracles', on held-out real images of the target classes, which count alike."""
+        real = reference_rows(self.evidence.samples, self.evidence.cases).query("split != 'train'")
+        files = (self.evidence.predictions / own.key / f"{REFERENCE}.csv" for own in self._oracles)
+        labels, bootstrap = labels_of(real), Bootstrap(real["group_id"], self.seed)
+        right = np.mean([decisions(read_probabilities(f, real)) == labels for f in files], axis=0)
+        members = (np.flatnonzero(labels == label) for label in np.unique(labels))
+        means = [bootstrap.mean(right[own], own) for own in members] or [np.array([np.nan])]
+        return estimate("oracle_recall", np.mean(means, axis=0), len(real), "no image is held out")
+
     def _realism(self, run: Run | None) -> Iterator[Row]:
         """Of the first draw, or without a run of as many real images, in the targets' class mix."""
         evidence, cases = self.evidence, self.evidence.cases
@@ -143,8 +155,13 @@ class Subject:
         alike, trained = real.groupby(["split", "class_name"]), real["split"] == "train"
         shares = (wanted / alike["split"].transform("size"))[trained].to_numpy() / max(len(made), 1)
         judged = made if run else real[~trained & (alike.cumcount() < wanted)]
-        groups, theirs = judged["group_id"].to_numpy(), evidence.embeddings(self._oracles, REFERENCE)
-        for network, own in evidence.embeddings(self._oracles, run.key if run else REFERENCE).items():
+        groups, theirs = (
+            judged["group_id"].to_numpy(),
+            evidence.embeddings(self._oracles, REFERENCE),
+        )
+        for network, own in evidence.embeddings(
+            self._oracles, run.key if run else REFERENCE
+        ).items():
             like = Reference(theirs[network][trained], real["group_id"][trained].to_numpy(), shares)
             yield from realism_rows(network, own[judged.index], groups, like, self.seed)
 

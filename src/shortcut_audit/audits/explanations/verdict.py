@@ -13,20 +13,20 @@ MOST = 0.5
 CONCENTRATED = 5
 
 
-def verdict(run: pd.DataFrame, oracle_accuracy: pd.Series, groups: int) -> Verdict:
-    """`run` has the pooled estimates of a guided run, by metric."""
+def verdict(run: pd.DataFrame, oracle_recall: pd.Series, groups: int, marked: bool) -> Verdict:
+    """`run` has a guided run's estimates by metric. A `marked` subject trained with a marker."""
     if groups < FEWEST_GROUPS:
         return "too_few"
-    if "marker_share" in run.index and (
+    if run.at["ta", "high"] < MOST:
+        return "unmoved"
+    if marked and (
         run.at["marker_share", "low"] > CONCENTRATED * run.at["marker_area", "value"]
         and run.at["marker_share_gain", "low"] > run.at["marker_area", "value"]
     ):
         return "marker"
-    if run.at["ta", "high"] < MOST:
-        return "unmoved"
     if run.at["confirmed", "low"] > MOST:
         return "meaningful" if run.at["ota_gain", "low"] > 0 else "leaked"
-    # Oracles that fail on real images too say nothing against an explanation.
-    if run.at["confirmed", "high"] < MOST < oracle_accuracy["low"]:
+    # Oracles that miss the target class in real images too say nothing against an explanation.
+    if run.at["confirmed", "high"] < MOST < oracle_recall["low"]:
         return "adversarial"
     return "inconclusive"

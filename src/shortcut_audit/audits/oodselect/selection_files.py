@@ -1,7 +1,6 @@
 """Selections as CSV files in the layout of OODSelect's authors."""
 
 import logging
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from shortcut_audit.audits.oodselect.objective import Members
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.files import atomic
 from shortcut_audit.core.predictions import SOURCE, TARGET
+from shortcut_audit.data.matching import positions_of
 from shortcut_audit.data.tables.columns import column, has_column, keys_of
 from shortcut_audit.data.tables.reading import read_metadata
 
@@ -61,7 +61,7 @@ def read_selection(file: Path, samples: pd.DataFrame, target: int | None = None)
     paths = column(table, "file_path")
     if target is not None and _counts_rows(paths) and has_column(table, "test_idx"):
         _require_target(column(table, "test_idx"), target, file)
-    positions = _positions(paths, samples["path"], file, target is None)
+    positions = positions_of(paths, samples["path"], file, target is None)
     found = positions >= 0
     if found.mean() < LEAST_FOUND:
         cure = "Is it a selection for another dataset or domain?"
@@ -113,33 +113,6 @@ def _require_target(named: pd.Series, target: int, file: Path) -> None:
             f"{file} counts the rows of environment {other.iloc[0]}, and the target is {target}. "
             "Change --target-env, or name another selection."
         )
-
-
-def _positions(paths: pd.Series, known: pd.Series, file: Path, names_suffice: bool) -> np.ndarray:
-    """Where one path ends in the other, or else where only one sample has that file name."""
-    if not known.str.contains(".", regex=False).any():
-        paths = paths.str.replace(r"\.[A-Za-z]\w*$", "", regex=True)
-    whole, endings = {}, defaultdict(list)
-    for position, path in enumerate(known):
-        own = _endings(path)
-        whole[own[0]] = position
-        for ending in own:
-            endings[ending].append(position)
-    positions, by_name = [], 0
-    for own in map(_endings, paths):
-        found = [whole[ending] for ending in own if ending in whole][:1] or endings.get(own[0], [])
-        if not found and names_suffice and len(found := endings.get(own[-1], [])) == 1:
-            by_name += 1
-        positions.append(found[0] if len(found) == 1 else -1)
-    if by_name:
-        log.warning("%s: %s paths lie in other folders, and match by name.", file.name, by_name)
-    return np.array(positions, dtype=np.intp)
-
-
-def _endings(path: str) -> list[str]:
-    """The longest first."""
-    parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")] or [""]
-    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def _require_same_classes(labels: pd.Series, samples: pd.DataFrame, file: Path) -> None:

@@ -73,6 +73,10 @@ class Scorer:
         mix = resampling.bootstrap.mean(members, resampling.rows(source.samples))
         return cls(resampling, mix, frozen_thresholds(validation.labelled, fpr), fpr)
 
+    def at(self, threshold: float) -> "Scorer":
+        """With a model's own threshold, which a positive score may equal."""
+        return replace(self, thresholds=np.array([1 - threshold, np.nextafter(threshold, 0)]))
+
     def thinned(self, kept: Floats) -> "Scorer":
         """As if only this share of each class were left, without the noise of drawing it."""
         return replace(self, mix=self.mix * kept / (self.mix @ kept)[:, None])

@@ -72,7 +72,7 @@ def attribute_drifts(
         # A judge that gives every image the same answer would see no drift.
         if not error <= MAX_JUDGE_ERROR_SHARE * guess:
             row = missing(row["metric"], row["n"], "its judge cannot read it")
-        yield _held(row, f"the edit also changes {name}", **limit) | {"attribute": name}
+        yield held(row, f"the edit also changes {name}", **limit) | {"attribute": name}
 
 
 @dataclass(frozen=True)
@@ -83,13 +83,13 @@ class Checker:
 
     def composition(self, distances: ArrayLike) -> Row:
         row = self._mean("null_edit_l1", distances)
-        return _held(row, "a null edit does not give the image back", most=MAX_NULL_EDIT_L1)
+        return held(row, "a null edit does not give the image back", most=MAX_NULL_EDIT_L1)
 
     def artefacts(self, made: pd.Series, real: pd.Series) -> Row:
         row = self._mean("unusual", made > real.quantile(1 - UNUSUAL_SHARE))
         if len(real) < FEWEST_REAL:
             row = missing("unusual", len(made), "the target has too few held-out images")
-        return _held(row, "too many counterfactuals show what no real image does", most=MAX_UNUSUAL)
+        return held(row, "too many counterfactuals show what no real image does", most=MAX_UNUSUAL)
 
     def label(
         self, source: Outputs, made: Outputs, target: Outputs, knows_target: bool
@@ -109,16 +109,16 @@ class Checker:
         if not before[0] >= MIN_LABEL_AUC:
             row = missing("label_kept", n, "the judge cannot read the label from the originals")
             doubt = "no judge could check that the label is kept"
-            yield _held(row, doubt, least=MIN_LABEL_KEPT) | {"doubt": doubt}
+            yield held(row, doubt, least=MIN_LABEL_KEPT) | {"doubt": doubt}
             return
         possible = np.fmin(before, there).clip(min=MIN_LABEL_AUC)
         kept = estimate("label_kept", (after - 0.5) / (possible - 0.5), n, "")
-        yield _held(kept, "the edit hides the label", least=MIN_LABEL_KEPT)
+        yield held(kept, "the edit hides the label", least=MIN_LABEL_KEPT)
         drift = estimate("label_drift", _drift(*map(self._by_class, judged)), n, "")
         if not knows_target:
             # A judge that has not met the target is itself swayed by its look.
             drift = missing("label_drift", n, "the target has too few labels")
-        yield _held(drift, "the edit moves images towards another class", most=MAX_LABEL_DRIFT)
+        yield held(drift, "the edit moves images towards another class", most=MAX_LABEL_DRIFT)
 
     def _by_class(self, outputs: Outputs) -> Replicates:
         """Replicates x true classes x the mean probability of each class."""
@@ -146,7 +146,7 @@ def _row(rows: pd.DataFrame, metric: str) -> Row:
     return row
 
 
-def _held(row: Row, doubt: str, least: float = -np.inf, most: float = np.inf) -> Row:
+def held(row: Row, doubt: str, least: float = -np.inf, most: float = np.inf) -> Row:
     row = row | {"limit": least if np.isfinite(least) else most}
     if pd.isna(row.get("value")):
         return row | {"verdict": "inconclusive"}

@@ -25,7 +25,8 @@ def provenance_section(context: Context, record: dict[str, Any]) -> Section:
         "it holds every setting."
     )
     intervals = Text(
-        "Intervals are percentiles of a bootstrap over groups, or over training runs in OODSelect. "
+        "Intervals are percentiles of a bootstrap over groups, or over training runs in OODSelect; "
+        "those of the review come from its standard errors. "
         "They show the chance in the test data, not the chance in training a model, and have no "
         "width where every image gives the same answer."
     )

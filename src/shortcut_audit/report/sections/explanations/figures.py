@@ -48,7 +48,8 @@ def examples(view: View) -> Gallery:
 
 
 def mean_change(view: View) -> Plot:
-    keys = view.rows("maps", view.runs[0]).sort_values("target").head(MOST_TARGETS)
+    every = view.rows("maps", view.runs[0])
+    keys = every.sort_values("target").head(MOST_TARGETS)
     maps = view.results.maps[keys.index]
     figure, (upper, lower) = grid(2, len(keys), min(3.6, 0.5 + 17 / len(keys)))
     peak, swing = (max(np.abs(maps[:, kind]).max(), 1e-6) for kind in (0, 1))
@@ -65,7 +66,8 @@ def mean_change(view: View) -> Plot:
         "levels. Below: orange is brighter and purple darker. A spot that stays in one place, away "
         "from the anatomy, points to a shortcut."
     )
-    return plot(figure, caption)
+    more = f" The first {MOST_TARGETS} targets are shown." if len(every) > len(keys) else ""
+    return plot(figure, caption + more)
 
 
 def ta_against_ota(views: Sequence[View]) -> Plot:
@@ -82,6 +84,7 @@ def ta_against_ota(views: Sequence[View]) -> Plot:
         _scatter(axes, view)
     for axes in places[len(views) :]:
         axes.set_axis_off()
+    figure.set_figheight(max(figure.get_figheight(), 0.4 + 0.2 * len(views[0].runs)))
     figure.legend(*places[0].get_legend_handles_labels(), loc="outside right center")
     caption = (
         "Each point is a run. Meaningful explanations lie at the upper right, and adversarial ones "

@@ -30,6 +30,7 @@ COLUMNS = {
     "ota": ("OTA", PERCENT),
     "l1": ("Change, L1", ",.0f"),
     "diversity": ("Between draws, L1", ",.0f"),
+    "kid_oracles": ("Unlike real, KID", ".2g"),
     "marker_share": ("On the marker", ".1%"),
     "anatomy_share": ("On the anatomy", PERCENT),
 }
@@ -60,6 +61,11 @@ def _runs(view: View) -> Table:
         f"Each run has the same {own.at['ta', 'n']:,} cases and the same noise. L1 sums over the "
         "pixels, which range from \N{MINUS SIGN}1 to 1."
     )
+    floor = estimate(view.estimates(None).loc["kid_oracles"], ".2g")
+    caption += (
+        " KID is the distance from real images of the target classes in the oracles' features, "
+        f"which exaggerated ones raise too. For other real images it is {floor}."
+    )
     if "anatomy_share" in metrics:
         caption += f" The anatomy covers {own.at['anatomy_area', 'value']:.0%} of the image."
     return Table(caption, ["Run", *(COLUMNS[metric][0] for metric in metrics)], rows)
@@ -84,5 +90,6 @@ def _facts(view: View) -> str:
         f"The model gives {estimate(facts.loc['already_target'], PERCENT)} of the cases their "
         "target from the start; they are left out. The nearest real image of the target class lies "
         f"at an L1 of {estimate(facts.loc['nearest_real_l1'], ',.0f')}. The oracles' accuracy on "
-        f"the original images: {accuracies}."
+        f"the original images: {accuracies}. They recognise "
+        f"{estimate(facts.loc['oracle_recall'], PERCENT)} of real images of the target classes."
     )

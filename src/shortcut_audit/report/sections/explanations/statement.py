@@ -8,8 +8,9 @@ OPENINGS: dict[Verdict, str] = {
     "too_few": f"cannot be judged: they come from fewer than {FEWEST_GROUPS} independent cases",
     "unmoved": "mostly fail to change its decision, so they explain little",
     "marker": "add or remove the planted marker: it has learned that shortcut",
-    "meaningful": "are meaningful: most show the target class to independent networks too",
-    "leaked": "convince the oracles, but no better than those of an untrained model, so they may "
+    "meaningful": "are meaningful: most of those that change its decision show the target class "
+    "to independent networks too",
+    "leaked": "convince the oracles, but not clearly better than an untrained model's, so they may "
     "show what the diffusion model or the guide knows",
     "adversarial": "are adversarial: they change its decision by something that independent "
     "networks do not take for the target class, be it noise or a shortcut of its own",
@@ -19,13 +20,14 @@ OPENINGS: dict[Verdict, str] = {
 
 def statement(view: View) -> str:
     own, control = view.estimates(view.runs[0]), view.estimates(view.untrained)
-    accuracy = view.estimates(None).loc["oracle_accuracy"]
+    recall = view.estimates(None).loc["oracle_recall"]
     made = view.rows("explanations", view.runs[0]).query("not already_target")
     cases = view.results.tables["cases"]
     groups = cases.loc[cases["case"].isin(made["case"]), "group_id"].nunique()
-    text = f"The explanations of {view.name} {OPENINGS[verdict(own, accuracy, groups)]}."
     if made.empty:
-        return text
+        return f"{view.name} gives every chosen image its target already, so nothing is explained."
+    found = verdict(own, recall, groups, view.subject.inject_p > 0)
+    text = f"The explanations of {view.name} {OPENINGS[found]}."
     text += (
         f" It gives {estimate(own.loc['ta'], PERCENT)} of them the target class, and the oracles "
         f"{estimate(own.loc['ota'], PERCENT)}, against {estimate(control.loc['ota'], PERCENT)} for "

@@ -64,11 +64,11 @@ def _model_scores(context: Context, scores: pd.DataFrame) -> Table:
     rows = [
         [
             context.model_label(model, seed),
-            "The whole pool" if subset == "all" else subset,
+            {"all": "The whole pool", "oodselect": "The selected subset"}.get(subset, subset),
             f"{own['n'].iloc[0]:,}",
             estimate(one(own, metric="accuracy"), PERCENT),
         ]
         for (model, seed, subset), own in scores.groupby(["model", "seed", "subset"], sort=False)
     ]
-    caption = "The study's models, trained on the source, on the subsets that the study names."
+    caption = "The study's own models. Those that it trains have seen the source alone."
     return Table(caption, ["Model", "Subset", "Images", "Accuracy"], rows)

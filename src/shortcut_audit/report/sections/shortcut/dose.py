@@ -67,7 +67,7 @@ def _verdict(control: pd.DataFrame, injected: pd.DataFrame) -> str:
 def dose_blocks(context: Context, summary: pd.DataFrame) -> list[Block]:
     tables = [
         _table(model.name, len(model.seeds), where(summary, model=model.name), metrics)
-        for model in context.study.models
+        for model in context.study.trained
         for metrics in (PUBLISHED, OURS)
     ]
     return [_curves(summary), *tables]

@@ -56,7 +56,7 @@ def shortcut_section(context: Context, results: Results) -> Section:
         summary, epochs = (
             where(pooled(t), marker=marker) for t in (results.summary, results.epochs)
         )
-        for model in context.study.models:
+        for model in context.study.trained:
             rows = where(results.summary, marker=marker, model=model.name)
             findings.append(dose_finding(rows, settings.strongest, marked))
         blocks += [
@@ -80,6 +80,6 @@ def _cautions(context: Context) -> list[Block]:
             f"{model.name} starts from weights that were trained on public chest X-rays. If these "
             "test images were among them, its scores are too high."
         )
-        for model in context.study.models
+        for model in context.study.trained
         if model.is_chest and model.pretrained
     ]

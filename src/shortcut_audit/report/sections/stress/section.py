@@ -28,11 +28,13 @@ from shortcut_audit.report.wording import (
     title_of,
     where,
 )
+from shortcut_audit.study.finished import Finished
 from shortcut_audit.study.models import Model
 from shortcut_audit.study.shifts import Shift
 
 METHOD = (
-    "Each model was trained on the source alone. The forecast is its score on the source's test "
+    "A model is trained on the source alone, unless it came finished. "
+    "The forecast is its score on the source's test "
     "images redrawn as the target, less its score on their null edits. It shows what the change of "
     "appearance does. The real target also has other patients, whose effect no edit forecasts, so "
     "a forecast is not external validation."
@@ -44,7 +46,8 @@ UNCHECKED_DRIFT = (
 INTERVALS = (
     "Intervals express sampling error only: which patients were tested, and for a mean over seeds "
     "the chance in training. They do not hold the generator's error. The frozen threshold gives at "
-    "most {:.3g}% false positives on the source's validation images, and is then kept. All scores "
+    "most {:.3g}% false positives on the source's validation images, and is then kept; a model "
+    "that declares its own keeps that. All scores "
     "are weighted to the source's mix of classes."
 )
 
@@ -54,7 +57,7 @@ def stress_section(context: Context, tables: Tables, stores: Sequence[Store]) ->
     blocks: list[Block] = [Text(METHOD), Text(INTERVALS.format(100 * study.stress.fpr))]
     for shift in study.shifts:
         own, made = tables.of(shift), [s for s in stores if s.intervention == shift.key]
-        findings += [_finding(context, shift, model, own) for model in study.models]
+        findings += [_finding(context, shift, model, own) for model in study.runnable]
         blocks += _shift_blocks(context, shift, own, made)
     return Section("stress", "Stress test", findings, blocks + agreement_blocks(tables))
 
@@ -65,7 +68,7 @@ def _shift_blocks(
     yield Heading(f"{title_of(shift)}: checks of the counterfactuals")
     yield from check_blocks(tables.checks)
     yield from (artefact_gallery(context, tables.artefacts, store) for store in stores)
-    for model in context.study.models:
+    for model in context.study.runnable:
         rows, first = (
             pooled(where(tables.summary, model=model.name)),
             {"model": model.name, "seed": model.seeds[0]},
@@ -88,10 +91,12 @@ def _shift_blocks(
         )
 
 
-def _finding(context: Context, shift: Shift, model: Model, tables: Tables) -> str:
+def _finding(context: Context, shift: Shift, model: Model | Finished, tables: Tables) -> str:
     rows, seed = pooled(where(tables.summary, model=model.name)), model.seeds[0]
     auc = estimate(one(rows, metric="auc", test="source"))
     sentences = [f"Trained on {source_of(shift)}, {model.name} has AUC {auc} there."]
+    if isinstance(model, Finished):
+        sentences = [f"On {source_of(shift)}, {model.name} has AUC {auc}."]
     for generator, own in where(rows, test="counterfactual").groupby("generator", sort=False):
         doubt = own["unreliable"].iloc[0]
         kind = "Forecast" if pd.isna(doubt) else "Unreliable forecast"

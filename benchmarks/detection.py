@@ -1,0 +1,197 @@
+"""Audits the audit: does its verdict on a planted site signature match the true reliance?
+
+    python benchmarks/detection.py nih|ham10000 [--folder DIR]
+
+Some patients train models, with the signature tied to the label at several strengths. The others
+are audited as a folder of images whose site is tied to the label too. The audit knows each image's
+site, and nothing of the signature. One cross-fitted generator serves all models.
+"""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+import yaml
+from forecasting import in_folder, options
+from PIL import Image
+
+from shortcut_audit.api import load_study, read_table
+from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.data.conditions import Condition, to_uint8
+from shortcut_audit.data.images.array import open_images
+from shortcut_audit.models.classifier import load_classifier, new_classifier
+from shortcut_audit.models.examples import Examples
+from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.training import train
+from shortcut_audit.steps import (
+    import_model,
+    judge_findings,
+    predict_edited,
+    predict_tested,
+    score_review,
+)
+from shortcut_audit.study.finished import Definition
+from shortcut_audit.study.models import Network, Training
+
+HOME = Path(__file__).resolve().parents[1]
+DATASETS = {
+    "nih": ("nih-chestxray14", {"other": "*", "effusion": "Effusion"}),
+    "ham10000": ("ham10000", {"nevus": "nv", "melanoma": "mel"}),
+}
+# The share of the positives at site B less that of the negatives, and the models trained at each.
+STRENGTHS, AUDITED_STRENGTH = {0: 40, 0.15: 20, 0.35: 20, 0.7: 20}, 0.4
+TRAINING = Training(epochs=2, steps_per_epoch=200, learning_rate=0.004, keep="last")
+BINS = [0, 0.03, 0.07, 0.1, 0.15, 0.2, 1.01]
+
+
+def signed(batch, rows):
+    """Site B's look: a little brighter, darker in the corners, with a grain of 3 grey levels."""
+    side = batch.shape[-1]
+    across = torch.linspace(-1, 1, side) ** 2
+    grain = [np.random.default_rng(row).standard_normal((1, side, side), "f4") for row in rows]
+    shaded = batch**0.95 * (1 - 0.04 * (across + across[:, None]))
+    return torch.from_numpy(to_uint8(shaded + 3 / 255 * torch.from_numpy(np.array(grain)))) / 255
+
+
+def at_site_b(samples, strength, seed):
+    """Whole groups, in exact shares of each class."""
+    groups = samples.groupby("group_id")[["label", "split"]].max()
+    lots = groups.assign(lot=[seed_for(seed, group) for group in groups.index])
+    ranks = lots.groupby(["split", "label"])["lot"].rank(pct=True)
+    chosen = ranks <= 0.5 + strength * (groups["label"].astype(int) - 0.5)
+    return samples["group_id"].map(chosen).to_numpy(bool)
+
+
+def where_at_b(chosen):
+    return lambda batch, rows: torch.where(
+        torch.from_numpy(chosen[rows]).view(-1, 1, 1, 1), signed(batch, rows), batch
+    )
+
+
+def snakemake(folder, study, target):
+    (file := folder / f"{study['name']}.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
+    given = ["--snakefile", HOME / "Snakefile", "--configfile", file, "--cores", "all", "--quiet"]
+    subprocess.run([sys.executable, "-m", "snakemake", target, *given], cwd=folder, check=True)
+
+
+def prepare(name, folder):
+    """Decodes the real images, writes the audited ones as a user's folder, and redraws them."""
+    root, classes = DATASETS[name]
+    root = Path(os.environ["SHORTCUT_AUDIT_DATA"], root).resolve()
+    split = {"train": 0.38, "val": 0.02, "test": 0.6}
+    dataset = {"format": name, "root": str(root), "classes": classes, "split": split}
+    snakemake(folder, {"name": "real", "dataset": dataset, "audits": "review"}, "samples")
+    samples, images = real_images(folder)
+    at_b, rows = at_site_b(samples, AUDITED_STRENGTH, "audited"), samples.query("split == 'test'")
+    shown = Condition(images, rows.index.to_numpy(), where_at_b(at_b))
+    (folder / "audited").mkdir(exist_ok=True)
+    for positions in shown.in_order():
+        batch = to_uint8(shown.batch(positions, torch.device("cpu")))
+        for row, pixels in zip(shown.rows[positions], batch, strict=True):
+            Image.fromarray(np.moveaxis(pixels, 0, -1).squeeze()).save(
+                folder / f"audited/{row}.png"
+            )
+    table = rows[["class_name", "group_id"]].assign(file=rows.index.astype(str) + ".png")
+    table.assign(site=np.where(at_b[rows.index], "B", "A")).to_csv(folder / "audited/table.csv")
+    dataset = {
+        "root": "audited",
+        "metadata": "table.csv",
+        "columns": {"path": "file", "label": "class_name", "group": "group_id"},
+        "attributes": {"site": "site"},
+        "classes": {own: own for own in classes},
+        "split": "test",
+    }
+    # The models join later. A study needs one to be valid.
+    (folder / "none.pt").touch()
+    study = {"name": "audit", "dataset": dataset, "review": {"redraw": "site"}}
+    snakemake(
+        folder,
+        study | {"models": declared("none", "none.pt", 1)},
+        "results/audit/review/checks.parquet",
+    )
+
+
+def real_images(folder):
+    results = folder / "results/real"
+    return read_table(results / "samples.parquet"), open_images(results / "images.npy")
+
+
+def declared(name, weights, channels):
+    scaling = {"size": 64, "channels": channels, "mean": 0.5, "std": 0.25}
+    return {"name": name, "arch": "small_cnn", "weights": str(weights), "input": scaling}
+
+
+def trial(folder, strength, seed):
+    """Trains a model and audits it with the pipeline's steps, less the time to start them."""
+    torch.set_num_threads(1)
+    (own := folder / f"models/{strength}-{seed}").mkdir(parents=True, exist_ok=True)
+    samples, images = real_images(folder)
+    if not (weights := own / "weights.pt").exists():
+        planted = where_at_b(at_site_b(samples, strength, seed))
+        classifier = new_classifier(Network(), "ab", images.shape, seed)
+        examples = (Examples.of(samples, split, images, planted) for split in ("train", "val"))
+        train(classifier, *examples, TRAINING, seed)
+        torch.save(classifier.network.state_dict(), weights)
+
+    results, study = folder / "results/audit", load_study(folder / "audit.yaml")
+    table, array = results / "samples.parquet", results / "images.npy"
+    checkpoint, features, real, edited = (own / n for n in ("own", "f.npy", "real", "edited"))
+    model = Definition(**declared("own", weights, images.shape[1]))
+    import_model.main(model, "cpu", table, array, checkpoint, own / "known")
+    predict_tested.main("cpu", checkpoint, table, array, real, features)
+    redrawn = sorted(results.glob("review/redrawn/site/*"))
+    predict_edited.main([], {}, 20, 0, "cpu", checkpoint, table, array, array, edited, own, redrawn)
+    checks, summary = results / "review/checks.parquet", own / "summary.parquet"
+    score_review.main("own", None, None, [], [], 20, 0, table, checks, real, summary, None, edited)
+    judge_findings.main(study.limits, own / "findings.parquet", summary)
+    found = read_table(own / "findings.parquet").query("check == 'reliance'").iloc[0]
+    observed = read_table(summary).query("basis == 'real images'")["value"].item()
+
+    rows, classifier = samples.query("split == 'test'"), load_classifier(checkpoint)
+    at_a, at_b = (
+        predict(classifier, Condition(images, rows.index.to_numpy(), edit))[:, 1] >= 0.5
+        for edit in (None, signed)
+    )
+    true = pd.Series(at_b.astype(int) - at_a, rows.index).groupby(rows["label"]).mean().mean()
+    facts = {"strength": strength, "true": true, "observed": observed}
+    return facts | found[["value", "low", "high", "verdict", "basis"]].to_dict()
+
+
+def show(trials):
+    shares = pd.get_dummies(trials["verdict"]).reindex(
+        columns=["fail", "inconclusive", "pass"], fill_value=0
+    )
+    errors = trials[["value", "observed"]].sub(trials["true"], axis=0).abs().add_prefix("error of ")
+    bins = pd.cut(trials["true"].abs(), BINS, right=False)
+    curve = shares.join(errors).groupby(bins).mean().round(3).assign(models=bins.value_counts())
+    print(curve.to_string(), trials["basis"].value_counts().to_string(), sep="\n")
+    print("Targets: 90% fail from 0.2; under 0.03, 5% fail at most and, on HAM10000, 80% pass.")
+
+
+def measure(folder, dataset):
+    (folder := folder / dataset).mkdir(exist_ok=True)
+    prepare(dataset, folder)
+    print(read_table(folder / "results/audit/review/checks.parquet").to_string(), flush=True)
+    runs = [
+        (own, seed_for(str(own), n) % 10**6)
+        for own, count in STRENGTHS.items()
+        for n in range(count)
+    ]
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        trials = pd.DataFrame(pool.map(partial(trial, folder), *zip(*runs, strict=True)))
+    trials.to_csv(folder / "trials.csv", index=False)
+    show(trials)
+
+
+if __name__ == "__main__":
+    parser = options(__doc__)
+    parser.add_argument("dataset", choices=DATASETS)
+    given = parser.parse_args()
+    in_folder(given.folder, measure, given.dataset)

@@ -1,0 +1,49 @@
+"""From a ResNet-18's weights and a folder of 5,000 images to a report, as the README shows it."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+import torchvision
+from measuring import seconds, tell
+from PIL import Image
+
+HOME, IMAGES = Path(__file__).resolve().parents[1], 5000
+
+
+def write_inputs(folder):
+    random, root = np.random.default_rng(0), folder / "data/xrays"
+    root.mkdir(parents=True)
+    table = pd.DataFrame(
+        {
+            "File": [f"{number}.jpg" for number in range(IMAGES)],
+            "Finding": random.choice(["No Finding", "Effusion"], IMAGES, p=[0.8, 0.2]),
+            "Patient": np.arange(IMAGES) // 2,
+            "Hospital": random.choice(list("ABCD"), IMAGES // 2).repeat(2),
+        }
+    )
+    table.to_csv(root / "labels.csv", index=False)
+    coarse = random.integers(256, size=(IMAGES, 12, 12), dtype=np.uint8)
+    for name, pixels in zip(table["File"], coarse, strict=True):
+        Image.fromarray(pixels).resize((1024, 1024), Image.Resampling.BILINEAR).save(root / name)
+    # Its batch statistics come from such images, so that its answers vary.
+    network = torchvision.models.resnet18(num_classes=2)
+    batch = torch.nn.functional.interpolate(torch.tensor(coarse[:16, None]) / 64 - 2, 64)
+    with torch.no_grad():
+        for _ in range(30):
+            network(batch.expand(-1, 3, -1, -1))
+    torch.save(network.state_dict(), folder / "model.pt")
+    study = (HOME / "README.md").read_text().split("<<'END'\n")[1].partition("END\n")[0]
+    (folder / "audit.yaml").write_text(study)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        write_inputs(Path(scratch))
+        command = [Path(sys.executable).with_name("shortcut-audit"), "run", "audit.yaml"]
+        time = seconds(subprocess.run, [*command, "--cores", "2"], cwd=scratch, check=True)
+    sys.exit(not tell("Seconds to the report", time, most=180))

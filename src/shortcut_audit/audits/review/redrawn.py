@@ -1,0 +1,128 @@
+"""Which images are redrawn with another value of an attribute, and whether that worked."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from shortcut_audit.audits.association import BLANK, OTHERS, levels_of
+from shortcut_audit.audits.counterfactuals.trust import MIN_CLOSED_SHARE, MIN_JUDGE_GAP
+from shortcut_audit.audits.review.decisions import Tested
+from shortcut_audit.audits.stress.trust import (
+    MAX_LABEL_DRIFT,
+    MAX_NULL_EDIT_L1,
+    MIN_LABEL_AUC,
+    MIN_LABEL_KEPT,
+    held,
+)
+from shortcut_audit.core.bootstrap import Replicates
+from shortcut_audit.core.metrics import Floats, Integers, auc
+from shortcut_audit.core.predictions import CLEAN, read_probabilities
+from shortcut_audit.core.summaries import Row, estimate
+from shortcut_audit.core.tables import read_table
+from shortcut_audit.data.samples import attribute
+
+KEYS = {
+    **dict.fromkeys(["attribute", "reference", "level"], "str"),
+    "limit": "float64",
+    "verdict": "str",
+    "doubt": "str",
+}
+# In each of two classes, so that a generator can be shown the same class mix at every level.
+FEWEST_IMAGES = 20
+
+
+def drawn_levels(samples: pd.DataFrame, name: str) -> pd.Categorical:
+    """Each sample's level, where that can be drawn. A sample without a label has none."""
+    levels = pd.Series(levels_of(attribute(samples, name)), samples.index)
+    counts = pd.crosstab(levels, samples["label"]).drop([BLANK, OTHERS], errors="ignore")
+    usable = counts.index[(counts >= FEWEST_IMAGES).sum(axis=1) > 1].tolist()
+    kept = levels.where(samples["label"].notna()).astype("str")
+    return pd.Categorical(kept.where(kept.isin(usable)), usable if len(usable) > 1 else [])
+
+
+def drawn_name(place: int) -> str:
+    """That of the files with every image drawn at the level in this place."""
+    return f"as-{place}"
+
+
+def trusted_pairs(checks: pd.DataFrame, name: str) -> set[tuple[str, str]]:
+    pairs = checks[checks["attribute"] == name].groupby(["reference", "level"])["verdict"]
+    return {pair for pair, verdicts in pairs if (verdicts == "pass").all()}
+
+
+@dataclass(frozen=True)
+class Redrawn:
+    """One attribute's images, from a folder for each fold."""
+
+    tested: Tested
+    name: str
+    levels: list[str]
+    folders: Sequence[Path]
+
+    def members(self, pair: tuple[str, str]) -> list[pd.DataFrame]:
+        """In each fold, the rows at either level."""
+        tables = [read_table(folder / "rows.parquet").set_index("row") for folder in self.folders]
+        return [own[own["level"].isin(pair)] for own in tables]
+
+    def checks(self) -> Iterator[Row]:
+        for pair in combinations(self.levels, 2):
+            keys = {"attribute": self.name, "reference": pair[0], "level": pair[1]}
+            yield from (keys | row for row in self._checks(pair))
+
+    def _checks(self, pair: tuple[str, str]) -> Iterator[Row]:
+        members, tested = pd.concat(self.members(pair)), self.tested
+        rows, n = tested.positions(members.index), len(members)
+        places = [self.levels.index(level) for level in pair]
+        names = [CLEAN, *map(drawn_name, places)]
+
+        real, first, second = (
+            (own[:, places[1]] > own[:, places[0]]).astype(float)
+            for own in (self._read("judge", name, pair) for name in names)
+        )
+        at_second = (members["level"] == pair[1]).to_numpy()
+        gap = self._mean(real[at_second], rows[at_second])
+        gap = gap - self._mean(real[~at_second], rows[~at_second])
+        yield _required(
+            "judge_gap", gap, n, "no judge can read it from the image", least=MIN_JUDGE_GAP
+        )
+        closed = self._mean(second - first, rows) / np.where(gap > 0, gap, np.nan)
+        doubt = "the judge is not convinced by the edit"
+        yield _required("effectiveness", closed, n, doubt, least=MIN_CLOSED_SHARE)
+        moved = tested.bootstrap.mean(members["null_edit_l1"], rows)
+        doubt = "a null edit does not give the image back"
+        yield _required("null_edit_l1", moved, n, doubt, most=MAX_NULL_EDIT_L1)
+
+        read = [self._read("label", name, pair) for name in names]
+        before, *after = (auc(tested.bootstrap, rows, tested.labels[rows], own) for own in read)
+        doubt = "no judge could check that the label is kept"
+        yield _required("label_auc", before, n, doubt, least=MIN_LABEL_AUC)
+        kept = (np.minimum(*after) - 0.5) / (before.clip(min=MIN_LABEL_AUC) - 0.5)
+        yield _required("label_kept", kept, n, "the edit hides the label", least=MIN_LABEL_KEPT)
+        original, change = (tested.by_class(own, rows) for own in (read[0], read[2] - read[1]))
+        inside = original.diagonal(axis1=1, axis2=2)
+        separation = inside - (original.sum(axis=1) - inside) / (original.shape[1] - 1)
+        drift = (np.abs(change.mean(axis=1)) / separation.clip(min=1e-6)).max(axis=1)
+        doubt = "the edit moves images towards another class"
+        yield _required("label_drift", drift, n, doubt, most=MAX_LABEL_DRIFT)
+
+    def _read(self, judge: str, name: str, pair: tuple[str, str]) -> Floats:
+        parts = zip(self.folders, self.members(pair), strict=True)
+        return np.concatenate(
+            [read_probabilities(f / judge / f"{name}.csv", own) for f, own in parts]
+        )
+
+    def _mean(self, values: Floats, rows: Integers) -> Replicates:
+        """The classes that are there count alike, so that the label says nothing of the level."""
+        present = np.unique(self.tested.labels[rows])
+        means = self.tested.by_class(values, rows)[:, present]
+        return means.sum(axis=1) / (len(present) or np.nan)
+
+
+def _required(metric: str, values: Replicates, n: int, doubt: str, **limit: float) -> Row:
+    """A check that cannot be made is not passed."""
+    row = held(estimate(metric, values, n, "too few cases"), doubt, **limit)
+    return row if row["verdict"] == "pass" else row | {"doubt": doubt}

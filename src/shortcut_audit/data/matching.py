@@ -1,0 +1,40 @@
+"""Finds samples by paths that another machine or program wrote."""
+
+import logging
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+SUFFIX = r"\.[A-Za-z]\w*$"
+log = logging.getLogger(__name__)
+
+
+def positions_of(paths: pd.Series, known: pd.Series, file: Path, names_suffice: bool) -> np.ndarray:
+    """Where one path ends in the other, or only one sample has that file name; else -1."""
+    if not known.str.contains(".", regex=False).any():
+        paths = paths.str.replace(SUFFIX, "", regex=True)
+    elif not paths.str.contains(SUFFIX).any():
+        known = known.str.replace(SUFFIX, "", regex=True)
+    whole, endings = {}, defaultdict(list)
+    for position, path in enumerate(known):
+        own = _endings(path)
+        whole[own[0]] = -1 if own[0] in whole else position
+        for ending in own:
+            endings[ending].append(position)
+    positions, by_name = [], 0
+    for own in map(_endings, paths):
+        found = [whole[ending] for ending in own if ending in whole][:1] or endings.get(own[0], [])
+        if not found and names_suffice and len(found := endings.get(own[-1], [])) == 1:
+            by_name += 1
+        positions.append(found[0] if len(found) == 1 else -1)
+    if by_name:
+        log.warning("%s: %s paths lie in other folders, and match by name.", file.name, by_name)
+    return np.array(positions, dtype=np.intp)
+
+
+def _endings(path: str) -> list[str]:
+    """The longest first."""
+    parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")] or [""]
+    return ["/".join(parts[start:]) for start in range(len(parts))]

@@ -1,0 +1,1 @@
+"""The page for a review board, and the evidence behind its verdicts."""

@@ -1,0 +1,49 @@
+"""The model card: what was audited, as the study declares it and as it was checked."""
+
+from shortcut_audit.data.samples import class_names, labelled
+from shortcut_audit.report.blocks import Table
+from shortcut_audit.report.context import Context
+from shortcut_audit.report.sections.review.view import Files
+from shortcut_audit.report.wording import count
+from shortcut_audit.study.finished import FORM_NAMES, Finished
+from shortcut_audit.study.models import Model
+
+
+def model_card(context: Context, model: Model | Finished, files: Files, hashes: list[str]) -> Table:
+    tested, classes = labelled(context.samples, "test"), class_names(context.samples)
+    if isinstance(model, Finished):
+        facts = _finished(model, files, hashes)
+    else:
+        start = "pretrained" if model.pretrained else "random"
+        facts = {
+            "Model": f"{model.arch}, trained here from {start} weights on all domains",
+            "Training": f"{count(model.training.epochs, 'epoch')}, seed {model.seeds[0]}",
+        }
+    threshold = model.threshold if isinstance(model, Finished) else None
+    groups = tested["group_id"].nunique()
+    facts |= {
+        "Classes": ", ".join(classes),
+        "Decision": "the most probable class"
+        if threshold is None
+        else f"“{classes[1]}” from a probability of {threshold:g}",
+        "Tested on": f"{count(len(tested), 'image')} of {count(groups, 'group')}",
+    }
+    return Table(f"The model card of {model.name}.", ["Item", ""], list(map(list, facts.items())))
+
+
+def _finished(model: Finished, files: Files, hashes: list[str]) -> dict[str, str]:
+    declared = model.input.model_dump(exclude_defaults=True)
+    answers = model.model_dump(include={"output", "tensor", "head"}, exclude_none=True)
+    gaps = files.known(model.name)
+    known = (
+        f"{count(len(gaps), 'score')} reproduced to {gaps.max():.1g}" if len(gaps) else "none given"
+    )
+    facts = {
+        "Model": f"Supplied as {FORM_NAMES[model.form]}" + f", {model.arch}" * bool(model.arch),
+        "Files (SHA-256)": ", ".join(digest[:16] for digest in hashes),
+        "Input": "; ".join(f"{key} {value}" for key, value in declared.items()),
+        "Output": "; ".join(f"{key} {value}" for key, value in answers.items()),
+        "Known scores": known,
+        "Its training data": "Unknown here. If it has these images, the scores are too high.",
+    }
+    return {key: value for key, value in facts.items() if value} | model.card

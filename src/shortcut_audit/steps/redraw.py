@@ -1,0 +1,81 @@
+"""Learns one attribute's look, and draws a fold's test images at each of its levels."""
+
+from pathlib import Path
+
+import numpy as np
+
+from shortcut_audit.audits.review.redrawn import drawn_levels, drawn_name
+from shortcut_audit.core.predictions import CLEAN, write_predictions
+from shortcut_audit.core.tables import read_table, write_table
+from shortcut_audit.data.conditions import Condition
+from shortcut_audit.data.folds import fold_view
+from shortcut_audit.data.images.array import open_images, write_images
+from shortcut_audit.data.samples import class_names
+from shortcut_audit.edits.stored import Stored
+from shortcut_audit.generators.balanced import train_balanced_generator
+from shortcut_audit.generators.store import distances_l1
+from shortcut_audit.models.devices import resolve_device
+from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.readers import train_across
+from shortcut_audit.study.base import Device
+from shortcut_audit.study.generators import Learned
+from shortcut_audit.study.models import Recipe
+
+
+def main(
+    name: str,
+    fold: int,
+    generator: Learned,
+    judge: Recipe,
+    label_judge: Recipe,
+    seed: int,
+    device: Device,
+    samples: Path,
+    images: Path,
+    judge_images: Path,
+    label_images: Path,
+    folder: Path,
+    judge_weights: Path | None = None,
+    label_weights: Path | None = None,
+) -> None:
+    table, array, place = (
+        fold_view(read_table(samples), fold),
+        open_images(images),
+        resolve_device(device),
+    )
+    levels = drawn_levels(table, name)
+    table = table.assign(**{name: levels.astype("str")}, _level=levels.codes)[levels.notna()]
+    rows, moved = table[table["split"] == "test"], np.zeros(0)
+    positions = rows.index.to_numpy()
+    if len(rows):
+        drawer = train_balanced_generator(table, array, name, generator, seed, place)
+        edits, moved = dict[str, Stored | None]({CLEAN: None}), np.zeros(len(rows))
+        for number, level in enumerate(levels.categories):
+            file, same = folder / f"{drawn_name(number)}.npy", (rows[name] == level).to_numpy()
+            blocks = drawer.counterfactuals(
+                array, rows[[name]], rows[[name]].assign(**{name: level})
+            )
+            write_images(blocks, (len(rows), *array.shape[1:]), file)
+            edits[file.stem] = Stored(made := open_images(file), array, positions)
+            moved[same] = np.array(distances_l1(made, (array[row] for row in positions)))[same]
+        swapped = table.assign(label=table["_level"], _level=table["label"])
+        readers = {
+            "judge": (swapped, list(levels.categories), judge, judge_images, judge_weights),
+            "label": (
+                table,
+                class_names(read_table(samples)),
+                label_judge,
+                label_images,
+                label_weights,
+            ),
+        }
+        for role, (own, classes, recipe, pixels, weights) in readers.items():
+            seen = open_images(pixels)
+            reader, _ = train_across(
+                own, own["_level"], classes, seen, recipe, seed, place, weights
+            )
+            for test, edit in edits.items():
+                read = predict(reader, Condition(seen, positions, edit))
+                write_predictions(own.loc[positions], read, folder / role / f"{test}.csv")
+    listed = rows[["sample_id"]].assign(row=positions, level=rows[name], null_edit_l1=moved)
+    write_table(listed, folder / "rows.parquet")

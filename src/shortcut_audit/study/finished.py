@@ -1,0 +1,136 @@
+"""A user's finished model, which is audited as it is."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, PositiveFloat, model_validator
+
+from shortcut_audit.core.errors import listing
+from shortcut_audit.study.base import Name, OneOrMany, Settings, Share, Values
+from shortcut_audit.study.models import Input, Model, Network
+
+Form = Literal["arch", "factory", "hub", "export", "onnx", "script", "table"]
+PUBLISHED = Path("published")
+FORM_NAMES: dict[Form, str] = {
+    "arch": "weights for a named architecture",
+    "factory": "a Python factory",
+    "hub": "a Hugging Face model",
+    "export": "a torch.export program",
+    "onnx": "an ONNX model",
+    "script": "a TorchScript program",
+    "table": "a table of predictions",
+}
+
+
+class FinishedInput(Input):
+    order: Literal["rgb", "bgr"] = "rgb"
+    layout: Literal["nchw", "nhwc"] = "nchw"
+
+
+class Answers(Settings):
+    """How a model's outputs become the probabilities of the study's classes."""
+
+    output: Literal["logits", "probabilities"] | None = None
+    tensor: str | None = None
+    head: Values | None = None
+    multi_label: bool | None = None
+
+
+class Definition(Answers):
+    """All that a model's predictions depend on."""
+
+    name: Name
+    arch: str | None = None
+    factory: str | None = None
+    hub: str | None = None
+    weights: Path | None = None
+    predictions: Path | None = None
+    path_column: str | None = None
+    input: FinishedInput = FinishedInput()
+    known: dict[str, Annotated[list[Share], OneOrMany]] = {}
+    tolerance: PositiveFloat = 0.01
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        sources = [key for key in ("arch", "factory", "hub", "predictions") if getattr(self, key)]
+        if len(sources) > 1 or (self.weights and (self.hub or self.predictions)):
+            given = [*sources, *["weights"] * bool(self.weights)]
+            raise ValueError(f"{listing(given)} name different models. Keep one form.")
+        if self.weights == PUBLISHED and not self.arch:
+            raise ValueError("`weights: published` needs the `arch` that they were published for.")
+        if self.factory and not all(self.factory.rpartition(":")):
+            raise ValueError(
+                "`factory` is a file or module with its function, as in nets.py:build."
+            )
+        if self.path_column and not self.predictions:
+            raise ValueError("`path_column` is a column of the `predictions`.")
+        return self
+
+    @model_validator(mode="after")
+    def _declared(self) -> Self:
+        """A guess at the preprocessing would give wrong numbers that look right."""
+        brings_scaling = self.hub or self.weights == PUBLISHED or self.is_chest
+        needed = [] if self.predictions else ["size", *([] if brings_scaling else ["mean", "std"])]
+        if absent := [key for key in needed if not getattr(self.input, key)]:
+            raise ValueError(
+                f"a finished model declares its preprocessing, and `input` lacks {listing(absent)}."
+                " For pixels from 0 to 1, write `input: {size: 224, mean: 0, std: 1}`."
+            )
+        if not (self.output or self.arch or self.hub):
+            raise ValueError("say what it gives: `output: logits` or `output: probabilities`.")
+        return self
+
+    @property
+    def form(self) -> Form:
+        named: dict[Form, object] = {
+            "table": self.predictions,
+            "hub": self.hub,
+            "factory": self.factory,
+            "arch": self.arch,
+            "onnx": self.weights and self.weights.suffix.lower() == ".onnx",
+            "export": self.weights and self.weights.suffix.lower() == ".pt2",
+        }
+        return next((form for form, given in named.items() if given), "script")
+
+    @property
+    def is_chest(self) -> bool:
+        return (self.arch or "").startswith("xrv/")
+
+    @property
+    def published(self) -> Network | None:
+        """The network whose weights are downloaded for it."""
+        if not (self.arch and self.weights == PUBLISHED):
+            return None
+        return Network(arch=self.arch, pretrained=True, input=Input(size=self.input.size))
+
+    @property
+    def code_file(self) -> Path | None:
+        module = (self.factory or "").rpartition(":")[0]
+        return Path(module).expanduser() if module.endswith(".py") else None
+
+    @property
+    def files(self) -> list[Path]:
+        named = (self.weights, self.predictions, self.code_file)
+        return [file.expanduser() for file in named if file and file != PUBLISHED]
+
+    def size_in(self, study_size: int) -> int:
+        return self.input.size or study_size
+
+
+class Finished(Definition):
+    threshold: Share | None = None
+    card: dict[str, str] = {}
+
+    @property
+    def seeds(self) -> list[int]:
+        return [0]
+
+
+def _trained_or_finished(given: Any) -> Any:
+    if not isinstance(given, dict):
+        return given if isinstance(given, Finished) else Model.model_validate(given)
+    finished = any(given.get(key) for key in ("weights", "factory", "hub", "predictions"))
+    return (Finished if finished else Model).model_validate(given)
+
+
+AnyModel = Annotated[Model | Finished, BeforeValidator(_trained_or_finished)]

@@ -1,0 +1,143 @@
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import write_dataset
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+from shortcut_audit.api import load_classifier, read_table
+
+LABELS = ("normal", "<img src=x onerror=alert(1)> & <b>effusion</b>")
+BRIGHTNESS = """
+import torch
+
+class Brightness(torch.nn.Module):
+    def forward(self, images):
+        return {"score": 40 * (images.mean(dim=(1, 2, 3)) - 0.5), "other": images}
+"""
+
+
+def run(project, *arguments):
+    command = [sys.executable, "-c", "import sys, shortcut_audit.cli as c; sys.exit(c.main())"]
+    environment = os.environ | {"PYTHONPATH": str(project.folder / "src")}
+    return subprocess.run(
+        [*command, "run", project.study, "--cores", "2", *arguments],
+        cwd=project.folder, env=environment, capture_output=True, text=True,
+    )  # fmt: skip
+
+
+def seen_in_chromium(report):
+    """The page's text, after checking that it is whole, quiet and offline."""
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed.")
+    with sync_playwright() as playwright:
+        page, requests, messages = (
+            playwright.chromium.launch(executable_path=chromium).new_page(),
+            [],
+            [],
+        )
+        page.on("request", lambda request: requests.append(request.url))
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda message: messages.append(message))
+        page.goto(report.as_uri())
+        widths = [
+            image.get_property("naturalWidth").json_value()
+            for image in page.query_selector_all("img")
+        ]
+        assert min(widths) > 0
+        assert messages == []
+        assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
+        assert page.query_selector_all("script, [onerror]") == []
+        return page.inner_text("body")
+
+
+def test_the_smoke_report_opens_in_a_browser_with_the_verdicts_first(smoke):
+    text = seen_in_chromium(smoke / "report.html")
+    assert text.index("Not tested") < text.index("What to do next") < text.index("model card")
+
+
+def test_a_model_that_reads_the_site_fails_the_gate_and_nothing_is_trained(project, tmp_path):
+    dataset = write_dataset(tmp_path / "data", 160, LABELS)
+    table = pd.read_csv(tmp_path / "data/labels.csv")
+    scores = []
+    for file, site, label in table[["File", "Hospital", "Finding"]].to_numpy():
+        pixels = np.asarray(Image.open(tmp_path / "data" / file)) // 2 + 24 + 60 * (site == "B")
+        Image.fromarray(np.uint8(pixels + 20 * LABELS.index(label))).save(tmp_path / "data" / file)
+        scores.append(0.1 + 0.8 * LABELS.index(label))
+    table[["File"]].assign(score=scores).to_csv(project.folder / "scores.csv", index=False)
+    (project.folder / "nets.py").write_text(BRIGHTNESS)
+    swayed = {
+        "name": "swayed",
+        "factory": "nets.py:Brightness",
+        "output": "logits",
+        "tensor": "score",
+    }
+    swayed |= {
+        "input": {"size": 32, "mean": 0, "std": 1},
+        "card": {"Intended use": "<b>Triage</b>"},
+    }
+    fair = {
+        "name": "fair",
+        "predictions": "scores.csv",
+        "output": "probabilities",
+        "threshold": 0.9,
+    }
+    dataset |= {"classes": {own: [own] for own in LABELS}, "image_size": 32, "split": "test"}
+    project.use(name="own", dataset=dataset, models=[swayed, fair], audits=["shortcut"])
+
+    done = run(project, "--strict")
+    assert done.returncode == 1
+    assert "These findings fail" in done.stderr, done.stderr
+    results = project.folder / "results/own"
+    assert [file.name for file in results.rglob("*.safetensors")] == ["swayed.safetensors"]
+    findings = read_table(results / "findings.parquet")
+    reliance = findings.query("check == 'reliance' and subject == 'site'").set_index("model")
+    assert reliance["verdict"].to_dict() == {"swayed": "fail", "fair": "pass"}
+    assert reliance["value"].tolist() == pytest.approx([1, 0], abs=0.05)
+    assert reliance["reason"].str.contains("open to confounding").all()
+    assert run(project).returncode == 0
+
+    project.snakemake("--report", "report.zip")
+    assert any(
+        name.endswith("findings.parquet")
+        for name in zipfile.ZipFile(project.folder / "report.zip").namelist()
+    )
+    text = seen_in_chromium(results / "report.html")
+    for words in (LABELS[1], "<b>Triage</b>", "only finished ones", "it is a table of predictions"):
+        assert words in text
+    assert not any(words in text for words in (".png", "nets.py", str(tmp_path)))
+
+    project.use(name="own", dataset=dataset, models=[fair])
+    assert run(project, "--strict").returncode == 0
+
+
+def test_a_finished_copy_of_a_trained_model_gets_its_scores_in_every_audit(finished):
+    results = finished.folder / "results/smoke"
+    trained = load_classifier(results / "models/stress/scanner-A-to-B/small/seed-0.safetensors")
+    program = torch.export.export(trained, (torch.zeros(8, 1, 32, 32),))
+    torch.export.save(program, finished.folder / "copy.pt2")
+    copy = "{name: copy, weights: copy.pt2, output: logits, input: {size: 32, mean: 0, std: 1}}"
+    finished.edit(finished.study, "models:\n", f"models:\n  - {copy}\n")
+    finished.edit(finished.study, "  inject_p: 100\n", "  subjects: copy\n")
+    finished.edit(
+        finished.study, "diffusion: {width: 8, steps: 60}", "diffusion: {width: 2, steps: 2}"
+    )
+    assert not {"train_marked", "train_on_source", "redraw"} & finished.rules()
+    for table, keys in {
+        "stress/summary": ["test", "generator", "metric"],
+        "oodselect/scanner-A-to-B/model_scores": ["subset", "metric"],
+    }.items():
+        values = read_table(results / f"{table}.parquet").pivot(
+            index=keys, columns="model", values="value"
+        )
+        np.testing.assert_allclose(values["copy"], values["small"], atol=0.02)
+    assert set(read_table(results / "explanations/summary.parquet")["model"]) == {"copy"}
+    checks = read_table(results / "findings.parquet").query("model == 'copy'")["check"]
+    assert set(checks) == {"auc", "reliance", "subgroup", "marker", "perturbation", "forecast"}

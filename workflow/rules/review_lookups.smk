@@ -1,0 +1,56 @@
+# The finished models and the reviewed ones, and their files.
+
+from shortcut_audit.data.folds import FOLDS
+from shortcut_audit.study.finished import Definition
+
+REVIEW = study.review
+FINISHED = {model.name: model for model in study.finished}
+MODEL_HASHES = {name: list(map(sha256, model.files)) for name, model in FINISHED.items()}
+TABLES = [name for name, model in FINISHED.items() if model.form == "table"]
+RUNNABLE = [model.name for model in study.runnable]
+REDRAWN = expand(
+    "<study>/review/redrawn/{attribute}/fold-{fold}",
+    attribute=study.redrawn,
+    fold=range(FOLDS if study.dataset.split.all_test else 1),
+)
+REVIEW_FILES = [
+    "<study>/review/summary.parquet",
+    "<study>/review/checks.parquet",
+    *expand("<study>/predictions/review/{model}/real", model=MODELS),
+    *expand("<study>/review/{model}/examples", model=RUNNABLE),
+    *expand("<study>/review/{model}/known.parquet", model=FINISHED),
+    *REDRAWN,
+]
+
+
+def definition_of(wildcards):
+    return FINISHED[wildcards.model].part(Definition)
+
+
+def model_hashes(wildcards):
+    return MODEL_HASHES[wildcards.model]
+
+
+def fetched_for(wildcards):
+    model = FINISHED[wildcards.model]
+    return weights_for(model.published) if model.published else hub_note(model.hub)
+
+
+def reviewed_checkpoint(wildcards):
+    """A model that is trained here is that of the marker benchmark without a marker."""
+    name = wildcards.model
+    if name in FINISHED:
+        return FINISHED_CHECKPOINT.format(model=name)
+    return f"<study>/models/shortcut/{name}/seed-{MODELS[name].seeds[0]}/unmarked.safetensors"
+
+
+def if_runnable(path):
+    return lambda wildcards: path.format(**wildcards) if wildcards.model in RUNNABLE else []
+
+
+def model_threshold(wildcards):
+    return THRESHOLDS.get(wildcards.model)
+
+
+def redraw_seed(wildcards):
+    return seed_for(study.seed, "redraw", wildcards.attribute, int(wildcards.fold))
