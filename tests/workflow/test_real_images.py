@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import yaml
 from helpers import HOME, PROPOSER
@@ -6,7 +7,7 @@ from helpers import HOME, PROPOSER
 from shortcut_audit.api import read_table
 
 
-def test_a_small_study_on_nih_goes_through_every_rule(project, real_data):
+def test_a_small_study_on_nih_goes_through_the_main_rules(project, real_data):
     resnet = {"arch": "resnet18.a1_in1k", "pretrained": True, "input": {"size": 32}}
     project.use(
         name="nih",
@@ -18,6 +19,8 @@ def test_a_small_study_on_nih_goes_through_every_rule(project, real_data):
         shifts=[{"attribute": "view", "source": ["PA"], "target": ["AP"]}],
         # The model of the shipped study, whose figures are checked below.
         models=yaml.safe_load((HOME / "config/studies/nih.yaml").read_text())["models"],
+        review={"attributes": ["view", "sex"], "generator": {"steps": 10}, "images": 100},
+        stress={"label_judge": {"training": {"epochs": 5}}},
         shortcut={"markers": ["side"], "inject_p": [0, 100]},
         generators=[{"kind": "vae", "width": 8, "steps": 150, "fine_tuning": {"steps": 5}}],
         predictor={"width": 4, "training": {"epochs": 1}},
@@ -47,7 +50,9 @@ def test_a_small_study_on_nih_goes_through_every_rule(project, real_data):
     stages = "".join(path.read_text() for path in HOME.glob("workflow/rules/*.smk"))
     # Only the phantom knows its true counterfactuals. The others have tests of their own.
     elsewhere = {"render_truth", "fetch_standard", "measure_lpips"}
-    elsewhere |= {"encode_texts", "export_zoo", "score_subsets"}
+    elsewhere |= {"encode_texts", "export_zoo", "import_model", "import_predictions", "strict"}
+    explaining = (HOME / f"workflow/rules/{name}.smk" for name in ("explanations", "oracles"))
+    elsewhere |= {*re.findall(r"^rule (\w+):", "".join(map(Path.read_text, explaining)), re.M)}
     assert set(re.findall(r"^rule (\w+):", stages, re.MULTILINE)) - ran == elsewhere
 
     results = project.folder / "results/nih"

@@ -30,7 +30,8 @@ def test_editing_training_code_retrains_the_classifiers_alone(finished):
 
 def test_a_setting_reruns_its_own_stage(finished):
     finished.edit(SMOKE, "trials: 2", "trials: 3")
-    assert finished.rules("-n") == {"select_subsets", "describe_subset", "concatenate", *REPORTING}
+    searching = {"select_subsets", "score_subsets", "describe_subset", "concatenate"}
+    assert finished.rules("-n") == searching | REPORTING
 
 
 def test_another_temperature_draws_again_without_training_again(finished):
