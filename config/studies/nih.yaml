@@ -20,6 +20,9 @@ models:
       epochs: 25
       augment: {flip: true}
 
+# An edit of appearance cannot change the sex.
+review: {redraw: view}
+
 shortcut:
   markers: [side]
 

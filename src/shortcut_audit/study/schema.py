@@ -1,18 +1,17 @@
-"""A whole study, and the rules that span its sections."""
+"""A whole study, and what follows from its sections together."""
 
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from shortcut_audit.core.errors import listing, suggestion
-from shortcut_audit.study.base import Device, Name, OneOrMany, Settings, require_distinct
+from shortcut_audit.study.base import Device, Name, OneOrMany, Settings
+from shortcut_audit.study.consistency import require_consistent
 from shortcut_audit.study.counterfactuals import Counterfactuals
 from shortcut_audit.study.dataset import Dataset
 from shortcut_audit.study.explanations import Explanations
 from shortcut_audit.study.finished import AnyModel, Finished
-from shortcut_audit.study.generators import Flow, Generator, Local
+from shortcut_audit.study.generators import Generator, Local
 from shortcut_audit.study.graph import (
-    COMPOSITION,
     LABEL,
     DeclaredGraph,
     Intervention,
@@ -58,83 +57,7 @@ class Study(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        require_distinct("model names", (model.name for model in self.models))
-        require_distinct("generator names", (generator.name for generator in self.generators))
-        require_distinct("shifts", (COMPOSITION, *(own.key for own in self.interventions)))
-        names = [model.name for model in self.trained]
-        for pair in self.shortcut.compare or []:
-            if len(set(pair) & set(names)) < 2:
-                raise ValueError(
-                    f"shortcut.compare has {listing(pair)}, and needs two of {listing(names)}."
-                )
-        if self.dataset.split.all_test and names:
-            raise ValueError(
-                f"all images are test data, so the model {names[0]!r} has none to train on. Give "
-                "`models` only finished ones, or remove dataset.split."
-            )
-        if self.explanations or "explanations" in (self.audits or []):
-            self.explaining.require_known(self.models, self.shortcut)
-            size, subjects = self.dataset.image_size, self.explaining.subjects_among(self.models)
-            resized = [
-                m.name for m in self.models if m.name in subjects and m.size_in(size) != size
-            ]
-            if resized and any(self.explaining.inject_p):
-                raise ValueError(
-                    f"a marker is drawn anew at the size of {resized[0]}, where an explanation "
-                    "cannot remove it. With explanations.inject_p, give the subjects the study's "
-                    "size."
-                )
-        for audit in self.audits or []:
-            if lack := self.means.lack(audit):
-                raise ValueError(f"the audit {audit!r} {lack}")
-        for audit in self.planned_audits:
-            self.require_possible(audit)
-        return self
-
-    @model_validator(mode="after")
-    def _fits_the_graph(self) -> Self:
-        nodes = self.nodes
-        guides = [g.guidance for g in self.generators if isinstance(g, Flow)]
-        guided = [name for weights in guides if isinstance(weights, dict) for name in weights]
-        for name in [*(own.node for own in self.interventions), *guided]:
-            if name not in nodes:
-                raise ValueError(
-                    f"the graph has no node {name!r}.{suggestion(name, nodes)} "
-                    f"It has {listing(nodes)}."
-                )
-            if not reaches_image(nodes, name):
-                raise ValueError(f"no path leads from {name!r} to the image: set its `image`.")
-        if hidden := [name for name in guided if not nodes[name].image]:
-            raise ValueError(f"`guidance` is for parents of the image, which {hidden[0]!r} is not.")
-        for own in self.interventions:
-            if own.shift and nodes[own.node].kind == "continuous":
-                raise ValueError(
-                    f"the shift {own.key} needs categories, but {own.node} is continuous."
-                )
-        if self.predictor.size_in(self.dataset.image_size) != self.dataset.image_size:
-            raise ValueError("the `predictor` takes generated images: remove its `input.size`.")
-        drawable = all(name in ("sex", "scanner") and not n.attribute for name, n in nodes.items())
-        if any(generator.kind == "phantom" for generator in self.generators) and not (
-            self.dataset.format == "phantom" and drawable
-        ):
-            raise ValueError(
-                "a generator of kind 'phantom' needs the dataset format 'phantom', and no other "
-                "nodes than sex and scanner."
-            )
-        return self
-
-    @model_validator(mode="after")
-    def _fits_the_medium(self) -> Self:
-        zoo, is_text = self.oodselect.zoo, self.dataset.is_text
-        if is_text and (zoo.networks or not zoo.encoders):
-            raise ValueError(
-                "a zoo for texts has `encoders` and no `networks`, as in "
-                "`oodselect: {zoo: {encoders: [distilbert/distilbert-base-uncased]}}`."
-            )
-        if zoo.encoders and not is_text:
-            raise ValueError("the zoo's `encoders` read texts. For images, name its `networks`.")
-        if is_text and self.oodselect.describe.ranker:
-            raise ValueError("the models of oodselect.describe need images, and this is text.")
+        require_consistent(self)
         return self
 
     def require_possible(self, audit: str) -> None:
