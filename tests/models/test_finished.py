@@ -155,7 +155,7 @@ def test_a_table_gives_the_networks_predictions_in_any_order_and_layout(network,
         (lambda table: table[1:], "no row for 1 of the 11 test images"),
         (lambda table: pd.concat([table, table[:1]]), "several rows"),
         (lambda table: table.assign(score=[None, *[0.5] * 10]), "row 2 .*no score"),
-        (lambda table: table.assign(score=55), "Set `output: logits`"),
+        (lambda table: table.assign(score=55), "Divide them by 100"),
         (lambda table: table.assign(other=0.1), "Which of 'score', 'other' has the scores"),
         (lambda table: table.rename(columns={"score": "class0"}), "has the scores"),
     ],
@@ -163,6 +163,29 @@ def test_a_table_gives_the_networks_predictions_in_any_order_and_layout(network,
 def test_a_faulty_table_is_refused(tmp_path, change, message):
     with pytest.raises(AuditError, match=message):
         listed(tmp_path, change(SAMPLES[["path"]].assign(score=np.linspace(0, 1, 11))))
+
+
+def test_one_logit_among_several_columns_is_not_taken_for_a_sigmoid(tmp_path):
+    table = SAMPLES[["path"]].assign(first=1, second=np.linspace(-2, 2, 11))
+    with pytest.raises(AuditError, match="sigmoid of its own"):
+        listed(tmp_path, table, output="logits", head="second")
+    assert listed(tmp_path, table, output="logits", head="second", multi_label=True)[5, 1] == 0.5
+
+
+def test_a_trace_with_dropout_is_refused_and_a_squeezed_output_is_not(tmp_path):
+    class Squeezing(nn.Module):
+        def forward(self, images):
+            return nn.functional.dropout(images, 0.9, self.training).mean(dim=(1, 2, 3)).squeeze()
+
+    def tried(network):
+        with warnings.catch_warnings(action="ignore"):
+            torch.jit.trace(network, SCALED, check_trace=False).save(file := tmp_path / "m.pt")
+        return verify(finished(weights=file), SAMPLES, IMAGES)
+
+    torch.manual_seed(0)
+    assert tried(Squeezing().eval()).empty
+    with pytest.raises(AuditError, match="other scores in another batch"):
+        tried(Squeezing())
 
 
 def test_a_chest_model_is_multi_label_and_brings_its_scaling(tmp_path):

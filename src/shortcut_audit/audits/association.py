@@ -15,7 +15,7 @@ from shortcut_audit.data.splits import attribute_names
 from shortcut_audit.data.tables.numbers import numbers
 
 KEYS = {"attribute": "str", "level": "str", "class_name": "str"}
-MOST_LEVELS = 12
+MOST_LEVELS, FEWEST_NAMED = 12, 10
 BLANK, OTHERS = "(blank)", "(all others)"
 
 
@@ -66,7 +66,9 @@ def levels_of(values: pd.Series) -> pd.Categorical:
             values = binned(amounts, sorted(set(amounts.quantile([0.25, 0.5, 0.75], "higher"))))
             order = amounts.groupby(values).min().sort_values().index.tolist()
         except AuditError:
-            order = [*values.value_counts().index[: MOST_LEVELS - 1], OTHERS]
+            counts = values.value_counts()
+            # A rare one may be an identifier.
+            order = [*counts[counts >= FEWEST_NAMED].index[: MOST_LEVELS - 1], OTHERS]
             values = values.where(values.isin(order) | values.isna(), OTHERS)
     levels = pd.Categorical(values.fillna(BLANK), list(dict.fromkeys([*order, BLANK])))
     return levels.remove_unused_categories()

@@ -80,9 +80,21 @@ def tpr_at_fpr(
 def calibration_error(shares: Floats, labels: Integers, probabilities: Floats) -> Replicates:
     """The mean gap between confidence and accuracy, in bins (Guo et al., ICML 2017)."""
     confidence = probabilities.max(axis=1)
-    bins = np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
     gaps = (decisions(probabilities) == labels) - confidence
-    return np.abs(shares @ (np.eye(CONFIDENCE_BINS)[bins] * gaps[:, None])).sum(axis=1)
+    return np.abs(shares @ (_bins(confidence) * gaps[:, None])).sum(axis=1)
+
+
+def calibration_floor(counts: Floats, probabilities: Floats) -> Replicates:
+    """The error that a calibrated model is expected to show, on this many independent cases."""
+    confidence = probabilities.max(axis=1)
+    variances = counts @ (_bins(confidence) * (confidence * (1 - confidence))[:, None])
+    return np.sqrt(2 / np.pi * variances).sum(axis=1) / counts.sum(axis=1)
+
+
+def _bins(confidence: Floats) -> Floats:
+    return np.eye(CONFIDENCE_BINS)[
+        np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
+    ]
 
 
 def _ordered_pairs(weights: Floats, positive: NDArray[np.bool_], scores: Floats) -> Replicates:

@@ -38,12 +38,8 @@ def main(
     judge_weights: Path | None = None,
     label_weights: Path | None = None,
 ) -> None:
-    table, array, place = (
-        fold_view(read_table(samples), fold),
-        open_images(images),
-        resolve_device(device),
-    )
-    levels = drawn_levels(table, name)
+    whole, array, place = read_table(samples), open_images(images), resolve_device(device)
+    table, levels = fold_view(whole, fold), drawn_levels(whole, name)
     table = table.assign(**{name: levels.astype("str")}, _level=levels.codes)[levels.notna()]
     rows, moved = table[table["split"] == "test"], np.zeros(0)
     positions = rows.index.to_numpy()
@@ -63,7 +59,7 @@ def main(
             "judge": (swapped, list(levels.categories), judge, judge_images, judge_weights),
             "label": (
                 table,
-                class_names(read_table(samples)),
+                class_names(whole),
                 label_judge,
                 label_images,
                 label_weights,

@@ -102,6 +102,31 @@ def test_attributes_that_always_go_together_get_no_number(tmp_path):
     assert found.loc["sex", "value"] == pytest.approx(0, abs=1e-6)
 
 
+def test_a_large_site_that_cannot_be_compared_does_not_pass(tmp_path):
+    samples, labels, _, _ = cohort(3000)
+    at_c = samples.index >= 2400
+    samples = samples.drop(columns="sex").assign(site=samples["site"].mask(at_c, "C"))
+    nearly = samples.assign(scanner=np.where(samples.index >= 2402, "new", "old"))
+    only_sick = samples.assign(
+        label=samples["label"].mask(at_c, 1), class_name=samples["class_name"].mask(at_c, "class1")
+    )
+    for own, words in ((only_sick, "20% of the images"), (nearly, "cannot be told apart")):
+        found = findings_of(summary_of(reviewed(tmp_path, own, binary(labels | at_c))))
+        assert found.loc[("reliance", "site"), "verdict"] == "inconclusive"
+        assert words in found.loc[("reliance", "site"), "reason"]
+
+
+def test_a_calibrated_models_error_in_small_subgroups_is_its_floor(tmp_path):
+    random = np.random.default_rng(0)
+    scores = random.random(720)
+    samples = samples_table(
+        (random.random(720) < scores).astype(int), site=list("ABCDEFGHIJKL") * 60
+    )
+    rows = summary_table(reviewed(tmp_path, samples, binary(scores)).performance(), KEYS)
+    means = rows.dropna(subset="level").groupby("metric")["value"].mean()
+    assert means["calibration_floor"] == pytest.approx(means["calibration_error"], rel=0.2)
+
+
 def test_intervals_of_many_comparisons_hold_together(tmp_path):
     missed = []
     for seed in range(40):
@@ -147,6 +172,8 @@ def test_with_three_classes_reliance_names_the_class_that_moves(tmp_path):
     summary = summary_of(reviewed(tmp_path, samples_table(labels, site=sites), np.eye(3)[said]))
     values = summary.query("metric == 'reliance'").set_index("class_name")["value"]
     assert values.tolist() == pytest.approx([-0.5, -0.5, 0.5])
+    constant = reviewed(tmp_path, samples_table(labels, site=sites), np.eye(3)[0 * labels])
+    assert "pass" not in set(findings_of(summary_of(constant))["verdict"])
 
 
 @pytest.mark.parametrize(
@@ -157,7 +184,7 @@ def test_with_three_classes_reliance_names_the_class_that_moves(tmp_path):
         ((0, -0.1, 0.1), "pass", np.nan),
         ((0.05, -0.051, 0.151), "inconclusive", 310),
         ((-0.15, -0.251, -0.049), "inconclusive", 310),
-        ((0.1, 0, 0.2), "inconclusive", np.nan),
+        ((0.1, 0.0495, 0.1505), "inconclusive", 2500),
     ],
 )
 def test_a_verdict_rests_on_the_interval_and_says_what_would_settle_it(interval, verdict, more):

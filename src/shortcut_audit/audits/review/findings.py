@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.review.intervals import TOO_FEW
+from shortcut_audit.audits.review.reliance import NEGLIGIBLE
 from shortcut_audit.audits.review.scores import REAL
 from shortcut_audit.audits.review.verdicts import Allowed
 from shortcut_audit.core.predictions import marked_name
@@ -44,9 +46,10 @@ class Judge:
         rows, limits = self.summary, self.limits
         overall = rows[rows["attribute"].isna() & (rows["metric"] == "auc")]
         yield _finding("auc", None, overall, limits.auc, Allowed(limits.auc), _auc)
+        # What would settle a comparison is counted in test images, of which it uses a part.
+        rows = rows.assign(n=rows["n"].where(rows["test"].notna(), overall["n"].iloc[0]))
         for name in rows["attribute"].dropna().unique():
-            own = rows[(rows["attribute"] == name) & (rows["metric"] == "reliance")]
-            yield self._at_threshold("reliance", name, own, _reliance)
+            yield self._reliance(name, rows[rows["attribute"] == name])
         gaps = rows[rows["metric"].str.endswith("_gap")]
         for name, own in gaps[gaps["other_attribute"].isna()].groupby("attribute", sort=False):
             yield self._at_threshold("subgroup", name, own, _subgroup)
@@ -59,6 +62,29 @@ class Judge:
             limit = limits.perturbation
             yield _finding("perturbation", "image quality", losses, limit, Allowed(-limit), _loss)
 
+    def _reliance(self, name: str, rows: pd.DataFrame) -> Row:
+        compared = rows[rows["metric"] == "reliance"]
+        found = self._at_threshold("reliance", name, compared, _reliance)
+        made = compared.dropna(subset="low")[["reference", "level"]].to_numpy().ravel()
+        levels = self.summary.query("attribute == @name and metric == 'auc'")
+        sizes = levels[levels["other_attribute"].isna()].set_index("level")["n"]
+        left_out = sizes.drop(made, errors="ignore")
+        if found["verdict"] == "pass" and left_out.sum() >= NEGLIGIBLE * sizes.sum():
+            found["verdict"] = "inconclusive"
+            found["reason"] += (
+                f" But {left_out.sum() / sizes.sum():.0%} of the images are at levels that could "
+                f"not be compared, such as {left_out.idxmax()}."
+            )
+        observed = Allowed(-found["limit"], found["limit"]).judged(
+            rows.query("metric == 'observed_reliance'")
+        )
+        if found["verdict"] != "fail" and (observed["verdict"] == "fail").any():
+            found["reason"] += (
+                f" Real images of one class differ by {observed['value'].iloc[0]:+.2f}, through "
+                "case mix or something that the edit missed."
+            )
+        return found
+
     def _at_threshold(
         self, check: str, subject: str, rows: pd.DataFrame, words: Callable[[pd.Series], str]
     ) -> Row:
@@ -66,11 +92,9 @@ class Judge:
         allowed = Allowed(-limit) if check == "subgroup" else Allowed(-limit, limit)
         found = _finding(check, subject, rows, limit, allowed, words)
         overall = self.summary[self.summary["attribute"].isna()]
-        rates = overall[overall["metric"].isin(["sensitivity", "specificity"])]
-        if (
-            found["verdict"] == "pass"
-            and rates.groupby("metric")["value"].mean().min() < LEAST_RATE
-        ):
+        rates = overall.groupby("metric")["value"]
+        least = np.fmin(rates.min()["specificity"], rates.max()["sensitivity"])
+        if found["verdict"] == "pass" and least < LEAST_RATE:
             return found | {"verdict": "inconclusive", "reason": f"{found['reason']} {ONE_ANSWER}"}
         return found
 
@@ -104,13 +128,9 @@ def _finding(
     judged = allowed.judged(usable)
     worst, sentences = judged.iloc[0].to_dict(), [words(judged.iloc[0])]
     if worst["verdict"] == "inconclusive":
-        more = judged.loc[judged["verdict"] == "inconclusive", "more_cases"]
-        worst["more_cases"] = more.max() if pd.notna(more.iloc[0]) else None
-        sentences.append(
-            f"About {worst['more_cases']:,.0f} more such images would settle it."
-            if worst["more_cases"]
-            else "That is so near the limit that more images would hardly settle it."
-        )
+        worst["more_cases"] = judged["more_cases"].max()
+        where = "in review.images" if check in ("marker", "perturbation") else "of the same mix"
+        sentences.append(f"About {worst['more_cases']:,.0f} more images {where} would settle it.")
     for why, count in gaps.value_counts().items():
         sentences.append(f"{count:,} of {len(rows):,} comparisons were not made: {why}.")
         # A few rare cases may stay open. A comparison that no data of this kind can make may not.
@@ -122,7 +142,10 @@ def _finding(
 
 
 def _points(value: float) -> str:
-    return f"{100 * abs(value):.0f} points {'more' if value >= 0 else 'less'} often"
+    points = round(100 * abs(value))
+    if not points:
+        return "no more often"
+    return f"{points} point{'s' * (points > 1)} {'more' if value > 0 else 'less'} often"
 
 
 def _auc(row: pd.Series) -> str:

@@ -32,14 +32,19 @@ KEYS = {
     "doubt": "str",
 }
 # In each of two classes, so that a generator can be shown the same class mix at every level.
-FEWEST_IMAGES = 20
+FEWEST_GROUPS = 15
 
 
 def drawn_levels(samples: pd.DataFrame, name: str) -> pd.Categorical:
     """Each sample's level, where that can be drawn. A sample without a label has none."""
     levels = pd.Series(levels_of(attribute(samples, name)), samples.index)
-    counts = pd.crosstab(levels, samples["label"]).drop([BLANK, OTHERS], errors="ignore")
-    usable = counts.index[(counts >= FEWEST_IMAGES).sum(axis=1) > 1].tolist()
+    trained = samples["split"] == "train"
+    rows = samples[trained] if trained.any() else samples
+    groups = rows.groupby([levels[rows.index], "label"])["group_id"].nunique()
+    classes = (
+        (groups >= FEWEST_GROUPS).groupby(level=0).sum().drop([BLANK, OTHERS], errors="ignore")
+    )
+    usable = classes.index[classes > 1].tolist()
     kept = levels.where(samples["label"].notna()).astype("str")
     return pd.Categorical(kept.where(kept.isin(usable)), usable if len(usable) > 1 else [])
 

@@ -11,17 +11,20 @@ import pandas as pd
 from shortcut_audit.audits.association import BLANK
 from shortcut_audit.audits.review.decisions import Tested
 from shortcut_audit.audits.review.intervals import TOO_FEW, Change, Pending
-from shortcut_audit.core.bootstrap import Replicates
+from shortcut_audit.core.bootstrap import MIN_DEFINED_SHARE, Replicates
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.summaries import Row
 
-FEWEST_GROUPS = 5
+FEWEST_GROUPS = 6
+# Of the test images: what holds fewer can be left out of a comparison.
+NEGLIGIBLE = 0.1
 ENTANGLED = "it cannot be told apart from another attribute (review.attributes can leave that out)"
 
 
 def pairs_of(levels: pd.Categorical) -> list[tuple[str, str]]:
-    """Each change leads from the first level to the second."""
-    return list(combinations([level for level in levels.categories if level != BLANK], 2))
+    """Each change leads from the first level to the second. Many blanks are a level too."""
+    skipped = BLANK if np.mean(levels == BLANK) < NEGLIGIBLE else None
+    return list(combinations([level for level in levels.categories if level != skipped], 2))
 
 
 def rate_changes(
@@ -35,7 +38,7 @@ def rate_changes(
         if label in enough and negatives:
             tpr, fpr = changes[:, label, label], changes[:, negatives, label].mean(axis=1)
             change = Change((tpr + fpr) / 2, [groups[label], sum(groups[k] for k in negatives)])
-            change = change if np.isfinite(change.replicates[0]) else ENTANGLED
+            change = change if np.isfinite(tpr + fpr).mean() >= MIN_DEFINED_SHARE else ENTANGLED
         yield Pending(keys | {"class_name": tested.classes[label]}, metric, n, change)
 
 

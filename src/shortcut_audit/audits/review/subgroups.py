@@ -10,7 +10,7 @@ import pandas as pd
 from shortcut_audit.audits.review.decisions import Tested
 from shortcut_audit.audits.review.intervals import TOO_FEW, Gap, Pending, Share, corrected
 from shortcut_audit.core.bootstrap import Replicates, recentred
-from shortcut_audit.core.metrics import Floats, Integers, auc, calibration_error
+from shortcut_audit.core.metrics import Floats, Integers, auc, calibration_error, calibration_floor
 from shortcut_audit.core.summaries import Row
 
 FEWEST_GROUPS = 10
@@ -55,7 +55,9 @@ class Performance:
         if fewest >= FEWEST_GROUPS:
             area = Share(auc(tested.bootstrap, rows, labels, probabilities), fewest)
         yield Pending(keys, "auc", len(rows), area)
-        yield Pending(keys, "calibration_error", len(rows), self._calibration(rows) or TOO_FEW)
+        error, floor = self._calibration(rows) or (TOO_FEW, TOO_FEW)
+        yield Pending(keys, "calibration_error", len(rows), error)
+        yield Pending(keys, "calibration_floor", len(rows), floor)
 
     def _counts(self, rows: Integers) -> Replicates:
         """Replicates x true classes x named classes."""
@@ -82,13 +84,18 @@ class Performance:
             rates[metric] = share if groups >= FEWEST_GROUPS else None, int(members.sum())
         return rates
 
-    def _calibration(self, rows: Integers) -> Share | None:
+    def _calibration(self, rows: Integers) -> tuple[Share, Share] | None:
+        """The error, and that which chance would give a calibrated model with these scores."""
         # Ten bins need more cases than a rate does.
         if (groups := self.tested.groups_in(rows)) < 5 * FEWEST_GROUPS:
             return None
-        given = self.tested.labels[rows], self.probabilities[rows]
-        errors = [
-            calibration_error(block / block.sum(axis=1, keepdims=True), *given)
-            for block in self.tested.bootstrap.weights(rows)
-        ]
-        return Share(recentred(np.concatenate(errors)), groups)
+        labels, probabilities = self.tested.labels[rows], self.probabilities[rows]
+        errors, floors = [], []
+        for block in self.tested.bootstrap.weights(rows):
+            errors.append(
+                calibration_error(block / block.sum(axis=1)[:, None], labels, probabilities)
+            )
+            floors.append(calibration_floor(block, probabilities))
+        return Share(recentred(np.concatenate(errors)), groups), Share(
+            np.concatenate(floors), groups
+        )

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 VERDICTS = ("fail", "inconclusive", "pass")
-# With this many times the cases it would still be open: the value is as good as on the limit.
-HOPELESS = 100
+# A value nearer to its limit counts as this near, or no number of cases would settle it.
+NEAREST = 0.01
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,12 @@ class Allowed:
         # The end of the interval that has to cross the limit. It moves in as the root of n.
         upwards = (rows["value"] - self.most >= self.least - rows["value"]) == (excess < 0)
         reach = (rows["high"].where(upwards, rows["low"]) - rows["value"]).abs()
-        times = (reach / excess.abs()) ** 2
+        times = (reach / excess.abs().clip(lower=NEAREST)) ** 2
         more = (rows["n"].astype(float) * (times - 1)).clip(lower=1)
         found = rows.assign(
             verdict=np.select([beyond, within], ["fail", "pass"], "inconclusive"),
             excess=excess,
-            more_cases=more.where(~within & ~beyond & (times < HOPELESS)).map(_about, "ignore"),
+            more_cases=more.where(~within & ~beyond).map(_about, "ignore"),
         )
         found = found.sort_values("excess", ascending=False)
         return found.sort_values("verdict", key=lambda own: own.map(VERDICTS.index), kind="stable")

@@ -14,6 +14,8 @@ from shortcut_audit.study.finished import Answers
 
 # Tables round their numbers.
 SLACK = 0.02
+# Beyond this, scores that are never negative are taken for percentages.
+LARGEST_LOGIT = 30
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Reader:
     names: Sequence[str]
     classes: Sequence[str]
 
-    def table_in(self, output: Any) -> Tensor:
+    def table_in(self, output: Any, rows: int) -> Tensor:
         """A row for each image, from a tensor or from several."""
         if not torch.is_tensor(output):
             parts = dict(output if isinstance(output, Mapping) else enumerate(output))
@@ -37,12 +39,12 @@ class Reader:
             output = list(parts.values())[
                 self._place(self.settings.tensor or "0", names, len(names))
             ]
-        if output.squeeze().ndim > 2:
+        if output.squeeze().ndim > 2 or output.numel() % rows:
             raise AuditError(
                 f"The model {self.model} gives the shape {list(output.shape)}, and not a row of "
                 "scores for each image. Include its pooling and its head."
             )
-        return output.reshape(len(output), -1)
+        return output.reshape(rows, -1)
 
     def logits(self, table: Tensor) -> Tensor:
         columns, tiny = self._columns(table.shape[1]), torch.finfo(table.dtype).tiny
@@ -64,6 +66,8 @@ class Reader:
         span = f"its outputs run from {table.min():.3g} to {table.max():.3g}"
         if not table.isfinite().all():
             raise AuditError(f"{opening} some outputs are not numbers. Check its `input`.")
+        if table.min() >= 0 and LARGEST_LOGIT < table.max() <= 100:
+            raise AuditError(f"{opening} {span}, as percentages do. Divide them by 100.")
         within = bool(table.min() >= 0 and table.max() <= 1 + 1e-6)
         if self._gives_logits == within:
             other = "probabilities" if within else "logits"

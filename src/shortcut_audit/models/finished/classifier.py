@@ -42,7 +42,9 @@ class FinishedClassifier(Classifier):
 
     def outputs(self, images: Tensor) -> Tensor:
         """As the model gives them."""
-        return self._in_batches(lambda own: self.reader.table_in(self.network(own)).float(), images)
+        return self._in_batches(
+            lambda own: self.reader.table_in(self.network(own), len(own)).float(), images
+        )
 
     def embed(self, images: Tensor) -> Tensor:
         """What its last layer receives. Where none is found, its outputs."""
@@ -95,7 +97,7 @@ class FinishedClassifier(Classifier):
 
     def _features(self, given: Tensor) -> Tensor:
         with _LayerInputs() as layers:
-            outputs = self.reader.table_in(self.network(given))
+            outputs = self.reader.table_in(self.network(given), len(given))
         seen = (
             self.network.last_inputs(given)
             if isinstance(self.network, OnnxNetwork)

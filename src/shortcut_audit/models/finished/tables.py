@@ -13,7 +13,6 @@ from shortcut_audit.core.text import fold
 from shortcut_audit.data.matching import positions_of
 from shortcut_audit.data.samples import class_names
 from shortcut_audit.data.tables.columns import column, has_column, places
-from shortcut_audit.data.tables.numbers import numbers
 from shortcut_audit.data.tables.reading import read_metadata
 from shortcut_audit.models.finished.answers import Reader
 from shortcut_audit.study.finished import Answers, Definition
@@ -32,6 +31,12 @@ def listed_probabilities(
     try:
         key = model.path_column or _first_of(table, PATH_COLUMNS)
         names = model.head or _score_columns(table, key, classes)
+        lone_logit = model.output == "logits" and len(names) == 1 and table.shape[1] > 2
+        if lone_logit and not model.multi_label:
+            raise AuditError(
+                f"If {names[0]!r} has a sigmoid of its own, set `multi_label: true`. If it shares "
+                "a softmax, name a column for each class as `head`."
+            )
         paths = column(table, key)
         known = samples["sample_id" if fold(key) == "sample_id" else "path"]
         table = table.loc[_lines_of(paths, known, rows, file)]
@@ -67,7 +72,10 @@ def _score_columns(table: pd.DataFrame, key: str, classes: list[str]) -> list[st
 
 
 def _lines_of(paths: pd.Series, known: pd.Series, rows: pd.DataFrame, file: Path) -> pd.Series:
-    positions = pd.Series(positions_of(paths, known, file, names_suffice=True), paths.index)
+    # Names alone count only where no path fits: other images may have the same ones.
+    found = positions_of(paths, known, file, names_suffice=False)
+    found = found if (found >= 0).any() else positions_of(paths, known, file, names_suffice=True)
+    positions = pd.Series(found, paths.index)
     wanted = positions[positions.isin(rows.index)]
     if (twice := wanted.duplicated(keep=False)).any():
         raise AuditError(
@@ -84,7 +92,9 @@ def _lines_of(paths: pd.Series, known: pd.Series, rows: pd.DataFrame, file: Path
 
 def _scores(cells: pd.Series) -> pd.Series:
     # No score has a thousands separator, so a comma is a decimal one.
-    values = numbers(cells.str.replace(",", "."), ".")
+    values = pd.to_numeric(
+        cells.str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-"), "coerce"
+    ).astype(float)
     if values.isna().any():
-        raise AuditError(f"{places(cells[values.isna()])}: there is no score. Fill it in.")
+        raise AuditError(f"{places(cells[values.isna()])}: there is no score. Write a number.")
     return values

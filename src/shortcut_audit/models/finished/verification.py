@@ -19,6 +19,8 @@ TRIED_IMAGES = 128
 CERTAIN = 1e-4
 # In log odds: around 0.5, this is from 0.49 to 0.51.
 LEAST_SPREAD = 0.08
+# Of the outputs' range. Rounding on a GPU stays below it.
+STEADY = 0.003
 
 
 def verify(
@@ -31,6 +33,12 @@ def verify(
     outputs = outputs_of(classifier.outputs, classifier.device, Condition(images, rows))
     classifier.reader.require_as_declared(outputs)
     model = classifier.definition
+    alone = outputs_of(classifier.outputs, classifier.device, Condition(images, rows[:1]))
+    if (alone - outputs[:1]).abs().max() > STEADY * (outputs.max() - outputs.min()) + 1e-4:
+        raise AuditError(
+            f"The model {model.name} gives one image other scores in another batch, as dropout or "
+            "batch statistics do. Call model.eval() before you export it."
+        )
     known = Condition(images, known_rows(model, samples))
     compared = reproduced(model, samples.iloc[known.rows], predict(classifier, known))
     require_varied(model.name, classifier.reader.logits(outputs.double()).softmax(dim=1).numpy())

@@ -26,9 +26,9 @@ def provenance_section(context: Context, record: dict[str, Any]) -> Section:
     )
     intervals = Text(
         "Intervals are percentiles of a bootstrap over groups, or over training runs in OODSelect; "
-        "those of the review come from its standard errors. "
-        "They show the chance in the test data, not the chance in training a model, and have no "
-        "width where every image gives the same answer."
+        "those of the review come from its standard errors. They show the chance in the test data, "
+        "not the chance in training a model, and percentiles have no width where every image gives "
+        "the same answer."
     )
     rows = [
         ["Images (SHA-256)", record["images_sha256"]],

@@ -61,6 +61,7 @@ def next_steps(context: Context, findings: pd.DataFrame) -> list[str]:
         )
     if len(settled := findings["more_cases"].dropna()):
         steps.append(
-            f"About {settled.min():,} more images would settle the nearest inconclusive check."
+            f"Settle the inconclusive checks: the nearest needs about {settled.min():,} more "
+            "images."
         )
     return steps or ["Validate it on labelled images from the hospital that will use it."]

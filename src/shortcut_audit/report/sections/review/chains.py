@@ -34,6 +34,11 @@ def chain_blocks(
         if pd.notna(found["value"]):
             how = "redrawn" if found["basis"] == EDITED else "real images"
             reliance = f"{estimate(found, SIGNED)}, {found['reference']} to {found['level']}, {how}"
+        if found["basis"] == EDITED:
+            pair = found[["reference", "level", "class_name"]].to_dict()
+            reliance += (
+                f"; in real images {estimate(one(own, metric='observed_reliance', **pair), SIGNED)}"
+            )
         rows.append(
             [
                 name,

@@ -56,6 +56,8 @@ def _subgroup(rows: pd.DataFrame) -> list[str]:
         worst = own.iloc[0]
         cell = worst["reason"] if pd.isna(worst["value"]) else estimate(worst, style)
         cells.append(cell + f", {worst['class_name']}" * (len(own) > 1))
+    if pd.notna(floor := where(rows, metric="calibration_floor")["value"].iloc[0]):
+        cells[-1] += f"; {floor:.2f} by chance"
     return cells
 
 
