@@ -169,6 +169,7 @@ def show(trials):
         columns=["fail", "inconclusive", "pass"], fill_value=0
     )
     errors = trials[["value", "observed"]].sub(trials["true"], axis=0).abs().add_prefix("error of ")
+    errors["covered"] = trials["true"].between(trials["low"], trials["high"])
     bins = pd.cut(trials["true"].abs(), BINS, right=False)
     curve = shares.join(errors).groupby(bins).mean().round(3).assign(models=bins.value_counts())
     print(curve.to_string(), trials["basis"].value_counts().to_string(), sep="\n")

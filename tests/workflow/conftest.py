@@ -60,3 +60,10 @@ def smoke(tmp_path_factory):
 @pytest.fixture
 def finished(smoke, tmp_path):
     return Project(shutil.copytree(smoke.parents[1], tmp_path / "finished"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes all tests of the smoke study, so that it runs once."""
+    for item in (item for item in items if "smoke" in item.fixturenames):
+        item.add_marker(pytest.mark.xdist_group("smoke"))

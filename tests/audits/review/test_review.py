@@ -30,7 +30,7 @@ def reviewed(folder, samples, probabilities, threshold=None):
 
 
 def summary_of(review):
-    reliance = [row for name in review.levels for row in review.reliance(name, [], set(), None)]
+    reliance = [row for name in review.levels for row in review.reliance(name, [], {}, None)]
     return summary_table([*review.performance(), *reliance], KEYS)
 
 
@@ -193,6 +193,21 @@ def test_a_verdict_rests_on_the_interval_and_says_what_would_settle_it(interval,
     assert (found["verdict"], found["more_cases"]) == (verdict, pytest.approx(more, nan_ok=True))
 
 
+def test_the_interval_of_an_edit_that_paints_in_disease_reaches_the_value_without_that(tmp_path):
+    samples, labels, _, random = cohort(4000)
+    severity = labels + random.uniform(-1, 1, 4000)  # A fair model's TPR - FPR is then 0.5.
+    review = reviewed(tmp_path, samples, binary(severity > 0.5))
+    for name, added in {"as-0": -0.15, "as-1": 0.15}.items():
+        write_predictions(
+            samples, binary(severity + added > 0.5), tmp_path / f"redrawn/site/{name}.csv"
+        )
+    rows = review.reliance("site", ["A", "B"], {("A", "B"): {"class1": 0.3}}, tmp_path)
+    (found,) = (row for row in rows if row["metric"] == "reliance")
+    assert found["value"] == pytest.approx(0.15, abs=0.02)
+    assert -0.03 < found["low"] < 0.01
+    assert found["high"] < 0.18
+
+
 def test_folds_test_each_image_once_and_never_beside_its_group():
     samples = samples_table([0, 1] * 100, groups=np.arange(200) // 4)
     views = [fold_view(samples, fold) for fold in (0, 1)]
@@ -219,7 +234,7 @@ def test_a_redrawn_site_keeps_the_label_that_goes_with_it_and_an_idle_generator_
     generator = generator.model_copy(update={"learning_rate": 0.02 if trusted else 1e-6})
     redraw.main("site", 0, generator, judge, judge, 0, "cpu", table, array, array, array, folder)
     check_redrawn.main(0, table, checks := tmp_path / "checks.parquet", [folder])
-    assert trusted_pairs(read_table(checks), "site") == trusted
+    assert set(trusted_pairs(read_table(checks), "site")) == trusted
     change = np.load(folder / "as-1.npy").astype(int) - np.load(folder / "as-0.npy")
     assert change[..., :4].mean() == pytest.approx(100 * bool(trusted), abs=15)
     assert abs(change[..., 6:12, 8:14].mean()) < 15  # Unbalanced, the sites differ by 66 there.

@@ -55,12 +55,15 @@ class Change:
 
     replicates: Replicates
     cases: Sequence[int]
+    # A bias that it may have. The interval reaches on to the value without it.
+    bias: float = 0
 
     def bounds(self, z: float) -> tuple[float, float]:
         # Where no decision changed, Wilson's bound says how many still might.
         least = np.mean([z**2 / (n + z**2) for n in self.cases]) / np.sqrt(len(self.cases))
         value, reach = self.replicates[0], max(z * np.nanstd(self.replicates[1:]), least)
-        return max(value - reach, -1), min(value + reach, 1)
+        low, high = sorted([value, value - self.bias])
+        return max(low - reach, -1), min(high + reach, 1)
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.samples import attribute
 
 KEYS = {
-    **dict.fromkeys(["attribute", "reference", "level"], "str"),
+    **dict.fromkeys(["attribute", "reference", "level", "class_name"], "str"),
     "limit": "float64",
     "verdict": "str",
     "doubt": "str",
@@ -54,9 +54,14 @@ def drawn_name(place: int) -> str:
     return f"as-{place}"
 
 
-def trusted_pairs(checks: pd.DataFrame, name: str) -> set[tuple[str, str]]:
-    pairs = checks[checks["attribute"] == name].groupby(["reference", "level"])["verdict"]
-    return {pair for pair, verdicts in pairs if (verdicts == "pass").all()}
+def trusted_pairs(checks: pd.DataFrame, name: str) -> dict[tuple[str, str], dict[str, float]]:
+    """The pairs of levels that passed every check, with the edit's drift towards each class."""
+    pairs = checks[checks["attribute"] == name].groupby(["reference", "level"])
+    return {
+        pair: own.dropna(subset="class_name").set_index("class_name")["value"].to_dict()
+        for pair, own in pairs
+        if own["doubt"].isna().all()
+    }
 
 
 @dataclass(frozen=True)
@@ -110,7 +115,10 @@ class Redrawn:
         original, change = (tested.by_class(own, rows) for own in (read[0], read[2] - read[1]))
         inside = original.diagonal(axis1=1, axis2=2)
         separation = inside - (original.sum(axis=1) - inside) / (original.shape[1] - 1)
-        drift = (np.abs(change.mean(axis=1)) / separation.clip(min=1e-6)).max(axis=1)
+        drifts = change.mean(axis=1) / separation.clip(min=1e-6)
+        for name, own in zip(tested.classes, drifts.T, strict=True):
+            yield {"class_name": name} | estimate("class_drift", own, n, "too few cases")
+        drift = np.abs(drifts).max(axis=1)
         doubt = "the edit moves images towards another class"
         yield _required("label_drift", drift, n, doubt, most=MAX_LABEL_DRIFT)
 

@@ -1,7 +1,7 @@
 """Reliance: the mean change in TPR and FPR when one attribute alone is changed."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
@@ -50,6 +50,26 @@ def paired(
     return rate_changes(
         tested, tested.by_class(after - before, rows), groups, keys, metric, len(rows)
     )
+
+
+def redrawn(
+    tested: Tested,
+    rows: Integers,
+    before: Floats,
+    after: Floats,
+    keys: Row,
+    drifts: Mapping[str, float],
+) -> Iterator[Pending]:
+    """An edit that goes part of the way to a class moves a fair model by that share of its gap."""
+    labels, flags = tested.labels[rows], (before + after) / 2
+    for label, own in zip(
+        tested.positives, paired(tested, rows, before, after, keys, "reliance"), strict=True
+    ):
+        if isinstance(own.estimate, Change):
+            separation = flags[labels == label, label].mean() - flags[labels != label, label].mean()
+            bias = drifts[tested.classes[label]] * separation
+            own = replace(own, estimate=replace(own.estimate, bias=bias))
+        yield own
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from shortcut_audit.audits.review.decisions import Tested, decided
 from shortcut_audit.audits.review.encoding import encoding_rows
 from shortcut_audit.audits.review.intervals import TOO_FEW, Change, Pending, corrected
 from shortcut_audit.audits.review.redrawn import drawn_name
-from shortcut_audit.audits.review.reliance import FEWEST_GROUPS, Observed, paired, pairs_of
+from shortcut_audit.audits.review.reliance import FEWEST_GROUPS, Observed, paired, pairs_of, redrawn
 from shortcut_audit.audits.review.subgroups import Performance
 from shortcut_audit.core.metrics import Floats, auc
 from shortcut_audit.core.predictions import CLEAN, marked_name, read_probabilities
@@ -54,7 +54,11 @@ class Reviewed:
         return (row | {"basis": basis} for row in found)
 
     def reliance(
-        self, name: str, drawn: Sequence[str], trusted: set[tuple[str, str]], edits: Path | None
+        self,
+        name: str,
+        drawn: Sequence[str],
+        trusted: Mapping[tuple[str, str], Mapping[str, float]],
+        edits: Path | None,
     ) -> Iterator[Row]:
         """From the edit for the `trusted` pairs of the `drawn` levels, else from real images."""
         family: list[Pending] = []
@@ -64,16 +68,15 @@ class Reviewed:
             metric = "observed_reliance" if edited else "reliance"
             family += self._observed.between(name, pair, keys | {"basis": REAL}, metric)
             if edits and edited:
-                rows = np.flatnonzero(self.levels[name].isin(pair))
-                files = (
-                    edits / "redrawn" / name / f"{drawn_name(drawn.index(own))}.csv" for own in pair
+                rows, folder = (
+                    np.flatnonzero(self.levels[name].isin(pair)),
+                    edits / "redrawn" / name,
                 )
-                before, after = (
-                    self._flags(read_probabilities(f, self.tested.samples.iloc[rows]))
-                    for f in files
-                )
-                family += paired(
-                    self.tested, rows, before, after, keys | {"basis": EDITED}, "reliance"
+                files = (folder / f"{drawn_name(drawn.index(level))}.csv" for level in pair)
+                shown = self.tested.samples.iloc[rows]
+                before, after = (self._flags(read_probabilities(own, shown)) for own in files)
+                family += redrawn(
+                    self.tested, rows, before, after, keys | {"basis": EDITED}, trusted[pair]
                 )
         return corrected(family)
 
