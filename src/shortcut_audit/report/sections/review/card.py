@@ -19,6 +19,8 @@ def model_card(context: Context, model: Model | Finished, files: Files, hashes: 
             "Model": f"{model.arch}, trained here from {start} weights on all domains",
             "Training": f"{count(model.training.epochs, 'epoch')}, seed {model.seeds[0]}",
         }
+        if "stress" in context.study.planned_audits:
+            facts["Its forecasts"] = "Those of the same recipe, trained on a shift's source alone"
     threshold = model.threshold if isinstance(model, Finished) else None
     groups = tested["group_id"].nunique()
     facts |= {

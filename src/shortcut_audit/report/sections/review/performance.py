@@ -35,11 +35,11 @@ def subgroup_tables(model: str, files: Files) -> Iterator[Table]:
     shown = [own for own in groups if own["value"].notna().any()]
     singles, pairs = ([g for g in shown if g["other_level"].notna().any() == n] for n in (0, 1))
     header = ["Subgroup", "Images", *(title for title, _ in SCORES.values())]
-    caption = (
-        "The intervals of a column hold together. With more than two classes, a rate is that of "
-        f"the worst class. {len(groups) - len(shown):,} subgroups and pairs have too few cases to "
-        "show."
-    )
+    caption = "The intervals of a column hold together."
+    if rows["class_name"].nunique() > 1:
+        caption += " Each rate is that of the worst class."
+    if hidden := len(groups) - len(shown):
+        caption += f" Subgroups and pairs with too few cases to show: {hidden:,}."
     yield Table(caption, header, list(map(_subgroup, singles)))
     pairs.sort(key=lambda own: own[own["metric"].str.endswith("_gap")]["high"].fillna(1).min())
     if pairs:
