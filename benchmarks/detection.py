@@ -47,6 +47,8 @@ DATASETS = {
 }
 # The share of the positives at site B less that of the negatives, and the models trained at each.
 STRENGTHS, AUDITED_STRENGTH = {0: 40, 0.15: 20, 0.35: 20, 0.7: 20}, 0.4
+# Its models need a stronger tie before they lean on the signature.
+MORE_STRENGTHS = {"ham10000": {0.95: 20}}
 TRAINING = Training(epochs=2, steps_per_epoch=200, learning_rate=0.004, keep="last")
 BINS = [0, 0.03, 0.07, 0.1, 0.15, 0.2, 1.01]
 
@@ -180,9 +182,10 @@ def measure(folder, dataset):
     (folder := folder / dataset).mkdir(exist_ok=True)
     prepare(dataset, folder)
     print(read_table(folder / "results/audit/review/checks.parquet").to_string(), flush=True)
+    strengths = STRENGTHS | MORE_STRENGTHS.get(dataset, {})
     runs = [
         (own, seed_for(str(own), n) % 10**6)
-        for own, count in STRENGTHS.items()
+        for own, count in strengths.items()
         for n in range(count)
     ]
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:

@@ -13,24 +13,24 @@ shifts:
 models:
   - {name: small, arch: small_cnn}
 
-shortcut: {inject_p: [0, 25, 50, 100]}
+shortcut: {inject_p: [0, 25, 100]}
 
 # The phantom knows its true counterfactuals, so the learned ones can be held against them.
 generators:
-  - {name: local, kind: local}
+  - {name: local, kind: local, steps: 600}
   - {name: truth, kind: phantom}
 
 # A small run: what would change the mind of the unmarked model, and of the fully marked one?
 explanations:
   inject_p: [0, 100]
-  images: 16
-  sampling: {steps: 75}
-  diffusion: {steps: 1000}
-  guide: {width: 12, training: {epochs: 8}}
-  oracles: [{name: wide, width: 20}]
+  images: 14
+  sampling: {steps: 60}
+  diffusion: {steps: 750}
+  guide: {width: 12, training: {epochs: 6}}
+  oracles: [{name: wide, width: 20, training: {epochs: 8}}]
 
 # The phantom is easy to learn, so these networks train less than by default.
-review: {generator: {steps: 400}}
+review: {generator: {steps: 300}}
 counterfactuals: {composition_images: 64, reversibility_images: 16, minimality_steps: 200}
 stress: {label_judge: {training: {epochs: 12}}}
-oodselect: {zoo: {checkpoints: 3, steps_per_checkpoint: 70}}
+oodselect: {zoo: {checkpoints: 3, steps_per_checkpoint: 45}}

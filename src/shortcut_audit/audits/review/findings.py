@@ -128,7 +128,9 @@ def _finding(
     judged = allowed.judged(usable)
     worst, sentences = judged.iloc[0].to_dict(), [words(judged.iloc[0])]
     if worst["verdict"] == "inconclusive":
-        worst["more_cases"] = judged["more_cases"].max()
+        # One comparison is enough to fail, and all are needed to pass.
+        failing = judged.loc[judged["excess"] > 0, "more_cases"]
+        worst["more_cases"] = failing.min() if len(failing) else judged["more_cases"].max()
         where = "in review.images" if check in ("marker", "perturbation") else "of the same mix"
         sentences.append(f"About {worst['more_cases']:,.0f} more images {where} would settle it.")
     for why, count in gaps.value_counts().items():
