@@ -2,15 +2,16 @@
 
 import argparse
 import logging
+import os
 import shlex
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from shortcut_audit.core.errors import AuditError
-
-HOME = Path(__file__).resolve().parents[2]
+from shortcut_audit.core.extras import require_extra
+from shortcut_audit.core.home import HOME, SNAKEFILE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,21 +27,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands.add_parser(
         "run",
         help="run a study, or the built-in one",
-        usage="shortcut-audit run [STUDY] [--strict] [SNAKEMAKE ARGUMENTS]",
-        description="Runs Snakemake on the study, on all cores unless --cores is given. "
-        "With --strict, a finding that fails gives the exit status 1.",
+        usage="shortcut-audit run [STUDY] [--strict] [--on slurm|generic] [SNAKEMAKE ARGUMENTS]",
+        description="Runs Snakemake on a study file or a shipped study, on all cores unless "
+        "--cores is given. With --strict, a finding that fails gives the exit status 1. With "
+        "--on, the jobs go to a cluster.",
     )
     _select_options(commands.add_parser("select", help="run OODSelect on a zoo, without a study"))
     given, rest = parser.parse_known_args(argv)
     try:
         if given.command == "run":
-            return _run(rest)
+            _run(rest)
         given = parser.parse_args(argv)
         if given.command == "init":
             return _init(given.folder, given.table, given.out)
         if given.command == "select":
             return _select(given)
-        return _check(given.study, given.config)
+        return _check(_study_file(str(given.study)) or given.study, given.config)
     except AuditError as error:
         print(error, file=sys.stderr)
         return 1
@@ -80,21 +82,32 @@ def _select(given: argparse.Namespace) -> int:
     return 0
 
 
-def _run(arguments: list[str]) -> int:
-    snakefile = HOME / "Snakefile"
-    if not snakefile.is_file():
-        raise AuditError("The workflow is missing. Install from a clone: pip install --editable .")
-    study, targets = [], ["strict"] * ("--strict" in arguments)
-    arguments = [own for own in arguments if own != "--strict"]
-    if arguments and (
-        Path(arguments[0]).is_file() or Path(arguments[0]).suffix in (".yaml", ".yml")
-    ):
-        study, arguments = ["--configfile", arguments[0]], arguments[1:]
-        if not Path(study[1]).is_file():
-            raise AuditError(f"The study {study[1]} does not exist.")
-    # Of two --cores the later one counts, and --snakefile ends the list of --configfile.
-    start = ["--cores", "all", *study, "--snakefile", str(snakefile)]
-    return subprocess.call([sys.executable, "-m", "snakemake", *start, *targets, *arguments])
+def _run(arguments: list[str]) -> NoReturn:
+    parser = argparse.ArgumentParser(prog="shortcut-audit run", allow_abbrev=False)
+    parser.add_argument("--strict", action="store_true")
+    parser.add_argument("--on", choices=["slurm", "generic"])
+    given, arguments = parser.parse_known_args(arguments)
+    start = ["--cores", "all"]  # Of two, the later one counts.
+    if given.on:
+        require_extra("cluster")
+        start = ["--profile", str(HOME / "workflow" / "profiles" / given.on)]
+    if arguments and (study := _study_file(arguments[0])):
+        start, arguments = [*start, "--configfile", str(study)], arguments[1:]
+    # The workflow has a lock of its own, which no kill leaves behind.
+    start += ["--nolock", "--rerun-incomplete", "--snakefile", str(SNAKEFILE)]
+    targets = ["strict"] * given.strict
+    # In place of this process, so that a signal reaches Snakemake itself.
+    os.execv(sys.executable, [sys.executable, "-m", "snakemake", *start, *targets, *arguments])
+
+
+def _study_file(name: str) -> Path | None:
+    """None for a target or an option."""
+    shipped = {file.stem: file for file in HOME.glob("config/studies/*.yaml")}
+    if Path(name).is_file():
+        return Path(name)
+    if Path(name).suffix in (".yaml", ".yml"):
+        raise AuditError(f"The study {name} does not exist.")
+    return shipped.get(name)
 
 
 def _init(folder: Path, table: Path | None, out: Path) -> int:

@@ -15,6 +15,9 @@ rule train_reader:
         role="judge|predictor",
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("training")
+    resources:
+        **needs.of("training"),
     params:
         job=job(
             "train_reader",
@@ -40,6 +43,9 @@ rule train_minimality:
         "<study>/logs/train_minimality.log",
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("training")
+    resources:
+        **needs.of("training"),
     params:
         job=job(
             "train_generator",
@@ -67,6 +73,9 @@ rule judge:
         "<study>/logs/judge/{node}.log",
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("inference")
+    resources:
+        **needs.of("inference"),
     params:
         job=job(
             "judge",
@@ -96,6 +105,9 @@ rule embed:
         network=any_of(["minimality", *FEATURES, *standard_names("inception")]),
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("inference")
+    resources:
+        **needs.of("inference"),
     params:
         job=job(
             "embed",
@@ -122,6 +134,9 @@ rule measure_lpips:
         network=any_of(standard_names("lpips")),
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("inference")
+    resources:
+        **needs.of("inference"),
     params:
         job=job("measure_lpips", device=study.device),
         command=command,
@@ -147,6 +162,9 @@ rule score_counterfactuals:
         "<study>/logs/score_counterfactuals.log",
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("scores")
+    resources:
+        **needs.of("scores"),
     params:
         job=job(
             "score_counterfactuals",

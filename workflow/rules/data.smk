@@ -9,7 +9,9 @@ rule harmonise:
         "<study>/logs/harmonise.log",
     conda:
         "../../envs/tables.yaml"
-    threads: 16  # For DICOM headers.
+    threads: needs.threads("decoding")
+    resources:
+        **needs.of("decoding"),
     params:
         job=job("harmonise", source=study.dataset.source, watching=dataset_watch.revision),
         command=command,
@@ -28,7 +30,9 @@ rule decode:
         "<study>/logs/decode.log",
     conda:
         "../../envs/tables.yaml"
-    threads: 16
+    threads: needs.threads("decoding")
+    resources:
+        **needs.of("decoding"),
     params:
         job=job("decode", source=study.dataset.source, pixels=study.dataset.pixels),
         command=command,
@@ -45,8 +49,13 @@ rule find_duplicates:
         duplicates="<study>/checks/duplicates.parquet",
     log:
         "<study>/logs/find_duplicates.log",
+    group:
+        "samples"
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("tables")
+    resources:
+        **needs.of("tables"),
     params:
         job=job("find_duplicates"),
         command=command,
@@ -64,8 +73,13 @@ rule split:
         leaks="<study>/checks/leaks.parquet",
     log:
         "<study>/logs/split.log",
+    group:
+        "samples"
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("tables")
+    resources:
+        **needs.of("tables"),
     params:
         job=job("split", shares=study.dataset.split, seed=study.seed),
         command=command,
@@ -84,8 +98,13 @@ rule describe_samples:
         summary="<study>/checks/summary.parquet",
     log:
         "<study>/logs/describe_samples.log",
+    group:
+        "samples"
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("scores")
+    resources:
+        **needs.of("scores"),
     params:
         job=job("describe_samples", source=study.dataset.source, seed=study.seed),
         command=command,
@@ -103,6 +122,9 @@ rule draw_anatomy:
         "<study>/logs/draw_anatomy.log",
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("scores")
+    resources:
+        **needs.of("scores"),
     params:
         job=job(
             "draw_anatomy",
@@ -125,7 +147,9 @@ rule decode_again:
         "<study>/logs/decode_again/{size}.log",
     conda:
         "../../envs/tables.yaml"
-    threads: 16
+    threads: needs.threads("decoding")
+    resources:
+        **needs.of("decoding"),
     params:
         job=job(
             "decode_again",

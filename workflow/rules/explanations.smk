@@ -12,6 +12,9 @@ rule train_diffusion:
     priority: 1
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("training")
+    resources:
+        **needs.of("training"),
     params:
         job=job(
             "train_diffusion",
@@ -40,6 +43,9 @@ rule train_bystander:
         bystander=any_of(BYSTANDERS),
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("training")
+    resources:
+        **needs.of("training"),
     params:
         job=job(
             "train_on_source",
@@ -65,6 +71,9 @@ rule choose_cases:
         "<study>/logs/choose_cases.log",
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("inference")
+    resources:
+        **needs.of("inference"),
     params:
         job=job(
             "choose_cases",
@@ -96,6 +105,9 @@ rule explain:
         run=any_of(SAMPLER_RUNS),
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("training")
+    resources:
+        **needs.of("training"),
     params:
         job=job(
             "explain",

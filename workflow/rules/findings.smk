@@ -11,8 +11,13 @@ rule judge_findings:
         ),
     log:
         "<study>/logs/judge_findings.log",
+    group:
+        "closing"
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("tables")
+    resources:
+        **needs.of("tables"),
     params:
         job=job("judge_findings", limits=study.limits),
         command=command,
@@ -29,6 +34,9 @@ rule strict:
     localrule: True
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("tables")
+    resources:
+        **needs.of("tables"),
     params:
         job=job("gate"),
         command=command,

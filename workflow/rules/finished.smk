@@ -16,6 +16,9 @@ rule import_model:
     priority: 2
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("inference")
+    resources:
+        **needs.of("inference"),
     params:
         job=job("import_model", model=definition_of, device=study.device, watching=model_hashes),
         command=command,
@@ -36,6 +39,9 @@ rule import_predictions:
     priority: 2
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("importing")
+    resources:
+        **needs.of("importing"),
     params:
         job=job("import_predictions", model=definition_of, watching=model_hashes),
         command=command,

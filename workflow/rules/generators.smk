@@ -8,8 +8,13 @@ rule fit_graph:
         causal_model="<study>/models/graph.safetensors",
     log:
         "<study>/logs/fit_graph.log",
+    group:
+        "samples"
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("importing")
+    resources:
+        **needs.of("importing"),
     params:
         job=job("fit_graph", graph=GRAPH, seed=study.seed),
         command=command,
@@ -28,6 +33,9 @@ rule train_generator:
     priority: 1  # The longest jobs start first.
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("training")
+    resources:
+        **needs.of("training"),
     params:
         job=job(
             "train_generator",
@@ -55,6 +63,9 @@ rule fine_tune:
     priority: 1
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("training")
+    resources:
+        **needs.of("training"),
     params:
         job=job(
             "fine_tune",
@@ -83,6 +94,9 @@ rule generate:
         generator=any_of(LEARNED),
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("inference")
+    resources:
+        **needs.of("inference"),
     params:
         job=job(
             "generate",
@@ -111,6 +125,9 @@ rule compose:
         intervention=COMPOSITION,
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("inference")
+    resources:
+        **needs.of("inference"),
     params:
         job=job(
             "compose",
@@ -139,6 +156,9 @@ rule render_truth:
         generator=any_of(name for name in GENERATORS if name not in LEARNED),
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("importing")
+    resources:
+        **needs.of("importing"),
     params:
         job=job(
             "render_truth",

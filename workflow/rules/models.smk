@@ -9,6 +9,9 @@ rule fetch_weights:
     localrule: True
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("importing")
+    resources:
+        **needs.of("importing"),
     params:
         job=job("fetch_weights", network=pretrained_network, watching=local_weights_hash),
         command=command,
@@ -27,6 +30,9 @@ rule fetch_standard:
     localrule: True
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("importing")
+    resources:
+        **needs.of("importing"),
     params:
         job=job(
             "fetch_standard", name=wildcard("standard"), file=standard_file, watching=standard_hash
@@ -44,6 +50,9 @@ rule fetch_model:
     localrule: True
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("importing")
+    resources:
+        **needs.of("importing"),
     params:
         job=job("fetch_model", name=hub_name, watching=hub_folder_state),
         command=command,

@@ -10,8 +10,13 @@ rule select_subsets:
         selections=directory("<study>/oodselect/{shift}/selections"),
     log:
         "<study>/logs/select_subsets/{shift}.log",
+    group:
+        "subsets"
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("scores")
+    resources:
+        **needs.of("scores"),
     params:
         job=job(
             "select_subsets",
@@ -40,6 +45,9 @@ rule score_subsets:
         "<study>/logs/score_subsets/{shift}.log",
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("inference")
+    resources:
+        **needs.of("inference"),
     params:
         job=job(
             "score_subsets",
@@ -66,8 +74,13 @@ rule describe_subset:
         enriched="<study>/oodselect/{shift}/enrichment.parquet",
     log:
         "<study>/logs/describe_subset/{shift}.log",
+    group:
+        "subsets"
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("scores")
+    resources:
+        **needs.of("scores"),
     params:
         job=job("describe_subset", shift=shift_of, comparison=DESCRIBE.comparison, seed=study.seed),
         command=command,
@@ -87,7 +100,9 @@ rule propose_differences:
         "<study>/logs/propose_differences/{shift}.log",
     conda:
         "../../envs/torch.yaml"
-    threads: 16
+    threads: needs.threads("describing")
+    resources:
+        **needs.of("describing"),
     params:
         job=job(
             "propose_differences",
@@ -114,7 +129,9 @@ rule rank_differences:
         "<study>/logs/rank_differences/{shift}.log",
     conda:
         "../../envs/torch.yaml"
-    threads: 16
+    threads: needs.threads("describing")
+    resources:
+        **needs.of("describing"),
     params:
         job=job(
             "rank_differences",

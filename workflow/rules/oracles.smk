@@ -16,6 +16,9 @@ rule read_explanations:
         "<study>/logs/read_explanations.log",
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("inference")
+    resources:
+        **needs.of("inference"),
     params:
         job=job("read_explanations", plan=PLAN, seed=study.seed, device=study.device, **PLANTING),
         command=command,
@@ -39,6 +42,9 @@ rule perceive_explanations:
         network=any_of([*FEATURES, *STANDARD_NAMES.values()]),
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("inference")
+    resources:
+        **needs.of("inference"),
     params:
         job=job("perceive_explanations", network=embedder, device=study.device, **PLANTING),
         command=command,
@@ -67,6 +73,9 @@ rule score_explanations:
         "<study>/logs/score_explanations.log",
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("scores")
+    resources:
+        **needs.of("scores"),
     params:
         job=job("score_explanations", plan=PLAN, marker=PLANTED and PLANTED.name, seed=study.seed),
         command=command,

@@ -8,8 +8,13 @@ rule concatenate:
         summary="<study>/{audit}/summary.parquet",
     log:
         "<study>/logs/concatenate/{audit}.log",
+    group:
+        "closing"
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("tables")
+    resources:
+        **needs.of("tables"),
     params:
         job=job("concatenate"),
         command=command,
@@ -25,8 +30,13 @@ rule record:
         record="<study>/run.json",
     log:
         "<study>/logs/record.log",
+    group:
+        "closing"
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("tables")
+    resources:
+        **needs.of("tables"),
     params:
         job=job("record", study=study, code=package_fingerprint(), models=MODEL_HASHES),
         command=command,
@@ -63,8 +73,13 @@ rule write_report:
         figures=directory("<study>/figures"),
     log:
         "<study>/logs/write_report.log",
+    group:
+        "closing"
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("scores")
+    resources:
+        **needs.of("scores"),
     params:
         job=job("report", study=study),
         command=command,

@@ -16,6 +16,9 @@ rule redraw:
     priority: 1
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("training")
+    resources:
+        **needs.of("training"),
     params:
         job=job(
             "redraw",
@@ -42,6 +45,9 @@ rule check_redrawn:
         "<study>/logs/check_redrawn.log",
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("tables")
+    resources:
+        **needs.of("tables"),
     params:
         job=job("check_redrawn", seed=study.seed),
         command=command,
@@ -63,6 +69,9 @@ rule predict_tested:
         model=any_of(RUNNABLE),
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("inference")
+    resources:
+        **needs.of("inference"),
     params:
         job=job("predict_tested", device=study.device),
         command=command,
@@ -84,6 +93,9 @@ rule predict_edited:
         "<study>/logs/predict_edited/{model}.log",
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("inference")
+    resources:
+        **needs.of("inference"),
     params:
         job=job(
             "predict_edited",
@@ -112,6 +124,9 @@ rule score_review:
         "<study>/logs/score_review/{model}.log",
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("scores")
+    resources:
+        **needs.of("scores"),
     params:
         job=job(
             "score_review",

@@ -10,8 +10,13 @@ rule show_markers:
     log:
         "<study>/logs/show_markers.log",
     priority: 2  # An invisible marker should stop the run before training does.
+    group:
+        "samples"
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("importing")
+    resources:
+        **needs.of("importing"),
     params:
         job=job("show_markers", markers=study.shortcut.markers, watching=bitmap_hashes),
         command=command,
@@ -26,8 +31,13 @@ rule inject:
         injection="<study>/shortcut/injections/{rates}.parquet",
     log:
         "<study>/logs/inject/{rates}.log",
+    group:
+        "samples"
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("tables")
+    resources:
+        **needs.of("tables"),
     params:
         job=job("inject", rates=rates_of, marked_class=study.shortcut.marked_class, seed=study.seed),
         command=command,
@@ -49,6 +59,9 @@ rule train_marked:
         "<study>/logs/train_marked/{model}/seed-{seed}/{variant}.log",
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("training")
+    resources:
+        **needs.of("training"),
     params:
         job=job(
             "train_marked",
@@ -75,6 +88,9 @@ rule predict_marked:
         "<study>/logs/predict_marked/{model}/seed-{seed}/{variant}.log",
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("inference")
+    resources:
+        **needs.of("inference"),
     params:
         job=job("predict_marked", markers=markers_of, device=study.device, watching=bitmap_hashes),
         command=command,
@@ -94,6 +110,9 @@ rule map_evidence:
         "<study>/logs/map_evidence/{model}/seed-{seed}/{variant}.log",
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("inference")
+    resources:
+        **needs.of("inference"),
     params:
         job=job(
             "map_evidence",
@@ -122,6 +141,9 @@ rule score_shortcut:
         "<study>/logs/score_shortcut.log",
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("scores")
+    resources:
+        **needs.of("scores"),
     params:
         job=job(
             "score_shortcut",
@@ -147,6 +169,9 @@ rule show_triplets:
         "<study>/logs/show_triplets.log",
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("importing")
+    resources:
+        **needs.of("importing"),
     params:
         job=job(
             "show_triplets",

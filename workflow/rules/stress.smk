@@ -13,6 +13,9 @@ rule train_on_source:
         "<study>/logs/train_on_source/{shift}/{model}/seed-{seed}.log",
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("training")
+    resources:
+        **needs.of("training"),
     params:
         job=job(
             "train_on_source",
@@ -40,6 +43,9 @@ rule predict_stress:
         "<study>/logs/predict_stress/{shift}/{model}/seed-{seed}.log",
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("inference")
+    resources:
+        **needs.of("inference"),
     params:
         job=job(
             "predict_stress",
@@ -67,8 +73,13 @@ rule score_stress:
         changes="<study>/stress/{shift}/changes.parquet",
     log:
         "<study>/logs/score_stress/{shift}.log",
+    group:
+        "forecasts"
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("scores")
+    resources:
+        **needs.of("scores"),
     params:
         job=job(
             "score_stress",
@@ -95,8 +106,13 @@ rule compare_features:
         components="<study>/stress/{shift}/components.parquet",
     log:
         "<study>/logs/compare_features/{shift}.log",
+    group:
+        "forecasts"
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("scores")
+    resources:
+        **needs.of("scores"),
     params:
         job=job(
             "compare_features",
@@ -117,8 +133,13 @@ rule compare_forecasts:
         summary="<study>/stress/agreement.parquet",
     log:
         "<study>/logs/compare_forecasts.log",
+    group:
+        "closing"
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("tables")
+    resources:
+        **needs.of("tables"),
     params:
         job=job("compare_forecasts"),
         command=command,

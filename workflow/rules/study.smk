@@ -7,21 +7,27 @@ from snakemake.exceptions import WorkflowError
 from snakemake.settings.types import DeploymentMethod
 
 HOME = Path(workflow.snakefile).parents[2]
-sys.path.insert(0, str(HOME / "src"))
+if (HOME / "src").is_dir():
+    sys.path.insert(0, str(HOME / "src"))
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.planning.choice import chosen_study
+from shortcut_audit.planning.choice import chosen_study, study_of_module
 from shortcut_audit.planning.fingerprints import package_fingerprint
 from shortcut_audit.planning.inputs import DatasetWatch
-from shortcut_audit.planning.jobs import check_study, command_with, job
+from shortcut_audit.planning.jobs import Jobs, check_study
+from shortcut_audit.planning.needs import Needs
+from shortcut_audit.running.gpus import visible_gpus
+from shortcut_audit.running.ledger import Ledger
 
+BUILT_IN = HOME / "config" / "config.yaml"
 try:
-    # The files are read again: Snakemake's reader would turn the label `No` into False.
-    study = chosen_study(
-        workflow.overwrite_configfiles,
-        workflow.config_settings.config,
-        HOME / "config" / "config.yaml",
-    )
+    if workflow.modifier.is_main_snakefile():
+        # The files are read again: Snakemake's reader would turn the label `No` into False.
+        study = chosen_study(
+            workflow.overwrite_configfiles, workflow.config_settings.config, BUILT_IN
+        )
+    else:
+        study = study_of_module(config, BUILT_IN)
 except AuditError as error:
     sys.exit(str(error))
 
@@ -45,19 +51,33 @@ wildcard_constraints:
     variant="[^/]+",
 
 
+RESULTS = Path(workflow.pathvars.apply("<study>"))
 in_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-command = command_with("python" if in_conda else sys.executable)
+jobs = Jobs(
+    study, Ledger(RESULTS), "python" if in_conda else sys.executable, workflow.is_main_process
+)
+job, command = jobs.job, jobs.command
+# The host that submits to a cluster cannot see whether that has GPUs.
+needs = Needs(
+    study,
+    RESULTS / "data" / "rows.parquet",
+    lambda: study.device == "cuda"
+    or (study.device == "auto" and workflow.local_exec and bool(visible_gpus())),
+)
 dataset_watch, anatomy_watch = (
-    DatasetWatch(
-        study.dataset.root, Path(workflow.pathvars.apply(records)), workflow.is_main_process
-    )
-    for records in ("<study>/data", "<study>/data/anatomy")
+    DatasetWatch(study.dataset.root, records, workflow.is_main_process)
+    for records in (RESULTS / "data", RESULTS / "data" / "anatomy")
 )
 
 
 onstart:
-    # The host that submits to a cluster need not have its GPUs.
     if not check_study(study, check_device=workflow.local_exec):
         raise WorkflowError("No job was started: see the message above.")
+    try:
+        jobs.start()
+    except AuditError as error:
+        raise WorkflowError(str(error)) from None
+    if workflow.local_exec and visible_gpus() and "gpu" not in workflow.global_resources.keys():
+        workflow.register_resource("gpu", len(visible_gpus()))
     dataset_watch.remember()
     anatomy_watch.remember()

@@ -13,6 +13,9 @@ rule train_label_judge:
         "<study>/logs/train_label_judge/{shift}.log",
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("training")
+    resources:
+        **needs.of("training"),
     params:
         job=job(
             "train_label_judge",
@@ -39,6 +42,9 @@ rule judge_label:
         "<study>/logs/judge_label/{shift}.log",
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("inference")
+    resources:
+        **needs.of("inference"),
     params:
         job=job(
             "predict_stress",
@@ -63,6 +69,9 @@ rule find_artefacts:
         "<study>/logs/find_artefacts/{shift}.log",
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("inference")
+    resources:
+        **needs.of("inference"),
     params:
         job=job("find_artefacts", shift=shift_of, seed=study.seed, device=study.device),
         command=command,
@@ -82,8 +91,13 @@ rule check_generators:
         checks="<study>/stress/{shift}/checks.parquet",
     log:
         "<study>/logs/check_generators/{shift}.log",
+    group:
+        "forecasts"
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("scores")
+    resources:
+        **needs.of("scores"),
     params:
         job=job("check_generators", shift=shift_of, graph=GRAPH, seed=study.seed),
         command=command,

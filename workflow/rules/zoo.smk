@@ -15,6 +15,9 @@ rule train_zoo:
     priority: 1
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("training")
+    resources:
+        **needs.of("training"),
     params:
         job=job(
             "train_zoo",
@@ -42,7 +45,9 @@ rule extract_features:
         member=any_of(BACKBONES),
     conda:
         "../../envs/torch.yaml"
-    threads: 16
+    threads: needs.threads("encoding")
+    resources:
+        **needs.of("encoding"),
     params:
         job=job("extract_features", network=member_network, seed=study.seed, device=study.device),
         command=command,
@@ -62,7 +67,9 @@ rule encode_texts:
         member=any_of(ENCODERS),
     conda:
         "../../envs/torch.yaml"
-    threads: 16
+    threads: needs.threads("encoding")
+    resources:
+        **needs.of("encoding"),
     params:
         job=job("encode_texts", max_tokens=member_tokens, device=study.device),
         command=command,
@@ -82,6 +89,9 @@ rule train_heads:
         member=any_of(BACKBONES + ENCODERS),
     conda:
         "../../envs/torch.yaml"
+    threads: needs.threads("inference")
+    resources:
+        **needs.of("inference"),
     params:
         job=job(
             "train_heads",
@@ -104,8 +114,13 @@ rule assemble_zoo:
         zoo=directory("<study>/oodselect/{shift}/zoo"),
     log:
         "<study>/logs/assemble_zoo/{shift}.log",
+    group:
+        "subsets"
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("scores")
+    resources:
+        **needs.of("scores"),
     params:
         job=job("assemble_zoo", shift=shift_of, settings=ZOO),
         command=command,
@@ -123,6 +138,9 @@ rule export_zoo:
         "<study>/logs/export_zoo/{shift}.log",
     conda:
         "../../envs/tables.yaml"
+    threads: needs.threads("scores")
+    resources:
+        **needs.of("scores"),
     params:
         job=job("export_zoo", shift=shift_of, settings=ZOO),
         command=command,

@@ -1,13 +1,23 @@
 """Atomic writes and content hashes."""
 
+import errno
+import glob
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+FULL_DISK = (
+    "The disk is full, or a quota is used up. No half-written file was kept. Make room and run "
+    "again: finished jobs are not repeated."
+)
 
 
 @contextmanager
@@ -22,6 +32,22 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def remove_partial(paths: Iterable[Path]) -> None:
+    """What a killed job left beside its outputs."""
+    for path in paths:
+        for left in path.parent.glob(f".partial-*-{glob.escape(path.name)}"):
+            if left.name.split("-", 2)[2] == path.name:
+                left.unlink(missing_ok=True)
+
+
+def is_full_disk(error: BaseException | None) -> bool:
+    """Libraries wrap the system's error in their own, or keep only its text."""
+    if error is None:
+        return False
+    said = any(os.strerror(number) in str(error) for number in NO_ROOM)
+    return said or is_full_disk(error.__cause__ or error.__context__)
+
+
 def write_text(text: str, path: Path) -> None:
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
@@ -33,5 +59,7 @@ def sha256(path: Path) -> str:
 
 
 def write_array(values: ArrayLike, path: Path) -> None:
-    with atomic(path) as scratch:
-        np.save(scratch, np.asarray(values))
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        # Given a real file, NumPy writes past Python, and can miss that the disk is full.
+        writer: Any = SimpleNamespace(write=file.write)
+        np.save(writer, np.asarray(values))

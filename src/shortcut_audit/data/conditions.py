@@ -44,12 +44,26 @@ class Condition:
         device: torch.device,
         augment: Callable[[Tensor], Tensor] | None = None,
     ) -> Tensor:
-        rows = self.rows[positions]
-        batch = to_float(self.images[rows], device)
+        return self.shown(self.read(positions, device), positions, device, augment)
+
+    def read(self, positions: Rows, device: torch.device) -> Tensor:
+        """Still bytes. From pinned memory, a GPU copies them while it computes."""
+        pixels = torch.from_numpy(np.array(self.images[self.rows[positions]]))
+        return pixels.pin_memory() if device.type == "cuda" else pixels
+
+    def shown(
+        self,
+        pixels: Tensor,
+        positions: Rows,
+        device: torch.device,
+        augment: Callable[[Tensor], Tensor] | None = None,
+    ) -> Tensor:
+        """What was `read`, edited on the device."""
+        batch = pixels.to(device, non_blocking=device.type == "cuda").float().div_(255)
         # Augmenting first keeps a marker whole, and in the place where it is tested.
         if augment:
             batch = augment(batch)
-        return self.edit(batch, rows) if self.edit else batch
+        return self.edit(batch, self.rows[positions]) if self.edit else batch
 
     def in_order(self) -> Iterator[Rows]:
         """All positions, in batches whose memory does not grow with the image size."""

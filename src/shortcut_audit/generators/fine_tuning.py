@@ -8,6 +8,7 @@ MICCAI 2024).
 
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,15 +17,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from shortcut_audit.core.progress import progress
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.variables import Variable, values_of
 from shortcut_audit.generators.causal.model import CausalModel
 from shortcut_audit.generators.interventions import other_values
-from shortcut_audit.generators.learned import Generator, require_finite
+from shortcut_audit.generators.learned import Generator, watch
 from shortcut_audit.generators.mechanisms.base import Mechanism
 from shortcut_audit.models.augmentation import augment
 from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.journal import Journal
 from shortcut_audit.models.optimisation import Descent
 from shortcut_audit.study.generators import FineTuning
 from shortcut_audit.study.graph import reaches_image
@@ -44,18 +45,33 @@ def fine_tune(
     seed: int,
 ) -> None:
     """In place, on the training split. `predictors` has one for each parent of the image."""
+    journal, given = Journal("fine-tuning"), (generator, model, predictors, samples, images)
+    losses = _steps(*given, settings, seed, journal)
+    watch(losses, settings.steps, generator.settings.name, journal)
+
+
+def _steps(
+    generator: Generator,
+    model: CausalModel,
+    predictors: Mapping[str, Classifier],
+    samples: pd.DataFrame,
+    images: NDArray[np.uint8],
+    settings: FineTuning,
+    seed: int,
+    journal: Journal,
+) -> Iterator[Tensor]:
     mechanism, device = generator.mechanism, generator.device
     start = deepcopy(mechanism).requires_grad_(False)
     for predictor in predictors.values():
         predictor.to(device).eval().requires_grad_(False)
     values = values_of(samples, model.graph)[samples["split"] == "train"]
-    descent, multiplier = (
-        Descent(mechanism, settings.learning_rate, 0, settings.steps, orthogonal=True),
-        1.0,
-    )
-    random = np.random.default_rng(seed)
-    questions = _questions(model, values, settings.batch_size, random)
-    for step in progress(range(settings.steps), settings.steps, "fine-tuning steps"):
+    journal.follow("mechanism", mechanism)
+    descent = Descent(mechanism, settings.learning_rate, 0, settings.steps, orthogonal=True)
+    journal.follow("descent", descent)
+    state: dict[str, Any] = journal.notes("state", {"multiplier": 1.0, "drawn": None, "asked": 0})
+    random = journal.seed(seed)
+    questions = _questions(model, values, settings.batch_size, random, state)
+    for step in journal.steps("fine-tuning steps", settings.steps):
         factual, changed = next(questions)
         batch = Condition(images, factual.index.to_numpy()).batch(np.arange(len(factual)), device)
         before = generator.codes(factual)
@@ -75,26 +91,41 @@ def fine_tune(
             for v in generator.parents
         )
         excess = _worsening(mechanism, start, batch, before, seed + step) - settings.slack
-        weight = max(0, multiplier + DAMPING * excess.item())
+        weight = max(0, state["multiplier"] + DAMPING * excess.item())
         descent.step(loss := misread + weight * excess)
-        multiplier = max(0, multiplier + MULTIPLIER_RATE * excess.item())
-        require_finite([loss], generator.settings.name)
+        state["multiplier"] = max(0, state["multiplier"] + MULTIPLIER_RATE * excess.item())
+        yield loss.detach()
 
 
 def _questions(
-    model: CausalModel, values: pd.DataFrame, size: int, random: np.random.Generator
+    model: CausalModel,
+    values: pd.DataFrame,
+    size: int,
+    random: np.random.Generator,
+    state: dict[str, Any],
 ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
     """Endless batches of rows, each as it is and after an intervention on a random node."""
-    nodes = [name for name in model.graph if reaches_image(model.graph, name)]
     while True:
-        drawn = {name: other_values(model.variables[name], values[name], random) for name in nodes}
-        changed = pd.concat(
-            model.counterfactual(values.loc[new.index], name, new, int(random.integers(2**31)))
-            for name, new in drawn.items()
-        ).sample(frac=1, random_state=random)
-        for first in range(0, len(changed), size):
-            batch = changed.iloc[first : first + size]
+        if state["drawn"]:  # After a kill, the interrupted pass is drawn again as it was.
+            earlier = deepcopy(random)
+            earlier.bit_generator.state = state["drawn"]
+            changed = _pass(model, values, earlier)
+        else:
+            state["drawn"] = random.bit_generator.state
+            changed = _pass(model, values, random)
+        while len(batch := changed.iloc[state["asked"] : state["asked"] + size]):
+            state["asked"] += size
             yield values.loc[batch.index], batch
+        state.update(drawn=None, asked=0)
+
+
+def _pass(model: CausalModel, values: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    nodes = [name for name in model.graph if reaches_image(model.graph, name)]
+    drawn = {name: other_values(model.variables[name], values[name], random) for name in nodes}
+    return pd.concat(
+        model.counterfactual(values.loc[new.index], name, new, int(random.integers(2**31)))
+        for name, new in drawn.items()
+    ).sample(frac=1, random_state=random)
 
 
 def _misreading(

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,12 +19,17 @@ from shortcut_audit.core.progress import progress
 from shortcut_audit.data.conditions import Condition, Edit, to_uint8
 from shortcut_audit.data.variables import Variable, codes_of, values_of, variables_of
 from shortcut_audit.generators.mechanisms import new_mechanism
-from shortcut_audit.generators.mechanisms.base import Batches, Mechanism, Shape
+from shortcut_audit.generators.mechanisms.base import Mechanism, Shape
 from shortcut_audit.models.augmentation import augment
+from shortcut_audit.models.devices import computing_in
+from shortcut_audit.models.feeding import Feed
+from shortcut_audit.models.journal import Journal
 from shortcut_audit.models.tensors import load_tensors, save_tensors
 from shortcut_audit.study.counterfactuals import CYCLES
 from shortcut_audit.study.generators import Drawing, Learned
 from shortcut_audit.study.graph import Graph
+
+LOGGED_EVERY = 25
 
 
 @dataclass(frozen=True)
@@ -96,8 +103,9 @@ class Generator:
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         condition = Condition(images, factual.index.to_numpy())
         before, after = self.codes(factual), self.codes(changed)
-        for positions in progress(batches := list(condition.in_order()), len(batches), what):
-            yield condition.batch(positions, self.device), before[positions], after[positions]
+        order = list(condition.in_order())
+        for batch, own in progress(Feed(condition, iter(order), self.device), len(order), what):
+            yield batch, before[own], after[own]
 
 
 def train_generator(
@@ -114,22 +122,21 @@ def train_generator(
 
     `chances` says how often each training row is drawn.
     """
-    torch.manual_seed(seed)
-    random = np.random.default_rng(seed)
+    journal = Journal("generator")
+    random = journal.seed(seed)
     parents = [v for name, v in variables_of(samples, graph).items() if graph[name].image]
     shape = Shape(images.shape[1], images.shape[-1], {v.name: v.width for v in parents})
     generator = Generator(new_mechanism(shape, settings).to(device), parents, settings)
     values = values_of(samples, graph)[samples["split"] == "train"]
     condition, codes = Condition(images, values.index.to_numpy(), edit), generator.codes(values)
     vary = partial(augment, settings=settings.augment, random=random)
-
-    def batches() -> Batches:
-        while True:
-            positions = random.choice(len(values), settings.batch_size, p=chances)
-            yield condition.batch(positions, device, vary), codes[positions]
-
-    losses = generator.mechanism.learn(batches(), settings.steps, settings.learning_rate)
-    require_finite(progress(losses, settings.steps, "training steps"), settings.name)
+    order = (random.choice(len(values), settings.batch_size, p=chances) for _ in count())
+    feed = journal.follow("feed", Feed(condition, order, device, vary))
+    batches = ((batch, codes[positions]) for batch, positions in feed)
+    mechanism = journal.follow("mechanism", generator.mechanism)
+    with computing_in(settings.precision, device):
+        losses = mechanism.learn(batches, settings.steps, settings.learning_rate, journal)
+        watch(losses, settings.steps, settings.name, journal)
     return generator
 
 
@@ -137,6 +144,19 @@ def posterior_of(checkpoint: Path, device: torch.device) -> Callable[[Tensor], T
     """From images to the means and log sigmas of q(z | x), in a VAE without parents."""
     encoder = Generator.load(checkpoint, Drawing(), device).mechanism.get_submodule("encoder")
     return lambda images: encoder(images, images.new_zeros(len(images), 0))
+
+
+def watch(losses: Iterable[Tensor], steps: int, name: str, journal: Journal) -> None:
+    """Logs their mean now and then. Reading each would make the CPU wait for a GPU."""
+    since: dict[str, Any] = journal.notes("since", {"step": 0, "losses": []})
+    for loss in losses:
+        since["step"] += 1
+        since["losses"].append(loss)
+        if since["step"] % LOGGED_EVERY == 0 or since["step"] == steps:
+            mean = torch.stack([own.to(loss.device) for own in since["losses"]]).mean()
+            require_finite([mean], name)
+            journal.log(since["step"], train_loss=mean.item())
+            since["losses"].clear()
 
 
 def require_finite(tensors: Iterable[Tensor], name: str) -> None:

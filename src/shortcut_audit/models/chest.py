@@ -4,7 +4,7 @@ from types import ModuleType
 
 from torch import nn
 
-from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.extras import require_extra
 
 # They take one channel from -1024 to 1024.
 SCALING = {"mean": [0.5], "std": [1 / 2048]}
@@ -35,11 +35,7 @@ def published_network(name: str) -> nn.Module:
 
 
 def _models() -> ModuleType:
-    try:
-        from torchxrayvision import models
-    except ImportError as error:
-        raise AuditError(
-            "TorchXRayVision's models need an extra. In the project's folder, run: "
-            "pip install --editable '.[xrv]'"
-        ) from error
+    require_extra("xrv")
+    from torchxrayvision import models
+
     return models

@@ -1,9 +1,9 @@
-"""Chooses where torch computes."""
+"""Chooses where and how torch computes."""
 
 import torch
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.study.base import Device
+from shortcut_audit.study.base import Device, Precision
 
 
 def resolve_device(setting: Device) -> torch.device:
@@ -17,3 +17,11 @@ def resolve_device(setting: Device) -> torch.device:
     if not available[setting]:
         raise AuditError(f"device is {setting!r}, but torch finds none here. Use 'auto' or 'cpu'.")
     return torch.device(setting)
+
+
+def computing_in(precision: Precision, device: torch.device) -> torch.autocast:
+    """Mixed is bfloat16, which has the range of float32 and so needs no loss scaling."""
+    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    mixed = precision == "mixed" or (precision == "auto" and native)
+    # Its cache would keep the weights of the first step.
+    return torch.autocast(device.type, torch.bfloat16, enabled=mixed, cache_enabled=False)

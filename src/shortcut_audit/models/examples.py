@@ -3,9 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
 
 from shortcut_audit.core.errors import AuditError
@@ -29,18 +31,31 @@ class Examples:
             raise AuditError(f"No labelled image of this task is in the split {split!r}. Add data.")
         return cls(Condition(images, rows.index.to_numpy(), edit), labels_of(rows))
 
-    def batches(
-        self, size: int, balanced: bool, random: np.random.Generator
-    ) -> Iterator[NDArray[np.intp]]:
-        """Endless full batches. With `balanced`, each pass draws the classes equally often."""
-        by_class = [np.flatnonzero(self.labels == label) for label in np.unique(self.labels)]
-        share = math.ceil(len(self.labels) / len(by_class))
-        waiting = np.empty(0, dtype=np.intp)
-        while True:
-            drawn = by_class
-            if balanced:
-                drawn = [np.resize(random.permutation(members), share) for members in by_class]
-            waiting = np.concatenate([waiting, random.permutation(np.concatenate(drawn))])
-            while len(waiting) >= size:
-                yield waiting[:size]
-                waiting = waiting[size:]
+    def batches(self, size: int, balanced: bool, random: np.random.Generator) -> "Order":
+        return Order(self.labels, size, balanced, random)
+
+
+class Order(Iterator[NDArray[np.intp]]):
+    """Endless full batches. With `balanced`, each pass draws the classes equally often."""
+
+    def __init__(
+        self, labels: NDArray[np.intp], size: int, balanced: bool, random: np.random.Generator
+    ) -> None:
+        self._classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+        self._share = math.ceil(len(labels) / len(self._classes)) if balanced else None
+        self._size, self._random, self._waiting = size, random, np.empty(0, dtype=np.intp)
+
+    def __next__(self) -> NDArray[np.intp]:
+        while len(self._waiting) < self._size:
+            drawn, shuffled = self._classes, self._random.permutation
+            if self._share:
+                drawn = [np.resize(shuffled(members), self._share) for members in drawn]
+            self._waiting = np.concatenate([self._waiting, shuffled(np.concatenate(drawn))])
+        batch, self._waiting = self._waiting[: self._size], self._waiting[self._size :]
+        return batch
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"waiting": torch.tensor(self._waiting)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._waiting = state["waiting"].numpy()

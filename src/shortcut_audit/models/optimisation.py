@@ -1,10 +1,12 @@
 """The optimiser and schedule that classifiers and generators share."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from shortcut_audit.models.devices import computing_in
 from shortcut_audit.models.muon import Muon, hidden_matrices
 
 WARM_UP_SHARE = 0.05
@@ -45,7 +47,20 @@ class Descent:
     def slow_down(self) -> None:
         self._peak *= SLOWDOWN
 
+    def state_dict(self) -> dict[str, Any]:
+        optimisers = [optimiser.state_dict() for optimiser in self._optimisers]
+        return {"peak": self._peak, "done": self._done, "optimisers": optimisers}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._peak, self._done = state["peak"], state["done"]
+        for optimiser, own in zip(self._optimisers, state["optimisers"], strict=True):
+            optimiser.load_state_dict(own)
+
     def step(self, loss: Tensor) -> None:
+        with computing_in("full", loss.device):
+            self._step(loss)
+
+    def _step(self, loss: Tensor) -> None:
         factor = 1.0
         if self._steps:
             warm_up = min(1, (self._done + 1) / (WARM_UP_SHARE * self._steps))

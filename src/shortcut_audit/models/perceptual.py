@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.extras import require_extra
 from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.pretrained import read_weights
 from shortcut_audit.models.tensors import load_tensors, save_tensors
@@ -82,10 +83,5 @@ def _download(name: Standard) -> dict[str, Tensor]:
 
 
 def _library(name: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise AuditError(
-            "FID's and LPIPS's networks need an extra. In the project's folder, run: "
-            "pip install --editable '.[perceptual]'"
-        ) from error
+    require_extra("perceptual")
+    return importlib.import_module(name)

@@ -11,6 +11,7 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.progress import progress
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.feeding import Feed
 
 
 def predict(classifier: Classifier, condition: Condition) -> NDArray[np.float64]:
@@ -39,10 +40,11 @@ def outputs_of(
     network: Callable[..., Tensor], device: torch.device, *conditions: Condition
 ) -> Tensor:
     """A row for each sample. The network gets one batch from each of the conditions."""
-    batches = list(conditions[0].in_order())
+    feeds = [Feed(condition, conditions[0].in_order(), device) for condition in conditions]
+    count = sum(1 for _ in conditions[0].in_order())
     return torch.cat(
         [
-            network(*(condition.batch(positions, device) for condition in conditions)).cpu()
-            for positions in progress(batches, len(batches), "predicting batches")
+            network(*(batch for batch, _ in parts)).cpu()
+            for parts in progress(zip(*feeds, strict=True), count, "predicting batches")
         ]
     )

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from shortcut_audit.data.conditions import Condition, to_uint8
 from shortcut_audit.data.filters import blurred
+from shortcut_audit.data.images.array import open_images, write_images
 from shortcut_audit.data.samples import class_names, in_source, in_target
 from shortcut_audit.data.tasks import target_is_labelled
 from shortcut_audit.data.variables import Variable
@@ -77,10 +78,12 @@ def train_across(
     return judge, train(judge, examples, validation, recipe.training, seed)
 
 
-def softened(images: NDArray[np.uint8], seed: int) -> NDArray[np.uint8]:
-    """Each image under its own slight blur, as a generator's tend to be."""
+def softened(images: NDArray[np.uint8], seed: int, file: Path) -> NDArray[np.uint8]:
+    """Each image under its own slight blur, as a generator's tend to be, mapped from `file`."""
     whole, cpu = Condition(images, np.arange(len(images))), torch.device("cpu")
     sigmas = np.random.default_rng(seed).uniform(*SOFTENING, len(images))
-    return np.concatenate(
-        [to_uint8(blurred(whole.batch(rows, cpu), sigmas[rows])) for rows in whole.in_order()]
-    )
+    blocks = (to_uint8(blurred(whole.batch(rows, cpu), sigmas[rows])) for rows in whole.in_order())
+    write_images(blocks, images.shape, file)
+    mapped = open_images(file)
+    file.unlink()  # The mapping keeps it for as long as it is needed.
+    return mapped

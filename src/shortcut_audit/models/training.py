@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,13 +16,16 @@ from torch.nn.functional import cross_entropy
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.metrics import auc, decisions
-from shortcut_audit.core.progress import progress
 from shortcut_audit.models.attack import attacked
 from shortcut_audit.models.augmentation import augment
 from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.devices import computing_in
 from shortcut_audit.models.examples import Examples
+from shortcut_audit.models.feeding import Feed
+from shortcut_audit.models.journal import Journal
 from shortcut_audit.models.optimisation import Descent
 from shortcut_audit.models.prediction import predict
+from shortcut_audit.study.base import Precision
 from shortcut_audit.study.models import Training
 
 # An attack grows over this share of the steps. At full strength, nothing might ever be learned.
@@ -37,14 +41,23 @@ class Epoch:
 
 
 def epochs(
-    classifier: Classifier, examples: Examples, settings: Training, seed: int
+    classifier: Classifier,
+    examples: Examples,
+    settings: Training,
+    seed: int,
+    journal: Journal | None = None,
 ) -> Iterator[Epoch]:
     """Train in place, pausing after each epoch."""
-    torch.manual_seed(seed)
-    random = np.random.default_rng(seed)
+    journal = journal or Journal()
+    random = journal.seed(seed)
     per_epoch = settings.steps_per_epoch or math.ceil(len(examples.labels) / settings.batch_size)
-    batches = examples.batches(settings.batch_size, settings.balanced, random)
+    order = examples.batches(settings.batch_size, settings.balanced, random)
     vary = partial(augment, settings=settings.augment, random=random)
+    feed = journal.follow("feed", Feed(examples.condition, order, classifier.device, vary))
+    journal.follow("order", order)
+    journal.follow("classifier", classifier)
+    losses: list[torch.Tensor] = journal.notes("losses", [])
+    losses[:] = [loss.to(classifier.device) for loss in losses]
     wanted = examples.labels if examples.targets is None else examples.targets
     labels = torch.tensor(wanted, device=classifier.device)
     for length, rate, head_only in settings.stages:
@@ -52,15 +65,14 @@ def epochs(
         learner = classifier.head if head_only else classifier
         classifier.eval().requires_grad_(False)
         learner.requires_grad_(True)
-        steps, losses = length * per_epoch, list[torch.Tensor]()
+        steps, phase = length * per_epoch, "steps of the head" if head_only else "training steps"
         decay_over = steps if settings.schedule == "cosine" else None
         descent = Descent(learner, rate, settings.weight_decay, decay_over)
-        for step in progress(range(steps), steps, "training steps"):
-            if not losses:
-                learner.train()
-            positions = next(batches)
-            images = examples.condition.batch(positions, classifier.device, vary)
-            loss_of = partial(_loss, classifier, labels[positions])
+        journal.follow(f"descent in {phase}", descent)
+        for step in journal.steps(phase, steps):
+            learner.train()
+            images, positions = next(feed)
+            loss_of = partial(_loss, classifier, labels[positions], settings.precision)
             ramp = min(1, (step + 1) / (RAMP_SHARE * steps)) if settings.adversarial else 1
             if attack := settings.adversarial:
                 # In training mode too, or batch statistics would cancel the attack.
@@ -78,7 +90,8 @@ def train(
     validation: Examples,
     settings: Training,
     seed: int,
-    after_epoch: Callable[[int], None] = lambda number: None,
+    after_epoch: Callable[[], None] = lambda: None,
+    journal: Journal | None = None,
 ) -> pd.DataFrame:
     """Train, leave the classifier at the epoch that `settings.keep` names, return the history."""
     classes = classifier.description.classes
@@ -88,27 +101,35 @@ def train(
             f"The training images of this task lack the class {listing(absent)}. "
             "Add data, or leave the class out in dataset.classes."
         )
-    history, best, stalled = [], (-math.inf, -math.inf), 0
-    for number, epoch in enumerate(epochs(classifier, examples, settings, seed), start=1):
+    journal = journal or Journal("classifier")
+    history: list[dict[str, Any]] = journal.notes("history", [])
+    state: dict[str, Any] = journal.notes("state", {"best": (-math.inf, -math.inf), "stalled": 0})
+    for epoch in epochs(classifier, examples, settings, seed, journal):
+        number, best = len(history) + 1, state["best"]
         scores = _scores(predict(classifier, validation.condition), validation.labels)
         # A model under a weak attack scores well, and is not yet robust.
         merit = best if epoch.ramping else _merit(scores, settings.monitor)
         early = epoch.ramping or number <= settings.head_epochs
-        stalled = 0 if merit[0] > best[0] or early else stalled + 1
+        stalled = 0 if merit[0] > best[0] or early else state["stalled"] + 1
         if merit > best or settings.keep == "last":
-            kept_epoch, kept = number, deepcopy(classifier.state_dict())
-        best = max(best, merit)
+            state.update(kept_epoch=number, kept=deepcopy(classifier.state_dict()))
+        state.update(best=max(best, merit), stalled=stalled)
         if settings.schedule == "plateau" and stalled and stalled % settings.patience == 0:
             epoch.descent.slow_down()
         facts = {"head_only": epoch.head_only, "learning_rate": epoch.descent.rate}
         history.append({"epoch": number, "train_loss": epoch.loss, **scores, **facts})
-        after_epoch(number)
-    classifier.load_state_dict(kept)
-    return pd.DataFrame(history).assign(kept=lambda frame: frame["epoch"] == kept_epoch)
+        journal.log(number, train_loss=epoch.loss, **scores, learning_rate=epoch.descent.rate)
+        after_epoch()
+    classifier.load_state_dict(state["kept"])
+    return pd.DataFrame(history).assign(kept=lambda frame: frame["epoch"] == state["kept_epoch"])
 
 
-def _loss(classifier: Classifier, labels: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
-    return cross_entropy(classifier(images), labels)
+def _loss(
+    classifier: Classifier, labels: torch.Tensor, precision: Precision, images: torch.Tensor
+) -> torch.Tensor:
+    with computing_in(precision, images.device):
+        logits = classifier(images)
+    return cross_entropy(logits.float(), labels)
 
 
 def _scores(probabilities: NDArray[np.float64], labels: NDArray[np.intp]) -> dict[str, float]:
@@ -119,7 +140,7 @@ def _scores(probabilities: NDArray[np.float64], labels: NDArray[np.intp]) -> dic
     area = math.nan
     if len(present) > 1:
         area = auc(Bootstrap(rows, 0, draws=0), rows, ranks, probabilities[:, present])[0]
-    return each.groupby(labels).mean().mean().to_dict() | {"val_auc": area}
+    return each.groupby(labels).mean().mean().to_dict() | {"val_auc": float(area)}
 
 
 def _merit(scores: dict[str, float], monitor: str) -> tuple[float, float]:

@@ -10,6 +10,12 @@ from shortcut_audit.study.loading import study_from
 from shortcut_audit.study.schema import Study
 
 
+def study_of_module(config: Mapping[str, Any], built_in: Path) -> Study:
+    """An importing workflow names the file as `study`, or gives the keys themselves."""
+    keys = {key: value for key, value in config.items() if key != "study"}
+    return chosen_study([Path(config["study"])] if "study" in config else [], keys, built_in)
+
+
 def chosen_study(files: Sequence[Path], overrides: Mapping[str, Any], built_in: Path) -> Study:
     """The built-in study is never merged into another, where its entries would survive."""
     if not files and not {"name", "dataset"} <= set(overrides):

@@ -10,55 +10,85 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import IO, Any
 
 from pydantic_core import to_jsonable_python
 
+from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.planning.fingerprints import PACKAGE, fingerprint
+from shortcut_audit.running.ledger import Ledger
+from shortcut_audit.running.locks import claim
 from shortcut_audit.study.schema import Study
 
 Wildcards = Mapping[str, str]
+LAUNCH = str(PACKAGE / "running" / "launch.py")
 
 
-def job(step: str, watching: Any = None, **settings: Any) -> Callable[[Wildcards], str]:
-    """A step with its settings, each a value or a function of the wildcards.
+@dataclass
+class Jobs:
+    study: Study
+    ledger: Ledger
+    python: str
+    # False in the Snakemake that a cluster starts for each job.
+    planning: bool
+    _claim: IO[bytes] | None = None
 
-    The step does not get `watching`: it stands for an outside file, whose change reruns the job.
-    """
+    def start(self) -> None:
+        self._claim, self.planning = claim(self.ledger.folder), False
 
-    def describe(wildcards: Wildcards) -> str:
-        def resolved(value: Any) -> Any:
-            return to_jsonable_python(value(wildcards) if callable(value) else value)
+    def job(self, step: str, watching: Any = None, **settings: Any) -> Callable[[Wildcards], str]:
+        """A step with its settings, each a value or a function of the wildcards.
 
-        description = {
-            "step": step,
-            "title": " ".join([step, *(str(value) for _, value in wildcards.items())]),
-            "settings": {name: resolved(value) for name, value in settings.items()},
-            "watching": resolved(watching),
-            "code": fingerprint(step),
+        The step does not get `watching`: it stands for an outside file that can change.
+        """
+
+        def describe(wildcards: Wildcards) -> str:
+            description = _description(step, watching, settings, wildcards)
+            # A job that failed leaves no record. Snakemake would take it for a deleted working
+            # file, and keep all that was made from its earlier output.
+            if self.planning and self.ledger.lost_an_input(description["key"]):
+                description["outdated"] = True
+            return json.dumps(description, separators=(",", ":"))
+
+        return describe
+
+    def command(self, wildcards: Wildcards, input: Any, output: Any, threads: int) -> str:
+        training = self.study.model_dump(include={"training_log", "checkpoint_seconds"})
+        setup = {
+            "folder": str(self.ledger.folder),
+            "outputs": list(output.keys()),
+            "threads": threads,
+            "training": training | {"study": self.study.name},
         }
-        return json.dumps(description, separators=(",", ":"))
-
-    return describe
-
-
-def command_with(python: str) -> Callable[..., str]:
-    """Runs the steps from this copy of the code, which is the one that was fingerprinted."""
-    search = os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
-    start = ["env", f"PYTHONPATH={search}", python, "-m", f"{PACKAGE.name}.steps"]
-
-    def command(wildcards: Wildcards, input: Any, output: Any, threads: int) -> str:
-        words = [*start, "--threads", str(threads)]
+        # With `exec`, the job is Snakemake's own child, and notices when that is killed.
+        words = ["exec", self.python, LAUNCH, "--setup", json.dumps(setup)]
         for name, paths in [*input.items(), *output.items()]:
             if paths:
                 words += [f"--{name}", *([paths] if isinstance(paths, str) else paths)]
         return shlex.join(words)
 
-    return command
-
 
 def check_study(study: Study, check_device: bool, decode: bool = False) -> bool:
     """In a process of its own, because it may import torch. It prints what is wrong."""
     settings = {"study": study, "check_device": check_device, "decode": decode}
-    command = command_with(sys.executable)({}, {}, {}, min(os.cpu_count() or 1, 8))
-    return subprocess.call([*shlex.split(command), "--job", job("check", **settings)({})]) == 0
+    job, setup = _description("check", None, settings, {}), {"threads": min(os.cpu_count() or 1, 8)}
+    command = [sys.executable, LAUNCH, "--setup", json.dumps(setup), "--job", json.dumps(job)]
+    return subprocess.call(command) == 0
+
+
+def _description(
+    step: str, watching: Any, settings: dict[str, Any], wildcards: Wildcards
+) -> dict[str, Any]:
+    def resolved(value: Any) -> Any:
+        return to_jsonable_python(value(wildcards) if callable(value) else value)
+
+    named = sorted(f"{name}={value}" for name, value in wildcards.items())
+    return {
+        "step": step,
+        "title": " ".join([step, *(str(value) for _, value in wildcards.items())]),
+        "key": f"{step}-{seed_for(*named):x}",
+        "settings": {name: resolved(value) for name, value in settings.items()},
+        "watching": resolved(watching),
+        "code": fingerprint(step),
+    }

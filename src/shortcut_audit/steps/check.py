@@ -4,7 +4,7 @@ import logging
 
 from shortcut_audit.audits.feasibility import data_problems
 from shortcut_audit.core.errors import problems_in, require_none
-from shortcut_audit.models.hub.fetching import require_extra
+from shortcut_audit.core.extras import require_extra
 from shortcut_audit.study.schema import Study
 
 log = logging.getLogger(__name__)

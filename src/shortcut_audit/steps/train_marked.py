@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import torch
 
 from shortcut_audit.audits.shortcut.injection import marked_label
 from shortcut_audit.audits.shortcut.states import states_table
@@ -15,6 +17,7 @@ from shortcut_audit.edits.markers import Stamp
 from shortcut_audit.models.classifier import new_classifier, save_classifier
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.examples import Examples
+from shortcut_audit.models.journal import Journal
 from shortcut_audit.models.prediction import predict
 from shortcut_audit.models.training import train
 from shortcut_audit.study.base import Device
@@ -44,16 +47,23 @@ def main(
     )
     classifier = new_classifier(recipe, classes, array.shape, seed, weights)
     classifier.to(resolve_device(device))
-    edits, tracked = [None, *(Stamp(marker, table) for marker in markers)], []
+    edits, journal = [None, *(Stamp(marker, table) for marker in markers)], Journal("classifier")
+    tracked: list[torch.Tensor] = journal.notes("decisions", [])
 
-    def track(epoch: int) -> None:
+    def track() -> None:
         conditions = (Condition(array, test.index.to_numpy(), edit) for edit in edits)
-        clean, *stamped = (decisions(predict(classifier, condition)) for condition in conditions)
-        for marker, marked in zip(markers, stamped, strict=True):
-            found = states_table(test, clean, marked, marked_label(classes, marked_class))
-            tracked.append(found.assign(marker=marker.name, epoch=epoch))
+        tracked.append(
+            torch.tensor(np.array([decisions(predict(classifier, c)) for c in conditions]))
+        )
 
     examples, validation = (Examples.of(table, split, array, planted) for split in ("train", "val"))
-    write_table(train(classifier, examples, validation, recipe.training, seed, track), history)
-    write_table(pd.concat(tracked), states)
+    epochs = train(classifier, examples, validation, recipe.training, seed, track, journal)
+    write_table(epochs, history)
+    label = marked_label(classes, marked_class)
+    found = [
+        states_table(test, clean, marked, label).assign(marker=marker.name, epoch=epoch)
+        for epoch, (clean, *stamped) in enumerate(torch.stack(tracked).numpy(), start=1)
+        for marker, marked in zip(markers, stamped, strict=True)
+    ]
+    write_table(pd.concat(found), states)
     save_classifier(classifier, checkpoint)

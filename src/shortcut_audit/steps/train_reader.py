@@ -32,7 +32,7 @@ def main(
     variable, values = variables_of(table, graph)[name], values_of(table, graph)[name]
     if measured:
         # From sharp images alone it would learn the brightest level, which blur does not lower.
-        array = softened(array, seed)
+        array = softened(array, seed, checkpoint.with_suffix(".softened.npy"))
         values = pd.Series(map(intensity, array))
     reader, epochs = train_reader(
         table, array, variable, values, recipe, seed, resolve_device(device), weights

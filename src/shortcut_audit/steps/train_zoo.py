@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
 from shortcut_audit.audits.oodselect.distances import DISTANCES, source_distances
 from shortcut_audit.audits.oodselect.runs import plan_run
 from shortcut_audit.core.files import write_array
-from shortcut_audit.core.progress import progress
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images
@@ -17,6 +17,7 @@ from shortcut_audit.data.tasks import held_out, source_rows
 from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.examples import Examples
+from shortcut_audit.models.journal import Journal
 from shortcut_audit.models.prediction import features_of, predict
 from shortcut_audit.models.training import epochs
 from shortcut_audit.study.base import Device
@@ -40,14 +41,19 @@ def main(
     table, array = read_table(samples), open_images(images)
     source, pool = held_out(table, shift)
     scored = Condition(array, pd.concat([source, pool]).index.to_numpy())
-    for name in progress(names, len(names), "runs"):
-        run = plan_run(name, network, schedule, seed)
+    journal = Journal("zoo")  # A kill costs the run that it interrupts.
+    made: dict[str, torch.Tensor] = journal.notes("made", {})
+    for number in journal.steps("runs", len(names)):
+        run, outputs = plan_run(name := names[number], network, schedule, seed), []
         classifier = new_classifier(network, class_names(table), array.shape, run.seed, weights)
         classifier.to(resolve_device(device))
         examples = Examples.of(run.share_of(source_rows(table, shift)), "train", array)
-        training = epochs(classifier, examples, run.training, run.seed)
-        outputs = np.array([predict(classifier, scored) for _ in training], np.float32)
-        write_array(outputs, predictions / f"{name}.npy")
-        if name == names[0]:
+        for epoch in epochs(classifier, examples, run.training, run.seed):
+            outputs.append(predict(classifier, scored))
+            journal.log(len(outputs), **{f"train_loss/{name}": epoch.loss})
+        made[f"{name}.npy"] = torch.from_numpy(np.array(outputs, np.float32))
+        if not number:
             features = features_of(classifier, scored).numpy()
-            write_array(source_distances(features, len(source)), predictions / DISTANCES)
+            made[DISTANCES] = torch.from_numpy(source_distances(features, len(source)))
+    for file, values in made.items():
+        write_array(values.numpy(), predictions / file)

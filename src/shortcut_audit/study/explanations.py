@@ -15,7 +15,15 @@ from pydantic import (
 )
 
 from shortcut_audit.core.errors import listing, suggestion
-from shortcut_audit.study.base import Name, OneOrMany, Settings, Share, Values, require_distinct
+from shortcut_audit.study.base import (
+    Name,
+    OneOrMany,
+    Precision,
+    Settings,
+    Share,
+    Values,
+    require_distinct,
+)
 from shortcut_audit.study.finished import FORM_NAMES, Finished
 from shortcut_audit.study.generators import Flow
 from shortcut_audit.study.markers import Marker
@@ -34,6 +42,7 @@ class Diffusion(Settings):
     batch_size: int = Field(16, ge=1)
     learning_rate: PositiveFloat = 4e-3
     augment: DiffusionAugment = DiffusionAugment()
+    precision: Precision = "full"
 
     @field_validator("pretrained", mode="before")
     @classmethod

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from shortcut_audit.core.errors import listing
-from shortcut_audit.study.base import Name, Settings, Share
+from shortcut_audit.study.base import Name, Precision, Settings, Share
 from shortcut_audit.study.models import Augment
 
 
@@ -34,6 +34,7 @@ class Learning(Settings):
     batch_size: int = Field(32, ge=1)
     learning_rate: PositiveFloat = 2e-3
     augment: Augment = Augment(shift=0)
+    precision: Precision = "full"
     temperature: Share = 1
     fine_tuning: FineTuning | None = None
 

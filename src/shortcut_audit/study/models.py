@@ -7,7 +7,15 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from shortcut_audit.core.seeds import seed_for
-from shortcut_audit.study.base import ImageSize, Name, OneOrMany, Settings, Share, require_distinct
+from shortcut_audit.study.base import (
+    ImageSize,
+    Name,
+    OneOrMany,
+    Precision,
+    Settings,
+    Share,
+    require_distinct,
+)
 
 OWN_ARCHITECTURES = ("small_cnn", "fine_cnn")
 
@@ -126,6 +134,7 @@ class Training(Settings):
     patience: int = Field(5, ge=1)
     monitor: Literal["loss", "auc", "accuracy"] = "loss"
     keep: Literal["best", "last"] = "best"
+    precision: Precision = "auto"
 
     @model_validator(mode="after")
     def _one_way_to_train_the_head(self) -> Self:

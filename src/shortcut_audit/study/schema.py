@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from shortcut_audit.core.workspace import TrainingLog
 from shortcut_audit.study.base import Device, Name, OneOrMany, Settings
 from shortcut_audit.study.consistency import require_consistent
 from shortcut_audit.study.counterfactuals import Counterfactuals
@@ -32,6 +33,8 @@ class Study(Settings):
     name: Name
     seed: int = Field(0, ge=0)
     device: Device = "auto"
+    training_log: TrainingLog = "csv"
+    checkpoint_seconds: float = Field(120, ge=0)
     dataset: Dataset
     shifts: Shifts = []
     models: Annotated[list[AnyModel], OneOrMany] = Field([Model(name="small")], min_length=1)
@@ -172,10 +175,12 @@ class Study(Settings):
 
     @property
     def extras(self) -> list[str]:
-        """Those that its planned audits need for Hugging Face models."""
+        """Those that its planned audits need, beyond what a network asks for when it is built."""
         needs = {
             "text": "oodselect" in self.planned_audits and self.oodselect.zoo.encoders,
             "describe": "oodselect" in self.planned_audits and self.oodselect.describe.models,
+            "tensorboard": self.training_log == "tensorboard",
+            "wandb": self.training_log == "wandb",
             "transformers": any(model.hub for model in self.finished),
             "diffusers": "explanations" in self.planned_audits
             and self.explaining.diffusion.pretrained,

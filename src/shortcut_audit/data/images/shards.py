@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.files import atomic
+from shortcut_audit.core.files import write_array
 from shortcut_audit.core.progress import progress
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.images.array import write_images
@@ -89,7 +89,6 @@ def _shard(paths: Sequence[str], source: Source, settings: Pixels, folder: Path)
             return stem
     rows, pictures = zip(*(decode_file(state, source, settings) for state in states), strict=True)
     images = [pixels for pixels in pictures if pixels is not None]
-    with atomic(stem.with_suffix(".npy")) as scratch:
-        np.save(scratch, np.array(np.broadcast_arrays(*images), dtype=np.uint8))
+    write_array(np.array(np.broadcast_arrays(*images), dtype=np.uint8), stem.with_suffix(".npy"))
     write_table(pd.DataFrame(list(rows)).astype({"reason": "str"}), stem.with_suffix(".parquet"))
     return stem

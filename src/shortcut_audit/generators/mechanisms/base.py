@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
+from shortcut_audit.models.journal import Journal
 from shortcut_audit.models.optimisation import Descent
 from shortcut_audit.study.generators import Drawing
 
@@ -70,9 +71,12 @@ class Mechanism(nn.Module, ABC):
         mean, spread = self.decode(noise.latents, parents, noise.parents)
         return (mean + self.drawing.temperature * spread * noise.residual).clamp(0, 1)
 
-    def learn(self, batches: Batches, steps: int, rate: float) -> Iterator[Tensor]:
+    def learn(
+        self, batches: Batches, steps: int, rate: float, journal: Journal
+    ) -> Iterator[Tensor]:
         """Train in place, and yield each step's loss."""
         descent = Descent(self, rate, WEIGHT_DECAY, steps, orthogonal=True)
-        for _ in range(steps):
+        journal.follow("descent", descent)
+        for _ in journal.steps("training steps", steps):
             descent.step(loss := self.loss(*next(batches)))
             yield loss.detach()

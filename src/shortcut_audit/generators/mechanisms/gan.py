@@ -13,6 +13,7 @@ from torch.nn.utils.parametrizations import spectral_norm
 
 from shortcut_audit.generators.mechanisms.base import Batches, Mechanism, Shape
 from shortcut_audit.generators.mechanisms.layers import Decoder, Encoder
+from shortcut_audit.models.journal import Journal
 from shortcut_audit.models.optimisation import Descent
 from shortcut_audit.study.generators import GAN
 
@@ -43,12 +44,14 @@ class EncoderGAN(Mechanism):
     def loss(self, images: Tensor, parents: Tensor) -> Tensor:
         return (self._draw(self.encoder(images, parents), parents) - images).abs().mean()
 
-    def learn(self, batches: Batches, steps: int, rate: float) -> Iterator[Tensor]:
+    def learn(
+        self, batches: Batches, steps: int, rate: float, journal: Journal
+    ) -> Iterator[Tensor]:
         alone = round(ENCODER_SHARE * steps)
-        yield from self._compete(batches, steps - alone, rate)
+        yield from self._compete(batches, steps - alone, rate, journal)
         self.generator.requires_grad_(False)
-        descent = Descent(self.encoder, rate, 0, alone)
-        for _ in range(alone):
+        descent = journal.follow("descent", Descent(self.encoder, rate, 0, alone))
+        for _ in journal.steps("steps of the encoder", alone):
             images, parents = next(batches)
             latent = torch.randn(len(images), self.latents, device=images.device)
             cycle = (self.encoder(self._draw(latent, parents), parents) - latent).square().mean()
@@ -61,12 +64,17 @@ class EncoderGAN(Mechanism):
         drawn = 0.5 + 0.55 * self.generator(latent, parents).tanh()
         return drawn + (drawn.clamp(0, 1) - drawn).detach()
 
-    def _compete(self, batches: Batches, steps: int, rate: float) -> Iterator[Tensor]:
+    def _compete(
+        self, batches: Batches, steps: int, rate: float, journal: Journal
+    ) -> Iterator[Tensor]:
         critic = Critic(self.shape, self.latents, self.width).to(next(self.parameters()).device)
         own, theirs = (
             Descent(m, rate, 0, steps, MOMENTUM, orthogonal=m is self) for m in (self, critic)
         )
-        for _ in range(steps):
+        journal.follow("critic", critic)
+        journal.follow("own descent", own)
+        journal.follow("critic's descent", theirs)
+        for _ in journal.steps("training steps", steps):
             images, parents = next(batches)
             latent = torch.randn(len(images), self.latents, device=images.device)
             found, drawn = self.encoder(images, parents), self._draw(latent, parents)

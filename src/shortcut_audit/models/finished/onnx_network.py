@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.extras import require_extra
 
 TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(float16)": np.float16}
 
@@ -14,14 +15,10 @@ TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(floa
 class OnnxNetwork(nn.Module):
     def __init__(self, path: Path) -> None:
         super().__init__()
-        try:
-            import onnx
-            import onnxruntime
-        except ImportError as error:
-            raise AuditError(
-                "ONNX models need an extra. In the project's folder, run: "
-                "pip install --editable '.[onnx]'"
-            ) from error
+        require_extra("onnx")
+        import onnx
+        import onnxruntime
+
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
         try:

@@ -1,6 +1,5 @@
 """Downloads a model into the hub's cache. It can be too large to copy into every study."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 from shortcut_audit.core.errors import AuditError
@@ -13,14 +12,6 @@ WEIGHTS = [
     "*diffusion_pytorch_model.safetensors",
     "*diffusion_pytorch_model.bin",
 ]
-
-
-def require_extra(extra: str) -> None:
-    if not find_spec("diffusers" if extra == "diffusers" else "transformers"):
-        raise AuditError(
-            "Hugging Face models need an extra. In the project's folder, run: "
-            f"pip install --editable '.[{extra}]'"
-        )
 
 
 def fetch_model(name: str) -> Path:

@@ -1,0 +1,1 @@
+"""What surrounds a step: its arguments, locks, GPU and checksums."""

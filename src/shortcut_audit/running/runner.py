@@ -1,0 +1,112 @@
+"""Runs one job: `launch.py --job JOB --log FILE --setup SETUP --NAME PATH...`.
+
+JOB is JSON with the step's name and settings. Settings and paths become the arguments of the
+step's `main`, converted to the types in its signature. SETUP has all that decides no result.
+"""
+
+import argparse
+import gc
+import importlib
+import json
+import logging
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NoReturn, get_type_hints
+
+from pydantic import validate_call
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.files import FULL_DISK, is_full_disk, remove_partial
+from shortcut_audit.core.workspace import Workspace
+from shortcut_audit.running.gpus import lease_gpu
+from shortcut_audit.running.ledger import Ledger
+from shortcut_audit.running.locks import end_with_parent, working_in
+
+log = logging.getLogger("shortcut_audit")
+
+
+def main() -> NoReturn:
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("--job", type=json.loads, required=True)
+    parser.add_argument("--log", type=Path)
+    parser.add_argument("--setup", type=json.loads, required=True)
+    given, paths = parser.parse_known_args()
+    end_with_parent()
+    status = 1
+    try:
+        _log_to(given.log, given.job["title"])
+        _run(given.job, given.setup, given.log, paths)
+        status = 0
+    except Exception as error:
+        if is_full_disk(error):
+            log.error("%s", FULL_DISK)
+        elif isinstance(error, AuditError):
+            log.error("%s", error)
+        else:
+            log.exception("failed")
+    logging.shutdown()
+    sys.stdout.flush()
+    os._exit(status)  # Taking torch apart would cost another second.
+
+
+def _run(
+    job: dict[str, Any], setup: dict[str, Any], log_file: Path | None, argv: list[str]
+) -> None:
+    with ExitStack() as held:
+        if job["settings"].get("device") in ("auto", "cuda"):
+            held.enter_context(lease_gpu())
+        step = _imported(job["step"])
+        hints = get_type_hints(step)
+        files = _files(hints, argv)
+        threads = {"threads": setup["threads"]} if "threads" in hints else {}
+        arguments = {**job["settings"], **files, **threads}
+        if not log_file:
+            validate_call(step)(**arguments)
+            return
+        ledger = Ledger(Path(setup["folder"]))
+        held.enter_context(working_in(ledger.folder))
+        outputs = _paths(files, lambda name: name in setup["outputs"])
+        inputs = _paths(files, lambda name: name not in setup["outputs"])
+        state = ledger.verify(inputs)
+        remove_partial(outputs)
+        scratch = ledger.scratch(job["key"], [job, state])
+        with Workspace(scratch, log_file.with_suffix(""), job["title"], **setup["training"]):
+            start = time.perf_counter()
+            validate_call(step)(**arguments)
+            seconds = time.perf_counter() - start
+        ledger.record(job["key"], job["step"], inputs, outputs, seconds)
+
+
+def _imported(step: str) -> Callable[..., None]:
+    module = importlib.import_module(f"shortcut_audit.steps.{step}")
+    gc.freeze()
+    gc.enable()
+    return module.main
+
+
+def _files(hints: dict[str, Any], argv: Sequence[str]) -> dict[str, Any]:
+    parser = argparse.ArgumentParser(argument_default=argparse.SUPPRESS, allow_abbrev=False)
+    for name, hint in hints.items():
+        if hint in (Path, Path | None, Sequence[Path]):
+            nargs = "+" if hint == Sequence[Path] else None
+            parser.add_argument(f"--{name}", nargs=nargs, type=Path)
+    return vars(parser.parse_args(argv))
+
+
+def _paths(files: dict[str, Any], wanted: Callable[[str], bool]) -> list[Path]:
+    lists = [own if isinstance(own, list) else [own] for name, own in files.items() if wanted(name)]
+    return list(dict.fromkeys(path for own in lists for path in own))
+
+
+def _log_to(file: Path | None, title: str) -> None:
+    logging.raiseExceptions = False  # On a full disk, each line would bring a traceback.
+    logging.basicConfig(format=f"[{title.replace('%', '%%')}] %(message)s")
+    log.setLevel(logging.INFO)
+    if file:
+        handler = logging.FileHandler(file, "w", encoding="utf-8")
+        handler.setFormatter(logging.root.handlers[0].formatter)
+        logging.root.addHandler(handler)
