@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 
 from shortcut_audit.audits.oodselect.parts import DEALT
 from shortcut_audit.audits.oodselect.zoo import Zoo
+from shortcut_audit.core.workspace import Workspace
 from shortcut_audit.data.metadata.harmonise import harmonise
 from shortcut_audit.study.dataset import Source
 
@@ -128,3 +130,44 @@ def planted_zoo(inverse=60, runs=300):
         }
     )
     return Zoo(random.random(chance.shape) < chance, models, samples_table([0, 1] * 200))
+
+
+def workspace(folder, training_log="csv", checkpoint_seconds=0):
+    return Workspace(
+        folder / "scratch", folder / "logs", "job", "study", training_log, checkpoint_seconds
+    )
+
+
+class Killed(Exception):
+    pass
+
+
+def counted(images, fatal=None):
+    """Images that count how often they are read, and end the work at the `fatal` time."""
+
+    class Counted(np.ndarray):
+        reads = 0
+
+        def __getitem__(self, rows):
+            Counted.reads += 1
+            if Counted.reads == fatal:
+                raise Killed
+            return images[rows]
+
+    return images.view(Counted)
+
+
+def assert_resumes(work, images, folder, shares=(0.2, 0.55, 0.92)):
+    """`work(images)` gives the same tensors and logs after a kill, and repeats next to nothing."""
+    with workspace(folder / "whole", checkpoint_seconds=1000):
+        expected = work(whole := counted(images))
+    for share in shares:
+        with pytest.raises(Killed), workspace(folder / str(share)):
+            work(counted(images, fatal := round(share * whole.reads)))
+        with workspace(folder / str(share)):
+            found = work(rest := counted(images))
+        assert found.keys() == expected.keys()
+        assert all(np.array_equal(found[key], expected[key]) for key in expected)
+        assert rest.reads <= whole.reads - fatal + 6
+        (log,) = (folder / "whole/logs").iterdir()
+        assert (folder / str(share) / "logs" / log.name).read_text() == log.read_text()

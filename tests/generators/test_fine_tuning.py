@@ -3,7 +3,7 @@ from copy import deepcopy
 import numpy as np
 import pytest
 import torch
-from helpers import banded_images
+from helpers import assert_resumes, banded_images
 
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.variables import values_of
@@ -94,3 +94,15 @@ def test_preservation_holds_the_logits_of_an_attribute_that_was_left_alone(world
         )
     )
     assert np.abs(tight - real).mean() < 0.7 * np.abs(loose - real).mean()
+
+
+def test_it_goes_on_after_a_kill_as_if_there_had_been_none(world, tmp_path):
+    images, _, before, _, (predictors, _) = world
+    samples = banded_images()[0].assign(sex=["F", "M"] * 200)
+    model, settings = CausalModel.fitted(samples, GRAPH, 0), FineTuning(steps=20, batch_size=100)
+
+    def work(images):
+        fine_tune(tuned := deepcopy(before), model, predictors, samples, images, settings, 0)
+        return tuned.mechanism.state_dict()
+
+    assert_resumes(work, images, tmp_path)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import BAND, banded_images
+from helpers import BAND, assert_resumes, banded_images
 from pydantic import TypeAdapter
 
 from shortcut_audit.core.errors import AuditError
@@ -127,3 +127,26 @@ def test_the_solver_follows_the_flow_of_a_gaussian_both_ways():
     end = integrate(velocity, start, grid)
     assert end.item() == pytest.approx(spread(grid[-1]) / spread(grid[0]), rel=0.01)
     assert integrate(velocity, end, grid[::-1]).item() == pytest.approx(1, rel=0.01)
+
+
+@each_variant
+def test_training_goes_on_after_a_kill_as_if_there_had_been_none(variant, tmp_path):
+    settings = settings_of(variant, steps=30, width=16, batch_size=4, augment={"flip": True})
+
+    def work(images):
+        return train_generator(SAMPLES, images, GRAPH, settings, 0, CPU).mechanism.state_dict()
+
+    assert_resumes(work, IMAGES, tmp_path, (0.4, 0.97))
+
+
+@each_variant
+def test_it_trains_in_mixed_precision_and_keeps_full_weights(variant):
+    full, mixed = (
+        train_generator(
+            SAMPLES, IMAGES, GRAPH, settings_of(variant, steps=4, precision=own), 0, CPU
+        )
+        for own in ("full", "mixed")
+    )
+    pairs = list(zip(full.mechanism.parameters(), mixed.mechanism.parameters(), strict=True))
+    assert {ours.dtype for _, ours in pairs} == {torch.float32}
+    assert 0 < max((theirs - ours).abs().max() for theirs, ours in pairs) < 0.1

@@ -24,7 +24,7 @@ def trained(seed=0, samples=SAMPLES, arch="small_cnn", **settings):
     examples, validation = (Examples.of(samples, split, IMAGES) for split in ("train", "val"))
     before, changes = deepcopy(classifier.network.state_dict()), []
 
-    def watch(epoch):
+    def watch():
         now = deepcopy(classifier.network.state_dict())
         changes.append({key for key in now if not torch.equal(now[key], before[key])})
         before.update(now)

@@ -1,4 +1,4 @@
-import re
+import runpy
 from typing import get_args
 
 from helpers import HOME
@@ -6,15 +6,23 @@ from helpers import HOME
 from shortcut_audit.study.base import Settings
 from shortcut_audit.study.schema import Study
 
+REFERENCE = runpy.run_path(HOME / "docs/reference.py")
 
-def keys_below(annotation):
+
+def sections_below(annotation):
     if isinstance(annotation, type) and issubclass(annotation, Settings):
-        for key, field in annotation.model_fields.items():
-            yield from (key, *keys_below(field.annotation))
+        yield annotation
+        for field in annotation.model_fields.values():
+            yield from sections_below(field.annotation)
     for argument in get_args(annotation):
-        yield from keys_below(argument)
+        yield from sections_below(argument)
 
 
-def test_the_reference_names_every_key():
-    quoted = re.findall(r"`([^`\n]+)`", (HOME / "config/README.md").read_text())
-    assert set(keys_below(Study)) - set(re.findall(r"\w+", " ".join(quoted))) == set()
+def test_the_reference_is_that_of_the_schema():
+    written = (HOME / "config/README.md").read_text()
+    assert written == REFERENCE["page"](), "run: python docs/reference.py"
+
+
+def test_every_key_is_in_the_table_of_its_section():
+    for section in sections_below(Study):
+        assert set(section.model_fields) == set(REFERENCE["listed"](section).model_fields)

@@ -1,6 +1,7 @@
+import fcntl
+import os
 import re
 import shutil
-import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,9 @@ from pathlib import Path
 import pytest
 import yaml
 from helpers import HOME
+from studies import run
+
+from shortcut_audit.running.locks import try_lock
 
 
 @dataclass
@@ -36,9 +40,7 @@ class Project:
     def snakemake(self, *arguments, succeeds=True):
         study = ["--configfile", self.study] if self.study else []
         command = [sys.executable, "-m", "snakemake", *study, "--cores", "2", *arguments]
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
-        assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
-        return done.stdout + done.stderr
+        return run(command, self.folder, succeeds)
 
     def rules(self, *arguments):
         """Those that Snakemake runs, or with -n would run."""
@@ -52,18 +54,16 @@ def project(tmp_path):
 
 @pytest.fixture(scope="session")
 def smoke(tmp_path_factory):
-    project = Project.copied_to(tmp_path_factory.mktemp("smoke"))
-    project.snakemake()
-    return project.folder / "results" / "smoke"
+    """The first of pytest's workers to need it runs it for all."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "smoke"
+    with try_lock(folder.with_suffix(".lock"), fcntl.LOCK_EX):
+        if not folder.exists():
+            Project.copied_to(folder).snakemake()
+    assert (folder / "results/smoke/report.html").exists(), "the smoke study failed"
+    return folder / "results" / "smoke"
 
 
 @pytest.fixture
 def finished(smoke, tmp_path):
     return Project(shutil.copytree(smoke.parents[1], tmp_path / "finished"))
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """One worker takes all tests of the smoke study, so that it runs once."""
-    for item in (item for item in items if "smoke" in item.fixturenames):
-        item.add_marker(pytest.mark.xdist_group("smoke"))

@@ -1,5 +1,6 @@
 import pytest
 from helpers import HOME, write_dataset
+from studies import RUN, run
 
 from shortcut_audit.cli import main
 
@@ -35,9 +36,8 @@ def test_the_built_in_study_is_planned_when_none_is_given_and_downloads_nothing(
     assert "fetch_weights" not in plan
 
 
-def test_the_command_runs_a_study_from_any_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert main(["run", str(HOME / "config/studies/smoke.yaml"), "samples", "--cores", "1"]) == 0
+def test_the_command_runs_a_study_from_any_folder(tmp_path):
+    run([*RUN, HOME / "config/studies/smoke.yaml", "samples", "--cores", "1"], tmp_path)
     assert (tmp_path / "results/smoke/samples.parquet").exists()
 
 

@@ -10,13 +10,20 @@ from shortcut_audit.study.base import Settings
 
 class Boxes(Settings):
     table: Path
+    """It has a row a box."""
     image: str
+    """Its column that names the image."""
     label: str | None = None
+    """A box counts only if this column, after the `map`, has a label of the image's class."""
     map: dict[str, str] = {}
+    """Replaces values of that column."""
     xywh: tuple[str, str, str, str] | None = None
+    """The four columns of a box: its top left corner, then its size."""
     xyxy: tuple[str, str, str, str] | None = None
-    # The side of the square that the coordinates refer to, if not the image's own pixels.
+    """Or its top left corner, then its other corner."""
     frame: PositiveFloat | None = None
+    """The side of the square that the coordinates refer to: 1 for shares. By default, the image's
+    own pixels."""
 
     @model_validator(mode="after")
     def _one_notation(self) -> Self:
@@ -27,7 +34,10 @@ class Boxes(Settings):
 
 class Anatomy(Settings):
     masks: str | None = None
+    """The path within `root`, from the image's `{folder}` and its name without the suffix,
+    `{stem}`. What is not 0 is inside."""
     boxes: Boxes | None = None
+    """In place of masks."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

@@ -10,17 +10,26 @@ from shortcut_audit.study.base import Name, OneOrMany, Settings, Values, require
 
 class Columns(Settings):
     path: str | None = None
+    """The image's file."""
     text: str | None = None
+    """In place of `path`, it makes this a study of texts."""
     label: str | None = None
+    """The finding, or several."""
     group: str | None = None
+    """The patient or lesion. Without it, each image is its own."""
     split: str | None = None
+    """A supplied split."""
 
 
 class Attribute(Settings):
     column: str | None = None
+    """The table's."""
     map: dict[str, str | None] = {}
+    """Replaces values. Others stay, unless `"*"` is mapped."""
     bins: Annotated[list[float], OneOrMany] = []
+    """The borders between bins. A border belongs to the bin above it."""
     names: Annotated[list[str], OneOrMany] = []
+    """The bins' names, if you want your own."""
 
     @model_validator(mode="before")
     @classmethod
@@ -41,12 +50,19 @@ class Filter(Settings):
     """A condition that a row must meet."""
 
     column: str | None = None
+    """Looks at the cell as written."""
     attribute: Name | None = None
+    """Or at the value after its map and bins."""
     keep: Values | None = None
+    """`""` is a blank. A cell with several labels matches by any of them."""
     drop: Values | None = None
+    """Likewise."""
     min: float | None = None
+    """A bound, which is included. A blank fails."""
     max: float | None = None
+    """Likewise."""
     reason: str | None = Field(None, min_length=1)
+    """What the report and `excluded.parquet` say of the rows left out."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

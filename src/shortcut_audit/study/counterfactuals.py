@@ -21,6 +21,7 @@ JUDGES = "judges"
 
 class Features(Network):
     name: Name
+    """What the metrics of this network are called. It needs `pretrained` weights."""
 
     @model_validator(mode="after")
     def _honest(self) -> Self:
@@ -33,13 +34,23 @@ class Features(Network):
 
 class Counterfactuals(Settings):
     interventions: Annotated[list[Name], OneOrMany] | None = None
+    """Nodes to set to other values, beside the shifts. By default every node, unless there are
+    shifts."""
     split: Literal["val", "test"] = "test"
+    """`val` judges validation images, for tuning. A stress test needs `test`."""
     composition_images: int = Field(200, ge=1)
+    """How many random images go through ten null edits."""
     reversibility_images: int = Field(32, ge=1)
+    """How many go there and back ten times."""
     features: Annotated[list[Features], OneOrMany] = []
+    """Further networks for distances and realism."""
     inception: FlagOrPath = False
+    """The standard network of FID and KID. `true` downloads it; a path names the file or its
+    folder."""
     lpips: FlagOrPath = False
+    """That of LPIPS, likewise."""
     minimality_steps: int = Field(500, ge=1)
+    """Training steps of the VAE that measures minimality."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

@@ -50,29 +50,50 @@ FormatName = Literal[
 
 class Phantom(Settings):
     patients: int = Field(3000, ge=20)
+    """How many are drawn."""
     seed: int = 0
+    """Decides them, whatever the study's seed is."""
 
 
 class Origin(Settings):
     """One folder of images, and how its rows are found."""
 
     format: FormatName = "table"
+    """A named format fills in the keys below; what you set wins."""
     root: Path | None = None
+    """The folder that holds the images."""
     metadata: Path | None = None
+    """The table, within `root`."""
     sheet: str | None = None
+    """The workbook's sheet, if it is not detected."""
     encoding: str | None = None
+    """The table's text encoding, if it is not detected."""
     decimal: Literal[".", ","] | None = None
+    """The table's decimal mark, if it is not detected."""
     layout: str | None = None
+    """For `folders`, what each level stands for, if it is not detected: `domain/class`."""
     columns: Columns = Columns()
+    """The table's columns."""
     path_template: str | None = None
+    """Builds the path from columns: `part_*/{id}.jpg`. `**/` stands for any folders."""
     allow_outside_root: bool = False
+    """Admits paths and links that leave `root`."""
     attributes: dict[Name, Attribute] = {}
+    """Your name for an attribute, and its column or its settings."""
     filters: Annotated[list[Filter], OneOrMany] = []
+    """Conditions that a row must meet."""
     classes: dict[str, Values] | None = None
+    """Each class with its labels, in the order of the label index; by default, one for each label.
+    `"*"` stands for any other label. Rows in no class, or in several, are left out."""
     label_separator: Annotated[str, StringConstraints(strip_whitespace=False)] | None = None
+    """Splits cells that hold several labels. `none` says that each cell is one label."""
     uncertain: Literal["positive", "negative", "unlabelled", "drop"] | None = None
+    """What the label -1 means."""
     blank: Literal["negative", "no_finding", "unlabelled", "drop"] | None = None
+    """What a blank label means. `no_finding` is negative where the column `No Finding` is 1, and
+    else dropped."""
     split_map: dict[str, Literal["train", "val", "test", "drop"]] = {}
+    """What the values of a supplied split mean, beyond the usual words: `{holdout: test}`."""
 
     @field_validator("root")
     @classmethod
@@ -99,13 +120,17 @@ class Origin(Settings):
 
 class Part(Origin):
     name: Name
+    """Its value of the attribute `domain`. A part also takes the keys from `format` to
+    `split_map`."""
 
 
 class Source(Origin):
     """The part of `dataset` that decides which rows there are."""
 
     parts: Annotated[list[Part], OneOrMany] = []
+    """Several datasets. Their roots lie within `root`."""
     phantom: Phantom = Phantom()
+    """The synthetic images of that format."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -144,19 +169,31 @@ class Pixels(Settings):
     """The part of `dataset` that decides how a file becomes an array."""
 
     image_size: ImageSize = 64
+    """The side of the square images."""
     channels: Literal["auto", "grey", "colour"] = "auto"
+    """`auto` is grey if every image is."""
     resize: Literal["squash", "crop", "pad"] = "squash"
+    """`crop` takes the central square, and `pad` adds black."""
     window: ImageSize | None = None
+    """First cuts out a central square of this many of the file's pixels. What lies beyond the image
+    is black. Not with `anatomy`."""
     full_scale: bool = False
+    """Multiplies each 8-bit picture so that its brightest pixel is white."""
     largest_region: bool = False
+    """For mammograms: blacks out all but the largest 4-connected region above grey level 5."""
     bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
+    """The bits in use in 16-bit images. By default, inferred."""
     max_unreadable: Share = 0.05
+    """The run stops if a larger share of the images cannot be used."""
 
 
 class Split(Settings):
     train: Share = 0.65
+    """Networks learn from this share."""
     val: Share = 0.15
+    """It chooses their epochs and thresholds."""
     test: float = Field(0.2, gt=0, le=1)
+    """It gives the results."""
 
     @model_validator(mode="before")
     @classmethod
@@ -181,7 +218,9 @@ class Split(Settings):
 
 class Dataset(Pixels, Source):
     split: Split = Split()
+    """`split: test` makes every image a test image, for finished models."""
     anatomy: Anatomy | None = None
+    """Masks or boxes that mark where a model should look. By default, the format's."""
 
     @property
     def source(self) -> Source:

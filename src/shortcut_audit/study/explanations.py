@@ -37,12 +37,20 @@ class DiffusionAugment(Augment):
 
 class Diffusion(Settings):
     pretrained: str | None = Field(None, min_length=1)
+    """A diffusers pipeline's hub name or folder, in place of the other keys. It needs the extra
+    `diffusers`."""
     width: int = Field(16, ge=2)
+    """Channels at half the image's size."""
     steps: int = Field(1500, ge=1)
+    """Of training."""
     batch_size: int = Field(16, ge=1)
+    """Images in a step."""
     learning_rate: PositiveFloat = 4e-3
+    """Its peak."""
     augment: DiffusionAugment = DiffusionAugment()
+    """Random changes to the training images."""
     precision: Precision = "full"
+    """As a generator's."""
 
     @field_validator("pretrained", mode="before")
     @classmethod
@@ -65,13 +73,21 @@ class Diffusion(Settings):
 
 class Sampling(Settings):
     steps: int = Field(100, ge=4, le=1000)
+    """Over the whole schedule."""
     start: float = Field(0.4, gt=0, le=1)
+    """The share of them that is taken."""
     class_weight: PositiveFloat = 0.7
+    """The push towards the target."""
     distance_weight: NonNegativeFloat = 1.4
+    """The pull towards the original."""
     push_by: Literal["noise", "mean"] = "noise"
+    """Whose length scales both. Vaeth et al. use `mean`."""
     cone_angle: float = Field(30, gt=0, lt=90)
+    """In degrees from the axis."""
     mask_threshold: float = Field(0.15, gt=0, lt=1)
+    """A mask holds changes above this share of the largest."""
     mask_dilation: float = Field(0.09, ge=0, le=1)
+    """Each lies in a square of this share of the side."""
 
     @model_validator(mode="after")
     def _moves(self) -> Self:
@@ -88,8 +104,11 @@ class Pairs(Settings):
     """From each source class to each target class. Left out, either means all classes."""
 
     source: Values | None = None
+    """The classes to lead from; by default, all."""
     target: Values | None = None
+    """Those to lead to; by default, all others."""
     name: Name | None = None
+    """Entries with one name are pooled. A pair belongs to the first entry that has it."""
 
 
 class GuideTraining(Training):
@@ -113,6 +132,7 @@ class OracleTraining(Training):
 
 class Oracle(Recipe):
     name: Name
+    """What tables call a new network."""
     training: OracleTraining = OracleTraining()
 
 
@@ -136,22 +156,37 @@ class Cell(NamedTuple):
 
 class Explanations(Settings):
     subjects: Annotated[list[Name], OneOrMany, Field(min_length=1)] | None = None
+    """The `models` to explain; by default, all."""
     inject_p: Annotated[list[Percent], OneOrMany] = Field([0], min_length=1)
+    """Explains them as trained with a marker at these rates, which `shortcut` must have."""
     marker: Name | None = None
+    """That marker; by default, the first."""
     pairs: Annotated[list[Pairs], OneOrMany] = Field([Pairs()], min_length=1)
+    """From which classes to which."""
     images: int = Field(24, ge=1)
+    """Random images of each source class."""
     draws: int = Field(2, ge=1)
+    """Noise draws for each image and target."""
     split: Literal["val", "test"] = "test"
+    """`val` is for tuning."""
     cone: bool = True
+    """Whether the run that the report judges projects its gradient onto the guide's cone."""
     x0_prediction: bool = True
+    """Whether that run shows the classifier the denoised image."""
     ablation: bool = False
+    """Runs each subject with both on and off."""
     masked: Annotated[list[bool], OneOrMany] = Field([False], min_length=1)
+    """Confines the edit. `[true, false]` runs both."""
     sampling: Sampling = Sampling()
+    """The guided sampler."""
     diffusion: Diffusion = Diffusion()
+    """The model that draws."""
     guide: Guide = Guide()
+    """The robust network of the cone. It always trains `adversarial`."""
     oracles: Annotated[list[AnyOracle], OneOrMany] = Field(
         [Oracle(name="wide", width=24), Oracle(name="fine", arch="fine_cnn", width=6)], min_length=1
     )
+    """Each is the name of a model, or a new network."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

@@ -24,31 +24,49 @@ FORM_NAMES: dict[Form, str] = {
 
 class FinishedInput(Input):
     order: Literal["rgb", "bgr"] = "rgb"
+    """Of the colour channels."""
     layout: Literal["nchw", "nhwc"] = "nchw"
+    """Of the batch."""
 
 
 class Answers(Settings):
     """How a model's outputs become the probabilities of the study's classes."""
 
     output: Literal["logits", "probabilities"] | None = None
+    """By default `logits`, for `arch` and `hub`."""
     tensor: str | None = None
+    """One of several that it returns, by name or index."""
     head: Values | None = None
+    """The outputs that stand for the classes, by name or index."""
     multi_label: bool | None = None
+    """Whether each logit has a sigmoid of its own."""
 
 
 class Definition(Answers):
     """All that a model's predictions depend on."""
 
     name: Name
+    """What tables and the report call it."""
     arch: str | None = None
+    """A named network. Give at most one of this and `factory`, `hub` and `predictions`."""
     factory: str | None = None
+    """A Python function: `nets.py:build`."""
     hub: str | None = None
+    """A Hugging Face model."""
     weights: Path | None = None
+    """A checkpoint for the `arch` or the `factory`, or a whole program. `published` for the
+    library's own."""
     predictions: Path | None = None
+    """A table."""
     path_column: str | None = None
+    """The table's column for the image, unless it has a usual name."""
     input: FinishedInput = FinishedInput()
+    """`size` is required, and so are `mean` and `std` unless the model brings them. `channels` is 3
+    for an `arch`, else as many as `mean` has."""
     known: dict[str, Annotated[list[Share], OneOrMany]] = {}
+    """Paths, each with the second class's probability or with one for each class."""
     tolerance: PositiveFloat = 0.01
+    """How far ours may differ from those."""
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -119,7 +137,9 @@ class Definition(Answers):
 
 class Finished(Definition):
     threshold: Share | None = None
+    """From this probability on, it says the second of two classes."""
     card: dict[str, str] = {}
+    """Your own lines for the model card."""
 
     @property
     def seeds(self) -> list[int]:

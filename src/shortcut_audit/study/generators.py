@@ -11,10 +11,15 @@ from shortcut_audit.study.models import Augment
 
 class FineTuning(Settings):
     steps: int = Field(500, ge=1)
+    """Of fine-tuning."""
     batch_size: int = Field(32, ge=1)
+    """Images in a step."""
     learning_rate: PositiveFloat = 2e-4
+    """Its peak."""
     slack: float = Field(0.05, ge=0)
+    """The share by which the generator's own loss may grow."""
     preservation: float = Field(0, ge=0)
+    """The weight of holding other attributes' logits still."""
 
 
 class Drawing(Settings):
@@ -29,14 +34,23 @@ class Drawing(Settings):
 
 class Learning(Settings):
     name: Name
+    """By default, the kind."""
     width: int = Field(16, ge=2)
+    """Channels at half the image's size; for `local`, at each pixel."""
     steps: int = Field(1500, ge=1)
+    """Of training."""
     batch_size: int = Field(32, ge=1)
+    """Images in a step."""
     learning_rate: PositiveFloat = 2e-3
+    """Its peak."""
     augment: Augment = Augment(shift=0)
+    """Random changes to the training images."""
     precision: Precision = "full"
+    """As in `training`. Our figures were measured with `full`."""
     temperature: Share = 1
+    """The share of each pixel's residual that is added back."""
     fine_tuning: FineTuning | None = None
+    """Against the `predictor`. `{}` takes the defaults."""
 
     @property
     def drawing(self) -> Drawing:
@@ -50,16 +64,25 @@ class Learning(Settings):
 
 class VAE(Learning):
     kind: Literal["vae"] = "vae"
+    """A conditional VAE."""
     latents: int = Field(16, ge=1)
+    """How many."""
     beta: PositiveFloat = 5.0
+    """The weight of the KL term. More pushes attributes out of the latents, and blurs."""
 
 
 class HVAE(Learning):
     kind: Literal["hvae"] = "hvae"
+    """A hierarchical VAE."""
     latents: int = Field(2, ge=1)
+    """The channels of the finest map. Coarser ones have up to four times as many."""
     beta: PositiveFloat = 8.0
+    """The weight of the KL term."""
     prior: Literal["exogenous", "mediator"] = "exogenous"
+    """A `mediator`'s latents depend on the parents."""
     mediation: Share = Drawing().mediation
+    """With a mediator: 1 keeps the latents, which gives the direct effect, and 0 moves them with
+    their prior."""
 
     @model_validator(mode="after")
     def _mediated(self) -> Self:
@@ -70,18 +93,24 @@ class HVAE(Learning):
 
 class GAN(Learning):
     kind: Literal["gan"] = "gan"
+    """A conditional GAN with an encoder."""
     latents: int = Field(32, ge=1)
+    """How many."""
 
 
 class Flow(Learning):
     kind: Literal["flow"] = "flow"
+    """Flow matching."""
     steps: int = Field(2000, ge=1)
     batch_size: int = Field(16, ge=1)
     learning_rate: PositiveFloat = 4e-3
     temperature: Share = 0
     solver_steps: int = Field(Drawing().solver_steps, ge=2)
+    """In each direction."""
     noise_levels: tuple[PositiveFloat, PositiveFloat] = Drawing().noise_levels
+    """The lowest and highest that it passes through, where 1 is 64 grey levels."""
     guidance: float | dict[Name, float] = Drawing().guidance
+    """1 is none. One weight, or `{node: weight}` with 1 for the rest."""
 
     @model_validator(mode="after")
     def _rising(self) -> Self:
@@ -92,6 +121,7 @@ class Flow(Learning):
 
 class Local(Learning):
     kind: Literal["local"] = "local"
+    """Changes tone and texture alone."""
     steps: int = Field(1000, ge=1)
     batch_size: int = Field(32, ge=4)
     learning_rate: PositiveFloat = 0.02
@@ -100,7 +130,9 @@ class Local(Learning):
 
 class Truth(Settings):
     name: Name
+    """By default, the kind."""
     kind: Literal["phantom"] = "phantom"
+    """Renders the phantom's true counterfactuals, and takes no other key."""
 
 
 KINDS = ("vae", "hvae", "gan", "flow", "local", "phantom")

@@ -21,17 +21,24 @@ class Node(Settings):
     """What a generator and the causal model know of an attribute."""
 
     kind: Literal["categorical", "binary", "continuous"] = "categorical"
+    """Of its values."""
     attribute: Name | None = None
+    """An attribute of the dataset, or `label` for its classes. By default, the node's name."""
     parents: Annotated[list[Name], OneOrMany] = []
+    """Other nodes."""
     image: bool = True
+    """Whether it is a parent of the image. If not, it acts only through its children."""
     range: tuple[float, float] | None = None
+    """The lowest and highest value that a continuous node can have."""
 
 
 class JudgedNode(Node):
     """A node as the study declares it, with how it is read from an image."""
 
     measure: Literal["judge", "intensity"] = "judge"
+    """`intensity` is read from the pixels."""
     augment: Augment | None = None
+    """Replaces the augmentation of this node's judge and predictor."""
 
     @model_validator(mode="after")
     def _fits_the_kind(self) -> Self:

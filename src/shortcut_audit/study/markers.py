@@ -33,13 +33,23 @@ DEFAULTS_BY_KIND: dict[str, dict[str, Any]] = {
 
 class Marker(Settings):
     name: Name = "corner"
+    """By default, the kind."""
     kind: Literal["corner", "side", "ruler", "text", "bitmap"] = "corner"
+    """`corner` is a framed square, and `side` a radiographic side marker."""
     text: str | None = Field(None, min_length=1, max_length=80)
+    """The ASCII letters of `side` (`L`) and `text` (`PORTABLE`)."""
     file: Path | None = None
+    """The bitmap. Without transparency, what is brighter than grey level 10 is opaque. Empty
+    margins are cut off."""
     size: float = Field(0.1, gt=0, le=1)
+    """Its width, as a share of the image's. `ruler` has 0.8, and `text` 0.6."""
     position: Place | tuple[Share, Share] = "top_right"
+    """A place, or its centre as `[x, y]` from the top left, in shares. `ruler` has `top`, and
+    `text` `top_left`."""
     opacity: float = Field(1, gt=0, le=1)
+    """1 hides what is beneath."""
     jitter: float = Field(0, ge=0, le=0.5)
+    """Moves it by up to this share of the side. An image keeps its own draw."""
 
     @model_validator(mode="before")
     @classmethod

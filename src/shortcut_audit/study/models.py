@@ -32,9 +32,13 @@ class Input(Settings):
     """What is left out comes from the study's images, or from the pretrained weights."""
 
     size: ImageSize | None = None
+    """By default, the study's. Another size is decoded from the original files."""
     channels: int | None = None
+    """1 or 3."""
     mean: Annotated[list[float], OneOrMany] | None = None
+    """Subtracted from pixels in [0, 1]: one value, or one for each channel."""
     std: Annotated[list[PositiveFloat], OneOrMany] | None = None
+    """They are then divided by this."""
 
     @model_validator(mode="after")
     def _grey_or_colour(self) -> Self:
@@ -48,9 +52,16 @@ class Input(Settings):
 
 class Network(Settings):
     arch: str = Field("small_cnn", min_length=1)
+    """`small_cnn`; `fine_cnn`, with six layers from full resolution; or any name in timm or
+    torchvision. timm is tried first; `torchvision/resnet18` decides it. TorchXRayVision's are named
+    like `xrv/densenet121-res224-all`."""
     pretrained: FlagOrPath = False
+    """`true` downloads the weights once. A path names a state dict, or a folder with
+    `model.safetensors`."""
     width: int = Field(16, ge=2)
+    """Channels in the first layer of `small_cnn` and `fine_cnn`."""
     input: Input = Input()
+    """What is left out comes from the images or the weights."""
 
     @model_validator(mode="after")
     def _fits_the_arch(self) -> Self:
@@ -93,23 +104,39 @@ class Network(Settings):
 
 class Augment(Settings):
     flip: bool = False
+    """Mirrors half of the images."""
     shift: float = Field(0.06, ge=0, le=0.5)
+    """Moves by up to this share of the side."""
     rotate: float = Field(0, ge=0, le=180)
+    """Turns by up to this many degrees."""
     scale: float = Field(0, ge=0, le=0.5)
+    """Zooms by up to this share either way."""
     crop: float = Field(1, gt=0, le=1)
+    """Enlarges a random square of at least this share of the area."""
     peak: float | None = Field(None, gt=0, le=1)
+    """Scales the image so that its brightest pixel lies between this and 1."""
     brightness: Share = 0
+    """Multiplies it by a factor within this distance of 1."""
     contrast: Share = 0
+    """Likewise."""
     saturation: Share = 0
+    """Likewise."""
     hue: float = Field(0, ge=0, le=0.5)
+    """Turns the colours by up to this share of the circle."""
     blur: float = Field(0, ge=0, le=20)
+    """A Gaussian with a sigma from 0.1 up to this many pixels."""
     noise: Share = 0
+    """Gaussian, with a standard deviation of up to this share of white."""
     erase: Share = 0
+    """The chance that a rectangle of 2 to 33% of the image turns black."""
 
 
 class Adversarial(Settings):
     radius: PositiveFloat = 0.5
+    """In L2, for pixels from 0 to 1. It grows over the first 30% of training, and no epoch of that
+    time is kept."""
     steps: int = Field(2, ge=1)
+    """In which an attack is found."""
 
 
 class Stage(NamedTuple):
@@ -120,21 +147,37 @@ class Stage(NamedTuple):
 
 class Training(Settings):
     epochs: int = Field(12, ge=1)
+    """After each, the model is validated."""
     steps_per_epoch: int | None = Field(None, ge=1)
+    """By default, one pass over the training images."""
     batch_size: int = Field(32, ge=2)
+    """Images in a step."""
     learning_rate: PositiveFloat = 2e-3
+    """Of AdamW. Pretrained networks usually need less."""
     weight_decay: float = Field(1e-2, ge=0)
+    """Of AdamW."""
     balanced: bool = True
+    """Draws the classes equally often."""
     augment: Augment = Augment()
+    """Random changes to the training images."""
     adversarial: Adversarial | None = None
+    """Trains on attacked images. `{}` takes the defaults."""
     frozen: bool = False
+    """Trains the head alone. The body keeps its weights and batch statistics."""
     head_epochs: int = Field(0, ge=0)
+    """A first stage for the head alone, before the `epochs`."""
     head_learning_rate: PositiveFloat | None = None
+    """That stage's. By default, `learning_rate`."""
     schedule: Literal["cosine", "constant", "plateau"] = "cosine"
+    """`cosine` has a warm-up. `plateau` goes to a tenth of the rate when there is no gain."""
     patience: int = Field(5, ge=1)
+    """The epochs without a gain that `plateau` waits."""
     monitor: Literal["loss", "auc", "accuracy"] = "loss"
+    """On the validation split. Each counts the classes alike."""
     keep: Literal["best", "last"] = "best"
+    """The epoch that is best by `monitor`, or the last."""
     precision: Precision = "auto"
+    """`mixed` trains in bfloat16, as `auto` does on a GPU that has it. Predictions never do."""
 
     @model_validator(mode="after")
     def _one_way_to_train_the_head(self) -> Self:
@@ -154,6 +197,7 @@ class Recipe(Network):
     """A network and its training: all that one checkpoint depends on."""
 
     training: Training = Training()
+    """How it learns."""
 
 
 class JudgeTraining(Training):
@@ -168,7 +212,9 @@ class Judge(Recipe):
 
 class Model(Recipe):
     name: Name
+    """What tables and the report call it."""
     seeds: Annotated[list[Annotated[int, Field(ge=0)]], OneOrMany] = Field([0], min_length=1)
+    """One model is trained for each."""
 
     @model_validator(mode="after")
     def _distinct_seeds(self) -> Self:

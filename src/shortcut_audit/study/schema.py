@@ -31,25 +31,48 @@ from shortcut_audit.study.stress import Stress
 
 class Study(Settings):
     name: Name
+    """Results go to `results/<name>/`."""
     seed: int = Field(0, ge=0)
+    """Decides the split, training and the bootstrap."""
     device: Device = "auto"
+    """`auto` takes CUDA, then MPS, then the CPU. On a cluster, only `cuda` asks for a GPU."""
     training_log: TrainingLog = "csv"
+    """Where losses and scores go while a network trains."""
     checkpoint_seconds: float = Field(120, ge=0)
+    """How often training saves its state, to resume from after a kill."""
     dataset: Dataset
+    """The images, and what their metadata means."""
     shifts: Shifts = []
+    """The changes of domain to test."""
     models: Annotated[list[AnyModel], OneOrMany] = Field([Model(name="small")], min_length=1)
+    """The classifiers to audit: trained here, or finished."""
     audits: Annotated[list[Audit], OneOrMany] | None = None
+    """What the report holds; by default, all that are possible. `counterfactuals` needs a shift or
+    a `graph`, and `stress` and `oodselect` a shift. `stress` brings `counterfactuals` with it.
+    `explanations` is a default only where the study has that section. One that the models cannot
+    support is skipped."""
     limits: Limits = Limits()
+    """What the findings are held against."""
     review: Review = Review()
+    """Subgroups, reliance and sensitivity of each model."""
     shortcut: Shortcut = Shortcut()
+    """Marker injection."""
     graph: DeclaredGraph = {}
+    """The attributes that generators are conditioned on, and which causes which."""
     generators: Annotated[list[Generator], OneOrMany] = [Local(name="local")]
+    """What redraws images. With `[]`, none is redrawn."""
     judge: Judge = Judge()
+    """Reads a node from generated images."""
     predictor: Judge = Judge()
+    """Reads a node for a generator's fine-tuning, at the study's image size."""
     counterfactuals: Counterfactuals = Counterfactuals()
+    """How generated images are judged."""
     stress: Stress = Stress()
+    """Forecasts of each shift."""
     explanations: Explanations | None = Field(None, exclude_if=lambda given: given is None)
+    """What would change a model's decision."""
     oodselect: OODSelect = OODSelect()
+    """The search for images on which better models do worse."""
 
     @model_validator(mode="before")
     @classmethod

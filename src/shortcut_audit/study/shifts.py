@@ -13,9 +13,13 @@ from shortcut_audit.study.base import Name, OneOrMany, Settings, Values
 
 class Shift(Settings):
     attribute: Name
+    """An attribute of the dataset."""
     source: Values
+    """Its values in the domain that models learn from."""
     target: Values
+    """Those in the domain that they meet."""
     name: Name | None = None
+    """What paths and tables call the shift. By default, such as `site-A-to-B`."""
 
     @model_validator(mode="after")
     def _apart(self) -> Self:
@@ -34,7 +38,9 @@ class Rotation(Settings):
     """Stands for a shift to each of the values, from all the others."""
 
     attribute: Name
+    """An attribute of the dataset."""
     hold_out_each: Annotated[Values, Field(min_length=2)]
+    """Values of which each is a target, with the others as its source."""
 
     @property
     def shifts(self) -> list[Shift]:

@@ -41,10 +41,17 @@ CONTROL = Rates(0, 0)
 
 class Shortcut(Settings):
     markers: Annotated[list[Marker], OneOrMany] = Field([Marker()], min_length=1)
+    """Each is a kind, or has keys."""
     inject_p: Annotated[list[Percent], OneOrMany] = Field([0, 25, 50, 75, 100], min_length=1)
+    """The percentages of the marked class that carry the marker in training. `baseline` is 0, and
+    is always added as the control; `shortcut` is 100."""
     other_p: Annotated[list[Percent], OneOrMany] = Field([0], min_length=1)
+    """The percentages for the other classes, which make the marker an unreliable cue. Each is
+    combined with each `inject_p` above 0."""
     marked_class: str | None = None
+    """By default, the last class."""
     compare: Annotated[list[tuple[Name, Name]], BeforeValidator(_as_pairs)] | None = None
+    """Pairs of models; by default, each with the first. The second is subtracted from the first."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

@@ -14,21 +14,27 @@ class Perturbations(Settings):
     """The strengths of each classical test."""
 
     gamma: Annotated[list[PositiveFloat], OneOrMany] = [0.6, 0.8, 1.3, 1.7]
+    """1 changes nothing."""
     contrast: Factors = [0.6, 0.8, 1.3, 1.7]
+    """Likewise."""
     brightness: Factors = [0.6, 0.8, 1.25, 1.5]
+    """Likewise."""
     blur: Annotated[list[Annotated[float, Field(ge=-20, le=20)]], OneOrMany] = [
         -1.5,
         -0.75,
         0.75,
         1.5,
     ]
+    """A sigma in pixels. Below 0, it sharpens."""
     sharpness: Factors = [0, 0.5, 2, 4]
+    """1 changes nothing."""
     noise: Annotated[list[Annotated[float, Field(ge=-1, le=1)]], OneOrMany] = [
         -0.05,
         -0.02,
         0.02,
         0.05,
     ]
+    """A standard deviation. Below 0, it smooths."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -65,6 +71,10 @@ class LabelJudge(Recipe):
 
 class Stress(Settings):
     fpr: float = Field(0.1, gt=0, lt=1)
+    """The fixed false-positive rate, and that of the frozen threshold."""
     prevalence_drop: float = Field(0.25, gt=0, lt=1)
+    """The share of the positives or negatives that a prevalence shift removes."""
     perturbations: Perturbations = Perturbations()
+    """The strengths of each classical test. `[]` leaves one out."""
     label_judge: LabelJudge = LabelJudge()
+    """Checks that an edit kept the label."""

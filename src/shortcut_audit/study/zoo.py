@@ -25,7 +25,9 @@ def _leading_word(name: str) -> str:
 
 class ZooNetwork(Network):
     mode: Literal["transfer", "finetune"] | None = None
+    """By default `transfer`, if it is pretrained."""
     family: str | None = None
+    """By default, the first word of its name."""
 
     @property
     def frozen(self) -> bool:
@@ -44,8 +46,11 @@ class ZooNetwork(Network):
 
 class TextEncoder(Settings):
     model: HubModel
+    """A Hugging Face name or a folder."""
     max_tokens: int = Field(128, ge=8)
+    """Longer texts are cut."""
     family: str | None = None
+    """By default, the first word of its name."""
 
     @model_validator(mode="before")
     @classmethod
@@ -70,14 +75,20 @@ Member = ZooNetwork | TextEncoder
 
 class Schedule(Settings):
     checkpoints: int = Field(4, ge=1)
+    """Models kept from each run."""
     steps_per_checkpoint: int = Field(100, ge=1)
+    """The steps between them."""
 
 
 class Zoo(Schedule):
     networks: Annotated[list[ZooNetwork], OneOrMany] = []
+    """By default, a `small_cnn` of width 4 and one of 8."""
     encoders: Annotated[list[TextEncoder], OneOrMany] = []
+    """For texts. Each is a name, or has keys."""
     runs: int = Field(25, ge=5)
+    """For each network. A search needs 25 in all."""
     runs_per_job: int = Field(25, ge=1)
+    """The size of a shard. The last is trained in full, so that a zoo can grow."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

@@ -1,0 +1,37 @@
+"""torch's `meta` device holds no values and, like a GPU, refuses tensors from the CPU."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import banded_images
+
+from shortcut_audit.data.conditions import Condition
+from shortcut_audit.edits.markers import Stamp
+from shortcut_audit.edits.perturbations import Perturbation
+from shortcut_audit.edits.stored import Stored
+from shortcut_audit.models.augmentation import augment
+from shortcut_audit.models.feeding import Feed
+from shortcut_audit.study.markers import Marker
+from shortcut_audit.study.models import Augment
+from shortcut_audit.study.stress import Perturbations
+
+SAMPLES, SMALL, _ = banded_images()
+IMAGES, ROWS = SMALL.repeat(2, axis=2).repeat(2, axis=3).repeat(3, axis=1), np.arange(8)
+EDITS = {
+    "marker": Stamp(Marker(size=0.2, jitter=0.05), SAMPLES),
+    "stored": Stored(SMALL[ROWS], SMALL, ROWS),
+    **{name: Perturbation(*test, 0) for name, test in Perturbations().tests.items()},
+}
+VARIED = Augment(
+    flip=True,
+    **dict.fromkeys(["rotate", "scale", "crop", "peak", "brightness", "contrast"], 0.3),
+    **dict.fromkeys(["saturation", "hue", "blur", "noise", "erase"], 0.3),
+)
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_never_leaves_the_device(edit):
+    condition, random = Condition(IMAGES, ROWS, EDITS[edit]), np.random.default_rng(0)
+    feed = Feed(condition, iter([ROWS]), torch.device("meta"), lambda b: augment(b, VARIED, random))
+    ((batch, _),) = feed
+    assert (batch.device.type, batch.shape) == ("meta", (8, 3, 32, 32))

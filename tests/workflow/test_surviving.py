@@ -1,0 +1,85 @@
+import resource
+import shutil
+import subprocess
+import time
+
+from studies import RUN, assert_same_tables, jobs_done, kill_moments, run, run_and_kill
+
+from shortcut_audit.api import read_table
+from shortcut_audit.running.locks import claim
+
+SMOKE = "config/studies/smoke.yaml"
+
+
+def test_a_study_that_is_killed_twice_ends_in_the_same_tables(smoke, tmp_path):
+    command = [*RUN, "smoke", "--cores", "2", "--config", "checkpoint_seconds=0.2"]
+    results = tmp_path / "results/smoke"
+    for moment in kill_moments(2, jobs_done(smoke)):
+        assert run_and_kill(command, tmp_path, results, moment)
+    run(command, tmp_path)
+    assert_same_tables(results, smoke)
+    assert not [*results.rglob(".partial-*"), *results.glob("jobs/unfinished/*")]
+
+
+def test_a_job_ends_with_its_snakemake_and_then_resumes_its_training(smoke, finished):
+    results = finished.folder / "results/smoke"
+    target = "results/smoke/models/generators/vae.safetensors"
+    (finished.folder / target).unlink()
+    command = [*RUN, SMOKE, target, "--config", "checkpoint_seconds=0.1"]
+    process = subprocess.Popen(command, cwd=finished.folder, stderr=subprocess.DEVNULL)
+    while process.poll() is None and not list(results.glob("jobs/unfinished/*/*/generator.pt")):
+        time.sleep(0.01)
+    process.kill()
+    assert "resuming after" in run(command, finished.folder)
+    assert (finished.folder / target).read_bytes() == (smoke.parents[1] / target).read_bytes()
+
+
+def test_a_damaged_file_stops_the_run_and_the_advice_mends_it(smoke, finished):
+    folder = "results/smoke/predictions/shortcut/small/seed-0/unmarked"
+    finished.edit(f"{folder}/clean.csv", ",0.", ",0.0")
+    said = finished.snakemake("shortcut", "--forcerun", "score_shortcut", succeeds=False)
+    assert f"Delete {folder} and run again" in said
+    assert "Traceback" not in said
+    assert not (finished.folder / "results/smoke/shortcut/summary.parquet").exists()
+    shutil.rmtree(finished.folder / folder)
+    finished.snakemake("shortcut")
+    assert_same_tables(finished.folder / "results/smoke/shortcut", smoke / "shortcut")
+
+
+def test_a_failure_after_a_change_leaves_no_outdated_result_standing(finished):
+    finished.edit(SMOKE, "training: {epochs: 8}", "training: {epochs: 1, learning_rate: 1e30}")
+    first = "results/smoke/models/stress/scanner-A-to-B/small/seed-0.safetensors"
+    assert "diverged" in finished.snakemake(first, succeeds=False)
+    assert {"train_on_source", "score_stress"} <= finished.rules("stress", "-n")
+
+
+def test_a_full_disk_is_named_and_the_next_run_is_whole(smoke, project):
+    def limited():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+
+    said = run([*RUN, SMOKE, "samples"], project.folder, succeeds=False, preexec_fn=limited)
+    assert "The disk is full" in said
+    assert "Traceback" not in said
+    assert not list(project.folder.rglob("*images.npy"))
+    run([*RUN, SMOKE, "samples"], project.folder)
+    assert (project.folder / "results/smoke/images.npy").read_bytes() == (
+        smoke / "images.npy"
+    ).read_bytes()
+
+
+def test_two_studies_run_at_once_in_one_folder(smoke, project):
+    command = [RUN[0].with_name("snakemake"), "samples", "--cores", "1", "--configfile", SMOKE]
+    both = [
+        subprocess.Popen([*command, "--config", f"name=s{n}", f"seed={n}"], cwd=project.folder)
+        for n in (0, 1)
+    ]
+    assert [process.wait() for process in both] == [0, 0]
+    same, other = (read_table(project.folder / f"results/s{n}/samples.parquet") for n in (0, 1))
+    assert same.equals(read_table(smoke / "samples.parquet"))
+    assert not other["split"].equals(same["split"])
+
+
+def test_a_study_that_is_running_cannot_be_started_again(project):
+    with claim(project.folder / "results/smoke"):
+        assert "Another run is writing" in run([*RUN, SMOKE], project.folder, succeeds=False)
+    assert not jobs_done(project.folder / "results/smoke")
