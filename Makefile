@@ -3,7 +3,11 @@ CORES ?= all
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test lint install
+.PHONY: run test lint benchmarks install
+
+BENCHMARKS ?= data training intervals selection own_model scaling kills \
+	'pipeline planning' 'pipeline built-in' 'pipeline nih' \
+	scanners shifts 'detection nih' 'detection ham10000'
 
 run: $(INSTALLED)
 	$(BIN)/snakemake --cores $(CORES)
@@ -18,6 +22,12 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/snakemake --lint
+
+benchmarks: $(INSTALLED)
+	@missed=; for benchmark in $(BENCHMARKS); do \
+		echo "== $$benchmark"; set -- $$benchmark; \
+		PYTHONPATH=tests $(BIN)/python benchmarks/$$1.py $$2 || missed="$$missed $$benchmark;"; \
+	done; test -z "$$missed" || { echo "Missed or failed:$$missed"; exit 1; }
 
 install: $(INSTALLED)
 

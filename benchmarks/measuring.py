@@ -31,12 +31,12 @@ def time_and_memory(work, *arguments):
         process = psutil.Process(pool.submit(os.getpid).result())
         running, peak = pool.submit(seconds, work, *arguments), 0
         while not running.done():
-            peak = max(peak, sum(map(_own_memory, [process, *process.children(recursive=True)])))
+            peak = max(peak, sum(map(own_memory, [process, *process.children(recursive=True)])))
             time.sleep(0.05)
     return running.result(), peak / 1e6
 
 
-def _own_memory(process):
+def own_memory(process):
     try:
         memory = process.memory_info()
     except psutil.NoSuchProcess:

@@ -4,7 +4,9 @@ import os
 import signal
 import subprocess
 import sys
+import sysconfig
 import time
+import venv
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +14,27 @@ import pandas as pd
 
 BIN = Path(sys.executable).parent
 RUN = [BIN / "shortcut-audit", "run"]
+PIP = [sys.executable, "-m", "pip", "--quiet"]
 
 
 def run(command, folder, succeeds=True, **options):
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, **options)
     assert (done.returncode == 0) == succeeds, (done.stdout + done.stderr)[-8000:]
     return done.stdout + done.stderr
+
+
+def wheel_in(folder):
+    run([*PIP, "wheel", "--no-deps", "--no-build-isolation", Path(__file__).parents[1]], folder)
+    return next(folder.glob("*.whl"))
+
+
+def install(requirement, folder):
+    """The command, in a new environment that borrows all other packages from this one."""
+    venv.create(folder)
+    run([*PIP, "--python", folder / "bin/python", "install", "--no-deps", requirement], folder)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    return folder / "bin/shortcut-audit"
 
 
 def tables_in(results):

@@ -44,7 +44,9 @@ class Project:
 
     def rules(self, *arguments):
         """Those that Snakemake runs, or with -n would run."""
-        return set(re.findall(r"^(?:local)?rule (\w+):", self.snakemake(*arguments), re.MULTILINE))
+        return set(
+            re.findall(r"^ *(?:local)?rule (\w+):", self.snakemake(*arguments), re.MULTILINE)
+        )
 
 
 @pytest.fixture

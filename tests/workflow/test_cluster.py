@@ -59,7 +59,7 @@ def test_the_generic_profile_hands_each_job_to_a_command(smoke, tmp_path):
 def test_with_cuda_the_networks_alone_ask_for_a_gpu(project):
     plan = project.snakemake("-n", "--config", "device=cuda")
     gpus = dict(
-        re.findall(r"^(?:local)?rule (\w+):\n(?:.+\n)*?    resources:.*gpu=(\d)", plan, re.M)
+        re.findall(r"^ *(?:local)?rule (\w+):\n(?:.+\n)*? +resources:.*gpu=(\d)", plan, re.M)
     )
     assert gpus["train_marked"] == gpus["explain"] == "1"
     assert gpus["decode"] == gpus["score_stress"] == "0"

@@ -1,12 +1,8 @@
 import shutil
-import sys
-import sysconfig
-import venv
-from pathlib import Path
 
 import pytest
 from helpers import HOME
-from studies import BIN, assert_same_tables, run
+from studies import BIN, assert_same_tables, install, run, tables_in, wheel_in
 
 IMPORTING = """
 from shortcut_audit.api import SNAKEFILE
@@ -29,28 +25,22 @@ rule all:
 """
 
 
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    """The bin folder of an environment that has our wheel, and borrows the other packages."""
-    folder = tmp_path_factory.mktemp("installed")
-    pip = [sys.executable, "-m", "pip", "--quiet"]
-    run([*pip, "wheel", "--no-deps", "--no-build-isolation", HOME], folder)
-    venv.create(folder)
-    packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
-    run(
-        [*pip, "--python", folder / "bin/python", "install", "--no-deps", *folder.glob("*.whl")],
-        folder,
-    )
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    return folder / "bin"
-
-
-def test_from_a_wheel_and_on_one_core_the_tables_are_the_same(installed, smoke, tmp_path):
-    command = [installed / "shortcut-audit", "run", "smoke", "--cores", "1", "--printshellcmds"]
-    said = run(command, tmp_path)
-    assert f"{installed.parent}/lib" in said
+def test_from_a_wheel_and_on_one_core_the_tables_are_the_same(smoke, tmp_path):
+    command = install(wheel_in(tmp_path), tmp_path / "environment")
+    (empty := tmp_path / "empty").mkdir()
+    said = run([command, "run", "smoke", "--cores", "1", "--printshellcmds"], empty)
+    assert str(tmp_path / "environment/lib") in said
     assert str(HOME / "src") not in said
-    assert_same_tables(tmp_path / "results/smoke", smoke)
+    assert_same_tables(empty / "results/smoke", smoke)
+    assert "results/phantom/report.html" in run([command, "run", "-n"], empty)
+
+
+@pytest.mark.skipif(not shutil.which("conda"), reason="needs conda, and downloads gigabytes")
+def test_the_conda_environments_run_every_rule(smoke, tmp_path):
+    command = install(wheel_in(tmp_path), tmp_path / "environment")
+    run([command, "run", "smoke", "--software-deployment-method", "conda"], tmp_path)
+    assert tables_in(tmp_path / "results/smoke") == tables_in(smoke)
+    assert len(list(tmp_path.glob(".snakemake/conda/*/bin/python"))) == 2
 
 
 def test_another_workflow_imports_ours_as_a_module(smoke, tmp_path):

@@ -28,7 +28,7 @@ class Ledger:
         for output in outputs:
             sums = {self._name(file): _checksum(file) for file in _files_in(output)}
             write_text(json.dumps(sums), self._checksums(output))
-        receipt = {"step": step, "seconds": seconds, "inputs": list(map(self._name, inputs))}
+        receipt = {"step": step, "cpu_seconds": seconds, "inputs": list(map(self._name, inputs))}
         write_text(json.dumps(receipt), self._receipt(key))
         shutil.rmtree(self._scratches(key), ignore_errors=True)
 

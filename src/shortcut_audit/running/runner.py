@@ -75,10 +75,14 @@ def _run(
         remove_partial(outputs)
         scratch = ledger.scratch(job["key"], [job, state])
         with Workspace(scratch, log_file.with_suffix(""), job["title"], **setup["training"]):
-            start = time.perf_counter()
+            start = _cpu_seconds()
             validate_call(step)(**arguments)
-            seconds = time.perf_counter() - start
+            seconds = _cpu_seconds() - start
         ledger.record(job["key"], job["step"], inputs, outputs, seconds)
+
+
+def _cpu_seconds() -> float:
+    return time.process_time() + os.times().children_user + os.times().children_system
 
 
 def _imported(step: str) -> Callable[..., None]:

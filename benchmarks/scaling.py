@@ -1,0 +1,51 @@
+"""Each step's time and memory, for the smoke study at 64 px and for ten times its images."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import psutil
+import yaml
+from forecasting import HOME, in_folder, options
+from measuring import own_memory, tell
+from studies import RUN
+
+from shortcut_audit.running.ledger import Ledger
+
+
+def measured(folder, patients):
+    study = yaml.safe_load((HOME / "config/studies/smoke.yaml").read_text())
+    study["name"], peaks = f"patients-{patients}", {}
+    study["dataset"] |= {"image_size": 64, "phantom": {"patients": patients}}
+    (folder / "study.yaml").write_text(yaml.safe_dump(study))
+    with (folder / f"{study['name']}.log").open("w") as log:
+        process = subprocess.Popen([*RUN, "study.yaml", "--cores", "2"], cwd=folder, stderr=log)
+    while process.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            for job in psutil.Process(process.pid).children():
+                if "--job" in (words := job.cmdline()):
+                    step = json.loads(words[words.index("--job") + 1])["step"]
+                    peaks[step] = max(peaks.get(step, 0), own_memory(job) / 1e6)
+        time.sleep(0.05)
+    if process.returncode:
+        sys.exit((folder / f"{study['name']}.log").read_text()[-3000:])
+    results = folder / "results" / study["name"]
+    steps = pd.DataFrame(Ledger(results).receipts()).groupby("step")[["cpu_seconds"]].sum()
+    print(f"{len(np.load(results / 'images.npy', 'r')):,} images", flush=True)
+    return steps.assign(megabytes=pd.Series(peaks))
+
+
+def main(folder):
+    few, many = measured(folder, 500), measured(folder, 5000)
+    growth = many["cpu_seconds"] / few["cpu_seconds"]
+    table = few.join(many, rsuffix=" x10").assign(growth=growth)
+    print(table.sort_values("growth").round(1).to_string())
+    return tell(f"The steepest growth, in {growth.idxmax()}", growth.max(), most=12)
+
+
+if __name__ == "__main__":
+    sys.exit(not in_folder(options(__doc__).parse_args().folder, main))
