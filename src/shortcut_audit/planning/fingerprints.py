@@ -32,23 +32,28 @@ def files_of(step: str) -> set[Path]:
 
 @cache
 def _imports(module: Path) -> list[Path]:
-    stems = [
-        PACKAGE.parent.joinpath(*name.split("."))
-        for name in _imported_names(ast.parse(module.read_bytes(), module))
-        if name.startswith(f"{PACKAGE.name}.")
-    ]
-    options = [path for stem in stems for path in (stem.with_suffix(".py"), stem / "__init__.py")]
-    # Matched by exact name: some file systems would take the class `Zoo` for the module `zoo`.
-    return [path for path in options if path.is_file() and path in path.parent.iterdir()]
+    names = _imported_names(ast.parse(module.read_bytes(), module))
+    return [_modules()[name] for name in names if name in _modules()]
 
 
-def _imported_names(tree: ast.AST) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            yield node.module
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+@cache
+def _modules() -> dict[str, Path]:
+    """By exact name: some file systems would take the class `Zoo` for the module `zoo`."""
+    stems = {
+        path: path.relative_to(PACKAGE.parent).with_suffix("") for path in PACKAGE.rglob("*.py")
+    }
+    return {".".join(stem.parts).removesuffix(".__init__"): path for path, stem in stems.items()}
+
+
+def _imported_names(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom) and node.module:
+        yield node.module
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):  # An expression holds no import.
+            yield from _imported_names(child)
 
 
 def _is_source(path: Path) -> bool:

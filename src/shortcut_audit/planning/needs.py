@@ -6,6 +6,7 @@ They are generous guesses from the size of the data. Memory and time double with
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -71,8 +72,13 @@ class Needs:
         return {"mem_mb": mem_mb, "runtime": runtime, "gpu": gpu}
 
     def _amount(self, fixed: float, each_thousand: float, attempt: int) -> int:
-        try:
-            samples = pq.read_metadata(self.rows).num_rows
-        except (OSError, ValueError):
-            samples = 0
+        samples = _count(self.rows, self.rows.stat().st_mtime_ns) if self.rows.exists() else 0
         return math.ceil((fixed + each_thousand * samples / 1000) * 2 ** (attempt - 1))
+
+
+@cache
+def _count(table: Path, version: int) -> int:
+    try:
+        return pq.read_metadata(table).num_rows
+    except (OSError, ValueError):  # The job that reads it will say that it is damaged.
+        return 0
