@@ -42,7 +42,7 @@ def measured(folder, patients):
 def main(folder):
     few, many = measured(folder, 500), measured(folder, 5000)
     growth = many["cpu_seconds"] / few["cpu_seconds"]
-    table = few.join(many, rsuffix=" x10").assign(growth=growth)
+    table = few.join(many.add_suffix(" x10")).assign(growth=growth)
     print(table.sort_values("growth").round(1).to_string())
     return tell(f"The steepest growth, in {growth.idxmax()}", growth.max(), most=12)
 

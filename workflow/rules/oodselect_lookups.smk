@@ -9,10 +9,11 @@ MEMBERS = {member.key: member for member in ZOO.members}
 ENCODERS = [encoder.key for encoder in ZOO.encoders]
 BACKBONES = [network.key for network in ZOO.networks if network.frozen]
 FINETUNED = [key for key, member in MEMBERS.items() if not member.frozen]
+SHARDS = ZOO.shards
 ZOO_SHARDS = expand(
     "<study>/predictions/zoo/{{shift}}/{member}/shard-{shard}",
     member=MEMBERS,
-    shard=range(len(ZOO.shards)),
+    shard=range(len(SHARDS)),
 )
 HUB_MODELS = {file_key(name, name): name for name in study.hub_models}
 DESCRIBED_PIXELS = study.dataset.pixels.model_copy(update={"image_size": DESCRIBE.image_size})
@@ -44,7 +45,7 @@ def of_each_shift(paths):
 
 
 def shard_runs(wildcards):
-    return [run_id(wildcards.member, number) for number in ZOO.shards[int(wildcards.shard)]]
+    return [run_id(wildcards.member, number) for number in SHARDS[int(wildcards.shard)]]
 
 
 def member_network(wildcards):
