@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
 import time
@@ -23,7 +24,9 @@ def measured(folder, patients):
     study["dataset"] |= {"image_size": 64, "phantom": {"patients": patients}}
     (folder / "study.yaml").write_text(yaml.safe_dump(study))
     with (folder / f"{study['name']}.log").open("w") as log:
-        process = subprocess.Popen([*RUN, "study.yaml", "--cores", "2"], cwd=folder, stderr=log)
+        cold = os.environ | {"SHORTCUT_AUDIT_COLD": "1"}  # So that each job has its own memory.
+        command = [*RUN, "study.yaml", "--cores", "2"]
+        process = subprocess.Popen(command, cwd=folder, stderr=log, env=cold)
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
             for job in psutil.Process(process.pid).children():

@@ -74,7 +74,7 @@ onstart:
     if not check_study(study, check_device=workflow.local_exec):
         raise WorkflowError("No job was started: see the message above.")
     try:
-        jobs.start()
+        jobs.start(workflow.local_exec)
     except AuditError as error:
         raise WorkflowError(str(error)) from None
     if workflow.local_exec and visible_gpus() and "gpu" not in workflow.global_resources.keys():

@@ -16,13 +16,13 @@ from typing import IO, Any
 from pydantic_core import to_jsonable_python
 
 from shortcut_audit.core.seeds import seed_for
-from shortcut_audit.planning.fingerprints import PACKAGE, fingerprint
+from shortcut_audit.planning.fingerprints import fingerprint
 from shortcut_audit.running.ledger import Ledger
 from shortcut_audit.running.locks import claim
+from shortcut_audit.running.warm import LAUNCH, start_server
 from shortcut_audit.study.schema import Study
 
 Wildcards = Mapping[str, str]
-LAUNCH = str(PACKAGE / "running" / "launch.py")
 
 
 @dataclass
@@ -33,9 +33,12 @@ class Jobs:
     # False in the Snakemake that a cluster starts for each job.
     planning: bool
     _claim: IO[bytes] | None = None
+    _server: str | None = None
 
-    def start(self) -> None:
+    def start(self, local: bool) -> None:
         self._claim, self.planning = claim(self.ledger.folder), False
+        if local and self.python == sys.executable:
+            self._server = start_server()
 
     def job(self, step: str, watching: Any = None, **settings: Any) -> Callable[[Wildcards], str]:
         """A step with its settings, each a value or a function of the wildcards.
@@ -61,8 +64,9 @@ class Jobs:
             "threads": threads,
             "training": training | {"study": self.study.name},
         }
+        server = ["--server", self._server] if self._server and threads == 1 else []
         # With `exec`, the job is Snakemake's own child, and notices when that is killed.
-        words = ["exec", self.python, LAUNCH, "--setup", json.dumps(setup)]
+        words = ["exec", self.python, LAUNCH, *server, "--setup", json.dumps(setup)]
         for name, paths in [*input.items(), *output.items()]:
             if paths:
                 words += [f"--{name}", *([paths] if isinstance(paths, str) else paths)]

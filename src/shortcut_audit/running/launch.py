@@ -5,6 +5,7 @@ The package's parent cannot go on the path: it may be the site-packages of anoth
 
 import gc
 import importlib.util
+import os
 import sys
 from pathlib import Path
 
@@ -16,8 +17,23 @@ spec = importlib.util.spec_from_file_location(PACKAGE.name, PACKAGE / "__init__.
 assert spec is not None
 sys.modules[PACKAGE.name] = importlib.util.module_from_spec(spec)
 
+
+def main(argv: list[str]) -> int:
+    from shortcut_audit.running.locks import end_with_parent
+    from shortcut_audit.running.warm import hand_over, serve
+
+    if argv[0] == "--serve":
+        return serve(int(argv[1]))
+    end_with_parent()
+    if argv[0] == "--server":
+        _, address, *argv = argv
+        if (status := hand_over(address, argv)) is not None:
+            return status
+    from shortcut_audit.running.runner import run
+
+    return run(argv)
+
+
 if __name__ == "__main__":
     gc.disable()  # Imports make no garbage, and searching for it takes a sixth of their time.
-    from shortcut_audit.running.runner import main
-
-    main()
+    os._exit(main(sys.argv[1:]))  # Taking torch apart would cost another second.

@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO
@@ -49,15 +50,24 @@ def working_in(results: Path) -> AbstractContextManager[IO[bytes]]:
     return lock
 
 
-def end_with_parent() -> None:
-    """A job whose Snakemake was killed would work on, for nobody."""
-    parent = os.getppid()
+def end_after(waiting: Callable[[], object]) -> None:
+    """Ends this process and its workers as soon as `waiting` returns."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        waiting()
         for worker in multiprocessing.active_children():
             worker.kill()
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def end_with_parent() -> None:
+    """A job whose Snakemake was killed would work on, for nobody."""
+    parent = os.getppid()
+
+    def orphaned() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+
+    end_after(orphaned)

@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NoReturn, get_type_hints
+from typing import Any, get_type_hints
 
 from pydantic import validate_call
 
@@ -24,18 +24,17 @@ from shortcut_audit.core.files import FULL_DISK, is_full_disk, remove_partial
 from shortcut_audit.core.workspace import Workspace
 from shortcut_audit.running.gpus import lease_gpu
 from shortcut_audit.running.ledger import Ledger
-from shortcut_audit.running.locks import end_with_parent, working_in
+from shortcut_audit.running.locks import working_in
 
 log = logging.getLogger("shortcut_audit")
 
 
-def main() -> NoReturn:
+def run(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("--job", type=json.loads, required=True)
     parser.add_argument("--log", type=Path)
     parser.add_argument("--setup", type=json.loads, required=True)
-    given, paths = parser.parse_known_args()
-    end_with_parent()
+    given, paths = parser.parse_known_args(argv)
     status = 1
     try:
         _log_to(given.log, given.job["title"])
@@ -50,7 +49,7 @@ def main() -> NoReturn:
             log.exception("failed")
     logging.shutdown()
     sys.stdout.flush()
-    os._exit(status)  # Taking torch apart would cost another second.
+    return status
 
 
 def _run(
