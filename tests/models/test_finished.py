@@ -139,7 +139,7 @@ def listed(folder, table, options=None, **settings):
 
 def test_a_table_gives_the_networks_predictions_in_any_order_and_layout(network, tmp_path):
     logits = network(SCALED).double()
-    expected = logits.softmax(dim=1).numpy()
+    logits, expected = logits.numpy(), logits.softmax(dim=1).numpy()
     paths = pd.DataFrame({"File": "D:\\data\\" + SAMPLES["path"]})
     tables = [
         listed(tmp_path, paths.assign(score=expected[:, 1])[::-1], {"sep": ";", "decimal": ","}),

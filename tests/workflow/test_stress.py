@@ -50,6 +50,7 @@ def test_a_broken_generator_is_marked_unreliable(finished, returned, reason):
     noise = np.random.default_rng(0).integers(256, size=originals.shape, dtype=np.uint8)
     np.save(store / "counterfactual.npy", originals if returned == "its input" else noise)
     np.save(store / "null_edit.npy", noise if returned == "noise" else originals)
+    (results / "jobs/checksums" / f"{store.relative_to(results)}.json").unlink()
     finished.snakemake("--forcerun", "judge", "judge_label", "find_artefacts", "predict_stress")
     forecasts = read_table(results / "stress/summary.parquet").query("test == 'counterfactual'")
     assert forecasts.query("generator == 'vae'")["unreliable"].str.contains(reason, na=False).all()

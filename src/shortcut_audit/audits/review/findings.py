@@ -183,5 +183,5 @@ def _loss(row: pd.Series) -> str:
 def _forecast(row: pd.Series) -> str:
     return (
         f"With its test images redrawn as the target, its AUC changes by {row['value']:+.2f}. "
-        "This is a forecast, and no external validation."
+        "This is a forecast, and not external validation."
     )

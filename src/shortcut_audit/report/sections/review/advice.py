@@ -44,7 +44,7 @@ def untested(context: Context, findings: pd.DataFrame) -> list[str]:
             gaps.append(f"Whether {model.name} runs here as at home: it has no known scores.")
     if "reliance" not in set(findings["check"]):
         gaps.append("Sites, scanners and patient groups: no attribute was reviewed.")
-    gaps.append("Anything that these images do not show. This is no external validation.")
+    gaps.append("Anything that these images do not show. This is not external validation.")
     return gaps
 
 
