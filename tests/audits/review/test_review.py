@@ -193,6 +193,24 @@ def test_a_verdict_rests_on_the_interval_and_says_what_would_settle_it(interval,
     assert (found["verdict"], found["more_cases"]) == (verdict, pytest.approx(more, nan_ok=True))
 
 
+@pytest.mark.parametrize(
+    ("value", "bias", "more"),
+    [
+        (0.3, 0.15, 310),
+        (-0.3, -0.15, 310),
+        (0, -0.05, 310),
+        (0.3, 0.25, np.nan),
+        (0.2, 0.4, np.nan),
+    ],
+)
+def test_more_cases_do_not_shrink_the_allowance_for_a_bias(value, bias, more):
+    low, high = sorted([value, value - bias])
+    row = {"value": value, "low": low - 0.101, "high": high + 0.101, "bias": bias, "n": 100}
+    found = Allowed(-0.1, 0.1).judged(pd.DataFrame([row])).iloc[0]
+    assert found["verdict"] == "inconclusive"
+    assert found["more_cases"] == pytest.approx(more, nan_ok=True)
+
+
 def test_the_interval_of_an_edit_that_paints_in_disease_reaches_the_value_without_that(tmp_path):
     samples, labels, _, random = cohort(4000)
     severity = labels + random.uniform(-1, 1, 4000)  # A fair model's TPR - FPR is then 0.5.
@@ -201,11 +219,15 @@ def test_the_interval_of_an_edit_that_paints_in_disease_reaches_the_value_withou
         write_predictions(
             samples, binary(severity + added > 0.5), tmp_path / f"redrawn/site/{name}.csv"
         )
-    rows = review.reliance("site", ["A", "B"], {("A", "B"): {"class1": 0.3}}, tmp_path)
+    rows = list(review.reliance("site", ["A", "B"], {("A", "B"): {"class1": 0.3}}, tmp_path))
     (found,) = (row for row in rows if row["metric"] == "reliance")
     assert found["value"] == pytest.approx(0.15, abs=0.02)
     assert -0.03 < found["low"] < 0.01
     assert found["high"] < 0.18
+    summary = summary_table([*review.performance(), *rows], KEYS)
+    finding = findings_of(summary).loc["reliance", "site"]
+    assert "would not settle" in finding["reason"]
+    assert pd.isna(finding["more_cases"])
 
 
 def test_folds_test_each_image_once_and_never_beside_its_group():

@@ -28,6 +28,7 @@ ONE_ANSWER = (
     "But it gives nearly all images the same answer at this threshold, so nothing could show. "
     "Check its `threshold`."
 )
+UNSETTLED = "More images would not settle it, since the edit also moves them towards a class."
 MARKED = marked_name("")
 
 
@@ -129,10 +130,12 @@ def _finding(
     worst, sentences = judged.iloc[0].to_dict(), [words(judged.iloc[0])]
     if worst["verdict"] == "inconclusive":
         # One comparison is enough to fail, and all are needed to pass.
-        failing = judged.loc[judged["excess"] > 0, "more_cases"]
-        worst["more_cases"] = failing.min() if len(failing) else judged["more_cases"].max()
+        needed = judged.loc[judged["verdict"] == "inconclusive", "more_cases"]
+        failing = judged.loc[judged["excess"] > 0, "more_cases"].dropna()
+        more = worst["more_cases"] = failing.min() if len(failing) else needed.max(skipna=False)
         where = "in review.images" if check in ("marker", "perturbation") else "of the same mix"
-        sentences.append(f"About {worst['more_cases']:,.0f} more images {where} would settle it.")
+        settled = f"About {more:,.0f} more images {where} would settle it."
+        sentences.append(settled if pd.notna(more) else UNSETTLED)
     for why, count in gaps.value_counts().items():
         sentences.append(f"{count:,} of {len(rows):,} comparisons were not made: {why}.")
         # A few rare cases may stay open. A comparison that no data of this kind can make may not.

@@ -84,6 +84,8 @@ def corrected(family: Sequence[Pending]) -> Iterator[Row]:
         if found:
             low, high = found.bounds(ndtri(1 - ALPHA / 2 / metrics.count(own.metric)))
             row = {"metric": own.metric, "value": found.replicates[0], "low": low, "high": high}
+            if isinstance(found, Change) and found.bias:
+                row["bias"] = found.bias
         else:
             row = missing(
                 own.metric, own.n, own.estimate if isinstance(own.estimate, str) else TOO_FEW

@@ -26,7 +26,7 @@ KEYS = dict.fromkeys(
         *("class_name", "basis", "test"),
     ],
     "str",
-)
+) | {"bias": "float64"}
 EDITED, REAL = "edited images", "real images"
 PROBED_IMAGES = 2000
 
