@@ -61,14 +61,19 @@ def nih(folder):
 
 
 def planning(folder):
-    """A zoo of 2,000 models, in the usual shards and with a job for each model."""
+    """2,000 models: in a zoo's usual shards, with a job each, and with three jobs each."""
     study, met = yaml.safe_load((HOME / "config/config.yaml").read_text()), []
-    zoos = {
-        "in shards": {"runs": 250},
-        "a job each": {"runs": 1000, "checkpoints": 1, "runs_per_job": 1},
+    changes = {
+        "in shards": {"oodselect": {"zoo": {"runs": 250}}},
+        "a job each": {"oodselect": {"zoo": {"runs": 1000, "checkpoints": 1, "runs_per_job": 1}}},
+        "marked": {
+            "audits": ["shortcut"],
+            "models": [{"name": "small", "seeds": list(range(400))}],
+            "shortcut": {"inject_p": [0, 25, 50, 75, 100]},
+        },
     }
-    for name, zoo in zoos.items():
-        (folder / "study.yaml").write_text(yaml.safe_dump(study | {"oodselect": {"zoo": zoo}}))
+    for name, change in changes.items():
+        (folder / "study.yaml").write_text(yaml.safe_dump(study | change))
         times = fastest({"plan": lambda: run([*RUN, "study.yaml", "-n"], folder)})
         met.append(tell(f"Seconds for a dry run of 2,000 models, {name}", times["plan"], most=10))
     return met

@@ -106,6 +106,7 @@ rule train_heads:
         "{params.command} --log {log:q} --job {params.job:q}"
 
 
+# It is in no group: Snakemake plans a grouped job in a time quadratic in its inputs.
 rule assemble_zoo:
     input:
         samples="<study>/samples.parquet",
@@ -114,8 +115,6 @@ rule assemble_zoo:
         zoo=directory("<study>/oodselect/{shift}/zoo"),
     log:
         "<study>/logs/assemble_zoo/{shift}.log",
-    group:
-        "subsets"
     conda:
         "../../envs/tables.yaml"
     threads: needs.threads("scores")
