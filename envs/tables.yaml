@@ -1,7 +1,6 @@
 # For the rules that read only tables and image files.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python >=3.11
   - imagecodecs >=2024.9

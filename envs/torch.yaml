@@ -1,7 +1,6 @@
 # For the rules that run a network.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python >=3.11
   - diffusers >=0.32
