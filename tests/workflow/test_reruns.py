@@ -1,3 +1,5 @@
+import shutil
+
 from helpers import picture, write_dataset
 
 CLASSIFIERS = {"train_marked", "train_on_source", "train_reader", "train_label_judge", "train_zoo"}
@@ -62,3 +64,13 @@ def test_changed_data_is_noticed_and_touched_data_is_not(project, tmp_path):
     assert not project.rules("samples")
     (root / "labels.csv").write_text((root / "labels.csv").read_text().replace(",A", ",C"))
     assert "harmonise" in project.rules("samples", "-n")
+
+
+def test_without_snakemakes_records_a_changed_study_is_refused(finished):
+    shutil.rmtree(finished.folder / ".snakemake")
+    (finished.folder / "results/smoke/report.html").unlink()
+    assert finished.rules() == {"write_report", "report"}
+    finished.edit(SMOKE, "trials: 2", "trials: 3")
+    assert "was run with other settings" in finished.snakemake(succeeds=False)
+    (finished.folder / "results/smoke/jobs/origin.txt").unlink()
+    assert finished.rules("-n") <= REPORTING

@@ -1,6 +1,5 @@
 # From a job's wildcards to its part of the study, and to its files.
 
-from shortcut_audit.core.files import sha256
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.study.models import Network
 

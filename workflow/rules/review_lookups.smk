@@ -4,8 +4,6 @@ from shortcut_audit.data.folds import FOLDS
 from shortcut_audit.study.finished import Definition
 
 REVIEW = study.review
-FINISHED = {model.name: model for model in study.finished}
-MODEL_HASHES = {name: list(map(sha256, model.files)) for name, model in FINISHED.items()}
 TABLES = [name for name, model in FINISHED.items() if model.form == "table"]
 RUNNABLE = [model.name for model in study.runnable]
 REDRAWN = expand(

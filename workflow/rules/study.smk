@@ -11,11 +11,13 @@ if (HOME / "src").is_dir():
     sys.path.insert(0, str(HOME / "src"))
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.files import sha256
 from shortcut_audit.planning.choice import chosen_study, study_of_module
 from shortcut_audit.planning.fingerprints import package_fingerprint
 from shortcut_audit.planning.inputs import DatasetWatch
 from shortcut_audit.planning.jobs import Jobs, check_study
 from shortcut_audit.planning.needs import Needs
+from shortcut_audit.planning.origin import Origin
 from shortcut_audit.running.gpus import visible_gpus
 from shortcut_audit.running.ledger import Ledger
 
@@ -68,6 +70,15 @@ dataset_watch, anatomy_watch = (
     DatasetWatch(study.dataset.root, records, workflow.is_main_process)
     for records in (RESULTS / "data", RESULTS / "data" / "anatomy")
 )
+FINISHED = {model.name: model for model in study.finished}
+MODEL_HASHES = {name: list(map(sha256, model.files)) for name, model in FINISHED.items()}
+revisions = dataset_watch.revision, anatomy_watch.revision
+origin = Origin(RESULTS, [study, package_fingerprint(), MODEL_HASHES, revisions])
+try:
+    if workflow.is_main_process:
+        origin.check()
+except AuditError as error:
+    sys.exit(str(error))
 
 
 onstart:
@@ -81,3 +92,4 @@ onstart:
         workflow.register_resource("gpu", len(visible_gpus()))
     dataset_watch.remember()
     anatomy_watch.remember()
+    origin.remember()

@@ -5,6 +5,7 @@ files or threads. So `job` holds all that decides the result, and the command al
 """
 
 import json
+import logging
 import os
 import shlex
 import subprocess
@@ -36,6 +37,8 @@ class Jobs:
     _server: str | None = None
 
     def start(self, local: bool) -> None:
+        # On a full disk, Snakemake's own log would bury the job's message in tracebacks.
+        logging.raiseExceptions = False
         self._claim, self.planning = claim(self.ledger.folder), False
         if local and self.python == sys.executable:
             self._server = start_server()
