@@ -6,16 +6,19 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.extras import require_extra
 from shortcut_audit.core.home import HOME, SNAKEFILE
+from shortcut_audit.planning.words import rules_in, shipped_studies, study_file, take_study
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="shortcut-audit", description="Audit image classifiers.")
+    parser.add_argument("--version", action="version", version=version("shortcut-audit"))
     commands = parser.add_subparsers(dest="command", required=True)
     init = commands.add_parser("init", help="look at a folder of images, and draft a study for it")
     init.add_argument("folder", type=Path, metavar="DIR")
@@ -27,10 +30,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands.add_parser(
         "run",
         help="run a study, or the built-in one",
-        usage="shortcut-audit run [STUDY] [--strict] [--on slurm|generic] [SNAKEMAKE ARGUMENTS]",
+        usage="%(prog)s [STUDY] [TARGET ...] [--strict] [--on slurm|generic] [SNAKEMAKE OPTIONS]",
         description="Runs Snakemake on a study file or a shipped study, on all cores unless "
         "--cores is given. With --strict, a finding that fails gives the exit status 1. With "
         "--on, the jobs go to a cluster.",
+        epilog=f"Targets: {', '.join(rules_in(SNAKEFILE))}. "
+        f"Shipped studies: {', '.join(shipped_studies())}.",
     )
     _select_options(commands.add_parser("select", help="run OODSelect on a zoo, without a study"))
     given, rest = parser.parse_known_args(argv)
@@ -42,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _init(given.folder, given.table, given.out)
         if given.command == "select":
             return _select(given)
-        return _check(_study_file(str(given.study)) or given.study, given.config)
+        return _check(study_file(str(given.study)) or given.study, given.config)
     except AuditError as error:
         print(error, file=sys.stderr)
         return 1
@@ -91,23 +96,13 @@ def _run(arguments: list[str]) -> NoReturn:
     if given.on:
         require_extra("cluster")
         start = ["--profile", str(HOME / "workflow" / "profiles" / given.on)]
-    if arguments and (study := _study_file(arguments[0])):
-        start, arguments = [*start, "--configfile", str(study)], arguments[1:]
+    study, arguments = take_study(arguments)
+    start += ["--configfile", str(study)] if study else []
     # The workflow has a lock of its own, which no kill leaves behind.
     start += ["--nolock", "--rerun-incomplete", "--snakefile", str(SNAKEFILE)]
     targets = ["strict"] * given.strict
     # In place of this process, so that a signal reaches Snakemake itself.
     os.execv(sys.executable, [sys.executable, "-m", "snakemake", *start, *targets, *arguments])
-
-
-def _study_file(name: str) -> Path | None:
-    """None for a target or an option."""
-    shipped = {file.stem: file for file in HOME.glob("config/studies/*.yaml")}
-    if Path(name).is_file():
-        return Path(name)
-    if Path(name).suffix in (".yaml", ".yml"):
-        raise AuditError(f"The study {name} does not exist.")
-    return shipped.get(name)
 
 
 def _init(folder: Path, table: Path | None, out: Path) -> int:
@@ -134,7 +129,7 @@ def _init(folder: Path, table: Path | None, out: Path) -> int:
 def _check(path: Path, settings: list[str]) -> int:
     from shortcut_audit.planning.choice import chosen_study  # --help need not wait for pandas
     from shortcut_audit.planning.jobs import check_study
+    from shortcut_audit.study.loading import overrides_from
 
-    overrides = {key: value for key, _, value in (pair.partition("=") for pair in settings)}
-    study = chosen_study([path], overrides, path)
+    study = chosen_study([path], overrides_from(settings), path)
     return 0 if check_study(study, check_device=True, decode=True) else 1

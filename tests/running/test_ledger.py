@@ -17,7 +17,8 @@ def ledger(tmp_path):
 def test_any_damage_is_named_with_what_to_delete(ledger, tmp_path, content):
     file = tmp_path / "folder/b.csv"
     file.unlink() if content is None else file.write_bytes(content)
-    with pytest.raises(AuditError, match=r"b.csv is damaged.*Delete \S+folder and run again"):
+    what = "missing" if content is None else "damaged"
+    with pytest.raises(AuditError, match=rf"b.csv is {what}.*Delete \S+folder and run again"):
         ledger.verify([tmp_path / "table", tmp_path / "folder"])
 
 

@@ -2,7 +2,9 @@ import pytest
 from helpers import HOME, write_dataset
 from studies import RUN, run
 
+from shortcut_audit.api import AuditError
 from shortcut_audit.cli import main
+from shortcut_audit.planning.words import take_study
 
 PHANTOM = {"format": "phantom", "phantom": {"patients": 100}}
 NO_SUCH_SCANNER = {"attribute": "scanner", "source": "A", "target": "C"}
@@ -48,3 +50,32 @@ def test_check_lists_several_problems_at_once(project, tmp_path, capfd):
     said = capfd.readouterr().err
     assert "Did you mean 'effusion'" in said
     assert "no attribute 'scanner'" in said
+
+
+@pytest.mark.parametrize(
+    ("typed", "study", "passed"),
+    [
+        ("smoke stress -n", "smoke", "stress -n"),
+        ("-n --cores 2 smoke", "smoke", "-n --cores 2"),
+        ("--directory smoke", None, "--directory smoke"),
+        ("-n results/phantom/report.html", None, "-n results/phantom/report.html"),
+        ("--cores", None, "--cores"),
+    ],
+)
+def test_the_study_is_told_from_targets_and_from_an_options_value(typed, study, passed):
+    found, rest = take_study(typed.split())
+    assert (found and found.stem, rest) == (study, passed.split())
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [("smok", "mean 'smoke'"), ("smoke reveiw", "mean 'review'"), ("zoo nih", "the study first")],
+)
+def test_a_word_that_is_no_study_and_no_target_is_named(typed, message):
+    with pytest.raises(AuditError, match=message):
+        take_study(typed.split())
+
+
+def test_check_reads_nested_settings_as_run_does(capfd):
+    assert main(["check", "smoke", "--config", "limits={reliance: much}"]) == 1
+    assert "limits.reliance" in capfd.readouterr().err

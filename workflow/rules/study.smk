@@ -93,3 +93,8 @@ onstart:
     dataset_watch.remember()
     anatomy_watch.remember()
     origin.remember()
+
+
+onsuccess:
+    if str(RESULTS / "report.html") in (own for job in workflow.dag.jobs for own in job.output):
+        logger.info(f"The report is {RESULTS / 'report.html'}.")

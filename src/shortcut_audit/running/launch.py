@@ -6,6 +6,7 @@ The package's parent cannot go on the path: it may be the site-packages of anoth
 import gc
 import importlib.util
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -22,6 +23,7 @@ def main(argv: list[str]) -> int:
     from shortcut_audit.running.locks import end_with_parent
     from shortcut_audit.running.warm import hand_over, serve
 
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a job as a kill does, silently.
     if argv[0] == "--serve":
         return serve(int(argv[1]))
     end_with_parent()

@@ -40,9 +40,10 @@ class Ledger:
             for name, expected in sums.items():
                 file = self.folder / name
                 if not file.is_file() or _checksum(file) != expected:
+                    what = "damaged: it is not as its job wrote it" if file.exists() else "missing"
                     raise AuditError(
-                        f"{file} is damaged: it is not as its job wrote it. Delete {path} and "
-                        f"run again. If you changed it on purpose, delete {note} instead."
+                        f"{file} is {what}. Delete {path} and run again. If you changed it on "
+                        f"purpose, delete {note} instead."
                     )
             state.append(sums or path.stat().st_mtime_ns)
         return state

@@ -11,7 +11,6 @@ import importlib
 import json
 import os
 import select
-import signal
 import socket
 import subprocess
 import sys
@@ -69,7 +68,6 @@ def hand_over(address: str, argv: list[str]) -> int | None:
 
 def serve(descriptor: int) -> int:
     """Until Snakemake, which holds our input open, has ended."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     listener, workers = socket.socket(fileno=descriptor), list[int]()
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
         line, _ = listener.accept()

@@ -50,6 +50,17 @@ def study_from(files: Sequence[Path], overrides: Mapping[str, Any]) -> Study:
     return validated(Study, config, "The study is not valid:")
 
 
+def overrides_from(pairs: Sequence[str]) -> dict[str, Any]:
+    """Of `--config KEY=VALUE`. As for Snakemake, a value that is no YAML is text."""
+    overrides: dict[str, Any] = {}
+    for key, _, value in (pair.partition("=") for pair in pairs):
+        try:
+            overrides = merged(overrides, {key: yaml.load(value, TextLoader)})
+        except yaml.YAMLError:
+            overrides[key] = value
+    return overrides
+
+
 def validated(kind: type[Part], given: Mapping[str, Any], heading: str) -> Part:
     try:
         return kind.model_validate(given)

@@ -29,6 +29,7 @@ ONE_ANSWER = (
     "Check its `threshold`."
 )
 UNSETTLED = "More images would not settle it, since the edit also moves them towards a class."
+EDITED = "in review.images, and in the test set if that has too few,"
 MARKED = marked_name("")
 
 
@@ -133,7 +134,7 @@ def _finding(
         needed = judged.loc[judged["verdict"] == "inconclusive", "more_cases"]
         failing = judged.loc[judged["excess"] > 0, "more_cases"].dropna()
         more = worst["more_cases"] = failing.min() if len(failing) else needed.max(skipna=False)
-        where = "in review.images" if check in ("marker", "perturbation") else "of the same mix"
+        where = EDITED if check in ("marker", "perturbation") else "of the same mix"
         settled = f"About {more:,.0f} more images {where} would settle it."
         sentences.append(settled if pd.notna(more) else UNSETTLED)
     for why, count in gaps.value_counts().items():

@@ -20,7 +20,7 @@ CURES = {
     "reliance": "Retrain with {} balanced within each class, or use the model only where that is "
     "as in its training data.",
     "forecast": "Collect labelled images at the target of {}, and test the model there before use.",
-    "subgroup": "Collect training images of the weak subgroups ({}), or exclude them from its use.",
+    "subgroup": "Collect training images of the subgroups that fail, or exclude them from its use.",
     "marker": "Remove markers from the images, or retrain with markers on all classes alike.",
     "perturbation": "Retrain with stronger augmentation, or check image quality before use.",
 }
@@ -56,8 +56,8 @@ def next_steps(context: Context, findings: pd.DataFrame) -> list[str]:
     names = [name for name in suspects["subject"].unique() if name not in context.study.redrawn]
     if names and context.study.runnable:
         steps.append(
-            f"If {listing(names, 3, quote=False)} shows in the look of the images, name it in "
-            "review.redraw, to rule out case mix."
+            f"If {listing(names, 3, quote=False)} changes the tone or texture of the images, as a "
+            "site or a scanner does, name it in review.redraw, to rule out case mix."
         )
     if len(settled := findings["more_cases"].dropna()):
         steps.append(
