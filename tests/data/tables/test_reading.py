@@ -133,7 +133,7 @@ def test_one_of_two_fitting_sheets_must_be_named(read):
         (CLEAN + "d.png,No,1,5\n", "row 5: more cells"),
         (CLEAN + 'd.png,"No,1\ne.png,No,2\n', "row 5: a quotation mark"),
         (CLEAN + 'd.png,No,"1\ne.png,No,2\nf.png,No,3"\n', "row 5: .* swallows the next 2"),
-        (gzip.compress(CLEAN.encode())[:-12], "damaged"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged"),
     ],
 )
 def test_a_broken_table_names_the_cause(read, content, message):
