@@ -34,5 +34,7 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Name one with: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable '.[dev]'
+	$(BIN)/pip install --no-compile --editable '.[dev]'
+	@# pip would compile on one core. Some packages ship files that are no valid Python.
+	$(BIN)/python -m compileall -qq -j 0 -x '/tests/' .venv/lib src >/dev/null 2>&1 || true
 	touch $@

@@ -2,7 +2,17 @@ import shutil
 
 import pytest
 from helpers import HOME
-from studies import BIN, assert_same_tables, install, run, tables_in, wheel_in
+from studies import (
+    BIN,
+    assert_same_tables,
+    install,
+    jobs_done,
+    kill_moments,
+    run,
+    run_and_kill,
+    tables_in,
+    wheel_in,
+)
 
 IMPORTING = """
 from shortcut_audit.api import SNAKEFILE
@@ -25,13 +35,19 @@ rule all:
 """
 
 
-def test_from_a_wheel_and_on_one_core_the_tables_are_the_same(smoke, tmp_path):
+def test_from_a_wheel_on_one_core_and_killed_twice_the_tables_are_the_same(smoke, tmp_path):
+    """All three in one run, because a whole study takes minutes."""
     command = install(wheel_in(tmp_path), tmp_path / "environment")
     (empty := tmp_path / "empty").mkdir()
-    said = run([command, "run", "smoke", "--cores", "1", "--printshellcmds"], empty)
+    results = empty / "results/smoke"
+    study = [command, "run", "smoke", "-p", "--cores", "1", "--config", "checkpoint_seconds=0.2"]
+    for moment in kill_moments(2, jobs_done(smoke)):
+        assert run_and_kill(study, empty, results, moment)
+    said = run(study, empty)
     assert str(tmp_path / "environment/lib") in said
     assert str(HOME / "src") not in said
-    assert_same_tables(empty / "results/smoke", smoke)
+    assert_same_tables(results, smoke)
+    assert not [*results.rglob(".partial-*"), *results.glob("jobs/unfinished/*")]
     assert "results/phantom/report.html" in run([command, "run", "-n"], empty)
 
 

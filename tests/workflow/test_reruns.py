@@ -68,8 +68,8 @@ def test_changed_data_is_noticed_and_touched_data_is_not(project, tmp_path):
 
 def test_without_snakemakes_records_a_changed_study_is_refused(finished):
     shutil.rmtree(finished.folder / ".snakemake")
-    (finished.folder / "results/smoke/report.html").unlink()
-    assert finished.rules() == {"write_report", "report"}
+    (finished.folder / "results/smoke/run.json").unlink()
+    assert finished.rules("samples") == {"record", "samples"}
     finished.edit(SMOKE, "trials: 2", "trials: 3")
     assert "was run with other settings" in finished.snakemake(succeeds=False)
     (finished.folder / "results/smoke/jobs/origin.txt").unlink()

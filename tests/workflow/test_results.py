@@ -31,7 +31,8 @@ KEYS = {
 @pytest.mark.parametrize("audit", KEYS)
 def test_a_summary_has_one_estimate_or_reason_for_each_key(smoke, audit):
     summary = read_table(smoke / audit / "summary.parquet")
-    assert list(summary) == [*KEYS[audit], "metric", "value", "low", "high", "n", "reason"]
+    notes = ["bias"] if audit == "review" else []
+    assert list(summary) == [*KEYS[audit], *notes, "metric", "value", "low", "high", "n", "reason"]
     assert not summary.duplicated([*KEYS[audit], "metric"]).any()
     assert (summary["low"].notna() != summary["reason"].notna()).all()
 

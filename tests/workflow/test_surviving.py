@@ -3,22 +3,12 @@ import shutil
 import subprocess
 import time
 
-from studies import RUN, assert_same_tables, jobs_done, kill_moments, run, run_and_kill
+from studies import RUN, assert_same_tables, jobs_done, run
 
 from shortcut_audit.api import read_table
 from shortcut_audit.running.locks import claim
 
 SMOKE = "config/studies/smoke.yaml"
-
-
-def test_a_study_that_is_killed_twice_ends_in_the_same_tables(smoke, tmp_path):
-    command = [*RUN, "smoke", "--cores", "2", "--config", "checkpoint_seconds=0.2"]
-    results = tmp_path / "results/smoke"
-    for moment in kill_moments(2, jobs_done(smoke)):
-        assert run_and_kill(command, tmp_path, results, moment)
-    run(command, tmp_path)
-    assert_same_tables(results, smoke)
-    assert not [*results.rglob(".partial-*"), *results.glob("jobs/unfinished/*")]
 
 
 def test_a_job_ends_with_its_snakemake_and_then_resumes_its_training(smoke, finished):
