@@ -14,6 +14,7 @@ def fingerprint(step: str) -> str:
     return _digest(files_of(step))
 
 
+@cache
 def package_fingerprint() -> str:
     return _digest(path for path in PACKAGE.rglob("*") if _is_source(path))
 
