@@ -4,7 +4,7 @@ import pytest
 from helpers import samples_table
 
 from shortcut_audit.audits.counterfactuals.trust import doubt_about
-from shortcut_audit.data.tasks import held_out, source_rows
+from shortcut_audit.data.domains import held_out, source_rows
 from shortcut_audit.study.shifts import Shift
 
 SHIFT = Shift(attribute="site", source="a", target="b")

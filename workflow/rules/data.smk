@@ -13,7 +13,12 @@ rule harmonise:
     resources:
         **needs.of("decoding"),
     params:
-        job=job("harmonise", source=study.dataset.source, watching=dataset_watch.revision),
+        job=job(
+            "harmonise",
+            source=study.dataset.source,
+            needs_images=study.needs_images,
+            watching=dataset_watch.revision,
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"
@@ -34,7 +39,12 @@ rule decode:
     resources:
         **needs.of("decoding"),
     params:
-        job=job("decode", source=study.dataset.source, pixels=study.dataset.pixels),
+        job=job(
+            "decode",
+            source=study.dataset.source,
+            pixels=study.dataset.pixels,
+            needs_images=study.needs_images,
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"
@@ -106,7 +116,12 @@ rule describe_samples:
     resources:
         **needs.of("scores"),
     params:
-        job=job("describe_samples", source=study.dataset.source, seed=study.seed),
+        job=job(
+            "describe_samples",
+            source=study.dataset.source,
+            categorical=study.review.categorical,
+            seed=study.seed,
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"

@@ -3,12 +3,21 @@
 
 rule judge_findings:
     input:
-        review=if_planned("review", "<study>/review/summary.parquet"),
-        stress=if_planned("stress", "<study>/stress/summary.parquet"),
+        samples="<study>/samples.parquet",
+        reviews=if_planned("review", expand(rules.score_review.output.findings, model=MODELS)),
+        questions=if_planned("review", expand(rules.score_review.output.unexamined, model=MODELS)),
+        redrawn=if_planned("review", rules.check_redrawn.output.checks),
+        shortcut=if_planned("shortcut", rules.score_shortcut.output.summary),
+        counterfactuals=if_planned("counterfactuals", "<study>/counterfactuals/summary.parquet"),
+        stress=if_planned("stress", STRESS_TABLES),
+        explanations=if_planned("explanations", EXPLANATION_FILES),
+        oodselect=if_planned("oodselect", OODSELECT_TABLES),
     output:
         findings=report(
             "<study>/findings.parquet", caption="../report/findings.rst", category="Tables"
         ),
+        json="<study>/findings.json",
+        unexamined="<study>/unexamined.parquet",
     log:
         "<study>/logs/judge_findings.log",
     group:
@@ -19,7 +28,7 @@ rule judge_findings:
     resources:
         **needs.of("tables"),
     params:
-        job=job("judge_findings", limits=study.limits),
+        job=job("judge_findings", study=study),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"

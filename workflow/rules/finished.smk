@@ -38,12 +38,17 @@ rule import_predictions:
         model=any_of(TABLES),
     priority: 2
     conda:
-        "../../envs/torch.yaml"
+        "../../envs/tables.yaml"
     threads: needs.threads("importing")
     resources:
         **needs.of("importing"),
     params:
-        job=job("import_predictions", model=definition_of, watching=model_hashes),
+        job=job(
+            "import_predictions",
+            model=definition_of,
+            source=study.dataset.source,
+            watching=model_hashes,
+        ),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"

@@ -57,6 +57,7 @@ rule write_report:
         associations=rules.describe_samples.output.summary,
         record=rules.record.output.record,
         findings=rules.judge_findings.output.findings,
+        unexamined=rules.judge_findings.output.unexamined,
         review=if_planned("review", REVIEW_FILES),
         shortcut=if_planned("shortcut", rules.score_shortcut.output.summary),
         epochs=if_planned("shortcut", rules.score_shortcut.output.epochs),

@@ -24,6 +24,7 @@ rule redraw:
             "redraw",
             name=wildcard("attribute"),
             fold=wildcard("fold"),
+            categorical=REVIEW.categorical,
             generator=REVIEW.generator,
             judge=study.judge,
             label_judge=STRESS.label_judge,
@@ -49,7 +50,7 @@ rule check_redrawn:
     resources:
         **needs.of("tables"),
     params:
-        job=job("check_redrawn", seed=study.seed),
+        job=job("check_redrawn", categorical=REVIEW.categorical, seed=study.seed),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"
@@ -111,15 +112,39 @@ rule predict_edited:
         "{params.command} --log {log:q} --job {params.job:q}"
 
 
+rule find_met:
+    input:
+        samples="<study>/samples.parquet",
+    output:
+        leaks="<study>/review/{model}/leaks.parquet",
+    log:
+        "<study>/logs/find_met/{model}.log",
+    conda:
+        "../../envs/tables.yaml"
+    threads: needs.threads("tables")
+    resources:
+        **needs.of("tables"),
+    params:
+        job=job(
+            "find_met", source=study.dataset.source, training=training_of, watching=training_hash
+        ),
+        command=command,
+    shell:
+        "{params.command} --log {log:q} --job {params.job:q}"
+
+
 rule score_review:
     input:
         samples="<study>/samples.parquet",
         checks=rules.check_redrawn.output.checks,
         predictions="<study>/predictions/review/{model}/real",
+        leaks=leaks_of,
         features=if_runnable("<study>/features/review/{model}.npy"),
         edits=if_runnable("<study>/predictions/review/{model}/edited"),
     output:
         summary="<study>/review/{model}/summary.parquet",
+        findings="<study>/review/{model}/findings.parquet",
+        unexamined="<study>/review/{model}/unexamined.parquet",
     log:
         "<study>/logs/score_review/{model}.log",
     conda:
@@ -132,10 +157,11 @@ rule score_review:
             "score_review",
             model=wildcard("model"),
             threshold=model_threshold,
-            attributes=REVIEW.attributes,
-            markers=[marker.name for marker in study.shortcut.markers],
-            perturbations=list(STRESS.perturbations.tests),
-            count=REVIEW.images,
+            settings=REVIEW,
+            tests=EDITS,
+            targets=study.targets,
+            limits=study.limits,
+            requirements=study.requirements,
             seed=study.seed,
         ),
         command=command,

@@ -1,5 +1,6 @@
 # The finished models and the reviewed ones, and their files.
 
+from shortcut_audit.core.predictions import marked_name
 from shortcut_audit.data.folds import FOLDS
 from shortcut_audit.study.finished import Definition
 
@@ -11,6 +12,7 @@ REDRAWN = expand(
     attribute=study.redrawn,
     fold=range(FOLDS if study.dataset.split.all_test else 1),
 )
+EDITS = [*(marked_name(own.name) for own in study.shortcut.markers), *STRESS.perturbations.tests]
 REVIEW_FILES = [
     "<study>/review/summary.parquet",
     "<study>/review/checks.parquet",
@@ -27,6 +29,20 @@ def definition_of(wildcards):
 
 def model_hashes(wildcards):
     return MODEL_HASHES[wildcards.model]
+
+
+def training_of(wildcards):
+    return FINISHED[wildcards.model].trained_on
+
+
+def training_hash(wildcards):
+    return TRAINING_HASHES[wildcards.model]
+
+
+def leaks_of(wildcards):
+    if wildcards.model not in FINISHED:
+        return "<study>/checks/leaks.parquet"
+    return f"<study>/review/{wildcards.model}/leaks.parquet" if training_of(wildcards) else []
 
 
 def fetched_for(wildcards):

@@ -72,7 +72,12 @@ dataset_watch, anatomy_watch = (
 )
 FINISHED = {model.name: model for model in study.finished}
 MODEL_HASHES = {name: list(map(sha256, model.files)) for name, model in FINISHED.items()}
-revisions = dataset_watch.revision, anatomy_watch.revision
+TRAINING_HASHES = {
+    name: sha256(model.trained_on.table.expanduser())
+    for name, model in FINISHED.items()
+    if model.trained_on
+}
+revisions = dataset_watch.revision, anatomy_watch.revision, TRAINING_HASHES
 origin = Origin(RESULTS, [study, package_fingerprint(), MODEL_HASHES, revisions])
 try:
     if workflow.is_main_process:

@@ -14,12 +14,14 @@ from shortcut_audit.audits.shortcut.injection import marked_label, require_reach
 from shortcut_audit.audits.stress.needs import require_forecastable
 from shortcut_audit.core.errors import AuditError, listing, problems_in
 from shortcut_audit.data.anatomy.outlines import find_outlines
+from shortcut_audit.data.domains import source_rows
+from shortcut_audit.data.duplicates import NO_DUPLICATES
+from shortcut_audit.data.intake import has_images
 from shortcut_audit.data.leaks import find_leaks, leak_warning
 from shortcut_audit.data.metadata.harmonise import take_in
 from shortcut_audit.data.probe import image_problems, unusable_images
-from shortcut_audit.data.samples import class_names, labelled, spelled_as_in
+from shortcut_audit.data.samples import attribute, class_names, labelled, spelled_as_in
 from shortcut_audit.data.splits import with_splits
-from shortcut_audit.data.tasks import source_rows
 from shortcut_audit.data.variables import variables_of
 from shortcut_audit.edits.decals import decal_of
 from shortcut_audit.generators.interventions import new_values
@@ -28,20 +30,23 @@ from shortcut_audit.study.schema import Study
 from shortcut_audit.study.shifts import Shift
 from shortcut_audit.study.shortcut import Rates
 
-NO_DUPLICATES = pd.DataFrame(columns=["sample_id", "other_id", "kind"])
 MANY_CASES = 10_000
 log = logging.getLogger(__name__)
 
 
 def data_problems(study: Study, decode: bool = False, workers: int = 1) -> list[str]:
     """All that can be found at once. With `decode`, a sample of the images is tried too."""
-    intake = take_in(study.dataset.source, workers)
+    intake = take_in(study.dataset.source, workers, study.needs_images)
     problems, rows = intake.problems, intake.rows
     if rows is None:
         return problems
     kept = rows[rows["reason"].isna()]
-    reasons = unusable_images(kept, study.dataset, decode)
-    problems += image_problems(kept, reasons, study.dataset, intake.path_column)
+    reasons = pd.Series(index=kept.index, dtype="str")
+    if has_images(rows, study.needs_images):
+        reasons = unusable_images(kept, study.dataset, decode)
+        problems += image_problems(kept, reasons, study.dataset, intake.path_column)
+    else:
+        log.info("The study has no images, or lacks some, so it works on its tables alone.")
     if not problems:
         with problems_in(problems):
             samples = with_splits(kept[reasons.isna()], study.dataset.split, study.seed)
@@ -55,7 +60,7 @@ def data_problems(study: Study, decode: bool = False, workers: int = 1) -> list[
     for shift in study.shifts:
         if shift.attribute in rows or shift.attribute not in study.dataset.attributes:
             with problems_in(problems):
-                spelled_as_in(rows, shift.attribute, [*shift.source, *shift.target])
+                spelled_as_in(attribute(rows, shift.attribute), [*shift.source, *shift.target])
     return problems
 
 

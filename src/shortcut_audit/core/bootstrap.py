@@ -5,6 +5,7 @@ statistics of one `Bootstrap` share the resamples, so sums and differences of th
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,31 +13,47 @@ from numpy.typing import ArrayLike, NDArray
 Replicates = NDArray[np.float64]
 DRAWS = 1000
 CELLS_PER_BLOCK = 2_000_000
+# More groups are dealt at random into this many bundles. Bundles are as independent as groups, so
+# the intervals stay the same, and the time and memory of the resamples are bounded.
+MOST_UNITS = 5000
 # Below this share of usable resamples, their percentiles no longer describe the sampling error.
 MIN_DEFINED_SHARE = 0.975
 
 
 class Bootstrap:
     def __init__(self, groups: ArrayLike, seed: int, draws: int = DRAWS) -> None:
-        names, self._group_of_row = np.unique(np.asarray(groups), return_inverse=True)
-        size = len(names)
+        names, self._unit_of_row = np.unique(np.asarray(groups), return_inverse=True)
+        size = min(len(names), MOST_UNITS)
         random = np.random.default_rng(seed)
+        if len(names) > size:
+            self._unit_of_row = (random.permutation(len(names)) % size)[self._unit_of_row]
         self._counts = np.ones((draws + 1, size), dtype=np.uint8)
         for counts in self._counts[1:]:
             counts[:] = np.bincount(random.integers(max(size, 1), size=size), minlength=size)
 
     def weights(self, rows: NDArray[np.intp]) -> Iterator[NDArray[np.float64]]:
         """How often each of `rows` occurs in each replicate, in blocks that bound memory."""
-        groups = self._group_of_row[rows]
+        units = self._unit_of_row[rows]
         block = max(1, CELLS_PER_BLOCK // max(len(rows), 1))
         for start in range(0, len(self._counts), block):
-            yield self._counts[start : start + block, groups].astype(np.float64)
+            yield self._counts[start : start + block, units].astype(np.float64)
 
-    def counts(self, cells: NDArray[np.intp], size: int, rows: NDArray[np.intp]) -> Replicates:
-        """Replicates x `size`: how many of `rows` fall into each cell of a contingency table."""
-        return np.array(
-            [np.bincount(cells, w, size) for block in self.weights(rows) for w in block]
-        )
+    def sums(
+        self, cells: NDArray[np.intp], size: int, rows: NDArray[np.intp], values: ArrayLike = 1
+    ) -> Replicates:
+        """Replicates x `size`: the sum of `values` in each cell, or else the count of `rows`.
+
+        Each unit is summed once, so the cost of the resamples does not grow with the rows.
+        """
+        from scipy.sparse import csr_array  # Few steps need SciPy.
+
+        amounts = np.broadcast_to(np.asarray(values, dtype=np.float64), len(rows))
+        places = cells, self._unit_of_row[rows]
+        return (csr_array((amounts, places), shape=(size, len(self._by_unit))) @ self._by_unit).T
+
+    @cached_property
+    def _by_unit(self) -> NDArray[np.float64]:
+        return np.ascontiguousarray(self._counts.T, dtype=np.float64)
 
     def mean(self, values: ArrayLike, rows: NDArray[np.intp]) -> Replicates:
         """The mean of `values`, a value or a row for each of `rows`; NaN where none was drawn."""

@@ -81,20 +81,12 @@ def calibration_error(shares: Floats, labels: Integers, probabilities: Floats) -
     """The mean gap between confidence and accuracy, in bins (Guo et al., ICML 2017)."""
     confidence = probabilities.max(axis=1)
     gaps = (decisions(probabilities) == labels) - confidence
-    return np.abs(shares @ (_bins(confidence) * gaps[:, None])).sum(axis=1)
+    bins = np.eye(CONFIDENCE_BINS)[confidence_bins(confidence)]
+    return np.abs(shares @ (bins * gaps[:, None])).sum(axis=1)
 
 
-def calibration_floor(counts: Floats, probabilities: Floats) -> Replicates:
-    """The error that a calibrated model is expected to show, on this many independent cases."""
-    confidence = probabilities.max(axis=1)
-    variances = counts @ (_bins(confidence) * (confidence * (1 - confidence))[:, None])
-    return np.sqrt(2 / np.pi * variances).sum(axis=1) / counts.sum(axis=1)
-
-
-def _bins(confidence: Floats) -> Floats:
-    return np.eye(CONFIDENCE_BINS)[
-        np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
-    ]
+def confidence_bins(confidence: Floats) -> Integers:
+    return np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(np.intp)
 
 
 def _ordered_pairs(weights: Floats, positive: NDArray[np.bool_], scores: Floats) -> Replicates:
@@ -104,6 +96,36 @@ def _ordered_pairs(weights: Floats, positive: NDArray[np.bool_], scores: Floats)
     up_to = np.searchsorted(scores[negatives], scores[positive], side="right")
     passed = np.pad(weights[:, negatives].cumsum(axis=1), ((0, 0), (1, 0)))
     return (weights[:, positive] * (passed[:, below] + passed[:, up_to])).sum(axis=1) / 2
+
+
+def cramers_v(counts: Replicates) -> Replicates:
+    """From replicates x levels x classes, less the association that chance alone gives.
+
+    Chance inflates V squared in the data, and as much again in a resample. The resamples' mean
+    excess measures it, and unlike a formula it allows for several images of one patient.
+    """
+    margins = counts.sum(axis=2, keepdims=True) * counts.sum(axis=1, keepdims=True)
+    phi_squared = (counts**2 / np.maximum(margins, 1)).sum(axis=(1, 2)) - 1
+    squares = phi_squared / (min(counts.shape[1:]) - 1)
+    bias = max(squares[1:].mean() - squares[0], 0)
+    return np.sqrt(np.clip(np.r_[squares[0] - bias, squares[1:] - 2 * bias], 0, 1))
+
+
+def placements(cells: Integers, positive: NDArray[np.bool_], ranks: Integers) -> Floats:
+    """The share of the other side, in its own cell, that each image is rightly ranked against.
+
+    Either side's mean is the cell's AUC (DeLong et al., Biometrics 1988). Equal scores have equal
+    `ranks`, and count half.
+    """
+    span = ranks.max(initial=0) + 1
+    ties, tie_of = np.unique(cells * span + ranks, return_inverse=True)
+    cell_of, below = ties // span, []
+    for side in (~positive, positive):
+        counts = np.bincount(tie_of, side, len(ties))
+        totals = np.bincount(cell_of, counts)
+        passed = counts.cumsum() - counts / 2 - (totals.cumsum() - totals)[cell_of]
+        below.append((passed / totals.clip(min=1)[cell_of])[tie_of])
+    return np.where(positive, below[0], 1 - below[1])
 
 
 def pearson(x: Floats, y: Floats, weights: Floats) -> Replicates:

@@ -40,3 +40,9 @@ def summary_table(rows: Iterable[Row], keys: Mapping[str, str]) -> pd.DataFrame:
     """`keys` maps each key column to its type; a key that a row lacks is missing."""
     columns = {**keys, **ESTIMATE_COLUMNS}
     return pd.DataFrame(list(rows), columns=list(columns)).astype(columns)
+
+
+def row_of(summary: pd.DataFrame, metric: str) -> Row:
+    """Its one estimate of that metric, without the keys."""
+    (row,) = summary.loc[summary["metric"] == metric, list(ESTIMATE_COLUMNS)].to_dict("records")
+    return row

@@ -14,6 +14,9 @@ MIN_SIMILARITY = 0.95
 ROUNDS, SIGNS, NEIGHBOURS = 64, 20, 4
 PIXELS_PER_BLOCK = 1 << 22
 PAIRS_PER_BLOCK = 20_000
+NO_DUPLICATES = pd.DataFrame(columns=["sample_id", "other_id", "kind"], dtype="str").assign(
+    similarity=1.0
+)
 
 
 def find_duplicates(images: NDArray[np.uint8], ids: pd.Series) -> pd.DataFrame:

@@ -8,6 +8,13 @@ from shortcut_audit.data.tables.columns import each_value
 from shortcut_audit.study.dataset import DOMAIN
 
 FEWEST_LOST = 2
+NEARLY_ALL = 0.95
+
+
+def has_images(rows: pd.DataFrame, needed: bool) -> bool:
+    """A study of tables uses images only if it found nearly all."""
+    kept = rows[rows["reason"].isna()]
+    return needed or bool(kept["_found"].mean() >= NEARLY_ALL)
 
 
 def decoded_rows(rows: pd.DataFrame, files: pd.DataFrame) -> pd.DataFrame:

@@ -1,12 +1,16 @@
 """Validation and test images that an earlier split gives away."""
 
+import re
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from shortcut_audit.core.text import value_key
 from shortcut_audit.data.splits import SPLITS
+from shortcut_audit.data.tables.columns import each_value
 
 KINDS = {"group": "their group", "exact": "an exact duplicate", "near": "a near duplicate"}
 
@@ -50,3 +54,12 @@ def leak_warning(samples: pd.DataFrame, leaks: pd.DataFrame) -> str | None:
         f"The split leaks, so scores may be too high: {'; '.join(facts)}. A run lists them in "
         "checks/leaks.parquet. Remove the copies, or use the pipeline's split, not a supplied one."
     )
+
+
+def among(ids: pd.Series, others: pd.Series) -> NDArray[np.bool_]:
+    """Which identifiers are among the others, also after a spreadsheet dropped leading zeros."""
+    own, known = (
+        each_value(one, lambda text: re.sub(r"^0+(?=.)", "", value_key(text)))
+        for one in (ids, others)
+    )
+    return (own.isin(known) & (own != "")).to_numpy(bool)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.text import value_key
 from shortcut_audit.data.splits import attribute_names
+from shortcut_audit.study.dataset import TASK
 from shortcut_audit.study.shifts import Shift
 
 
@@ -19,6 +20,29 @@ def labelled(samples: pd.DataFrame, *splits: str) -> pd.DataFrame:
     return samples[samples["label"].notna() & samples["split"].isin(splits)]
 
 
+def task_names(samples: pd.DataFrame) -> list[str]:
+    """Only a multi-label study has any."""
+    return [name.removeprefix(TASK) for name in samples if name.startswith(TASK)]
+
+
+def each_task(samples: pd.DataFrame) -> list[str | None]:
+    """The one task of any other study has no name."""
+    return [*task_names(samples)] or [None]
+
+
+def for_task(samples: pd.DataFrame, task: str | None) -> pd.DataFrame:
+    """With that task's labels as the label."""
+    if task is None:
+        return samples
+    return samples.assign(label=samples[TASK + task], class_name=samples[TASK + task].astype("str"))
+
+
+def tested(samples: pd.DataFrame) -> pd.DataFrame:
+    """The test rows with a label for any task."""
+    labels = samples[["label", *(TASK + task for task in task_names(samples))]]
+    return samples[labels.notna().any(axis=1) & (samples["split"] == "test")]
+
+
 def labels_of(samples: pd.DataFrame) -> NDArray[np.intp]:
     return samples["label"].to_numpy(dtype=np.intp)
 
@@ -29,11 +53,11 @@ def examples_of(samples: pd.DataFrame, count: int = 8) -> pd.DataFrame:
 
 
 def balanced_examples(samples: pd.DataFrame, count: int) -> pd.DataFrame:
-    """Up to `count` random labelled rows, of which the classes take turns."""
-    shuffled = examples_of(samples, len(samples)).dropna(subset="label")
-    return shuffled.loc[
-        shuffled.groupby("label").cumcount().sort_values(kind="stable").index[:count]
-    ]
+    """Up to `count` random labelled rows, of which the classes of all tasks take turns."""
+    shuffled = examples_of(samples, len(samples))
+    labels = [TASK + task for task in task_names(samples)] or ["label"]
+    turns = pd.concat([shuffled.groupby(name).cumcount() for name in labels], axis=1)
+    return shuffled.loc[turns.min(axis=1).dropna().sort_values(kind="stable").index[:count]]
 
 
 def attribute(samples: pd.DataFrame, name: str) -> pd.Series:
@@ -46,9 +70,9 @@ def attribute(samples: pd.DataFrame, name: str) -> pd.Series:
     return samples[name]
 
 
-def spelled_as_in(samples: pd.DataFrame, name: str, values: list[str]) -> list[str]:
+def spelled_as_in(cells: pd.Series, values: list[str]) -> list[str]:
     """The data's own spellings of attribute values that a study names."""
-    present = sorted(attribute(samples, name).dropna().unique())
+    name, present = cells.name, sorted(cells.dropna().unique())
     known = set(map(value_key, present))
     for value in values:
         if value_key(value) not in known:
@@ -61,10 +85,10 @@ def spelled_as_in(samples: pd.DataFrame, name: str, values: list[str]) -> list[s
 
 
 def in_source(samples: pd.DataFrame, shift: Shift) -> pd.Series:
-    values = spelled_as_in(samples, shift.attribute, shift.source)
+    values = spelled_as_in(attribute(samples, shift.attribute), shift.source)
     return samples[shift.attribute].isin(values)
 
 
 def in_target(samples: pd.DataFrame, shift: Shift) -> pd.Series:
-    values = spelled_as_in(samples, shift.attribute, shift.target)
+    values = spelled_as_in(attribute(samples, shift.attribute), shift.target)
     return samples[shift.attribute].isin(values)

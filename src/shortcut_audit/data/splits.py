@@ -6,7 +6,7 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.seeds import seed_for
-from shortcut_audit.study.dataset import OWN_COLUMNS, SAMPLE_COLUMNS, TEXT, Split
+from shortcut_audit.study.dataset import OWN_COLUMNS, SAMPLE_COLUMNS, TASK, TEXT, Split
 
 SPLITS = ("train", "val", "test")
 # Until the split is made, a row's `split` lists those that it may go to.
@@ -16,7 +16,9 @@ MAX_TIED_SHARE, ALWAYS_TIED = 0.05, 8
 
 
 def attribute_names(samples: pd.DataFrame) -> list[str]:
-    return [name for name in samples if name not in OWN_COLUMNS and not name.startswith("_")]
+    return [
+        name for name in samples if name not in OWN_COLUMNS and not name.startswith(("_", TASK))
+    ]
 
 
 def with_splits(
@@ -39,7 +41,8 @@ def with_splits(
             )
     _require_classes(samples, ("test",) if shares.all_test else SPLITS)
     texts = [TEXT] * (TEXT in samples)
-    return samples[[*SAMPLE_COLUMNS, *texts, *attributes]].reset_index(drop=True)
+    tasks = [name for name in samples if name.startswith(TASK)]
+    return samples[[*SAMPLE_COLUMNS, *texts, *tasks, *attributes]].reset_index(drop=True)
 
 
 def _tied_groups(rows: pd.DataFrame, duplicates: pd.DataFrame) -> pd.Series:

@@ -7,8 +7,8 @@ from shortcut_audit.data.folder import FileRecord, records_table
 from shortcut_audit.study.dataset import TEXT
 
 
-def text_records(paths: list[str]) -> pd.DataFrame:
-    """A text has no file of its own, and none is unreadable."""
+def without_files(paths: list[str]) -> pd.DataFrame:
+    """A text or a row of scores has no file of its own, and none is unreadable."""
     reasons = pd.Series(index=range(len(paths)), dtype="str")
     return records_table(map(FileRecord, paths)).assign(bit_depth=0, channels=0, reason=reasons)
 

@@ -39,6 +39,8 @@ class Classifier(nn.Module):
 
     mean: Tensor
     std: Tensor
+    # Whether each of its classes is a task, with a sigmoid of its own.
+    has_tasks = False
 
     def __init__(self, network: nn.Module, description: Description) -> None:
         super().__init__()

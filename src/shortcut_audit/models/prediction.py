@@ -24,8 +24,13 @@ def predict(classifier: Classifier, condition: Condition) -> NDArray[np.float64]
             f"{classifier.description.arch} gives outputs that are not numbers: its training "
             "diverged. Lower training.learning_rate."
         )
+    return probabilities_of(classifier, logits)
+
+
+def probabilities_of(classifier: Classifier, logits: Tensor) -> NDArray[np.float64]:
     # In single precision, confident scores would all round to 1 and tie in the AUC.
-    return logits.double().softmax(dim=1).numpy()
+    logits = logits.double()
+    return (logits.sigmoid() if classifier.has_tasks else logits.softmax(dim=1)).numpy()
 
 
 def features_of(classifier: Classifier, condition: Condition) -> Tensor:

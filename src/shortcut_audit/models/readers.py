@@ -8,10 +8,10 @@ import torch
 from numpy.typing import NDArray
 
 from shortcut_audit.data.conditions import Condition, to_uint8
+from shortcut_audit.data.domains import target_is_labelled
 from shortcut_audit.data.filters import blurred
 from shortcut_audit.data.images.array import open_images, write_images
 from shortcut_audit.data.samples import class_names, in_source, in_target
-from shortcut_audit.data.tasks import target_is_labelled
 from shortcut_audit.data.variables import Variable
 from shortcut_audit.models.classifier import Classifier, new_classifier
 from shortcut_audit.models.examples import Examples

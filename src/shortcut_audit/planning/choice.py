@@ -30,7 +30,8 @@ def chosen_study(files: Sequence[Path], overrides: Mapping[str, Any], built_in: 
                 "to true, false, or the path of a weights file."
             )
     for model in study.finished:
-        if absent := [file for file in model.files if not file.is_file()]:
+        training = [model.trained_on.table.expanduser()] if model.trained_on else []
+        if absent := [file for file in (*model.files, *training) if not file.is_file()]:
             raise AuditError(f"The file {absent[0]} of the model {model.name} does not exist.")
     for name in study.hub_models:
         if name.startswith((".", "/", "~")) and not Path(name).expanduser().is_dir():

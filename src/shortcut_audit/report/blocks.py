@@ -1,8 +1,10 @@
 """What sections are made of. All text is plain: the template escapes it."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from matplotlib.figure import Figure
+if TYPE_CHECKING:  # A report on a table draws nothing, and does not wait for Matplotlib.
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Table:
 class Plot:
     caption: str
     uri: str
-    figure: Figure
+    figure: "Figure"
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,15 @@ class Gallery:
     notes: list[list[str]] | None = None
 
 
-Block = Heading | Text | Caution | Table | Plot | Gallery
+@dataclass(frozen=True)
+class Details:
+    """Folded away until the reader opens it."""
+
+    title: str
+    blocks: list["Block"]
+
+
+Block = Heading | Text | Caution | Table | Plot | Gallery | Details
 
 
 @dataclass(frozen=True)
@@ -57,29 +67,49 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Verdicts:
-    """One model's: the worst, a sentence on it, and each check's with its title."""
+class Gauge:
+    """An interval against its limit. Places are percentages of the gauge's width."""
 
-    overall: str
-    sentence: str
-    checks: list[tuple[str, str]]
+    allowed: tuple[float, float]
+    interval: tuple[float, float]
+    value: float
 
 
 @dataclass(frozen=True)
 class Card:
+    """One problem, told by its weightiest finding."""
+
     verdict: str
     title: str
     text: str
     numbers: str
+    # What else has the same cause.
+    also: str
+    gauge: Gauge | None
     # Data URIs, each with the words below it.
     pictures: list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class Board:
-    """The first screen."""
+    """The first screen, for one model."""
 
-    verdicts: list[Verdicts]
+    verdict: str
+    sentence: str
+    # The worst verdict on each subject, with its name.
+    subjects: list[tuple[str, str]]
     cards: list[Card]
-    untested: list[str]
+    # A row for each task of a multi-label model, with its verdict.
+    tasks: Table | None
+    # What was not examined, and how it can be.
+    unexamined: list[tuple[str, str]]
     next_steps: list[str]
+
+
+@dataclass(frozen=True)
+class Page:
+    name: str
+    boards: list[Board]
+    sections: list[Section]
+    appendix: Section | None = None
+    synthetic: bool = False

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shortcut_audit.core.results import AuditResult
+from shortcut_audit.core.wording import where
 from shortcut_audit.study.schema import Study
 
 
@@ -13,8 +15,17 @@ from shortcut_audit.study.schema import Study
 class Context:
     study: Study
     samples: pd.DataFrame
-    # Empty where the samples are texts.
+    # Empty where the samples are texts, or rows of a table.
     images: NDArray[np.uint8]
+    result: AuditResult
+
+    def reasons(self, check: str, **keys: str) -> list[str]:
+        """The report states no verdict but those of the findings."""
+        return where(self.result.findings, check=check, **keys)["reason"].unique().tolist()
+
+    def threshold(self, model: str) -> float | None:
+        """That at which the review judged a model with two classes."""
+        return next(iter(where(self.result.summary, model=model)["threshold"].dropna()), None)
 
     @property
     def noun(self) -> str:

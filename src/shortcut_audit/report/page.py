@@ -6,13 +6,10 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from shortcut_audit.core.files import atomic
-from shortcut_audit.report.blocks import Board, Plot, Section
-from shortcut_audit.report.context import Context
+from shortcut_audit.report.blocks import Page, Plot
 
 
-def render_page(
-    context: Context, board: Board | None, sections: list[Section], appendix: Section
-) -> str:
+def render_page(page: Page) -> str:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
@@ -22,22 +19,16 @@ def render_page(
     )
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.filters["without_interval"] = _without_interval
-    return environment.get_template("page.html").render(
-        name=context.study.name,
-        synthetic=context.synthetic,
-        board=board,
-        sections=sections,
-        appendix=appendix,
-    )
+    return environment.get_template("page.html").render(vars(page))
 
 
-def save_figures(context: Context, sections: list[Section], folder: Path) -> None:
+def save_figures(page: Page, folder: Path) -> None:
     """Each plot as a PDF, numbered within its section."""
     folder.mkdir(parents=True, exist_ok=True)
-    for section in sections:
+    for section in page.sections:
         plots = [block for block in section.blocks if isinstance(block, Plot)]
         for number, own in enumerate(plots, start=1):
-            if context.synthetic:
+            if page.synthetic:
                 own.figure.supxlabel("Synthetic data", x=1, ha="right", size="small")
             with atomic(folder / f"{section.key}-{number}.pdf") as scratch:
                 own.figure.savefig(scratch, metadata={"Title": own.caption, "CreationDate": None})

@@ -2,12 +2,12 @@
 
 import pandas as pd
 
-from shortcut_audit.audits.oodselect.evidence import ALL, GIVEN, INVERSE, PERMUTED, SELECTED
+from shortcut_audit.audits.oodselect.checks import selection_finding
+from shortcut_audit.audits.oodselect.evidence import ALL, GIVEN, PERMUTED, SELECTED
 from shortcut_audit.audits.oodselect.selection import Selection
-from shortcut_audit.audits.oodselect.verdict import chosen_size, doubt_about, is_inverse, skew
 from shortcut_audit.core.errors import listing
+from shortcut_audit.core.wording import SIGNED, estimate, number, one, where
 from shortcut_audit.report.blocks import Table
-from shortcut_audit.report.wording import SIGNED, estimate, number, one, where
 
 METHODS = {
     SELECTED: "OODSelect",
@@ -16,33 +16,6 @@ METHODS = {
     "farthest": "Farthest",
     PERMUTED: "Shuffled null",
 }
-
-
-def finding(selection: Selection, what: str) -> str:
-    """`what` names the pool's samples."""
-    size, tested = chosen_size(selection.summary), where(selection.summary, models="test")
-    r, doubt = where(tested, metric="pearson"), doubt_about(selection.accuracies)
-    whole, chosen = one(r, method=ALL), one(r, method=SELECTED, size=size)
-    inverse = is_inverse(tested, size) and not doubt
-    verdict = f"{'' if inverse else 'it is not shown that '}better models do worse"
-    if chosen["loss"] == "r2":
-        verdict = "the search was for no relation to source accuracy"
-    sentences = [
-        f"On {size:,} selected {what}, {verdict}: r is {estimate(chosen, SIGNED)}, against "
-        f"{estimate(whole, SIGNED)} on all {whole['size']:,}.",
-        doubt,
-        skew(selection.class_shares, size),
-    ]
-    if inverse:
-        largest = one(tested, metric="largest_inverse")["value"]
-        sentences.insert(
-            1,
-            f"The largest subset with an r of {number(INVERSE, '.1f')} or less has "
-            f"{largest:,.0f}, or {largest / whole['size']:.0%} of them.",
-        )
-        if where(tested, metric="p_value").empty:
-            sentences.append("No shuffled null was run to confirm it.")
-    return " ".join(filter(None, sentences))
 
 
 def correlations(summary: pd.DataFrame) -> Table:
@@ -80,7 +53,7 @@ def given_findings(summary: pd.DataFrame) -> list[str]:
 def selection_text(selection: Selection) -> str:
     table = correlations(selection.summary)
     cells = pd.DataFrame(table.rows, columns=table.header).to_string(index=False)
-    findings = [finding(selection, "samples"), *given_findings(selection.summary)]
+    findings = [selection_finding(selection, "samples").reason, *given_findings(selection.summary)]
     parts = where(selection.accuracies, method=ALL).groupby("split")
     return "\n".join([cells, table.caption, *(_part(*own) for own in parts), "", *findings])
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from shortcut_audit.audits.oodselect.assembly import assemble
 from shortcut_audit.core.tables import read_table
-from shortcut_audit.data.tasks import held_out
+from shortcut_audit.data.domains import held_out
 from shortcut_audit.study.shifts import Shift
 from shortcut_audit.study.zoo import Zoo
 

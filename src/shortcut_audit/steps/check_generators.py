@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from shortcut_audit.audits.counterfactuals.trust import effectiveness
 from shortcut_audit.audits.stress.outputs import Predictions
 from shortcut_audit.audits.stress.scores import Resampling
-from shortcut_audit.audits.stress.trust import KEYS, Checker, attribute_drifts, effectiveness
+from shortcut_audit.audits.stress.trust import KEYS, Checker, attribute_drifts
 from shortcut_audit.core.predictions import REAL_TARGET, SOURCE_TEST
 from shortcut_audit.core.summaries import summary_table
 from shortcut_audit.core.tables import read_table, write_table
+from shortcut_audit.data.domains import target_is_labelled
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.data.tasks import target_is_labelled
 from shortcut_audit.data.variables import values_of
 from shortcut_audit.generators.store import COUNTERFACTUAL, NULL_EDIT, Store, distances_l1
 from shortcut_audit.study.graph import Graph

@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from shortcut_audit.audits.review.decisions import Tested
+from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.redrawn import KEYS, Redrawn, drawn_levels
 from shortcut_audit.core.summaries import Row, summary_table
 from shortcut_audit.core.tables import read_table, write_table
 
 
-def main(seed: int, samples: Path, checks: Path, redrawn: Sequence[Path] = ()) -> None:
+def main(
+    categorical: list[str], seed: int, samples: Path, checks: Path, redrawn: Sequence[Path] = ()
+) -> None:
     """`redrawn` has folders that end in <attribute>/<fold>."""
     table, rows = read_table(samples), list[Row]()
-    tested = Tested.of(table, seed)
+    cases = EvaluationSet.of(table, seed, [])
     for name in dict.fromkeys(folder.parent.name for folder in redrawn):
         folders = [folder for folder in redrawn if folder.parent.name == name]
-        rows += Redrawn(tested, name, list(drawn_levels(table, name).categories), folders).checks()
+        levels = list(drawn_levels(table, name, categorical).categories)
+        rows += Redrawn(cases, name, levels, folders).checks()
     write_table(summary_table(rows, KEYS), checks)

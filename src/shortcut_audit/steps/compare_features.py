@@ -17,7 +17,7 @@ from shortcut_audit.audits.stress.scores import Resampling
 from shortcut_audit.core.predictions import REAL_TARGET, SOURCE_TEST, stressed_name
 from shortcut_audit.core.summaries import summary_table
 from shortcut_audit.core.tables import read_table, write_table
-from shortcut_audit.data.tasks import embedded, stressed_rows
+from shortcut_audit.data.domains import embedded, stressed_rows
 from shortcut_audit.generators.store import COUNTERFACTUAL
 from shortcut_audit.study.shifts import Shift
 

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 def main(
     source: Source,
+    categorical: list[str],
     seed: int,
     rows: Path,
     files: Path,
@@ -33,4 +34,5 @@ def main(
     if warning := loss_warning(lost):
         log.warning("%s", warning)
     write_table(lost, losses)
-    write_table(summary_table(association_scores(read_table(samples), seed), KEYS), summary)
+    ties = association_scores(read_table(samples), seed, categorical)
+    write_table(summary_table(ties, KEYS), summary)

@@ -10,7 +10,7 @@ from shortcut_audit.audits.oodselect.assembly import checkpoints
 from shortcut_audit.audits.oodselect.selection_files import inert
 from shortcut_audit.core.predictions import SOURCE, TARGET, write_predictions
 from shortcut_audit.core.tables import read_table
-from shortcut_audit.data.tasks import held_out
+from shortcut_audit.data.domains import held_out
 from shortcut_audit.study.shifts import Shift
 from shortcut_audit.study.zoo import Zoo, file_key
 

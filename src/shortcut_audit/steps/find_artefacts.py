@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from shortcut_audit.core.tables import read_table, write_table
+from shortcut_audit.data.domains import embedded
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.samples import in_target
-from shortcut_audit.data.tasks import embedded
 from shortcut_audit.generators.artefacts import reference_patches, strangest_places
 from shortcut_audit.generators.store import COUNTERFACTUAL, Store
 from shortcut_audit.models.devices import resolve_device

@@ -4,17 +4,21 @@ import logging
 from pathlib import Path
 
 from shortcut_audit.core.errors import AuditError, require_none
+from shortcut_audit.core.findings import deciding
 from shortcut_audit.core.tables import read_table
 
 log = logging.getLogger(__name__)
 
 
 def main(findings: Path, report: Path) -> None:
-    table = read_table(findings)
-    if table.empty:
+    table = deciding(read_table(findings))
+    if not (table["role"] == "model").any():
         raise AuditError("The study has no finding to pass. Add `review` to its `audits`.")
     failed = table[table["verdict"] == "fail"]
-    lines = [f"{own.model}, {own.check}: {own.reason}" for own in failed.itertuples()]
+    lines = [
+        f"{', '.join(own[['model', 'task', 'check']].dropna())}: {own['reason']}"
+        for _, own in failed.iterrows()
+    ]
     require_none(lines, f"These findings fail. {report} has the evidence.")
     open_ones = (table["verdict"] == "inconclusive").sum()
     log.info("No finding fails, and %d of %d are inconclusive.", open_ones, len(table))

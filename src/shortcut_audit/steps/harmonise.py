@@ -8,7 +8,7 @@ from shortcut_audit.data.metadata.harmonise import harmonise
 from shortcut_audit.study.dataset import Source
 
 
-def main(source: Source, rows: Path, tables: Path, threads: int = 1) -> None:
-    harmonised, records = harmonise(source, threads)
+def main(source: Source, needs_images: bool, rows: Path, tables: Path, threads: int = 1) -> None:
+    harmonised, records = harmonise(source, threads, needs_images)
     write_table(harmonised, rows)
     write_table(records_table(records), tables)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.data.samples import class_names
+from shortcut_audit.data.samples import class_names, task_names
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.finished.classifier import FinishedClassifier
 from shortcut_audit.models.finished.verification import verify
@@ -22,6 +22,8 @@ def main(
     fetched: Path | None = None,
 ) -> None:
     table = read_table(samples)
-    classifier = FinishedClassifier(model, class_names(table), fetched).to(resolve_device(device))
+    tasks = task_names(table)
+    classifier = FinishedClassifier(model, tasks or class_names(table), fetched, bool(tasks))
+    classifier.to(resolve_device(device))
     write_table(verify(classifier, table, open_images(images)), known)
     classifier.save(checkpoint)

@@ -13,7 +13,7 @@ from shortcut_audit.core.predictions import CLEAN, write_predictions
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.conditions import Condition, Edit, to_uint8
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.data.samples import balanced_examples, labelled
+from shortcut_audit.data.samples import balanced_examples, tested
 from shortcut_audit.edits.markers import marker_edits
 from shortcut_audit.edits.perturbations import Perturbation
 from shortcut_audit.edits.stored import Stored
@@ -41,7 +41,7 @@ def main(
     """`redrawn` has folders that end in <attribute>/<fold>."""
     classifier = load_classifier(checkpoint).to(resolve_device(device))
     table, array = read_table(samples), open_images(images)
-    shown = balanced_examples(labelled(table, "test"), count)
+    shown = balanced_examples(tested(table), count)
     edits: dict[str, Edit | None] = {**marker_edits(markers, table)}
     edits |= {name: Perturbation(*own, seed) for name, own in perturbations.items()}
     for name, edit in edits.items():

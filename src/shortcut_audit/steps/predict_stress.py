@@ -15,8 +15,8 @@ from shortcut_audit.core.predictions import (
 )
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.conditions import Condition
+from shortcut_audit.data.domains import embedded, stressed_rows
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.data.tasks import embedded, stressed_rows
 from shortcut_audit.edits.perturbations import Perturbation
 from shortcut_audit.generators.judged import stored_condition
 from shortcut_audit.generators.store import COUNTERFACTUAL, TESTS, Store

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from shortcut_audit.audits.review.scores import PROBED_IMAGES
+from shortcut_audit.audits.review.encoding import PROBED_IMAGES
 from shortcut_audit.core.files import write_array
 from shortcut_audit.core.predictions import CLEAN, write_predictions
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.data.samples import balanced_examples, labelled
+from shortcut_audit.data.samples import balanced_examples, tested
 from shortcut_audit.models.classifier import load_classifier
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.prediction import features_of, predict
@@ -19,7 +19,7 @@ def main(
     device: Device, checkpoint: Path, samples: Path, images: Path, predictions: Path, features: Path
 ) -> None:
     classifier = load_classifier(checkpoint).to(resolve_device(device))
-    rows, array = labelled(read_table(samples), "test"), open_images(images)
+    rows, array = tested(read_table(samples)), open_images(images)
     probabilities = predict(classifier, Condition(array, rows.index.to_numpy()))
     write_predictions(rows, probabilities, predictions / f"{CLEAN}.csv")
     probed = balanced_examples(rows, PROBED_IMAGES).index.to_numpy()

@@ -25,6 +25,7 @@ from shortcut_audit.study.models import Recipe
 def main(
     name: str,
     fold: int,
+    categorical: list[str],
     generator: Learned,
     judge: Recipe,
     label_judge: Recipe,
@@ -39,7 +40,7 @@ def main(
     label_weights: Path | None = None,
 ) -> None:
     whole, array, place = read_table(samples), open_images(images), resolve_device(device)
-    table, levels = fold_view(whole, fold), drawn_levels(whole, name)
+    table, levels = fold_view(whole, fold), drawn_levels(whole, name, categorical)
     table = table.assign(**{name: levels.astype("str")}, _level=levels.codes)[levels.notna()]
     rows, moved = table[table["split"] == "test"], np.zeros(0)
     positions = rows.index.to_numpy()

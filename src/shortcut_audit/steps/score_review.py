@@ -1,41 +1,38 @@
-"""Scores one model by subgroup, follows each attribute's evidence, and measures its sensitivity."""
+"""Reviews one model: its estimates, its findings, and what stays open."""
 
 from pathlib import Path
 
-import numpy as np
-
-from shortcut_audit.audits.review.decisions import Tested, tested_levels
-from shortcut_audit.audits.review.redrawn import drawn_levels, trusted_pairs
-from shortcut_audit.audits.review.scores import KEYS, Reviewed
-from shortcut_audit.core.summaries import summary_table
+from shortcut_audit.audits.review.review import review_model
+from shortcut_audit.audits.review.stored import Stored, Thresholds
 from shortcut_audit.core.tables import read_table, write_table
+from shortcut_audit.study.review import Limits, Requirements, Review
 
 
 def main(
     model: str,
-    threshold: float | None,
-    attributes: list[str] | None,
-    markers: list[str],
-    perturbations: list[str],
-    count: int,
+    threshold: Thresholds,
+    settings: Review,
+    tests: list[str],
+    targets: list[tuple[str, list[str]]],
+    limits: Limits,
+    requirements: Requirements,
     seed: int,
     samples: Path,
     checks: Path,
     predictions: Path,
     summary: Path,
+    findings: Path,
+    unexamined: Path,
+    leaks: Path | None = None,
     features: Path | None = None,
     edits: Path | None = None,
 ) -> None:
-    table, checked = read_table(samples), read_table(checks)
-    tested = Tested.of(table, seed)
-    review = Reviewed(tested, tested_levels(table, tested, attributes), threshold, predictions)
-    rows = [
-        *review.performance(),
-        *review.encoding(np.load(features).astype(float) if features else None),
-    ]
-    for name in review.levels:
-        drawn = list(drawn_levels(table, name).categories)
-        rows += review.reliance(name, drawn, trusted_pairs(checked, name), edits)
-    if edits:
-        rows += review.sensitivity(edits, count, markers, perturbations)
-    write_table(summary_table(({"model": model} | row for row in rows), KEYS), summary)
+    """`leaks` lists the samples that the model's training data gives away, if that is known."""
+    table = read_table(samples)
+    stored = Stored(table, settings, predictions, features, edits, tests, read_table(checks))
+    leaked = table["sample_id"].isin(read_table(leaks)["sample_id"]) if leaks else None
+    tasks = stored.tasks(threshold, targets, leaked, seed)
+    result = review_model(model, tasks, limits, requirements)
+    write_table(result.summary, summary)
+    write_table(result.findings, findings)
+    write_table(result.unexamined, unexamined)

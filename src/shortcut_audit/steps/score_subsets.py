@@ -13,8 +13,8 @@ from shortcut_audit.core.predictions import TARGET, write_predictions
 from shortcut_audit.core.summaries import Row, summary_table
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.conditions import Condition
+from shortcut_audit.data.domains import held_out
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.data.tasks import held_out
 from shortcut_audit.models.classifier import load_classifier
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.prediction import predict

@@ -10,8 +10,8 @@ from shortcut_audit.audits.oodselect.distances import DISTANCES, source_distance
 from shortcut_audit.audits.oodselect.runs import plan_run
 from shortcut_audit.core.files import write_array
 from shortcut_audit.core.tables import read_table
+from shortcut_audit.data.domains import held_out, source_rows
 from shortcut_audit.data.samples import class_names, labelled, labels_of
-from shortcut_audit.data.tasks import held_out, source_rows
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.heads import Features, Head, head_epochs, head_probabilities
 from shortcut_audit.study.base import Device

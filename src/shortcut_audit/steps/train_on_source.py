@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from shortcut_audit.core.tables import read_table, write_table
+from shortcut_audit.data.domains import source_rows
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.samples import class_names
-from shortcut_audit.data.tasks import source_rows
 from shortcut_audit.models.classifier import new_classifier, save_classifier
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.examples import Examples

@@ -11,9 +11,9 @@ from shortcut_audit.audits.oodselect.runs import plan_run
 from shortcut_audit.core.files import write_array
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.conditions import Condition
+from shortcut_audit.data.domains import held_out, source_rows
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.samples import class_names
-from shortcut_audit.data.tasks import held_out, source_rows
 from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.examples import Examples

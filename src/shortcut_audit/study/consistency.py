@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 def require_consistent(study: "Study") -> None:
     _has_distinct_names(study)
     _fits_the_models(study)
+    _fits_the_tasks(study)
+    _fits_the_table(study)
     _fits_the_explanations(study)
     _fits_the_audits(study)
     _fits_the_graph(study)
@@ -38,6 +40,37 @@ def _fits_the_models(study: "Study") -> None:
             f"all images are test data, so the model {names[0]!r} has none to train on. Give "
             "`models` only finished ones, or remove dataset.split."
         )
+
+
+def _fits_the_tasks(study: "Study") -> None:
+    tasks = list(study.dataset.tasks)
+    if tasks and study.trained:
+        raise ValueError(
+            f"the model {study.trained[0].name!r} would be trained here, for one label. With "
+            "dataset.tasks, give `models` only finished ones."
+        )
+    if tasks and study.review.redraw:
+        raise ValueError("images are redrawn for one label. With dataset.tasks, remove `redraw`.")
+    for model in study.finished:
+        for name in model.threshold if isinstance(model.threshold, dict) else []:
+            if name not in tasks:
+                raise ValueError(
+                    f"the `threshold` of {model.name} names {name!r}.{suggestion(name, tasks)} "
+                    f"Give one number, or name any of dataset.tasks ({listing(tasks)})."
+                )
+
+
+def _fits_the_table(study: "Study") -> None:
+    dataset = study.dataset
+    if not (dataset.is_table_alone and dataset.root and dataset.metadata) or study.needs_images:
+        return
+    table = (dataset.root / dataset.metadata).resolve()
+    for model in study.finished:
+        if model.files[0].resolve() != table:
+            raise ValueError(
+                f"the predictions of {model.name} are in another file than the labels. Name the "
+                "column that joins the two as dataset.columns.path."
+            )
 
 
 def _fits_the_explanations(study: "Study") -> None:

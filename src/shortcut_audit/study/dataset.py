@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints, field_validator, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.text import value_key
@@ -25,6 +25,8 @@ SAMPLE_COLUMNS = ("sample_id", "path", "label", "class_name", "group_id", "split
 DOMAIN = "domain"
 # The column of the samples that stands in for the images.
 TEXT = "text"
+# Before a task's name, the column of the samples with its labels.
+TASK = "label:"
 OWN_COLUMNS = (*SAMPLE_COLUMNS, TEXT, "reason")
 FormatName = Literal[
     "table",
@@ -46,6 +48,11 @@ FormatName = Literal[
     "padchest",
     "vindr-cxr",
 ]
+
+
+def _each_its_own(given: Any) -> Any:
+    names = [given] if isinstance(given, str) else given
+    return {str(name): str(name) for name in names} if isinstance(names, list) else given
 
 
 class Phantom(Settings):
@@ -85,6 +92,9 @@ class Origin(Settings):
     classes: dict[str, Values] | None = None
     """Each class with its labels, in the order of the label index; by default, one for each label.
     `"*"` stands for any other label. Rows in no class, or in several, are left out."""
+    tasks: Annotated[dict[str, str], BeforeValidator(_each_its_own)] = {}
+    """In place of `classes`, the findings of a multi-label model. Each is a column of 1 and 0, or
+    one of the labels in `columns.label`. `{Effusion: y_3}` gives it another name."""
     label_separator: Annotated[str, StringConstraints(strip_whitespace=False)] | None = None
     """Splits cells that hold several labels. `none` says that each cell is one label."""
     uncertain: Literal["positive", "negative", "unlabelled", "drop"] | None = None
@@ -110,6 +120,9 @@ class Origin(Settings):
             raise ValueError("samples are images or texts: name a `path` or a `text`, not both.")
         if self.columns.text and self.format not in ("table", "civilcomments"):
             raise ValueError(f"the format {self.format!r} has images: remove `columns.text`.")
+        if self.tasks and (self.classes or self.is_text or self.format == "phantom"):
+            raise ValueError("`tasks` are for a table of images, in place of `classes`: keep one.")
+        require_distinct("`tasks`", self.tasks)
         if taken := [name for name in self.attributes if name in OWN_COLUMNS]:
             raise ValueError(f"{listing(taken)} is a column of our own: rename the attribute.")
         keys = [key for v in (self.classes or {}).values() for key in set(map(value_key, v))]
@@ -145,11 +158,19 @@ class Source(Origin):
         for part in self.whole_parts:
             if "phantom" in (part.format, self.format):
                 raise ValueError("the phantom cannot be joined with other datasets.")
+            if list(part.tasks) != list(self.tasks):
+                raise ValueError("all parts have the same `tasks`: list them beside `parts`.")
             if part.is_text:
                 raise ValueError("texts cannot come in `parts`: join their tables into one.")
             if DOMAIN in part.attributes:
                 raise ValueError(f"the attribute {DOMAIN!r} names the parts: rename yours.")
         return self
+
+    @property
+    def is_table_alone(self) -> bool:
+        """No column names an image, so each row is a sample."""
+        named = self.columns.path or self.path_template or self.is_text or self.parts
+        return self.format == "table" and not named
 
     @property
     def whole_parts(self) -> list[Part]:

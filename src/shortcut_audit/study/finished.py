@@ -37,7 +37,7 @@ class Answers(Settings):
     tensor: str | None = None
     """One of several that it returns, by name or index."""
     head: Values | None = None
-    """The outputs that stand for the classes, by name or index."""
+    """The outputs that stand for the classes or the tasks, by name or index."""
     multi_label: bool | None = None
     """Whether each logit has a sigmoid of its own."""
 
@@ -135,9 +135,24 @@ class Definition(Answers):
         return self.input.size or study_size
 
 
+class TrainedOn(Settings):
+    table: Path
+    """It lists the training data."""
+    column: str | None = None
+    """Its column for the group, or for the image if the dataset has no groups. By default, the
+    one that the dataset names."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _table_alone(cls, given: Any) -> Any:
+        return given if isinstance(given, dict | TrainedOn) else {"table": given}
+
+
 class Finished(Definition):
-    threshold: Share | None = None
-    """From this probability on, it says the second of two classes."""
+    threshold: Share | dict[str, Share] | None = None
+    """From this probability on, it says the second of two classes. Or one for each task."""
+    trained_on: TrainedOn | None = None
+    """Its training table, to check that no test patient is in it."""
     card: dict[str, str] = {}
     """Your own lines for the model card."""
 

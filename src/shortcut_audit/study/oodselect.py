@@ -22,6 +22,8 @@ class Search(Settings):
     """The solver's, in a trial."""
     permutations: int = Field(19, ge=0)
     """Repeats of the search for the null."""
+    controls: int = Field(8, ge=3)
+    """Repeats of the search on held-out source samples, which a shift has to exceed."""
     split_by: Literal["run", "family"] = "run"
     """What the test models differ in."""
     keep_class_shares: bool = False

@@ -13,6 +13,7 @@ class Means:
     """What a study has."""
 
     images: bool
+    one_label: bool
     training_split: bool
     shifts: bool
     interventions: bool
@@ -35,6 +36,9 @@ class Means:
     def obstacle(self, audit: str) -> str | None:
         """What its models or data cannot support. Such an audit is skipped."""
         obstacles = {
+            "works on one label, and the study has several tasks.": (
+                audit != "review" and not self.one_label
+            ),
             "trains models with a marker, and the study has only finished ones.": (
                 audit == "shortcut" and not self.trained
             ),

@@ -1,5 +1,6 @@
 """A whole study, and what follows from its sections together."""
 
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -23,7 +24,7 @@ from shortcut_audit.study.graph import (
 from shortcut_audit.study.models import Judge, Model, Network
 from shortcut_audit.study.oodselect import OODSelect
 from shortcut_audit.study.planned import AUDITS, Audit, Means
-from shortcut_audit.study.review import Limits, Review
+from shortcut_audit.study.review import Limits, Requirements, Review
 from shortcut_audit.study.shifts import Shift, Shifts
 from shortcut_audit.study.shortcut import Shortcut
 from shortcut_audit.study.stress import Stress
@@ -53,6 +54,8 @@ class Study(Settings):
     support is skipped."""
     limits: Limits = Limits()
     """What the findings are held against."""
+    requirements: Requirements = Requirements()
+    """What the model's use requires."""
     review: Review = Review()
     """Subgroups, reliance and sensitivity of each model."""
     shortcut: Shortcut = Shortcut()
@@ -81,6 +84,21 @@ class Study(Settings):
         empty = isinstance(given, dict) and given.get("explanations", False) is None
         return given | {"explanations": {}} if empty else given
 
+    @model_validator(mode="before")
+    @classmethod
+    def _table_alone(cls, given: Any) -> Any:
+        """Without a folder of images, the predictions may be the metadata too."""
+        dataset = given.get("dataset") if isinstance(given, dict) else None
+        if not isinstance(dataset, dict) or dataset.get("root"):
+            return given
+        models = models if isinstance(models := given.get("models"), list) else [models]
+        tables = [isinstance(model, dict) and model.get("predictions") for model in models]
+        if not (tables and all(tables)) or dataset.get("format") == "phantom":
+            return given
+        file = Path(str(dataset.get("metadata") or tables[0]))
+        split = {} if (dataset.get("columns") or {}).get("split") else {"split": "test"}
+        return given | {"dataset": split | dataset | {"root": file.parent, "metadata": file.name}}
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         require_consistent(self)
@@ -106,6 +124,7 @@ class Study(Settings):
     def means(self) -> Means:
         return Means(
             images=not self.dataset.is_text,
+            one_label=not self.dataset.tasks,
             training_split=not self.dataset.split.all_test,
             shifts=bool(self.shifts),
             interventions=bool(self.interventions),
@@ -127,6 +146,8 @@ class Study(Settings):
             asked.add("counterfactuals")
         elif self.audits is None and not self.runnable:
             asked.discard("counterfactuals")
+        if self.audits is None and self.dataset.is_table_alone:
+            asked = {"review"}
         return [audit for audit in AUDITS if audit in asked and not self.means.obstacle(audit)]
 
     @property
@@ -147,7 +168,18 @@ class Study(Settings):
         shifted = [shift.attribute for shift in self.shifts if self.generators]
         shifted = [own for own in shifted if own in (self.review.attributes or [own])]
         names = shifted if self.review.redraw is None else self.review.redraw
-        return list(dict.fromkeys(names)) if self.runnable else []
+        return list(dict.fromkeys(names)) if self.runnable and not self.dataset.tasks else []
+
+    @property
+    def targets(self) -> list[tuple[str, list[str]]]:
+        """Where the models are to be used: each attribute with its values."""
+        shifted = ((shift.attribute, shift.target) for shift in self.shifts)
+        return [*self.requirements.target.items(), *shifted]
+
+    @property
+    def needs_images(self) -> bool:
+        """Tables of predictions are reviewed without them."""
+        return bool(self.runnable) or self.planned_audits != ["review"]
 
     @property
     def explaining(self) -> Explanations:

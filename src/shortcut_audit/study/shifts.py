@@ -56,6 +56,18 @@ class Rotation(Settings):
         ]
 
 
+def source_of(shift: Shift) -> str:
+    return f"{shift.attribute} {' or '.join(shift.source)}"
+
+
+def target_of(shift: Shift) -> str:
+    return f"{shift.attribute} {' or '.join(shift.target)}"
+
+
+def title_of(shift: Shift) -> str:
+    return f"From {source_of(shift)} to {' or '.join(shift.target)}"
+
+
 def _safe(spelled: str) -> str:
     safe = re.sub(r"[^A-Za-z0-9_.-]+", "_", spelled)[:80]
     # Values that differ only in what was replaced must not share a folder.

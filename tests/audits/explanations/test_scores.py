@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from helpers import samples_table
+from shortcut_audit.report.sections.explanations.statement import statement
 from torch.nn.functional import cross_entropy
 
 from shortcut_audit.api import AuditError, read_table
@@ -22,7 +23,6 @@ from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.prediction import predict
 from shortcut_audit.models.training import train
 from shortcut_audit.report.sections.explanations import view
-from shortcut_audit.report.sections.explanations.statement import statement
 from shortcut_audit.steps import choose_cases as choose
 from shortcut_audit.steps import read_explanations, score_explanations
 from shortcut_audit.study.explanations import Cell, Pairs

@@ -3,15 +3,15 @@ import pandas as pd
 import pytest
 from helpers import banded_images, binary, samples_table
 from scipy.stats import binomtest
+from shortcut_audit.audits.review.findings import Judge, findings_table
+from shortcut_audit.audits.review.intervals import Share
+from shortcut_audit.audits.review.scores import KEYS, Reviewed
+from shortcut_audit.audits.review.verdicts import Allowed
 from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
 from shortcut_audit.api import read_table
 from shortcut_audit.audits.review import decisions
-from shortcut_audit.audits.review.findings import Judge, findings_table
-from shortcut_audit.audits.review.intervals import Share
 from shortcut_audit.audits.review.redrawn import trusted_pairs
-from shortcut_audit.audits.review.scores import KEYS, Reviewed
-from shortcut_audit.audits.review.verdicts import Allowed
 from shortcut_audit.core.predictions import write_predictions
 from shortcut_audit.core.summaries import summary_table
 from shortcut_audit.core.tables import write_table

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from shortcut_audit.audits.counterfactuals.evidence import Evidence
 from shortcut_audit.core.summaries import Row, estimate
-from shortcut_audit.data.samples import in_target, spelled_as_in
+from shortcut_audit.data.samples import attribute, in_target, spelled_as_in
 from shortcut_audit.data.variables import intensity
 from shortcut_audit.generators.interventions import REAL
 from shortcut_audit.generators.store import COUNTERFACTUAL, NULL_EDIT, Store
@@ -77,7 +77,7 @@ def _drift(evidence: Evidence, node: str, key: str, kept: pd.Series) -> Iterator
 def _taken_for_target(evidence: Evidence, node: str, shift: Shift, store: Store) -> Iterator[Row]:
     samples, levels, made = evidence.samples, evidence.variables[node].levels, store.table().index
     source, target = (
-        np.isin(levels, spelled_as_in(samples, shift.attribute, values))
+        np.isin(levels, spelled_as_in(attribute(samples, shift.attribute), values))
         for values in (shift.source, shift.target)
     )
     judged = {

@@ -1,12 +1,33 @@
 """Whether a shift's counterfactuals may stand in for its target."""
 
+import math
+
 import pandas as pd
+
+from shortcut_audit.core.checks import Limit
+from shortcut_audit.core.summaries import Row, row_of
 
 # A judge must say "target" this much more often for the real target than for null edits,
 MIN_JUDGE_GAP = 0.4
 # and counterfactuals must come this share of the way from one to the other.
 MIN_CLOSED_SHARE = 0.75
 FEWEST_IMAGES = 20
+UNCONVINCED = "the judge still takes too many counterfactuals for the source"
+
+
+def held(row: Row, doubt: str, least: float = -math.inf, most: float = math.inf) -> Row:
+    """An edit is rejected, with the `doubt`, as soon as its value lies beyond the limit."""
+    limit, row = Limit(least, most), row | {"limit": least if math.isfinite(least) else most}
+    row |= {"verdict": limit.verdict(row.get("low", math.nan), row.get("high", math.nan))}
+    return row | {"doubt": doubt} if limit.excess(row.get("value", math.nan)) > 0 else row
+
+
+def effectiveness(quality: pd.DataFrame) -> Row:
+    """From one generator's rows for one shift in the summary of the counterfactuals."""
+    row = row_of(quality[quality["attribute"] == quality["intervention"]], "accuracy")
+    row, doubt = held(row, UNCONVINCED, least_effectiveness(quality)), doubt_about(quality)
+    unchecked = {} if doubt in (None, UNCONVINCED) else {"verdict": "inconclusive"}
+    return row | {"metric": "effectiveness", "doubt": doubt} | unchecked
 
 
 def doubt_about(summary: pd.DataFrame) -> str | None:
@@ -19,7 +40,7 @@ def doubt_about(summary: pd.DataFrame) -> str | None:
     if not gap >= MIN_JUDGE_GAP:
         return "the judge cannot tell the domains apart well enough to check the edit"
     if share["accuracy"] < least_effectiveness(summary):
-        return "the judge still takes too many counterfactuals for the source"
+        return UNCONVINCED
     return None
 
 

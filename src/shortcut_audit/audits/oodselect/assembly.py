@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from shortcut_audit.audits.oodselect.distances import DISTANCES
 from shortcut_audit.audits.oodselect.parts import DEALT
 from shortcut_audit.audits.oodselect.runs import run_id
-from shortcut_audit.audits.oodselect.zoo import Zoo, model_row
+from shortcut_audit.audits.oodselect.zoo import HeldOut, Zoo, model_row
 from shortcut_audit.core.metrics import decisions
 from shortcut_audit.core.progress import progress
 from shortcut_audit.data.samples import labels_of
@@ -48,9 +48,12 @@ def checkpoints(settings: zoo.Zoo, shards: Sequence[Path]) -> Iterator[Checkpoin
 def assemble(
     settings: zoo.Zoo, shards: Sequence[Path], source: pd.DataFrame, pool: pd.DataFrame
 ) -> Zoo:
-    correct, models, known = [], [], (labels_of(source), labels_of(pool))
+    right, correct, models = [], [], []
+    known = labels_of(source), labels_of(pool)
     for checkpoint in checkpoints(settings, shards):
         at_home, away = np.split(decisions(checkpoint.probabilities), [len(source)])
+        right.append(at_home == known[0])
         correct.append(away == known[1])
-        models.append(checkpoint.facts | model_row(at_home == known[0], away))
-    return Zoo(np.array(correct), pd.DataFrame(models), pool, np.load(shards[0] / DISTANCES))
+        models.append(checkpoint.facts | model_row(right[-1], away))
+    distances, held = np.load(shards[0] / DISTANCES), HeldOut(np.array(right), source)
+    return Zoo(np.array(correct), pd.DataFrame(models), pool, distances, held)

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shortcut_audit.audits.association import levels_of
 from shortcut_audit.audits.oodselect.contrasts import contrasts
 from shortcut_audit.core.summaries import summary_table
+from shortcut_audit.data.levels import levels_of
 from shortcut_audit.data.splits import attribute_names
 from shortcut_audit.study.dataset import TEXT
 
@@ -62,7 +62,7 @@ def _columns(
     for name in sorted(rows["class_name"].unique()):
         yield {"kind": "class", "name": "class", "level": name}, rows["class_name"] == name
     for name in attribute_names(rows):
-        levels = pd.Series(levels_of(rows[name]))
+        levels = pd.Series(levels_of(rows[name], rows["group_id"]))
         for level in levels.cat.categories:
             yield {"kind": "attribute", "name": name, "level": level}, levels == level
     if images is None:

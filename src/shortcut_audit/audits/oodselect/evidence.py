@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -17,6 +18,7 @@ from shortcut_audit.core.summaries import Row, estimate, missing
 from shortcut_audit.study.oodselect import Loss
 
 ALL, SELECTED, PERMUTED, GIVEN = "all", "oodselect", "permuted", "file:"
+ON_SOURCE, ON_TARGET, CLASS_MIX = "source_control", "matched_target", "class_mix"
 # The paper's threshold for an inverse line.
 INVERSE = -0.3
 NEARLY_ONE = 1 - 1e-12
@@ -29,6 +31,8 @@ class Panel:
     """The models of one part."""
 
     part: str
+    # Among the zoo's models.
+    rows: NDArray[np.bool_]
     models: pd.DataFrame
     answers: Models
     bootstrap: Bootstrap
@@ -37,22 +41,30 @@ class Panel:
     def of(cls, correct: NDArray[np.bool_], models: pd.DataFrame, part: str, seed: int) -> "Panel":
         own = models[rows := (models["split"] == part).to_numpy()]
         bootstrap = Bootstrap(own["run_id"], seed_for(seed, "runs", part))
-        return cls(part, own, Models(correct[rows], own["id_accuracy"].to_numpy()), bootstrap)
+        return cls(part, rows, own, Models(correct[rows], own["id_accuracy"].to_numpy()), bootstrap)
 
     def scores(self, method: str, subsets: Members, accuracies: Floats) -> Iterator[Row]:
         n, y = len(self.models), probit(self.answers.id_accuracy)
-        weights, largest = np.concatenate([*self.bootstrap.weights(np.arange(n))]), 0
+        largest = 0
         for size, accuracy in zip(subsets.sum(axis=1), accuracies, strict=True):
             keys, void = {"method": method, "size": size, "models": self.part}, saturated(accuracy)
-            x = np.zeros(n) if void else probit(accuracy)
-            r, reason = self._widened(pearson(y, x, weights)), SATURATED if void else CONSTANT
+            r, reason = self.pearson(accuracy), SATURATED if void else CONSTANT
+            rho = self._widened(spearman(y, _scaled(accuracy), self._weights))
             yield keys | estimate("pearson", r, n, reason)
-            yield keys | estimate("spearman", self._widened(spearman(y, x, weights)), n, reason)
+            yield keys | estimate("spearman", rho, n, reason)
             yield keys | estimate("accuracy", self.bootstrap.mean(accuracy, np.arange(n)), n, "")
             largest = np.maximum(largest, size * (r <= INVERSE))
         if method == SELECTED:
             row = estimate("largest_inverse", np.asarray(largest, float), n, "")
             yield row | {"method": method, "models": self.part}
+
+    def pearson(self, accuracy: Floats) -> Replicates:
+        source = probit(self.answers.id_accuracy)
+        return self._widened(pearson(source, _scaled(accuracy), self._weights))
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return np.concatenate([*self.bootstrap.weights(np.arange(len(self.models)))])
 
     def _widened(self, r: Replicates) -> Replicates:
         """On Fisher's scale, which has no bounds."""
@@ -73,6 +85,10 @@ class Panel:
         for own, other in zip(runs, random.permutation(len(runs)), strict=True):
             shuffled[own] = np.resize(random.permutation(accuracy[runs[other]]), len(own))
         return shuffled
+
+
+def _scaled(accuracy: Floats) -> Floats:
+    return np.zeros(len(accuracy)) if saturated(accuracy) else probit(accuracy)
 
 
 def null_rows(null: Floats, real: Floats, sizes: NDArray[np.intp], loss: Loss) -> Iterator[Row]:

@@ -6,7 +6,7 @@ from shortcut_audit.audits.oodselect.comparison import class_named
 from shortcut_audit.audits.oodselect.selection_files import subsets_in_pool
 from shortcut_audit.audits.oodselect.sizes import subset_sizes
 from shortcut_audit.core.errors import AuditError, listing, problems_in
-from shortcut_audit.data.tasks import held_out
+from shortcut_audit.data.domains import held_out
 from shortcut_audit.study.schema import Study
 
 

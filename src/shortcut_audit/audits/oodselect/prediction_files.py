@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from shortcut_audit.audits.oodselect.zoo import Zoo, model_row
+from shortcut_audit.audits.oodselect.zoo import HeldOut, Zoo, model_row
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.metrics import decisions
 from shortcut_audit.core.progress import progress
@@ -43,22 +43,29 @@ def import_zoo(folder: Path, target: int | None, sources: list[int] | None) -> I
         raise AuditError(
             f"{files[0]} has no held-out row, such as env{sources[0]}_out, of a source."
         )
-    correct, models = np.empty((len(files), away.sum()), bool), []
+    correct, right = (np.empty((len(files), rows.sum()), bool) for rows in (away, at_home))
+    models = []
     for row, file in enumerate(progress(files, len(files), "reading predictions")):
         answers = _aligned(_read(file), first, file, files[0])["answer"].to_numpy()
-        correct[row], run = (answers == labels)[away], file.parent.relative_to(folder)
+        correct[row], right[row] = (answers == labels)[away], (answers == labels)[at_home]
+        run = file.parent.relative_to(folder)
         facts = {
             "model_id": file.relative_to(folder).as_posix().removesuffix(".csv"),
             "run_id": run.as_posix(),
             "family": run.parent.name or None,
         }
-        models.append(facts | model_row((answers == labels)[at_home], answers[away]))
-    pool = first[away].reset_index(drop=True)
-    ids = pool.get("sample_id", pd.Series([f"sample_{n}" for n in pool.index]))
-    samples = pool[["label"]].assign(
-        sample_id=ids, path=pool.get("path", ids), class_name=pool["label"].astype("str")
+        models.append(facts | model_row(right[row], answers[away]))
+    held = HeldOut(right, _samples(first[at_home]))
+    zoo = Zoo(correct, pd.DataFrame(models), _samples(first[away]), source=held)
+    return Imported(zoo, sources, target)
+
+
+def _samples(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows.reset_index(drop=True)
+    ids = rows.get("sample_id", pd.Series([f"sample_{n}" for n in rows.index]))
+    return rows[["label"]].assign(
+        sample_id=ids, path=rows.get("path", ids), class_name=rows["label"].astype("str")
     )
-    return Imported(Zoo(correct, pd.DataFrame(models), samples), sources, target)
 
 
 def _files_in(folder: Path) -> list[Path]:

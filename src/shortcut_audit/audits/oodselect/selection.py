@@ -8,18 +8,20 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.oodselect import evidence
+from shortcut_audit.audits.oodselect.controls import class_mix, source_control
 from shortcut_audit.audits.oodselect.evidence import ALL, GIVEN, SELECTED, Panel
 from shortcut_audit.audits.oodselect.objective import Members, Models
 from shortcut_audit.audits.oodselect.parts import PARTS, obstacle, parts_of
 from shortcut_audit.audits.oodselect.sizes import Quotas, subset_sizes
 from shortcut_audit.audits.oodselect.solver import Scores
 from shortcut_audit.audits.oodselect.tuning import COLUMNS, tuned_scores
+from shortcut_audit.audits.oodselect.verdict import chosen_size
 from shortcut_audit.audits.oodselect.zoo import Zoo
 from shortcut_audit.core.metrics import Floats
 from shortcut_audit.core.progress import progress
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.summaries import Row, missing, summary_table
-from shortcut_audit.core.tables import write_table
+from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.study.oodselect import Search
 
 KEYS = {"shift": "str", "loss": "str", "method": "str", "size": "Int64", "models": "str"}
@@ -34,6 +36,10 @@ class Selection:
     permutations: pd.DataFrame
     overlaps: pd.DataFrame
     class_shares: pd.DataFrame
+
+    @classmethod
+    def load(cls, folder: Path) -> "Selection":
+        return cls(*(read_table(folder / f"{field.name}.parquet") for field in fields(cls)))
 
     def save(self, folder: Path) -> None:
         for field in fields(self):
@@ -66,6 +72,10 @@ def select(
         rows += panels["test"].scores(method, subsets, test.accuracy_on(subsets))
     null = np.reshape([*_null(fit, panels, quotas, search, seed)], (-1, len(members)))
     rows += evidence.null_rows(null, test.correlation_on(members), quotas.sizes, search.loss)
+    rows += class_mix(panels["test"], zoo.samples["class_name"], members)
+    if search.loss == "r":
+        share = chosen_size(_summary(rows, search, shift)) / pool
+        rows += source_control(zoo, panels, share, search, seed)
     return Selection(
         _summary(rows, search, shift),
         trials,

@@ -15,6 +15,15 @@ from shortcut_audit.core.metrics import Floats
 from shortcut_audit.core.tables import read_table, write_table
 
 FILES = ("correct.npy", "models.parquet", "samples.parquet")
+SOURCE_FILES = ("source_correct.npy", "source_samples.parquet")
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The source samples that `id_accuracy` was measured on."""
+
+    correct: NDArray[np.bool_]  # models x samples
+    samples: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,7 @@ class Zoo:
     samples: pd.DataFrame
     # Of each sample from the source, in some network's features.
     distances: Floats | None = None
+    source: HeldOut | None = None
 
     def save(self, folder: Path) -> None:
         write_array(self.correct, folder / "correct.npy")
@@ -31,21 +41,26 @@ class Zoo:
         write_table(self.samples, folder / "samples.parquet")
         if self.distances is not None:
             write_array(self.distances, folder / DISTANCES)
+        if self.source:
+            write_array(self.source.correct, folder / SOURCE_FILES[0])
+            write_table(self.source.samples, folder / SOURCE_FILES[1])
 
     @classmethod
     def load(cls, folder: Path) -> "Zoo":
         if absent := [name for name in FILES if not (folder / name).is_file()]:
             raise AuditError(f"{folder} is not a whole zoo: it lacks {listing(absent)}.")
         models, samples = (read_table(folder / name).reset_index(drop=True) for name in FILES[1:])
-        correct = _array(folder / "correct.npy", (len(models), len(samples)))
-        if correct.dtype != bool and not all(np.isin(row, (0, 1)).all() for row in correct):
-            raise AuditError(f"{folder / 'correct.npy'} may hold only true and false, or 1 and 0.")
-        measured = (folder / DISTANCES).is_file()
+        measured, source = (folder / DISTANCES).is_file(), None
+        if all((folder / name).is_file() for name in SOURCE_FILES):
+            held = read_table(listed := folder / SOURCE_FILES[1]).reset_index(drop=True)
+            right = _correct(folder / SOURCE_FILES[0], (len(models), len(held)))
+            source = HeldOut(right, _identified(held, listed))
         return cls(
-            correct.astype(bool, copy=False),
+            _correct(folder / "correct.npy", (len(models), len(samples))),
             _checked_models(models, folder / "models.parquet"),
             _identified(samples, folder / "samples.parquet"),
             _array(folder / DISTANCES, (len(samples),)) if measured else None,
+            source,
         )
 
 
@@ -53,6 +68,13 @@ def model_row(right: NDArray[np.bool_], answers: NDArray[np.intp]) -> dict[str, 
     """From what it got right on the source, and its answers on the target."""
     share = np.unique(answers, return_counts=True)[1].max() / len(answers)
     return {"id_accuracy": float(right.mean()), "top_answer_share": share}
+
+
+def _correct(path: Path, shape: tuple[int, int]) -> NDArray[np.bool_]:
+    correct = _array(path, shape)
+    if correct.dtype != bool and not all(np.isin(row, (0, 1)).all() for row in correct):
+        raise AuditError(f"{path} may hold only true and false, or 1 and 0.")
+    return correct.astype(bool, copy=False)
 
 
 def _array(path: Path, shape: tuple[int, ...]) -> NDArray[Any]:

@@ -1,1 +1,1 @@
-"""May this model go to another hospital? Subgroups, reliance and sensitivity, against limits."""
+"""May this model go to another hospital? Its rates by subgroup and under edits, against limits."""

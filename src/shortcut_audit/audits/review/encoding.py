@@ -1,52 +1,74 @@
 """Does a model encode an attribute, within each class? That alone is not reliance."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.audits.association import BLANK
-from shortcut_audit.audits.review.decisions import Tested
-from shortcut_audit.audits.review.intervals import TOO_FEW
-from shortcut_audit.core.metrics import Floats, Integers, auc
-from shortcut_audit.core.summaries import Row, estimate, missing
-from shortcut_audit.data.folds import fold_of
+from shortcut_audit.audits.review.evaluation import EvaluationSet
+from shortcut_audit.audits.review.subgroups import FEWEST_FOR_AUC
+from shortcut_audit.core.bootstrap import Replicates
+from shortcut_audit.core.estimates import TOO_FEW, Estimate, Proportion
+from shortcut_audit.core.metrics import Floats, Integers, placements
 
-FOLDS, FEWEST_GROUPS = 5, 10
+FOLDS, PROBED_IMAGES = 5, 2000
 # Of the standardised features' total variance. It is fixed, so nothing is tuned on test images.
 PENALTY = 0.3
 
 
-def encoding_rows(
-    tested: Tested, levels: Mapping[str, pd.Categorical], rows: Integers, features: Floats
-) -> Iterator[Row]:
-    """The AUC of a linear probe that is cross-fitted by group, as the mean over the classes."""
-    folds = fold_of(tested.samples, FOLDS).to_numpy()[rows]
-    wanted = np.hstack([np.eye(len(own.categories))[own.codes[rows]] for own in levels.values()])
-    scores, labels = np.zeros_like(wanted), tested.labels[rows]
-    for label, fold in np.ndindex(len(tested.classes), FOLDS):
-        fitted, held = ((labels == label) & own for own in (folds != fold, folds == fold))
-        if fitted.any() and held.any():
-            scores[held] = _ridge(features[fitted], wanted[fitted], features[held])
-    ends = np.cumsum([len(own.categories) for own in levels.values()])
-    for (name, own), own_scores in zip(levels.items(), np.hsplit(scores, ends[:-1]), strict=True):
-        areas, n, codes = [], 0, own.codes[rows]
-        for label in range(len(tested.classes)):
-            sizes = [
-                tested.groups_in(rows[(labels == label) & (codes == c)])
-                for c in range(len(own.categories))
-            ]
-            usable = np.flatnonzero((np.array(sizes) >= FEWEST_GROUPS) & (own.categories != BLANK))
+@dataclass(frozen=True)
+class Features:
+    """What a probe reads, for the test images at the positions `rows`."""
+
+    rows: Integers
+    values: Floats
+    basis: str = "features"
+
+    @classmethod
+    def of_scores(cls, cases: EvaluationSet, probabilities: Floats) -> "Features":
+        """A table of predictions has no features. Its classes take turns in the draw."""
+        shuffled = np.random.default_rng(cases.seed).permutation(len(cases))
+        turns = pd.Series(shuffled).groupby(cases.labels[shuffled]).cumcount().to_numpy()
+        rows = shuffled[np.argsort(turns, kind="stable")[:PROBED_IMAGES]]
+        return cls(rows, np.log(probabilities[rows].clip(min=1e-12)), "scores")
+
+
+def encoding(cases: EvaluationSet, names: Sequence[str], features: Features) -> Iterator[Estimate]:
+    """The AUC of a linear probe that is cross-fitted by group, over the classes and levels."""
+    rows, labels = features.rows, cases.labels[features.rows]
+    folds = np.random.default_rng(cases.seed).integers(FOLDS, size=cases.groups.max() + 1)
+    for name in names:
+        partition, areas, n = cases.by_level(name), list[Replicates](), 0
+        for label in range(len(cases.classes)):
+            codes, members = partition.codes[rows], labels == label
+            sizes = [cases.groups_in(rows[members & (codes == c)]) for c in range(len(partition))]
+            usable = np.flatnonzero((np.array(sizes) >= FEWEST_FOR_AUC) & ~partition.blank)
             if len(usable) > 1:
-                used = (labels == label) & np.isin(codes, usable)
-                told = own_scores[used][:, usable]
-                told = told - told.mean(axis=1, keepdims=True)
-                areas.append(
-                    auc(tested.bootstrap, rows[used], usable.searchsorted(codes[used]), told)
+                used = members & np.isin(codes, usable)
+                wanted = codes[used, None] == usable
+                told = _cross_fitted(features.values[used], wanted, folds[cases.groups[rows[used]]])
+                areas += (
+                    _auc(cases, rows[used], *one) for one in zip(wanted.T, told.T, strict=True)
                 )
                 n += int(used.sum())
-        row = estimate("encoding", np.mean(areas, axis=0), n, TOO_FEW) if areas else None
-        yield {"attribute": name} | (row or missing("encoding", 0, TOO_FEW))
+        keys = {"attribute": name, "basis": features.basis}
+        area = Proportion(np.mean(areas, axis=0).round(12), n) if areas else None
+        yield Estimate("encoding", n, area, None if area else TOO_FEW, keys)
+
+
+def _auc(cases: EvaluationSet, rows: Integers, positive: np.ndarray, scores: Floats) -> Replicates:
+    shares = placements(np.zeros_like(rows), positive, np.unique(scores, return_inverse=True)[1])
+    sums, counts = (cases.bootstrap.sums(positive.astype(np.intp), 2, rows, v) for v in (shares, 1))
+    means = sums / np.where(counts > 0, counts, np.nan)
+    return means.sum(axis=1) - means[0, 0]
+
+
+def _cross_fitted(features: Floats, wanted: np.ndarray, folds: Integers) -> Floats:
+    told = np.zeros(wanted.shape)
+    for held in (folds == fold for fold in np.unique(folds)):
+        told[held] = _ridge(features[~held], wanted[~held], features[held])
+    return told
 
 
 def _ridge(features: Floats, wanted: Floats, asked: Floats) -> Floats:

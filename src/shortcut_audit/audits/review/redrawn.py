@@ -1,28 +1,28 @@
 """Which images are redrawn with another value of an attribute, and whether that worked."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.audits.association import BLANK, OTHERS, levels_of
-from shortcut_audit.audits.counterfactuals.trust import MIN_CLOSED_SHARE, MIN_JUDGE_GAP
-from shortcut_audit.audits.review.decisions import Tested
+from shortcut_audit.audits.counterfactuals.trust import MIN_CLOSED_SHARE, MIN_JUDGE_GAP, held
+from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.stress.trust import (
     MAX_LABEL_DRIFT,
     MAX_NULL_EDIT_L1,
     MIN_LABEL_AUC,
     MIN_LABEL_KEPT,
-    held,
 )
 from shortcut_audit.core.bootstrap import Replicates
 from shortcut_audit.core.metrics import Floats, Integers, auc
 from shortcut_audit.core.predictions import CLEAN, read_probabilities
 from shortcut_audit.core.summaries import Row, estimate
 from shortcut_audit.core.tables import read_table
+from shortcut_audit.data.levels import BLANK, OTHERS, levels_of
 from shortcut_audit.data.samples import attribute
 
 KEYS = {
@@ -35,9 +35,16 @@ KEYS = {
 FEWEST_GROUPS = 15
 
 
-def drawn_levels(samples: pd.DataFrame, name: str) -> pd.Categorical:
+class Trust(NamedTuple):
+    # How far the edit moves images towards each class, as a share of the way.
+    drifts: dict[str, float]
+    verified: bool
+
+
+def drawn_levels(samples: pd.DataFrame, name: str, categorical: Collection[str]) -> pd.Categorical:
     """Each sample's level, where that can be drawn. A sample without a label has none."""
-    levels = pd.Series(levels_of(attribute(samples, name)), samples.index)
+    whole = levels_of(attribute(samples, name), samples["group_id"], name in categorical)
+    levels = pd.Series(whole, samples.index)
     trained = samples["split"] == "train"
     rows = samples[trained] if trained.any() else samples
     groups = rows.groupby([levels[rows.index], "label"])["group_id"].nunique()
@@ -54,11 +61,14 @@ def drawn_name(place: int) -> str:
     return f"as-{place}"
 
 
-def trusted_pairs(checks: pd.DataFrame, name: str) -> dict[tuple[str, str], dict[str, float]]:
-    """The pairs of levels that passed every check, with the edit's drift towards each class."""
+def usable_pairs(checks: pd.DataFrame, name: str) -> dict[tuple[str, str], Trust]:
+    """The pairs of levels whose edit no check rejects."""
     pairs = checks[checks["attribute"] == name].groupby(["reference", "level"])
     return {
-        pair: own.dropna(subset="class_name").set_index("class_name")["value"].to_dict()
+        pair: Trust(
+            own.dropna(subset="class_name").set_index("class_name")["value"].to_dict(),
+            (own["verdict"].dropna() == "pass").all(),
+        )
         for pair, own in pairs
         if own["doubt"].isna().all()
     }
@@ -68,7 +78,7 @@ def trusted_pairs(checks: pd.DataFrame, name: str) -> dict[tuple[str, str], dict
 class Redrawn:
     """One attribute's images, from a folder for each fold."""
 
-    tested: Tested
+    cases: EvaluationSet
     name: str
     levels: list[str]
     folders: Sequence[Path]
@@ -84,8 +94,8 @@ class Redrawn:
             yield from (keys | row for row in self._checks(pair))
 
     def _checks(self, pair: tuple[str, str]) -> Iterator[Row]:
-        members, tested = pd.concat(self.members(pair)), self.tested
-        rows, n = tested.positions(members.index), len(members)
+        members, cases = pd.concat(self.members(pair)), self.cases
+        rows, n = cases.positions(members.index), len(members)
         places = [self.levels.index(level) for level in pair]
         names = [CLEAN, *map(drawn_name, places)]
 
@@ -102,21 +112,21 @@ class Redrawn:
         closed = self._mean(second - first, rows) / np.where(gap > 0, gap, np.nan)
         doubt = "the judge is not convinced by the edit"
         yield _required("effectiveness", closed, n, doubt, least=MIN_CLOSED_SHARE)
-        moved = tested.bootstrap.mean(members["null_edit_l1"], rows)
+        moved = cases.bootstrap.mean(members["null_edit_l1"], rows)
         doubt = "a null edit does not give the image back"
         yield _required("null_edit_l1", moved, n, doubt, most=MAX_NULL_EDIT_L1)
 
         read = [self._read("label", name, pair) for name in names]
-        before, *after = (auc(tested.bootstrap, rows, tested.labels[rows], own) for own in read)
+        before, *after = (auc(cases.bootstrap, rows, cases.labels[rows], own) for own in read)
         doubt = "no judge could check that the label is kept"
         yield _required("label_auc", before, n, doubt, least=MIN_LABEL_AUC)
         kept = (np.minimum(*after) - 0.5) / (before.clip(min=MIN_LABEL_AUC) - 0.5)
         yield _required("label_kept", kept, n, "the edit hides the label", least=MIN_LABEL_KEPT)
-        original, change = (tested.by_class(own, rows) for own in (read[0], read[2] - read[1]))
+        original, change = (cases.by_class(own, rows) for own in (read[0], read[2] - read[1]))
         inside = original.diagonal(axis1=1, axis2=2)
         separation = inside - (original.sum(axis=1) - inside) / (original.shape[1] - 1)
         drifts = change.mean(axis=1) / separation.clip(min=1e-6)
-        for name, own in zip(tested.classes, drifts.T, strict=True):
+        for name, own in zip(cases.classes, drifts.T, strict=True):
             yield {"class_name": name} | estimate("class_drift", own, n, "too few cases")
         drift = np.abs(drifts).max(axis=1)
         doubt = "the edit moves images towards another class"
@@ -130,12 +140,12 @@ class Redrawn:
 
     def _mean(self, values: Floats, rows: Integers) -> Replicates:
         """The classes that are there count alike, so that the label says nothing of the level."""
-        present = np.unique(self.tested.labels[rows])
-        means = self.tested.by_class(values, rows)[:, present]
+        present = np.unique(self.cases.labels[rows])
+        means = self.cases.by_class(values, rows)[:, present]
         return means.sum(axis=1) / (len(present) or np.nan)
 
 
 def _required(metric: str, values: Replicates, n: int, doubt: str, **limit: float) -> Row:
-    """A check that cannot be made is not passed."""
+    """An edit that cannot be checked is not used."""
     row = held(estimate(metric, values, n, "too few cases"), doubt, **limit)
-    return row if row["verdict"] == "pass" else row | {"doubt": doubt}
+    return row | {"doubt": doubt} if pd.isna(row.get("value")) else row

@@ -1,101 +1,284 @@
-"""Performance on all test images, at each level of an attribute, and at each pair of levels."""
+"""A model's rates, AUC and calibration in each cell of a partition, and the gaps between cells."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from itertools import combinations
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
-from shortcut_audit.audits.review.decisions import Tested
-from shortcut_audit.audits.review.intervals import TOO_FEW, Gap, Pending, Share, corrected
+from shortcut_audit.audits.review.evaluation import EvaluationSet, Partition
 from shortcut_audit.core.bootstrap import Replicates, recentred
-from shortcut_audit.core.metrics import Floats, Integers, auc, calibration_error, calibration_floor
+from shortcut_audit.core.checks import CLEAR_Z
+from shortcut_audit.core.estimates import TOO_FEW, Contrast, Estimate, Mean, Proportion
+from shortcut_audit.core.metrics import (
+    CONFIDENCE_BINS,
+    Floats,
+    Integers,
+    confidence_bins,
+    decisions,
+    placements,
+)
 from shortcut_audit.core.summaries import Row
 
-FEWEST_GROUPS = 10
-GAPS = ("sensitivity", "specificity")
+# The groups that an interval needs: for a rate, in each class of an AUC, and for calibration.
+FEWEST_FOR_RATE, FEWEST_FOR_AUC, FEWEST_FOR_CALIBRATION = 5, 10, 50
+# An AUC is as precise as a rate from at most this many times the cases of its rarer class.
+AUC_EFFICIENCY = 3
+NO_CASE = "a class has no case here"
+# What each gap is made of. `difference` is the mean change in TPR and FPR.
+GAPS = {
+    "sensitivity_gap": {"sensitivity": 1.0},
+    "specificity_gap": {"specificity": 1.0},
+    "difference": {"sensitivity": 0.5, "specificity": -0.5},
+    "auc_gap": {"auc": 1.0},
+    "calibration_gap": {"probability": 1.0},
+    "overconfidence_gap": {"overconfidence": 1.0},
+}
+REPORTED = ("sensitivity", "specificity", "ppv", "npv", "auc")
+
+
+class Level(NamedTuple):
+    """A measure in one cell, or in all others."""
+
+    statistic: Mean | None
+    n: int
+    reason: str | None
+    # What its mix of classes alone would give it.
+    expected: float = 0
 
 
 @dataclass(frozen=True)
-class Performance:
-    tested: Tested
-    probabilities: Floats
-    said: Integers
+class Measure:
+    """A ratio of sums. Arrays have a row for each cell, and the first two a column a replicate."""
 
-    def rows(self, levels: Mapping[str, pd.Categorical]) -> Iterator[Row]:
-        """Single attributes are one family of tests, and pairs another."""
-        everyone = self._counts(self.tested.everyone)
-        yield from corrected([*self._scores({}, self.tested.everyone, everyone)])
-        for size in (1, 2):
-            family: list[Pending] = []
-            for names in combinations(levels, size):
-                cells = pd.DataFrame({name: levels[name] for name in names})
-                for values, own in cells.groupby(list(names), observed=True):
-                    keys = dict(zip(("attribute", "other_attribute"), names, strict=False))
-                    keys |= dict(zip(("level", "other_level"), values, strict=False))
-                    family += self._scores(keys, own.index.to_numpy(), everyone)
-            yield from corrected(family)
+    totals: Replicates
+    counts: Replicates
+    groups: Integers
+    fewest: int = FEWEST_FOR_RATE
+    expected: Floats | None = None
+    # How many effective cases an image can be worth. Without it, this is no proportion.
+    efficiency: float | None = 1
 
-    def _scores(self, keys: Row, rows: Integers, everyone: Replicates) -> Iterator[Pending]:
-        counts, tested = self._counts(rows), self.tested
-        rest = np.setdiff1d(tested.everyone, rows, assume_unique=True)
-        for label in tested.positives:
-            named = keys | {"class_name": tested.classes[label]}
-            others = self._rates(label, rest, everyone - counts) if keys else {}
-            for metric, (share, n) in self._rates(label, rows, counts).items():
-                yield Pending(named, metric, n, share or TOO_FEW)
-                if keys and metric in GAPS:
-                    theirs = others[metric][0]
-                    gap = Gap(share, theirs) if share and theirs else TOO_FEW
-                    yield Pending(named, f"{metric}_gap", n, gap)
-        labels, probabilities = tested.labels[rows], self.probabilities[rows]
-        fewest = min(tested.groups_in(rows[labels == own]) for own in range(len(tested.classes)))
-        area: Share | str = TOO_FEW if fewest else "a class has no case here"
-        if fewest >= FEWEST_GROUPS:
-            area = Share(auc(tested.bootstrap, rows, labels, probabilities), fewest)
-        yield Pending(keys, "auc", len(rows), area)
-        error, floor = self._calibration(rows) or (TOO_FEW, TOO_FEW)
-        yield Pending(keys, "calibration_error", len(rows), error)
-        yield Pending(keys, "calibration_floor", len(rows), floor)
+    def level(self, cell: int) -> Level:
+        expected = 0 if self.expected is None else self.expected[cell]
+        count, groups = self.counts[cell], int(self.groups[cell])
+        if not count[0]:
+            return Level(None, 0, NO_CASE)
+        values = self.totals[cell] / np.where(count > 0, count, np.nan)
+        statistic = Mean(values)
+        if self.efficiency:
+            statistic = Proportion(values.round(12), groups, self.efficiency * count[0])
+        reason = TOO_FEW if groups < self.fewest else None
+        return Level(statistic, int(count[0]), reason, expected / count[0])
 
-    def _counts(self, rows: Integers) -> Replicates:
-        """Replicates x true classes x named classes."""
-        classes = len(self.tested.classes)
-        cells = np.eye(classes**2)[classes * self.tested.labels[rows] + self.said[rows]]
-        counts = np.concatenate([block @ cells for block in self.tested.bootstrap.weights(rows)])
-        return counts.reshape(-1, classes, classes)
+    def others(self, counted: NDArray[np.bool_]) -> "Measure":
+        """For each cell, the `counted` cells other than itself."""
 
-    def _rates(
-        self, label: int, rows: Integers, counts: Replicates
-    ) -> dict[str, tuple[Share | None, int]]:
-        hits, total = counts[:, label, label], counts.sum(axis=(1, 2))
-        true, named = counts[:, label].sum(axis=1), counts[:, :, label].sum(axis=1)
-        is_so = self.tested.labels[rows] == label
-        parts = {
-            "sensitivity": (hits, true, is_so),
-            "specificity": (total - true - named + hits, total - true, ~is_so),
-            "ppv": (hits, named, self.said[rows] == label),
-        }
-        rates = {}
-        for metric, (right, asked, members) in parts.items():
-            groups = self.tested.groups_in(rows[members])
-            share = Share(right / np.where(asked > 0, asked, np.nan), groups)
-            rates[metric] = share if groups >= FEWEST_GROUPS else None, int(members.sum())
-        return rates
+        def rest(table: NDArray[Any]) -> NDArray[Any]:
+            kept = (table.T * counted).T
+            return kept.sum(axis=0) - kept
 
-    def _calibration(self, rows: Integers) -> tuple[Share, Share] | None:
-        """The error, and that which chance would give a calibrated model with these scores."""
-        # Ten bins need more cases than a rate does.
-        if (groups := self.tested.groups_in(rows)) < 5 * FEWEST_GROUPS:
-            return None
-        labels, probabilities = self.tested.labels[rows], self.probabilities[rows]
-        errors, floors = [], []
-        for block in self.tested.bootstrap.weights(rows):
-            errors.append(
-                calibration_error(block / block.sum(axis=1)[:, None], labels, probabilities)
+        expected = None if self.expected is None else rest(self.expected)
+        totals, counts, groups = map(rest, (self.totals, self.counts, self.groups))
+        return replace(self, totals=totals, counts=counts, groups=groups, expected=expected)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Some measures for the cells of a partition. `keys` names their class and threshold."""
+
+    partition: Partition
+    measures: Mapping[str, Measure]
+    keys: Row
+
+    def scores(self) -> Iterator[Estimate]:
+        sizes = np.bincount(self.partition.codes, minlength=len(self.partition))
+        for cell, keys in enumerate(self.partition.keys):
+            for metric in (name for name in REPORTED if name in self.measures):
+                statistic, n, reason, _ = self._levels[metric][cell]
+                n = int(sizes[cell]) if metric == "auc" else n
+                reason = "it never gives that answer" if metric[1:] == "pv" and not n else reason
+                yield Estimate(metric, n, statistic, reason, keys | self.keys)
+
+    def gaps(self) -> Iterator[Estimate]:
+        """Each cell against all others."""
+        named = np.flatnonzero(~self.partition.blank).tolist()
+        others = {name: self._rest(name, measure) for name, measure in self.measures.items()}
+        for cell, keys in enumerate(self.partition.keys):
+            rest = [other for other in named if other != cell] if len(named) < 3 else named
+            if len(rest) == 1 and rest[0] < len(self.partition.keys) and len(keys) == 2:
+                keys = keys | {"reference": self.partition.keys[rest[0]]["level"]}
+            for metric in self._gap_metrics if rest else []:
+                # Between two levels, the one difference is that of the second from the first.
+                if not (metric == "difference" and "reference" in keys and named[:-1] == [cell]):
+                    theirs = {name: others[name].level(cell) for name in GAPS[metric]}
+                    yield self._gap(metric, cell, theirs, keys)
+
+    def extremes(self) -> Iterator[Estimate]:
+        """The lowest cell against the highest. Where many are low, each looks near the rest."""
+        size = len(self.partition)
+        if size < 3 and not self.partition.blank.any():
+            return
+        for metric in self._gap_metrics:
+            bounds = np.array([self._reach(metric, cell) for cell in range(size)])
+            if np.isfinite(bounds[:, 0]).sum() > 1:
+                low, high = int(np.nanargmin(bounds[:, 1])), int(np.nanargmax(bounds[:, 0]))
+                theirs = {name: self._levels[name][high] for name in GAPS[metric]}
+                keys = self.partition.keys[low] | {"reference": self.partition.keys[high]["level"]}
+                if low != high:
+                    gap = self._gap(metric, low, theirs, keys)
+                    yield replace(gap, candidates=size * (size - 1) // 2)
+
+    def _rest(self, name: str, measure: Measure) -> Measure:
+        # A mean of AUCs is no better than its noisiest term.
+        steady = measure.groups >= measure.fewest if name == "auc" else True
+        return measure.others(~self.partition.blank & steady)
+
+    def _gap(self, metric: str, cell: int, theirs: Mapping[str, Level], keys: Row) -> Estimate:
+        own = {name: self._levels[name][cell] for name in GAPS[metric]}
+        terms = [
+            (side * weight, levels[name])
+            for side, levels in ((1, own), (-1, theirs))
+            for name, weight in GAPS[metric].items()
+        ]
+        n, keys = sum(level.n for level in own.values()), keys | self.keys
+        known = [(weight, level.statistic) for weight, level in terms if level.statistic]
+        if len(known) < len(terms):
+            lacking = all(level.statistic for level in own.values())
+            return Estimate(
+                metric, n, None, "a class has no case elsewhere" * lacking or NO_CASE, keys
             )
-            floors.append(calibration_floor(block, probabilities))
-        return Share(recentred(np.concatenate(errors)), groups), Share(
-            np.concatenate(floors), groups
+        contrast = Contrast(known, -sum(weight * level.expected for weight, level in terms))
+        reason = TOO_FEW if any(level.reason for _, level in terms) else None
+        return Estimate(metric, n, contrast, reason, keys)
+
+    def _reach(self, metric: str, cell: int) -> tuple[float, float]:
+        terms = [(weight, self._levels[name][cell]) for name, weight in GAPS[metric].items()]
+        known = [
+            (weight, one.statistic) for weight, one in terms if one.statistic and not one.reason
+        ]
+        if len(known) < len(terms):
+            return np.nan, np.nan
+        return Contrast(known, -sum(weight * one.expected for weight, one in terms)).bounds(CLEAR_Z)
+
+    @cached_property
+    def _gap_metrics(self) -> list[str]:
+        return [metric for metric, parts in GAPS.items() if set(parts) <= set(self.measures)]
+
+    @cached_property
+    def _levels(self) -> dict[str, list[Level]]:
+        cells = range(len(self.partition))
+        return {name: list(map(measure.level, cells)) for name, measure in self.measures.items()}
+
+
+@dataclass(frozen=True)
+class OneAgainstRest:
+    """One class against the others, in each cell of a partition."""
+
+    cases: EvaluationSet
+    partition: Partition
+    label: int
+
+    def at_threshold(self, flagged: NDArray[np.bool_], keys: Row) -> Table:
+        right, (negatives, positives) = flagged == self._positive, self._counts
+        rejections, hits = self._sums(right.astype(float))
+        answered = self._groups(flagged)
+        measures = {
+            "sensitivity": Measure(hits, positives, self._sizes[1]),
+            "specificity": Measure(
+                rejections, negatives, self._sizes[0], expected=self._expected(right)[0]
+            ),
+            "ppv": Measure(hits, hits + negatives - rejections, answered[1]),
+            "npv": Measure(rejections, rejections + positives - hits, answered[0]),
+        }
+        return Table(self.partition, measures, keys)
+
+    def of_scores(self, scores: Floats, ranks: Integers, keys: Row) -> Table:
+        """What needs no threshold. `ranks` numbers the distinct scores in rising order."""
+        error = scores - self._positive
+        measures = {
+            "auc": self.auc(ranks),
+            "probability": self._mean(error),
+            "overconfidence": self._mean(np.where(scores >= 0.5, error, -error)),
+        }
+        return Table(self.partition, measures, keys)
+
+    def auc(self, ranks: Integers) -> Measure:
+        """Its replicates are those of DeLong's linear form, so no resample has to be ranked."""
+        counts = self._counts
+        sums = self._sums(placements(self.partition.codes, self._positive, ranks))
+        means = sums / counts.clip(min=1)
+        means = np.where(counts > 0, means, means[..., :1])
+        areas, weights = means.sum(axis=0) - means[0, :, :1], counts[..., :1].min(axis=0)
+        weights = np.broadcast_to(weights, areas.shape)
+        groups = self._sizes.min(axis=0)
+        return Measure(areas * weights, weights, groups, FEWEST_FOR_AUC, None, AUC_EFFICIENCY)
+
+    def _mean(self, values: Floats) -> Measure:
+        """Less the mean of each image's class, so that a cell's prevalence has no effect."""
+        residuals, codes = values - self._class_means(values), self.partition.codes
+        totals, counts = self.cases.sums(codes, len(self.partition), residuals), self._counts.sum(0)
+        return Measure(totals, counts, self._sizes.sum(0), FEWEST_FOR_CALIBRATION, None, None)
+
+    def _expected(self, values: NDArray[np.bool_]) -> Floats:
+        """Some classes are mistaken for this one more often, so their mix moves a specificity."""
+        sums = np.bincount(self._cells(self._positive), self._class_means(values), self._size)
+        return sums.reshape(2, -1).astype(float)
+
+    def _class_means(self, values: Floats | NDArray[np.bool_]) -> Floats:
+        labels = self.cases.labels
+        return (np.bincount(labels, values) / np.bincount(labels).clip(min=1))[labels]
+
+    def _sums(self, values: Floats | float) -> Replicates:
+        """The rest and the class x cells x replicates."""
+        sums = self.cases.sums(self._cells(self._positive), self._size, values)
+        return sums.reshape(2, len(self.partition), -1)
+
+    def _groups(self, side: NDArray[np.bool_]) -> Integers:
+        return self.cases.groups_by(self._cells(side), self._size).reshape(2, -1)
+
+    def _cells(self, side: NDArray[np.bool_]) -> Integers:
+        return self.partition.codes + len(self.partition) * side
+
+    @property
+    def _size(self) -> int:
+        return 2 * len(self.partition)
+
+    @cached_property
+    def _positive(self) -> NDArray[np.bool_]:
+        return self.cases.labels == self.label
+
+    @cached_property
+    def _counts(self) -> Replicates:
+        return self._sums(1)
+
+    @cached_property
+    def _sizes(self) -> Integers:
+        return self._groups(self._positive)
+
+
+def calibration(
+    cases: EvaluationSet, partition: Partition, probabilities: Floats
+) -> Iterator[Estimate]:
+    """The expected calibration error (Guo et al., ICML 2017), and what chance alone would give."""
+    confidence, size = probabilities.max(axis=1), len(partition)
+    cells = partition.codes * CONFIDENCE_BINS + confidence_bins(confidence)
+    errors, variances = (
+        cases.sums(cells, size * CONFIDENCE_BINS, values).reshape(size, CONFIDENCE_BINS, -1)
+        for values in (
+            (decisions(probabilities) == cases.labels) - confidence,
+            confidence * (1 - confidence),
         )
+    )
+    counts, groups = cases.sums(partition.codes, size), cases.groups_by(partition.codes, size)
+    for cell, keys in enumerate(partition.keys):
+        n, images = int(counts[cell, 0]), counts[cell].clip(min=1)
+        error = recentred(np.abs(errors[cell]).sum(axis=0) / images)
+        floor = np.sqrt(2 / np.pi * variances[cell]).sum(axis=0) / images
+        for metric, values in (("calibration_error", error), ("calibration_floor", floor)):
+            if groups[cell] < FEWEST_FOR_CALIBRATION:
+                yield Estimate(metric, n, None, TOO_FEW, keys)
+            else:
+                yield Estimate(metric, n, Proportion(values, int(groups[cell])), None, keys)

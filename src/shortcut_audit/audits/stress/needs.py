@@ -6,8 +6,8 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.metrics import positive_classes
+from shortcut_audit.data.domains import source_rows, target_is_labelled
 from shortcut_audit.data.samples import class_names, labelled
-from shortcut_audit.data.tasks import source_rows, target_is_labelled
 from shortcut_audit.study.graph import LABEL
 from shortcut_audit.study.schema import Study
 from shortcut_audit.study.shifts import Shift

@@ -12,7 +12,7 @@ from shortcut_audit.core.predictions import (
     read_probabilities,
     stressed_name,
 )
-from shortcut_audit.data.tasks import stressed_rows
+from shortcut_audit.data.domains import stressed_rows
 from shortcut_audit.study.shifts import Shift
 
 

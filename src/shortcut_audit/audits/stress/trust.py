@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pandas.api.types import is_numeric_dtype
 
-from shortcut_audit.audits.counterfactuals.trust import doubt_about, least_effectiveness
+from shortcut_audit.audits.counterfactuals.trust import held
 from shortcut_audit.audits.stress.scores import Outputs, Resampling
 from shortcut_audit.core.bootstrap import Replicates
 from shortcut_audit.core.metrics import auc
-from shortcut_audit.core.summaries import ESTIMATE_COLUMNS, Row, estimate, missing
+from shortcut_audit.core.summaries import Row, estimate, missing, row_of
 
 KEYS = {
     "shift": "str",
@@ -34,23 +34,21 @@ UNUSUAL_SHARE, MAX_UNUSUAL, FEWEST_REAL = 0.05, 0.25, 20
 def model_doubts(checks: pd.DataFrame, realism: pd.DataFrame) -> dict[tuple[str, str], str]:
     """For each model and generator whose forecast is unreliable, why."""
     doubts = {}
-    for (model, generator), own in realism.groupby(["model", "generator"])["value"]:
+    for (model, generator), own in realism.groupby(["model", "generator"]):
         reasons = checks.loc[checks["generator"] == generator, "doubt"].dropna().tolist()
-        # An edit can convince a judge, and miss all that this model reacts to.
-        if own.mean() < MIN_DISTANCE_CLOSED:
-            reasons.append("in this model's features, the edit comes little nearer to the target")
+        reasons += filter(None, [closeness(own).get("doubt")])
         if reasons:
             doubts[model, generator] = "; ".join(reasons)
     return doubts
 
 
-def effectiveness(quality: pd.DataFrame) -> Row:
-    """From one generator's rows for one shift in the summary of the counterfactuals."""
-    own = quality[quality["attribute"] == quality["intervention"]]
-    row, doubt = _row(own, "accuracy"), doubt_about(quality)
-    limit = least_effectiveness(quality)
-    verdict = "pass" if not doubt else "fail" if row["value"] < limit else "inconclusive"
-    return row | {"metric": "effectiveness", "limit": limit, "verdict": verdict, "doubt": doubt}
+def closeness(realism: pd.DataFrame) -> Row:
+    """An edit can convince a judge, and miss all that a model reacts to. Over its seeds."""
+    row = row_of(realism.head(1), "distance_closed") | dict(
+        realism[["value", "low", "high"]].mean()
+    )
+    doubt = "in this model's features, the edit comes little nearer to the target"
+    return held(row, doubt, least=MIN_DISTANCE_CLOSED)
 
 
 def attribute_drifts(
@@ -61,14 +59,14 @@ def attribute_drifts(
     for name, own in others.groupby("attribute", sort=False):
         judge, true = judges[judges["attribute"] == name], values[name].dropna()
         if is_numeric_dtype(true):
-            error, guess = _row(judge, "judge_mae")["value"], (true - true.median()).abs().mean()
-            row, limit = _row(own, "mae"), {"most": error + MAX_ERROR_IN_SPREADS * true.std()}
+            error, guess = row_of(judge, "judge_mae")["value"], (true - true.median()).abs().mean()
+            row, limit = row_of(own, "mae"), {"most": error + MAX_ERROR_IN_SPREADS * true.std()}
         else:
             error, guess = (
-                1 - _row(judge, "judge_accuracy")["value"],
+                1 - row_of(judge, "judge_accuracy")["value"],
                 1 - true.value_counts(normalize=True).max(),
             )
-            row, limit = _row(own, "unchanged"), {"least": MIN_UNCHANGED}
+            row, limit = row_of(own, "unchanged"), {"least": MIN_UNCHANGED}
         # A judge that gives every image the same answer would see no drift.
         if not error <= MAX_JUDGE_ERROR_SHARE * guess:
             row = missing(row["metric"], row["n"], "its judge cannot read it")
@@ -139,16 +137,3 @@ def _drift(source: Replicates, made: Replicates, target: Replicates) -> Replicat
     separation = inside - (source.sum(axis=1) - inside) / (source.shape[1] - 1)
     gain, real_gain = ((own - source).mean(axis=1) for own in (made, target))
     return ((gain - np.fmax(real_gain, 0)).clip(min=0) / separation.clip(min=1e-6)).max(axis=1)
-
-
-def _row(rows: pd.DataFrame, metric: str) -> Row:
-    (row,) = rows.loc[rows["metric"] == metric, list(ESTIMATE_COLUMNS)].to_dict("records")
-    return row
-
-
-def held(row: Row, doubt: str, least: float = -np.inf, most: float = np.inf) -> Row:
-    row = row | {"limit": least if np.isfinite(least) else most}
-    if pd.isna(row.get("value")):
-        return row | {"verdict": "inconclusive"}
-    passed = least <= row["value"] <= most
-    return row | ({"verdict": "pass"} if passed else {"verdict": "fail", "doubt": doubt})

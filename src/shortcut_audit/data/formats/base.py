@@ -71,6 +71,7 @@ class Format:
         named = [
             *FIELD.findall(origin.path_template or ""),
             *origin.columns.model_dump().values(),
+            *([] if origin.columns.label else origin.tasks.values()),
             *(attribute.column for attribute in origin.attributes.values()),
         ]
         table = folder.table(*names, needed=self.signature or list(filter(None, named)))

@@ -1,7 +1,9 @@
 """Reads a study's datasets into one table of rows, and collects all that is wrong with them."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import pandas as pd
 
@@ -26,15 +28,18 @@ class Intake:
     problems: list[str] = field(default_factory=list)
 
 
-def harmonise(source: Source, workers: int = 1) -> tuple[pd.DataFrame, list[FileRecord]]:
+def harmonise(
+    source: Source, workers: int = 1, needs_images: bool = True
+) -> tuple[pd.DataFrame, list[FileRecord]]:
     """The rows, with the `reason` where one is left out; and the files that were read."""
-    intake = take_in(source, workers)
+    intake = take_in(source, workers, needs_images)
     require_none(intake.problems, "The dataset cannot be read:")
     return intake.rows, intake.records
 
 
-def take_in(source: Source, workers: int = 1) -> Intake:
-    intake = _from_parts(source, workers) if source.parts else _from_one(source, source, workers)
+def take_in(source: Source, workers: int = 1, needs_images: bool = True) -> Intake:
+    read = partial(_from_one, source=source, workers=workers, needs_images=needs_images)
+    intake = _from_parts(source, read) if source.parts else read(source)
     if intake.rows is not None:
         intake.rows = _identified(intake.rows, intake.classes)
         if len(intake.classes) < 2 and not intake.problems:
@@ -45,11 +50,11 @@ def take_in(source: Source, workers: int = 1) -> Intake:
     return intake
 
 
-def _from_parts(source: Source, workers: int) -> Intake:
+def _from_parts(source: Source, read: Callable[[Origin], Intake]) -> Intake:
     whole, frames, classes = Intake(), {}, {}
     for part in source.whole_parts:
         root = source.root / part.root  # type: ignore[operator]
-        intake = _from_one(part.model_copy(update={"root": root}), source, workers)
+        intake = read(part.model_copy(update={"root": root}))
         whole.problems += [f"Part {part.name}: {problem}" for problem in intake.problems]
         whole.records += [r._replace(path=f"{part.root}/{r.path}") for r in intake.records]
         if intake.rows is not None:
@@ -60,7 +65,7 @@ def _from_parts(source: Source, workers: int) -> Intake:
     return whole
 
 
-def _from_one(given: Origin, source: Source, workers: int) -> Intake:
+def _from_one(given: Origin, source: Source, workers: int, needs_images: bool) -> Intake:
     intake, kind = Intake(), FORMATS[given.format]
     with problems_in(intake.problems):
         origin, folder = kind.complete(given), None
@@ -68,9 +73,8 @@ def _from_one(given: Origin, source: Source, workers: int) -> Intake:
             table = phantom_table(source.phantom)
         else:
             # One of several datasets may be a target without labels.
-            if not (origin.path_template or origin.is_text) or not (
-                origin.columns.label or source.parts
-            ):
+            has_labels = origin.columns.label or origin.tasks or source.parts
+            if not has_labels or (needs_images and not (origin.path_template or origin.is_text)):
                 raise AuditError(
                     "dataset.columns must name the table's `path` and `label` columns, as in "
                     "`columns: {path: File, label: Finding, group: Patient}`. For texts, name the "
@@ -80,14 +84,22 @@ def _from_one(given: Origin, source: Source, workers: int) -> Intake:
             table = kind.read(folder, origin)
             origin = kind.fitted(origin, table)
         rows = Rows(table, origin, intake.problems)
-        _fill(rows, given, None if kind.packed else folder, bool(source.parts), workers)
+        files = None if kind.packed else folder
+        _fill(rows, given, files, bool(source.parts), workers, needs_images)
         intake.rows, intake.classes = rows.frame, rows.classes
         intake.path_column = rows.path_column
         intake.records = folder.records if folder else []
     return intake
 
 
-def _fill(rows: Rows, given: Origin, folder: Folder | None, partial: bool, workers: int) -> None:
+def _fill(
+    rows: Rows,
+    given: Origin,
+    folder: Folder | None,
+    is_part: bool,
+    workers: int,
+    needs_images: bool,
+) -> None:
     origin = rows.origin
     # What a filter leaves out is not looked for or checked, so filters come as early as they can.
     late = [rule for rule in origin.filters if rule.attribute or is_tag(rule.column)]
@@ -96,16 +108,20 @@ def _fill(rows: Rows, given: Origin, folder: Folder | None, partial: bool, worke
             rows.apply(rule, own=rule in given.filters)
     if origin.columns.text:
         rows.add_texts(origin.columns.text)
+    elif origin.path_template:
+        rows.find_files(folder, optional=not needs_images)
     else:
-        rows.find_files(folder)
+        rows.number_rows()
     if folder and not origin.is_text:
         rows.add_tags(folder, workers)
     for name in origin.attributes:
         rows.add_attribute(name, optional=name not in given.attributes)
     for rule in late:
         rows.apply(rule, own=True)
-    if origin.columns.label:
-        rows.add_labels(partial)
+    if origin.tasks:
+        rows.add_tasks()
+    elif origin.columns.label:
+        rows.add_labels(is_part)
     if origin.columns.group:
         rows.add_groups(origin.columns.group)
     if origin.columns.split:

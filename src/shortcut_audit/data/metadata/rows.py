@@ -6,9 +6,11 @@ its number (`_row`), its label as written (`_label`) and whether its file exists
 
 import pandas as pd
 
-from shortcut_audit.core.errors import problems_in
+from shortcut_audit.core.errors import AuditError, problems_in
+from shortcut_audit.core.tasks import ABSENT_PRESENT
 from shortcut_audit.core.text import fold
 from shortcut_audit.data.folder import Folder
+from shortcut_audit.data.intake import NEARLY_ALL
 from shortcut_audit.data.metadata.attributes import attribute_values
 from shortcut_audit.data.metadata.filters import filtered_out, warn_of_slips
 from shortcut_audit.data.metadata.groups import group_ids
@@ -17,10 +19,11 @@ from shortcut_audit.data.metadata.paths import FIELD, fill_template, locate
 from shortcut_audit.data.metadata.policy import apply_policy
 from shortcut_audit.data.metadata.supplied import supplied_splits
 from shortcut_audit.data.metadata.tags import is_tag, read_tags, tag_number
+from shortcut_audit.data.metadata.tasks import task_labels
 from shortcut_audit.data.splits import ANY_SPLIT
-from shortcut_audit.data.tables.columns import column, has_column, places
+from shortcut_audit.data.tables.columns import column, has_column, places, row_names
 from shortcut_audit.study.columns import Filter
-from shortcut_audit.study.dataset import TEXT, Origin
+from shortcut_audit.study.dataset import TASK, TEXT, Origin
 
 TEXT_COLUMNS = ("path", "class_name", "group_id", "_label", "reason")
 
@@ -54,20 +57,28 @@ class Rows:
             if own:
                 warn_of_slips(cells, rule, separator)
 
-    def find_files(self, folder: Folder | None) -> None:
+    def find_files(self, folder: Folder | None, optional: bool) -> None:
+        """Images that are `optional` are used if they are there, and else all left alone."""
         with problems_in(self.problems):
             folders, paths = fill_template(self.table, str(self.origin.path_template))
             self.frame["path"] = paths
             self.frame["reason"] = self.frame["reason"].mask(paths == "", "no path")
             if folder:
                 kept = paths[self.frame["reason"].isna()].rename(self.path_column)
-                allowed = self.origin.allow_outside_root
-                paths, found = locate(kept, folders, folder, allowed, self.problems)
+                allowed, problems = self.origin.allow_outside_root, list[str]()
+                paths, found = locate(kept, folders, folder, allowed, problems)
+                if optional and (problems or found.mean() < NEARLY_ALL):
+                    self.frame["_found"] = False
+                    return
+                self.problems += problems
                 self.frame.loc[kept.index, "path"] = paths
                 self.frame.loc[kept.index, "_found"] = found
 
+    def number_rows(self) -> None:
+        self.frame["path"], self.frame["_found"] = row_names(self.table), False
+
     def add_texts(self, name: str) -> None:
-        self.frame["path"] = "row_" + self.frame["_row"].astype("str")
+        self.frame["path"] = row_names(self.table)
         with problems_in(self.problems):
             self.frame[TEXT] = texts = column(self.table, name)
             self.leave_out((texts == "").map({True: "no text"}).astype("str"))
@@ -107,6 +118,19 @@ class Rows:
                 cells[reasons.isna()], given, separator, self.problems, partial
             )
             self.leave_out(reasons)
+
+    def add_tasks(self) -> None:
+        """The first task is also the label, by which the split is stratified."""
+        for task, source in self.origin.tasks.items():
+            with problems_in(self.problems):
+                self.frame[TASK + task] = labels = task_labels(self.kept, self.origin, source)
+                if labels.nunique() < 2:
+                    raise AuditError(
+                        f"The task {task!r} has labels of one kind alone. Add rows of the other, "
+                        "or leave it out of dataset.tasks."
+                    )
+                if not self.classes:
+                    self.classes, self.frame["class_name"] = [*ABSENT_PRESENT], labels.astype("str")
 
     def add_groups(self, name: str) -> None:
         with problems_in(self.problems):

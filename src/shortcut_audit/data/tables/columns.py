@@ -1,5 +1,6 @@
 """Columns by name, and cells by place."""
 
+import re
 from collections.abc import Callable
 
 import pandas as pd
@@ -44,3 +45,22 @@ def places(cells: pd.Series, most: int = 10) -> str:
     shown = ", ".join(f"row {row} ({cell!r})" for row, cell in cells.head(most).items())
     rest = f" and {len(cells) - most:,} more" if len(cells) > most else ""
     return f"Column {cells.name!r}, {shown}{rest}"
+
+
+def row_names(table: pd.DataFrame) -> pd.Series:
+    """What stands in for the path of a sample that has no file."""
+    return "row_" + table.index.to_series().astype("str")
+
+
+def columns_by_name(wanted: list[str], columns: list[str]) -> list[int] | None:
+    """The place of each, if names such as `cat`, `p_cat` or `cat score` leave no doubt."""
+    affixes = [[_affixes(name, column) for column in columns] for name in wanted]
+    # Those of `p_cell` and `p_basal_cell` fit “cell” alike, so all must share theirs.
+    shared = set.intersection(*(set(filter(None, found)) for found in affixes))
+    return [found.index(min(shared)) for found in affixes] if len(shared) == 1 else None
+
+
+def _affixes(name: str, column: str) -> tuple[str, str] | None:
+    name, column = (re.sub(r"[\W_]+", " ", fold(text)).strip() for text in (name, column))
+    before, found, after = f" {column} ".partition(f" {name} ")
+    return (before, after) if found else None

@@ -11,9 +11,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import sha256
 from shortcut_audit.models.classifier import FINISHED, Classifier, Description
-from shortcut_audit.models.finished.answers import Reader
 from shortcut_audit.models.finished.forms import opened
 from shortcut_audit.models.finished.onnx_network import OnnxNetwork
+from shortcut_audit.models.finished.outputs import TensorReader
 from shortcut_audit.models.tensors import save_tensors
 from shortcut_audit.study.finished import Answers, Definition
 
@@ -22,16 +22,18 @@ LAYERS = {"addmm": 1, "mm": 0, "convolution": 0, "_convolution": 0}
 
 
 class FinishedClassifier(Classifier):
-    def __init__(self, model: Definition, classes: Sequence[str], fetched: Path | None) -> None:
+    def __init__(
+        self, model: Definition, classes: Sequence[str], fetched: Path | None, tasks: bool = False
+    ) -> None:
         found = opened(model, fetched)
         given = found.input | model.input.model_dump(exclude_none=True)
         channels = given.get("channels") or max(len(given["mean"]), len(given["std"]))
         scaling = given["size"], channels, given["mean"], given["std"]
         super().__init__(nn.Identity(), Description(model.name, 0, list(classes), *scaling))
         self.network, self.definition, self._batch = found.network, model, found.batch
-        self._fetched = fetched
+        self._fetched, self.has_tasks = fetched, tasks
         answers = found.answers | model.part(Answers).model_dump(exclude_none=True)
-        self.reader = Reader(model.name, Answers(**answers), found.names, classes)
+        self.reader = TensorReader(model.name, Answers(**answers), found.names, classes, tasks)
 
     def train(self, mode: bool = True) -> "FinishedClassifier":
         """It stays in evaluation mode. An exported program refuses to be told so."""
@@ -61,6 +63,7 @@ class FinishedClassifier(Classifier):
         kept = {
             "model": self.definition.part(Definition).model_dump(mode="json"),
             "classes": self.description.classes,
+            "tasks": self.has_tasks,
             "fetched": self._fetched and str(self._fetched),
             "sha256": {str(file): sha256(file) for file in self.definition.files},
         }
@@ -75,7 +78,7 @@ class FinishedClassifier(Classifier):
                     "in the same folder."
                 )
         fetched = kept["fetched"] and Path(kept["fetched"])
-        return cls(Definition(**kept["model"]), kept["classes"], fetched)
+        return cls(Definition(**kept["model"]), kept["classes"], fetched, kept.get("tasks", False))
 
     def _in_batches(self, network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
         declared, rows = self.definition.input, len(images)

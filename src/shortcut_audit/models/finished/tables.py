@@ -5,62 +5,92 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
-from numpy.typing import NDArray
 
 from shortcut_audit.core.errors import AuditError, listing
+from shortcut_audit.core.metrics import Floats
 from shortcut_audit.core.text import fold
+from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.matching import positions_of
-from shortcut_audit.data.samples import class_names
-from shortcut_audit.data.tables.columns import column, has_column, places
+from shortcut_audit.data.metadata.paths import FIELD
+from shortcut_audit.data.samples import class_names, task_names
+from shortcut_audit.data.tables.columns import (
+    column,
+    columns_by_name,
+    has_column,
+    places,
+    row_names,
+)
 from shortcut_audit.data.tables.reading import read_metadata
 from shortcut_audit.models.finished.answers import Reader
+from shortcut_audit.study.dataset import Origin, Source
 from shortcut_audit.study.finished import Answers, Definition
 
 PATH_COLUMNS = ("path", "sample_id", "file", "filename", "file_path", "image")
 
 
 def listed_probabilities(
-    model: Definition, samples: pd.DataFrame, rows: pd.DataFrame
-) -> NDArray[np.float64]:
+    model: Definition, samples: pd.DataFrame, rows: pd.DataFrame, source: Source
+) -> Floats:
     """Those of `rows`, which the table must all have. It may have other images too."""
-    file, classes = (model.predictions or Path()).expanduser(), class_names(samples)
-    table = read_metadata(
-        file, [*([model.path_column] if model.path_column else PATH_COLUMNS), *(model.head or [])]
-    )
+    file, tasks = (model.predictions or Path()).expanduser(), task_names(samples)
+    origin = FORMATS[source.format].complete(source)
+    keys = [model.path_column] if model.path_column else [*PATH_COLUMNS]
+    keys += [] if model.path_column else FIELD.findall(origin.path_template or "")
+    is_metadata = file.resolve() == Path(source.root or "", source.metadata or "").resolve()
+    options = (source.encoding, source.sheet) if is_metadata else ()
+    table = read_metadata(file, [*keys, *(model.head or [])], *options)
     try:
-        key = model.path_column or _first_of(table, PATH_COLUMNS)
-        names = model.head or _score_columns(table, key, classes)
-        lone_logit = model.output == "logits" and len(names) == 1 and table.shape[1] > 2
-        if lone_logit and not model.multi_label:
+        if source.is_table_alone:
+            key, lines = "", pd.Series(table.index, row_names(table))[rows["path"]]
+        else:
+            key = model.path_column or _first_of(table, keys)
+            known = samples["sample_id" if fold(key) == "sample_id" else "path"]
+            lines = _lines_of(column(table, key), known, rows, file)
+        # The dataset's own columns hold no scores.
+        used = [key, *_columns_of(origin)] if is_metadata else [key]
+        others = [name for name in table.columns if name and fold(name) not in map(fold, used)]
+        classes = tasks or class_names(samples)
+        names = model.head or (_task_columns if tasks else _score_columns)(others, classes)
+        lone_logit = model.output == "logits" and len(names) == 1 and len(others) > 1
+        if lone_logit and not (model.multi_label or tasks):
             raise AuditError(
                 f"If {names[0]!r} has a sigmoid of its own, set `multi_label: true`. If it shares "
                 "a softmax, name a column for each class as `head`."
             )
-        paths = column(table, key)
-        known = samples["sample_id" if fold(key) == "sample_id" else "path"]
-        table = table.loc[_lines_of(paths, known, rows, file)]
-        scores = np.column_stack([_scores(column(table, name)) for name in names])
+        scores = np.column_stack([_scores(column(table, name)[lines]) for name in names])
     except AuditError as error:
         raise AuditError(f"{file}: {error}") from error
-    reader = Reader(model.name, Answers(output=model.output, head=model.head), names, classes)
-    reader.require_as_declared(outputs := torch.from_numpy(scores))
-    return reader.logits(outputs).softmax(dim=1).numpy()
+    answers = Answers(output=model.output, head=names if tasks else model.head)
+    reader = Reader(model.name, answers, names, classes, bool(tasks))
+    reader.require_as_declared(scores)
+    return reader.probabilities(scores)
 
 
-def _first_of(table: pd.DataFrame, names: tuple[str, ...]) -> str:
+def _columns_of(origin: Origin) -> list[str]:
+    names = [*origin.columns.model_dump().values(), *origin.tasks.values()]
+    return list(filter(None, [*names, *(one.column for one in origin.attributes.values())]))
+
+
+def _task_columns(others: list[str], tasks: list[str]) -> list[str]:
+    if not (order := columns_by_name(tasks, others)):
+        raise AuditError(
+            f"Which of {listing(others)} has the scores of which task? As `head`, name one for "
+            f"each of {listing(tasks)}, in their order."
+        )
+    return [others[place] for place in order]
+
+
+def _first_of(table: pd.DataFrame, names: list[str]) -> str:
     if found := [name for name in names if has_column(table, name)]:
         return found[0]
     raise AuditError(f"Which of {listing(table.columns)} names the image? Set `path_column`.")
 
 
-def _score_columns(table: pd.DataFrame, key: str, classes: list[str]) -> list[str]:
-    numbered = [f"p_{label}" for label in range(len(classes))]
-    more = has_column(table, f"p_{len(classes)}")
+def _score_columns(others: list[str], classes: list[str]) -> list[str]:
+    numbered, folded = [f"p_{label}" for label in range(len(classes))], set(map(fold, others))
     for names in (numbered, classes):
-        if all(has_column(table, name) for name in names) and not more:
+        if folded >= set(map(fold, names)) and f"p_{len(classes)}" not in folded:
             return names
-    others = [name for name in table.columns if name and fold(name) != fold(key)]
     if len(others) == 1 and not re.fullmatch(
         rf"p_0|{re.escape(fold(classes[0]))}", fold(others[0])
     ):

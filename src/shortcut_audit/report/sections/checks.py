@@ -2,11 +2,11 @@
 
 import pandas as pd
 
+from shortcut_audit.core.wording import PERCENT, count, estimate, where
 from shortcut_audit.data.leaks import KINDS, copies, leak_warning
 from shortcut_audit.report.blocks import Block, Gallery, Heading, Section, Table, Text
 from shortcut_audit.report.context import Context
 from shortcut_audit.report.pictures import gallery
-from shortcut_audit.report.wording import PERCENT, count, estimate, where
 
 MOST_CLASSES_SHOWN = 7
 # Cohen's bound for a small association.
@@ -23,11 +23,13 @@ def checks_section(
 ) -> Section:
     samples = context.samples
     findings = [_leak_finding(context, duplicates, leaks)]
-    blocks: list[Block] = [Heading("Leaks between splits"), _leak_table(leaks)]
+    blocks: list[Block] = []
+    if not context.study.dataset.split.all_test:
+        blocks += [Heading("Leaks between splits"), _leak_table(leaks)]
     if len(duplicates) and len(context.images):
         blocks.append(_pairs(context, duplicates, leaks))
     ties = where(summary, metric="cramers_v").sort_values("value", ascending=False)
-    if len(ties):
+    if len(ties) and not context.study.dataset.tasks:
         findings.append(_tie_finding(ties))
         blocks += [Heading("Attributes and the label"), Text(METHOD), _tie_table(ties, summary)]
     return Section("checks", "Checks on the data", findings, blocks, leak_warning(samples, leaks))
@@ -35,10 +37,16 @@ def checks_section(
 
 def _leak_finding(context: Context, duplicates: pd.DataFrame, leaks: pd.DataFrame) -> str:
     samples, noun = context.samples, context.noun
-    sentences = ["No group or duplicate crosses the splits."]
+    study = context.study
+    # A finished model did not learn from these splits, so they say nothing of its leakage.
+    sentences = ["No group or duplicate crosses the splits."] * (not study.finished)
     if len(leaks):
         leaking = count(leaks["sample_id"].nunique(), f"validation or test {noun}")
         sentences = [f"Earlier splits give away {leaking}."]
+    for model in study.finished:
+        found = context.reasons("leakage", model=model.name)
+        unknown = "Leakage was not checked: its training table was not given."
+        sentences.append(f"For {model.name}: {found[0] if found else unknown}")
     if len(duplicates):
         exact, near = ((duplicates["kind"] == kind).sum() for kind in ("exact", "near"))
         sentences.append(

@@ -3,14 +3,15 @@
 import pandas as pd
 
 from shortcut_audit.audits.counterfactuals.trust import doubt_about
+from shortcut_audit.core.wording import PERCENT, estimate, one, where
 from shortcut_audit.data.samples import examples_of, in_target
 from shortcut_audit.generators.store import COUNTERFACTUAL, Store
 from shortcut_audit.report.blocks import Block, Caution, Gallery, Heading, Section, Text
 from shortcut_audit.report.context import Context
 from shortcut_audit.report.pictures import difference, gallery
 from shortcut_audit.report.sections.generator_tables import comparison, details, under
-from shortcut_audit.report.wording import PERCENT, estimate, one, target_of, title_of, where
 from shortcut_audit.study.graph import Intervention
+from shortcut_audit.study.shifts import target_of, title_of
 
 METHOD = (
     "A generator redraws held-out images with one attribute changed, and with it all that this "

@@ -2,15 +2,23 @@
 
 import pandas as pd
 
+from shortcut_audit.core.wording import count
 from shortcut_audit.data.images.depth import depth_warning
 from shortcut_audit.data.intake import loss_warning
-from shortcut_audit.data.samples import class_names, examples_of, in_source, in_target
+from shortcut_audit.data.samples import (
+    class_names,
+    examples_of,
+    for_task,
+    in_source,
+    in_target,
+    task_names,
+)
 from shortcut_audit.data.splits import SPLITS
 from shortcut_audit.report.blocks import Block, Caution, Heading, Section, Table
 from shortcut_audit.report.context import Context
 from shortcut_audit.report.examples import shown
-from shortcut_audit.report.wording import count, source_of, target_of
 from shortcut_audit.study.dataset import DOMAIN
+from shortcut_audit.study.shifts import source_of, target_of
 
 MOST_CLASSES_SHOWN = 8
 MOST_LABELS_SHOWN = 20
@@ -34,11 +42,11 @@ def data_section(
     if unreadable := files["reason"].notna().sum():
         finding += f" For {unreadable:,} of those, the image could not be used."
     blocks: list[Block] = [
-        _examples(context),
+        *([_examples(context)] if len(context.images) or context.study.dataset.is_text else []),
         *map(Caution, filter(None, [depth_warning(files["bit_depth"])])),
         Heading("From input rows to samples"),
         _flow(samples, excluded),
-        _labels(labels),
+        *([_tasks(samples)] if task_names(samples) else [_labels(labels)]),
         Heading("Cohort"),
         _cohort(context),
     ]
@@ -52,7 +60,7 @@ def _flow(samples: pd.DataFrame, excluded: pd.DataFrame) -> Table:
         remaining -= size
         rows.append([f"Left out: {reason}", f"{size:,}", f"{remaining:,}"])
     rows.append(["Samples", "", f"{len(samples):,}"])
-    if unlabelled := samples["label"].isna().sum():
+    if not task_names(samples) and (unlabelled := samples["label"].isna().sum()):
         rows.append(["Of these, without a label", f"{unlabelled:,}", ""])
     caption = "Each row counts under the first reason that applies; excluded.parquet lists them."
     return Table(caption, ["", "Rows", "Remaining"], rows)
@@ -73,6 +81,14 @@ def _labels(labels: pd.DataFrame) -> Table:
     return Table(caption, ["Label", "Rows", "Became"], rows)
 
 
+def _tasks(samples: pd.DataFrame) -> Table:
+    rows = []
+    for task in task_names(samples):
+        labels = for_task(samples, task)["label"]
+        rows.append([task, *(f"{n.sum():,}" for n in (labels == 1, labels == 0, labels.isna()))])
+    return Table("The labels of each task.", ["Task", "Positive", "Negative", "Unknown"], rows)
+
+
 def _cohort(context: Context) -> Table:
     samples = context.samples
     domains = {"All": samples}
@@ -81,15 +97,15 @@ def _cohort(context: Context) -> Table:
     for shift in context.study.shifts:
         domains[source_of(shift)] = samples[in_source(samples, shift)]
         domains[target_of(shift)] = samples[in_target(samples, shift)]
-    classes = class_names(samples)[:MOST_CLASSES_SHOWN]
-    rows = []
+    classes = [] if task_names(samples) else class_names(samples)[:MOST_CLASSES_SHOWN]
+    rows, splits = [], ["test"] if context.study.dataset.split.all_test else list(SPLITS)
     for domain, members in domains.items():
-        for split in SPLITS:
+        for split in splits:
             part = members[members["split"] == split]
             sizes = [(part["class_name"] == label).sum() for label in classes]
             shares = [f"{size:,} ({size / len(part):.0%})" if len(part) else "0" for size in sizes]
             numbers = [f"{len(part):,}", f"{part['group_id'].nunique():,}", *shares]
-            rows.append([domain if split == SPLITS[0] else "", split, *numbers])
+            rows.append([domain if split == splits[0] else "", split, *numbers])
     header = ["Domain", "Split", f"{context.noun.title()}s", "Groups", *classes]
     return Table("The samples by domain and split.", header, rows)
 
@@ -97,7 +113,8 @@ def _cohort(context: Context) -> Table:
 def _examples(context: Context) -> Block:
     samples = context.samples
     parts = [(name, samples["class_name"] == name) for name in class_names(samples)]
-    parts = parts[:MOST_CLASSES_SHOWN]
+    tasks = [(task, for_task(samples, task)["class_name"] == "1") for task in task_names(samples)]
+    parts = (tasks or parts)[:MOST_CLASSES_SHOWN]
     if DOMAIN in samples:
         names = samples[DOMAIN].value_counts().index[:MOST_CLASSES_SHOWN]
         parts += [(f"{DOMAIN} {name}", samples[DOMAIN] == name) for name in names]

@@ -4,10 +4,11 @@ import re
 
 import pandas as pd
 
+from shortcut_audit.core.wording import count, estimate, where
 from shortcut_audit.report.blocks import Table
-from shortcut_audit.report.wording import count, estimate, title_of, where
 from shortcut_audit.study.graph import Intervention
 from shortcut_audit.study.schema import Study
+from shortcut_audit.study.shifts import title_of
 
 # For each pattern of a metric's name: what the table calls it, and how its numbers are written.
 EFFECTIVENESS = {

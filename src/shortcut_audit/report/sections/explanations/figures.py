@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.axes import Axes
 
+from shortcut_audit.audits.explanations.view import View, label_of
 from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.core.wording import PERCENT, number
 from shortcut_audit.report.blocks import Gallery, Plot
 from shortcut_audit.report.pictures import COLOURS, difference, gallery, grid, panels, plot
-from shortcut_audit.report.sections.explanations.view import View, label_of
-from shortcut_audit.report.wording import PERCENT, number
 
 SHOWN, GAIN, MOST_TARGETS = 8, 2, 10
 SHAPES = "os^DvP*X"

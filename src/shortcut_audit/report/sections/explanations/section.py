@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from shortcut_audit.audits.explanations.runs import Plan
+from shortcut_audit.audits.explanations.view import Explained, View, label_of
+from shortcut_audit.core.wording import PERCENT, estimate
 from shortcut_audit.report.blocks import Block, Heading, Section, Table, Text
 from shortcut_audit.report.context import Context
 from shortcut_audit.report.sections.explanations.figures import (
@@ -10,9 +12,6 @@ from shortcut_audit.report.sections.explanations.figures import (
     mean_change,
     ta_against_ota,
 )
-from shortcut_audit.report.sections.explanations.statement import statement
-from shortcut_audit.report.sections.explanations.view import Explained, View, label_of
-from shortcut_audit.report.wording import PERCENT, estimate
 
 METHOD = (
     "An explanation shows what would have to change in an image for the model to name another "
@@ -39,15 +38,14 @@ MOST_TARGETS = 20
 
 
 def explanations_section(context: Context, results: Explained) -> Section:
-    plan = Plan.of(context.study)
-    views = [View(results, plan, subject) for subject in plan.subjects]
+    views = results.views(Plan.of(context.study))
     blocks: list[Block] = [Text(METHOD), ta_against_ota(views)]
     for view in views:
         blocks.append(Heading(f"Explanations of {view.name}"))
         if not view.rows("maps", view.runs[0]).empty:
             blocks += [examples(view), mean_change(view), _runs(view), *_targets(view)]
         blocks.append(Text(_facts(view)))
-    return Section("explanations", "Explanations", list(map(statement, views)), blocks)
+    return Section("explanations", "Explanations", context.reasons("explanations"), blocks)
 
 
 def _runs(view: View) -> Table:

@@ -4,13 +4,13 @@ import pandas as pd
 
 from shortcut_audit.audits.oodselect.verdict import SIGNIFICANT
 from shortcut_audit.core.summaries import Row
+from shortcut_audit.core.wording import PERCENT, estimate, number, where
+from shortcut_audit.data.domains import held_out
 from shortcut_audit.data.samples import examples_of
-from shortcut_audit.data.tasks import held_out
 from shortcut_audit.report.blocks import Block, Table, Text
 from shortcut_audit.report.context import Context
 from shortcut_audit.report.examples import shown
-from shortcut_audit.report.wording import PERCENT, estimate, number, source_of, where
-from shortcut_audit.study.shifts import Shift
+from shortcut_audit.study.shifts import Shift, source_of
 
 MOST_CLASSES, MOST_ROWS, MOST_TOLD = 4, 12, 3
 PHRASES = (

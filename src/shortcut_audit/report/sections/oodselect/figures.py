@@ -7,10 +7,10 @@ from shortcut_audit.audits.oodselect.evidence import ALL, INVERSE, SELECTED
 from shortcut_audit.audits.oodselect.objective import probit
 from shortcut_audit.audits.oodselect.selection import Selection
 from shortcut_audit.core.summaries import Row
+from shortcut_audit.core.wording import SIGNED, number, one, where
 from shortcut_audit.report.blocks import Plot
 from shortcut_audit.report.pictures import COLOURS, curve, panels, plot
 from shortcut_audit.report.selection import METHODS
-from shortcut_audit.report.wording import SIGNED, number, one, where
 
 PERCENTS = np.array([0.1, 1, 2, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98, 99, 99.9])
 MARKERS = "os^Dv"

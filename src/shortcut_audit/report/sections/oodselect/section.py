@@ -9,20 +9,23 @@ import pandas as pd
 from shortcut_audit.audits.oodselect.selection import Selection
 from shortcut_audit.audits.oodselect.verdict import chosen_size, refusal
 from shortcut_audit.core.tables import read_table
+from shortcut_audit.core.wording import PERCENT, estimate, number, one
 from shortcut_audit.report.blocks import Block, Heading, Section, Table, Text
 from shortcut_audit.report.context import Context
 from shortcut_audit.report.sections.oodselect.contents import contents
 from shortcut_audit.report.sections.oodselect.figures import by_size, lines
-from shortcut_audit.report.selection import correlations, finding, given_findings
-from shortcut_audit.report.wording import PERCENT, estimate, number, one, target_of, title_of
+from shortcut_audit.report.selection import correlations, given_findings
+from shortcut_audit.study.shifts import title_of
 
 METHOD = (
     "Across a zoo of models trained on the source, accuracy there usually predicts accuracy on the "
-    "target. OODSelect searches for target samples on which the opposite holds, a sign that the "
-    "better models learned something that does not carry over. r is the correlation between the "
+    "target. OODSelect searches for target samples on which the opposite holds. "
+    "r is the correlation between the "
     "two accuracies on the probit scale. Subsets were fitted on some training runs and chosen on "
     "others; all numbers here come from a third set of runs. The null repeats the search with "
-    "the source accuracies shuffled, and should find nothing. The search covers the labelled "
+    "the source accuracies shuffled, and should find nothing. Mislabelled and ambiguous samples "
+    "give such subsets without any shift, so a shift is blamed only for what exceeds the same "
+    "search on held-out source samples. The search covers the labelled "
     "target samples of all groups that the zoo did not meet in the source."
 )
 
@@ -34,14 +37,14 @@ def oodselect_section(context: Context, paths: Sequence[Path]) -> Section:
         tables = {path.stem: read_table(path) for path in own}
         selection = Selection(**{field.name: tables[field.name] for field in fields(Selection)})
         blocks.append(Heading(title_of(shift)))
-        if message := refusal(selection.summary):
-            findings.append(f"{title_of(shift)}: {message}")
-            blocks.append(Text(message))
+        finding = context.reasons("oodselect", shift=shift.key)[0]
+        if refusal(selection.summary):
+            findings.append(f"{title_of(shift)}: {finding}")
+            blocks.append(Text(finding))
         else:
             size = context.study.oodselect.describe.size or chosen_size(selection.summary)
             description, details = contents(context, shift, tables, size)
-            what = f"{context.noun}s of {target_of(shift)}"
-            findings.append(f"{finding(selection, what)} {description}")
+            findings.append(f"{finding} {description}")
             findings += given_findings(selection.summary)
             blocks += [by_size(selection), correlations(selection.summary), lines(selection, size)]
             blocks += [*_overlaps(selection.overlaps), *details]

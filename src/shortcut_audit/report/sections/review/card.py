@@ -1,16 +1,16 @@
 """The model card: what was audited, as the study declares it and as it was checked."""
 
-from shortcut_audit.data.samples import class_names, labelled
+from shortcut_audit.core.wording import count
+from shortcut_audit.data.samples import class_names, tested
 from shortcut_audit.report.blocks import Table
 from shortcut_audit.report.context import Context
 from shortcut_audit.report.sections.review.view import Files
-from shortcut_audit.report.wording import count
 from shortcut_audit.study.finished import FORM_NAMES, Finished
 from shortcut_audit.study.models import Model
 
 
 def model_card(context: Context, model: Model | Finished, files: Files, hashes: list[str]) -> Table:
-    tested, classes = labelled(context.samples, "test"), class_names(context.samples)
+    rows, classes = tested(context.samples), class_names(context.samples)
     if isinstance(model, Finished):
         facts = _finished(model, files, hashes)
     else:
@@ -21,15 +21,15 @@ def model_card(context: Context, model: Model | Finished, files: Files, hashes: 
         }
         if "stress" in context.study.planned_audits:
             facts["Its forecasts"] = "Those of the same recipe, trained on a shift's source alone"
-    threshold = model.threshold if isinstance(model, Finished) else None
-    groups = tested["group_id"].nunique()
-    facts |= {
-        "Classes": ", ".join(classes),
-        "Decision": "the most probable class"
-        if threshold is None
-        else f"“{classes[1]}” from a probability of {threshold:g}",
-        "Tested on": f"{count(len(tested), 'image')} of {count(groups, 'group')}",
-    }
+    if tasks := context.study.dataset.tasks:
+        facts["Tasks"] = ", ".join(tasks)
+    else:
+        facts |= {"Classes": ", ".join(classes), "Decision": "the most probable class"}
+        if (threshold := context.threshold(model.name)) is not None:
+            facts["Decision"] = f"“{classes[1]}” from a probability of {threshold:g}"
+    facts["Tested on"] = (
+        f"{count(len(rows), 'image')} of {count(rows['group_id'].nunique(), 'group')}"
+    )
     return Table(f"The model card of {model.name}.", ["Item", ""], list(map(list, facts.items())))
 
 
@@ -46,6 +46,8 @@ def _finished(model: Finished, files: Files, hashes: list[str]) -> dict[str, str
         "Input": "; ".join(f"{key} {value}" for key, value in declared.items()),
         "Output": "; ".join(f"{key} {value}" for key, value in answers.items()),
         "Known scores": known,
-        "Its training data": "Unknown here. If it has these images, the scores are too high.",
+        "Its training data": "Listed in a table, and held against the test images."
+        if model.trained_on
+        else "Unknown here. If it has these images, the scores are too high.",
     }
     return {key: value for key, value in facts.items() if value} | model.card

@@ -1,20 +1,13 @@
-"""A model's scores by subgroup and under edits, and its worst failures."""
+"""A model's scores by subgroup and under edits."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.audits.review.decisions import decided
 from shortcut_audit.core.predictions import marked_name
-from shortcut_audit.data.samples import class_names, labelled, labels_of
-from shortcut_audit.report.blocks import Gallery, Table
-from shortcut_audit.report.context import Context
-from shortcut_audit.report.examples import IMAGES_PER_ROW
-from shortcut_audit.report.pictures import gallery
-from shortcut_audit.report.sections.review.view import Files
-from shortcut_audit.report.wording import PERCENT, PLAIN, SIGNED, estimate, number, where
+from shortcut_audit.core.wording import PERCENT, PLAIN, SIGNED, estimate, one, where
+from shortcut_audit.report.blocks import Table
 
 SCORES = {
     "sensitivity": ("Sensitivity", PERCENT),
@@ -24,45 +17,61 @@ SCORES = {
     "calibration_error": ("Calibration error", PLAIN),
 }
 LEVELS = ["attribute", "level", "other_attribute", "other_level"]
-MOST_PAIRS, MOST_EDITS, MOST_CLASSES = 8, 8, 7
+FLOOR, GAPS = "calibration_floor", ("sensitivity_gap", "specificity_gap")
+IN_USE = ("ppv_in_use", "npv_in_use")
+MOST_PAIRS, MOST_EDITS = 8, 8
 
 
-def subgroup_tables(model: str, files: Files) -> Iterator[Table]:
-    rows = files.rows(model, reference=None, test=None)
+def subgroup_tables(summary: pd.DataFrame) -> Iterator[Table]:
+    """From the rows of one model and task, at the threshold that has to hold."""
+    rows = summary[summary["test"].isna() & (summary["basis"].isna())]
     rows = rows[rows["level"].notna() | rows["attribute"].isna()]
-    groups = [own for _, own in rows.groupby(LEVELS, dropna=False, sort=False)]
+    threshold = rows["threshold"].dropna().head(1)
+    rows = rows[rows["threshold"].isna() | rows["threshold"].isin(threshold)]
+    scores, gaps = rows[rows["metric"].isin([*SCORES, FLOOR])], rows[rows["metric"].isin(GAPS)]
+    scores = scores[scores["class_name"].isna() | (scores["metric"] != "auc")]
+    groups = {_name(own): own for _, own in scores.groupby(LEVELS, dropna=False, sort=False)}
     # A level with next to no case may be an identifier.
-    shown = [own for own in groups if own["value"].notna().any()]
-    singles, pairs = ([g for g in shown if g["other_level"].notna().any() == n] for n in (0, 1))
+    shown = {name: own for name, own in groups.items() if own["low"].notna().any()}
+    singles = [own for own in shown.values() if own["other_level"].isna().all()]
     header = ["Subgroup", "Images", *(title for title, _ in SCORES.values())]
-    caption = "The intervals of a column hold together."
-    if rows["class_name"].nunique() > 1:
-        caption += " Each rate is that of the worst class."
+    caption = "".join(f"At the threshold {value:g}." for value in threshold)
+    caption = caption or "Each rate is that of the worst class."
     if hidden := len(groups) - len(shown):
         caption += f" Subgroups and pairs with too few cases to show: {hidden:,}."
     yield Table(caption, header, list(map(_subgroup, singles)))
-    pairs.sort(key=lambda own: own[own["metric"].str.endswith("_gap")]["high"].fillna(1).min())
-    if pairs:
-        caption = f"Of {len(pairs):,} pairs of levels, those most surely below everyone else."
-        yield Table(caption, header, list(map(_subgroup, pairs[:MOST_PAIRS])))
+    pairs = gaps.dropna(subset=["other_level", "high"]).sort_values("high", kind="stable")
+    lowest = pairs.drop_duplicates(LEVELS)
+    if names := [_name(lowest.iloc[[n]]) for n in range(min(len(lowest), MOST_PAIRS))]:
+        caption = f"Of {len(lowest):,} pairs of levels, those most surely below everyone else."
+        yield Table(caption, header, [_subgroup(groups[name]) for name in names])
+    if len(in_use := rows[rows["metric"].isin(IN_USE)]):
+        cells = [
+            [_name(own), name, *(estimate(one(own, metric=m), ".1%") for m in IN_USE)]
+            for (*_, name), own in in_use.groupby([*LEVELS, "class_name"], dropna=False, sort=False)
+        ]
+        yield Table("At the prevalence of its use.", ["Subgroup", "Class", "PPV", "NPV"], cells)
+
+
+def _name(rows: pd.DataFrame) -> str:
+    words = rows[LEVELS].iloc[0].dropna().tolist()
+    return ", ".join(f"{a} {b}" for a, b in zip(words[::2], words[1::2], strict=True)) or "All"
 
 
 def _subgroup(rows: pd.DataFrame) -> list[str]:
-    words = rows[LEVELS].iloc[0].dropna().tolist()
-    name = ", ".join(f"{a} {b}" for a, b in zip(words[::2], words[1::2], strict=True)) or "All"
-    cells = [name, f"{where(rows, metric='auc')['n'].iloc[0]:,}"]
+    cells = [_name(rows), f"{where(rows, metric='auc')['n'].iloc[0]:,}"]
     for metric, (_, style) in SCORES.items():
         own = where(rows, metric=metric).sort_values("value")
         worst = own.iloc[0]
         cell = worst["reason"] if pd.isna(worst["value"]) else estimate(worst, style)
         cells.append(cell + f", {worst['class_name']}" * (len(own) > 1))
-    if pd.notna(floor := where(rows, metric="calibration_floor")["value"].iloc[0]):
+    if pd.notna(floor := where(rows, metric=FLOOR)["value"].iloc[0]):
         cells[-1] += f"; {floor:.2f} by chance"
     return cells
 
 
-def sensitivity_table(model: str, files: Files) -> Iterator[Table]:
-    tests = [own for _, own in files.rows(model).groupby("test")]
+def sensitivity_table(summary: pd.DataFrame) -> Iterator[Table]:
+    tests = [own for _, own in summary.groupby("test")]
     marked = marked_name("")
     tests.sort(
         key=lambda own: (
@@ -87,30 +96,3 @@ def sensitivity_table(model: str, files: Files) -> Iterator[Table]:
 
 def _worst(rows: pd.DataFrame, metric: str) -> pd.Series:
     return where(rows, metric=metric).sort_values("value", key=np.abs, ascending=False).iloc[0]
-
-
-def failures(
-    context: Context, model: str, threshold: float | None, files: Files
-) -> Iterator[Gallery]:
-    tested, classes = labelled(context.samples, "test"), class_names(context.samples)
-    probabilities, labels = files.probabilities(model, tested), labels_of(tested)
-    said = decided(probabilities, threshold)
-    wrong = tested[["label", "path"]].assign(
-        said=said, sure=probabilities[np.arange(len(said)), said]
-    )
-    wrong = wrong[said != labels].sort_values("sure", ascending=False, kind="stable")
-    strips, notes = [], []
-    for label, own in list(wrong.groupby("label").head(IMAGES_PER_ROW).groupby("label"))[
-        :MOST_CLASSES
-    ]:
-        strips.append((f"Labelled {classes[label]}", context.images[own.index]))
-        paths = ("\n" + own["path"]) if context.study.review.show_paths else [""] * len(own)
-        told = zip(own["said"], own["sure"], paths, strict=True)
-        notes.append(
-            [f"{classes[name]} {number(sure, PERCENT)}{path}" for name, sure, path in told]
-        )
-    if strips:
-        caption = (
-            "Its most confident mistakes, with what it says. Some may be faults of the labels."
-        )
-        yield replace(gallery(strips, caption), notes=notes)

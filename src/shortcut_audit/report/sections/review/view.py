@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from shortcut_audit.audits.review.redrawn import drawn_levels, drawn_name
 from shortcut_audit.core.predictions import CLEAN, read_probabilities
 from shortcut_audit.core.tables import read_table
+from shortcut_audit.core.wording import where
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.report.wording import where
+from shortcut_audit.report.context import Context
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,6 @@ class Files:
             read_table(summary), read_table(checks), {(p.parent.name, p.name): p for p in others}
         )
 
-    def rows(self, model: str, **keys: str | None) -> pd.DataFrame:
-        """A key that is None must be missing."""
-        rows = where(self.summary, model=model)
-        for name, value in keys.items():
-            rows = rows[rows[name].isna() if value is None else rows[name] == value]
-        return rows
-
     def probabilities(self, model: str, rows: pd.DataFrame) -> NDArray[np.float64]:
         return read_probabilities(self.others[model, "real"] / f"{CLEAN}.csv", rows)
 
@@ -48,10 +42,11 @@ class Files:
         return read_table(self.others[model, "known.parquet"])["difference"]
 
     def redrawn(
-        self, samples: pd.DataFrame, name: str, pair: Sequence[str], count: int
+        self, context: Context, name: str, pair: Sequence[str], count: int
     ) -> list[NDArray[np.uint8]]:
         """Random test images of the first level, drawn at each of the two."""
-        folder, levels = self.others[name, "fold-0"], list(drawn_levels(samples, name).categories)
+        levels = drawn_levels(context.samples, name, context.study.review.categorical).categories
+        folder = self.others[name, "fold-0"]
         shown = where(read_table(folder / "rows.parquet"), level=pair[0]).sort_values("sample_id")
-        files = (folder / f"{drawn_name(levels.index(level))}.npy" for level in pair)
+        files = (folder / f"{drawn_name(levels.get_loc(level))}.npy" for level in pair)
         return [open_images(file)[shown.index[:count]] for file in files]

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from shortcut_audit.core.wording import SIGNED, estimate, one, where
 from shortcut_audit.report.blocks import Block, Caution, Table, Text
 from shortcut_audit.report.sections.shortcut.view import by_rates, rates_label
-from shortcut_audit.report.wording import SIGNED, estimate, one, where
 from shortcut_audit.study.shortcut import Rates
 
 METRICS = {

@@ -3,12 +3,11 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
+from shortcut_audit.core.wording import estimate, one, where
 from shortcut_audit.report.blocks import Block, Plot, Table
 from shortcut_audit.report.context import Context
 from shortcut_audit.report.pictures import curve, panels, plot
 from shortcut_audit.report.sections.shortcut.view import by_rates, rates_label, series
-from shortcut_audit.report.wording import estimate, one, pooled, where
-from shortcut_audit.study.shortcut import CONTROL, Rates
 
 PUBLISHED = {
     "acc_easy": "Easy",
@@ -24,44 +23,6 @@ OURS = {
     "auc_val": "The same in validation",
 }
 METRICS = PUBLISHED | OURS
-
-
-def dose_finding(rows: pd.DataFrame, rates: Rates, marked: str) -> str:
-    """`rows` are those of one model and marker, with each seed's. `rates` are the strongest."""
-    model, marker = rows.iloc[0][["model", "marker"]]
-    control, strongest = (where(rows, **r._asdict()) for r in (CONTROL, rates))
-    without, highest, before, after = (
-        estimate(one(pooled(part), metric=metric))
-        for metric in ("reliance", "rwr_gap")
-        for part in (control, strongest)
-    )
-    if rates == CONTROL:
-        return f"{model} never saw the {marker} marker; its reliance on it is {without}."
-    rest = f" and {rates.other_p:g}% of the others" if rates.other_p else ""
-    return (
-        f"Trained with the {marker} marker on {rates.inject_p:g}% of its “{marked}” images{rest}, "
-        f"{model} {_verdict(control, strongest)}: reliance is {highest}, against {without} when "
-        f"trained without. RWR-Gap goes from {before} to {after}."
-    )
-
-
-def _verdict(control: pd.DataFrame, injected: pd.DataFrame) -> str:
-    """Seed by seed: seeds that all lean, but not alike, have a mean with a wide interval."""
-    before, after = (
-        where(rows, metric="reliance").dropna(subset="seed").set_index("seed")
-        for rows in (control, injected)
-    )
-    if before["low"].isna().any() or after["low"].isna().any():
-        return "cannot be judged from so few test images"
-    counts = {
-        "leans on it": (after["low"] > before["high"].clip(lower=0)).sum(),
-        "takes it as a sign of the other classes": (
-            after["high"] < before["low"].clip(upper=0)
-        ).sum(),
-    }
-    seeds = len(after)
-    told = [text + f" in {n} of {seeds} seeds" * (seeds > 1) for text, n in counts.items() if n]
-    return " and ".join(told) or "is not shown to lean on it"
 
 
 def dose_blocks(context: Context, summary: pd.DataFrame) -> list[Block]:

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shortcut_audit.core.wording import estimate, one, where
 from shortcut_audit.report.blocks import Block, Gallery, Table, Text
 from shortcut_audit.report.pictures import gallery, panels, plot, under_heat
 from shortcut_audit.report.sections.shortcut.dose import against_dose
 from shortcut_audit.report.sections.shortcut.view import by_rates, rates_label
-from shortcut_audit.report.wording import estimate, one, where
 from shortcut_audit.study.shortcut import Rates
 
 ENERGIES = {

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shortcut_audit.audits.shortcut.injection import marked_label
+from shortcut_audit.core.wording import pooled, where
 from shortcut_audit.data.samples import class_names
 from shortcut_audit.report.blocks import Block, Caution, Heading, Section, Text
 from shortcut_audit.report.context import Context
@@ -15,10 +16,9 @@ from shortcut_audit.report.sections.shortcut.comparisons import (
     comparison_blocks,
     comparison_finding,
 )
-from shortcut_audit.report.sections.shortcut.dose import dose_blocks, dose_finding
+from shortcut_audit.report.sections.shortcut.dose import dose_blocks
 from shortcut_audit.report.sections.shortcut.energies import energy_blocks, triplet_galleries
 from shortcut_audit.report.sections.shortcut.states import state_blocks
-from shortcut_audit.report.wording import pooled, where
 
 METHOD = (
     "A marker was stamped on a share of the “{0}” training images, and every test image was scored "
@@ -51,14 +51,11 @@ def shortcut_section(context: Context, results: Results) -> Section:
         *_cautions(context),
         gallery(zip(["no marker", *markers], results.examples, strict=True), "Random test images."),
     ]
-    findings = []
+    findings = context.reasons("planted_marker")
     for marker in markers:
         summary, epochs = (
             where(pooled(t), marker=marker) for t in (results.summary, results.epochs)
         )
-        for model in context.study.trained:
-            rows = where(results.summary, marker=marker, model=model.name)
-            findings.append(dose_finding(rows, settings.strongest, marked))
         blocks += [
             Heading(f"Dose and response: {marker} marker"),
             *dose_blocks(context, summary),

@@ -3,10 +3,10 @@
 import pandas as pd
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from shortcut_audit.core.wording import where
 from shortcut_audit.report.blocks import Block, Plot, Text
 from shortcut_audit.report.pictures import panels, plot
 from shortcut_audit.report.sections.shortcut.view import by_rates, rates_label
-from shortcut_audit.report.wording import where
 
 STATES = {
     "right_reason": ("Right for the right reason", "#0072B2"),

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
+from shortcut_audit.core.wording import count, estimate, one, where
 from shortcut_audit.report.blocks import Block, Heading, Plot, Table
 from shortcut_audit.report.pictures import panels, plot
 from shortcut_audit.report.sections.stress.view import PLOTTED, TESTS, Tables, label_of
-from shortcut_audit.report.wording import count, estimate, one, where
 
 POINT = ["shift", "model", "seed", "metric"]
 

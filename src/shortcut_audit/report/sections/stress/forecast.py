@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from shortcut_audit.core.wording import PERCENT, estimate, one, where
 from shortcut_audit.report.blocks import Plot, Table
 from shortcut_audit.report.pictures import COLOURS, curve, forest, grid, panels, plot
 from shortcut_audit.report.sections.stress.view import CHANGE, PLOTTED, SCORES, main_tests
-from shortcut_audit.report.wording import PERCENT, estimate, one, where
 from shortcut_audit.study.stress import Perturbations, name_of, neutral
 
 CHANGES = (

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shortcut_audit.core.wording import count, where
 from shortcut_audit.data.samples import class_names
 from shortcut_audit.generators.store import COUNTERFACTUAL, Store
 from shortcut_audit.report.blocks import Block, Gallery, Text
 from shortcut_audit.report.context import Context
 from shortcut_audit.report.pictures import framed, gallery
-from shortcut_audit.report.wording import count, where
 
 SHOWN, FRAME_REACH = 8, 4
 

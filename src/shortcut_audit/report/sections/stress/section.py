@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from shortcut_audit.core.wording import PERCENT, SIGNED, estimate, one, pooled, where
 from shortcut_audit.generators.store import Store
 from shortcut_audit.report.blocks import Block, Caution, Heading, Section, Text
 from shortcut_audit.report.context import Context
@@ -17,20 +18,9 @@ from shortcut_audit.report.sections.stress.forecast import (
 from shortcut_audit.report.sections.stress.galleries import artefact_gallery, flip_gallery
 from shortcut_audit.report.sections.stress.trust import check_blocks, overlay
 from shortcut_audit.report.sections.stress.view import Tables
-from shortcut_audit.report.wording import (
-    PERCENT,
-    SIGNED,
-    estimate,
-    one,
-    pooled,
-    source_of,
-    target_of,
-    title_of,
-    where,
-)
 from shortcut_audit.study.finished import Finished
 from shortcut_audit.study.models import Model
-from shortcut_audit.study.shifts import Shift
+from shortcut_audit.study.shifts import Shift, source_of, target_of, title_of
 
 METHOD = (
     "A model is trained on the source alone, unless it came finished. "

@@ -6,28 +6,19 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
+from shortcut_audit.audits.counterfactuals.checks import MEASURES
+from shortcut_audit.core.wording import PERCENT, estimate, number
 from shortcut_audit.report.blocks import Block, Plot, Table, Text
 from shortcut_audit.report.pictures import panels, plot
 from shortcut_audit.report.sections.stress.view import label_of
-from shortcut_audit.report.wording import PERCENT, PLAIN, estimate, number
 
-# What each check measures, on which side of its limit it must lie, and how it is written.
-CHECKS = {
-    "effectiveness": ("Taken for the target", "at least", PERCENT),
-    "null_edit_l1": ("Error of a null edit, in grey levels", "at most", PLAIN),
-    "label_kept": ("Label kept, as a share of its judge's AUC above chance", "at least", PERCENT),
-    "label_drift": ("Drift, as a share of the way to another class", "at most", PERCENT),
-    "unchanged": ("Reading of {} unchanged", "at least", PERCENT),
-    "mae": ("Error in {}", "at most", "#.3g"),
-    "unusual": ("Stranger than 95% of real target images", "at most", PERCENT),
-}
 BINS, SMOOTHING = 120, 4
 
 
 def check_blocks(checks: pd.DataFrame) -> Iterator[Block]:
     cells = []
     for _, row in checks.iterrows():
-        name, side, style = CHECKS[row["metric"]]
+        name, side, style = MEASURES[row["metric"]]
         limit = f"{side} {number(row['limit'], style)}" if pd.notna(row["limit"]) else ""
         cells.append(
             [

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from shortcut_audit.core.tables import read_table
-from shortcut_audit.report.wording import where
+from shortcut_audit.core.wording import where
 from shortcut_audit.study.shifts import Shift
 
 SCORES = {

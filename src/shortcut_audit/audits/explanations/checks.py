@@ -1,8 +1,11 @@
 """The verdict on a subject's explanations, in plain words."""
 
 from shortcut_audit.audits.explanations.verdict import FEWEST_GROUPS, Verdict, verdict
-from shortcut_audit.report.sections.explanations.view import View
-from shortcut_audit.report.wording import PERCENT, estimate, number
+from shortcut_audit.audits.explanations.view import View
+from shortcut_audit.core import findings
+from shortcut_audit.core.checks import Check
+from shortcut_audit.core.findings import Finding
+from shortcut_audit.core.wording import PERCENT, estimate, number
 
 OPENINGS: dict[Verdict, str] = {
     "too_few": f"cannot be judged: they come from fewer than {FEWEST_GROUPS} independent cases",
@@ -17,15 +20,31 @@ OPENINGS: dict[Verdict, str] = {
     "inconclusive": "are neither clearly meaningful nor clearly adversarial",
 }
 
+# What they say of the evidence. Adversarial ones do not explain, and the others may not.
+SETTLED: dict[Verdict, findings.Verdict] = {
+    "marker": "pass",
+    "meaningful": "pass",
+    "unmoved": "fail",
+    "adversarial": "fail",
+}
+EXPLANATIONS = Check("explanations", "Explanations of {}", role="evidence")
 
-def statement(view: View) -> str:
+
+def explanation_finding(view: View) -> Finding:
+    found, reason = _statement(view)
+    finding = EXPLANATIONS.finding(SETTLED.get(found, "inconclusive"), reason, view.name)
+    return finding.about(model=view.subject.model, basis=findings.EDITED, test=found)
+
+
+def _statement(view: View) -> tuple[Verdict, str]:
     own, control = view.estimates(view.runs[0]), view.estimates(view.untrained)
     recall = view.estimates(None).loc["oracle_recall"]
     made = view.rows("explanations", view.runs[0]).query("not already_target")
     cases = view.results.tables["cases"]
     groups = cases.loc[cases["case"].isin(made["case"]), "group_id"].nunique()
     if made.empty:
-        return f"{view.name} gives every chosen image its target already, so nothing is explained."
+        text = f"{view.name} gives every chosen image its target already, so nothing is explained."
+        return "too_few", text
     found = verdict(own, recall, groups, view.subject.inject_p > 0)
     text = f"The explanations of {view.name} {OPENINGS[found]}."
     text += (
@@ -38,4 +57,4 @@ def statement(view: View) -> str:
             f" The marker's place, {number(own.at['marker_area', 'value'], '.1%')} of the image, "
             f"takes {estimate(own.loc['marker_share'], '.1%')} of the change."
         )
-    return text
+    return found, text

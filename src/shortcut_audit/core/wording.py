@@ -4,8 +4,6 @@ from typing import Any
 
 import pandas as pd
 
-from shortcut_audit.study.shifts import Shift
-
 PLAIN, SIGNED, PERCENT = "z.2f", "+z.2f", ".0%"
 
 
@@ -47,13 +45,6 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}" + ("" if amount == 1 else "s")
 
 
-def source_of(shift: Shift) -> str:
-    return f"{shift.attribute} {' or '.join(shift.source)}"
-
-
-def target_of(shift: Shift) -> str:
-    return f"{shift.attribute} {' or '.join(shift.target)}"
-
-
-def title_of(shift: Shift) -> str:
-    return f"From {source_of(shift)} to {' or '.join(shift.target)}"
+def points(share: float) -> str:
+    """The size of a difference between two shares."""
+    return count(round(100 * abs(share)), "point")

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from shortcut_audit.audits.explanations.runs import Plan, Reader, Run
 from shortcut_audit.audits.explanations.scores import run_keys
 from shortcut_audit.core.tables import read_table
+from shortcut_audit.core.wording import where
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.report.wording import where
 
 LEVELS = ("pairs", "source", "target", "oracle")
 
@@ -30,6 +30,9 @@ class Explained:
         arrays = {path.stem: open_images(path) for path in paths if path.suffix == ".npy"}
         originals, maps = arrays.pop("originals"), arrays.pop("maps")
         return cls(tables, originals, maps.view(np.float32), arrays)
+
+    def views(self, plan: Plan) -> list["View"]:
+        return [View(self, plan, subject) for subject in plan.subjects]
 
 
 @dataclass(frozen=True)

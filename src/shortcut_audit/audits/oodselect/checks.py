@@ -1,0 +1,88 @@
+"""Whether a shift is to blame for a subset. It describes the zoo, and not the audited model."""
+
+import pandas as pd
+
+from shortcut_audit.audits.oodselect.evidence import (
+    ALL,
+    CLASS_MIX,
+    INVERSE,
+    ON_SOURCE,
+    ON_TARGET,
+    SELECTED,
+)
+from shortcut_audit.audits.oodselect.selection import Selection
+from shortcut_audit.audits.oodselect.verdict import (
+    chosen_size,
+    doubt_about,
+    is_inverse,
+    refusal,
+    skew,
+)
+from shortcut_audit.core.checks import Check, Limit
+from shortcut_audit.core.findings import REAL, Finding, Verdict
+from shortcut_audit.core.wording import SIGNED, estimate, number, one, where
+
+OODSELECT = Check("oodselect", "OODSelect on {}", role="description")
+# How far the target's r may lie below that of the source.
+EXCESS = Limit(-0.1)
+
+
+def selection_finding(selection: Selection, what: str, subject: str | None = None) -> Finding:
+    """`what` names the pool's samples."""
+    if message := refusal(selection.summary):
+        return OODSELECT.finding("inconclusive", message, subject)
+    size, tested = chosen_size(selection.summary), where(selection.summary, models="test")
+    r, doubt = where(tested, metric="pearson"), doubt_about(selection.accuracies)
+    whole, chosen = one(r, method=ALL), one(r, method=SELECTED, size=size)
+    verdict: Verdict = "pass" if chosen["low"] > INVERSE and not doubt else "inconclusive"
+    claim, notes, details = "it is not shown that better models do worse", [doubt], {}
+    if chosen["loss"] == "r2":
+        verdict, claim = "inconclusive", "the search was for no relation to source accuracy"
+    elif is_inverse(tested, size) and not doubt:
+        excess = one(tested, metric="excess")
+        details = dict(excess[["metric", "value", "low", "high"]])
+        details |= {"limit": EXCESS.size, "least": EXCESS.least}
+        verdict, claim, notes = _blame(tested, size, excess)
+        notes += _extent(tested, whole["size"])
+    opening = (
+        f"On {size:,} selected {what}, {claim}: r is {estimate(chosen, SIGNED)}, against "
+        f"{estimate(whole, SIGNED)} on all {whole['size']:,}."
+    )
+    reason = " ".join(filter(None, [opening, *notes, skew(selection.class_shares, size)]))
+    return OODSELECT.finding(verdict, reason, subject, details=details | {"basis": REAL})
+
+
+def _blame(
+    tested: pd.DataFrame, size: int, excess: pd.Series
+) -> tuple[Verdict, str, list[str | None]]:
+    r = where(tested, metric="pearson")
+    bound = INVERSE + min(0, one(r, method=ALL)["value"])
+    mixes = where(r, method=CLASS_MIX, size=size)
+    if (mixes["value"] <= bound).any():
+        note = (
+            f"Other samples in the same mix of classes give {estimate(mixes.iloc[0], SIGNED)}, so "
+            "the models differ in which class they favour. A search that keeps the class shares "
+            "looks beyond that."
+        )
+        return "inconclusive", "the search finds a class effect", [note]
+    if pd.isna(excess["value"]):
+        note = f"Such subsets exist without a shift too. No control was run, as {excess['reason']}."
+        return "inconclusive", "the line is inverse, for a cause that is not established", [note]
+    there, here = (estimate(one(r, method=method), SIGNED) for method in (ON_TARGET, ON_SOURCE))
+    note = (
+        f"With the same pool size and mix of classes, the search gives {there} on the target and "
+        f"{here} on held-out source samples."
+    )
+    if (verdict := EXCESS.verdict(excess["low"], excess["high"])) == "fail":
+        return verdict, "better models do worse, more than without a shift", [note]
+    return verdict, "the line is inverse, but not clearly more than without a shift", [note]
+
+
+def _extent(tested: pd.DataFrame, pool: int) -> list[str]:
+    largest = one(tested, metric="largest_inverse")["value"]
+    told = (
+        f"The largest subset with an r of {number(INVERSE, '.1f')} or less has {largest:,.0f}, or "
+        f"{largest / pool:.0%} of them."
+    )
+    unconfirmed = where(tested, metric="p_value").empty
+    return [told, *["No shuffled null was run to confirm it."] * unconfirmed]

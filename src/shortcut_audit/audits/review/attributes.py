@@ -1,0 +1,100 @@
+"""Holds the gaps between an attribute's levels against their limits."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from shortcut_audit.audits.review import checks
+from shortcut_audit.audits.review.evaluation import EvaluationSet
+from shortcut_audit.audits.review.performance import Measured
+from shortcut_audit.core.checks import Comparison, Limit, Weight
+from shortcut_audit.core.errors import listing
+from shortcut_audit.core.estimates import Estimate
+from shortcut_audit.core.findings import REAL, Finding, Unexamined
+from shortcut_audit.core.wording import count
+from shortcut_audit.data.levels import BLANK, OTHERS
+from shortcut_audit.study.review import Limits
+
+PAIRS = "pairs of attributes"
+METRICS = {
+    checks.DIFFERENCE: ("difference",),
+    checks.SUBGROUP: ("sensitivity_gap", "specificity_gap"),
+    checks.SUBGROUP_AUC: ("auc_gap",),
+    checks.CALIBRATION: ("calibration_gap", "overconfidence_gap"),
+}
+# Where the others cannot be measured, these already ask for more images.
+RATE_METRICS = (*METRICS[checks.DIFFERENCE], *METRICS[checks.SUBGROUP])
+
+
+@dataclass(frozen=True)
+class GapReview:
+    cases: EvaluationSet
+    limits: Limits
+    # The threshold that has to hold. Gaps at another can only fail a model.
+    threshold: float | None
+
+    def comparison(self, gap: Estimate, weight: Weight) -> Comparison:
+        limits = self.limits
+        limit = {
+            "difference": Limit(-limits.reliance, limits.reliance),
+            "sensitivity_gap": Limit(-limits.subgroup),
+            "specificity_gap": Limit(-limits.subgroup),
+            "auc_gap": Limit(-limits.auc_gap),
+        }.get(gap.metric, Limit(-limits.calibration, limits.calibration))
+        is_other_point = gap.keys.get("threshold", self.threshold) != self.threshold
+        if is_other_point or (gap.reason and gap.metric not in RATE_METRICS):
+            weight = Weight.OPTIONAL
+        return Comparison(gap, limit, weight, limits.undetected)
+
+    def major_levels(self, name: str) -> list[str]:
+        minor = self.cases.minor_levels(name)
+        return [level for level in self.cases.levels[name].categories if level not in minor]
+
+    def of_attribute(self, name: str, measured: Measured) -> Iterator[Finding]:
+        major = set(self.major_levels(name))
+
+        def weight(gap: Estimate) -> Weight:
+            level = gap.keys["level"]
+            return Weight.REQUIRED if level in major and major - {level, BLANK} else Weight.MINOR
+
+        comparisons = [self.comparison(gap, weight(gap)) for gap in measured.gaps]
+        comparisons += (self.comparison(gap, Weight.MINOR) for gap in measured.extremes)
+        for check, metrics in METRICS.items():
+            chosen = [one for one in comparisons if one.estimate.metric in metrics]
+            found = check.judge(chosen, name, len(self.cases))
+            if found and (found.verdict != "pass" or len(major) > 1):
+                unexplained = check is checks.DIFFERENCE and found.is_clear
+                found = found.about(basis=REAL)
+                is_flagged = unexplained and found.verdict != "pass"
+                yield found.noting(checks.UNEXPLAINED) if is_flagged else found
+
+    def of_pairs(self, gaps: Sequence[Estimate]) -> Iterator[Finding | Unexamined]:
+        """Pairs are many and small, so they can fail a model, and cannot hold up its pass."""
+        judged = (*RATE_METRICS, "auc_gap")
+        comparisons = [
+            self.comparison(gap, Weight.OPTIONAL) for gap in gaps if gap.metric in judged
+        ]
+        found = checks.SUBGROUP.judge(comparisons, PAIRS)
+        if found and (found.verdict == "fail" or not found.waived):
+            yield found.about(basis=REAL)
+        elif gaps:
+            yield Unexamined(
+                "Pairs of attributes: none fails, but some have too few images to rule out a gap.",
+                "Add test images.",
+            )
+
+    def left_open(self, name: str) -> Iterator[Unexamined]:
+        levels, minor = self.cases.levels[name], self.cases.minor_levels(name)
+        if list(levels.categories) == [OTHERS]:
+            why, how = "every value is rare", "Merge its values into a few."
+        elif len(self.major_levels(name)) < 2:
+            nearly = "nearly " * bool(minor)
+            why, how = f"{nearly}all test images have one value", "Add test images with others."
+        elif OTHERS in levels.categories:
+            pooled = count(int((levels == OTHERS).sum()), "image")
+            why, how = f"its rare values, with {pooled}, are judged as one", "Add test images."
+        elif minor:
+            why = f"the levels {listing(minor, 3)} are too small to rule out a gap"
+            how = "Add test images of them."
+        else:
+            return
+        yield Unexamined(f"The attribute {name}: {why}.", how)

@@ -1,0 +1,44 @@
+"""Can these test images show anything? Not if an attribute or the training data gives them away."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shortcut_audit.audits.review import checks
+from shortcut_audit.audits.review.evaluation import EvaluationSet
+from shortcut_audit.core.checks import Comparison, Limit
+from shortcut_audit.core.estimates import Estimate, Stated
+from shortcut_audit.core.findings import Finding
+from shortcut_audit.core.metrics import cramers_v, positive_classes
+from shortcut_audit.core.summaries import estimate
+
+
+def ties(cases: EvaluationSet, name: str) -> Iterator[Estimate]:
+    """Cramér's V between an attribute and each class."""
+    partition, classes = cases.by_level(name), len(cases.classes)
+    counts = cases.sums(partition.codes * classes + cases.labels, len(partition) * classes)
+    counts = counts.T.reshape(-1, len(partition), classes)
+    for label in positive_classes(classes):
+        inside = counts[..., label]
+        values = cramers_v(np.stack([inside, counts.sum(axis=2) - inside], axis=2))
+        named = {"class_name": cases.classes[label]} if classes > 2 else {}
+        row = estimate("cramers_v", values, len(cases), "")
+        yield Estimate.from_row(row, attribute=name, **named)
+
+
+def confounding(name: str, estimates: list[Estimate], most: float) -> Finding | None:
+    found = checks.CONFOUNDING.judge([Comparison(one, Limit(most=most)) for one in estimates], name)
+    if found and found.verdict == "fail":
+        return found.noting(
+            f"So they cannot tell a model that sees the disease from one that sees the {name}, "
+            "and no score on them shows that it works."
+        )
+    return found
+
+
+def leakage(leaked: NDArray[np.bool_], most: float) -> Finding | None:
+    """The share is a count, and has no sampling error."""
+    share = float(leaked.mean())
+    counted = Estimate("leaked", len(leaked), Stated(share, share, share))
+    return checks.LEAKAGE.judge([Comparison(counted, Limit(most=most))])

@@ -1,0 +1,145 @@
+"""What a model does when the same images are edited: the only ground for a claim of reliance."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shortcut_audit.audits.review import checks
+from shortcut_audit.audits.review.evaluation import EvaluationSet
+from shortcut_audit.audits.review.subgroups import FEWEST_FOR_RATE
+from shortcut_audit.core.checks import Comparison, Limit
+from shortcut_audit.core.estimates import TOO_FEW, Change, Estimate, Proportion
+from shortcut_audit.core.findings import EDITED, Finding
+from shortcut_audit.core.metrics import Floats, Integers, auc
+from shortcut_audit.core.summaries import Row
+from shortcut_audit.core.tasks import Task
+from shortcut_audit.study.review import Limits
+
+UNSETTLED_EDIT = "But a check of the edit is inconclusive, so the edit may miss what it reacts to."
+
+
+@dataclass(frozen=True)
+class Paired:
+    """A model's probabilities for two versions of the images at the positions `rows`."""
+
+    rows: Integers
+    before: Floats
+    after: Floats
+
+
+@dataclass(frozen=True)
+class Counterfactuals(Paired):
+    """Images drawn at two levels of an attribute, by an edit that was not rejected."""
+
+    attribute: str
+    reference: str
+    level: str
+    # How far the edit moves images towards each class, as a share of the way.
+    drifts: Mapping[str, float]
+    # Whether every check of the edit passed, as a pass of the model needs.
+    verified: bool = True
+
+
+@dataclass(frozen=True)
+class Interventions:
+    """`edits` has each marker and perturbation under the name of its test."""
+
+    edits: Mapping[str, Paired]
+    counterfactuals: Sequence[Counterfactuals] = ()
+
+
+@dataclass(frozen=True)
+class EditReview:
+    cases: EvaluationSet
+    task: Task
+    limits: Limits
+
+    def reliance(self, pairs: Sequence[Counterfactuals]) -> tuple[list[Estimate], Finding | None]:
+        """On one attribute, from each pair of its levels."""
+        estimates = [estimate for pair in pairs for estimate in self._reliance(pair)]
+        limit = Limit(-self.limits.reliance, self.limits.reliance)
+        comparisons = [Comparison(estimate, limit) for estimate in estimates]
+        found = checks.RELIANCE.judge(comparisons, pairs[0].attribute, len(self.cases))
+        if found and found.verdict == "pass" and not all(pair.verified for pair in pairs):
+            found = replace(found, verdict="inconclusive").noting(UNSETTLED_EDIT)
+        return estimates, found
+
+    def robustness(self, edits: Mapping[str, Paired]) -> tuple[list[Estimate], list[Finding]]:
+        """Each marker is a check of its own, and the perturbations are one."""
+        estimates = {test: list(self._changes(test, pair)) for test, pair in edits.items()}
+        markers = [test for test in edits if test.startswith(checks.MARKED)]
+        found = [
+            checks.MARKER.judge(
+                self._held(estimates[test], self.limits.marker), test.removeprefix(checks.MARKED)
+            )
+            for test in markers
+        ]
+        perturbed = [one for test in edits if test not in markers for one in estimates[test]]
+        comparisons = self._held(perturbed, self.limits.perturbation)
+        found.append(checks.PERTURBATION.judge(comparisons, "image quality"))
+        return [one for made in estimates.values() for one in made], [one for one in found if one]
+
+    def _held(self, estimates: Sequence[Estimate], size: float) -> list[Comparison]:
+        limits = {
+            "rate_change": Limit(-size, size),
+            "auc_change": Limit(-size),
+            "flipped": Limit(most=self.limits.flipped),
+        }
+        return [Comparison(estimate, limits[estimate.metric]) for estimate in estimates]
+
+    def _changes(self, test: str, pair: Paired) -> Iterator[Estimate]:
+        cases, rows, keys = self.cases, pair.rows, {"test": test, "basis": EDITED}
+        yield from self._rate_changes("rate_change", pair, keys)
+        flips = self.task.decide(pair.before) != self.task.decide(pair.after)
+        share = Proportion(cases.bootstrap.mean(flips, rows), cases.groups_in(rows), len(rows))
+        yield Estimate("flipped", len(rows), share, None, keys | {"threshold": self.task.threshold})
+        if min(groups := self._groups(rows)) < FEWEST_FOR_RATE:
+            yield Estimate("auc_change", len(rows), None, TOO_FEW, keys)
+            return
+        before, after = (
+            auc(cases.bootstrap, rows, cases.labels[rows], one) for one in (pair.before, pair.after)
+        )
+        yield Estimate("auc_change", len(rows), Change(after - before, groups), None, keys)
+
+    def _reliance(self, pair: Counterfactuals) -> Iterator[Estimate]:
+        """An edit that goes part of the way to a class moves a fair model by that share."""
+        keys = {name: getattr(pair, name) for name in ("attribute", "reference", "level")}
+        labels, flags = self.cases.labels[pair.rows], np.mean(self._one_hot(pair), axis=0)
+        estimates = self._rate_changes("reliance", pair, keys | {"basis": EDITED})
+        for label, estimate in zip(self.task.positives, estimates, strict=True):
+            if isinstance(change := estimate.statistic, Change):
+                named = flags[:, label]
+                separation = named[labels == label].mean() - named[labels != label].mean()
+                bias = pair.drifts[self.task.classes[label]] * separation
+                allowance = max(bias, 0), max(-bias, 0)
+                estimate = replace(
+                    estimate,
+                    statistic=replace(change, allowance=allowance),
+                    keys=estimate.keys | {"bias": bias},
+                )
+            yield estimate
+
+    def _rate_changes(self, metric: str, pair: Paired, keys: Row) -> Iterator[Estimate]:
+        """The mean change in TPR and FPR, for each class. The other classes count alike."""
+        before, after = self._one_hot(pair)
+        changes, groups = self.cases.by_class(after - before, pair.rows), self._groups(pair.rows)
+        enough = [label for label, count in enumerate(groups) if count >= FEWEST_FOR_RATE]
+        for label in self.task.positives:
+            named = keys | {
+                "class_name": self.task.classes[label],
+                "threshold": self.task.threshold,
+            }
+            negatives, change = [other for other in enough if other != label], None
+            if label in enough and negatives:
+                tpr, fpr = changes[:, label, label], changes[:, negatives, label].mean(axis=1)
+                change = Change((tpr + fpr) / 2, [groups[label], sum(groups[k] for k in negatives)])
+            yield Estimate(metric, len(pair.rows), change, None if change else TOO_FEW, named)
+
+    def _one_hot(self, pair: Paired) -> list[Floats]:
+        classes = np.eye(len(self.task.classes))
+        return [classes[self.task.decide(one)] for one in (pair.before, pair.after)]
+
+    def _groups(self, rows: Integers) -> list[int]:
+        labels = self.cases.labels[rows]
+        return [self.cases.groups_in(rows[labels == k]) for k in range(len(self.task.classes))]

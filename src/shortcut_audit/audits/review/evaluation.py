@@ -1,0 +1,143 @@
+"""The labelled test images of one task, and the ways in which they are divided."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from shortcut_audit.core.bootstrap import Bootstrap, Replicates
+from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.core.summaries import Row
+from shortcut_audit.data.levels import BLANK, levels_of
+from shortcut_audit.data.samples import attribute, class_names, labels_of, spelled_as_in
+from shortcut_audit.data.splits import attribute_names
+
+# A pair of levels with fewer groups is not reported on.
+FEWEST_IN_PAIR = 20
+# The smallest levels need not be settled, as long as together they hold this share of any class.
+MINOR_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Each image's cell. The cells after the last of `keys` count only as other images."""
+
+    codes: Integers
+    keys: list[Row]
+    # A blank may hide any level, so such a cell is never among the others that a level is held to.
+    blank: NDArray[np.bool_]
+
+    def __len__(self) -> int:
+        return len(self.blank)
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where a model will be used."""
+
+    attribute: str
+    level: str
+    members: NDArray[np.bool_]
+
+    @property
+    def partition(self) -> Partition:
+        keys = {"attribute": self.attribute, "level": self.level}
+        return Partition((~self.members).astype(np.intp), [keys], np.zeros(2, bool))
+
+
+@dataclass(frozen=True)
+class EvaluationSet:
+    """Images are addressed by position. `index` has their rows in the table they came from."""
+
+    classes: Sequence[str]
+    labels: Integers
+    groups: Integers
+    index: pd.Index
+    seed: int
+    levels: Mapping[str, pd.Categorical] = field(default_factory=dict)
+    targets: Sequence[Target] = ()
+
+    @classmethod
+    def of(
+        cls,
+        samples: pd.DataFrame,
+        seed: int,
+        attributes: Sequence[str] | None = None,
+        categorical: Collection[str] = (),
+        targets: Sequence[tuple[str, Sequence[str]]] = (),
+    ) -> "EvaluationSet":
+        """From a study's samples, with the named attributes or else all."""
+        tested = (samples["label"].notna() & (samples["split"] == "test")).to_numpy()
+        rows, levels, places = samples[tested], {}, {}
+        for name in attribute_names(samples) if attributes is None else attributes:
+            whole = levels_of(attribute(samples, name), samples["group_id"], name in categorical)
+            levels[name] = whole[tested].remove_unused_categories()
+        for name, values in targets:
+            spelled = spelled_as_in(attribute(samples, name), list(values))
+            places[name, " or ".join(spelled)] = rows[name].isin(spelled).to_numpy()
+        groups = pd.factorize(rows["group_id"], sort=True)[0]
+        named = [Target(*key, members) for key, members in places.items()]
+        return cls(class_names(samples), labels_of(rows), groups, rows.index, seed, levels, named)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def bootstrap(self) -> Bootstrap:
+        return Bootstrap(self.groups, self.seed)
+
+    @cached_property
+    def everyone(self) -> Integers:
+        return np.arange(len(self))
+
+    def positions(self, rows: pd.Index) -> Integers:
+        return self.index.get_indexer(rows)
+
+    def groups_in(self, rows: Integers | NDArray[np.bool_]) -> int:
+        return len(pd.unique(self.groups[rows]))
+
+    def groups_by(self, cells: Integers, size: int) -> Integers:
+        """How many groups have an image in each cell."""
+        return np.bincount(pd.unique(self.groups * size + cells) % size, minlength=size)
+
+    def sums(self, cells: Integers, size: int, values: Floats | float = 1) -> Replicates:
+        """Cells x replicates."""
+        return self.bootstrap.sums(cells, size, self.everyone, values).T
+
+    def by_class(self, values: Floats, rows: Integers) -> Replicates:
+        """Replicates x true classes x columns: the means of `values`, which has these rows."""
+        members = [self.labels[rows] == label for label in range(len(self.classes))]
+        return np.stack([self.bootstrap.mean(values[one], rows[one]) for one in members], axis=1)
+
+    @property
+    def whole(self) -> Partition:
+        return Partition(np.zeros(len(self), np.intp), [{}], np.zeros(1, bool))
+
+    def by_level(self, name: str) -> Partition:
+        levels = self.levels[name]
+        keys = [{"attribute": name, "level": level} for level in levels.categories]
+        return Partition(levels.codes.astype(np.intp), keys, np.array(levels.categories == BLANK))
+
+    def by_pair(self, name: str, other: str) -> Partition:
+        first, second = self.by_level(name), self.by_level(other)
+        cells, size = first.codes * len(second) + second.codes, len(first) * len(second)
+        kept = np.flatnonzero(self.groups_by(cells, size) >= FEWEST_IN_PAIR)
+        blank = (first.blank[:, None] | second.blank).ravel()
+        codes = len(kept) + blank.astype(np.intp)
+        codes[kept] = np.arange(len(kept))
+        keys = [
+            first.keys[one] | {"other_attribute": other, "other_level": second.keys[two]["level"]}
+            for one, two in zip(*divmod(kept, len(second)), strict=True)
+        ]
+        return Partition(codes[cells], keys, np.r_[blank[kept], False, True])
+
+    def minor_levels(self, name: str) -> list[str]:
+        levels = self.levels[name]
+        counts = np.zeros((len(levels.categories), len(self.classes)))
+        np.add.at(counts, (levels.codes, self.labels), 1)
+        order = np.argsort(counts.sum(axis=1), kind="stable")
+        shares = counts[order].cumsum(axis=0) / counts.sum(axis=0).clip(min=1)
+        return levels.categories[order[shares.max(axis=1) <= MINOR_SHARE]].tolist()

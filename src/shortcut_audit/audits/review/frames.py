@@ -1,0 +1,237 @@
+"""From a user's data frame to the predictions of each task, with an error for each mistake."""
+
+import re
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shortcut_audit.audits.review.evaluation import EvaluationSet, Target
+from shortcut_audit.audits.review.review import Predictions
+from shortcut_audit.core.errors import AuditError, listing, suggestion
+from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.core.tasks import Task, with_complement
+from shortcut_audit.core.text import value_key
+from shortcut_audit.data.leaks import among
+from shortcut_audit.data.levels import as_text, levels_of
+from shortcut_audit.data.metadata.cells import natural
+from shortcut_audit.data.metadata.labels import MISSING_WORDS
+from shortcut_audit.data.samples import spelled_as_in
+from shortcut_audit.data.tables.columns import columns_by_name
+from shortcut_audit.study.review import Requirements
+
+# Tables round their numbers.
+SLACK = 0.02
+
+
+@dataclass(frozen=True)
+class Spec:
+    """One task, as the caller names it."""
+
+    label: Hashable
+    scores: list[Hashable]
+    threshold: float | None
+    name: str | None
+
+
+def task_specs(label: Any, scores: Any, threshold: Any) -> list[Spec]:
+    """A list of labels makes several tasks."""
+    if not _is_list(label):
+        return [Spec(label, as_list(scores), _threshold(threshold, label), None)]
+    labels, columns = list(label), as_list(scores)
+    if isinstance(threshold, Mapping | pd.Series):
+        if strange := [name for name in dict(threshold) if name not in labels]:
+            raise AuditError(f"`threshold` names {listing(strange)}. Use {listing(labels)}.")
+        threshold = [threshold.get(name) for name in labels]
+    thresholds = list(threshold) if _is_list(threshold) else [threshold] * len(labels)
+    for name, given in (("scores", columns), ("threshold", thresholds)):
+        if len(given) != len(labels) or not labels:
+            raise AuditError(
+                f"`label` has a length of {len(labels):,} ({listing(labels, 4)}), and `{name}` of "
+                f"{len(given):,} ({listing(given, 4)}). Give one for each label column."
+            )
+    if len(set(labels)) < len(labels):
+        raise AuditError(
+            f"`label` has {listing(labels, 4)}. It names columns of the frame, each of them once."
+        )
+    return [
+        Spec(name, as_list(named), _threshold(point, name), str(name))
+        for name, named, point in zip(labels, columns, thresholds, strict=True)
+    ]
+
+
+def as_list(given: Any) -> list[Any]:
+    return list(given) if _is_list(given) else [] if given is None else [given]
+
+
+@dataclass(frozen=True)
+class Frame:
+    table: pd.DataFrame
+    attributes: Sequence[Hashable]
+    group: Hashable | None
+    classes: Sequence[Any] | None
+    requirements: Requirements
+    training: pd.DataFrame | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        for name, given in (("frame", self.table), ("training", self.training)):
+            if not isinstance(given, pd.DataFrame) and (name == "frame" or given is not None):
+                raise AuditError(
+                    f"`{name}` is a {type(given).__name__}. Make a pandas DataFrame of it first."
+                )
+
+    def tasks(self, specs: Sequence[Spec]) -> Iterator[Predictions]:
+        """All columns are checked before the first task is reviewed."""
+        for spec in specs:
+            if shared := {spec.label, *spec.scores} & {*self.attributes, self.group}:
+                raise AuditError(
+                    f"The column {listing(shared)} is a label or a score, and also the group or an "
+                    "attribute. Give each column one part."
+                )
+        read = [(spec, *self._read(spec)) for spec in specs]
+        names = [Task(tuple(classes), name=spec.name).names for spec, classes, _, _ in read]
+        self.requirements.require_known([name for own in names for name in own])
+        for spec, classes, labels, probabilities in read:
+            known = labels >= 0
+            levels = {n: one[known].remove_unused_categories() for n, one in self._levels.items()}
+            targets = [Target(t.attribute, t.level, t.members[known]) for t in self._targets]
+            groups, index = pd.factorize(self._groups[known])[0], self.table.index[known]
+            cases = EvaluationSet(classes, labels[known], groups, index, self.seed, levels, targets)
+            task = Task(tuple(classes), spec.threshold, spec.name)
+            leaked = None if self._leaked is None else self._leaked[known]
+            yield Predictions(task, cases, probabilities, leaked=leaked)
+
+    def _read(self, spec: Spec) -> tuple[list[str], Integers, Floats]:
+        """The classes, each row's class or -1, and the probabilities of the labelled rows."""
+        cells = _column(self.table, spec.label)
+        columns = [_column(self.table, name) for name in spec.scores]
+        if spec.label in spec.scores or not columns:
+            raise AuditError(f"`scores` must name the model's scores for {spec.label!r}.")
+        texts = as_text(cells)
+        classes = self._classes(cells, texts, spec)
+        labels = pd.Index(map(value_key, classes)).get_indexer(_keys(texts))
+        scores = np.column_stack([_probabilities(column[labels >= 0]) for column in columns])
+        if len(columns) == 1:
+            return classes, labels, with_complement(scores[:, 0])
+        if spec.threshold is not None and len(classes) > 2:
+            raise AuditError(
+                f"A threshold parts two classes, and {spec.label!r} has more. Remove `threshold`."
+            )
+        if np.abs((sums := scores.sum(axis=1)) - 1).max() > SLACK:
+            raise AuditError(
+                f"The columns {listing(spec.scores)} add up to between {sums.min():.3g} and "
+                f"{sums.max():.3g}, and not to 1. Apply a softmax. For a multi-label model, give "
+                "`label` as a list with a column for each."
+            )
+        order = None if self.classes else columns_by_name(classes, list(map(str, spec.scores)))
+        return classes, labels, scores[:, order] if order else scores
+
+    def _classes(self, cells: pd.Series, texts: pd.Series, spec: Spec) -> list[str]:
+        present, count = sorted(texts.dropna().unique(), key=_order), max(len(spec.scores), 2)
+        opening = f"The column {spec.label!r} has the labels {listing(present, 8)}"
+        if len(present) < 2:
+            raise AuditError(
+                f"{opening}, and an audit needs two classes or more. Add rows of another class."
+            )
+        classes = present
+        if self.classes:
+            classes = as_text(pd.Series(list(self.classes), dtype=object)).tolist()
+        elif isinstance(cells.dtype, pd.CategoricalDtype):
+            classes = as_text(pd.Series(cells.cat.categories)).tolist()
+        elif set(present) <= set(numbered := [str(label) for label in range(count)]):
+            classes = numbered
+        elif words := [label for label in present if value_key(label) in MISSING_WORDS]:
+            raise AuditError(f"{opening}. If {words[0]!r} is no class, make it NaN.")
+        if not set(map(value_key, present)) <= set(map(value_key, classes)):
+            raise AuditError(f"{opening}, and `classes` is {listing(classes)}. List them all.")
+        if len(classes) != count:
+            raise AuditError(
+                f"{opening}, and `scores` is for {count} classes. Give a column for each class "
+                "with their order in `classes`, or make the labels that are no class NaN."
+            )
+        return classes
+
+    @cached_property
+    def _groups(self) -> Integers:
+        """A row without a group is one of its own."""
+        alone = np.arange(len(self.table))
+        if self.group is None:
+            return alone
+        codes = pd.factorize(_column(self.table, self.group).replace("", None))[0]
+        return np.where(codes < 0, len(alone) + alone, codes)
+
+    @cached_property
+    def _levels(self) -> dict[str, pd.Categorical]:
+        groups = pd.Series(self._groups)
+        return {str(n): levels_of(_column(self.table, n), groups) for n in self.attributes}
+
+    @cached_property
+    def _targets(self) -> list[Target]:
+        found = []
+        for name, values in self.requirements.target.items():
+            texts = as_text(_column(self.table, name))
+            spelled = spelled_as_in(texts.rename(name), list(values))
+            found.append(Target(name, " or ".join(spelled), texts.isin(spelled).to_numpy()))
+        return found
+
+    @cached_property
+    def _leaked(self) -> np.ndarray | None:
+        if self.training is None:
+            return None
+        if self.group is None:
+            raise AuditError("Leakage is found by patient. With `training`, name the `group` too.")
+        tested, trained = (as_text(_column(t, self.group)) for t in (self.table, self.training))
+        return among(tested, trained)
+
+
+def _column(table: pd.DataFrame, name: Any) -> pd.Series:
+    names = [str(column) for column in table.columns]
+    if not isinstance(name, Hashable) or name not in table.columns:
+        raise AuditError(
+            f"The frame has no column {str(name)[:80]!r}.{suggestion(str(name), names)} Name one "
+            f"of {listing(names, 40)}."
+        )
+    if isinstance(column := table[name], pd.DataFrame):
+        raise AuditError(f"The frame has several columns called {name!r}. Rename all but one.")
+    return column
+
+
+def _probabilities(column: pd.Series) -> Floats:
+    values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    if (wrong := ~np.isfinite(values)).any():
+        raise AuditError(
+            f"The column {column.name!r} has no number in {wrong.sum():,} labelled rows (NaN, "
+            f"infinite or text), first at the index {listing(column.index[wrong], 1)}. Score "
+            "those images, or drop their rows."
+        )
+    if (outside := (values < 0) | (values > 1 + 1e-6)).any():
+        raise AuditError(
+            f"The column {column.name!r} runs from {values.min():.3g} to {values.max():.3g}, "
+            f"first outside 0 to 1 at the index {listing(column.index[outside], 1)}, so these are "
+            "not probabilities. Apply a sigmoid or softmax to logits, or divide percentages by 100."
+        )
+    return values.clip(max=1)
+
+
+def _threshold(given: Any, label: Any) -> float | None:
+    if given is None:
+        return None
+    if not isinstance(given, int | float | np.number) or not 0 <= given <= 1:
+        raise AuditError(f"The threshold for {label!r} is {given!r}. Give one from 0 to 1.")
+    return float(given)
+
+
+def _order(label: str) -> tuple[float, list[str | int]]:
+    return float(label) if re.fullmatch(r"-?\d+(\.\d+)?", label) else np.inf, natural(label)
+
+
+def _keys(texts: pd.Series) -> pd.Series:
+    return texts.map({text: value_key(text) for text in texts.dropna().unique()})
+
+
+def _is_list(given: Any) -> bool:
+    return isinstance(given, list | tuple | np.ndarray | pd.Index | pd.Series)

@@ -1,0 +1,94 @@
+"""All that is measured of one task on the test images as they are."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shortcut_audit.audits.review.evaluation import EvaluationSet, Partition
+from shortcut_audit.audits.review.subgroups import OneAgainstRest, Table, calibration
+from shortcut_audit.core.estimates import Estimate, Increasing, Proportion
+from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.core.tasks import Task
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The estimates for one partition."""
+
+    scores: list[Estimate]
+    gaps: list[Estimate]
+    tables: list[Table]
+
+    @property
+    def extremes(self) -> list[Estimate]:
+        return [estimate for table in self.tables for estimate in table.extremes()]
+
+
+@dataclass(frozen=True)
+class Performance:
+    cases: EvaluationSet
+    # The task at each of its operating points.
+    points: Sequence[Task]
+    probabilities: Floats
+
+    def of(self, partition: Partition) -> Measured:
+        task, tables = self.points[0], []
+        for label, ranks in self._ranks.items():
+            view = OneAgainstRest(self.cases, partition, label)
+            named = {"class_name": task.classes[label]}
+            for point, decided in zip(self.points, self._decisions, strict=True):
+                keys = named | {"threshold": point.threshold}
+                tables.append(view.at_threshold(decided == label, keys))
+            own = self.probabilities[:, label]
+            tables.append(view.of_scores(own, ranks, {} if task.is_binary else named))
+        scores = [estimate for table in tables for estimate in table.scores()]
+        if not task.is_binary:
+            areas = [estimate for estimate in scores if estimate.metric == "auc"]
+            size = len(partition.keys)
+            scores += (_mean_auc(areas[cell::size]) for cell in range(size))
+        scores += calibration(self.cases, partition, self.probabilities)
+        return Measured(scores, [gap for table in tables for gap in table.gaps()], tables)
+
+    @cached_property
+    def _decisions(self) -> list[Integers]:
+        return [point.decide(self.probabilities) for point in self.points]
+
+    @cached_property
+    def _ranks(self) -> dict[int, Integers]:
+        return {
+            label: np.unique(self.probabilities[:, label], return_inverse=True)[1]
+            for label in self.points[0].positives
+        }
+
+
+def at_prevalence(sensitivity: Estimate, specificity: Estimate, share: float) -> Iterator[Estimate]:
+    """The PPV and NPV where this share of the images is positive, by Bayes' rule."""
+
+    def ppv(hit: float, rejection: float) -> float:
+        return _share(share * hit, (1 - share) * (1 - rejection))
+
+    def npv(hit: float, rejection: float) -> float:
+        return _share((1 - share) * rejection, share * (1 - hit))
+
+    n, reason = sensitivity.n + specificity.n, sensitivity.reason or specificity.reason
+    rates = [rate.statistic for rate in (sensitivity, specificity) if rate.statistic]
+    for function in (ppv, npv):
+        statistic = Increasing(function, rates) if len(rates) == 2 else None
+        yield Estimate(f"{function.__name__}_in_use", n, statistic, reason, sensitivity.keys)
+
+
+def _share(right: float, wrong: float) -> float:
+    return right / (right + wrong) if right else 0
+
+
+def _mean_auc(areas: Sequence[Estimate]) -> Estimate:
+    """Over the classes, each against the rest."""
+    keys = {key: value for key, value in areas[0].keys.items() if key != "class_name"}
+    known = [area.statistic for area in areas if isinstance(area.statistic, Proportion)]
+    reason, mean = next((area.reason for area in areas if area.reason), None), None
+    if len(known) == len(areas):
+        replicates = np.mean([area.replicates for area in known], axis=0)
+        mean = Proportion(replicates, min(area.groups for area in known))
+    return Estimate("auc", areas[0].n, mean, reason, keys)

@@ -1,0 +1,243 @@
+"""The review of one model on one task. A study and `audit_predictions` both come here."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shortcut_audit.audits.review import checks
+from shortcut_audit.audits.review.attributes import GapReview
+from shortcut_audit.audits.review.causes import with_causes
+from shortcut_audit.audits.review.conflicts import conflict_rows
+from shortcut_audit.audits.review.confounding import confounding, leakage, ties
+from shortcut_audit.audits.review.edits import EditReview, Interventions
+from shortcut_audit.audits.review.encoding import Features, encoding
+from shortcut_audit.audits.review.evaluation import EvaluationSet, Target
+from shortcut_audit.audits.review.performance import Performance, at_prevalence
+from shortcut_audit.audits.review.thresholds import operating_points
+from shortcut_audit.core.checks import Comparison, Limit, Weight
+from shortcut_audit.core.estimates import Estimate
+from shortcut_audit.core.findings import (
+    Finding,
+    Unexamined,
+    findings_table,
+    ranked,
+    unexamined_table,
+)
+from shortcut_audit.core.metrics import Floats
+from shortcut_audit.core.results import AuditResult
+from shortcut_audit.core.summaries import Row, summary_table
+from shortcut_audit.core.tasks import Task
+from shortcut_audit.core.wording import PERCENT, number
+from shortcut_audit.study.review import Limits, Requirements
+
+KEYS = {
+    **dict.fromkeys(["model", "task", "attribute", "level", "reference"], "str"),
+    **dict.fromkeys(["other_attribute", "other_level", "class_name", "basis", "test"], "str"),
+    **dict.fromkeys(["threshold", "bias"], "float64"),
+}
+RATES = ("sensitivity", "specificity")
+OVERALL = "overall performance"
+NO_ATTRIBUTE = (
+    "No attribute has two levels to compare, so nothing shows whether it works alike at other "
+    "sites, on other scanners or for other patients."
+)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """All that is known of a model on one task."""
+
+    task: Task
+    cases: EvaluationSet
+    probabilities: Floats
+    # A model that can be run has these two.
+    features: Features | None = None
+    interventions: Interventions | None = None
+    # Which test images its training data gives away, where that data is known.
+    leaked: NDArray[np.bool_] | None = None
+
+
+def review_model(
+    model: str, tasks: Iterable[Predictions], limits: Limits, requirements: Requirements
+) -> AuditResult:
+    """Reviews each task by itself, and joins the results."""
+    rows, findings, unexamined = list[Row](), list[Finding](), list[Unexamined]()
+    for predictions in tasks:
+        review = TaskReview(predictions, limits, requirements)
+        keys = {"model": model, "task": predictions.task.name}
+        findings += (finding.about(**keys) for finding in review.findings())
+        rows += (row | keys for row in review.rows)
+        unexamined += (
+            replace(question, model=model, task=keys["task"]) for question in review.unexamined
+        )
+    summary = summary_table(rows, KEYS).drop_duplicates([*KEYS, "metric"], ignore_index=True)
+    return AuditResult(ranked(findings_table(findings)), unexamined_table(unexamined), summary)
+
+
+@dataclass
+class TaskReview:
+    """`findings` also collects the estimates behind them, and the questions that stay open."""
+
+    predictions: Predictions
+    limits: Limits
+    requirements: Requirements
+    rows: list[Row] = field(default_factory=list)
+    unexamined: list[Unexamined] = field(default_factory=list)
+
+    def findings(self) -> list[Finding]:
+        """In the order of their weight: the data, the target, all images, and then subgroups."""
+        given, overall = self.predictions, list(self._overall())
+        decided = self._points[0].decide(given.probabilities)
+        of_truth = given.probabilities[self._cases.everyone, self._cases.labels]
+        outcomes = np.column_stack([decided == self._cases.labels, of_truth])
+        targets = [self._target(target) for target in self._cases.targets]
+        found = [*self._data(), *targets, *overall, *self._edits(), *self._attributes()]
+        for name in self._varying:
+            rows = conflict_rows(self._cases, self._cases.levels[name], decided)
+            self.rows += ({"attribute": name} | row for row in rows)
+        features = given.features or Features.of_scores(self._cases, given.probabilities)
+        self._keep(encoding(self._cases, self._varying, features))
+        return with_causes([self._placed(one) for one in found if one], self._cases, outcomes)
+
+    def _data(self) -> Iterator[Finding | None]:
+        for name in self._varying:
+            yield confounding(name, self._keep(ties(self._cases, name)), self.limits.confounding)
+        if self.predictions.leaked is not None:
+            yield leakage(self.predictions.leaked, self.limits.leakage)
+        if all(len(self._gaps.major_levels(name)) < 2 for name in self._cases.levels):
+            advice = "Add the site, the scanner and the patients' sex and age as attributes."
+            yield checks.COVERAGE.finding("inconclusive", NO_ATTRIBUTE, advice=advice)
+
+    def _overall(self) -> Iterator[Finding]:
+        scores = self._keep(self._performance.of(self._cases.whole).scores)
+        self._keep(self._in_use(scores))
+        comparisons = list(self._minima(scores))
+        for check, metrics in ((checks.AUC, ("auc",)), (checks.RATES, RATES)):
+            chosen = [one for one in comparisons if one.estimate.metric in metrics]
+            if found := check.judge(chosen, images=len(self._cases)):
+                if check is checks.RATES and len(self._points) > 1:
+                    found = found.noting(self._choice(scores))
+                yield replace(found, cause=OVERALL)
+
+    def _target(self, target: Target) -> Finding | None:
+        subject = f"{target.attribute} {target.level}"
+        if not target.members.any():
+            reason = f"No labelled test image is from {subject}, where it is to be used."
+            advice = f"Label a sample of the images of {subject}, and test it on those."
+            cause = target.attribute
+            return checks.TARGET.finding(
+                "inconclusive", reason, subject, advice=advice, cause=cause
+            )
+        measured = self._performance.of(target.partition)
+        self._keep(self._in_use(measured.scores))
+        if target.level not in self._cases.levels.get(target.attribute, []):
+            self._keep([*measured.scores, *measured.gaps])
+        comparisons = list(self._minima(measured.scores))
+        found = checks.TARGET.judge(comparisons, subject, len(self._cases))
+        if found and found.verdict != "fail" and not target.members.all():
+            gaps = (gap for gap in measured.gaps if gap.metric.removesuffix("_gap") in RATES)
+            comparisons += (self._gaps.comparison(gap, Weight.REQUIRED) for gap in gaps)
+            found = checks.TARGET.judge(comparisons, subject, len(self._cases))
+        return found and replace(found, cause=target.attribute)
+
+    def _attributes(self) -> Iterator[Finding]:
+        for name in self._cases.levels:
+            self.unexamined += self._gaps.left_open(name)
+        for name in self._varying:
+            measured = self._performance.of(self._cases.by_level(name))
+            self._keep([*measured.scores, *measured.gaps])
+            yield from self._gaps.of_attribute(name, measured)
+        gaps: list[Estimate] = []
+        for pair in combinations(self._varying, 2):
+            measured = self._performance.of(self._cases.by_pair(*pair))
+            self._keep([*measured.scores, *measured.gaps])
+            gaps += measured.gaps
+        for found in self._gaps.of_pairs(gaps):
+            if isinstance(found, Finding):
+                yield found
+            else:
+                self.unexamined.append(found)
+
+    def _edits(self) -> Iterator[Finding | None]:
+        if not (made := self.predictions.interventions):
+            return
+        review = EditReview(self._cases, self._points[0], self.limits)
+        for name in dict.fromkeys(pair.attribute for pair in made.counterfactuals):
+            pairs = [pair for pair in made.counterfactuals if pair.attribute == name]
+            estimates, found = review.reliance(pairs)
+            self._keep(estimates)
+            yield found
+        estimates, findings = review.robustness(made.edits)
+        self._keep(estimates)
+        yield from findings
+
+    def _minima(self, scores: Sequence[Estimate]) -> Iterator[Comparison]:
+        task = self._points[0]
+        for score in scores:
+            name = score.keys.get("class_name")
+            if score.metric == "auc" and (task.is_binary or name):
+                yield Comparison(score, Limit(self.limits.auc))
+            elif score.metric in RATES and score.keys["threshold"] == task.threshold:
+                yield Comparison(score, Limit(self._least(score.metric, name)))
+
+    def _in_use(self, scores: Sequence[Estimate]) -> Iterator[Estimate]:
+        hits, rejections = ([one for one in scores if one.metric == rate] for rate in RATES)
+        for hit, rejection in zip(hits, rejections, strict=True):
+            names = self.predictions.task.name, hit.keys["class_name"]
+            if share := self.requirements.of("prevalence", *names):
+                yield from at_prevalence(hit, rejection, share)
+
+    def _least(self, rate: str, class_name: str | None) -> float:
+        stated = self.requirements.of(rate, self.predictions.task.name, class_name)
+        return stated or self.limits.rate
+
+    def _choice(self, scores: Sequence[Estimate]) -> str:
+        chosen, default = (point.threshold for point in self._points)
+        rates = [s for s in scores if s.metric in RATES and s.keys["threshold"] == default]
+        told = " and ".join(f"{rate.metric} is {number(rate.value, PERCENT)}" for rate in rates)
+        self.unexamined.append(
+            Unexamined(
+                "The threshold that it will be used at: one was chosen on these test images.",
+                "Declare its `threshold`.",
+            )
+        )
+        return f"No threshold was declared. At {default:g}, {told}, so {chosen:g} was chosen."
+
+    def _placed(self, finding: Finding) -> Finding:
+        """Says which of two thresholds a finding is at."""
+        threshold = finding.details.get("threshold")
+        if len(self._points) > 1 and threshold is not None and finding.check != checks.RATES.name:
+            return finding.noting(f"The threshold is {threshold:g}.")
+        return finding
+
+    def _keep(self, estimates: Iterable[Estimate]) -> list[Estimate]:
+        kept = list(estimates)
+        self.rows += (estimate.to_row() for estimate in kept)
+        return kept
+
+    @property
+    def _cases(self) -> EvaluationSet:
+        return self.predictions.cases
+
+    @cached_property
+    def _varying(self) -> list[str]:
+        return [name for name, levels in self._cases.levels.items() if len(levels.categories) > 1]
+
+    @cached_property
+    def _points(self) -> list[Task]:
+        given = self.predictions
+        sensitivity, specificity = (self._least(rate, given.task.classes[-1]) for rate in RATES)
+        labels = self._cases.labels
+        return operating_points(given.task, labels, given.probabilities, (sensitivity, specificity))
+
+    @cached_property
+    def _performance(self) -> Performance:
+        return Performance(self._cases, self._points, self.predictions.probabilities)
+
+    @cached_property
+    def _gaps(self) -> GapReview:
+        return GapReview(self._cases, self.limits, self._points[0].threshold)

@@ -1,0 +1,63 @@
+"""Whether a recipe learns a planted marker. It describes the recipe, and not the audited model."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pandas as pd
+
+from shortcut_audit.core.checks import Check, Comparison, Limit
+from shortcut_audit.core.estimates import Estimate
+from shortcut_audit.core.findings import EDITED, Finding
+from shortcut_audit.core.wording import estimate, one, pooled, where
+from shortcut_audit.study.shortcut import CONTROL, Rates
+
+PLANTED = Check("planted_marker", "Trained with the marker {}", role="description")
+
+
+def marker_findings(
+    summary: pd.DataFrame, rates: Rates, marked: str, most: float
+) -> Iterator[Finding]:
+    """For each marker and model, at the strongest `rates`."""
+    for (marker, model), rows in summary.groupby(["marker", "model"], sort=False):
+        reliance = one(pooled(where(rows, **rates._asdict())), metric="reliance")
+        found = PLANTED.judge([Comparison(Estimate.from_row(reliance), Limit(-most, most))], marker)
+        assert found, "The comparison is required."
+        yield replace(found, reason=_sentence(rows, rates, marked)).about(model=model, basis=EDITED)
+
+
+def _sentence(rows: pd.DataFrame, rates: Rates, marked: str) -> str:
+    """`rows` are those of one model and marker, with each seed's. `rates` are the strongest."""
+    model, marker = rows.iloc[0][["model", "marker"]]
+    control, strongest = (where(rows, **r._asdict()) for r in (CONTROL, rates))
+    without, highest, before, after = (
+        estimate(one(pooled(part), metric=metric))
+        for metric in ("reliance", "rwr_gap")
+        for part in (control, strongest)
+    )
+    if rates == CONTROL:
+        return f"{model} never saw the {marker} marker; its reliance on it is {without}."
+    rest = f" and {rates.other_p:g}% of the others" if rates.other_p else ""
+    return (
+        f"Trained with the {marker} marker on {rates.inject_p:g}% of its “{marked}” images{rest}, "
+        f"{model} {_leaning(control, strongest)}: reliance is {highest}, against {without} when "
+        f"trained without. RWR-Gap goes from {before} to {after}."
+    )
+
+
+def _leaning(control: pd.DataFrame, injected: pd.DataFrame) -> str:
+    """Seed by seed: seeds that all lean, but not alike, have a mean with a wide interval."""
+    before, after = (
+        where(rows, metric="reliance").dropna(subset="seed").set_index("seed")
+        for rows in (control, injected)
+    )
+    if before["low"].isna().any() or after["low"].isna().any():
+        return "cannot be judged from so few test images"
+    counts = {
+        "leans on it": (after["low"] > before["high"].clip(lower=0)).sum(),
+        "takes it as a sign of the other classes": (
+            after["high"] < before["low"].clip(upper=0)
+        ).sum(),
+    }
+    seeds = len(after)
+    told = [text + f" in {n} of {seeds} seeds" * (seeds > 1) for text, n in counts.items() if n]
+    return " and ".join(told) or "is not shown to lean on it"

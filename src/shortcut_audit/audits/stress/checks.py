@@ -1,0 +1,96 @@
+"""What a model loses at a shift's target: measured where that has labels, and else forecast."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pandas as pd
+
+from shortcut_audit.audits.counterfactuals.checks import edit_finding
+from shortcut_audit.audits.stress.trust import closeness
+from shortcut_audit.core.checks import Check, Comparison, Limit
+from shortcut_audit.core.estimates import Estimate
+from shortcut_audit.core.findings import EDITED, REAL, Finding
+from shortcut_audit.core.predictions import REAL_TARGET
+from shortcut_audit.core.wording import SIGNED, number, one, points, pooled, where
+from shortcut_audit.generators.store import COUNTERFACTUAL
+from shortcut_audit.study.review import Limits
+from shortcut_audit.study.shifts import Shift, target_of
+
+RATES = {"tpr_change": "sensitivity", "fpr_change": "false-positive rate"}
+
+
+def _change(estimate: Estimate) -> str:
+    value, target = estimate.value, estimate.keys["target"]
+    told = f"its AUC changes by {number(value, SIGNED)}"
+    if rate := RATES.get(estimate.metric):
+        told = f"its {rate} {'rises' if value > 0 else 'falls'} by {points(value)}"
+    if estimate.keys["basis"] == REAL:
+        return f"From the source to real images of {target}, {told}."
+    return f"With the source's images redrawn as {target}, {told}. This is a forecast."
+
+
+FORECAST = Check(
+    "forecast",
+    "The shift {}",
+    _change,
+    "Before the shift {}, label images of its target, and choose and test a threshold there.",
+)
+
+
+def stress_findings(
+    shift: Shift, summary: pd.DataFrame, checks: pd.DataFrame, realism: pd.DataFrame, limits: Limits
+) -> Iterator[Finding]:
+    """The tables hold this shift's rows. A model with several seeds is judged by their mean."""
+    for model, rows in pooled(summary).groupby("model", sort=False):
+        keys, evidence = {"model": model, "shift": shift.key}, list[Finding]()
+        for generator, own in checks.groupby("generator", sort=False):
+            near = closeness(where(realism, model=model, generator=generator))
+            evidence += (edit_finding(row, generator) for row in [*own.to_dict("records"), near])
+        found = _overridden(
+            _forecast(shift, rows, evidence, limits),
+            _judged(shift, where(rows, test=REAL_TARGET), limits, REAL),
+        )
+        yield replace(found, cause=shift.attribute).about(**keys)
+        yield from (finding.about(**keys) for finding in evidence)
+
+
+def _forecast(shift: Shift, rows: pd.DataFrame, evidence: list[Finding], limits: Limits) -> Finding:
+    """That of the first generator that no check rejects."""
+    made = where(rows, test=COUNTERFACTUAL)
+    first = made.sort_values("unreliable", key=pd.notna, kind="stable").iloc[0]
+    found = _judged(shift, where(made, generator=first["generator"]), limits, EDITED)
+    if pd.notna(first["unreliable"]):
+        reason = f"The forecast is unreliable, because {first['unreliable']}."
+        return FORECAST.finding("inconclusive", reason, shift.key, details={"basis": EDITED})
+    unsettled = any(own.verdict != "pass" and own.subject == first["generator"] for own in evidence)
+    if found.verdict == "pass" and unsettled:
+        note = "But a check of the edit is inconclusive, so the loss may be larger."
+        return replace(found, verdict="inconclusive").noting(note)
+    return found
+
+
+def _overridden(forecast: Finding, measured: Finding) -> Finding:
+    """A measurement that is too rough to decide still keeps a forecast from passing."""
+    if "value" not in measured.details:
+        return forecast
+    if measured.verdict == "inconclusive" and forecast.verdict == "fail":
+        return forecast.noting("The labelled images of the target are too few to decide.")
+    if forecast.verdict not in (measured.verdict, "inconclusive"):
+        return measured.noting(f"This overrides a forecast that would {forecast.verdict}.")
+    return measured
+
+
+def _judged(shift: Shift, rows: pd.DataFrame, limits: Limits, basis: str) -> Finding:
+    allowed = {
+        "auc_change": Limit(-limits.forecast),
+        "tpr_change": Limit(-limits.subgroup),
+        "fpr_change": Limit(most=limits.subgroup),
+    }
+    keys = {"basis": basis, "target": target_of(shift)}
+    comparisons = [
+        Comparison(Estimate.from_row(one(rows, metric=metric), **keys), limit)
+        for metric, limit in allowed.items()
+    ]
+    found = FORECAST.judge(comparisons, shift.key)
+    assert found, "Each comparison is required."
+    return found

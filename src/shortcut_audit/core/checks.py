@@ -1,0 +1,236 @@
+"""The one way from estimates to a verdict: an interval against a limit that was set beforehand.
+
+To show that all of a check's comparisons lie within their limits needs no correction for their
+number, and to show that one lies beyond does. So an interval is a plain 95% one on the side that
+a pass rests on, and is Bonferroni-corrected on the side that a fail rests on.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Any
+
+from shortcut_audit.core.estimates import Z_95, Bounds, Estimate, corrected
+from shortcut_audit.core.findings import Finding, Role, Verdict
+from shortcut_audit.core.wording import count
+
+# A gap is clear if it lies this many standard errors from none, which chance does once in 700.
+CLEAR_Z = 3
+# A value counts as at its limit if it is nearer than this share of the limit or of its complement,
+NEAREST = 0.05
+# or if this many times the images would not settle it.
+MOST_TIMES = 25
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The range in which a value is acceptable."""
+
+    least: float = -math.inf
+    most: float = math.inf
+
+    @property
+    def size(self) -> float:
+        return abs(self.most if math.isfinite(self.most) else self.least)
+
+    def verdict(self, low: float, high: float) -> Verdict:
+        if high < self.least or low > self.most:
+            return "fail"
+        return "pass" if self.least <= low and high <= self.most else "inconclusive"
+
+    def excess(self, value: float) -> float:
+        """How far a value lies beyond the range. It is negative within."""
+        return max(self.least - value, value - self.most)
+
+    def faces_up(self, value: float) -> bool:
+        """Whether the upper end is the one that matters for this value."""
+        return value - self.most >= self.least - value
+
+    def widened(self, size: float) -> "Limit":
+        return Limit(min(self.least, -size), max(self.most, size))
+
+
+class Weight(Enum):
+    """What it means for a check if a comparison stays unsettled. Any of them can fail it."""
+
+    REQUIRED = auto()
+    # It blocks a pass only if it shows a clear gap.
+    MINOR = auto()
+    OPTIONAL = auto()
+
+
+@dataclass(frozen=True)
+class Comparison:
+    estimate: Estimate
+    limit: Limit
+    weight: Weight = Weight.REQUIRED
+    # Few cases cannot rule out a small gap. Where they show no sign of one, this size will do.
+    undetected: float = 0
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether it differs from zero beyond doubt, in a direction that has a limit."""
+        low, high = self.estimate.interval(CLEAR_Z)
+        return (high < 0 and self.limit.least > -math.inf) or (
+            low > 0 and self.limit.most < math.inf
+        )
+
+    @property
+    def blocks(self) -> bool:
+        return self.weight is Weight.REQUIRED or (self.weight is Weight.MINOR and self.is_clear)
+
+    def outcome(self, z: float) -> "Outcome":
+        """`z` is corrected for all of the check's comparisons."""
+        estimate, limit = self.estimate, self.limit
+        plain, wide = estimate.interval(), estimate.interval(z)
+        bounds = (wide[0], plain[1]) if limit.faces_up(estimate.value) else (plain[0], wide[1])
+        if limit.verdict(*wide) == "fail":
+            return Outcome(self, "fail", limit, bounds)
+        if limit.verdict(*plain) == "inconclusive" and self._shows_no_gap:
+            limit = limit.widened(self.undetected)
+        if limit.verdict(*plain) == "pass":
+            shown = bounds if limit.verdict(*bounds) == "pass" else plain
+            return Outcome(self, "pass", limit, shown)
+        return Outcome(self, "inconclusive", limit, bounds)
+
+    @property
+    def _shows_no_gap(self) -> bool:
+        within = self.limit.excess(self.estimate.value) <= 0
+        return bool(self.undetected) and within and not self.is_clear
+
+
+@dataclass(frozen=True)
+class Outcome:
+    comparison: Comparison
+    verdict: Verdict
+    limit: Limit
+    bounds: Bounds
+
+    @property
+    def excess(self) -> float:
+        return self.comparison.limit.excess(self.comparison.estimate.value)
+
+    @property
+    def sure_excess(self) -> float:
+        """How far the whole interval lies beyond the limit."""
+        return min(map(self.limit.excess, self.bounds))
+
+    def more_cases(self) -> float:
+        """How many times as many cases would settle it if the value stayed.
+
+        It is infinite for a value at its limit, and NaN where chance is not what is in the way.
+        """
+        statistic, limit = self.comparison.estimate.statistic, self.limit
+        assert statistic
+        verdict = limit.verdict(*statistic.irreducible)
+        if verdict == "inconclusive":
+            return math.nan
+        end = int(limit.faces_up(statistic.value) == (verdict == "pass"))
+        nearest = statistic.irreducible[end]
+        margin, reach = abs(limit.excess(nearest)), abs(self.bounds[end] - nearest)
+        at_limit = margin <= NEAREST * min(limit.size, 1 - limit.size)
+        return math.inf if at_limit or reach**2 > MOST_TIMES * margin**2 else (reach / margin) ** 2
+
+
+def describe(estimate: Estimate) -> str:
+    """What it is an estimate of, such as: the sensitivity for “melanoma” with site B."""
+    metric = estimate.metric.replace("_", " ").replace("auc", "AUC")
+    name = class_in(estimate)
+    return f"the {metric}{f' for {name}' * bool(name)}{subgroup_in(estimate, ' with ')}"
+
+
+def class_in(estimate: Estimate) -> str:
+    """The class in quotes, unless it is merely the positive one of two."""
+    name = estimate.keys.get("class_name")
+    return f"“{name}”" if name and estimate.keys.get("threshold") is None else ""
+
+
+def subgroup_in(estimate: Estimate, opening: str = "") -> str:
+    """Such as: site B and sex F."""
+    keys = estimate.keys
+    pairs = [(keys.get(f"{p}attribute"), keys.get(f"{p}level")) for p in ("", "other_")]
+    words = " and ".join(f"{name} {level}" for name, level in pairs if level)
+    return opening + words if words else ""
+
+
+@dataclass(frozen=True)
+class Check:
+    """A question with its words. `title` and `advice` take the subject for their braces."""
+
+    name: str
+    title: str
+    sentence: Callable[[Estimate], str] = describe
+    advice: str = ""
+    role: Role = "model"
+
+    def finding(
+        self, verdict: Verdict, reason: str, subject: str | None = None, **fields: Any
+    ) -> Finding:
+        title, advice = (text.format(subject) for text in (self.title, self.advice))
+        fields = {"advice": advice if verdict == "fail" else None} | fields
+        return Finding(self.name, self.role, verdict, title, reason, subject, **fields)
+
+    def judge(
+        self, comparisons: Sequence[Comparison], subject: str | None = None, images: int = 0
+    ) -> Finding | None:
+        """The finding of the worst comparison, unless none was required and none was settled.
+
+        `images` counts those that the comparisons were made on.
+        """
+        measured = [one for one in comparisons if not one.estimate.reason]
+        z = corrected(Z_95, len(measured))
+        outcomes = [one.outcome(z) for one in measured]
+        if failed := [one for one in outcomes if one.verdict == "fail"]:
+            return self._told(max(failed, key=lambda one: one.sure_excess), subject)
+        unsettled = [one for one in outcomes if one.verdict == "inconclusive"]
+        unmeasured = [one for one in comparisons if one.estimate.reason]
+        if blocking := [one for one in unsettled if one.comparison.blocks]:
+            return self._unsettled(blocking, subject, images)
+        if missing := [one.estimate for one in unmeasured if one.blocks]:
+            return self._unmeasured(missing, subject)
+        passed = [one for one in outcomes if one.verdict == "pass"]
+        if not passed:
+            return None
+        worst = max(passed, key=lambda one: (one.comparison.weight is Weight.REQUIRED, one.excess))
+        found = self._told(worst, subject)
+        if widened := [one.limit.size for one in passed if one.limit != one.comparison.limit]:
+            found = found.noting(f"With so few cases, gaps up to {max(widened):g} remain possible.")
+        waived = [*(one.comparison for one in unsettled), *unmeasured]
+        return replace(found, waived=tuple(one.estimate for one in waived))
+
+    def _told(self, outcome: Outcome, subject: str | None) -> Finding:
+        estimate, limit = outcome.comparison.estimate, outcome.limit
+        numbers = dict(zip(("low", "high"), outcome.bounds, strict=True))
+        numbers |= {"value": estimate.value, "limit": limit.size}
+        numbers |= {end: value for end, value in vars(limit).items() if math.isfinite(value)}
+        keys = estimate.keys | numbers | {"metric": estimate.metric}
+        told = self.sentence(estimate)
+        clear = outcome.comparison.is_clear
+        return self.finding(outcome.verdict, told, subject, details=keys, is_clear=clear)
+
+    def _unsettled(self, outcomes: list[Outcome], subject: str | None, images: int) -> Finding:
+        worst = max(outcomes, key=lambda one: one.excess)
+        found, times = self._told(worst, subject), worst.more_cases()
+        if math.isnan(times):
+            return found.noting("More images would not settle it: the edit's own error spans it.")
+        if math.isinf(times):
+            return found.noting("The value is at the limit, so more images may not settle it.")
+        if worst.excess < 0:  # One comparison is enough to fail, and all are needed to pass.
+            times = max(filter(math.isfinite, (one.more_cases() for one in outcomes)))
+        more = _about((images or worst.comparison.estimate.n) * (times - 1))
+        found = replace(found, details=found.details | {"more_cases": more})
+        return found.noting(f"About {more:,} more images of the same mix would settle it.")
+
+    def _unmeasured(self, estimates: list[Estimate], subject: str | None) -> Finding:
+        first, others = estimates[0], len(estimates) - 1
+        reason = f"We could not judge {describe(first)}: {first.reason}."
+        reason += f" The same holds for {count(others, 'other comparison')}." * bool(others)
+        keys = first.keys | {"metric": first.metric}
+        return self.finding("inconclusive", reason, subject, details=keys)
+
+
+def _about(images: float) -> int:
+    """Rounded up to two digits, and to tens at least."""
+    unit = 10 ** max(1, int(math.log10(max(images, 1))) - 1)
+    return unit * max(1, math.ceil(images / unit))

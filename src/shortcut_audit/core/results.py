@@ -1,0 +1,105 @@
+"""What an audit gives back, from a study or from Python."""
+
+import html
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shortcut_audit.core.files import write_text
+from shortcut_audit.core.findings import VERDICTS, Verdict, deciding, worst
+from shortcut_audit.core.versions import FORMAT_VERSION
+
+LEADING_CAUSES = 3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AuditResult:
+    """The verdict on one or more models, with all that it rests on.
+
+    Attributes:
+        findings: A row for each check, as in findings.parquet. The worst come first.
+        unexamined: What was not examined, with the way to examine it.
+        summary: Every estimate with its 95% interval, as in review/summary.parquet.
+    """
+
+    findings: pd.DataFrame
+    unexamined: pd.DataFrame
+    summary: pd.DataFrame = field(default_factory=pd.DataFrame)
+    # Makes the report's page. The layer that knows how supplies it.
+    render: Callable[["AuditResult"], str] | None = None
+
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        """Each model's: the worst of the findings on it and on its test data."""
+        models = self.findings.groupby("model", sort=False)
+        return {model: worst(deciding(rows)["verdict"]) for model, rows in models}
+
+    @property
+    def verdict(self) -> Verdict:
+        """ "pass", "inconclusive" or "fail": the worst of the models' verdicts."""
+        return worst(self.verdicts.values())
+
+    def causes(self, model: str) -> list[pd.DataFrame]:
+        """The findings behind a model's verdict, unless it is a pass: a frame for each problem."""
+        rows = deciding(self.findings[self.findings["model"] == model])
+        rows = rows[rows["verdict"] != "pass"]
+        return [_worst_task_first(findings) for _, findings in rows.groupby("cause", sort=False)]
+
+    def open_questions(self, model: str) -> pd.DataFrame:
+        """`what` was not examined of a model, and `how` it can be."""
+        rows = self.unexamined[self.unexamined["model"].fillna(model) == model]
+        return rows.drop(columns="model")
+
+    def to_json(self) -> str:
+        """The content of findings.json."""
+        models = {
+            model: {
+                "verdict": verdict,
+                "findings": _records(self.findings[self.findings["model"] == model]),
+                "unexamined": _records(self.open_questions(model)),
+            }
+            for model, verdict in self.verdicts.items()
+        }
+        content = {"format_version": FORMAT_VERSION, "models": models}
+        return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+
+    def save(self, path: Path | str) -> None:
+        """Write the report as one HTML file, or findings.json if the path ends in .json."""
+        path = Path(path).expanduser()
+        write_text(self.to_json() if path.suffix.lower() == ".json" else self._page(), path)
+
+    def __repr__(self) -> str:
+        lines = []
+        for model, verdict in self.verdicts.items():
+            lines.append(f"{model}: {verdict}")
+            for findings in self.causes(model)[:LEADING_CAUSES]:
+                first = findings.iloc[0]
+                title = " / ".join(first[["task", "title"]].dropna())
+                lines.append(f"- {title} ({first['verdict']}). {first['reason']}")
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's style out of the notebook.
+        style = "width: 100%; height: 45rem; border: 0; background: white"
+        page = html.escape(self._page())
+        return f'<iframe title="Shortcut audit" style="{style}" srcdoc="{page}"></iframe>'
+
+    def _page(self) -> str:
+        assert self.render, "A study's report is written by its own step."
+        return self.render(self)
+
+
+def _worst_task_first(findings: pd.DataFrame) -> pd.DataFrame:
+    beyond = np.fmax(findings["least"] - findings["high"], findings["low"] - findings["most"])
+    keys = [findings["verdict"], findings["task"].fillna("")]
+    leading = beyond.fillna(-np.inf).groupby(keys).transform("first")
+    return findings.iloc[np.lexsort((-leading, findings["verdict"].map(VERDICTS.index)))]
+
+
+def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")

@@ -1,0 +1,45 @@
+"""A task is one label with its classes and its threshold. A multi-label model has several."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shortcut_audit.core.metrics import Floats, Integers, decisions, positive_classes
+
+# A score that equals the threshold stays positive, whatever rounding it has been through.
+ROUNDING = 1e-9
+# The classes of each task of a multi-label model.
+ABSENT_PRESENT = ("0", "1")
+
+
+@dataclass(frozen=True)
+class Task:
+    classes: tuple[str, ...]
+    # The second of two classes is predicted from this probability on. None takes the likeliest.
+    threshold: float | None = None
+    # Only the tasks of a multi-label model have one.
+    name: str | None = None
+
+    @property
+    def positives(self) -> list[int]:
+        return positive_classes(len(self.classes))
+
+    @property
+    def names(self) -> list[str]:
+        """What a requirement can be stated for."""
+        return [self.name] if self.name else [self.classes[label] for label in self.positives]
+
+    @property
+    def is_binary(self) -> bool:
+        return len(self.classes) == 2
+
+    def decide(self, probabilities: Floats) -> Integers:
+        """The predicted class for each row of probabilities."""
+        if self.threshold is None:
+            return decisions(probabilities)
+        return (probabilities[:, 1] >= self.threshold * (1 - ROUNDING)).astype(np.intp)
+
+
+def with_complement(scores: Floats) -> Floats:
+    """The probabilities of two classes, from those of the second."""
+    return np.column_stack([1 - scores, scores])

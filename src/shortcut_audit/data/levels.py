@@ -1,0 +1,75 @@
+"""The levels of an attribute: its values, or the quartiles of a quantity."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.metadata.attributes import binned
+from shortcut_audit.data.metadata.cells import natural, one_spelling
+from shortcut_audit.data.tables.numbers import numbers
+
+BLANK, OTHERS = "(blank)", "(all others)"
+# Up to this many values are levels as they are, however rare.
+FEW_VALUES = 12
+# Of many values, one with fewer groups may be an identifier, and is pooled.
+FEWEST_NAMED = 5
+# Whole numbers are codes if they recur this often on average, unless the name tells.
+RECURRENCE = 20
+QUANTITY = re.compile(
+    r"\b(ages?|years?|yrs|months?|weeks?|days?|weight|height|bmi|size|width|length|diameter|"
+    r"thickness|volume|dose|kvp?|exposure|count|duration|patientage)\b"
+)
+CODE = re.compile(
+    r"\b(id|code|site|hospital|clinic|cent(er|re)|institution|facility|ward|scanner|device|"
+    r"machine|camera|vendor|station|batch|region)(s|id)?\b"
+)
+
+
+def levels_of(values: pd.Series, groups: pd.Series, categorical: bool = False) -> pd.Categorical:
+    """Each row's level. A blank is a level too, and `categorical` says that numbers are codes."""
+    categorical = categorical or isinstance(values.dtype, pd.CategoricalDtype)
+    if not categorical and (amounts := quantity_in(values)) is not None:
+        texts = binned(amounts, _quartiles(amounts.dropna()))
+        order = amounts.groupby(texts.array).min().sort_values().index.tolist()
+    else:
+        texts = as_text(values)
+        sizes = pd.Series(groups.array).groupby(texts.array).nunique()
+        named = sizes.index if len(sizes) <= FEW_VALUES else sizes.index[sizes >= FEWEST_NAMED]
+        order = sorted(named, key=natural)
+        texts = texts.where(texts.isin(named) | texts.isna(), OTHERS)
+    names = list(dict.fromkeys([*order, OTHERS, BLANK]))
+    return pd.Categorical(texts.fillna(BLANK), names).remove_unused_categories()
+
+
+def as_text(values: pd.Series) -> pd.Series:
+    """Values of any type as a study's table would hold them: 3.0 is 3, and a blank is missing."""
+    codes, distinct = pd.factorize(values)
+    whole = (isinstance(value, float) and value.is_integer() for value in distinct.tolist())
+    texts = [str(int(v) if w else v).strip() for v, w in zip(distinct.tolist(), whole, strict=True)]
+    return one_spelling(pd.Series(pd.array([*texts, ""], "str").take(codes), values.index))
+
+
+def quantity_in(values: pd.Series) -> pd.Series | None:
+    """The numbers, if they measure something. The numbers of twenty hospitals do not."""
+    if is_bool_dtype(values) or (distinct := values.nunique()) <= FEW_VALUES:
+        return None
+    try:
+        amounts = values if is_numeric_dtype(values) else numbers(as_text(values))
+    except AuditError:
+        return None
+    amounts = pd.Series(amounts.to_numpy(float, na_value=np.nan), values.index)
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", str(values.name)).lower()
+    if QUANTITY.search(words) or (amounts.dropna() % 1).any():
+        return amounts
+    return None if CODE.search(words) or amounts.count() >= RECURRENCE * distinct else amounts
+
+
+def _quartiles(amounts: pd.Series) -> list[float]:
+    """A value that fills a quarter by itself, as zeros often do, gets a bin of its own."""
+    shares = amounts.value_counts(normalize=True).sort_index()
+    following = shares.index[1:][shares.to_numpy()[:-1] >= 0.25]
+    borders = {*amounts.quantile([0.25, 0.5, 0.75], "higher"), *following}
+    return sorted(borders - {amounts.min()}) or [amounts.max()]

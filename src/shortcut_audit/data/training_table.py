@@ -1,0 +1,41 @@
+"""Which samples a finished model has met, by the table of its training data."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.formats import FORMATS
+from shortcut_audit.data.leaks import among
+from shortcut_audit.data.matching import positions_of
+from shortcut_audit.data.metadata.groups import group_ids
+from shortcut_audit.data.metadata.paths import FIELD
+from shortcut_audit.data.tables.columns import column
+from shortcut_audit.data.tables.reading import read_metadata
+from shortcut_audit.study.dataset import DOMAIN, Source
+from shortcut_audit.study.finished import TrainedOn
+
+
+def met_in_training(samples: pd.DataFrame, source: Source, training: TrainedOn) -> pd.Series:
+    """By group or, in a dataset without groups, by image."""
+    first = source.whole_parts[0] if source.parts else source
+    origin, file = FORMATS[first.format].complete(first), training.table.expanduser()
+    names = [training.column, origin.columns.group, *FIELD.findall(origin.path_template or "")]
+    if not (origin.columns.group or origin.path_template):
+        raise AuditError("Leakage is found by patient. With `trained_on`, set columns.group too.")
+    name = next(filter(None, names))
+    try:
+        listed = column(read_metadata(file, [name]), name)
+    except AuditError as error:
+        raise AuditError(f"{file}: {error} Name the right one as trained_on.column.") from error
+    if not (listed != "").any():
+        raise AuditError(f"{file}: the column {name!r} is empty. List the training data in it.")
+    if not origin.columns.group:
+        found = positions_of(listed, samples["path"], Path(file), names_suffice=True)
+        return pd.Series(np.isin(np.arange(len(samples)), found), samples.index)
+    groups = samples["group_id"]
+    if source.parts:
+        prefixes = (samples[DOMAIN] + "/").tolist()
+        groups = pd.Series(map(str.removeprefix, groups, prefixes), samples.index, "str")
+    return pd.Series(among(groups, group_ids(listed)), samples.index)
