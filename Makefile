@@ -2,10 +2,11 @@ PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: run test lint benchmarks install
+.PHONY: run test test-all lint benchmarks install
 
-BENCHMARKS ?= data training intervals selection own_model scaling kills \
+BENCHMARKS ?= verdicts tables data training intervals selection own_model scaling kills \
 	'pipeline planning' 'pipeline built-in' 'pipeline nih' \
 	scanners shifts 'detection nih' 'detection ham10000'
 
@@ -13,7 +14,10 @@ run: $(INSTALLED)
 	$(BIN)/snakemake --cores $(CORES)
 
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(PYTEST) -m 'not slow'
+
+test-all: $(INSTALLED)
+	$(PYTEST)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -62,6 +62,7 @@ def _select_options(parser: argparse.ArgumentParser) -> None:
     add("--trials", type=int, help="Optuna's, for each size")
     add("--steps", type=int, help="the solver's, in each trial")
     add("--permutations", type=int, help="repeats of the search for the null; 0 for none")
+    add("--controls", type=int, help="repeats of the search on held-out source samples")
     add("--split-by", choices=["run", "family"], help="what the test models differ in")
     add("--keep-class-shares", action="store_true", help="as they are in the pool")
     add("--subset", type=Path, nargs="+", default=[], metavar="CSV", help="selections to score too")

@@ -9,7 +9,7 @@ import pytest
 import timm
 import torch
 import torchvision
-from helpers import picture, samples_table
+from helpers import COLUMNS, picture, samples_table
 from safetensors.torch import save_file
 from torch import nn
 
@@ -18,10 +18,12 @@ from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models import chest
 from shortcut_audit.models.finished.answers import Reader
 from shortcut_audit.models.finished.classifier import FinishedClassifier
+from shortcut_audit.models.finished.outputs import TensorReader
 from shortcut_audit.models.finished.tables import listed_probabilities
 from shortcut_audit.models.finished.verification import verify
 from shortcut_audit.models.prediction import features_of, predict
 from shortcut_audit.steps import fetch_model, fetch_weights
+from shortcut_audit.study.dataset import Source
 from shortcut_audit.study.finished import Answers, Finished
 from shortcut_audit.study.loading import validated
 
@@ -134,7 +136,7 @@ def test_each_form_gives_the_networks_predictions_and_features(form, network, we
 def listed(folder, table, options=None, **settings):
     table.to_csv(file := folder / "scores.csv", index=False, **options or {})
     model = Finished(name="own", predictions=file, **{"output": "probabilities"} | settings)
-    return listed_probabilities(model, SAMPLES, SAMPLES)
+    return listed_probabilities(model, SAMPLES, SAMPLES, Source(root=folder, columns=COLUMNS))
 
 
 def test_a_table_gives_the_networks_predictions_in_any_order_and_layout(network, tmp_path):
@@ -270,7 +272,7 @@ def test_pickles_changed_files_and_programs_in_training_mode_are_refused(network
     ],
 )
 def test_a_head_is_read_as_declared(settings, outputs, expected):
-    reader = Reader("own", Answers(**settings), list("abc")[: len(outputs)], CLASSES)
+    reader = TensorReader("own", Answers(**settings), list("abc")[: len(outputs)], CLASSES)
     logits = reader.logits(torch.tensor(np.array([outputs])))
     assert logits.softmax(dim=1)[0, 1].item() == pytest.approx(expected)
 
@@ -285,6 +287,4 @@ def test_a_head_is_read_as_declared(settings, outputs, expected):
 )
 def test_outputs_that_are_not_as_declared_are_caught(output, outputs, message):
     with pytest.raises(AuditError, match=message):
-        Reader("own", Answers(output=output), [], CLASSES).require_as_declared(
-            torch.tensor(outputs)
-        )
+        Reader("own", Answers(output=output), [], CLASSES).require_as_declared(np.array(outputs))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import transformers as hf
-from helpers import ENCODER, PROPOSER, picture
+from helpers import ENCODER, picture
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.models.hub.describing import captions_of, numbered_list, similarities
@@ -36,7 +36,7 @@ def noted(tmp_path):
 
 @pytest.fixture
 def tokenizer():
-    return hf.AutoTokenizer.from_pretrained(fetch_model(PROPOSER))
+    return hf.AutoTokenizer.from_pretrained(fetch_model("distilbert/distilgpt2"), pad_token="<pad>")
 
 
 def test_blip2_captions_without_a_prompt(noted, tmp_path, tokenizer):

@@ -60,7 +60,7 @@ def seen_in_chromium(report):
 
 def test_the_smoke_report_opens_in_a_browser_with_the_verdicts_first(smoke):
     text = seen_in_chromium(smoke / "report.html")
-    assert text.index("Not tested") < text.index("What to do next") < text.index("model card")
+    assert text.index("What to do next") < text.index("Not examined") < text.index("model card")
 
 
 def test_a_model_that_reads_the_site_fails_the_gate_and_nothing_is_trained(project, tmp_path):
@@ -98,10 +98,10 @@ def test_a_model_that_reads_the_site_fails_the_gate_and_nothing_is_trained(proje
     results = project.folder / "results/own"
     assert [file.name for file in results.rglob("*.safetensors")] == ["swayed.safetensors"]
     findings = read_table(results / "findings.parquet")
-    reliance = findings.query("check == 'reliance' and subject == 'site'").set_index("model")
-    assert reliance["verdict"].to_dict() == {"swayed": "fail", "fair": "pass"}
-    assert reliance["value"].tolist() == pytest.approx([1, 0], abs=0.05)
-    assert reliance["reason"].str.contains("open to confounding").all()
+    by_site = findings.query("check == 'difference' and subject == 'site'").set_index("model")
+    assert by_site["verdict"].to_dict() == {"swayed": "fail", "fair": "pass"}
+    assert by_site["value"].tolist() == pytest.approx([1, 0], abs=0.05)
+    assert "cause is not established" in by_site["reason"]["swayed"]
     assert run(project).returncode == 0
 
     project.snakemake("--report", "report.zip")
@@ -110,7 +110,12 @@ def test_a_model_that_reads_the_site_fails_the_gate_and_nothing_is_trained(proje
         for name in zipfile.ZipFile(project.folder / "report.zip").namelist()
     )
     text = seen_in_chromium(results / "report.html")
-    for words in (LABELS[1], "<b>Triage</b>", "only finished ones", "it is a table of predictions"):
+    for words in (
+        LABELS[1],
+        "<b>Triage</b>",
+        "only finished ones",
+        "a table of predictions cannot",
+    ):
         assert words in text
     assert not any(words in text for words in (".png", "nets.py", str(tmp_path)))
 
@@ -140,4 +145,5 @@ def test_a_finished_copy_of_a_trained_model_gets_its_scores_in_every_audit(finis
         np.testing.assert_allclose(values["copy"], values["small"], atol=0.02)
     assert set(read_table(results / "explanations/summary.parquet")["model"]) == {"copy"}
     checks = read_table(results / "findings.parquet").query("model == 'copy'")["check"]
-    assert set(checks) == {"auc", "reliance", "subgroup", "marker", "perturbation", "forecast"}
+    assert set(checks) >= {"auc", "reliance", "subgroup", "marker", "perturbation", "forecast"}
+    assert "leakage" not in set(checks)

@@ -27,11 +27,11 @@ def follow(page, folder):
     return run(["bash", "-euc", script], folder, env=environment)
 
 
-def test_the_tutorials_model_fails_for_its_reliance_on_the_site(tmp_path):
+def test_the_tutorials_model_fails_for_its_difference_between_sites(tmp_path):
     shutil.copytree(HOME / "docs", tmp_path / "docs")
     said = follow("docs/tutorial-model.md", tmp_path)
     findings = read_table(tmp_path / "results/audit/findings.parquet")
-    verdicts = findings.query("check == 'reliance'").set_index("subject")["verdict"]
+    verdicts = findings.query("check == 'difference'").set_index("subject")["verdict"]
     assert verdicts["site"] == "fail" != verdicts["sex"]
     assert "Do not release." in said
     assert "rule redraw" in said

@@ -109,6 +109,7 @@ def test_texts_go_from_a_table_to_a_report_and_audits_of_images_refuse_them(proj
         load_study(project.folder / project.study, audits="counterfactuals")
 
 
+@pytest.mark.slow
 def test_real_models_caption_propose_and_rank_a_planted_colour_cast_first(tmp_path):
     source = Source(**write_dataset(tmp_path, 24))
     rows = pd.read_csv(tmp_path / "labels.csv").rename(columns={"File": "path"})

@@ -1,13 +1,25 @@
 import re
 from pathlib import Path
 
+import pytest
 import yaml
 from helpers import HOME, PROPOSER
 
 from shortcut_audit.api import read_table
 
+DESCRIBED = {
+    "captioner": "HuggingFaceTB/SmolVLM-256M-Instruct",
+    "proposer": PROPOSER,
+    "ranker": "google/siglip-base-patch16-224",
+    "phrases": "a pacemaker",
+    "captions": 1,
+    "proposals": 2,
+    "tested": 8,
+}
 
-def test_a_small_study_on_nih_goes_through_the_main_rules(project, real_data):
+
+@pytest.mark.parametrize("described", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_small_study_on_nih_goes_through_the_main_rules(project, real_data, described):
     resnet = {"arch": "resnet18.a1_in1k", "pretrained": True, "input": {"size": 32}}
     project.use(
         name="nih",
@@ -35,15 +47,7 @@ def test_a_small_study_on_nih_goes_through_the_main_rules(project, real_data):
                 "checkpoints": 2,
                 "steps_per_checkpoint": 20,
             },
-            "describe": {
-                "captioner": "HuggingFaceTB/SmolVLM-256M-Instruct",
-                "proposer": PROPOSER,
-                "ranker": "google/siglip-base-patch16-224",
-                "phrases": "a pacemaker",
-                "captions": 1,
-                "proposals": 2,
-                "tested": 8,
-            },
+            "describe": DESCRIBED if described else {},
         },
     )
     ran = project.rules("--config", f"data_root={real_data / 'nih-chestxray14'}")
@@ -51,6 +55,8 @@ def test_a_small_study_on_nih_goes_through_the_main_rules(project, real_data):
     # Only the phantom knows its true counterfactuals. The others have tests of their own.
     elsewhere = {"render_truth", "fetch_standard", "measure_lpips"}
     elsewhere |= {"encode_texts", "export_zoo", "import_model", "import_predictions", "strict"}
+    elsewhere |= {"find_met"}
+    elsewhere |= set() if described else {"fetch_model", "propose_differences", "rank_differences"}
     explaining = (HOME / f"workflow/rules/{name}.smk" for name in ("explanations", "oracles"))
     elsewhere |= {*re.findall(r"^rule (\w+):", "".join(map(Path.read_text, explaining)), re.M)}
     assert set(re.findall(r"^rule (\w+):", stages, re.MULTILINE)) - ran == elsewhere
@@ -68,4 +74,4 @@ def test_a_small_study_on_nih_goes_through_the_main_rules(project, real_data):
     assert judged["accuracy_real"] - judged["accuracy_null_edit"] > 0.7
     assert "fid" not in judged
     assert judged["fid_resnet18"].gt(0).all()
-    assert "a pacemaker" in (results / "report.html").read_text()
+    assert ("a pacemaker" in (results / "report.html").read_text()) == described

@@ -33,6 +33,7 @@ def test_editing_training_code_retrains_the_classifiers_alone(finished):
 def test_a_setting_reruns_its_own_stage(finished):
     finished.edit(SMOKE, "trials: 2", "trials: 3")
     searching = {"select_subsets", "score_subsets", "describe_subset", "concatenate"}
+    searching |= {"judge_findings"}
     assert finished.rules("-n") == searching | REPORTING
 
 

@@ -1,3 +1,4 @@
+import html
 import json
 import re
 
@@ -14,8 +15,8 @@ from shortcut_audit.core.versions import FORMAT_KEY
 
 KEYS = {
     "review": [
-        *("model", "attribute", "level", "reference", "other_attribute", "other_level"),
-        *("class_name", "basis", "test"),
+        *("model", "task", "attribute", "level", "reference", "other_attribute", "other_level"),
+        *("class_name", "basis", "test", "threshold"),
     ],
     "shortcut": ["model", "seed", "marker", "inject_p", "other_p", "mode"],
     "stress": ["model", "seed", "shift", "generator", "test", "unreliable"],
@@ -76,6 +77,18 @@ def test_the_report_is_self_contained_and_each_section_opens_with_its_finding(sm
     assert all("Synthetic" in text for text in re.findall("caption>(.*?)</", page) if text.strip())
     gap = read_table(smoke / "shortcut/summary.parquet").query("metric == 'rwr_gap'")["value"]
     assert f"RWR-Gap goes from {gap.iloc[0]:.2f}" in page
+
+
+def test_the_planted_scanner_fails_and_every_audit_has_its_findings(smoke):
+    findings = read_table(smoke / "findings.parquet")
+    (saved,) = json.loads((smoke / "findings.json").read_text())["models"].values()
+    assert [own["reason"] for own in saved["findings"]] == findings["reason"].tolist()
+    assert (saved["verdict"], findings["cause"].iloc[0]) == ("fail", "scanner")
+    assert findings.query("check == 'reliance'")["verdict"].tolist() == ["fail"]
+    others = findings.query("role in ['evidence', 'description']")["check"]
+    assert set(others) == {"redrawn", "edit", "explanations", "planted_marker", "oodselect"}
+    page = html.unescape((smoke / "report.html").read_text())
+    assert all(reason in page for reason in findings["reason"])
 
 
 def test_users_text_stays_text_in_the_shell_and_on_the_page(project, tmp_path):

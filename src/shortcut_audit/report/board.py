@@ -59,6 +59,10 @@ def _card(rows: pd.DataFrame, pictures: Pictures) -> Card:
     title, text, numbers, gauge = first["title"], first["reason"], "", None
     if " or " in first["cause"] and first["subject"] in first["cause"].split(" or "):
         title = title.removesuffix(first["subject"]) + first["cause"]
+    # An intervention says most about a cause, so it is always told.
+    edited = where(alike, check="reliance").head(1)
+    shown = edited.iloc[0] if len(edited) else first
+    text += f" {shown['reason']}" * (shown["check"] != first["check"])
     others = [name for name in alike["title"].unique() if name != first["title"]]
     also = f"With the same cause: {'; '.join(others)}." * bool(others)
     if len(tasks := alike["task"].dropna().unique()):
@@ -66,7 +70,7 @@ def _card(rows: pd.DataFrame, pictures: Pictures) -> Card:
         also += f" It concerns {count(len(tasks), 'task')}." * (len(tasks) > 1)
     if pd.notna(first["low"]):
         numbers, gauge = f"{estimate(first)}. Allowed, in grey: {allowed(first)}.", _gauge(first)
-    return Card(first["verdict"], title, text, numbers, also, gauge, pictures(first))
+    return Card(first["verdict"], title, text, numbers, also, gauge, pictures(shown))
 
 
 def allowed(finding: pd.Series) -> str:
@@ -115,6 +119,7 @@ def _next_steps(causes: list[pd.DataFrame]) -> list[str]:
     steps, unsettled = list[str](), list[pd.DataFrame]()
     for rows in causes:
         steps += rows["advice"].dropna().head(1).tolist()
+        steps += where(rows, check="reliance")["advice"].dropna().tolist()
         unsettled += [rows] * (rows["verdict"].iloc[0] == "inconclusive")
     if unsettled and len(more := pd.concat(unsettled)["more_cases"].dropna()):
         steps.append(f"Add test images: about {more.min():,} more would settle the nearest check.")

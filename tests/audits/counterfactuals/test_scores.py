@@ -78,7 +78,7 @@ def scored(tmp_path_factory):
         judge_features=list((home / "f").iterdir()),
         **seen,
     )
-    return read_table(home / "summary.parquet"), Context(STUDY, samples, images), stores
+    return read_table(home / "summary.parquet"), Context(STUDY, samples, images, None), stores
 
 
 def write_stores(home, samples, images):

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 import torch
 from helpers import samples_table
-from shortcut_audit.report.sections.explanations.statement import statement
 from torch.nn.functional import cross_entropy
 
 from shortcut_audit.api import AuditError, read_table
 from shortcut_audit.audits.explanations.cases import choose_cases
+from shortcut_audit.audits.explanations.checks import explanation_finding
 from shortcut_audit.audits.explanations.measures import pixel_measures
 from shortcut_audit.audits.explanations.runs import Plan, Reader
 from shortcut_audit.core.tables import write_table
@@ -108,7 +108,7 @@ def test_an_adversarial_attack_scores_a_high_ta_and_a_low_ota(tmp_path, networks
     assert values["ta"] > 0.95
     assert values[["oa", "ota", "os"]].max() < 0.05
     assert 0.5 < values["l2"] < 1.02  # The radius, on a scale twice as wide.
-    assert "are adversarial" in statement(found)
+    assert "are adversarial" in explanation_finding(found).reason
     assert set(found.rows("summary", found.runs[0])["oracle"].dropna()) == {"oracle"}
 
 
@@ -127,7 +127,7 @@ def test_true_counterfactuals_are_meaningful_and_lie_on_the_anatomy(tmp_path, ne
     floor = found.estimates(None).loc["fid_oracles"]
     assert floor["n"] == 60
     assert values["fid_oracles"] < 3 * floor["high"]
-    assert "are meaningful" in statement(found)
+    assert "are meaningful" in explanation_finding(found).reason
     (place,) = found.rows("maps", found.runs[0]).query("target == 'class0'").index
     change = (120 * SQUARE + 6 * STRIPES) * 2 / 255
     np.testing.assert_allclose(found.results.maps[place], [np.abs(change), -change], atol=1e-6)
@@ -135,7 +135,7 @@ def test_true_counterfactuals_are_meaningful_and_lie_on_the_anatomy(tmp_path, ne
 
 def test_no_credit_goes_to_a_model_whose_untrained_control_does_as_well(tmp_path, networks):
     found = judged(tmp_path, networks, true_counterfactuals, true_counterfactuals)
-    assert "not clearly better than an untrained model" in statement(found)
+    assert "not clearly better than an untrained model" in explanation_finding(found).reason
 
 
 def test_oracles_that_never_see_the_target_class_call_nothing_adversarial(tmp_path, networks):
@@ -144,7 +144,7 @@ def test_oracles_that_never_see_the_target_class_call_nothing_adversarial(tmp_pa
     one_way = Pairs(source="class0")
     found = judged(tmp_path, (networks[0], blind), true_counterfactuals, pairs=one_way)
     assert found.estimates(None)["value"][["oracle_accuracy", "oracle_recall"]].tolist() == [1, 0]
-    assert "neither clearly" in statement(found)
+    assert "neither clearly" in explanation_finding(found).reason
 
 
 def test_images_that_have_their_target_already_are_left_out(tmp_path, networks):
@@ -153,7 +153,7 @@ def test_images_that_have_their_target_already_are_left_out(tmp_path, networks):
     found = judged(tmp_path, (stubborn, networks[1]), lambda cases: IMAGES[cases["row"]])
     assert found.estimates(None).at["already_target", "value"] == 0.5
     assert found.estimates(found.runs[0]).loc["ta", ["value", "n"]].tolist() == [0, 30]
-    assert "mostly fail to change" in statement(found)
+    assert "mostly fail to change" in explanation_finding(found).reason
 
 
 def test_distances_are_each_images_own_and_diversity_is_over_pairs_of_draws():

@@ -72,7 +72,9 @@ def test_a_judge_that_cannot_read_the_label_vouches_for_nothing():
 def test_other_attributes_must_stay_where_a_judge_can_read_them(true, measured, judge, verdict):
     metrics = ["unchanged", "judge_accuracy"] if isinstance(true[0], str) else ["mae", "judge_mae"]
     rows = pd.DataFrame({"metric": metrics, "value": [measured, judge]})
-    rows = rows.assign(attribute="other", intervention="site", low=0, high=1, n=50, reason=None)
+    rows = rows.assign(
+        attribute="other", intervention="site", low=measured, high=measured, n=50, reason=None
+    )
     (row,) = attribute_drifts(rows[:1], rows[1:], pd.DataFrame({"other": true}))
     assert row["verdict"] == verdict
 
@@ -139,6 +141,8 @@ def test_a_forecast_is_doubted_for_a_model_that_sees_no_approach_to_the_target()
         ("blind", "good", np.nan),
         ("near", "bad", 0.8),
     ]
-    doubts = model_doubts(checks, pd.DataFrame(closed, columns=["model", "generator", "value"]))
+    realism = pd.DataFrame(closed, columns=["model", "generator", "value"])
+    realism = realism.assign(metric="distance_closed", low=0, high=1, n=50, reason=None)
+    doubts = model_doubts(checks, realism)
     assert set(doubts) == {("far", "good"), ("near", "bad")}
     assert doubts["near", "bad"] == "why"

@@ -62,10 +62,7 @@ class GapReview:
             chosen = [one for one in comparisons if one.estimate.metric in metrics]
             found = check.judge(chosen, name, len(self.cases))
             if found and (found.verdict != "pass" or len(major) > 1):
-                unexplained = check is checks.DIFFERENCE and found.is_clear
-                found = found.about(basis=REAL)
-                is_flagged = unexplained and found.verdict != "pass"
-                yield found.noting(checks.UNEXPLAINED) if is_flagged else found
+                yield found.about(basis=REAL)
 
     def of_pairs(self, gaps: Sequence[Estimate]) -> Iterator[Finding | Unexamined]:
         """Pairs are many and small, so they can fail a model, and cannot hold up its pass."""

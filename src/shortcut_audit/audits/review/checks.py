@@ -11,7 +11,7 @@ from shortcut_audit.core.predictions import marked_name
 from shortcut_audit.core.tasks import ABSENT_PRESENT
 from shortcut_audit.core.wording import PERCENT, PLAIN, SIGNED, number, points
 
-UNEXPLAINED = "The cause is not established: the images may look different, or the patients differ."
+UNEXPLAINED = "The cause is not established: the images or the patients may differ."
 MARKED = marked_name("")
 
 

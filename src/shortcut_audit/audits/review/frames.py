@@ -39,6 +39,9 @@ class Spec:
 
 def task_specs(label: Any, scores: Any, threshold: Any) -> list[Spec]:
     """A list of labels makes several tasks."""
+    for name, given in (("label", label), ("scores", scores)):
+        if _is_list(given) and any(isinstance(own, float | np.floating) for own in list(given)):
+            raise AuditError(f"`{name}` takes the names of columns. Put the values into the frame.")
     if not _is_list(label):
         return [Spec(label, as_list(scores), _threshold(threshold, label), None)]
     labels, columns = list(label), as_list(scores)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shortcut_audit.audits.review import checks
-from shortcut_audit.audits.review.attributes import GapReview
+from shortcut_audit.audits.review.attributes import PAIRS, GapReview
 from shortcut_audit.audits.review.causes import with_causes
 from shortcut_audit.audits.review.conflicts import conflict_rows
 from shortcut_audit.audits.review.confounding import confounding, leakage, ties
@@ -21,6 +21,7 @@ from shortcut_audit.audits.review.thresholds import operating_points
 from shortcut_audit.core.checks import Comparison, Limit, Weight
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import (
+    REAL,
     Finding,
     Unexamined,
     findings_table,
@@ -101,7 +102,8 @@ class TaskReview:
             self.rows += ({"attribute": name} | row for row in rows)
         features = given.features or Features.of_scores(self._cases, given.probabilities)
         self._keep(encoding(self._cases, self._varying, features))
-        return with_causes([self._placed(one) for one in found if one], self._cases, outcomes)
+        findings = _unexplained([self._placed(one) for one in found if one])
+        return with_causes(findings, self._cases, outcomes)
 
     def _data(self) -> Iterator[Finding | None]:
         for name in self._varying:
@@ -241,3 +243,16 @@ class TaskReview:
     @cached_property
     def _gaps(self) -> GapReview:
         return GapReview(self._cases, self.limits, self._points[0].threshold)
+
+
+def _unexplained(findings: list[Finding]) -> list[Finding]:
+    """Says so of each attribute's leading gap, unless an edit has shown its cause."""
+    failed = (one for one in findings if one.verdict == "fail")
+    told, noted = {one.subject for one in failed if one.check == checks.RELIANCE.name}, {}
+    for place in sorted(range(len(findings)), key=lambda n: findings[n].verdict != "fail"):
+        one = findings[place]
+        is_gap = one.details.get("basis") == REAL and one.verdict != "pass" and one.is_clear
+        if is_gap and one.subject not in {*told, PAIRS}:
+            told.add(one.subject)
+            noted[place] = one.noting(checks.UNEXPLAINED)
+    return [noted.get(place, one) for place, one in enumerate(findings)]

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from helpers import binary, samples_table
 
+from shortcut_audit.audits.shortcut.checks import marker_findings
 from shortcut_audit.audits.shortcut.runs import KEYS, Run, score_rows
 from shortcut_audit.audits.shortcut.scores import shortcut_scores
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.summaries import summary_table
-from shortcut_audit.report.sections.shortcut.dose import dose_finding
 from shortcut_audit.study.shortcut import CONTROL, Rates
 
 
@@ -22,7 +22,10 @@ def finding(followed, positives=50):
             scored[Run("m", seed, "side", rates)] = shortcut_scores(
                 test, clean, marked, 1, bootstrap
             )
-    return dose_finding(summary_table(score_rows(scored, 0), KEYS), Rates(100, 0), "ill")
+    (found,) = marker_findings(
+        summary_table(score_rows(scored, 0), KEYS), Rates(100, 0), "ill", 0.1
+    )
+    return found.reason
 
 
 @pytest.mark.parametrize(

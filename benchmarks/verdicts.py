@@ -1,0 +1,188 @@
+"""How often is the verdict right? Draws simulated models and test sets with a known truth.
+
+    python benchmarks/verdicts.py [--situations 800] [--seed 1]
+
+A model's evidence for a class is its signal plus normal noise, part of which a patient's images
+share. A fault is at the first site, and from two to four times its limit. The audit is also given
+sex and age, which play no part.
+"""
+
+import argparse
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import softmax
+from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_limits
+
+from shortcut_audit.api import audit_predictions
+from shortcut_audit.study.review import Limits
+
+LIMITS = Limits()
+# What each fault moves, and the limit of that.
+GAPS = {
+    "misses": ("sensitivity", LIMITS.subgroup),
+    "false alarms": ("specificity", LIMITS.subgroup),
+    "shifted scores": ("difference", LIMITS.reliance),
+    "less signal": ("auc", LIMITS.auc_gap),
+}
+# These hold everywhere, and leave at most half of what the limit asks beyond chance.
+MINIMA = {"a class ignored": ("sensitivity", 0, LIMITS.rate), "weak": ("auc", 0.5, LIMITS.auc)}
+CHOICES = {
+    "images": [500, 1500, 4000, 4000, 4000, 12000],
+    "prevalence": [0.1, 0.2, 0.3, 0.5],
+    "sites": [2, 3, 4, 6],
+    "classes": [2, 2, 3, 4],
+    "per_patient": [1, 1, 2, 4],
+    "declared": [True, False],
+}
+# Too few cases at a site to show much. Here only a wrong verdict counts.
+SPARSE = CHOICES | {"prevalence": [0.02, 0.05], "sites": [6, 12, 20], "classes": [2]}
+SHARED_NOISE, POPULATION = 0.3, 100_000
+
+
+@dataclass(frozen=True)
+class Situation:
+    fault: str
+    images: int
+    prevalence: float
+    sites: int
+    classes: int
+    per_patient: int
+    declared: bool
+    signal: float
+    strength: float = 0
+
+    def labels(self, count, random):
+        shares = np.full(self.classes, (1 - self.prevalence) / (self.classes - 1))
+        shares[1] = self.prevalence
+        return random.choice(self.classes, count, p=shares)
+
+    def probabilities(self, labels, noise, at_first):
+        members = np.eye(self.classes)[labels]
+        evidence = self.signal * members + noise
+        size = self.strength * (1 if self.fault in MINIMA else at_first)
+        evidence[:, 1] += size * {
+            "misses": -members[:, 1],
+            "false alarms": 1 - members[:, 1],
+            "shifted scores": 1,
+            "a class ignored": -1,
+        }.get(self.fault, 0)
+        if self.fault in ("less signal", "weak"):
+            evidence -= (size * members.T).T
+        prior = np.log([1 - self.prevalence, self.prevalence]) if self.classes == 2 else 0
+        return softmax(self.signal * evidence + prior, axis=1)
+
+    def truth(self, at_first, threshold=None):
+        """For the second class. By default, at the threshold where a fair model errs alike."""
+        labels, noise = self._population
+        scores, positive = self.probabilities(labels, noise, at_first), labels == 1
+        flagged = scores.argmax(axis=1) == 1
+        if self.classes == 2:
+            flagged = scores[:, 1] >= (threshold or self.prevalence)
+        hit, alarm = flagged[positive].mean(), flagged[~positive].mean()
+        rates = {"sensitivity": hit, "specificity": 1 - alarm, "difference": (hit + alarm) / 2}
+        return rates | {"auc": roc_auc_score(positive, scores[:, 1])}
+
+    def frame(self, random):
+        count = self.images // self.per_patient
+        patients = np.arange(count).repeat(self.per_patient)
+        labels, sites = self.labels(count, random), random.integers(self.sites, size=count)
+        shared, own = (random.normal(size=(n, self.classes)) for n in (count, len(patients)))
+        noise = SHARED_NOISE**0.5 * shared[patients] + (1 - SHARED_NOISE) ** 0.5 * own
+        scores = self.probabilities(labels[patients], noise, sites[patients] == 0)
+        people = {"y": labels, "site": sites, "sex": random.choice(["F", "M"], count)}
+        people["age"] = random.integers(20, 90, count)
+        table = pd.DataFrame(people).iloc[patients].reset_index(names="patient")
+        return table.join(pd.DataFrame(scores).add_prefix("p"))
+
+    @cached_property
+    def _population(self):
+        random = np.random.default_rng(0)
+        return self.labels(POPULATION, random), random.normal(size=(POPULATION, self.classes))
+
+
+def drawn(choices, random):
+    fault = "none" if random.random() < 0.4 else random.choice([*GAPS, *MINIMA])
+    chosen = {name: random.choice(values).item() for name, values in choices.items()}
+    chosen["declared"] |= fault == "a class ignored"
+    fair = Situation(fault, **chosen, signal=random.uniform(1, 1.8) + 0.3 * (chosen["classes"] > 2))
+    if fault == "none":
+        return fair
+    metric, *bounds = (GAPS | MINIMA)[fault]
+    usual = fair.truth(False)[metric]
+    if fault in GAPS:
+        wanted = random.uniform(2, 4) * bounds[0]
+    else:
+        wanted = usual - bounds[0] - random.uniform(0.05, 0.5) * (bounds[1] - bounds[0])
+
+    def shortfall(strength):
+        return abs(replace(fair, strength=strength).truth(True)[metric] - usual) - wanted
+
+    return replace(fair, strength=brentq(shortfall, 0, 8, xtol=0.002))
+
+
+def covered(situation, summary):
+    """Whether each site's intervals hold the truth, by metric."""
+    rows = summary.query("attribute == 'site' and other_attribute.isna()").dropna(subset="low")
+    rows = rows[rows["class_name"].fillna("1" if situation.classes == 2 else "") == "1"]
+    held = {}
+    for threshold, own in rows.groupby(rows["threshold"].fillna(0)):
+        first, other = (situation.truth(at_first, threshold) for at_first in (True, False))
+        for row in own[own["metric"].str.removesuffix("_gap").isin(first)].itertuples():
+            name = row.metric.removesuffix("_gap")
+            true = (first if row.level == "0" else other)[name]
+            if row.metric not in ("sensitivity", "specificity", "auc"):
+                share = 0 if row.level == "0" else 1 / (situation.sites - 1)
+                true -= share * first[name] + (1 - share) * other[name]
+            held.setdefault(row.metric, []).append(row.low <= true <= row.high)
+    return {metric: np.mean(own) for metric, own in held.items()}
+
+
+def trial(sparse, seed, number):
+    threadpool_limits(1)
+    random = np.random.default_rng([seed, sparse, number])
+    situation = drawn(SPARSE if sparse else CHOICES, random)
+    frame, binary = situation.frame(random), situation.classes == 2
+    result = audit_predictions(
+        frame,
+        label="y",
+        scores="p1" if binary else list(frame.filter(regex=r"^p\d")),
+        attributes=["site", "sex", "age"],
+        group="patient",
+        threshold=situation.prevalence if binary and situation.declared else None,
+    )
+    facts = {name: getattr(situation, name) for name in ("fault", *CHOICES)}
+    return facts | {"verdict": result.verdict} | covered(situation, result.summary)
+
+
+def shares(trials, by):
+    table = pd.crosstab([trials[name] for name in by], trials["verdict"], normalize="index")
+    return table.assign(situations=trials.groupby(by).size()).round(3).to_string()
+
+
+def show(trials):
+    trials = trials.assign(model=np.where(trials["fault"] == "none", "fair", "faulty"))
+    middling = trials[trials["images"] == 4000]
+    print(shares(trials, ["model"]), shares(trials, ["model", "images"]), sep="\n\n")
+    for name in ("fault", "prevalence", "sites", "per_patient"):
+        print("\nAt 4,000 images:", shares(middling, ["model", name]), sep="\n")
+    print("\nIntervals that hold the truth:")
+    print(trials.drop(columns=["model", "verdict", "fault", *CHOICES]).mean().round(3).to_string())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--situations", type=int, default=800)
+    parser.add_argument("--seed", type=int, default=1)
+    given = parser.parse_args()
+    with ProcessPoolExecutor() as pool:
+        for sparse, count in ((False, given.situations), (True, given.situations // 4)):
+            runs = zip(*product([sparse], [given.seed], range(count)), strict=True)
+            print(f"\n== {'Rare findings at many sites' if sparse else 'Ordinary test sets'}")
+            show(pd.DataFrame(pool.map(trial, *runs)))

@@ -1,0 +1,80 @@
+"""A forecast is judged on decisions too, and gives way to a measurement."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import binary, samples_table
+from scipy.special import expit
+
+from shortcut_audit.audits.counterfactuals.trust import held
+from shortcut_audit.audits.stress.checks import stress_findings
+from shortcut_audit.audits.stress.forecasts import stress_results, summary_of
+from shortcut_audit.audits.stress.scores import Outputs, Resampling, Scorer
+from shortcut_audit.audits.stress.trust import model_doubts
+from shortcut_audit.study.review import Limits
+from shortcut_audit.study.shifts import Shift
+
+SHIFT, COUNT = Shift(attribute="site", source="A", target="B"), 2000
+KEPT = {"metric": "label_kept", "value": 0.9, "low": 0.8, "high": 1}
+
+
+def findings(forecast, real, check=KEPT):
+    """Each of the two is how much signal is lost and how far all scores rise, or None."""
+    samples, random = samples_table([0, 1] * COUNT), np.random.default_rng(0)
+    source, target = samples[:COUNT], samples[COUNT:]
+    noise = random.normal(size=(2, COUNT))
+
+    def outputs(rows, own, lost=0, lift=0):
+        return Outputs(
+            rows, binary(expit((2 - lost) * np.tile([-0.5, 0.5], COUNT // 2) + own + lift))
+        )
+
+    target = target if real else target.assign(label=pd.NA)
+    made = {
+        "counterfactual": outputs(source, noise[0], *forecast),
+        "real": outputs(target, noise[1], *(real or forecast)),
+    }
+
+    def read(test, generator=None):
+        return made.get(test, outputs(source, noise[0]))
+
+    scorer = Scorer.of(Resampling.of(samples, 0), read("source"), read("validation"), 0.1)
+    results = pd.DataFrame(stress_results(scorer, read, [], ["g"]))
+    checks = pd.DataFrame([{"doubt": None, "reason": None} | held(check, "it hides", least=0.5)])
+    near = KEPT | {"metric": "distance_closed", "model": "m", "n": COUNT, "reason": None}
+    checks, realism = checks.assign(generator="g"), pd.DataFrame([near]).assign(generator="g")
+    summary = summary_of(
+        results.assign(model="m", seed=0, shift="s"), model_doubts(checks, realism), 0
+    )
+    return list(stress_findings(SHIFT, summary, checks, realism, Limits()))
+
+
+def test_a_forecast_of_false_positives_fails_though_the_auc_is_unchanged():
+    found = findings((0, 2), None)[0]
+    assert (found.verdict, found.details["metric"]) == ("fail", "fpr_change")
+    assert found.details["value"] == pytest.approx(0.66, abs=0.03)
+    assert "This is a forecast" in found.reason
+
+
+@pytest.mark.parametrize(
+    ("forecast", "real", "verdict"), [((0.2, 0), (0.9, 0), "fail"), ((0, 2), (0, 0), "pass")]
+)
+def test_a_measurement_overrides_a_forecast(forecast, real, verdict):
+    assert findings(forecast, None)[0].verdict not in (verdict, "inconclusive")
+    found = findings(forecast, real)[0]
+    assert (found.verdict, found.details["basis"]) == (verdict, "real images")
+    assert "overrides a forecast" in found.reason
+
+
+@pytest.mark.parametrize(
+    ("numbers", "of_edit"),
+    [
+        ((0.55, 0.1, 0.9), "inconclusive"),
+        ((np.nan,) * 3, "inconclusive"),
+        ((0.2, 0.1, 0.3), "fail"),
+    ],
+)
+def test_an_edit_that_is_not_shown_to_work_neither_passes_nor_fails_the_model(numbers, of_edit):
+    check = KEPT | dict(zip(("value", "low", "high"), numbers, strict=True))
+    forecast, edit, _ = findings((0, 0), None, check)
+    assert (forecast.verdict, edit.verdict, edit.role) == ("inconclusive", of_edit, "evidence")

@@ -1,0 +1,43 @@
+"""What a release stored opens in every later one.
+
+format-1/ is part of the results of the study `smoke` as commit 4784e05 wrote them. Its images.npy
+is cut to the first test images. Never write it again with newer code.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from shortcut_audit.api import load_classifier, read_table
+from shortcut_audit.audits.oodselect.standalone import select_in
+from shortcut_audit.study.oodselect import Search
+
+STORED = Path(__file__).with_name("format-1")
+TABLES = sorted(path.relative_to(STORED) for path in STORED.rglob("*.parquet"))
+
+
+@pytest.mark.parametrize("table", TABLES, ids=str)
+def test_a_table_opens_whole_and_todays_has_all_its_columns(table, smoke):
+    stored = read_table(STORED / table)
+    pd.testing.assert_frame_equal(stored, pd.read_parquet(STORED / table))
+    assert set(stored) <= set(read_table(smoke / table))
+
+
+def test_a_checkpoint_gives_the_predictions_that_were_stored():
+    classifier = load_classifier(STORED / "models/shortcut/small/seed-0/unmarked.safetensors")
+    images = torch.from_numpy(np.load(STORED / "images.npy")) / 255
+    stored = pd.read_csv(STORED / "predictions/review/small/real/clean.csv")["p_1"][: len(images)]
+    assert classifier(images).softmax(dim=1)[:, 1].tolist() == pytest.approx([*stored], abs=1e-4)
+
+
+def test_a_zoo_gives_the_correlation_that_was_stored(tmp_path):
+    search = Search(trials=1, permutations=0)
+    found = select_in(STORED / "oodselect/scanner-A-to-B/zoo", tmp_path, search).summary
+    ours, stored = (
+        own.query("method == 'all' and metric == 'pearson'")["value"].tolist()
+        for own in (found, read_table(STORED / "oodselect/summary.parquet"))
+    )
+    assert ours == pytest.approx(stored)

@@ -1,0 +1,116 @@
+"""Studies of a table of predictions, and of several tasks."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from cohorts import cohort, scored
+from helpers import write_dataset
+from PIL import Image
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
+from studies import RUN, run
+
+from shortcut_audit.api import audit_predictions, read_table
+from shortcut_audit.cli import main
+
+HALVES = """
+import torch
+
+class Halves(torch.nn.Module):
+    def forward(self, images):
+        return 30 * (images.unflatten(3, (2, -1)).mean(dim=(1, 2, 4)) - 0.45)
+"""
+MODEL = {"name": "m", "predictions": "scores.csv", "output": "probabilities"}
+DATASET = {"columns": {"label": "y", "group": "patient"}, "attributes": {"site": "site"}}
+
+
+@pytest.fixture
+def table(project):
+    rows, random = cohort(1200)
+    rows = scored(rows, random, np.where(rows["site"] == "A", 0.95, 0.5), 0.9)
+    rows = rows.drop(columns=["sex", "age"]).assign(patient=rows.index // 2 + 1000)
+    rows.to_csv(project.folder / "scores.csv", index=False)
+    return rows
+
+
+def test_a_table_alone_gets_the_findings_that_python_gives(project, table):
+    (training := pd.DataFrame({"Patient": range(1030)})).to_csv(project.folder / "train.csv")
+    project.use(name="own", dataset=DATASET, models=[MODEL | {"trained_on": "train.csv"}])
+    assert "These findings fail" in run([*RUN, project.study, "--strict"], project.folder, False)
+    training.columns = ["patient"]
+    ours = audit_predictions(table, "y", "p", "site", "patient", name="m", training=training)
+    results, columns = project.folder / "results/own", ["check", "verdict", "value", "cause"]
+    pd.testing.assert_frame_equal(
+        read_table(results / "findings.parquet")[columns], ours.findings[columns]
+    )
+    assert "patient or a copy of 60 of 1,200 test images" in (results / "report.html").read_text()
+
+
+def test_tasks_from_a_table_whose_images_are_elsewhere(project, table):
+    labels = table["y"].map({0: "No Finding", 1: "Mass"}) + ["|Edema", "", ""] * 400
+    paths = "/mnt/pacs/" + table.index.astype(str) + ".png"
+    metadata = table[["site", "patient"]].assign(file=paths, labels=labels.mask(table.index < 50))
+    metadata.to_csv(project.folder / "labels.csv", index=False)
+    scores = {"file": paths, "prob_Edema": [0.03, 0.01, 0.02] * 400, "prob_Mass": table["p"]}
+    pd.DataFrame(scores)[::-1].to_csv(project.folder / "scores.csv", index=False)
+    dataset = DATASET | {"metadata": "labels.csv", "tasks": ["Mass", "Edema"]}
+    dataset |= {"columns": {"path": "file", "label": "labels"}, "label_separator": "|"}
+    project.use(name="own", dataset=dataset, models=[MODEL | {"threshold": {"Edema": 0.03}}])
+    project.snakemake()
+    results = project.folder / "results/own"
+    areas = read_table(results / "review/summary.parquet").query("metric == 'auc' and level.isna()")
+    assert areas["value"].tolist() == pytest.approx(
+        [roc_auc_score(table["y"][50:], table["p"][50:]), 1]
+    )
+    findings = pd.DataFrame(
+        json.loads((results / "findings.json").read_text())["models"]["m"]["findings"]
+    )
+    assert set(findings.query("verdict != 'pass'")["task"]) == {"Mass"}
+    page = (results / "report.html").read_text()
+    assert "1 of its 2 tasks" in page
+    assert "Leakage was not checked" in page
+    assert "crosses the splits" not in page
+
+
+def test_a_multi_label_network_is_reviewed_and_edited_for_each_task(project, tmp_path):
+    dataset = write_dataset(root := tmp_path / "data", 120)
+    table, random = pd.read_csv(root / "labels.csv"), np.random.default_rng(0)
+    table[["left", "right"]] = labels = random.integers(2, size=(120, 2))
+    brightness = (90 + 40 * labels + random.normal(0, 15, (120, 2))).round()
+    for file, halves in zip(table["File"], brightness, strict=True):
+        Image.fromarray(np.uint8(np.tile(halves.repeat(16), (32, 1)))).save(root / file)
+    table.assign(left=table["left"].mask(table.index < 20)).to_csv(root / "labels.csv")
+    (project.folder / "nets.py").write_text(HALVES)
+    model = {"name": "m", "factory": "nets.py:Halves", "output": "logits", "head": [1, 0]}
+    dataset |= {"columns": {"path": "File"}, "tasks": ["right", "left"], "split": "test"}
+    model["input"] = {"size": 32, "mean": 0, "std": 1}
+    project.use(name="own", dataset=dataset | {"image_size": 32}, models=[model])
+    project.snakemake()
+    results = project.folder / "results/own"
+    stored = pd.read_csv(results / "predictions/review/m/real/clean.csv")[["p_1", "p_0"]]
+    np.testing.assert_allclose(stored, expit(30 * (brightness / 255 - 0.45)), atol=1e-4)
+    summary = read_table(results / "review/summary.parquet")
+    assert summary.groupby("task")["n"].max().to_dict() == {"left": 100, "right": 120}
+    edited = read_table(results / "findings.parquet").query("check == 'perturbation'")
+    assert edited.set_index("task")["verdict"].to_dict() == {"left": "fail", "right": "fail"}
+
+
+@pytest.mark.parametrize(
+    ("study", "model", "words"),
+    [
+        ({"dataset": DATASET | {"tasks": ["y", "z"]}}, {}, "'z' is neither a column nor a label"),
+        ({"dataset": DATASET | {"tasks": ["y", "site"]}}, {}, "a task's label is 1, 0 or blank"),
+        ({"dataset": DATASET | {"metadata": "study.yaml"}}, {}, "dataset.columns.path"),
+        ({"requirements": {"target": {"site": "C"}}}, {}, "Its values are 'A', 'B'"),
+        ({"requirements": {"sensitivity": {"sick": 0.9}}}, {}, "names 'sick'"),
+        ({}, {"threshold": {"y": 0.2}}, "Give one number"),
+        ({}, {"trained_on": {"table": "scores.csv", "column": "id"}}, "trained_on.column"),
+    ],
+)
+def test_check_names_a_mistake(project, table, monkeypatch, capfd, study, model, words):
+    monkeypatch.chdir(project.folder)
+    project.use(**{"name": "own", "dataset": DATASET, "models": [MODEL | model]} | study)
+    assert main(["check", project.study]) == 1
+    assert words in capfd.readouterr().err
