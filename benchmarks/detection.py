@@ -1,6 +1,6 @@
 """Audits the audit: does its verdict on a planted site signature match the true reliance?
 
-    python benchmarks/detection.py nih|ham10000 [--folder DIR]
+    python benchmarks/detection.py nih|ham10000 [--signature grain|haze] [--folder DIR]
 
 Some patients train models, with the signature tied to the label at several strengths. The others
 are audited as a folder of images whose site is tied to the label too. The audit knows each image's
@@ -21,6 +21,7 @@ import torch
 import yaml
 from forecasting import in_folder, options
 from PIL import Image
+from torchvision.transforms.functional import gaussian_blur
 
 from shortcut_audit.api import load_study, read_table
 from shortcut_audit.core.seeds import seed_for
@@ -32,7 +33,6 @@ from shortcut_audit.models.prediction import predict
 from shortcut_audit.models.training import train
 from shortcut_audit.steps import (
     import_model,
-    judge_findings,
     predict_edited,
     predict_tested,
     score_review,
@@ -53,13 +53,23 @@ TRAINING = Training(epochs=2, steps_per_epoch=200, learning_rate=0.004, keep="la
 BINS = [0, 0.03, 0.07, 0.1, 0.15, 0.2, 1.01]
 
 
-def signed(batch, rows):
-    """Site B's look: a little brighter, darker in the corners, with a grain of 3 grey levels."""
+def grain(batch, rows):
+    """A little brighter, darker in the corners, with a grain of 3 grey levels."""
     side = batch.shape[-1]
     across = torch.linspace(-1, 1, side) ** 2
-    grain = [np.random.default_rng(row).standard_normal((1, side, side), "f4") for row in rows]
+    noise = [np.random.default_rng(row).standard_normal((1, side, side), "f4") for row in rows]
     shaded = batch**0.95 * (1 - 0.04 * (across + across[:, None]))
-    return torch.from_numpy(to_uint8(shaded + 3 / 255 * torch.from_numpy(np.array(grain)))) / 255
+    return torch.from_numpy(to_uint8(shaded + 3 / 255 * torch.from_numpy(np.array(noise)))) / 255
+
+
+def haze(batch, rows):
+    """A little softer and flatter, and brighter towards the top. No limit was set on this one."""
+    down = torch.linspace(1, -1, batch.shape[-1])[:, None]
+    soft = gaussian_blur(batch, [3, 3], [0.6, 0.6])
+    return torch.from_numpy(to_uint8(0.88 * soft + 0.06 + 0.04 * down)) / 255
+
+
+SIGNATURES = {"grain": grain, "haze": haze}
 
 
 def at_site_b(samples, strength, seed):
@@ -71,7 +81,7 @@ def at_site_b(samples, strength, seed):
     return samples["group_id"].map(chosen).to_numpy(bool)
 
 
-def where_at_b(chosen):
+def where_at_b(chosen, signed):
     return lambda batch, rows: torch.where(
         torch.from_numpy(chosen[rows]).view(-1, 1, 1, 1), signed(batch, rows), batch
     )
@@ -83,7 +93,7 @@ def snakemake(folder, study, target):
     subprocess.run([sys.executable, "-m", "snakemake", target, *given], cwd=folder, check=True)
 
 
-def prepare(name, folder):
+def prepare(name, folder, signed):
     """Decodes the real images, writes the audited ones as a user's folder, and redraws them."""
     root, classes = DATASETS[name]
     root = Path(os.environ["SHORTCUT_AUDIT_DATA"], root).resolve()
@@ -92,7 +102,7 @@ def prepare(name, folder):
     snakemake(folder, {"name": "real", "dataset": dataset, "audits": "review"}, "samples")
     samples, images = real_images(folder)
     at_b, rows = at_site_b(samples, AUDITED_STRENGTH, "audited"), samples.query("split == 'test'")
-    shown = Condition(images, rows.index.to_numpy(), where_at_b(at_b))
+    shown = Condition(images, rows.index.to_numpy(), where_at_b(at_b, signed))
     (folder / "audited").mkdir(exist_ok=True)
     for positions in shown.in_order():
         batch = to_uint8(shown.batch(positions, torch.device("cpu")))
@@ -130,13 +140,13 @@ def declared(name, weights, channels):
     return {"name": name, "arch": "small_cnn", "weights": str(weights), "input": scaling}
 
 
-def trial(folder, strength, seed):
+def trial(folder, signed, strength, seed):
     """Trains a model and audits it with the pipeline's steps, less the time to start them."""
     torch.set_num_threads(1)
     (own := folder / f"models/{strength}-{seed}").mkdir(parents=True, exist_ok=True)
     samples, images = real_images(folder)
     if not (weights := own / "weights.pt").exists():
-        planted = where_at_b(at_site_b(samples, strength, seed))
+        planted = where_at_b(at_site_b(samples, strength, seed), signed)
         classifier = new_classifier(Network(), "ab", images.shape, seed)
         examples = (Examples.of(samples, split, images, planted) for split in ("train", "val"))
         train(classifier, *examples, TRAINING, seed)
@@ -150,11 +160,12 @@ def trial(folder, strength, seed):
     predict_tested.main("cpu", checkpoint, table, array, real, features)
     redrawn = sorted(results.glob("review/redrawn/site/*"))
     predict_edited.main([], {}, 20, 0, "cpu", checkpoint, table, array, array, edited, own, redrawn)
-    checks, summary = results / "review/checks.parquet", own / "summary.parquet"
-    score_review.main("own", None, None, [], [], 20, 0, table, checks, real, summary, None, edited)
-    judge_findings.main(study.limits, own / "findings.parquet", summary)
-    found = read_table(own / "findings.parquet").query("check == 'reliance'").iloc[0]
-    observed = read_table(summary).query("basis == 'real images'")["value"].item()
+    settings = study.review, [], [], study.limits, study.requirements, 0
+    outputs = [own / f"{name}.parquet" for name in ("summary", "findings", "unexamined")]
+    checks = results / "review/checks.parquet"
+    score_review.main("own", 0.5, *settings, table, checks, real, *outputs, edits=edited)
+    findings = read_table(outputs[1]).set_index("check")
+    found, observed = findings.loc["reliance"], findings.at["difference", "value"]
 
     rows, classifier = samples.query("split == 'test'"), load_classifier(checkpoint)
     at_a, at_b = (
@@ -163,7 +174,7 @@ def trial(folder, strength, seed):
     )
     true = pd.Series(at_b.astype(int) - at_a, rows.index).groupby(rows["label"]).mean().mean()
     facts = {"strength": strength, "true": true, "observed": observed}
-    return facts | found[["value", "low", "high", "verdict", "basis"]].to_dict()
+    return facts | found[["value", "low", "high", "verdict"]].to_dict()
 
 
 def show(trials):
@@ -174,13 +185,16 @@ def show(trials):
     errors["covered"] = trials["true"].between(trials["low"], trials["high"])
     bins = pd.cut(trials["true"].abs(), BINS, right=False)
     curve = shares.join(errors).groupby(bins).mean().round(3).assign(models=bins.value_counts())
-    print(curve.to_string(), trials["basis"].value_counts().to_string(), sep="\n")
-    print("Targets: 90% fail from 0.2; under 0.03, 5% fail at most and, on HAM10000, 80% pass.")
+    print(
+        curve.to_string(),
+        f"Intervals that hold the truth: {errors['covered'].mean():.0%}",
+        sep="\n",
+    )
 
 
-def measure(folder, dataset):
-    (folder := folder / dataset).mkdir(exist_ok=True)
-    prepare(dataset, folder)
+def measure(folder, dataset, signed):
+    (folder := folder / f"{dataset}-{signed.__name__}").mkdir(exist_ok=True)
+    prepare(dataset, folder, signed)
     print(read_table(folder / "results/audit/review/checks.parquet").to_string(), flush=True)
     strengths = STRENGTHS | MORE_STRENGTHS.get(dataset, {})
     runs = [
@@ -189,7 +203,7 @@ def measure(folder, dataset):
         for n in range(count)
     ]
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        trials = pd.DataFrame(pool.map(partial(trial, folder), *zip(*runs, strict=True)))
+        trials = pd.DataFrame(pool.map(partial(trial, folder, signed), *zip(*runs, strict=True)))
     trials.to_csv(folder / "trials.csv", index=False)
     show(trials)
 
@@ -197,5 +211,6 @@ def measure(folder, dataset):
 if __name__ == "__main__":
     parser = options(__doc__)
     parser.add_argument("dataset", choices=DATASETS)
+    parser.add_argument("--signature", choices=SIGNATURES, default="grain")
     given = parser.parse_args()
-    in_folder(given.folder, measure, given.dataset)
+    in_folder(given.folder, measure, given.dataset, SIGNATURES[given.signature])

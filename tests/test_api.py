@@ -117,14 +117,13 @@ def test_chexnets_numbers_equal_those_of_scikit_learn_and_fairlearn(real_data):
         (area,) = rows.query("metric == 'auc' and attribute.isna()")["value"]
         assert area == pytest.approx(roc_auc_score(labels[task], table[f"prob_{task}"]))
         threshold = rows["threshold"].min()
-        ours = rows.query("threshold == @threshold").set_index(["attribute", "metric", "level"])
+        ours = rows.query("threshold == @threshold").groupby(["attribute", "metric"])
         said = (table[f"prob_{task}"] >= threshold).astype(int)
         for name in attributes:
             given = {"y_true": labels[task], "y_pred": said, "sensitive_features": table[name]}
             for rate, theirs in MetricFrame(metrics=rates, **given).by_group.items():
-                assert ours["value"].sort_index()[name, rate].to_dict() == pytest.approx(
-                    dict(theirs)
-                )
+                own = ours.get_group((name, rate)).set_index("level")["value"]
+                assert dict(own) == pytest.approx(dict(theirs))
     assert result.summary["task"].nunique() == 14
     assert [rows["cause"].iloc[0] for rows in result.causes("model")][:2] == [
         "View Position",

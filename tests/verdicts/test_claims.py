@@ -48,6 +48,23 @@ def test_a_shift_is_blamed_only_for_what_exceeds_the_search_on_the_source(seed, 
     assert "held-out source samples" in found.reason
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_real_models_without_a_shift_have_an_inverse_line_that_blames_nothing(real_data, seed):
+    """The images of one clinic are dealt at random into a source and a target."""
+    zoo = Zoo.load(real_data / "zoo-ham10000")
+    here = np.random.default_rng(seed).random(len(zoo.samples)) < 2 / 3
+    source, target = (
+        HeldOut(zoo.correct[:, own], zoo.samples[own].reset_index(drop=True))
+        for own in (here, ~here)
+    )
+    models = zoo.models.assign(id_accuracy=source.correct.mean(axis=1))
+    search = Search(sizes=[75], permutations=0, trials=1, keep_class_shares=bool(seed))
+    selection = select(Zoo(target.correct, models, target.samples, source=source), search, seed)
+    found = selection_finding(selection, "images")
+    assert found.verdict != "fail"
+    assert "not clearly more than without a shift" in found.reason or "class effect" in found.reason
+
+
 def test_without_the_sources_answers_no_shift_is_blamed():
     zoo = inverse_zoo(0, 0.15, 0)
     found = selection_finding(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
 from torch import Tensor
 from torch.nn.functional import unfold
 
@@ -18,6 +19,11 @@ SIDE, STRIDE = 8, 4
 REFERENCE_IMAGES, REFERENCE_PATCHES = 1000, 20_000
 # Patches with more contrast are scaled down, or the sharpest edge would always be the strangest.
 FAINT_CONTRAST = 8 / 255
+# Fine detail lies between two blurs, and is compared within a third. Sigmas at a side of 64 pixels.
+FINE, COARSE, WINDOW = 0.7, 1.5, 3
+# In squared grey levels. Without it, flat places would be compared by their noise.
+FLAT = 0.5
+COLUMNS = ["score", "x", "y", "texture", "structure"]
 
 
 def reference_patches(
@@ -35,7 +41,7 @@ def reference_patches(
 def strangest_places(
     images: NDArray[np.uint8], rows: Rows, reference: Tensor, made: NDArray[np.uint8] | None = None
 ) -> pd.DataFrame:
-    """The `score` and centre `x, y` of each image's strangest patch.
+    """The `score` and centre `x, y` of each image's strangest patch, and the mean: `texture`.
 
     With `made`, that of each row's edited image. What its original has too is no artefact.
     """
@@ -46,12 +52,28 @@ def strangest_places(
         distances = torch.cat(
             [torch.cdist(part, reference).amin(dim=1) for part in patches.split(256)]
         )
+        scale, structure = patches.shape[1] ** 0.5, 1.0
+        texture = distances.mean().item() / scale
         if made is not None:
+            structure = _structure(images[row], made[number])
             distances = distances.minimum((patches - original).norm(dim=1))
         down, right = divmod(int(distances.argmax()), across)
-        score = distances.max().item() / patches.shape[1] ** 0.5
-        found.append((score, right * STRIDE + SIDE // 2, down * STRIDE + SIDE // 2))
-    return pd.DataFrame(found, rows, ["score", "x", "y"])
+        centre = right * STRIDE + SIDE // 2, down * STRIDE + SIDE // 2
+        found.append((distances.max().item() / scale, *centre, texture, structure))
+    return pd.DataFrame(found, rows, COLUMNS)
+
+
+def _structure(image: NDArray[np.uint8], edited: NDArray[np.uint8]) -> float:
+    """The median local correlation of their fine detail, which no change of tone lowers."""
+    unit = max(1, image.shape[-1] / 64)
+    one, other = (
+        gaussian_filter(grey, FINE * unit) - gaussian_filter(grey, COARSE * unit)
+        for grey in (image.mean(axis=0), edited.mean(axis=0))
+    )
+    both, first, second = (
+        gaussian_filter(product, WINDOW * unit) for product in (one * other, one**2, other**2)
+    )
+    return float(np.median((both + FLAT) / (np.sqrt(first * second) + FLAT)))
 
 
 def _patches(image: NDArray[np.uint8], device: torch.device) -> Tensor:

@@ -41,15 +41,13 @@ def main(
     for store in map(Store, stores):
         name, originals = store.generator, (array[row] for row in store.rows())
         own = judged[(judged["shift"] == shift.key) & (judged["generator"] == name)]
-        made, real = (
-            places["score"][m] for m in (places["generator"] == name, places["generator"].isna())
-        )
+        made, real = (places[m] for m in (places["generator"] == name, places["generator"].isna()))
         found = [
             effectiveness(own),
             checker.composition(distances_l1(store.images(NULL_EDIT), originals)),
             *checker.label(source, read(COUNTERFACTUAL, name), target, knows_target),
             *attribute_drifts(own, judged, values),
-            checker.artefacts(made, real),
+            *checker.artefacts(made, real),
         ]
         rows += [row | {"shift": shift.key, "generator": name} for row in found]
     write_table(summary_table(rows, KEYS), checks)

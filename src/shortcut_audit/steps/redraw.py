@@ -3,6 +3,9 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
 
 from shortcut_audit.audits.review.redrawn import drawn_levels, drawn_name
 from shortcut_audit.core.predictions import CLEAN, write_predictions
@@ -12,6 +15,7 @@ from shortcut_audit.data.folds import fold_view
 from shortcut_audit.data.images.array import open_images, write_images
 from shortcut_audit.data.samples import class_names
 from shortcut_audit.edits.stored import Stored
+from shortcut_audit.generators.artefacts import reference_patches, strangest_places
 from shortcut_audit.generators.balanced import train_balanced_generator
 from shortcut_audit.generators.store import distances_l1
 from shortcut_audit.models.devices import resolve_device
@@ -20,6 +24,9 @@ from shortcut_audit.models.readers import train_across
 from shortcut_audit.study.base import Device
 from shortcut_audit.study.generators import Learned
 from shortcut_audit.study.models import Recipe
+
+# Of each level, in each fold.
+LOOKED_AT = 100
 
 
 def main(
@@ -45,6 +52,7 @@ def main(
     rows, moved = table[table["split"] == "test"], np.zeros(0)
     positions = rows.index.to_numpy()
     if len(rows):
+        looks = []
         drawer = train_balanced_generator(table, array, name, generator, seed, place)
         edits, moved = dict[str, Stored | None]({CLEAN: None}), np.zeros(len(rows))
         for number, level in enumerate(levels.categories):
@@ -54,7 +62,9 @@ def main(
             )
             write_images(blocks, (len(rows), *array.shape[1:]), file)
             edits[file.stem] = Stored(made := open_images(file), array, positions)
+            looks.append(_looks(table, name, level, array, made, seed, place))
             moved[same] = np.array(distances_l1(made, (array[row] for row in positions)))[same]
+        write_table(pd.concat(looks), folder / "looks.parquet")
         swapped = table.assign(label=table["_level"], _level=table["label"])
         readers = {
             "judge": (swapped, list(levels.categories), judge, judge_images, judge_weights),
@@ -76,3 +86,22 @@ def main(
                 write_predictions(own.loc[positions], read, folder / role / f"{test}.csv")
     listed = rows[["sample_id"]].assign(row=positions, level=rows[name], null_edit_l1=moved)
     write_table(listed, folder / "rows.parquet")
+
+
+def _looks(
+    table: pd.DataFrame,
+    name: str,
+    level: str,
+    images: NDArray[np.uint8],
+    made: NDArray[np.uint8],
+    seed: int,
+    device: torch.device,
+) -> pd.DataFrame:
+    """Artefact scores at one level: of its real test images, and of the others drawn as it."""
+    rows, trained = (table[table["split"] == split] for split in ("test", "train"))
+    reference = reference_patches(images, trained.index[trained[name] == level], seed, device)
+    shown = rows.sort_values("sample_id").groupby(name).head(LOOKED_AT)
+    real, others = (shown.index[(shown[name] == level) == own].to_numpy() for own in (True, False))
+    edited = strangest_places(images, others, reference, made[rows.index.get_indexer(others)])
+    found = pd.concat([strangest_places(images, real, reference), edited])
+    return found.assign(row=found.index, level=rows[name], drawn=level)

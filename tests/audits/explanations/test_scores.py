@@ -10,6 +10,7 @@ from helpers import samples_table
 from torch.nn.functional import cross_entropy
 
 from shortcut_audit.api import AuditError, read_table
+from shortcut_audit.audits.explanations import view
 from shortcut_audit.audits.explanations.cases import choose_cases
 from shortcut_audit.audits.explanations.checks import explanation_finding
 from shortcut_audit.audits.explanations.measures import pixel_measures
@@ -22,7 +23,6 @@ from shortcut_audit.models.classifier import new_classifier, save_classifier
 from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.prediction import predict
 from shortcut_audit.models.training import train
-from shortcut_audit.report.sections.explanations import view
 from shortcut_audit.steps import choose_cases as choose
 from shortcut_audit.steps import read_explanations, score_explanations
 from shortcut_audit.study.explanations import Cell, Pairs

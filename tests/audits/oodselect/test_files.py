@@ -10,7 +10,7 @@ from helpers import planted_zoo, samples_table
 from shortcut_audit.api import AuditError, read_table
 from shortcut_audit.audits.oodselect.prediction_files import import_zoo
 from shortcut_audit.audits.oodselect.selection_files import read_selection, write_selections
-from shortcut_audit.audits.oodselect.zoo import Zoo
+from shortcut_audit.audits.oodselect.zoo import HeldOut, Zoo
 from shortcut_audit.cli import main
 
 DOMAINS = np.repeat(["env0_in", "env0_out", "env1_in", "env1_out", "env2_out"], [2, 4, 3, 2, 4])
@@ -37,6 +37,7 @@ def test_source_accuracy_pools_held_out_rows_and_the_pool_has_both_parts(tmp_pat
     assert (found.sources, found.target) == ([0, 2], 1)
     assert found.zoo.models["id_accuracy"].tolist() == [1, 0.75]
     assert found.zoo.correct.tolist() == [[True] * 5, [False] + [True] * 4]
+    assert found.zoo.source.correct.mean(axis=1).tolist() == [1, 0.75]
 
 
 def test_rows_with_ids_are_joined_by_them(tmp_path):
@@ -65,7 +66,8 @@ def test_files_that_do_not_fit_together_are_refused(tmp_path, change, message):
 
 
 def test_the_command_writes_selections_that_it_can_score_again(tmp_path, capsys):
-    planted_zoo().save(tmp_path / "my zoo")
+    zoo, unshifted = planted_zoo(), planted_zoo(inverse=0)
+    replace(zoo, source=HeldOut(unshifted.correct, zoo.samples)).save(tmp_path / "my zoo")
     command = ["select", str(tmp_path / "my zoo"), "--permutations", "0", "--sizes", "50", "--out"]
     assert main([*command, str(tmp_path)]) == 0
     assert "On 50 selected samples, better models do worse" in capsys.readouterr().out

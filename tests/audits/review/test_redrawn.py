@@ -43,3 +43,32 @@ def test_a_redrawn_site_keeps_the_label_that_goes_with_it_and_an_idle_generator_
     change = np.load(folder / "as-1.npy").astype(int) - np.load(folder / "as-0.npy")
     assert change[..., :4].mean() == pytest.approx(100 * bool(trusted), abs=15)
     assert abs(change[..., 6:12, 8:14].mean()) < 15  # Unbalanced, the sites differ by 66 there.
+
+
+@pytest.mark.parametrize(("attribute", "rejected"), [("framing", True), ("tone", False)])
+def test_an_edit_that_would_have_to_move_the_anatomy_is_rejected(tmp_path, attribute, rejected):
+    """A child's chest fills less of the film than an adult's, which no edit of tone can mend."""
+    samples = samples_table([0, 1] * 200, ["train", "train", "test", "test"] * 100)
+    samples[attribute] = levels = np.repeat(["A", "B"], 200)
+    samples.loc[samples.index % 20 < 2, "split"] = "val"
+    random, across = np.random.default_rng(0), np.linspace(-1, 1, 32)
+    images = np.empty((400, 1, 32, 32), np.uint8)
+    for image, level in zip(images, levels, strict=True):
+        scale = 1.6 if (attribute, level) == ("framing", "A") else 1
+        down, right = scale * across[:, None], scale * across
+        ribs = np.sin(random.uniform(9, 12) * (down + 0.3 * right**2) + random.uniform(0, 6))
+        body = (130 + 40 * ribs) * (np.maximum(abs(down), abs(right)) <= 1)
+        image[0] = (
+            body + 30 * ((attribute, level) == ("tone", "B")) + random.uniform(0, 6, (32, 32))
+        )
+    write_table(samples, table := tmp_path / "samples.parquet")
+    np.save(array := tmp_path / "images.npy", images)
+    judge, folder = Recipe(width=2, training={"epochs": 1}), tmp_path / attribute / "fold-0"
+    generator = Local(name="local", width=8, steps=150, learning_rate=0.02)
+    redraw.main(
+        attribute, 0, [], generator, judge, judge, 0, "cpu", table, array, array, array, folder
+    )
+    check_redrawn.main([], 0, table, checks := tmp_path / "checks.parquet", [folder])
+    smeared = read_table(checks).query("metric == 'smeared'").iloc[0]
+    assert smeared["verdict"] == ("fail" if rejected else "pass")
+    assert ("does not look real" in str(smeared["doubt"])) == rejected

@@ -107,7 +107,7 @@ def test_an_invented_pattern_is_found_and_one_that_the_original_has_is_not():
     spoilt[..., :8, 8:] = chequer
     checker = Checker(Resampling.of(samples, 0), samples.loc[rows])
     good, bad = (strangest_places(images, rows, reference, made) for made in (true, spoilt))
-    assert [checker.artefacts(own["score"], real["score"])["verdict"] for own in (good, bad)] == [
+    assert [next(checker.artefacts(own, real))["verdict"] for own in (good, bad)] == [
         "pass",
         "fail",
     ]

@@ -19,8 +19,7 @@ MEASURES = {
     "unchanged": ("Reading of {} unchanged", "at least", PERCENT),
     "mae": ("Error in {}", "at most", "#.3g"),
     "distance_closed": ("Distance closed in the model's features", "at least", PERCENT),
-    "judge_gap": ("Its judge's gap between the real levels", "at least", PERCENT),
-    "label_auc": ("AUC of the label's judge", "at least", PLAIN),
+    "smeared": ("Smeared", "at most", PERCENT),
     "unusual": ("Stranger than 95% of real target images", "at most", PERCENT),
 }
 EDIT = Check("edit", "Counterfactuals of {}", role="evidence")

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from shortcut_audit.audits.counterfactuals.looks import look_checks
 from shortcut_audit.audits.counterfactuals.trust import MIN_CLOSED_SHARE, MIN_JUDGE_GAP, held
 from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.stress.trust import (
@@ -22,6 +24,7 @@ from shortcut_audit.core.metrics import Floats, Integers, auc
 from shortcut_audit.core.predictions import CLEAN, read_probabilities
 from shortcut_audit.core.summaries import Row, estimate
 from shortcut_audit.core.tables import read_table
+from shortcut_audit.core.wording import where
 from shortcut_audit.data.levels import BLANK, OTHERS, levels_of
 from shortcut_audit.data.samples import attribute
 
@@ -115,6 +118,7 @@ class Redrawn:
         moved = cases.bootstrap.mean(members["null_edit_l1"], rows)
         doubt = "a null edit does not give the image back"
         yield _required("null_edit_l1", moved, n, doubt, most=MAX_NULL_EDIT_L1)
+        yield from self._looks(pair)
 
         read = [self._read("label", name, pair) for name in names]
         before, *after = (auc(cases.bootstrap, rows, cases.labels[rows], own) for own in read)
@@ -131,6 +135,20 @@ class Redrawn:
         drift = np.abs(drifts).max(axis=1)
         doubt = "the edit moves images towards another class"
         yield _required("label_drift", drift, n, doubt, most=MAX_LABEL_DRIFT)
+
+    def _looks(self, pair: tuple[str, str]) -> Iterator[Row]:
+        """Of the two directions, the worse."""
+        files = (folder / "looks.parquet" for folder in self.folders)
+        looks, directions = pd.concat(read_table(file) for file in files if file.exists()), []
+        for start, end in (pair, pair[::-1]):
+            made, real = (where(looks, level=level, drawn=end) for level in (start, end))
+            mean = partial(self.cases.bootstrap.mean, rows=self.cases.positions(made["row"]))
+            directions.append(look_checks(made, real, mean))
+        for rows in zip(*directions, strict=True):
+            row = max(rows, key=lambda one: one.get("value", np.inf))
+            yield (
+                row if "value" in row else row | {"doubt": "too few images show how a level looks"}
+            )
 
     def _read(self, judge: str, name: str, pair: tuple[str, str]) -> Floats:
         parts = zip(self.folders, self.members(pair), strict=True)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from pandas.api.types import is_numeric_dtype
 
+from shortcut_audit.audits.counterfactuals.looks import look_checks
 from shortcut_audit.audits.counterfactuals.trust import held
 from shortcut_audit.audits.stress.scores import Outputs, Resampling
 from shortcut_audit.core.bootstrap import Replicates
@@ -27,8 +29,6 @@ MIN_LABEL_AUC, MIN_LABEL_KEPT, MAX_LABEL_DRIFT = 0.6, 0.5, 1 / 3
 MIN_UNCHANGED, MAX_ERROR_IN_SPREADS = 0.8, 0.5
 # Of the error of a constant guess.
 MAX_JUDGE_ERROR_SHARE = 0.5
-# An image is unusual if fewer than this share of real ones score as high.
-UNUSUAL_SHARE, MAX_UNUSUAL, FEWEST_REAL = 0.05, 0.25, 20
 
 
 def model_doubts(checks: pd.DataFrame, realism: pd.DataFrame) -> dict[tuple[str, str], str]:
@@ -83,11 +83,9 @@ class Checker:
         row = self._mean("null_edit_l1", distances)
         return held(row, "a null edit does not give the image back", most=MAX_NULL_EDIT_L1)
 
-    def artefacts(self, made: pd.Series, real: pd.Series) -> Row:
-        row = self._mean("unusual", made > real.quantile(1 - UNUSUAL_SHARE))
-        if len(real) < FEWEST_REAL:
-            row = missing("unusual", len(made), "the target has too few held-out images")
-        return held(row, "too many counterfactuals show what no real image does", most=MAX_UNUSUAL)
+    def artefacts(self, made: pd.DataFrame, real: pd.DataFrame) -> Iterator[Row]:
+        rows = self.resampling.rows(self.source)
+        return look_checks(made, real, partial(self.resampling.bootstrap.mean, rows=rows))
 
     def label(
         self, source: Outputs, made: Outputs, target: Outputs, knows_target: bool
