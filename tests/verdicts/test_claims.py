@@ -120,7 +120,7 @@ def test_the_interval_of_reliance_allows_for_an_edit_that_falls_short(true, made
 def test_an_edit_that_paints_in_disease_or_is_not_verified_settles_nothing():
     painted, _ = redrawn(0, 0.45, drift=0.3)
     assert painted["value"] == pytest.approx(0.135, abs=0.02)
-    assert -0.05 < painted["low"] < 0.01
+    assert -0.07 < painted["low"] < 0.01
     assert "would not settle" in painted["reason"]
     assert pd.isna(painted["more_cases"])
     assert painted["verdict"] == redrawn(0, 0, verified=False)[0]["verdict"] == "inconclusive"

@@ -5,17 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from shortcut_audit.audits.counterfactuals.trust import MIN_CLOSED_SHARE
 from shortcut_audit.audits.review import checks
 from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.subgroups import FEWEST_FOR_RATE
 from shortcut_audit.core.checks import Comparison, Limit
-from shortcut_audit.core.estimates import TOO_FEW, Change, Estimate, Proportion
+from shortcut_audit.core.estimates import TOO_FEW, Bounds, Change, Estimate, Proportion
 from shortcut_audit.core.findings import EDITED, Finding
 from shortcut_audit.core.metrics import Floats, Integers, auc
 from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.study.review import Limits
 
+# An edit may overdo a look by a quarter, and its own grain moves a few decisions.
+OVERDONE, LEAST_ERROR = 1.25, 0.02
 UNSETTLED_EDIT = "But a check of the edit is inconclusive, so the edit may miss what it reacts to."
 
 
@@ -112,7 +115,7 @@ class EditReview:
                 named = flags[:, label]
                 separation = named[labels == label].mean() - named[labels != label].mean()
                 bias = pair.drifts[self.task.classes[label]] * separation
-                allowance = max(bias, 0), max(-bias, 0)
+                allowance = _allowance(change.value, bias)
                 estimate = replace(
                     estimate,
                     statistic=replace(change, allowance=allowance),
@@ -143,3 +146,11 @@ class EditReview:
     def _groups(self, rows: Integers) -> list[int]:
         labels = self.cases.labels[rows]
         return [self.cases.groups_in(rows[labels == k]) for k in range(len(self.task.classes))]
+
+
+def _allowance(value: float, bias: float) -> Bounds:
+    """How far below and above an edit's effect the true one may lie."""
+    unbiased = value - bias
+    short, overdone = unbiased / MIN_CLOSED_SHARE, value / OVERDONE
+    possible = value, unbiased - LEAST_ERROR, unbiased + LEAST_ERROR, short, overdone
+    return value - min(possible), max(possible) - value
