@@ -38,8 +38,9 @@ class Project:
         (self.folder / file).write_text(text.replace(old, new, 1))
 
     def snakemake(self, *arguments, succeeds=True):
+        """On one core, since pytest runs a test on each."""
         study = ["--configfile", self.study] if self.study else []
-        command = [sys.executable, "-m", "snakemake", *study, "--cores", "2", *arguments]
+        command = [sys.executable, "-m", "snakemake", *study, "--cores", "1", *arguments]
         return run(command, self.folder, succeeds)
 
     def rules(self, *arguments):
@@ -61,7 +62,7 @@ def smoke(tmp_path_factory):
     folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "smoke"
     with try_lock(folder.with_suffix(".lock"), fcntl.LOCK_EX):
         if not folder.exists():
-            Project.copied_to(folder).snakemake()
+            Project.copied_to(folder).snakemake("--cores", "2")
     assert (folder / "results/smoke/report.html").exists(), "the smoke study failed"
     return folder / "results" / "smoke"
 

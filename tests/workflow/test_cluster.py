@@ -32,11 +32,17 @@ def slurm():
         pytest.skip("needs a SLURM cluster: see docs/development.md")
 
 
-def test_a_model_trained_through_slurm_is_that_of_a_local_run(slurm, smoke, tmp_path):
-    target = "results/smoke/models/shortcut/small/seed-0/unmarked.safetensors"
-    said = run([*RUN, "smoke", target, "--on", "slurm", *QUICK, *SQUEUE], tmp_path, timeout=600)
+def test_a_model_trained_through_slurm_is_that_of_a_local_run(slurm, smoke, finished):
+    target, folder = (
+        "results/smoke/models/shortcut/small/seed-0/unmarked.safetensors",
+        finished.folder,
+    )
+    (folder / target).unlink()
+    said = run(
+        [*RUN, finished.study, target, "--on", "slurm", *QUICK, *SQUEUE], folder, timeout=600
+    )
     assert "has been submitted with SLURM jobid" in said
-    assert (tmp_path / target).read_bytes() == (smoke.parents[1] / target).read_bytes()
+    assert (folder / target).read_bytes() == (smoke.parents[1] / target).read_bytes()
 
 
 @pytest.mark.slow

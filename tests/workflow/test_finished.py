@@ -28,7 +28,7 @@ def run(project, *arguments):
     command = [sys.executable, "-c", "import sys, shortcut_audit.cli as c; sys.exit(c.main())"]
     environment = os.environ | {"PYTHONPATH": str(project.folder / "src")}
     return subprocess.run(
-        [*command, "run", project.study, "--cores", "2", *arguments],
+        [*command, "run", project.study, "--cores", "1", *arguments],
         cwd=project.folder, env=environment, capture_output=True, text=True,
     )  # fmt: skip
 

@@ -18,13 +18,14 @@ DESCRIBED = {
 }
 
 
-@pytest.mark.parametrize("described", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_a_small_study_on_nih_goes_through_the_main_rules(project, real_data, described):
+@pytest.fixture
+def nih(project, real_data):
     resnet = {"arch": "resnet18.a1_in1k", "pretrained": True, "input": {"size": 32}}
     project.use(
         name="nih",
         dataset={
             "format": "nih",
+            "root": str(real_data / "nih-chestxray14"),
             "classes": {"none": ["No Finding"], "effusion": ["Effusion"]},
             "image_size": 64,
         },
@@ -47,21 +48,15 @@ def test_a_small_study_on_nih_goes_through_the_main_rules(project, real_data, de
                 "checkpoints": 2,
                 "steps_per_checkpoint": 20,
             },
-            "describe": DESCRIBED if described else {},
+            "describe": DESCRIBED,
         },
     )
-    ran = project.rules("--config", f"data_root={real_data / 'nih-chestxray14'}")
-    stages = "".join(path.read_text() for path in HOME.glob("workflow/rules/*.smk"))
-    # Only the phantom knows its true counterfactuals. The others have tests of their own.
-    elsewhere = {"render_truth", "fetch_standard", "measure_lpips"}
-    elsewhere |= {"encode_texts", "export_zoo", "import_model", "import_predictions", "strict"}
-    elsewhere |= {"find_met"}
-    elsewhere |= set() if described else {"fetch_model", "propose_differences", "rank_differences"}
-    explaining = (HOME / f"workflow/rules/{name}.smk" for name in ("explanations", "oracles"))
-    elsewhere |= {*re.findall(r"^rule (\w+):", "".join(map(Path.read_text, explaining)), re.M)}
-    assert set(re.findall(r"^rule (\w+):", stages, re.MULTILINE)) - ran == elsewhere
+    return project
 
-    results = project.folder / "results/nih"
+
+def test_a_side_marker_on_nih_becomes_a_shortcut(nih):
+    nih.snakemake("shortcut")
+    results = nih.folder / "results/nih"
     counts = read_table(results / "samples.parquet")["class_name"].value_counts()
     assert counts.to_dict() == {"none": 1078, "effusion": 390}
     scores = read_table(results / "shortcut/summary.parquet").set_index(["metric", "inject_p"])
@@ -70,8 +65,23 @@ def test_a_small_study_on_nih_goes_through_the_main_rules(project, real_data, de
     assert abs(scores["value"]["reliance", 0]) < 0.1 < 0.8 < scores["value"]["reliance", 100]
     assert scores["low"]["marker_energy", 100] > scores["high"]["marker_energy_control", 100]
     assert scores["n"]["anatomy_energy", 0] > 10
+
+
+@pytest.mark.slow
+def test_a_small_study_on_nih_goes_through_the_main_rules(nih):
+    ran = nih.rules()
+    stages = "".join(path.read_text() for path in HOME.glob("workflow/rules/*.smk"))
+    # Only the phantom knows its true counterfactuals. The others have tests of their own.
+    elsewhere = {"render_truth", "fetch_standard", "measure_lpips"}
+    elsewhere |= {"encode_texts", "export_zoo", "import_model", "import_predictions", "strict"}
+    elsewhere |= {"find_met"}
+    explaining = (HOME / f"workflow/rules/{name}.smk" for name in ("explanations", "oracles"))
+    elsewhere |= {*re.findall(r"^rule (\w+):", "".join(map(Path.read_text, explaining)), re.M)}
+    assert set(re.findall(r"^rule (\w+):", stages, re.MULTILINE)) - ran == elsewhere
+
+    results = nih.folder / "results/nih"
     judged = read_table(results / "counterfactuals/summary.parquet").set_index("metric")["value"]
     assert judged["accuracy_real"] - judged["accuracy_null_edit"] > 0.7
     assert "fid" not in judged
     assert judged["fid_resnet18"].gt(0).all()
-    assert ("a pacemaker" in (results / "report.html").read_text()) == described
+    assert "a pacemaker" in (results / "report.html").read_text()

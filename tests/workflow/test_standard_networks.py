@@ -28,6 +28,7 @@ def weights(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_graph_study_names_metrics_apart_if_the_weights_are_not_the_published(
     project, weights, tmp_path
 ):

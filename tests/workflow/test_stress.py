@@ -36,25 +36,24 @@ def test_the_forecast_follows_from_the_prediction_files(smoke):
     )
 
 
-@pytest.mark.parametrize(
-    ("returned", "reason"),
-    [
-        ("its input", "for the source"),
-        ("noise", "does not give the image back"),
-    ],
-)
-def test_a_broken_generator_is_marked_unreliable(finished, returned, reason):
+def test_generators_that_return_their_input_or_noise_are_marked_unreliable(finished):
     results = finished.folder / "results/smoke"
-    store = results / "counterfactuals" / SHIFT / "generated/vae"
-    originals = np.load(store.with_name("truth") / "null_edit.npy")
+    stores = results / "counterfactuals" / SHIFT / "generated"
+
+    def doubts(generator):
+        summary = read_table(results / "stress/summary.parquet")
+        return summary.query("test == 'counterfactual' and generator == @generator")["unreliable"]
+
+    assert doubts("truth").isna().all()
+    originals = np.load(stores / "truth/null_edit.npy")
     noise = np.random.default_rng(0).integers(256, size=originals.shape, dtype=np.uint8)
-    np.save(store / "counterfactual.npy", originals if returned == "its input" else noise)
-    np.save(store / "null_edit.npy", noise if returned == "noise" else originals)
-    (results / "jobs/checksums" / f"{store.relative_to(results)}.json").unlink()
+    for name, images in (("vae", originals), ("truth", noise)):
+        for file in ("counterfactual.npy", "null_edit.npy"):
+            np.save(stores / name / file, images)
+        (results / "jobs/checksums" / f"{(stores / name).relative_to(results)}.json").unlink()
     finished.snakemake("--forcerun", "judge", "judge_label", "find_artefacts", "predict_stress")
-    forecasts = read_table(results / "stress/summary.parquet").query("test == 'counterfactual'")
-    assert forecasts.query("generator == 'vae'")["unreliable"].str.contains(reason, na=False).all()
-    assert forecasts.query("generator == 'truth'")["unreliable"].isna().all()
+    assert doubts("vae").str.contains("for the source", na=False).all()
+    assert doubts("truth").str.contains("does not give the image back", na=False).all()
     page = (results / "report.html").read_text()
     assert "The forecast of vae is unreliable" in page
     assert "Unreliable forecast for scanner B from vae" in page
