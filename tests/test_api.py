@@ -76,15 +76,25 @@ def test_other_spellings_of_a_table_give_the_same_numbers(changed):
         (TABLE, {"threshold": 30}, "threshold for 'y' is 30"),
         (TABLE, {"attributes": ["y"]}, "'y' is a label or a score"),
         (TABLE, {"requirements": {"sensitivity": 90}}, "sensitivity"),
-        (TABLE, {"requirements": {"sensitivity": {"0": 0.9}}}, "names '0'"),
+        (TABLE, {"requirements": {"sensitivity": {"2": 0.9}}}, "names '2'"),
         (TABLE, {"requirements": {"target": {"site": "C"}}}, "Its values are 'A', 'B'"),
         (TABLE, {"training": TABLE}, "name the `group`"),
+        (TABLE, {"group": TABLE["age"]}, "name of one column"),
+        (TABLE.assign(site=[["A"]] * 600), {"attributes": "site"}, "'site' holds lists"),
         (TABLE.to_dict(), {}, "is a dict"),
     ],
 )
 def test_bad_input_names_the_column_and_the_cure(table, settings, words):
     with pytest.raises(AuditError, match=words):
         audit_predictions(table, **{"label": "y", "scores": "p"} | settings)
+
+
+def test_arguments_may_be_what_numpy_and_pandas_give():
+    table = TABLE.assign(y=pd.Categorical(TABLE["y"], [0, 1, 9]), new=TABLE["site"] == "B")
+    required = {"target": {"new": np.True_}}
+    for classes in (np.array([0, 1]), None):
+        result = audited(table, {"site"}, classes=classes, requirements=required)
+        assert "new True" in set(result.findings["subject"])
 
 
 def test_columns_of_scores_find_their_class_by_name():

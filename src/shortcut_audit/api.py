@@ -74,7 +74,7 @@ def audit_predictions(
 
     allowed = validated(Limits, dict(limits or {}), "`limits` is not valid:")
     required = validated(Requirements, dict(requirements or {}), "`requirements` is not valid:")
-    table = Frame(frame, as_list(attributes), group, classes, required, training, seed)
+    table = Frame(frame, as_list(attributes), group, as_list(classes), required, training, seed)
     tasks = table.tasks(task_specs(label, scores, threshold))
     result = review_model(str(name), tasks, allowed, required)
     left = [result.unexamined, unexamined_table(of_a_table(required, training is not None))]

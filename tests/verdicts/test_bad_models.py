@@ -7,7 +7,7 @@ from cohorts import audited, cohort, finding, reviewed, scored
 from helpers import binary
 from scipy.special import expit, softmax
 
-from shortcut_audit.api import audit_predictions
+from shortcut_audit.api import AuditError, audit_predictions
 from shortcut_audit.audits.review.edits import Interventions, Paired
 
 pytestmark = pytest.mark.parametrize("seed", range(3))
@@ -164,3 +164,44 @@ def test_the_target_site_is_judged_first_and_by_what_the_use_requires(seed):
     assert finding(result, "rates")["verdict"] == "pass"
     first = result.findings.iloc[0]
     assert first[["check", "subject", "verdict"]].tolist() == ["target", "site B", "fail"]
+
+
+def test_a_requirement_is_for_the_disease_whichever_class_comes_second(seed):
+    table = scored(*cohort(2000, seed=seed), 0.6, 0.95)
+    table = table.assign(y=table["y"].map({1: "cancer", 0: "normal"}), p=1 - table["p"])
+    with pytest.raises(AuditError, match="second class, 'normal'"):
+        audited(table, threshold=0.5, requirements={"sensitivity": 0.9})
+    result = audited(table, threshold=0.5, requirements={"sensitivity": {"cancer": 0.9}})
+    assert (result.verdict, finding(result, "rates")["least"]) == ("fail", 0.9)
+    assert "Specificity for “normal”" in finding(result, "rates")["reason"]
+
+
+def test_the_only_named_level_is_held_against_the_blanks(seed):
+    for draw in range(4):
+        table, random = cohort(2000, 0.1, ["A", *[None] * 7], 4 * seed + draw)
+        table = scored(table, random, np.where(table["site"] == "A", 0.65, 0.9), 0.9)
+        assert audited(table, ["site", "sex"]).verdict != "pass"
+
+
+def test_each_site_of_a_target_is_judged_by_itself(seed):
+    table, random = cohort(6000, sites="AAAAABBBBBBBBBC", seed=seed)
+    table = scored(table, random, np.where(table["site"] == "C", 0.3, 0.95), 0.9)
+    result = audited(table, "sex", requirements={"target": {"site": ["B", "C"]}})
+    assert finding(result, "target", "site C")["verdict"] == "fail"
+
+
+def test_a_quartile_does_not_hide_the_children(seed):
+    table, random = cohort(10_000, seed=seed)
+    table["age"] = table["age"].mask(random.random(10_000) < 0.02, table["age"] // 8)
+    table = scored(table, random, np.where(table["age"] < 12, 0.2, 0.9), 0.9)
+    result = audited(table.assign(age=table["age"].astype(str).replace("89", "89+")), "age")
+    assert result.verdict == "fail"
+    assert result.summary["level"].nunique() == 4
+
+
+@pytest.mark.parametrize("kind", ["datetime64[s]", str])
+def test_a_loss_over_time_fails(seed, kind):
+    table, random = cohort(2000, seed=seed)
+    dates = pd.to_datetime(random.integers(1.58e9, 1.67e9, 2000), unit="s")
+    table = scored(table, random, np.where(dates.year == 2022, 0.4, 0.95), 0.9)
+    assert audited(table.assign(date=dates.astype(kind)), "date").verdict == "fail"

@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 from cohorts import audited, cohort, finding, reviewed, scored
 from helpers import binary, samples_table
-from scipy.special import expit
+from scipy.special import expit, softmax
 
+from shortcut_audit.api import audit_predictions
 from shortcut_audit.audits.oodselect.checks import selection_finding
 from shortcut_audit.audits.oodselect.parts import DEALT
 from shortcut_audit.audits.oodselect.selection import select
@@ -143,6 +144,25 @@ def test_a_fair_model_passes(count, attributes):
     verdicts = [audited(table, ["site", "sex", "age"][:attributes]).verdict for table in tables]
     assert verdicts.count("pass") >= 4
     assert "fail" not in verdicts
+
+
+def test_another_mix_of_classes_is_no_fault_of_the_model():
+    table, random = cohort(8000)
+    mixes = (random.choice(3, 8000, p=own) for own in ([0.3, 0.6, 0.1], [0.1, 0.3, 0.6]))
+    labels = np.where(table["site"] == "A", *mixes)
+    places = np.array([0, 1.2, 5])
+    seen = places[labels] + random.normal(size=8000)
+    scores = pd.DataFrame(softmax(-((seen[:, None] - places) ** 2) / 2, axis=1))
+    result = audit_predictions(scores.assign(y=labels, site=table["site"]), "y", [0, 1, 2], "site")
+    areas = result.summary.query("metric == 'auc' and class_name == '1'").dropna(subset="level")
+    assert np.ptp(areas["value"]) > 0.12
+    assert result.verdict == "pass"
+
+
+def test_few_cases_do_not_excuse_more_than_twice_a_strict_limit():
+    table = scored(*cohort(1000), 0.8, 0.8)
+    usual, strict = (audited(table, limits={"reliance": own}) for own in (0.1, 0.02))
+    assert (usual.verdict, strict.verdict) == ("pass", "inconclusive")
 
 
 def test_a_pair_of_attributes_can_fail_a_model():

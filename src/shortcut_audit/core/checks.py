@@ -141,9 +141,9 @@ def describe(estimate: Estimate) -> str:
 
 
 def class_in(estimate: Estimate) -> str:
-    """The class in quotes, unless it is merely the positive one of two."""
-    name = estimate.keys.get("class_name")
-    return f"“{name}”" if name and estimate.keys.get("threshold") is None else ""
+    """The class in quotes, unless it is the 1 or the True of two."""
+    name, is_binary = estimate.keys.get("class_name"), estimate.keys.get("threshold") is not None
+    return f"“{name}”" if name and not (is_binary and name in ("1", "True")) else ""
 
 
 def subgroup_in(estimate: Estimate, opening: str = "") -> str:

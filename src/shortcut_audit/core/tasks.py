@@ -25,11 +25,6 @@ class Task:
         return positive_classes(len(self.classes))
 
     @property
-    def names(self) -> list[str]:
-        """What a requirement can be stated for."""
-        return [self.name] if self.name else [self.classes[label] for label in self.positives]
-
-    @property
     def is_binary(self) -> bool:
         return len(self.classes) == 2
 

@@ -18,6 +18,8 @@ FEW_VALUES = 12
 FEWEST_NAMED = 5
 # Whole numbers are codes if they recur this often on average, unless the name tells.
 RECURRENCE = 20
+# The borders of narrow bins, as quantiles. With few distinct amounts, each common one is a bin.
+NARROW, FEW_AMOUNTS = [0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98], 30
 QUANTITY = re.compile(
     r"\b(ages?|years?|yrs|months?|weeks?|days?|weight|height|bmi|size|width|length|diameter|"
     r"thickness|volume|dose|kvp?|exposure|count|duration|patientage)\b"
@@ -30,23 +32,34 @@ CODE = re.compile(
 
 def levels_of(values: pd.Series, groups: pd.Series, categorical: bool = False) -> pd.Categorical:
     """Each row's level. A blank is a level too, and `categorical` says that numbers are codes."""
-    categorical = categorical or isinstance(values.dtype, pd.CategoricalDtype)
     if not categorical and (amounts := quantity_in(values)) is not None:
-        texts = binned(amounts, _quartiles(amounts.dropna()))
-        order = amounts.groupby(texts.array).min().sort_values().index.tolist()
-    else:
-        texts = as_text(values)
-        sizes = pd.Series(groups.array).groupby(texts.array).nunique()
-        named = sizes.index if len(sizes) <= FEW_VALUES else sizes.index[sizes >= FEWEST_NAMED]
-        order = sorted(named, key=natural)
-        texts = texts.where(texts.isin(named) | texts.isna(), OTHERS)
-    names = list(dict.fromkeys([*order, OTHERS, BLANK]))
-    return pd.Categorical(texts.fillna(BLANK), names).remove_unused_categories()
+        return _bins(amounts, _quartiles(amounts.dropna()))
+    texts = as_text(values)
+    sizes = pd.Series(groups.array).groupby(texts.array).nunique()
+    named = sizes.index if len(sizes) <= FEW_VALUES else sizes.index[sizes >= FEWEST_NAMED]
+    return _levels(
+        texts.where(texts.isin(named) | texts.isna(), OTHERS), sorted(named, key=natural)
+    )
+
+
+def narrow_bins(values: pd.Series) -> pd.Categorical | None:
+    """Of a quantity. A quartile can hide the few children among the young."""
+    if (amounts := quantity_in(values)) is None:
+        return None
+    shares = amounts.value_counts(normalize=True).sort_index()
+    common = shares.to_numpy() >= NARROW[0]
+    own = shares.index[common | np.r_[False, common[:-1]]] if len(shares) < FEW_AMOUNTS else []
+    return _bins(amounts, sorted({*amounts.quantile(NARROW, "higher"), *own} - {amounts.min()}))
 
 
 def as_text(values: pd.Series) -> pd.Series:
     """Values of any type as a study's table would hold them: 3.0 is 3, and a blank is missing."""
-    codes, distinct = pd.factorize(values)
+    try:
+        codes, distinct = pd.factorize(values)
+    except TypeError:
+        raise AuditError(
+            f"The column {values.name!r} holds lists. Keep one value a cell."
+        ) from None
     whole = (isinstance(value, float) and value.is_integer() for value in distinct.tolist())
     texts = [str(int(v) if w else v).strip() for v, w in zip(distinct.tolist(), whole, strict=True)]
     return one_spelling(pd.Series(pd.array([*texts, ""], "str").take(codes), values.index))
@@ -54,10 +67,15 @@ def as_text(values: pd.Series) -> pd.Series:
 
 def quantity_in(values: pd.Series) -> pd.Series | None:
     """The numbers, if they measure something. The numbers of twenty hospitals do not."""
-    if is_bool_dtype(values) or (distinct := values.nunique()) <= FEW_VALUES:
+    is_coded = is_bool_dtype(values) or isinstance(values.dtype, pd.CategoricalDtype)
+    if (
+        is_coded
+        or (distinct := (values if is_numeric_dtype(values) else as_text(values)).nunique())
+        <= FEW_VALUES
+    ):
         return None
     try:
-        amounts = values if is_numeric_dtype(values) else numbers(as_text(values))
+        amounts = values if is_numeric_dtype(values) else _amounts(as_text(values))
     except AuditError:
         return None
     amounts = pd.Series(amounts.to_numpy(float, na_value=np.nan), values.index)
@@ -67,9 +85,27 @@ def quantity_in(values: pd.Series) -> pd.Series | None:
     return None if CODE.search(words) or amounts.count() >= RECURRENCE * distinct else amounts
 
 
+def _amounts(texts: pd.Series) -> pd.Series:
+    """A date is a number of years, and an age of `90+` is 90."""
+    if texts.dropna().str.match(r"\d{4}-\d\d-\d\d").all():
+        dates = pd.to_datetime(texts.str[:10], errors="coerce", format="%Y-%m-%d")
+        return (dates.dt.year + (dates.dt.dayofyear - 0.5) / 366).round(3)
+    return numbers(texts.str.lstrip("<>≤≥= ").str.rstrip("+"))
+
+
+def _bins(amounts: pd.Series, borders: list[float]) -> pd.Categorical:
+    texts = binned(amounts, borders or [amounts.max()])
+    return _levels(texts, amounts.groupby(texts.array).min().sort_values().index.tolist())
+
+
+def _levels(texts: pd.Series, order: list[str]) -> pd.Categorical:
+    names = list(dict.fromkeys([*order, OTHERS, BLANK]))
+    return pd.Categorical(texts.fillna(BLANK), names).remove_unused_categories()
+
+
 def _quartiles(amounts: pd.Series) -> list[float]:
     """A value that fills a quarter by itself, as zeros often do, gets a bin of its own."""
     shares = amounts.value_counts(normalize=True).sort_index()
     following = shares.index[1:][shares.to_numpy()[:-1] >= 0.25]
     borders = {*amounts.quantile([0.25, 0.5, 0.75], "higher"), *following}
-    return sorted(borders - {amounts.min()}) or [amounts.max()]
+    return sorted(borders - {amounts.min()})

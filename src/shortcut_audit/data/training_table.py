@@ -1,7 +1,5 @@
 """Which samples a finished model has met, by the table of its training data."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
@@ -25,14 +23,15 @@ def met_in_training(samples: pd.DataFrame, source: Source, training: TrainedOn) 
     if not (origin.columns.group or origin.path_template):
         raise AuditError("Leakage is found by patient. With `trained_on`, set columns.group too.")
     name = next(filter(None, names))
+    table = read_metadata(file, [name])
     try:
-        listed = column(read_metadata(file, [name]), name)
+        listed = column(table, name)
     except AuditError as error:
         raise AuditError(f"{file}: {error} Name the right one as trained_on.column.") from error
     if not (listed != "").any():
         raise AuditError(f"{file}: the column {name!r} is empty. List the training data in it.")
     if not origin.columns.group:
-        found = positions_of(listed, samples["path"], Path(file), names_suffice=True)
+        found = positions_of(listed, samples["path"], file, names_suffice=True)
         return pd.Series(np.isin(np.arange(len(samples)), found), samples.index)
     groups = samples["group_id"]
     if source.parts:

@@ -1,18 +1,33 @@
 """Settings of the review of a model, and the limits that its findings are held against."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
-from shortcut_audit.core.text import value_key
+from shortcut_audit.core.tasks import Task
+from shortcut_audit.core.text import fold, value_key
 from shortcut_audit.study.base import Name, OneOrMany, Settings, Values
 from shortcut_audit.study.generators import Learned, Local, named_by_kind
 
 Limit = Annotated[float, Field(gt=0, lt=1)]
 ByName = Limit | dict[str, Limit]
+# What a requirement for one of two classes is for the other.
+MIRRORED = {"sensitivity": "specificity", "specificity": "sensitivity", "prevalence": "prevalence"}
+HEALTHY = re.compile(
+    r"(no|non\w*|not|normal|healthy|benign|neg\w*|absent|control|other|nv|na?ev\w+)(\b|_)"
+)
 Names = Annotated[list[Name], OneOrMany]
+
+
+def _as_texts(given: Any) -> Any:
+    """From Python, a site may be any value of a frame."""
+    if not isinstance(given, dict):
+        return given
+    return {str(name): list(map(str, np.ravel(values))) for name, values in given.items()}
 
 
 class Limits(Settings):
@@ -31,7 +46,7 @@ class Limits(Settings):
     """The largest reliance on an attribute, and the largest difference between its levels."""
     undetected: Limit = 0.2
     """By default 0.2, or `subgroup` if you set that. The largest gap that need not be ruled out
-    at a level that shows no sign of one."""
+    at a level that shows no sign of one, up to twice that gap's limit."""
     marker: Limit = 0.1
     """The largest effect of a marker."""
     perturbation: Limit = 0.1
@@ -60,27 +75,42 @@ class Requirements(Settings):
     """Likewise."""
     prevalence: ByName | None = None
     """Where the model will be used, for its PPV and NPV. Likewise."""
-    target: dict[str, Values] = {}
+    target: Annotated[dict[str, Values], BeforeValidator(_as_texts)] = {}
     """Where it will be used, such as `{site: B}`. The target of each shift counts too."""
 
-    def of(self, key: str, *names: str | None) -> float | None:
-        """The requirement `key` for the first of these tasks or classes that has one."""
+    def of(self, key: str, task: Task, label: int) -> float | None:
+        """The requirement `key` for one class. Of two, it may be stated for the other."""
         given = getattr(self, key)
-        if not isinstance(given, dict):
+        if not isinstance(given, dict) and given:
             return given
-        by_name = {value_key(name): value for name, value in given.items()}
-        found = (by_name.get(value_key(name)) for name in names if name)
-        return next(filter(None, found), None)
+        own = self._named(key, task.name or task.classes[label])
+        if own or task.name or not task.is_binary:
+            return own
+        other = self._named(MIRRORED[key], task.classes[0])
+        return 1 - other if other and key == "prevalence" else other
 
-    def require_known(self, names: Collection[str]) -> None:
-        """A misspelt name would leave its requirement unchecked."""
-        for key in ("sensitivity", "specificity", "prevalence"):
-            for name in given if isinstance(given := getattr(self, key), dict) else []:
+    def require_known(self, tasks: Sequence[Task]) -> None:
+        """A misspelt name, or the wrong one of two classes, would leave a requirement unchecked."""
+        names = [name for task in tasks for name in ([task.name] if task.name else task.classes)]
+        for key in MIRRORED:
+            given = getattr(self, key)
+            for name in given if isinstance(given, dict) else []:
                 if value_key(name) not in map(value_key, names):
                     raise AuditError(
                         f"requirements.{key} names {name!r}.{suggestion(name, names)} Give one "
                         f"number, or one for any of {listing(names)}."
                     )
+            for first, second in (task.classes for task in tasks if task.is_binary):
+                if isinstance(given, float) and HEALTHY.match(fold(second)):
+                    raise AuditError(
+                        f"requirements.{key} would be that of the second class, {second!r}. Name "
+                        f"the class that you mean, as in {{{first!r}: {given}}}."
+                    )
+
+    def _named(self, key: str, name: str) -> float | None:
+        given = getattr(self, key)
+        named = given.items() if isinstance(given, dict) else []
+        return next((value for own, value in named if value_key(own) == value_key(name)), None)
 
 
 class Review(Settings):

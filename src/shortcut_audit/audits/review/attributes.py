@@ -40,16 +40,22 @@ class GapReview:
             "specificity_gap": Limit(-limits.subgroup),
             "auc_gap": Limit(-limits.auc_gap),
         }.get(gap.metric, Limit(-limits.calibration, limits.calibration))
+        if gap.keys["level"] == BLANK and "other_level" not in gap.keys:
+            # No level is held against the blanks, so this says if all of them are worse.
+            limit = Limit(-limit.size, limit.size)
         is_other_point = gap.keys.get("threshold", self.threshold) != self.threshold
         if is_other_point or (gap.reason and gap.metric not in RATE_METRICS):
             weight = Weight.OPTIONAL
-        return Comparison(gap, limit, weight, limits.undetected)
+        return Comparison(gap, limit, weight, min(limits.undetected, 2 * limit.size))
 
     def major_levels(self, name: str) -> list[str]:
         minor = self.cases.minor_levels(name)
         return [level for level in self.cases.levels[name].categories if level not in minor]
 
-    def of_attribute(self, name: str, measured: Measured) -> Iterator[Finding]:
+    def of_attribute(
+        self, name: str, measured: Measured, narrow: Sequence[Estimate]
+    ) -> Iterator[Finding]:
+        """The gaps of a quantity's `narrow` bins can only fail it."""
         major = set(self.major_levels(name))
 
         def weight(gap: Estimate) -> Weight:
@@ -61,6 +67,9 @@ class GapReview:
         for check, metrics in METRICS.items():
             chosen = [one for one in comparisons if one.estimate.metric in metrics]
             found = check.judge(chosen, name, len(self.cases))
+            others = [self.comparison(g, Weight.OPTIONAL) for g in narrow if g.metric in metrics]
+            if (closer := check.judge(others, name)) and closer.verdict == "fail":
+                found = found if found and found.verdict == "fail" else closer
             if found and (found.verdict != "pass" or len(major) > 1):
                 yield found.about(basis=REAL)
 

@@ -8,7 +8,6 @@ from shortcut_audit.core.checks import Check, class_in, subgroup_in
 from shortcut_audit.core.estimates import Contrast, Estimate
 from shortcut_audit.core.findings import EDITED, Finding, worst
 from shortcut_audit.core.predictions import marked_name
-from shortcut_audit.core.tasks import ABSENT_PRESENT
 from shortcut_audit.core.wording import PERCENT, PLAIN, SIGNED, number, points
 
 UNEXPLAINED = "The cause is not established: the images or the patients may differ."
@@ -24,7 +23,8 @@ def _score(estimate: Estimate) -> str:
     if isinstance(estimate.statistic, Contrast):
         level = estimate.statistic.terms[0][1].value
         own, theirs = (number(value, style) for value in (level, level - estimate.value))
-        return f"{opening} {own}{where}, against {theirs} {_reference(estimate)}."
+        mixed = " for the same mix of classes" * bool(abs(estimate.statistic.offset) >= 0.005)
+        return f"{opening} {own}{where}, against {theirs} {_reference(estimate)}{mixed}."
     told = f"{opening} {number(estimate.value, style)}{where or ' on all test images'}."
     if metric == "auc" and estimate.interval()[1] < 0.5:
         told += " It ranks them the wrong way round: check the order of the classes and scores."
@@ -37,10 +37,9 @@ def _reference(estimate: Estimate) -> str:
 
 
 def _says(estimate: Estimate) -> str:
-    name, value = estimate.keys["class_name"], estimate.value
-    is_flag = name in (ABSENT_PRESENT[1], "True") and not class_in(estimate)
+    value = estimate.value
     often = f"{points(value)} {'more' if value > 0 else 'less'}" if abs(value) >= 0.005 else "as"
-    return f"it says {'yes' if is_flag else f'“{name}”'} {often} often"
+    return f"it says {class_in(estimate) or 'yes'} {often} often"
 
 
 def _difference(estimate: Estimate) -> str:
@@ -50,6 +49,8 @@ def _difference(estimate: Estimate) -> str:
 
 
 def _calibration(estimate: Estimate) -> str:
+    if abs(estimate.value) < 0.005:
+        return f"Its probabilities mean the same at each level of {estimate.keys['attribute']}."
     words = ("lower", "higher") if estimate.metric == "calibration_gap" else ("less", "more")
     how = words[estimate.value > 0] + " overconfident" * (words[0] == "less")
     name = class_in(estimate)

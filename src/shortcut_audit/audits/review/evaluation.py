@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from shortcut_audit.core.bootstrap import Bootstrap, Replicates
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.summaries import Row
-from shortcut_audit.data.levels import BLANK, levels_of
+from shortcut_audit.data.levels import BLANK, levels_of, narrow_bins
 from shortcut_audit.data.samples import attribute, class_names, labels_of, spelled_as_in
 from shortcut_audit.data.splits import attribute_names
 
@@ -59,6 +59,8 @@ class EvaluationSet:
     seed: int
     levels: Mapping[str, pd.Categorical] = field(default_factory=dict)
     targets: Sequence[Target] = ()
+    # Of each quantity, narrower bins than its levels.
+    narrow: Mapping[str, pd.Categorical] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -71,16 +73,19 @@ class EvaluationSet:
     ) -> "EvaluationSet":
         """From a study's samples, with the named attributes or else all."""
         tested = (samples["label"].notna() & (samples["split"] == "test")).to_numpy()
-        rows, levels, places = samples[tested], {}, {}
+        rows, levels, narrow, places = samples[tested], {}, {}, {}
         for name in attribute_names(samples) if attributes is None else attributes:
             whole = levels_of(attribute(samples, name), samples["group_id"], name in categorical)
             levels[name] = whole[tested].remove_unused_categories()
+            if name not in categorical and (bins := narrow_bins(samples[name])) is not None:
+                narrow[name] = bins[tested].remove_unused_categories()
         for name, values in targets:
-            spelled = spelled_as_in(attribute(samples, name), list(values))
-            places[name, " or ".join(spelled)] = rows[name].isin(spelled).to_numpy()
+            for value in spelled_as_in(attribute(samples, name), list(values)):
+                places[name, value] = rows[name].isin([value]).to_numpy()
         groups = pd.factorize(rows["group_id"], sort=True)[0]
         named = [Target(*key, members) for key, members in places.items()]
-        return cls(class_names(samples), labels_of(rows), groups, rows.index, seed, levels, named)
+        classes, labels = class_names(samples), labels_of(rows)
+        return cls(classes, labels, groups, rows.index, seed, levels, named, narrow)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -116,8 +121,8 @@ class EvaluationSet:
     def whole(self) -> Partition:
         return Partition(np.zeros(len(self), np.intp), [{}], np.zeros(1, bool))
 
-    def by_level(self, name: str) -> Partition:
-        levels = self.levels[name]
+    def by_level(self, name: str, narrow: bool = False) -> Partition:
+        levels = (self.narrow if narrow else self.levels)[name]
         keys = [{"attribute": name, "level": level} for level in levels.categories]
         return Partition(levels.codes.astype(np.intp), keys, np.array(levels.categories == BLANK))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from shortcut_audit.audits.review.evaluation import EvaluationSet, Target
 from shortcut_audit.audits.review.review import Predictions
@@ -16,7 +17,7 @@ from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.tasks import Task, with_complement
 from shortcut_audit.core.text import value_key
 from shortcut_audit.data.leaks import among
-from shortcut_audit.data.levels import as_text, levels_of
+from shortcut_audit.data.levels import as_text, levels_of, narrow_bins
 from shortcut_audit.data.metadata.cells import natural
 from shortcut_audit.data.metadata.labels import MISSING_WORDS
 from shortcut_audit.data.samples import spelled_as_in
@@ -40,16 +41,16 @@ class Spec:
 def task_specs(label: Any, scores: Any, threshold: Any) -> list[Spec]:
     """A list of labels makes several tasks."""
     for name, given in (("label", label), ("scores", scores)):
-        if _is_list(given) and any(isinstance(own, float | np.floating) for own in list(given)):
+        if is_list_like(given) and any(isinstance(own, float | np.floating) for own in list(given)):
             raise AuditError(f"`{name}` takes the names of columns. Put the values into the frame.")
-    if not _is_list(label):
+    if not is_list_like(label):
         return [Spec(label, as_list(scores), _threshold(threshold, label), None)]
     labels, columns = list(label), as_list(scores)
     if isinstance(threshold, Mapping | pd.Series):
         if strange := [name for name in dict(threshold) if name not in labels]:
             raise AuditError(f"`threshold` names {listing(strange)}. Use {listing(labels)}.")
         threshold = [threshold.get(name) for name in labels]
-    thresholds = list(threshold) if _is_list(threshold) else [threshold] * len(labels)
+    thresholds = list(threshold) if is_list_like(threshold) else [threshold] * len(labels)
     for name, given in (("scores", columns), ("threshold", thresholds)):
         if len(given) != len(labels) or not labels:
             raise AuditError(
@@ -67,7 +68,7 @@ def task_specs(label: Any, scores: Any, threshold: Any) -> list[Spec]:
 
 
 def as_list(given: Any) -> list[Any]:
-    return list(given) if _is_list(given) else [] if given is None else [given]
+    return list(given) if is_list_like(given) else [] if given is None else [given]
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Frame:
     table: pd.DataFrame
     attributes: Sequence[Hashable]
     group: Hashable | None
-    classes: Sequence[Any] | None
+    classes: list[Any]
     requirements: Requirements
     training: pd.DataFrame | None
     seed: int
@@ -86,6 +87,11 @@ class Frame:
                 raise AuditError(
                     f"`{name}` is a {type(given).__name__}. Make a pandas DataFrame of it first."
                 )
+        if is_list_like(self.group) or not all(isinstance(n, Hashable) for n in self.attributes):
+            raise AuditError(
+                "`group` is the name of one column, and `attributes` a list of such names. Put the "
+                "values into the frame."
+            )
 
     def tasks(self, specs: Sequence[Spec]) -> Iterator[Predictions]:
         """All columns are checked before the first task is reviewed."""
@@ -96,14 +102,18 @@ class Frame:
                     "attribute. Give each column one part."
                 )
         read = [(spec, *self._read(spec)) for spec in specs]
-        names = [Task(tuple(classes), name=spec.name).names for spec, classes, _, _ in read]
-        self.requirements.require_known([name for own in names for name in own])
+        self.requirements.require_known([Task(tuple(own), name=s.name) for s, own, _, _ in read])
         for spec, classes, labels, probabilities in read:
             known = labels >= 0
-            levels = {n: one[known].remove_unused_categories() for n, one in self._levels.items()}
+            levels, narrow = (
+                {name: one[known].remove_unused_categories() for name, one in divided.items()}
+                for divided in (self._levels, self._narrow)
+            )
             targets = [Target(t.attribute, t.level, t.members[known]) for t in self._targets]
             groups, index = pd.factorize(self._groups[known])[0], self.table.index[known]
-            cases = EvaluationSet(classes, labels[known], groups, index, self.seed, levels, targets)
+            cases = EvaluationSet(
+                classes, labels[known], groups, index, self.seed, levels, targets, narrow
+            )
             task = Task(tuple(classes), spec.threshold, spec.name)
             leaked = None if self._leaked is None else self._leaked[known]
             yield Predictions(task, cases, probabilities, leaked=leaked)
@@ -144,7 +154,8 @@ class Frame:
         if self.classes:
             classes = as_text(pd.Series(list(self.classes), dtype=object)).tolist()
         elif isinstance(cells.dtype, pd.CategoricalDtype):
-            classes = as_text(pd.Series(cells.cat.categories)).tolist()
+            kept = cells if len(present) < count else cells.cat.remove_unused_categories()
+            classes = as_text(pd.Series(kept.cat.categories)).tolist()
         elif set(present) <= set(numbered := [str(label) for label in range(count)]):
             classes = numbered
         elif words := [label for label in present if value_key(label) in MISSING_WORDS]:
@@ -173,12 +184,18 @@ class Frame:
         return {str(n): levels_of(_column(self.table, n), groups) for n in self.attributes}
 
     @cached_property
+    def _narrow(self) -> dict[str, pd.Categorical]:
+        bins = {str(name): narrow_bins(_column(self.table, name)) for name in self.attributes}
+        return {name: own for name, own in bins.items() if own is not None}
+
+    @cached_property
     def _targets(self) -> list[Target]:
         found = []
+        spelled = {str(name): name for name in self.table.columns}
         for name, values in self.requirements.target.items():
-            texts = as_text(_column(self.table, name))
-            spelled = spelled_as_in(texts.rename(name), list(values))
-            found.append(Target(name, " or ".join(spelled), texts.isin(spelled).to_numpy()))
+            texts = as_text(_column(self.table, spelled.get(name, name))).rename(name)
+            for value in spelled_as_in(texts, values):
+                found.append(Target(name, value, texts.isin([value]).to_numpy()))
         return found
 
     @cached_property
@@ -234,7 +251,3 @@ def _order(label: str) -> tuple[float, list[str | int]]:
 
 def _keys(texts: pd.Series) -> pd.Series:
     return texts.map({text: value_key(text) for text in texts.dropna().unique()})
-
-
-def _is_list(given: Any) -> bool:
-    return isinstance(given, list | tuple | np.ndarray | pd.Index | pd.Series)

@@ -11,14 +11,13 @@ from shortcut_audit.data.samples import (
     for_task,
     labelled,
     spelled_as_in,
-    task_names,
 )
 from shortcut_audit.data.training_table import met_in_training
 from shortcut_audit.study.schema import Study
 
 
 def review_problems(study: Study, samples: pd.DataFrame) -> list[str]:
-    problems, named, tasks = list[str](), study.review.attributes, task_names(samples)
+    problems, named = list[str](), study.review.attributes
     for name in [*(named or []), *study.review.categorical, *study.redrawn]:
         with problems_in(problems):
             attribute(samples, name)
@@ -27,7 +26,9 @@ def review_problems(study: Study, samples: pd.DataFrame) -> list[str]:
             spelled_as_in(attribute(samples, name), values)
     classes = class_names(samples)
     with problems_in(problems):
-        study.requirements.require_known(tasks or Task(tuple(classes)).names)
+        study.requirements.require_known(
+            [Task(tuple(classes), name=task) for task in each_task(samples)]
+        )
     if named is not None and (unused := set(study.review.redraw or []) - set(named)):
         problems.append(f"review.redraw has {min(unused)!r}. Add it to review.attributes too.")
     for task in each_task(samples):

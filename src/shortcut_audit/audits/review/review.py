@@ -152,7 +152,10 @@ class TaskReview:
         for name in self._varying:
             measured = self._performance.of(self._cases.by_level(name))
             self._keep([*measured.scores, *measured.gaps])
-            yield from self._gaps.of_attribute(name, measured)
+            narrow = []
+            if name in self._cases.narrow:
+                narrow = self._performance.of(self._cases.by_level(name, narrow=True)).gaps
+            yield from self._gaps.of_attribute(name, measured, narrow)
         gaps: list[Estimate] = []
         for pair in combinations(self._varying, 2):
             measured = self._performance.of(self._cases.by_pair(*pair))
@@ -180,7 +183,7 @@ class TaskReview:
     def _minima(self, scores: Sequence[Estimate]) -> Iterator[Comparison]:
         task = self._points[0]
         for score in scores:
-            name = score.keys.get("class_name")
+            name = score.keys.get("class_name", "")
             if score.metric == "auc" and (task.is_binary or name):
                 yield Comparison(score, Limit(self.limits.auc))
             elif score.metric in RATES and score.keys["threshold"] == task.threshold:
@@ -189,13 +192,15 @@ class TaskReview:
     def _in_use(self, scores: Sequence[Estimate]) -> Iterator[Estimate]:
         hits, rejections = ([one for one in scores if one.metric == rate] for rate in RATES)
         for hit, rejection in zip(hits, rejections, strict=True):
-            names = self.predictions.task.name, hit.keys["class_name"]
-            if share := self.requirements.of("prevalence", *names):
+            if share := self._required("prevalence", hit.keys["class_name"]):
                 yield from at_prevalence(hit, rejection, share)
 
-    def _least(self, rate: str, class_name: str | None) -> float:
-        stated = self.requirements.of(rate, self.predictions.task.name, class_name)
-        return stated or self.limits.rate
+    def _required(self, key: str, class_name: str) -> float | None:
+        task = self.predictions.task
+        return self.requirements.of(key, task, task.classes.index(class_name))
+
+    def _least(self, rate: str, class_name: str) -> float:
+        return self._required(rate, class_name) or self.limits.rate
 
     def _choice(self, scores: Sequence[Estimate]) -> str:
         chosen, default = (point.threshold for point in self._points)

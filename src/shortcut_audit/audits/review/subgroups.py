@@ -207,14 +207,15 @@ class OneAgainstRest:
 
     def auc(self, ranks: Integers) -> Measure:
         """Its replicates are those of DeLong's linear form, so no resample has to be ranked."""
-        counts = self._counts
-        sums = self._sums(placements(self.partition.codes, self._positive, ranks))
+        counts, shares = self._counts, placements(self.partition.codes, self._positive, ranks)
+        sums = self._sums(shares)
         means = sums / counts.clip(min=1)
         means = np.where(counts > 0, means, means[..., :1])
         areas, weights = means.sum(axis=0) - means[0, :, :1], counts[..., :1].min(axis=0)
         weights = np.broadcast_to(weights, areas.shape)
         groups = self._sizes.min(axis=0)
-        return Measure(areas * weights, weights, groups, FEWEST_FOR_AUC, None, AUC_EFFICIENCY)
+        expected = self._expected(shares)[0] / counts[0, :, 0].clip(min=1) * weights[:, 0]
+        return Measure(areas * weights, weights, groups, FEWEST_FOR_AUC, expected, AUC_EFFICIENCY)
 
     def _mean(self, values: Floats) -> Measure:
         """Less the mean of each image's class, so that a cell's prevalence has no effect."""
@@ -222,8 +223,8 @@ class OneAgainstRest:
         totals, counts = self.cases.sums(codes, len(self.partition), residuals), self._counts.sum(0)
         return Measure(totals, counts, self._sizes.sum(0), FEWEST_FOR_CALIBRATION, None, None)
 
-    def _expected(self, values: NDArray[np.bool_]) -> Floats:
-        """Some classes are mistaken for this one more often, so their mix moves a specificity."""
+    def _expected(self, values: Floats | NDArray[np.bool_]) -> Floats:
+        """Some classes are easily taken for this one, so their mix moves a specificity or AUC."""
         sums = np.bincount(self._cells(self._positive), self._class_means(values), self._size)
         return sums.reshape(2, -1).astype(float)
 
