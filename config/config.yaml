@@ -32,5 +32,4 @@ explanations:
 # The phantom is easy to learn, so these networks train less than by default.
 review: {generator: {steps: 300}}
 counterfactuals: {composition_images: 64, reversibility_images: 16, minimality_steps: 200}
-stress: {label_judge: {training: {epochs: 12}}}
 oodselect: {zoo: {checkpoints: 3, steps_per_checkpoint: 45}}

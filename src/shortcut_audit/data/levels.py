@@ -89,7 +89,7 @@ def _amounts(texts: pd.Series) -> pd.Series:
     """A date is a number of years, and an age of `90+` is 90."""
     if texts.dropna().str.match(r"\d{4}-\d\d-\d\d").all():
         dates = pd.to_datetime(texts.str[:10], errors="coerce", format="%Y-%m-%d")
-        return (dates.dt.year + (dates.dt.dayofyear - 0.5) / 366).round(3)
+        return (dates.dt.year + (dates.dt.day_of_year - 0.5) / 366).round(3)
     return numbers(texts.str.lstrip("<>≤≥= ").str.rstrip("+"))
 
 
