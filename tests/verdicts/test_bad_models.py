@@ -194,9 +194,11 @@ def test_a_quartile_does_not_hide_the_children(seed):
     table, random = cohort(10_000, seed=seed)
     table["age"] = table["age"].mask(random.random(10_000) < 0.02, table["age"] // 8)
     table = scored(table, random, np.where(table["age"] < 12, 0.2, 0.9), 0.9)
-    result = audited(table.assign(age=table["age"].astype(str).replace("89", "89+")), "age")
+    result = audited(
+        table.assign(age=table["age"].astype(str).replace({"89": "89+", "88": "withheld"})), "age"
+    )
     assert result.verdict == "fail"
-    assert result.summary["level"].nunique() == 4
+    assert result.summary["level"].nunique() == 5
 
 
 @pytest.mark.parametrize("kind", ["datetime64[s]", str])

@@ -1,6 +1,7 @@
 """Studies of a table of predictions, and of several tasks."""
 
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -114,3 +115,16 @@ def test_check_names_a_mistake(project, table, monkeypatch, capfd, study, model,
     project.use(**{"name": "own", "dataset": DATASET, "models": [MODEL | model]} | study)
     assert main(["check", project.study]) == 1
     assert words in capfd.readouterr().err
+
+
+def test_no_verdict_outlives_its_model_in_a_copy_a_backup_or_a_run_that_stops(project, table):
+    results, scores = project.folder / "results", project.folder / "scores.csv"
+    project.use(name="own", dataset=DATASET, models=[MODEL])
+    project.snakemake()
+    shutil.copytree(results / "own", results / "copy")
+    table.assign(p=1.5 * (table.index == 7)).to_csv(scores, index=False)
+    assert "has no record" in project.snakemake("--config", "name=copy", succeeds=False)
+    assert "row 9 ('1.5'): a probability" in project.snakemake(succeeds=False)
+    assert not [*results.glob("own/report.html"), *results.glob("own/findings.*")]
+    shutil.copytree(results / "copy", results / "own", dirs_exist_ok=True)
+    assert "has no record" in project.snakemake(succeeds=False)

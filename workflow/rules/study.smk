@@ -12,6 +12,7 @@ if (HOME / "src").is_dir():
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import sha256
+from shortcut_audit.models.finished.sources import made_from
 from shortcut_audit.planning.choice import chosen_study, study_of_module
 from shortcut_audit.planning.fingerprints import package_fingerprint
 from shortcut_audit.planning.inputs import DatasetWatch
@@ -71,7 +72,7 @@ dataset_watch, anatomy_watch = (
     for records in (RESULTS / "data", RESULTS / "data" / "anatomy")
 )
 FINISHED = {model.name: model for model in study.finished}
-MODEL_HASHES = {name: list(map(sha256, model.files)) for name, model in FINISHED.items()}
+MODEL_HASHES = {name: list(map(sha256, made_from(model))) for name, model in FINISHED.items()}
 TRAINING_HASHES = {
     name: sha256(model.trained_on.table.expanduser())
     for name, model in FINISHED.items()
@@ -86,13 +87,22 @@ except AuditError as error:
     sys.exit(str(error))
 
 
+def outputs_of(planned):
+    return {str(file) for job in planned for file in job.output}
+
+
 onstart:
-    if not check_study(study, check_device=workflow.local_exec):
-        raise WorkflowError("No job was started: see the message above.")
+    is_sound = check_study(study, check_device=workflow.local_exec)
     try:
-        jobs.start(workflow.local_exec)
+        if is_sound or RESULTS.exists():
+            jobs.start(workflow.local_exec and is_sound)
+            origin.withdraw(
+                outputs_of(workflow.dag.jobs), outputs_of(workflow.dag.needrun_jobs())
+            )
     except AuditError as error:
         raise WorkflowError(str(error)) from None
+    if not is_sound:
+        raise WorkflowError("No job was started: see the message above.")
     if workflow.local_exec and visible_gpus() and "gpu" not in workflow.global_resources.keys():
         workflow.register_resource("gpu", len(visible_gpus()))
     dataset_watch.remember()
@@ -101,5 +111,5 @@ onstart:
 
 
 onsuccess:
-    if str(RESULTS / "report.html") in (own for job in workflow.dag.jobs for own in job.output):
+    if str(RESULTS / "report.html") in outputs_of(workflow.dag.jobs):
         logger.info(f"The report is {RESULTS / 'report.html'}.")

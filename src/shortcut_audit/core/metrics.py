@@ -53,7 +53,8 @@ def area_under_roc(shares: Floats, labels: Integers, probabilities: Floats) -> R
     pairs = totals * (totals.sum(axis=1, keepdims=True) - totals)
     with np.errstate(invalid="ignore"):
         areas = [
-            _ordered_pairs(shares, labels == label, probabilities[:, label]) / pairs[:, label]
+            _ordered_pairs(shares, labels == label, log_odds(probabilities, label))
+            / pairs[:, label]
             for label in positive_classes(classes)
         ]
     return np.mean(areas, axis=0).round(12)
@@ -162,3 +163,10 @@ def _midranks(values: Floats, weights: Floats) -> Floats:
     below = np.searchsorted(values[order], values, side="left")
     up_to = np.searchsorted(values[order], values, side="right")
     return (passed[:, below] + passed[:, up_to]) / 2
+
+
+def log_odds(probabilities: Floats, label: int) -> Floats:
+    """They still rank the images whose probability of that class rounds to 1."""
+    own, rest = probabilities[:, label], np.delete(probabilities, label, axis=1).sum(axis=1)
+    with np.errstate(divide="ignore"):
+        return np.log(own) - np.log(np.where(own < 1 - 1e-9, 1 - own, np.minimum(rest, 1e-9)))

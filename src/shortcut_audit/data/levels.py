@@ -20,6 +20,7 @@ FEWEST_NAMED = 5
 RECURRENCE = 20
 # The borders of narrow bins, as quantiles. With few distinct amounts, each common one is a bin.
 NARROW, FEW_AMOUNTS = [0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98], 30
+FEW_ODD = 0.1
 QUANTITY = re.compile(
     r"\b(ages?|years?|yrs|months?|weeks?|days?|weight|height|bmi|size|width|length|diameter|"
     r"thickness|volume|dose|kvp?|exposure|count|duration|patientage)\b"
@@ -90,7 +91,10 @@ def _amounts(texts: pd.Series) -> pd.Series:
     if texts.dropna().str.match(r"\d{4}-\d\d-\d\d").all():
         dates = pd.to_datetime(texts.str[:10], errors="coerce", format="%Y-%m-%d")
         return (dates.dt.year + (dates.dt.day_of_year - 0.5) / 366).round(3)
-    return numbers(texts.str.lstrip("<>≤≥= ").str.rstrip("+"))
+    bare = texts.str.lstrip("<>≤≥= ").str.rstrip("+")
+    # De-identified tables have a few cells such as `withheld`, which count as blank.
+    odd = bare.notna() & ~bare.str.fullmatch(r"[-+\u2212]?[\d.,' ]+([eE][-+]?\d+|[YMWDymwd])?")
+    return numbers(bare.mask(odd) if odd.sum() <= FEW_ODD * bare.count() else bare)
 
 
 def _bins(amounts: pd.Series, borders: list[float]) -> pd.Categorical:

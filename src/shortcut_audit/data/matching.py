@@ -1,22 +1,31 @@
 """Finds samples by paths that another machine or program wrote."""
 
 import logging
+import re
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-SUFFIX = r"\.[A-Za-z]\w*$"
+from shortcut_audit.core.text import fold
+from shortcut_audit.data.folder import IMAGE_SUFFIXES
+
+SUFFIX = f"(?i)(?:{'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))})$"
 log = logging.getLogger(__name__)
 
 
 def positions_of(paths: pd.Series, known: pd.Series, file: Path, names_suffice: bool) -> np.ndarray:
-    """Where one path ends in the other, or only one sample has that file name; else -1."""
-    if not known.str.contains(".", regex=False).any():
+    """Where one path ends in the other, or only one sample has that file name; else -1.
+
+    Letter case and the composition of accents count only where they tell two samples apart.
+    """
+    if not known.str.contains(SUFFIX).any():
         paths = paths.str.replace(SUFFIX, "", regex=True)
     elif not paths.str.contains(SUFFIX).any():
         known = known.str.replace(SUFFIX, "", regex=True)
+    if (folded := known.map(fold)).nunique() == known.nunique():
+        paths, known = paths.map(fold), folded
     whole, endings = {}, defaultdict(list)
     for position, path in enumerate(known):
         own = _endings(path)

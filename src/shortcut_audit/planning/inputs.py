@@ -29,11 +29,12 @@ def _changes(root: Path, records: Path) -> Iterator[FileRecord]:
         if table.is_file():
             known = read_table(table)[list(FileRecord._fields)]
             for before in map(FileRecord._make, known.itertuples(index=False)):
-                if (now := _current(root, before)).sha256 != before.sha256:
+                if (now := _current(root, before, table.stem == "files")).sha256 != before.sha256:
                     yield now
 
 
-def _current(root: Path, before: FileRecord) -> FileRecord:
+def _current(root: Path, before: FileRecord, trust_times: bool) -> FileRecord:
+    """Images are too many to hash at each start. Tables are not."""
     if before.path.endswith(LISTING):
         folder = root / before.path
         return Folder(folder).listing() if folder.is_dir() else FileRecord(before.path)
@@ -41,7 +42,7 @@ def _current(root: Path, before: FileRecord) -> FileRecord:
         stat = (root / before.path).stat()
     except (OSError, ValueError):
         return FileRecord(before.path)
-    untouched = (stat.st_size, stat.st_mtime_ns) == (before.size, before.mtime_ns)
+    untouched = trust_times and (stat.st_size, stat.st_mtime_ns) == (before.size, before.mtime_ns)
     return before if untouched and before.sha256 else record_of(root, before.path)
 
 

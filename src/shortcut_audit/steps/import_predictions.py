@@ -16,6 +16,7 @@ def main(model: Definition, source: Source, samples: Path, predictions: Path, kn
     named = table.iloc[known_rows(model, table)]
     rows = table.loc[tested(table).index.union(named.index).unique()]
     probabilities = listed_probabilities(model, table, rows, source)
-    require_varied(model.name, probabilities)
+    # No scaling of ours can have saturated a table, and tiny scores may rank well.
+    require_varied(model.name, probabilities, certain=1e-300)
     write_table(reproduced(model, named, probabilities[rows.index.get_indexer(named.index)]), known)
     write_predictions(rows, probabilities, predictions / f"{CLEAN}.csv")

@@ -60,6 +60,10 @@ class Definition(Answers):
     """A table."""
     path_column: str | None = None
     """The table's column for the image, unless it has a usual name."""
+    sheet: str | None = None
+    """The table's, if it is not detected."""
+    encoding: str | None = None
+    """Likewise."""
     input: FinishedInput = FinishedInput()
     """`size` is required, and so are `mean` and `std` unless the model brings them. `channels` is 3
     for an `arch`, else as many as `mean` has."""
@@ -80,8 +84,8 @@ class Definition(Answers):
             raise ValueError(
                 "`factory` is a file or module with its function, as in nets.py:build."
             )
-        if self.path_column and not self.predictions:
-            raise ValueError("`path_column` is a column of the `predictions`.")
+        if (self.path_column or self.sheet or self.encoding) and not self.predictions:
+            raise ValueError("`path_column`, `sheet` and `encoding` describe the `predictions`.")
         return self
 
     @model_validator(mode="after")

@@ -1,5 +1,5 @@
 import pytest
-from helpers import COLUMNS, fates, values
+from helpers import COLUMNS, fates, rows_of, values, write_dataset
 
 from shortcut_audit.core.errors import AuditError
 
@@ -62,3 +62,16 @@ def test_doubtful_groups_are_warned_of(harmonised, caplog):
     harmonised({"Patient": ["007", "", "8", "7", "N/A"]})
     for place in ("row 3 ('')", "row 6 ('N/A')", "row 2 ('007'), row 5 ('7')"):
         assert place in caplog.text
+
+
+def test_the_reason_for_a_filter_names_no_patient_and_no_file(tmp_path):
+    filters = [{"column": "Patient", "drop": "001"}, {"column": "File", "drop": "images/007.png"}]
+    reasons = rows_of(**write_dataset(tmp_path, 12), filters=filters)["reason"].dropna()
+    assert set(reasons) == {f"{name} is among the 1 listed value" for name in ("Patient", "File")}
+
+
+def test_a_word_for_missing_stays_a_value_with_a_warning(tmp_path, caplog):
+    dataset = write_dataset(tmp_path, 12)
+    (tmp_path / "labels.csv").write_text((tmp_path / "labels.csv").read_text().replace(",B", ",NA"))
+    assert set(rows_of(**dataset)["site"]) == {"A", "NA"}
+    assert "map: {NA: null}" in caplog.text

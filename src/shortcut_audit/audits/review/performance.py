@@ -9,7 +9,7 @@ import numpy as np
 from shortcut_audit.audits.review.evaluation import EvaluationSet, Partition
 from shortcut_audit.audits.review.subgroups import OneAgainstRest, Table, calibration
 from shortcut_audit.core.estimates import Estimate, Increasing, Proportion
-from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.core.metrics import Floats, Integers, log_odds
 from shortcut_audit.core.tasks import Task
 
 
@@ -58,7 +58,7 @@ class Performance:
     @cached_property
     def _ranks(self) -> dict[int, Integers]:
         return {
-            label: np.unique(self.probabilities[:, label], return_inverse=True)[1]
+            label: np.unique(log_odds(self.probabilities, label), return_inverse=True)[1]
             for label in self.points[0].positives
         }
 

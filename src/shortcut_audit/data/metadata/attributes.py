@@ -9,7 +9,8 @@ import pandas as pd
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.text import value_key
 from shortcut_audit.data.metadata.cells import one_spelling
-from shortcut_audit.data.tables.columns import each_value
+from shortcut_audit.data.metadata.labels import MISSING_WORDS
+from shortcut_audit.data.tables.columns import each_value, places
 from shortcut_audit.data.tables.numbers import numbers, with_decimal_points
 from shortcut_audit.study.columns import Attribute
 
@@ -21,6 +22,13 @@ def attribute_values(cells: pd.Series, settings: Attribute, decimal: str | None)
         cells = _mapped(cells, settings.map)
     if settings.bins:
         return binned(numbers(cells, decimal), settings.bins, settings.names)
+    words = cells[each_value(cells, lambda cell: value_key(cell) in MISSING_WORDS, "bool")]
+    if len(words := words[~words.isin(settings.map.values())]):
+        log.warning(
+            "%s: taken for a value. If it is missing, say so with `map: {%s: null}`.",
+            places(words.drop_duplicates()),
+            words.iloc[0],
+        )
     return one_spelling(with_decimal_points(cells, decimal))
 
 

@@ -6,23 +6,29 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.text import value_key
+from shortcut_audit.core.wording import count
 from shortcut_audit.data.metadata.cells import items_of
 from shortcut_audit.data.tables.columns import each_value
 from shortcut_audit.data.tables.numbers import numbers
 from shortcut_audit.study.columns import Filter
 
+MOST_NAMED = 30
 log = logging.getLogger(__name__)
 
 
 def filtered_out(
-    cells: pd.Series, rule: Filter, separator: str | None, decimal: str | None
+    cells: pd.Series, rule: Filter, separator: str | None, decimal: str | None, is_private: bool
 ) -> pd.Series:
     """The reason for each row that fails. A cell with several labels matches by any of them."""
     name, tests = rule.column or rule.attribute, {}
+    # A reason reaches the report, which shows no identifier.
+    is_private = is_private or (not separator and cells.nunique() > MOST_NAMED)
     if rule.keep:
-        tests[f"{name} is not {_either(rule.keep)}"] = ~_holds(cells, rule.keep, separator)
+        tests[f"{name} is not {_either(rule.keep, is_private)}"] = ~_holds(
+            cells, rule.keep, separator
+        )
     if rule.drop:
-        tests[f"{name} is {_either(rule.drop)}"] = _holds(cells, rule.drop, separator)
+        tests[f"{name} is {_either(rule.drop, is_private)}"] = _holds(cells, rule.drop, separator)
     if rule.min is not None or rule.max is not None:
         values = numbers(cells, decimal)
         tests[f"{name} is blank"] = values.isna()
@@ -62,5 +68,7 @@ def _holds(cells: pd.Series, values: list[str], separator: str | None) -> pd.Ser
     return each_value(cells, holds, "bool")
 
 
-def _either(values: list[str]) -> str:
+def _either(values: list[str], is_private: bool) -> str:
+    if is_private and any(values):
+        return f"among the {count(len(values), 'listed value')}"
     return " or ".join(value or "blank" for value in values)

@@ -80,16 +80,21 @@ class Search:
             for part in fold(folders).split("/")[:-1]
         ]
         self._admits = cache(re.compile("".join(parts)).fullmatch)
-        self._by_stem: dict[str, list[str]] = defaultdict(list)
-        for path in folder.images:
-            self._by_stem[without_suffix(fold(path.rpartition("/")[2]))].append(path)
+        self._images, self._by_ending = folder.images, cache(self._index)
+
+    def _index(self, parts: int) -> dict[str, list[str]]:
+        """By so many last parts of their paths: nearly all files may have one name."""
+        index = defaultdict(list)
+        for path in self._images:
+            index[without_suffix("/".join(fold(path).split("/")[-parts:]))].append(path)
+        return index
 
     def matches(self, path: str) -> list[str]:
         wanted = fold(path)
         bare = wanted == without_suffix(wanted)
         return [
             candidate
-            for candidate in self._by_stem.get(without_suffix(wanted.rpartition("/")[2]), [])
+            for candidate in self._by_ending(wanted.count("/") + 1).get(without_suffix(wanted), [])
             if (folded := without_suffix(fold(candidate)) if bare else fold(candidate)).endswith(
                 wanted
             )

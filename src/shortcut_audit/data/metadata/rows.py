@@ -53,7 +53,9 @@ class Rows:
             is_label = fold(rule.column or "") == fold(self.origin.columns.label or "-")
             separator = self.origin.label_separator if is_label else None
             kept = cells[self.frame["reason"].isna()]
-            self.leave_out(filtered_out(kept, rule, separator, self.origin.decimal))
+            names = [self.origin.columns.group, *FIELD.findall(self.origin.path_template or "")]
+            is_private = fold(str(cells.name)) in map(fold, filter(None, names))
+            self.leave_out(filtered_out(kept, rule, separator, self.origin.decimal, is_private))
             if own:
                 warn_of_slips(cells, rule, separator)
 

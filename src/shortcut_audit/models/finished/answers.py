@@ -32,9 +32,12 @@ class Reader:
     def probabilities(self, table: Floats) -> Floats:
         """For a table, whose only output has a sigmoid of its own."""
         chosen = table[:, self.columns(table.shape[1])]
-        if self.tasks or chosen.shape[1] == 1:
-            chosen = expit(chosen) if self.gives_logits else chosen.clip(max=1)
-            return chosen if self.tasks else with_complement(chosen[:, 0])
+        if self.tasks:
+            return expit(chosen) if self.gives_logits else chosen.clip(max=1)
+        if chosen.shape[1] == 1:
+            # The other class keeps what rounds away where a large logit becomes 1.
+            both = expit(chosen * [-1, 1]) if self.gives_logits else with_complement(chosen[:, 0])
+            return (both[:, ::-1] if self.names_the_first(table.shape[1]) else both).clip(0, 1)
         if self.gives_logits:
             return softmax(chosen, axis=1)
         chosen = chosen.clip(min=np.finfo(float).tiny)
@@ -85,6 +88,11 @@ class Reader:
                 "output for the second of two classes or, under a softmax, one for each class."
             )
         return columns
+
+    def names_the_first(self, count: int) -> bool:
+        """Whether its one output is called as the first of the two classes."""
+        names = [fold(self.names[place]) for place in self.columns(count) if self.names]
+        return names == [fold(self.classes[0])] and not self.classes[0].isdecimal()
 
     def _task_columns(self, count: int) -> list[int]:
         """Their order is never guessed: by chance, a wrong one would look like a weak model."""

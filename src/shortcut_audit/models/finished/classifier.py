@@ -14,6 +14,7 @@ from shortcut_audit.models.classifier import FINISHED, Classifier, Description
 from shortcut_audit.models.finished.forms import opened
 from shortcut_audit.models.finished.onnx_network import OnnxNetwork
 from shortcut_audit.models.finished.outputs import TensorReader
+from shortcut_audit.models.finished.sources import made_from
 from shortcut_audit.models.tensors import save_tensors
 from shortcut_audit.study.finished import Answers, Definition
 
@@ -65,7 +66,7 @@ class FinishedClassifier(Classifier):
             "classes": self.description.classes,
             "tasks": self.has_tasks,
             "fetched": self._fetched and str(self._fetched),
-            "sha256": {str(file): sha256(file) for file in self.definition.files},
+            "sha256": {str(file): sha256(file) for file in made_from(self.definition)},
         }
         save_tensors({}, {FINISHED: kept}, path)
 

@@ -17,9 +17,9 @@ CERTAIN = 1e-4
 LEAST_SPREAD = 0.08
 
 
-def require_varied(name: str, probabilities: Floats) -> None:
-    bounded = probabilities.clip(CERTAIN, 1 - CERTAIN)
-    if np.ptp(np.log(bounded / (1 - bounded)), axis=0).max() < LEAST_SPREAD:
+def require_varied(name: str, probabilities: Floats, certain: float = CERTAIN) -> None:
+    bounded, rest = (own.clip(min=certain) for own in (probabilities, 1 - probabilities))
+    if np.ptp(np.log(bounded / rest), axis=0).max() < LEAST_SPREAD:
         raise AuditError(
             f"The model {name} gives all images nearly the same probabilities, "
             f"{probabilities.mean(axis=0).round(3).tolist()}, so it would look perfectly robust. "

@@ -45,4 +45,4 @@ class TensorReader(Reader):
             rest = torch.zeros_like(own)
         else:
             rest = logs[:, [n for n in range(table.shape[1]) if n != columns[0]]].logsumexp(dim=1)
-        return torch.stack([rest, own], dim=1)
+        return torch.stack([own, rest] if self.names_the_first(table.shape[1]) else [rest, own], 1)

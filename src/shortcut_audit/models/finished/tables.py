@@ -26,6 +26,8 @@ from shortcut_audit.study.dataset import Origin, Source
 from shortcut_audit.study.finished import Answers, Definition
 
 PATH_COLUMNS = ("path", "sample_id", "file", "filename", "file_path", "image")
+FEW_SLIPS = 0.1
+LABEL_COLUMNS = ("label", "labels", "y", "y_true", "target", "truth", "ground_truth")
 
 
 def listed_probabilities(
@@ -37,8 +39,8 @@ def listed_probabilities(
     keys = [model.path_column] if model.path_column else [*PATH_COLUMNS]
     keys += [] if model.path_column else FIELD.findall(origin.path_template or "")
     is_metadata = file.resolve() == Path(source.root or "", source.metadata or "").resolve()
-    options = (source.encoding, source.sheet) if is_metadata else ()
-    table = read_metadata(file, [*keys, *(model.head or [])], *options)
+    saved = source if is_metadata else model
+    table = read_metadata(file, [*keys, *(model.head or [])], saved.encoding, saved.sheet)
     try:
         if source.is_table_alone:
             key, lines = "", pd.Series(table.index, row_names(table))[rows["path"]]
@@ -47,7 +49,8 @@ def listed_probabilities(
             known = samples["sample_id" if fold(key) == "sample_id" else "path"]
             lines = _lines_of(column(table, key), known, rows, file)
         # The dataset's own columns hold no scores.
-        used = [key, *_columns_of(origin)] if is_metadata else [key]
+        used = [key, *_columns_of(origin)] if is_metadata else [key, origin.columns.label or ""]
+        used += LABEL_COLUMNS
         others = [name for name in table.columns if name and fold(name) not in map(fold, used)]
         classes = tasks or class_names(samples)
         names = model.head or (_task_columns if tasks else _score_columns)(others, classes)
@@ -57,7 +60,8 @@ def listed_probabilities(
                 f"If {names[0]!r} has a sigmoid of its own, set `multi_label: true`. If it shares "
                 "a softmax, name a column for each class as `head`."
             )
-        scores = np.column_stack([_scores(column(table, name)[lines]) for name in names])
+        cells = (column(table, name)[lines] for name in names)
+        scores = np.column_stack([_scores(own, model.output == "logits") for own in cells])
     except AuditError as error:
         raise AuditError(f"{file}: {error}") from error
     answers = Answers(output=model.output, head=names if tasks else model.head)
@@ -91,6 +95,8 @@ def _score_columns(others: list[str], classes: list[str]) -> list[str]:
     for names in (numbered, classes):
         if folded >= set(map(fold, names)) and f"p_{len(classes)}" not in folded:
             return names
+    if not others:
+        raise AuditError("It has labels, and no column of scores. Add the model's scores.")
     if len(others) == 1 and not re.fullmatch(
         rf"p_0|{re.escape(fold(classes[0]))}", fold(others[0])
     ):
@@ -120,11 +126,15 @@ def _lines_of(paths: pd.Series, known: pd.Series, rows: pd.DataFrame, file: Path
     return pd.Series(wanted.index, wanted)[rows.index]
 
 
-def _scores(cells: pd.Series) -> pd.Series:
+def _scores(cells: pd.Series, are_logits: bool) -> pd.Series:
     # No score has a thousands separator, so a comma is a decimal one.
     values = pd.to_numeric(
         cells.str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-"), "coerce"
     ).astype(float)
-    if values.isna().any():
-        raise AuditError(f"{places(cells[values.isna()])}: there is no score. Write a number.")
+    if len(absent := cells[~np.isfinite(values)]):
+        raise AuditError(f"{places(absent)}: there is no score. Write a number.")
+    # Where many lie outside, it is the declaration that is wrong.
+    outside = ~values.between(0, 1 + 1e-6)
+    if not are_logits and 0 < outside.mean() <= FEW_SLIPS:
+        raise AuditError(f"{places(cells[outside])}: a probability is from 0 to 1. Correct it.")
     return values

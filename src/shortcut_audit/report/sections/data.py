@@ -21,7 +21,7 @@ from shortcut_audit.study.dataset import DOMAIN
 from shortcut_audit.study.shifts import source_of, target_of
 
 MOST_CLASSES_SHOWN = 8
-MOST_LABELS_SHOWN = 20
+MOST_LABELS_SHOWN, FEWEST_SHOWN = 20, 5
 
 
 def data_section(
@@ -67,6 +67,10 @@ def _flow(samples: pd.DataFrame, excluded: pd.DataFrame) -> Table:
 
 
 def _labels(labels: pd.DataFrame) -> Table:
+    """A rare label may be free text with a patient's name in it."""
+    rare = labels.groupby(["part", "value"])["rows"].transform("sum") < FEWEST_SHOWN
+    named = labels["value"].mask(rare & (labels["value"] != labels["outcome"]), "(rare labels)")
+    labels = labels.assign(value=named).groupby(["part", "value", "outcome"], as_index=False).sum()
     rows = []
     for part, own in labels.groupby("part"):
         totals = own.groupby("value")["rows"].sum().nlargest(MOST_LABELS_SHOWN)

@@ -1,5 +1,6 @@
 """The model card: what was audited, as the study declares it and as it was checked."""
 
+from shortcut_audit.core.errors import listing
 from shortcut_audit.core.wording import count
 from shortcut_audit.data.samples import class_names, tested
 from shortcut_audit.report.blocks import Table
@@ -42,7 +43,7 @@ def _finished(model: Finished, files: Files, hashes: list[str]) -> dict[str, str
     )
     facts = {
         "Model": f"Supplied as {FORM_NAMES[model.form]}" + f", {model.arch}" * bool(model.arch),
-        "Files (SHA-256)": ", ".join(digest[:16] for digest in hashes),
+        "Files (SHA-256)": listing([digest[:16] for digest in hashes], 4, quote=False),
         "Input": "; ".join(f"{key} {value}" for key, value in declared.items()),
         "Output": "; ".join(f"{key} {value}" for key, value in answers.items()),
         "Known scores": known,
