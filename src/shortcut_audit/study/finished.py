@@ -56,6 +56,8 @@ class Definition(Answers):
     weights: Path | None = None
     """A checkpoint for the `arch` or the `factory`, or a whole program. `published` for the
     library's own."""
+    weights_key: str | None = None
+    """Which of a checkpoint's state dicts is audited, such as `state_dict_ema`."""
     predictions: Path | None = None
     """A table."""
     path_column: str | None = None

@@ -10,6 +10,7 @@ from helpers import encoded, picture
 from PIL import ExifTags, Image
 
 from shortcut_audit.data.images.decoding import decode
+from shortcut_audit.data.images.depth import to_eight_bits
 from shortcut_audit.data.images.picture import UnreadableError
 from shortcut_audit.study.dataset import Pixels
 
@@ -148,3 +149,9 @@ def test_a_stack_is_not_taken_for_its_first_page():
         shown(encoded(GREY, "TIFF", save_all=True, append_images=[picture(1)]))
     preview = encoded(GREY, "TIFF", save_all=True, append_images=[picture(size=8)])
     assert distance(preview, GREY) == 0
+
+
+@pytest.mark.parametrize("beyond", [-0.05, 1.002])
+def test_floats_just_beyond_0_to_1_look_like_their_neighbours(beyond):
+    values = np.array([0.2, 0.6, beyond], np.float32)
+    assert to_eight_bits(values, None)[0].tolist() == [51, 153, 255 * (beyond > 1)]

@@ -11,6 +11,8 @@ from shortcut_audit.data.images.picture import UnreadableError
 DEPTHS = (8, 10, 12, 14, 16)
 # Fewer deep images than this, for each shallow one, are outliers: a hot pixel makes one.
 FEWEST_DEEPER = 0.1
+# A bicubic resize takes values from 0 to 1 a little beyond both.
+OVERSHOOT = 0.2
 
 
 def to_eight_bits(values: NDArray[np.number], stated: int | None) -> tuple[NDArray[np.uint8], int]:
@@ -18,10 +20,10 @@ def to_eight_bits(values: NDArray[np.number], stated: int | None) -> tuple[NDArr
     low, high = float(values.min()), float(values.max())
     if not np.isfinite(high - low):
         raise UnreadableError("pixel values are not finite")
+    if values.dtype.kind == "f" and low >= -OVERSHOOT and high <= 1 + OVERSHOOT:
+        return stretched(values, 0, 1), 0
     if low < 0 or high >= 2 ** DEPTHS[-1]:
         return stretched(values, low, high), 0
-    if values.dtype.kind == "f" and high <= 1:
-        return stretched(values, 0, 1), 0
     if stated and high >= 2**stated:
         raise UnreadableError(f"pixel values exceed dataset.bit_depth ({stated} bits)")
     depth = stated or next(bits for bits in DEPTHS if high < 2**bits)

@@ -45,7 +45,7 @@ def opened(model: Definition, fetched: Path | None) -> Opened:
         case "factory":
             network = _built(model)
             if model.weights:
-                load_strictly(network, state_in(weights), weights)
+                load_strictly(network, state_in(weights, model.weights_key), weights)
             return Opened(network.eval())
         case "onnx":
             return Opened(network := OnnxNetwork(weights), batch=network.batch)
@@ -58,7 +58,7 @@ def _named(model: Definition, weights: Path) -> Opened:
     arch, size, published = model.arch or "", model.size_in(0), model.weights == PUBLISHED
     library, name = resolve(arch)
     channels = 1 if model.is_chest else model.input.channels or 3
-    state = load_tensors(weights)[0] if published else state_in(weights)
+    state = load_tensors(weights)[0] if published else state_in(weights, model.weights_key)
 
     def build(classes: int) -> nn.Module:
         if library == "timm":

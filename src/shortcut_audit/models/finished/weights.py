@@ -1,5 +1,6 @@
 """Loads a checkpoint strictly, however its training script wrapped it."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -10,21 +11,34 @@ from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.models.pretrained import read_checkpoint
 
 USUAL_KEYS = ("state_dict", "model_state_dict", "model")
+# Those of an AveragedModel, and of a count of operations.
+COUNTERS = ("n_averaged", "total_ops", "total_params")
+log = logging.getLogger(__name__)
 
 
-def state_in(path: Path) -> dict[str, Tensor]:
-    """From under any keys, and without what `torch.compile` adds to the names."""
+def state_in(path: Path, key: str | None = None) -> dict[str, Tensor]:
+    """From under any keys, and without what `torch.compile` and other tools add."""
     content = read_checkpoint(path)
+    if key and key not in _parts(content):
+        raise AuditError(f"{path} has the keys {listing(_parts(content))}. Correct `weights_key`.")
+    content = content[key] if key else content
     while not _is_state(content):
-        found = [key for key, own in _parts(content).items() if _holds_state(own)]
-        chosen = [key for key in USUAL_KEYS if key in found] or found
+        found = [name for name, own in _parts(content).items() if _holds_state(own)]
+        chosen = [name for name in USUAL_KEYS if name in found] or found
         if not chosen or (len(chosen) > 1 and chosen[0] not in USUAL_KEYS):
             raise AuditError(
                 f"{path} holds {len(found)} state dicts under its keys {listing(_parts(content))}. "
-                "Save the one to audit alone: torch.save(model.state_dict(), 'weights.pt')."
+                "Name one as `weights_key`, or save it alone: torch.save(model.state_dict(), FILE)."
             )
+        if others := [name for name in found if name != chosen[0]]:
+            told = "%s: %r is audited, and not %s. `weights_key` names another."
+            log.warning(told, path.name, chosen[0], listing(others))
         content = content[chosen[0]]
-    return {key.replace("_orig_mod.", ""): tensor for key, tensor in content.items()}
+    return {
+        name.replace("_orig_mod.", ""): tensor
+        for name, tensor in content.items()
+        if name.rpartition(".")[2] not in COUNTERS
+    }
 
 
 def unwrapped(state: dict[str, Tensor], network: nn.Module) -> dict[str, Tensor]:

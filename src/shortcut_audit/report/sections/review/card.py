@@ -44,6 +44,7 @@ def _finished(model: Finished, files: Files, hashes: list[str]) -> dict[str, str
     facts = {
         "Model": f"Supplied as {FORM_NAMES[model.form]}" + f", {model.arch}" * bool(model.arch),
         "Files (SHA-256)": listing([digest[:16] for digest in hashes], 4, quote=False),
+        "Weights under the key": model.weights_key or "",
         "Input": "; ".join(f"{key} {value}" for key, value in declared.items()),
         "Output": "; ".join(f"{key} {value}" for key, value in answers.items()),
         "Known scores": known,
