@@ -61,6 +61,16 @@ class Bootstrap:
         with np.errstate(invalid="ignore"):
             return np.concatenate([((w @ numbers).T / w.sum(axis=1)).T for w in self.weights(rows)])
 
+    def mean_by(
+        self,
+        cells: NDArray[np.intp],
+        size: int,
+        values: NDArray[np.float64],
+        rows: NDArray[np.intp],
+    ) -> Replicates:
+        """Replicates x `size` x the columns of `values`: the mean in each cell."""
+        return np.stack([self.mean(values[cells == n], rows[cells == n]) for n in range(size)], 1)
+
 
 def over_seeds(replicates: Sequence[Replicates], seed: int) -> Replicates:
     """The mean of models that differ in their seed, with the chance in training added.

@@ -8,6 +8,8 @@ from shortcut_audit.core.metrics import Floats, Integers, decisions, positive_cl
 
 # A score that equals the threshold stays positive, whatever rounding it has been through.
 ROUNDING = 1e-9
+# Probabilities that a table has rounded add up to 1 within this.
+SLACK = 0.02
 # The classes of each task of a multi-label model.
 ABSENT_PRESENT = ("0", "1")
 

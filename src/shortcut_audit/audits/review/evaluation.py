@@ -114,8 +114,7 @@ class EvaluationSet:
 
     def by_class(self, values: Floats, rows: Integers) -> Replicates:
         """Replicates x true classes x columns: the means of `values`, which has these rows."""
-        members = [self.labels[rows] == label for label in range(len(self.classes))]
-        return np.stack([self.bootstrap.mean(values[one], rows[one]) for one in members], axis=1)
+        return self.bootstrap.mean_by(self.labels[rows], len(self.classes), values, rows)
 
     @property
     def whole(self) -> Partition:

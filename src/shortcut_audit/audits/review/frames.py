@@ -14,18 +14,15 @@ from shortcut_audit.audits.review.evaluation import EvaluationSet, Target
 from shortcut_audit.audits.review.review import Predictions
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.metrics import Floats, Integers
-from shortcut_audit.core.tasks import Task, with_complement
+from shortcut_audit.core.tasks import SLACK, Task, with_complement
 from shortcut_audit.core.text import value_key
 from shortcut_audit.data.leaks import among
 from shortcut_audit.data.levels import as_text, levels_of, narrow_bins
 from shortcut_audit.data.metadata.cells import natural
 from shortcut_audit.data.metadata.labels import MISSING_WORDS
 from shortcut_audit.data.samples import spelled_as_in
-from shortcut_audit.data.tables.columns import columns_by_name
+from shortcut_audit.data.tables.columns import columns_by_name, keys_of
 from shortcut_audit.study.review import Requirements
-
-# Tables round their numbers.
-SLACK = 0.02
 
 
 @dataclass(frozen=True)
@@ -126,7 +123,7 @@ class Frame:
             raise AuditError(f"`scores` must name the model's scores for {spec.label!r}.")
         texts = as_text(cells)
         classes = self._classes(cells, texts, spec)
-        labels = pd.Index(map(value_key, classes)).get_indexer(_keys(texts))
+        labels = pd.Index(map(value_key, classes)).get_indexer(keys_of(texts))
         scores = np.column_stack([_probabilities(column[labels >= 0]) for column in columns])
         if len(columns) == 1:
             return classes, labels, with_complement(scores[:, 0])
@@ -247,7 +244,3 @@ def _threshold(given: Any, label: Any) -> float | None:
 
 def _order(label: str) -> tuple[float, list[str | int]]:
     return float(label) if re.fullmatch(r"-?\d+(\.\d+)?", label) else np.inf, natural(label)
-
-
-def _keys(texts: pd.Series) -> pd.Series:
-    return texts.map({text: value_key(text) for text in texts.dropna().unique()})

@@ -119,10 +119,8 @@ class Checker:
     def _by_class(self, outputs: Outputs) -> Replicates:
         """Replicates x true classes x the mean probability of each class."""
         rows, probabilities = self.resampling.rows(outputs.samples), outputs.probabilities
-        members = [outputs.labels == label for label in range(probabilities.shape[1])]
-        return np.stack(
-            [self.resampling.bootstrap.mean(probabilities[m], rows[m]) for m in members], axis=1
-        )
+        size = probabilities.shape[1]
+        return self.resampling.bootstrap.mean_by(outputs.labels, size, probabilities, rows)
 
     def _mean(self, metric: str, values: ArrayLike) -> Row:
         means = self.resampling.bootstrap.mean(values, self.resampling.rows(self.source))

@@ -9,12 +9,10 @@ from scipy.special import expit, softmax
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.metrics import Floats
-from shortcut_audit.core.tasks import with_complement
+from shortcut_audit.core.tasks import SLACK, with_complement
 from shortcut_audit.core.text import fold
 from shortcut_audit.study.finished import Answers
 
-# Tables round their numbers.
-SLACK = 0.02
 # Beyond this, scores that are never negative are taken for percentages.
 LARGEST_LOGIT = 30
 

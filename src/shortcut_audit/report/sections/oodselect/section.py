@@ -1,7 +1,6 @@
 """Puts each shift's search and the description of its subset together."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 from pathlib import Path
 
 import pandas as pd
@@ -35,7 +34,7 @@ def oodselect_section(context: Context, paths: Sequence[Path]) -> Section:
     for shift in context.study.shifts:
         own = [path for path in paths if path.parts[-3:-1] == ("oodselect", shift.key)]
         tables = {path.stem: read_table(path) for path in own}
-        selection = Selection(**{field.name: tables[field.name] for field in fields(Selection)})
+        selection = Selection.load(own[0].parent)
         blocks.append(Heading(title_of(shift)))
         finding = context.reasons("oodselect", shift=shift.key)[0]
         if refusal(selection.summary):
