@@ -133,4 +133,4 @@ def _check(path: Path, settings: list[str]) -> int:
     from shortcut_audit.study.loading import overrides_from
 
     study = chosen_study([path], overrides_from(settings), path)
-    return 0 if check_study(study, check_device=True, decode=True) else 1
+    return 0 if check_study(study, check_device=True, thorough=True) else 1

@@ -2,14 +2,13 @@ import fcntl
 import os
 import re
 import shutil
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 import yaml
+from forking import forked_snakemake
 from helpers import HOME
-from studies import run
 
 from shortcut_audit.running.locks import try_lock
 
@@ -40,8 +39,9 @@ class Project:
     def snakemake(self, *arguments, succeeds=True):
         """On one core, since pytest runs a test on each."""
         study = ["--configfile", self.study] if self.study else []
-        command = [sys.executable, "-m", "snakemake", *study, "--cores", "1", *arguments]
-        return run(command, self.folder, succeeds)
+        status, said = forked_snakemake([*study, "--cores", "1", *arguments], self.folder)
+        assert (status == 0) == succeeds, said[-8000:]
+        return said
 
     def rules(self, *arguments):
         """Those that Snakemake runs, or with -n would run."""

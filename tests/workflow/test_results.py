@@ -91,6 +91,12 @@ def test_the_planted_scanner_fails_and_every_audit_has_its_findings(smoke):
     assert all(reason in page for reason in findings["reason"])
 
 
+def test_only_the_sources_images_are_redrawn(smoke):
+    source = read_table(smoke / "samples.parquet").query("split == 'test' and scanner == 'A'")
+    drawn = pd.read_csv(smoke / "predictions/review/small/edited/redrawn/scanner/as-1.csv")
+    assert drawn["sample_id"].tolist() == source["sample_id"].tolist()
+
+
 def test_users_text_stays_text_in_the_shell_and_on_the_page(project, tmp_path):
     labels = ("No", "<results> $(touch x) {y} '$\\z$ <script>")
     dataset = write_dataset(tmp_path / "it's {data}", labels=labels)

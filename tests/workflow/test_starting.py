@@ -2,7 +2,7 @@ import pytest
 from helpers import HOME, write_dataset
 from studies import RUN, run
 
-from shortcut_audit.api import AuditError
+from shortcut_audit.api import AuditError, read_table
 from shortcut_audit.cli import main
 from shortcut_audit.planning.words import take_study
 
@@ -79,3 +79,11 @@ def test_a_word_that_is_no_study_and_no_target_is_named(typed, message):
 def test_check_reads_nested_settings_as_run_does(capfd):
     assert main(["check", "smoke", "--config", "limits={reliance: much}"]) == 1
     assert "limits.reliance" in capfd.readouterr().err
+
+
+def test_a_filter_of_ten_thousand_identifiers_runs(project, tmp_path):
+    withdrawn = [{"column": "Patient", "drop": ["000", *(f"MRN-{n:012d}" for n in range(10_000))]}]
+    project.use(name="own", dataset=write_dataset(tmp_path / "data") | {"filters": withdrawn})
+    assert len(project.snakemake("samples")) < 20_000
+    assert len(read_table(project.folder / "results/own/samples.parquet")) == 58
+    assert not project.rules("samples")

@@ -22,9 +22,8 @@ rule redraw:
     params:
         job=job(
             "redraw",
-            name=wildcard("attribute"),
+            redrawing=redrawing_of,
             fold=wildcard("fold"),
-            categorical=REVIEW.categorical,
             generator=REVIEW.generator,
             judge=study.judge,
             label_judge=STRESS.label_judge,
@@ -50,7 +49,7 @@ rule check_redrawn:
     resources:
         **needs.of("tables"),
     params:
-        job=job("check_redrawn", categorical=REVIEW.categorical, seed=study.seed),
+        job=job("check_redrawn", redrawings=REDRAWINGS, seed=study.seed),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"
@@ -159,6 +158,7 @@ rule score_review:
             threshold=model_threshold,
             settings=REVIEW,
             tests=EDITS,
+            redrawings=REDRAWINGS,
             targets=study.targets,
             limits=study.limits,
             requirements=study.requirements,

@@ -7,9 +7,10 @@ from shortcut_audit.study.finished import Definition
 REVIEW = study.review
 TABLES = [name for name, model in FINISHED.items() if model.form == "table"]
 RUNNABLE = [model.name for model in study.runnable]
+REDRAWINGS = list(study.redrawn.values())
 REDRAWN = expand(
     "<study>/review/redrawn/{attribute}/fold-{fold}",
-    attribute=study.redrawn,
+    attribute=list(study.redrawn),
     fold=range(FOLDS if study.dataset.split.all_test else 1),
 )
 EDITS = [*(marked_name(own.name) for own in study.shortcut.markers), *STRESS.perturbations.tests]
@@ -68,3 +69,7 @@ def model_threshold(wildcards):
 
 def redraw_seed(wildcards):
     return seed_for(study.seed, "redraw", wildcards.attribute, int(wildcards.fold))
+
+
+def redrawing_of(wildcards):
+    return study.redrawn[wildcards.attribute]

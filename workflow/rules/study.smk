@@ -16,7 +16,7 @@ from shortcut_audit.models.finished.sources import made_from
 from shortcut_audit.planning.choice import chosen_study, study_of_module
 from shortcut_audit.planning.fingerprints import package_fingerprint
 from shortcut_audit.planning.inputs import DatasetWatch
-from shortcut_audit.planning.jobs import Jobs, check_study
+from shortcut_audit.planning.jobs import Jobs
 from shortcut_audit.planning.needs import Needs
 from shortcut_audit.planning.origin import Origin
 from shortcut_audit.running.gpus import visible_gpus
@@ -92,10 +92,10 @@ def outputs_of(planned):
 
 
 onstart:
-    is_sound = check_study(study, check_device=workflow.local_exec)
+    is_sound = jobs.check(workflow.local_exec)
     try:
         if is_sound or RESULTS.exists():
-            jobs.start(workflow.local_exec and is_sound)
+            jobs.start()
             origin.withdraw(
                 outputs_of(workflow.dag.jobs), outputs_of(workflow.dag.needrun_jobs())
             )

@@ -1,12 +1,13 @@
 """A hash of the code that a step uses. Snakemake itself does not notice edits to a module."""
 
-import ast
 import hashlib
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[1]
+IMPORT = re.compile(r"^ *(?:from|import) ([\w.]+)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
 
 
 @cache
@@ -33,7 +34,7 @@ def files_of(step: str) -> set[Path]:
 
 @cache
 def _imports(module: Path) -> list[Path]:
-    names = _imported_names(ast.parse(module.read_bytes(), module))
+    names = _imported_names(module.read_text("utf-8"))
     return [_modules()[name] for name in names if name in _modules()]
 
 
@@ -46,15 +47,11 @@ def _modules() -> dict[str, Path]:
     return {".".join(stem.parts).removesuffix(".__init__"): path for path, stem in stems.items()}
 
 
-def _imported_names(node: ast.AST) -> Iterator[str]:
-    if isinstance(node, ast.Import):
-        yield from (alias.name for alias in node.names)
-    elif isinstance(node, ast.ImportFrom) and node.module:
-        yield node.module
-        yield from (f"{node.module}.{alias.name}" for alias in node.names)
-    for child in ast.iter_child_nodes(node):
-        if not isinstance(child, ast.expr):  # An expression holds no import.
-            yield from _imported_names(child)
+def _imported_names(code: str) -> Iterator[str]:
+    """Parsing every module would add half a second to each start of Snakemake."""
+    for module, names in IMPORT.findall(code):
+        yield module
+        yield from (f"{module}.{name}" for name in re.findall(r"\w+", names))
 
 
 def _is_source(path: Path) -> bool:

@@ -4,6 +4,7 @@ Snakemake reruns a job when a parameter changes, unless that parameter is comput
 files or threads. So `job` holds all that decides the result, and the command all that does not.
 """
 
+import hashlib
 import json
 import logging
 import os
@@ -12,18 +13,24 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 from pydantic_core import to_jsonable_python
 
+from shortcut_audit.core.files import write_text
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.planning.fingerprints import fingerprint
+from shortcut_audit.planning.origin import RECORDS
 from shortcut_audit.running.ledger import Ledger
 from shortcut_audit.running.locks import claim
 from shortcut_audit.running.warm import LAUNCH, start_server
 from shortcut_audit.study.schema import Study
 
 Wildcards = Mapping[str, str]
+# Linux allows a shell command 128 kB, of which quoting and the paths take their part.
+LONGEST_ARGUMENT, LONG_JOBS = 16_000, RECORDS / "jobs"
 
 
 @dataclass
@@ -36,12 +43,16 @@ class Jobs:
     _claim: IO[bytes] | None = None
     _server: str | None = None
 
-    def start(self, local: bool) -> None:
+    def check(self, local: bool) -> bool:
+        """Through the server, whose imports then serve the jobs too."""
+        if local and self.python == sys.executable:
+            self._server = start_server()
+        return check_study(self.study, check_device=local, server=self._server)
+
+    def start(self) -> None:
         # On a full disk, Snakemake's own log would bury the job's message in tracebacks.
         logging.raiseExceptions = False
         self._claim, self.planning = claim(self.ledger.folder), False
-        if local and self.python == sys.executable:
-            self._server = start_server()
 
     def job(self, step: str, watching: Any = None, **settings: Any) -> Callable[[Wildcards], str]:
         """A step with its settings, each a value or a function of the wildcards.
@@ -55,7 +66,7 @@ class Jobs:
             # file, and keep all that was made from its earlier output.
             if self.planning and self.ledger.lost_an_input(description["key"]):
                 description["outdated"] = True
-            return json.dumps(description, separators=(",", ":"))
+            return _argument(description, LONG_JOBS)
 
         return describe
 
@@ -76,12 +87,25 @@ class Jobs:
         return shlex.join(words)
 
 
-def check_study(study: Study, check_device: bool, decode: bool = False) -> bool:
+def check_study(
+    study: Study, check_device: bool, thorough: bool = False, server: str | None = None
+) -> bool:
     """In a process of its own, because it may import torch. It prints what is wrong."""
-    settings = {"study": study, "check_device": check_device, "decode": decode}
-    job, setup = _description("check", None, settings, {}), {"threads": min(os.cpu_count() or 1, 8)}
-    command = [sys.executable, LAUNCH, "--setup", json.dumps(setup), "--job", json.dumps(job)]
-    return subprocess.call(command) == 0
+    settings = {"study": study, "check_device": check_device, "thorough": thorough}
+    setup = json.dumps({"threads": min(os.cpu_count() or 1, 8)})
+    start = [sys.executable, LAUNCH, *(["--server", server] if server else [])]
+    with TemporaryDirectory() as folder:
+        job = _argument(_description("check", None, settings, {}), Path(folder))
+        return subprocess.call([*start, "--setup", setup, "--job", job]) == 0
+
+
+def _argument(description: dict[str, Any], folder: Path) -> str:
+    """What a command line cannot hold goes into a file, which is named by its content."""
+    if len(text := json.dumps(description, separators=(",", ":"))) < LONGEST_ARGUMENT:
+        return text
+    if not (file := folder / f"{hashlib.sha256(text.encode()).hexdigest()}.json").is_file():
+        write_text(text, file)
+    return json.dumps({"step": description["step"], "file": str(file)})
 
 
 def _description(

@@ -31,7 +31,7 @@ log = logging.getLogger("shortcut_audit")
 
 def run(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(allow_abbrev=False)
-    parser.add_argument("--job", type=json.loads, required=True)
+    parser.add_argument("--job", type=_job, required=True)
     parser.add_argument("--log", type=Path)
     parser.add_argument("--setup", type=json.loads, required=True)
     given, paths = parser.parse_known_args(argv)
@@ -50,6 +50,11 @@ def run(argv: list[str]) -> int:
     logging.shutdown()
     sys.stdout.flush()
     return status
+
+
+def _job(argument: str) -> dict[str, Any]:
+    job = json.loads(argument)
+    return json.loads(Path(job["file"]).read_bytes()) if "file" in job else job
 
 
 def _run(

@@ -10,8 +10,8 @@ from shortcut_audit.study.schema import Study
 log = logging.getLogger(__name__)
 
 
-def main(study: Study, check_device: bool, decode: bool, threads: int = 1) -> None:
-    problems = data_problems(study, decode, threads)
+def main(study: Study, check_device: bool, thorough: bool, threads: int = 1) -> None:
+    problems = data_problems(study, thorough, threads)
     borrowed = [network for network in study.networks if not network.is_own]
     device = study.device if check_device else "auto"
     if borrowed or device not in ("auto", "cpu"):

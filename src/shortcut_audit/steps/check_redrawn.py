@@ -7,16 +7,21 @@ from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.redrawn import KEYS, Redrawn, drawn_levels
 from shortcut_audit.core.summaries import Row, summary_table
 from shortcut_audit.core.tables import read_table, write_table
+from shortcut_audit.study.review import Redrawing
 
 
 def main(
-    categorical: list[str], seed: int, samples: Path, checks: Path, redrawn: Sequence[Path] = ()
+    redrawings: list[Redrawing],
+    seed: int,
+    samples: Path,
+    checks: Path,
+    redrawn: Sequence[Path] = (),
 ) -> None:
     """`redrawn` has folders that end in <attribute>/<fold>."""
     table, rows = read_table(samples), list[Row]()
     cases = EvaluationSet.of(table, seed, [])
-    for name in dict.fromkeys(folder.parent.name for folder in redrawn):
-        folders = [folder for folder in redrawn if folder.parent.name == name]
-        levels = list(drawn_levels(table, name, categorical).categories)
-        rows += Redrawn(cases, name, levels, folders).checks()
+    for redrawing in redrawings:
+        folders = [folder for folder in redrawn if folder.parent.name == redrawing.attribute]
+        levels = list(drawn_levels(table, redrawing).categories)
+        rows += Redrawn(cases, redrawing, levels, folders).checks()
     write_table(summary_table(rows, KEYS), checks)

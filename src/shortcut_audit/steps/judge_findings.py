@@ -34,7 +34,7 @@ def main(
     table = read_table(samples)
     checks = read_table(redrawn) if redrawn else pd.DataFrame(columns=list(KEYS))
     others = [
-        *redrawn_findings(checks, study.redrawn if redrawn else []),
+        *redrawn_findings(checks, list(study.redrawn) if redrawn else []),
         *(verdicts.of_stress(study, stress) if stress else []),
         *(verdicts.of_counterfactuals(counterfactuals) if counterfactuals and not stress else []),
         *(verdicts.of_explanations(study, explanations) if explanations else []),

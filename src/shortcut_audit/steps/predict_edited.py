@@ -53,8 +53,9 @@ def main(
             write_predictions(shown, predict(classifier, condition), predictions / f"{name}.csv")
     parts = defaultdict(list)
     for folder in redrawn:
-        rows = read_table(folder / "rows.parquet")["row"].to_numpy()
+        listed = read_table(folder / "rows.parquet")
         for file in folder.glob("*.npy"):
+            rows = listed.loc[listed[file.stem], "row"].to_numpy()
             stored = Stored(open_images(file), open_images(originals), rows)
             own = table.loc[rows], predict(classifier, Condition(array, rows, stored))
             parts[f"redrawn/{folder.parent.name}/{file.stem}.csv"].append(own)

@@ -1,13 +1,12 @@
-"""Learns one attribute's look, and draws a fold's test images at each of its levels."""
+"""Learns one attribute's look, and draws a fold's test images at other levels of it."""
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import NDArray
 
-from shortcut_audit.audits.review.redrawn import drawn_levels, drawn_name
+from shortcut_audit.audits.review.redrawn import drawn_levels, drawn_name, drawn_pairs
 from shortcut_audit.core.predictions import CLEAN, write_predictions
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.conditions import Condition
@@ -24,15 +23,15 @@ from shortcut_audit.models.readers import train_across
 from shortcut_audit.study.base import Device
 from shortcut_audit.study.generators import Learned
 from shortcut_audit.study.models import Recipe
+from shortcut_audit.study.review import Redrawing
 
 # Of each level, in each fold.
 LOOKED_AT = 100
 
 
 def main(
-    name: str,
+    redrawing: Redrawing,
     fold: int,
-    categorical: list[str],
     generator: Learned,
     judge: Recipe,
     label_judge: Recipe,
@@ -47,23 +46,27 @@ def main(
     label_weights: Path | None = None,
 ) -> None:
     whole, array, place = read_table(samples), open_images(images), resolve_device(device)
-    table, levels = fold_view(whole, fold), drawn_levels(whole, name, categorical)
-    table = table.assign(**{name: levels.astype("str")}, _level=levels.codes)[levels.notna()]
-    rows, moved = table[table["split"] == "test"], np.zeros(0)
-    positions = rows.index.to_numpy()
-    if len(rows):
-        looks = []
-        drawer = train_balanced_generator(table, array, name, generator, seed, place)
-        edits, moved = dict[str, Stored | None]({CLEAN: None}), np.zeros(len(rows))
+    name, levels = redrawing.attribute, drawn_levels(whole, redrawing)
+    table = fold_view(whole, fold).assign(**{name: levels.astype("str")}, _level=levels.codes)
+    table, pairs = table[levels.notna()], drawn_pairs(levels.categories, redrawing)
+    rows = table[table["split"] == "test"]
+    listed = rows[["sample_id"]].assign(row=rows.index, level=rows[name], null_edit_l1=np.nan)
+    if len(rows) and pairs:
+        drawer, looks = train_balanced_generator(table, array, name, generator, seed, place), []
+        edits: dict[str, Stored | None] = {CLEAN: None}
         for number, level in enumerate(levels.categories):
-            file, same = folder / f"{drawn_name(number)}.npy", (rows[name] == level).to_numpy()
-            blocks = drawer.counterfactuals(
-                array, rows[[name]], rows[[name]].assign(**{name: level})
+            starts = [start for pair, edited in pairs.items() if level in pair for start in edited]
+            file = folder / f"{drawn_name(number)}.npy"
+            listed[file.stem] = rows[name].isin(starts)
+            drawn = rows.loc[listed[file.stem], [name]]
+            blocks = drawer.counterfactuals(array, drawn, drawn.assign(**{name: level}))
+            write_images(blocks if len(drawn) else iter([]), (len(drawn), *array.shape[1:]), file)
+            edits[file.stem] = made = Stored(open_images(file), array, drawn.index.to_numpy())
+            looks.append(_looks(table, name, level, made, seed, place))
+            moved = pd.Series(
+                distances_l1(made.generated, (array[n] for n in made.rows)), made.rows
             )
-            write_images(blocks, (len(rows), *array.shape[1:]), file)
-            edits[file.stem] = Stored(made := open_images(file), array, positions)
-            looks.append(_looks(table, name, level, array, made, seed, place))
-            moved[same] = np.array(distances_l1(made, (array[row] for row in positions)))[same]
+            listed.loc[rows[name] == level, "null_edit_l1"] = moved.astype(float)
         write_table(pd.concat(looks), folder / "looks.parquet")
         swapped = table.assign(label=table["_level"], _level=table["label"])
         readers = {
@@ -82,26 +85,22 @@ def main(
                 own, own["_level"], classes, seen, recipe, seed, place, weights
             )
             for test, edit in edits.items():
+                positions = edit.rows if edit else rows.index.to_numpy()
                 read = predict(reader, Condition(seen, positions, edit))
                 write_predictions(own.loc[positions], read, folder / role / f"{test}.csv")
-    listed = rows[["sample_id"]].assign(row=positions, level=rows[name], null_edit_l1=moved)
     write_table(listed, folder / "rows.parquet")
 
 
 def _looks(
-    table: pd.DataFrame,
-    name: str,
-    level: str,
-    images: NDArray[np.uint8],
-    made: NDArray[np.uint8],
-    seed: int,
-    device: torch.device,
+    table: pd.DataFrame, name: str, level: str, made: Stored, seed: int, device: torch.device
 ) -> pd.DataFrame:
     """Artefact scores at one level: of its real test images, and of the others drawn as it."""
     rows, trained = (table[table["split"] == split] for split in ("test", "train"))
+    images, shown = made.originals, rows.sort_values("sample_id").groupby(name).head(LOOKED_AT)
+    real = shown.index[shown[name] == level].to_numpy()
+    others = shown.index[(shown[name] != level) & shown.index.isin(made.rows)].to_numpy()
     reference = reference_patches(images, trained.index[trained[name] == level], seed, device)
-    shown = rows.sort_values("sample_id").groupby(name).head(LOOKED_AT)
-    real, others = (shown.index[(shown[name] == level) == own].to_numpy() for own in (True, False))
-    edited = strangest_places(images, others, reference, made[rows.index.get_indexer(others)])
+    drawn = made.generated[np.searchsorted(made.rows, others)]
+    edited = strangest_places(images, others, reference, drawn)
     found = pd.concat([strangest_places(images, real, reference), edited])
     return found.assign(row=found.index, level=rows[name], drawn=level)

@@ -5,7 +5,7 @@ from pathlib import Path
 from shortcut_audit.audits.review.review import review_model
 from shortcut_audit.audits.review.stored import Stored, Thresholds
 from shortcut_audit.core.tables import read_table, write_table
-from shortcut_audit.study.review import Limits, Requirements, Review
+from shortcut_audit.study.review import Limits, Redrawing, Requirements, Review
 
 
 def main(
@@ -13,6 +13,7 @@ def main(
     threshold: Thresholds,
     settings: Review,
     tests: list[str],
+    redrawings: list[Redrawing],
     targets: list[tuple[str, list[str]]],
     limits: Limits,
     requirements: Requirements,
@@ -29,7 +30,9 @@ def main(
 ) -> None:
     """`leaks` lists the samples that the model's training data gives away, if that is known."""
     table = read_table(samples)
-    stored = Stored(table, settings, predictions, features, edits, tests, read_table(checks))
+    stored = Stored(
+        table, settings, predictions, features, edits, tests, redrawings, read_table(checks)
+    )
     leaked = table["sample_id"].isin(read_table(leaks)["sample_id"]) if leaks else None
     tasks = stored.tasks(threshold, targets, leaked, seed)
     result = review_model(model, tasks, limits, requirements)

@@ -12,6 +12,7 @@ from shortcut_audit.core.tasks import Task
 from shortcut_audit.core.text import fold, value_key
 from shortcut_audit.study.base import Name, OneOrMany, Settings, Values
 from shortcut_audit.study.generators import Learned, Local, named_by_kind
+from shortcut_audit.study.shifts import Shift
 
 Limit = Annotated[float, Field(gt=0, lt=1)]
 ByName = Limit | dict[str, Limit]
@@ -111,6 +112,17 @@ class Requirements(Settings):
         given = getattr(self, key)
         named = given.items() if isinstance(given, dict) else []
         return next((value for own, value in named if value_key(own) == value_key(name)), None)
+
+
+class Redrawing(Settings):
+    """Between which levels of one attribute the review edits images."""
+
+    attribute: Name
+    categorical: bool = False
+    # Each gives a direction.
+    shifts: list[Shift] = []
+    # Whether the pairs of levels that no shift names are drawn too, in both directions.
+    every_pair: bool = True
 
 
 class Review(Settings):

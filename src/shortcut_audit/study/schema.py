@@ -24,7 +24,7 @@ from shortcut_audit.study.graph import (
 from shortcut_audit.study.models import Judge, Model, Network
 from shortcut_audit.study.oodselect import OODSelect
 from shortcut_audit.study.planned import AUDITS, Audit, Means
-from shortcut_audit.study.review import Limits, Requirements, Review
+from shortcut_audit.study.review import Limits, Redrawing, Requirements, Review
 from shortcut_audit.study.shifts import Shift, Shifts
 from shortcut_audit.study.shortcut import Shortcut
 from shortcut_audit.study.stress import Stress
@@ -163,12 +163,20 @@ class Study(Settings):
         return [own for own in self.models if isinstance(own, Model) or own.form != "table"]
 
     @property
-    def redrawn(self) -> list[str]:
+    def redrawn(self) -> dict[str, Redrawing]:
         """The attributes that the review changes in the image: by default, the shifted ones."""
         shifted = [shift.attribute for shift in self.shifts if self.generators]
         shifted = [own for own in shifted if own in (self.review.attributes or [own])]
         names = shifted if self.review.redraw is None else self.review.redraw
-        return list(dict.fromkeys(names)) if self.runnable and not self.dataset.tasks else []
+        return {
+            name: Redrawing(
+                attribute=name,
+                categorical=name in self.review.categorical,
+                shifts=[shift for shift in self.shifts if shift.attribute == name],
+                every_pair=self.review.redraw is not None,
+            )
+            for name in (names if self.runnable and not self.dataset.tasks else [])
+        }
 
     @property
     def targets(self) -> list[tuple[str, list[str]]]:

@@ -3,12 +3,13 @@ import pytest
 from helpers import banded_images, samples_table
 
 from shortcut_audit.api import read_table
-from shortcut_audit.audits.review.redrawn import usable_pairs
+from shortcut_audit.audits.review.redrawn import drawn_pairs, usable_pairs
 from shortcut_audit.core.tables import write_table
 from shortcut_audit.data.folds import fold_view
 from shortcut_audit.steps import check_redrawn, redraw
 from shortcut_audit.study.generators import Local
 from shortcut_audit.study.models import Recipe
+from shortcut_audit.study.review import Redrawing
 
 
 def test_folds_test_each_image_once_and_never_beside_its_group():
@@ -35,10 +36,9 @@ def test_a_redrawn_site_keeps_the_label_that_goes_with_it_and_an_idle_generator_
     judge = Recipe(width=4, training={"epochs": 12, "learning_rate": 0.02, "keep": "last"})
     generator, folder = Local(name="local", width=8, steps=steps), tmp_path / "site/fold-0"
     generator = generator.model_copy(update={"learning_rate": 0.02 if trusted else 1e-6})
-    redraw.main(
-        "site", 0, [], generator, judge, judge, 0, "cpu", table, array, array, array, folder
-    )
-    check_redrawn.main([], 0, table, checks := tmp_path / "checks.parquet", [folder])
+    site = Redrawing(attribute="site")
+    redraw.main(site, 0, generator, judge, judge, 0, "cpu", table, array, array, array, folder)
+    check_redrawn.main([site], 0, table, checks := tmp_path / "checks.parquet", [folder])
     assert set(usable_pairs(read_table(checks), "site")) == trusted
     change = np.load(folder / "as-1.npy").astype(int) - np.load(folder / "as-0.npy")
     assert change[..., :4].mean() == pytest.approx(100 * bool(trusted), abs=15)
@@ -65,10 +65,17 @@ def test_an_edit_that_would_have_to_move_the_anatomy_is_rejected(tmp_path, attri
     np.save(array := tmp_path / "images.npy", images)
     judge, folder = Recipe(width=2, training={"epochs": 1}), tmp_path / attribute / "fold-0"
     generator = Local(name="local", width=8, steps=150, learning_rate=0.02)
-    redraw.main(
-        attribute, 0, [], generator, judge, judge, 0, "cpu", table, array, array, array, folder
-    )
-    check_redrawn.main([], 0, table, checks := tmp_path / "checks.parquet", [folder])
+    both = Redrawing(attribute=attribute)
+    redraw.main(both, 0, generator, judge, judge, 0, "cpu", table, array, array, array, folder)
+    check_redrawn.main([both], 0, table, checks := tmp_path / "checks.parquet", [folder])
     smeared = read_table(checks).query("metric == 'smeared'").iloc[0]
     assert smeared["verdict"] == ("fail" if rejected else "pass")
     assert ("does not look real" in str(smeared["doubt"])) == rejected
+
+
+@pytest.mark.parametrize("every_pair", [False, True])
+def test_a_shift_is_redrawn_in_its_own_direction(every_pair):
+    shift = {"attribute": "site", "source": "c", "target": "A"}
+    redrawing = Redrawing(attribute="site", shifts=[shift], every_pair=every_pair)
+    others = {("A", "B"): ["A", "B"], ("B", "C"): ["B", "C"]} if every_pair else {}
+    assert drawn_pairs("ABC", redrawing) == {("C", "A"): ["C"]} | others

@@ -1,9 +1,9 @@
 """Which images are redrawn with another value of an attribute, and whether that worked."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,9 +24,11 @@ from shortcut_audit.core.metrics import Floats, Integers, auc
 from shortcut_audit.core.predictions import CLEAN, read_probabilities
 from shortcut_audit.core.summaries import Row, estimate
 from shortcut_audit.core.tables import read_table
+from shortcut_audit.core.text import value_key
 from shortcut_audit.core.wording import where
 from shortcut_audit.data.levels import BLANK, OTHERS, levels_of
 from shortcut_audit.data.samples import attribute
+from shortcut_audit.study.review import Redrawing
 
 KEYS = {
     **dict.fromkeys(["attribute", "reference", "level", "class_name"], "str"),
@@ -36,6 +38,7 @@ KEYS = {
 }
 # In each of two classes, so that a generator can be shown the same class mix at every level.
 FEWEST_GROUPS = 15
+Pair = tuple[str, str]
 
 
 class Trust(NamedTuple):
@@ -44,9 +47,10 @@ class Trust(NamedTuple):
     verified: bool
 
 
-def drawn_levels(samples: pd.DataFrame, name: str, categorical: Collection[str]) -> pd.Categorical:
+def drawn_levels(samples: pd.DataFrame, redrawing: Redrawing) -> pd.Categorical:
     """Each sample's level, where that can be drawn. A sample without a label has none."""
-    whole = levels_of(attribute(samples, name), samples["group_id"], name in categorical)
+    values = attribute(samples, redrawing.attribute)
+    whole = levels_of(values, samples["group_id"], redrawing.categorical)
     levels = pd.Series(whole, samples.index)
     trained = samples["split"] == "train"
     rows = samples[trained] if trained.any() else samples
@@ -59,12 +63,28 @@ def drawn_levels(samples: pd.DataFrame, name: str, categorical: Collection[str])
     return pd.Categorical(kept.where(kept.isin(usable)), usable if len(usable) > 1 else [])
 
 
+def drawn_pairs(levels: Sequence[str], redrawing: Redrawing) -> dict[Pair, list[str]]:
+    """Each pair of a reference and a level, with the levels whose images are drawn at both.
+
+    A shift goes one way. The way back may be impossible: no edit restores what a scanner blurs.
+    """
+    spelled = {value_key(level): level for level in levels}
+    shifted = {
+        (spelled[source], spelled[target]): [spelled[source]]
+        for shift in redrawing.shifts
+        for source, target in product(map(value_key, shift.source), map(value_key, shift.target))
+        if source in spelled and target in spelled
+    }
+    others = combinations(levels, 2) if redrawing.every_pair else ()
+    return shifted | {pair: [*pair] for pair in others if not {pair, pair[::-1]} & set(shifted)}
+
+
 def drawn_name(place: int) -> str:
-    """That of the files with every image drawn at the level in this place."""
+    """That of the files with the images drawn at the level in this place."""
     return f"as-{place}"
 
 
-def usable_pairs(checks: pd.DataFrame, name: str) -> dict[tuple[str, str], Trust]:
+def usable_pairs(checks: pd.DataFrame, name: str) -> dict[Pair, Trust]:
     """The pairs of levels whose edit no check rejects."""
     pairs = checks[checks["attribute"] == name].groupby(["reference", "level"])
     return {
@@ -82,35 +102,38 @@ class Redrawn:
     """One attribute's images, from a folder for each fold."""
 
     cases: EvaluationSet
-    name: str
+    redrawing: Redrawing
     levels: list[str]
     folders: Sequence[Path]
 
-    def members(self, pair: tuple[str, str]) -> list[pd.DataFrame]:
-        """In each fold, the rows at either level."""
-        tables = [read_table(folder / "rows.parquet").set_index("row") for folder in self.folders]
-        return [own[own["level"].isin(pair)] for own in tables]
-
     def checks(self) -> Iterator[Row]:
-        for pair in combinations(self.levels, 2):
-            keys = {"attribute": self.name, "reference": pair[0], "level": pair[1]}
-            yield from (keys | row for row in self._checks(pair))
+        for pair, edited in drawn_pairs(self.levels, self.redrawing).items():
+            keys = {"attribute": self.redrawing.attribute, "reference": pair[0], "level": pair[1]}
+            yield from (keys | row for row in self._checks(pair, edited))
 
-    def _checks(self, pair: tuple[str, str]) -> Iterator[Row]:
-        members, cases = pd.concat(self.members(pair)), self.cases
+    def _members(self, levels: Sequence[str]) -> list[pd.DataFrame]:
+        """In each fold, the rows at these levels."""
+        tables = [read_table(folder / "rows.parquet").set_index("row") for folder in self.folders]
+        return [own[own["level"].isin(levels)] for own in tables]
+
+    def _checks(self, pair: Pair, edited: list[str]) -> Iterator[Row]:
+        both, members, cases = (
+            *(pd.concat(self._members(own)) for own in (pair, edited)),
+            self.cases,
+        )
         rows, n = cases.positions(members.index), len(members)
         places = [self.levels.index(level) for level in pair]
         names = [CLEAN, *map(drawn_name, places)]
 
         real, first, second = (
             (own[:, places[1]] > own[:, places[0]]).astype(float)
-            for own in (self._read("judge", name, pair) for name in names)
+            for own in map(partial(self._read, "judge"), names, (pair, edited, edited))
         )
-        at_second = (members["level"] == pair[1]).to_numpy()
-        gap = self._mean(real[at_second], rows[at_second])
-        gap = gap - self._mean(real[~at_second], rows[~at_second])
+        at_second, judged = (both["level"] == pair[1]).to_numpy(), cases.positions(both.index)
+        gap = self._mean(real[at_second], judged[at_second])
+        gap = gap - self._mean(real[~at_second], judged[~at_second])
         yield _required(
-            "judge_gap", gap, n, "no judge can read it from the image", least=MIN_JUDGE_GAP
+            "judge_gap", gap, len(both), "no judge can read it from the image", least=MIN_JUDGE_GAP
         )
         closed = self._mean(second - first, rows) / np.where(gap > 0, gap, np.nan)
         doubt = "the judge is not convinced by the edit"
@@ -118,9 +141,9 @@ class Redrawn:
         moved = cases.bootstrap.mean(members["null_edit_l1"], rows)
         doubt = "a null edit does not give the image back"
         yield _required("null_edit_l1", moved, n, doubt, most=MAX_NULL_EDIT_L1)
-        yield from self._looks(pair)
+        yield from self._looks([own for own in (pair, pair[::-1]) if own[0] in edited])
 
-        read = [self._read("label", name, pair) for name in names]
+        read = [self._read("label", name, edited) for name in names]
         before, *after = (auc(cases.bootstrap, rows, cases.labels[rows], own) for own in read)
         doubt = "no judge could check that the label is kept"
         yield _required("label_auc", before, n, doubt, least=MIN_LABEL_AUC)
@@ -136,11 +159,11 @@ class Redrawn:
         doubt = "the edit moves images towards another class"
         yield _required("label_drift", drift, n, doubt, most=MAX_LABEL_DRIFT)
 
-    def _looks(self, pair: tuple[str, str]) -> Iterator[Row]:
-        """Of the two directions, the worse."""
+    def _looks(self, ways: list[Pair]) -> Iterator[Row]:
+        """Of two directions, the worse."""
         files = (folder / "looks.parquet" for folder in self.folders)
         looks, directions = pd.concat(read_table(file) for file in files if file.exists()), []
-        for start, end in (pair, pair[::-1]):
+        for start, end in ways:
             made, real = (where(looks, level=level, drawn=end) for level in (start, end))
             mean = partial(self.cases.bootstrap.mean, rows=self.cases.positions(made["row"]))
             directions.append(look_checks(made, real, mean))
@@ -150,8 +173,8 @@ class Redrawn:
                 row if "value" in row else row | {"doubt": "too few images show how a level looks"}
             )
 
-    def _read(self, judge: str, name: str, pair: tuple[str, str]) -> Floats:
-        parts = zip(self.folders, self.members(pair), strict=True)
+    def _read(self, judge: str, name: str, levels: Sequence[str]) -> Floats:
+        parts = zip(self.folders, self._members(levels), strict=True)
         return np.concatenate(
             [read_probabilities(f / judge / f"{name}.csv", own) for f, own in parts]
         )

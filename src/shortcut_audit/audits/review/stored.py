@@ -11,13 +11,13 @@ import pandas as pd
 from shortcut_audit.audits.review.edits import Counterfactuals, Interventions, Paired
 from shortcut_audit.audits.review.encoding import PROBED_IMAGES, Features
 from shortcut_audit.audits.review.evaluation import EvaluationSet
-from shortcut_audit.audits.review.redrawn import drawn_levels, drawn_name, usable_pairs
+from shortcut_audit.audits.review.redrawn import drawn_levels, drawn_name, drawn_pairs, usable_pairs
 from shortcut_audit.audits.review.review import Predictions
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.predictions import CLEAN, read_probabilities
 from shortcut_audit.core.tasks import Task, with_complement
 from shortcut_audit.data.samples import balanced_examples, each_task, for_task, task_names, tested
-from shortcut_audit.study.review import Review
+from shortcut_audit.study.review import Redrawing, Review
 
 Thresholds = float | dict[str, float] | None
 
@@ -34,6 +34,7 @@ class Stored:
     # The markers and perturbations, by the names of their files.
     tests: Sequence[str]
     # Of the redrawn images.
+    redrawings: Sequence[Redrawing]
     checks: pd.DataFrame
 
     def tasks(
@@ -75,10 +76,11 @@ class Stored:
         return Interventions(edits, list(self._counterfactuals(cases, self.edits / "redrawn")))
 
     def _counterfactuals(self, cases: EvaluationSet, folder: Path) -> Iterator[Counterfactuals]:
-        for name in self.checks["attribute"].unique():
-            levels = drawn_levels(self.samples, name, self.settings.categorical)
+        for redrawing in self.redrawings:
+            name, levels = redrawing.attribute, drawn_levels(self.samples, redrawing)
+            edited = drawn_pairs(levels.categories, redrawing)
             for pair, trust in usable_pairs(self.checks, name).items():
-                shown = self._tested[levels.isin(pair)[self._tested.index]]
+                shown = self._tested[levels.isin(edited[pair])[self._tested.index]]
                 names = (drawn_name(levels.categories.get_loc(level)) for level in pair)
                 (rows, before), (_, after) = (
                     self._scores(folder / name / f"{own}.csv", shown, cases, None) for own in names

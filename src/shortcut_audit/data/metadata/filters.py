@@ -53,10 +53,11 @@ def warn_of_slips(cells: pd.Series, rule: Filter, separator: str | None) -> None
     cells_present = cells.dropna().unique().tolist()
     present = sorted({item for cell in cells_present for item in items_of(cell, separator)})
     known = {"", *map(value_key, present)}
-    for value in [*(rule.keep or []), *(rule.drop or [])]:
-        if value_key(value) not in known:
-            name = rule.column or rule.attribute
-            log.warning("No row has %s = %r.%s", name, value, suggestion(value, present))
+    if absent := [v for v in [*(rule.keep or []), *(rule.drop or [])] if value_key(v) not in known]:
+        name = rule.column or rule.attribute
+        log.warning(
+            "No row has %s = %s.%s", name, listing(absent, 5), suggestion(absent[0], present)
+        )
 
 
 def _holds(cells: pd.Series, values: list[str], separator: str | None) -> pd.Series:

@@ -45,8 +45,9 @@ class Files:
         self, context: Context, name: str, pair: Sequence[str], count: int
     ) -> list[NDArray[np.uint8]]:
         """Random test images of the first level, drawn at each of the two."""
-        levels = drawn_levels(context.samples, name, context.study.review.categorical).categories
+        levels = drawn_levels(context.samples, context.study.redrawn[name]).categories
         folder = self.others[name, "fold-0"]
-        shown = where(read_table(folder / "rows.parquet"), level=pair[0]).sort_values("sample_id")
-        files = (folder / f"{drawn_name(levels.get_loc(level))}.npy" for level in pair)
-        return [open_images(file)[shown.index[:count]] for file in files]
+        rows = read_table(folder / "rows.parquet")
+        shown = where(rows, level=pair[0]).sort_values("sample_id").index[:count]
+        names = (drawn_name(levels.get_loc(level)) for level in pair)
+        return [open_images(folder / f"{own}.npy")[rows[own].cumsum()[shown] - 1] for own in names]
