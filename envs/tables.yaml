@@ -3,6 +3,7 @@ channels:
   - conda-forge
 dependencies:
   - python >=3.11
+  - charset-normalizer >=3.4
   - imagecodecs >=2024.9
   - jinja2 >=3.1
   - matplotlib-base >=3.9
@@ -18,3 +19,6 @@ dependencies:
   - scipy >=1.14
   - tifffile >=2024.8
   - xlrd >=2.0
+  - pip
+  - pip:
+      - simplejpeg >=1.8

@@ -3,6 +3,7 @@ channels:
   - conda-forge
 dependencies:
   - python >=3.11
+  - charset-normalizer >=3.4
   - diffusers >=0.32
   - imagecodecs >=2024.9
   - numpy >=2.0
@@ -15,7 +16,7 @@ dependencies:
   - pyarrow >=18
   - pydantic >=2.12,<3
   - pydicom >=3.0,<4
-  - pytorch >=2.6
+  - pytorch >=2.10
   - pyyaml >=6.0
   - safetensors >=0.5
   - scipy >=1.14
@@ -23,7 +24,10 @@ dependencies:
   - tensorboard >=2.18
   - tifffile >=2024.8
   - timm >=1.0.15
-  - torchvision >=0.21
+  - torchvision >=0.25
   - transformers >=5,<6
   - xlrd >=2.0
   - zuko >=1.4,<2
+  - pip
+  - pip:
+      - simplejpeg >=1.8

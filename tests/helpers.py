@@ -2,6 +2,7 @@
 
 import io
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,10 @@ from pydicom.encaps import encapsulate
 from shortcut_audit.audits.oodselect.parts import DEALT
 from shortcut_audit.audits.oodselect.zoo import Zoo
 from shortcut_audit.core.workspace import Workspace
+from shortcut_audit.data.images.files import decode_file, state_of
+from shortcut_audit.data.images.picture import UnreadableError
 from shortcut_audit.data.metadata.harmonise import harmonise
-from shortcut_audit.study.dataset import Source
+from shortcut_audit.study.dataset import Pixels, Source
 
 HOME = Path(__file__).parents[1]
 ENCODER, PROPOSER = "sentence-transformers/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -31,6 +34,17 @@ def encoded(image, format="PNG", **options):
     buffer = io.BytesIO()
     image.save(buffer, format, **options)
     return buffer.getvalue()
+
+
+def shown(content, **settings):
+    """The pixels that a study of this one file would get."""
+    with TemporaryDirectory() as root:
+        Path(root, "image").write_bytes(content)
+        source, settings = Source(root=root), Pixels(**{"image_size": 32} | settings)
+        row, pixels = decode_file(state_of("image", source), source, settings)
+    if pixels is None:
+        raise UnreadableError(row["reason"])
+    return pixels.astype(int)
 
 
 def dicom(pixels, compressed=None, **tags):

@@ -81,8 +81,12 @@ def audit_predictions(
     return replace(result, unexamined=pd.concat(left, ignore_index=True), render=predictions_report)
 
 
-def load_classifier(path: Path | str) -> "Classifier":
-    """A checkpoint of the pipeline, on the CPU and ready to predict."""
+def load_classifier(path: Path | str, folder: Path | str | None = None) -> "Classifier":
+    """A checkpoint of the pipeline, on the CPU and ready to predict.
+
+    That of a finished model points to the user's files. They are looked for from the working
+    folder, from those above `path` and from where the study ran, unless `folder` names another.
+    """
     from shortcut_audit.models import classifier  # A Snakefile must not wait for torch.
 
-    return classifier.load_classifier(path)
+    return classifier.load_classifier(Path(path), Path(folder) if folder else None)

@@ -14,6 +14,7 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.extras import require_extra
 from shortcut_audit.core.home import HOME, SNAKEFILE
 from shortcut_audit.planning.words import rules_in, shipped_studies, study_file, take_study
+from shortcut_audit.study.files import read_study_file
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -98,7 +99,9 @@ def _run(arguments: list[str]) -> NoReturn:
         require_extra("cluster")
         start = ["--profile", str(HOME / "workflow" / "profiles" / given.on)]
     study, arguments = take_study(arguments)
-    start += ["--configfile", str(study)] if study else []
+    if study:
+        read_study_file(study)  # Snakemake reads it before we do, and would show a traceback.
+        start += ["--configfile", str(study)]
     # The workflow has a lock of its own, which no kill leaves behind.
     start += ["--nolock", "--rerun-incomplete", "--snakefile", str(SNAKEFILE)]
     targets = ["strict"] * given.strict

@@ -1,16 +1,20 @@
 """One network in every form that a user may bring it in."""
 
-import argparse
+import shutil
 import warnings
 
 import numpy as np
+import onnx
+import onnxruntime
 import pandas as pd
 import pytest
-import timm
 import torch
 import torchvision
 from helpers import COLUMNS, picture, samples_table
+from networks import settled, tiny
+from onnxruntime.quantization import QuantType, quantize_dynamic
 from safetensors.torch import save_file
+from scipy.special import softmax
 from torch import nn
 
 from shortcut_audit.api import AuditError, load_classifier
@@ -19,10 +23,11 @@ from shortcut_audit.models import chest
 from shortcut_audit.models.finished.answers import Reader
 from shortcut_audit.models.finished.classifier import FinishedClassifier
 from shortcut_audit.models.finished.outputs import TensorReader
+from shortcut_audit.models.finished.pointer import save_pointer
 from shortcut_audit.models.finished.tables import listed_probabilities
 from shortcut_audit.models.finished.verification import verify
 from shortcut_audit.models.prediction import features_of, predict
-from shortcut_audit.steps import fetch_model, fetch_weights
+from shortcut_audit.steps import fetch_model
 from shortcut_audit.study.dataset import Source
 from shortcut_audit.study.finished import Answers, Finished
 from shortcut_audit.study.loading import validated
@@ -40,19 +45,10 @@ FACTORY = (
 )
 
 
-def settled(network, images=SCALED):
-    """With the batch statistics of these images, so that its answers vary."""
-    for layer in (m for m in network.modules() if isinstance(m, nn.BatchNorm2d)):
-        layer.momentum = 1.0
-    with torch.no_grad():
-        network.train()(images)
-    return network.eval().requires_grad_(False)
-
-
 @pytest.fixture(scope="module")
 def network():
     torch.manual_seed(0)
-    return settled(torchvision.models.resnet18(num_classes=2))
+    return settled(torchvision.models.resnet18(num_classes=2), SCALED)
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +77,7 @@ def as_transformer(network, folder):
     }
     twin.load_state_dict(state)
     twin.save_pretrained(folder)
-    transformers.ConvNextImageProcessor(image_mean=MEAN, image_std=STD).save_pretrained(folder)
+    transformers.ViTImageProcessor(size=32, image_mean=MEAN, image_std=STD).save_pretrained(folder)
     fetch_model.main(str(folder), folder / "note.txt")
     return {
         "hub": str(folder),
@@ -125,7 +121,7 @@ def test_each_form_gives_the_networks_predictions_and_features(form, network, we
     expected = network(SCALED).softmax(dim=1).numpy()
     own = finished(**settings, known={"/home/s0003.png": float(expected[3, 1])})
     assert verify(own, SAMPLES, IMAGES)["difference"].item() < 1e-4
-    own.save(tmp_path / "kept.safetensors")
+    save_pointer(own, tmp_path / "kept.safetensors")
     again = load_classifier(tmp_path / "kept.safetensors")
     assert np.ptp(expected[:, 1]) > 0.2
     np.testing.assert_allclose(predict(again, ALL), expected, atol=1e-4)
@@ -201,17 +197,6 @@ def test_a_chest_model_is_multi_label_and_brings_its_scaling(tmp_path):
     assert chest.pathologies(name)[7] == "Effusion"
 
 
-def test_published_weights_keep_their_head_and_their_scaling(tmp_path):
-    model = {"arch": "resnet18.a1_in1k", "weights": "published", "input": {"size": 32}}
-    fetch_weights.main(Finished(name="own", **model).published, file := tmp_path / "w.safetensors")
-    network = timm.create_model(model["arch"], pretrained=True).eval().requires_grad_(False)
-    scaling = torchvision.transforms.Normalize(*map(network.pretrained_cfg.get, ("mean", "std")))
-    expected = network(scaling(torch.tensor(IMAGES) / 255))[:, [5, 2]].softmax(dim=1)
-    np.testing.assert_allclose(
-        predict(finished(file, **model, head=[5, 2]), ALL), expected, atol=1e-4
-    )
-
-
 def test_channel_order_and_layout_are_the_declared_ones(tmp_path):
     class FirstChannel(nn.Module):
         def forward(self, images):
@@ -246,12 +231,12 @@ def test_a_mistaken_declaration_is_caught(weights, settings, message):
 
 def test_pickles_changed_files_and_programs_in_training_mode_are_refused(network, tmp_path):
     file = tmp_path / "model.pt"
-    for content in (network, {"model": network.state_dict(), "args": argparse.Namespace()}):
+    for content in (network, {"model": network}):
         torch.save(content, file)
         with pytest.raises(AuditError, match=r"never unpickled\. Export it with"):
             finished(arch="resnet18", weights=file)
     torch.save(network.state_dict(), file)
-    finished(arch="resnet18", weights=file).save(kept := tmp_path / "kept.safetensors")
+    save_pointer(finished(arch="resnet18", weights=file), kept := tmp_path / "kept.safetensors")
     file.write_bytes(b"")
     with pytest.raises(AuditError, match="has changed"):
         load_classifier(kept)
@@ -288,3 +273,158 @@ def test_a_head_is_read_as_declared(settings, outputs, expected):
 def test_outputs_that_are_not_as_declared_are_caught(output, outputs, message):
     with pytest.raises(AuditError, match=message):
         Reader("own", Answers(output=output), [], CLASSES).require_as_declared(np.array(outputs))
+
+
+def traced(network, folder, example=SCALED):
+    with warnings.catch_warnings(action="ignore"):
+        torch.jit.trace(network, example, check_trace=False).save(file := folder / "m.pt")
+    return file
+
+
+def exported(network, folder, example=SCALED[:1], **options):
+    with warnings.catch_warnings(action="ignore"):
+        file = folder / "m.onnx"
+        torch.onnx.export(network, (example,), file, dynamo=False, output_names=["y"], **options)
+    return file
+
+
+class Lambda(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, images):
+        return self.function(images)
+
+
+def scores_of(**settings):
+    verify(own := finished(**settings), SAMPLES, IMAGES)
+    return predict(own, ALL)[:, 1]
+
+
+def channels_last(network, folder):
+    turned = nn.Sequential(Lambda(lambda x: x.permute(0, 3, 1, 2)), network).eval()
+    return exported(turned, folder, SCALED[:1].movedim(1, -1))
+
+
+def zip_map(network, folder):
+    """As scikit-learn's converter writes it, with the classes in the other order."""
+    model = onnx.load(file := exported(nn.Sequential(network, Lambda(torch.neg)).eval(), folder))
+    names = {"domain": "ai.onnx.ml", "classlabels_strings": CLASSES[::-1]}
+    model.graph.node.append(onnx.helper.make_node("ZipMap", ["y"], ["named"], **names))
+    model.opset_import.append(onnx.helper.make_opsetid("ai.onnx.ml", 1))
+    model.graph.output[0].CopyFrom(onnx.ValueInfoProto(name="named"))
+    onnx.save(model, file)
+    return file
+
+
+def named_in_metadata(network, folder):
+    model = onnx.load(file := exported(nn.Sequential(network, Lambda(torch.neg)).eval(), folder))
+    onnx.helper.set_model_props(model, {"names": "{0: 'Class1', 1: 'Class0'}"})
+    onnx.save(model, file)
+    return file
+
+
+def built_for(size):
+    def write(network, folder):
+        reshaped = nn.Sequential(Lambda(lambda x: x.view(size, 3, 32, 32)), network).eval()
+        return traced(reshaped, folder, SCALED[:size])
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("write", "tolerance"),
+    [
+        (channels_last, 1e-4),
+        (zip_map, 1e-4),
+        (named_in_metadata, 1e-4),
+        (built_for(1), 1e-4),
+        (built_for(4), 1e-4),
+        (lambda network, folder: traced(network.half(), folder, SCALED.half()), 0.01),
+    ],
+)
+def test_a_program_is_fed_in_the_way_that_it_takes(tmp_path, write, tolerance):
+    expected = (network := tiny(SCALED))(SCALED).softmax(dim=1)[:, 1]
+    assert scores_of(weights=write(network, tmp_path)) == pytest.approx(expected, abs=tolerance)
+
+
+def test_a_quantised_model_gets_its_scores_for_single_images(tmp_path):
+    options = {"input_names": ["x"], "dynamic_axes": {"x": {0: "n"}, "y": {0: "n"}}}
+    file = tmp_path / "int8.onnx"
+    quantize_dynamic(
+        exported(tiny(SCALED), tmp_path, **options), file, weight_type=QuantType.QUInt8
+    )
+    session = onnxruntime.InferenceSession(file)
+    alone = np.concatenate([session.run(None, {"x": own[None].numpy()})[0] for own in SCALED])
+    assert np.abs(session.run(None, {"x": SCALED.numpy()})[0] - alone).max() > 0.005
+    assert scores_of(weights=file) == pytest.approx(softmax(alone, axis=1)[:, 1], abs=1e-4)
+
+
+def test_batch_statistics_and_an_oblong_input_are_refused(tmp_path):
+    with pytest.raises(AuditError, match=r"Call model\.eval"):
+        scores_of(weights=traced(tiny(SCALED).train(), tmp_path))
+    with pytest.raises(
+        AuditError, match=r"\[1, 3, 32, 48\].*not square needs an `input.transform`"
+    ):
+        scores_of(weights=exported(tiny(oblong := torch.rand(4, 3, 32, 48)), tmp_path, oblong[:1]))
+
+
+def test_torchvisions_weights_load_under_a_name_that_timm_has_too(tmp_path):
+    network = settled(torchvision.models.efficientnet_b0(num_classes=2), SCALED)
+    torch.save(network.state_dict(), file := tmp_path / "w.pt")
+    expected = network(SCALED).softmax(dim=1)[:, 1]
+    assert scores_of(arch="efficientnet_b0", weights=file) == pytest.approx(expected, abs=1e-4)
+
+
+def test_an_architecture_that_may_transform_its_input_is_asked_about(tmp_path):
+    options = {
+        "num_classes": 2,
+        "transform_input": True,
+        "init_weights": False,
+        "aux_logits": False,
+    }
+    network = settled(torchvision.models.googlenet(**options), SCALED)
+    torch.save(network.state_dict(), file := tmp_path / "w.pt")
+    with pytest.raises(AuditError, match="Set `as_published: true`"):
+        scores_of(arch="googlenet", weights=file)
+    found = scores_of(arch="googlenet", weights=file, as_published=True)
+    assert found == pytest.approx(network(SCALED).softmax(dim=1)[:, 1], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("names", "labels", "expected"),
+    [
+        (["class_1", "class_0"], {}, [0, 1]),
+        (["CLASS1", "healthy"], {}, [1, 0]),
+        (["mel", "No_Finding"], {"MEL": "class1", "No Finding": "class0"}, [1, 0]),
+        (["LABEL_0", "LABEL_1"], {}, [0, 1]),
+    ],
+)
+def test_outputs_find_their_classes_by_name(names, labels, expected):
+    assert Reader("own", Answers(), names, CLASSES, labels=labels).columns(2) == expected
+
+
+def test_a_results_folder_opens_from_elsewhere(tmp_path, monkeypatch):
+    (study := tmp_path / "study").mkdir()
+    monkeypatch.chdir(study)
+    traced(network := tiny(SCALED), study)
+    save_pointer(finished(weights="m.pt"), study / (kept := "results/s/models/finished/own"))
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(study / "results", "results")
+    assert predict(load_classifier(kept), ALL) == pytest.approx(
+        network(SCALED).softmax(1), abs=1e-4
+    )
+    study.rename(moved := tmp_path / "moved")
+    assert load_classifier(moved / kept).description == load_classifier(kept, moved).description
+    with pytest.raises(AuditError, match="the `folder` that it ran in"):
+        load_classifier(kept)
+
+
+def test_two_factories_each_get_their_own_module_of_one_name(tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "layers.py").write_text(f"NAMES = ['{name}', 'other']")
+        code = "import layers, torch\nclass Net(torch.nn.Module):\n    classes = layers.NAMES"
+        (tmp_path / name / "nets.py").write_text(code)
+        assert finished(factory=f"{tmp_path / name}/nets.py:Net").reader.names == [name, "other"]

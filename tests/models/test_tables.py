@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import COLUMNS, samples_table
+from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
 
 from shortcut_audit.api import AuditError, audit_predictions
-from shortcut_audit.models.finished.tables import listed_probabilities
+from shortcut_audit.core.errors import listing
+from shortcut_audit.core.orders import better_order
+from shortcut_audit.models.finished.tables import listed_probabilities, verified_table
 from shortcut_audit.study.dataset import Source
 from shortcut_audit.study.finished import Finished
 
@@ -61,3 +64,50 @@ def test_large_logits_keep_their_ranks(read):
 def test_labels_are_no_scores_and_a_slip_is_named(read, table, words):
     with pytest.raises(AuditError, match=words):
         read(table)
+
+
+def test_tiny_probabilities_that_rank_well_are_not_constant(tmp_path):
+    TABLE.assign(score=TABLE["score"] * 1e-9).to_csv(file := tmp_path / "s.csv", index=False)
+    model = Finished(name="m", predictions=file, output="probabilities")
+    _, found, _ = verified_table(model, SAMPLES, SAMPLES, Source(root=tmp_path, columns=COLUMNS))
+    assert (np.diff(found[:, 1]) > 0).all()
+
+
+def test_a_sheet_and_an_encoding_are_named_as_for_a_label_table(tmp_path):
+    table, source = TABLE, Source(root=tmp_path, columns=COLUMNS)
+    table = table.rename(columns={"score": "оценка"}).assign(path=SAMPLES["sample_id"])
+    table = table.rename(columns={"path": "sample_id"})
+    table.to_csv(tmp_path / "s.csv", encoding="cp1251")
+    with pd.ExcelWriter(tmp_path / "s.xlsx") as book:
+        table[:9].to_excel(book, sheet_name="pilot")
+        table.to_excel(book, sheet_name="final")
+    for file, told in {"s.csv": {"encoding": "cp1251"}, "s.xlsx": {"sheet": "final"}}.items():
+        given = {"predictions": tmp_path / file, "output": "probabilities", "head": "оценка"}
+        found = listed_probabilities(Finished(name="m", **given, **told), SAMPLES, SAMPLES, source)
+        assert found[:, 1] == pytest.approx(TABLE["score"])
+
+
+@pytest.mark.parametrize("classes", [[*map(str, range(12))], ["bacterial", "COVID", "Normal"]])
+def test_outputs_in_the_order_of_an_image_folder_are_noticed(tmp_path, classes):
+    labels, order = np.arange(240) % len(classes), np.argsort(classes)
+    samples = samples_table(labels).assign(class_name=np.array(classes)[labels])
+    scores = pd.DataFrame(softmax(4 * np.eye(len(classes))[labels], axis=1)[:, order])
+    scores = scores.add_prefix("p_").assign(path=samples["path"])
+    scores.to_csv(file := tmp_path / "s.csv", index=False)
+    model, told = (
+        Finished(name="m", predictions=file, output="probabilities"),
+        listing(sorted(classes)),
+    )
+    with pytest.raises(AuditError, match=f"far better in the order {told}"):
+        listed_probabilities(model, samples, samples, Source(root=tmp_path, columns=COLUMNS))
+    frame = scores.assign(y=samples["class_name"])
+    found = audit_predictions(frame, "y", list(scores)[:-1], classes=classes).findings
+    assert told in found.query("check == 'auc'")["reason"].item()
+
+
+@pytest.mark.parametrize("count", [3, 12, 100])
+def test_a_random_or_lopsided_model_has_no_better_order(count):
+    random, labels = np.random.default_rng(0), np.arange(200) % count
+    for bias in [0, 1] * 20:
+        scores = random.random((200, count)) + bias * np.eye(count)[1]
+        assert better_order(labels, scores, [*map(str, range(count))]) is None

@@ -9,10 +9,12 @@ import pandas as pd
 import pytest
 import torch
 from helpers import write_dataset
+from networks import settled
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from shortcut_audit.api import load_classifier, read_table
+from shortcut_audit.cli import main
 
 LABELS = ("normal", "<img src=x onerror=alert(1)> & <b>effusion</b>")
 BRIGHTNESS = """
@@ -147,3 +149,47 @@ def test_a_finished_copy_of_a_trained_model_gets_its_scores_in_every_audit(finis
     checks = read_table(results / "findings.parquet").query("model == 'copy'")["check"]
     assert set(checks) >= {"auc", "reliance", "subgroup", "marker", "perturbation", "forecast"}
     assert "leakage" not in set(checks)
+
+
+def test_check_opens_each_model_and_says_what_a_run_will_do(project, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(project.folder)
+    (project.folder / "nets.py").write_text(BRIGHTNESS)
+    dataset = write_dataset(tmp_path / "data") | {"split": "test"}
+    model = {"factory": "nets.py:Brightness", "output": "logits", "tensor": "score"}
+    model |= {"input": {"size": 32, "mean": 0, "std": 1}}
+    wrong = [{"name": "a", "output": "probabilities"}, {"name": "b", "factory": "nets.py:Other"}]
+    shift = {"attribute": "site", "source": "A", "target": "B"}
+    models = [model | own for own in [{"name": "sound"}, *wrong]]
+    project.use(name="own", dataset=dataset, models=models, shifts=[shift])
+    assert main(["check", project.study]) == 1
+    said = capfd.readouterr().err
+    for words in (
+        "The positive class is 'normal'",
+        "The model sound scored 32 images of 32 px",
+        "The model a is declared to give probabilities",
+        "nets.py has no function 'Other'",
+        "'stress' is skipped: it trains networks of its own",
+    ):
+        assert words in said
+    assert not (project.folder / "results").exists()
+
+
+def test_new_weights_in_a_hub_folder_outlast_a_run_that_stops_halfway(project, tmp_path):
+    import transformers
+
+    def save(seed):
+        torch.manual_seed(seed)
+        sizes = {"embedding_size": 4, "hidden_sizes": [4], "depths": [1], "layer_type": "basic"}
+        network = transformers.ResNetForImageClassification(transformers.ResNetConfig(**sizes))
+        settled(network, torch.rand(8, 3, 16, 16)).classifier[1].weight.mul_(5)
+        network.save_pretrained(project.folder / "hub")
+
+    transformers.ViTImageProcessor(size=16).save_pretrained(project.folder / "hub")
+    save(0)
+    dataset = write_dataset(tmp_path / "data", 20) | {"split": "test"}
+    project.use(name="own", dataset=dataset, models=[{"name": "m", "hub": "hub"}])
+    project.snakemake(real := "results/own/predictions/review/m/real")
+    save(1)
+    # What a kill after the model's first job leaves behind.
+    project.snakemake("results/own/models/finished/m.safetensors")
+    assert "predict_tested" in project.rules(real, "-n")

@@ -74,7 +74,7 @@ def test_a_small_study_on_nih_goes_through_the_main_rules(nih):
     # Only the phantom knows its true counterfactuals. The others have tests of their own.
     elsewhere = {"render_truth", "fetch_standard", "measure_lpips"}
     elsewhere |= {"encode_texts", "export_zoo", "import_model", "import_predictions", "strict"}
-    elsewhere |= {"find_met"}
+    elsewhere |= {"find_met", "prepare_images"}
     explaining = (HOME / f"workflow/rules/{name}.smk" for name in ("explanations", "oracles"))
     elsewhere |= {*re.findall(r"^rule (\w+):", "".join(map(Path.read_text, explaining)), re.M)}
     assert set(re.findall(r"^rule (\w+):", stages, re.MULTILINE)) - ran == elsewhere

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 from helpers import picture, write_dataset
@@ -63,7 +64,9 @@ def test_changed_data_is_noticed_and_touched_data_is_not(project, tmp_path):
     assert "decode" in project.rules("samples")
     assert "decode_again" in project.rules(resized)
     assert not project.rules("samples")
-    (root / "labels.csv").write_text((root / "labels.csv").read_text().replace(",A", ",C"))
+    before = (table := root / "labels.csv").stat()
+    table.write_text(table.read_text().replace(",A", ",C"))
+    os.utime(table, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert "harmonise" in project.rules("samples", "-n")
 
 

@@ -59,6 +59,7 @@ def test_check_lists_several_problems_at_once(project, tmp_path, capfd):
         ("-n --cores 2 smoke", "smoke", "-n --cores 2"),
         ("--directory smoke", None, "--directory smoke"),
         ("-n results/phantom/report.html", None, "-n results/phantom/report.html"),
+        ("results/phantom/samples.parquet", None, "results/phantom/samples.parquet"),
         ("--cores", None, "--cores"),
     ],
 )
@@ -87,3 +88,19 @@ def test_a_filter_of_ten_thousand_identifiers_runs(project, tmp_path):
     assert len(project.snakemake("samples")) < 20_000
     assert len(read_table(project.folder / "results/own/samples.parquet")) == 58
     assert not project.rules("samples")
+
+
+@pytest.mark.parametrize("command", ["check", "run"])
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("name: a\ndataset: {format: phantom}".encode("utf-16"), "Save it as UTF-8"),
+        (b"name: a\ndataset: {filters: {column: d, drop: 0000-00-00}}", "line 2: Snakemake would"),
+    ],
+)
+def test_check_and_run_agree_on_what_snakemake_cannot_read(
+    tmp_path, capsys, command, content, message
+):
+    (file := tmp_path / "study.yaml").write_bytes(content)
+    assert main([command, str(file)]) == 1
+    assert message in capsys.readouterr().err

@@ -128,3 +128,18 @@ def test_no_verdict_outlives_its_model_in_a_copy_a_backup_or_a_run_that_stops(pr
     assert not [*results.glob("own/report.html"), *results.glob("own/findings.*")]
     shutil.copytree(results / "copy", results / "own", dirs_exist_ok=True)
     assert "has no record" in project.snakemake(succeeds=False)
+
+
+def test_the_report_holds_no_identifier_free_text_or_path(project, table, tmp_path):
+    """A note in a label's cell, a name in an attribute's, and a filter of patients."""
+    table = table.astype({"y": str}).assign(patient="MRN" + table["patient"].astype(str))
+    table.loc[5, "y"], table.loc[6, "site"] = "ask Erika Muster 1950-01-01", "Max Muster's ward"
+    table.to_csv(project.folder / "scores.csv", index=False)
+    dataset = DATASET | {"classes": {"well": "0", "sick": "1"}}
+    dataset |= {"filters": [{"column": "patient", "drop": ["MRN1010", "MRN1011"]}]}
+    model = MODEL | {"predictions": str(project.folder / "scores.csv")}
+    project.use(name="own", dataset=dataset, models=[model])
+    project.snakemake()
+    page = (project.folder / "results/own/report.html").read_text()
+    assert "among the 2 listed values" in page
+    assert [words for words in ("Muster", "MRN1", str(tmp_path)) if words in page] == []

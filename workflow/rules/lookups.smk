@@ -1,6 +1,7 @@
 # From a job's wildcards to its part of the study, and to its files.
 
 from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.study.finished import Finished
 from shortcut_audit.study.models import Network
 
 MODELS = {model.name: model for model in study.models}
@@ -31,6 +32,8 @@ def wildcard(name):
 
 
 def images_for(network):
+    if isinstance(network, Finished):
+        return f"<study>/data/prepared/{network.preprocessing.key}.npy"
     size = network.size_in(study.dataset.image_size)
     if size == study.dataset.image_size:
         return "<study>/images.npy"

@@ -7,6 +7,7 @@ from shortcut_audit.study.finished import Definition
 REVIEW = study.review
 TABLES = [name for name, model in FINISHED.items() if model.form == "table"]
 RUNNABLE = [model.name for model in study.runnable]
+PREPROCESSINGS = {model.preprocessing.key: model.preprocessing for model in study.finished}
 REDRAWINGS = list(study.redrawn.values())
 REDRAWN = expand(
     "<study>/review/redrawn/{attribute}/fold-{fold}",
@@ -30,6 +31,22 @@ def definition_of(wildcards):
 
 def model_hashes(wildcards):
     return MODEL_HASHES[wildcards.model]
+
+
+def preprocessing_of(wildcards):
+    return PREPROCESSINGS[wildcards.preprocessing]
+
+
+def preprocessing_note(wildcards):
+    return hub_note(preprocessing_of(wildcards).hub)
+
+
+def preprocessing_hashes(wildcards):
+    return list(map(hashed, prepared_by(preprocessing_of(wildcards))))
+
+
+def model_zooms(wildcards):
+    return model_images(wildcards).replace(".npy", ".zooms.npy")
 
 
 def training_of(wildcards):

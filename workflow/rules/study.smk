@@ -1,6 +1,7 @@
 # Loads the study, and checks it before any job starts.
 
 import sys
+from functools import cache
 from pathlib import Path
 
 from snakemake.exceptions import WorkflowError
@@ -12,7 +13,7 @@ if (HOME / "src").is_dir():
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import sha256
-from shortcut_audit.models.finished.sources import made_from
+from shortcut_audit.models.finished.sources import made_from, prepared_by
 from shortcut_audit.planning.choice import chosen_study, study_of_module
 from shortcut_audit.planning.fingerprints import package_fingerprint
 from shortcut_audit.planning.inputs import DatasetWatch
@@ -72,7 +73,8 @@ dataset_watch, anatomy_watch = (
     for records in (RESULTS / "data", RESULTS / "data" / "anatomy")
 )
 FINISHED = {model.name: model for model in study.finished}
-MODEL_HASHES = {name: list(map(sha256, made_from(model))) for name, model in FINISHED.items()}
+hashed = cache(sha256)
+MODEL_HASHES = {name: list(map(hashed, made_from(model))) for name, model in FINISHED.items()}
 TRAINING_HASHES = {
     name: sha256(model.trained_on.table.expanduser())
     for name, model in FINISHED.items()

@@ -34,12 +34,22 @@ MANY_CASES = 10_000
 log = logging.getLogger(__name__)
 
 
-def data_problems(study: Study, decode: bool = False, workers: int = 1) -> list[str]:
-    """All that can be found at once. With `decode`, a sample of the images is tried too."""
+def data_problems(
+    study: Study, decode: bool = False, workers: int = 1
+) -> tuple[list[str], pd.DataFrame | None]:
+    """All that can be found at once, and the samples if they can be made.
+
+    With `decode`, a sample of the images is tried too.
+    """
     intake = take_in(study.dataset.source, workers, study.needs_images)
     problems, rows = intake.problems, intake.rows
     if rows is None:
-        return problems
+        return problems, None
+    if intake.unused_split and study.finished:
+        told = "The column %r looks like a split, and is not used. If a model was trained on some "
+        log.warning(
+            told + "of these images, name it as dataset.columns.split.", intake.unused_split
+        )
     kept = rows[rows["reason"].isna()]
     reasons = pd.Series(index=kept.index, dtype="str")
     if has_images(rows, study.needs_images):
@@ -52,7 +62,7 @@ def data_problems(study: Study, decode: bool = False, workers: int = 1) -> list[
             samples = with_splits(kept[reasons.isna()], study.dataset.split, study.seed)
             if warning := leak_warning(samples, find_leaks(samples, NO_DUPLICATES)):
                 log.warning("%s", warning)
-            return audit_problems(study, samples)
+            return audit_problems(study, samples), samples
     # Without a sound split, only names and values can be checked.
     if intake.classes:
         with problems_in(problems):
@@ -61,7 +71,7 @@ def data_problems(study: Study, decode: bool = False, workers: int = 1) -> list[
         if shift.attribute in rows or shift.attribute not in study.dataset.attributes:
             with problems_in(problems):
                 spelled_as_in(attribute(rows, shift.attribute), [*shift.source, *shift.target])
-    return problems
+    return problems, None
 
 
 def audit_problems(study: Study, samples: pd.DataFrame) -> list[str]:

@@ -37,14 +37,15 @@ def of_a_table(requirements: Requirements, has_training: bool) -> Iterator[Unexa
 
 def of_a_study(study: Study, samples: pd.DataFrame, edits: pd.DataFrame) -> Iterator[Unexamined]:
     """`edits` has the checks of the redrawn images."""
+    explained = "explanations" in study.planned_audits
     for model in study.finished:
         if model.form == "table":
             yield Unexamined(NO_EDITS, "Give the model itself, and its images.", model.name)
         elif not model.known:
             what = "Whether our preprocessing matches yours: no reference scores were given."
             yield Unexamined(what, "Give a few as `known`.", model.name)
-        if model.form == "onnx" and "explanations" in study.planned_audits:
-            what = "Explanations: an ONNX model gives no gradient."
+        if model.without_gradient and model.form != "table" and explained:
+            what = f"Explanations: {model.without_gradient} gives no gradient."
             yield Unexamined(what, "Give the model in another form.", model.name)
         if not model.trained_on:
             how = "Name its training table as `trained_on`."

@@ -65,7 +65,7 @@ class Bootstrap:
         self,
         cells: NDArray[np.intp],
         size: int,
-        values: NDArray[np.float64],
+        values: NDArray[np.floating],
         rows: NDArray[np.intp],
     ) -> Replicates:
         """Replicates x `size` x the columns of `values`: the mean in each cell."""

@@ -23,9 +23,14 @@ def require_none(problems: list[str], heading: str) -> None:
         raise AuditError("\n".join([heading, *(f"- {p}" for p in dict.fromkeys(problems))]))
 
 
+def shortened(value: object, most: int = 200) -> str:
+    text = str(value)
+    return text if len(text) <= most else f"{text[: most // 2]}...{text[-most // 2 :]}"
+
+
 def listing(values: Iterable[object], most: int = 20, quote: bool = True) -> str:
     """Values for a message, cut short where there are many."""
-    quoted = [repr(str(value)) if quote else str(value) for value in values]
+    quoted = [repr(shortened(value)) if quote else str(value) for value in values]
     rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest if quoted else "none"
 

@@ -17,7 +17,20 @@ IMAGE_SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".avif"}
     | {".jp2", ".j2k", ".pgm", ".ppm", ".pnm", ".dcm", ".dicom", ".ima"}
 )
-TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".parquet"})
+TABLE_SUFFIXES = frozenset(
+    {".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".parquet", ".jsonl", ".npz"}
+)
+# What people bring in place of an image, by the endings of its files.
+VOLUMES = {
+    (".nii", ".nii.gz"): "a NIfTI volume",
+    (".nrrd", ".nhdr"): "an NRRD volume",
+    (".mha", ".mhd"): "a MetaImage volume",
+    (".hdr", ".mgz", ".mnc"): "a volume",
+    (".h5", ".hdf5"): "an HDF5 file",
+    (".npy",): "a NumPy array",
+    (".svs", ".ndpi", ".mrxs"): "a whole-slide image",
+    (".mp4", ".avi", ".mov"): "a video",
+}
 SYSTEM_NAMES = (
     ".",
     "__MACOSX",
@@ -88,6 +101,9 @@ class Folder:
         return read_metadata(path, needed, *self._options) if path else None
 
     def table(self, *names: str | Path, needed: Collection[str]) -> pd.DataFrame:
+        pattern = names[0] if isinstance(names[0], Path) and "*" in str(names[0]) else None
+        if pattern and not pattern.is_absolute() and len(list(self.root.glob(str(pattern)))) > 1:
+            raise AuditError(f"Several tables fit {pattern}. List each in dataset.metadata.")
         if (table := self.optional_table(*names, needed=needed)) is None:
             raise AuditError(
                 f"{self.root} has no table {' or '.join(repr(str(name)) for name in names)}. "

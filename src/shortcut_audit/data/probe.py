@@ -6,8 +6,9 @@ import pandas as pd
 
 from shortcut_audit.core.errors import problems_in
 from shortcut_audit.data.folder import Folder
+from shortcut_audit.data.images.containers import file_of
 from shortcut_audit.data.images.files import MISSING, decode_file, require_readable, state_of
-from shortcut_audit.data.metadata.paths import Search
+from shortcut_audit.data.metadata.paths import Search, without_suffix
 from shortcut_audit.data.tables.columns import places
 from shortcut_audit.study.dataset import Dataset
 
@@ -22,16 +23,17 @@ def unusable_images(kept: pd.DataFrame, dataset: Dataset, decode: bool) -> pd.Se
         return reasons
     found = kept[kept["_found"]].sort_values("sample_id")["path"].dropna()
     tried = size = 0
-    for row, path in found.head(MOST_FILES).items():
-        if size > MOST_BYTES:
+    drawn = found.head(MOST_FILES)
+    if is_packed := any(file_of(path) != path for path in drawn):
+        drawn = found.sort_index().head(MOST_FILES)  # Such a file is unpacked from its start.
+    for row, path in drawn.items():
+        if size > MOST_BYTES and not is_packed:
             break
         state = state_of(path, dataset)
         reasons[row] = decode_file(state, dataset, dataset.pixels)[0]["reason"]
         tried, size = tried + 1, size + state.size
     if tried < len(found):
-        log.info(
-            "Decoded a random %s of %s images; the run tries all.", f"{tried:,}", f"{len(found):,}"
-        )
+        log.info("Decoded %s of %s images; the run tries all.", f"{tried:,}", f"{len(found):,}")
     return reasons
 
 
@@ -57,10 +59,13 @@ def image_problems(
 def _hint(missing: pd.Series, dataset: Dataset) -> list[str]:
     if missing.empty or dataset.root is None:
         return []
-    path = missing.iloc[0]
-    stem = path.rpartition("/")[2].rpartition(".")[0] or path
+    path, search = missing.iloc[0], Search(Folder(dataset.root), "**/")
+    parts = without_suffix(path).split("/")
+    endings = (search.matches("/".join(parts[start:])) for start in range(len(parts)))
+    # Many patients' files may have one name, and the hint must not name another's.
+    if len(found := next(filter(None, endings), [])) != 1:
+        return []
     return [
-        f"{path!r} is missing, but {found!r} exists. Build the path with dataset.path_template, "
+        f"{path!r} is missing, but {found[0]!r} exists. Build the path with dataset.path_template, "
         "such as 'images/{File}' or '**/{File}'."
-        for found in Search(Folder(dataset.root), "**/").matches(stem)[:1]
     ]

@@ -3,14 +3,14 @@
 import pandas as pd
 
 from shortcut_audit.core.text import fold
-from shortcut_audit.data.folder import FileRecord, records_table
+from shortcut_audit.data.folder import FileRecord
+from shortcut_audit.data.images.files import UNKNOWN, files_table
 from shortcut_audit.study.dataset import TEXT
 
 
 def without_files(paths: list[str]) -> pd.DataFrame:
     """A text or a row of scores has no file of its own, and none is unreadable."""
-    reasons = pd.Series(index=range(len(paths)), dtype="str")
-    return records_table(map(FileRecord, paths)).assign(bit_depth=0, channels=0, reason=reasons)
+    return files_table(FileRecord(path)._asdict() | UNKNOWN for path in paths)
 
 
 def repeated_texts(rows: pd.DataFrame) -> pd.DataFrame:

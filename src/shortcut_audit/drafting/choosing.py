@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from itertools import permutations
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,9 @@ import pandas as pd
 
 from shortcut_audit.audits.feasibility import audit_problems
 from shortcut_audit.core.errors import problems_in
-from shortcut_audit.core.text import fold
+from shortcut_audit.core.text import NUMBER, fold
 from shortcut_audit.data.formats import FORMATS
+from shortcut_audit.data.images.containers import file_of
 from shortcut_audit.data.images.picture import is_dicom
 from shortcut_audit.data.metadata.cells import items_of, natural
 from shortcut_audit.data.metadata.harmonise import Intake, take_in
@@ -21,9 +21,9 @@ from shortcut_audit.drafting.finding import Section
 from shortcut_audit.drafting.roles import ATTRIBUTE_WORDS
 from shortcut_audit.study.base import merged
 from shortcut_audit.study.dataset import DOMAIN, Dataset
+from shortcut_audit.study.review import HEALTHY
 from shortcut_audit.study.schema import Study
 
-NORMAL = re.compile(r"no[ _]finding|normal|healthy|benign|negative|none|control|no|0|false")
 FEWEST_IN_CLASS = 10
 TAGS = {"scanner": "Manufacturer", "view": "ViewPosition", "sex": "PatientSex"}
 
@@ -40,6 +40,8 @@ def completed(dataset: Section) -> tuple[Section, pd.DataFrame | None]:
     if any("allow_outside_root" in problem for problem in intake.problems):
         return dataset, None  # Whether to follow such paths is for the user to say.
     rows = intake.rows
+    if intake.unused_split:
+        dataset = merged(dataset, {"columns": {"split": intake.unused_split}})
     own = FORMATS[dataset["format"]].labelling.get("classes")
     dataset = dataset | {"classes": own or _classes(rows, dataset.get("label_separator"))}
     present = rows[rows["reason"].isna() & rows["_found"]]
@@ -63,13 +65,19 @@ def _classes(rows: pd.DataFrame, separator: str | None) -> dict[str, list[str]] 
         counts = rows["class_name"].value_counts()
         common = counts.index[counts >= FEWEST_IN_CLASS]
         names = common if len(common) > 1 else counts.index
-    # The marker goes on the last class, which should be a finding.
-    order = sorted(names, key=lambda name: (not NORMAL.fullmatch(fold(name)), natural(name)))
+    order = sorted(names, key=lambda name: (not is_healthy(name), natural(name)))
+    # The second of two is the positive one. Where the names do not tell, a finding is the rarer.
+    if len(order) == 2 and not any(map(is_healthy, order)) and not NUMBER.fullmatch(order[1]):
+        order = list(names)
     return {name: [name] for name in order} if len(order) > 1 else None
 
 
+def is_healthy(name: str) -> bool:
+    return bool(HEALTHY.match(fold(name))) or fold(name) in ("0", "false")
+
+
 def _with_tags(dataset: Section, present: pd.DataFrame) -> Section:
-    with Path(dataset["root"], present["path"].iloc[0]).open("rb") as file:
+    with Path(dataset["root"], file_of(present["path"].iloc[0])).open("rb") as file:
         if not is_dicom(file.read(132)):
             return dataset
     tags = {name: f"dicom:{tag}" for name, tag in TAGS.items()} | {"patient": "dicom:PatientID"}

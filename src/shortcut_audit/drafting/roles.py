@@ -8,10 +8,12 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.text import fold
+from shortcut_audit.data.images.containers import file_of
+from shortcut_audit.data.intake import NEARLY_ALL
 from shortcut_audit.data.metadata.cells import items_of
 from shortcut_audit.data.metadata.labels import MISSING_WORDS
 from shortcut_audit.data.metadata.paths import Search
-from shortcut_audit.data.metadata.supplied import SPLIT_WORDS
+from shortcut_audit.data.metadata.supplied import split_column
 from shortcut_audit.data.tables.columns import keys_of
 from shortcut_audit.study.dataset import SAMPLE_COLUMNS
 
@@ -35,6 +37,8 @@ def path_settings(table: pd.DataFrame, search: Search) -> tuple[float, str, str]
     for name in table.columns[~table.columns.duplicated(keep=False)]:
         values = table[name][table[name] != ""].drop_duplicates()
         probes = values.iloc[:: max(1, len(values) // PROBES)].tolist()
+        if probes and all(file_of(path) != path for path in probes):
+            return len(values), name, ""
         starts: Counter[str] = Counter()
         found = 0
         for path in (value.replace("\\", "/").removeprefix("./") for value in probes):
@@ -65,11 +69,14 @@ def table_settings(table: pd.DataFrame, path: str) -> dict[str, Any]:
     def called(words: tuple[str, ...]) -> list[str]:
         return [name for word in words for name in free if _has_word(name, (word,))]
 
-    split = take([n for n in free if sizes[n] <= 3 and keys_of(table[n]).isin(SPLIT_WORDS).all()])
+    split = take([name for name in [split_column(table[free])] if name])
     named = {key: take(called(words)) for key, words in ATTRIBUTE_WORDS.items()}
     few = [name for name in free if sizes[name] <= min(FEW_VALUES, len(table) / 4)]
-    label = take([n for n in called(LABEL_WORDS) if sizes[n] <= len(table) / 2] or few)
-    if label is None:
+    likely = [name for name in called(LABEL_WORDS) if sizes[name] <= len(table) / 2]
+    flags = _flags(table, few, likely)
+    free = [name for name in free if name not in flags]
+    label = None if flags else take(likely or few)
+    if label is None and not flags:
         raise AuditError(f"None of the columns {listing(table.columns)} looks like a label.")
     group = take([name for name in called(GROUP_WORDS) if sizes[name] > 4])
     attributes = {key: name for key, name in named.items() if name}
@@ -77,12 +84,33 @@ def table_settings(table: pd.DataFrame, path: str) -> dict[str, Any]:
         key = "_".join(re.findall("[a-z0-9]+", name.lower()))
         if name in free and key and key not in (*attributes, *SAMPLE_COLUMNS, "reason"):
             attributes[key] = name
+    settings: dict[str, Any] = {}
+    if flags and _is_one_hot(table[flags]):
+        settings["classes"] = {name: [name] for name in flags}
+    elif flags:
+        label, settings["tasks"] = flags[0], flags
     columns = {"label": label, "group": group, "split": split}
     return {
         "columns": {role: name for role, name in columns.items() if name},
         "attributes": attributes,
-        **_label_settings(table[label]),
+        **(_label_settings(table[label]) if label else {}),
+        **settings,
     }
+
+
+def _flags(table: pd.DataFrame, names: list[str], labels: list[str]) -> list[str]:
+    """A column of 1 and 0 for each class or finding, unless one column is called the label."""
+    flags = [name for name in names if set(keys_of(table[name])) <= {"1", "0", "-1", ""}]
+    if len(labels) > 1 and set(labels) <= set(flags):
+        return labels
+    return flags if len(flags) > 1 and not labels else []
+
+
+def _is_one_hot(flags: pd.DataFrame) -> bool:
+    keys = flags.apply(keys_of)
+    return ((keys == "1").sum(axis=1) == 1).mean() > NEARLY_ALL and not (keys == "-1").any(
+        axis=None
+    )
 
 
 def _label_settings(cells: pd.Series) -> dict[str, Any]:

@@ -15,11 +15,15 @@ from shortcut_audit.study.graph import Intervention
 
 
 def stored_condition(
-    store: Store, name: str, images: NDArray[np.uint8], originals: NDArray[np.uint8]
+    store: Store,
+    name: str,
+    images: NDArray[np.uint8],
+    originals: NDArray[np.uint8],
+    zooms: NDArray[np.float32] | None = None,
 ) -> Condition:
     """`images` is the array at the network's size, and `originals` the study's."""
     rows = store.rows(name)
-    return Condition(images, rows, Stored(store.images(name), originals, rows))
+    return Condition(images, rows, Stored(store.images(name), originals, rows, zooms))
 
 
 def judged_conditions(

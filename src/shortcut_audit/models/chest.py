@@ -1,8 +1,14 @@
 """The chest X-ray networks of TorchXRayVision (Cohen et al., MIDL 2022)."""
 
+from collections.abc import Callable
 from types import ModuleType
+from typing import Any
 
-from torch import nn
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
 
 from shortcut_audit.core.extras import require_extra
 
@@ -28,6 +34,36 @@ def chest_network(name: str, classes: int) -> nn.Module:
 def pathologies(name: str) -> list[str]:
     """The names of the published outputs. One that was not trained has an empty one."""
     return list(_models().model_urls[name]["labels"])
+
+
+def side_of(name: str) -> int:
+    return _models().model_urls[name]["input_resolution"]
+
+
+def pipeline(size: int) -> Callable[[Image.Image], Any]:
+    """The library's own way from a grey picture to the input of its networks."""
+    require_extra("xrv")
+    from torchxrayvision import datasets, utils
+
+    crop, resize = datasets.XRayCenterCrop(), datasets.XRayResizer(size)
+    return lambda picture: resize(crop(utils.normalize(np.asarray(picture), 255)[None]))
+
+
+def as_published(network: nn.Module, name: str, points: Tensor | None) -> None:
+    """Adds what the library's wrappers do: they resize, and move each operating point to 0.5."""
+    side = side_of(name)
+    network.register_forward_pre_hook(
+        lambda _, given: interpolate(given[0], (side, side), mode="bilinear", antialias=True)
+    )
+    if points is not None:
+        network.register_forward_hook(
+            lambda _, __, logits: _models().op_norm(logits.sigmoid(), points.to(logits)).logit(1e-7)
+        )
+
+
+def operating_points(name: str) -> Tensor | None:
+    points = _models().model_urls[name].get("op_threshs")
+    return None if points is None else torch.tensor(points)
 
 
 def published_network(name: str) -> nn.Module:

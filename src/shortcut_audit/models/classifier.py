@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.data.conditions import to_grey
+from shortcut_audit.data.conditions import Condition, to_grey
 from shortcut_audit.models import chest
 from shortcut_audit.models.architectures import build_network
 from shortcut_audit.models.pretrained import pretrained_network
@@ -41,6 +43,8 @@ class Classifier(nn.Module):
     std: Tensor
     # Whether each of its classes is a task, with a sigmoid of its own.
     has_tasks = False
+    # Where its array is framed otherwise: how much of the study's square each image spans.
+    zooms: NDArray[np.float32] | None = None
 
     def __init__(self, network: nn.Module, description: Description) -> None:
         super().__init__()
@@ -66,6 +70,10 @@ class Classifier(nn.Module):
         with next(self.head.children()).register_forward_pre_hook(lambda _, x: seen.append(x[0])):
             self(images)
         return seen[0] if seen[0].ndim == 2 else seen[0].flatten(2).mean(dim=2)
+
+    def shown(self, condition: Condition) -> Condition:
+        """The condition's images in the form that it takes."""
+        return condition
 
     def untrained(self, seed: int) -> "Classifier":
         """Its architecture with random weights."""
@@ -117,13 +125,13 @@ def save_classifier(classifier: Classifier, path: Path) -> None:
     save_tensors(classifier.network.state_dict(), asdict(classifier.description), path)
 
 
-def load_classifier(path: Path | str) -> Classifier:
+def load_classifier(path: Path, folder: Path | None = None) -> Classifier:
     """A checkpoint of the pipeline, on the CPU and ready to predict."""
-    tensors, fields = load_tensors(Path(path))
+    tensors, fields = load_tensors(path)
     if FINISHED in fields:
-        from shortcut_audit.models.finished.classifier import FinishedClassifier  # It imports us.
+        from shortcut_audit.models.finished.pointer import follow_pointer  # It imports us.
 
-        return FinishedClassifier.load(fields[FINISHED])
+        return follow_pointer(path, tensors, fields[FINISHED], folder)
     kept = Description(**fields)
     network = kept.build()
     network.load_state_dict(tensors)

@@ -18,7 +18,7 @@ def predict(classifier: Classifier, condition: Condition) -> NDArray[np.float64]
     """Class probabilities, a row for each sample of the condition."""
     if not len(condition):
         return np.empty((0, len(classifier.description.classes)))
-    logits = outputs_of(classifier.eval(), classifier.device, condition)
+    logits = outputs_of(classifier.eval(), classifier.device, classifier.shown(condition))
     if not logits.isfinite().all():
         raise AuditError(
             f"{classifier.description.arch} gives outputs that are not numbers: its training "
@@ -37,7 +37,7 @@ def features_of(classifier: Classifier, condition: Condition) -> Tensor:
     """What the classifier's head receives, a row for each sample."""
     if not len(condition):
         return torch.empty(0, 0)
-    return outputs_of(classifier.eval().embed, classifier.device, condition)
+    return outputs_of(classifier.eval().embed, classifier.device, classifier.shown(condition))
 
 
 @torch.no_grad()

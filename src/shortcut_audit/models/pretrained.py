@@ -1,17 +1,15 @@
 """Pretrained weights: fetched once into a file, then loaded strictly under a new head."""
 
-import pickle
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.models import chest
 from shortcut_audit.models.architectures import build_network, resolve, timm_network
+from shortcut_audit.models.checkpoints import read_checkpoint
 from shortcut_audit.models.tensors import load_tensors, save_tensors
 from shortcut_audit.study.models import Network
 
@@ -109,15 +107,3 @@ def read_weights(path: Path) -> dict[str, Tensor]:
     if not isinstance(tensors, dict) or not all(map(torch.is_tensor, tensors.values())):
         raise AuditError(f"{path} is not a state dict. Save model.state_dict() alone.")
     return tensors
-
-
-def read_checkpoint(path: Path) -> Any:
-    try:
-        if path.suffix == ".safetensors":
-            return load_file(path)
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except (OSError, RuntimeError, EOFError, SafetensorError, pickle.UnpicklingError) as error:
-        raise AuditError(
-            f"{path} cannot be read as plain tensors, and other objects are never unpickled. "
-            "Export it with safetensors.torch.save_file(model.state_dict(), 'weights.safetensors')."
-        ) from error

@@ -34,7 +34,7 @@ def take_study(arguments: list[str]) -> tuple[Path | None, list[str]]:
     while at < len(arguments) and arguments[at] in LEADING:
         at += 1 + LEADING[arguments[at]]
     word = arguments[at] if at < len(arguments) else ""
-    is_result = at and Path(word).suffix not in ("", ".yaml", ".yml")
+    is_result = Path(word).suffix not in ("", ".yaml", ".yml") and (at or "results/" in word)
     study = None if is_result else study_file(word)
     rest = arguments[:at] + arguments[at + bool(study) :]
     _check_targets(rest[at:])

@@ -39,8 +39,8 @@ def main(
     if run.method == "untrained":
         classifiers[0] = classifiers[0].untrained(seed)
     steerings = [
-        Steering(classifier.requires_grad_(False).to(place), real.view(open_images(own)))
-        for classifier, own in zip(classifiers, own_images, strict=True)
+        Steering(one.requires_grad_(False).to(place), real.view(open_images(own), one.zooms))
+        for one, own in zip(classifiers, own_images, strict=True)
     ]
     if run.subject:
         steerings[0].require_gradient(run.subject.model)

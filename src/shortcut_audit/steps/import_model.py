@@ -1,29 +1,41 @@
 """Opens a finished model, tries it on the study's images, and notes where it is."""
 
+from functools import cache
 from pathlib import Path
+
+import numpy as np
 
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.images.array import open_images
+from shortcut_audit.data.images.files import Pictures
 from shortcut_audit.data.samples import class_names, task_names
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.finished.classifier import FinishedClassifier
+from shortcut_audit.models.finished.pointer import save_pointer
 from shortcut_audit.models.finished.verification import verify
 from shortcut_audit.study.base import Device
+from shortcut_audit.study.dataset import Pixels, Source
 from shortcut_audit.study.finished import Definition
 
 
 def main(
     model: Definition,
+    source: Source,
+    pixels: Pixels,
     device: Device,
     samples: Path,
+    files: Path,
     images: Path,
+    zooms: Path,
     checkpoint: Path,
     known: Path,
     fetched: Path | None = None,
 ) -> None:
     table = read_table(samples)
     tasks = task_names(table)
-    classifier = FinishedClassifier(model, tasks or class_names(table), fetched, bool(tasks))
-    classifier.to(resolve_device(device))
-    write_table(verify(classifier, table, open_images(images)), known)
-    classifier.save(checkpoint)
+    classes = tasks or class_names(table)
+    classifier = FinishedClassifier(model, classes, fetched, bool(tasks), source.class_of)
+    classifier.zooms = np.load(zooms)
+    classifier.pictures = cache(lambda: Pictures.read(files, source, pixels))
+    write_table(verify(classifier.to(resolve_device(device)), table, open_images(images)), known)
+    save_pointer(classifier, checkpoint, (files, source, pixels))

@@ -56,7 +56,7 @@ def main(
         listed = read_table(folder / "rows.parquet")
         for file in folder.glob("*.npy"):
             rows = listed.loc[listed[file.stem], "row"].to_numpy()
-            stored = Stored(open_images(file), open_images(originals), rows)
+            stored = Stored(open_images(file), open_images(originals), rows, classifier.zooms)
             own = table.loc[rows], predict(classifier, Condition(array, rows, stored))
             parts[f"redrawn/{folder.parent.name}/{file.stem}.csv"].append(own)
     for name, folds in parts.items():

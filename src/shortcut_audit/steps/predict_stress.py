@@ -47,7 +47,7 @@ def main(
         for name, own in stressed_rows(table, shift).items()
     }
     for store, test in product(map(Store, stores), TESTS):
-        made = stored_condition(store, test, array, open_images(originals))
+        made = stored_condition(store, test, array, open_images(originals), classifier.zooms)
         conditions[stressed_name(test, store.generator)] = made
     for name, (kind, strength) in perturbations.items():
         conditions[name] = Condition(

@@ -37,7 +37,8 @@ def main(
     for (reader, runs), file, own in zip(
         plan.readings.items(), checkpoints, own_images, strict=True
     ):
-        classifier, view = load_classifier(file), real.view(open_images(own))
+        classifier = load_classifier(file)
+        view = real.view(open_images(own), classifier.zooms)
         classifier = classifier.untrained(seed) if reader.untrained else classifier
         classifier.to(resolve_device(device))
         conditions = {ORIGINALS: view.own} | {run.key: view.of(made[run.key]) for run in runs}

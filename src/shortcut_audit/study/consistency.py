@@ -64,9 +64,9 @@ def _fits_the_table(study: "Study") -> None:
     dataset = study.dataset
     if not (dataset.is_table_alone and dataset.root and dataset.metadata) or study.needs_images:
         return
-    table = (dataset.root / dataset.metadata).resolve()
+    tables = [(dataset.root / table).resolve() for table in dataset.tables]
     for model in study.finished:
-        if model.files[0].resolve() != table:
+        if [model.files[0].resolve()] != tables:
             raise ValueError(
                 f"the predictions of {model.name} are in another file than the labels. Name the "
                 "column that joins the two as dataset.columns.path."

@@ -28,6 +28,7 @@ TEXT = "text"
 # Before a task's name, the column of the samples with its labels.
 TASK = "label:"
 OWN_COLUMNS = (*SAMPLE_COLUMNS, TEXT, "reason")
+Resize = Literal["squash", "crop", "pad"]
 FormatName = Literal[
     "table",
     "folders",
@@ -69,8 +70,9 @@ class Origin(Settings):
     """A named format fills in the keys below; what you set wins."""
     root: Path | None = None
     """The folder that holds the images."""
-    metadata: Path | None = None
-    """The table, within `root`."""
+    metadata: Path | Annotated[list[Path], Field(min_length=1)] | None = None
+    """The table, within `root`. Several are joined, and get the column `folder`, and `split` if
+    their paths name one."""
     sheet: str | None = None
     """The workbook's sheet, if it is not detected."""
     encoding: str | None = None
@@ -91,7 +93,8 @@ class Origin(Settings):
     """Conditions that a row must meet."""
     classes: dict[str, Values] | None = None
     """Each class with its labels, in the order of the label index; by default, one for each label.
-    `"*"` stands for any other label. Rows in no class, or in several, are left out."""
+    `"*"` stands for any other label. Rows in no class, or in several, are left out. Without
+    `columns.label`, each label is a column of 1 and 0."""
     tasks: Annotated[dict[str, str], BeforeValidator(_each_its_own)] = {}
     """In place of `classes`, the findings of a multi-label model. Each is a column of 1 and 0, or
     one of the labels in `columns.label`. `{Effusion: y_3}` gives it another name."""
@@ -109,6 +112,15 @@ class Origin(Settings):
     @classmethod
     def _from_home(cls, root: Path | None) -> Path | None:
         return root and root.expanduser()
+
+    @property
+    def tables(self) -> list[Path]:
+        return [self.metadata] if isinstance(self.metadata, Path) else self.metadata or []
+
+    @property
+    def class_of(self) -> dict[str, str]:
+        """Each label that `classes` lists, with its class."""
+        return {label: name for name, own in (self.classes or {}).items() for label in own}
 
     @property
     def is_text(self) -> bool:
@@ -193,7 +205,7 @@ class Pixels(Settings):
     """The side of the square images."""
     channels: Literal["auto", "grey", "colour"] = "auto"
     """`auto` is grey if every image is."""
-    resize: Literal["squash", "crop", "pad"] = "squash"
+    resize: Resize = "squash"
     """`crop` takes the central square, and `pad` adds black."""
     window: ImageSize | None = None
     """First cuts out a central square of this many of the file's pixels. What lies beyond the image

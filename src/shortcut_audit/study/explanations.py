@@ -24,7 +24,7 @@ from shortcut_audit.study.base import (
     Values,
     require_distinct,
 )
-from shortcut_audit.study.finished import FORM_NAMES, Finished
+from shortcut_audit.study.finished import Finished
 from shortcut_audit.study.generators import Flow
 from shortcut_audit.study.markers import Marker
 from shortcut_audit.study.models import Adversarial, Augment, Model, Recipe, Training
@@ -218,7 +218,7 @@ class Explanations(Settings):
         return next(named, None) if any(self.inject_p) else None
 
     def subjects_among(self, models: Sequence[Model | Finished]) -> list[str]:
-        fit = [m.name for m in models if isinstance(m, Model) or m.form not in ("onnx", "table")]
+        fit = [m.name for m in models if isinstance(m, Model) or not m.without_gradient]
         return [name for name in self.subjects or fit if name in fit]
 
     def require_known(self, given: Sequence[Model | Finished], shortcut: Shortcut) -> None:
@@ -226,11 +226,13 @@ class Explanations(Settings):
         for own in (own for own in given if isinstance(own, Finished)):
             if own.name in (self.subjects or []) and own.name not in fit:
                 raise ValueError(
-                    f"{own.name} is {FORM_NAMES[own.form]}, which has no gradient to steer an "
+                    f"{own.name} is {own.without_gradient}, which has no gradient to steer an "
                     "explanation. Supply it as a torch model, or remove it from the `subjects`."
                 )
-            if own.form == "table" and own.name in self.oracles:
-                raise ValueError(f"{own.name} is a table, and cannot be an oracle. Name another.")
+            if (own.form == "table" or own.input.transform) and own.name in self.oracles:
+                raise ValueError(
+                    f"{own.name} is {own.without_gradient}, and cannot be an oracle. Name another."
+                )
             if own.name in fit and any(self.inject_p):
                 raise ValueError(
                     f"explanations.inject_p needs models that are trained here, which {own.name} "

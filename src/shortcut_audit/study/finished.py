@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, PositiveFloat, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
 from shortcut_audit.core.errors import listing
+from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.study.base import Name, OneOrMany, Settings, Share, Values
+from shortcut_audit.study.dataset import Resize
 from shortcut_audit.study.models import Input, Model, Network
 
 Form = Literal["arch", "factory", "hub", "export", "onnx", "script", "table"]
@@ -22,11 +24,65 @@ FORM_NAMES: dict[Form, str] = {
 }
 
 
+def _one_or_two(given: Any) -> Any:
+    return given[0] if isinstance(given, list) and len(given) == 1 else given
+
+
+def _function(reference: str) -> str:
+    if not all(reference.rpartition(":")):
+        raise ValueError("name a file or module with its function, as in nets.py:build.")
+    return reference
+
+
+def code_file(reference: str | None) -> Path | None:
+    """None where the function lies in a module."""
+    module = (reference or "").rpartition(":")[0]
+    return Path(module).expanduser() if module.endswith(".py") else None
+
+
+Function = Annotated[str, AfterValidator(_function)]
+Side = Annotated[int, Field(ge=16, le=4096)]
+
+
 class FinishedInput(Input):
+    resize: Annotated[Resize | Side | tuple[Side, Side], BeforeValidator(_one_or_two)] | None = None
+    """As torchvision's `Resize`, the shorter side or the height and width, before a centre crop to
+    `size`. Or a way to reach `size` at once. By default, the model's own, or else the dataset's."""
+    interpolation: Literal["nearest", "box", "bilinear", "bicubic", "lanczos"] | None = None
+    """Pillow's, for that resize. By default, bilinear."""
+    transform: Function | None = None
+    """In place of all other keys, your function from a PIL image to what the network takes:
+    `nets.py:transform`. The image is RGB, or grey with `channels: 1`."""
     order: Literal["rgb", "bgr"] = "rgb"
     """Of the colour channels."""
     layout: Literal["nchw", "nhwc"] = "nchw"
-    """Of the batch."""
+    """Of the batch. An ONNX model tells its own."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        others = self.model_dump(exclude_defaults=True).keys() - {"transform", "size", "channels"}
+        if self.transform and others:
+            raise ValueError(f"a `transform` does all the work: remove {listing(sorted(others))}.")
+        if self.declares_geometry and not self.size:
+            raise ValueError("with `resize` or `interpolation`, give the `size` that they lead to.")
+        return self
+
+    @property
+    def declares_geometry(self) -> bool:
+        return bool(self.resize or self.interpolation)
+
+
+class Preprocessing(Settings):
+    """All that decides how a picture reaches a model. Models that agree in it share an array."""
+
+    input: FinishedInput
+    # Whose pipeline it is, if a library has one for the model.
+    hub: str | None = None
+    arch: str | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{seed_for(self.model_dump_json()):x}"
 
 
 class Answers(Settings):
@@ -49,7 +105,7 @@ class Definition(Answers):
     """What tables and the report call it."""
     arch: str | None = None
     """A named network. Give at most one of this and `factory`, `hub` and `predictions`."""
-    factory: str | None = None
+    factory: Function | None = None
     """A Python function: `nets.py:build`."""
     hub: str | None = None
     """A Hugging Face model."""
@@ -58,6 +114,10 @@ class Definition(Answers):
     library's own."""
     weights_key: str | None = None
     """Which of a checkpoint's state dicts is audited, such as `state_dict_ema`."""
+    as_published: bool | None = None
+    """Whether the `arch` was built with its published weights, which adds steps that a checkpoint
+    does not show: torchvision's GoogLeNet and Inception then rescale their input, and
+    TorchXRayVision resizes it and applies its operating points."""
     predictions: Path | None = None
     """A table."""
     path_column: str | None = None
@@ -67,8 +127,8 @@ class Definition(Answers):
     encoding: str | None = None
     """Likewise."""
     input: FinishedInput = FinishedInput()
-    """`size` is required, and so are `mean` and `std` unless the model brings them. `channels` is 3
-    for an `arch`, else as many as `mean` has."""
+    """`size`, `mean` and `std` are required, unless the model brings its pipeline or there is a
+    `transform`. `channels` is 3 for an `arch`, else as many as `mean` has."""
     known: dict[str, Annotated[list[Share], OneOrMany]] = {}
     """Paths, each with the second class's probability or with one for each class."""
     tolerance: PositiveFloat = 0.01
@@ -82,10 +142,6 @@ class Definition(Answers):
             raise ValueError(f"{listing(given)} name different models. Keep one form.")
         if self.weights == PUBLISHED and not self.arch:
             raise ValueError("`weights: published` needs the `arch` that they were published for.")
-        if self.factory and not all(self.factory.rpartition(":")):
-            raise ValueError(
-                "`factory` is a file or module with its function, as in nets.py:build."
-            )
         if (self.path_column or self.sheet or self.encoding) and not self.predictions:
             raise ValueError("`path_column`, `sheet` and `encoding` describe the `predictions`.")
         return self
@@ -93,8 +149,8 @@ class Definition(Answers):
     @model_validator(mode="after")
     def _declared(self) -> Self:
         """A guess at the preprocessing would give wrong numbers that look right."""
-        brings_scaling = self.hub or self.weights == PUBLISHED or self.is_chest
-        needed = [] if self.predictions else ["size", *([] if brings_scaling else ["mean", "std"])]
+        is_brought = self.predictions or self.hub or self.library_arch or self.input.transform
+        needed = [] if is_brought else ["size", "mean", "std"]
         if absent := [key for key in needed if not getattr(self.input, key)]:
             raise ValueError(
                 f"a finished model declares its preprocessing, and `input` lacks {listing(absent)}."
@@ -128,13 +184,30 @@ class Definition(Answers):
         return Network(arch=self.arch, pretrained=True, input=Input(size=self.input.size))
 
     @property
-    def code_file(self) -> Path | None:
-        module = (self.factory or "").rpartition(":")[0]
-        return Path(module).expanduser() if module.endswith(".py") else None
+    def library_arch(self) -> str | None:
+        """The architecture, if its library's pipeline goes with the weights."""
+        return self.arch if self.weights == PUBLISHED or self.is_chest else None
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        given, channels = self.input, self.input.channels
+        if not (channels or self.hub or self.library_arch):
+            listed = max(len(given.mean or [0]), len(given.std or [0]))
+            channels = 3 if self.arch or given.transform else listed
+        whole = given.model_copy(update={"channels": channels})
+        return Preprocessing(input=whole, hub=self.hub, arch=self.library_arch)
+
+    @property
+    def without_gradient(self) -> str | None:
+        """What it is, if no gradient leads from its scores to an image."""
+        if self.form in ("onnx", "table"):
+            return FORM_NAMES[self.form]
+        return "a model behind a `transform`" if self.input.transform else None
 
     @property
     def files(self) -> list[Path]:
-        named = (self.weights, self.predictions, self.code_file)
+        code = map(code_file, (self.factory, self.input.transform))
+        named = dict.fromkeys([self.weights, self.predictions, *code])
         return [file.expanduser() for file in named if file and file != PUBLISHED]
 
     def size_in(self, study_size: int) -> int:

@@ -45,7 +45,7 @@ class Means:
             "shows a model new images, which a table of predictions cannot read.": (
                 audit in ("stress", "explanations") and not self.runnable
             ),
-            "needs a gradient, which an ONNX model does not give.": (
+            "needs a gradient, which neither ONNX nor a `transform` gives.": (
                 audit == "explanations" and not self.differentiable
             ),
             "needs a generator, and the study has none.": (

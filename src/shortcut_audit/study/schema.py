@@ -91,6 +91,8 @@ class Study(Settings):
         dataset = given.get("dataset") if isinstance(given, dict) else None
         if not isinstance(dataset, dict) or dataset.get("root"):
             return given
+        if isinstance(dataset.get("metadata"), list):
+            return given
         models = models if isinstance(models := given.get("models"), list) else [models]
         tables = [isinstance(model, dict) and model.get("predictions") for model in models]
         if not (tables and all(tables)) or dataset.get("format") == "phantom":

@@ -6,20 +6,13 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from helpers import encoded, picture
+from helpers import encoded, picture, shown
 from PIL import ExifTags, Image
 
-from shortcut_audit.data.images.decoding import decode
-from shortcut_audit.data.images.depth import to_eight_bits
 from shortcut_audit.data.images.picture import UnreadableError
-from shortcut_audit.study.dataset import Pixels
 
 GREY = picture()
 COLOUR = Image.merge("RGB", [picture(seed) for seed in range(3)])
-
-
-def shown(content, **settings):
-    return decode(content, Pixels(**{"image_size": 32} | settings)).pixels.astype(int)
 
 
 def distance(content, image, **settings):
@@ -153,5 +146,59 @@ def test_a_stack_is_not_taken_for_its_first_page():
 
 @pytest.mark.parametrize("beyond", [-0.05, 1.002])
 def test_floats_just_beyond_0_to_1_look_like_their_neighbours(beyond):
-    values = np.array([0.2, 0.6, beyond], np.float32)
-    assert to_eight_bits(values, None)[0].tolist() == [51, 153, 255 * (beyond > 1)]
+    values = np.resize(np.float32([0.2, 0.6, 1, beyond]), (32, 32))
+    assert shown(tiff(values))[0, 0, :4].tolist() == [51, 153, 255, 255 * (beyond > 1)]
+
+
+def with_chunk(content, kind, body):
+    chunk = struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+    return content[:33] + chunk + content[33:]
+
+
+def exif_entries(*entries):
+    return struct.pack("<H", len(entries)) + b"".join(struct.pack("<HHII", *e) for e in entries)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        with_chunk(encoded(GREY), b"eXIf", exif_entries((274, 3, 1, 1))),
+        with_chunk(encoded(GREY), b"iCCP", b"p\0\0" + zlib.compress(bytes(1_400_000))),
+        encoded(
+            GREY.rotate(90),
+            "JPEG",
+            quality=100,
+            # Turned, with its resolution as text.
+            exif=b"Exif\0\0II*\0\x08\0\0\0"
+            + exif_entries((274, 3, 1, 6), (282, 2, 3, 0x3237))
+            + bytes(4),
+        ),
+        encoded(GREY, "JPEG", quality=100)[:-2] + bytes(300) + b"\xff\xd9",
+        encoded(GREY, "JPEG", quality=100) + b"a camera's trailer",
+    ],
+    ids=["exif", "profile", "resolution", "padding", "trailer"],
+)
+def test_sound_pixels_are_kept_beside_odd_metadata(content):
+    assert distance(content, GREY) < 1
+
+
+GRAINY = Image.effect_mandelbrot((256, 256), (-1, -0.4, -0.6, 0), 255)
+DAMAGE = {
+    "cut": lambda content, half: content[:half] + content[-2:],
+    "gap": lambda content, half: content[:half] + content[half + 900 :],
+    "zeros": lambda content, half: content[:half].ljust(len(content), b"\0"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
+def test_what_a_decoder_would_fill_in_is_refused(format, damage):
+    content = encoded(GRAINY, format, quality=95)
+    with pytest.raises(UnreadableError):
+        shown(DAMAGE[damage](content, len(content) // 2))
+
+
+def test_a_png_with_too_few_rows_is_refused():
+    half = encoded(GRAINY.crop((0, 0, 256, 128)))
+    with pytest.raises(UnreadableError, match="damaged"):
+        shown(encoded(GRAINY)[:33] + half[33:])

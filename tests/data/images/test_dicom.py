@@ -1,13 +1,12 @@
 import imagecodecs
 import numpy as np
 import pytest
-from helpers import dicom, picture, rows_of, values
+from helpers import dicom, encoded, picture, rows_of, shown, values
+from PIL import Image
 from pydicom import Dataset, uid
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.data.images.decoding import decode
 from shortcut_audit.data.images.picture import UnreadableError
-from shortcut_audit.study.dataset import Pixels
 
 TWIN = np.asarray(picture()).astype(int)
 WINDOW = {"WindowCenter": [128, 9], "WindowWidth": [256, 9]}
@@ -21,8 +20,18 @@ def table(entries, first, bits):
     return [item]
 
 
-def shown(content):
-    return decode(content, Pixels(image_size=32)).pixels.astype(int)
+def words(entries, first, packed):
+    (item,) = table(entries, first, 8)
+    item.add_new("LUTData", "OW", np.array(entries, "u1" if packed else "<u2").tobytes())
+    return [item]
+
+
+def group(**sequences):
+    item = Dataset()
+    for name, tags in sequences.items():
+        (inner := Dataset()).update(tags)
+        setattr(item, name, [inner])
+    return [item]
 
 
 ENCODINGS = {
@@ -39,6 +48,20 @@ ENCODINGS = {
         {"ModalityLUTSequence": table(range(255, -1, -1), 10, 16), **WINDOW},
     ),
     "VOI LUT": (TWIN + 50, {"VOILUTSequence": table(np.arange(256) * 257, 50, 16)}),
+    "12 bits in a 16-bit LUT": (TWIN, {"VOILUTSequence": table(np.arange(256) * 16.06, 0, 16)}),
+    "long 8-bit LUT": (TWIN * 16, {"VOILUTSequence": words(np.arange(4096) // 16, 0, False)}),
+    "packed 8-bit LUT": (TWIN * 16, {"VOILUTSequence": words(np.arange(4096) // 16, 0, True)}),
+    "empty rescale": (TWIN, {"RescaleSlope": None, "RescaleIntercept": None, **WINDOW}),
+    "enhanced": (
+        TWIN * 2 + 600,
+        {
+            "NumberOfFrames": 1,
+            "SharedFunctionalGroupsSequence": group(
+                PixelValueTransformationSequence={"RescaleSlope": 0.5, "RescaleIntercept": -300}
+            ),
+            "PerFrameFunctionalGroupsSequence": group(FrameVOILUTSequence=WINDOW),
+        },
+    ),
 }
 
 
@@ -46,6 +69,11 @@ ENCODINGS = {
 def test_the_display_pipeline_gives_the_picture_back(name):
     stored, tags = ENCODINGS[name]
     assert np.abs(shown(dicom(stored.astype(np.uint16), **tags)) - TWIN).max() <= 1
+
+
+def test_a_window_with_a_decimal_comma():
+    content = dicom((TWIN * 4 + 1000).astype(np.uint16), WindowCenter=1510.5, WindowWidth=1021)
+    assert np.abs(shown(content.replace(b"1510.5", b"1510,5")) - TWIN).max() <= 1
 
 
 def test_signed_values():
@@ -66,6 +94,18 @@ def test_compressed_files(syntax):
     stored = TWIN.astype(np.uint16)
     content = dicom(stored, (syntax, bytes(CODECS[syntax](stored))), **WINDOW)
     assert np.abs(shown(content) - TWIN).max() <= 1
+
+
+@pytest.mark.parametrize("end", [b"", b"\xff\xd9"])
+@pytest.mark.parametrize("syntax", [*CODECS, uid.JPEGBaseline8Bit], ids=lambda own: own.keyword)
+def test_a_frame_that_is_cut_short_is_refused(syntax, end):
+    stored = np.random.default_rng(0).integers(256, size=(64, 64), dtype=np.uint16)
+    if syntax in CODECS:
+        frame = bytes(CODECS[syntax](stored))
+    else:
+        frame = encoded(Image.fromarray(stored := stored.astype(np.uint8)), "JPEG")
+    with pytest.raises(UnreadableError):
+        shown(dicom(stored, (syntax, frame[: len(frame) // 2] + end), **WINDOW))
 
 
 @pytest.mark.parametrize(

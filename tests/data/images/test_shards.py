@@ -3,7 +3,8 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import encoded, picture, values, write_pictures
+import tifffile
+from helpers import dicom, encoded, picture, values, write_pictures
 from PIL import Image
 
 from shortcut_audit.core.errors import AuditError
@@ -85,3 +86,50 @@ def test_a_hot_pixel_darkens_no_other_image_and_is_warned_of(build, tmp_path, ca
     _, images = build([f"{n}.png" for n in range(20)])
     assert (images[1:].max(axis=(1, 2, 3)) == 255).all()
     assert "19 as 12-bit, 1 as 14-bit" in caplog.text
+
+
+TISSUE = [np.asarray(picture(n)).clip(4, 250) for n in range(12)]
+
+
+def scanned(values, outside):
+    """In Hounsfield units, with a maker's own value outside the field of view."""
+    return np.where(np.arange(32) < 4, outside, values.astype("i2") * 6 - 1000).astype("i2")
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (lambda v: scanned(v, -1024), lambda v: scanned(v, -2048)),
+        (lambda v: scanned(v, -1024), lambda v: scanned(v, -3024).astype("f4")),
+        (lambda v: np.float32(v / 255), np.float32),
+        (lambda v: np.float32(v / 255), lambda v: np.float32(v) * 16.06),
+        (lambda v: v.astype("u2") * 4, lambda v: v.astype("u2") * 16),
+        (
+            lambda v: np.float32(v / 80),
+            lambda v: np.float32(np.pad(v[:, 1:], [(0, 0), (1, 0)]) / 80),
+        ),
+    ],
+)
+def test_two_sources_show_equal_tissue_in_equal_grey(build, tmp_path, one, other):
+    for number, write in enumerate([one] * 12 + [other] * 12):
+        tifffile.imwrite(tmp_path / f"{number}.tif", write(TISSUE[number % 12]))
+    images = build([f"{number}.tif" for number in range(24)])[1].astype(int)
+    assert np.abs(images[:12] - images[12:])[..., 4:].max() <= 1
+    assert np.ptp(images[..., 4:]) > 230
+
+
+@pytest.mark.parametrize("kind", ["float", "dicom"])
+def test_an_image_with_less_contrast_keeps_it(build, tmp_path, kind):
+    for number, signed in enumerate(own.astype("i2") - 128 for own in [*TISSUE, TISSUE[0] // 2]):
+        if kind == "dicom":
+            (tmp_path / f"{number}.x").write_bytes(dicom(signed))
+        else:
+            tifffile.imwrite(tmp_path / f"{number}.x", np.float32(signed / 128))
+    images = build([f"{number}.x" for number in range(13)])[1].astype(int)
+    assert np.ptp(images[12]) == pytest.approx(np.ptp(images[0]) / 2, abs=2)
+
+
+def test_a_volume_is_named(build, tmp_path):
+    (tmp_path / "scan.nii.gz").write_bytes(b"\x1f\x8b")
+    with pytest.raises(AuditError, match="a NIfTI volume, which is not read"):
+        build(["scan.nii.gz"])

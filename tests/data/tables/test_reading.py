@@ -133,6 +133,8 @@ def test_one_of_two_fitting_sheets_must_be_named(read):
         (CLEAN + "d.png,No,1,5\n", "row 5: more cells"),
         (CLEAN + 'd.png,"No,1\ne.png,No,2\n', "row 5: a quotation mark"),
         (CLEAN + 'd.png,No,"1\ne.png,No,2\nf.png,No,3"\n', "row 5: .* swallows the next 2"),
+        ("b2.png,No,3\n" + CLEAN + "d4.png,No,5\n", "row 1: this looks like a sample"),
+        ("a1.png,No,1\nb2.png,No,2\n", "row 1: .* no header"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged"),
     ],
 )
@@ -147,3 +149,16 @@ def test_a_table_beyond_the_limits_is_refused(read, monkeypatch, form):
     monkeypatch.setitem(lines.LIMITS, "rows", 2)
     with pytest.raises(AuditError, match="too large"):
         read(SAVED_AS[form])
+
+
+@pytest.mark.parametrize("columns", [[0, 1], [0, 1, 2], [0, 2, 1]])
+def test_a_report_of_several_lines_is_one_cell(read, columns):
+    report = "Findings:\n1, small effusion\n2, no pneumothorax"
+    rows = [[row[n] for n in columns] for row in (HEADER, ["7", report, "1"], ["8", "None", "2"])]
+    assert read(text_of(rows)).to_numpy().tolist() == rows[1:]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_one_accent_far_down_a_long_table_is_read(read, encoding):
+    content = text_of([HEADER, *[ROWS[0]] * 20_000, ROWS[1], *[ROWS[2]] * 9_000])
+    assert read(content.encode(encoding))["Finding"].iloc[20_000] == "Ödem; mild"

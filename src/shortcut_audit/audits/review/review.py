@@ -29,6 +29,7 @@ from shortcut_audit.core.findings import (
     unexamined_table,
 )
 from shortcut_audit.core.metrics import Floats
+from shortcut_audit.core.orders import better_order
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.summaries import Row, summary_table
 from shortcut_audit.core.tasks import Task
@@ -123,6 +124,10 @@ class TaskReview:
             if found := check.judge(chosen, images=len(self._cases)):
                 if check is checks.RATES and len(self._points) > 1:
                     found = found.noting(self._choice(scores))
+                if found.verdict != "pass" and not self.predictions.task.is_binary:
+                    scored = self._cases.labels, self.predictions.probabilities
+                    order = better_order(*scored, self._cases.classes)
+                    found = found.noting(order) if order else found
                 yield replace(found, cause=OVERALL)
 
     def _target(self, target: Target) -> Finding | None:

@@ -9,11 +9,17 @@ import pandas as pd
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.text import fold
 from shortcut_audit.data.folder import Folder
+from shortcut_audit.data.metadata.labels import ANY_OTHER
 from shortcut_audit.data.metadata.paths import FIELD
-from shortcut_audit.data.tables.columns import has_column
+from shortcut_audit.data.metadata.supplied import stacked_files
+from shortcut_audit.data.metadata.tasks import CODES
+from shortcut_audit.data.tables.columns import column, has_column, keys_of, places
+from shortcut_audit.data.tables.joins import names_of
 from shortcut_audit.study.anatomy import Anatomy
 from shortcut_audit.study.columns import Attribute, Columns, Filter
 from shortcut_audit.study.dataset import Origin
+
+FLAGGED, NONE_FLAGGED = "one-hot label", "none of the columns"
 
 
 @dataclass(frozen=True)
@@ -65,18 +71,47 @@ class Format:
         return given.model_copy(update=defaults)
 
     def read(self, folder: Folder, origin: Origin) -> pd.DataFrame:
-        names = [origin.metadata] if origin.metadata else self.tables
-        if not names:
+        if not (origin.tables or self.tables):
             raise AuditError("Set dataset.metadata to the table's path within dataset.root.")
         named = [
             *FIELD.findall(origin.path_template or ""),
             *origin.columns.model_dump().values(),
+            *_flag_columns(origin),
             *([] if origin.columns.label else origin.tasks.values()),
             *(attribute.column for attribute in origin.attributes.values()),
         ]
-        table = folder.table(*names, needed=self.signature or list(filter(None, named)))
+        needed = self.signature or list(filter(None, named))
+        if len(origin.tables) > 1:
+            table = stacked_files({own: folder.table(own, needed=needed) for own in origin.tables})
+        else:
+            table = folder.table(*origin.tables or self.tables, needed=needed)
+        if any(has_column(table, name) for name in _flag_columns(origin)):
+            table = table.assign(**{FLAGGED: _flagged(table, _flag_columns(origin))})
         return self.prepare(table, folder) if self.prepare else table
 
     def fitted(self, origin: Origin, table: pd.DataFrame) -> Origin:
         """Defaults that only the table can give."""
-        return origin
+        if FLAGGED not in table:
+            return origin
+        columns = origin.columns.model_copy(update={"label": FLAGGED})
+        return origin.model_copy(update={"columns": columns})
+
+
+def _flag_columns(origin: Origin) -> list[str]:
+    """Without a column of labels, the classes name columns."""
+    classes = {} if origin.columns.label else origin.classes or {}
+    return [name for names in classes.values() for name in names if name != ANY_OTHER]
+
+
+def _flagged(table: pd.DataFrame, names: list[str]) -> pd.Series:
+    """A row with a blank and no 1 has no label. One with 0 alone is of some other class."""
+    keys = pd.DataFrame({name: keys_of(column(table, name)) for name in names})
+    for name in names:
+        if len(odd := column(table, name)[~keys[name].isin([*CODES, ""])]):
+            raise AuditError(
+                f"{places(odd)}: a class's column holds 1 or 0. If it holds the labels themselves, "
+                "name it as dataset.columns.label."
+            )
+    flags = keys.apply(lambda own: own.map(CODES))
+    unflagged = flags.notna().all(axis=1).map({True: NONE_FLAGGED, False: ""})
+    return names_of(flags == 1).mask(~(flags == 1).any(axis=1), unflagged)

@@ -21,7 +21,7 @@ class CelebA(Format):
         return folder.find(*self.tables) is not None
 
     def read(self, folder: Folder, origin: Origin) -> pd.DataFrame:
-        names = [origin.metadata] if origin.metadata else self.tables
+        names = origin.tables or self.tables
         table = _listed(folder, *names, needed=self.signature)
         if table is None:
             table = folder.table(*names, needed=self.signature)  # Says what is missing.

@@ -20,7 +20,8 @@ def _prepare(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
     path, age = column(table, "Path"), column(table, "Age")
     lateral = keys_of(column(table, "Frontal/Lateral")) == "lateral"
     return table.assign(
-        image=path.str.replace(r"^CheXpert-v1\.0[^/\\]*[/\\]", "", regex=True),
+        # Each download has other folders above the patients, whose numbers are unique.
+        image=path.str.replace(r"^.*[/\\](?=patient\d)", "", regex=True),
         patient=path.str.extract(r"(patient\d+)", expand=False).fillna(""),
         view=column(table, "AP/PA").mask(lateral, "Lateral"),
         age=age.mask(keys_of(age) == "0", ""),
@@ -28,7 +29,7 @@ def _prepare(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
 
 
 CHEXPERT = Format(
-    tables=("train.csv", "CheXpert-v1.0*/train.csv"),
+    tables=("train.csv", "CheXpert-v1.0*/train.csv", "train_cheXbert.csv"),
     signature=SIGNATURE,
     path_template="**/{image}",
     label="No Finding",

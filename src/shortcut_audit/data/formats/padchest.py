@@ -2,9 +2,11 @@
 
 import pandas as pd
 
+from shortcut_audit.core.text import fold
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats.base import Format
-from shortcut_audit.data.tables.columns import column
+from shortcut_audit.data.metadata.cells import items_of
+from shortcut_audit.data.tables.columns import column, each_value
 from shortcut_audit.data.tables.numbers import numbers
 from shortcut_audit.study.columns import Filter
 
@@ -16,10 +18,19 @@ BROKEN = (
 )
 
 
+def _unclear(cell: str) -> str:
+    """`unchanged` says only that an earlier report still holds."""
+    labels = set(map(fold, items_of(cell, None)))
+    if "normal" in labels and len(labels) > 1:
+        return "contradictory"
+    return "unchanged" if labels == {"unchanged"} else ""
+
+
 def _prepare(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
     table = table.replace(["None", "nan"], "")
     age = numbers(column(table, "StudyDate_DICOM").str[:4]) - numbers(column(table, "PatientBirth"))
     return table.assign(
+        unclear=each_value(column(table, "Labels"), _unclear),
         age=age.astype("Int64").astype("str").fillna(""),
         broken=column(table, "ImageID").str.fullmatch(BROKEN).astype("str"),
     )
@@ -44,6 +55,8 @@ PADCHEST = Format(
     filters=(
         Filter(column="broken", drop=["True"], reason="file is known to be broken"),
         Filter(column="Labels", drop=["exclude", "suboptimal study"]),
+        Filter(column="unclear", drop=["unchanged"], reason="labelled only as unchanged"),
+        Filter(column="unclear", drop=["contradictory"], reason="labelled normal beside findings"),
     ),
     prepare=_prepare,
 )

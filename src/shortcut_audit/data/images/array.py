@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +15,11 @@ def open_images(path: Path) -> NDArray[np.uint8]:
 
 
 def write_images(
-    blocks: Iterator[NDArray[np.uint8]], shape: tuple[int, ...], destination: Path
+    blocks: Iterator[NDArray[Any]], shape: tuple[int, ...], destination: Path, dtype: str = "|u1"
 ) -> None:
     """Stream blocks of images into a .npy file, so that they are never all in memory."""
     with atomic(destination) as scratch, scratch.open("wb") as file:
-        header = {"descr": "|u1", "fortran_order": False, "shape": shape}
+        header = {"descr": dtype, "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
         for block in blocks:
             file.write(np.broadcast_to(block, (len(block), *shape[1:])).tobytes())

@@ -1,37 +1,38 @@
-"""One file to the 8-bit picture that a viewer would show, at the study's size."""
+"""One file to the picture that a viewer would show, or to its deep pixels."""
 
+import contextlib
 import io
 import warnings
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, PngImagePlugin, UnidentifiedImageError
 
-from shortcut_audit.data.images.depth import to_eight_bits
-from shortcut_audit.data.images.fitting import HEADROOM, fit
+from shortcut_audit.data.images.damage import strict_jpeg
+from shortcut_audit.data.images.deep import Deep, upright
 from shortcut_audit.data.images.picture import (
     DAMAGED,
     TOO_LARGE,
-    Picture,
     UnreadableError,
     is_dicom,
     require_within_limit,
 )
-from shortcut_audit.study.dataset import Pixels
 
 # Pillow knows more, but some of them start other programs.
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF", "JPEG2000", "PPM")
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# A colour profile may unpack to more than Pillow's megabyte.
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 
-def decode(content: bytes, settings: Pixels) -> Picture:
+def decode(content: bytes, bit_depth: int | None, side: int | None = None) -> Image.Image | Deep:
+    """`L` or `RGB`. A JPEG may come smaller than it is, but with at least this `side`."""
     if not content:
         raise UnreadableError("empty file")
     try:
         with warnings.catch_warnings(action="ignore"):
-            image, depth = _shown(content, settings)
+            return _decoded(content, bit_depth, side)
     except UnreadableError:
         raise
     except ImportError as error:
@@ -46,42 +47,59 @@ def decode(content: bytes, settings: Pixels) -> Picture:
         raise
     except Exception as error:  # Each codec fails in its own ways on a damaged file.
         raise UnreadableError(DAMAGED) from error
-    return Picture(fit(image, settings), depth)
 
 
-def _shown(content: bytes, settings: Pixels) -> tuple[Image.Image, int]:
+def in_srgb(image: Image.Image) -> Image.Image:
+    profile = image.info.get("icc_profile") if image.mode == "RGB" else None
+    return transform.apply(image) if (transform := _to_srgb(profile, "RGB")) else image
+
+
+def _decoded(content: bytes, bit_depth: int | None, side: int | None) -> Image.Image | Deep:
     if is_dicom(content):
         from shortcut_audit.data.images.dicom import displayed  # pydicom is slow to import
 
-        return Image.fromarray(displayed(content)), 0
-    if content.startswith(TIFF_STARTS) and (deep := _deep_tiff(content, settings)):
+        return displayed(content)
+    if content.startswith(TIFF_STARTS) and (deep := _deep_tiff(content, bit_depth)):
         return deep
     image: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
     require_within_limit(image.width * image.height)
-    if not (settings.largest_region or settings.window):
-        image.draft(None, (HEADROOM * settings.image_size,) * 2)
-    if (values := _deep_values(image, content)) is not None:
-        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-        return _from_deep(values, settings.bit_depth, orientation)
+    if side:
+        image.draft(None, (side, side))
+    values, orientation = _strictly(image, content), _orientation(image, content)
+    if values is not None and values.itemsize > 1:
+        return Deep.of(values, bit_depth, turn=orientation)
+    if values is not None and image.mode in ("L", "RGB") and not image.has_transparency_data:
+        info, image = image.info, Image.fromarray(values)
+        image.info = info
     image.load()
-    ImageOps.exif_transpose(image, in_place=True)
-    return _plain(image), 0
+    return upright(_plain(image), orientation)
 
 
-def _deep_values(image: Image.Image, content: bytes) -> NDArray[np.number] | None:
-    """Pillow keeps only the high byte of 16-bit colour, which is nearly black for 12-bit values."""
-    if image.mode.startswith(("I", "F")):
-        return np.asarray(image)
-    deep_png = image.format == "PNG" and content[24] == 16
-    if not (deep_png or (image.format == "JPEG2000" and image.mode != "L")):
-        return None
-    import imagecodecs
+def _strictly(image: Image.Image, content: bytes) -> Any:
+    """Pillow fills in damaged pixels, and keeps only the high byte of 16-bit colour."""
+    if image.format in ("JPEG", "MPO"):
+        return strict_jpeg(content, image.mode == "L", image.size)
+    if image.format == "WEBP" and content.endswith(bytes(256)):
+        raise UnreadableError(DAMAGED)
+    is_deep = image.mode.startswith(("I", "F"))
+    if image.format == "PNG" or (image.format == "JPEG2000" and image.mode != "L" and not is_deep):
+        import imagecodecs
 
-    values = (imagecodecs.png_decode if deep_png else imagecodecs.jpeg2k_decode)(content)
-    return values if values.itemsize > 1 else None
+        return (imagecodecs.png_decode if image.format == "PNG" else imagecodecs.jpeg2k_decode)(
+            content
+        )
+    return np.asarray(image) if is_deep else None
 
 
-def _deep_tiff(content: bytes, settings: Pixels) -> tuple[Image.Image, int] | None:
+def _orientation(image: Image.Image, content: bytes) -> int:
+    """Pillow turns a TIFF itself, and would decode a PNG once more to look for EXIF."""
+    if image.format != "TIFF" and (image.format != "PNG" or b"eXIf" in content):
+        with contextlib.suppress(Exception):  # A viewer ignores metadata that it cannot read.
+            return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return 1
+
+
+def _deep_tiff(content: bytes, bit_depth: int | None) -> Deep | None:
     import tifffile
 
     with tifffile.TiffFile(io.BytesIO(content)) as file:
@@ -99,40 +117,26 @@ def _deep_tiff(content: bytes, settings: Pixels) -> tuple[Image.Image, int] | No
             raise UnreadableError("a TIFF of more than 8 bits that is neither grey nor RGB")
         values = np.moveaxis(page.asarray(), 0, -1) if page.axes[0] == "S" else page.asarray()
         values = np.atleast_3d(values)[..., : colours + alpha]
-        image, depth = _from_deep(values, settings.bit_depth, int(page.tags.valueof(274, 1)))
-    return (ImageOps.invert(image), 0) if kind == kinds.MINISWHITE else (image, depth)
-
-
-def _from_deep(
-    values: NDArray[np.number], stated: int | None, orientation: int
-) -> tuple[Image.Image, int]:
-    values = np.atleast_3d(values)
-    colours = 3 if values.shape[2] >= 3 else 1
-    pixels, depth = to_eight_bits(values[..., :colours], stated)
-    if values.shape[2] > colours:
-        alpha = values[..., -1:]
-        pixels = (pixels * (alpha / (alpha.max() or 1))).round().astype(np.uint8)
-    image = Image.fromarray(pixels if colours == 3 else pixels[..., 0])
-    image.getexif()[ExifTags.Base.Orientation] = orientation
-    ImageOps.exif_transpose(image, in_place=True)
-    return image, depth
+        turn = int(page.tags.valueof(ExifTags.Base.Orientation.value, 1))
+    return Deep.of(values, bit_depth, kind == kinds.MINISWHITE, turn)
 
 
 def _plain(image: Image.Image) -> Image.Image:
-    """`L` or sRGB, with transparent parts on black."""
+    """`L` or `RGB`, with transparent parts on black. It keeps its colour profile."""
     profile = image.info.get("icc_profile")
-    if image.has_transparency_data:
-        black = Image.new("RGBA", image.size, "black")
-        image = Image.alpha_composite(black, image.convert("RGBA")).convert("RGB")
-    elif image.mode not in ("L", "RGB", "CMYK"):
-        image = image.convert("RGB")
-    if profile and image.mode != "L" and (transform := _to_srgb(profile, image.mode)):
+    if image.mode == "CMYK" and (transform := _to_srgb(profile, "CMYK")):
         return transform.apply(image)
-    return image.convert("RGB") if image.mode == "CMYK" else image
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
+    image = image if image.mode in ("L", "RGB") else image.convert("RGB")
+    image.info = {"icc_profile": profile}
+    return image
 
 
 @lru_cache(maxsize=16)
-def _to_srgb(profile: bytes, mode: str) -> Any:
+def _to_srgb(profile: bytes | None, mode: str) -> Any:
+    if not profile:
+        return None
     try:
         own = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         if "srgb" in (own.profile.profile_description or "").lower():

@@ -1,6 +1,12 @@
-"""Images of more than 8 bits, whose files do not say how many bits are in use."""
+"""Black and white, for images whose files do not say where those lie.
 
-from collections.abc import Mapping
+They are settled for all images together. Scaled each on its own, equal tissue would get unequal
+grey, and we would make a scanner signal ourselves.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,25 +15,44 @@ from numpy.typing import NDArray
 from shortcut_audit.data.images.picture import UnreadableError
 
 DEPTHS = (8, 10, 12, 14, 16)
-# Fewer deep images than this, for each shallow one, are outliers: a hot pixel makes one.
-FEWEST_DEEPER = 0.1
+# Fewer images than this, for each of another scale, are outliers: a hot pixel makes one.
+OUTLIERS = 0.1
+# So many images that mostly reach this share of white are a source with a depth of its own.
+FEWEST_IN_SOURCE, FILLED = 5, 0.8
 # A bicubic resize takes values from 0 to 1 a little beyond both.
 OVERSHOOT = 0.2
+# Floats whose ranges differ by this factor, with none between, are in other units.
+OTHER_UNITS = 3
+# Values below this are Hounsfield units, which mean the same in every image.
+AIR = -100
+# A lowest value that lies this share of the range below all others pads the field of view.
+PADDING_GAP = 0.02
 
 
-def to_eight_bits(values: NDArray[np.number], stated: int | None) -> tuple[NDArray[np.uint8], int]:
-    """The picture, and the depth if inferred: the least of `DEPTHS` that holds the values."""
+class Span(NamedTuple):
+    """An image's values. Those of a `stated` one are the range that its header gives."""
+
+    kind: Literal["unsigned", "signed", "float", "stated"]
+    low: float
+    high: float
+
+
+class Scale(NamedTuple):
+    black: float
+    white: float
+
+
+def span_of(values: NDArray[np.number], stated: int | None, signed: bool = False) -> Span:
     low, high = float(values.min()), float(values.max())
     if not np.isfinite(high - low):
         raise UnreadableError("pixel values are not finite")
-    if values.dtype.kind == "f" and low >= -OVERSHOOT and high <= 1 + OVERSHOOT:
-        return stretched(values, 0, 1), 0
-    if low < 0 or high >= 2 ** DEPTHS[-1]:
-        return stretched(values, low, high), 0
-    if stated and high >= 2**stated:
+    if low < 0 and (above := float(values.min(where=values > low, initial=high))) < high:
+        low = above if above - low > PADDING_GAP * (high - above) else low
+    if stated and not signed and low >= 0 and high >= 2**stated:
         raise UnreadableError(f"pixel values exceed dataset.bit_depth ({stated} bits)")
-    depth = stated or next(bits for bits in DEPTHS if high < 2**bits)
-    return stretched(values, 0, 2**depth - 1), 0 if stated else depth
+    if signed or values.dtype.kind == "i" or (values.dtype.kind == "u" and high >= 2**16):
+        return Span("signed", low, high)
+    return Span("float" if values.dtype.kind == "f" else "unsigned", low, high)
 
 
 def stretched(values: NDArray[np.number], black: float, white: float) -> NDArray[np.uint8]:
@@ -37,23 +62,111 @@ def stretched(values: NDArray[np.number], black: float, white: float) -> NDArray
     return scaled.clip(0, 255, out=scaled).round(out=scaled).astype(np.uint8)
 
 
-def settled(counts: Mapping[int, int]) -> dict[int, int]:
-    """The depth to use for each inferred one, from the number of images that have it.
+def settled(spans: Sequence[Span], stated: int | None) -> list[Scale]:
+    """A scale for each of a dataset's deep images."""
+    is_signed = any(s.kind == "signed" and (s.low < 0 or s.high >= 2**16) for s in spans)
+    families: dict[str, list[Span]] = defaultdict(list)
+    for span in spans:
+        if (span.kind == "signed" and is_signed) or span.low < AIR:
+            families["physical"].append(span)
+        elif span.kind == "float" and not (stated and span.low >= 0 and span.high > 1 + OVERSHOOT):
+            families["float"].append(span)
+        else:
+            families["counts"].append(span)
+    scales = _by_depth(families["counts"], stated) | _by_units(families["float"])
+    if physical := families["physical"]:
+        scales |= dict.fromkeys(physical, _range_of(physical))
+    return [scales[span] for span in spans]
 
-    An image one step short of a depth that others use is a dark one of theirs. Scaled on its
-    own it would come out four times as bright, and brightness may be tied to the label.
+
+def scale_warning(files: pd.DataFrame) -> str | None:
+    """Where one dataset's images were given several scales, or many were taken for dark ones."""
+    inferred = files[files["kind"].notna() & (files["kind"] != "stated")]
+    counts = Counter(inferred[["black", "white"]].itertuples(index=False))
+    told = ", ".join(f"{n:,} {_name(Scale(*scale))}" for scale, n in sorted(counts.items())[:8])
+    dark = (inferred["high"] < inferred["white"] / 4) & (inferred["black"] == 0)
+    if len(counts) > 1:
+        return (
+            f"Images were scaled by their values: {told}. If all are alike, set dataset.bit_depth."
+        )
+    if dark.sum() >= max(FEWEST_IN_SOURCE, OUTLIERS * len(dark)):
+        return (
+            f"Images were scaled by their values: {told}. Of these, {dark.sum():,} stay in the "
+            "darkest quarter. If they are from a source with another range, convert them first."
+        )
+    return None
+
+
+def _name(scale: Scale) -> str:
+    bits = [depth for depth in DEPTHS if scale == (0, 2**depth - 1)]
+    return f"as {bits[0]}-bit" if bits else f"from {scale.black:.4g} to {scale.white:.4g}"
+
+
+def _depth_of(high: float) -> int:
+    return next(bits for bits in DEPTHS if high < 2**bits)
+
+
+def _by_depth(spans: list[Span], stated: int | None) -> dict[Span, Scale]:
+    """Images one step short of a depth that others use are dark ones of theirs.
+
+    On their own they would come out four times as bright, and brightness may be tied to the label.
     """
-    depths = {0: 0}
-    for depth in reversed(DEPTHS):
-        if depth in counts:
-            deeper = counts[depth + 2] if depths.get(depth + 2) == depth + 2 else 0
-            depths[depth] = depth + 2 if deeper >= FEWEST_DEEPER * counts[depth] else depth
-    return depths
+    groups, used, scales = defaultdict(list), dict[int, int](), dict[Span, Scale]()
+    for span in spans:
+        groups[stated or _depth_of(span.high)].append(span)
+    for depth, members in sorted(groups.items(), reverse=True):
+        fill = np.median([span.high for span in members]) / 2**depth
+        is_source = len(members) >= FEWEST_IN_SOURCE and fill >= FILLED
+        is_dark = not is_source and used.get(depth + 2, 0) >= OUTLIERS * len(members)
+        used[depth] = 0 if is_dark else len(members)
+        scales |= dict.fromkeys(members, Scale(0, 2 ** (depth + 2 * is_dark) - 1))
+    return scales | {span: Scale(0, span.high) for span in spans if span.kind == "stated"}
 
 
-def depth_warning(depths: pd.Series) -> str | None:
-    counts = depths[depths > 0].value_counts().sort_index()
-    if len(counts) < 2:
-        return None
-    told = ", ".join(f"{size:,} as {bits}-bit" for bits, size in counts.items())
-    return f"Images were scaled by their values: {told}. If all are alike, set dataset.bit_depth."
+def _by_units(spans: list[Span]) -> dict[Span, Scale]:
+    """Floats of like range share a scale. A few that it holds, and that it shows, take it too."""
+    groups: list[list[Span]] = []
+    for span in sorted(spans, key=_magnitude):
+        is_centred, size = _magnitude(span)
+        last = _magnitude(groups[-1][-1]) if groups else (None, 0)
+        if is_centred != last[0] or size > OTHER_UNITS * last[1]:
+            groups.append([])
+        groups[-1].append(span)
+    larger, scales = list[tuple[int, Scale]](), dict[Span, Scale]()
+    for group in sorted(groups, key=len, reverse=True):
+        own = _range_of(group)
+        holding = (
+            scale
+            for count, scale in larger
+            if len(group) <= max(1, OUTLIERS * count)
+            and scale.black <= own.black
+            and (scale.white - scale.black) / 20 <= own.white - own.black
+            and own.white <= scale.white
+        )
+        larger.append((len(group), next(holding, _customary(own))))
+        scales |= dict.fromkeys(group, larger[-1][1])
+    return scales
+
+
+def _magnitude(span: Span) -> tuple[bool, float]:
+    is_centred = span.low < -OVERSHOOT * max(span.high, min(1, -span.low))
+    return is_centred, max(span.high, -span.low)
+
+
+def _range_of(spans: list[Span]) -> Scale:
+    """Without the most extreme hundredth of the images."""
+    lows, highs = zip(*((span.low, span.high) for span in spans), strict=True)
+    return Scale(
+        float(np.quantile(lows, 0.01, method="lower")),
+        float(np.quantile(highs, 0.99, method="higher")),
+    )
+
+
+def _customary(own: Scale) -> Scale:
+    """The range that such values were most likely meant for."""
+    if own.black >= -OVERSHOOT and OUTLIERS <= own.white <= 1 + OVERSHOOT:
+        return Scale(0, 1)
+    for white in (2**depth - 1 for depth in DEPTHS):
+        if own.black >= -OVERSHOOT * own.white and white / 4 < own.white <= white * (1 + OVERSHOOT):
+            return Scale(0, white)
+    return own

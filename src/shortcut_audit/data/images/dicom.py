@@ -3,18 +3,20 @@
 import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pydicom
 from numpy.typing import NDArray
+from PIL import Image
 from pydicom import uid
-from pydicom.multival import MultiValue
-from pydicom.pixels import apply_color_lut, apply_modality_lut, get_decoder
-from pydicom.pixels.processing import apply_voi
+from pydicom.encaps import get_frame
+from pydicom.pixels import apply_color_lut, get_decoder
 
 from shortcut_audit.data.images import dicom_codecs
-from shortcut_audit.data.images.depth import stretched
+from shortcut_audit.data.images.damage import require_not_filled, require_whole_frame
+from shortcut_audit.data.images.deep import Deep
+from shortcut_audit.data.images.depth import Span, span_of, stretched
+from shortcut_audit.data.images.dicom_luts import Luts
 from shortcut_audit.data.images.picture import UnreadableError, is_dicom, require_within_limit
 
 Values = NDArray[np.number]
@@ -33,8 +35,7 @@ def header_of(path: Path, tags: Sequence[int]) -> pydicom.Dataset:
     return header
 
 
-def displayed(content: bytes) -> NDArray[np.uint8]:
-    """H x W, or H x W x 3."""
+def displayed(content: bytes) -> Image.Image | Deep:
     dataset = pydicom.dcmread(io.BytesIO(content), force=True)
     if not any(f"{kind}PixelData" in dataset for kind in ("", "Float", "DoubleFloat")):
         raise UnreadableError("DICOM file without an image")
@@ -44,20 +45,30 @@ def displayed(content: bytes) -> NDArray[np.uint8]:
     stored = _stored_values(dataset)
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         colours = apply_color_lut(stored, dataset)[..., :3]
-        return stretched(colours, 0, 255 if colours.max() < 256 else 65535)
+        return Image.fromarray(stretched(colours, 0, 255 if colours.max() < 256 else 65535))
     if stored.ndim == 3:
-        return stretched(stored, 0, 2**dataset.BitsStored - 1)
+        return Image.fromarray(stretched(stored, 0, 2**dataset.BitsStored - 1))
     if not np.isfinite(stored).all():
         raise UnreadableError("pixel values are not finite")
+    return _grey(stored, dataset)
 
-    padding = _padding(stored, dataset)
-    grey = _windowed(apply_modality_lut(stored, dataset), stored, ~padding, dataset)
+
+def _grey(stored: Values, dataset: pydicom.Dataset) -> Image.Image | Deep:
+    inside, luts = ~_padding(stored, dataset), Luts(dataset)
+    values = luts.modality(stored)
     # Both tags describe the same inversion.
     shape = dataset.get("PresentationLUTShape")
-    if dataset.PhotometricInterpretation == "MONOCHROME1" or shape == "INVERSE":
-        grey = 255 - grey
-    grey[padding] = 0
-    return grey
+    inverted = dataset.PhotometricInterpretation == "MONOCHROME1" or shape == "INVERSE"
+    if (grey := luts.voi(values)) is not None:
+        return Image.fromarray((255 - grey if inverted else grey) * inside)
+    top, shown = 2 ** int(dataset.get("BitsStored") or 0) - 1, values[inside | ~inside.any()]
+    if values is stored and stored.dtype.kind == "u" and top < 2**16:
+        # The stored range is shown, unless the picture would be hard to see in it.
+        is_filled = top == 255 or stored.max() >= top / 4
+        span = Span("stated", 0, top) if is_filled else span_of(shown, None)
+    else:
+        span = span_of(shown, None, signed=stored.dtype.kind != "f")
+    return Deep(values[..., None], span, inside[..., None].astype(np.uint8), inverted)
 
 
 def _stored_values(dataset: pydicom.Dataset) -> Values:
@@ -72,11 +83,16 @@ def _stored_values(dataset: pydicom.Dataset) -> Values:
     except NotImplementedError as error:
         raise UnreadableError(f"{named}, which no package for pydicom decodes") from error
     try:
-        return dataset.pixel_array
+        values = dataset.pixel_array
     except RuntimeError as error:
         packages = "; ".join(decoder.missing_dependencies)
         cure = f" If the file is sound, install one of: {packages}" if packages else ""
         raise UnreadableError(f"{named} could not be decoded.{cure}") from error
+    if syntax in uid.JPEGTransferSyntaxes or syntax in dicom_codecs.CODECS:
+        require_whole_frame(get_frame(dataset.PixelData, 0, number_of_frames=1))
+    if syntax in uid.JPEGTransferSyntaxes and values.dtype.kind == "u":
+        require_not_filled(values, dataset.BitsStored)
+    return values
 
 
 def _padding(stored: Values, dataset: pydicom.Dataset) -> NDArray[np.bool_]:
@@ -86,30 +102,3 @@ def _padding(stored: Values, dataset: pydicom.Dataset) -> NDArray[np.bool_]:
     limit = dataset.get("PixelPaddingRangeLimit")
     low, high = sorted([value, limit if isinstance(limit, int) else value])
     return (stored >= low) & (stored <= high)
-
-
-def _windowed(
-    values: Values, stored: Values, inside: NDArray[np.bool_], dataset: pydicom.Dataset
-) -> NDArray[np.uint8]:
-    if tables := dataset.get("VOILUTSequence"):
-        bits = tables[0].LUTDescriptor[2]
-        return stretched(apply_voi(np.rint(values).astype(np.int64), dataset), 0, 2**bits - 1)
-    centre, width = _first(dataset.get("WindowCenter")), _first(dataset.get("WindowWidth"))
-    if centre is not None and width is not None and width > 0:
-        function = dataset.get("VOILUTFunction")
-        if function == "SIGMOID":
-            return stretched(np.tanh(2 * (values.astype(np.float32) - centre) / width), -1, 1)
-        exact = function == "LINEAR_EXACT" or width <= 1
-        return stretched(values, centre - width / 2, centre + width / 2 - (not exact))
-    # Without a window, show the stored range, unless the picture would be hard to see in it.
-    top = 2 ** int(dataset.get("BitsStored") or 0) - 1
-    shown = values[inside] if inside.any() else values
-    plain = stored.dtype.kind == "u" and not dataset.get("ModalityLUTSequence")
-    if plain and (top == 255 or np.ptp(stored) >= top / 4):
-        shown = apply_modality_lut(np.array([0, top]), dataset)
-    return stretched(values, float(shown.min()), float(shown.max()))
-
-
-def _first(value: Any) -> float | None:
-    value = value[0] if isinstance(value, MultiValue) else value
-    return None if value in (None, "") else float(value)

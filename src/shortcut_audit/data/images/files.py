@@ -2,6 +2,8 @@
 
 import hashlib
 import stat
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +13,31 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.data.folder import FileRecord
-from shortcut_audit.data.images.decoding import decode
-from shortcut_audit.data.images.fitting import fit
-from shortcut_audit.data.images.idx import MEMBER, read_idx
-from shortcut_audit.data.images.picture import MAX_PIXELS, Picture, UnreadableError
+from shortcut_audit.core.tables import read_table
+from shortcut_audit.data.folder import VOLUMES, FileRecord
+from shortcut_audit.data.images.containers import MEMBER, file_of, unpacked
+from shortcut_audit.data.images.decoding import decode, in_srgb
+from shortcut_audit.data.images.deep import Deep
+from shortcut_audit.data.images.depth import Scale, Span, settled
+from shortcut_audit.data.images.fitting import HEADROOM, cleaned, fit
+from shortcut_audit.data.images.picture import MAX_PIXELS, UnreadableError
 from shortcut_audit.data.phantom.cases import case_at
 from shortcut_audit.study.dataset import Pixels, Source
 
 MISSING = "file is missing"
 # The largest image in 16-bit colour with transparency.
 MAX_BYTES = 8 * MAX_PIXELS
+# A file's row before it is decoded. Only a deep image gets a span and a scale.
+UNKNOWN = {
+    "channels": 0,
+    **dict.fromkeys(["aspect", "low", "high", *Scale._fields], np.nan),
+    **dict.fromkeys(["kind", "reason"]),
+}
 
 
 def state_of(path: str, source: Source) -> FileRecord:
     try:
-        member = MEMBER.fullmatch(path)
-        found = Path(source.root or "", member[1] if member else path).stat()
+        found = Path(source.root or "", file_of(path)).stat()
     except (OSError, ValueError):
         return FileRecord(path)
     is_file = stat.S_ISREG(found.st_mode)
@@ -35,22 +45,62 @@ def state_of(path: str, source: Source) -> FileRecord:
 
 
 def decode_file(
-    state: FileRecord, source: Source, settings: Pixels
+    state: FileRecord, source: Source, settings: Pixels, scale: Scale | None = None
 ) -> tuple[dict[str, Any], NDArray[np.uint8] | None]:
-    """The file's row in the table of files, and its pixels unless that row has a `reason`."""
-    row = {**state._asdict(), "bit_depth": 0, "channels": 0, "reason": None}
+    """The file's row in the table of files, and its pixels unless that row has a `reason`.
+
+    Without a `scale`, a deep image is scaled as if it were the only one.
+    """
+    row: dict[str, Any] = {**state._asdict(), **UNKNOWN}
+    side = None if settings.largest_region or settings.window else HEADROOM * settings.image_size
     try:
-        if source.format == "phantom":
-            picture = _simulate(state.path, source, settings)
-        elif member := MEMBER.fullmatch(state.path):
-            picture = _unpack(Path(source.root or "", member[1]), int(member[2]), settings)
-        else:
-            content = _content(state, source)
-            row["sha256"] = hashlib.sha256(content).hexdigest()
-            picture = decode(content, settings)
+        image, row["sha256"] = _opened(state, source, settings.bit_depth, side)
+        if isinstance(image, Deep):
+            scale = scale or settled([image.span], settings.bit_depth)[0]
+            row, image = row | image.span._asdict() | scale._asdict(), image.shown(scale)
+        pixels = fit(in_srgb(image), settings)
     except UnreadableError as error:
         return row | {"reason": str(error)}, None
-    return row | {"bit_depth": picture.bit_depth, "channels": len(picture.pixels)}, picture.pixels
+    aspect = 1 if settings.window else image.width / image.height
+    return row | {"channels": len(pixels), "aspect": aspect}, pixels
+
+
+def files_table(rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
+    return pd.DataFrame(list(rows)).astype({"kind": "str", "reason": "str"})
+
+
+def with_settled_scales(files: pd.DataFrame, settings: Pixels) -> pd.DataFrame:
+    deep = files[files["kind"].notna() & files["reason"].isna()]
+    spans = list(map(Span._make, deep[list(Span._fields)].itertuples(index=False)))
+    scales = pd.DataFrame(settled(spans, settings.bit_depth), deep.index, Scale._fields, float)
+    return files.assign(**scales)
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """The samples' pictures at their own size, for a model that prepares them in its own way.
+
+    Like the loaders that such a model was trained with, it applies no colour profile.
+    """
+
+    # The table of files, with a row for each sample.
+    files: pd.DataFrame
+    source: Source
+    settings: Pixels
+
+    @classmethod
+    def read(cls, files: Path, source: Source, settings: Pixels) -> "Pictures":
+        return cls(read_table(files).query("reason.isna()"), source, settings)
+
+    def __getitem__(self, row: int) -> Image.Image:
+        file = self.files.iloc[row]
+        try:
+            image, _ = _opened(state_of(file["path"], self.source), self.source, None, None)
+        except UnreadableError as error:
+            raise AuditError(f"{file['path']}: {error}. Run the study again.") from error
+        if isinstance(image, Deep):
+            image = image.shown(Scale(file["black"], file["white"]))
+        return cleaned(image, self.settings)
 
 
 def require_readable(files: pd.DataFrame, allowed: float) -> str | None:
@@ -71,24 +121,35 @@ def require_readable(files: pd.DataFrame, allowed: float) -> str | None:
     return message
 
 
-def _content(state: FileRecord, source: Source) -> bytes:
+def _opened(
+    state: FileRecord, source: Source, bit_depth: int | None, side: int | None
+) -> tuple[Image.Image | Deep, str]:
+    """With the hash of a file that holds this image alone."""
+    if source.format == "phantom":
+        from shortcut_audit.data.phantom.render import render  # SciPy is slow to import
+
+        return render(case_at(state.path, source.phantom.seed)), ""
+    if kinds := [kind for ending, kind in VOLUMES.items() if state.path.lower().endswith(ending)]:
+        raise UnreadableError(f"{kinds[0]}, which is not read. Save a 2D slice as PNG or TIFF")
+    content, is_alone = _content(state, source), file_of(state.path) == state.path
+    if isinstance(content, bytes):
+        digest = hashlib.sha256(content).hexdigest() if is_alone else ""
+        return decode(content, bit_depth, side), digest
+    if content.dtype == np.uint8 and np.squeeze(content).shape[2:] in ((), (3,)):
+        return Image.fromarray(np.squeeze(content)), ""
+    return Deep.of(content, bit_depth), ""
+
+
+def _content(state: FileRecord, source: Source) -> bytes | NDArray[np.number]:
     if state.size < 0:
         raise UnreadableError(MISSING)
-    if state.size > MAX_BYTES:
-        raise UnreadableError(f"over the limit of {MAX_BYTES:,} bytes")
     try:
+        if member := MEMBER.fullmatch(state.path):
+            return unpacked(Path(source.root or "", member[1]), member[2], int(member[3]))
+        if state.size > MAX_BYTES:
+            raise UnreadableError(f"over the limit of {MAX_BYTES:,} bytes")
         return Path(source.root or "", state.path).read_bytes()
+    except LookupError as error:
+        raise UnreadableError(MISSING) from error
     except OSError as error:
         raise UnreadableError(f"cannot be opened: {error.strerror}") from error
-
-
-def _unpack(file: Path, number: int, settings: Pixels) -> Picture:
-    if not file.is_file() or number >= len(images := read_idx(file, 3)):
-        raise UnreadableError(MISSING)
-    return Picture(fit(Image.fromarray(images[number]), settings))
-
-
-def _simulate(path: str, source: Source, settings: Pixels) -> Picture:
-    from shortcut_audit.data.phantom.render import render  # SciPy is slow to import
-
-    return Picture(fit(render(case_at(path, source.phantom.seed)), settings))

@@ -6,40 +6,50 @@ from PIL import Image
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.images.picture import UnreadableError
-from shortcut_audit.study.dataset import Pixels
+from shortcut_audit.study.dataset import Pixels, Resize
 
 # JPEG decoding and box reduction may shrink an image to this multiple of the final size.
 HEADROOM = 2
 BACKGROUND_LEVEL = 5
 
 
-def fit(image: Image.Image, settings: Pixels) -> NDArray[np.uint8]:
-    """C x H x W from an `L` or `RGB` image. With `channels: auto`, a grey one has one channel."""
+def cleaned(image: Image.Image, settings: Pixels) -> Image.Image:
+    """What the study does to a picture before any network's resize."""
     if settings.full_scale:
         peak = max(int(np.asarray(image).max()), 1)
         image = image.point(lambda level: min(255, round(255 * level / peak)))
     if settings.largest_region:
         image = _largest_region(image)
     if settings.window:
-        image = _padded(image, settings.window)
-    small = _resized(image, settings)
+        image = padded(image, settings.window)
+    return image.convert("L") if settings.channels == "grey" else image
+
+
+def fit(image: Image.Image, settings: Pixels) -> NDArray[np.uint8]:
+    """C x H x W from an `L` or `RGB` image. With `channels: auto`, a grey one has one channel."""
+    small = _resized(image := cleaned(image, settings), settings)
     if _is_constant(small) and _is_constant(image):
         raise UnreadableError("constant image")
-    small = _padded(small, settings.image_size)
-    if settings.channels != "auto":
-        small = small.convert("L" if settings.channels == "grey" else "RGB")
+    small = padded(small, settings.image_size)
+    small = small.convert("RGB") if settings.channels == "colour" else small
     pixels = np.atleast_3d(np.asarray(small)).transpose(2, 0, 1)
     return pixels[:1] if settings.channels == "auto" and (pixels == pixels[0]).all() else pixels
+
+
+def shares_shown(aspect: float, resize: Resize) -> tuple[float, float]:
+    """Of the width and the height of a picture that is `aspect` times as wide as high."""
+    side = {"crop": min(aspect, 1), "pad": max(aspect, 1)}.get(resize)
+    return (side / aspect, side) if side else (1, 1)
 
 
 def squared(mask: Image.Image, settings: Pixels) -> Image.Image:
     """Gives a mask the geometry that `fit` gives its image."""
     if settings.window:
         raise AuditError("A mask cannot follow dataset.window. Remove it, or set `anatomy: {}`.")
-    return _padded(_resized(mask, settings), settings.image_size)
+    return padded(_resized(mask, settings), settings.image_size)
 
 
-def _padded(image: Image.Image, side: int) -> Image.Image:
+def padded(image: Image.Image, side: int) -> Image.Image:
     left, top = (image.width - side) // 2, (image.height - side) // 2
     return image.crop((left, top, left + side, top + side))  # What lies outside is black.
 

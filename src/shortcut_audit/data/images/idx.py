@@ -1,8 +1,7 @@
-"""MNIST's IDX files, each of which holds many images. One of them is named `<file>#<number>`."""
+"""MNIST's IDX files, each of which holds many images."""
 
 import gzip
 import math
-import re
 import zlib
 from functools import lru_cache
 from pathlib import Path
@@ -12,7 +11,6 @@ from numpy.typing import NDArray
 
 from shortcut_audit.core.errors import AuditError
 
-MEMBER = re.compile(r"(.+idx3-ubyte(?:\.gz)?)#(\d+)")
 UNSIGNED_BYTES = b"\0\0\x08"
 
 

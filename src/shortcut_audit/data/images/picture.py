@@ -1,9 +1,4 @@
-"""What decoding one file gives, or why it gives nothing."""
-
-from dataclasses import dataclass
-
-import numpy as np
-from numpy.typing import NDArray
+"""Why decoding a file may give nothing."""
 
 MAX_PIXELS = 150_000_000
 TOO_LARGE = f"over the limit of {MAX_PIXELS:,} pixels"
@@ -12,13 +7,6 @@ DAMAGED = "truncated or damaged image"
 
 class UnreadableError(Exception):
     """The message is the reason that `excluded.parquet` gives."""
-
-
-@dataclass(frozen=True)
-class Picture:
-    pixels: NDArray[np.uint8]  # C x H x W
-    # The bits in use, where they had to be inferred from the values; else 0.
-    bit_depth: int = 0
 
 
 def require_within_limit(pixels: int) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
@@ -19,8 +19,14 @@ from shortcut_audit.core.files import write_array
 from shortcut_audit.core.progress import progress
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.images.array import write_images
-from shortcut_audit.data.images.depth import depth_warning, settled
-from shortcut_audit.data.images.files import decode_file, require_readable, state_of
+from shortcut_audit.data.images.depth import Scale, scale_warning
+from shortcut_audit.data.images.files import (
+    decode_file,
+    files_table,
+    require_readable,
+    state_of,
+    with_settled_scales,
+)
 from shortcut_audit.study.dataset import Pixels, Source
 
 FEWEST_SHARDS = 64
@@ -34,30 +40,22 @@ def build_array(
 ) -> pd.DataFrame:
     """Write the readable images in order. Returns a row a path: its file, or the `reason`."""
     shards = destination.with_name(f".shards-{destination.stem}")
-    # Independent of the number of workers, so that a run resumes on any machine.
-    fitting = min(len(paths) // FEWEST_SHARDS, PIXELS_PER_SHARD // settings.image_size**2)
-    size = int(np.clip(fitting, *IMAGES_PER_SHARD))
-    chunks = [paths[first : first + size] for first in range(0, len(paths), size)]
-    work = partial(_shard, source=source, settings=settings, folder=shards)
-    try:
-        with ProcessPoolExecutor(workers) as pool:
-            stems = list(progress(pool.map(work, chunks), len(chunks), "decoding shards"))
-    except BrokenProcessPool as error:
-        raise AuditError(
-            "A decoding process was killed, most likely for memory. Run again with fewer cores: "
-            "the shards that were finished are kept."
-        ) from error
-    files = pd.concat([read_table(s.with_suffix(".parquet")) for s in stems], ignore_index=True)
-    if message := require_readable(files, settings.max_unreadable):
-        log.warning("%s", message)
-    depths = files["bit_depth"].map(settled(files["bit_depth"].value_counts().to_dict()))
-    if message := depth_warning(depths):
-        log.warning("%s", message)
-    dark = (depths > files["bit_depth"])[files["reason"].isna()].to_numpy()
-    shape = (len(dark), int(files["channels"].max()), settings.image_size, settings.image_size)
-    write_images(_blocks(stems, dark), shape, destination)
+    decoding = partial(_decode_all, paths, source, settings, shards, workers)
+    stems, files = decoding([None] * len(paths))
+    wanted = with_settled_scales(files, settings)[list(Scale._fields)]
+    if (differs := (wanted.ne(files[wanted.columns]) & wanted.notna()).any(axis=1)).any():
+        scales = map(Scale._make, wanted.itertuples(index=False))
+        stems, files = decoding(
+            [s if own else None for s, own in zip(scales, differs, strict=True)]
+        )
+    for message in require_readable(files, settings.max_unreadable), scale_warning(files):
+        if message:
+            log.warning("%s", message)
+    count, side = int(files["reason"].isna().sum()), settings.image_size
+    blocks = filter(len, (np.load(stem.with_suffix(".npy")) for stem in stems))
+    write_images(blocks, (count, int(files["channels"].max()), side, side), destination)
     shutil.rmtree(shards)
-    return files.assign(bit_depth=depths)
+    return files
 
 
 def decoded(paths: Sequence[str], source: Source, settings: Pixels) -> NDArray[np.uint8]:
@@ -68,27 +66,53 @@ def decoded(paths: Sequence[str], source: Source, settings: Pixels) -> NDArray[n
         return np.load(file)
 
 
-def _blocks(stems: Sequence[Path], dark: NDArray[np.bool_]) -> Iterator[NDArray[np.uint8]]:
-    for stem in stems:
-        block = np.load(stem.with_suffix(".npy"))
-        rows, dark = np.split(dark, [len(block)])
-        if len(block):
-            block[rows] = np.round(block[rows] / 4)
-            yield block
+def _decode_all(
+    paths: Sequence[str],
+    source: Source,
+    settings: Pixels,
+    folder: Path,
+    workers: int,
+    scales: Sequence[Scale | None],
+) -> tuple[list[Path], pd.DataFrame]:
+    # Independent of the number of workers, so that a run resumes on any machine.
+    fitting = min(len(paths) // FEWEST_SHARDS, PIXELS_PER_SHARD // settings.image_size**2)
+    size = int(np.clip(fitting, *IMAGES_PER_SHARD))
+    chunks = [[own[n : n + size] for n in range(0, len(paths), size)] for own in (paths, scales)]
+    work = partial(_shard, source, settings, folder)
+    try:
+        with ProcessPoolExecutor(workers) as pool:
+            stems = list(progress(pool.map(work, *chunks), len(chunks[0]), "decoding shards"))
+    except BrokenProcessPool as error:
+        raise AuditError(
+            "A decoding process was killed, most likely for memory. Run again with fewer cores: "
+            "the shards that were finished are kept."
+        ) from error
+    tables = [read_table(stem.with_suffix(".parquet")) for stem in stems]
+    return stems, pd.concat(tables, ignore_index=True)
 
 
-def _shard(paths: Sequence[str], source: Source, settings: Pixels, folder: Path) -> Path:
+def _shard(
+    source: Source,
+    settings: Pixels,
+    folder: Path,
+    paths: Sequence[str],
+    scales: Sequence[Scale | None],
+) -> Path:
     """Decode `paths`, unless an interrupted run left the same files decoded in the same way."""
     states = [state_of(path, source) for path in paths]
-    key = (states, source.root, source.phantom, settings.model_dump(exclude={"max_unreadable"}))
+    ways = source.root, source.phantom, settings.model_dump(exclude={"max_unreadable"})
+    key = states, scales, ways
     stem = folder / hashlib.sha256(repr(key).encode()).hexdigest()
     # Failures are tried again: the user may have installed a codec since.
     if stem.with_suffix(".parquet").exists():
         reasons = read_table(stem.with_suffix(".parquet"))["reason"]
         if not reasons.str.contains("install|cannot be opened").any():
             return stem
-    rows, pictures = zip(*(decode_file(state, source, settings) for state in states), strict=True)
+    files = zip(states, scales, strict=True)
+    rows, pictures = zip(
+        *(decode_file(own, source, settings, to) for own, to in files), strict=True
+    )
     images = [pixels for pixels in pictures if pixels is not None]
     write_array(np.array(np.broadcast_arrays(*images), dtype=np.uint8), stem.with_suffix(".npy"))
-    write_table(pd.DataFrame(list(rows)).astype({"reason": "str"}), stem.with_suffix(".parquet"))
+    write_table(files_table(rows), stem.with_suffix(".parquet"))
     return stem

@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+from functools import lru_cache
 
 import pandas as pd
 
@@ -41,6 +42,7 @@ def natural(text: str) -> list[str | int]:
     return [int(p) if i % 2 else p for i, p in enumerate(re.split(r"(\d+)", value_key(text)))]
 
 
+@lru_cache(maxsize=100_000)
 def _as_list(cell: str) -> list[str] | None:
     if not (cell.startswith("[") and cell.endswith("]")):
         return None

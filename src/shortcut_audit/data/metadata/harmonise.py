@@ -12,6 +12,7 @@ from shortcut_audit.data.folder import FileRecord, Folder
 from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.metadata.parts import joined_parts, placed
 from shortcut_audit.data.metadata.rows import Rows
+from shortcut_audit.data.metadata.supplied import split_column
 from shortcut_audit.data.metadata.tags import is_tag
 from shortcut_audit.data.phantom.cases import phantom_table
 from shortcut_audit.study.dataset import Origin, Source
@@ -24,6 +25,8 @@ class Intake:
     rows: pd.DataFrame | None = None
     classes: list[str] = field(default_factory=list)
     path_column: str = "path"
+    # A column that looks like a supplied split, and that the study does not name.
+    unused_split: str | None = None
     records: list[FileRecord] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -72,6 +75,9 @@ def _from_one(given: Origin, source: Source, workers: int, needs_images: bool) -
         if given.format == "phantom" or given.root is None:
             table = phantom_table(source.phantom)
         else:
+            folder = Folder(given.root, given.encoding, given.sheet)
+            table = kind.read(folder, origin)
+            origin = kind.fitted(origin, table)
             # One of several datasets may be a target without labels.
             has_labels = origin.columns.label or origin.tasks or source.parts
             if not has_labels or (needs_images and not (origin.path_template or origin.is_text)):
@@ -80,14 +86,12 @@ def _from_one(given: Origin, source: Source, workers: int, needs_images: bool) -
                     "`columns: {path: File, label: Finding, group: Patient}`. For texts, name the "
                     "`text` in place of the `path`."
                 )
-            folder = Folder(given.root, given.encoding, given.sheet)
-            table = kind.read(folder, origin)
-            origin = kind.fitted(origin, table)
         rows = Rows(table, origin, intake.problems)
         files = None if kind.packed else folder
         _fill(rows, given, files, bool(source.parts), workers, needs_images)
         intake.rows, intake.classes = rows.frame, rows.classes
         intake.path_column = rows.path_column
+        intake.unused_split = None if origin.columns.split else split_column(table)
         intake.records = folder.records if folder else []
     return intake
 

@@ -15,6 +15,7 @@ import pandas as pd
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.text import fold
 from shortcut_audit.data.folder import IMAGE_SUFFIXES, Folder, suffix_of
+from shortcut_audit.data.images.containers import file_of
 from shortcut_audit.data.tables.columns import column, each_value, places
 
 FIELD = re.compile(r"\{([^{}]+)\}")
@@ -137,6 +138,7 @@ class _Disk:
         return paths
 
     def state(self, path: str) -> str:
+        path = file_of(path)
         if not self._allow_outside and re.match(rf"\.\.(/|$)|{ABSOLUTE}", path):
             return OUTSIDE
         try:

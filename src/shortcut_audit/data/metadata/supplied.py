@@ -1,19 +1,23 @@
 """A split that comes with the data."""
 
+import re
 from collections.abc import Mapping
+from pathlib import Path
 
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.text import value_key
+from shortcut_audit.core.text import fold, value_key
 from shortcut_audit.data.splits import SPLITS
-from shortcut_audit.data.tables.columns import each_value, places
+from shortcut_audit.data.tables.columns import each_value, has_column, keys_of, places
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "train_val", "trainval"), "train"),
     **dict.fromkeys(("val", "valid", "validate", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+SPLIT_NAME = re.compile(r"(?i)(.*[ _-])?split|partition|is[ _]?(train|val|valid|test)")
+MOST_SPLITS = 6
 
 
 def supplied_splits(cells: pd.Series, own_words: Mapping[str, str]) -> tuple[pd.Series, pd.Series]:
@@ -31,3 +35,38 @@ def supplied_splits(cells: pd.Series, own_words: Mapping[str, str]) -> tuple[pd.
     absent = [split for split in SPLITS if not (splits == split).any()]
     reasons = each_value(splits, lambda split: "in no split" if split == "drop" else None)
     return splits.mask(splits == "train", " ".join(["train", *absent])), reasons
+
+
+def split_column(table: pd.DataFrame) -> str | None:
+    """One that is called so, or whose cells mostly name splits."""
+    for name, cells in table.items():
+        if not name or cells.iloc[:1000].nunique() > MOST_SPLITS:
+            continue
+        keys = keys_of(cells[cells != ""])
+        if keys.nunique() > 1 and (
+            SPLIT_NAME.fullmatch(name) or keys.isin(SPLIT_WORDS).mean() > 0.5
+        ):
+            return name
+    return None
+
+
+def split_in(path: str | Path) -> str | None:
+    """As in `train.csv`, `test/metadata.jsonl` and `validation-00000-of-00001.parquet`."""
+    words = re.findall("[a-z]+", str(path).lower())
+    return next((SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS), None)
+
+
+def stacked_files(tables: Mapping[Path, pd.DataFrame]) -> pd.DataFrame:
+    """Below each other, with what their paths tell."""
+    parts, has_splits = list[pd.DataFrame](), all(map(split_in, tables))
+    for path, table in tables.items():
+        told = {"folder": path.parent.as_posix()} | (
+            {"split": split_in(path)} if has_splits else {}
+        )
+        added = {name: value for name, value in told.items() if not has_column(table, name)}
+        named = table.loc[:, (table.columns != "") & ~table.columns.duplicated()]
+        if parts:  # The first table's spelling of a column counts.
+            spelled = {fold(name): name for name in parts[0]}
+            named = named.rename(columns={n: spelled.get(fold(n), n) for n in named})
+        parts.append(named.assign(**added).set_axis(table.index.astype(str) + f" of {path}"))
+    return pd.concat(parts).fillna("")

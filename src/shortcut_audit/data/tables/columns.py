@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from shortcut_audit.core.errors import AuditError, listing, suggestion
+from shortcut_audit.core.errors import AuditError, listing, shortened, suggestion
 from shortcut_audit.core.text import fold, value_key
 
 
@@ -42,7 +42,7 @@ def keys_of(cells: pd.Series) -> pd.Series:
 
 def places(cells: pd.Series, most: int = 10) -> str:
     """Where these cells are, to open a message with."""
-    shown = ", ".join(f"row {row} ({cell!r})" for row, cell in cells.head(most).items())
+    shown = ", ".join(f"row {row} ({shortened(cell)!r})" for row, cell in cells.head(most).items())
     rest = f" and {len(cells) - most:,} more" if len(cells) > most else ""
     return f"Column {cells.name!r}, {shown}{rest}"
 

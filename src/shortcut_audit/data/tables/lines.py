@@ -1,7 +1,9 @@
 """What all kinds of table file become: numbered rows of text, within stated limits."""
 
 import datetime
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 from shortcut_audit.core.errors import AuditError
@@ -19,6 +21,16 @@ def require_within_limits(path: Path, **sizes: int) -> None:
                 f"{path} is too large: a table may unpack to {LIMITS[unit]:,} {unit}. "
                 "Save the rows and columns that the study needs as a table of their own."
             )
+
+
+def numbered(header: list[str], rows: Iterable[list[str]]) -> Iterator[Line]:
+    """As a spreadsheet would show them."""
+    return enumerate(chain([header], rows), start=1)
+
+
+def shape_of(cell: str) -> str:
+    """What the cells of a column have in common: `a0.a` for `scan12.png`."""
+    return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", cell.strip()))
 
 
 def as_text(value: object) -> str:

@@ -13,9 +13,10 @@ import pyarrow as pa
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.text import fold
-from shortcut_audit.data.tables.lines import Line, Reading, require_within_limits
+from shortcut_audit.data.tables.arrays import npz_lines
+from shortcut_audit.data.tables.lines import Line, Reading, require_within_limits, shape_of
 from shortcut_audit.data.tables.parquet import parquet_lines
-from shortcut_audit.data.tables.text import separated
+from shortcut_audit.data.tables.text import json_lines, separated
 from shortcut_audit.data.tables.workbooks import xls_sheets, xlsx_sheets
 
 HEADER_WITHIN = 100
@@ -56,15 +57,16 @@ def _find_header(path: Path, needed: set[str], encoding: str | None, sheet: str 
     with path.open("rb") as file:
         magic = file.read(4)
     workbook = {b"PK\x03\x04": xlsx_sheets, b"\xd0\xcf\x11\xe0": xls_sheets}.get(magic)
-    if workbook:
-        ways = _chosen(path, workbook(path), sheet)
-    else:
-        ways = {"": partial(parquet_lines, path)} if magic == b"PAR1" else separated(path, encoding)
+    if path.suffix == ".npz" or magic == b"PAR1" or {".jsonl", ".ndjson"} & set(path.suffixes):
+        reading = {b"PAR1": parquet_lines, b"PK\x03\x04": npz_lines}.get(magic)
+        way = partial(reading, path) if reading else partial(json_lines, path, encoding)
+        return Header(way, *next(way()), len(needed))
+    ways = _chosen(path, workbook(path), sheet) if workbook else separated(path, encoding)
 
     headers, errors = {}, []
-    for name, way in ways.items():
+    for name, each in ways.items():
         try:
-            if header := _best_header(way, needed):
+            if header := _best_header(each, needed):
                 headers[name] = header
         except AuditError as error:
             errors.append(error)
@@ -79,7 +81,24 @@ def _find_header(path: Path, needed: set[str], encoding: str | None, sheet: str 
             f"The sheets {listing(rivals)} of {path} all have the study's columns. "
             "Name one in dataset.sheet."
         )
+    _require_no_lost_row(path, best)
     return best
+
+
+def _require_no_lost_row(path: Path, header: Header) -> None:
+    """A sample in or above the header's row would be taken for names, or for a title."""
+    lines = list(islice(_filled(header.reading()), HEADER_WITHIN))
+    below = [row for number, row in lines if number > header.row and row != header.names]
+    shapes = {(place, shape_of(cell)) for row in below for place, cell in enumerate(row)}
+    fewest = min((sum(map(bool, row)) for row in below), default=0)
+    for number, row in (line for line in lines if line[0] < header.row + (not header.found)):
+        cells = {(place, shape_of(cell)) for place, cell in enumerate(row) if cell}
+        has_number = any("0" in shape for _, shape in cells)
+        if has_number and len(cells) >= max(2, fewest) and cells <= shapes:
+            raise AuditError(
+                f"{path}, row {number}: this looks like a sample, and no header stands above it. "
+                "Put the names of the columns into the first row."
+            )
 
 
 def _chosen(path: Path, sheets: dict[str, Reading], sheet: str | None) -> dict[str, Reading]:

@@ -1,9 +1,9 @@
-"""The rows of a CSV or TSV file, zipped or not."""
+"""The rows of a CSV, TSV or JSON Lines file, zipped or not."""
 
-import codecs
 import csv
 import gzip
 import io
+import json
 import logging
 import re
 from collections.abc import Iterable, Iterator
@@ -11,10 +11,14 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+from charset_normalizer import from_bytes
+
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.data.tables.lines import Line, Reading, require_within_limits
+from shortcut_audit.data.tables.lines import Line, Reading, as_text, require_within_limits, shape_of
 
 SEPARATORS = ",;\t| "
+# Left to choose among all, the library misreads most Western files.
+ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 BLOCK = 1 << 22
 # How exports keep a spreadsheet from reading 007 as 7.
 TEXT_FORMULA = re.compile(r'="([^"]*)"')
@@ -52,26 +56,28 @@ def _measure(path: Path) -> None:
 
 
 def _encoding_of(path: Path) -> str:
-    start = next(_blocks(path), b"")
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if start.count(0) > len(start) / 4:
-        return "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-    try:
-        for _ in codecs.iterdecode(_blocks(path), "utf-8"):
-            pass
-    except UnicodeDecodeError:
-        if start.startswith(codecs.BOM_UTF8):
-            return "utf-8"  # Reading it will fail, as it should: the file mixes encodings.
+    with _open(path) as file:
+        found = from_bytes(file.read(), cp_isolation=ENCODINGS, threshold=1e9).best()
+    if found and found.encoding == "cp1252":
         log.warning(
-            "%s is not UTF-8 and is read as Windows-1252. If its letters look wrong, set "
-            "dataset.encoding.",
+            "%s is not UTF-8 and is read as Windows-1252. If its letters look wrong, set its "
+            "`encoding`.",
             path.name,
         )
-        return "cp1252"
-    return "utf-8"
+    return found.encoding if found else "utf-8"
+
+
+def json_lines(path: Path, encoding: str | None) -> Iterator[Line]:
+    _measure(path)
+    try:
+        with io.TextIOWrapper(_open(path), encoding=encoding or "utf-8-sig") as file:
+            records = [dict(json.loads(line)) for line in file if line.strip()]
+    except (ValueError, TypeError, LookupError) as error:
+        raise AuditError(f"{path} is not JSON Lines ({error}). Write one object a line.") from error
+    names = list(dict.fromkeys(key for record in records for key in record))
+    # The header has no line of its own.
+    yield 0, names
+    yield from enumerate(([as_text(own.get(key)) for key in names] for own in records), start=1)
 
 
 def _lines(path: Path, encoding: str, separator: str) -> Iterator[Line]:
@@ -92,7 +98,7 @@ def _lines(path: Path, encoding: str, separator: str) -> Iterator[Line]:
                     next(
                         csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True)
                     )
-                    _require_own_lines(path, number, row, record[1:], separator)
+                    _require_own_lines(path, number, row, record, separator)
                 if '="' in record[0]:
                     row = [m[1] if (m := TEXT_FORMULA.fullmatch(cell)) else cell for cell in row]
                 yield number, row
@@ -101,7 +107,7 @@ def _lines(path: Path, encoding: str, separator: str) -> Iterator[Line]:
     except (UnicodeError, LookupError) as error:
         raise AuditError(
             f"{path} cannot be read as {encoding} text ({error}). "
-            "Set dataset.encoding, or save the file as UTF-8."
+            "Set its `encoding`, or save the file as UTF-8."
         ) from error
     except csv.Error as error:
         raise AuditError(
@@ -110,17 +116,19 @@ def _lines(path: Path, encoding: str, separator: str) -> Iterator[Line]:
 
 
 def _require_own_lines(
-    path: Path, number: int, row: list[str], further: list[str], separator: str
+    path: Path, number: int, row: list[str], lines: list[str], separator: str
 ) -> None:
     """Two stray quotation marks make one valid cell of all the rows between them."""
-    for cells in (line.split(separator) for line in further):
-        if len(cells) == len(row) > 1 and _shape(cells[0]) == _shape(row[0]) != "":
-            raise AuditError(
-                f"{path}, row {number}: a quotation mark opens a cell that swallows the next "
-                f"{len(further):,} line(s), which look like rows. Remove the mark, or, if they do "
-                "belong to the cell, save the table as .xlsx."
-            )
+    first, *further = (line.split(separator) for line in lines)
 
+    def form(cells: list[str]) -> tuple[int, str, bool]:
+        """Prose has a space after its comma, where the rows of most files have none."""
+        return len(cells), shape_of(cells[0].lstrip('"')), "".join(cells[1:2]).startswith(" ")
 
-def _shape(cell: str) -> str:
-    return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", cell.strip()))
+    alike = sum(form(cells) == form(first) for cells in further)
+    if len(first) >= len(row) > 1 and form(first)[1] and alike > len(further) / 2:
+        raise AuditError(
+            f"{path}, row {number}: a quotation mark opens a cell that swallows the next "
+            f"{len(further):,} line(s), which look like rows. Remove the mark, or, if they do "
+            "belong to the cell, save the table as .xlsx."
+        )

@@ -29,12 +29,13 @@ class View:
 
     originals: Condition
     own: Condition
+    zooms: NDArray[np.float32] | None = None
 
     def __call__(self, edited: Tensor, positions: Rows) -> Tensor:
-        if self.own.images.shape == self.originals.images.shape:
+        if self.own.images.shape == self.originals.images.shape and self.zooms is None:
             return edited
         own, before = (c.batch(positions, edited.device) for c in (self.own, self.originals))
-        return carried_over(own, edited - before)
+        return carried_over(own, edited - before, self.zooms, self.own.rows[positions])
 
     def of(self, explanations: NDArray[np.uint8]) -> Condition:
         return Condition(

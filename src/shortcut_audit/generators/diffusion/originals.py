@@ -42,8 +42,9 @@ class Originals:
     def condition(self, rows: pd.Index | pd.Series, images: NDArray[np.uint8]) -> Condition:
         return Condition(images, rows.to_numpy(np.intp), self.stamp)
 
-    def view(self, own_images: NDArray[np.uint8]) -> View:
-        return View(*(self.condition(self.cases["row"], own) for own in (self.images, own_images)))
+    def view(self, own_images: NDArray[np.uint8], zooms: NDArray[np.float32] | None = None) -> View:
+        whole, own = (self.condition(self.cases["row"], one) for one in (self.images, own_images))
+        return View(whole, own, zooms)
 
     def nearest_real(self, device: torch.device) -> NDArray[np.float64]:
         """Each case's L1 distance to the nearest image of its target class, in any other group."""

@@ -1,7 +1,7 @@
 """From what a model gives to the study's classes or tasks."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,8 @@ class Reader:
     classes: Sequence[str]
     # Whether each of the classes is a task of its own.
     tasks: bool = False
+    # The class of each label that the dataset spells otherwise.
+    labels: Mapping[str, str] = field(default_factory=dict)
 
     def probabilities(self, table: Floats) -> Floats:
         """For a table, whose only output has a sigmoid of its own."""
@@ -50,12 +52,18 @@ class Reader:
         if table.min() >= 0 and LARGEST_LOGIT < table.max() <= 100:
             raise AuditError(f"{opening} {span}, as percentages do. Divide them by 100.")
         within = bool(table.min() >= 0 and table.max() <= 1 + 1e-6)
-        if self.gives_logits == within:
+        # Logits that barely vary are a fault of their own, with other advice.
+        if self.gives_logits == within and not (within and np.ptp(table) < 1e-3):
             other = "probabilities" if within else "logits"
             raise AuditError(f"{opening} {span}. Set `output: {other}`.")
         several, sums = len(self.columns(table.shape[1])) > 1, table.sum(axis=1)
         short = sums.min() < 1 - SLACK and not self.settings.head
-        if within and several and not self.tasks and (sums.max() > 1 + SLACK or short):
+        if (
+            not self.gives_logits
+            and several
+            and not self.tasks
+            and (sums.max() > 1 + SLACK or short)
+        ):
             raise AuditError(
                 f"{opening} they do not add up to 1, as in a multi-label model. Name the output "
                 "for the second class as its `head`, or list its findings as dataset.tasks."
@@ -69,11 +77,10 @@ class Reader:
         head, classes = self.settings.head, self.classes
         if self.tasks:
             return self._task_columns(count)
-        if not head and sorted(map(fold, self.names)) == sorted(map(fold, classes)):
-            head = list(classes)
-        columns = [self.place(own, self.names, count) for own in head or map(str, range(count))]
+        names = self.names_of(count)
+        columns = [self.place(own, names, count) for own in head] if head else self._by_name(count)
         told = f"The model {self.model} has {count} outputs"
-        told += f" ({listing(self.names, 8)})" * bool(self.names)
+        told += f" ({listing(names, 8)})" * bool(names)
         if (len(columns), len(classes)) == (1, 2):
             if count > 1 and self.gives_logits and self.settings.multi_label is None:
                 raise AuditError(
@@ -87,26 +94,55 @@ class Reader:
             )
         return columns
 
+    def names_of(self, count: int) -> Sequence[str]:
+        """One sigmoid beside the names of two classes is that of the second."""
+        return self.names[-count:] if len(self.names) in (count, count + (count == 1)) else []
+
     def names_the_first(self, count: int) -> bool:
         """Whether its one output is called as the first of the two classes."""
-        names = [fold(self.names[place]) for place in self.columns(count) if self.names]
-        return names == [fold(self.classes[0])] and not self.classes[0].isdecimal()
+        classes = self._classes_of(count)
+        found = [classes[place] for place in self.columns(count) if classes]
+        return found == [self.classes[0]] and not self.classes[0].isdecimal()
+
+    def is_named(self, count: int) -> bool:
+        """Whether names or the study say which output is which class, and not their order alone."""
+        return bool(self.settings.head) or any(self._classes_of(count))
+
+    def _classes_of(self, count: int) -> list[str | None]:
+        spelled = {**self.labels, **dict(zip(self.classes, self.classes, strict=True))}
+        known = {_bare(label): name for label, name in spelled.items()}
+        return [known.get(_bare(name)) for name in self.names_of(count)]
+
+    def _by_name(self, count: int) -> list[int]:
+        """Where all classes but one are named, that one is the output that is left."""
+        found = self._classes_of(count)
+        named = [name for name in found if name]
+        if count != len(self.classes) or all(
+            c in (None, self.classes[n]) for n, c in enumerate(found)
+        ):
+            return list(range(count))
+        if len(set(named)) < max(len(named), count - 1):
+            raise AuditError(
+                f"The model {self.model} calls its outputs {listing(self.names, 8)}, and the study "
+                f"its classes {listing(self.classes, 8)}. As its `head`, name one for each class."
+            )
+        return [found.index(name if name in named else None) for name in self.classes]
 
     def _task_columns(self, count: int) -> list[int]:
         """Their order is never guessed: by chance, a wrong one would look like a weak model."""
         head = self.settings.head or self.classes
         if self.settings.multi_label is False:
             raise AuditError(f"Each task has its own sigmoid: remove multi_label of {self.model}.")
-        named = set(map(fold, head)) <= set(map(fold, self.names))
+        named = set(map(_bare, head)) <= set(map(_bare, self.names_of(count)))
         if len(set(head)) != len(self.classes) or not (self.settings.head or named):
             raise AuditError(
                 f"The model {self.model} has {count} outputs. As its `head`, name one for each of "
                 f"the tasks {listing(self.classes)}, in their order."
             )
-        return [self.place(name, self.names, count) for name in head]
+        return [self.place(name, self.names_of(count), count) for name in head]
 
     def place(self, given: str, names: Sequence[str], count: int) -> int:
-        if places := [place for place, name in enumerate(names) if fold(name) == fold(given)]:
+        if places := [place for place, name in enumerate(names) if _bare(name) == _bare(given)]:
             return places[0]
         if given.isdecimal() and int(given) < count:
             return int(given)
@@ -114,3 +150,8 @@ class Reader:
             f"The model {self.model} has no output {given!r}.{suggestion(given, names)} Give an "
             f"index from 0 to {count - 1}" + f", or one of {listing(names)}" * bool(names) + "."
         )
+
+
+def _bare(name: str) -> str:
+    """A folder is called `No_Finding` where a table has `No Finding`."""
+    return fold(name.replace("_", " "))

@@ -1,6 +1,6 @@
-"""A finished model behind the interface of a classifier, and the checkpoint that points to it."""
+"""A finished model behind the interface of a classifier."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +9,15 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.files import sha256
-from shortcut_audit.models.classifier import FINISHED, Classifier, Description
+from shortcut_audit.data.conditions import Condition
+from shortcut_audit.data.images.files import Pictures
+from shortcut_audit.models.classifier import Classifier, Description
 from shortcut_audit.models.finished.forms import opened
+from shortcut_audit.models.finished.framing import input_of
 from shortcut_audit.models.finished.onnx_network import OnnxNetwork
 from shortcut_audit.models.finished.outputs import TensorReader
-from shortcut_audit.models.finished.sources import made_from
-from shortcut_audit.models.tensors import save_tensors
+from shortcut_audit.models.finished.pipelines import Pipeline, library_pipeline
+from shortcut_audit.models.finished.transform import AtOwnSize, Transform
 from shortcut_audit.study.finished import Answers, Definition
 
 # The layers that can give scores, with the place of their input among the arguments.
@@ -24,17 +26,28 @@ LAYERS = {"addmm": 1, "mm": 0, "convolution": 0, "_convolution": 0}
 
 class FinishedClassifier(Classifier):
     def __init__(
-        self, model: Definition, classes: Sequence[str], fetched: Path | None, tasks: bool = False
+        self,
+        model: Definition,
+        classes: Sequence[str],
+        fetched: Path | None,
+        tasks: bool = False,
+        labels: Mapping[str, str] = {},
     ) -> None:
-        found = opened(model, fetched)
-        given = found.input | model.input.model_dump(exclude_none=True)
-        channels = given.get("channels") or max(len(given["mean"]), len(given["std"]))
-        scaling = given["size"], channels, given["mean"], given["std"]
+        """`labels` has the class of each label, since a model may call its outputs by either."""
+        pipeline = library_pipeline(model.preprocessing, fetched)
+        given = input_of(model.preprocessing, pipeline)
+        size, channels = given["size"], given["channels"]
+        scaling = size, channels, given["mean"], given["std"]
         super().__init__(nn.Identity(), Description(model.name, 0, list(classes), *scaling))
-        self.network, self.definition, self._batch = found.network, model, found.batch
-        self._fetched, self.has_tasks = fetched, tasks
-        answers = found.answers | model.part(Answers).model_dump(exclude_none=True)
-        self.reader = TensorReader(model.name, Answers(**answers), found.names, classes, tasks)
+        found = opened(model, fetched, size, channels)
+        self.network, self.definition, self.batch = found.network, model, found.batch
+        self.fetched, self.has_tasks, self._order = fetched, tasks, given["order"]
+        answers = Answers(**found.answers | model.part(Answers).model_dump(exclude_none=True))
+        self.reader = TensorReader(model.name, answers, found.names, classes, tasks, labels)
+        self.question = found.question or _other_size(model, pipeline)
+        self._transform = model.input.transform and Transform(model.input.transform, channels)
+        # Where a transform finds the samples' pictures.
+        self.pictures: Callable[[], Pictures] | None = None
 
     def train(self, mode: bool = True) -> "FinishedClassifier":
         """It stays in evaluation mode. An exported program refuses to be told so."""
@@ -60,34 +73,14 @@ class FinishedClassifier(Classifier):
             own.copy_(own.flatten()[torch.randperm(own.numel(), generator=generator)].view_as(own))
         return self
 
-    def save(self, path: Path) -> None:
-        kept = {
-            "model": self.definition.part(Definition).model_dump(mode="json"),
-            "classes": self.description.classes,
-            "tasks": self.has_tasks,
-            "fetched": self._fetched and str(self._fetched),
-            "sha256": {str(file): sha256(file) for file in made_from(self.definition)},
-        }
-        save_tensors({}, {FINISHED: kept}, path)
-
-    @classmethod
-    def load(cls, kept: dict[str, Any]) -> "FinishedClassifier":
-        for file, digest in kept["sha256"].items():
-            if not Path(file).is_file() or sha256(Path(file)) != digest:
-                raise AuditError(
-                    f"{file} is gone, or has changed since it was checked. Run the study again, "
-                    "in the same folder."
-                )
-        fetched = kept["fetched"] and Path(kept["fetched"])
-        return cls(Definition(**kept["model"]), kept["classes"], fetched, kept.get("tasks", False))
+    def shown(self, condition: Condition) -> Condition:
+        if not (self._transform and self.pictures):
+            return condition
+        return AtOwnSize(condition.images, condition.rows, condition.edit, pictures=self.pictures())
 
     def _in_batches(self, network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-        declared, rows = self.definition.input, len(images)
-        if declared.order == "bgr":  # `mean` and `std` are in the model's order too.
-            images = images.flip(1) if self.description.channels == 3 else images
-        given = self.scaled(images)
-        given = (given.movedim(1, -1) if declared.layout == "nhwc" else given).contiguous()
-        size = self._batch or rows
+        given, rows = self._prepared(images), len(images)
+        size = self.batch or rows
         filled = given[torch.arange(rows + -rows % size).clamp(max=rows - 1)]
         try:
             return torch.cat([network(batch) for batch in filled.split(size)])[:rows]
@@ -99,6 +92,18 @@ class FinishedClassifier(Classifier):
                 f"{list(given.shape)}: {str(error).strip().splitlines()[-1:]}. Check its `input`."
             ) from error
 
+    def _prepared(self, images: Tensor) -> Tensor:
+        if self._transform:
+            given = self._transform(images)
+        else:
+            # `mean` and `std` are in the model's order too.
+            is_bgr = self._order == "bgr" and self.description.channels == 3
+            given = self.scaled(images.flip(1) if is_bgr else images)
+            given = given.movedim(1, -1) if self.definition.input.layout == "nhwc" else given
+        weights = (own for own in self.network.parameters() if own.is_floating_point())
+        precision = next(weights, self.mean).dtype if given.is_floating_point() else None
+        return given.to(precision).contiguous()
+
     def _features(self, given: Tensor) -> Tensor:
         with _LayerInputs() as layers:
             outputs = self.reader.table_in(self.network(given), len(given))
@@ -109,6 +114,16 @@ class FinishedClassifier(Classifier):
         )
         own = seen[0] if seen and len(seen[0]) == len(given) else outputs
         return (own if own.ndim == 2 else own.flatten(2).mean(dim=2)).float()
+
+
+def _other_size(model: Definition, pipeline: Pipeline | None) -> str | None:
+    given, size = model.input, pipeline and pipeline.input["size"]
+    if not size or given.size in (None, size) or given.declares_geometry:
+        return None
+    return (
+        f"Its own pipeline gives {size} px, and `input.size` is {given.size}. Remove the size, or "
+        "say with `input.resize` how you bring an image to it."
+    )
 
 
 class _LayerInputs(TorchDispatchMode):

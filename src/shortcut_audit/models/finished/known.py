@@ -1,4 +1,4 @@
-"""What any finished model's scores must satisfy: they vary, and equal those that its owner gave."""
+"""What any finished model's scores must satisfy: they vary, fit the classes, and are as known."""
 
 from pathlib import Path
 
@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.metrics import Floats
+from shortcut_audit.core.orders import better_order
 from shortcut_audit.data.matching import positions_of
+from shortcut_audit.data.samples import labels_of
 from shortcut_audit.study.finished import Definition
 
 # Beyond this, a probability is as good as 0 or 1.
@@ -24,6 +26,19 @@ def require_varied(name: str, probabilities: Floats, certain: float = CERTAIN) -
             f"The model {name} gives all images nearly the same probabilities, "
             f"{probabilities.mean(axis=0).round(3).tolist()}, so it would look perfectly robust. "
             "Check its weights, and its `input`: `mean` and `std` are for pixels from 0 to 1."
+        )
+
+
+def require_order(name: str, rows: pd.DataFrame, probabilities: Floats, classes: list[str]) -> None:
+    """For outputs without names. Of two classes, a shortcut alone can turn the ranking round."""
+    known = rows["label"].notna().to_numpy()
+    if len(classes) > 2 and (
+        order := better_order(labels_of(rows[known]), probabilities[known], classes)
+    ):
+        raise AuditError(
+            f"The model {name} does not name its outputs, so they are taken in the order of the "
+            f"classes, {listing(classes, 30)}. {order} List dataset.classes in the model's order, "
+            "or give the output for each class as its `head`."
         )
 
 
@@ -48,8 +63,9 @@ def reproduced(model: Definition, rows: pd.DataFrame, ours: Floats) -> pd.DataFr
         if len(own) != len(known) or np.abs(own - known).max() > model.tolerance:
             raise AuditError(
                 f"The model {model.name} should give {known} for {path}, and gives "
-                f"{own.round(4).tolist()}. Check its `input` and `head`, dataset.resize, and the "
-                "order of dataset.classes. If only its way of resizing differs, raise `tolerance`."
+                f"{own.round(4).tolist()}. Check `resize`, `interpolation`, `mean` and `std` in "
+                "its `input`, or name your own `transform` there. Then check its `head`, and the "
+                "order of dataset.classes."
             )
         gaps.append(np.abs(own - known).max())
     return rows[["sample_id"]].assign(difference=np.array(gaps, dtype=float))

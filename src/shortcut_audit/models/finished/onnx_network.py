@@ -1,6 +1,7 @@
 """An ONNX model as a torch module, without a gradient. It runs on the CPU."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,8 +9,12 @@ from torch import Tensor, nn
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.extras import require_extra
+from shortcut_audit.models.finished.names import names_in
 
-TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(float16)": np.float16}
+TYPES = {
+    **{"tensor(float)": np.float32, "tensor(double)": np.float64},
+    **{"tensor(float16)": np.float16, "tensor(uint8)": np.uint8},
+}
 
 
 class OnnxNetwork(nn.Module):
@@ -23,6 +28,8 @@ class OnnxNetwork(nn.Module):
         options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
         try:
             model = onnx.load(path)
+            stored = {own.key: own.value for own in model.metadata_props}
+            self.names = _unzipped(model.graph) or names_in(stored.get)
             self._outputs = [own.name for own in model.graph.output]
             layers = [
                 node for node in model.graph.node if node.op_type in ("Gemm", "MatMul", "Conv")
@@ -38,8 +45,15 @@ class OnnxNetwork(nn.Module):
             ) from error
         self._input, *others = self._session.get_inputs()
         if others or self._input.type not in TYPES:
-            raise AuditError(f"{path} must take one batch of floating-point images. Export it so.")
-        self.batch = size if isinstance(size := self._input.shape[0], int) else None
+            raise AuditError(f"{path} must take one batch of images, and no more. Export it so.")
+        modes = (own for node in model.graph.node for own in node.attribute)
+        if any(own.name == "training_mode" and own.i for own in modes):
+            raise AuditError(f"{path} was exported in training mode. Call model.eval() first.")
+        # None stands for any size.
+        self.shape = [
+            size if isinstance(size, int) and size > 0 else None for size in self._input.shape
+        ]
+        self.batch = next(iter(self.shape), None)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         return dict(zip(self._outputs, self._run(self._outputs, images), strict=True))
@@ -48,6 +62,32 @@ class OnnxNetwork(nn.Module):
         return self._run(self._last_input, images) if self._last_input else []
 
     def _run(self, names: list[str], images: Tensor) -> list[Tensor]:
-        given = np.ascontiguousarray(images.detach().cpu().numpy(), TYPES[self._input.type])
+        if self.shape[-1:] in ([1], [3]) and images.shape[-1] > 3:
+            images = images.movedim(1, -1)
+        fixed = zip(self.shape[1:], images.shape[1:], strict=False)
+        if any(wanted not in (None, size) for wanted, size in fixed):
+            raise AuditError(
+                f"The ONNX model takes the shape {self.shape}, and is given {list(images.shape)}. "
+                "Correct `input.size` or `input.channels`. An image that is not square needs an "
+                "`input.transform`."
+            )
+        kind = TYPES[self._input.type]
+        pixels = images.detach().cpu() if kind is not np.uint8 else images.cpu().float().round()
+        given = np.ascontiguousarray(pixels.numpy(), kind)
         outputs = self._session.run(names, {self._input.name: given})
         return [torch.from_numpy(own).float().to(images.device) for own in outputs]
+
+
+def _unzipped(graph: Any) -> list[str]:
+    """Leaves the outputs that are scores, in place of a ZipMap's dicts. Returns its names."""
+    import onnx
+
+    zipped = {node.output[0]: node for node in graph.node if node.op_type == "ZipMap"}
+    labels = (onnx.TensorProto.STRING, onnx.TensorProto.INT64, onnx.TensorProto.INT32)
+    scores = [own for own in graph.output if own.type.tensor_type.elem_type not in labels]
+    names = [zipped[own.name].input[0] if own.name in zipped else own.name for own in scores]
+    del graph.output[:]
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(names))
+    return [
+        text.decode() for node in zipped.values() for own in node.attribute for text in own.strings
+    ]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,6 +14,8 @@ from shortcut_audit.models.finished.answers import Reader
 class TensorReader(Reader):
     def table_in(self, output: Any, rows: int) -> Tensor:
         """A row for each image, from a tensor or from several."""
+        if isinstance(output, np.ndarray):
+            output = torch.from_numpy(output)
         if not torch.is_tensor(output):
             parts = dict(output if isinstance(output, Mapping) else enumerate(output))
             names = list(map(str, parts))

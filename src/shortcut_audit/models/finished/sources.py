@@ -7,25 +7,31 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from shortcut_audit.study.finished import Definition
+from shortcut_audit.study.finished import Definition, Preprocessing, code_file
 
 
 def made_from(model: Definition) -> list[Path]:
-    others = set[Path]()
+    others = set(prepared_by(model.preprocessing))
     if model.factory:
-        others = _modules(model)
-    elif model.hub and (folder := Path(model.hub).expanduser()).is_dir():
-        # Git and the hub's client keep their own records in hidden folders.
-        inside = (file.relative_to(folder) for file in folder.rglob("*"))
-        others = {folder / file for file in inside if not file.parts[0].startswith(".")}
+        others |= _modules(model.factory)
     elif model.form == "onnx" and importlib.util.find_spec("onnx"):
-        others = set(_external_data(model.files[0]))
+        others |= set(_external_data(model.files[0]))
     return [*model.files, *sorted(file for file in others - set(model.files) if file.is_file())]
 
 
-def _modules(model: Definition) -> set[Path]:
-    """Those beside the factory that it imports, directly or not; or all of an installed package."""
-    name, file = (model.factory or "").rpartition(":")[0], model.code_file
+def prepared_by(preprocessing: Preprocessing) -> list[Path]:
+    """Those of the files that may decide how its images are prepared."""
+    files = _modules(preprocessing.input.transform) if preprocessing.input.transform else set()
+    if preprocessing.hub and (folder := Path(preprocessing.hub).expanduser()).is_dir():
+        # Git and the hub's client keep their own records in hidden folders.
+        inside = (file.relative_to(folder) for file in folder.rglob("*"))
+        files |= {folder / file for file in inside if not file.parts[0].startswith(".")}
+    return sorted(file for file in files if file.is_file())
+
+
+def _modules(function: str) -> set[Path]:
+    """Those beside it that it imports, directly or not; or all of an installed package."""
+    name, file = function.rpartition(":")[0], code_file(function)
     root, found = file.parent if file else Path(), set[Path]()
     waiting = [file] if file else list(_files_of(root, name))
     if not waiting and (package := importlib.util.find_spec(name.partition(".")[0])):

@@ -22,12 +22,22 @@ from shortcut_audit.data.tables.columns import (
 )
 from shortcut_audit.data.tables.reading import read_metadata
 from shortcut_audit.models.finished.answers import Reader
+from shortcut_audit.models.finished.known import (
+    known_rows,
+    reproduced,
+    require_order,
+    require_varied,
+)
 from shortcut_audit.study.dataset import Origin, Source
 from shortcut_audit.study.finished import Answers, Definition
 
 PATH_COLUMNS = ("path", "sample_id", "file", "filename", "file_path", "image")
 FEW_SLIPS = 0.1
 LABEL_COLUMNS = ("label", "labels", "y", "y_true", "target", "truth", "ground_truth")
+
+
+class IncompleteError(AuditError):
+    """A table lacks some of the test images."""
 
 
 def listed_probabilities(
@@ -38,7 +48,7 @@ def listed_probabilities(
     origin = FORMATS[source.format].complete(source)
     keys = [model.path_column] if model.path_column else [*PATH_COLUMNS]
     keys += [] if model.path_column else FIELD.findall(origin.path_template or "")
-    is_metadata = file.resolve() == Path(source.root or "", source.metadata or "").resolve()
+    is_metadata = [file.resolve()] == [Path(source.root or "", t).resolve() for t in source.tables]
     saved = source if is_metadata else model
     table = read_metadata(file, [*keys, *(model.head or [])], saved.encoding, saved.sheet)
     try:
@@ -63,11 +73,27 @@ def listed_probabilities(
         cells = (column(table, name)[lines] for name in names)
         scores = np.column_stack([_scores(own, model.output == "logits") for own in cells])
     except AuditError as error:
-        raise AuditError(f"{file}: {error}") from error
+        raise type(error)(f"{file}: {error}") from error
     answers = Answers(output=model.output, head=names if tasks else model.head)
-    reader = Reader(model.name, answers, names, classes, bool(tasks))
+    reader = Reader(model.name, answers, names, classes, bool(tasks), source.class_of)
     reader.require_as_declared(scores)
-    return reader.probabilities(scores)
+    probabilities = reader.probabilities(scores)
+    if not (tasks or reader.is_named(len(names))):
+        require_order(model.name, rows, probabilities, classes)
+    return probabilities
+
+
+def verified_table(
+    model: Definition, samples: pd.DataFrame, rows: pd.DataFrame, source: Source
+) -> tuple[pd.DataFrame, Floats, pd.DataFrame]:
+    """`rows` and those with a known score, their probabilities, and how ours differ from those."""
+    named = samples.iloc[known_rows(model, samples)]
+    rows = samples.loc[rows.index.union(named.index).unique()]
+    probabilities = listed_probabilities(model, samples, rows, source)
+    # No scaling of ours can have saturated a table, and tiny scores may rank well.
+    require_varied(model.name, probabilities, certain=1e-300)
+    ours = probabilities[rows.index.get_indexer(named.index)]
+    return rows, probabilities, reproduced(model, named, ours)
 
 
 def _columns_of(origin: Origin) -> list[str]:
@@ -95,6 +121,8 @@ def _score_columns(others: list[str], classes: list[str]) -> list[str]:
     for names in (numbered, classes):
         if folded >= set(map(fold, names)) and f"p_{len(classes)}" not in folded:
             return names
+    if order := columns_by_name(classes, others):
+        return [others[place] for place in order]
     if not others:
         raise AuditError("It has labels, and no column of scores. Add the model's scores.")
     if len(others) == 1 and not re.fullmatch(
@@ -118,7 +146,7 @@ def _lines_of(paths: pd.Series, known: pd.Series, rows: pd.DataFrame, file: Path
             f"{places(paths[wanted.index[twice]])}: an image has several rows. Keep one."
         )
     if len(absent := rows.index.difference(wanted)):
-        raise AuditError(
+        raise IncompleteError(
             f"It has no row for {len(absent):,} of the {len(rows):,} test images, such as "
             f"{listing(known[absent], 2)}; it has {listing(paths, 2)}. Add them, or leave them "
             "out with dataset.filters."

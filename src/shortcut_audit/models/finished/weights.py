@@ -1,28 +1,44 @@
 """Loads a checkpoint strictly, however its training script wrapped it."""
 
 import logging
+import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from shortcut_audit.core.errors import AuditError, listing
-from shortcut_audit.models.pretrained import read_checkpoint
+from shortcut_audit.models.checkpoints import Inert, read_checkpoint
+from shortcut_audit.models.finished.names import names_in
 
 USUAL_KEYS = ("state_dict", "model_state_dict", "model")
 # Those of an AveragedModel, and of a count of operations.
 COUNTERS = ("n_averaged", "total_ops", "total_params")
+LOSS = re.compile(r"(?i)^(\w+\.)?\w*(loss|criterion)\w*\.")
+# Before 2018, torchvision's names had a dot in `norm.1`.
+OLD_DENSENET = re.compile(r"(denselayer\d+\.(?:norm|conv))\.([12])")
 log = logging.getLogger(__name__)
 
 
-def state_in(path: Path, key: str | None = None) -> dict[str, Tensor]:
+class Checkpoint(NamedTuple):
+    state: dict[str, Tensor]
+    # Of the outputs, if the training script saved them.
+    names: list[str]
+
+
+def checkpoint_in(path: Path, key: str | None = None) -> Checkpoint:
     """From under any keys, and without what `torch.compile` and other tools add."""
-    content = read_checkpoint(path)
+    content = whole = read_checkpoint(path)
     if key and key not in _parts(content):
         raise AuditError(f"{path} has the keys {listing(_parts(content))}. Correct `weights_key`.")
     content = content[key] if key else content
     while not _is_state(content):
+        if any(isinstance(_parts(content).get(name), Inert) for name in USUAL_KEYS):
+            raise AuditError(
+                f"{path} holds a whole model, and such objects are never unpickled. Export it with "
+                "torch.save(model.state_dict(), FILE)."
+            )
         found = [name for name, own in _parts(content).items() if _holds_state(own)]
         chosen = [name for name in USUAL_KEYS if name in found] or found
         if not chosen or (len(chosen) > 1 and chosen[0] not in USUAL_KEYS):
@@ -34,19 +50,28 @@ def state_in(path: Path, key: str | None = None) -> dict[str, Tensor]:
             told = "%s: %r is audited, and not %s. `weights_key` names another."
             log.warning(told, path.name, chosen[0], listing(others))
         content = content[chosen[0]]
-    return {
-        name.replace("_orig_mod.", ""): tensor
+    state = {
+        OLD_DENSENET.sub(r"\1\2", name.replace("_orig_mod.", "")): tensor
         for name, tensor in content.items()
         if name.rpartition(".")[2] not in COUNTERS
     }
+    holders = [_parts(whole), *map(_parts, _parts(whole).values())]
+    return Checkpoint(state, next(filter(None, (names_in(own.get) for own in holders)), []))
 
 
 def unwrapped(state: dict[str, Tensor], network: nn.Module) -> dict[str, Tensor]:
-    """Without a prefix such as `module.`, if more names then fit the network."""
-    wanted, first = set(network.state_dict()), next(iter(state)).split(".")
-    prefixes = ["".join(f"{part}." for part in first[:depth]) for depth in range(len(first))]
-    best = max(prefixes, key=lambda own: sum(key.removeprefix(own) in wanted for key in state))
-    return {key.removeprefix(best): tensor for key, tensor in state.items()}
+    """Without a prefix such as `module.`, if more names then fit, and without a loss's weights."""
+    wanted = set(network.state_dict())
+    firsts = {key.partition(".")[0]: key.split(".") for key in reversed(state)}.values()
+    prefixes = [
+        "".join(f"{p}." for p in key[:depth]) for key in firsts for depth in range(len(key))
+    ]
+    best = max(
+        sorted(set(prefixes), key=lambda own: (len(own), own)),
+        key=lambda own: sum(key.removeprefix(own) in wanted for key in state),
+    )
+    bare = {key.removeprefix(best): tensor for key, tensor in state.items()}
+    return {key: own for key, own in bare.items() if key in wanted or not LOSS.search(key)}
 
 
 def load_strictly(network: nn.Module, state: dict[str, Tensor], path: Path) -> nn.Module:

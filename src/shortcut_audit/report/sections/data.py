@@ -3,7 +3,7 @@
 import pandas as pd
 
 from shortcut_audit.core.wording import count
-from shortcut_audit.data.images.depth import depth_warning
+from shortcut_audit.data.images.depth import scale_warning
 from shortcut_audit.data.intake import loss_warning
 from shortcut_audit.data.samples import (
     class_names,
@@ -43,7 +43,7 @@ def data_section(
         finding += f" For {unreadable:,} of those, the image could not be used."
     blocks: list[Block] = [
         *([_examples(context)] if len(context.images) or context.study.dataset.is_text else []),
-        *map(Caution, filter(None, [depth_warning(files["bit_depth"])])),
+        *map(Caution, filter(None, [scale_warning(files)])),
         Heading("From input rows to samples"),
         _flow(samples, excluded),
         *([_tasks(samples)] if task_names(samples) else [_labels(labels)]),

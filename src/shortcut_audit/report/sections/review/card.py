@@ -35,7 +35,10 @@ def model_card(context: Context, model: Model | Finished, files: Files, hashes: 
 
 
 def _finished(model: Finished, files: Files, hashes: list[str]) -> dict[str, str]:
-    declared = model.input.model_dump(exclude_defaults=True)
+    declared = model.input.model_dump(exclude_defaults=True, exclude={"transform"})
+    if model.input.transform or model.hub or model.library_arch:
+        whose = "the owner's function" if model.input.transform else "its library's pipeline"
+        declared = {"prepared by": whose} | declared
     answers = model.model_dump(include={"output", "tensor", "head"}, exclude_none=True)
     gaps = files.known(model.name)
     known = (

@@ -1,0 +1,53 @@
+"""Files that hold many images, each named `<file>#<number>` or `<file>#<name>-<number>`."""
+
+import re
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from shortcut_audit.data.images.idx import read_idx
+
+MEMBER = re.compile(r"(.+(?:idx3-ubyte(?:\.gz)?|\.npz|\.parquet))#(?:(.+)-)?(\d+)")
+
+
+def file_of(path: str) -> str:
+    return member[1] if "#" in path and (member := MEMBER.fullmatch(path)) else path
+
+
+def member_names(file: Path, name: str, count: int) -> list[str]:
+    return [f"{file.absolute()}#{name}-{number}" for number in range(count)]
+
+
+def unpacked(file: Path, name: str | None, number: int) -> bytes | NDArray[np.number]:
+    """An image file's bytes, or H x W or H x W x C values. LookupError where there is none."""
+    if not name:
+        return read_idx(file, 3)[number]
+    version = file, file.stat().st_mtime_ns
+    if file.suffix == ".npz":
+        values = _array(*version, name)[number]
+        return np.moveaxis(values, 0, -1) if values.ndim == 3 and len(values) <= 4 else values
+    starts = _row_groups(*version)
+    group = int(np.searchsorted(starts, number, side="right")) - 1
+    cell = _column(*version, name, group)[number - int(starts[group])].as_py()
+    return (cell["bytes"] if isinstance(cell, dict) else cell) or b""
+
+
+@lru_cache(maxsize=1)
+def _array(file: Path, changed: int, name: str) -> NDArray[np.number]:
+    with np.load(file) as arrays:
+        return arrays[name]
+
+
+@lru_cache(maxsize=64)
+def _row_groups(file: Path, changed: int) -> NDArray[np.int64]:
+    layout = pq.read_metadata(file)
+    return np.cumsum([0, *(layout.row_group(n).num_rows for n in range(layout.num_row_groups - 1))])
+
+
+@lru_cache(maxsize=2)
+def _column(file: Path, changed: int, name: str, group: int) -> Any:
+    return pq.ParquetFile(file).read_row_group(group, [name], use_threads=False)[name]
