@@ -73,8 +73,8 @@ def dataset_of(root, count):
 
 def table_to_samples(dataset, out):
     rows, files, images, pairs = (out / name for name in ("r", "f", "images.npy", "d"))
-    harmonise.main(dataset.source, rows, out / "t")
-    decode.main(dataset.source, dataset.pixels, rows, images, files, out / "e", threads=2)
+    harmonise.main(dataset.source, True, rows, out / "t")
+    decode.main(dataset.source, dataset.pixels, True, rows, files, out / "e", images, threads=2)
     find_duplicates.main(rows, files, images, pairs)
     split.main(dataset.split, 0, rows, files, pairs, out / "s", out / "l")
 
@@ -93,7 +93,7 @@ def many_images(root):
     )
     print(f"Table to samples: {short:.1f} s for 10,000 images, {long:.1f} s for 100,000")
     source = dataset_of(root, 400_000).source
-    harmonising, _ = time_and_memory(harmonise.main, source, root / "r", root / "t")
+    harmonising, _ = time_and_memory(harmonise.main, source, True, root / "r", root / "t")
     return [
         tell("Time for ten times the images", long / short, most=11),
         tell("Peak MB for 100,000 images", memory, most=1000),
@@ -101,9 +101,27 @@ def many_images(root):
     ]
 
 
+def one_name(root, count=223_414):
+    """CheXpert's size and shape: nearly all files are called view1_frontal.jpg."""
+    paths = [f"patient{n // 3:05d}/study{n % 3 + 1}/view1_frontal.jpg" for n in range(count)]
+    for path in paths:
+        (file := root / "CheXpert-v1.0 batch 2 (train 1)" / path).parent.mkdir(parents=True)
+        file.touch()
+    table = pd.DataFrame({"Path": [f"CheXpert-v1.0/train/{path}" for path in paths]})
+    cells = {"Sex": ["Male", "Female"], "Age": range(18, 90), "AP/PA": ["AP", "PA"]}
+    cells |= {"Frontal/Lateral": ["Frontal"], "No Finding": ["1.0", ""]}
+    cells |= {f"Finding {n}": ["1.0", "0.0", "-1.0", ""] for n in range(13)}
+    table = table.assign(**{name: RANDOM.choice(own, count) for name, own in cells.items()})
+    table.to_csv(root / "train.csv", index=False)
+    source = Source(format="chexpert", root=root)
+    seconds, _ = time_and_memory(harmonise.main, source, True, root / "r", root / "t")
+    assert pd.read_parquet(root / "r")["_found"].all()
+    return [tell(f"Seconds to harmonise {count:,} files of one name", seconds, most=30)]
+
+
 if __name__ == "__main__":
     met = []
-    for benchmark in (large_jpegs, many_images):
+    for benchmark in (large_jpegs, many_images, one_name):
         with tempfile.TemporaryDirectory() as folder:
             met += benchmark(Path(folder))
     sys.exit(not all(met))

@@ -156,11 +156,14 @@ def trial(folder, signed, strength, seed):
     table, array = results / "samples.parquet", results / "images.npy"
     checkpoint, features, real, edited = (own / n for n in ("own", "f.npy", "real", "edited"))
     model = Definition(**declared("own", weights, images.shape[1]))
-    import_model.main(model, "cpu", table, array, checkpoint, own / "known")
+    # The images were written at the model's size, so the study's array is its own.
+    np.save(zooms := own / "zooms.npy", np.ones((len(open_images(array)), 2), np.float32))
+    given = table, results / "data/files.parquet", array, zooms, checkpoint, own / "known"
+    import_model.main(model, study.dataset.source, study.dataset.pixels, "cpu", *given)
     predict_tested.main("cpu", checkpoint, table, array, real, features)
     redrawn = sorted(results.glob("review/redrawn/site/*"))
     predict_edited.main([], {}, 20, 0, "cpu", checkpoint, table, array, array, edited, own, redrawn)
-    settings = study.review, [], [], study.limits, study.requirements, 0
+    settings = study.review, [], [*study.redrawn.values()], [], study.limits, study.requirements, 0
     outputs = [own / f"{name}.parquet" for name in ("summary", "findings", "unexamined")]
     checks = results / "review/checks.parquet"
     score_review.main("own", 0.5, *settings, table, checks, real, *outputs, edits=edited)

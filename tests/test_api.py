@@ -140,3 +140,26 @@ def test_chexnets_numbers_equal_those_of_scikit_learn_and_fairlearn(real_data):
         "age",
     ]
     assert (result.findings["more_cases"].dropna() < 25 * len(table)).all()
+
+
+@pytest.mark.parametrize(
+    ("attributes", "levels", "classes", "message"),
+    [(201, 2, 2, "up to 1,000 classes and 200 attributes"), (1, 250, 100, "'a0' alone has 250")],
+)
+def test_past_a_limit_the_refusal_names_it(attributes, levels, classes, message):
+    rows = np.arange(1500)
+    frame = pd.DataFrame(np.eye(classes)[rows % classes]).assign(y=rows % classes)
+    named = pd.DataFrame({f"a{n}": [f"v{row % levels}" for row in rows] for n in range(attributes)})
+    with pytest.raises(AuditError, match=message):
+        audit_predictions(frame.join(named), "y", list(range(classes)), list(named))
+
+
+def test_pairs_that_do_not_fit_are_listed_as_not_examined(monkeypatch):
+    monkeypatch.setattr("shortcut_audit.audits.review.evaluation.MOST_CELLS", 13)
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.integers(2, size=(400, 4)), columns=list("yabc")).assign(
+        p=random.random(400)
+    )
+    result = audit_predictions(frame, "y", "p", list("abc"))
+    assert result.summary["other_attribute"].nunique() == 2
+    assert result.unexamined["what"].str.contains("the first 2 of 3").sum() == 1

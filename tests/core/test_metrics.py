@@ -59,3 +59,12 @@ def test_intervals_cover_the_truth_when_images_of_a_group_are_alike():
         row = estimate("mean", Bootstrap(groups, seed, 300).mean(values, np.arange(300)), 300, "")
         covered.append(row["low"] < 0 < row["high"])
     assert 0.9 <= np.mean(covered) <= 0.98
+
+
+def test_class_means_are_those_of_each_class_counted_alike():
+    random = np.random.default_rng(0)
+    labels, values = np.repeat([0, 1, 2], [30, 50, 120]), random.random((200, 3))
+    means = Bootstrap(np.arange(200), 0).class_means(labels, values, np.arange(200))
+    table = np.array([values[labels == label].mean(axis=0) for label in range(3)])
+    expected = table.diagonal(), (table.sum(axis=0) - table.diagonal()) / 2, table.mean(axis=0)
+    np.testing.assert_allclose([own[0] for own in means], expected)

@@ -6,6 +6,7 @@ statistics of one `Bootstrap` share the resamples, so sums and differences of th
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,6 +19,14 @@ CELLS_PER_BLOCK = 2_000_000
 MOST_UNITS = 5000
 # Below this share of usable resamples, their percentiles no longer describe the sampling error.
 MIN_DEFINED_SHARE = 0.975
+
+
+class ClassMeans(NamedTuple):
+    """Replicates x classes: each column's mean in its own class, in the others, and in all."""
+
+    inside: Replicates
+    outside: Replicates
+    overall: Replicates
 
 
 class Bootstrap:
@@ -45,11 +54,11 @@ class Bootstrap:
 
         Each unit is summed once, so the cost of the resamples does not grow with the rows.
         """
-        from scipy.sparse import csr_array  # Few steps need SciPy.
+        from scipy.sparse import csc_array  # Few steps need SciPy.
 
         amounts = np.broadcast_to(np.asarray(values, dtype=np.float64), len(rows))
         places = cells, self._unit_of_row[rows]
-        return (csr_array((amounts, places), shape=(size, len(self._by_unit))) @ self._by_unit).T
+        return (csc_array((amounts, places), shape=(size, len(self._by_unit))) @ self._by_unit).T
 
     @cached_property
     def _by_unit(self) -> NDArray[np.float64]:
@@ -61,15 +70,24 @@ class Bootstrap:
         with np.errstate(invalid="ignore"):
             return np.concatenate([((w @ numbers).T / w.sum(axis=1)).T for w in self.weights(rows)])
 
-    def mean_by(
-        self,
-        cells: NDArray[np.intp],
-        size: int,
-        values: NDArray[np.floating],
-        rows: NDArray[np.intp],
-    ) -> Replicates:
-        """Replicates x `size` x the columns of `values`: the mean in each cell."""
-        return np.stack([self.mean(values[cells == n], rows[cells == n]) for n in range(size)], 1)
+    def class_means(
+        self, labels: NDArray[np.intp], values: NDArray[np.floating], rows: NDArray[np.intp]
+    ) -> ClassMeans:
+        """`values` has a column for each class. The classes that were drawn count alike."""
+        size = values.shape[1]
+        counts = self.sums(labels, size, rows)
+        inside = self.sums(labels, size, rows, values[np.arange(len(rows)), labels])
+        totals, start, drawn = [], 0, counts > 0
+        for weights in self.weights(rows):
+            sizes, start = counts[start : start + len(weights), labels], start + len(weights)
+            totals.append(weights / sizes.clip(min=1) @ values)
+        total, classes = np.concatenate(totals), drawn.sum(axis=1, keepdims=True)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            inside = inside / counts
+            outside = (total - np.nan_to_num(inside)) / np.where(
+                classes > drawn, classes - drawn, np.nan
+            )
+            return ClassMeans(inside, outside, total / classes)
 
 
 def over_seeds(replicates: Sequence[Replicates], seed: int) -> Replicates:

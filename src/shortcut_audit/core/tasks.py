@@ -10,6 +10,7 @@ from shortcut_audit.core.metrics import Floats, Integers, decisions, positive_cl
 ROUNDING = 1e-9
 # Probabilities that a table has rounded add up to 1 within this.
 SLACK = 0.02
+MOST_CLASSES = 1000
 # The classes of each task of a multi-label model.
 ABSENT_PRESENT = ("0", "1")
 

@@ -12,10 +12,10 @@ from shortcut_audit.data.metadata.cells import natural, one_spelling
 from shortcut_audit.data.tables.numbers import numbers
 
 BLANK, OTHERS = "(blank)", "(all others)"
-# Up to this many values are levels as they are, however rare.
+# Up to this many values are levels as they are.
 FEW_VALUES = 12
-# Of many values, one with fewer groups may be an identifier, and is pooled.
-FEWEST_NAMED = 5
+# A value with fewer groups may be an identifier or a note, and is pooled: among few, and many.
+FEWEST_NAMED = (3, 5)
 # Whole numbers are codes if they recur this often on average, unless the name tells.
 RECURRENCE = 20
 # The borders of narrow bins, as quantiles. With few distinct amounts, each common one is a bin.
@@ -37,7 +37,7 @@ def levels_of(values: pd.Series, groups: pd.Series, categorical: bool = False) -
         return _bins(amounts, _quartiles(amounts.dropna()))
     texts = as_text(values)
     sizes = pd.Series(groups.array).groupby(texts.array).nunique()
-    named = sizes.index if len(sizes) <= FEW_VALUES else sizes.index[sizes >= FEWEST_NAMED]
+    named = sizes.index[sizes >= FEWEST_NAMED[len(sizes) > FEW_VALUES]]
     return _levels(
         texts.where(texts.isin(named) | texts.isna(), OTHERS), sorted(named, key=natural)
     )

@@ -126,8 +126,10 @@ class EditReview:
     def _rate_changes(self, metric: str, pair: Paired, keys: Row) -> Iterator[Estimate]:
         """The mean change in TPR and FPR, for each class. The other classes count alike."""
         before, after = self._one_hot(pair)
-        changes, groups = self.cases.by_class(after - before, pair.rows), self._groups(pair.rows)
+        groups = self._groups(pair.rows)
         enough = [label for label, count in enumerate(groups) if count >= FEWEST_FOR_RATE]
+        kept = np.isin(self.cases.labels[pair.rows], enough)
+        tpr, fpr, _ = self.cases.class_means((after - before)[kept], pair.rows[kept])
         for label in self.task.positives:
             named = keys | {
                 "class_name": self.task.classes[label],
@@ -135,8 +137,8 @@ class EditReview:
             }
             negatives, change = [other for other in enough if other != label], None
             if label in enough and negatives:
-                tpr, fpr = changes[:, label, label], changes[:, negatives, label].mean(axis=1)
-                change = Change((tpr + fpr) / 2, [groups[label], sum(groups[k] for k in negatives)])
+                sizes = [groups[label], sum(groups[other] for other in negatives)]
+                change = Change((tpr[:, label] + fpr[:, label]) / 2, sizes)
             yield Estimate(metric, len(pair.rows), change, None if change else TOO_FEW, named)
 
     def _one_hot(self, pair: Paired) -> list[Floats]:

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shortcut_audit.core.bootstrap import Bootstrap, Replicates
-from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.core.bootstrap import Bootstrap, ClassMeans, Replicates
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.metrics import Floats, Integers, positive_classes
 from shortcut_audit.core.summaries import Row
+from shortcut_audit.core.tasks import MOST_CLASSES
 from shortcut_audit.data.levels import BLANK, levels_of, narrow_bins
 from shortcut_audit.data.samples import attribute, class_names, labels_of, spelled_as_in
 from shortcut_audit.data.splits import attribute_names
@@ -19,6 +21,9 @@ from shortcut_audit.data.splits import attribute_names
 FEWEST_IN_PAIR = 20
 # The smallest levels need not be settled, as long as together they hold this share of any class.
 MINOR_SHARE = 0.05
+# Each level gets estimates for each class that is held against the rest, and so does each pair of
+# levels. This bounds their number, and with it the time and memory of a review.
+MOST_CELLS, MOST_ATTRIBUTES = 20_000, 200
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,25 @@ class EvaluationSet:
         classes, labels = class_names(samples), labels_of(rows)
         return cls(classes, labels, groups, rows.index, seed, levels, named, narrow)
 
+    def __post_init__(self) -> None:
+        sizes = {name: len(levels.categories) for name, levels in self.levels.items()}
+        if len(self.classes) > MOST_CLASSES or len(sizes) > MOST_ATTRIBUTES:
+            raise AuditError(
+                f"A review takes up to {MOST_CLASSES:,} classes and {MOST_ATTRIBUTES} attributes, "
+                f"and there are {len(self.classes):,} and {len(sizes):,}. Name fewer."
+            )
+        if sum(sizes.values()) > self.most_levels:
+            name = max(sizes, key=sizes.__getitem__)
+            raise AuditError(
+                f"With {len(self.classes):,} classes, a review takes up to {self.most_levels:,} "
+                f"levels in all, and {name!r} alone has {sizes[name]:,}. Merge its values into "
+                "fewer, or leave attributes out."
+            )
+
+    @property
+    def most_levels(self) -> int:
+        return MOST_CELLS // len(positive_classes(len(self.classes)))
+
     def __len__(self) -> int:
         return len(self.labels)
 
@@ -112,9 +136,9 @@ class EvaluationSet:
         """Cells x replicates."""
         return self.bootstrap.sums(cells, size, self.everyone, values).T
 
-    def by_class(self, values: Floats, rows: Integers) -> Replicates:
-        """Replicates x true classes x columns: the means of `values`, which has these rows."""
-        return self.bootstrap.mean_by(self.labels[rows], len(self.classes), values, rows)
+    def class_means(self, values: Floats, rows: Integers) -> ClassMeans:
+        """Of `values`, which has these rows and a column for each class."""
+        return self.bootstrap.class_means(self.labels[rows], values, rows)
 
     @property
     def whole(self) -> Partition:

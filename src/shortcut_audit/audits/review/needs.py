@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.core.errors import problems_in
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.data.samples import (
@@ -29,6 +30,9 @@ def review_problems(study: Study, samples: pd.DataFrame) -> list[str]:
         study.requirements.require_known(
             [Task(tuple(classes), name=task) for task in each_task(samples)]
         )
+    if not problems:
+        with problems_in(problems):
+            EvaluationSet.of(samples, study.seed, named, study.review.categorical)
     if named is not None and (unused := set(study.review.redraw or []) - set(named)):
         problems.append(f"review.redraw has {min(unused)!r}. Add it to review.attributes too.")
     for task in each_task(samples):

@@ -149,10 +149,8 @@ class Redrawn:
         yield _required("label_auc", before, n, doubt, least=MIN_LABEL_AUC)
         kept = (np.minimum(*after) - 0.5) / (before.clip(min=MIN_LABEL_AUC) - 0.5)
         yield _required("label_kept", kept, n, "the edit hides the label", least=MIN_LABEL_KEPT)
-        original, change = (cases.by_class(own, rows) for own in (read[0], read[2] - read[1]))
-        inside = original.diagonal(axis1=1, axis2=2)
-        separation = inside - (original.sum(axis=1) - inside) / (original.shape[1] - 1)
-        drifts = change.mean(axis=1) / separation.clip(min=1e-6)
+        original, change = (cases.class_means(own, rows) for own in (read[0], read[2] - read[1]))
+        drifts = change.overall / (original.inside - original.outside).clip(min=1e-6)
         for name, own in zip(cases.classes, drifts.T, strict=True):
             yield {"class_name": name} | estimate("class_drift", own, n, "too few cases")
         drift = np.abs(drifts).max(axis=1)
@@ -181,9 +179,8 @@ class Redrawn:
 
     def _mean(self, values: Floats, rows: Integers) -> Replicates:
         """The classes that are there count alike, so that the label says nothing of the level."""
-        present = np.unique(self.cases.labels[rows])
-        means = self.cases.by_class(values, rows)[:, present]
-        return means.sum(axis=1) / (len(present) or np.nan)
+        columns = np.broadcast_to(values[:, None], (len(rows), len(self.cases.classes)))
+        return self.cases.class_means(columns, rows).overall[:, 0]
 
 
 def _required(metric: str, values: Replicates, n: int, doubt: str, **limit: float) -> Row:

@@ -161,11 +161,23 @@ class TaskReview:
             if name in self._cases.narrow:
                 narrow = self._performance.of(self._cases.by_level(name, narrow=True)).gaps
             yield from self._gaps.of_attribute(name, measured, narrow)
-        gaps: list[Estimate] = []
-        for pair in combinations(self._varying, 2):
-            measured = self._performance.of(self._cases.by_pair(*pair))
-            self._keep([*measured.scores, *measured.gaps])
-            gaps += measured.gaps
+        gaps, room, pairs = (
+            list[Estimate](),
+            self._cases.most_levels,
+            [*combinations(self._varying, 2)],
+        )
+        for done, pair in enumerate(pairs):
+            partition = self._cases.by_pair(*pair)
+            if (room := room - len(partition)) < 0:
+                what = (
+                    f"Pairs of attributes: only the first {done:,} of {len(pairs):,} fit a review."
+                )
+                self.unexamined.append(Unexamined(what, "Review fewer attributes at a time."))
+                break
+            if partition.keys:
+                measured = self._performance.of(partition)
+                self._keep([*measured.scores, *measured.gaps])
+                gaps += measured.gaps
         for found in self._gaps.of_pairs(gaps):
             if isinstance(found, Finding):
                 yield found

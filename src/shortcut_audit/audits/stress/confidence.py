@@ -20,10 +20,15 @@ def calibration(validation: Outputs) -> Callable[[Floats], Floats]:
     def log_chances(probabilities: Floats, fit: Floats) -> Floats:
         return log_softmax(fit[0] * np.log(probabilities.clip(min=1e-300)) + fit[1:], axis=1)
 
-    def loss(fit: Floats) -> float:
-        own = log_chances(validation.probabilities, fit)[np.arange(len(labels)), labels]
-        return PENALTY * np.sum((fit - unchanged) ** 2) - own.sum()
+    def loss(fit: Floats) -> tuple[float, Floats]:
+        """With its gradient, which differences would need a pass a class for."""
+        logs = log_chances(validation.probabilities, fit)
+        errors = np.exp(logs) - one_hot
+        slopes = np.r_[(errors * log_probabilities).sum(), errors.sum(axis=0)]
+        moved = fit - unchanged
+        return PENALTY * moved @ moved - (logs * one_hot).sum(), 2 * PENALTY * moved + slopes
 
-    labels = validation.labels
-    best = minimize(loss, unchanged).x
+    one_hot = np.eye(len(unchanged) - 1)[validation.labels]
+    log_probabilities = np.log(validation.probabilities.clip(min=1e-300))
+    best = minimize(loss, unchanged, jac=True).x
     return lambda probabilities: np.exp(log_chances(probabilities, best))

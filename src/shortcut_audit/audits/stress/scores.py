@@ -20,6 +20,8 @@ from shortcut_audit.core.metrics import (
 from shortcut_audit.data.samples import labels_of
 
 Scores = dict[str, Replicates]
+# Of more classes, so many are drawn for an image by its chances. Else the work is quadratic.
+MOST_CHANCES = 12
 
 
 @dataclass(frozen=True)
@@ -95,13 +97,20 @@ class Scorer:
     def expected(self, outputs: Outputs, chances: Floats) -> Scores:
         """Without labels: each image counts for each class by its chance of being in it."""
         count, classes = chances.shape
-        rows, labels = (
-            np.repeat(self.resampling.rows(outputs.samples), classes),
-            np.tile(np.arange(classes), count),
+        labels = np.tile(np.arange(classes), (count, 1))
+        if classes > MOST_CHANCES:
+            steps = (
+                np.random.default_rng(0).random((count, 1)) + np.arange(MOST_CHANCES)
+            ) / MOST_CHANCES
+            labels = np.array(list(map(np.searchsorted, chances.cumsum(axis=1), steps))).clip(
+                max=classes - 1
+            )
+            chances = np.ones(labels.shape)
+        rows, probabilities = (
+            own.repeat(labels.shape[1], axis=0)
+            for own in (self.resampling.rows(outputs.samples), outputs.probabilities)
         )
-        scores = self._scores(
-            rows, labels, outputs.probabilities.repeat(classes, axis=0), chances.ravel()
-        )
+        scores = self._scores(rows, labels.ravel(), probabilities, chances.ravel())
         del scores["calibration_error"]  # The chances assume that it does not change.
         return scores
 

@@ -12,7 +12,7 @@ from pandas.api.types import is_numeric_dtype
 from shortcut_audit.audits.counterfactuals.looks import look_checks
 from shortcut_audit.audits.counterfactuals.trust import held
 from shortcut_audit.audits.stress.scores import Outputs, Resampling
-from shortcut_audit.core.bootstrap import Replicates
+from shortcut_audit.core.bootstrap import ClassMeans, Replicates
 from shortcut_audit.core.metrics import auc
 from shortcut_audit.core.summaries import Row, estimate, missing, row_of
 
@@ -116,20 +116,19 @@ class Checker:
             drift = missing("label_drift", n, "the target has too few labels")
         yield held(drift, "the edit moves images towards another class", most=MAX_LABEL_DRIFT)
 
-    def _by_class(self, outputs: Outputs) -> Replicates:
-        """Replicates x true classes x the mean probability of each class."""
-        rows, probabilities = self.resampling.rows(outputs.samples), outputs.probabilities
-        size = probabilities.shape[1]
-        return self.resampling.bootstrap.mean_by(outputs.labels, size, probabilities, rows)
+    def _by_class(self, outputs: Outputs) -> ClassMeans:
+        rows = self.resampling.rows(outputs.samples)
+        return self.resampling.bootstrap.class_means(outputs.labels, outputs.probabilities, rows)
 
     def _mean(self, metric: str, values: ArrayLike) -> Row:
         means = self.resampling.bootstrap.mean(values, self.resampling.rows(self.source))
         return estimate(metric, means, len(self.source), "the source has no test image")
 
 
-def _drift(source: Replicates, made: Replicates, target: Replicates) -> Replicates:
+def _drift(source: ClassMeans, made: ClassMeans, target: ClassMeans) -> Replicates:
     """The largest gain of any class, as a share of what being in that class adds."""
-    inside = source.diagonal(axis1=1, axis2=2)
-    separation = inside - (source.sum(axis=1) - inside) / (source.shape[1] - 1)
-    gain, real_gain = ((own - source).mean(axis=1) for own in (made, target))
+    separation = source.inside - source.outside
+    gain, real_gain = (own.overall - source.overall for own in (made, target))
+    # The mean of a target that lacks a class is not that of the same mix.
+    real_gain[np.isnan(target.inside).any(axis=1)] = 0
     return ((gain - np.fmax(real_gain, 0)).clip(min=0) / separation.clip(min=1e-6)).max(axis=1)

@@ -9,6 +9,7 @@ from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.text import fold
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats.base import Format
+from shortcut_audit.data.metadata.labels import SMALLEST_CLASS
 from shortcut_audit.data.metadata.paths import without_suffix
 from shortcut_audit.data.metadata.supplied import SPLIT_WORDS
 from shortcut_audit.study.columns import Attribute, Filter
@@ -16,7 +17,6 @@ from shortcut_audit.study.dataset import Origin
 
 SIDE_FOLDER = r"(?i)(?:masks?|segmentations?|thumbnails?|thumbs|previews?)(?:[ _.-].*)?"
 MASK_ENDING = re.compile(r"(?i)[ _.-](?:mask|seg|segmentation)(?:[ _-]?\d+)?$")
-SMALLEST_CLASS = 3
 # A layout is taken for granted if it explains this share of the images.
 CLEAR_SHARE = 0.8
 log = logging.getLogger(__name__)

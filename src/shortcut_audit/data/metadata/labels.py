@@ -2,17 +2,20 @@
 
 import logging
 import re
+from collections import Counter
 
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
+from shortcut_audit.core.tasks import MOST_CLASSES
 from shortcut_audit.core.text import NUMBER, value_key
 from shortcut_audit.data.metadata.cells import NO_SEPARATOR, is_list, items_of, natural
 from shortcut_audit.data.tables.columns import each_value, places
 
 Classes = dict[str, list[str]]
 ANY_OTHER = "*"
-MAX_FOUND_CLASSES = 1000
+# A label in fewer rows is a slip or a note, unless many rows have such labels.
+SMALLEST_CLASS = 3
 JOINERS = re.compile(r"([|;]|,(?!\d)|\+(?=\s*\w))")
 # What programs write for a missing value. "None" is left out: it is often a finding's absence.
 MISSING_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null"})
@@ -32,7 +35,7 @@ def classify(
     """
     items = {cell: items_of(cell, separator) for cell in cells.unique().tolist()}
     present = sorted({item for found in items.values() for item in found}, key=natural)
-    classes = given or _one_class_each(present)
+    classes = given or _one_class_each(present if partial else _without_rare(present, cells, items))
     class_of = {value_key(value): name for name, values in classes.items() for value in values}
     named = set(class_of) if given else set()
     if not given or ANY_OTHER in named:
@@ -57,13 +60,36 @@ def _reason(classes: int, labelled: bool) -> str | None:
     return "label is in no class" if labelled and not classes else None
 
 
+def _without_rare(present: list[str], cells: pd.Series, items: dict[str, list[str]]) -> list[str]:
+    """As a class, a note with a patient's name in it would be printed all over the report."""
+    counts = Counter[str]()
+    for cell, rows in cells.value_counts().items():
+        counts.update(dict.fromkeys(map(value_key, items[cell]), rows))
+    rare = {
+        key for key, rows in counts.items() if rows < SMALLEST_CLASS and not NUMBER.fullmatch(key)
+    }
+    if (
+        not rare
+        or len(counts) - len(rare) < 2
+        or sum(counts[key] for key in rare) > len(cells) / 10
+    ):
+        return present
+    noted = cells[
+        each_value(cells, lambda cell: bool(rare & {*map(value_key, items[cell])}), "bool")
+    ]
+    log.warning(
+        "%s: too rare to be a class. To keep it, list it in dataset.classes.", places(noted)
+    )
+    return [label for label in present if value_key(label) not in rare]
+
+
 def _one_class_each(present: list[str]) -> Classes:
     # A number is named 1, whether it was written 1.0 or 1,0.
     spellings = {value_key(v): value_key(v) if NUMBER.fullmatch(v) else v for v in present[::-1]}
-    if len(spellings) > MAX_FOUND_CLASSES:
+    if len(spellings) > MOST_CLASSES:
         raise AuditError(
             f"The label column holds {len(spellings):,} values ({listing(present, 5)}), and a "
-            f"study takes up to {MAX_FOUND_CLASSES:,}. Check dataset.columns.label."
+            f"study takes up to {MOST_CLASSES:,}. Check dataset.columns.label."
         )
     return {value: [value] for value in sorted(spellings.values(), key=natural)}
 

@@ -30,21 +30,21 @@ def subgroup_tables(summary: pd.DataFrame) -> Iterator[Table]:
     rows = rows[rows["threshold"].isna() | rows["threshold"].isin(threshold)]
     scores, gaps = rows[rows["metric"].isin([*SCORES, FLOOR])], rows[rows["metric"].isin(GAPS)]
     scores = scores[scores["class_name"].isna() | (scores["metric"] != "auc")]
-    groups = {_name(own): own for _, own in scores.groupby(LEVELS, dropna=False, sort=False)}
+    groups = scores.groupby([scores[name].fillna("") for name in LEVELS], sort=False)
     # A level with next to no case may be an identifier.
-    shown = {name: own for name, own in groups.items() if own["low"].notna().any()}
-    singles = [own for own in shown.values() if own["other_level"].isna().all()]
+    is_shown = groups["low"].count() > 0
+    singles = [groups.get_group(key) for key in is_shown.index[is_shown] if not key[-1]]
     header = ["Subgroup", "Images", *(title for title, _ in SCORES.values())]
     caption = "".join(f"At the threshold {value:g}." for value in threshold)
     caption = caption or "Each rate is that of the worst class."
-    if hidden := len(groups) - len(shown):
+    if hidden := (~is_shown).sum():
         caption += f" Subgroups and pairs with too few cases to show: {hidden:,}."
     yield Table(caption, header, list(map(_subgroup, singles)))
     pairs = gaps.dropna(subset=["other_level", "high"]).sort_values("high", kind="stable")
     lowest = pairs.drop_duplicates(LEVELS)
-    if names := [_name(lowest.iloc[[n]]) for n in range(min(len(lowest), MOST_PAIRS))]:
+    if keys := list(lowest[LEVELS].head(MOST_PAIRS).itertuples(index=False, name=None)):
         caption = f"Of {len(lowest):,} pairs of levels, those most surely below everyone else."
-        yield Table(caption, header, [_subgroup(groups[name]) for name in names])
+        yield Table(caption, header, [_subgroup(groups.get_group(key)) for key in keys])
     if len(in_use := rows[rows["metric"].isin(IN_USE)]):
         cells = [
             [_name(own), name, *(estimate(one(own, metric=m), ".1%") for m in IN_USE)]
