@@ -106,10 +106,8 @@ class Scorer:
                 max=classes - 1
             )
             chances = np.ones(labels.shape)
-        rows, probabilities = (
-            own.repeat(labels.shape[1], axis=0)
-            for own in (self.resampling.rows(outputs.samples), outputs.probabilities)
-        )
+        rows = self.resampling.rows(outputs.samples).repeat(labels.shape[1])
+        probabilities = outputs.probabilities.repeat(labels.shape[1], axis=0)
         scores = self._scores(rows, labels.ravel(), probabilities, chances.ravel())
         del scores["calibration_error"]  # The chances assume that it does not change.
         return scores
