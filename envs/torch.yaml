@@ -23,7 +23,7 @@ dependencies:
   - sentencepiece >=0.2
   - tensorboard >=2.18
   - tifffile >=2024.8
-  - timm >=1.0.15
+  - timm >=1.0.16
   - torchvision >=0.25
   - transformers >=5,<6
   - xlrd >=2.0

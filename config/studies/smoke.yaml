@@ -37,7 +37,7 @@ predictor:
 counterfactuals: {minimality_steps: 30}
 
 stress:
-  label_judge: {arch: fine_cnn, width: 6, training: {augment: {}}}
+  label_judge: {arch: fine_cnn, width: 6, training: {epochs: 18, augment: {}}}
 
 explanations:
   inject_p: 100
@@ -50,4 +50,4 @@ explanations:
 oodselect:
   trials: 2
   permutations: 3
-  zoo: {runs: 15, runs_per_job: 15, checkpoints: 2, steps_per_checkpoint: 30}
+  zoo: {runs: 15, runs_per_job: 15, checkpoints: 2, steps_per_checkpoint: 15}

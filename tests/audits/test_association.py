@@ -5,6 +5,7 @@ from helpers import samples_table
 from scipy.stats.contingency import association
 
 from shortcut_audit.audits.association import association_scores
+from shortcut_audit.data.levels import levels_of
 
 
 def scores(labels, groups=None, **attributes):
@@ -32,3 +33,10 @@ def test_chance_is_no_tie_even_with_many_images_of_few_patients():
 def test_many_numbers_become_quartiles():
     found = scores([0] * 50 + [1] * 50, age=[str(age) for age in range(100)])
     assert found.query("class_name == 'class1'")["value"].tolist() == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("odd", [".", "withheld", "1.2.3", "01.02.1950"])
+def test_an_odd_cell_leaves_the_bins_of_a_quantity(odd):
+    ages = pd.Series([*map(str, range(20, 80))] * 5 + [odd], name="age", dtype="str")
+    levels = levels_of(ages, pd.Series(range(301))).categories
+    assert list(levels) == [*levels_of(ages[:-1], pd.Series(range(300))).categories, "(blank)"]

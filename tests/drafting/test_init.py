@@ -102,7 +102,11 @@ def write_container(kind, root, split, images, labels):
         table = pa.table(
             {"image": cells, "label": labels}, metadata={"huggingface": json.dumps(told)}
         )
-        pq.write_table(table, root / f"{split}-00000-of-00001.parquet", row_group_size=7)
+        pq.write_table(
+            table,
+            root / f"{split}-00000-of-00001-{split.encode().hex() * 2}.parquet",
+            row_group_size=7,
+        )
     elif kind == "jsonl":
         (root / split).mkdir()
         for name, image in zip(names, images, strict=True):
@@ -133,3 +137,41 @@ def test_a_container_gives_its_images_labels_and_split(init, tmp_path, kind):
 def test_the_draft_for_a_real_dataset_passes_its_check(init, real_data, folder, format):
     study = init(real_data / folder)
     assert (study.dataset.format, len(study.shifts)) == (format, 1)
+
+
+def drafted(root, **columns):
+    write_pictures(root, files := columns.pop("file", [f"{n}.png" for n in range(60)]))
+    pd.DataFrame({"file": files, **columns}).to_csv(root / "labels.csv", index=False)
+    return completed(find_dataset(root, None))[0]
+
+
+THIRD = np.arange(60) % 3
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("N", "Y"), ("0_normal", "1_sick"), ("NoFinding", "Mass"), ("normal", "non-small cell")],
+)
+def test_a_rare_negative_class_stays_negative(tmp_path, names):
+    assert tuple(drafted(tmp_path, label=np.where(THIRD == 0, *names))["classes"]) == names
+
+
+@pytest.mark.parametrize(
+    ("columns", "split"),
+    [
+        ({"is_training": THIRD > 0}, "is_training"),
+        ({"split": np.where(THIRD, "", "test")}, "split"),
+        ({"file": [f"{'train' if n % 4 else 'test'}/{n}.png" for n in range(60)]}, "file"),
+    ],
+)
+def test_other_ways_to_supply_a_split_are_noticed(tmp_path, columns, split):
+    assert drafted(tmp_path, label=np.arange(60) % 2, **columns)["columns"]["split"] == split
+
+
+def test_flags_beside_the_labels_stay_attributes(tmp_path):
+    others = {"smoker": np.arange(60) // 5 % 2, "portable": np.arange(60) // 7 % 2}
+    found = drafted(tmp_path, disease=np.where(THIRD, "well", "ill"), **others)
+    assert (found["columns"]["label"], list(found["attributes"])) == ("disease", list(others))
+    classes = {name: n == THIRD for n, name in enumerate(["No Finding", "Edema", "Mass"])}
+    found = drafted(tmp_path, **classes, **others)
+    assert (list(found["classes"]), list(found["attributes"])) == (list(classes), list(others))

@@ -428,3 +428,18 @@ def test_two_factories_each_get_their_own_module_of_one_name(tmp_path):
         code = "import layers, torch\nclass Net(torch.nn.Module):\n    classes = layers.NAMES"
         (tmp_path / name / "nets.py").write_text(code)
         assert finished(factory=f"{tmp_path / name}/nets.py:Net").reader.names == [name, "other"]
+
+
+def test_one_logit_and_a_head_in_another_order_follow_the_names():
+    logits = Answers(output="logits")
+    lone = Reader("own", logits, ["class1", "healthy"], CLASSES).probabilities(np.array([[3.0]]))
+    assert lone[0, 1] == pytest.approx(0.047, abs=1e-3)
+    swapped = Answers(output="logits", head=["class1", "class0"])
+    assert Reader("own", swapped, ["class1", "class0", "x"], CLASSES).columns(3) == [1, 0]
+
+
+def test_an_export_with_a_largest_batch_gets_no_larger_one(tmp_path):
+    bounded = ({0: torch.export.Dim("n", max=9)},)
+    program = torch.export.export(network := tiny(SCALED), (SCALED[:4],), dynamic_shapes=bounded)
+    torch.export.save(program, file := tmp_path / "m.pt2")
+    assert scores_of(weights=file) == pytest.approx(network(SCALED).softmax(1)[:, 1], abs=1e-4)

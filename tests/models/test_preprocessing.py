@@ -264,3 +264,25 @@ def test_torchxrayvisions_own_crop_resizes_and_operating_points(imported, few):
     model = {"arch": "xrv/densenet121-res224-all", "weights": "w.safetensors", "head": "Effusion"}
     found = predict(*imported(few, **model, input={"size": 96}))[:, 1]
     np.testing.assert_allclose(found, network(batch)[:, 7], atol=0.001)
+
+
+def test_one_mean_does_not_turn_a_colour_model_grey(imported):
+    class Normalising(torch.nn.Module):
+        def forward(self, images):
+            return images - torch.tensor(SCALING["mean"]).view(3, 1, 1)
+
+    network, files = tiny(batch := torch.rand(6, 3, 24, 24)), [PHOTOS / name for name in NAMES]
+    given = {"input": {"size": 24, "mean": 0, "std": 1}}
+    with pytest.raises(AuditError, match=r"Set `input\.channels: 3`"):
+        imported(files, **saved("pt", network, batch), **given)
+    with pytest.raises(AuditError, match="runs on one channel and on three"):
+        imported(files, **saved("pt", torch.nn.Sequential(Normalising(), network), batch), **given)
+
+
+def test_a_fine_tuned_timm_model_as_timm_saves_it(imported):
+    network = timm.create_model("test_resnet", num_classes=2)
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
+    settled(network, batch := batch_of(files := [PHOTOS / name for name in NAMES], transform))
+    torch.nn.init.normal_(network.fc.weight)
+    timm.models._hub.save_for_hf(network, "folder", safe_serialization=True)
+    assert_same(imported(files, hub="folder"), network(batch))

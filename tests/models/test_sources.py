@@ -2,7 +2,10 @@ import numpy as np
 import onnx
 import pytest
 
-from shortcut_audit.models.finished.sources import made_from
+from shortcut_audit.api import AuditError
+from shortcut_audit.models.finished.functions import users_function
+from shortcut_audit.models.finished.sources import made_from, require_watched
+from shortcut_audit.planning.inputs import has_new_revision
 from shortcut_audit.study.finished import Finished
 
 DECLARED = {"name": "m", "output": "logits", "input": {"size": 32, "mean": 0, "std": 1}}
@@ -46,3 +49,31 @@ def test_an_onnx_model_is_made_from_its_external_weights_too():
     model = onnx.helper.make_model(onnx.helper.make_graph([], "g", [], [], [weights]))
     onnx.save(model, "m.onnx", save_as_external_data=True, location="w.bin")
     assert sources(weights="m.onnx") == {"m.onnx", "w.bin"}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from loose import act",
+        "import sys\nsys.path.insert(0, 'loose')\nimport act",
+        "import importlib\nimportlib.import_module('loose.act')",
+    ],
+)
+def test_a_module_is_watched_however_it_is_reached(code, tmp_path):
+    (tmp_path / "parts/far.py").write_text(code)
+    assert "loose/act.py" in sources(factory="parts/far.py:build")
+
+
+def test_a_module_whose_name_is_computed_is_refused(tmp_path):
+    (tmp_path / "far.py").write_text("build = __import__('un' + 'used').__dir__")
+    users_function("far.py:build")
+    with pytest.raises(AuditError, match=r"loads .*unused\.py in a way that we cannot follow"):
+        require_watched(Finished(**DECLARED, factory="far.py:build"))
+
+
+def test_a_newer_revision_in_the_hubs_cache_is_noticed(tmp_path):
+    (tmp_path / "cache/refs").mkdir(parents=True)
+    (note := tmp_path / "note.txt").write_text(str(tmp_path / "cache/snapshots/abc"))
+    for revision in ("abc", "def"):
+        (tmp_path / "cache/refs/main").write_text(revision)
+        assert has_new_revision("owner/model", note) == (revision == "def")

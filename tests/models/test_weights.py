@@ -1,5 +1,6 @@
 import argparse
 import shutil
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -67,3 +68,27 @@ def test_the_names_of_an_old_densenet_are_brought_up_to_date(tmp_path):
     torch.save({"features.denseblock1.denselayer2.norm.1.weight": torch.ones(1)}, tmp_path / "w.pt")
     state = checkpoint_in(tmp_path / "w.pt").state
     assert list(state) == ["features.denseblock1.denselayer2.norm1.weight"]
+
+
+def test_a_copy_inside_the_state_dict_is_audited_only_when_it_is_named(tmp_path):
+    student, teacher = nn.Sequential(nn.Linear(2, 2)), nn.Sequential(nn.Linear(2, 2))
+    torch.save(student.state_dict() | teacher.state_dict(prefix="teacher."), file := tmp_path / "w")
+    for key, expected in {None: student, "teacher": teacher}.items():
+        loaded = load_strictly(nn.Sequential(nn.Linear(2, 2)), checkpoint_in(file, key).state, file)
+        assert torch.equal(loaded[0].weight, expected[0].weight)
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"classes": np.array(["b", "a"])},
+        {"classes": list(np.array(["b", "a"]))},
+        {"class_to_idx": {"a": np.int64(1), "b": np.int64(0)}},
+        {"args": argparse.Namespace(classes=["b", "a"]), "labels": "train.csv"},
+        {"meta": {"CLASSES": ("b", "a")}, "log": defaultdict(list, loss=[1])},
+        {"label2id": {"a": "1", "b": "0"}},
+    ],
+)
+def test_names_are_found_as_training_scripts_save_them(tmp_path, beside):
+    torch.save({"model": {"w": torch.ones(1)}, **beside}, tmp_path / "w.pt")
+    assert checkpoint_in(tmp_path / "w.pt").names == ["b", "a"]

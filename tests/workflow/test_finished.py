@@ -13,7 +13,7 @@ from networks import settled
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from shortcut_audit.api import load_classifier, read_table
+from shortcut_audit.api import load_classifier, load_study, read_table
 from shortcut_audit.cli import main
 
 LABELS = ("normal", "<img src=x onerror=alert(1)> & <b>effusion</b>")
@@ -136,6 +136,11 @@ def test_a_finished_copy_of_a_trained_model_gets_its_scores_in_every_audit(finis
     finished.edit(
         finished.study, "diffusion: {width: 8, steps: 60}", "diffusion: {width: 2, steps: 2}"
     )
+    # It gets the very pixels of its original, where a user's model has an exact resize of its own.
+    key = load_study(finished.folder / finished.study).models[0].preprocessing.key
+    (prepared := results / "data/prepared").mkdir()
+    np.save(prepared / f"{key}.npy", images := np.load(results / "images.npy"))
+    np.save(prepared / f"{key}.zooms.npy", np.ones((len(images), 2), np.float32))
     assert not {"train_marked", "train_on_source", "redraw"} & finished.rules()
     for table, keys in {
         "stress/summary": ["test", "generator", "metric"],
@@ -165,7 +170,7 @@ def test_check_opens_each_model_and_says_what_a_run_will_do(project, tmp_path, m
     said = capfd.readouterr().err
     for words in (
         "The positive class is 'normal'",
-        "The model sound scored 32 images of 32 px",
+        "The model sound scored 32 grey images of 32 px",
         "The model a is declared to give probabilities",
         "nets.py has no function 'Other'",
         "'stress' is skipped: it trains networks of its own",
@@ -181,7 +186,7 @@ def test_new_weights_in_a_hub_folder_outlast_a_run_that_stops_halfway(project, t
         torch.manual_seed(seed)
         sizes = {"embedding_size": 4, "hidden_sizes": [4], "depths": [1], "layer_type": "basic"}
         network = transformers.ResNetForImageClassification(transformers.ResNetConfig(**sizes))
-        settled(network, torch.rand(8, 3, 16, 16)).classifier[1].weight.mul_(5)
+        settled(network, torch.randn(8, 1, 1, 1).expand(8, 3, 16, 16))
         network.save_pretrained(project.folder / "hub")
 
     transformers.ViTImageProcessor(size=16).save_pretrained(project.folder / "hub")

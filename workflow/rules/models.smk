@@ -54,7 +54,7 @@ rule fetch_model:
     resources:
         **needs.of("importing"),
     params:
-        job=job("fetch_model", name=hub_name, watching=hub_folder_state),
+        job=job("fetch_model", name=hub_name, watching=hub_folder_state, is_outdated=hub_moved_on),
         command=command,
     shell:
         "{params.command} --log {log:q} --job {params.job:q}"

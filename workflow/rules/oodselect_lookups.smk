@@ -1,7 +1,7 @@
 # From the wildcards of OODSelect's jobs to their settings and files.
 
 from shortcut_audit.audits.oodselect.runs import run_id
-from shortcut_audit.planning.inputs import folder_state
+from shortcut_audit.planning.inputs import folder_state, has_new_revision
 from shortcut_audit.study.zoo import file_key
 
 ZOO, DESCRIBE = study.oodselect.zoo, study.oodselect.describe
@@ -78,6 +78,10 @@ def hub_name(wildcards):
 
 def hub_folder_state(wildcards):
     return folder_state(hub_name(wildcards))
+
+
+def hub_moved_on(wildcards):
+    return has_new_revision(hub_name(wildcards), RESULTS / f"models/hub/{wildcards.model}.txt")
 
 
 def subset_hashes(wildcards):

@@ -9,7 +9,7 @@ from pandas.api.types import is_bool_dtype, is_numeric_dtype
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.metadata.attributes import binned
 from shortcut_audit.data.metadata.cells import natural, one_spelling
-from shortcut_audit.data.tables.numbers import numbers
+from shortcut_audit.data.tables.numbers import NO_VALUE, numbers
 
 BLANK, OTHERS = "(blank)", "(all others)"
 # Up to this many values are levels as they are.
@@ -21,6 +21,10 @@ RECURRENCE = 20
 # The borders of narrow bins, as quantiles. With few distinct amounts, each common one is a bin.
 NARROW, FEW_AMOUNTS = [0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98], 30
 FEW_ODD = 0.1
+AMOUNT = (
+    "[-+\N{MINUS SIGN}]?"
+    r"((\d+|[1-9]\d?\d?([.,' ]\d{3})+)([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?|\d{1,3}[YMWDymwd]"
+)
 QUANTITY = re.compile(
     r"\b(ages?|years?|yrs|months?|weeks?|days?|weight|height|bmi|size|width|length|diameter|"
     r"thickness|volume|dose|kvp?|exposure|count|duration|patientage)\b"
@@ -75,9 +79,11 @@ def quantity_in(values: pd.Series) -> pd.Series | None:
         <= FEW_VALUES
     ):
         return None
-    try:
-        amounts = values if is_numeric_dtype(values) else _amounts(as_text(values))
-    except AuditError:
+    if (
+        amounts := values
+        if is_numeric_dtype(values)
+        else _amounts(as_text(values).rename(values.name))
+    ) is None:
         return None
     amounts = pd.Series(amounts.to_numpy(float, na_value=np.nan), values.index)
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", str(values.name)).lower()
@@ -86,15 +92,15 @@ def quantity_in(values: pd.Series) -> pd.Series | None:
     return None if CODE.search(words) or amounts.count() >= RECURRENCE * distinct else amounts
 
 
-def _amounts(texts: pd.Series) -> pd.Series:
+def _amounts(texts: pd.Series) -> pd.Series | None:
     """A date is a number of years, and an age of `90+` is 90."""
     if texts.dropna().str.match(r"\d{4}-\d\d-\d\d").all():
         dates = pd.to_datetime(texts.str[:10], errors="coerce", format="%Y-%m-%d")
         return (dates.dt.year + (dates.dt.day_of_year - 0.5) / 366).round(3)
     bare = texts.str.lstrip("<>≤≥= ").str.rstrip("+")
     # De-identified tables have a few cells such as `withheld`, which count as blank.
-    odd = bare.notna() & ~bare.str.fullmatch(r"[-+\u2212]?[\d.,' ]+([eE][-+]?\d+|[YMWDymwd])?")
-    return numbers(bare.mask(odd) if odd.sum() <= FEW_ODD * bare.count() else bare)
+    odd = bare.notna() & ~bare.str.fullmatch(AMOUNT) & ~bare.str.lower().isin(NO_VALUE)
+    return numbers(bare.mask(odd)) if odd.sum() <= FEW_ODD * bare.count() else None
 
 
 def _bins(amounts: pd.Series, borders: list[float]) -> pd.Categorical:

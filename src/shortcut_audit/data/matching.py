@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.core.text import fold
-from shortcut_audit.data.folder import IMAGE_SUFFIXES
+from shortcut_audit.data.images.picture import IMAGE_SUFFIXES
 
 SUFFIX = f"(?i)(?:{'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))})$"
 log = logging.getLogger(__name__)

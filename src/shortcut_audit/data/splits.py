@@ -108,5 +108,6 @@ def _require_classes(samples: pd.DataFrame, splits: tuple[str, ...]) -> None:
     if empty := [split for split in splits if not (samples["split"] == split).any()]:
         raise AuditError(
             f"{samples['group_id'].nunique()} groups are too few to fill the split "
-            f"{listing(empty)}. Check dataset.columns.group, and dataset.columns.split if set."
+            f"{listing(empty)}. Check dataset.columns.group, and any dataset.columns.split. "
+            "Its blanks are left out, unless you write `split_map: {'': train}`."
         )

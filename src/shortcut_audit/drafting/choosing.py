@@ -10,7 +10,6 @@ import pandas as pd
 
 from shortcut_audit.audits.feasibility import audit_problems
 from shortcut_audit.core.errors import problems_in
-from shortcut_audit.core.text import NUMBER, fold
 from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.images.containers import file_of
 from shortcut_audit.data.images.picture import is_dicom
@@ -18,10 +17,9 @@ from shortcut_audit.data.metadata.cells import items_of, natural
 from shortcut_audit.data.metadata.harmonise import Intake, take_in
 from shortcut_audit.data.splits import attribute_names, with_splits
 from shortcut_audit.drafting.finding import Section
-from shortcut_audit.drafting.roles import ATTRIBUTE_WORDS
+from shortcut_audit.drafting.roles import ATTRIBUTE_WORDS, healthiness
 from shortcut_audit.study.base import merged
 from shortcut_audit.study.dataset import DOMAIN, Dataset
-from shortcut_audit.study.review import HEALTHY
 from shortcut_audit.study.schema import Study
 
 FEWEST_IN_CLASS = 10
@@ -65,15 +63,11 @@ def _classes(rows: pd.DataFrame, separator: str | None) -> dict[str, list[str]] 
         counts = rows["class_name"].value_counts()
         common = counts.index[counts >= FEWEST_IN_CLASS]
         names = common if len(common) > 1 else counts.index
-    order = sorted(names, key=lambda name: (not is_healthy(name), natural(name)))
+    order = sorted(names, key=lambda name: (-healthiness(name), natural(name)))
     # The second of two is the positive one. Where the names do not tell, a finding is the rarer.
-    if len(order) == 2 and not any(map(is_healthy, order)) and not NUMBER.fullmatch(order[1]):
+    if len(order) == 2 and not any(map(healthiness, order)) and not order[1][0].isdigit():
         order = list(names)
     return {name: [name] for name in order} if len(order) > 1 else None
-
-
-def is_healthy(name: str) -> bool:
-    return bool(HEALTHY.match(fold(name))) or fold(name) in ("0", "false")
 
 
 def _with_tags(dataset: Section, present: pd.DataFrame) -> Section:

@@ -1,6 +1,5 @@
 """Finds a way to read a folder: a named format, a table, or a tree of classes."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -15,7 +14,7 @@ from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.formats.base import Format
 from shortcut_audit.data.formats.folders import layout_of
 from shortcut_audit.data.metadata.paths import Search
-from shortcut_audit.data.metadata.supplied import SPLIT_WORDS, split_in
+from shortcut_audit.data.metadata.supplied import SPLIT_WORDS, split_in, words_in
 from shortcut_audit.drafting.roles import path_settings, table_settings
 from shortcut_audit.study.dataset import Origin
 
@@ -42,7 +41,7 @@ def find_dataset(root: Path, table: Path | None) -> Section:
         with problems_in(problems):
             return {"format": "folders", "root": str(root), "layout": layout_of(folder)}
         # Two levels that are not domains and classes: the draft shows the likeliest reading.
-        if all(path.count("/") == 2 for path in folder.images):
+        if folder.images and all(path.count("/") == 2 for path in folder.images):
             return {"format": "folders", "root": str(root), "layout": "class/group"}
     raise AuditError("\n".join([f"Found no way to read {root}:", *(f"- {p}" for p in problems)]))
 
@@ -60,10 +59,9 @@ def _sets_of(tables: list[str]) -> list[list[str]]:
     """Those whose paths differ only in a split and in numbers are one table."""
     sets = defaultdict(list)
     for name in tables:
-        words = [
-            "" if word.lower() in SPLIT_WORDS else word for word in re.findall("[A-Za-z]+", name)
-        ]
-        sets[tuple(words) if split_in(name) else name].append(name)
+        words = tuple("" if word in SPLIT_WORDS else word for word in words_in(name))
+        is_part = split_in(name) or name.endswith((".parquet", ".npz"))
+        sets[words if is_part else name].append(name)
     return list(sets.values())[:MOST_CANDIDATES]
 
 

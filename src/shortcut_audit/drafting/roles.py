@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
+from itertools import islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing
@@ -13,9 +15,11 @@ from shortcut_audit.data.intake import NEARLY_ALL
 from shortcut_audit.data.metadata.cells import items_of
 from shortcut_audit.data.metadata.labels import MISSING_WORDS
 from shortcut_audit.data.metadata.paths import Search
-from shortcut_audit.data.metadata.supplied import split_column
+from shortcut_audit.data.metadata.supplied import split_column, words_in
+from shortcut_audit.data.metadata.tasks import CODES
 from shortcut_audit.data.tables.columns import keys_of
 from shortcut_audit.study.dataset import SAMPLE_COLUMNS
+from shortcut_audit.study.review import HEALTHY
 
 LABEL_WORDS = ("label", "class", "diagnosis", "dx", "finding", "target", "category", "pathology")
 GROUP_WORDS = ("patient", "subject", "participant", "pid", "mrn", "lesion", "case", "group")
@@ -27,8 +31,9 @@ ATTRIBUTE_WORDS = {
     "sex": ("sex", "gender"),
     "age": ("age",),
 }
+MASK = re.compile("(?i)mask|segment|thumb")
 FEW_VALUES = 20
-PROBES = 300
+PROBES, MOST_RUNS = 300, 1000
 
 
 def path_settings(table: pd.DataFrame, search: Search) -> tuple[float, str, str]:
@@ -37,16 +42,14 @@ def path_settings(table: pd.DataFrame, search: Search) -> tuple[float, str, str]
     for name in table.columns[~table.columns.duplicated(keep=False)]:
         values = table[name][table[name] != ""].drop_duplicates()
         probes = values.iloc[:: max(1, len(values) // PROBES)].tolist()
-        if probes and all(file_of(path) != path for path in probes):
+        if probes and all(file_of(path) != path for path in probes) and not MASK.search(name):
             return len(values), name, ""
         starts: Counter[str] = Counter()
         found = 0
         for path in (value.replace("\\", "/").removeprefix("./") for value in probes):
             if matches := search.matches(path):
                 depth = path.count("/") + 1
-                usable = [
-                    m for m in matches if not re.search("mask|segment|thumb", fold(m))
-                ] or matches
+                usable = [m for m in matches if not MASK.search(m)] or matches
                 starts["".join(f"{part}/" for part in usable[0].split("/")[:-depth])] += 1
             found += bool(matches or search.matches(path.rpartition("/")[2]))
         # Row numbers can match file names too, so a column that says what it is wins a tie.
@@ -73,7 +76,7 @@ def table_settings(table: pd.DataFrame, path: str) -> dict[str, Any]:
     named = {key: take(called(words)) for key, words in ATTRIBUTE_WORDS.items()}
     few = [name for name in free if sizes[name] <= min(FEW_VALUES, len(table) / 4)]
     likely = [name for name in called(LABEL_WORDS) if sizes[name] <= len(table) / 2]
-    flags = _flags(table, few, likely)
+    flags, is_one_hot = _flags(table, few, likely)
     free = [name for name in free if name not in flags]
     label = None if flags else take(likely or few)
     if label is None and not flags:
@@ -85,10 +88,10 @@ def table_settings(table: pd.DataFrame, path: str) -> dict[str, Any]:
         if name in free and key and key not in (*attributes, *SAMPLE_COLUMNS, "reason"):
             attributes[key] = name
     settings: dict[str, Any] = {}
-    if flags and _is_one_hot(table[flags]):
+    if is_one_hot:
         settings["classes"] = {name: [name] for name in flags}
     elif flags:
-        label, settings["tasks"] = flags[0], flags
+        label, settings["tasks"] = min(flags, key=healthiness), flags
     columns = {"label": label, "group": group, "split": split}
     return {
         "columns": {role: name for role, name in columns.items() if name},
@@ -98,18 +101,44 @@ def table_settings(table: pd.DataFrame, path: str) -> dict[str, Any]:
     }
 
 
-def _flags(table: pd.DataFrame, names: list[str], labels: list[str]) -> list[str]:
-    """A column of 1 and 0 for each class or finding, unless one column is called the label."""
-    flags = [name for name in names if set(keys_of(table[name])) <= {"1", "0", "-1", ""}]
-    if len(labels) > 1 and set(labels) <= set(flags):
-        return labels
-    return flags if len(flags) > 1 and not labels else []
+def _flags(table: pd.DataFrame, few: list[str], labels: list[str]) -> tuple[list[str], bool]:
+    """The columns of 1 and 0 that stand for the classes or findings, and if they are one-hot."""
+    keys = {name: keys_of(table[name]) for name in few}
+    flags = [name for name in few if set(keys[name]) <= {*CODES, "-1", ""}]
+    if set(labels) - set(flags):
+        return [], False
+    runs = (
+        flags[n : n + size]
+        for size in range(len(flags), 1, -1)
+        for n in range(len(flags) - size + 1)
+    )
+    ones = {name: keys[name].map(CODES).eq(1).to_numpy() for name in flags}
+    for run in islice(runs, MOST_RUNS):
+        if (np.sum([ones[name] for name in run], axis=0) == 1).mean() > NEARLY_ALL:
+            return run, True
+    if len(labels) > 1:
+        return labels, False
+    is_open = flags == few[: len(flags)] or len(flags) > 2
+    return (flags if is_open and len(flags) > 1 and not any(map(_is_label, labels)) else []), False
 
 
-def _is_one_hot(flags: pd.DataFrame) -> bool:
-    keys = flags.apply(keys_of)
-    return ((keys == "1").sum(axis=1) == 1).mean() > NEARLY_ALL and not (keys == "-1").any(
-        axis=None
+def _is_label(name: str) -> bool:
+    """`No Finding` is one finding's column among others."""
+    return not healthiness(name)
+
+
+def healthiness(name: str) -> int:
+    """2 for a name of the healthy class, 1 for one that only denies something, and else 0."""
+    words = " ".join(words_in(name))
+    if re.match(r"(normal|healthy|benign|neg|control)", words) or fold(name) in (
+        "0",
+        "-1",
+        "n",
+        "false",
+    ):
+        return 2
+    return int(
+        bool(HEALTHY.match(words) or re.match(r"no(tumou?r|finding)|un\w+ed\b|without", words))
     )
 
 

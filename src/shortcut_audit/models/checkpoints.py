@@ -2,10 +2,12 @@
 
 import argparse
 import pickle
+import re
 import zipfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
@@ -16,16 +18,41 @@ from shortcut_audit.core.errors import AuditError, listing
 TENSORFLOW = (".h5", ".hdf5", ".keras", ".pb", ".tflite")
 # What lies beside the weights in files of torch's old format, which cannot be searched.
 USUAL_OBJECTS = ["numpy.core.multiarray.scalar", "numpy._core.multiarray.scalar", "numpy.dtype"]
+# torch fills only plain ones.
+CONTAINERS: dict[str, Any] = {
+    "collections.defaultdict": lambda *_: {},
+    "collections.deque": lambda *_: [],
+}
 
 
 class Inert:
-    """Stands in for each class or function that a checkpoint names, and does nothing."""
+    """Stands in for each class or function that a checkpoint names. It only keeps what it gets."""
 
     def __init__(self, *arguments: Any) -> None:
-        pass
+        self.arguments = arguments
 
     def __setstate__(self, state: Any) -> None:
-        pass
+        self.state = state
+
+
+def plain(value: Any) -> Any:
+    """The attributes of what `Inert` stands in for, or the items of a NumPy array or number."""
+    if isinstance(value, argparse.Namespace):
+        return vars(value)
+    state = (
+        getattr(value, "state", getattr(value, "arguments", None))
+        if isinstance(value, Inert)
+        else None
+    )
+    if not isinstance(state, tuple) or len(state) < 2:
+        return value if state is None else state
+    # An array's state ends in its type, its order and its data. A number has a type and data.
+    kind, data = state[-3 if len(state) > 2 else 0], state[-1]
+    code = next(iter(getattr(kind, "arguments", ())), "")
+    if isinstance(data, bytes) and isinstance(code, str) and re.fullmatch(r"[Ui][1-9]\d*", code):
+        data = np.frombuffer(data, code).tolist()
+        return data if len(state) > 2 else data[0]
+    return data
 
 
 def read_checkpoint(path: Path) -> Any:
@@ -40,7 +67,9 @@ def read_checkpoint(path: Path) -> Any:
         if path.suffix == ".safetensors":
             return load_file(path)
         objects = get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else objects
-        with safe_globals([argparse.Namespace, *((Inert, name) for name in objects)]):
+        with safe_globals(
+            [argparse.Namespace, *((CONTAINERS.get(name, Inert), name) for name in objects)]
+        ):
             content = torch.load(path, map_location="cpu", weights_only=True)
     except (OSError, RuntimeError, ValueError, EOFError, SafetensorError, pickle.UnpicklingError):
         content = Inert()

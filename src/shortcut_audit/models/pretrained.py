@@ -105,5 +105,8 @@ def _download(library: str, name: str) -> nn.Module:
 def read_weights(path: Path) -> dict[str, Tensor]:
     tensors = read_checkpoint(path)
     if not isinstance(tensors, dict) or not all(map(torch.is_tensor, tensors.values())):
-        raise AuditError(f"{path} is not a state dict. Save model.state_dict() alone.")
+        raise AuditError(
+            f"{path} is not a state dict, and other objects are never unpickled. Save "
+            "model.state_dict() alone."
+        )
     return tensors

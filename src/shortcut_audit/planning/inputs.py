@@ -50,3 +50,11 @@ def folder_state(name: str) -> list[tuple[str, int, int]]:
     """Of a model's folder, which can be too large to hash at each start. A hub's name has none."""
     files = sorted(path for path in Path(name).expanduser().glob("*") if path.is_file())
     return [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+
+
+def has_new_revision(name: str, note: Path) -> bool:
+    """Whether the hub's cache has moved on from the snapshot that the note names."""
+    snapshot = Path(note.read_text("utf-8")) if note.is_file() else Path()
+    newest = snapshot.parent.parent / "refs" / "main"
+    is_cached = not Path(name).expanduser().is_dir() and snapshot.name and newest.is_file()
+    return bool(is_cached) and newest.read_text("utf-8").strip() != snapshot.name

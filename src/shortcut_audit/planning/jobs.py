@@ -54,7 +54,13 @@ class Jobs:
         logging.raiseExceptions = False
         self._claim, self.planning = claim(self.ledger.folder), False
 
-    def job(self, step: str, watching: Any = None, **settings: Any) -> Callable[[Wildcards], str]:
+    def job(
+        self,
+        step: str,
+        watching: Any = None,
+        is_outdated: Callable[[Wildcards], bool] | None = None,
+        **settings: Any,
+    ) -> Callable[[Wildcards], str]:
         """A step with its settings, each a value or a function of the wildcards.
 
         The step does not get `watching`: it stands for an outside file that can change.
@@ -64,7 +70,10 @@ class Jobs:
             description = _description(step, watching, settings, wildcards)
             # A job that failed leaves no record. Snakemake would take it for a deleted working
             # file, and keep all that was made from its earlier output.
-            if self.planning and self.ledger.lost_an_input(description["key"]):
+            if self.planning and (
+                self.ledger.lost_an_input(description["key"])
+                or (is_outdated and is_outdated(wildcards))
+            ):
                 description["outdated"] = True
             return _argument(description, LONG_JOBS)
 

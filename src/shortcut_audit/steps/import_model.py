@@ -12,6 +12,7 @@ from shortcut_audit.data.samples import class_names, task_names
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.finished.classifier import FinishedClassifier
 from shortcut_audit.models.finished.pointer import save_pointer
+from shortcut_audit.models.finished.sources import require_watched
 from shortcut_audit.models.finished.verification import verify
 from shortcut_audit.study.base import Device
 from shortcut_audit.study.dataset import Pixels, Source
@@ -38,4 +39,5 @@ def main(
     classifier.zooms = np.load(zooms)
     classifier.pictures = cache(lambda: Pictures.read(files, source, pixels))
     write_table(verify(classifier.to(resolve_device(device)), table, open_images(images)), known)
+    require_watched(model)
     save_pointer(classifier, checkpoint, (files, source, pixels))

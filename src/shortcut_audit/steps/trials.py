@@ -55,6 +55,7 @@ def _try_network(model: Finished, study: Study, samples: pd.DataFrame) -> None:
     if "explanations" in study.planned_audits and model.name in subjects:
         condition = Condition(images, np.arange(2))
         Steering(classifier, View(condition, condition)).require_gradient(model.name)
+        classifier.untrained(0)
 
 
 def _try_weights(network: Network, image_size: int) -> None:

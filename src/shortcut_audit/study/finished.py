@@ -113,7 +113,7 @@ class Definition(Answers):
     """A checkpoint for the `arch` or the `factory`, or a whole program. `published` for the
     library's own."""
     weights_key: str | None = None
-    """Which of a checkpoint's state dicts is audited, such as `state_dict_ema`."""
+    """Which of a checkpoint's state dicts is audited, such as `state_dict_ema`, or which prefix."""
     as_published: bool | None = None
     """Whether the `arch` was built with its published weights, which adds steps that a checkpoint
     does not show: torchvision's GoogLeNet and Inception then rescale their input, and
@@ -154,7 +154,11 @@ class Definition(Answers):
         if absent := [key for key in needed if not getattr(self.input, key)]:
             raise ValueError(
                 f"a finished model declares its preprocessing, and `input` lacks {listing(absent)}."
-                " For pixels from 0 to 1, write `input: {size: 224, mean: 0, std: 1}`."
+                " For pixels from 0 to 1, write `input: {size: 224, channels: 3, mean: 0, std: 1}`."
+            )
+        if (self.hub or self.library_arch) and self.input.interpolation and not self.input.resize:
+            raise ValueError(
+                "`interpolation` replaces the model's own pipeline: give `resize` too."
             )
         if not (self.output or self.arch or self.hub):
             raise ValueError("say what it gives: `output: logits` or `output: probabilities`.")

@@ -51,6 +51,15 @@ ENCODINGS = {
     "12 bits in a 16-bit LUT": (TWIN, {"VOILUTSequence": table(np.arange(256) * 16.06, 0, 16)}),
     "long 8-bit LUT": (TWIN * 16, {"VOILUTSequence": words(np.arange(4096) // 16, 0, False)}),
     "packed 8-bit LUT": (TWIN * 16, {"VOILUTSequence": words(np.arange(4096) // 16, 0, True)}),
+    "LUT that starts below 0": (
+        TWIN,
+        {
+            "RescaleSlope": 1,
+            "RescaleIntercept": -100,
+            "VOILUTSequence": table(range(256), 65436, 8),
+        },
+    ),
+    "empty LUT": (TWIN, {"VOILUTSequence": [Dataset()], **WINDOW}),
     "empty rescale": (TWIN, {"RescaleSlope": None, "RescaleIntercept": None, **WINDOW}),
     "enhanced": (
         TWIN * 2 + 600,

@@ -133,3 +133,33 @@ def test_a_volume_is_named(build, tmp_path):
     (tmp_path / "scan.nii.gz").write_bytes(b"\x1f\x8b")
     with pytest.raises(AuditError, match="a NIfTI volume, which is not read"):
         build(["scan.nii.gz"])
+
+
+def tissue(top, low=0, kind="u2", pixel=None):
+    """A ramp whose first pixel has the value 500."""
+    ramp = np.linspace(low, top, 1024).reshape(32, 32)
+    ramp[0, 0], ramp[-1, 0] = 500, pixel or top
+    return ramp.astype(kind)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        [dicom(tissue(1000))] * 6 + [dicom(tissue(1100))] * 6,
+        [dicom(tissue(top), RescaleSlope=0.0001, RescaleIntercept=0) for top in (900, 1100)],
+        [dicom(tissue(1500, -1000, "i2"))] * 11 + [dicom(tissue(1500, -1000, "i2", pixel=2000))],
+    ],
+    ids=["around a quarter", "small units", "signed"],
+)
+def test_dicom_files_without_a_window_share_a_scale(build, tmp_path, files):
+    for number, content in enumerate(files):
+        (tmp_path / f"{number}.dcm").write_bytes(content)
+    (grey,) = set(build([f"{number}.dcm" for number in range(len(files))])[1][:, 0, 0, 0])
+    assert grey > 30
+
+
+def test_a_hot_pixel_in_one_ct_darkens_no_other(build, tmp_path):
+    for number in range(12):
+        values = tissue(1500, -1000, "i2", pixel=1500 if number else 32767)
+        tifffile.imwrite(tmp_path / f"{number}.tif", values)
+    assert (build([f"{number}.tif" for number in range(12)])[1].max(axis=(1, 2, 3)) == 255).all()

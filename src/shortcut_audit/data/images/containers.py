@@ -29,6 +29,7 @@ def unpacked(file: Path, name: str | None, number: int) -> bytes | NDArray[np.nu
     version = file, file.stat().st_mtime_ns
     if file.suffix == ".npz":
         values = _array(*version, name)[number]
+        values = values * np.uint8(255) if values.dtype == bool else values
         return np.moveaxis(values, 0, -1) if values.ndim == 3 and len(values) <= 4 else values
     starts = _row_groups(*version)
     group = int(np.searchsorted(starts, number, side="right")) - 1

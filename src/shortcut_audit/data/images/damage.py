@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from shortcut_audit.data.images.picture import DAMAGED, UnreadableError
 
-# The warnings of libjpeg that mean lost pixels. Cameras leave a few spare bytes in sound files.
+# The warnings of libjpeg that mean lost pixels. Sound files may end in spare bytes.
 LOST_PIXELS = re.compile(
-    r"(?i)premature end|bad \w+ code|instead of RST|\d\d+ extraneous bytes before marker 0xd[0-79]"
+    r"(?i)premature end|bad \w+ code|instead of RST|extraneous bytes before marker 0xd[0-7]"
 )
 END_MARKER = b"\xff\xd9"
 
@@ -23,8 +23,7 @@ def strict_jpeg(content: bytes, grey: bool, size: tuple[int, int]) -> NDArray[np
             content, "GRAY" if grey else "RGB", min_height=height, min_width=width, strict=True
         )
     except ValueError as error:
-        is_padded = "extraneous" in str(error) and bytes(10) + END_MARKER in content[-64:]
-        if LOST_PIXELS.search(str(error)) and not is_padded:
+        if LOST_PIXELS.search(str(error)):
             raise UnreadableError(DAMAGED) from error
         return None
     return pixels[..., 0] if grey else pixels
@@ -32,13 +31,13 @@ def strict_jpeg(content: bytes, grey: bool, size: tuple[int, int]) -> NDArray[np
 
 def require_whole_frame(frame: bytes) -> None:
     """Of a DICOM file, in any of the JPEG formats."""
-    if END_MARKER not in frame.rstrip(b"\0")[-64:]:
+    if END_MARKER not in frame.rstrip(b"\0\xff")[-64:]:
         raise UnreadableError(DAMAGED)
     strict_jpeg(frame, True, (1, 1))
 
 
 def require_not_filled(values: NDArray[np.number], bits: int) -> None:
     """Where its data ends early, libjpeg gives the remaining rows the middle value."""
-    middle = 2 ** (bits - 1)
-    if (values[-1] == middle).all() and not (values[:, 0] == middle).all():
+    last, first = (np.abs(own.astype(int)) == 2 ** (bits - 1) for own in (values[-1], values[:, 0]))
+    if last.all() and not first.all():
         raise UnreadableError(DAMAGED)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin, UnidentifiedImageError
 
-from shortcut_audit.data.images.damage import strict_jpeg
+from shortcut_audit.data.images.damage import require_not_filled, strict_jpeg
 from shortcut_audit.data.images.deep import Deep, upright
 from shortcut_audit.data.images.picture import (
     DAMAGED,
@@ -78,7 +78,9 @@ def _decoded(content: bytes, bit_depth: int | None, side: int | None) -> Image.I
 def _strictly(image: Image.Image, content: bytes) -> Any:
     """Pillow fills in damaged pixels, and keeps only the high byte of 16-bit colour."""
     if image.format in ("JPEG", "MPO"):
-        return strict_jpeg(content, image.mode == "L", image.size)
+        if (values := strict_jpeg(content, image.mode == "L", image.size)) is None:
+            require_not_filled(np.asarray(image), 8)  # A harmless warning hides any later one.
+        return values
     if image.format == "WEBP" and content.endswith(bytes(256)):
         raise UnreadableError(DAMAGED)
     is_deep = image.mode.startswith(("I", "F"))
@@ -107,7 +109,7 @@ def _deep_tiff(content: bytes, bit_depth: int | None) -> Deep | None:
         # Pages of another size are previews.
         if file.pages.is_multipage and file.pages[1].shape == page.shape:
             raise UnreadableError("TIFF file with several frames")
-        if page.dtype is None or page.dtype.itemsize == 1:
+        if page.dtype is None or page.dtype.name in ("uint8", "bool"):
             return None
         require_within_limit(page.size // min(page.samplesperpixel, 4))
         kind, kinds = page.photometric, tifffile.PHOTOMETRIC

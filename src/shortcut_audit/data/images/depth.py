@@ -22,7 +22,7 @@ FEWEST_IN_SOURCE, FILLED = 5, 0.8
 # A bicubic resize takes values from 0 to 1 a little beyond both.
 OVERSHOOT = 0.2
 # Floats whose ranges differ by this factor, with none between, are in other units.
-OTHER_UNITS = 3
+OTHER_UNITS = 2
 # Values below this are Hounsfield units, which mean the same in every image.
 AIR = -100
 # A lowest value that lies this share of the range below all others pads the field of view.
@@ -30,11 +30,13 @@ PADDING_GAP = 0.02
 
 
 class Span(NamedTuple):
-    """An image's values. Those of a `stated` one are the range that its header gives."""
+    """An image's values."""
 
-    kind: Literal["unsigned", "signed", "float", "stated"]
+    kind: Literal["unsigned", "signed", "float", "physical"]
     low: float
     high: float
+    # The bits that its header declares, or 0.
+    bits: int = 0
 
 
 class Scale(NamedTuple):
@@ -42,15 +44,15 @@ class Scale(NamedTuple):
     white: float
 
 
-def span_of(values: NDArray[np.number], stated: int | None, signed: bool = False) -> Span:
+def span_of(values: NDArray[np.number], stated: int | None) -> Span:
     low, high = float(values.min()), float(values.max())
     if not np.isfinite(high - low):
         raise UnreadableError("pixel values are not finite")
     if low < 0 and (above := float(values.min(where=values > low, initial=high))) < high:
         low = above if above - low > PADDING_GAP * (high - above) else low
-    if stated and not signed and low >= 0 and high >= 2**stated:
+    if stated and low >= 0 and high >= 2**stated:
         raise UnreadableError(f"pixel values exceed dataset.bit_depth ({stated} bits)")
-    if signed or values.dtype.kind == "i" or (values.dtype.kind == "u" and high >= 2**16):
+    if values.dtype.kind == "i" or (values.dtype.kind == "u" and high >= 2**16):
         return Span("signed", low, high)
     return Span("float" if values.dtype.kind == "f" else "unsigned", low, high)
 
@@ -65,23 +67,31 @@ def stretched(values: NDArray[np.number], black: float, white: float) -> NDArray
 def settled(spans: Sequence[Span], stated: int | None) -> list[Scale]:
     """A scale for each of a dataset's deep images."""
     is_signed = any(s.kind == "signed" and (s.low < 0 or s.high >= 2**16) for s in spans)
-    families: dict[str, list[Span]] = defaultdict(list)
+    has_air = any(span.low < AIR for span in spans)
+
+    def family(span: Span) -> str | int:
+        is_negative = span.low < -1 - OVERSHOOT and has_air
+        if span.kind == "physical" or (span.kind == "signed" and is_signed) or is_negative:
+            return "physical"
+        if span.kind == "float" and not (stated and span.low >= 0 and span.high > 1 + OVERSHOOT):
+            return "float"
+        return span.bits or "counts"
+
+    families: dict[str | int, list[Span]] = defaultdict(list)
     for span in spans:
-        if (span.kind == "signed" and is_signed) or span.low < AIR:
-            families["physical"].append(span)
-        elif span.kind == "float" and not (stated and span.low >= 0 and span.high > 1 + OVERSHOOT):
-            families["float"].append(span)
-        else:
-            families["counts"].append(span)
-    scales = _by_depth(families["counts"], stated) | _by_units(families["float"])
-    if physical := families["physical"]:
-        scales |= dict.fromkeys(physical, _range_of(physical))
+        families[family(span)].append(span)
+    scales = _by_depth(families.pop("counts", []), stated) | _by_units(families.pop("float", []))
+    for bits, members in families.items():
+        scale = _range_of(members)
+        if isinstance(bits, int):  # Scanners often fill a small part of what they declare.
+            scale = Scale(0, 2 ** min(bits, _depth_of(scale.white)) - 1)
+        scales |= dict.fromkeys(members, scale)
     return [scales[span] for span in spans]
 
 
 def scale_warning(files: pd.DataFrame) -> str | None:
     """Where one dataset's images were given several scales, or many were taken for dark ones."""
-    inferred = files[files["kind"].notna() & (files["kind"] != "stated")]
+    inferred = files[files["kind"].notna() & (files["white"] != 2 ** files["bits"] - 1)]
     counts = Counter(inferred[["black", "white"]].itertuples(index=False))
     told = ", ".join(f"{n:,} {_name(Scale(*scale))}" for scale, n in sorted(counts.items())[:8])
     dark = (inferred["high"] < inferred["white"] / 4) & (inferred["black"] == 0)
@@ -120,7 +130,7 @@ def _by_depth(spans: list[Span], stated: int | None) -> dict[Span, Scale]:
         is_dark = not is_source and used.get(depth + 2, 0) >= OUTLIERS * len(members)
         used[depth] = 0 if is_dark else len(members)
         scales |= dict.fromkeys(members, Scale(0, 2 ** (depth + 2 * is_dark) - 1))
-    return scales | {span: Scale(0, span.high) for span in spans if span.kind == "stated"}
+    return scales
 
 
 def _by_units(spans: list[Span]) -> dict[Span, Scale]:
@@ -154,12 +164,13 @@ def _magnitude(span: Span) -> tuple[bool, float]:
 
 
 def _range_of(spans: list[Span]) -> Scale:
-    """Without the most extreme hundredth of the images."""
-    lows, highs = zip(*((span.low, span.high) for span in spans), strict=True)
-    return Scale(
-        float(np.quantile(lows, 0.01, method="lower")),
-        float(np.quantile(highs, 0.99, method="higher")),
-    )
+    """Without a few images that reach far beyond the others, as one with a hot pixel does."""
+    lows, highs = np.array([(span.low, span.high) for span in spans]).T
+    reach, ends = OTHER_UNITS * np.median(highs - lows), []
+    for own in (-lows, highs):
+        is_near = own <= np.median(own) + reach
+        ends.append(float(own[is_near].max() if is_near.mean() >= 1 - OUTLIERS else own.max()))
+    return Scale(-ends[0], ends[1])
 
 
 def _customary(own: Scale) -> Scale:

@@ -15,7 +15,7 @@ from pydicom.pixels import apply_color_lut, get_decoder
 from shortcut_audit.data.images import dicom_codecs
 from shortcut_audit.data.images.damage import require_not_filled, require_whole_frame
 from shortcut_audit.data.images.deep import Deep
-from shortcut_audit.data.images.depth import Span, span_of, stretched
+from shortcut_audit.data.images.depth import DEPTHS, span_of, stretched
 from shortcut_audit.data.images.dicom_luts import Luts
 from shortcut_audit.data.images.picture import UnreadableError, is_dicom, require_within_limit
 
@@ -61,13 +61,11 @@ def _grey(stored: Values, dataset: pydicom.Dataset) -> Image.Image | Deep:
     inverted = dataset.PhotometricInterpretation == "MONOCHROME1" or shape == "INVERSE"
     if (grey := luts.voi(values)) is not None:
         return Image.fromarray((255 - grey if inverted else grey) * inside)
-    top, shown = 2 ** int(dataset.get("BitsStored") or 0) - 1, values[inside | ~inside.any()]
-    if values is stored and stored.dtype.kind == "u" and top < 2**16:
-        # The stored range is shown, unless the picture would be hard to see in it.
-        is_filled = top == 255 or stored.max() >= top / 4
-        span = Span("stated", 0, top) if is_filled else span_of(shown, None)
-    else:
-        span = span_of(shown, None, signed=stored.dtype.kind != "f")
+    span = span_of(values[inside | ~inside.any()], None)
+    if values is not stored or span.kind == "signed":
+        span = span._replace(kind="physical")
+    elif span.kind == "unsigned":
+        span = span._replace(bits=min(dataset.BitsStored, DEPTHS[-1]))
     return Deep(values[..., None], span, inside[..., None].astype(np.uint8), inverted)
 
 
@@ -90,7 +88,7 @@ def _stored_values(dataset: pydicom.Dataset) -> Values:
         raise UnreadableError(f"{named} could not be decoded.{cure}") from error
     if syntax in uid.JPEGTransferSyntaxes or syntax in dicom_codecs.CODECS:
         require_whole_frame(get_frame(dataset.PixelData, 0, number_of_frames=1))
-    if syntax in uid.JPEGTransferSyntaxes and values.dtype.kind == "u":
+    if syntax in uid.JPEGTransferSyntaxes:
         require_not_filled(values, dataset.BitsStored)
     return values
 

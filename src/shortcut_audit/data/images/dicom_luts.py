@@ -3,6 +3,7 @@
 pydicom's own wrap around in an 8-bit table of over 256 entries, and skip functional groups.
 """
 
+import re
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.multival import MultiValue
 
-from shortcut_audit.data.images.depth import DEPTHS, stretched
+from shortcut_audit.data.images.depth import stretched
 
 Values = NDArray[np.number]
+NUMBER = re.compile(r" *[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
 
 class Luts:
@@ -32,18 +34,18 @@ class Luts:
 
     def modality(self, stored: Values) -> Values:
         """`stored` itself, where the file changes nothing."""
-        if tables := self._tag("ModalityLUTSequence"):
-            return _looked_up(stored, self._entries(tables[0]), tables[0].LUTDescriptor[1])
+        if table := self._table("ModalityLUTSequence"):
+            return _looked_up(stored, self._entries(table), table.LUTDescriptor[1])
         slope, intercept = self._number("RescaleSlope") or 1, self._number("RescaleIntercept") or 0
         return stored if (slope, intercept) == (1, 0) else stored * float(slope) + intercept
 
     def voi(self, values: Values) -> NDArray[np.uint8] | None:
         """None where the file has neither a table nor a window."""
-        if tables := self._tag("VOILUTSequence"):
-            entries, (_, first, bits) = self._entries(tables[0]), tables[0].LUTDescriptor
+        if table := self._table("VOILUTSequence"):
+            entries = self._entries(table)
             # Some tables declare 16 bits and hold 12.
-            depth = min(own for own in (bits, *DEPTHS) if int(entries.max()) < 2**own)
-            return _looked_up(values, stretched(entries, 0, 2**depth - 1), first)
+            white = 2 ** max(int(entries.max()).bit_length(), 8) - 1
+            return _looked_up(values, stretched(entries, 0, white), table.LUTDescriptor[1])
         centre, width = self._number("WindowCenter"), self._number("WindowWidth")
         if centre is None or width is None or width <= 0:
             return None
@@ -51,6 +53,9 @@ class Luts:
             return stretched(np.tanh(2 * (values.astype(np.float32) - centre) / width), -1, 1)
         exact = function == "LINEAR_EXACT" or width <= 1
         return stretched(values, centre - width / 2, centre + width / 2 - (not exact))
+
+    def _table(self, keyword: str) -> Dataset | None:
+        return next((own for own in self._tag(keyword) or [] if own.get("LUTData")), None)
 
     def _tag(self, keyword: str) -> Any:
         return next(filter(None, (place.get(keyword) for place in self._places)), None)
@@ -63,8 +68,8 @@ class Luts:
             text = (
                 value.decode() if isinstance(value, bytes) else str("" if value is None else value)
             )
-            if text := text.partition("\\")[0].strip(" \0"):
-                return float(text.replace(",", "."))
+            if number := NUMBER.match(text):
+                return float(number[0].replace(",", "."))
         return None
 
     def _entries(self, table: Dataset) -> Values:
@@ -78,4 +83,6 @@ class Luts:
 
 
 def _looked_up(values: Values, entries: NDArray[Any], first: int) -> NDArray[Any]:
+    # A negative start is often stored as an unsigned number.
+    first -= 2**16 * (first >= 2**15 and first > values.max())
     return entries[(np.rint(values).astype(np.int64) - first).clip(0, len(entries) - 1)]

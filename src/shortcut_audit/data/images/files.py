@@ -2,6 +2,8 @@
 
 import hashlib
 import stat
+import zipfile
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +22,7 @@ from shortcut_audit.data.images.decoding import decode, in_srgb
 from shortcut_audit.data.images.deep import Deep
 from shortcut_audit.data.images.depth import Scale, Span, settled
 from shortcut_audit.data.images.fitting import HEADROOM, cleaned, fit
-from shortcut_audit.data.images.picture import MAX_PIXELS, UnreadableError
+from shortcut_audit.data.images.picture import DAMAGED, MAX_PIXELS, UnreadableError
 from shortcut_audit.data.phantom.cases import case_at
 from shortcut_audit.study.dataset import Pixels, Source
 
@@ -30,6 +32,7 @@ MAX_BYTES = 8 * MAX_PIXELS
 # A file's row before it is decoded. Only a deep image gets a span and a scale.
 UNKNOWN = {
     "channels": 0,
+    "bits": 0,
     **dict.fromkeys(["aspect", "low", "high", *Scale._fields], np.nan),
     **dict.fromkeys(["kind", "reason"]),
 }
@@ -151,5 +154,6 @@ def _content(state: FileRecord, source: Source) -> bytes | NDArray[np.number]:
         return Path(source.root or "", state.path).read_bytes()
     except LookupError as error:
         raise UnreadableError(MISSING) from error
-    except OSError as error:
-        raise UnreadableError(f"cannot be opened: {error.strerror}") from error
+    except (OSError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        reason = getattr(error, "strerror", None)
+        raise UnreadableError(f"cannot be opened: {reason}" if reason else DAMAGED) from error

@@ -14,8 +14,9 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.text import fold
-from shortcut_audit.data.folder import IMAGE_SUFFIXES, Folder, suffix_of
+from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.images.containers import file_of
+from shortcut_audit.data.images.picture import image_suffix
 from shortcut_audit.data.tables.columns import column, each_value, places
 
 FIELD = re.compile(r"\{([^{}]+)\}")
@@ -104,8 +105,7 @@ class Search:
 
 
 def without_suffix(path: str) -> str:
-    suffix = suffix_of(path)
-    return path.removesuffix(suffix) if suffix in IMAGE_SUFFIXES else path
+    return path.removesuffix(image_suffix(path))
 
 
 class _Disk:

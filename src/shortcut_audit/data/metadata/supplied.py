@@ -9,14 +9,15 @@ import pandas as pd
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.text import fold, value_key
 from shortcut_audit.data.splits import SPLITS
-from shortcut_audit.data.tables.columns import each_value, has_column, keys_of, places
+from shortcut_audit.data.tables.columns import each_value, has_column, places
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "train_val", "trainval"), "train"),
     **dict.fromkeys(("val", "valid", "validate", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-SPLIT_NAME = re.compile(r"(?i)(.*[ _-])?split|partition|is[ _]?(train|val|valid|test)")
+SPLIT_NAME = re.compile(r"(?i)split([ _]?id)?|.*[ _-]split|(is[ _]?)?(train(ing)?|val(id)?|test)")
+SET_NAME = re.compile(r"(?i)partition|(sub)?set")
 MOST_SPLITS = 6
 
 
@@ -26,11 +27,12 @@ def supplied_splits(cells: pd.Series, own_words: Mapping[str, str]) -> tuple[pd.
     A split that was not supplied is taken out of the training rows.
     """
     words = {"": "drop", **SPLIT_WORDS, **{value_key(word): to for word, to in own_words.items()}}
-    splits = each_value(cells, lambda cell: words.get(value_key(cell)))
-    if splits.isna().any():
+    splits = each_value(cells, lambda cell: words.get(value_key(cell)) or _folders_split(cell))
+    if len(unknown := cells[splits.isna()]):
+        word = unknown.value_counts().idxmax()
         raise AuditError(
-            f"{places(cells[splits.isna()])}: not a split. Say what it means, as in "
-            f"`split_map: {{{cells[splits.isna()].iloc[0]}: test}}`; train, val and drop work too."
+            f"{places(unknown)}: not a split. Say what it means, as in "
+            f"`split_map: {{{word}: train}}`; test, val and drop work too."
         )
     absent = [split for split in SPLITS if not (splits == split).any()]
     reasons = each_value(splits, lambda split: "in no split" if split == "drop" else None)
@@ -38,13 +40,15 @@ def supplied_splits(cells: pd.Series, own_words: Mapping[str, str]) -> tuple[pd.
 
 
 def split_column(table: pd.DataFrame) -> str | None:
-    """One that is called so, or whose cells mostly name splits."""
-    for name, cells in table.items():
-        if not name or cells.iloc[:1000].nunique() > MOST_SPLITS:
-            continue
-        keys = keys_of(cells[cells != ""])
-        if keys.nunique() > 1 and (
-            SPLIT_NAME.fullmatch(name) or keys.isin(SPLIT_WORDS).mean() > 0.5
+    """One that is called so, or whose cells mostly name splits or lie in their folders."""
+    for name, cells in sorted(table.items(), key=lambda own: not SPLIT_NAME.fullmatch(own[0])):
+        some = cells.iloc[:: max(1, len(cells) // 1000)]
+        splits = each_value(some, lambda c: SPLIT_WORDS.get(value_key(c)) or _folders_split(c))
+        is_named = SPLIT_NAME.fullmatch(name) or (
+            SET_NAME.fullmatch(name) and some.nunique() <= MOST_SPLITS
+        )
+        if (is_named and cells.nunique() > 1) or (
+            name and splits.nunique() > 1 and splits.notna().mean() > 0.5
         ):
             return name
     return None
@@ -52,8 +56,20 @@ def split_column(table: pd.DataFrame) -> str | None:
 
 def split_in(path: str | Path) -> str | None:
     """As in `train.csv`, `test/metadata.jsonl` and `validation-00000-of-00001.parquet`."""
-    words = re.findall("[a-z]+", str(path).lower())
-    return next((SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS), None)
+    return next((SPLIT_WORDS[word] for word in words_in(path)[::-1] if word in SPLIT_WORDS), None)
+
+
+def words_in(path: str | Path) -> list[str]:
+    """Without numbers and hashes."""
+    return [
+        word.lower()
+        for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", re.sub("[0-9a-f]{12,}", "", str(path)))
+    ]
+
+
+def _folders_split(path: str) -> str | None:
+    folders = path.lower().replace("\\", "/").split("/")[-2::-1] if path else []
+    return next((SPLIT_WORDS[name] for name in folders if name in SPLIT_WORDS), None)
 
 
 def stacked_files(tables: Mapping[Path, pd.DataFrame]) -> pd.DataFrame:

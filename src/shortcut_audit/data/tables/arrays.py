@@ -13,7 +13,7 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.images.containers import member_names
 from shortcut_audit.data.tables.lines import Line, as_text, numbered
 
-SPLIT = re.compile(r"(?i)(?:^|_)(train|val|valid|validation|test)(?:_|$)")
+SPLIT = re.compile(r"(?i)(?:^|_)(train|validation|valid|val|test)(?:_|$|(?-i:(?=[A-Z])))")
 
 
 def npz_lines(path: Path) -> Iterator[Line]:
@@ -25,7 +25,7 @@ def npz_lines(path: Path) -> Iterator[Line]:
                 name = re.sub("^(image|label)s$", r"\1", SPLIT.sub("", key))
                 split = found[1] if (found := SPLIT.search(key)) else ""
                 splits[split] |= _columns(path, arrays, key, name)
-        parts = [pd.DataFrame(own | ({"split": to} if to else {})) for to, own in splits.items()]
+        parts = [_table(columns, split) for split, columns in splits.items()]
         table = pd.concat(parts).fillna("")
     except (ValueError, zipfile.BadZipFile) as error:
         raise AuditError(
@@ -35,14 +35,21 @@ def npz_lines(path: Path) -> Iterator[Line]:
     return numbered(list(table.columns), table.to_numpy().tolist())
 
 
+def _table(columns: dict[str, list[str]], split: str) -> pd.DataFrame:
+    """Shorter arrays, such as the names of the classes, describe no image."""
+    count = max(map(len, columns.values()), default=0)
+    table = pd.DataFrame({name: own for name, own in columns.items() if len(own) == count})
+    return table.assign(split=split) if split else table
+
+
 def _columns(path: Path, arrays: np.lib.npyio.NpzFile, key: str, name: str) -> dict[str, list[str]]:
     with arrays.zip.open(f"{key}.npy") as file:  # type: ignore[union-attr]
         np.lib.format.read_magic(file)
         shape, _, _ = np.lib.format.read_array_header_1_0(file)
-    if len(shape) > 4 or (len(shape) == 4 and min(shape[1], shape[3]) > 4):
-        raise AuditError(f"{path} holds volumes in {key!r}. Save a 2D slice of each.")
+    if len(shape) > 4 or (len(shape) == 4 and not {shape[1], shape[3]} & {1, 3, 4}):
+        raise AuditError(f"{path} holds volumes in {key!r}. Save a grey or RGB slice of each.")
     if len(shape) > 2:
         return {name: member_names(path, key, shape[0])}
-    values = arrays[key].reshape(shape[0], -1).T.tolist() if shape else []
+    values = arrays[key].reshape(shape[0], -1).T.tolist() if shape and shape[0] else []
     names = [name] if len(values) == 1 else [f"{name}_{n}" for n in range(len(values))]
     return {own: list(map(as_text, cells)) for own, cells in zip(names, values, strict=True)}

@@ -16,8 +16,8 @@ def parquet_lines(path: Path) -> Iterator[Line]:
     table = pq.ParquetFile(path)
     layout, schema = table.metadata, table.schema_arrow
     require_within_limits(path, rows=layout.num_rows, cells=layout.num_rows * layout.num_columns)
-    first = next(table.iter_batches(batch_size=1), None)
-    images = [name for name in schema.names if first and _is_image(first[name][0].as_py())]
+    first = next(table.iter_batches(batch_size=16), None)
+    images = [n for n in schema.names if first and any(map(_is_image, first[n].to_pylist()))]
     others = [name for name in schema.names if name not in images]
     if not images:
         groups = map(layout.row_group, range(layout.num_row_groups))
@@ -34,23 +34,32 @@ def parquet_lines(path: Path) -> Iterator[Line]:
 
 
 def _is_image(cell: Any) -> bool:
-    """Text holds no zero byte, and the start of every image file does."""
-    content = cell.get("bytes") if isinstance(cell, dict) else cell
-    return isinstance(content, bytes) and b"\0" in content[:256] and len(content) > 32
+    """Bytes may be text too, which holds no zero. The start of an image file does."""
+    if isinstance(cell, dict):
+        return bool(cell.get("bytes"))
+    return isinstance(cell, bytes) and (b"\0" in cell[:256] or cell.startswith((b"P5\n", b"P6\n")))
 
 
 def _class_names(schema: pa.Schema) -> dict[str, dict[str, str]]:
     """Hugging Face's datasets store a label's number, and its names in the schema."""
     told = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     features = told.get("info", {}).get("features", {})
+    labels = {
+        name: own.get("feature", own) for name, own in features.items() if isinstance(own, dict)
+    }
     return {
-        column: {str(number): name for number, name in enumerate(feature["names"])} | {"-1": ""}
-        for column, feature in features.items()
-        if isinstance(feature, dict) and "names" in feature
+        column: {str(number): name for number, name in enumerate(label["names"])} | {"-1": ""}
+        for column, label in labels.items()
+        if "names" in label
     }
 
 
 def _cells(values: list[Any], names: dict[str, str]) -> list[str]:
-    """An image that is stored by its path alone is that path."""
-    texts = (as_text(v["path"] if isinstance(v, dict) and "path" in v else v) for v in values)
-    return [names.get(text, text) for text in texts]
+    def text(value: Any) -> str:
+        if names and isinstance(value, list):
+            return str(list(map(text, value)))
+        # An image that is stored by its path alone is that path.
+        plain = as_text(value["path"] if isinstance(value, dict) and "path" in value else value)
+        return names.get(plain, plain)
+
+    return list(map(text, values))

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.text import fold
+from shortcut_audit.data.images.picture import image_suffix
 from shortcut_audit.data.tables.arrays import npz_lines
 from shortcut_audit.data.tables.lines import Line, Reading, require_within_limits, shape_of
 from shortcut_audit.data.tables.parquet import parquet_lines
@@ -90,11 +91,15 @@ def _require_no_lost_row(path: Path, header: Header) -> None:
     lines = list(islice(_filled(header.reading()), HEADER_WITHIN))
     below = [row for number, row in lines if number > header.row and row != header.names]
     shapes = {(place, shape_of(cell)) for row in below for place, cell in enumerate(row)}
+    files = {(place, image_suffix(cell)) for row in below for place, cell in enumerate(row)}
     fewest = min((sum(map(bool, row)) for row in below), default=0)
     for number, row in (line for line in lines if line[0] < header.row + (not header.found)):
         cells = {(place, shape_of(cell)) for place, cell in enumerate(row) if cell}
         has_number = any("0" in shape for _, shape in cells)
-        if has_number and len(cells) >= max(2, fewest) and cells <= shapes:
+        names_a_file = any(
+            end and (n, end) in files for n, end in enumerate(map(image_suffix, row))
+        )
+        if names_a_file or (has_number and len(cells) >= max(2, fewest) and cells <= shapes):
             raise AuditError(
                 f"{path}, row {number}: this looks like a sample, and no header stands above it. "
                 "Put the names of the columns into the first row."
@@ -147,11 +152,16 @@ def _blocks(path: Path, header: Header) -> Iterator[pd.DataFrame]:
         for number, row in _filled(header.reading())
         if number > header.row and row != header.names
     )
-    overlong, count = [], 0
+    overlong, count, names = [], 0, set(header.names)
     while block := list(islice(rows, CELLS_PER_BLOCK // width)):
         count += len(block)
         require_within_limits(path, rows=count, cells=count * width)
         for number, row in block:
+            if row[0] in names and set(row) == names:
+                raise AuditError(
+                    f"{path}, row {number}: the header stands here again, with its columns in "
+                    "another order. Give all rows one order, or save each part as its own table."
+                )
             if len(row) != width:
                 overlong += [number] if any(row[width:]) else []
                 row[:] = row[:width] + [""] * (width - len(row))

@@ -14,6 +14,7 @@ from typing import IO
 from charset_normalizer import from_bytes
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.images.picture import image_suffix
 from shortcut_audit.data.tables.lines import Line, Reading, as_text, require_within_limits, shape_of
 
 SEPARATORS = ",;\t| "
@@ -121,12 +122,13 @@ def _require_own_lines(
     """Two stray quotation marks make one valid cell of all the rows between them."""
     first, *further = (line.split(separator) for line in lines)
 
-    def form(cells: list[str]) -> tuple[int, str, bool]:
+    def form(cells: list[str]) -> tuple[str, bool]:
         """Prose has a space after its comma, where the rows of most files have none."""
-        return len(cells), shape_of(cells[0].lstrip('"')), "".join(cells[1:2]).startswith(" ")
+        start = cells[0].lstrip('"')
+        return image_suffix(start) or shape_of(start), "".join(cells[1:2]).startswith(" ")
 
-    alike = sum(form(cells) == form(first) for cells in further)
-    if len(first) >= len(row) > 1 and form(first)[1] and alike > len(further) / 2:
+    alike = sum(len(cells) == len(row) and form(cells) == form(first) for cells in further)
+    if len(first) >= len(row) > 1 and form(first)[0] and alike >= len(further) / 2:
         raise AuditError(
             f"{path}, row {number}: a quotation mark opens a cell that swallows the next "
             f"{len(further):,} line(s), which look like rows. Remove the mark, or, if they do "

@@ -79,6 +79,9 @@ class Reader:
             return self._task_columns(count)
         names = self.names_of(count)
         columns = [self.place(own, names, count) for own in head] if head else self._by_name(count)
+        found = self._classes_of(count)
+        if found and sorted(found[place] or "" for place in columns) == sorted(classes):
+            columns = sorted(columns, key=lambda place: classes.index(found[place] or ""))
         told = f"The model {self.model} has {count} outputs"
         told += f" ({listing(names, 8)})" * bool(names)
         if (len(columns), len(classes)) == (1, 2):
@@ -102,11 +105,15 @@ class Reader:
         """Whether its one output is called as the first of the two classes."""
         classes = self._classes_of(count)
         found = [classes[place] for place in self.columns(count) if classes]
+        if found == [None] and (count, len(self.names)) == (1, 2):
+            found = [self.classes[0]] * (self._classes_of(2)[0] == self.classes[1])
         return found == [self.classes[0]] and not self.classes[0].isdecimal()
 
     def is_named(self, count: int) -> bool:
         """Whether names or the study say which output is which class, and not their order alone."""
-        return bool(self.settings.head) or any(self._classes_of(count))
+        return bool(self.settings.head) or sum(map(bool, self._classes_of(count))) >= max(
+            count - 1, 1
+        )
 
     def _classes_of(self, count: int) -> list[str | None]:
         spelled = {**self.labels, **dict(zip(self.classes, self.classes, strict=True))}

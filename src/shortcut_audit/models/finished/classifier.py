@@ -42,7 +42,8 @@ class FinishedClassifier(Classifier):
         found = opened(model, fetched, size, channels)
         self.network, self.definition, self.batch = found.network, model, found.batch
         self.fetched, self.has_tasks, self._order = fetched, tasks, given["order"]
-        answers = Answers(**found.answers | model.part(Answers).model_dump(exclude_none=True))
+        brought = found.answers | ({"multi_label": None} if tasks else {})
+        answers = Answers(**brought | model.part(Answers).model_dump(exclude_none=True))
         self.reader = TensorReader(model.name, answers, found.names, classes, tasks, labels)
         self.question = found.question or _other_size(model, pipeline)
         self._transform = model.input.transform and Transform(model.input.transform, channels)
@@ -69,9 +70,27 @@ class FinishedClassifier(Classifier):
     def untrained(self, seed: int) -> Classifier:
         """In place. A program cannot be initialised again, so each layer's weights are shuffled."""
         generator = torch.Generator().manual_seed(seed)
-        for own in (own.data for own in self.parameters() if own.ndim > 1):
+        if not (layers := [own.data for own in self.parameters() if own.ndim > 1]):
+            raise AuditError(
+                f"The model {self.definition.name} shows no weights, as after torch.jit.freeze, so "
+                "its explanations have no control. Leave it out of explanations.subjects."
+            )
+        for own in layers:
             own.copy_(own.flatten()[torch.randperm(own.numel(), generator=generator)].view_as(own))
         return self
+
+    @torch.no_grad()
+    def takes_colour(self) -> bool:
+        """Whether its network runs on three channels, whatever the study declares."""
+        side = self.description.size
+        grey = self._prepared(torch.zeros(self.batch or 2, 1, side, side, device=self.device))
+        try:
+            self.network(
+                grey.repeat_interleave(3, -1 if self.definition.input.layout == "nhwc" else 1)
+            )
+        except Exception:  # It is the user's code.
+            return False
+        return True
 
     def shown(self, condition: Condition) -> Condition:
         if not (self._transform and self.pictures):

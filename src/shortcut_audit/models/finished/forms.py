@@ -3,6 +3,7 @@
 import warnings
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -15,8 +16,11 @@ from shortcut_audit.models.finished.names import names_in
 from shortcut_audit.models.finished.onnx_network import OnnxNetwork
 from shortcut_audit.models.finished.opened import Opened
 from shortcut_audit.models.finished.weights import checkpoint_in, load_strictly
-from shortcut_audit.models.hub.loading import load_model
+from shortcut_audit.models.hub.loading import folder_of, load_model, load_part
 from shortcut_audit.study.finished import PUBLISHED, Definition
+
+# We never make a batch of so many images.
+LARGE_BATCH = 10_000
 
 
 def opened(model: Definition, fetched: Path | None, size: int, channels: int) -> Opened:
@@ -38,8 +42,9 @@ def opened(model: Definition, fetched: Path | None, size: int, channels: int) ->
 
 
 def _transformer(note: Path) -> Opened:
+    if (config := load_part(note, "AutoConfig")).model_type == "timm_wrapper":
+        return _timm_repository(folder_of(note), config)
     network, _ = load_model(note, "AutoModelForImageClassification", None, torch.device("cpu"))
-    config = network.config
     multi_label = config.problem_type == "multi_label_classification"
     return Opened(
         network,
@@ -48,11 +53,23 @@ def _transformer(note: Path) -> Opened:
     )
 
 
+def _timm_repository(folder: Path, config: Any) -> Opened:
+    """transformers fails on what newer releases of timm save."""
+    import timm
+
+    try:
+        network = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
+    except (OSError, RuntimeError, KeyError) as error:
+        raise AuditError(f"timm cannot load the model in {folder}: {error}") from error
+    names = [config.id2label[index] for index in range(config.num_labels)]
+    return Opened(network, {"output": "logits", "multi_label": False}, names)
+
+
 def _built(model: Definition, weights: Path) -> Opened:
     factory, names = users_function(model.factory or ""), list[str]()
     try:
         network = factory()
-    except Exception as error:  # It is the user's code.
+    except (Exception, SystemExit) as error:  # It is the user's code.
         raise AuditError(
             f"The factory {model.factory} failed with {error!r}. It is called without arguments, "
             "in the pipeline's environment."
@@ -79,7 +96,11 @@ def _exported(path: Path) -> Opened:
         )
     given = next(n for n in program.graph.nodes if n.name in program.graph_signature.user_inputs)
     batch = given.meta["val"].shape[0]
-    return Opened(program.module(), batch=batch if isinstance(batch, int) else None)
+    if not isinstance(batch, int):
+        allowed = program.range_constraints.get(batch.node.expr)
+        is_bounded = allowed and allowed.upper < LARGE_BATCH
+        batch = int(max(allowed.lower, min(allowed.upper, 8))) if is_bounded else None
+    return Opened(program.module(), batch=batch)
 
 
 def _trains(graph: torch.fx.Graph) -> bool:
@@ -95,6 +116,12 @@ def _scripted(path: Path) -> Opened:
     if not any(part.endswith("constants.pkl") for part in parts):
         checkpoint_in(path)  # A pickled model, or one of Keras, gets its own message.
         raise AuditError(f"{path} has weights without a network. Add its `arch`, or a `factory`.")
-    with warnings.catch_warnings(action="ignore"):
-        network = torch.jit.load(path, map_location="cpu").eval()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            network = torch.jit.load(path, map_location="cpu").eval()
+    except RuntimeError as error:
+        raise AuditError(
+            f"{path} cannot be loaded as TorchScript ({str(error).strip().splitlines()[0]}). Save "
+            "it without optimize_for_inference, or load it in a `factory`, after its operators."
+        ) from error
     return Opened(network, names=names_in(lambda key: getattr(network, key, None)))

@@ -5,30 +5,33 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from shortcut_audit.models.checkpoints import plain
+
 KEYS = (
     *("class_to_idx", "label2id", "idx_to_class", "id2label"),
     *("class_names", "classes", "label_names", "labels", "names", "pathologies"),
 )
 
 
-def names_in(holder: Callable[[str], Any]) -> list[str]:
-    """`holder` gives what is stored under a key, or None."""
-    return next(filter(None, (_as_names(holder(key)) for key in KEYS)), [])
+def names_in(*holders: Callable[[str], Any]) -> list[str]:
+    """Each holder gives what it stores under a key, or None."""
+    stored = (holder(key) for own in KEYS for key in (own, own.upper()) for holder in holders)
+    return next(filter(None, map(_as_names, stored)), [])
 
 
 def _as_names(stored: Any) -> list[str]:
     if isinstance(stored, str):  # ONNX holds only text.
         with contextlib.suppress(ValueError, SyntaxError):
             stored = ast.literal_eval(stored)
-    if isinstance(stored, str):
+    if isinstance(stored, str) and "," in stored:
         stored = [name.strip() for name in stored.split(",")]
-    if isinstance(stored, dict):
-        by_name = all(isinstance(own, int) for own in stored.values())
-        places = (
-            {str(v): k for k, v in stored.items()}
-            if by_name
-            else {str(k): v for k, v in stored.items()}
-        )
-        stored = [places.get(str(place)) for place in range(len(stored))]
-    is_list = isinstance(stored, list | tuple) and all(isinstance(own, str) for own in stored)
-    return list(stored) if is_list else []
+    if isinstance(stored := plain(stored), dict):
+        pairs = [(plain(key), plain(value)) for key, value in stored.items()]
+        if all(isinstance(key, str) and str(value).isdecimal() for key, value in pairs):
+            pairs = [(value, key) for key, value in pairs]
+        places = {str(place): name for place, name in pairs}
+        stored = [places.get(str(place)) for place in range(len(places))]
+    names = list(map(plain, stored)) if isinstance(stored, list | tuple | np.ndarray) else []
+    return list(map(str, names)) if all(isinstance(name, str) for name in names) else []

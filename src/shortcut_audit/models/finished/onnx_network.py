@@ -71,9 +71,16 @@ class OnnxNetwork(nn.Module):
                 "Correct `input.size` or `input.channels`. An image that is not square needs an "
                 "`input.transform`."
             )
-        kind = TYPES[self._input.type]
-        pixels = images.detach().cpu() if kind is not np.uint8 else images.cpu().float().round()
-        given = np.ascontiguousarray(pixels.numpy(), kind)
+        pixels, kind = images.detach().cpu().numpy(), TYPES[self._input.type]
+        if kind is np.uint8 and images.is_floating_point():
+            if pixels.min() < 0 or (
+                pixels.max() <= 1 and np.abs(pixels - pixels.round()).max() > 0.01
+            ):
+                raise AuditError(
+                    "The ONNX model takes bytes. Write `mean: 0, std: 0.00392157` in its `input`."
+                )
+            pixels = pixels.round()
+        given = np.ascontiguousarray(pixels, kind)
         outputs = self._session.run(names, {self._input.name: given})
         return [torch.from_numpy(own).float().to(images.device) for own in outputs]
 

@@ -13,7 +13,7 @@ from PIL import Image
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.models import chest
 from shortcut_audit.models.architectures import resolve
-from shortcut_audit.models.hub.loading import load_part
+from shortcut_audit.models.hub.loading import folder_of, load_part
 from shortcut_audit.study.finished import Preprocessing
 
 PROBE = (320, 240)
@@ -65,7 +65,12 @@ def library_pipeline(preprocessing: Preprocessing, fetched: Path | None) -> Pipe
     if preprocessing.input.transform:
         return None
     if preprocessing.hub and fetched:
-        return _processor(preprocessing.hub, fetched)
+        given, config = preprocessing.input, load_part(fetched, "AutoConfig")
+        has_own = any(folder_of(fetched).glob("*processor_config.json")) or hasattr(
+            config, "pretrained_cfg"
+        )
+        is_declared = given.size and given.mean and given.std
+        return None if is_declared and not has_own else _processor(preprocessing.hub, fetched)
     if not (arch := preprocessing.arch):
         return None
     library, name = resolve(arch)

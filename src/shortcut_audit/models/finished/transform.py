@@ -4,7 +4,7 @@ It may equalise or standardise each picture, so an edit of what it returns would
 sensitivity that the model does not have, or hide one that it has.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,6 +41,8 @@ class Transform:
     def _prepared(self, picture: Image.Image) -> Tensor:
         try:
             made = self._function(in_channels(picture, self._channels))
+            if isinstance(made, Mapping):  # As albumentations and Hugging Face return it.
+                made = made["image" if "image" in made else "pixel_values"]
             prepared = made if torch.is_tensor(made) else torch.tensor(np.array(made))
         except Exception as error:  # It is the user's code.
             raise AuditError(
@@ -49,6 +51,11 @@ class Transform:
             ) from error
         if isinstance(made, Image.Image):
             raise AuditError(f"The transform {self._reference} returns an image. Add ToTensor().")
+        if prepared.ndim == 4 and len(prepared) > 1:
+            raise AuditError(
+                f"The transform {self._reference} makes several crops of an image. Return the "
+                "whole image, and let a `factory` build a module that crops it and averages."
+            )
         # Some add the batch's dimension themselves.
         return prepared[0] if prepared.ndim == 4 else prepared
 

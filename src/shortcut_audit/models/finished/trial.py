@@ -50,19 +50,11 @@ def tried(
         framing = Framing(model.preprocessing, dataset.resize, fetched)
     images, classifier.pictures = np.concatenate(list(framing.blocks(pictures))), lambda: pictures
     gaps = verify(classifier, few, images)["difference"]
-    known = (
-        f"It meets its known scores to {gaps.max():.1g}." if len(gaps) else "No score is `known`."
-    )
+    colours, side = "grey" if framing.input["channels"] == 1 else "RGB", framing.input["size"]
+    scored = f"{len(few)} {colours} images of {side} px, {framing}"
+    known = f"It meets its known scores to {gaps.max():.1g}." if len(gaps) else ""
     log.info(
-        "The model %s scored %d images of %d px, %s. %s %s",
-        *(
-            model.name,
-            len(few),
-            framing.input["size"],
-            framing,
-            _reading(classifier, images),
-            known,
-        ),
+        "The model %s scored %s. %s %s", model.name, scored, _reading(classifier, images), known
     )
     return classifier, images
 

@@ -45,6 +45,7 @@ def verify(
     # Each class is tried, or a sound model could be sure of every image.
     tried = balanced_examples(samples, max(TRIED_IMAGES, 2 * len(classes)))
     condition = Condition(images, tried.index.to_numpy())
+    _require_channels(classifier)
     _settle_batch(classifier, replace(condition, rows=condition.rows[:TRIED_IN_BATCH]))
     outputs = raw_outputs(classifier, condition).double()
     classifier.reader.require_as_declared(outputs.numpy())
@@ -81,14 +82,36 @@ def _geometry_that_fits(classifier: FinishedClassifier, samples: pd.DataFrame, r
     return ""
 
 
+def _require_channels(classifier: FinishedClassifier) -> None:
+    """One `mean` stands for a grey input, which a network for colour may take without an error."""
+    model = classifier.definition
+    is_assumed = not (model.input.channels or model.input.transform or model.hub or model.arch)
+    if not (is_assumed and classifier.description.channels == 1 and classifier.takes_colour()):
+        return
+    is_colour = classifier.pictures and classifier.pictures().files["channels"].max() > 1
+    try:
+        classifier.outputs(
+            torch.zeros(2, 1, *[classifier.description.size] * 2, device=classifier.device)
+        )
+    except AuditError:
+        raise AuditError(f"The model {model.name} takes colour. Set `input.channels: 3`.") from None
+    if is_colour and not model.known:
+        raise AuditError(
+            f"The images are in colour, and the model {model.name} runs on one channel and on "
+            "three. Say which it takes, as `input.channels`."
+        )
+
+
 def _settle_batch(classifier: FinishedClassifier, few: Condition) -> None:
     """Where an image's scores depend on its batch, as after dynamic quantisation, it goes alone."""
     statistics = [own.clone() for own in classifier.network.buffers()]
     together = _in_a_batch_that_works(classifier, few)
     again = alone = raw_outputs(classifier, few)
-    with suppress(AuditError):  # Some networks cannot take one image.
+    try:
         singles = (replace(few, rows=rows) for rows in few.rows[:, None])
         alone = torch.cat([raw_outputs(classifier, single) for single in singles])
+    except AuditError:  # A last batch of one image has to be filled up.
+        classifier.batch = len(few)
     share = STEADY["cpu" if classifier.device.type == "cpu" else "gpu"]
     slack = share * (together.max() - together.min()) + 1e-5
     depends = alone.shape != together.shape or bool((alone - together).abs().max() > slack)

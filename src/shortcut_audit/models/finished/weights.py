@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,13 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from shortcut_audit.core.errors import AuditError, listing
-from shortcut_audit.models.checkpoints import Inert, read_checkpoint
+from shortcut_audit.models.checkpoints import Inert, plain, read_checkpoint
 from shortcut_audit.models.finished.names import names_in
 
 USUAL_KEYS = ("state_dict", "model_state_dict", "model")
 # Those of an AveragedModel, and of a count of operations.
 COUNTERS = ("n_averaged", "total_ops", "total_params")
 LOSS = re.compile(r"(?i)^(\w+\.)?\w*(loss|criterion)\w*\.")
+AVERAGED = re.compile(r"(?i)(\w+_)?(ema|swa|teacher)(_\w+)?(?=\.)")
 # Before 2018, torchvision's names had a dot in `norm.1`.
 OLD_DENSENET = re.compile(r"(denselayer\d+\.(?:norm|conv))\.([12])")
 log = logging.getLogger(__name__)
@@ -30,16 +32,19 @@ class Checkpoint(NamedTuple):
 def checkpoint_in(path: Path, key: str | None = None) -> Checkpoint:
     """From under any keys, and without what `torch.compile` and other tools add."""
     content = whole = read_checkpoint(path)
-    if key and key not in _parts(content):
-        raise AuditError(f"{path} has the keys {listing(_parts(content))}. Correct `weights_key`.")
-    content = content[key] if key else content
+    content = _parts(content).get(key, content) if key else content
+    prefix = f"{key}." if key and content is whole else ""
     while not _is_state(content):
         if any(isinstance(_parts(content).get(name), Inert) for name in USUAL_KEYS):
             raise AuditError(
                 f"{path} holds a whole model, and such objects are never unpickled. Export it with "
                 "torch.save(model.state_dict(), FILE)."
             )
-        found = [name for name, own in _parts(content).items() if _holds_state(own)]
+        found = [
+            name
+            for name, own in _parts(content).items()
+            if _holds_state(own) and name != "callbacks"
+        ]
         chosen = [name for name in USUAL_KEYS if name in found] or found
         if not chosen or (len(chosen) > 1 and chosen[0] not in USUAL_KEYS):
             raise AuditError(
@@ -53,10 +58,11 @@ def checkpoint_in(path: Path, key: str | None = None) -> Checkpoint:
     state = {
         OLD_DENSENET.sub(r"\1\2", name.replace("_orig_mod.", "")): tensor
         for name, tensor in content.items()
-        if name.rpartition(".")[2] not in COUNTERS
+        if name.rpartition(".")[2] not in COUNTERS and name.startswith(prefix)
     }
-    holders = [_parts(whole), *map(_parts, _parts(whole).values())]
-    return Checkpoint(state, next(filter(None, (names_in(own.get) for own in holders)), []))
+    if not state:
+        raise AuditError(f"{path} has the keys {listing(_parts(whole))}. Correct `weights_key`.")
+    return Checkpoint(state, names_in(*(own.get for own in _holders(whole))))
 
 
 def unwrapped(state: dict[str, Tensor], network: nn.Module) -> dict[str, Tensor]:
@@ -68,10 +74,19 @@ def unwrapped(state: dict[str, Tensor], network: nn.Module) -> dict[str, Tensor]
     ]
     best = max(
         sorted(set(prefixes), key=lambda own: (len(own), own)),
-        key=lambda own: sum(key.removeprefix(own) in wanted for key in state),
+        key=lambda own: sum(own + key in state for key in wanted),
     )
-    bare = {key.removeprefix(best): tensor for key, tensor in state.items()}
-    return {key: own for key, own in bare.items() if key in wanted or not LOSS.search(key)}
+    inside = {key.removeprefix(best): own for key, own in state.items() if key.startswith(best)}
+    bare = {key: own for key, own in state.items() if not key.startswith(best)} | inside
+    if copies := {found[0] for key in bare.keys() - wanted if (found := AVERAGED.match(key))}:
+        log.warning(
+            "The weights under %s are not audited. `weights_key` names them.", listing(copies)
+        )
+    return {
+        key: own
+        for key, own in bare.items()
+        if key in wanted or not (LOSS.match(key) or AVERAGED.match(key))
+    }
 
 
 def load_strictly(network: nn.Module, state: dict[str, Tensor], path: Path) -> nn.Module:
@@ -92,6 +107,13 @@ def load_strictly(network: nn.Module, state: dict[str, Tensor], path: Path) -> n
         )
     network.load_state_dict(state, strict=False)
     return network
+
+
+def _holders(content: Any, depth: int = 3) -> Iterator[dict[str, Any]]:
+    if depth and isinstance(content := plain(content), dict) and not _is_state(content):
+        yield content
+        for inner in content.values():
+            yield from _holders(inner, depth - 1)
 
 
 def _parts(content: Any) -> dict[str, Any]:

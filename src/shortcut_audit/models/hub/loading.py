@@ -28,16 +28,17 @@ def load_part(note: Path, kind: str, **options: Any) -> Any:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    for file in sorted(_folder_of(note).glob("*.safetensors")):
+    for file in sorted(folder_of(note).glob("*.safetensors")):
         require_downloaded(file)
     try:
         return getattr(transformers, kind).from_pretrained(
-            _folder_of(note), local_files_only=True, trust_remote_code=False, **options
+            folder_of(note), local_files_only=True, trust_remote_code=False, **options
         )
     except (OSError, ValueError, KeyError, RuntimeError, ImportError) as error:
         raise AuditError(
             f"{note.stem} cannot be loaded as {kind}: {str(error).strip().splitlines()[0]}\n"
-            "Check that the study names each model in its own role."
+            "Check that it is whole, and that the study names each model in its own role. One "
+            "without a processor needs `size`, `mean` and `std` in its `input`."
         ) from error
 
 
@@ -46,7 +47,7 @@ def load_diffusion(note: Path, device: torch.device) -> tuple[Any, Any]:
     import diffusers
 
     diffusers.logging.set_verbosity_error()
-    folder = _folder_of(note)
+    folder = folder_of(note)
     # Early pipelines keep all their files in one folder.
     unet, schedule = (
         folder / p if (folder / p).is_dir() else folder for p in ("unet", "scheduler")
@@ -71,7 +72,7 @@ def load_diffusion(note: Path, device: torch.device) -> tuple[Any, Any]:
     return network.to(device).eval().requires_grad_(False), scheduler
 
 
-def _folder_of(note: Path) -> Path:
+def folder_of(note: Path) -> Path:
     folder = note if note.is_dir() else Path(note.read_text(encoding="utf-8"))
     if not folder.is_dir():
         raise AuditError(f"The model in {folder} is gone. Delete {note} to fetch it again.")

@@ -46,7 +46,10 @@ def _finished(model: Finished, files: Files, hashes: list[str]) -> dict[str, str
     )
     facts = {
         "Model": f"Supplied as {FORM_NAMES[model.form]}" + f", {model.arch}" * bool(model.arch),
-        "Files (SHA-256)": listing([digest[:16] for digest in hashes], 4, quote=False),
+        "Files (SHA-256)": listing([digest[:16] for digest in hashes], 4, quote=False)
+        if hashes
+        else "",
+        "On the hub": "" if hashes else model.hub or "",
         "Weights under the key": model.weights_key or "",
         "Input": "; ".join(f"{key} {value}" for key, value in declared.items()),
         "Output": "; ".join(f"{key} {value}" for key, value in answers.items()),
