@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import sys
 import tempfile
+import threading
 
 # Never our own package: a test may have edited its copy of that.
 CONTEXT = multiprocessing.get_context("forkserver")
@@ -33,3 +34,6 @@ def _snakemake(arguments, folder, environment, log):
         main(arguments)
     finally:
         atexit._run_exitfuncs()
+        for thread in threading.enumerate():  # It would wait another two seconds for its timers.
+            if isinstance(thread, threading.Timer):
+                thread.cancel()

@@ -50,4 +50,4 @@ explanations:
 oodselect:
   trials: 2
   permutations: 3
-  zoo: {runs: 15, runs_per_job: 15, checkpoints: 2, steps_per_checkpoint: 15}
+  zoo: {runs: 15, runs_per_job: 15, checkpoints: 2, steps_per_checkpoint: 30}

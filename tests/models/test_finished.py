@@ -443,3 +443,16 @@ def test_an_export_with_a_largest_batch_gets_no_larger_one(tmp_path):
     program = torch.export.export(network := tiny(SCALED), (SCALED[:4],), dynamic_shapes=bounded)
     torch.export.save(program, file := tmp_path / "m.pt2")
     assert scores_of(weights=file) == pytest.approx(network(SCALED).softmax(1)[:, 1], abs=1e-4)
+
+
+def test_new_weights_in_a_hub_folder_change_the_checkpoint_that_all_jobs_read(network, tmp_path):
+    """Snakemake compares small inputs by content, so an equal one would hide them after a kill."""
+    (folder := tmp_path / "hub").mkdir()
+    settings, kept = as_transformer(network, folder), tmp_path / "kept.safetensors"
+    save_pointer(finished(**settings), kept)
+    before = kept.read_bytes()
+    as_transformer(torchvision.models.resnet18(num_classes=2), folder)
+    with pytest.raises(AuditError, match="has changed"):
+        load_classifier(kept)
+    save_pointer(finished(**settings), kept)
+    assert kept.read_bytes() != before

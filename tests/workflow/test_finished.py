@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 import torch
 from helpers import write_dataset
-from networks import settled
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
@@ -177,24 +176,3 @@ def test_check_opens_each_model_and_says_what_a_run_will_do(project, tmp_path, m
     ):
         assert words in said
     assert not (project.folder / "results").exists()
-
-
-def test_new_weights_in_a_hub_folder_outlast_a_run_that_stops_halfway(project, tmp_path):
-    import transformers
-
-    def save(seed):
-        torch.manual_seed(seed)
-        sizes = {"embedding_size": 4, "hidden_sizes": [4], "depths": [1], "layer_type": "basic"}
-        network = transformers.ResNetForImageClassification(transformers.ResNetConfig(**sizes))
-        settled(network, torch.randn(8, 1, 1, 1).expand(8, 3, 16, 16))
-        network.save_pretrained(project.folder / "hub")
-
-    transformers.ViTImageProcessor(size=16).save_pretrained(project.folder / "hub")
-    save(0)
-    dataset = write_dataset(tmp_path / "data", 20) | {"split": "test"}
-    project.use(name="own", dataset=dataset, models=[{"name": "m", "hub": "hub"}])
-    project.snakemake(real := "results/own/predictions/review/m/real")
-    save(1)
-    # What a kill after the model's first job leaves behind.
-    project.snakemake("results/own/models/finished/m.safetensors")
-    assert "predict_tested" in project.rules(real, "-n")
