@@ -6,15 +6,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import COLUMNS, samples_table
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.metrics import roc_auc_score
 
 from shortcut_audit.api import AuditError, audit_predictions
 from shortcut_audit.core.errors import listing
+from shortcut_audit.core.metrics import log_odds
 from shortcut_audit.core.orders import better_order
+from shortcut_audit.core.tasks import with_complement
+from shortcut_audit.models.finished.answers import Reader
 from shortcut_audit.models.finished.tables import listed_probabilities, verified_table
 from shortcut_audit.study.dataset import Source
-from shortcut_audit.study.finished import Finished
+from shortcut_audit.study.finished import Answers, Finished
 
 STEMS = [f"Röntgen{n}_jpg.rf.a{n}" for n in range(200)]
 LABELS = np.arange(200) % 2
@@ -111,3 +114,11 @@ def test_a_random_or_lopsided_model_has_no_better_order(count):
     for bias in [0, 1] * 20:
         scores = random.random((200, count)) + bias * np.eye(count)[1]
         assert better_order(labels, scores, [*map(str, range(count))]) is None
+
+
+def test_large_logits_of_several_tasks_keep_their_ranks():
+    logits = np.linspace(-200, 200, 4000).reshape(-1, 2)
+    reader = Reader("m", Answers(output="logits"), ["a", "b"], ["a", "b"], tasks=True)
+    found = reader.probabilities(logits)
+    assert (np.diff(log_odds(with_complement(found[:, 0]), 1)) > 0).all()
+    np.testing.assert_allclose(found, expit(logits), atol=1e-8)

@@ -13,6 +13,8 @@ import torch
 
 from shortcut_audit.api import load_classifier, read_table
 from shortcut_audit.audits.oodselect.standalone import select_in
+from shortcut_audit.core.files import sha256
+from shortcut_audit.models.tensors import save_tensors
 from shortcut_audit.study.oodselect import Search
 
 STORED = Path(__file__).with_name("format-1")
@@ -41,3 +43,29 @@ def test_a_zoo_gives_the_correlation_that_was_stored(tmp_path):
         for own in (found, read_table(STORED / "oodselect/summary.parquet"))
     )
     assert ours == pytest.approx(stored)
+
+
+def test_the_checkpoint_of_a_finished_model_opens(tmp_path, monkeypatch):
+    """It holds what that commit wrote: the model's keys, and the hashes of its files."""
+    monkeypatch.chdir(tmp_path)
+    Path("nets.py").write_text("import torch\nbuild = lambda: torch.nn.AdaptiveAvgPool2d(1)")
+    given = {
+        "size": 32,
+        "channels": None,
+        "mean": [0.5],
+        "std": [1.0],
+        "order": "rgb",
+        "layout": "nchw",
+    }
+    model = {
+        "name": "m",
+        "factory": "nets.py:build",
+        "output": "logits",
+        "input": given,
+        "known": {},
+    }
+    kept = {"model": model, "classes": ["a", "b"], "fetched": None}
+    save_tensors(
+        {}, {"finished": kept | {"sha256": {"nets.py": sha256(Path("nets.py"))}}}, Path("m")
+    )
+    assert load_classifier("m")(torch.ones(1, 1, 32, 32)).tolist() == [[0, 0.5]]

@@ -10,6 +10,7 @@ from shortcut_audit.core.metrics import Floats, Integers, decisions, positive_cl
 ROUNDING = 1e-9
 # Probabilities that a table has rounded add up to 1 within this.
 SLACK = 0.02
+LARGE_LOGIT = 20
 MOST_CLASSES = 1000
 # The classes of each task of a multi-label model.
 ABSENT_PRESENT = ("0", "1")
@@ -41,3 +42,9 @@ class Task:
 def with_complement(scores: Floats) -> Floats:
     """The probabilities of two classes, from those of the second."""
     return np.column_stack([1 - scores, scores])
+
+
+def sigmoid_with_ranks(logits: Floats) -> Floats:
+    """Beyond 37 a sigmoid is 1. Large logits are drawn together, which moves it by under 1e-8."""
+    excess = (logits - LARGE_LOGIT).clip(min=0)
+    return np.exp(-np.logaddexp(0, excess - np.log1p(excess) - logits))

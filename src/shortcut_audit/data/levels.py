@@ -79,11 +79,8 @@ def quantity_in(values: pd.Series) -> pd.Series | None:
         <= FEW_VALUES
     ):
         return None
-    if (
-        amounts := values
-        if is_numeric_dtype(values)
-        else _amounts(as_text(values).rename(values.name))
-    ) is None:
+    amounts = values if is_numeric_dtype(values) else _amounts(as_text(values).rename(values.name))
+    if amounts is None:
         return None
     amounts = pd.Series(amounts.to_numpy(float, na_value=np.nan), values.index)
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", str(values.name)).lower()

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.progress import progress
+from shortcut_audit.core.tasks import sigmoid_with_ranks
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.classifier import Classifier
 from shortcut_audit.models.feeding import Feed
@@ -30,7 +31,9 @@ def predict(classifier: Classifier, condition: Condition) -> NDArray[np.float64]
 def probabilities_of(classifier: Classifier, logits: Tensor) -> NDArray[np.float64]:
     # In single precision, confident scores would all round to 1 and tie in the AUC.
     logits = logits.double()
-    return (logits.sigmoid() if classifier.has_tasks else logits.softmax(dim=1)).numpy()
+    if classifier.has_tasks:
+        return sigmoid_with_ranks(logits.numpy())
+    return logits.softmax(dim=1).numpy()
 
 
 def features_of(classifier: Classifier, condition: Condition) -> Tensor:

@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.metrics import Floats
-from shortcut_audit.core.tasks import SLACK, with_complement
+from shortcut_audit.core.tasks import SLACK, sigmoid_with_ranks, with_complement
 from shortcut_audit.core.text import fold
 from shortcut_audit.study.finished import Answers
 
@@ -33,7 +33,7 @@ class Reader:
         """For a table, whose only output has a sigmoid of its own."""
         chosen = table[:, self.columns(table.shape[1])]
         if self.tasks:
-            return expit(chosen) if self.gives_logits else chosen.clip(max=1)
+            return sigmoid_with_ranks(chosen) if self.gives_logits else chosen.clip(max=1)
         if chosen.shape[1] == 1:
             # The other class keeps what rounds away where a large logit becomes 1.
             both = expit(chosen * [-1, 1]) if self.gives_logits else with_complement(chosen[:, 0])
@@ -111,9 +111,8 @@ class Reader:
 
     def is_named(self, count: int) -> bool:
         """Whether names or the study say which output is which class, and not their order alone."""
-        return bool(self.settings.head) or sum(map(bool, self._classes_of(count))) >= max(
-            count - 1, 1
-        )
+        named = sum(map(bool, self._classes_of(count)))
+        return bool(self.settings.head) or named >= max(count - 1, 1)
 
     def _classes_of(self, count: int) -> list[str | None]:
         spelled = {**self.labels, **dict(zip(self.classes, self.classes, strict=True))}

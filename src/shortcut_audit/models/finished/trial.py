@@ -18,10 +18,11 @@ from shortcut_audit.data.images.files import (
     with_settled_scales,
 )
 from shortcut_audit.data.samples import balanced_examples, class_names, task_names
+from shortcut_audit.models.finished.batches import raw_outputs
 from shortcut_audit.models.finished.classifier import FinishedClassifier
 from shortcut_audit.models.finished.framing import Framing
 from shortcut_audit.models.finished.known import known_rows
-from shortcut_audit.models.finished.verification import raw_outputs, verify
+from shortcut_audit.models.finished.verification import verify
 from shortcut_audit.models.hub.fetching import fetch_model
 from shortcut_audit.models.pretrained import fetch_weights
 from shortcut_audit.study.dataset import Dataset
