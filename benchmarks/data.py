@@ -75,7 +75,7 @@ def table_to_samples(dataset, out):
     rows, files, images, pairs = (out / name for name in ("r", "f", "images.npy", "d"))
     harmonise.main(dataset.source, True, rows, out / "t")
     decode.main(dataset.source, dataset.pixels, True, rows, files, out / "e", images, threads=2)
-    find_duplicates.main(rows, files, images, pairs)
+    find_duplicates.main(rows=rows, files=files, images=images, duplicates=pairs)
     split.main(dataset.split, 0, rows, files, pairs, out / "s", out / "l")
 
 

@@ -123,14 +123,15 @@ class Folder:
     @cached_property
     def images(self) -> list[str]:
         """Every image file below the root. What a system or an editor leaves is not data."""
-        paths, visited = [], set()
-        for folder, folders, files in os.walk(self.root, followlinks=True):
-            if (real := os.path.realpath(folder)) in visited:
+        paths, visited, root = [], set(), f"{self.root}/"
+        for folder, folders, files in os.walk(root, followlinks=True):
+            found = os.stat(folder)  # noqa: PTH116 (pathlib would double the time)
+            if (identity := (found.st_dev, found.st_ino or folder)) in visited:
                 folders.clear()
                 continue
-            visited.add(real)
+            visited.add(identity)
             folders[:] = sorted(name for name in folders if not name.startswith(SYSTEM_NAMES))
-            prefix = f"{Path(folder).relative_to(self.root).as_posix()}/".removeprefix("./")
+            prefix = f"{folder.removeprefix(root)}/".lstrip("/")
             paths += [prefix + name for name in files if _is_image(folder, name)]
         if odd := [path for path in paths if not path.isascii() and not _is_text(path)]:
             raise AuditError(f"The file names {listing(odd, 5)} are not UTF-8. Rename the files.")

@@ -115,7 +115,7 @@ class _Disk:
         self._folder, self._allow_outside = folder, allow_outside
         self._root = folder.root.resolve().as_posix().rstrip("/") + "/"
         self._as_given = posixpath.normpath(folder.root.absolute().as_posix()) + "/"
-        self._folder_is_inside = cache(self._is_inside)
+        self._folder_is_inside = cache(self._lies_inside)
 
     def tidy(self, path: str) -> str:
         path = path and posixpath.normpath(path.replace("\\", "/"))
@@ -159,6 +159,15 @@ class _Disk:
         if all(filecmp.cmp(first, other, shallow=False) for other in others):
             return matches[0], self.state(matches[0])
         return path, AMBIGUOUS
+
+    def _lies_inside(self, folder: str) -> bool:
+        """From its parent, where it is no link: each image may have a folder of its own."""
+        if self._allow_outside or not folder:
+            return True
+        is_plain = not os.path.islink(self._root + folder)
+        return (is_plain and self._folder_is_inside(folder.rpartition("/")[0])) or self._is_inside(
+            folder
+        )
 
     def _is_inside(self, path: str) -> bool:
         return (os.path.realpath(os.path.join(self._root, path)) + "/").startswith(self._root)
