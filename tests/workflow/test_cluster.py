@@ -54,6 +54,7 @@ def test_through_slurm_the_tables_are_those_of_a_local_run(slurm, smoke, tmp_pat
     assert "Nothing to be done" in run([*RUN, "smoke"], tmp_path)
 
 
+@pytest.mark.slow
 def test_the_generic_profile_hands_each_job_to_a_command(smoke, tmp_path):
     (qsub := tmp_path / "qsub").write_text(QSUB)
     qsub.chmod(0o755)

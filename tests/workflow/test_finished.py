@@ -103,7 +103,7 @@ def test_a_model_that_reads_the_site_fails_the_gate_and_nothing_is_trained(proje
     assert by_site["verdict"].to_dict() == {"swayed": "fail", "fair": "pass"}
     assert by_site["value"].tolist() == pytest.approx([1, 0], abs=0.05)
     assert "cause is not established" in by_site["reason"]["swayed"]
-    assert run(project).returncode == 0
+    project.snakemake()
 
     project.snakemake("--report", "report.zip")
     assert any(
@@ -121,7 +121,7 @@ def test_a_model_that_reads_the_site_fails_the_gate_and_nothing_is_trained(proje
     assert not any(words in text for words in (".png", "nets.py", str(tmp_path)))
 
     project.use(name="own", dataset=dataset, models=[fair])
-    assert run(project, "--strict").returncode == 0
+    project.snakemake("strict")
 
 
 def test_a_finished_copy_of_a_trained_model_gets_its_scores_in_every_audit(finished):

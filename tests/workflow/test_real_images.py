@@ -55,6 +55,8 @@ def nih(project, real_data):
 
 
 def test_a_side_marker_on_nih_becomes_a_shortcut(nih):
+    study = yaml.safe_load((nih.folder / nih.study).read_text())
+    nih.use(**{key: study[key] for key in ("name", "dataset", "models", "shortcut")})
     nih.snakemake("shortcut")
     results = nih.folder / "results/nih"
     counts = read_table(results / "samples.parquet")["class_name"].value_counts()
