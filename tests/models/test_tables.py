@@ -48,6 +48,11 @@ def test_a_column_called_as_the_first_class_is_that_classs(read):
     np.testing.assert_array_equal(read(table, head="Class0")[:, 0], TABLE["score"])
 
 
+def test_a_column_without_numbers_holds_no_scores(read):
+    table = TABLE.assign(Remarks=np.where(LABELS, "blurred", ""), Spare="")
+    np.testing.assert_array_equal(read(table)[:, 1], TABLE["score"])
+
+
 def test_large_logits_keep_their_ranks(read):
     logits = 45 + 25 * (2 * LABELS - 1 + np.random.default_rng(0).normal(size=200))
     frame = pd.DataFrame(read(TABLE.assign(score=logits), output="logits")).assign(y=LABELS)

@@ -61,6 +61,8 @@ def listed_probabilities(
         # The dataset's own columns hold no scores.
         used = [key, *_columns_of(origin)] if is_metadata else [key, origin.columns.label or ""]
         used += LABEL_COLUMNS
+        # Nor does one without a digit. "95%" is no number, but may be meant as a score.
+        used += [name for name, cells in table.items() if not cells.str.contains(r"\d").any()]
         others = [name for name in table.columns if name and fold(name) not in map(fold, used)]
         classes = tasks or class_names(samples)
         names = model.head or (_task_columns if tasks else _score_columns)(others, classes)
