@@ -32,7 +32,7 @@ def probabilities_of(classifier: Classifier, logits: Tensor) -> NDArray[np.float
     # In single precision, confident scores would all round to 1 and tie in the AUC.
     logits = logits.double()
     if classifier.has_tasks:
-        return sigmoid_with_ranks(logits.numpy())
+        return sigmoid_with_ranks(logits.numpy()).astype(np.float64)
     return logits.softmax(dim=1).numpy()
 
 
