@@ -24,21 +24,18 @@ from PIL import Image
 from torchvision.transforms.functional import gaussian_blur
 
 from shortcut_audit.api import load_study, read_table
+from shortcut_audit.audits.review.steps import predict_edited, predict_tested, score_review
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.conditions import Condition, to_uint8
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.models.classifier import load_classifier, new_classifier
+from shortcut_audit.models.classifier import new_classifier
+from shortcut_audit.models.config import Network, Training
 from shortcut_audit.models.examples import Examples
+from shortcut_audit.models.external.config import Definition
+from shortcut_audit.models.loading import load_classifier
 from shortcut_audit.models.prediction import predict
 from shortcut_audit.models.training import train
-from shortcut_audit.steps import (
-    import_model,
-    predict_edited,
-    predict_tested,
-    score_review,
-)
-from shortcut_audit.study.finished import Definition
-from shortcut_audit.study.models import Network, Training
+from shortcut_audit.pipeline.steps.models import import_model
 
 HOME = Path(__file__).resolve().parents[1]
 DATASETS = {
@@ -163,7 +160,15 @@ def trial(folder, signed, strength, seed):
     predict_tested.main("cpu", checkpoint, table, array, real, features)
     redrawn = sorted(results.glob("review/redrawn/site/*"))
     predict_edited.main([], {}, 20, 0, "cpu", checkpoint, table, array, array, edited, own, redrawn)
-    settings = study.review, [], [*study.redrawn.values()], [], study.limits, study.requirements, 0
+    settings = (
+        study.review,
+        [],
+        [*study.audit("review").redrawn.values()],
+        [],
+        study.limits,
+        study.requirements,
+        0,
+    )
     outputs = [own / f"{name}.parquet" for name in ("summary", "findings", "unexamined")]
     checks = results / "review/checks.parquet"
     score_review.main("own", 0.5, *settings, table, checks, real, *outputs, edits=edited)

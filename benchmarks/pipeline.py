@@ -16,7 +16,7 @@ from measuring import fastest, tell
 from studies import RUN, assert_same_tables, install, run, wheel_in
 
 from shortcut_audit.api import read_table
-from shortcut_audit.running.ledger import Ledger
+from shortcut_audit.pipeline.running.manifest import Manifest
 
 
 def profiled(command, folder, name):
@@ -27,7 +27,7 @@ def profiled(command, folder, name):
     start, before = time.perf_counter(), os.times()
     run(command, folder, env=os.environ | probe)
     elapsed, cpu = time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4])
-    jobs = pd.DataFrame(Ledger(folder / "results" / name).receipts())
+    jobs = pd.DataFrame(Manifest(folder / "results" / name).receipts())
     imports = sum(float(line.split()[0]) for line in late.read_text().splitlines())
     print(f"{name}: {len(jobs)} jobs in {elapsed:.0f} s, with {imports:.0f} s of late imports")
     print(jobs.groupby("step")["cpu_seconds"].sum().nlargest(8).round().to_string(), flush=True)

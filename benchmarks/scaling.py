@@ -15,7 +15,7 @@ from forecasting import HOME, in_folder, options
 from measuring import own_memory, tell
 from studies import RUN
 
-from shortcut_audit.running.ledger import Ledger
+from shortcut_audit.pipeline.running.manifest import Manifest
 
 
 def measured(folder, patients):
@@ -31,13 +31,13 @@ def measured(folder, patients):
         with contextlib.suppress(psutil.Error):
             for job in psutil.Process(process.pid).children():
                 if "--job" in (words := job.cmdline()):
-                    step = json.loads(words[words.index("--job") + 1])["step"]
+                    step = json.loads(words[words.index("--job") + 1])["module"].rpartition(".")[2]
                     peaks[step] = max(peaks.get(step, 0), own_memory(job) / 1e6)
         time.sleep(0.05)
     if process.returncode:
         sys.exit((folder / f"{study['name']}.log").read_text()[-3000:])
     results = folder / "results" / study["name"]
-    steps = pd.DataFrame(Ledger(results).receipts()).groupby("step")[["cpu_seconds"]].sum()
+    steps = pd.DataFrame(Manifest(results).receipts()).groupby("step")[["cpu_seconds"]].sum()
     print(f"{len(np.load(results / 'images.npy', 'r')):,} images", flush=True)
     return steps.assign(megabytes=pd.Series(peaks))
 

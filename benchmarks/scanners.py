@@ -16,9 +16,9 @@ from measuring import tell
 from PIL import Image
 from simulated import SCANNERS
 
+from shortcut_audit.data.config.dataset import Dataset
 from shortcut_audit.data.metadata.harmonise import harmonise
 from shortcut_audit.data.splits import with_splits
-from shortcut_audit.study.dataset import Dataset
 
 CLASSES = {"no_finding": ["No Finding"], "effusion": ["Effusion"]}
 

@@ -7,6 +7,8 @@ All on one thread. The largest zoo needs about 8 GB of memory and 1.3 GB of disk
 
 import os
 
+from shortcut_audit.audits.oodselect.files.zoos import write_zoo
+
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 import subprocess
@@ -21,12 +23,12 @@ import torch
 from measuring import fastest, seconds, tell
 
 from shortcut_audit.api import read_table
+from shortcut_audit.audits.oodselect.config import Search
 from shortcut_audit.audits.oodselect.objective import Models
 from shortcut_audit.audits.oodselect.parts import DEALT, PARTS
 from shortcut_audit.audits.oodselect.sizes import Quotas
 from shortcut_audit.audits.oodselect.tuning import tuned_scores
 from shortcut_audit.audits.oodselect.zoo import Zoo
-from shortcut_audit.study.oodselect import Search
 
 RUNS, CHECKPOINTS, SAMPLES, TRAITS = 450, 4, 70_000, 12
 SHARES = np.array([0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75])
@@ -93,7 +95,7 @@ def autograd_trial(fit, tune, size):
 
 def speed(folder):
     zoo, sizes = simulated_zoo(SAMPLES), (SHARES * SAMPLES).astype(int)
-    zoo.save(folder / "zoo")
+    write_zoo(zoo, folder / "zoo")
     ours, memory, r = selected(folder / "zoo", sizes, folder / "out")
     fit, tune, test = (
         Models(zoo.correct[own.index].astype(np.float32), own["id_accuracy"].to_numpy().copy())
@@ -112,7 +114,7 @@ def speed(folder):
     reached = 4 * fit.correct.size * len(sizes) * search.trials * search.steps / solving
     print(f"The search takes {solving:.1f} s, at {reached / rate:.0%} of {rate / 1e9:.0f} GFLOP/s")
 
-    simulated_zoo(10 * SAMPLES).save(folder / "zoo")
+    write_zoo(simulated_zoo(10 * SAMPLES), folder / "zoo")
     larger = selected(folder / "zoo", 10 * sizes, folder / "out")[0]
     return [
         tell("Peak memory in MB", memory, most=1000),

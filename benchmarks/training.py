@@ -15,13 +15,13 @@ from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 from shortcut_audit.data.conditions import Condition
+from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.images.shards import build_array
-from shortcut_audit.models.architectures import small_cnn
+from shortcut_audit.models.architectures import build_network
 from shortcut_audit.models.classifier import new_classifier
+from shortcut_audit.models.config import Network, Training
 from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.training import epochs
-from shortcut_audit.study.dataset import Pixels, Source
-from shortcut_audit.study.models import Network, Training
 
 RANDOM = np.random.default_rng(0)
 CORES = os.cpu_count()
@@ -54,7 +54,7 @@ def conventional_epoch(root, workers):
     )
     files = ImageFolder(root, augmented, loader=Image.open)
     loader = DataLoader(files, BATCH, True, num_workers=workers, persistent_workers=workers > 0)
-    network = small_cnn(1, 2, 16)
+    network = build_network("small_cnn", 2, 64, 1, 16)
     optimiser = torch.optim.AdamW(network.parameters())
 
     def epoch():

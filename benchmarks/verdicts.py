@@ -21,7 +21,7 @@ from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
 from shortcut_audit.api import audit_predictions
-from shortcut_audit.study.review import Limits
+from shortcut_audit.core.limits import Limits
 
 LIMITS = Limits()
 # What each fault moves, and the limit of that.

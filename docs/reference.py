@@ -1,10 +1,9 @@
 """Writes the tables of config/README.md from the study's schema: python docs/reference.py
 
-A key's meaning is the string below it in src/shortcut_audit/study/.
+A key's meaning is the string below it in its section's class.
 """
 
 import ast
-import importlib
 import inspect
 import itertools
 import re
@@ -18,22 +17,29 @@ import yaml
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from shortcut_audit.study.base import Settings
+from shortcut_audit.core.settings import Settings
+from shortcut_audit.study.schema import Sections, Study
 
 PAGE = Path(__file__).parents[1] / "config" / "README.md"
-BLOCK = re.compile(r"(<!-- keys of (\w+)\.(\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+BLOCK = re.compile(r"(<!-- keys of (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 WORDS = {bool: "true or false", int: "whole number", float: "number", str: "text", Path: "path"}
 SIGNS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
-SECTIONS = [
-    getattr(importlib.import_module(f"shortcut_audit.study.{block[2]}"), block[3])
-    for block in BLOCK.finditer(PAGE.read_text(encoding="utf-8"))
-]
+
+
+def subclasses(section: type) -> Iterator[Any]:
+    yield section
+    for subclass in section.__subclasses__():
+        yield from subclasses(subclass)
+
+
+BY_NAME = {section.__name__: section for section in subclasses(Settings)} | {"Study": Study}
+SECTIONS = [BY_NAME[block[2]] for block in BLOCK.finditer(PAGE.read_text(encoding="utf-8"))]
 
 
 def page() -> str:
     tables = map(table, SECTIONS)
     text = PAGE.read_text(encoding="utf-8")
-    return BLOCK.sub(lambda block: f"{block[1]}{next(tables)}\n{block[4]}", text)
+    return BLOCK.sub(lambda block: f"{block[1]}{next(tables)}\n{block[3]}", text)
 
 
 def table(section: type[Settings]) -> str:
@@ -113,8 +119,14 @@ def briefly(value: Any) -> Any:
     }
 
 
-def meaning(section: type, key: str) -> str:
-    known = (meanings(own) for own in section.__mro__ if issubclass(own, Settings))
+def meaning(section: type[Settings], key: str) -> str:
+    if description := section.model_fields[key].description:
+        return description
+    known = (
+        meanings(own)
+        for own in section.__mro__
+        if issubclass(own, Settings) and own is not Sections
+    )
     return next(own[key] for own in known if key in own)
 
 

@@ -14,10 +14,10 @@ from pydicom.encaps import encapsulate
 from shortcut_audit.audits.oodselect.parts import DEALT
 from shortcut_audit.audits.oodselect.zoo import Zoo
 from shortcut_audit.core.workspace import Workspace
+from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.images.files import decode_file, state_of
 from shortcut_audit.data.images.picture import UnreadableError
 from shortcut_audit.data.metadata.harmonise import harmonise
-from shortcut_audit.study.dataset import Pixels, Source
 
 HOME = Path(__file__).parents[1]
 ENCODER, PROPOSER = "sentence-transformers/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from helpers import samples_table
 
-from shortcut_audit.audits.counterfactuals.trust import doubt_about
+from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.domains import held_out, source_rows
-from shortcut_audit.study.shifts import Shift
+from shortcut_audit.generators.validity.effectiveness import doubt_about
 
 SHIFT = Shift(attribute="site", source="a", target="b")
 SAMPLES = samples_table(

@@ -9,7 +9,7 @@ CHECK, EITHER_WAY = Check("c", "Title"), Limit(-0.1, 0.1)
 
 
 def judged(*statistics):
-    return CHECK.judge([Comparison(Estimate("m", 100, own), EITHER_WAY) for own in statistics])
+    return CHECK.evaluate([Comparison(Estimate("m", 100, own), EITHER_WAY) for own in statistics])
 
 
 def test_where_all_cases_are_alike_the_interval_is_wilsons():
@@ -58,6 +58,6 @@ def test_many_comparisons_make_a_fail_harder_and_a_pass_no_harder():
 
 def test_what_was_not_measured_is_no_pass():
     unmeasured = Comparison(Estimate("sensitivity", 0, reason="too few cases"), EITHER_WAY)
-    found = CHECK.judge([Comparison(Estimate("m", 9, Stated(0, 0, 0)), EITHER_WAY), unmeasured])
+    found = CHECK.evaluate([Comparison(Estimate("m", 9, Stated(0, 0, 0)), EITHER_WAY), unmeasured])
     assert found.verdict == "inconclusive"
     assert "too few cases" in found.reason

@@ -7,7 +7,7 @@ from helpers import binary, samples_table
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import atomic
-from shortcut_audit.core.predictions import read_probabilities, write_predictions
+from shortcut_audit.core.predictions import predictions_table, read_probabilities, write_predictions
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.core.versions import FORMAT_KEY
 
@@ -29,7 +29,7 @@ def test_a_table_from_a_newer_release_is_refused(tmp_path):
 def test_predictions_are_matched_by_id_and_keep_their_precision(tmp_path):
     samples = samples_table([0, 1, None], split=["train", "test", "test"])
     probabilities, file = binary([1e-17, 1 / 3, 1 - 1e-12]), tmp_path / "p.csv"
-    write_predictions(samples, probabilities, file, 1)
+    write_predictions(predictions_table(samples, probabilities, 1), file)
     np.testing.assert_allclose(read_probabilities(file, samples[::-1]), probabilities[::-1], 1e-12)
     written = pd.read_csv(file)
     assert list(written) == ["sample_id", "split", "domain", "label", "p_0", "p_1"]

@@ -6,10 +6,10 @@ import pytest
 from helpers import encoded, picture, samples_table
 from PIL import Image
 
+from shortcut_audit.data.config.dataset import Split
 from shortcut_audit.data.duplicates import find_duplicates
 from shortcut_audit.data.leaks import find_leaks
 from shortcut_audit.data.splits import ANY_SPLIT, with_splits
-from shortcut_audit.study.dataset import Split
 
 
 def duplicates_among(pictures):

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import laplace
 
+from shortcut_audit.data.config.dataset import Phantom
 from shortcut_audit.data.phantom.cases import case_of, phantom_table
 from shortcut_audit.data.phantom.render import render
-from shortcut_audit.study.dataset import Phantom
 
 CASE = replace(case_of(0, 1, 0), scanner="A", disease="absent")
 

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.config.dataset import Split
 from shortcut_audit.data.splits import ANY_SPLIT, with_splits
-from shortcut_audit.study.dataset import Split
 
 
 def rows(seed, count=900):

@@ -5,11 +5,11 @@ from helpers import samples_table
 from PIL import Image
 from pydantic import ValidationError
 
-from shortcut_audit.audits.shortcut.injection import require_visible
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition, to_uint8
+from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.injection import require_visible
 from shortcut_audit.edits.markers import Stamp
-from shortcut_audit.study.markers import Marker
 
 SAMPLES = samples_table([0] * 200)
 ROWS = np.arange(200)

@@ -6,14 +6,14 @@ import torch
 from helpers import banded_images
 
 from shortcut_audit.data.conditions import Condition
+from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config.perturbations import Perturbations
 from shortcut_audit.edits.markers import Stamp
 from shortcut_audit.edits.perturbations import Perturbation
 from shortcut_audit.edits.stored import Stored
 from shortcut_audit.models.augmentation import augment
+from shortcut_audit.models.config import Augment
 from shortcut_audit.models.feeding import Feed
-from shortcut_audit.study.markers import Marker
-from shortcut_audit.study.models import Augment
-from shortcut_audit.study.stress import Perturbations
 
 SAMPLES, SMALL, _ = banded_images()
 IMAGES, ROWS = SMALL.repeat(2, axis=2).repeat(2, axis=3).repeat(3, axis=1), np.arange(8)

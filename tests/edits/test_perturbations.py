@@ -6,8 +6,8 @@ from scipy import ndimage, signal
 from torchvision.transforms.v2 import functional
 
 from shortcut_audit.data.conditions import to_float
+from shortcut_audit.edits.config.perturbations import Perturbations, neutral
 from shortcut_audit.edits.perturbations import Perturbation
-from shortcut_audit.study.stress import Perturbations, neutral
 
 GREY = to_float(np.array([[picture(seed)] for seed in range(6)]), torch.device("cpu"))
 COLOUR, ROUNDING = GREY.view(2, 3, 32, 32), 0.51 / 255

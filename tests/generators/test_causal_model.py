@@ -7,13 +7,13 @@ from scipy.special import expit, logit
 
 from shortcut_audit.api import load_study
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.config.graph import Intervention, Node
 from shortcut_audit.data.metadata.harmonise import harmonise
 from shortcut_audit.data.splits import with_splits
 from shortcut_audit.data.variables import values_of, variables_of
 from shortcut_audit.generators.causal.discrete import GumbelMax
 from shortcut_audit.generators.causal.model import CausalModel
 from shortcut_audit.generators.interventions import new_values
-from shortcut_audit.study.graph import Intervention, Node
 
 SIZE = 4000
 GRAPH = {

@@ -6,15 +6,15 @@ import torch
 from helpers import assert_resumes, banded_images
 
 from shortcut_audit.data.conditions import Condition
+from shortcut_audit.data.config.graph import Node
 from shortcut_audit.data.variables import values_of
 from shortcut_audit.generators.causal.model import CausalModel
+from shortcut_audit.generators.config import VAE, FineTuning
 from shortcut_audit.generators.fine_tuning import fine_tune
 from shortcut_audit.generators.learned import train_generator
+from shortcut_audit.models.attribute_classifiers import train_attribute_classifier
+from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.prediction import predict
-from shortcut_audit.models.readers import train_reader
-from shortcut_audit.study.generators import VAE, FineTuning
-from shortcut_audit.study.graph import Node
-from shortcut_audit.study.models import Recipe
 
 CPU = torch.device("cpu")
 GRAPH = {"site": Node(), "sex": Node()}
@@ -27,10 +27,12 @@ def world():
     samples = samples.assign(sex=["F", "M"] * 200)
     images[::2, :, 8:] += 12
     model, values = CausalModel.fitted(samples, GRAPH, 0), values_of(samples, GRAPH)
-    recipe = Recipe(width=8, training={"epochs": 10, "augment": {"shift": 0}})
+    config = ModelConfig(width=8, training={"epochs": 10, "augment": {"shift": 0}})
     readers = [
         {
-            name: train_reader(samples, images, variable, values[name], recipe, seed, CPU)[0]
+            name: train_attribute_classifier(
+                samples, images, variable, values[name], config, seed, CPU
+            )[0]
             for name, variable in model.variables.items()
         }
         for seed in (0, 1)

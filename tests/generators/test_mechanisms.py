@@ -9,13 +9,13 @@ from helpers import BAND, assert_resumes, banded_images
 from pydantic import TypeAdapter
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.config.graph import Node
 from shortcut_audit.data.variables import values_of
+from shortcut_audit.generators.config import KINDS, Learned
 from shortcut_audit.generators.learned import Generator, train_generator
 from shortcut_audit.generators.mechanisms import MECHANISMS, new_mechanism
 from shortcut_audit.generators.mechanisms.base import Shape
 from shortcut_audit.generators.mechanisms.paths import integrate, times
-from shortcut_audit.study.generators import KINDS, Learned
-from shortcut_audit.study.graph import Node
 
 CPU = torch.device("cpu")
 SAMPLES, PLAIN, IMAGES = banded_images()

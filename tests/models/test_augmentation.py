@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter
 from shortcut_audit.data.conditions import to_grey
 from shortcut_audit.data.filters import blurred
 from shortcut_audit.models.augmentation import augment
-from shortcut_audit.study.models import Augment
+from shortcut_audit.models.config import Augment
 
 NOISE = 0.4 + 0.2 * torch.rand(1, 3, 33, 33, generator=torch.Generator().manual_seed(0))
 

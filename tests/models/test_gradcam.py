@@ -7,13 +7,13 @@ from pytorch_grad_cam import GradCAM
 
 from shortcut_audit.audits.shortcut.energy import energy, heat_maps
 from shortcut_audit.data.conditions import Condition
+from shortcut_audit.edits.config.markers import Marker
 from shortcut_audit.edits.markers import Stamp
 from shortcut_audit.models.classifier import Classifier, Description, new_classifier
+from shortcut_audit.models.config import Network, Training
 from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.gradcam import grad_cam, target_layer
 from shortcut_audit.models.training import train
-from shortcut_audit.study.markers import Marker
-from shortcut_audit.study.models import Network, Training
 
 LABELS = np.arange(360) % 2
 SAMPLES = samples_table(LABELS, split=np.repeat(["train", "val", "test"], [300, 30, 30]))

@@ -2,8 +2,8 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
+from shortcut_audit.models.config import Training
 from shortcut_audit.models.heads import Features, Head, head_epochs, head_probabilities
-from shortcut_audit.study.models import Training
 
 STORED = np.random.default_rng(0).normal(5, 3, (300, 6)).astype(np.float32)
 LABELS, ROWS = STORED[:, :3].argmax(axis=1), np.arange(200)

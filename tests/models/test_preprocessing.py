@@ -19,13 +19,18 @@ from torchvision import transforms
 from shortcut_audit.api import AuditError, load_classifier
 from shortcut_audit.core.tables import write_table
 from shortcut_audit.data.conditions import Condition
+from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.images.shards import build_array
 from shortcut_audit.edits.perturbations import Perturbation
 from shortcut_audit.edits.stored import Stored
+from shortcut_audit.models.external.config import ExternalModel
 from shortcut_audit.models.prediction import outputs_of, predict
-from shortcut_audit.steps import fetch_model, fetch_weights, import_model, prepare_images
-from shortcut_audit.study.dataset import Pixels, Source
-from shortcut_audit.study.finished import Finished
+from shortcut_audit.pipeline.steps.models import (
+    fetch_model,
+    fetch_weights,
+    import_model,
+    prepare_images,
+)
 
 PHOTOS = Path(find_spec("skimage").origin).with_name("data")
 NAMES = ["chelsea.png", "rocket.jpg", "coffee.png", "retina.jpg", "coins.png", "cell.png"]
@@ -67,7 +72,7 @@ def imported(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def imported(files, resize="squash", **settings):
-        model, fetched = Finished(name="own", **settings), None
+        model, fetched = ExternalModel(name="own", **settings), None
         source, pixels = Source(root="/"), Pixels(image_size=32, resize=resize)
         table, listed, images, zooms = map(Path, ("samples", "files", "own.npy", "zooms.npy"))
         write_table(samples_table(np.arange(len(files)) % 2), table)

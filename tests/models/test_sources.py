@@ -3,10 +3,10 @@ import onnx
 import pytest
 
 from shortcut_audit.api import AuditError
-from shortcut_audit.models.finished.functions import users_function
-from shortcut_audit.models.finished.sources import made_from, require_watched
-from shortcut_audit.planning.inputs import has_new_revision
-from shortcut_audit.study.finished import Finished
+from shortcut_audit.core.user_code.functions import users_function
+from shortcut_audit.models.external.config import ExternalModel
+from shortcut_audit.models.external.sources import made_from, require_watched
+from shortcut_audit.pipeline.planning.inputs import has_new_revision
 
 DECLARED = {"name": "m", "output": "logits", "input": {"size": 32, "mean": 0, "std": 1}}
 CODE = {
@@ -28,7 +28,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def sources(**model):
-    return {file.as_posix() for file in made_from(Finished(**DECLARED | model))}
+    return {file.as_posix() for file in made_from(ExternalModel(**DECLARED | model))}
 
 
 @pytest.mark.parametrize("factory", ["nets.py:build", "nets:build"])
@@ -68,7 +68,7 @@ def test_a_module_whose_name_is_computed_is_refused(tmp_path):
     (tmp_path / "far.py").write_text("build = __import__('un' + 'used').__dir__")
     users_function("far.py:build")
     with pytest.raises(AuditError, match=r"loads .*unused\.py in a way that we cannot follow"):
-        require_watched(Finished(**DECLARED, factory="far.py:build"))
+        require_watched(ExternalModel(**DECLARED, factory="far.py:build"))
 
 
 def test_a_newer_revision_in_the_hubs_cache_is_noticed(tmp_path):

@@ -14,10 +14,10 @@ from shortcut_audit.core.errors import listing
 from shortcut_audit.core.metrics import log_odds
 from shortcut_audit.core.orders import better_order
 from shortcut_audit.core.tasks import with_complement
-from shortcut_audit.models.finished.answers import Reader
-from shortcut_audit.models.finished.tables import listed_probabilities, verified_table
-from shortcut_audit.study.dataset import Source
-from shortcut_audit.study.finished import Answers, Finished
+from shortcut_audit.data.config.dataset import Source
+from shortcut_audit.models.external.adapter import OutputAdapter
+from shortcut_audit.models.external.config import ExternalModel, OutputSpec
+from shortcut_audit.models.external.tables import listed_probabilities, verified_table
 
 STEMS = [f"Röntgen{n}_jpg.rf.a{n}" for n in range(200)]
 LABELS = np.arange(200) % 2
@@ -29,7 +29,7 @@ TABLE = pd.DataFrame({"path": SAMPLES["path"], "score": np.linspace(0.1, 0.9, 20
 def read(tmp_path):
     def probabilities(table, **settings):
         table.to_csv(file := tmp_path / "scores.csv", index=False)
-        model = Finished(name="m", predictions=file, **{"output": "probabilities"} | settings)
+        model = ExternalModel(name="m", predictions=file, **{"output": "probabilities"} | settings)
         return listed_probabilities(model, SAMPLES, SAMPLES, Source(root=tmp_path, columns=COLUMNS))
 
     return probabilities
@@ -76,7 +76,7 @@ def test_labels_are_no_scores_and_a_slip_is_named(read, table, words):
 
 def test_tiny_probabilities_that_rank_well_are_not_constant(tmp_path):
     TABLE.assign(score=TABLE["score"] * 1e-9).to_csv(file := tmp_path / "s.csv", index=False)
-    model = Finished(name="m", predictions=file, output="probabilities")
+    model = ExternalModel(name="m", predictions=file, output="probabilities")
     _, found, _ = verified_table(model, SAMPLES, SAMPLES, Source(root=tmp_path, columns=COLUMNS))
     assert (np.diff(found[:, 1]) > 0).all()
 
@@ -91,7 +91,9 @@ def test_a_sheet_and_an_encoding_are_named_as_for_a_label_table(tmp_path):
         table.to_excel(book, sheet_name="final")
     for file, told in {"s.csv": {"encoding": "cp1251"}, "s.xlsx": {"sheet": "final"}}.items():
         given = {"predictions": tmp_path / file, "output": "probabilities", "head": "оценка"}
-        found = listed_probabilities(Finished(name="m", **given, **told), SAMPLES, SAMPLES, source)
+        found = listed_probabilities(
+            ExternalModel(name="m", **given, **told), SAMPLES, SAMPLES, source
+        )
         assert found[:, 1] == pytest.approx(TABLE["score"])
 
 
@@ -103,7 +105,7 @@ def test_outputs_in_the_order_of_an_image_folder_are_noticed(tmp_path, classes):
     scores = scores.add_prefix("p_").assign(path=samples["path"])
     scores.to_csv(file := tmp_path / "s.csv", index=False)
     model, told = (
-        Finished(name="m", predictions=file, output="probabilities"),
+        ExternalModel(name="m", predictions=file, output="probabilities"),
         listing(sorted(classes)),
     )
     with pytest.raises(AuditError, match=f"far better in the order {told}"):
@@ -123,7 +125,7 @@ def test_a_random_or_lopsided_model_has_no_better_order(count):
 
 def test_large_logits_of_several_tasks_keep_their_ranks():
     logits = np.linspace(-200, 200, 4000).reshape(-1, 2)
-    reader = Reader("m", Answers(output="logits"), ["a", "b"], ["a", "b"], tasks=True)
+    reader = OutputAdapter("m", OutputSpec(output="logits"), ["a", "b"], ["a", "b"], tasks=True)
     found = reader.probabilities(logits)
     assert (np.diff(log_odds(with_complement(found[:, 0]), 1)) > 0).all()
     np.testing.assert_allclose(found, expit(logits), atol=1e-8)

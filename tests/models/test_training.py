@@ -7,10 +7,10 @@ from helpers import samples_table
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.models.classifier import new_classifier
+from shortcut_audit.models.config import Network, Training
 from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.prediction import predict
 from shortcut_audit.models.training import train
-from shortcut_audit.study.models import Network, Training
 
 LABELS = np.arange(150) % 3
 IMAGES = np.random.default_rng(0).integers(100, size=(150, 1, 32, 32), dtype=np.uint8)

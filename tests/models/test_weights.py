@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from shortcut_audit.api import AuditError
-from shortcut_audit.models.finished.weights import checkpoint_in, load_strictly
+from shortcut_audit.models.external.weights import checkpoint_in, load_strictly
 
 
 def test_of_raw_and_averaged_weights_the_choice_is_told_and_can_be_made(tmp_path, caplog):

@@ -3,7 +3,7 @@ from typing import get_args
 
 from helpers import HOME
 
-from shortcut_audit.study.base import Settings
+from shortcut_audit.core.settings import Settings
 from shortcut_audit.study.schema import Study
 
 REFERENCE = runpy.run_path(HOME / "docs/reference.py")

@@ -11,11 +11,12 @@ from scipy.special import expit, softmax
 
 from shortcut_audit.api import audit_predictions
 from shortcut_audit.audits.oodselect.checks import selection_finding
+from shortcut_audit.audits.oodselect.config import Search
+from shortcut_audit.audits.oodselect.files.zoos import read_zoo
 from shortcut_audit.audits.oodselect.parts import DEALT
 from shortcut_audit.audits.oodselect.selection import select
 from shortcut_audit.audits.oodselect.zoo import HeldOut, Zoo
 from shortcut_audit.audits.review.edits import Counterfactuals, Interventions
-from shortcut_audit.study.oodselect import Search
 
 RUNS = 200
 SEARCH = Search(sizes=[40], permutations=0, trials=1)
@@ -52,7 +53,7 @@ def test_a_shift_is_blamed_only_for_what_exceeds_the_search_on_the_source(seed, 
 @pytest.mark.parametrize("seed", range(3))
 def test_real_models_without_a_shift_have_an_inverse_line_that_blames_nothing(real_data, seed):
     """The images of one clinic are dealt at random into a source and a target."""
-    zoo = Zoo.load(real_data / "zoo-ham10000")
+    zoo = read_zoo(real_data / "zoo-ham10000")
     here = np.random.default_rng(seed).random(len(zoo.samples)) < 2 / 3
     source, target = (
         HeldOut(zoo.correct[:, own], zoo.samples[own].reset_index(drop=True))

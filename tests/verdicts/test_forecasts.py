@@ -6,13 +6,13 @@ import pytest
 from helpers import binary, samples_table
 from scipy.special import expit
 
-from shortcut_audit.audits.counterfactuals.trust import held
 from shortcut_audit.audits.stress.checks import stress_findings
 from shortcut_audit.audits.stress.forecasts import stress_results, summary_of
 from shortcut_audit.audits.stress.scores import Outputs, Resampling, Scorer
 from shortcut_audit.audits.stress.trust import model_doubts
-from shortcut_audit.study.review import Limits
-from shortcut_audit.study.shifts import Shift
+from shortcut_audit.core.limits import Limits
+from shortcut_audit.data.config.shifts import Shift
+from shortcut_audit.generators.validity.limits import held
 
 SHIFT, COUNT = Shift(attribute="site", source="A", target="B"), 2000
 KEPT = {"metric": "label_kept", "value": 0.9, "low": 0.8, "high": 1}

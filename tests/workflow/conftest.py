@@ -10,7 +10,8 @@ import yaml
 from forking import forked_snakemake
 from helpers import HOME
 
-from shortcut_audit.running.locks import try_lock
+from shortcut_audit.pipeline.planning.fingerprints import package_fingerprint
+from shortcut_audit.pipeline.running.locks import try_lock
 
 
 @dataclass
@@ -22,6 +23,7 @@ class Project:
 
     @classmethod
     def copied_to(cls, folder):
+        package_fingerprint()  # Its cache is copied too, which saves each copy two seconds.
         for name in ("workflow", "config", "envs", "src"):
             shutil.copytree(HOME / name, folder / name)
         shutil.copy(HOME / "Snakefile", folder)

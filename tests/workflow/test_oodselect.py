@@ -5,24 +5,25 @@ from helpers import ENCODER, PROPOSER, write_dataset
 from PIL import Image
 
 from shortcut_audit.api import AuditError, load_study, read_table
-from shortcut_audit.audits.oodselect.prediction_files import import_zoo
-from shortcut_audit.audits.oodselect.zoo import Zoo
+from shortcut_audit.audits.oodselect.config import Proposal
+from shortcut_audit.audits.oodselect.files.predictions import import_zoo
+from shortcut_audit.audits.oodselect.files.zoos import read_zoo
+from shortcut_audit.audits.oodselect.steps import propose_differences, rank_differences
 from shortcut_audit.core.tables import write_table
-from shortcut_audit.steps import fetch_model, propose_differences, rank_differences
-from shortcut_audit.study.dataset import Pixels, Source
-from shortcut_audit.study.oodselect import Proposal
+from shortcut_audit.data.config.dataset import Pixels, Source
+from shortcut_audit.pipeline.steps.models import fetch_model
 
 SHIFT, SMOKE = "scanner-A-to-B", "config/studies/smoke.yaml"
 
 
 def test_a_zoo_grows_without_training_what_it_has(finished):
     folder = finished.folder / "results/smoke/oodselect" / SHIFT
-    before = Zoo.load(folder / "zoo")
+    before = read_zoo(folder / "zoo")
     finished.edit(
         SMOKE, "runs: 15,", "networks: [{mode: transfer}, {width: 4}, {width: 8}], runs: 15,"
     )
     assert {"train_heads", "train_zoo"} & finished.rules("zoo_predictions") == {"train_heads"}
-    after = Zoo.load(folder / "zoo")
+    after = read_zoo(folder / "zoo")
     assert after.models["mode"].tolist() == ["transfer"] * 30 + ["finetune"] * 60
     np.testing.assert_array_equal(after.correct[30:], before.correct)
 
@@ -97,7 +98,7 @@ def test_texts_go_from_a_table_to_a_report_and_audits_of_images_refuse_them(proj
     assert read_table(results / "excluded.parquet").to_numpy().tolist() == [["row_243", "no text"]]
     assert len(read_table(results / "checks/duplicates.parquet")) == 1
     for forum in "xy":
-        zoo = Zoo.load(results / f"oodselect/forum-{forum}/zoo")
+        zoo = read_zoo(results / f"oodselect/forum-{forum}/zoo")
         assert set(zoo.samples["forum"]) == {forum}
         assert zoo.correct.mean() > 0.65
     page = (results / "report.html").read_text()

@@ -12,10 +12,10 @@ import pytest
 import torch
 
 from shortcut_audit.api import load_classifier, read_table
-from shortcut_audit.audits.oodselect.standalone import select_in
+from shortcut_audit.audits.oodselect.config import Search
+from shortcut_audit.audits.oodselect.files.standalone import select_in
 from shortcut_audit.core.files import sha256
 from shortcut_audit.models.tensors import save_tensors
-from shortcut_audit.study.oodselect import Search
 
 STORED = Path(__file__).with_name("format-1")
 TABLES = sorted(path.relative_to(STORED) for path in STORED.rglob("*.parquet"))

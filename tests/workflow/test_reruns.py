@@ -3,8 +3,11 @@ import shutil
 
 from helpers import picture, write_dataset
 
+from shortcut_audit.api import read_table
+
 CLASSIFIERS = {"train_marked", "train_on_source", "train_reader", "train_label_judge", "train_zoo"}
 REPORTING = {"record", "write_report", "report"}
+PACKAGE = "src/shortcut_audit"
 SMOKE = "config/studies/smoke.yaml"
 
 
@@ -16,16 +19,33 @@ def test_a_second_run_does_nothing_even_after_a_checkout_changed_file_times(fini
 
 
 def test_editing_report_code_retrains_nothing(finished):
-    finished.edit("src/shortcut_audit/report/sections/data.py", "The study has", "It has")
-    finished.edit("src/shortcut_audit/report/templates/page.html", "<h1>", "<h1>Edited ")
+    finished.edit(f"{PACKAGE}/report/sections/data.py", "The study has", "It has")
+    finished.edit(f"{PACKAGE}/report/templates/page.html", "<h1>", "<h1>Edited ")
     assert finished.rules() == REPORTING
     report = (finished.folder / "results/smoke/report.html").read_text()
     assert "It has" in report
     assert "<h1>Edited" in report
 
 
+def test_editing_a_comment_or_a_docstring_reruns_nothing(finished):
+    finished.edit(f"{PACKAGE}/models/training.py", '"""', '# A remark.\n"""Reworded. ')
+    finished.edit(f"{PACKAGE}/core/limits.py", "The least AUC", "The lowest AUC")
+    finished.edit(f"{PACKAGE}/audits/stress/checks.py", "\ndef ", "\n# A remark.\ndef ")
+    assert not finished.rules("-n")
+
+
+def test_editing_a_check_reruns_its_findings_and_trains_nothing(finished):
+    finished.edit(f"{PACKAGE}/audits/stress/checks.py", '"The shift {}"', '"The move {}"')
+    assert finished.rules() == {"judge_findings"} | REPORTING
+    titles = read_table(finished.folder / "results/smoke/findings.parquet")["title"]
+    assert "The move scanner-A-to-B" in set(titles)
+
+    finished.edit(f"{PACKAGE}/audits/review/criteria.py", '"Image quality"', '"Picture quality"')
+    assert finished.rules("-n") == {"score_review", "join_review", "judge_findings"} | REPORTING
+
+
 def test_editing_training_code_retrains_the_classifiers_alone(finished):
-    finished.edit("src/shortcut_audit/models/training.py", "1e-12", "1e-11")
+    finished.edit(f"{PACKAGE}/models/training.py", "1e-12", "1e-11")
     stale = finished.rules("-n")
     assert stale >= CLASSIFIERS
     assert not stale & {"decode", "train_generator", "fit_graph"}
@@ -33,7 +53,7 @@ def test_editing_training_code_retrains_the_classifiers_alone(finished):
 
 def test_a_setting_reruns_its_own_stage(finished):
     finished.edit(SMOKE, "trials: 2", "trials: 3")
-    searching = {"select_subsets", "score_subsets", "describe_subset", "concatenate"}
+    searching = {"select_subsets", "score_subsets", "describe_subset", "join_oodselect"}
     searching |= {"judge_findings"}
     assert finished.rules("-n") == searching | REPORTING
 

@@ -9,7 +9,7 @@ from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorIncepti
 
 from shortcut_audit.api import AuditError, read_table
 from shortcut_audit.models.perceptual import fetch_standard
-from shortcut_audit.study.counterfactuals import STANDARD_FILES
+from shortcut_audit.models.perceptual_config import STANDARD_FILES
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ from studies import RUN, run
 
 from shortcut_audit.api import AuditError, read_table
 from shortcut_audit.cli import main
-from shortcut_audit.planning.words import take_study
+from shortcut_audit.pipeline.planning.words import take_study
 
 PHANTOM = {"format": "phantom", "phantom": {"patients": 100}}
 NO_SUCH_SCANNER = {"attribute": "scanner", "source": "A", "target": "C"}

@@ -6,7 +6,7 @@ import time
 from studies import RUN, assert_same_tables, jobs_done, run
 
 from shortcut_audit.api import read_table
-from shortcut_audit.running.locks import claim
+from shortcut_audit.pipeline.running.locks import claim
 
 SMOKE = "config/studies/smoke.yaml"
 

@@ -1,39 +1,9 @@
 # Networks that saw real images alone judge the generated ones.
+JUDGED = [name for name, node in NODES.items() if node.measure == "judge"]
+RESULT_FILES["counterfactuals"] = ["<study>/counterfactuals/summary.parquet", *STORES]
 
 
-rule train_reader:
-    input:
-        samples="<study>/samples.parquet",
-        images=reader_images,
-        weights=reader_weights,
-    output:
-        checkpoint="<study>/models/{role}s/{node}.safetensors",
-        history="<study>/models/{role}s/{node}.history.parquet",
-    log:
-        "<study>/logs/train_reader/{role}/{node}.log",
-    wildcard_constraints:
-        role="judge|predictor",
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("training")
-    resources:
-        **needs.of("training"),
-    params:
-        job=job(
-            "train_reader",
-            name=wildcard("node"),
-            node=node_of,
-            measured=is_measured,
-            recipe=reader_recipe,
-            seed=reader_seed,
-            device=study.device,
-        ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
-
-
-rule train_minimality:
+use rule _training as train_minimality with:
     input:
         samples="<study>/samples.parquet",
         images="<study>/images.npy",
@@ -41,25 +11,17 @@ rule train_minimality:
         checkpoint="<study>/models/minimality.safetensors",
     log:
         "<study>/logs/train_minimality.log",
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("training")
-    resources:
-        **needs.of("training"),
     params:
         job=job(
-            "train_generator",
-            generator=QUALITY.minimality_vae,
+            "generators.train_generator",
+            generator=study.counterfactuals.minimality_vae,
             graph={},
             seed=seed_for(study.seed, "minimality"),
             device=study.device,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule judge:
+use rule _inference as judge with:
     input:
         checkpoint="<study>/models/judges/{node}.safetensors",
         samples="<study>/samples.parquet",
@@ -71,26 +33,18 @@ rule judge:
         features=directory("<study>/features/judges/{node}"),
     log:
         "<study>/logs/judge/{node}.log",
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("inference")
-    resources:
-        **needs.of("inference"),
     params:
         job=job(
-            "judge",
+            "counterfactuals.classify_attribute",
             name=wildcard("node"),
             node=node_of,
             interventions=study.interventions,
-            split=QUALITY.split,
+            split=study.counterfactuals.split,
             device=study.device,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule embed:
+use rule _inference as embed with:
     input:
         weights=embedder_weights,
         samples="<study>/samples.parquet",
@@ -103,25 +57,17 @@ rule embed:
         "<study>/logs/embed/{network}.log",
     wildcard_constraints:
         network=any_of(["minimality", *FEATURES, *standard_names("inception")]),
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("inference")
-    resources:
-        **needs.of("inference"),
     params:
         job=job(
-            "embed",
+            "counterfactuals.embed",
             network=embedder,
             interventions=study.interventions,
-            split=QUALITY.split,
+            split=study.counterfactuals.split,
             device=study.device,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule measure_lpips:
+use rule _inference as measure_lpips with:
     input:
         weights="<study>/models/lpips.safetensors",
         images="<study>/images.npy",
@@ -132,23 +78,15 @@ rule measure_lpips:
         "<study>/logs/measure_lpips/{network}.log",
     wildcard_constraints:
         network=any_of(standard_names("lpips")),
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("inference")
-    resources:
-        **needs.of("inference"),
     params:
-        job=job("measure_lpips", device=study.device),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+        job=job("counterfactuals.measure_lpips", device=study.device),
 
 
-rule score_counterfactuals:
+use rule _scores as score_counterfactuals with:
     input:
         samples="<study>/samples.parquet",
         images="<study>/images.npy",
-        stores=judged_stores,
+        stores=if_possible("counterfactuals", STORES),
         predictions=expand(rules.judge.output.predictions, node=JUDGED),
         judge_features=expand(rules.judge.output.features, node=JUDGED),
         features=expand(
@@ -160,20 +98,19 @@ rule score_counterfactuals:
         summary="<study>/counterfactuals/summary.parquet",
     log:
         "<study>/logs/score_counterfactuals.log",
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("scores")
-    resources:
-        **needs.of("scores"),
     params:
         job=job(
-            "score_counterfactuals",
+            "counterfactuals.score_counterfactuals",
             graph=NODES,
             interventions=study.interventions,
-            split=QUALITY.split,
+            split=study.counterfactuals.split,
             temperatures={name: generator.temperature for name, generator in LEARNED.items()},
             seed=study.seed,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+rule counterfactuals:
+    input:
+        if_possible("counterfactuals", []),
+        rules.score_counterfactuals.output,
+        rules.samples.input,

@@ -1,30 +1,22 @@
 # Metadata and image files become samples and one array.
 
 
-rule harmonise:
+use rule _decoding as harmonise with:
     output:
         rows="<study>/data/rows.parquet",
         tables="<study>/data/tables.parquet",
     log:
         "<study>/logs/harmonise.log",
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("decoding")
-    resources:
-        **needs.of("decoding"),
     params:
         job=job(
-            "harmonise",
+            "data.harmonise",
             source=study.dataset.source,
             needs_images=study.needs_images,
             watching=dataset_watch.revision,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule decode:
+use rule _decoding as decode with:
     input:
         rows=rules.harmonise.output.rows,
     output:
@@ -33,24 +25,16 @@ rule decode:
         excluded="<study>/excluded.parquet",
     log:
         "<study>/logs/decode.log",
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("decoding")
-    resources:
-        **needs.of("decoding"),
     params:
         job=job(
-            "decode",
+            "data.decode",
             source=study.dataset.source,
             pixels=study.dataset.pixels,
             needs_images=study.needs_images,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule find_duplicates:
+use rule _tables as find_duplicates with:
     input:
         rows=rules.harmonise.output.rows,
         files=rules.decode.output.files,
@@ -61,19 +45,11 @@ rule find_duplicates:
         "<study>/logs/find_duplicates.log",
     group:
         "samples"
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("tables")
-    resources:
-        **needs.of("tables"),
     params:
-        job=job("find_duplicates"),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+        job=job("data.find_duplicates"),
 
 
-rule split:
+use rule _tables as split with:
     input:
         rows=rules.harmonise.output.rows,
         files=rules.decode.output.files,
@@ -85,19 +61,11 @@ rule split:
         "<study>/logs/split.log",
     group:
         "samples"
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("tables")
-    resources:
-        **needs.of("tables"),
     params:
-        job=job("split", shares=study.dataset.split, seed=study.seed),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+        job=job("data.split", shares=study.dataset.split, seed=study.seed),
 
 
-rule describe_samples:
+use rule _scores as describe_samples with:
     input:
         rows=rules.harmonise.output.rows,
         files=rules.decode.output.files,
@@ -110,24 +78,16 @@ rule describe_samples:
         "<study>/logs/describe_samples.log",
     group:
         "samples"
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("scores")
-    resources:
-        **needs.of("scores"),
     params:
         job=job(
-            "describe_samples",
+            "data.describe_samples",
             source=study.dataset.source,
             categorical=study.review.categorical,
             seed=study.seed,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule draw_anatomy:
+use rule _scores as draw_anatomy with:
     input:
         samples="<study>/samples.parquet",
     output:
@@ -135,43 +95,50 @@ rule draw_anatomy:
         files="<study>/data/anatomy/files.parquet",
     log:
         "<study>/logs/draw_anatomy.log",
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("scores")
-    resources:
-        **needs.of("scores"),
     params:
         job=job(
-            "draw_anatomy",
+            "data.draw_anatomy",
             source=study.dataset.source,
             pixels=study.dataset.pixels,
             anatomy=study.dataset.anatomy,
             watching=anatomy_watch.revision,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule decode_again:
+use rule _decoding as decode_again with:
     input:
         files=rules.decode.output.files,
     output:
         images="<study>/data/images-{size}.npy",
     log:
         "<study>/logs/decode_again/{size}.log",
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("decoding")
-    resources:
-        **needs.of("decoding"),
     params:
         job=job(
-            "decode_again",
+            "data.decode_again",
             source=study.dataset.source,
             pixels=study.dataset.pixels,
             size=wildcard("size"),
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+use rule _tables as record with:
+    input:
+        tables=rules.harmonise.output.tables,
+        files=rules.decode.output.files,
+    output:
+        record="<study>/run.json",
+    log:
+        "<study>/logs/record.log",
+    group:
+        "closing"
+    conda:
+        "../../envs/torch.yaml"
+    params:
+        job=job("record", study=study, code=package_fingerprint(), models=MODEL_HASHES),
+
+
+rule samples:
+    input:
+        rules.split.output,
+        rules.describe_samples.output,
+        rules.record.output,

@@ -1,7 +1,60 @@
 # Classifiers steer a diffusion model towards other classes, and oracles judge what it draws.
+from shortcut_audit.models.config import ModelConfig
+
+EXPLANATIONS = study.audit("explanations")
+PLAN = EXPLANATIONS.plan
+SAMPLER_RUNS = {run.key: run for run in PLAN.runs}
+PLANTED_MARKERS = [EXPLANATIONS.marker] if EXPLANATIONS.marker else []
+PLANTING = {
+    "marker": EXPLANATIONS.marker,
+    "marked_class": study.shortcut.marked_class,
+    "watching": marker_hashes(PLANTED_MARKERS),
+}
+# The networks that are trained for this audit alone: the guide of the cone, and the oracles.
+ORACLES = {oracle.name: oracle for oracle in EXPLANATIONS.settings.trained_oracles}
+BYSTANDERS = {"guide": EXPLANATIONS.settings.guide} | {
+    f"oracle-{name}": oracle for name, oracle in ORACLES.items()
+}
+BYSTANDER_CONFIGS = {
+    name: network.model_dump(include=set(ModelConfig.model_fields))
+    for name, network in BYSTANDERS.items()
+}
+BYSTANDER = "<study>/models/explanations/{bystander}.safetensors"
+CHECKPOINTS = {
+    key: (
+        checkpoint_of(MODELS[key.model], EXPLANATIONS.variant_of(key))
+        if key.model in MODELS
+        else BYSTANDER.format(bystander=f"oracle-{key.model}")
+    )
+    for key in PLAN.readings
+}
+PIXELS = {key: images_for((ORACLES | MODELS)[key.model]) for key in PLAN.readings}
+# A run is steered by its subject and, with a cone, by the guide. An unguided run has neither.
+STEERING_CHECKPOINTS, STEERING_IMAGES = (
+    {
+        key: [of_subjects[run.subject], *[of_guide] * run.cell.cone] if run.subject else []
+        for key, run in SAMPLER_RUNS.items()
+    }
+    for of_subjects, of_guide in (
+        (CHECKPOINTS, BYSTANDER.format(bystander="guide")),
+        (PIXELS, images_for(BYSTANDERS["guide"])),
+    )
+)
+DIFFUSION = (
+    hub_note(EXPLANATIONS.settings.diffusion.pretrained) or "<study>/models/diffusion.safetensors"
+)
+EXPLAINED = expand("<study>/explanations/generated/{run}.npy", run=SAMPLER_RUNS)
+PERCEIVED = "<study>/explanations/features/{network}"
+RESULT_FILES["explanations"] = [
+    *expand(
+        "<study>/explanations/{table}.parquet", table=["summary", "explanations", "cases", "maps"]
+    ),
+    *expand("<study>/explanations/{array}.npy", array=["originals", "maps"]),
+    *EXPLAINED,
+]
 
 
-rule train_diffusion:
+use rule _training as train_diffusion with:
     input:
         samples="<study>/samples.parquet",
         images="<study>/images.npy",
@@ -10,30 +63,22 @@ rule train_diffusion:
     log:
         "<study>/logs/train_diffusion.log",
     priority: 1
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("training")
-    resources:
-        **needs.of("training"),
     params:
         job=job(
-            "train_diffusion",
-            generator=EXPLAINING.diffusion.generator,
-            marker=PLANTED,
+            "explanations.train_diffusion",
+            generator=EXPLANATIONS.settings.diffusion.generator,
+            marker=EXPLANATIONS.marker,
             seed=seed_for(study.seed, "diffusion"),
             device=study.device,
-            watching=PLANTED_HASH,
+            watching=marker_hashes(PLANTED_MARKERS),
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule train_bystander:
+use rule _training as train_bystander with:
     input:
         samples="<study>/samples.parquet",
-        images=bystander_images,
-        weights=bystander_weights,
+        images=per("bystander", of=BYSTANDERS, pick=images_for),
+        weights=per("bystander", of=BYSTANDERS, pick=weights_for),
     output:
         checkpoint=BYSTANDER,
         history="<study>/models/explanations/{bystander}.history.parquet",
@@ -41,25 +86,17 @@ rule train_bystander:
         "<study>/logs/train_bystander/{bystander}.log",
     wildcard_constraints:
         bystander=any_of(BYSTANDERS),
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("training")
-    resources:
-        **needs.of("training"),
     params:
         job=job(
-            "train_on_source",
+            "models.train_on_source",
             shift=None,
-            recipe=bystander_recipe,
-            seed=bystander_seed,
+            config=per("bystander", of=BYSTANDER_CONFIGS),
+            seed=seed_of("explanations", wildcard("bystander")),
             device=study.device,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule choose_cases:
+use rule _inference as choose_cases with:
     input:
         samples="<study>/samples.parquet",
         images="<study>/images.npy",
@@ -69,54 +106,116 @@ rule choose_cases:
         marker_masks="<study>/explanations/marker_masks.npy",
     log:
         "<study>/logs/choose_cases.log",
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("inference")
-    resources:
-        **needs.of("inference"),
     params:
         job=job(
-            "choose_cases",
-            pairs=EXPLAINING.pairs,
-            count=EXPLAINING.images,
-            draws=EXPLAINING.draws,
-            split=EXPLAINING.split,
+            "explanations.choose_cases",
+            pairs=EXPLANATIONS.settings.pairs,
+            count=EXPLANATIONS.settings.images,
+            draws=EXPLANATIONS.settings.draws,
+            split=EXPLANATIONS.settings.split,
             device=study.device,
             **PLANTING,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule explain:
+use rule _training as explain with:
     input:
         samples="<study>/samples.parquet",
         images="<study>/images.npy",
         cases=rules.choose_cases.output.cases,
         diffusion=DIFFUSION,
-        checkpoints=steering_checkpoints,
-        own_images=steering_images,
+        checkpoints=per("run", of=STEERING_CHECKPOINTS),
+        own_images=per("run", of=STEERING_IMAGES),
     output:
         generated="<study>/explanations/generated/{run}.npy",
     log:
         "<study>/logs/explain/{run}.log",
     wildcard_constraints:
         run=any_of(SAMPLER_RUNS),
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("training")
-    resources:
-        **needs.of("training"),
     params:
         job=job(
-            "explain",
-            run=sampler_run,
-            sampling=EXPLAINING.sampling,
+            "explanations.explain",
+            run=per("run", of=SAMPLER_RUNS),
+            sampling=EXPLANATIONS.settings.sampling,
             seed=study.seed,
             device=study.device,
             **PLANTING,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+use rule _inference as read_explanations with:
+    input:
+        samples="<study>/samples.parquet",
+        images="<study>/images.npy",
+        cases=rules.choose_cases.output.cases,
+        generated=EXPLAINED,
+        checkpoints=list(CHECKPOINTS.values()),
+        own_images=list(PIXELS.values()),
+    output:
+        predictions=directory("<study>/predictions/explanations"),
+        features=directory("<study>/explanations/oracle_features"),
+    log:
+        "<study>/logs/read_explanations.log",
+    params:
+        job=job(
+            "explanations.read_explanations",
+            plan=PLAN,
+            seed=study.seed,
+            device=study.device,
+            **PLANTING,
+        ),
+
+
+use rule _inference as perceive_explanations with:
+    input:
+        weights=embedder_weights,
+        samples="<study>/samples.parquet",
+        images="<study>/images.npy",
+        own_images=embedder_images,
+        cases=rules.choose_cases.output.cases,
+        generated=EXPLAINED,
+    output:
+        features=directory(PERCEIVED),
+    log:
+        "<study>/logs/perceive_explanations/{network}.log",
+    wildcard_constraints:
+        network=any_of([*FEATURES, *STANDARD_NAMES.values()]),
+    params:
+        job=job(
+            "explanations.perceive_explanations", network=embedder, device=study.device, **PLANTING
+        ),
+
+
+use rule _scores as score_explanations with:
+    input:
+        samples="<study>/samples.parquet",
+        cases=rules.choose_cases.output.cases,
+        originals=rules.choose_cases.output.originals,
+        marker_masks=rules.choose_cases.output.marker_masks,
+        anatomy=rules.draw_anatomy.output.masks,
+        generated=EXPLAINED,
+        predictions=rules.read_explanations.output.predictions,
+        oracle_features=rules.read_explanations.output.features,
+        features=expand(PERCEIVED, network=[*FEATURES, *standard_names("inception")]),
+        distances=expand(PERCEIVED, network=standard_names("lpips")),
+    output:
+        summary="<study>/explanations/summary.parquet",
+        explanations="<study>/explanations/explanations.parquet",
+        maps="<study>/explanations/maps.npy",
+        map_keys="<study>/explanations/maps.parquet",
+    log:
+        "<study>/logs/score_explanations.log",
+    params:
+        job=job(
+            "explanations.score_explanations",
+            plan=PLAN,
+            marker=EXPLANATIONS.marker and EXPLANATIONS.marker.name,
+            seed=study.seed,
+        ),
+
+
+rule explanations:
+    input:
+        if_possible("explanations", []),
+        rules.score_explanations.output,
+        rules.samples.input,

@@ -1,7 +1,13 @@
-# Generators learn to redraw images, and then redraw held-out ones under each intervention.
+# Generators learn from training images, and then draw held-out ones under each intervention.
+IMAGE_PARENTS = [name for name, node in NODES.items() if node.image]
+ATTRIBUTE_CLASSIFIERS = {
+    (role, name): node.read_by(getattr(study, role))
+    for role in ("judge", "predictor")
+    for name, node in NODES.items()
+}
 
 
-rule fit_graph:
+use rule _importing as fit_graph with:
     input:
         samples="<study>/samples.parquet",
     output:
@@ -10,19 +16,11 @@ rule fit_graph:
         "<study>/logs/fit_graph.log",
     group:
         "samples"
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("importing")
-    resources:
-        **needs.of("importing"),
     params:
-        job=job("fit_graph", graph=GRAPH, seed=study.seed),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+        job=job("generators.fit_graph", graph=GRAPH, seed=study.seed),
 
 
-rule train_generator:
+use rule _training as train_generator with:
     input:
         samples="<study>/samples.parquet",
         images="<study>/images.npy",
@@ -31,25 +29,41 @@ rule train_generator:
     log:
         "<study>/logs/train_generator/{generator}.log",
     priority: 1  # The longest jobs start first.
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("training")
-    resources:
-        **needs.of("training"),
     params:
         job=job(
-            "train_generator",
-            generator=generator_training,
+            "generators.train_generator",
+            generator=per("generator", of=LEARNED, pick="training"),
             graph=GRAPH,
-            seed=generator_seed,
+            seed=seed_of("generator", wildcard("generator")),
             device=study.device,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule fine_tune:
+use rule _training as train_reader with:
+    input:
+        samples="<study>/samples.parquet",
+        images=per("role", "node", of=ATTRIBUTE_CLASSIFIERS, pick=images_for),
+        weights=per("role", "node", of=ATTRIBUTE_CLASSIFIERS, pick=weights_for),
+    output:
+        checkpoint="<study>/models/{role}s/{node}.safetensors",
+        history="<study>/models/{role}s/{node}.history.parquet",
+    log:
+        "<study>/logs/train_reader/{role}/{node}.log",
+    wildcard_constraints:
+        role="judge|predictor",
+    params:
+        job=job(
+            "generators.train_attribute_classifier",
+            name=wildcard("node"),
+            node=node_of,
+            measured=is_measured,
+            config=per("role", "node", of=ATTRIBUTE_CLASSIFIERS),
+            seed=seed_of(wildcard("role"), wildcard("node")),
+            device=study.device,
+        ),
+
+
+use rule _training as fine_tune with:
     input:
         checkpoint=rules.train_generator.output.checkpoint,
         causal_model=rules.fit_graph.output.causal_model,
@@ -61,27 +75,19 @@ rule fine_tune:
     log:
         "<study>/logs/fine_tune/{generator}.log",
     priority: 1
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("training")
-    resources:
-        **needs.of("training"),
     params:
         job=job(
-            "fine_tune",
-            settings=generator_fine_tuning,
-            drawing=generator_drawing,
-            seed=generator_seed,
+            "generators.fine_tune",
+            settings=per("generator", of=LEARNED, pick="fine_tuning"),
+            drawing=per("generator", of=LEARNED, pick="drawing"),
+            seed=seed_of("generator", wildcard("generator")),
             device=study.device,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule generate:
+use rule _inference as generate with:
     input:
-        checkpoint=finished_generator,
+        checkpoint=final_generator,
         causal_model=rules.fit_graph.output.causal_model,
         samples="<study>/samples.parquet",
         images="<study>/images.npy",
@@ -92,29 +98,21 @@ rule generate:
     wildcard_constraints:
         intervention=any_of(INTERVENTIONS),
         generator=any_of(LEARNED),
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("inference")
-    resources:
-        **needs.of("inference"),
     params:
         job=job(
-            "generate",
-            intervention=intervention_of,
-            drawing=generator_drawing,
-            split=QUALITY.split,
-            cycled=QUALITY.reversibility_images,
+            "generators.generate",
+            intervention=per("intervention", of=INTERVENTIONS),
+            drawing=per("generator", of=LEARNED, pick="drawing"),
+            split=study.counterfactuals.split,
+            cycled=study.counterfactuals.reversibility_images,
             seed=study.seed,
             device=study.device,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule compose:
+use rule _inference as compose with:
     input:
-        checkpoint=finished_generator,
+        checkpoint=final_generator,
         samples="<study>/samples.parquet",
         images="<study>/images.npy",
     output:
@@ -123,26 +121,18 @@ rule compose:
         "<study>/logs/compose/{intervention}/{generator}.log",
     wildcard_constraints:
         intervention=COMPOSITION,
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("inference")
-    resources:
-        **needs.of("inference"),
     params:
         job=job(
-            "compose",
+            "generators.compose",
             graph=GRAPH,
-            drawing=generator_drawing,
-            split=QUALITY.split,
-            cycled=QUALITY.composition_images,
+            drawing=per("generator", of=LEARNED, pick="drawing"),
+            split=study.counterfactuals.split,
+            cycled=study.counterfactuals.composition_images,
             device=study.device,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule render_truth:
+use rule _importing as render_truth with:
     input:
         causal_model=rules.fit_graph.output.causal_model,
         samples="<study>/samples.parquet",
@@ -154,20 +144,12 @@ rule render_truth:
     wildcard_constraints:
         intervention=any_of(INTERVENTIONS),
         generator=any_of(name for name in GENERATORS if name not in LEARNED),
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("importing")
-    resources:
-        **needs.of("importing"),
     params:
         job=job(
-            "render_truth",
-            intervention=intervention_of,
-            split=QUALITY.split,
+            "generators.render_truth",
+            intervention=per("intervention", of=INTERVENTIONS),
+            split=study.counterfactuals.split,
             phantom=study.dataset.phantom,
             pixels=study.dataset.pixels,
             seed=study.seed,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"

@@ -1,38 +1,100 @@
-# From a job's wildcards to its part of the study, and to its files.
+# From a job's wildcards to its part of the study, and to the files that audits share.
+import re
+from operator import attrgetter
 
 from shortcut_audit.core.seeds import seed_for
-from shortcut_audit.study.finished import Finished
-from shortcut_audit.study.models import Network
+from shortcut_audit.data.config.graph import COMPOSITION
+from shortcut_audit.models.config import Network
+from shortcut_audit.models.external.config import Definition, ExternalModel
+from shortcut_audit.models.hub.names import file_key
+from shortcut_audit.models.perceptual_config import STANDARD_FILES
+from shortcut_audit.pipeline.planning.inputs import folder_state, has_new_revision
+
+# Each audit's rule file enters the files that its findings and its section are made from.
+RESULT_FILES = {}
+
+IMAGES = [] if study.dataset.is_text else "<study>/images.npy"
+SHIFTS = {shift.key: shift for shift in study.shifts}
 
 MODELS = {model.name: model for model in study.models}
-SHIFTS = {shift.key: shift for shift in study.shifts}
-PRETRAINED = {network.weights_key: network for network in study.networks if network.pretrained}
+TABLES = [name for name, model in EXTERNAL.items() if model.form == "table"]
 MODEL_RUNS = [
     {"model": model.name, "seed": seed} for model in study.runnable for seed in model.seeds
 ]
-FINISHED_CHECKPOINT = "<study>/models/finished/{model}.safetensors"
-SOURCE_CHECKPOINT = "<study>/models/stress/{shift}/{model}/seed-{seed}.safetensors"
 THRESHOLDS = {
-    model.name: model.threshold for model in study.finished if model.threshold is not None
+    model.name: model.threshold for model in study.external if model.threshold is not None
 }
-STRESS = study.stress
-STRESS_TABLES = [
-    *expand("<study>/stress/{table}.parquet", table=["summary", "agreement"]),
-    *expand(
-        "<study>/stress/{shift}/{table}.parquet",
-        shift=SHIFTS,
-        table=["checks", "artefacts", "prevalence", "flips", "realism", "components"],
-    ),
+PRETRAINED = {network.weights_key: network for network in study.networks if network.pretrained}
+PREPROCESSINGS = {model.preprocessing.key: model.preprocessing for model in study.external}
+HUB_MODELS = {file_key(name, name): name for name in study.hub_models}
+EXTERNAL_CHECKPOINT = "<study>/models/finished/{model}.safetensors"
+MARKED_CHECKPOINT = "<study>/models/shortcut/{model}/seed-{seed}/{variant}.safetensors"
+SOURCE_CHECKPOINT = "<study>/models/stress/{shift}/{model}/seed-{seed}.safetensors"
+
+NODES = study.nodes
+GRAPH = {name: node.causal for name, node in NODES.items()}
+INTERVENTIONS = {intervention.key: intervention for intervention in study.interventions}
+GENERATORS = {generator.name: generator for generator in study.generators}
+LEARNED = {name: generator for name, generator in GENERATORS.items() if generator.kind != "phantom"}
+STORE = "<study>/counterfactuals/{intervention}/generated/{generator}"
+STORES = [
+    *expand(STORE, intervention=INTERVENTIONS, generator=GENERATORS),
+    *expand(STORE, intervention=COMPOSITION, generator=LEARNED),
 ]
-IMAGES = [] if study.dataset.is_text else "<study>/images.npy"
+
+FEATURES = {network.name: network for network in study.counterfactuals.features}
+STANDARD_HASHES = {
+    name: file and sha256(file) for name, file in study.counterfactuals.standards.items()
+}
+# Other weights than the published ones give other numbers, so they give another name too.
+STANDARD_NAMES = {
+    name: name if not digest or f"-{digest[:8]}." in STANDARD_FILES[name] else f"{name}_custom"
+    for name, digest in STANDARD_HASHES.items()
+}
 
 
-def wildcard(name):
-    return lambda wildcards: wildcards[name]
+def wildcard(name, convert=str):
+    return lambda wildcards: convert(wildcards[name])
+
+
+def per(*names, of, pick=None):
+    """The entry of `of` that these wildcards name, or what a function or attribute picks of it."""
+
+    def lookup(wildcards):
+        key = tuple(wildcards[name] for name in names)
+        entry = of[key if len(key) > 1 else key[0]]
+        return (attrgetter(pick) if isinstance(pick, str) else pick)(entry) if pick else entry
+
+    return lookup
+
+
+def seed_of(*names):
+    """Each is a text, or a function of the wildcards."""
+    return lambda wildcards: seed_for(
+        study.seed, *(name(wildcards) if callable(name) else name for name in names)
+    )
+
+
+def any_of(names):
+    """A wildcard constraint, which matches nothing where there is no name."""
+    return "|".join(map(re.escape, names)) or "(?!)"
+
+
+def if_possible(audit, paths):
+    """A target may name an audit that cannot run. It is refused only once it is asked for."""
+
+    def lookup(wildcards):
+        try:
+            study.audit(audit).require_possible()
+        except ValueError as error:
+            sys.exit(f"The study is not valid: {error}")
+        return paths
+
+    return lookup
 
 
 def images_for(network):
-    if isinstance(network, Finished):
+    if isinstance(network, ExternalModel):
         return f"<study>/data/prepared/{network.preprocessing.key}.npy"
     size = network.size_in(study.dataset.image_size)
     if size == study.dataset.image_size:
@@ -46,6 +108,39 @@ def weights_for(network):
     )
 
 
+def checkpoint_of(model, variant="unmarked"):
+    """A model that is trained here is that of the marker benchmark, at its first seed."""
+    pattern = EXTERNAL_CHECKPOINT if model.name in EXTERNAL else MARKED_CHECKPOINT
+    return pattern.format(model=model.name, seed=model.seeds[0], variant=variant)
+
+
+def source_checkpoint(wildcards):
+    """The model as it knows a shift's source. An external one is the same for every shift."""
+    pattern = EXTERNAL_CHECKPOINT if wildcards["model"] in EXTERNAL else SOURCE_CHECKPOINT
+    return pattern.format(**wildcards)
+
+
+def marker_hashes(markers):
+    return [sha256(marker.file.expanduser()) for marker in markers if marker.file]
+
+
+def hub_note(name):
+    return f"<study>/models/hub/{file_key(name, name)}.txt" if name else []
+
+
+def hub_note_of(preprocessing):
+    return hub_note(preprocessing.hub)
+
+
+def hub_moved_on(wildcards):
+    note = RESULTS / f"models/hub/{wildcards.model}.txt"
+    return has_new_revision(HUB_MODELS[wildcards.model], note)
+
+
+def hashes_of(preprocessing):
+    return list(map(hashed, prepared_by(preprocessing)))
+
+
 def pretrained_network(wildcards):
     network = PRETRAINED[wildcards.weights]
     return Network(arch=network.arch, pretrained=network.pretrained)
@@ -56,56 +151,56 @@ def local_weights_hash(wildcards):
     return file and sha256(file)
 
 
-def model_recipe(wildcards):
-    return MODELS[wildcards.model].recipe
+def definition_of(wildcards):
+    return EXTERNAL[wildcards.model].part(Definition)
 
 
-def model_images(wildcards):
-    return images_for(MODELS[wildcards.model])
+def fetched_for(wildcards):
+    model = EXTERNAL[wildcards.model]
+    return weights_for(model.published) if model.published else hub_note(model.hub)
 
 
-def model_weights(wildcards):
-    return weights_for(MODELS[wildcards.model])
+def model_zooms(wildcards):
+    return model_images(wildcards).replace(".npy", ".zooms.npy")
 
 
-def model_seed(wildcards):
-    # The same at every injection rate, so that the marker is all that differs between them.
-    return seed_for(study.seed, "model", wildcards.model, int(wildcards.seed))
+model_images = per("model", of=MODELS, pick=images_for)
+model_weights = per("model", of=MODELS, pick=weights_for)
+# The same at every injection rate, so that the marker is all that differs between them.
+model_seed = seed_of("model", wildcard("model"), wildcard("seed", int))
 
 
-def source_checkpoint(wildcards):
-    """The model as it knows a shift's source. A finished one is the same for every shift."""
-    pattern = FINISHED_CHECKPOINT if wildcards["model"] in FINISHED else SOURCE_CHECKPOINT
-    return pattern.format(**wildcards)
+def node_of(wildcards):
+    return GRAPH[wildcards.node].model_copy(update={"parents": [], "image": True})
 
 
-def of_each_run(path):
-    return [path.format(shift="{shift}", **run) for run in MODEL_RUNS]
+def is_measured(wildcards):
+    return NODES[wildcards.node].measure != "judge"
 
 
-def shift_of(wildcards):
-    return SHIFTS[wildcards.shift]
+def final_generator(wildcards):
+    folder = "fine-tuned" if LEARNED[wildcards.generator].fine_tuning else "generators"
+    return f"<study>/models/{folder}/{wildcards.generator}.safetensors"
 
 
-def needed_for(audit, paths):
-    """A target may name an audit that the study has not planned."""
-    try:
-        study.require_possible(audit)
-    except ValueError as error:
-        sys.exit(f"The study is not valid: {error}")
-    return paths
+def stores_of(wildcards):
+    return expand(STORE, intervention=wildcards.shift, generator=GENERATORS)
 
 
-def if_possible(audit, paths):
-    """Refuses only once the target is asked for."""
-    return lambda wildcards: needed_for(audit, paths)
+def standard_names(name):
+    return [STANDARD_NAMES[name]] if name in STANDARD_NAMES else []
 
 
-def partial_summaries(wildcards):
-    parts = MODELS if wildcards.audit == "review" else SHIFTS
-    paths = expand("<study>/{audit}/{part}/summary.parquet", audit=wildcards.audit, part=parts)
-    return needed_for(wildcards.audit, paths)
+def embedder(wildcards):
+    return FEATURES.get(wildcards.network) or wildcards.network.removesuffix("_custom")
 
 
-def if_planned(audit, paths):
-    return paths if audit in study.planned_audits else []
+def embedder_images(wildcards):
+    network = FEATURES.get(wildcards.network)
+    return images_for(network) if network else "<study>/images.npy"
+
+
+def embedder_weights(wildcards):
+    if network := FEATURES.get(wildcards.network):
+        return weights_for(network)
+    return f"<study>/models/{embedder(wildcards)}.safetensors"

@@ -1,41 +1,182 @@
-# Subsets of each shift's target are searched, and one of them is described.
+# A zoo is trained on each shift's source. Subsets of its target are searched, and one is described.
+from shortcut_audit.audits.oodselect.runs import run_id
+
+ZOO, DESCRIBE = study.oodselect.zoo, study.oodselect.describe
+MEMBERS = {member.key: member for member in ZOO.members}
+ENCODER_NOTES = {encoder.key: hub_note(encoder.model) for encoder in ZOO.encoders}
+ENCODERS = list(ENCODER_NOTES)
+MEMBER_NETWORKS = {
+    key: member.part(Network) for key, member in MEMBERS.items() if key not in ENCODERS
+}
+BACKBONES = [network.key for network in ZOO.networks if network.frozen]
+FINETUNED = [key for key, member in MEMBERS.items() if not member.frozen]
+SHARD_RUNS = {
+    (member, str(shard)): [run_id(member, number) for number in numbers]
+    for member in MEMBERS
+    for shard, numbers in enumerate(ZOO.shards)
+}
+ZOO_SHARDS = expand(
+    "<study>/predictions/zoo/{{shift}}/{member}/shard-{shard}",
+    member=MEMBERS,
+    shard=range(len(ZOO.shards)),
+)
+SUBSET_HASHES = list(map(sha256, study.oodselect.subsets))
+DESCRIBED_PIXELS = study.dataset.pixels.model_copy(update={"image_size": DESCRIBE.image_size})
+SELECTION_TABLES = "summary trials subsets accuracies permutations overlaps class_shares".split()
+# A model is not trained on the source for the selected subset alone.
+SCORED_RUNS = [
+    run
+    for run in MODEL_RUNS
+    if run["model"] in EXTERNAL or study.oodselect.subsets or "stress" in study.planned_audits
+]
+SHOWN_TABLES = [
+    *SELECTION_TABLES,
+    "enrichment",
+    *["differences"] * bool(DESCRIBE.ranker),
+    *["model_scores"] * bool(SCORED_RUNS and IMAGES),
+]
+RESULT_FILES["oodselect"] = [
+    "<study>/oodselect/summary.parquet",
+    *expand("<study>/oodselect/{shift}/{table}.parquet", shift=SHIFTS, table=SHOWN_TABLES),
+]
 
 
-rule select_subsets:
+use rule _training as train_zoo with:
+    input:
+        samples="<study>/samples.parquet",
+        images=per("member", of=MEMBERS, pick=images_for),
+        weights=per("member", of=MEMBERS, pick=weights_for),
+    output:
+        predictions=directory("<study>/predictions/zoo/{shift}/{member}/shard-{shard}"),
+    log:
+        "<study>/logs/train_zoo/{shift}/{member}/shard-{shard}.log",
+    wildcard_constraints:
+        member=any_of(FINETUNED),
+    priority: 1
+    params:
+        job=job(
+            "oodselect.train_zoo",
+            shift=per("shift", of=SHIFTS),
+            network=per("member", of=MEMBER_NETWORKS),
+            schedule=ZOO.schedule,
+            names=per("member", "shard", of=SHARD_RUNS),
+            seed=study.seed,
+            device=study.device,
+        ),
+
+
+use rule _encoding as extract_features with:
+    input:
+        images=per("member", of=MEMBERS, pick=images_for),
+        weights=per("member", of=MEMBERS, pick=weights_for),
+    output:
+        features="<study>/features/zoo/{member}.npy",
+    log:
+        "<study>/logs/extract_features/{member}.log",
+    wildcard_constraints:
+        member=any_of(BACKBONES),
+    params:
+        job=job(
+            "oodselect.extract_features",
+            network=per("member", of=MEMBER_NETWORKS),
+            seed=study.seed,
+            device=study.device,
+        ),
+
+
+use rule _encoding as encode_texts with:
+    input:
+        samples="<study>/samples.parquet",
+        encoder=per("member", of=ENCODER_NOTES),
+    output:
+        features="<study>/features/zoo/{member}.npy",
+    log:
+        "<study>/logs/encode_texts/{member}.log",
+    wildcard_constraints:
+        member=any_of(ENCODERS),
+    params:
+        job=job(
+            "oodselect.encode_texts",
+            max_tokens=per("member", of=MEMBERS, pick="max_tokens"),
+            device=study.device,
+        ),
+
+
+use rule _inference as train_heads with:
+    input:
+        samples="<study>/samples.parquet",
+        features="<study>/features/zoo/{member}.npy",
+    output:
+        predictions=directory("<study>/predictions/zoo/{shift}/{member}/shard-{shard}"),
+    log:
+        "<study>/logs/train_heads/{shift}/{member}/shard-{shard}.log",
+    wildcard_constraints:
+        member=any_of(BACKBONES + ENCODERS),
+    params:
+        job=job(
+            "oodselect.train_heads",
+            shift=per("shift", of=SHIFTS),
+            schedule=ZOO.schedule,
+            names=per("member", "shard", of=SHARD_RUNS),
+            seed=study.seed,
+            device=study.device,
+        ),
+
+
+# It is in no group: Snakemake plans a grouped job in a time quadratic in its inputs.
+use rule _scores as assemble_zoo with:
+    input:
+        samples="<study>/samples.parquet",
+        shards=ZOO_SHARDS,
+    output:
+        zoo=directory("<study>/oodselect/{shift}/zoo"),
+    log:
+        "<study>/logs/assemble_zoo/{shift}.log",
+    params:
+        job=job("oodselect.assemble_zoo", shift=per("shift", of=SHIFTS), settings=ZOO),
+
+
+use rule _scores as export_zoo with:
+    input:
+        samples="<study>/samples.parquet",
+        shards=ZOO_SHARDS,
+    output:
+        folder=directory("<study>/oodselect/{shift}/predictions"),
+    log:
+        "<study>/logs/export_zoo/{shift}.log",
+    params:
+        job=job("oodselect.export_zoo", shift=per("shift", of=SHIFTS), settings=ZOO),
+
+
+use rule _scores as select_subsets with:
     input:
         samples="<study>/samples.parquet",
         zoo=rules.assemble_zoo.output.zoo,
     output:
-        tables=shift_tables(SELECTION_TABLES),
+        tables=expand("<study>/oodselect/{{shift}}/{table}.parquet", table=SELECTION_TABLES),
         selections=directory("<study>/oodselect/{shift}/selections"),
     log:
         "<study>/logs/select_subsets/{shift}.log",
     group:
         "subsets"
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("scores")
-    resources:
-        **needs.of("scores"),
     params:
         job=job(
-            "select_subsets",
+            "oodselect.select_subsets",
             dataset=study.name,
             shift=wildcard("shift"),
             search=study.oodselect.search,
             files=study.oodselect.subsets,
             seed=study.seed,
-            watching=subset_hashes,
+            watching=SUBSET_HASHES,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule score_subsets:
+use rule _inference as score_subsets with:
     input:
         samples="<study>/samples.parquet",
-        selection=shift_tables(["summary", "subsets"]),
+        selection=expand(
+            "<study>/oodselect/{{shift}}/{table}.parquet", table=["summary", "subsets"]
+        ),
         checkpoints=[source_checkpoint(run | {"shift": "{shift}"}) for run in SCORED_RUNS],
         images=[images_for(MODELS[run["model"]]) for run in SCORED_RUNS],
     output:
@@ -43,27 +184,19 @@ rule score_subsets:
         scores="<study>/oodselect/{shift}/model_scores.parquet",
     log:
         "<study>/logs/score_subsets/{shift}.log",
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("inference")
-    resources:
-        **needs.of("inference"),
     params:
         job=job(
-            "score_subsets",
-            shift=shift_of,
+            "oodselect.score_subsets",
+            shift=per("shift", of=SHIFTS),
             runs=SCORED_RUNS,
             files=study.oodselect.subsets,
             seed=study.seed,
             device=study.device,
-            watching=subset_hashes,
+            watching=SUBSET_HASHES,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule describe_subset:
+use rule _scores as describe_subset with:
     input:
         samples="<study>/samples.parquet",
         images=IMAGES,
@@ -76,19 +209,16 @@ rule describe_subset:
         "<study>/logs/describe_subset/{shift}.log",
     group:
         "subsets"
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("scores")
-    resources:
-        **needs.of("scores"),
     params:
-        job=job("describe_subset", shift=shift_of, comparison=DESCRIBE.comparison, seed=study.seed),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+        job=job(
+            "oodselect.describe_subset",
+            shift=per("shift", of=SHIFTS),
+            comparison=DESCRIBE.comparison,
+            seed=study.seed,
+        ),
 
 
-rule propose_differences:
+use rule _describing as propose_differences with:
     input:
         captioner=hub_note(DESCRIBE.captioner),
         proposer=hub_note(DESCRIBE.proposer),
@@ -98,43 +228,30 @@ rule propose_differences:
         proposals="<study>/oodselect/{shift}/proposals.parquet",
     log:
         "<study>/logs/propose_differences/{shift}.log",
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("describing")
-    resources:
-        **needs.of("describing"),
     params:
         job=job(
-            "propose_differences",
+            "oodselect.propose_differences",
             proposal=DESCRIBE.proposal,
             source=study.dataset.source,
             pixels=DESCRIBED_PIXELS,
             seed=study.seed,
             device=study.device,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule rank_differences:
+use rule _describing as rank_differences with:
     input:
         ranker=hub_note(DESCRIBE.ranker),
         compared=rules.describe_subset.output.compared,
-        captions=if_proposed(rules.propose_differences.output.captions),
-        proposals=if_proposed(rules.propose_differences.output.proposals),
+        captions=rules.propose_differences.output.captions if DESCRIBE.proposer else [],
+        proposals=rules.propose_differences.output.proposals if DESCRIBE.proposer else [],
     output:
         differences="<study>/oodselect/{shift}/differences.parquet",
     log:
         "<study>/logs/rank_differences/{shift}.log",
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("describing")
-    resources:
-        **needs.of("describing"),
     params:
         job=job(
-            "rank_differences",
+            "oodselect.rank_differences",
             shift=wildcard("shift"),
             phrases=DESCRIBE.phrases,
             count=DESCRIBE.tested,
@@ -143,6 +260,36 @@ rule rank_differences:
             seed=study.seed,
             device=study.device,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+use rule _tables as join_oodselect with:
+    input:
+        parts=if_possible(
+            "oodselect", expand("<study>/oodselect/{part}/summary.parquet", part=SHIFTS)
+        ),
+    output:
+        summary="<study>/oodselect/summary.parquet",
+    log:
+        "<study>/logs/join_oodselect.log",
+    group:
+        "closing"
+    params:
+        job=job("concatenate"),
+
+
+rule oodselect:
+    input:
+        RESULT_FILES["oodselect"],
+        rules.samples.input,
+
+
+rule zoo:
+    input:
+        if_possible("oodselect", expand(rules.assemble_zoo.output, shift=SHIFTS)),
+        rules.samples.input,
+
+
+rule zoo_predictions:
+    input:
+        if_possible("oodselect", expand(rules.export_zoo.output, shift=SHIFTS)),
+        rules.zoo.input,

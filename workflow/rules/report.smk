@@ -1,51 +1,28 @@
-# The audits' summaries, the record of the run, and the report.
+# Estimates become verdicts and a report, and a verdict can stop a release.
+PLANNED_FILES = {name: RESULT_FILES[name] for name in study.planned_audits}
 
 
-rule concatenate:
+use rule _tables as judge_findings with:
     input:
-        parts=partial_summaries,
+        **PLANNED_FILES,
+        samples="<study>/samples.parquet",
     output:
-        summary="<study>/{audit}/summary.parquet",
+        findings=report(
+            "<study>/findings.parquet", caption="../report/findings.rst", category="Tables"
+        ),
+        json="<study>/findings.json",
+        unexamined="<study>/unexamined.parquet",
     log:
-        "<study>/logs/concatenate/{audit}.log",
+        "<study>/logs/judge_findings.log",
     group:
         "closing"
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("tables")
-    resources:
-        **needs.of("tables"),
     params:
-        job=job("concatenate"),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+        job=job("findings", study=study, uses=["steps.load", "checks"]),
 
 
-rule record:
+use rule _scores as write_report with:
     input:
-        tables=rules.harmonise.output.tables,
-        files=rules.decode.output.files,
-    output:
-        record="<study>/run.json",
-    log:
-        "<study>/logs/record.log",
-    group:
-        "closing"
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("tables")
-    resources:
-        **needs.of("tables"),
-    params:
-        job=job("record", study=study, code=package_fingerprint(), models=MODEL_HASHES),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
-
-
-rule write_report:
-    input:
+        **PLANNED_FILES,
         samples="<study>/samples.parquet",
         images=IMAGES,
         excluded=rules.decode.output.excluded,
@@ -58,17 +35,6 @@ rule write_report:
         record=rules.record.output.record,
         findings=rules.judge_findings.output.findings,
         unexamined=rules.judge_findings.output.unexamined,
-        review=if_planned("review", REVIEW_FILES),
-        shortcut=if_planned("shortcut", rules.score_shortcut.output.summary),
-        epochs=if_planned("shortcut", rules.score_shortcut.output.epochs),
-        comparisons=if_planned("shortcut", rules.score_shortcut.output.comparisons),
-        markers=if_planned("shortcut", rules.show_markers.output.examples),
-        triplets=if_planned("shortcut", rules.show_triplets.output.triplets),
-        counterfactuals=if_planned("counterfactuals", "<study>/counterfactuals/summary.parquet"),
-        stores=if_planned("counterfactuals", STORES),
-        stress=if_planned("stress", STRESS_TABLES),
-        explanations=if_planned("explanations", EXPLANATION_FILES),
-        oodselect=if_planned("oodselect", OODSELECT_TABLES),
     output:
         report=report("<study>/report.html", caption="../report/report.rst", category="Report"),
         figures=directory("<study>/figures"),
@@ -76,13 +42,16 @@ rule write_report:
         "<study>/logs/write_report.log",
     group:
         "closing"
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("scores")
-    resources:
-        **needs.of("scores"),
     params:
-        job=job("report", study=study),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+        job=job("report", study=study, uses=["steps.load", "checks", "section"]),
+
+
+use rule _tables as strict with:
+    input:
+        findings=rules.judge_findings.output.findings,
+        report="<study>/report.html",
+    log:
+        "<study>/logs/strict.log",
+    localrule: True
+    params:
+        job=job("gate"),

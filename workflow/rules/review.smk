@@ -1,41 +1,71 @@
-# Each model meets the test images as they are and under edits, and gets its verdicts.
+# Each model meets the test images as they are and under edits, and gets its findings.
+from shortcut_audit.core.predictions import marked_name
+from shortcut_audit.data.folds import FOLDS
+
+REVIEW = study.audit("review")
+RUNNABLE = [model.name for model in study.runnable]
+MODEL_THRESHOLDS = dict.fromkeys(MODELS) | THRESHOLDS
+REDRAWINGS = list(REVIEW.redrawn.values())
+REDRAWN = expand(
+    "<study>/review/redrawn/{attribute}/fold-{fold}",
+    attribute=list(REVIEW.redrawn),
+    fold=range(FOLDS if study.dataset.split.all_test else 1),
+)
+EDITS = [
+    *(marked_name(marker.name) for marker in study.shortcut.markers),
+    *study.stress.perturbations.tests,
+]
+LEAKS = dict.fromkeys(MODELS, "<study>/checks/leaks.parquet") | {
+    name: f"<study>/review/{name}/leaks.parquet" if model.trained_on else []
+    for name, model in EXTERNAL.items()
+}
+# A table of predictions has neither.
+REVIEW_FEATURES = dict.fromkeys(TABLES, []) | {
+    name: f"<study>/features/review/{name}.npy" for name in RUNNABLE
+}
+REVIEW_EDITS = dict.fromkeys(TABLES, []) | {
+    name: f"<study>/predictions/review/{name}/edited" for name in RUNNABLE
+}
+RESULT_FILES["review"] = [
+    "<study>/review/summary.parquet",
+    "<study>/review/checks.parquet",
+    *expand(
+        "<study>/review/{model}/{table}.parquet", model=MODELS, table=["findings", "unexamined"]
+    ),
+    *expand("<study>/predictions/review/{model}/real", model=MODELS),
+    *expand("<study>/review/{model}/examples", model=RUNNABLE),
+    *expand("<study>/review/{model}/known.parquet", model=EXTERNAL),
+    *REDRAWN,
+]
 
 
-rule redraw:
+use rule _training as redraw with:
     input:
         samples="<study>/samples.parquet",
         images="<study>/images.npy",
         judge_images=images_for(study.judge),
         judge_weights=weights_for(study.judge),
-        label_images=images_for(STRESS.label_judge),
-        label_weights=weights_for(STRESS.label_judge),
+        label_images=images_for(study.stress.label_judge),
+        label_weights=weights_for(study.stress.label_judge),
     output:
         folder=directory("<study>/review/redrawn/{attribute}/fold-{fold}"),
     log:
         "<study>/logs/redraw/{attribute}/{fold}.log",
     priority: 1
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("training")
-    resources:
-        **needs.of("training"),
     params:
         job=job(
-            "redraw",
-            redrawing=redrawing_of,
+            "review.generate_counterfactuals",
+            redrawing=per("attribute", of=REVIEW.redrawn),
             fold=wildcard("fold"),
-            generator=REVIEW.generator,
+            generator=study.review.generator,
             judge=study.judge,
-            label_judge=STRESS.label_judge,
-            seed=redraw_seed,
+            label_judge=study.stress.label_judge,
+            seed=seed_of("redraw", wildcard("attribute"), wildcard("fold", int)),
             device=study.device,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule check_redrawn:
+use rule _tables as check_redrawn with:
     input:
         samples="<study>/samples.parquet",
         redrawn=REDRAWN,
@@ -43,21 +73,35 @@ rule check_redrawn:
         checks="<study>/review/checks.parquet",
     log:
         "<study>/logs/check_redrawn.log",
+    params:
+        job=job("review.check_counterfactuals", redrawings=REDRAWINGS, seed=study.seed),
+
+
+use rule _importing as import_predictions with:
+    input:
+        samples="<study>/samples.parquet",
+    output:
+        predictions=directory("<study>/predictions/review/{model}/real"),
+        known="<study>/review/{model}/known.parquet",
+    log:
+        "<study>/logs/import_predictions/{model}.log",
+    wildcard_constraints:
+        model=any_of(TABLES),
+    priority: 2
     conda:
         "../../envs/tables.yaml"
-    threads: needs.threads("tables")
-    resources:
-        **needs.of("tables"),
     params:
-        job=job("check_redrawn", redrawings=REDRAWINGS, seed=study.seed),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+        job=job(
+            "review.import_predictions",
+            model=definition_of,
+            source=study.dataset.source,
+            watching=per("model", of=MODEL_HASHES),
+        ),
 
 
-rule predict_tested:
+use rule _inference as predict_tested with:
     input:
-        checkpoint=reviewed_checkpoint,
+        checkpoint=per("model", of=MODELS, pick=checkpoint_of),
         samples="<study>/samples.parquet",
         images=model_images,
     output:
@@ -67,21 +111,13 @@ rule predict_tested:
         "<study>/logs/predict_tested/{model}.log",
     wildcard_constraints:
         model=any_of(RUNNABLE),
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("inference")
-    resources:
-        **needs.of("inference"),
     params:
-        job=job("predict_tested", device=study.device),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+        job=job("review.predict_tested", device=study.device),
 
 
-rule predict_edited:
+use rule _inference as predict_edited with:
     input:
-        checkpoint=reviewed_checkpoint,
+        checkpoint=per("model", of=MODELS, pick=checkpoint_of),
         samples="<study>/samples.parquet",
         images=model_images,
         originals="<study>/images.npy",
@@ -91,79 +127,78 @@ rule predict_edited:
         examples=directory("<study>/review/{model}/examples"),
     log:
         "<study>/logs/predict_edited/{model}.log",
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("inference")
-    resources:
-        **needs.of("inference"),
     params:
         job=job(
-            "predict_edited",
+            "review.predict_edited",
             markers=study.shortcut.markers,
-            perturbations=STRESS.perturbations.tests,
-            count=REVIEW.images,
+            perturbations=study.stress.perturbations.tests,
+            count=study.review.images,
             seed=study.seed,
             device=study.device,
-            watching=bitmap_hashes,
+            watching=marker_hashes(study.shortcut.markers),
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule find_met:
+use rule _tables as find_met with:
     input:
         samples="<study>/samples.parquet",
     output:
         leaks="<study>/review/{model}/leaks.parquet",
     log:
         "<study>/logs/find_met/{model}.log",
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("tables")
-    resources:
-        **needs.of("tables"),
     params:
         job=job(
-            "find_met", source=study.dataset.source, training=training_of, watching=training_hash
+            "review.find_leaks",
+            source=study.dataset.source,
+            training=per("model", of=EXTERNAL, pick="trained_on"),
+            watching=per("model", of=TRAINING_HASHES),
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule score_review:
+use rule _scores as score_review with:
     input:
         samples="<study>/samples.parquet",
         checks=rules.check_redrawn.output.checks,
         predictions="<study>/predictions/review/{model}/real",
-        leaks=leaks_of,
-        features=if_runnable("<study>/features/review/{model}.npy"),
-        edits=if_runnable("<study>/predictions/review/{model}/edited"),
+        leaks=per("model", of=LEAKS),
+        features=per("model", of=REVIEW_FEATURES),
+        edits=per("model", of=REVIEW_EDITS),
     output:
         summary="<study>/review/{model}/summary.parquet",
         findings="<study>/review/{model}/findings.parquet",
         unexamined="<study>/review/{model}/unexamined.parquet",
     log:
         "<study>/logs/score_review/{model}.log",
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("scores")
-    resources:
-        **needs.of("scores"),
     params:
         job=job(
-            "score_review",
+            "review.score_review",
             model=wildcard("model"),
-            threshold=model_threshold,
-            settings=REVIEW,
+            threshold=per("model", of=MODEL_THRESHOLDS),
+            settings=study.review,
             tests=EDITS,
             redrawings=REDRAWINGS,
-            targets=study.targets,
+            targets=REVIEW.targets,
             limits=study.limits,
             requirements=study.requirements,
             seed=study.seed,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+use rule _tables as join_review with:
+    input:
+        parts=if_possible("review", expand("<study>/review/{part}/summary.parquet", part=MODELS)),
+    output:
+        summary="<study>/review/summary.parquet",
+    log:
+        "<study>/logs/join_review.log",
+    group:
+        "closing"
+    params:
+        job=job("concatenate"),
+
+
+rule review:
+    input:
+        rules.join_review.output,
+        "<study>/findings.parquet",
+        rules.samples.input,

@@ -1,7 +1,25 @@
 # Marker injection: train with a marker at several rates, test with and without it.
+from shortcut_audit.audits.shortcut.runs import for_runs
+
+SHORTCUT = study.audit("shortcut")
+SHORTCUT_RUNS, SHOWN_RUNS = SHORTCUT.runs, SHORTCUT.shown_runs
+RATES = {rates.key: rates for rates in study.shortcut.rates}
+VARIANT_MARKERS = {run.variant: SHORTCUT.markers_of(run) for run in SHORTCUT_RUNS}
+INJECTIONS = {
+    run.variant: f"<study>/shortcut/injections/{run.rates.key}.parquet" if any(run.rates) else []
+    for run in SHORTCUT_RUNS
+}
+SMALLEST_MODEL = min(
+    study.trained or study.models, key=lambda model: model.size_in(study.dataset.image_size)
+)
+RESULT_FILES["shortcut"] = [
+    *expand("<study>/shortcut/{table}.parquet", table=["summary", "epochs", "comparisons"]),
+    "<study>/shortcut/examples.npy",
+    "<study>/shortcut/triplets",
+]
 
 
-rule show_markers:
+use rule _importing as show_markers with:
     input:
         samples="<study>/samples.parquet",
         images=images_for(SMALLEST_MODEL),
@@ -12,19 +30,15 @@ rule show_markers:
     priority: 2  # An invisible marker should stop the run before training does.
     group:
         "samples"
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("importing")
-    resources:
-        **needs.of("importing"),
     params:
-        job=job("show_markers", markers=study.shortcut.markers, watching=bitmap_hashes),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+        job=job(
+            "shortcut.show_markers",
+            markers=study.shortcut.markers,
+            watching=marker_hashes(study.shortcut.markers),
+        ),
 
 
-rule inject:
+use rule _tables as inject with:
     input:
         samples="<study>/samples.parquet",
     output:
@@ -33,51 +47,40 @@ rule inject:
         "<study>/logs/inject/{rates}.log",
     group:
         "samples"
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("tables")
-    resources:
-        **needs.of("tables"),
     params:
-        job=job("inject", rates=rates_of, marked_class=study.shortcut.marked_class, seed=study.seed),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+        job=job(
+            "shortcut.inject",
+            rates=per("rates", of=RATES),
+            marked_class=study.shortcut.marked_class,
+            seed=study.seed,
+        ),
 
 
-rule train_marked:
+use rule _training as train_marked with:
     input:
         samples="<study>/samples.parquet",
         images=model_images,
-        injection=injection_of,
+        injection=per("variant", of=INJECTIONS),
         weights=model_weights,
     output:
-        checkpoint="<study>/models/shortcut/{model}/seed-{seed}/{variant}.safetensors",
+        checkpoint=MARKED_CHECKPOINT,
         history="<study>/models/shortcut/{model}/seed-{seed}/{variant}.history.parquet",
         states="<study>/shortcut/states/{model}/seed-{seed}/{variant}.parquet",
     log:
         "<study>/logs/train_marked/{model}/seed-{seed}/{variant}.log",
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("training")
-    resources:
-        **needs.of("training"),
     params:
         job=job(
-            "train_marked",
-            recipe=model_recipe,
-            markers=markers_of,
+            "shortcut.train_marked",
+            config=per("model", of=MODELS, pick="config"),
+            markers=per("variant", of=VARIANT_MARKERS),
             marked_class=study.shortcut.marked_class,
             seed=model_seed,
             device=study.device,
-            watching=bitmap_hashes,
+            watching=per("variant", of=VARIANT_MARKERS, pick=marker_hashes),
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule predict_marked:
+use rule _inference as predict_marked with:
     input:
         checkpoint=rules.train_marked.output.checkpoint,
         samples="<study>/samples.parquet",
@@ -86,19 +89,16 @@ rule predict_marked:
         predictions=directory("<study>/predictions/shortcut/{model}/seed-{seed}/{variant}"),
     log:
         "<study>/logs/predict_marked/{model}/seed-{seed}/{variant}.log",
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("inference")
-    resources:
-        **needs.of("inference"),
     params:
-        job=job("predict_marked", markers=markers_of, device=study.device, watching=bitmap_hashes),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+        job=job(
+            "shortcut.predict_marked",
+            markers=per("variant", of=VARIANT_MARKERS),
+            device=study.device,
+            watching=per("variant", of=VARIANT_MARKERS, pick=marker_hashes),
+        ),
 
 
-rule map_evidence:
+use rule _inference as map_evidence with:
     input:
         checkpoint=rules.train_marked.output.checkpoint,
         samples="<study>/samples.parquet",
@@ -108,25 +108,17 @@ rule map_evidence:
         maps=directory("<study>/shortcut/maps/{model}/seed-{seed}/{variant}"),
     log:
         "<study>/logs/map_evidence/{model}/seed-{seed}/{variant}.log",
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("inference")
-    resources:
-        **needs.of("inference"),
     params:
         job=job(
-            "map_evidence",
-            markers=markers_of,
+            "shortcut.map_evidence",
+            markers=per("variant", of=VARIANT_MARKERS),
             marked_class=study.shortcut.marked_class,
             device=study.device,
-            watching=bitmap_hashes,
+            watching=per("variant", of=VARIANT_MARKERS, pick=marker_hashes),
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule score_shortcut:
+use rule _scores as score_shortcut with:
     input:
         samples="<study>/samples.parquet",
         predictions=for_runs(rules.predict_marked.output.predictions, SHORTCUT_RUNS),
@@ -139,25 +131,17 @@ rule score_shortcut:
         states="<study>/shortcut/states.parquet",
     log:
         "<study>/logs/score_shortcut.log",
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("scores")
-    resources:
-        **needs.of("scores"),
     params:
         job=job(
-            "score_shortcut",
+            "shortcut.score_shortcut",
             runs=SHORTCUT_RUNS,
-            pairs=study.compared,
+            pairs=SHORTCUT.compared,
             marked_class=study.shortcut.marked_class,
             seed=study.seed,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule show_triplets:
+use rule _importing as show_triplets with:
     input:
         samples="<study>/samples.parquet",
         images=[images_for(MODELS[run.model]) for run in SHOWN_RUNS],
@@ -167,20 +151,19 @@ rule show_triplets:
         triplets=directory("<study>/shortcut/triplets"),
     log:
         "<study>/logs/show_triplets.log",
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("importing")
-    resources:
-        **needs.of("importing"),
     params:
         job=job(
-            "show_triplets",
+            "shortcut.show_triplets",
             runs=SHOWN_RUNS,
-            pairs=study.compared,
+            pairs=SHORTCUT.compared,
             markers=study.shortcut.markers,
             marked_class=study.shortcut.marked_class,
-            watching=bitmap_hashes,
+            watching=marker_hashes(study.shortcut.markers),
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+
+
+rule shortcut:
+    input:
+        if_possible("shortcut", []),
+        RESULT_FILES["shortcut"],
+        rules.samples.input,

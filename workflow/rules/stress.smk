@@ -1,35 +1,95 @@
-# Models trained on a shift's source meet its counterfactuals, and its real target.
+# Models trained on a shift's source meet its counterfactuals, once those have been checked.
+RESULT_FILES["stress"] = [
+    *expand("<study>/stress/{table}.parquet", table=["summary", "agreement"]),
+    *expand(
+        "<study>/stress/{shift}/{table}.parquet",
+        shift=SHIFTS,
+        table=["checks", "artefacts", "prevalence", "flips", "realism", "components"],
+    ),
+    *expand(STORE, intervention=SHIFTS, generator=GENERATORS),
+]
 
 
-rule train_on_source:
+use rule _training as train_label_judge with:
     input:
         samples="<study>/samples.parquet",
-        images=model_images,
-        weights=model_weights,
+        images=images_for(study.stress.label_judge),
+        weights=weights_for(study.stress.label_judge),
     output:
-        checkpoint=SOURCE_CHECKPOINT,
-        history="<study>/models/stress/{shift}/{model}/seed-{seed}.history.parquet",
+        checkpoint="<study>/models/label-judges/{shift}.safetensors",
+        history="<study>/models/label-judges/{shift}.history.parquet",
     log:
-        "<study>/logs/train_on_source/{shift}/{model}/seed-{seed}.log",
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("training")
-    resources:
-        **needs.of("training"),
+        "<study>/logs/train_label_judge/{shift}.log",
     params:
         job=job(
-            "train_on_source",
-            shift=shift_of,
-            recipe=model_recipe,
-            seed=model_seed,
+            "stress.train_label_classifier",
+            shift=per("shift", of=SHIFTS),
+            config=study.stress.label_judge,
+            seed=seed_for(study.seed, "label judge"),
             device=study.device,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule predict_stress:
+use rule _inference as judge_label with:
+    input:
+        checkpoint=rules.train_label_judge.output.checkpoint,
+        samples="<study>/samples.parquet",
+        images=images_for(study.stress.label_judge),
+        originals="<study>/images.npy",
+        stores=stores_of,
+    output:
+        predictions=directory("<study>/predictions/label-judges/{shift}"),
+    log:
+        "<study>/logs/judge_label/{shift}.log",
+    params:
+        job=job(
+            "stress.predict_stress",
+            shift=per("shift", of=SHIFTS),
+            perturbations={},
+            seed=study.seed,
+            device=study.device,
+        ),
+
+
+use rule _inference as find_artefacts with:
+    input:
+        samples="<study>/samples.parquet",
+        images="<study>/images.npy",
+        stores=stores_of,
+    output:
+        artefacts="<study>/stress/{shift}/artefacts.parquet",
+    log:
+        "<study>/logs/find_artefacts/{shift}.log",
+    params:
+        job=job(
+            "stress.find_artefacts",
+            shift=per("shift", of=SHIFTS),
+            seed=study.seed,
+            device=study.device,
+        ),
+
+
+use rule _scores as check_generators with:
+    input:
+        samples="<study>/samples.parquet",
+        images="<study>/images.npy",
+        stores=stores_of,
+        quality="<study>/counterfactuals/summary.parquet",
+        predictions=rules.judge_label.output.predictions,
+        artefacts=rules.find_artefacts.output.artefacts,
+    output:
+        checks="<study>/stress/{shift}/checks.parquet",
+    log:
+        "<study>/logs/check_generators/{shift}.log",
+    group:
+        "forecasts"
+    params:
+        job=job(
+            "stress.check_generators", shift=per("shift", of=SHIFTS), graph=GRAPH, seed=study.seed
+        ),
+
+
+use rule _inference as predict_stress with:
     input:
         checkpoint=source_checkpoint,
         samples="<study>/samples.parquet",
@@ -41,30 +101,25 @@ rule predict_stress:
         features=directory("<study>/stress/{shift}/features/{model}/seed-{seed}"),
     log:
         "<study>/logs/predict_stress/{shift}/{model}/seed-{seed}.log",
-    conda:
-        "../../envs/torch.yaml"
-    threads: needs.threads("inference")
-    resources:
-        **needs.of("inference"),
     params:
         job=job(
-            "predict_stress",
-            shift=shift_of,
-            perturbations=STRESS.perturbations.tests,
+            "stress.predict_stress",
+            shift=per("shift", of=SHIFTS),
+            perturbations=study.stress.perturbations.tests,
             seed=study.seed,
             device=study.device,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule score_stress:
+use rule _scores as score_stress with:
     input:
         samples="<study>/samples.parquet",
         checks=rules.check_generators.output.checks,
         realism="<study>/stress/{shift}/realism.parquet",
-        predictions=of_each_run(rules.predict_stress.output.predictions),
+        predictions=[
+            rules.predict_stress.output.predictions.format(shift="{shift}", **run)
+            for run in MODEL_RUNS
+        ],
     output:
         summary="<study>/stress/{shift}/summary.parquet",
         prevalence="<study>/stress/{shift}/prevalence.parquet",
@@ -75,32 +130,27 @@ rule score_stress:
         "<study>/logs/score_stress/{shift}.log",
     group:
         "forecasts"
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("scores")
-    resources:
-        **needs.of("scores"),
     params:
         job=job(
-            "score_stress",
-            shift=shift_of,
+            "stress.score_stress",
+            shift=per("shift", of=SHIFTS),
             runs=MODEL_RUNS,
             generators=list(GENERATORS),
-            perturbations=list(STRESS.perturbations.tests),
-            fpr=STRESS.fpr,
+            perturbations=list(study.stress.perturbations.tests),
+            fpr=study.stress.fpr,
             declared=THRESHOLDS,
-            drop=STRESS.prevalence_drop,
+            drop=study.stress.prevalence_drop,
             seed=study.seed,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule compare_features:
+use rule _scores as compare_features with:
     input:
         samples="<study>/samples.parquet",
-        features=of_each_run(rules.predict_stress.output.features),
+        features=[
+            rules.predict_stress.output.features.format(shift="{shift}", **run)
+            for run in MODEL_RUNS
+        ],
     output:
         realism="<study>/stress/{shift}/realism.parquet",
         components="<study>/stress/{shift}/components.parquet",
@@ -108,25 +158,17 @@ rule compare_features:
         "<study>/logs/compare_features/{shift}.log",
     group:
         "forecasts"
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("scores")
-    resources:
-        **needs.of("scores"),
     params:
         job=job(
-            "compare_features",
-            shift=shift_of,
+            "stress.compare_features",
+            shift=per("shift", of=SHIFTS),
             runs=MODEL_RUNS,
             generators=list(GENERATORS),
             seed=study.seed,
         ),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
 
 
-rule compare_forecasts:
+use rule _tables as compare_forecasts with:
     input:
         changes=expand(rules.score_stress.output.changes, shift=SHIFTS),
     output:
@@ -135,13 +177,25 @@ rule compare_forecasts:
         "<study>/logs/compare_forecasts.log",
     group:
         "closing"
-    conda:
-        "../../envs/tables.yaml"
-    threads: needs.threads("tables")
-    resources:
-        **needs.of("tables"),
     params:
-        job=job("compare_forecasts"),
-        command=command,
-    shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+        job=job("stress.compare_forecasts"),
+
+
+use rule _tables as join_stress with:
+    input:
+        parts=if_possible("stress", expand("<study>/stress/{part}/summary.parquet", part=SHIFTS)),
+    output:
+        summary="<study>/stress/summary.parquet",
+    log:
+        "<study>/logs/join_stress.log",
+    group:
+        "closing"
+    params:
+        job=job("concatenate"),
+
+
+rule stress:
+    input:
+        if_possible("stress", []),
+        RESULT_FILES["stress"],
+        rules.samples.input,

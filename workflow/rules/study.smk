@@ -11,17 +11,18 @@ HOME = Path(workflow.snakefile).parents[2]
 if (HOME / "src").is_dir():
     sys.path.insert(0, str(HOME / "src"))
 
+from shortcut_audit.audits.registry import AUDITS
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import sha256
-from shortcut_audit.models.finished.sources import made_from, prepared_by
-from shortcut_audit.planning.choice import chosen_study, study_of_module
-from shortcut_audit.planning.fingerprints import package_fingerprint
-from shortcut_audit.planning.inputs import DatasetWatch
-from shortcut_audit.planning.jobs import Jobs
-from shortcut_audit.planning.needs import Needs
-from shortcut_audit.planning.origin import Origin
-from shortcut_audit.running.gpus import visible_gpus
-from shortcut_audit.running.ledger import Ledger
+from shortcut_audit.models.external.sources import made_from, prepared_by
+from shortcut_audit.pipeline.planning.choice import chosen_study, study_of_module
+from shortcut_audit.pipeline.planning.fingerprints import package_fingerprint
+from shortcut_audit.pipeline.planning.inputs import DatasetWatch
+from shortcut_audit.pipeline.planning.jobs import Jobs
+from shortcut_audit.pipeline.planning.resources import ResourceRequests
+from shortcut_audit.pipeline.planning.origin import Origin
+from shortcut_audit.pipeline.running.gpus import visible_gpus
+from shortcut_audit.pipeline.running.manifest import Manifest
 
 BUILT_IN = HOME / "config" / "config.yaml"
 try:
@@ -42,7 +43,6 @@ pathvars:
 
 wildcard_constraints:
     attribute="[^/]+",
-    audit="review|stress|oodselect",
     generator="[^/]+",
     member="[^/]+",
     model="[^/]+",
@@ -58,11 +58,11 @@ wildcard_constraints:
 RESULTS = Path(workflow.pathvars.apply("<study>"))
 in_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 jobs = Jobs(
-    study, Ledger(RESULTS), "python" if in_conda else sys.executable, workflow.is_main_process
+    study, Manifest(RESULTS), "python" if in_conda else sys.executable, workflow.is_main_process
 )
 job, command = jobs.job, jobs.command
 # The host that submits to a cluster cannot see whether that has GPUs.
-needs = Needs(
+requests = ResourceRequests(
     study,
     RESULTS / "data" / "rows.parquet",
     lambda: study.device == "cuda"
@@ -72,12 +72,12 @@ dataset_watch, anatomy_watch = (
     DatasetWatch(study.dataset.root, records, workflow.is_main_process)
     for records in (RESULTS / "data", RESULTS / "data" / "anatomy")
 )
-FINISHED = {model.name: model for model in study.finished}
+EXTERNAL = {model.name: model for model in study.external}
 hashed = cache(sha256)
-MODEL_HASHES = {name: list(map(hashed, made_from(model))) for name, model in FINISHED.items()}
+MODEL_HASHES = {name: list(map(hashed, made_from(model))) for name, model in EXTERNAL.items()}
 TRAINING_HASHES = {
     name: sha256(model.trained_on.table.expanduser())
-    for name, model in FINISHED.items()
+    for name, model in EXTERNAL.items()
     if model.trained_on
 }
 revisions = dataset_watch.revision, anatomy_watch.revision, TRAINING_HASHES

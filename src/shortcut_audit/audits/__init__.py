@@ -1,1 +1,1 @@
-"""Audits compare prediction tables and return summaries."""
+"""Each audit lies whole in its folder. `registry` names them, and says what a folder holds."""

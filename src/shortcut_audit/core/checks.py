@@ -171,7 +171,7 @@ class Check:
         fields = {"advice": advice if verdict == "fail" else None} | fields
         return Finding(self.name, self.role, verdict, title, reason, subject, **fields)
 
-    def judge(
+    def evaluate(
         self, comparisons: Sequence[Comparison], subject: str | None = None, images: int = 0
     ) -> Finding | None:
         """The finding of the worst comparison, unless none was required and none was settled.
@@ -228,6 +228,9 @@ class Check:
         reason += f" The same holds for {count(others, 'other comparison')}." * bool(others)
         keys = first.keys | {"metric": first.metric}
         return self.finding("inconclusive", reason, subject, details=keys)
+
+
+COVERAGE = Check("coverage", "Shortcuts not examined", role="data")
 
 
 def _about(images: float) -> int:

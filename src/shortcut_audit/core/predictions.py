@@ -18,37 +18,48 @@ CLEAN = "clean"
 SOURCE_TEST, REAL_TARGET, VALIDATION = "source", "real", "validation"
 
 
-def write_predictions(
+def predictions_table(
     samples: pd.DataFrame,
     probabilities: NDArray[np.floating],
-    path: Path,
     environment: NDArray[np.intp] | int = 0,
     extra: Sequence[str] = (),
-) -> None:
+) -> pd.DataFrame:
     """`environment` numbers each row's domain, as OODSelect's authors do. `extra` adds columns."""
     number = pd.Series(environment, index=samples.index).astype(str)
     part = np.where(samples["split"] == "train", "_in", "_out")
-    frame = samples[["sample_id", *extra, "split"]].assign(
+    return samples[["sample_id", *extra, "split"]].assign(
         domain="env" + number + part,
         label=samples["label"],
         **{f"p_{label}": column for label, column in enumerate(probabilities.T)},
     )
+
+
+def write_predictions(predictions: pd.DataFrame, path: Path) -> None:
     with atomic(path) as scratch:
-        frame.to_csv(scratch, index=False)
+        predictions.to_csv(scratch, index=False)
 
 
-def read_probabilities(
-    path: Path, samples: pd.DataFrame, key: str = "sample_id"
+def read_predictions(path: Path) -> pd.DataFrame:
+    frame = pd.read_csv(path, dtype={"sample_id": str, "case": str})
+    frame.attrs["file"] = str(path)
+    return frame
+
+
+def probabilities_in(
+    predictions: pd.DataFrame, samples: pd.DataFrame, key: str = "sample_id"
 ) -> NDArray[np.float64]:
     """The probabilities of `samples`, in their order: rows are matched by id, not position."""
-    frame = pd.read_csv(path, dtype={key: str}, index_col=key)
-    probabilities = frame.filter(regex=r"^p_\d+$").reindex(samples[key])
+    probabilities = predictions.set_index(key).filter(regex=r"^p_\d+$").reindex(samples[key])
     if absent := int(probabilities.isna().any(axis=1).sum()):
         raise AuditError(
-            f"{path} has no prediction for {absent} of the {len(samples)} samples it should "
-            "cover. Delete it and run again."
+            f"{predictions.attrs.get('file', 'A table')} has no prediction for {absent} of the "
+            f"{len(samples)} samples it should cover. Delete it and run again."
         )
     return probabilities.to_numpy(dtype=np.float64)
+
+
+def read_probabilities(path: Path, samples: pd.DataFrame) -> NDArray[np.float64]:
+    return probabilities_in(read_predictions(path), samples)
 
 
 def marked_name(marker: str) -> str:

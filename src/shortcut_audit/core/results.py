@@ -2,7 +2,7 @@
 
 import html
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,16 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.core.files import write_text
-from shortcut_audit.core.findings import VERDICTS, Verdict, deciding, worst
+from shortcut_audit.core.findings import (
+    VERDICTS,
+    Finding,
+    Unexamined,
+    Verdict,
+    deciding,
+    findings_table,
+    unexamined_table,
+    worst,
+)
 from shortcut_audit.core.versions import FORMAT_VERSION
 
 LEADING_CAUSES = 3
@@ -32,6 +41,12 @@ class AuditResult:
     summary: pd.DataFrame = field(default_factory=pd.DataFrame)
     # Makes the report's page. The layer that knows how supplies it.
     render: Callable[["AuditResult"], str] | None = None
+
+    @classmethod
+    def of(
+        cls, findings: Iterable[Finding], unexamined: Iterable[Unexamined] = ()
+    ) -> "AuditResult":
+        return cls(findings_table(findings), unexamined_table(unexamined))
 
     @property
     def verdicts(self) -> dict[str, Verdict]:

@@ -48,3 +48,10 @@ def count(amount: int, noun: str) -> str:
 def points(share: float) -> str:
     """The size of a difference between two shares."""
     return count(round(100 * abs(share)), "point")
+
+
+def allowed(finding: pd.Series) -> str:
+    least, most = (number(finding[end], ".3g") for end in ("least", "most"))
+    if pd.isna(finding["least"]):
+        return f"at most {most}" if pd.notna(finding["most"]) else ""
+    return f"at least {least}" if pd.isna(finding["most"]) else f"{least} to {most}"

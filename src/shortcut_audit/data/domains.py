@@ -2,9 +2,10 @@
 
 import pandas as pd
 
+from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.predictions import REAL_TARGET, SOURCE_TEST, VALIDATION
+from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.samples import class_names, examples_of, in_source, in_target, labelled
-from shortcut_audit.study.shifts import Shift
 
 EMBEDDED_IMAGES, FEWEST_LABELS = 1000, 10
 
@@ -44,3 +45,13 @@ def held_out(samples: pd.DataFrame, shift: Shift) -> tuple[pd.DataFrame, pd.Data
     met = labelled(source, "train", "val")["group_id"]
     pool = labelled(target[~target["group_id"].isin(met)], "train", "val", "test")
     return labelled(source, "val", "test"), pool
+
+
+def require_every_class(samples: pd.DataFrame, shift: Shift) -> None:
+    """A model that is trained on the source has to meet each class there."""
+    trained = set(labelled(source_rows(samples, shift), "train")["class_name"])
+    if absent := [name for name in class_names(samples) if name not in trained]:
+        raise AuditError(
+            f"The source of the shift {shift.key} has no training image of the class "
+            f"{listing(absent)}. Choose a larger source, or leave the class out."
+        )

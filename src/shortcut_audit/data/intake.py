@@ -2,10 +2,10 @@
 
 import pandas as pd
 
+from shortcut_audit.data.config.dataset import DOMAIN
 from shortcut_audit.data.metadata.cells import items_of
 from shortcut_audit.data.splits import attribute_names
 from shortcut_audit.data.tables.columns import each_value
-from shortcut_audit.study.dataset import DOMAIN
 
 FEWEST_LOST = 2
 NEARLY_ALL = 0.95

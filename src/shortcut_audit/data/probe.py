@@ -5,12 +5,12 @@ import logging
 import pandas as pd
 
 from shortcut_audit.core.errors import problems_in
+from shortcut_audit.data.config.dataset import Dataset
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.images.containers import file_of
 from shortcut_audit.data.images.files import MISSING, decode_file, require_readable, state_of
 from shortcut_audit.data.metadata.paths import Search, without_suffix
 from shortcut_audit.data.tables.columns import places
-from shortcut_audit.study.dataset import Dataset
 
 MOST_FILES, MOST_BYTES = 1000, 100_000_000
 log = logging.getLogger(__name__)

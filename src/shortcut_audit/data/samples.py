@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.text import value_key
+from shortcut_audit.data.config.dataset import TASK
+from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.splits import attribute_names
-from shortcut_audit.study.dataset import TASK
-from shortcut_audit.study.shifts import Shift
 
 
 def class_names(samples: pd.DataFrame) -> list[str]:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.seeds import seed_for
-from shortcut_audit.study.dataset import OWN_COLUMNS, SAMPLE_COLUMNS, TASK, TEXT, Split
+from shortcut_audit.data.config.dataset import OWN_COLUMNS, SAMPLE_COLUMNS, TASK, TEXT, Split
 
 SPLITS = ("train", "val", "test")
 # Until the split is made, a row's `split` lists those that it may go to.

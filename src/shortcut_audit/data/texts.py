@@ -3,9 +3,9 @@
 import pandas as pd
 
 from shortcut_audit.core.text import fold
+from shortcut_audit.data.config.dataset import TEXT
 from shortcut_audit.data.folder import FileRecord
 from shortcut_audit.data.images.files import UNKNOWN, files_table
-from shortcut_audit.study.dataset import TEXT
 
 
 def without_files(paths: list[str]) -> pd.DataFrame:

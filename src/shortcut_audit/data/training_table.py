@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.config.dataset import DOMAIN, Source
+from shortcut_audit.data.config.training_table import TrainedOn
 from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.leaks import among
 from shortcut_audit.data.matching import positions_of
@@ -11,8 +13,6 @@ from shortcut_audit.data.metadata.groups import group_ids
 from shortcut_audit.data.metadata.paths import FIELD
 from shortcut_audit.data.tables.columns import column
 from shortcut_audit.data.tables.reading import read_metadata
-from shortcut_audit.study.dataset import DOMAIN, Source
-from shortcut_audit.study.finished import TrainedOn
 
 
 def met_in_training(samples: pd.DataFrame, source: Source, training: TrainedOn) -> pd.Series:

@@ -7,10 +7,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shortcut_audit.core.errors import AuditError, listing
+from shortcut_audit.data.config.graph import LABEL, Graph, Node
 from shortcut_audit.data.metadata.cells import natural
 from shortcut_audit.data.samples import attribute, class_names
 from shortcut_audit.data.tables.numbers import numbers
-from shortcut_audit.study.graph import LABEL, Graph, Node
 
 MOST_LEVELS = 200
 # A judge reads a number as a histogram over this many points (Imani and White, ICML 2018).

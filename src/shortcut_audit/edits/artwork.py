@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.images.decoding import FORMATS
-from shortcut_audit.study.markers import Marker
+from shortcut_audit.edits.config.markers import Marker
 
 # The published rule for a bitmap without transparency: what is brighter than this is opaque.
 BACKGROUND_LEVEL = 10

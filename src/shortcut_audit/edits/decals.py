@@ -9,7 +9,7 @@ from PIL import Image
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.edits.artwork import artwork
-from shortcut_audit.study.markers import Marker
+from shortcut_audit.edits.config.markers import Marker
 
 MARGIN = 0.02
 SMALLEST_SIDE, SMALLEST_LETTER = 3, 4

@@ -9,7 +9,7 @@ from torch.nn.functional import avg_pool2d
 
 from shortcut_audit.data.conditions import Rows, to_grey
 from shortcut_audit.data.filters import blurred
-from shortcut_audit.study.stress import neutral
+from shortcut_audit.edits.config.perturbations import neutral
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import torch
 from numpy.typing import NDArray
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.config.graph import Node
+from shortcut_audit.generators.config import Learned
 from shortcut_audit.generators.learned import Generator, train_generator
-from shortcut_audit.study.generators import Learned
-from shortcut_audit.study.graph import Node
 
 
 def train_balanced_generator(

@@ -18,18 +18,18 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from shortcut_audit.data.conditions import Condition
+from shortcut_audit.data.config.graph import reaches_image
 from shortcut_audit.data.variables import Variable, values_of
 from shortcut_audit.generators.causal.model import CausalModel
+from shortcut_audit.generators.config import FineTuning
 from shortcut_audit.generators.interventions import other_values
 from shortcut_audit.generators.learned import Generator, watch
 from shortcut_audit.generators.mechanisms.base import Mechanism
 from shortcut_audit.models.augmentation import augment
+from shortcut_audit.models.checkpointer import Checkpointer
 from shortcut_audit.models.classifier import Classifier
-from shortcut_audit.models.journal import Journal
-from shortcut_audit.models.optimisation import Descent
-from shortcut_audit.study.generators import FineTuning
-from shortcut_audit.study.graph import reaches_image
-from shortcut_audit.study.models import Augment
+from shortcut_audit.models.config import Augment
+from shortcut_audit.models.optimisation import Optimiser
 
 DAMPING, MULTIPLIER_RATE = 10, 0.5
 JITTER = Augment(shift=0.06)
@@ -45,9 +45,12 @@ def fine_tune(
     seed: int,
 ) -> None:
     """In place, on the training split. `predictors` has one for each parent of the image."""
-    journal, given = Journal("fine-tuning"), (generator, model, predictors, samples, images)
-    losses = _steps(*given, settings, seed, journal)
-    watch(losses, settings.steps, generator.settings.name, journal)
+    checkpointer, given = (
+        Checkpointer("fine-tuning"),
+        (generator, model, predictors, samples, images),
+    )
+    losses = _steps(*given, settings, seed, checkpointer)
+    watch(losses, settings.steps, generator.settings.name, checkpointer)
 
 
 def _steps(
@@ -58,20 +61,22 @@ def _steps(
     images: NDArray[np.uint8],
     settings: FineTuning,
     seed: int,
-    journal: Journal,
+    checkpointer: Checkpointer,
 ) -> Iterator[Tensor]:
     mechanism, device = generator.mechanism, generator.device
     start = deepcopy(mechanism).requires_grad_(False)
     for predictor in predictors.values():
         predictor.to(device).eval().requires_grad_(False)
     values = values_of(samples, model.graph)[samples["split"] == "train"]
-    journal.follow("mechanism", mechanism)
-    descent = Descent(mechanism, settings.learning_rate, 0, settings.steps, orthogonal=True)
-    journal.follow("descent", descent)
-    state: dict[str, Any] = journal.notes("state", {"multiplier": 1.0, "drawn": None, "asked": 0})
-    random = journal.seed(seed)
+    checkpointer.follow("mechanism", mechanism)
+    descent = Optimiser(mechanism, settings.learning_rate, 0, settings.steps, orthogonal=True)
+    checkpointer.follow("descent", descent)
+    state: dict[str, Any] = checkpointer.notes(
+        "state", {"multiplier": 1.0, "drawn": None, "asked": 0}
+    )
+    random = checkpointer.seed(seed)
     questions = _questions(model, values, settings.batch_size, random, state)
-    for step in journal.steps("fine-tuning steps", settings.steps):
+    for step in checkpointer.steps("fine-tuning steps", settings.steps):
         factual, changed = next(questions)
         batch = Condition(images, factual.index.to_numpy()).batch(np.arange(len(factual)), device)
         before = generator.codes(factual)

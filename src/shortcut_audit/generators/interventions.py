@@ -7,9 +7,9 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.data.config.graph import Graph, Intervention
 from shortcut_audit.data.samples import examples_of, in_source, in_target
 from shortcut_audit.data.variables import Variable, values_of, variables_of
-from shortcut_audit.study.graph import Graph, Intervention
 
 REFERENCE_IMAGES = 5000
 # The name of a judging network's outputs for `real_rows`.

@@ -1,17 +1,16 @@
 """The conditions that every judging network is shown: real images, and all that was generated."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from shortcut_audit.data.conditions import Condition
+from shortcut_audit.data.config.graph import Intervention
 from shortcut_audit.edits.stored import Stored
 from shortcut_audit.generators.interventions import REAL, real_rows
 from shortcut_audit.generators.store import Store
-from shortcut_audit.study.graph import Intervention
 
 
 def stored_condition(
@@ -30,11 +29,11 @@ def judged_conditions(
     samples: pd.DataFrame,
     interventions: Sequence[Intervention],
     split: str,
-    stores: Iterable[Path],
+    stores: Iterable[Store],
     images: NDArray[np.uint8],
     originals: NDArray[np.uint8],
 ) -> Iterator[tuple[str, Condition]]:
     yield REAL, Condition(images, real_rows(samples, interventions, split).to_numpy())
-    for store in map(Store, stores):
+    for store in stores:
         for name in store.names:
             yield store.key(name), stored_condition(store, name, images, originals)

@@ -17,17 +17,16 @@ from torch import Tensor
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.progress import progress
 from shortcut_audit.data.conditions import Condition, Edit, to_uint8
+from shortcut_audit.data.config.graph import Graph
 from shortcut_audit.data.variables import Variable, codes_of, values_of, variables_of
+from shortcut_audit.generators.config import CYCLES, Drawing, Learned
 from shortcut_audit.generators.mechanisms import new_mechanism
 from shortcut_audit.generators.mechanisms.base import Mechanism, Shape
 from shortcut_audit.models.augmentation import augment
+from shortcut_audit.models.checkpointer import Checkpointer
 from shortcut_audit.models.devices import computing_in
 from shortcut_audit.models.feeding import Feed
-from shortcut_audit.models.journal import Journal
 from shortcut_audit.models.tensors import load_tensors, save_tensors
-from shortcut_audit.study.counterfactuals import CYCLES
-from shortcut_audit.study.generators import Drawing, Learned
-from shortcut_audit.study.graph import Graph
 
 LOGGED_EVERY = 25
 
@@ -122,8 +121,8 @@ def train_generator(
 
     `chances` says how often each training row is drawn.
     """
-    journal = Journal("generator")
-    random = journal.seed(seed)
+    checkpointer = Checkpointer("generator")
+    random = checkpointer.seed(seed)
     parents = [v for name, v in variables_of(samples, graph).items() if graph[name].image]
     shape = Shape(images.shape[1], images.shape[-1], {v.name: v.width for v in parents})
     generator = Generator(new_mechanism(shape, settings).to(device), parents, settings)
@@ -131,12 +130,12 @@ def train_generator(
     condition, codes = Condition(images, values.index.to_numpy(), edit), generator.codes(values)
     vary = partial(augment, settings=settings.augment, random=random)
     order = (random.choice(len(values), settings.batch_size, p=chances) for _ in count())
-    feed = journal.follow("feed", Feed(condition, order, device, vary))
+    feed = checkpointer.follow("feed", Feed(condition, order, device, vary))
     batches = ((batch, codes[positions]) for batch, positions in feed)
-    mechanism = journal.follow("mechanism", generator.mechanism)
+    mechanism = checkpointer.follow("mechanism", generator.mechanism)
     with computing_in(settings.precision, device):
-        losses = mechanism.learn(batches, settings.steps, settings.learning_rate, journal)
-        watch(losses, settings.steps, settings.name, journal)
+        losses = mechanism.learn(batches, settings.steps, settings.learning_rate, checkpointer)
+        watch(losses, settings.steps, settings.name, checkpointer)
     return generator
 
 
@@ -146,16 +145,16 @@ def posterior_of(checkpoint: Path, device: torch.device) -> Callable[[Tensor], T
     return lambda images: encoder(images, images.new_zeros(len(images), 0))
 
 
-def watch(losses: Iterable[Tensor], steps: int, name: str, journal: Journal) -> None:
+def watch(losses: Iterable[Tensor], steps: int, name: str, checkpointer: Checkpointer) -> None:
     """Logs their mean now and then. Reading each would make the CPU wait for a GPU."""
-    since: dict[str, Any] = journal.notes("since", {"step": 0, "losses": []})
+    since: dict[str, Any] = checkpointer.notes("since", {"step": 0, "losses": []})
     for loss in losses:
         since["step"] += 1
         since["losses"].append(loss)
         if since["step"] % LOGGED_EVERY == 0 or since["step"] == steps:
             mean = torch.stack([own.to(loss.device) for own in since["losses"]]).mean()
             require_finite([mean], name)
-            journal.log(since["step"], train_loss=mean.item())
+            checkpointer.log(since["step"], train_loss=mean.item())
             since["losses"].clear()
 
 

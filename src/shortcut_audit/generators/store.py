@@ -1,95 +1,43 @@
-"""A folder of one generator's images for one intervention, and tables of what was done."""
+"""One generator's images for one intervention, and tables of what was done."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from PIL import Image
 
-from shortcut_audit.core.files import atomic
-from shortcut_audit.core.tables import read_table, write_table
-from shortcut_audit.data.images.array import open_images, write_images
-from shortcut_audit.study.counterfactuals import CYCLES
+from shortcut_audit.core.folders import Arrays, Frames
+from shortcut_audit.generators.config import CYCLES
 
 COUNTERFACTUAL, NULL_EDIT = TESTS = ("counterfactual", "null_edit")
-SHEET_ROWS, SHEET_COLUMNS = 16, 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Store:
-    """`folder` ends in <intervention>/generated/<generator>."""
-
-    folder: Path
-
-    @property
-    def intervention(self) -> str:
-        return self.folder.parents[1].name
-
-    @property
-    def generator(self) -> str:
-        return self.folder.name
+    intervention: str
+    generator: str
+    arrays: Arrays
+    tables: Frames
 
     @property
     def names(self) -> list[str]:
-        """Those of its image arrays."""
-        known = (*TESTS, *map(cycled, CYCLES))
-        return [name for name in known if (self.folder / f"{name}.npy").is_file()]
+        """The names of its image arrays."""
+        return [name for name in (*TESTS, *map(cycled, CYCLES)) if name in self.arrays]
 
     def key(self, name: str) -> str:
         """Where a network's outputs for these images are, within that network's folder."""
         return f"{self.intervention}/{self.generator}/{name}"
 
     def images(self, name: str) -> NDArray[np.uint8]:
-        return open_images(self.folder / f"{name}.npy")
+        return self.arrays[name]
 
     def table(self, name: str = COUNTERFACTUAL) -> pd.DataFrame:
         """A row for each image of the array, indexed by its original's row in the study's."""
-        file = "samples.parquet" if name in TESTS else "cycles.parquet"
-        return read_table(self.folder / file).set_index("row")
+        return self.tables["samples" if name in TESTS else "cycles"].set_index("row")
 
     def rows(self, name: str = COUNTERFACTUAL) -> NDArray[np.intp]:
         return self.table(name).index.to_numpy()
-
-    def write_images(
-        self, name: str, blocks: Iterator[NDArray[np.uint8]], count: int, like: NDArray[np.uint8]
-    ) -> None:
-        write_images(blocks, (count, *like.shape[1:]), self.folder / f"{name}.npy")
-
-    def describe(
-        self,
-        samples: pd.DataFrame,
-        node: str,
-        factual: pd.DataFrame,
-        changed: pd.DataFrame,
-        originals: NDArray[np.uint8],
-    ) -> None:
-        """Adds the table and a picture to the counterfactuals."""
-        made = self.images(COUNTERFACTUAL)
-        table = _identities(samples, factual.index).assign(
-            intervention=node,
-            **factual.add_prefix("factual_"),
-            **changed.add_prefix("counterfactual_"),
-            change_l1=distances_l1(made, (originals[row] for row in factual.index)),
-        )
-        write_table(table, self.folder / "samples.parquet")
-        shown = SHEET_ROWS * SHEET_COLUMNS
-        with atomic(self.folder / "pairs.png") as scratch:
-            _sheet(originals[factual.index[:shown]], made[:shown]).save(scratch)
-
-    def write_cycles(
-        self,
-        samples: pd.DataFrame,
-        rows: pd.Index,
-        images: NDArray[np.uint8],
-        distances: NDArray[np.float32],
-    ) -> None:
-        for count, block in zip(CYCLES, images, strict=True):
-            self.write_images(cycled(count), iter([block]), len(rows), block)
-        columns = {f"l1_{count}": own for count, own in zip(CYCLES, distances, strict=True)}
-        write_table(_identities(samples, rows).assign(**columns), self.folder / "cycles.parquet")
 
 
 def cycled(count: int) -> str:
@@ -99,15 +47,3 @@ def cycled(count: int) -> str:
 def distances_l1(images: NDArray[np.uint8], others: Iterator[NDArray[np.uint8]]) -> list[float]:
     """One image at a time, since the arrays may not fit in memory."""
     return [np.abs(a.astype(int) - b).mean() for a, b in zip(images, others, strict=True)]
-
-
-def _identities(samples: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:
-    return samples.loc[rows, ["sample_id"]].assign(row=rows)
-
-
-def _sheet(before: NDArray[np.uint8], after: NDArray[np.uint8]) -> Image.Image:
-    gaps = [(0, -len(before) % SHEET_COLUMNS), (0, 0), (0, 4), (0, 8)]
-    pairs = np.pad(np.concatenate([before, after], axis=-1), gaps, constant_values=255)
-    channels, height, width = pairs.shape[1:]
-    grid = pairs.reshape(-1, SHEET_COLUMNS, channels, height, width).transpose(0, 3, 1, 4, 2)
-    return Image.fromarray(grid.reshape(-1, SHEET_COLUMNS * width, channels).squeeze())

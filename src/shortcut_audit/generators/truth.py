@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shortcut_audit.core.progress import progress
+from shortcut_audit.data.config.dataset import Phantom, Pixels
 from shortcut_audit.data.images.fitting import fit
 from shortcut_audit.data.phantom.cases import case_at
 from shortcut_audit.data.phantom.render import render
-from shortcut_audit.study.dataset import Phantom, Pixels
 
 
 def true_counterfactuals(

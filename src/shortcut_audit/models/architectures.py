@@ -6,7 +6,7 @@ from torch import nn
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.models import chest
-from shortcut_audit.study.models import OWN_ARCHITECTURES
+from shortcut_audit.models.config import OWN_ARCHITECTURES
 
 Library = Literal["own", "timm", "torchvision", "xrv"]
 # Each layer's multiple of the width, and its stride.

@@ -7,7 +7,7 @@ from torch.nn.functional import affine_grid, grid_sample, pad
 
 from shortcut_audit.data.conditions import LUMA, to_grey
 from shortcut_audit.data.filters import blurred
-from shortcut_audit.study.models import Augment
+from shortcut_audit.models.config import Augment
 
 SLIGHTEST_BLUR = 0.1
 ERASED_AREA, ERASED_ASPECT = (0.02, 0.33), 3.3

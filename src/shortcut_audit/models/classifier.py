@@ -13,12 +13,12 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition, to_grey
 from shortcut_audit.models import chest
 from shortcut_audit.models.architectures import build_network
+from shortcut_audit.models.config import Network
 from shortcut_audit.models.pretrained import pretrained_network
-from shortcut_audit.models.tensors import load_tensors, save_tensors
-from shortcut_audit.study.models import Network
+from shortcut_audit.models.tensors import save_tensors
 
 # The key of a checkpoint that only points to a user's own model.
-FINISHED = "finished"
+EXTERNAL = "finished"
 SCRATCH_SCALING = {"mean": [0.5], "std": [0.25]}
 
 
@@ -123,16 +123,3 @@ def new_classifier(
 
 def save_classifier(classifier: Classifier, path: Path) -> None:
     save_tensors(classifier.network.state_dict(), asdict(classifier.description), path)
-
-
-def load_classifier(path: Path, folder: Path | None = None) -> Classifier:
-    """A checkpoint of the pipeline, on the CPU and ready to predict."""
-    tensors, fields = load_tensors(path)
-    if FINISHED in fields:
-        from shortcut_audit.models.finished.pointer import follow_pointer  # It imports us.
-
-        return follow_pointer(path, tensors, fields[FINISHED], folder)
-    kept = Description(**fields)
-    network = kept.build()
-    network.load_state_dict(tensors)
-    return Classifier(network, kept).eval()

@@ -3,7 +3,7 @@
 import torch
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.study.base import Device, Precision
+from shortcut_audit.core.settings import Device, Precision
 
 
 def resolve_device(setting: Device) -> torch.device:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
 
-from shortcut_audit.study.models import Training
+from shortcut_audit.models.config import Training
 
 BLOCK = 4096
 

@@ -13,7 +13,7 @@ WARM_UP_SHARE = 0.05
 SLOWDOWN = 0.1
 
 
-class Descent:
+class Optimiser:
     """AdamW. Over `steps`, if given, the rate warms up briefly and decays as a cosine.
 
     With `orthogonal`, the hidden layers' matrices take Muon's steps instead, and gradients are

@@ -10,8 +10,8 @@ from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.models import chest
 from shortcut_audit.models.architectures import build_network, resolve, timm_network
 from shortcut_audit.models.checkpoints import read_checkpoint
+from shortcut_audit.models.config import Network
 from shortcut_audit.models.tensors import load_tensors, save_tensors
-from shortcut_audit.study.models import Network
 
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 

@@ -16,17 +16,17 @@ from torch.nn.functional import cross_entropy
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.metrics import auc, decisions
+from shortcut_audit.core.settings import Precision
 from shortcut_audit.models.attack import attacked
 from shortcut_audit.models.augmentation import augment
+from shortcut_audit.models.checkpointer import Checkpointer
 from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.config import Training
 from shortcut_audit.models.devices import computing_in
 from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.feeding import Feed
-from shortcut_audit.models.journal import Journal
-from shortcut_audit.models.optimisation import Descent
+from shortcut_audit.models.optimisation import Optimiser
 from shortcut_audit.models.prediction import predict
-from shortcut_audit.study.base import Precision
-from shortcut_audit.study.models import Training
 
 # An attack grows over this share of the steps. At full strength, nothing might ever be learned.
 RAMP_SHARE = 0.3
@@ -37,7 +37,7 @@ class Epoch:
     loss: float
     head_only: bool
     ramping: bool
-    descent: Descent
+    descent: Optimiser
 
 
 def epochs(
@@ -45,18 +45,18 @@ def epochs(
     examples: Examples,
     settings: Training,
     seed: int,
-    journal: Journal | None = None,
+    checkpointer: Checkpointer | None = None,
 ) -> Iterator[Epoch]:
     """Train in place, pausing after each epoch."""
-    journal = journal or Journal()
-    random = journal.seed(seed)
+    checkpointer = checkpointer or Checkpointer()
+    random = checkpointer.seed(seed)
     per_epoch = settings.steps_per_epoch or math.ceil(len(examples.labels) / settings.batch_size)
     order = examples.batches(settings.batch_size, settings.balanced, random)
     vary = partial(augment, settings=settings.augment, random=random)
-    feed = journal.follow("feed", Feed(examples.condition, order, classifier.device, vary))
-    journal.follow("order", order)
-    journal.follow("classifier", classifier)
-    losses: list[torch.Tensor] = journal.notes("losses", [])
+    feed = checkpointer.follow("feed", Feed(examples.condition, order, classifier.device, vary))
+    checkpointer.follow("order", order)
+    checkpointer.follow("classifier", classifier)
+    losses: list[torch.Tensor] = checkpointer.notes("losses", [])
     losses[:] = [loss.to(classifier.device) for loss in losses]
     wanted = examples.labels if examples.targets is None else examples.targets
     labels = torch.tensor(wanted, device=classifier.device)
@@ -67,9 +67,9 @@ def epochs(
         learner.requires_grad_(True)
         steps, phase = length * per_epoch, "steps of the head" if head_only else "training steps"
         decay_over = steps if settings.schedule == "cosine" else None
-        descent = Descent(learner, rate, settings.weight_decay, decay_over)
-        journal.follow(f"descent in {phase}", descent)
-        for step in journal.steps(phase, steps):
+        descent = Optimiser(learner, rate, settings.weight_decay, decay_over)
+        checkpointer.follow(f"descent in {phase}", descent)
+        for step in checkpointer.steps(phase, steps):
             learner.train()
             images, positions = next(feed)
             loss_of = partial(_loss, classifier, labels[positions], settings.precision)
@@ -91,7 +91,7 @@ def train(
     settings: Training,
     seed: int,
     after_epoch: Callable[[], None] = lambda: None,
-    journal: Journal | None = None,
+    checkpointer: Checkpointer | None = None,
 ) -> pd.DataFrame:
     """Train, leave the classifier at the epoch that `settings.keep` names, return the history."""
     classes = classifier.description.classes
@@ -101,10 +101,12 @@ def train(
             f"The training images of this task lack the class {listing(absent)}. "
             "Add data, or leave the class out in dataset.classes."
         )
-    journal = journal or Journal("classifier")
-    history: list[dict[str, Any]] = journal.notes("history", [])
-    state: dict[str, Any] = journal.notes("state", {"best": (-math.inf, -math.inf), "stalled": 0})
-    for epoch in epochs(classifier, examples, settings, seed, journal):
+    checkpointer = checkpointer or Checkpointer("classifier")
+    history: list[dict[str, Any]] = checkpointer.notes("history", [])
+    state: dict[str, Any] = checkpointer.notes(
+        "state", {"best": (-math.inf, -math.inf), "stalled": 0}
+    )
+    for epoch in epochs(classifier, examples, settings, seed, checkpointer):
         number, best = len(history) + 1, state["best"]
         scores = _scores(predict(classifier, validation.condition), validation.labels)
         # A model under a weak attack scores well, and is not yet robust.
@@ -118,7 +120,7 @@ def train(
             epoch.descent.slow_down()
         facts = {"head_only": epoch.head_only, "learning_rate": epoch.descent.rate}
         history.append({"epoch": number, "train_loss": epoch.loss, **scores, **facts})
-        journal.log(number, train_loss=epoch.loss, **scores, learning_rate=epoch.descent.rate)
+        checkpointer.log(number, train_loss=epoch.loss, **scores, learning_rate=epoch.descent.rate)
         after_epoch()
     classifier.load_state_dict(state["kept"])
     return pd.DataFrame(history).assign(kept=lambda frame: frame["epoch"] == state["kept_epoch"])

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 
+from shortcut_audit.core.blocks import Board, Card, Gauge, Table
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.findings import deciding, worst
 from shortcut_audit.core.results import LEADING_CAUSES, AuditResult
-from shortcut_audit.core.wording import PERCENT, PLAIN, count, estimate, number, one, where
-from shortcut_audit.report.blocks import Board, Card, Gauge, Table
+from shortcut_audit.core.wording import PERCENT, PLAIN, allowed, count, estimate, number, one, where
 
 # From a finding to data URIs, each with the words below it.
 Pictures = Callable[[pd.Series], list[tuple[str, str]]]
@@ -71,13 +71,6 @@ def _card(rows: pd.DataFrame, pictures: Pictures) -> Card:
     if pd.notna(first["low"]):
         numbers, gauge = f"{estimate(first)}. Allowed, in grey: {allowed(first)}.", _gauge(first)
     return Card(first["verdict"], title, text, numbers, also, gauge, pictures(shown))
-
-
-def allowed(finding: pd.Series) -> str:
-    least, most = (number(finding[end], ".3g") for end in ("least", "most"))
-    if pd.isna(finding["least"]):
-        return f"at most {most}" if pd.notna(finding["most"]) else ""
-    return f"at least {least}" if pd.isna(finding["most"]) else f"{least} to {most}"
 
 
 def _gauge(finding: pd.Series) -> Gauge:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from shortcut_audit.core.blocks import Page, Plot
 from shortcut_audit.core.files import atomic
-from shortcut_audit.report.blocks import Page, Plot
 
 
 def render_page(page: Page) -> str:

@@ -1,1 +1,1 @@
-"""The study's schema, one module a stage, so that a job depends on its own part alone."""
+"""The Study: the shared settings, with a section for each audit of the registry."""

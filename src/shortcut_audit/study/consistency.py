@@ -1,40 +1,28 @@
-"""The rules that span a study's sections."""
+"""The rules that span the sections that all audits share."""
 
-from typing import TYPE_CHECKING
-
+from shortcut_audit.audits.base_study import BaseStudy
 from shortcut_audit.core.errors import listing, suggestion
-from shortcut_audit.study.base import require_distinct
-from shortcut_audit.study.generators import Flow
-from shortcut_audit.study.graph import COMPOSITION, reaches_image
-
-if TYPE_CHECKING:
-    from shortcut_audit.study.schema import Study
+from shortcut_audit.core.settings import require_distinct
+from shortcut_audit.data.config.graph import COMPOSITION, reaches_image
+from shortcut_audit.generators.config import Flow
 
 
-def require_consistent(study: "Study") -> None:
+def require_consistent(study: BaseStudy) -> None:
     _has_distinct_names(study)
     _fits_the_models(study)
     _fits_the_tasks(study)
     _fits_the_table(study)
-    _fits_the_explanations(study)
-    _fits_the_audits(study)
     _fits_the_graph(study)
-    _fits_the_medium(study)
 
 
-def _has_distinct_names(study: "Study") -> None:
+def _has_distinct_names(study: BaseStudy) -> None:
     require_distinct("model names", (model.name for model in study.models))
     require_distinct("generator names", (generator.name for generator in study.generators))
     require_distinct("shifts", (COMPOSITION, *(own.key for own in study.interventions)))
 
 
-def _fits_the_models(study: "Study") -> None:
+def _fits_the_models(study: BaseStudy) -> None:
     names = [model.name for model in study.trained]
-    for pair in study.shortcut.compare or []:
-        if len(set(pair) & set(names)) < 2:
-            raise ValueError(
-                f"shortcut.compare has {listing(pair)}, and needs two of {listing(names)}."
-            )
     if study.dataset.split.all_test and names:
         raise ValueError(
             f"all images are test data, so the model {names[0]!r} has none to train on. Give "
@@ -42,16 +30,14 @@ def _fits_the_models(study: "Study") -> None:
         )
 
 
-def _fits_the_tasks(study: "Study") -> None:
+def _fits_the_tasks(study: BaseStudy) -> None:
     tasks = list(study.dataset.tasks)
     if tasks and study.trained:
         raise ValueError(
             f"the model {study.trained[0].name!r} would be trained here, for one label. With "
             "dataset.tasks, give `models` only finished ones."
         )
-    if tasks and study.review.redraw:
-        raise ValueError("images are redrawn for one label. With dataset.tasks, remove `redraw`.")
-    for model in study.finished:
+    for model in study.external:
         for name in model.threshold if isinstance(model.threshold, dict) else []:
             if name not in tasks:
                 raise ValueError(
@@ -60,12 +46,12 @@ def _fits_the_tasks(study: "Study") -> None:
                 )
 
 
-def _fits_the_table(study: "Study") -> None:
+def _fits_the_table(study: BaseStudy) -> None:
     dataset = study.dataset
-    if not (dataset.is_table_alone and dataset.root and dataset.metadata) or study.needs_images:
+    if not (dataset.is_table_alone and dataset.root and dataset.metadata) or study.runnable:
         return
     tables = [(dataset.root / table).resolve() for table in dataset.tables]
-    for model in study.finished:
+    for model in study.external:
         if [model.files[0].resolve()] != tables:
             raise ValueError(
                 f"the predictions of {model.name} are in another file than the labels. Name the "
@@ -73,29 +59,7 @@ def _fits_the_table(study: "Study") -> None:
             )
 
 
-def _fits_the_explanations(study: "Study") -> None:
-    if not (study.explanations or "explanations" in (study.audits or [])):
-        return
-    study.explaining.require_known(study.models, study.shortcut)
-    size, subjects = study.dataset.image_size, study.explaining.subjects_among(study.models)
-    resized = [m.name for m in study.models if m.name in subjects and m.size_in(size) != size]
-    if resized and any(study.explaining.inject_p):
-        raise ValueError(
-            f"a marker is drawn anew at the size of {resized[0]}, where an explanation "
-            "cannot remove it. With explanations.inject_p, give the subjects the study's "
-            "size."
-        )
-
-
-def _fits_the_audits(study: "Study") -> None:
-    for audit in study.audits or []:
-        if lack := study.means.lack(audit):
-            raise ValueError(f"the audit {audit!r} {lack}")
-    for audit in study.planned_audits:
-        study.require_possible(audit)
-
-
-def _fits_the_graph(study: "Study") -> None:
+def _fits_the_graph(study: BaseStudy) -> None:
     nodes = study.nodes
     guides = [g.guidance for g in study.generators if isinstance(g, Flow)]
     guided = [name for weights in guides if isinstance(weights, dict) for name in weights]
@@ -121,16 +85,3 @@ def _fits_the_graph(study: "Study") -> None:
             "a generator of kind 'phantom' needs the dataset format 'phantom', and no other "
             "nodes than sex and scanner."
         )
-
-
-def _fits_the_medium(study: "Study") -> None:
-    zoo, is_text = study.oodselect.zoo, study.dataset.is_text
-    if is_text and (zoo.networks or not zoo.encoders):
-        raise ValueError(
-            "a zoo for texts has `encoders` and no `networks`, as in "
-            "`oodselect: {zoo: {encoders: [distilbert/distilbert-base-uncased]}}`."
-        )
-    if zoo.encoders and not is_text:
-        raise ValueError("the zoo's `encoders` read texts. For images, name its `networks`.")
-    if is_text and study.oodselect.describe.ranker:
-        raise ValueError("the models of oodselect.describe need images, and this is text.")

@@ -5,11 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
-from shortcut_audit.core.errors import AuditError
-from shortcut_audit.study.base import Part, merged
+from shortcut_audit.core.settings import merged
+from shortcut_audit.core.validation import validated
 from shortcut_audit.study.files import TextLoader, read_study_file
 from shortcut_audit.study.schema import Study
 
@@ -38,24 +36,3 @@ def overrides_from(pairs: Sequence[str]) -> dict[str, Any]:
         except yaml.YAMLError:
             overrides[key] = value
     return overrides
-
-
-def validated(kind: type[Part], given: Mapping[str, Any], heading: str) -> Part:
-    try:
-        return kind.model_validate(given)
-    except ValidationError as error:
-        problems = "\n".join(f"  {_describe(problem)}" for problem in error.errors())
-        raise AuditError(f"{heading}\n{problems}") from None
-
-
-def _describe(problem: ErrorDetails) -> str:
-    where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
-    if problem["type"] == "value_error":
-        what = problem["msg"].removeprefix("Value error, ")
-    elif problem["type"] == "missing":
-        what = "this key is required."
-    elif problem["type"] == "model_type":
-        what = f"expected keys with values, but got {problem['input']!r}."
-    else:
-        what = f"{problem['msg']}, but got {problem['input']!r}."
-    return f"{where.lstrip('.') or 'study'}: {what}"

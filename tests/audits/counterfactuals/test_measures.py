@@ -3,12 +3,8 @@ import pytest
 from scipy.linalg import sqrtm
 
 from shortcut_audit.audits.counterfactuals.minimality import divergences, latent_divergence
-from shortcut_audit.audits.counterfactuals.realism import (
-    Reference,
-    frechet_distance,
-    kernel_distance,
-)
 from shortcut_audit.data.variables import intensity
+from shortcut_audit.generators.validity.realism import Reference, frechet_distance, kernel_distance
 
 RANDOM = np.random.default_rng(0)
 

@@ -6,16 +6,23 @@ import torch
 from helpers import BAND, banded_images
 
 from shortcut_audit.api import read_table
-from shortcut_audit.audits.counterfactuals.trust import doubt_about
+from shortcut_audit.audits.context import Context
+from shortcut_audit.audits.counterfactuals.results import Results
+from shortcut_audit.audits.counterfactuals.section import section
+from shortcut_audit.audits.counterfactuals.steps import classify_attribute as judge
+from shortcut_audit.audits.counterfactuals.steps import embed, score_counterfactuals
 from shortcut_audit.core.tables import write_table
 from shortcut_audit.generators.causal.model import CausalModel
+from shortcut_audit.generators.config import VAE
 from shortcut_audit.generators.learned import Generator
 from shortcut_audit.generators.mechanisms.base import Mechanism, Shape
-from shortcut_audit.generators.store import TESTS, Store
-from shortcut_audit.report.context import Context
-from shortcut_audit.report.sections.counterfactuals import counterfactuals_section
-from shortcut_audit.steps import embed, judge, score_counterfactuals, train_generator, train_reader
-from shortcut_audit.study.generators import VAE
+from shortcut_audit.generators.store import TESTS
+from shortcut_audit.generators.store_files import StoreWriter, open_store
+from shortcut_audit.generators.validity.effectiveness import doubt_about
+from shortcut_audit.pipeline.steps.generators import (
+    train_attribute_classifier as train_attribute_classifier,
+)
+from shortcut_audit.pipeline.steps.generators import train_generator
 from shortcut_audit.study.schema import Study
 
 STUDY = Study(
@@ -61,8 +68,8 @@ def scored(tmp_path_factory):
     for name, node in STUDY.nodes.items():
         own = {"name": name, "node": node, "checkpoint": home / f"{name}.safetensors"}
         history = home / "history.parquet"
-        train_reader.main(
-            measured=False, recipe=STUDY.judge, seed=0, device="cpu", history=history, **own, **data
+        train_attribute_classifier.main(
+            measured=False, config=STUDY.judge, seed=0, device="cpu", history=history, **own, **data
         )
         judge.main(predictions=home / "p" / name, features=home / "f" / name, **own, **shown)
     vae = home / "vae.safetensors"
@@ -86,14 +93,14 @@ def write_stores(home, samples, images):
     for settings, faults in zip(STUDY.generators, [(0, 0), (1, 0), (1, 0.25)], strict=True):
         generator = Generator(Known(*faults), list(model.variables.values()), settings)
         for own in STUDY.interventions:
-            stores.append(store := Store(home / own.key / "generated" / settings.name))
+            stores.append(store := StoreWriter(home / own.key / "generated" / settings.name))
             factual, changed = model.intervene(samples, own, "test", 0)
             for name, values in zip(TESTS, (changed, factual), strict=True):
                 blocks = generator.counterfactuals(images, factual, values)
                 store.write_images(name, blocks, len(factual), images)
             store.describe(samples, own.node, factual, changed, images)
             store.write_cycles(samples, factual.index, *generator.cycles(images, factual, changed))
-        stores.append(store := Store(home / "composition/generated" / settings.name))
+        stores.append(store := StoreWriter(home / "composition/generated" / settings.name))
         store.write_cycles(samples, factual.index, *generator.cycles(images, factual))
     return [store.folder for store in stores]
 
@@ -141,13 +148,14 @@ def test_the_stored_table_names_sample_intervention_and_attributes(scored):
 
 def test_the_comparison_table_puts_each_number_under_its_generator(scored):
     summary, context, stores = scored
-    section = counterfactuals_section(context, summary, list(map(Store, stores)))
-    table = section.blocks[1]
+    results = Results(summary, list(map(open_store, stores)))
+    shown = section(STUDY.audit("counterfactuals"), context, results)
+    table = shown.blocks[1]
     assert table.header[2:] == ["idle", "exact", "fading", "Real images"]
     cells = [(row[1], [cell.partition(" ")[0] for cell in row[2:]]) for row in table.rows]
     assert ("Composition, pixels, 10 cycles", ["0.00", "0.00", "2.50", ""]) in cells
     assert cells.count(("site: accuracy", ["0.0%", "100.0%", "100.0%", "100.0%"])) == 2
-    assert ["not be trusted" in finding for finding in section.findings[:2]] == [True, False]
+    assert ["not be trusted" in finding for finding in shown.findings[:2]] == [True, False]
 
 
 def test_realism_is_judged_on_equally_many_images(scored):

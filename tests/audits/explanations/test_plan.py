@@ -1,7 +1,6 @@
 import pytest
 
 from shortcut_audit.api import AuditError
-from shortcut_audit.audits.explanations.runs import Plan
 from shortcut_audit.study.loading import study_from
 
 
@@ -16,14 +15,16 @@ def test_explanations_are_planned_only_when_asked_for():
 
 
 def test_a_cone_brings_a_run_without_it_and_each_run_its_controls():
-    assert [run.key for run in Plan.of(study(explanations={"subjects": "b"})).runs] == [
+    assert [
+        run.key for run in study(explanations={"subjects": "b"}).audit("explanations").plan.runs
+    ] == [
         *("b.p0.cone.x0", "b.p0.no-cone.x0"),
         *("b.untrained.cone.x0", "b.untrained.no-cone.x0", "unguided"),
     ]
 
 
 def test_the_ablation_has_four_cells_for_each_subject_and_none_is_its_own_oracle():
-    plan = Plan.of(study(explanations={"ablation": True, "oracles": ["a", "b"]}))
+    plan = study(explanations={"ablation": True, "oracles": ["a", "b"]}).audit("explanations").plan
     assert len({run.key for run in plan.runs if run.method == "guided"}) == 8
     assert [[o.model for o in plan.oracles_of(own)] for own in plan.subjects] == [["b"], ["a"]]
 

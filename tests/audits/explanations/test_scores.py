@@ -10,26 +10,26 @@ from helpers import samples_table
 from torch.nn.functional import cross_entropy
 
 from shortcut_audit.api import AuditError, read_table
-from shortcut_audit.audits.explanations import view
+from shortcut_audit.audits.explanations import results as view
 from shortcut_audit.audits.explanations.cases import choose_cases
 from shortcut_audit.audits.explanations.checks import explanation_finding
+from shortcut_audit.audits.explanations.config import Cell, Pairs
+from shortcut_audit.audits.explanations.diffusion.explaining import Steering, View
 from shortcut_audit.audits.explanations.measures import pixel_measures
-from shortcut_audit.audits.explanations.runs import Plan, Reader
+from shortcut_audit.audits.explanations.runs import ClassifierKey, Plan
+from shortcut_audit.audits.explanations.steps import choose_cases as choose
+from shortcut_audit.audits.explanations.steps import read_explanations, score_explanations
 from shortcut_audit.core.tables import write_table
 from shortcut_audit.data.conditions import Condition, to_float, to_uint8
-from shortcut_audit.generators.diffusion.explaining import Steering, View
 from shortcut_audit.models.attack import attacked
 from shortcut_audit.models.classifier import new_classifier, save_classifier
+from shortcut_audit.models.config import Network, Training
 from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.prediction import predict
 from shortcut_audit.models.training import train
-from shortcut_audit.steps import choose_cases as choose
-from shortcut_audit.steps import read_explanations, score_explanations
-from shortcut_audit.study.explanations import Cell, Pairs
-from shortcut_audit.study.models import Network, Training
 
-CPU, SUBJECT = torch.device("cpu"), Reader("subject")
-PLAN = Plan([SUBJECT], [SUBJECT, Reader("oracle")], [Cell(False, True, False)])
+CPU, SUBJECT = torch.device("cpu"), ClassifierKey("subject")
+PLAN = Plan([SUBJECT], [SUBJECT, ClassifierKey("oracle")], [Cell(False, True, False)])
 SAMPLES = samples_table([0, 1] * 200, ["train"] * 300 + ["val"] * 40 + ["test"] * 60)
 SQUARE = np.pad(np.ones((6, 6)), 5)
 STRIPES = np.tile([1, -1], (16, 8))
@@ -88,7 +88,7 @@ def judged(folder, networks, make, control=lambda cases: IMAGES[cases["row"]], p
         PLAN, None, 0, anatomy=anatomy, oracle_features=folder, **shared, **arrays, **written
     )
     files = [*written.values(), shared["cases"], arrays["originals"], *generated]
-    return view.View(view.Explained.read(files), PLAN, SUBJECT)
+    return view.View(view.Results.read(files), PLAN, SUBJECT)
 
 
 def true_counterfactuals(cases):

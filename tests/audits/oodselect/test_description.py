@@ -3,11 +3,11 @@ import pytest
 from helpers import samples_table
 
 from shortcut_audit.audits.oodselect import comparison
+from shortcut_audit.audits.oodselect.config import Comparison
 from shortcut_audit.audits.oodselect.contrasts import contrasts, holm
 from shortcut_audit.audits.oodselect.differences import origins_of, phrases_in
 from shortcut_audit.audits.oodselect.enrichment import enrichment
-from shortcut_audit.study.oodselect import Comparison
-from shortcut_audit.study.shifts import Shift
+from shortcut_audit.data.config.shifts import Shift
 
 
 def test_holm_on_a_known_case():

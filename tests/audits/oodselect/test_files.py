@@ -8,9 +8,10 @@ import pytest
 from helpers import planted_zoo, samples_table
 
 from shortcut_audit.api import AuditError, read_table
-from shortcut_audit.audits.oodselect.prediction_files import import_zoo
-from shortcut_audit.audits.oodselect.selection_files import read_selection, write_selections
-from shortcut_audit.audits.oodselect.zoo import HeldOut, Zoo
+from shortcut_audit.audits.oodselect.files.predictions import import_zoo
+from shortcut_audit.audits.oodselect.files.selections import read_selection, write_selections
+from shortcut_audit.audits.oodselect.files.zoos import read_zoo, write_zoo
+from shortcut_audit.audits.oodselect.zoo import HeldOut
 from shortcut_audit.cli import main
 
 DOMAINS = np.repeat(["env0_in", "env0_out", "env1_in", "env1_out", "env2_out"], [2, 4, 3, 2, 4])
@@ -67,7 +68,7 @@ def test_files_that_do_not_fit_together_are_refused(tmp_path, change, message):
 
 def test_the_command_writes_selections_that_it_can_score_again(tmp_path, capsys):
     zoo, unshifted = planted_zoo(), planted_zoo(inverse=0)
-    replace(zoo, source=HeldOut(unshifted.correct, zoo.samples)).save(tmp_path / "my zoo")
+    write_zoo(replace(zoo, source=HeldOut(unshifted.correct, zoo.samples)), tmp_path / "my zoo")
     command = ["select", str(tmp_path / "my zoo"), "--permutations", "0", "--sizes", "50", "--out"]
     assert main([*command, str(tmp_path)]) == 0
     assert "On 50 selected samples, better models do worse" in capsys.readouterr().out
@@ -82,7 +83,7 @@ def test_the_command_writes_selections_that_it_can_score_again(tmp_path, capsys)
 
 
 def test_the_command_gives_a_small_zoo_a_message_and_no_selection(tmp_path, capsys):
-    planted_zoo(runs=10).save(tmp_path)
+    write_zoo(planted_zoo(runs=10), tmp_path)
     assert main(["select", str(tmp_path), "--out", str(tmp_path)]) == 1
     assert "too few models" in capsys.readouterr().err
     assert not [*tmp_path.glob("*.csv"), *tmp_path.glob("summary.*")]
@@ -97,9 +98,9 @@ def test_a_faulty_zoo_is_refused(tmp_path):
         "column 'run_id'": replace(zoo, models=zoo.models.drop(columns="run_id")),
     }
     for message, faulty in faults.items():
-        faulty.save(tmp_path)
+        write_zoo(faulty, tmp_path)
         with pytest.raises(AuditError, match=message):
-            Zoo.load(tmp_path)
+            read_zoo(tmp_path)
 
 
 def test_a_file_name_is_no_formula_in_a_selection(tmp_path):

@@ -7,13 +7,13 @@ from helpers import planted_zoo
 from scipy.special import ndtri
 from scipy.stats import spearmanr
 
+from shortcut_audit.audits.oodselect.config import Search
 from shortcut_audit.audits.oodselect.evidence import Panel
 from shortcut_audit.audits.oodselect.parts import DEALT, parts_of
 from shortcut_audit.audits.oodselect.selection import select
 from shortcut_audit.audits.oodselect.verdict import chosen_size, is_inverse, refusal, skew
 from shortcut_audit.audits.oodselect.zoo import Zoo
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.study.oodselect import Search
 
 
 def selected(zoo, **settings):

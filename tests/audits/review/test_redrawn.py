@@ -3,13 +3,14 @@ import pytest
 from helpers import banded_images, samples_table
 
 from shortcut_audit.api import read_table
-from shortcut_audit.audits.review.redrawn import drawn_pairs, usable_pairs
+from shortcut_audit.audits.review.config import Redrawing
+from shortcut_audit.audits.review.counterfactuals import drawn_pairs, usable_pairs
+from shortcut_audit.audits.review.steps import check_counterfactuals as check_redrawn
+from shortcut_audit.audits.review.steps import generate_counterfactuals as redraw
 from shortcut_audit.core.tables import write_table
 from shortcut_audit.data.folds import fold_view
-from shortcut_audit.steps import check_redrawn, redraw
-from shortcut_audit.study.generators import Local
-from shortcut_audit.study.models import Recipe
-from shortcut_audit.study.review import Redrawing
+from shortcut_audit.generators.config import Local
+from shortcut_audit.models.config import ModelConfig
 
 
 def test_folds_test_each_image_once_and_never_beside_its_group():
@@ -33,7 +34,7 @@ def test_a_redrawn_site_keeps_the_label_that_goes_with_it_and_an_idle_generator_
     images[labels == 1, :, 6:12, 8:14] += 110
     write_table(samples, table := tmp_path / "samples.parquet")
     np.save(array := tmp_path / "images.npy", images)
-    judge = Recipe(width=4, training={"epochs": 12, "learning_rate": 0.02, "keep": "last"})
+    judge = ModelConfig(width=4, training={"epochs": 12, "learning_rate": 0.02, "keep": "last"})
     generator, folder = Local(name="local", width=8, steps=steps), tmp_path / "site/fold-0"
     generator = generator.model_copy(update={"learning_rate": 0.02 if trusted else 1e-6})
     site = Redrawing(attribute="site")
@@ -63,7 +64,7 @@ def test_an_edit_that_would_have_to_move_the_anatomy_is_rejected(tmp_path, attri
         )
     write_table(samples, table := tmp_path / "samples.parquet")
     np.save(array := tmp_path / "images.npy", images)
-    judge, folder = Recipe(width=2, training={"epochs": 1}), tmp_path / attribute / "fold-0"
+    judge, folder = ModelConfig(width=2, training={"epochs": 1}), tmp_path / attribute / "fold-0"
     generator = Local(name="local", width=8, steps=150, learning_rate=0.02)
     both = Redrawing(attribute=attribute)
     redraw.main(both, 0, generator, judge, judge, 0, "cpu", table, array, array, array, folder)

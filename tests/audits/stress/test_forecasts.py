@@ -9,9 +9,10 @@ from shortcut_audit.audits.stress.features import Cloud, closed_distances, princ
 from shortcut_audit.audits.stress.forecasts import flipped_images, stress_results, summary_of
 from shortcut_audit.audits.stress.outputs import Predictions
 from shortcut_audit.audits.stress.scores import Resampling, Scorer
-from shortcut_audit.core.predictions import write_predictions
+from shortcut_audit.core.folders import predictions_in
+from shortcut_audit.core.predictions import predictions_table, write_predictions
 from shortcut_audit.core.summaries import summary_table
-from shortcut_audit.study.shifts import Shift
+from shortcut_audit.data.config.shifts import Shift
 
 SHIFT = Shift(attribute="site", source="A", target="B")
 SAMPLES = samples_table(
@@ -27,8 +28,10 @@ def predicted(folder, samples):
     files |= {"null_edit-good": (100, 0), "counterfactual-good": (100, 0.1)}
     for name, (first, drift) in files.items():
         rows = np.s_[first : first + 100]
-        write_predictions(samples[rows], binary(SCORES[rows] + drift), folder / f"{name}.csv")
-    read = Predictions(folder, samples, SHIFT)
+        write_predictions(
+            predictions_table(samples[rows], binary(SCORES[rows] + drift)), folder / f"{name}.csv"
+        )
+    read = Predictions(predictions_in(folder), samples, SHIFT)
     return Scorer.of(Resampling.of(samples, 0), read("source"), read("validation"), 0.1), read
 
 

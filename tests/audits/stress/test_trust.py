@@ -4,17 +4,17 @@ import pytest
 import torch
 from helpers import banded_images, binary, samples_table
 
-from shortcut_audit.audits.stress.needs import require_forecastable
+from shortcut_audit.audits.stress.preflight import _require_forecastable
 from shortcut_audit.audits.stress.scores import Outputs, Resampling
 from shortcut_audit.audits.stress.trust import Checker, attribute_drifts, model_doubts
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
+from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.generators.artefacts import reference_patches, strangest_places
+from shortcut_audit.models.attribute_classifiers import train_label_classifier
+from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.prediction import predict
-from shortcut_audit.models.readers import train_label_judge
-from shortcut_audit.study.models import Recipe
 from shortcut_audit.study.schema import Study
-from shortcut_audit.study.shifts import Shift
 
 SAMPLES = samples_table([0, 1] * 100)
 CHECKER = Checker(Resampling.of(SAMPLES, 0), SAMPLES)
@@ -84,8 +84,10 @@ def test_a_forecast_is_refused_without_a_threshold_or_with_a_label_that_it_canno
     study = Study(name="s", dataset={"format": "phantom"}, shifts=[shift], graph={"label": {}})
 
     def without_labels(where):
-        require_forecastable(
-            study, samples.assign(label=samples["label"].mask(where)), study.shifts[0]
+        _require_forecastable(
+            study.audit("stress"),
+            samples.assign(label=samples["label"].mask(where)),
+            study.shifts[0],
         )
 
     without_labels(samples["split"] == "none")
@@ -121,9 +123,9 @@ def test_the_label_judge_does_not_take_the_domain_for_the_label():
     # The images say nothing of the label but their site, which gives away nine in ten.
     labels = (samples["site"] == "B") ^ (np.random.default_rng(0).random(400) < 0.1)
     samples = samples.assign(label=labels.astype("Int64"), class_name=labels.astype(str))
-    recipe = Recipe(width=2, training={"epochs": 8, "keep": "last"})
-    judge, _ = train_label_judge(
-        samples, images, Shift(attribute="site", source="A", target="B"), recipe, 0, CPU
+    config = ModelConfig(width=2, training={"epochs": 8, "keep": "last"})
+    judge, _ = train_label_classifier(
+        samples, images, Shift(attribute="site", source="A", target="B"), config, 0, CPU
     )
     said = (
         pd.Series(predict(judge, Condition(images, np.arange(400)))[:, 1])

@@ -8,12 +8,12 @@ from helpers import HOME, values
 from publishers import PUBLISHED
 
 from shortcut_audit.api import load_study
+from shortcut_audit.cli.drafting.finding import find_dataset
+from shortcut_audit.data.config.dataset import FormatName
 from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.formats.wilds import IDENTITIES
 from shortcut_audit.data.images.shards import build_array
 from shortcut_audit.data.metadata.harmonise import harmonise
-from shortcut_audit.drafting.finding import find_dataset
-from shortcut_audit.study.dataset import FormatName
 
 
 def shipped(name, root):

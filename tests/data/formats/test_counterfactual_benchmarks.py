@@ -8,9 +8,9 @@ from PIL import Image
 from publishers import PUBLISHED
 
 from shortcut_audit.api import load_study
+from shortcut_audit.cli.drafting.finding import find_dataset
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.images.shards import build_array
-from shortcut_audit.drafting.finding import find_dataset
 
 DIGITS = np.array([np.asarray(picture(seed, 28)) for seed in range(3)])
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 from helpers import rows_of, write_pictures
 
+from shortcut_audit.data.config.dataset import Source
 from shortcut_audit.data.metadata.harmonise import harmonise
-from shortcut_audit.study.dataset import Source
 
 TABLES = Path(find_spec("torchxrayvision").origin).with_name("data")
 

@@ -8,9 +8,9 @@ from helpers import dicom, encoded, picture, values, write_pictures
 from PIL import Image
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.images.shards import build_array
 from shortcut_audit.data.intake import loss_warning, uneven_losses
-from shortcut_audit.study.dataset import Pixels, Source
 
 PATHS = [f"{n}.bmp" for n in range(40)]
 FAULTS = {

@@ -1,46 +1,20 @@
-"""The checks of an edit as findings. They judge the evidence, and never the model."""
-
-from collections.abc import Iterator
+"""Whether each shift's counterfactuals are taken for its target."""
 
 import pandas as pd
 
-from shortcut_audit.audits.counterfactuals.trust import effectiveness
-from shortcut_audit.core.checks import Check
-from shortcut_audit.core.findings import EDITED, Finding
-from shortcut_audit.core.summaries import Row
-from shortcut_audit.core.wording import PERCENT, PLAIN, estimate, number
-
-# What each check measures, on which side of its limit it must lie, and how it is written.
-MEASURES = {
-    "effectiveness": ("Taken for the target", "at least", PERCENT),
-    "null_edit_l1": ("Error of a null edit, in grey levels", "at most", PLAIN),
-    "label_kept": ("Label kept, as a share of its judge's AUC above chance", "at least", PERCENT),
-    "label_drift": ("Drift, as a share of the way to another class", "at most", PERCENT),
-    "unchanged": ("Reading of {} unchanged", "at least", PERCENT),
-    "mae": ("Error in {}", "at most", "#.3g"),
-    "distance_closed": ("Distance closed in the model's features", "at least", PERCENT),
-    "smeared": ("Smeared", "at most", PERCENT),
-    "unusual": ("Stranger than 95% of real target images", "at most", PERCENT),
-}
-EDIT = Check("edit", "Counterfactuals of {}", role="evidence")
+from shortcut_audit.audits.counterfactuals.audit import CounterfactualsAudit
+from shortcut_audit.audits.counterfactuals.results import Results
+from shortcut_audit.core.results import AuditResult
+from shortcut_audit.generators.validity.effectiveness import effectiveness
+from shortcut_audit.generators.validity.findings import edit_finding
 
 
-def edit_finding(row: Row, subject: str) -> Finding:
-    """From a row of a table of checks."""
-    (name, side, style), cells = (
-        MEASURES[row["metric"]],
-        pd.Series({"value": None, "low": None} | row),
+def evaluate(audit: CounterfactualsAudit, samples: pd.DataFrame, results: Results) -> AuditResult:
+    """A stress test makes this check among others, and states it itself."""
+    if "stress" in audit.study.planned_audits:
+        return AuditResult.of([])
+    shifts = results.summary.groupby(["shift", "generator"], sort=False)
+    return AuditResult.of(
+        edit_finding(effectiveness(rows) | {"shift": shift}, generator)
+        for (shift, generator), rows in shifts
     )
-    reason = f"{name.format(row.get('attribute'))}: {estimate(cells, style)}."
-    if pd.notna(row["limit"]):
-        reason += f" It should be {side} {number(row['limit'], style)}."
-    if pd.notna(doubt := row.get("doubt")):
-        reason += f" They are not used, because {doubt}."
-    details = row | {"basis": EDITED, side.removeprefix("at "): row["limit"]}
-    return EDIT.finding(row["verdict"], reason, subject, details=details)
-
-
-def effectiveness_findings(summary: pd.DataFrame) -> Iterator[Finding]:
-    """All that is checked of a shift's counterfactuals without a stress test."""
-    for (shift, generator), rows in summary.groupby(["shift", "generator"], sort=False):
-        yield edit_finding(effectiveness(rows) | {"shift": shift}, generator)

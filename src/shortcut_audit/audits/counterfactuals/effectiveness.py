@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from shortcut_audit.audits.counterfactuals.evidence import Evidence
 from shortcut_audit.core.summaries import Row, estimate
+from shortcut_audit.data.config.graph import Intervention
+from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.samples import attribute, in_target, spelled_as_in
 from shortcut_audit.data.variables import intensity
 from shortcut_audit.generators.interventions import REAL
 from shortcut_audit.generators.store import COUNTERFACTUAL, NULL_EDIT, Store
-from shortcut_audit.study.graph import Intervention
-from shortcut_audit.study.shifts import Shift
 
 
 def judge_errors(evidence: Evidence) -> Iterator[Row]:

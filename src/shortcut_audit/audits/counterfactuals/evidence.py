@@ -3,18 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from shortcut_audit.core.bootstrap import Bootstrap
-from shortcut_audit.core.predictions import read_probabilities
+from shortcut_audit.core.folders import Arrays, Frames
+from shortcut_audit.core.predictions import probabilities_in
 from shortcut_audit.core.summaries import Row, estimate
+from shortcut_audit.data.config.graph import Intervention
 from shortcut_audit.data.variables import Variable, values_of, variables_of
+from shortcut_audit.generators.graph_config import MeasuredNode
 from shortcut_audit.generators.interventions import REAL, real_rows
-from shortcut_audit.study.graph import Intervention, JudgedNode
 
 NO_IMAGE = "no held-out image has a value for it"
 
@@ -23,15 +24,15 @@ NO_IMAGE = "no held-out image has a value for it"
 class Evidence:
     samples: pd.DataFrame
     images: NDArray[np.uint8]
-    graph: Mapping[str, JudgedNode]
+    graph: Mapping[str, MeasuredNode]
     interventions: Sequence[Intervention]
     split: str
     seed: int
-    # Folders: by node, by network (joined where it has several), and by the name of the distance.
-    predictions: Mapping[str, Path]
-    features: Mapping[str, Sequence[Path]]
-    latents: Path
-    distances: Mapping[str, Path]
+    # By node, by network (joined where it has several), and by the name of the distance.
+    predictions: Mapping[str, Frames]
+    features: Mapping[str, Sequence[Arrays]]
+    latents: Arrays
+    distances: Mapping[str, Arrays]
 
     @cached_property
     def values(self) -> pd.DataFrame:
@@ -46,10 +47,10 @@ class Evidence:
         return self.samples.index[self.samples["split"] == self.split]
 
     def probabilities(self, node: str, key: str, rows: pd.Index) -> NDArray[np.float64]:
-        return read_probabilities(self.predictions[node] / f"{key}.csv", self.samples.loc[rows])
+        return probabilities_in(self.predictions[node][key], self.samples.loc[rows])
 
-    def real_features(self, folders: Sequence[Path], rows: pd.Index) -> NDArray[np.float64]:
-        return joined_features(folders, REAL)[self._real_rows.get_indexer(rows)]
+    def real_features(self, sources: Sequence[Arrays], rows: pd.Index) -> NDArray[np.float64]:
+        return joined_features(sources, REAL)[self._real_rows.get_indexer(rows)]
 
     def groups(self, rows: pd.Index) -> NDArray[np.generic]:
         return self.samples.loc[rows, "group_id"].to_numpy()
@@ -75,5 +76,5 @@ class Evidence:
         return real_rows(self.samples, self.interventions, self.split)
 
 
-def joined_features(folders: Sequence[Path], key: str) -> NDArray[np.float64]:
-    return np.hstack([np.load(folder / f"{key}.npy") for folder in folders], dtype=np.float64)
+def joined_features(networks: Sequence[Arrays], key: str) -> NDArray[np.float64]:
+    return np.hstack([features[key] for features in networks], dtype=np.float64)

@@ -10,17 +10,13 @@ import pandas as pd
 from shortcut_audit.audits.counterfactuals.effectiveness import effectiveness, judge_errors
 from shortcut_audit.audits.counterfactuals.evidence import Evidence, joined_features
 from shortcut_audit.audits.counterfactuals.minimality import latent_divergence
-from shortcut_audit.audits.counterfactuals.realism import (
-    FEWEST_FOR_REALISM,
-    Reference,
-    realism_rows,
-)
 from shortcut_audit.core.summaries import Row
+from shortcut_audit.data.config.graph import COMPOSITION, Intervention
 from shortcut_audit.data.samples import examples_of, in_target
+from shortcut_audit.generators.config import CYCLES
 from shortcut_audit.generators.interventions import REFERENCE_IMAGES, reference_rows
 from shortcut_audit.generators.store import COUNTERFACTUAL, Store, cycled, distances_l1
-from shortcut_audit.study.counterfactuals import CYCLES
-from shortcut_audit.study.graph import COMPOSITION, Intervention
+from shortcut_audit.generators.validity.realism import FEWEST_FOR_REALISM, Reference, realism_rows
 
 KEYS = {
     "shift": "str",
@@ -79,11 +75,11 @@ def _cycles(evidence: Evidence, store: Store, what: str) -> Iterator[Row]:
 def _perceived(evidence: Evidence, store: Store, name: str, what: str) -> Iterator[Row]:
     """How far the images are from their originals, as networks see it."""
     rows, key = store.table(name).index, store.key(name)
-    for network, folders in evidence.features.items():
-        gaps = joined_features(folders, key) - evidence.real_features(folders, rows)
+    for network, sources in evidence.features.items():
+        gaps = joined_features(sources, key) - evidence.real_features(sources, rows)
         yield evidence.mean(f"{what}_embedding_{network}", rows, np.abs(gaps).mean(axis=1))
-    for distance, folder in evidence.distances.items():
-        yield evidence.mean(f"{what}_{distance}", rows, np.load(folder / f"{key}.npy"))
+    for distance, measured in evidence.distances.items():
+        yield evidence.mean(f"{what}_{distance}", rows, measured[key])
 
 
 def _realism(
@@ -100,31 +96,31 @@ def _realism(
     bins = evidence.bins(node, evidence.values.loc[like, node])
     wanted = evidence.bins(node, made[f"counterfactual_{node}"]).value_counts()
     matched = (bins.map(wanted) / bins.map(bins.value_counts())).fillna(0).to_numpy(np.float64)
-    for (network, folders), store in product(evidence.features.items(), [*stores, None]):
+    for (network, sources), store in product(evidence.features.items(), [*stores, None]):
         if store:
             rows, weights = shown, matched
-            features = joined_features(folders, store.key(COUNTERFACTUAL))
+            features = joined_features(sources, store.key(COUNTERFACTUAL))
             features = features[made.index.get_indexer(shown)]
         else:
             rows, weights = real, np.ones(len(like))
-            features = evidence.real_features(folders, real)
-        theirs = evidence.real_features(folders, like), evidence.groups(like)
+            features = evidence.real_features(sources, real)
+        theirs = evidence.real_features(sources, like), evidence.groups(like)
         reference = Reference(*theirs, weights / (weights.sum() or 1))
         for row in realism_rows(network, features, evidence.groups(rows), reference, evidence.seed):
             yield store, row
 
 
 def _minimality(evidence: Evidence, intervention: Intervention, store: Store) -> Row:
-    node, table, folders = intervention.node, store.table(), [evidence.latents]
+    node, table, sources = intervention.node, store.table(), [evidence.latents]
     bins = partial(evidence.bins, node)
     pool = pd.Index.union(*reference_rows(evidence.samples, intervention))
-    real, pool_bins = evidence.real_features(folders, pool), bins(evidence.values.loc[pool, node])
+    real, pool_bins = evidence.real_features(sources, pool), bins(evidence.values.loc[pool, node])
     members = {own: real[pool_bins == own] for own in set(pool_bins) - {-1}}
     scores = [
         latent_divergence(factual, made, members.get(old, real[:0]), members.get(new, real[:0]))
         for factual, made, old, new in zip(
-            evidence.real_features(folders, table.index),
-            joined_features(folders, store.key(COUNTERFACTUAL)),
+            evidence.real_features(sources, table.index),
+            joined_features(sources, store.key(COUNTERFACTUAL)),
             bins(table[f"factual_{node}"]),
             bins(table[f"counterfactual_{node}"]),
             strict=True,

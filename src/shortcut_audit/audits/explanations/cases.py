@@ -5,9 +5,9 @@ from itertools import product
 
 import pandas as pd
 
+from shortcut_audit.audits.explanations.config import Pairs
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.data.samples import class_names, examples_of, labelled
-from shortcut_audit.study.explanations import Pairs
 
 REFERENCE_IMAGES = 1000
 # The names of the files with the networks' outputs for real images.

@@ -1,10 +1,14 @@
 """The verdict on a subject's explanations, in plain words."""
 
+import pandas as pd
+
+from shortcut_audit.audits.explanations.audit import ExplanationsAudit
+from shortcut_audit.audits.explanations.results import Results, View
 from shortcut_audit.audits.explanations.verdict import FEWEST_GROUPS, Verdict, verdict
-from shortcut_audit.audits.explanations.view import View
 from shortcut_audit.core import findings
 from shortcut_audit.core.checks import Check
-from shortcut_audit.core.findings import Finding
+from shortcut_audit.core.findings import Finding, Unexamined
+from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import PERCENT, estimate, number
 
 OPENINGS: dict[Verdict, str] = {
@@ -58,3 +62,13 @@ def _statement(view: View) -> tuple[Verdict, str]:
             f"takes {estimate(own.loc['marker_share'], '.1%')} of the change."
         )
     return found, text
+
+
+def evaluate(audit: ExplanationsAudit, samples: pd.DataFrame, results: Results) -> AuditResult:
+    how = "Give the model in another form."
+    unexamined = (
+        Unexamined(f"Explanations: {model.without_gradient} gives no gradient.", how, model.name)
+        for model in audit.study.external
+        if model.without_gradient and model.form != "table"
+    )
+    return AuditResult.of(map(explanation_finding, results.views(audit.plan)), unexamined)

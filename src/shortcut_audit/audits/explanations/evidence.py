@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shortcut_audit.audits.counterfactuals.evidence import joined_features
-from shortcut_audit.audits.explanations.runs import Reader
-from shortcut_audit.core.predictions import read_probabilities
+from shortcut_audit.audits.explanations.runs import ClassifierKey
+from shortcut_audit.core.folders import Arrays, Frames
+from shortcut_audit.core.predictions import probabilities_in
 
 ORACLES = "oracles"
 
@@ -24,17 +23,19 @@ class Evidence:
     masks: Mapping[str, NDArray[np.bool_ | np.float32]]
     # By run, with a row for each case.
     generated: Mapping[str, NDArray[np.uint8]]
-    # With a folder for each reader.
-    predictions: Path
-    oracle_features: Path
+    # By the classifier's key and the run, as in `wide.p0/originals`.
+    predictions: Frames
+    oracle_features: Arrays
     # By the network's name.
-    features: Mapping[str, Path]
-    distances: Mapping[str, Path]
+    features: Mapping[str, Arrays]
+    distances: Mapping[str, Arrays]
 
-    def probabilities(self, reader: Reader, name: str) -> NDArray[np.float64]:
-        return read_probabilities(self.predictions / reader.key / f"{name}.csv", self.cases, "case")
+    def probabilities(self, classifier: ClassifierKey, name: str) -> NDArray[np.float64]:
+        return probabilities_in(self.predictions[f"{classifier.key}/{name}"], self.cases, "case")
 
-    def embeddings(self, oracles: Sequence[Reader], name: str) -> dict[str, NDArray[np.float64]]:
-        folders = {ORACLES: [self.oracle_features / oracle.key for oracle in oracles]}
-        folders |= {network: [folder] for network, folder in self.features.items()}
-        return {network: joined_features(own, name) for network, own in folders.items()}
+    def embeddings(
+        self, oracles: Sequence[ClassifierKey], name: str
+    ) -> dict[str, NDArray[np.float64]]:
+        of_oracles = [self.oracle_features[f"{oracle.key}/{name}"] for oracle in oracles]
+        others = {network: runs[name].astype(np.float64) for network, runs in self.features.items()}
+        return {ORACLES: np.hstack(of_oracles, dtype=np.float64)} | others

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from shortcut_audit.audits.explanations.cases import ORIGINALS
 from shortcut_audit.audits.explanations.evidence import Evidence
-from shortcut_audit.audits.explanations.runs import Reader
+from shortcut_audit.audits.explanations.runs import ClassifierKey
 from shortcut_audit.core.metrics import decisions
 
 Floats = NDArray[np.float64]
@@ -75,14 +75,16 @@ def pixel_measures(
     return pd.concat(parts, ignore_index=True)
 
 
-def perceived_measures(evidence: Evidence, oracles: Sequence[Reader], run: str) -> pd.DataFrame:
+def perceived_measures(
+    evidence: Evidence, oracles: Sequence[ClassifierKey], run: str
+) -> pd.DataFrame:
     """How far explanations are from their originals and from each other, as networks see it."""
     before, columns = evidence.embeddings(oracles, ORIGINALS), dict[str, Any]()
     for network, after in evidence.embeddings(oracles, run).items():
         columns[f"embedding_{network}"] = np.abs(after - before[network]).mean(axis=1)
         columns[f"diversity_embedding_{network}"] = between_draws(evidence.cases, after)
-    for name, folder in evidence.distances.items():
-        columns[name], columns[f"diversity_{name}"] = np.load(folder / f"{run}.npy")
+    for name, runs in evidence.distances.items():
+        columns[name], columns[f"diversity_{name}"] = runs[run]
     return pd.DataFrame(columns, dtype=float)
 
 

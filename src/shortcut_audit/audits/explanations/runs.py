@@ -2,13 +2,12 @@
 
 from typing import Literal, NamedTuple
 
-from shortcut_audit.study.explanations import Cell
-from shortcut_audit.study.schema import Study
+from shortcut_audit.audits.explanations.config import Cell
 
 Method = Literal["guided", "untrained", "unguided"]
 
 
-class Reader(NamedTuple):
+class ClassifierKey(NamedTuple):
     """A classifier. An untrained one has the architecture of the model that it names."""
 
     model: str
@@ -23,7 +22,7 @@ class Reader(NamedTuple):
 class Run(NamedTuple):
     """Without a subject, it is unguided."""
 
-    subject: Reader | None
+    subject: ClassifierKey | None
     cell: Cell
 
     @property
@@ -42,25 +41,18 @@ class Run(NamedTuple):
 
 
 class Plan(NamedTuple):
-    subjects: list[Reader]
-    oracles: list[Reader]
+    subjects: list[ClassifierKey]
+    oracles: list[ClassifierKey]
     cells: list[Cell]
 
-    @classmethod
-    def of(cls, study: Study) -> "Plan":
-        settings = study.explaining
-        models = settings.subjects_among(study.models)
-        subjects = [Reader(model, rate) for model in models for rate in settings.inject_p]
-        return cls(subjects, list(map(Reader, settings.oracle_names)), settings.cells)
-
-    def runs_of(self, subject: Reader) -> list[Run]:
+    def runs_of(self, subject: ClassifierKey) -> list[Run]:
         """Its own, and then their controls."""
-        twin = Reader(subject.model, untrained=True)
+        twin = ClassifierKey(subject.model, untrained=True)
         runs = [Run(steering, cell) for steering in (subject, twin) for cell in self.cells]
         plain = [Run(None, Cell(False, False, cell.masked)) for cell in self.cells]
         return list(dict.fromkeys([*runs, *plain]))
 
-    def oracles_of(self, subject: Reader) -> list[Reader]:
+    def oracles_of(self, subject: ClassifierKey) -> list[ClassifierKey]:
         return [oracle for oracle in self.oracles if oracle.model != subject.model]
 
     @property
@@ -68,9 +60,9 @@ class Plan(NamedTuple):
         return list(dict.fromkeys(run for own in self.subjects for run in self.runs_of(own)))
 
     @property
-    def readings(self) -> dict[Reader, list[Run]]:
+    def readings(self) -> dict[ClassifierKey, list[Run]]:
         """A run is read by the oracles and by what steered it; an unguided one by each subject."""
-        readings: dict[Reader, list[Run]] = {}
+        readings: dict[ClassifierKey, list[Run]] = {}
         for subject in self.subjects:
             for run in self.runs_of(subject):
                 for reader in (run.subject or subject, *self.oracles_of(subject)):

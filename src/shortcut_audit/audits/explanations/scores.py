@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shortcut_audit.audits.counterfactuals.realism import Reference, realism_rows
 from shortcut_audit.audits.explanations import measures
 from shortcut_audit.audits.explanations.cases import (
     ORIGINALS,
@@ -17,12 +16,13 @@ from shortcut_audit.audits.explanations.cases import (
     reference_rows,
 )
 from shortcut_audit.audits.explanations.evidence import Evidence
-from shortcut_audit.audits.explanations.runs import Plan, Reader, Run
+from shortcut_audit.audits.explanations.runs import ClassifierKey, Plan, Run
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.metrics import decisions
-from shortcut_audit.core.predictions import read_probabilities
+from shortcut_audit.core.predictions import probabilities_in
 from shortcut_audit.core.summaries import Row, estimate
 from shortcut_audit.data.samples import labels_of
+from shortcut_audit.generators.validity.realism import Reference, realism_rows
 
 RUN_KEYS = {
     "model": "str",
@@ -50,7 +50,7 @@ GAINS = ("ota", "marker_share")
 class Subject:
     """Cases that it gives the target class from the start count in none of its runs."""
 
-    reader: Reader
+    reader: ClassifierKey
     marker: str | None
     plan: Plan
     evidence: Evidence
@@ -99,7 +99,7 @@ class Subject:
         """By run and oracle. No oracle stands for their mean, and for all that needs none."""
         found = {run: self._measure(run) for run in self.plan.runs_of(self.reader)}
         for run in (run for run in found if run.method == "guided"):
-            control = found[run._replace(subject=Reader(self.reader.model, untrained=True))]
+            control = found[run._replace(subject=ClassifierKey(self.reader.model, untrained=True))]
             for oracle, own in found[run].items():
                 for name in own.columns.intersection(GAINS):
                     own[f"{name}_gain"] = own[name] - control[oracle][name]
@@ -139,9 +139,11 @@ class Subject:
     def _recall(self) -> Row:
         """The oracles', on held-out real images of the target classes, which count alike."""
         real = reference_rows(self.evidence.samples, self.evidence.cases).query("split != 'train'")
-        files = (self.evidence.predictions / own.key / f"{REFERENCE}.csv" for own in self._oracles)
+        tables = (
+            self.evidence.predictions[f"{oracle.key}/{REFERENCE}"] for oracle in self._oracles
+        )
         labels, bootstrap = labels_of(real), Bootstrap(real["group_id"], self.seed)
-        right = np.mean([decisions(read_probabilities(f, real)) == labels for f in files], axis=0)
+        right = np.mean([decisions(probabilities_in(t, real)) == labels for t in tables], axis=0)
         members = (np.flatnonzero(labels == label) for label in np.unique(labels))
         means = [bootstrap.mean(right[own], own) for own in members] or [np.array([np.nan])]
         return estimate("oracle_recall", np.mean(means, axis=0), len(real), "no image is held out")
@@ -168,7 +170,7 @@ class Subject:
     def _keys(self, run: Run | None) -> Row:
         return dict.fromkeys(RUN_KEYS) | run_keys(self.reader, run) | {"marker": self.marker}
 
-    def _said(self, reader: Reader) -> NDArray[np.intp]:
+    def _said(self, reader: ClassifierKey) -> NDArray[np.intp]:
         return decisions(self.evidence.probabilities(reader, ORIGINALS))
 
     @cached_property
@@ -176,7 +178,7 @@ class Subject:
         return self._said(self.reader) != self.evidence.cases["target_label"].to_numpy()
 
     @cached_property
-    def _oracles(self) -> list[Reader]:
+    def _oracles(self) -> list[ClassifierKey]:
         return self.plan.oracles_of(self.reader)
 
     @cached_property
@@ -184,7 +186,7 @@ class Subject:
         return Bootstrap(self.evidence.cases["group_id"], self.seed)
 
 
-def run_keys(subject: Reader, run: Run | None) -> Row:
+def run_keys(subject: ClassifierKey, run: Run | None) -> Row:
     keys: Row = {"model": subject.model, "inject_p": subject.inject_p}
     if run:
         switches = run.cell._asdict() if run.subject else {"masked": run.cell.masked}

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from shortcut_audit.audits.oodselect.audit import OODSelectAudit
 from shortcut_audit.audits.oodselect.evidence import (
     ALL,
     CLASS_MIX,
@@ -10,6 +11,7 @@ from shortcut_audit.audits.oodselect.evidence import (
     ON_TARGET,
     SELECTED,
 )
+from shortcut_audit.audits.oodselect.results import Results
 from shortcut_audit.audits.oodselect.selection import Selection
 from shortcut_audit.audits.oodselect.verdict import (
     chosen_size,
@@ -20,7 +22,9 @@ from shortcut_audit.audits.oodselect.verdict import (
 )
 from shortcut_audit.core.checks import Check, Limit
 from shortcut_audit.core.findings import REAL, Finding, Verdict
+from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import SIGNED, estimate, number, one, where
+from shortcut_audit.data.config.shifts import target_of
 
 OODSELECT = Check("oodselect", "OODSelect on {}", role="description")
 # How far the target's r may lie below that of the source.
@@ -86,3 +90,13 @@ def _extent(tested: pd.DataFrame, pool: int) -> list[str]:
     )
     unconfirmed = where(tested, metric="p_value").empty
     return [told, *["No shuffled null was run to confirm it."] * unconfirmed]
+
+
+def evaluate(audit: OODSelectAudit, samples: pd.DataFrame, results: Results) -> AuditResult:
+    noun, findings = "texts" if audit.study.dataset.is_text else "images", []
+    for shift in audit.study.shifts:
+        found = selection_finding(
+            results.selection(shift), f"{noun} of {target_of(shift)}", shift.key
+        )
+        findings.append(found.about(shift=shift.key))
+    return AuditResult.of(findings)

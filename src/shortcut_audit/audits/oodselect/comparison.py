@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from shortcut_audit.audits.oodselect.config import Comparison
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.text import value_key
+from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.domains import held_out, source_rows
 from shortcut_audit.data.samples import class_names, examples_of, labelled
-from shortcut_audit.study.oodselect import Comparison
-from shortcut_audit.study.shifts import Shift
 
 MOST_COMPARED = 5000
 # At most this share of the subset's groups is spent on proposals.

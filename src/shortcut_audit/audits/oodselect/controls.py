@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shortcut_audit.audits.oodselect.config import Search
 from shortcut_audit.audits.oodselect.evidence import CLASS_MIX, ON_SOURCE, ON_TARGET, Panel
 from shortcut_audit.audits.oodselect.objective import Members, Models
 from shortcut_audit.audits.oodselect.parts import PARTS
@@ -22,7 +23,6 @@ from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.progress import progress
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.summaries import Row, estimate, missing
-from shortcut_audit.study.oodselect import Search
 
 SMALLEST_POOL, FEWEST_REPEATS = 4 * SMALLEST_DEFAULT, 3
 NO_SOURCE = "the zoo does not hold its answers on the source's samples"

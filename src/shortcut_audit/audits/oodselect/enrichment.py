@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from shortcut_audit.audits.oodselect.contrasts import contrasts
 from shortcut_audit.core.summaries import summary_table
+from shortcut_audit.data.config.dataset import TEXT
 from shortcut_audit.data.levels import levels_of
 from shortcut_audit.data.splits import attribute_names
-from shortcut_audit.study.dataset import TEXT
 
 MEANS = dict.fromkeys(("subset", "others", "effect_size", "p_adjusted"), "float64")
 KEYS = {"shift": "str", "size": "Int64", "kind": "str", "name": "str", "level": "str"} | MEANS

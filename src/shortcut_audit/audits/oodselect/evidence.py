@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shortcut_audit.audits.oodselect.config import Loss
 from shortcut_audit.audits.oodselect.objective import Members, Models, probit, saturated
 from shortcut_audit.audits.oodselect.solver import loss_of
 from shortcut_audit.core.bootstrap import Bootstrap, Replicates, widened
 from shortcut_audit.core.metrics import Floats, pearson, spearman
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.summaries import Row, estimate, missing
-from shortcut_audit.study.oodselect import Loss
 
 ALL, SELECTED, PERMUTED, GIVEN = "all", "oodselect", "permuted", "file:"
 ON_SOURCE, ON_TARGET, CLASS_MIX = "source_control", "matched_target", "class_mix"

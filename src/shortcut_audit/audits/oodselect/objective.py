@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from shortcut_audit.audits.oodselect.config import Loss
 from shortcut_audit.core.metrics import Floats, pearson
-from shortcut_audit.study.oodselect import Loss
 
 Members = NDArray[np.bool_]
 EPSILON = 1e-6

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from shortcut_audit.audits.oodselect.zoo_config import Schedule
 from shortcut_audit.core.seeds import seed_for
-from shortcut_audit.study.models import Augment, Network, Training
-from shortcut_audit.study.zoo import Schedule
+from shortcut_audit.models.config import Augment, Network, Training
 
 # The powers of ten between which learning rates are drawn.
 HEAD_RATES, OWN_RATES, PRETRAINED_RATES, SCRATCH_RATES = (

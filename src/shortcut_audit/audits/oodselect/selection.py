@@ -1,13 +1,13 @@
 """Selects subsets on some models and scores them on others, beside baselines and a null."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.oodselect import evidence
+from shortcut_audit.audits.oodselect.config import Search
 from shortcut_audit.audits.oodselect.controls import class_mix, source_control
 from shortcut_audit.audits.oodselect.evidence import ALL, GIVEN, SELECTED, Panel
 from shortcut_audit.audits.oodselect.objective import Members, Models
@@ -21,8 +21,6 @@ from shortcut_audit.core.metrics import Floats
 from shortcut_audit.core.progress import progress
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.summaries import Row, missing, summary_table
-from shortcut_audit.core.tables import read_table, write_table
-from shortcut_audit.study.oodselect import Search
 
 KEYS = {"shift": "str", "loss": "str", "method": "str", "size": "Int64", "models": "str"}
 
@@ -36,14 +34,6 @@ class Selection:
     permutations: pd.DataFrame
     overlaps: pd.DataFrame
     class_shares: pd.DataFrame
-
-    @classmethod
-    def load(cls, folder: Path) -> "Selection":
-        return cls(*(read_table(folder / f"{field.name}.parquet") for field in fields(cls)))
-
-    def save(self, folder: Path) -> None:
-        for field in fields(self):
-            write_table(getattr(self, field.name), folder / f"{field.name}.parquet")
 
 
 def select(

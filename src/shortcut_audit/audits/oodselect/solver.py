@@ -8,10 +8,10 @@ with the matrix of answers.
 import numpy as np
 from numpy.typing import NDArray
 
+from shortcut_audit.audits.oodselect.config import Loss
 from shortcut_audit.audits.oodselect.objective import Models, gradient, probit
 from shortcut_audit.audits.oodselect.sizes import Quotas
 from shortcut_audit.core.metrics import Floats
-from shortcut_audit.study.oodselect import Loss
 
 Scores = NDArray[np.float32]
 MOMENTUM, CHECK_EVERY = 0.5, 3

@@ -5,11 +5,11 @@ import optuna
 import pandas as pd
 from optuna.distributions import BaseDistribution, FloatDistribution
 
+from shortcut_audit.audits.oodselect.config import Search
 from shortcut_audit.audits.oodselect.objective import Models
 from shortcut_audit.audits.oodselect.sizes import Quotas
 from shortcut_audit.audits.oodselect.solver import Scores, loss_of, solve
 from shortcut_audit.core.seeds import seed_for
-from shortcut_audit.study.oodselect import Search
 
 SPACE: dict[str, BaseDistribution] = {
     "learning_rate": FloatDistribution(0.1, 1.5, log=True),

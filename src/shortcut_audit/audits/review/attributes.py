@@ -3,26 +3,26 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from shortcut_audit.audits.review import checks
+from shortcut_audit.audits.review import criteria
 from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.performance import Measured
 from shortcut_audit.core.checks import Comparison, Limit, Weight
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import REAL, Finding, Unexamined
+from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.wording import count
 from shortcut_audit.data.levels import BLANK, OTHERS
-from shortcut_audit.study.review import Limits
 
 PAIRS = "pairs of attributes"
 METRICS = {
-    checks.DIFFERENCE: ("difference",),
-    checks.SUBGROUP: ("sensitivity_gap", "specificity_gap"),
-    checks.SUBGROUP_AUC: ("auc_gap",),
-    checks.CALIBRATION: ("calibration_gap", "overconfidence_gap"),
+    criteria.DIFFERENCE: ("difference",),
+    criteria.SUBGROUP: ("sensitivity_gap", "specificity_gap"),
+    criteria.SUBGROUP_AUC: ("auc_gap",),
+    criteria.CALIBRATION: ("calibration_gap", "overconfidence_gap"),
 }
 # Where the others cannot be measured, these already ask for more images.
-RATE_METRICS = (*METRICS[checks.DIFFERENCE], *METRICS[checks.SUBGROUP])
+RATE_METRICS = (*METRICS[criteria.DIFFERENCE], *METRICS[criteria.SUBGROUP])
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,9 @@ class GapReview:
         comparisons += (self.comparison(gap, Weight.MINOR) for gap in measured.extremes)
         for check, metrics in METRICS.items():
             chosen = [one for one in comparisons if one.estimate.metric in metrics]
-            found = check.judge(chosen, name, len(self.cases))
+            found = check.evaluate(chosen, name, len(self.cases))
             others = [self.comparison(g, Weight.OPTIONAL) for g in narrow if g.metric in metrics]
-            if (closer := check.judge(others, name)) and closer.verdict == "fail":
+            if (closer := check.evaluate(others, name)) and closer.verdict == "fail":
                 found = found if found and found.verdict == "fail" else closer
             if found and (found.verdict != "pass" or len(major) > 1):
                 yield found.about(basis=REAL)
@@ -79,7 +79,7 @@ class GapReview:
         comparisons = [
             self.comparison(gap, Weight.OPTIONAL) for gap in gaps if gap.metric in judged
         ]
-        found = checks.SUBGROUP.judge(comparisons, PAIRS)
+        found = criteria.SUBGROUP.evaluate(comparisons, PAIRS)
         if found and (found.verdict == "fail" or not found.waived):
             yield found.about(basis=REAL)
         elif gaps:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from shortcut_audit.audits.review import checks
+from shortcut_audit.audits.review import criteria
 from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.core.checks import Comparison, Limit
 from shortcut_audit.core.estimates import Estimate, Stated
@@ -28,7 +28,9 @@ def ties(cases: EvaluationSet, name: str) -> Iterator[Estimate]:
 
 
 def confounding(name: str, estimates: list[Estimate], most: float) -> Finding | None:
-    found = checks.CONFOUNDING.judge([Comparison(one, Limit(most=most)) for one in estimates], name)
+    found = criteria.CONFOUNDING.evaluate(
+        [Comparison(one, Limit(most=most)) for one in estimates], name
+    )
     if found and found.verdict == "fail":
         return found.noting(
             f"So they cannot tell a model that sees the disease from one that sees the {name}, "
@@ -41,4 +43,4 @@ def leakage(leaked: NDArray[np.bool_], most: float) -> Finding | None:
     """The share is a count, and has no sampling error."""
     share = float(leaked.mean())
     counted = Estimate("leaked", len(leaked), Stated(share, share, share))
-    return checks.LEAKAGE.judge([Comparison(counted, Limit(most=most))])
+    return criteria.LEAKAGE.evaluate([Comparison(counted, Limit(most=most))])

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shortcut_audit.audits.counterfactuals.trust import MIN_CLOSED_SHARE
-from shortcut_audit.audits.review import checks
+from shortcut_audit.audits.review import criteria
 from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.subgroups import FEWEST_FOR_RATE
 from shortcut_audit.core.checks import Comparison, Limit
 from shortcut_audit.core.estimates import TOO_FEW, Bounds, Change, Estimate, Proportion
 from shortcut_audit.core.findings import EDITED, Finding
+from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.metrics import Floats, Integers, auc
 from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.tasks import Task
-from shortcut_audit.study.review import Limits
+from shortcut_audit.generators.validity.limits import MIN_CLOSED_SHARE
 
 # An edit may overdo a look by a quarter, and its own grain moves a few decisions.
 OVERDONE, LEAST_ERROR = 1.25, 0.02
@@ -63,7 +63,7 @@ class EditReview:
         estimates = [estimate for pair in pairs for estimate in self._reliance(pair)]
         limit = Limit(-self.limits.reliance, self.limits.reliance)
         comparisons = [Comparison(estimate, limit) for estimate in estimates]
-        found = checks.RELIANCE.judge(comparisons, pairs[0].attribute, len(self.cases))
+        found = criteria.RELIANCE.evaluate(comparisons, pairs[0].attribute, len(self.cases))
         if found and found.verdict == "pass" and not all(pair.verified for pair in pairs):
             found = replace(found, verdict="inconclusive").noting(UNSETTLED_EDIT)
         return estimates, found
@@ -71,16 +71,16 @@ class EditReview:
     def robustness(self, edits: Mapping[str, Paired]) -> tuple[list[Estimate], list[Finding]]:
         """Each marker is a check of its own, and the perturbations are one."""
         estimates = {test: list(self._changes(test, pair)) for test, pair in edits.items()}
-        markers = [test for test in edits if test.startswith(checks.MARKED)]
+        markers = [test for test in edits if test.startswith(criteria.MARKED)]
         found = [
-            checks.MARKER.judge(
-                self._held(estimates[test], self.limits.marker), test.removeprefix(checks.MARKED)
+            criteria.MARKER.evaluate(
+                self._held(estimates[test], self.limits.marker), test.removeprefix(criteria.MARKED)
             )
             for test in markers
         ]
         perturbed = [one for test in edits if test not in markers for one in estimates[test]]
         comparisons = self._held(perturbed, self.limits.perturbation)
-        found.append(checks.PERTURBATION.judge(comparisons, "image quality"))
+        found.append(criteria.PERTURBATION.evaluate(comparisons, "image quality"))
         return [one for made in estimates.values() for one in made], [one for one in found if one]
 
     def _held(self, estimates: Sequence[Estimate], size: float) -> list[Comparison]:

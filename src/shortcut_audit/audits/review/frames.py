@@ -14,6 +14,7 @@ from shortcut_audit.audits.review.evaluation import EvaluationSet, Target
 from shortcut_audit.audits.review.review import Predictions
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.tasks import SLACK, Task, with_complement
 from shortcut_audit.core.text import value_key
 from shortcut_audit.data.leaks import among
@@ -22,7 +23,6 @@ from shortcut_audit.data.metadata.cells import natural
 from shortcut_audit.data.metadata.labels import MISSING_WORDS
 from shortcut_audit.data.samples import spelled_as_in
 from shortcut_audit.data.tables.columns import columns_by_name, keys_of
-from shortcut_audit.study.review import Requirements
 
 
 @dataclass(frozen=True)

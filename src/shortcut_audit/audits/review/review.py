@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from shortcut_audit.audits.review import checks
+from shortcut_audit.audits.review import criteria
 from shortcut_audit.audits.review.attributes import PAIRS, GapReview
 from shortcut_audit.audits.review.causes import with_causes
 from shortcut_audit.audits.review.conflicts import conflict_rows
@@ -18,7 +18,7 @@ from shortcut_audit.audits.review.encoding import Features, encoding
 from shortcut_audit.audits.review.evaluation import EvaluationSet, Target
 from shortcut_audit.audits.review.performance import Performance, at_prevalence
 from shortcut_audit.audits.review.thresholds import operating_points
-from shortcut_audit.core.checks import Comparison, Limit, Weight
+from shortcut_audit.core.checks import COVERAGE, Comparison, Limit, Weight
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import (
     REAL,
@@ -28,13 +28,14 @@ from shortcut_audit.core.findings import (
     ranked,
     unexamined_table,
 )
+from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.metrics import Floats
 from shortcut_audit.core.orders import better_order
+from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.summaries import Row, summary_table
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.core.wording import PERCENT, number
-from shortcut_audit.study.review import Limits, Requirements
 
 KEYS = {
     **dict.fromkeys(["model", "task", "attribute", "level", "reference"], "str"),
@@ -113,16 +114,16 @@ class TaskReview:
             yield leakage(self.predictions.leaked, self.limits.leakage)
         if all(len(self._gaps.major_levels(name)) < 2 for name in self._cases.levels):
             advice = "Add the site, the scanner and the patients' sex and age as attributes."
-            yield checks.COVERAGE.finding("inconclusive", NO_ATTRIBUTE, advice=advice)
+            yield COVERAGE.finding("inconclusive", NO_ATTRIBUTE, advice=advice)
 
     def _overall(self) -> Iterator[Finding]:
         scores = self._keep(self._performance.of(self._cases.whole).scores)
         self._keep(self._in_use(scores))
         comparisons = list(self._minima(scores))
-        for check, metrics in ((checks.AUC, ("auc",)), (checks.RATES, RATES)):
+        for check, metrics in ((criteria.AUC, ("auc",)), (criteria.RATES, RATES)):
             chosen = [one for one in comparisons if one.estimate.metric in metrics]
-            if found := check.judge(chosen, images=len(self._cases)):
-                if check is checks.RATES and len(self._points) > 1:
+            if found := check.evaluate(chosen, images=len(self._cases)):
+                if check is criteria.RATES and len(self._points) > 1:
                     found = found.noting(self._choice(scores))
                 if found.verdict != "pass" and not self.predictions.task.is_binary:
                     scored = self._cases.labels, self.predictions.probabilities
@@ -136,7 +137,7 @@ class TaskReview:
             reason = f"No labelled test image is from {subject}, where it is to be used."
             advice = f"Label a sample of the images of {subject}, and test it on those."
             cause = target.attribute
-            return checks.TARGET.finding(
+            return criteria.TARGET.finding(
                 "inconclusive", reason, subject, advice=advice, cause=cause
             )
         measured = self._performance.of(target.partition)
@@ -144,11 +145,11 @@ class TaskReview:
         if target.level not in self._cases.levels.get(target.attribute, []):
             self._keep([*measured.scores, *measured.gaps])
         comparisons = list(self._minima(measured.scores))
-        found = checks.TARGET.judge(comparisons, subject, len(self._cases))
+        found = criteria.TARGET.evaluate(comparisons, subject, len(self._cases))
         if found and found.verdict != "fail" and not target.members.all():
             gaps = (gap for gap in measured.gaps if gap.metric.removesuffix("_gap") in RATES)
             comparisons += (self._gaps.comparison(gap, Weight.REQUIRED) for gap in gaps)
-            found = checks.TARGET.judge(comparisons, subject, len(self._cases))
+            found = criteria.TARGET.evaluate(comparisons, subject, len(self._cases))
         return found and replace(found, cause=target.attribute)
 
     def _attributes(self) -> Iterator[Finding]:
@@ -234,7 +235,7 @@ class TaskReview:
     def _placed(self, finding: Finding) -> Finding:
         """Says which of two thresholds a finding is at."""
         threshold = finding.details.get("threshold")
-        if len(self._points) > 1 and threshold is not None and finding.check != checks.RATES.name:
+        if len(self._points) > 1 and threshold is not None and finding.check != criteria.RATES.name:
             return finding.noting(f"The threshold is {threshold:g}.")
         return finding
 
@@ -270,11 +271,11 @@ class TaskReview:
 def _unexplained(findings: list[Finding]) -> list[Finding]:
     """Says so of each attribute's leading gap, unless an edit has shown its cause."""
     failed = (one for one in findings if one.verdict == "fail")
-    told, noted = {one.subject for one in failed if one.check == checks.RELIANCE.name}, {}
+    told, noted = {one.subject for one in failed if one.check == criteria.RELIANCE.name}, {}
     for place in sorted(range(len(findings)), key=lambda n: findings[n].verdict != "fail"):
         one = findings[place]
         is_gap = one.details.get("basis") == REAL and one.verdict != "pass" and one.is_clear
         if is_gap and one.subject not in {*told, PAIRS}:
             told.add(one.subject)
-            noted[place] = one.noting(checks.UNEXPLAINED)
+            noted[place] = one.noting(criteria.UNEXPLAINED)
     return [noted.get(place, one) for place, one in enumerate(findings)]

@@ -5,11 +5,16 @@ from dataclasses import replace
 
 import pandas as pd
 
+from shortcut_audit.audits.shortcut.audit import ShortcutAudit
+from shortcut_audit.audits.shortcut.results import Results
 from shortcut_audit.core.checks import Check, Comparison, Limit
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import EDITED, Finding
+from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import estimate, one, pooled, where
-from shortcut_audit.study.shortcut import CONTROL, Rates
+from shortcut_audit.data.samples import class_names
+from shortcut_audit.edits.config.injection import CONTROL, Rates
+from shortcut_audit.edits.injection import marked_label
 
 PLANTED = Check("planted_marker", "Trained with the marker {}", role="description")
 
@@ -20,7 +25,9 @@ def marker_findings(
     """For each marker and model, at the strongest `rates`."""
     for (marker, model), rows in summary.groupby(["marker", "model"], sort=False):
         reliance = one(pooled(where(rows, **rates._asdict())), metric="reliance")
-        found = PLANTED.judge([Comparison(Estimate.from_row(reliance), Limit(-most, most))], marker)
+        found = PLANTED.evaluate(
+            [Comparison(Estimate.from_row(reliance), Limit(-most, most))], marker
+        )
         assert found, "The comparison is required."
         yield replace(found, reason=_sentence(rows, rates, marked)).about(model=model, basis=EDITED)
 
@@ -61,3 +68,9 @@ def _leaning(control: pd.DataFrame, injected: pd.DataFrame) -> str:
     seeds = len(after)
     told = [text + f" in {n} of {seeds} seeds" * (seeds > 1) for text, n in counts.items() if n]
     return " and ".join(told) or "is not shown to lean on it"
+
+
+def evaluate(audit: ShortcutAudit, samples: pd.DataFrame, results: Results) -> AuditResult:
+    classes, settings = class_names(samples), audit.settings
+    marked, most = classes[marked_label(classes, settings.marked_class)], audit.study.limits.marker
+    return AuditResult.of(marker_findings(results.summary, settings.strongest, marked, most))

@@ -1,7 +1,7 @@
 """The trained models of the benchmark, and their scores as rows, alone and over seeds."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from shortcut_audit.core.bootstrap import Replicates, over_seeds
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.summaries import Row, estimate
-from shortcut_audit.study.shortcut import Rates
+from shortcut_audit.edits.config.injection import Rates
 
 KEYS = {
     "model": "str",
@@ -32,8 +32,17 @@ class Run(NamedTuple):
     epoch: int | None = None
 
     @property
+    def variant(self) -> str:
+        return self.rates.variant(self.marker)
+
+    @property
     def columns(self) -> Row:
         return self._asdict() | self.rates._asdict() | {"mode": self.rates.mode}
+
+
+def for_runs(pattern: str, runs: Iterable[Run]) -> list[str]:
+    """A rule's output for each of the runs."""
+    return [pattern.format(model=run.model, seed=run.seed, variant=run.variant) for run in runs]
 
 
 @dataclass(frozen=True)

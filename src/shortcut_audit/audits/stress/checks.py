@@ -5,16 +5,19 @@ from dataclasses import replace
 
 import pandas as pd
 
-from shortcut_audit.audits.counterfactuals.checks import edit_finding
+from shortcut_audit.audits.stress.audit import StressAudit
+from shortcut_audit.audits.stress.results import Results
 from shortcut_audit.audits.stress.trust import closeness
 from shortcut_audit.core.checks import Check, Comparison, Limit
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import EDITED, REAL, Finding
+from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.predictions import REAL_TARGET
+from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import SIGNED, number, one, points, pooled, where
+from shortcut_audit.data.config.shifts import Shift, target_of
 from shortcut_audit.generators.store import COUNTERFACTUAL
-from shortcut_audit.study.review import Limits
-from shortcut_audit.study.shifts import Shift, target_of
+from shortcut_audit.generators.validity.findings import edit_finding
 
 RATES = {"tpr_change": "sensitivity", "fpr_change": "false-positive rate"}
 
@@ -91,6 +94,16 @@ def _judged(shift: Shift, rows: pd.DataFrame, limits: Limits, basis: str) -> Fin
         Comparison(Estimate.from_row(one(rows, metric=metric), **keys), limit)
         for metric, limit in allowed.items()
     ]
-    found = FORECAST.judge(comparisons, shift.key)
+    found = FORECAST.evaluate(comparisons, shift.key)
     assert found, "Each comparison is required."
     return found
+
+
+def evaluate(audit: StressAudit, samples: pd.DataFrame, results: Results) -> AuditResult:
+    findings: list[Finding] = []
+    for shift in audit.study.shifts:
+        rows = results.of(shift)
+        findings += stress_findings(
+            shift, rows.summary, rows.checks, rows.realism, audit.study.limits
+        )
+    return AuditResult.of(findings)

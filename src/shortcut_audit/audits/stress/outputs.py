@@ -2,30 +2,29 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import pandas as pd
 
 from shortcut_audit.audits.stress.scores import Outputs
+from shortcut_audit.core.folders import Frames
 from shortcut_audit.core.predictions import (
     SOURCE_TEST,
-    read_probabilities,
+    probabilities_in,
     stressed_name,
 )
+from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.domains import stressed_rows
-from shortcut_audit.study.shifts import Shift
 
 
 @dataclass(frozen=True)
 class Predictions:
-    folder: Path
+    tables: Frames
     samples: pd.DataFrame
     shift: Shift
 
     def __call__(self, test: str, generator: str | None = None) -> Outputs:
         rows = self._rows.get(test, self._rows[SOURCE_TEST])
-        path = self.folder / f"{stressed_name(test, generator)}.csv"
-        return Outputs(rows, read_probabilities(path, rows))
+        return Outputs(rows, probabilities_in(self.tables[stressed_name(test, generator)], rows))
 
     @cached_property
     def _rows(self) -> dict[str, pd.DataFrame]:

@@ -9,12 +9,22 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pandas.api.types import is_numeric_dtype
 
-from shortcut_audit.audits.counterfactuals.looks import look_checks
-from shortcut_audit.audits.counterfactuals.trust import held
 from shortcut_audit.audits.stress.scores import Outputs, Resampling
 from shortcut_audit.core.bootstrap import ClassMeans, Replicates
 from shortcut_audit.core.metrics import auc
 from shortcut_audit.core.summaries import Row, estimate, missing, row_of
+from shortcut_audit.generators.validity.limits import (
+    MAX_ERROR_IN_SPREADS,
+    MAX_JUDGE_ERROR_SHARE,
+    MAX_LABEL_DRIFT,
+    MAX_NULL_EDIT_L1,
+    MIN_DISTANCE_CLOSED,
+    MIN_LABEL_AUC,
+    MIN_LABEL_KEPT,
+    MIN_UNCHANGED,
+    held,
+)
+from shortcut_audit.generators.validity.looks import look_checks
 
 KEYS = {
     "shift": "str",
@@ -24,11 +34,6 @@ KEYS = {
     "verdict": "str",
     "doubt": "str",
 }
-MAX_NULL_EDIT_L1, MIN_DISTANCE_CLOSED = 5, 0.25
-MIN_LABEL_AUC, MIN_LABEL_KEPT, MAX_LABEL_DRIFT = 0.6, 0.5, 1 / 3
-MIN_UNCHANGED, MAX_ERROR_IN_SPREADS = 0.8, 0.5
-# Of the error of a constant guess.
-MAX_JUDGE_ERROR_SHARE = 0.5
 
 
 def model_doubts(checks: pd.DataFrame, realism: pd.DataFrame) -> dict[tuple[str, str], str]:

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.text import fold, value_key
+from shortcut_audit.data.config.anatomy import Boxes
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.metadata.labels import ANY_OTHER, Classes
 from shortcut_audit.data.metadata.paths import without_suffix
 from shortcut_audit.data.tables.columns import column, places
 from shortcut_audit.data.tables.numbers import numbers
-from shortcut_audit.study.anatomy import Boxes
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from PIL import ExifTags, Image, ImageOps
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.anatomy.boxes import BoxOutline
 from shortcut_audit.data.anatomy.outlines import Outline
+from shortcut_audit.data.config.dataset import Pixels
 from shortcut_audit.data.images.decoding import FORMATS
 from shortcut_audit.data.images.fitting import squared
-from shortcut_audit.study.dataset import Pixels
 
 CANVAS = 512
 # Annotation tools let a box overhang the image a little.

@@ -7,11 +7,11 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.anatomy.boxes import BoxOutline, find_boxes
+from shortcut_audit.data.config.anatomy import Anatomy
+from shortcut_audit.data.config.dataset import DOMAIN, Origin, Source
 from shortcut_audit.data.folder import FileRecord, Folder
 from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.metadata.paths import fill_template, locate, without_suffix
-from shortcut_audit.study.anatomy import Anatomy
-from shortcut_audit.study.dataset import DOMAIN, Origin, Source
 
 # A path is that of a mask, within the study's root.
 Outline = str | BoxOutline

@@ -1,5 +1,6 @@
 """The dataset formats, by the name a study uses."""
 
+from shortcut_audit.data.config.dataset import FormatName
 from shortcut_audit.data.formats.adni import ADNI
 from shortcut_audit.data.formats.base import Format
 from shortcut_audit.data.formats.celeba import CELEBA
@@ -15,7 +16,6 @@ from shortcut_audit.data.formats.padchest import PADCHEST
 from shortcut_audit.data.formats.phantom import PHANTOM
 from shortcut_audit.data.formats.vindr_cxr import VINDR_CXR
 from shortcut_audit.data.formats.wilds import CAMELYON17, CIVILCOMMENTS, FMOW
-from shortcut_audit.study.dataset import FormatName
 
 FORMATS: dict[FormatName, Format] = {
     "table": Format(),

@@ -3,11 +3,11 @@
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.config.columns import Filter
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats.base import Format
 from shortcut_audit.data.tables.columns import column, places
 from shortcut_audit.data.tables.numbers import numbers
-from shortcut_audit.study.columns import Filter
 
 SLICE = (
     r"(?i)(?:^|/)(?P<subject>\d{3}_S_\d{4,5})/(?:.*/)?(?P<day>\d{4}-\d\d-\d\d)[^/]*/.*"

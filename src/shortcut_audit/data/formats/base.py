@@ -8,6 +8,9 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.text import fold
+from shortcut_audit.data.config.anatomy import Anatomy
+from shortcut_audit.data.config.columns import Attribute, Columns, Filter
+from shortcut_audit.data.config.dataset import Origin
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.metadata.labels import ANY_OTHER
 from shortcut_audit.data.metadata.paths import FIELD
@@ -15,9 +18,6 @@ from shortcut_audit.data.metadata.supplied import stacked_files
 from shortcut_audit.data.metadata.tasks import CODES
 from shortcut_audit.data.tables.columns import column, has_column, keys_of, places
 from shortcut_audit.data.tables.joins import names_of
-from shortcut_audit.study.anatomy import Anatomy
-from shortcut_audit.study.columns import Attribute, Columns, Filter
-from shortcut_audit.study.dataset import Origin
 
 FLAGGED, NONE_FLAGGED = "one-hot label", "none of the columns"
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.config.dataset import Origin
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats.base import Format
 from shortcut_audit.data.tables.columns import keys_of
 from shortcut_audit.data.tables.joins import joined
-from shortcut_audit.study.dataset import Origin
 
 IMAGE = "image_id"
 ANSWERS = {"1": "yes", "-1": "no"}

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
+from shortcut_audit.data.config.columns import Filter
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats.base import Format
 from shortcut_audit.data.tables.columns import column, keys_of
 from shortcut_audit.data.tables.joins import joined
-from shortcut_audit.study.columns import Filter
 
 DENSITIES = {"1": "A", "2": "B", "3": "C", "4": "D"}
 

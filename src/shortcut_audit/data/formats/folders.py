@@ -7,13 +7,13 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.text import fold
+from shortcut_audit.data.config.columns import Attribute, Filter
+from shortcut_audit.data.config.dataset import Origin
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats.base import Format
 from shortcut_audit.data.metadata.labels import SMALLEST_CLASS
 from shortcut_audit.data.metadata.paths import without_suffix
 from shortcut_audit.data.metadata.supplied import SPLIT_WORDS
-from shortcut_audit.study.columns import Attribute, Filter
-from shortcut_audit.study.dataset import Origin
 
 SIDE_FOLDER = r"(?i)(?:masks?|segmentations?|thumbnails?|thumbs|previews?)(?:[ _.-].*)?"
 MASK_ENDING = re.compile(r"(?i)[ _.-](?:mask|seg|segmentation)(?:[ _-]?\d+)?$")

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
+from shortcut_audit.data.config.anatomy import Anatomy
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats.base import Format
 from shortcut_audit.data.tables.columns import column
-from shortcut_audit.study.anatomy import Anatomy
 
 
 def _prepare(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:

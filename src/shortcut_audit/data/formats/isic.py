@@ -2,11 +2,11 @@
 
 import pandas as pd
 
+from shortcut_audit.data.config.columns import Filter
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats.base import Format
 from shortcut_audit.data.tables.columns import column, has_column, keys_of
 from shortcut_audit.data.tables.joins import joined, names_of
-from shortcut_audit.study.columns import Filter
 
 DIAGNOSES = ("MEL", "NV", "BCC", "AK", "BKL", "DF", "VASC", "SCC", "UNK")
 

@@ -2,12 +2,12 @@
 
 import pandas as pd
 
+from shortcut_audit.data.config.columns import Filter
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats.base import Format
 from shortcut_audit.data.formats.chexpert import NO_FINDING
 from shortcut_audit.data.tables.columns import column
 from shortcut_audit.data.tables.joins import joined
-from shortcut_audit.study.columns import Filter
 
 STUDY = ("subject_id", "study_id")
 

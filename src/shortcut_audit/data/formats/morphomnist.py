@@ -5,13 +5,13 @@ from pathlib import Path
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.config.dataset import Origin
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats.base import Format
 from shortcut_audit.data.images.idx import read_idx
 from shortcut_audit.data.tables.columns import column, places
 from shortcut_audit.data.tables.joins import stacked
 from shortcut_audit.data.tables.numbers import numbers
-from shortcut_audit.study.dataset import Origin
 
 PREFIXES = {"train": "train", "test": "t10k"}
 

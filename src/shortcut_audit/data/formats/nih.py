@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from shortcut_audit.data.config.anatomy import Anatomy, Boxes
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats.base import Format
 from shortcut_audit.data.tables.columns import column, has_column
 from shortcut_audit.data.tables.numbers import numbers
-from shortcut_audit.study.anatomy import Anatomy, Boxes
 
 OLDEST = 120
 LISTS = {"train": "train_val_list.txt", "test": "test_list.txt"}

@@ -3,12 +3,12 @@
 import pandas as pd
 
 from shortcut_audit.core.text import fold
+from shortcut_audit.data.config.columns import Filter
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats.base import Format
 from shortcut_audit.data.metadata.cells import items_of
 from shortcut_audit.data.tables.columns import column, each_value
 from shortcut_audit.data.tables.numbers import numbers
-from shortcut_audit.study.columns import Filter
 
 # The ends of the file names that are known to be missing, truncated or broken.
 BROKEN = (

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from shortcut_audit.data.config.columns import Filter
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.formats.base import Format
 from shortcut_audit.data.tables.columns import column, has_column
 from shortcut_audit.data.tables.numbers import numbers
-from shortcut_audit.study.columns import Filter
 
 IDENTITIES = ("male", "female", "LGBTQ", "christian", "muslim", "other_religions", "black", "white")
 PRESENT, MOVED_SHARE = 0.5, 0.2

@@ -16,6 +16,7 @@ from PIL import Image
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.tables import read_table
+from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.folder import VOLUMES, FileRecord
 from shortcut_audit.data.images.containers import MEMBER, file_of, unpacked
 from shortcut_audit.data.images.decoding import decode, in_srgb
@@ -24,7 +25,6 @@ from shortcut_audit.data.images.depth import Scale, Span, settled
 from shortcut_audit.data.images.fitting import HEADROOM, cleaned, fit
 from shortcut_audit.data.images.picture import DAMAGED, MAX_PIXELS, UnreadableError
 from shortcut_audit.data.phantom.cases import case_at
-from shortcut_audit.study.dataset import Pixels, Source
 
 MISSING = "file is missing"
 # The largest image in 16-bit colour with transparency.

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.config.dataset import Pixels, Resize
 from shortcut_audit.data.images.picture import UnreadableError
-from shortcut_audit.study.dataset import Pixels, Resize
 
 # JPEG decoding and box reduction may shrink an image to this multiple of the final size.
 HEADROOM = 2

@@ -18,6 +18,7 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import write_array
 from shortcut_audit.core.progress import progress
 from shortcut_audit.core.tables import read_table, write_table
+from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.images.array import write_images
 from shortcut_audit.data.images.depth import Scale, scale_warning
 from shortcut_audit.data.images.files import (
@@ -27,7 +28,6 @@ from shortcut_audit.data.images.files import (
     state_of,
     with_settled_scales,
 )
-from shortcut_audit.study.dataset import Pixels, Source
 
 FEWEST_SHARDS = 64
 IMAGES_PER_SHARD = (8, 256)

@@ -8,11 +8,11 @@ import pandas as pd
 
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.text import value_key
+from shortcut_audit.data.config.columns import Attribute
 from shortcut_audit.data.metadata.cells import one_spelling
 from shortcut_audit.data.metadata.labels import MISSING_WORDS
 from shortcut_audit.data.tables.columns import each_value, places
 from shortcut_audit.data.tables.numbers import numbers, with_decimal_points
-from shortcut_audit.study.columns import Attribute
 
 log = logging.getLogger(__name__)
 

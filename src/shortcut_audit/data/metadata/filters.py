@@ -7,10 +7,10 @@ import pandas as pd
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.text import value_key
 from shortcut_audit.core.wording import count
+from shortcut_audit.data.config.columns import Filter
 from shortcut_audit.data.metadata.cells import items_of
 from shortcut_audit.data.tables.columns import each_value
 from shortcut_audit.data.tables.numbers import numbers
-from shortcut_audit.study.columns import Filter
 
 MOST_NAMED = 30
 log = logging.getLogger(__name__)

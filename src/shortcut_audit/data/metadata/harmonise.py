@@ -8,6 +8,7 @@ from functools import partial
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing, problems_in, require_none
+from shortcut_audit.data.config.dataset import Origin, Source
 from shortcut_audit.data.folder import FileRecord, Folder
 from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.metadata.parts import joined_parts, placed
@@ -15,7 +16,6 @@ from shortcut_audit.data.metadata.rows import Rows
 from shortcut_audit.data.metadata.supplied import split_column
 from shortcut_audit.data.metadata.tags import is_tag
 from shortcut_audit.data.phantom.cases import phantom_table
-from shortcut_audit.study.dataset import Origin, Source
 
 
 @dataclass

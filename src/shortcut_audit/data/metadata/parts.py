@@ -9,10 +9,10 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.text import value_key
+from shortcut_audit.data.config.dataset import DOMAIN, Part
 from shortcut_audit.data.metadata.cells import one_spelling
 from shortcut_audit.data.splits import attribute_names
 from shortcut_audit.data.tables.columns import each_value
-from shortcut_audit.study.dataset import DOMAIN, Part
 
 FEW_VALUES = 10
 log = logging.getLogger(__name__)

@@ -4,9 +4,9 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.text import value_key
+from shortcut_audit.data.config.dataset import Origin
 from shortcut_audit.data.metadata.cells import items_of
 from shortcut_audit.data.tables.columns import column, each_value, keys_of, places
-from shortcut_audit.study.dataset import Origin
 
 CODES = {"positive": "1", "negative": "0", "unlabelled": ""}
 # A few slips do not make a coded column a plain one.

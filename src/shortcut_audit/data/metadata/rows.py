@@ -9,6 +9,8 @@ import pandas as pd
 from shortcut_audit.core.errors import AuditError, problems_in
 from shortcut_audit.core.tasks import ABSENT_PRESENT
 from shortcut_audit.core.text import fold
+from shortcut_audit.data.config.columns import Filter
+from shortcut_audit.data.config.dataset import TASK, TEXT, Origin
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.intake import NEARLY_ALL
 from shortcut_audit.data.metadata.attributes import attribute_values
@@ -22,8 +24,6 @@ from shortcut_audit.data.metadata.tags import is_tag, read_tags, tag_number
 from shortcut_audit.data.metadata.tasks import task_labels
 from shortcut_audit.data.splits import ANY_SPLIT
 from shortcut_audit.data.tables.columns import column, has_column, places, row_names
-from shortcut_audit.study.columns import Filter
-from shortcut_audit.study.dataset import TASK, TEXT, Origin
 
 TEXT_COLUMNS = ("path", "class_name", "group_id", "_label", "reason")
 

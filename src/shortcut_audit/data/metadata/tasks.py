@@ -4,12 +4,12 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.text import value_key
+from shortcut_audit.data.config.columns import Columns
+from shortcut_audit.data.config.dataset import Origin
 from shortcut_audit.data.metadata.cells import items_of
 from shortcut_audit.data.metadata.labels import JOINERS, MISSING_WORDS
 from shortcut_audit.data.metadata.policy import apply_policy
 from shortcut_audit.data.tables.columns import column, each_value, has_column, keys_of, places
-from shortcut_audit.study.columns import Columns
-from shortcut_audit.study.dataset import Origin
 
 CODES = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
 

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.core.seeds import seed_for
-from shortcut_audit.study.dataset import Phantom
+from shortcut_audit.data.config.dataset import Phantom
 
 PREVALENCE = {"outpatient": 0.25, "inpatient": 0.6}
 SHARE_ON_SCANNER_B = {"outpatient": 0.12, "inpatient": 0.88}

@@ -15,13 +15,13 @@ from torch import Tensor, nn
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.data.config.graph import Graph, Intervention, Node, causal_order
 from shortcut_audit.data.variables import Variable, codes_of, values_of, variables_of
 from shortcut_audit.generators.causal.continuous import ConditionalFlow
 from shortcut_audit.generators.causal.discrete import GumbelMax
 from shortcut_audit.generators.interventions import new_values
-from shortcut_audit.models.optimisation import Descent
+from shortcut_audit.models.optimisation import Optimiser
 from shortcut_audit.models.tensors import load_tensors, save_tensors
-from shortcut_audit.study.graph import Graph, Intervention, Node, causal_order
 
 STEPS, STEPS_PER_CHECK, BATCH_SIZE, RATE, DECAY = 1000, 50, 512, 5e-3, 0.01
 
@@ -101,7 +101,7 @@ class CausalModel:
         mechanism = self.mechanisms[name]
         if isinstance(mechanism, ConditionalFlow):
             mechanism.standardise_on(values)
-        descent, checks = Descent(mechanism, RATE, DECAY, STEPS), []
+        descent, checks = Optimiser(mechanism, RATE, DECAY, STEPS), []
         for step in range(1, STEPS + 1):
             rows = torch.randint(len(values), [BATCH_SIZE])
             descent.step(mechanism.loss(values[rows], parents[rows]))

@@ -5,13 +5,13 @@ from typing import Any
 
 import torch
 
+from shortcut_audit.generators.config import Learned
 from shortcut_audit.generators.mechanisms.base import Mechanism, Shape
 from shortcut_audit.generators.mechanisms.flow import FlowMatching
 from shortcut_audit.generators.mechanisms.gan import EncoderGAN
 from shortcut_audit.generators.mechanisms.hvae import HierarchicalVAE
 from shortcut_audit.generators.mechanisms.local import LocalEdit
 from shortcut_audit.generators.mechanisms.vae import ConditionalVAE
-from shortcut_audit.study.generators import Learned
 
 MECHANISMS: dict[str, Callable[[Shape, Any], Mechanism]] = {
     "vae": ConditionalVAE,

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from shortcut_audit.models.journal import Journal
-from shortcut_audit.models.optimisation import Descent
-from shortcut_audit.study.generators import Drawing
+from shortcut_audit.generators.config import Drawing
+from shortcut_audit.models.checkpointer import Checkpointer
+from shortcut_audit.models.optimisation import Optimiser
 
 Batches = Iterator[tuple[Tensor, Tensor]]
 WEIGHT_DECAY = 0.01
@@ -72,11 +72,11 @@ class Mechanism(nn.Module, ABC):
         return (mean + self.drawing.temperature * spread * noise.residual).clamp(0, 1)
 
     def learn(
-        self, batches: Batches, steps: int, rate: float, journal: Journal
+        self, batches: Batches, steps: int, rate: float, checkpointer: Checkpointer
     ) -> Iterator[Tensor]:
         """Train in place, and yield each step's loss."""
-        descent = Descent(self, rate, WEIGHT_DECAY, steps, orthogonal=True)
-        journal.follow("descent", descent)
-        for _ in journal.steps("training steps", steps):
+        descent = Optimiser(self, rate, WEIGHT_DECAY, steps, orthogonal=True)
+        checkpointer.follow("descent", descent)
+        for _ in checkpointer.steps("training steps", steps):
             descent.step(loss := self.loss(*next(batches)))
             yield loss.detach()

@@ -13,11 +13,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from shortcut_audit.generators.config import Flow
 from shortcut_audit.generators.mechanisms.base import Mechanism, Shape
 from shortcut_audit.generators.mechanisms.layers import centred
 from shortcut_audit.generators.mechanisms.paths import integrate, noised, times
 from shortcut_audit.generators.mechanisms.unet import UNet
-from shortcut_audit.study.generators import Flow
 
 HIDDEN_SHARE = 0.1
 

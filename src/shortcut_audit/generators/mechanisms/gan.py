@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 from torch.nn.utils.parametrizations import spectral_norm
 
+from shortcut_audit.generators.config import GAN
 from shortcut_audit.generators.mechanisms.base import Batches, Mechanism, Shape
 from shortcut_audit.generators.mechanisms.layers import Decoder, Encoder
-from shortcut_audit.models.journal import Journal
-from shortcut_audit.models.optimisation import Descent
-from shortcut_audit.study.generators import GAN
+from shortcut_audit.models.checkpointer import Checkpointer
+from shortcut_audit.models.optimisation import Optimiser
 
 ENCODER_SHARE = 0.15
 MOMENTUM = 0.5
@@ -45,13 +45,13 @@ class EncoderGAN(Mechanism):
         return (self._draw(self.encoder(images, parents), parents) - images).abs().mean()
 
     def learn(
-        self, batches: Batches, steps: int, rate: float, journal: Journal
+        self, batches: Batches, steps: int, rate: float, checkpointer: Checkpointer
     ) -> Iterator[Tensor]:
         alone = round(ENCODER_SHARE * steps)
-        yield from self._compete(batches, steps - alone, rate, journal)
+        yield from self._compete(batches, steps - alone, rate, checkpointer)
         self.generator.requires_grad_(False)
-        descent = journal.follow("descent", Descent(self.encoder, rate, 0, alone))
-        for _ in journal.steps("steps of the encoder", alone):
+        descent = checkpointer.follow("descent", Optimiser(self.encoder, rate, 0, alone))
+        for _ in checkpointer.steps("steps of the encoder", alone):
             images, parents = next(batches)
             latent = torch.randn(len(images), self.latents, device=images.device)
             cycle = (self.encoder(self._draw(latent, parents), parents) - latent).square().mean()
@@ -65,16 +65,16 @@ class EncoderGAN(Mechanism):
         return drawn + (drawn.clamp(0, 1) - drawn).detach()
 
     def _compete(
-        self, batches: Batches, steps: int, rate: float, journal: Journal
+        self, batches: Batches, steps: int, rate: float, checkpointer: Checkpointer
     ) -> Iterator[Tensor]:
         critic = Critic(self.shape, self.latents, self.width).to(next(self.parameters()).device)
         own, theirs = (
-            Descent(m, rate, 0, steps, MOMENTUM, orthogonal=m is self) for m in (self, critic)
+            Optimiser(m, rate, 0, steps, MOMENTUM, orthogonal=m is self) for m in (self, critic)
         )
-        journal.follow("critic", critic)
-        journal.follow("own descent", own)
-        journal.follow("critic's descent", theirs)
-        for _ in journal.steps("training steps", steps):
+        checkpointer.follow("critic", critic)
+        checkpointer.follow("own descent", own)
+        checkpointer.follow("critic's descent", theirs)
+        for _ in checkpointer.steps("training steps", steps):
             images, parents = next(batches)
             latent = torch.randn(len(images), self.latents, device=images.device)
             found, drawn = self.encoder(images, parents), self._draw(latent, parents)

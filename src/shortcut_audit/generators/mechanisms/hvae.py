@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, silu
 
+from shortcut_audit.generators.config import HVAE
 from shortcut_audit.generators.mechanisms.base import Mechanism, Shape
 from shortcut_audit.generators.mechanisms.gaussians import Pixels, divergence, variational_loss
 from shortcut_audit.generators.mechanisms.layers import (
@@ -26,7 +27,6 @@ from shortcut_audit.generators.mechanisms.layers import (
     unfolded,
     zeroed,
 )
-from shortcut_audit.study.generators import HVAE
 
 CONTEXT = 64
 LOG_SIGMA_RANGE = (-7, 3)

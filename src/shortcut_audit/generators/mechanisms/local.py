@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
+from shortcut_audit.generators.config import Local
 from shortcut_audit.generators.mechanisms.base import Mechanism, Shape
 from shortcut_audit.generators.mechanisms.layers import perceptron, zeroed
 from shortcut_audit.generators.mechanisms.surroundings import SCALES, Surroundings
-from shortcut_audit.study.generators import Local
 
 CONTEXT, PLACE_CHANNELS, COMPARED_PLACES = 32, 4, 384
 # Small inputs and factors make their weights learn slowly, and large ones quickly.

@@ -7,10 +7,10 @@ prediction   x* = mu(z, pa*) + temperature sigma(z, pa*) e
 import torch
 from torch import Tensor
 
+from shortcut_audit.generators.config import VAE
 from shortcut_audit.generators.mechanisms.base import Mechanism, Shape
 from shortcut_audit.generators.mechanisms.gaussians import Pixels, divergence, variational_loss
 from shortcut_audit.generators.mechanisms.layers import Decoder, Encoder
-from shortcut_audit.study.generators import VAE
 
 
 class ConditionalVAE(Mechanism):

@@ -1,1 +1,1 @@
-"""One module a section of the report."""
+"""The sections that belong to no audit."""

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
+from shortcut_audit.audits.context import Context
+from shortcut_audit.core.blocks import Block, Gallery, Heading, Section, Table, Text
+from shortcut_audit.core.pictures import gallery
 from shortcut_audit.core.wording import PERCENT, count, estimate, where
 from shortcut_audit.data.leaks import KINDS, copies, leak_warning
-from shortcut_audit.report.blocks import Block, Gallery, Heading, Section, Table, Text
-from shortcut_audit.report.context import Context
-from shortcut_audit.report.pictures import gallery
 
 MOST_CLASSES_SHOWN = 7
 # Cohen's bound for a small association.
@@ -39,11 +39,11 @@ def _leak_finding(context: Context, duplicates: pd.DataFrame, leaks: pd.DataFram
     samples, noun = context.samples, context.noun
     study = context.study
     # A finished model did not learn from these splits, so they say nothing of its leakage.
-    sentences = ["No group or duplicate crosses the splits."] * (not study.finished)
+    sentences = ["No group or duplicate crosses the splits."] * (not study.external)
     if len(leaks):
         leaking = count(leaks["sample_id"].nunique(), f"validation or test {noun}")
         sentences = [f"Earlier splits give away {leaking}."]
-    for model in study.finished:
+    for model in study.external:
         found = context.reasons("leakage", model=model.name)
         unknown = "Leakage was not checked: its training table was not given."
         sentences.append(f"For {model.name}: {found[0] if found else unknown}")

@@ -2,7 +2,12 @@
 
 import pandas as pd
 
+from shortcut_audit.audits.context import Context
+from shortcut_audit.audits.examples import shown
+from shortcut_audit.core.blocks import Block, Caution, Heading, Section, Table
 from shortcut_audit.core.wording import count
+from shortcut_audit.data.config.dataset import DOMAIN
+from shortcut_audit.data.config.shifts import source_of, target_of
 from shortcut_audit.data.images.depth import scale_warning
 from shortcut_audit.data.intake import loss_warning
 from shortcut_audit.data.samples import (
@@ -14,11 +19,6 @@ from shortcut_audit.data.samples import (
     task_names,
 )
 from shortcut_audit.data.splits import SPLITS
-from shortcut_audit.report.blocks import Block, Caution, Heading, Section, Table
-from shortcut_audit.report.context import Context
-from shortcut_audit.report.examples import shown
-from shortcut_audit.study.dataset import DOMAIN
-from shortcut_audit.study.shifts import source_of, target_of
 
 MOST_CLASSES_SHOWN = 8
 MOST_LABELS_SHOWN, FEWEST_SHOWN = 20, 5

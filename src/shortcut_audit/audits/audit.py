@@ -1,0 +1,99 @@
+"""What a study has to know of an audit to plan it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Generic, TypeVar
+
+from shortcut_audit.audits.base_study import BaseStudy
+from shortcut_audit.core.settings import Settings
+from shortcut_audit.models.config import Network
+
+Config = TypeVar("Config", bound=Settings)
+
+NEEDS_A_SHIFT = (
+    "needs a shift. Add one, such as `shifts: [{attribute: site, source: [A], target: [B]}]`."
+)
+NEEDS_IMAGES = "needs images, and the dataset is text. Only 'oodselect' works on text."
+NEEDS_A_GENERATOR = "needs a generator, and the study has none."
+NEEDS_A_NETWORK = "shows a model new images, which a table of predictions cannot read."
+
+
+@dataclass(frozen=True)
+class Audit(Generic[Config]):
+    """One audit within one study. A subclass's docstring is the meaning of its key in the study."""
+
+    name: str
+    study: BaseStudy
+    settings: Config
+
+    config: ClassVar[type[Settings]]
+    # What the report calls it among the things that were not examined. None leaves it out.
+    title: ClassVar[str | None] = None
+    # A sentence that names the authors of its method.
+    credit: ClassVar[str | None] = None
+    # The audits that are never left out where this one runs.
+    brings: ClassVar[tuple[str, ...]] = ()
+    # Whether it is a default only in a study that has its key.
+    is_opt_in: ClassVar[bool] = False
+    # Whether no model can pass without it. Its section then leads the report.
+    is_decisive: ClassVar[bool] = False
+    needs_images: ClassVar[bool] = True
+
+    @property
+    def is_asked_for(self) -> bool:
+        return self.is_default if self.study.audits is None else self.name in self.study.audits
+
+    @property
+    def is_default(self) -> bool:
+        has_key = getattr(self.study, self.name) is not None
+        return has_key and not self.study.dataset.is_table_alone
+
+    @property
+    def lack(self) -> str | None:
+        """What the study would have to declare. Asking for the audit without it is an error."""
+        return NEEDS_IMAGES if self.study.dataset.is_text else None
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why the study's models or data cannot support the audit, which is then skipped."""
+        if self.lack:
+            return self.lack
+        if self.study.dataset.tasks:
+            return "works on one label, and the study has several tasks."
+        if self.model_obstacle:
+            return self.model_obstacle
+        if self.study.dataset.split.all_test:
+            return "trains networks of its own, and the study declares all images to be test data."
+        return None
+
+    @property
+    def model_obstacle(self) -> str | None:
+        """What the study's models or generators lack."""
+        return None
+
+    def validate(self) -> None:
+        """Raises ValueError if its settings do not fit the rest of the study."""
+
+    def require_possible(self) -> None:
+        """Raises ValueError if it cannot run."""
+        if self.obstacle:
+            raise ValueError(f"the audit {self.name!r} {self.obstacle}")
+
+    @property
+    def networks(self) -> list[Network]:
+        """The networks that its settings name, whose weights may have to be fetched."""
+        return []
+
+    @property
+    def hub_models(self) -> list[str]:
+        return []
+
+    @property
+    def extras(self) -> list[str]:
+        """The package's extras that it needs."""
+        return []
+
+    @property
+    def files(self) -> dict[Path, str]:
+        """The files that its settings name, each with its key."""
+        return {}

@@ -1,0 +1,30 @@
+"""When generated images are judged."""
+
+from shortcut_audit.audits.audit import NEEDS_A_GENERATOR, NEEDS_A_SHIFT, Audit
+from shortcut_audit.audits.counterfactuals.config import Counterfactuals
+
+
+class CounterfactualsAudit(Audit[Counterfactuals]):
+    """How generated images are judged."""
+
+    config = Counterfactuals
+    credit = (
+        "Counterfactuals follow the deep structural causal models of Pawlowski, Castro and "
+        "Glocker (NeurIPS 2020), and their measures Melistas et al. (NeurIPS 2024)."
+    )
+
+    @property
+    def is_default(self) -> bool:
+        return super().is_default and bool(self.study.runnable)
+
+    @property
+    def lack(self) -> str | None:
+        no_intervention = f"{NEEDS_A_SHIFT} Or declare a `graph`."
+        return super().lack or (None if self.study.interventions else no_intervention)
+
+    @property
+    def model_obstacle(self) -> str | None:
+        return None if self.study.generators else NEEDS_A_GENERATOR
+
+
+AUDIT = CounterfactualsAudit

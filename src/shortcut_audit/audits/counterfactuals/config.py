@@ -1,0 +1,15 @@
+"""Settings of the audit that judges generated images."""
+
+from pydantic import Field
+
+from shortcut_audit.generators.config import VAE
+from shortcut_audit.generators.validity.config import Validation
+
+
+class Counterfactuals(Validation):
+    minimality_steps: int = Field(500, ge=1)
+    """Training steps of the VAE that measures minimality."""
+
+    @property
+    def minimality_vae(self) -> VAE:
+        return VAE(name="minimality", steps=self.minimality_steps)

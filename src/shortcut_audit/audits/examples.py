@@ -1,0 +1,26 @@
+"""Samples on the page: a gallery of images, or a table of texts."""
+
+from collections.abc import Sequence
+from textwrap import shorten
+
+import pandas as pd
+
+from shortcut_audit.audits.context import Context
+from shortcut_audit.core.blocks import Block, Table
+from shortcut_audit.core.pictures import gallery
+from shortcut_audit.data.config.dataset import TEXT
+
+IMAGES_PER_ROW, TEXTS_PER_ROW, LONGEST_TEXT = 8, 3, 300
+
+
+def shown(context: Context, rows: Sequence[tuple[str, pd.DataFrame]], caption: str) -> Block:
+    """The first few of each labelled set of samples."""
+    if not context.study.dataset.is_text:
+        strips = [(label, context.images[own.index[:IMAGES_PER_ROW]]) for label, own in rows]
+        return gallery(strips, caption)
+    cells = [
+        [label, shorten(text, LONGEST_TEXT, placeholder=" …")]
+        for label, own in rows
+        for text in own[TEXT].head(TEXTS_PER_ROW)
+    ]
+    return Table(caption, ["", "Text"], cells)

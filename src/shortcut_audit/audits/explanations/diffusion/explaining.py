@@ -1,0 +1,114 @@
+"""Explains classifiers on chosen cases: an image, a target class and a noise draw."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from shortcut_audit.audits.explanations.config import Cell, Sampling
+from shortcut_audit.audits.explanations.diffusion.denoisers import Denoiser
+from shortcut_audit.audits.explanations.diffusion.sampler import Aim, Guidance, sample
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.progress import progress
+from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.data.conditions import Condition, Rows, to_uint8
+from shortcut_audit.edits.stored import carried_over
+from shortcut_audit.models.classifier import Classifier
+
+# Gradients keep every layer's output, so batches are smaller than in prediction.
+PIXELS_PER_BATCH = 16 * 64 * 64
+
+
+@dataclass(frozen=True)
+class View:
+    """The cases' originals at the study's size, and at that of a network."""
+
+    originals: Condition
+    own: Condition
+    zooms: NDArray[np.float32] | None = None
+
+    def __call__(self, edited: Tensor, positions: Rows) -> Tensor:
+        if self.own.images.shape == self.originals.images.shape and self.zooms is None:
+            return edited
+        own, before = (c.batch(positions, edited.device) for c in (self.own, self.originals))
+        return carried_over(own, edited - before, self.zooms, self.own.rows[positions])
+
+    def of(self, explanations: NDArray[np.uint8]) -> Condition:
+        return Condition(
+            explanations, np.arange(len(explanations)), lambda *given: self(*given).clamp(0, 1)
+        )
+
+
+@dataclass(frozen=True)
+class Steering:
+    classifier: Classifier
+    view: View
+
+    def aim(self, positions: Rows, targets: Tensor) -> Aim:
+        """The target's log odds: they rise as its log probability does, and never saturate."""
+
+        def log_odds(clean: Tensor) -> Tensor:
+            logits = self.classifier(self.view((clean + 1) / 2, positions))
+            others = logits.scatter(1, targets[:, None], -torch.inf).logsumexp(dim=1)
+            return logits.gather(1, targets[:, None])[:, 0] - others
+
+        return log_odds
+
+    def require_gradient(self, name: str) -> None:
+        positions, device = np.arange(min(2, len(self.view.own))), self.classifier.device
+        clean = (2 * self.view.originals.batch(positions, device) - 1).requires_grad_()
+        aims = self.aim(positions, torch.zeros(len(clean), dtype=torch.long, device=device))
+        refusal = (
+            f"The model {name} has no gradient with respect to its image, so it cannot steer an "
+            "explanation. Leave it out of explanations.subjects."
+        )
+        try:
+            (slope,) = torch.autograd.grad(aims(clean).sum(), clean)
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            raise AuditError(f"{refusal} ({error})") from error
+        if not (slope.isfinite().all() and slope.any()):
+            raise AuditError(refusal)
+
+
+def explanations(
+    denoiser: Denoiser,
+    cases: pd.DataFrame,
+    originals: Condition,
+    steerings: Sequence[Steering],
+    cell: Cell,
+    settings: Sampling,
+    seed: int,
+    device: torch.device,
+) -> Iterator[NDArray[np.uint8]]:
+    """In batches. `steerings` is the subject and, for a cone, the guide; or empty for no guidance.
+
+    A case gets the same noise in every run, so that runs differ in their guidance alone.
+    """
+    side = max(own.images.shape[-1] for own in [originals, *(s.view.own for s in steerings)])
+    size = max(2, PIXELS_PER_BATCH * (1 if device.type == "cpu" else 32) // side**2)
+    batches = np.split(np.arange(len(cases)), range(size, len(cases), size))
+    for positions in progress(batches, len(batches), "explaining batches"):
+        own, images = cases.iloc[positions], 2 * originals.batch(positions, device) - 1
+        targets = torch.tensor(own["target_label"].tolist(), device=device)
+        aims = [steering.aim(positions, targets) for steering in steerings]
+        guidance = (
+            Guidance(aims[0], aims[1] if cell.cone else None, cell.x0_prediction) if aims else None
+        )
+        noises = _noises([seed_for(seed, "explanation", case) for case in own["case"]], images)
+        drawn = sample(denoiser, images, noises, settings, guidance, cell.masked)
+        if not drawn.isfinite().all():
+            raise AuditError("An explanation diverged. Lower explanations.sampling.class_weight.")
+        yield to_uint8((drawn + 1) / 2)
+
+
+def _noises(seeds: Sequence[int], like: Tensor) -> Iterator[Tensor]:
+    sources = [np.random.default_rng(seed) for seed in seeds]
+    while True:
+        draws = [source.standard_normal(like.shape[1:], dtype=np.float32) for source in sources]
+        yield torch.from_numpy(np.stack(draws)).to(like.device)

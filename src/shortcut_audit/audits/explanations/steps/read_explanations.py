@@ -1,0 +1,62 @@
+"""The subjects and the oracles classify the explanations, and the oracles embed them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from shortcut_audit.audits.explanations.cases import ORIGINALS, REFERENCE, reference_rows
+from shortcut_audit.audits.explanations.diffusion.originals import Originals
+from shortcut_audit.audits.explanations.runs import Plan
+from shortcut_audit.core.files import write_array
+from shortcut_audit.core.predictions import predictions_table, write_predictions
+from shortcut_audit.core.settings import Device
+from shortcut_audit.core.tables import read_table
+from shortcut_audit.data.images.array import open_images
+from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.models.devices import resolve_device
+from shortcut_audit.models.loading import load_classifier
+from shortcut_audit.models.prediction import features_of, predict
+
+
+def main(
+    plan: Plan,
+    marker: Marker | None,
+    marked_class: str | None,
+    seed: int,
+    device: Device,
+    samples: Path,
+    cases: Path,
+    images: Path,
+    generated: Sequence[Path],
+    checkpoints: Sequence[Path],
+    own_images: Sequence[Path],
+    predictions: Path,
+    features: Path,
+) -> None:
+    real = Originals(
+        read_table(samples), read_table(cases), open_images(images), marker, marked_class
+    )
+    made = {path.stem: open_images(path) for path in generated}
+    like = reference_rows(real.samples, real.cases)
+    for (reader, runs), file, own in zip(
+        plan.readings.items(), checkpoints, own_images, strict=True
+    ):
+        classifier = load_classifier(file)
+        view = real.view(open_images(own), classifier.zooms)
+        classifier = classifier.untrained(seed) if reader.untrained else classifier
+        classifier.to(resolve_device(device))
+        conditions = {ORIGINALS: view.own} | {run.key: view.of(made[run.key]) for run in runs}
+        for name, condition in conditions.items():
+            path = predictions / reader.key / f"{name}.csv"
+            write_predictions(
+                predictions_table(real.cases, predict(classifier, condition), extra=["case"]), path
+            )
+        if reader in plan.oracles:
+            conditions[REFERENCE] = real.condition(like.index, view.own.images)
+            path = predictions / reader.key / f"{REFERENCE}.csv"
+            write_predictions(
+                predictions_table(like, predict(classifier, conditions[REFERENCE])), path
+            )
+            for name, condition in conditions.items():
+                write_array(
+                    features_of(classifier, condition), features / reader.key / f"{name}.npy"
+                )

@@ -1,0 +1,1 @@
+"""OODSelect's files: zoos, selections, and the prediction CSVs of its authors."""

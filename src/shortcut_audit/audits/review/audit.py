@@ -1,0 +1,56 @@
+"""When the review runs, and which attributes it edits."""
+
+from shortcut_audit.audits.audit import Audit
+from shortcut_audit.audits.review.config import Redrawing, Review
+
+
+class ReviewAudit(Audit[Review]):
+    """Subgroups, reliance and sensitivity of each model."""
+
+    config = Review
+    is_decisive = True
+    needs_images = False
+
+    @property
+    def is_asked_for(self) -> bool:
+        return super().is_asked_for or bool(self.study.external)
+
+    @property
+    def is_default(self) -> bool:
+        return True
+
+    @property
+    def obstacle(self) -> str | None:
+        return self.lack
+
+    def validate(self) -> None:
+        if self.study.dataset.tasks and self.settings.redraw:
+            raise ValueError(
+                "counterfactuals are drawn for one label. With dataset.tasks, remove `redraw`."
+            )
+
+    @property
+    def redrawn(self) -> dict[str, Redrawing]:
+        """The attributes that it changes in the image: by default, the shifted ones."""
+        study, settings = self.study, self.settings
+        shifted = [shift.attribute for shift in study.shifts if study.generators]
+        shifted = [name for name in shifted if name in (settings.attributes or [name])]
+        names = shifted if settings.redraw is None else settings.redraw
+        return {
+            name: Redrawing(
+                attribute=name,
+                categorical=name in settings.categorical,
+                shifts=[shift for shift in study.shifts if shift.attribute == name],
+                every_pair=settings.redraw is not None,
+            )
+            for name in (names if study.runnable and not study.dataset.tasks else [])
+        }
+
+    @property
+    def targets(self) -> list[tuple[str, list[str]]]:
+        """Where the models are to be used: each attribute with its values."""
+        shifted = ((shift.attribute, shift.target) for shift in self.study.shifts)
+        return [*self.study.requirements.target.items(), *shifted]
+
+
+AUDIT = ReviewAudit

@@ -1,0 +1,106 @@
+"""From a model's outputs for a study's samples to the predictions of each task."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from shortcut_audit.audits.review.config import Redrawing, Review
+from shortcut_audit.audits.review.counterfactuals import (
+    drawn_levels,
+    drawn_name,
+    drawn_pairs,
+    usable_pairs,
+)
+from shortcut_audit.audits.review.edits import Counterfactuals, Interventions, Paired
+from shortcut_audit.audits.review.encoding import PROBED_IMAGES, Features
+from shortcut_audit.audits.review.evaluation import EvaluationSet
+from shortcut_audit.audits.review.review import Predictions
+from shortcut_audit.core.folders import Frames
+from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.core.predictions import probabilities_in
+from shortcut_audit.core.tasks import Task, with_complement
+from shortcut_audit.data.samples import balanced_examples, each_task, for_task, task_names, tested
+
+Thresholds = float | dict[str, float] | None
+
+
+@dataclass(frozen=True, eq=False)
+class ModelOutputs:
+    """Only a model that can be run has `features` and `edited` predictions."""
+
+    samples: pd.DataFrame
+    settings: Review
+    clean: pd.DataFrame
+    features: Floats | None = None
+    # By the name of the marker or perturbation; counterfactuals lie under `redrawn/`.
+    edited: Frames | None = None
+    # The names of the markers and perturbations.
+    tests: Sequence[str] = ()
+    # Of the counterfactuals.
+    redrawings: Sequence[Redrawing] = ()
+    checks: pd.DataFrame | None = None
+
+    def tasks(
+        self,
+        thresholds: Thresholds,
+        targets: Sequence[tuple[str, Sequence[str]]],
+        leaked: pd.Series | None,
+        seed: int,
+    ) -> Iterator[Predictions]:
+        named = self.settings.attributes, self.settings.categorical
+        for name in each_task(self.samples):
+            cases = EvaluationSet.of(for_task(self.samples, name), seed, *named, targets)
+            threshold = thresholds.get(name or "") if isinstance(thresholds, dict) else thresholds
+            _, clean = self._scores(self.clean, self._tested, cases, name)
+            yield Predictions(
+                Task(tuple(cases.classes), threshold, name),
+                cases,
+                clean,
+                self._features(cases),
+                self._interventions(cases, name, clean),
+                None if leaked is None else leaked[cases.index].to_numpy(),
+            )
+
+    def _features(self, cases: EvaluationSet) -> Features | None:
+        if self.features is None:
+            return None
+        rows = cases.positions(balanced_examples(self._tested, PROBED_IMAGES).index)
+        return Features(rows[rows >= 0], self.features[rows >= 0].astype(float))
+
+    def _interventions(
+        self, cases: EvaluationSet, task: str | None, clean: Floats
+    ) -> Interventions | None:
+        if self.edited is None:
+            return None
+        shown, edits = balanced_examples(self._tested, self.settings.images), {}
+        for test in self.tests:
+            rows, edited = self._scores(self.edited[test], shown, cases, task)
+            edits[test] = Paired(rows, clean[rows], edited)
+        return Interventions(edits, list(self._counterfactuals(cases, self.edited)))
+
+    def _counterfactuals(self, cases: EvaluationSet, tables: Frames) -> Iterator[Counterfactuals]:
+        for redrawing in self.redrawings:
+            name, levels = redrawing.attribute, drawn_levels(self.samples, redrawing)
+            edited = drawn_pairs(levels.categories, redrawing)
+            for pair, trust in usable_pairs(self.checks, name).items():
+                shown = self._tested[levels.isin(edited[pair])[self._tested.index]]
+                names = (drawn_name(levels.categories.get_loc(level)) for level in pair)
+                (rows, before), (_, after) = (
+                    self._scores(tables[f"redrawn/{name}/{own}"], shown, cases, None)
+                    for own in names
+                )
+                yield Counterfactuals(rows, before, after, name, *pair, *trust)
+
+    def _scores(
+        self, predictions: pd.DataFrame, shown: pd.DataFrame, cases: EvaluationSet, task: str | None
+    ) -> tuple[Integers, Floats]:
+        """The positions of those images that have the task's label, and their probabilities."""
+        rows, scores = cases.positions(shown.index), probabilities_in(predictions, shown)
+        own = with_complement(scores[:, task_names(self.samples).index(task)]) if task else scores
+        return rows[rows >= 0], own[rows >= 0]
+
+    @cached_property
+    def _tested(self) -> pd.DataFrame:
+        return tested(self.samples)

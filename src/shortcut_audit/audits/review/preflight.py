@@ -1,0 +1,50 @@
+"""What the review needs of the data, checked before any job starts."""
+
+import pandas as pd
+
+from shortcut_audit.audits.review.audit import ReviewAudit
+from shortcut_audit.audits.review.evaluation import EvaluationSet
+from shortcut_audit.core.errors import problems_in
+from shortcut_audit.core.tasks import Task
+from shortcut_audit.data.samples import (
+    attribute,
+    class_names,
+    each_task,
+    for_task,
+    labelled,
+    spelled_as_in,
+)
+from shortcut_audit.data.training_table import met_in_training
+
+
+def problems(audit: ReviewAudit, samples: pd.DataFrame) -> list[str]:
+    study, found, named = audit.study, list[str](), audit.settings.attributes
+    for name in [*(named or []), *audit.settings.categorical, *audit.redrawn]:
+        with problems_in(found):
+            attribute(samples, name)
+    for name, values in study.requirements.target.items():
+        with problems_in(found):
+            spelled_as_in(attribute(samples, name), values)
+    classes = class_names(samples)
+    with problems_in(found):
+        study.requirements.require_known(
+            [Task(tuple(classes), name=task) for task in each_task(samples)]
+        )
+    if not found:
+        with problems_in(found):
+            EvaluationSet.of(samples, study.seed, named, audit.settings.categorical)
+    if named is not None and (unused := set(audit.settings.redraw or []) - set(named)):
+        found.append(f"review.redraw has {min(unused)!r}. Add it to review.attributes too.")
+    for task in each_task(samples):
+        if labelled(for_task(samples, task), "test")["label"].nunique() < 2:
+            what = f"The task {task!r}" if task else "A review"
+            found.append(f"{what} needs labelled test images of two classes or more. Add labels.")
+    for model in study.external:
+        if model.threshold is not None and len(classes) > 2:
+            found.append(
+                f"A threshold parts two classes, and there are more: remove that of {model.name}."
+            )
+        if model.trained_on:
+            with problems_in(found):
+                met_in_training(samples, study.dataset.source, model.trained_on)
+    return found

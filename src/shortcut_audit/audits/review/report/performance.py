@@ -1,0 +1,98 @@
+"""A model's scores by subgroup and under edits."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from shortcut_audit.core.blocks import Table
+from shortcut_audit.core.predictions import marked_name
+from shortcut_audit.core.wording import PERCENT, PLAIN, SIGNED, estimate, one, where
+
+SCORES = {
+    "sensitivity": ("Sensitivity", PERCENT),
+    "specificity": ("Specificity", PERCENT),
+    "ppv": ("PPV", PERCENT),
+    "auc": ("AUC", PLAIN),
+    "calibration_error": ("Calibration error", PLAIN),
+}
+LEVELS = ["attribute", "level", "other_attribute", "other_level"]
+FLOOR, GAPS = "calibration_floor", ("sensitivity_gap", "specificity_gap")
+IN_USE = ("ppv_in_use", "npv_in_use")
+MOST_PAIRS, MOST_EDITS = 8, 8
+
+
+def subgroup_tables(summary: pd.DataFrame) -> Iterator[Table]:
+    """From the rows of one model and task, at the threshold that has to hold."""
+    rows = summary[summary["test"].isna() & (summary["basis"].isna())]
+    rows = rows[rows["level"].notna() | rows["attribute"].isna()]
+    threshold = rows["threshold"].dropna().head(1)
+    rows = rows[rows["threshold"].isna() | rows["threshold"].isin(threshold)]
+    scores, gaps = rows[rows["metric"].isin([*SCORES, FLOOR])], rows[rows["metric"].isin(GAPS)]
+    scores = scores[scores["class_name"].isna() | (scores["metric"] != "auc")]
+    groups = scores.groupby([scores[name].fillna("") for name in LEVELS], sort=False)
+    # A level with next to no case may be an identifier.
+    is_shown = groups["low"].count() > 0
+    singles = [groups.get_group(key) for key in is_shown.index[is_shown] if not key[-1]]
+    header = ["Subgroup", "Images", *(title for title, _ in SCORES.values())]
+    caption = "".join(f"At the threshold {value:g}." for value in threshold)
+    caption = caption or "Each rate is that of the worst class."
+    if hidden := (~is_shown).sum():
+        caption += f" Subgroups and pairs with too few cases to show: {hidden:,}."
+    yield Table(caption, header, list(map(_subgroup, singles)))
+    pairs = gaps.dropna(subset=["other_level", "high"]).sort_values("high", kind="stable")
+    lowest = pairs.drop_duplicates(LEVELS)
+    if keys := list(lowest[LEVELS].head(MOST_PAIRS).itertuples(index=False, name=None)):
+        caption = f"Of {len(lowest):,} pairs of levels, those most surely below everyone else."
+        yield Table(caption, header, [_subgroup(groups.get_group(key)) for key in keys])
+    if len(in_use := rows[rows["metric"].isin(IN_USE)]):
+        cells = [
+            [_name(own), name, *(estimate(one(own, metric=m), ".1%") for m in IN_USE)]
+            for (*_, name), own in in_use.groupby([*LEVELS, "class_name"], dropna=False, sort=False)
+        ]
+        yield Table("At the prevalence of its use.", ["Subgroup", "Class", "PPV", "NPV"], cells)
+
+
+def _name(rows: pd.DataFrame) -> str:
+    words = rows[LEVELS].iloc[0].dropna().tolist()
+    return ", ".join(f"{a} {b}" for a, b in zip(words[::2], words[1::2], strict=True)) or "All"
+
+
+def _subgroup(rows: pd.DataFrame) -> list[str]:
+    cells = [_name(rows), f"{where(rows, metric='auc')['n'].iloc[0]:,}"]
+    for metric, (_, style) in SCORES.items():
+        own = where(rows, metric=metric).sort_values("value")
+        worst = own.iloc[0]
+        cell = worst["reason"] if pd.isna(worst["value"]) else estimate(worst, style)
+        cells.append(cell + f", {worst['class_name']}" * (len(own) > 1))
+    if pd.notna(floor := where(rows, metric=FLOOR)["value"].iloc[0]):
+        cells[-1] += f"; {floor:.2f} by chance"
+    return cells
+
+
+def sensitivity_table(summary: pd.DataFrame) -> Iterator[Table]:
+    tests = [own for _, own in summary.groupby("test")]
+    marked = marked_name("")
+    tests.sort(
+        key=lambda own: (
+            not own["test"].iloc[0].startswith(marked),
+            _worst(own, "auc_change")["value"],
+        )
+    )
+    rows = [
+        [
+            own["test"].iloc[0].replace(marked, "The marker ", 1),
+            estimate(_worst(own, "flipped"), PERCENT),
+            *(estimate(_worst(own, metric), SIGNED) for metric in ("rate_change", "auc_change")),
+        ]
+        for own in tests[:MOST_EDITS]
+    ]
+    if rows:
+        caption = (
+            f"The markers and the worst perturbations, on {tests[0]['n'].max():,} test images."
+        )
+        yield Table(caption, ["Edit", "Decisions changed", "TPR and FPR", "AUC"], rows)
+
+
+def _worst(rows: pd.DataFrame, metric: str) -> pd.Series:
+    return where(rows, metric=metric).sort_values("value", key=np.abs, ascending=False).iloc[0]

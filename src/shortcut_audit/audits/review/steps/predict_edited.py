@@ -1,0 +1,69 @@
+"""Scores test images under each marker and perturbation, and as generators redrew them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from shortcut_audit.core.files import write_array
+from shortcut_audit.core.predictions import CLEAN, predictions_table, write_predictions
+from shortcut_audit.core.settings import Device
+from shortcut_audit.core.tables import read_table
+from shortcut_audit.data.conditions import Condition, Edit, to_uint8
+from shortcut_audit.data.images.array import open_images
+from shortcut_audit.data.samples import balanced_examples, tested
+from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.markers import marker_edits
+from shortcut_audit.edits.perturbations import Perturbation
+from shortcut_audit.edits.stored import Stored
+from shortcut_audit.models.devices import resolve_device
+from shortcut_audit.models.loading import load_classifier
+from shortcut_audit.models.prediction import predict
+
+
+def main(
+    markers: list[Marker],
+    perturbations: dict[str, tuple[str, float]],
+    count: int,
+    seed: int,
+    device: Device,
+    checkpoint: Path,
+    samples: Path,
+    images: Path,
+    originals: Path,
+    predictions: Path,
+    examples: Path,
+    redrawn: Sequence[Path] = (),
+) -> None:
+    """`redrawn` has folders that end in <attribute>/<fold>."""
+    classifier = load_classifier(checkpoint).to(resolve_device(device))
+    table, array = read_table(samples), open_images(images)
+    shown = balanced_examples(tested(table), count)
+    edits: dict[str, Edit | None] = {**marker_edits(markers, table)}
+    edits |= {name: Perturbation(*own, seed) for name, own in perturbations.items()}
+    for name, edit in edits.items():
+        condition = Condition(array, shown.index.to_numpy(), edit)
+        write_array(
+            to_uint8(condition.batch(np.arange(1), torch.device("cpu"))), examples / f"{name}.npy"
+        )
+        if name != CLEAN:
+            write_predictions(
+                predictions_table(shown, predict(classifier, condition)),
+                predictions / f"{name}.csv",
+            )
+    parts = defaultdict(list)
+    for folder in redrawn:
+        listed = read_table(folder / "rows.parquet")
+        for file in folder.glob("*.npy"):
+            rows = listed.loc[listed[file.stem], "row"].to_numpy()
+            stored = Stored(open_images(file), open_images(originals), rows, classifier.zooms)
+            own = table.loc[rows], predict(classifier, Condition(array, rows, stored))
+            parts[f"redrawn/{folder.parent.name}/{file.stem}.csv"].append(own)
+    for name, folds in parts.items():
+        tables, probabilities = zip(*folds, strict=True)
+        write_predictions(
+            predictions_table(pd.concat(tables), np.concatenate(probabilities)), predictions / name
+        )

@@ -1,0 +1,54 @@
+"""Reviews one model: its estimates, its findings, and what stays open."""
+
+from pathlib import Path
+
+import numpy as np
+
+from shortcut_audit.audits.review.config import Redrawing, Review
+from shortcut_audit.audits.review.outputs import ModelOutputs, Thresholds
+from shortcut_audit.audits.review.review import review_model
+from shortcut_audit.core.folders import predictions_in
+from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.predictions import CLEAN
+from shortcut_audit.core.requirements import Requirements
+from shortcut_audit.core.tables import read_table, write_table
+
+
+def main(
+    model: str,
+    threshold: Thresholds,
+    settings: Review,
+    tests: list[str],
+    redrawings: list[Redrawing],
+    targets: list[tuple[str, list[str]]],
+    limits: Limits,
+    requirements: Requirements,
+    seed: int,
+    samples: Path,
+    checks: Path,
+    predictions: Path,
+    summary: Path,
+    findings: Path,
+    unexamined: Path,
+    leaks: Path | None = None,
+    features: Path | None = None,
+    edits: Path | None = None,
+) -> None:
+    """`leaks` lists the samples that the model's training data gives away, if that is known."""
+    table = read_table(samples)
+    outputs = ModelOutputs(
+        table,
+        settings,
+        predictions_in(predictions)[CLEAN],
+        np.load(features) if features else None,
+        dict(predictions_in(edits)) if edits else None,
+        tests,
+        redrawings,
+        read_table(checks),
+    )
+    leaked = table["sample_id"].isin(read_table(leaks)["sample_id"]) if leaks else None
+    tasks = outputs.tasks(threshold, targets, leaked, seed)
+    result = review_model(model, tasks, limits, requirements)
+    write_table(result.summary, summary)
+    write_table(result.findings, findings)
+    write_table(result.unexamined, unexamined)

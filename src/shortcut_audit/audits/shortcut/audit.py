@@ -1,0 +1,60 @@
+"""When the marker benchmark runs, and which models it trains."""
+
+from shortcut_audit.audits.audit import Audit
+from shortcut_audit.audits.shortcut.config import Shortcut
+from shortcut_audit.audits.shortcut.runs import Run
+from shortcut_audit.core.errors import listing
+from shortcut_audit.edits.config.injection import CONTROL
+from shortcut_audit.edits.config.markers import Marker
+
+
+class ShortcutAudit(Audit[Shortcut]):
+    """Marker injection."""
+
+    config = Shortcut
+    title = "the marker benchmark"
+    credit = "Marker injection and RWR-Gap follow the repository moodo37/RWR-Gap."
+
+    @property
+    def model_obstacle(self) -> str | None:
+        reason = "trains models with a marker, and the study has only external ones."
+        return None if self.study.trained else reason
+
+    def validate(self) -> None:
+        names = [model.name for model in self.study.trained]
+        for pair in self.settings.compare or []:
+            if len(set(pair) & set(names)) < 2:
+                raise ValueError(
+                    f"shortcut.compare has {listing(pair)}, and needs two of {listing(names)}."
+                )
+
+    @property
+    def compared(self) -> list[tuple[str, str]]:
+        """By default, each further model is held against the first."""
+        names, given = [model.name for model in self.study.trained], self.settings.compare
+        return [(other, names[0]) for other in names[1:]] if given is None else given
+
+    @property
+    def runs(self) -> list[Run]:
+        return [
+            Run(model.name, seed, marker.name, rates)
+            for model in self.study.trained
+            for seed in model.seeds
+            for marker in self.settings.markers
+            for rates in self.settings.rates
+        ]
+
+    @property
+    def shown_runs(self) -> list[Run]:
+        """Each model's first seed, unmarked and under the strongest cue."""
+        seeds = {model.name: model.seeds[0] for model in self.study.trained}
+        rates = CONTROL, self.settings.strongest
+        return [run for run in self.runs if run.seed == seeds[run.model] and run.rates in rates]
+
+    def markers_of(self, run: Run) -> list[Marker]:
+        """The control is tested under every marker."""
+        markers = self.settings.markers
+        return [marker for marker in markers if run.rates == CONTROL or marker.name == run.marker]
+
+
+AUDIT = ShortcutAudit

@@ -1,0 +1,48 @@
+"""When the stress test runs."""
+
+from shortcut_audit.audits.audit import NEEDS_A_GENERATOR, NEEDS_A_NETWORK, NEEDS_A_SHIFT, Audit
+from shortcut_audit.audits.stress.config import Stress
+from shortcut_audit.data.config.graph import LABEL, descendants
+
+
+class StressAudit(Audit[Stress]):
+    """Forecasts of each shift."""
+
+    config = Stress
+    title = "the stress test"
+    credit = (
+        "The stress test follows Stammel, De Sousa Ribeiro, Mehta, Roschewitz and Glocker "
+        "(arXiv:2605.10894)."
+    )
+    # A forecast is never shown without the check of its images.
+    brings = ("counterfactuals",)
+
+    @property
+    def lack(self) -> str | None:
+        return super().lack or (None if self.study.shifts else NEEDS_A_SHIFT)
+
+    @property
+    def model_obstacle(self) -> str | None:
+        if not self.study.runnable:
+            return NEEDS_A_NETWORK
+        return None if self.study.generators else NEEDS_A_GENERATOR
+
+    def require_possible(self) -> None:
+        super().require_possible()
+        study, nodes = self.study, self.study.nodes
+        moved = {
+            name for shift in study.shifts for name in descendants(nodes, study.node_of(shift))
+        }
+        if any((nodes[name].attribute or name) == LABEL for name in moved):
+            raise ValueError(
+                "a stress test needs counterfactuals that keep their label, but in the graph a "
+                "shift causes it. Remove that parent, or leave `stress` out of `audits`."
+            )
+        if study.counterfactuals.split != "test":
+            raise ValueError(
+                "a stress test needs counterfactuals of the test split. While you tune on "
+                "another, set `audits: [counterfactuals]`."
+            )
+
+
+AUDIT = StressAudit

@@ -1,0 +1,109 @@
+"""One model's scores under the tests of one shift."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from shortcut_audit.audits.stress.report.view import CHANGE, PLOTTED, SCORES, main_tests
+from shortcut_audit.core.blocks import Plot, Table
+from shortcut_audit.core.pictures import COLOURS, curve, forest, grid, panels, plot
+from shortcut_audit.core.wording import PERCENT, estimate, one, where
+from shortcut_audit.edits.config.perturbations import Perturbations, name_of, neutral
+
+CHANGES = (
+    'The change from the source. "From confidence" needs no generator and no label: it takes the '
+    "model's calibrated probabilities on the real target images at their word, and assumes that "
+    "the classes are as common there as in the source."
+)
+CURVES = (
+    "Classical tests: the change from the source at each strength. Negative blur sharpens, and "
+    "negative noise smooths."
+)
+
+
+def changes_plot(rows: pd.DataFrame) -> Plot:
+    tests = dict(main_tests(rows[rows["test"] != "source"]))
+    figure, all_axes = panels(len(PLOTTED), height=0.8 + 0.3 * len(tests))
+    for axes, (score, name) in zip(all_axes, PLOTTED.items(), strict=True):
+        axes.axvline(0, color="grey", linewidth=0.8)
+        forest(
+            axes,
+            pd.concat(where(own, metric=f"{score}_change") for own in tests.values()),
+            list(tests),
+        )
+        axes.locator_params(axis="x", nbins=3)
+        axes.set_xlabel(name)
+        axes.label_outer()
+    return plot(figure, CHANGES)
+
+
+def scores_table(rows: pd.DataFrame) -> Table:
+    tests = dict(main_tests(rows))
+
+    def cell(own: pd.DataFrame, metric: str, style: str) -> str:
+        found = where(own, metric=metric)
+        return estimate(found.iloc[0], style) if len(found) else ""
+
+    lines = [
+        ["Images", *(f"{own['n'].iloc[0]:,}" for own in tests.values())],
+        *(
+            [
+                name,
+                *(
+                    cell(own, f"{score}_change", CHANGE) or cell(own, score, ".3f")
+                    for own in tests.values()
+                ),
+            ]
+            for score, name in SCORES.items()
+        ),
+        ["Decisions flipped", *(cell(own, "flipped", PERCENT) for own in tests.values())],
+    ]
+    caption = (
+        "The source's scores, and the change under each test. Calibration error reads high on few "
+        "images, so compare it only between equally many."
+    )
+    return Table(caption, ["Score", *tests], lines)
+
+
+def perturbation_curves(rows: pd.DataFrame, settings: Perturbations) -> Iterator[Plot]:
+    kinds = {kind: strengths for kind, strengths in settings if strengths}
+    if not kinds:
+        return
+    figure, table = grid(2, len(kinds), height=3.8)
+    levels = dict(main_tests(rows[rows["test"].isin(["counterfactual", "real"])]))
+    for line, score in zip(table, ("auc", "fpr"), strict=True):
+        metric = f"{score}_change"
+        for axes, (kind, strengths) in zip(line, kinds.items(), strict=True):
+            points = [
+                one(rows, test=name_of(kind, s), metric=metric).to_dict() | {"strength": s}
+                for s in strengths
+            ]
+            unchanged = {"strength": neutral(kind), "value": 0, "low": 0, "high": 0}
+            curve(axes, pd.DataFrame([*points, unchanged]), "strength", "Classical test")
+            for number, (label, own) in enumerate(levels.items()):
+                colour = COLOURS[1 + number % (len(COLOURS) - 1)]
+                axes.axhline(
+                    one(own, metric=metric)["value"], color=colour, ls="--", lw=1, label=label
+                )
+            axes.set(xlabel=kind, ylabel=f"Change in {score.upper()}")
+            axes.label_outer()
+    figure.legend(*table[0][0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    yield plot(figure, CURVES)
+
+
+def prevalence_table(rows: pd.DataFrame, drop: float) -> Table:
+    scores = ("accuracy", "calibration_error")
+    cells = [
+        [
+            label,
+            mix.replace("_", " "),
+            *(estimate(one(own, metric=f"{s}_change"), CHANGE) for s in scores),
+        ]
+        for label, tested in main_tests(rows)
+        for mix, own in tested.groupby("prevalence", sort=False)
+    ]
+    caption = (
+        f"The change from the source if {drop:.0%} of the positives or negatives were gone too. "
+        "With two classes, prevalence moves none of the other scores."
+    )
+    return Table(caption, ["Images", "Prevalence", *(SCORES[s] for s in scores)], cells)

@@ -1,0 +1,106 @@
+"""Plots and images as data URIs, which keep the page self-contained."""
+
+import base64
+import io
+from collections.abc import Iterable, Sequence
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+from shortcut_audit.core.blocks import Gallery, Plot
+
+# The palette of Okabe and Ito, which survives colour blindness.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+matplotlib.rcParams.update(
+    {
+        "axes.prop_cycle": matplotlib.cycler(color=COLOURS),  # type: ignore[attr-defined]
+        "axes.spines.right": False,
+        "axes.spines.top": False,
+        "font.size": 9,
+        "legend.frameon": False,
+        "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
+        "text.parse_math": False,  # A label with dollar signs is still a label.
+    }
+)
+
+
+def panels(
+    count: int, height: float = 3.0, widths: Sequence[float] | None = None
+) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(8.6, height), layout="constrained")
+    return figure, list(figure.subplots(1, count, squeeze=False, width_ratios=widths)[0])
+
+
+def grid(rows: int, columns: int, height: float) -> tuple[Figure, list[list[Axes]]]:
+    """Panels that share a scale along each row."""
+    figure = Figure(figsize=(8.6, height), layout="constrained")
+    return figure, figure.subplots(
+        rows, columns, squeeze=False, sharex="col", sharey="row"
+    ).tolist()
+
+
+def curve(axes: Axes, rows: pd.DataFrame, x: str, label: str) -> None:
+    """Estimates against the column `x`, in a band of their intervals."""
+    rows = rows.sort_values(x)
+    along = rows[x].astype(float)
+    (line,) = axes.plot(along, rows["value"], "o-", markersize=4, label=label)
+    axes.fill_between(along, rows["low"], rows["high"], color=line.get_color(), alpha=0.15, lw=0)
+
+
+def forest(axes: Axes, rows: pd.DataFrame, labels: Sequence[str]) -> None:
+    """One estimate a line, top to bottom, with its interval."""
+    lines = range(len(rows))
+    axes.hlines(lines, rows["low"], rows["high"])
+    axes.plot(rows["value"], lines, "o")
+    axes.locator_params(axis="x", nbins=5)
+    axes.set_yticks(lines, labels)
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+
+
+def plot(figure: Figure, caption: str) -> Plot:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=150, metadata={"Software": None})
+    return Plot(caption, _uri(buffer), figure)
+
+
+def gallery(rows: Iterable[tuple[str, NDArray[np.uint8]]], caption: str) -> Gallery:
+    """Each row is a label with its images, N x C x H x W."""
+    return Gallery(caption, [(label, list(map(_image_uri, images))) for label, images in rows])
+
+
+def difference(
+    after: NDArray[np.uint8], before: NDArray[np.uint8], gain: float
+) -> NDArray[np.uint8]:
+    """Mid-grey where nothing changed."""
+    return np.clip(128 + gain * (after.astype(int) - before), 0, 255).astype(np.uint8)
+
+
+def framed(image: NDArray[np.uint8], x: int, y: int, reach: int) -> NDArray[np.uint8]:
+    """In colour, with a square around a place."""
+    picture = Image.fromarray(np.squeeze(np.moveaxis(np.array(image), 0, -1))).convert("RGB")
+    ImageDraw.Draw(picture).rectangle(
+        (x - reach - 1, y - reach - 1, x + reach, y + reach), outline=COLOURS[1]
+    )
+    return np.moveaxis(np.asarray(picture), -1, 0)
+
+
+def under_heat(images: NDArray[np.uint8], heat: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Grey, and the more coloured the hotter: a colour image's own hues would read as heat."""
+    colours = np.moveaxis(matplotlib.colormaps["plasma"](heat, bytes=True)[..., :3], -1, 1)
+    cover = 0.65 * np.sqrt(heat[:, None] / 255)
+    return ((1 - cover) * images.mean(axis=1, keepdims=True) + cover * colours).astype(np.uint8)
+
+
+def _image_uri(pixels: NDArray[np.uint8]) -> str:
+    buffer = io.BytesIO()
+    Image.fromarray(np.squeeze(np.moveaxis(np.array(pixels), 0, -1))).save(buffer, format="png")
+    return _uri(buffer)
+
+
+def _uri(buffer: io.BytesIO) -> str:
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,81 @@
+"""Building blocks of the schema."""
+
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+)
+
+from shortcut_audit.core.errors import listing, suggestion
+
+Part = TypeVar("Part", bound="Settings")
+
+
+class Settings(BaseModel):
+    """A section of a study. An unknown key is an error that lists the known ones."""
+
+    model_config = ConfigDict(
+        frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True, allow_inf_nan=False
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        if unknown := [str(key) for key in given if key not in cls.model_fields]:
+            raise ValueError(
+                f"unknown key {listing(unknown)}.{suggestion(unknown[0], cls.model_fields)} "
+                f"Allowed: {', '.join(cls.model_fields)}."
+            )
+        # A key left empty, as when all its entries are commented out, takes its default.
+        return {key: value for key, value in given.items() if value is not None}
+
+    def part(self, kind: type[Part]) -> Part:
+        """Only the keys of `kind`, so that a job depends on no others."""
+        return kind(**{key: getattr(self, key) for key in kind.model_fields})
+
+
+def _file_safe(name: str) -> str:
+    if not (name.isascii() and name[:1].isalnum() and name.strip(NAME_LETTERS) == ""):
+        raise ValueError(
+            f"{name!r} becomes a file name: use letters, digits, '-', '_' and '.', "
+            "and start with a letter or digit."
+        )
+    return name
+
+
+def _as_list(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def merged(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
+    """Mappings are united and all else is replaced, as Snakemake merges config."""
+    result = dict(base)
+    for key, value in update.items():
+        nested = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merged(result[key], value) if nested else value
+    return result
+
+
+def require_distinct(what: str, values: Iterable[object]) -> None:
+    # Letter case is ignored because some file systems ignore it.
+    seen = [str(value).casefold() for value in values]
+    if repeated := sorted({value for value in seen if seen.count(value) > 1}):
+        raise ValueError(f"{what} must differ, but {listing(repeated)} is given twice.")
+
+
+NAME_LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
+OneOrMany = BeforeValidator(_as_list)
+Name = Annotated[str, AfterValidator(_file_safe)]
+Values = Annotated[list[str], OneOrMany, Field(min_length=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+ImageSize = Annotated[int, Field(ge=16, le=2048)]
+Device = Literal["auto", "cpu", "cuda", "mps"]
+Precision = Literal["auto", "mixed", "full"]

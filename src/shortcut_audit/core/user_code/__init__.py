@@ -1,0 +1,1 @@
+"""Users' own functions, which a study names as `module:function`."""

@@ -1,0 +1,47 @@
+"""A user's own function, named as `file.py:function` or `module:function`."""
+
+import importlib
+import runpy
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.user_code.references import code_file
+
+# The folders that the users' code of this process has imported from.
+_folders: set[Path] = set()
+
+
+def users_function(reference: str) -> Callable[..., Any]:
+    module, _, name = reference.rpartition(":")
+    file = code_file(reference)
+    _import_from((file.parent if file else Path()).resolve())
+    sys.argv[1:] = []  # A training script may parse them as it is imported.
+    try:
+        names = runpy.run_path(str(file)) if file else vars(importlib.import_module(module))
+    except (Exception, SystemExit) as error:  # It is the user's code.
+        raise AuditError(
+            f"Importing {module} failed with {error!r}. It runs in the pipeline's environment, "
+            "without arguments."
+        ) from error
+    if not callable(names.get(name)):
+        raise AuditError(f"{module} has no function {name!r}. Correct {reference}.")
+    return names[name]
+
+
+def _import_from(folder: Path) -> None:
+    """Two models may each have a module `layers`, and one must not get the other's."""
+    for other in _folders - {folder}:
+        sys.path.remove(str(other))
+        for name in list(sys.modules):
+            top = name.partition(".")[0]
+            file = Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")
+            is_theirs = file == other / f"{top}.py" or file.is_relative_to(other / top)
+            if is_theirs and top != __name__.partition(".")[0]:
+                del sys.modules[name]
+    if folder not in _folders:
+        sys.path.append(str(folder))
+    _folders.clear()
+    _folders.add(folder)

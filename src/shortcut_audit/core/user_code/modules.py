@@ -1,0 +1,70 @@
+"""The modules that a user's function may import, found without running it."""
+
+import ast
+import contextlib
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from shortcut_audit.core.user_code.references import code_file
+
+PLACE, DOTTED = re.compile(r"[\w ./-]{0,200}"), re.compile(r"[\w.]{1,200}")
+
+
+def modules_of(function: str) -> set[Path]:
+    """The user's own that it may import, directly or not; or all of an installed package."""
+    name, file = function.rpartition(":")[0], code_file(function)
+    roots, found = [*([file.parent] if file else []), Path(), *_own_search_path()], set[Path]()
+    waiting = [file] if file else [own for root in roots for own in _files_of(root, name)]
+    if not waiting and (package := importlib.util.find_spec(name.partition(".")[0])):
+        folders = map(Path, package.submodule_search_locations or [])
+        return {Path(package.origin or ""), *(own for f in folders for own in f.rglob("*.py"))}
+    while waiting:
+        if (module := waiting.pop()) not in found:
+            found.add(module)
+            with contextlib.suppress(SyntaxError, OSError):  # Opening the model will say so.
+                waiting += _imported(module, roots)
+    return found
+
+
+def is_users(path: Path) -> bool:
+    ours = Path(__file__).resolve().parents[2]
+    installed = (Path(own).resolve() for own in (sys.prefix, sys.base_prefix))
+    return not ("site-packages" in path.parts or any(map(path.is_relative_to, (ours, *installed))))
+
+
+def _own_search_path() -> list[Path]:
+    return [Path(own) for own in os.environ.get("PYTHONPATH", "").split(os.pathsep) if own]
+
+
+def _imported(module: Path, roots: list[Path]) -> Iterator[Path]:
+    """Any text in it may be a module's name, or a folder that it adds to `roots`."""
+    source = module.read_bytes()
+    nodes = list(ast.walk(ast.parse(source)))
+    texts = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+    if b"sys.path" in source:
+        starts = Path(), module.parent, module.parent / ".."
+        places = (
+            start / text for start in starts for text in ["", *texts] if PLACE.fullmatch(text)
+        )
+        roots += [own for own in dict.fromkeys(places) if own.is_dir() and own not in roots]
+    is_dynamic = re.search(rb"import_module|__import__", source)
+    names = [text for text in texts if is_dynamic and DOTTED.fullmatch(text)]
+    for node in nodes:
+        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else []:
+            name = f"{getattr(node, 'module', None) or ''}.{alias.name}"
+            if level := getattr(node, "level", 0):
+                yield from _files_of(module.parent.joinpath(*[".."] * (level - 1)), name)
+            elif not name.lstrip(".").startswith(__name__.partition(".")[0]):
+                names.append(name)
+    yield from (file for name in names for root in roots for file in _files_of(root, name))
+
+
+def _files_of(folder: Path, name: str) -> Iterator[Path]:
+    for part in filter(None, name.split(".")):
+        folder /= part
+        files = Path(f"{folder}.py"), folder / "__init__.py"
+        yield from (Path(os.path.normpath(file)) for file in files if file.is_file())

@@ -1,0 +1,21 @@
+"""How a study names a user's function: `file.py:function` or `module:function`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+
+def _function(reference: str) -> str:
+    if not all(reference.rpartition(":")):
+        raise ValueError("name a file or module with its function, as in nets.py:build.")
+    return reference
+
+
+def code_file(reference: str | None) -> Path | None:
+    """None where the function lies in a module."""
+    module = (reference or "").rpartition(":")[0]
+    return Path(module).expanduser() if module.endswith(".py") else None
+
+
+Function = Annotated[str, AfterValidator(_function)]

@@ -1,0 +1,1 @@
+"""The settings of a dataset, of its shifts and of its causal graph."""

@@ -1,0 +1,58 @@
+"""The causal graph over a study's attributes, and the interventions on it."""
+
+from collections.abc import Mapping
+from graphlib import TopologicalSorter
+from typing import Annotated, Literal
+
+from shortcut_audit.core.settings import Name, OneOrMany, Settings
+from shortcut_audit.data.config.shifts import Shift
+
+# As a node's `attribute`: the study's classes.
+LABEL = "label"
+# Where the stores of the intervention that changes nothing are kept.
+COMPOSITION = "composition"
+
+
+class Node(Settings):
+    """What a generator and the causal model know of an attribute."""
+
+    kind: Literal["categorical", "binary", "continuous"] = "categorical"
+    """Of its values."""
+    attribute: Name | None = None
+    """An attribute of the dataset, or `label` for its classes. By default, the node's name."""
+    parents: Annotated[list[Name], OneOrMany] = []
+    """Other nodes."""
+    image: bool = True
+    """Whether it is a parent of the image. If not, it acts only through its children."""
+    range: tuple[float, float] | None = None
+    """The lowest and highest value that a continuous node can have."""
+
+
+class Intervention(Settings):
+    """Sets a node to a shift's target, or without a shift to any other of its values."""
+
+    node: Name
+    shift: Shift | None = None
+
+    @property
+    def key(self) -> str:
+        return self.shift.key if self.shift else f"do-{self.node}"
+
+
+Graph = Mapping[str, Node]
+
+
+def causal_order(graph: Graph) -> list[str]:
+    """Parents before their children."""
+    return list(
+        TopologicalSorter({name: node.parents for name, node in graph.items()}).static_order()
+    )
+
+
+def descendants(graph: Graph, name: str) -> set[str]:
+    children = [child for child, node in graph.items() if name in node.parents]
+    return set(children).union(*(descendants(graph, child) for child in children))
+
+
+def reaches_image(graph: Graph, name: str) -> bool:
+    return any(graph[own].image for own in {name} | descendants(graph, name))

@@ -1,0 +1,85 @@
+"""A shift names the source and target values of one attribute."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from shortcut_audit.core.errors import listing
+from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.core.settings import Name, OneOrMany, Settings, Values
+from shortcut_audit.core.text import value_key
+
+
+class Shift(Settings):
+    attribute: Name
+    """An attribute of the dataset."""
+    source: Values
+    """Its values in the domain that models learn from."""
+    target: Values
+    """Those in the domain that they meet."""
+    name: Name | None = None
+    """What paths and tables call the shift. By default, such as `site-A-to-B`."""
+
+    @model_validator(mode="after")
+    def _apart(self) -> Self:
+        targets = set(map(value_key, self.target))
+        if shared := [value for value in self.source if value_key(value) in targets]:
+            raise ValueError(f"{listing(shared)} cannot be both source and target.")
+        return self
+
+    @property
+    def key(self) -> str:
+        """What paths and tables call this shift."""
+        return self.name or _safe("-".join([self.attribute, *self.source, "to", *self.target]))
+
+
+class Rotation(Settings):
+    """Stands for a shift to each of the values, from all the others."""
+
+    attribute: Name
+    """An attribute of the dataset."""
+    hold_out_each: Annotated[Values, Field(min_length=2)]
+    """Values of which each is a target, with the others as its source."""
+
+    @property
+    def shifts(self) -> list[Shift]:
+        values = self.hold_out_each
+        return [
+            Shift(
+                attribute=self.attribute,
+                source=values[:place] + values[place + 1 :],
+                target=[value],
+                name=_safe(f"{self.attribute}-{value}"),
+            )
+            for place, value in enumerate(values)
+        ]
+
+
+def source_of(shift: Shift) -> str:
+    return f"{shift.attribute} {' or '.join(shift.source)}"
+
+
+def target_of(shift: Shift) -> str:
+    return f"{shift.attribute} {' or '.join(shift.target)}"
+
+
+def title_of(shift: Shift) -> str:
+    return f"From {source_of(shift)} to {' or '.join(shift.target)}"
+
+
+def _safe(spelled: str) -> str:
+    safe = re.sub(r"[^A-Za-z0-9_.-]+", "_", spelled)[:80]
+    # Values that differ only in what was replaced must not share a folder.
+    return safe if safe == spelled else f"{safe}-{seed_for(spelled) % 16**6:06x}"
+
+
+def _unrolled(given: list[Any]) -> list[Any]:
+    shifts: list[Any] = []
+    for own in given:
+        rotates = isinstance(own, dict) and "hold_out_each" in own
+        shifts += Rotation.model_validate(own).shifts if rotates else [own]
+    return shifts
+
+
+Shifts = Annotated[list[Shift], BeforeValidator(_unrolled), OneOrMany]

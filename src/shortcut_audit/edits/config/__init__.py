@@ -1,0 +1,1 @@
+"""The settings of markers and perturbations."""

@@ -1,0 +1,55 @@
+"""The perturbations that a model is tested under, and their strengths."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from shortcut_audit.core.settings import OneOrMany, Settings, require_distinct
+
+Factors = Annotated[list[NonNegativeFloat], OneOrMany]
+
+
+class Perturbations(Settings):
+    """The strengths of each classical test."""
+
+    gamma: Annotated[list[PositiveFloat], OneOrMany] = [0.6, 0.8, 1.3, 1.7]
+    """1 changes nothing."""
+    contrast: Factors = [0.6, 0.8, 1.3, 1.7]
+    """Likewise."""
+    brightness: Factors = [0.6, 0.8, 1.25, 1.5]
+    """Likewise."""
+    blur: Annotated[list[Annotated[float, Field(ge=-20, le=20)]], OneOrMany] = [
+        -1.5,
+        -0.75,
+        0.75,
+        1.5,
+    ]
+    """A sigma in pixels. Below 0, it sharpens."""
+    sharpness: Factors = [0, 0.5, 2, 4]
+    """1 changes nothing."""
+    noise: Annotated[list[Annotated[float, Field(ge=-1, le=1)]], OneOrMany] = [
+        -0.05,
+        -0.02,
+        0.02,
+        0.05,
+    ]
+    """A standard deviation. Below 0, it smooths."""
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        require_distinct("strengths", (name_of(kind, s) for kind, own in self for s in own))
+        return self
+
+    @property
+    def tests(self) -> dict[str, tuple[str, float]]:
+        """Each kind and strength, under the name that tables give it."""
+        return {name_of(kind, s): (kind, s) for kind, strengths in self for s in strengths}
+
+
+def name_of(kind: str, strength: float) -> str:
+    return f"{kind}={strength:g}"
+
+
+def neutral(kind: str) -> float:
+    """The strength that changes nothing."""
+    return 0 if kind in ("blur", "noise") else 1

@@ -1,0 +1,165 @@
+"""Settings of the counterfactual generators, one class a kind."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+
+from shortcut_audit.core.errors import listing
+from shortcut_audit.core.settings import (
+    Fraction,
+    Name,
+    Precision,
+    Settings,
+)
+from shortcut_audit.models.config import Augment
+
+
+class FineTuning(Settings):
+    steps: int = Field(500, ge=1)
+    """Of fine-tuning."""
+    batch_size: int = Field(32, ge=1)
+    """Images in a step."""
+    learning_rate: PositiveFloat = 2e-4
+    """Its peak."""
+    slack: float = Field(0.05, ge=0)
+    """The share by which the generator's own loss may grow."""
+    preservation: float = Field(0, ge=0)
+    """The weight of holding other attributes' logits still."""
+
+
+class Drawing(Settings):
+    """The part of a generator that can change without training it again."""
+
+    temperature: Fraction = 1
+    solver_steps: int = Field(16, ge=2)
+    noise_levels: tuple[float, float] = (0.05, 60)
+    guidance: float | dict[Name, float] = 1.5
+    mediation: Fraction = 0.65
+
+
+class Learning(Settings):
+    name: Name
+    """By default, the kind."""
+    width: int = Field(16, ge=2)
+    """Channels at half the image's size; for `local`, at each pixel."""
+    steps: int = Field(1500, ge=1)
+    """Of training."""
+    batch_size: int = Field(32, ge=1)
+    """Images in a step."""
+    learning_rate: PositiveFloat = 2e-3
+    """Its peak."""
+    augment: Augment = Augment(shift=0)
+    """Random changes to the training images."""
+    precision: Precision = "full"
+    """As in `training`. Our figures were measured with `full`."""
+    temperature: Fraction = 1
+    """The share of each pixel's residual that is added back."""
+    fine_tuning: FineTuning | None = None
+    """Against the `predictor`. `{}` takes the defaults."""
+
+    @property
+    def drawing(self) -> Drawing:
+        return Drawing(**self.model_dump(include=set(Drawing.model_fields)))
+
+    @property
+    def training(self) -> dict[str, Any]:
+        """All that the first checkpoint depends on."""
+        return self.model_dump(exclude={*Drawing.model_fields, "fine_tuning"})
+
+
+class VAE(Learning):
+    kind: Literal["vae"] = "vae"
+    """A conditional VAE."""
+    latents: int = Field(16, ge=1)
+    """How many."""
+    beta: PositiveFloat = 5.0
+    """The weight of the KL term. More pushes attributes out of the latents, and blurs."""
+
+
+class HVAE(Learning):
+    kind: Literal["hvae"] = "hvae"
+    """A hierarchical VAE."""
+    latents: int = Field(2, ge=1)
+    """The channels of the finest map. Coarser ones have up to four times as many."""
+    beta: PositiveFloat = 8.0
+    """The weight of the KL term."""
+    prior: Literal["exogenous", "mediator"] = "exogenous"
+    """A `mediator`'s latents depend on the parents."""
+    mediation: Fraction = Drawing().mediation
+    """With a mediator: 1 keeps the latents, which gives the direct effect, and 0 moves them with
+    their prior."""
+
+    @model_validator(mode="after")
+    def _mediated(self) -> Self:
+        if self.prior == "exogenous" and self.mediation != Drawing().mediation:
+            raise ValueError("`mediation` needs `prior: mediator`.")
+        return self
+
+
+class GAN(Learning):
+    kind: Literal["gan"] = "gan"
+    """A conditional GAN with an encoder."""
+    latents: int = Field(32, ge=1)
+    """How many."""
+
+
+class Flow(Learning):
+    kind: Literal["flow"] = "flow"
+    """Flow matching."""
+    steps: int = Field(2000, ge=1)
+    batch_size: int = Field(16, ge=1)
+    learning_rate: PositiveFloat = 4e-3
+    temperature: Fraction = 0
+    solver_steps: int = Field(Drawing().solver_steps, ge=2)
+    """In each direction."""
+    noise_levels: tuple[PositiveFloat, PositiveFloat] = Drawing().noise_levels
+    """The lowest and highest that it passes through, where 1 is 64 grey levels."""
+    guidance: float | dict[Name, float] = Drawing().guidance
+    """1 is none. One weight, or `{node: weight}` with 1 for the rest."""
+
+    @model_validator(mode="after")
+    def _rising(self) -> Self:
+        if self.noise_levels[0] >= self.noise_levels[1]:
+            raise ValueError("`noise_levels` is the lowest level and then the highest.")
+        return self
+
+
+class Local(Learning):
+    kind: Literal["local"] = "local"
+    """Changes tone and texture alone."""
+    steps: int = Field(1000, ge=1)
+    batch_size: int = Field(32, ge=4)
+    learning_rate: PositiveFloat = 0.02
+    temperature: Fraction = 0
+
+
+class Truth(Settings):
+    name: Name
+    """By default, the kind."""
+    kind: Literal["phantom"] = "phantom"
+    """Renders the phantom's true counterfactuals, and takes no other key."""
+
+
+KINDS = ("vae", "hvae", "gan", "flow", "local", "phantom")
+
+
+def named_by_kind(given: Any) -> Any:
+    if isinstance(given, str):
+        given = {"kind": given}
+    if not isinstance(given, dict):
+        return given
+    name = given.get("name")
+    kind = given.get("kind") or (name if name in KINDS else "local")
+    if kind not in KINDS:
+        raise ValueError(f"the kind {kind!r} is none of {listing(KINDS)}.")
+    return given | {"kind": kind, "name": name or kind}
+
+
+Learned = Annotated[VAE | HVAE | GAN | Flow | Local, Field(discriminator="kind")]
+Generator = Annotated[
+    VAE | HVAE | GAN | Flow | Local | Truth,
+    Field(discriminator="kind"),
+    BeforeValidator(named_by_kind),
+]
+
+CYCLES = (1, 10)

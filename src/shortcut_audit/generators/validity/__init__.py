@@ -1,0 +1,1 @@
+"""The checks that generated images must pass before any audit believes them."""

@@ -1,0 +1,89 @@
+"""Trains the networks that read a node or the label: judges, and fine-tuning's predictors."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from shortcut_audit.data.conditions import Condition, to_uint8
+from shortcut_audit.data.config.shifts import Shift
+from shortcut_audit.data.domains import target_is_labelled
+from shortcut_audit.data.filters import blurred
+from shortcut_audit.data.images.array import open_images, write_images
+from shortcut_audit.data.samples import class_names, in_source, in_target
+from shortcut_audit.data.variables import Variable
+from shortcut_audit.models.classifier import Classifier, new_classifier
+from shortcut_audit.models.config import ModelConfig
+from shortcut_audit.models.examples import Examples
+from shortcut_audit.models.training import train
+
+SOFTENING = (0.2, 0.6)
+
+
+def train_attribute_classifier(
+    samples: pd.DataFrame,
+    images: NDArray[np.uint8],
+    variable: Variable,
+    values: pd.Series,
+    config: ModelConfig,
+    seed: int,
+    device: torch.device,
+    weights: Path | None = None,
+) -> tuple[Classifier, pd.DataFrame]:
+    """On the real training images of all domains. Returns the network and its history."""
+    rows, settings = samples.assign(label=variable.labels(values)), config.training
+    examples, validation = (Examples.of(rows, split, images) for split in ("train", "val"))
+    if not variable.levels:
+        targets = variable.targets(values.loc[examples.condition.rows])
+        examples = Examples(examples.condition, examples.labels, targets)
+        # Counting all points of the grid alike would hand training over to a few outliers.
+        settings = settings.model_copy(update={"balanced": False, "keep": "last"})
+    reader = new_classifier(config, variable.classes, images.shape, seed, weights).to(device)
+    return reader, train(reader, examples, validation, settings, seed)
+
+
+def train_label_classifier(
+    samples: pd.DataFrame,
+    images: NDArray[np.uint8],
+    shift: Shift,
+    config: ModelConfig,
+    seed: int,
+    device: torch.device,
+    weights: Path | None = None,
+) -> tuple[Classifier, pd.DataFrame]:
+    """On the source, and on the target too if that has labels."""
+    target, classes = in_target(samples, shift), class_names(samples)
+    rows = samples[in_source(samples, shift) | (target & target_is_labelled(samples, shift))]
+    return train_across(rows, target, classes, images, config, seed, device, weights)
+
+
+def train_across(
+    rows: pd.DataFrame,
+    domains: pd.Series,
+    classes: list[str],
+    images: NDArray[np.uint8],
+    config: ModelConfig,
+    seed: int,
+    device: torch.device,
+    weights: Path | None = None,
+) -> tuple[Classifier, pd.DataFrame]:
+    """Each label is drawn equally often in each domain, so a domain's look says nothing of it."""
+    examples, validation = (Examples.of(rows, split, images) for split in ("train", "val"))
+    own = domains[examples.condition.rows].to_numpy(np.intp)
+    targets = np.eye(len(classes), dtype=np.float32)[examples.labels]
+    examples = Examples(examples.condition, (own.max() + 1) * examples.labels + own, targets)
+    judge = new_classifier(config, classes, images.shape, seed, weights).to(device)
+    return judge, train(judge, examples, validation, config.training, seed)
+
+
+def softened(images: NDArray[np.uint8], seed: int, file: Path) -> NDArray[np.uint8]:
+    """Each image under its own slight blur, as a generator's tend to be, mapped from `file`."""
+    whole, cpu = Condition(images, np.arange(len(images))), torch.device("cpu")
+    sigmas = np.random.default_rng(seed).uniform(*SOFTENING, len(images))
+    blocks = (to_uint8(blurred(whole.batch(rows, cpu), sigmas[rows])) for rows in whole.in_order())
+    write_images(blocks, images.shape, file)
+    mapped = open_images(file)
+    file.unlink()  # The mapping keeps it for as long as it is needed.
+    return mapped

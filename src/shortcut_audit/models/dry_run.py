@@ -1,0 +1,58 @@
+"""Tries networks on an empty batch, so that a wrong name or size shows before any job."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from torch import nn
+
+from shortcut_audit.core.errors import AuditError, problems_in
+from shortcut_audit.core.settings import Device
+from shortcut_audit.data.conditions import Condition
+from shortcut_audit.models.classifier import new_classifier
+from shortcut_audit.models.config import Network
+from shortcut_audit.models.devices import resolve_device
+from shortcut_audit.models.gradcam import grad_cam
+from shortcut_audit.models.prediction import predict
+
+
+def network_problems(
+    networks: Sequence[Network], image_size: int, device: Device, mapped: Sequence[Network] = ()
+) -> list[str]:
+    """The `mapped` networks must also work with Grad-CAM."""
+    problems: list[str] = []
+    with problems_in(problems):
+        resolve_device(device)
+    for arch, size in sorted({(n.arch, n.size_in(image_size)) for n in networks}):
+        with problems_in(problems):
+            _rehearse(arch, size, any(network.arch == arch for network in mapped))
+    return problems
+
+
+def _rehearse(arch: str, size: int, mapped: bool) -> None:
+    blank = Condition(np.zeros((1, 1, size, size), np.uint8), np.arange(1))
+    try:
+        classifier = new_classifier(Network(arch=arch), "ab", blank.images.shape, 0)
+        predict(classifier, blank)
+    except (RuntimeError, AssertionError, ValueError) as error:
+        raise AuditError(
+            f"{arch} cannot take images of {size} px ({error}). Set its input.size."
+        ) from error
+    _require_whole_patches(classifier, arch, size)
+    try:
+        if mapped:
+            grad_cam(classifier, blank, 1)
+    except (RuntimeError, IndexError, ValueError) as error:
+        raise AuditError(
+            f"Grad-CAM finds no layer to read in {arch} ({error}). Choose another architecture, "
+            "or leave `shortcut` out of `audits`."
+        ) from error
+
+
+def _require_whole_patches(network: nn.Module, arch: str, size: int) -> None:
+    """A patch embedding drops what is left over, and with it a marker at the edge."""
+    first = next((layer for layer in network.modules() if isinstance(layer, nn.Conv2d)), None)
+    if first and first.kernel_size == first.stride and (rest := size % first.stride[0]):
+        raise AuditError(
+            f"{arch} cuts images into patches of {first.stride[0]} px, and would not see the last "
+            f"{rest} of {size} px. Set its input.size to {size - rest + first.stride[0]}."
+        )

@@ -1,0 +1,127 @@
+"""Opens each form of model, with what its files say of its outputs."""
+
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.user_code.functions import users_function
+from shortcut_audit.models.checkpoints import require_downloaded
+from shortcut_audit.models.external.config import PUBLISHED, Definition
+from shortcut_audit.models.external.named import named_network
+from shortcut_audit.models.external.names import names_in
+from shortcut_audit.models.external.onnx_network import OnnxNetwork
+from shortcut_audit.models.external.opened import Opened
+from shortcut_audit.models.external.weights import checkpoint_in, load_strictly
+from shortcut_audit.models.hub.loading import folder_of, load_model, load_part
+
+# We never make a batch of so many images.
+LARGE_BATCH = 10_000
+
+
+def opened(model: Definition, fetched: Path | None, size: int, channels: int) -> Opened:
+    """`fetched` has the published weights, or notes the folder of a Hugging Face model."""
+    weights = (model.weights or Path()).expanduser()
+    match model.form:
+        case "hub" if fetched:
+            return _transformer(fetched)
+        case "arch":
+            file = fetched if model.weights == PUBLISHED and fetched else weights
+            return named_network(model, file, size, channels)
+        case "factory":
+            return _built(model, weights)
+    require_downloaded(weights)
+    if model.form == "onnx":
+        network = OnnxNetwork(weights)
+        return Opened(network, names=network.names, batch=network.batch)
+    return _exported(weights) if model.form == "export" else _scripted(weights)
+
+
+def _transformer(note: Path) -> Opened:
+    if (config := load_part(note, "AutoConfig")).model_type == "timm_wrapper":
+        return _timm_repository(folder_of(note), config)
+    network, _ = load_model(note, "AutoModelForImageClassification", None, torch.device("cpu"))
+    multi_label = config.problem_type == "multi_label_classification"
+    return Opened(
+        network,
+        {"output": "logits", "tensor": "logits", "multi_label": multi_label},
+        [config.id2label[index] for index in range(config.num_labels)],
+    )
+
+
+def _timm_repository(folder: Path, config: Any) -> Opened:
+    """transformers fails on what newer releases of timm save."""
+    import timm
+
+    try:
+        network = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
+    except (OSError, RuntimeError, KeyError) as error:
+        raise AuditError(f"timm cannot load the model in {folder}: {error}") from error
+    names = [config.id2label[index] for index in range(config.num_labels)]
+    return Opened(network, {"output": "logits", "multi_label": False}, names)
+
+
+def _built(model: Definition, weights: Path) -> Opened:
+    factory, names = users_function(model.factory or ""), list[str]()
+    try:
+        network = factory()
+    except (Exception, SystemExit) as error:  # It is the user's code.
+        raise AuditError(
+            f"The factory {model.factory} failed with {error!r}. It is called without arguments, "
+            "in the pipeline's environment."
+        ) from error
+    if not isinstance(network, nn.Module):
+        raise AuditError(f"The factory {model.factory} must return a torch.nn.Module.")
+    if model.weights:
+        state, names = checkpoint_in(weights, model.weights_key)
+        load_strictly(network, state, weights)
+    return Opened(network.eval(), names=names or names_in(lambda key: getattr(network, key, None)))
+
+
+def _exported(path: Path) -> Opened:
+    try:
+        program = torch.export.load(path)
+    except Exception as error:  # Each release of torch has its own.
+        raise AuditError(
+            f"{path} cannot be read as a torch.export program ({error}). Save it again with "
+            f"torch.export.save, in torch {torch.__version__}."
+        ) from error
+    if program.graph_signature.buffers_to_mutate or _trains(program.graph):
+        raise AuditError(
+            f"{path} was exported in training mode. Call model.eval() and export again."
+        )
+    given = next(n for n in program.graph.nodes if n.name in program.graph_signature.user_inputs)
+    batch = given.meta["val"].shape[0]
+    if not isinstance(batch, int):
+        allowed = program.range_constraints.get(batch.node.expr)
+        is_bounded = allowed and allowed.upper < LARGE_BATCH
+        batch = int(max(allowed.lower, min(allowed.upper, 8))) if is_bounded else None
+    return Opened(program.module(), batch=batch)
+
+
+def _trains(graph: torch.fx.Graph) -> bool:
+    """Batch statistics and dropout are fixed at export, and `eval` no longer turns them off."""
+    flags = {"aten.batch_norm.default": 5, "aten.dropout.default": 2}
+    return any(
+        node.args[flags[name]] for node in graph.nodes if (name := str(node.target)) in flags
+    )
+
+
+def _scripted(path: Path) -> Opened:
+    parts = zipfile.ZipFile(path).namelist() if zipfile.is_zipfile(path) else []
+    if not any(part.endswith("constants.pkl") for part in parts):
+        checkpoint_in(path)  # A pickled model, or one of Keras, gets its own message.
+        raise AuditError(f"{path} has weights without a network. Add its `arch`, or a `factory`.")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            network = torch.jit.load(path, map_location="cpu").eval()
+    except RuntimeError as error:
+        raise AuditError(
+            f"{path} cannot be loaded as TorchScript ({str(error).strip().splitlines()[0]}). Save "
+            "it without optimize_for_inference, or load it in a `factory`, after its operators."
+        ) from error
+    return Opened(network, names=names_in(lambda key: getattr(network, key, None)))

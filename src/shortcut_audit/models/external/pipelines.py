@@ -1,0 +1,110 @@
+"""The pipeline that a library publishes with a model: from a PIL image to the network's input."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.models import chest
+from shortcut_audit.models.architectures import resolve
+from shortcut_audit.models.external.config import Preprocessing
+from shortcut_audit.models.hub.loading import folder_of, load_part
+
+PROBE = (320, 240)
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """It frames a picture, and then scales it. We undo the scaling, so that edits come between."""
+
+    name: str
+    function: Callable[[Image.Image], Any]
+    channels: int
+
+    def levels(self, picture: Image.Image) -> NDArray[np.float32]:
+        """C x H x W from 0 to 255, in the order RGB."""
+        black, white = self._ends
+        levels = 255 * (self._output(picture) - black) / (white - black)
+        return levels[::-1] if self._is_bgr else levels
+
+    @cached_property
+    def input(self) -> dict[str, Any]:
+        """As a study would declare it."""
+        (black, white), grey = self._ends, self.levels(_plain("grey"))
+        _, height, width = grey.shape
+        if height != width or np.abs(_centre(grey) - 128).max() > 0.5:
+            raise AuditError(
+                f"The pipeline of {self.name} gives no square, or scales each image in its own "
+                "way. Call it in a function of yours, and name that as `input.transform`."
+            )
+        std = 1 / (white - black).astype(float).ravel()
+        scaling = {"mean": (-black.ravel() * std).tolist(), "std": std.tolist()}
+        order = "bgr" if self._is_bgr else "rgb"
+        return {"size": width, "channels": self.channels, "order": order, **scaling}
+
+    @cached_property
+    def _ends(self) -> list[NDArray[np.float32]]:
+        return [_centre(self._output(_plain(colour))) for colour in ("black", "white")]
+
+    @cached_property
+    def _is_bgr(self) -> bool:
+        return bool((_centre(self._output(_plain("red"))) - self._ends[0]).argmax() == 2)
+
+    def _output(self, picture: Image.Image) -> NDArray[np.float32]:
+        return np.asarray(self.function(in_channels(picture, self.channels)), np.float32)
+
+
+def library_pipeline(preprocessing: Preprocessing, fetched: Path | None) -> Pipeline | None:
+    """`fetched` notes the folder of a Hugging Face model."""
+    if preprocessing.input.transform:
+        return None
+    if preprocessing.hub and fetched:
+        given, config = preprocessing.input, load_part(fetched, "AutoConfig")
+        has_own = any(folder_of(fetched).glob("*processor_config.json")) or hasattr(
+            config, "pretrained_cfg"
+        )
+        is_declared = given.size and given.mean and given.std
+        return None if is_declared and not has_own else _processor(preprocessing.hub, fetched)
+    if not (arch := preprocessing.arch):
+        return None
+    library, name = resolve(arch)
+    if library == "xrv":
+        return Pipeline(arch, chest.pipeline(preprocessing.input.size or chest.side_of(name)), 1)
+    if library == "timm":
+        from timm import get_pretrained_cfg
+        from timm.data.config import resolve_data_config
+        from timm.data.transforms_factory import create_transform
+
+        config = resolve_data_config(pretrained_cfg=vars(get_pretrained_cfg(name)))
+        return Pipeline(arch, create_transform(**config), config["input_size"][0])
+    import torchvision
+
+    return Pipeline(arch, torchvision.models.get_model_weights(name).DEFAULT.transforms(), 3)
+
+
+def in_channels(picture: Image.Image, channels: int | None) -> Image.Image:
+    return picture.convert("L" if channels == 1 else "RGB")
+
+
+def _processor(name: str, note: Path) -> Pipeline:
+    config, processor = (load_part(note, kind) for kind in ("AutoConfig", "AutoImageProcessor"))
+    shape = getattr(config, "pretrained_cfg", {}).get("input_size", [3])
+
+    def prepared(picture: Image.Image) -> Any:
+        return processor(images=picture, return_tensors="pt")["pixel_values"][0]
+
+    return Pipeline(name, prepared, getattr(config, "num_channels", shape[0]))
+
+
+def _plain(colour: str) -> Image.Image:
+    return Image.new("RGB", PROBE, colour)
+
+
+def _centre(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    return values[:, values.shape[1] // 2, values.shape[2] // 2, None, None]

@@ -1,0 +1,77 @@
+"""The checkpoint of a finished model, which points to the user's files and holds their hashes."""
+
+from collections.abc import Mapping
+from contextlib import chdir
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from shortcut_audit.core.errors import AuditError, listing
+from shortcut_audit.core.files import sha256
+from shortcut_audit.data.config.dataset import Pixels, Source
+from shortcut_audit.data.images.files import Pictures
+from shortcut_audit.models.classifier import EXTERNAL
+from shortcut_audit.models.external.classifier import ExternalClassifier
+from shortcut_audit.models.external.config import Definition
+from shortcut_audit.models.external.sources import made_from
+from shortcut_audit.models.tensors import save_tensors
+
+
+def save_pointer(
+    classifier: ExternalClassifier, path: Path, originals: tuple[Path, Source, Pixels] | None = None
+) -> None:
+    """`originals` has the table of the samples' files, and how they are read."""
+    model = classifier.definition
+    kept: dict[str, Any] = {
+        "model": model.part(Definition).model_dump(mode="json"),
+        "classes": classifier.description.classes,
+        "labels": dict(classifier.reader.labels),
+        "tasks": classifier.has_tasks,
+        "batch": classifier.batch,
+        "fetched": classifier.fetched and str(classifier.fetched),
+        "folder": str(Path.cwd()),
+        "sha256": {str(file): sha256(file) for file in made_from(model)},
+    }
+    if originals and model.input.transform:
+        files, source, pixels = originals
+        where = source.model_dump(mode="json", include={"format", "root", "phantom"})
+        kept["originals"] = str(files), where, pixels.model_dump(mode="json")
+    zooms = {} if classifier.zooms is None else {"zooms": torch.from_numpy(classifier.zooms)}
+    save_tensors(zooms, {EXTERNAL: kept}, path)
+
+
+def follow_pointer(
+    path: Path, tensors: Mapping[str, Tensor], kept: dict[str, Any], folder: Path | None
+) -> ExternalClassifier:
+    path, model = path.resolve(), Definition(**kept["model"])
+    with chdir(_study_folder(path, kept, folder)):
+        fetched = kept["fetched"] and Path(kept["fetched"])
+        if model.hub and Path(model.hub).expanduser().is_dir():
+            fetched = Path(model.hub).expanduser()
+        elif fetched and (beside := path.parent.parent.joinpath(*fetched.parts[-2:])).exists():
+            fetched = beside
+        told = kept["classes"], fetched, kept.get("tasks", False), kept.get("labels", {})
+        classifier = ExternalClassifier(model, *told)
+    classifier.batch = kept.get("batch", classifier.batch)
+    classifier.zooms = tensors["zooms"].numpy() if tensors else None
+    if "originals" in kept:
+        files, source, pixels = kept["originals"]
+        reading = Path(files), Source(**source), Pixels(**pixels)
+        classifier.pictures = cache(lambda: Pictures.read(*reading))
+    return classifier
+
+
+def _study_folder(path: Path, kept: dict[str, Any], named: Path | None) -> Path:
+    """The study's paths start there. It may have moved with the results, or stayed."""
+    places = [named] if named else [Path.cwd(), *path.parents, Path(kept.get("folder", ""))]
+    for place in places:
+        found = ((place / file, digest) for file, digest in kept["sha256"].items())
+        if all(file.is_file() and sha256(file) == digest for file, digest in found):
+            return place
+    raise AuditError(
+        f"{listing(kept['sha256'], 3)}: a file of the model is gone, or has changed since it was "
+        "checked. Run the study again, or give load_classifier the `folder` that it ran in."
+    )

@@ -1,0 +1,55 @@
+"""Every file that a finished model is made from. When one changes, it is another model."""
+
+import contextlib
+import importlib.util
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.user_code.modules import is_users, modules_of
+from shortcut_audit.models.external.config import Definition, Preprocessing
+
+
+def made_from(model: Definition) -> list[Path]:
+    others = set(prepared_by(model.preprocessing))
+    if model.factory:
+        others |= modules_of(model.factory)
+    elif model.form == "onnx" and importlib.util.find_spec("onnx"):
+        others |= set(_external_data(model.files[0]))
+    return [*model.files, *sorted(file for file in others - set(model.files) if file.is_file())]
+
+
+def prepared_by(preprocessing: Preprocessing) -> list[Path]:
+    """Those of the files that may decide how its images are prepared."""
+    files = modules_of(preprocessing.input.transform) if preprocessing.input.transform else set()
+    if preprocessing.hub and (folder := Path(preprocessing.hub).expanduser()).is_dir():
+        # Git and the hub's client keep their own records in hidden folders.
+        inside = (file.relative_to(folder) for file in folder.rglob("*"))
+        files |= {folder / file for file in inside if not file.parts[0].startswith(".")}
+    return sorted(file for file in files if file.is_file())
+
+
+def require_watched(model: Definition) -> None:
+    """Once it has run. A module whose name its code computes would change unnoticed."""
+    watched = {file.resolve() for file in made_from(model)}
+    homes = [file.parent.resolve() for file in model.files if file.suffix == ".py"]
+    for module in list(sys.modules.values()):
+        file = Path(getattr(module, "__dict__", {}).get("__file__") or "").resolve()
+        is_local = any(file.is_relative_to(home) for home in homes) and is_users(file)
+        if is_local and file.suffix == ".py" and file not in watched:
+            raise AuditError(
+                f"The model {model.name} loads {file} in a way that we cannot follow, so a change "
+                "to it would go unnoticed. Import it by its name too, in the model's own file."
+            )
+
+
+def _external_data(file: Path) -> Iterator[Path]:
+    import onnx
+
+    with contextlib.suppress(Exception):  # Opening the model will say what is wrong with it.
+        graph = onnx.load(file, load_external_data=False).graph
+        constants = (attribute.t for node in graph.node for attribute in node.attribute)
+        for tensor in (*graph.initializer, *constants):
+            places = (entry.value for entry in tensor.external_data if entry.key == "location")
+            yield from (file.parent / place for place in places)

@@ -1,0 +1,29 @@
+"""The pretrained networks in whose features images are compared."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from shortcut_audit.core.settings import Name
+from shortcut_audit.models.config import Network
+
+Standard = Literal["inception", "lpips"]
+# The published weights. Each file's name ends in the start of its SHA-256.
+STANDARD_FILES: dict[Standard, str] = {
+    "inception": "weights-inception-2015-12-05-6726825d.pth",
+    "lpips": "vgg16-397923af.pth",
+}
+JUDGES = "judges"
+
+
+class Features(Network):
+    name: Name
+    """What the metrics of this network are called. It needs `pretrained` weights."""
+
+    @model_validator(mode="after")
+    def _honest(self) -> Self:
+        if not self.pretrained:
+            raise ValueError("a network for `features` needs `pretrained` weights.")
+        if self.name.casefold().startswith((JUDGES, "minimality", *STANDARD_FILES)):
+            raise ValueError(f"the name {self.name!r} is taken by our own metrics: choose another.")
+        return self

@@ -1,0 +1,1 @@
+"""All that exists for Snakemake: planning jobs, running them, and the shared steps."""

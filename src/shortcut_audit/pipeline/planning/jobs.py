@@ -1,0 +1,144 @@
+"""Builds the command of a job, in two parts.
+
+Snakemake reruns a job when a parameter changes, unless that parameter is computed from the job's
+files or threads. So `job` holds all that decides the result, and the command all that does not.
+"""
+
+import hashlib
+import json
+import logging
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any
+
+from pydantic_core import to_jsonable_python
+
+from shortcut_audit.audits.registry import AUDITS, Part, module_name
+from shortcut_audit.core.files import write_text
+from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.pipeline.planning.fingerprints import fingerprint
+from shortcut_audit.pipeline.planning.origin import RECORDS
+from shortcut_audit.pipeline.running.locks import claim
+from shortcut_audit.pipeline.running.manifest import Manifest
+from shortcut_audit.pipeline.running.warm import LAUNCH, start_server
+from shortcut_audit.study.schema import Study
+
+Wildcards = Mapping[str, str]
+# Linux allows a shell command 128 kB, of which quoting and the paths take their part.
+LONGEST_ARGUMENT, LONG_JOBS = 16_000, RECORDS / "jobs"
+
+
+@dataclass
+class Jobs:
+    study: Study
+    manifest: Manifest
+    python: str
+    # False in the Snakemake that a cluster starts for each job.
+    planning: bool
+    _claim: IO[bytes] | None = None
+    _server: str | None = None
+
+    def check(self, local: bool) -> bool:
+        """Through the server, whose imports then serve the jobs too."""
+        if local and self.python == sys.executable:
+            self._server = start_server()
+        return check_study(self.study, check_device=local, server=self._server)
+
+    def start(self) -> None:
+        # On a full disk, Snakemake's own log would bury the job's message in tracebacks.
+        logging.raiseExceptions = False
+        self._claim, self.planning = claim(self.manifest.folder), False
+
+    def job(
+        self,
+        step: str,
+        watching: Any = None,
+        uses: Sequence[Part] = (),
+        is_outdated: Callable[[Wildcards], bool] | None = None,
+        **settings: Any,
+    ) -> Callable[[Wildcards], str]:
+        """A step such as `data.decode`, with settings that are values or functions of wildcards.
+
+        The step does not get `watching`: it stands for an outside file that can change.
+        `uses` names the parts of each planned audit that it imports through the registry.
+        """
+
+        modules = [module_name(name, part) for name in self.study.planned_audits for part in uses]
+        modules += [module_name(name, "audit") for name in AUDITS if uses]
+
+        def describe(wildcards: Wildcards) -> str:
+            description = _description(step, watching, settings, wildcards)
+            description["code"] = fingerprint(description["module"], *modules)
+            # A job that failed leaves no record. Snakemake would take it for a deleted working
+            # file, and keep all that was made from its earlier output.
+            if self.planning and (
+                self.manifest.lost_an_input(description["key"])
+                or (is_outdated and is_outdated(wildcards))
+            ):
+                description["outdated"] = True
+            return _argument(description, LONG_JOBS)
+
+        return describe
+
+    def command(self, wildcards: Wildcards, input: Any, output: Any, threads: int) -> str:
+        training = self.study.model_dump(include={"training_log", "checkpoint_seconds"})
+        setup = {
+            "folder": str(self.manifest.folder),
+            "outputs": list(output.keys()),
+            "threads": threads,
+            "training": training | {"study": self.study.name},
+        }
+        server = ["--server", self._server] if self._server and threads == 1 else []
+        # With `exec`, the job is Snakemake's own child, and notices when that is killed.
+        words = ["exec", self.python, LAUNCH, *server, "--setup", json.dumps(setup)]
+        for name, paths in [*input.items(), *output.items()]:
+            if paths:
+                words += [f"--{name}", *([paths] if isinstance(paths, str) else paths)]
+        return shlex.join(words)
+
+
+def check_study(
+    study: Study, check_device: bool, thorough: bool = False, server: str | None = None
+) -> bool:
+    """In a process of its own, because it may import torch. It prints what is wrong."""
+    settings = {"study": study, "check_device": check_device, "thorough": thorough}
+    setup = json.dumps({"threads": min(os.cpu_count() or 1, 8)})
+    start = [sys.executable, LAUNCH, *(["--server", server] if server else [])]
+    with TemporaryDirectory() as folder:
+        job = _argument(_description("check", None, settings, {}), Path(folder))
+        return subprocess.call([*start, "--setup", setup, "--job", job]) == 0
+
+
+def _argument(description: dict[str, Any], folder: Path) -> str:
+    """What a command line cannot hold goes into a file, which is named by its content."""
+    if len(text := json.dumps(description, separators=(",", ":"))) < LONGEST_ARGUMENT:
+        return text
+    if not (file := folder / f"{hashlib.sha256(text.encode()).hexdigest()}.json").is_file():
+        write_text(text, file)
+    return json.dumps({"module": description["module"], "file": str(file)})
+
+
+def _description(
+    step: str, watching: Any, settings: dict[str, Any], wildcards: Wildcards
+) -> dict[str, Any]:
+    def resolved(value: Any) -> Any:
+        return to_jsonable_python(value(wildcards) if callable(value) else value)
+
+    folder, _, name = step.rpartition(".")
+    shared = f"shortcut_audit.pipeline.steps.{step}"
+    module = module_name(folder, f"steps.{name}") if folder in AUDITS else shared
+    named = sorted(f"{key}={value}" for key, value in wildcards.items())
+    return {
+        "step": name,
+        "module": module,
+        "title": " ".join([name, *(str(value) for _, value in wildcards.items())]),
+        "key": f"{step}-{seed_for(*named):x}",
+        "settings": {key: resolved(value) for key, value in settings.items()},
+        "watching": resolved(watching),
+    }

@@ -1,0 +1,1 @@
+"""What is checked of a study before any job starts."""

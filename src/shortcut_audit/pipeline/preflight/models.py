@@ -1,0 +1,62 @@
+"""The part of `check` that opens each model. It imports torch only for those that need it."""
+
+import logging
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from shortcut_audit.audits.registry import module_of
+from shortcut_audit.core.errors import AuditError, problems_in
+from shortcut_audit.data.samples import tested
+from shortcut_audit.edits.decals import decal_of
+from shortcut_audit.models.config import Network
+from shortcut_audit.models.external.config import ExternalModel
+from shortcut_audit.models.external.tables import IncompleteError, verified_table
+from shortcut_audit.study.schema import Study
+
+log = logging.getLogger(__name__)
+
+
+def model_problems(study: Study, samples: pd.DataFrame) -> list[str]:
+    problems: list[str] = []
+    for model in study.external:
+        with problems_in(problems):
+            (_try_table if model.form == "table" else _try_network)(model, study, samples)
+    for network in study.networks:
+        if network.weights_file:
+            with problems_in(problems):
+                _try_weights(network, study.dataset.image_size)
+    return problems
+
+
+def _try_table(model: ExternalModel, study: Study, samples: pd.DataFrame) -> None:
+    try:
+        rows, *_ = verified_table(model, samples, tested(samples), study.dataset.source)
+        log.info("The model %s has scores for %s test images.", model.name, f"{len(rows):,}")
+    except IncompleteError as error:
+        if study.dataset.split.all_test or study.dataset.columns.split:
+            raise
+        raise AuditError(
+            f"{error} The test images are drawn here. If the table lists a test set of your own, "
+            "keep its rows with a filter and set `split: test`, or name dataset.columns.split."
+        ) from None
+
+
+def _try_network(model: ExternalModel, study: Study, samples: pd.DataFrame) -> None:
+    from shortcut_audit.models.external.dry_run import tried
+
+    classifier, images = tried(model, samples, study.dataset)
+    for marker in study.shortcut.markers:
+        decal_of(marker, classifier.description.size)
+    for audit in study.planned:
+        if try_model := getattr(module_of(audit.name, "preflight"), "try_model", None):
+            try_model(audit, model.name, classifier, images)
+
+
+def _try_weights(network: Network, image_size: int) -> None:
+    from shortcut_audit.models.pretrained import fetch_weights, pretrained_network
+
+    with TemporaryDirectory() as folder:
+        fetch_weights(network, file := Path(folder, "weights.safetensors"))
+        pretrained_network(network, file, 2, network.size_in(image_size))

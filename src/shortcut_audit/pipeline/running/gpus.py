@@ -1,0 +1,54 @@
+"""One job a GPU. Snakemake counts devices, but assigns none."""
+
+import logging
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from itertools import count, takewhile
+from pathlib import Path
+from urllib.parse import quote
+
+from shortcut_audit.pipeline.running.locks import try_lock
+
+VISIBLE = "CUDA_VISIBLE_DEVICES"
+ALLOCATION_IDS = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID")
+log = logging.getLogger(__name__)
+
+
+@cache
+def visible_gpus() -> list[str]:
+    """As CUDA names them. Asking torch would take seconds."""
+    if VISIBLE in os.environ:
+        names = [own.strip() for own in os.environ[VISIBLE].split(",")]
+        return list(takewhile(lambda own: own.isdigit() or own[:4] in ("GPU-", "MIG-"), names))
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
+    answer = subprocess.run(query, capture_output=True, text=True)
+    return answer.stdout.split() if answer.returncode == 0 else []
+
+
+@contextmanager
+def lease_gpu() -> Iterator[None]:
+    """Waits for a device that none of this user's jobs has, and hides the others from CUDA."""
+    if not (gpus := visible_gpus()):
+        yield
+        return
+    # A scheduler may call the device of every allocation 0.
+    allocation = "".join(os.environ.get(name, "") for name in ALLOCATION_IDS)
+    folder = Path(tempfile.gettempdir(), f"shortcut-audit-gpus-{os.getuid()}")
+    for turn in count():
+        for gpu in gpus:
+            if lock := try_lock(folder / quote(f"{allocation}-{gpu}", safe="")):
+                with lock:
+                    os.environ[VISIBLE] = gpu
+                    yield
+                return
+        if not turn:
+            log.info("Waiting for a GPU.")
+        time.sleep(0.5)

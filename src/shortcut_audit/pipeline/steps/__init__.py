@@ -1,0 +1,1 @@
+"""The steps that audits share. A step reads its inputs, calls the library, and writes."""

@@ -1,0 +1,54 @@
+"""Holds a study against its data and its networks, before any job is started."""
+
+import logging
+
+import pandas as pd
+
+from shortcut_audit.core.errors import listing, problems_in, require_none
+from shortcut_audit.core.extras import require_extra
+from shortcut_audit.data.samples import class_names, task_names
+from shortcut_audit.pipeline.preflight.data import data_problems
+from shortcut_audit.pipeline.preflight.models import model_problems
+from shortcut_audit.study.schema import Study
+
+log = logging.getLogger(__name__)
+
+
+def main(study: Study, check_device: bool, thorough: bool, threads: int = 1) -> None:
+    """A `thorough` check decodes images and runs the models, which a run does in its first jobs."""
+    problems, samples = data_problems(study, thorough, threads)
+    borrowed = [network for network in study.networks if not network.is_own]
+    device = study.device if check_device else "auto"
+    if borrowed or device not in ("auto", "cpu"):
+        from shortcut_audit.models.dry_run import network_problems  # torch is slow to import
+
+        problems += network_problems(borrowed, study.dataset.image_size, device)
+    lacking: list[str] = []
+    for extra in study.extras:
+        with problems_in(lacking):
+            require_extra(extra)
+    if samples is not None:
+        _tell_classes(samples)
+        problems += model_problems(study, samples) if thorough and not lacking else []
+    _tell_audits(study, thorough)
+    require_none(problems + lacking, "The study cannot run:")
+    log.info("The study %s fits its data.", study.name)
+
+
+def _tell_classes(samples: pd.DataFrame) -> None:
+    if tasks := task_names(samples):
+        log.info("The tasks are %s. In each, 1 is positive.", listing(tasks))
+    elif len(classes := class_names(samples)) == 2:
+        log.info("The positive class is %r, and the other %r.", *classes[::-1])
+    else:
+        log.info("The classes are, in this order, %s.", listing(classes))
+
+
+def _tell_audits(study: Study, of_all: bool) -> None:
+    log.info("It runs the audits %s.", listing(study.planned_audits))
+    for audit in study.all_audits:
+        if audit.name not in study.planned_audits and (
+            of_all or audit.name in (study.audits or [])
+        ):
+            reason = audit.obstacle or "is not among the study's `audits`."
+            log.warning("The audit %r is skipped: it %s", audit.name, reason)

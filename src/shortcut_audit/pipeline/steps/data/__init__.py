@@ -1,0 +1,1 @@
+"""From metadata and image files to samples and one array."""

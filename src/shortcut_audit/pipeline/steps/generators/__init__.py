@@ -1,0 +1,1 @@
+"""Steps that train generators and draw counterfactuals."""

@@ -1,0 +1,1 @@
+"""Steps that fetch, import or train a classifier."""

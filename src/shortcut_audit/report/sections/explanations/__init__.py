@@ -1,1 +1,0 @@
-"""What would have to change in an image, and whether independent networks see it too."""

@@ -1,1 +1,0 @@
-"""Whether the target hides samples on which better models do worse."""

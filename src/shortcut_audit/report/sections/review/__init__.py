@@ -1,1 +1,0 @@
-"""The page for a review board, and the evidence behind its verdicts."""

@@ -1,1 +1,0 @@
-"""What a shift does to each model, as forecast and in fact."""

@@ -1,0 +1,42 @@
+"""The page of a study: each model's verdict, and then a section for each audit."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from shortcut_audit.audits.context import Context
+from shortcut_audit.audits.registry import module_of
+from shortcut_audit.core.blocks import Page, Section
+from shortcut_audit.report.board import boards
+from shortcut_audit.report.sections.provenance import provenance_section
+from shortcut_audit.study.schema import Study
+
+
+def study_page(
+    study: Study,
+    context: Context,
+    results: Mapping[str, Any],
+    of_data: Sequence[Section],
+    record: dict[str, Any],
+) -> Page:
+    modules = [(audit, module_of(audit.name, "section")) for audit in study.planned]
+
+    def sections(decisive: bool) -> list[Section]:
+        return [
+            module.section(audit, context, results[audit.name])
+            for audit, module in modules
+            if audit.is_decisive == decisive
+        ]
+
+    def pictures(finding: pd.Series) -> list[tuple[str, str]]:
+        return [
+            picture
+            for audit, module in modules
+            if hasattr(module, "pictures")
+            for picture in module.pictures(audit, context, results[audit.name], finding)
+        ]
+
+    body = [*sections(decisive=True), *of_data, *sections(decisive=False)]
+    appendix = provenance_section(study, record)
+    return Page(study.name, boards(context.result, pictures), body, appendix, context.synthetic)

@@ -1,1 +1,0 @@
-"""One small script a rule: read inputs, call the library, write outputs."""

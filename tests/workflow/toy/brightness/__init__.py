@@ -1,0 +1,1 @@
+"""The smallest audit there can be: whether the images are bright enough."""
