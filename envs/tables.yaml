@@ -16,6 +16,7 @@ dependencies:
   - pydantic >=2.12,<3
   - pydicom >=3.0,<4
   - pyyaml >=6.0
+  - scikit-learn >=1.6
   - scipy >=1.14
   - tifffile >=2024.8
   - xlrd >=2.0

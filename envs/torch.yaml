@@ -19,6 +19,7 @@ dependencies:
   - pytorch >=2.10
   - pyyaml >=6.0
   - safetensors >=0.5
+  - scikit-learn >=1.6
   - scipy >=1.14
   - sentencepiece >=0.2
   - tensorboard >=2.18

@@ -20,7 +20,8 @@ IMAGES, ROWS = SMALL.repeat(2, axis=2).repeat(2, axis=3).repeat(3, axis=1), np.a
 EDITS = {
     "marker": Stamp(Marker(size=0.2, jitter=0.05), SAMPLES),
     "stored": Stored(SMALL[ROWS], SMALL, ROWS),
-    **{name: Perturbation(*test, 0) for name, test in Perturbations().tests.items()},
+    # JPEG is encoded on the CPU.
+    **{name: Perturbation(*test, 0) for name, test in Perturbations(jpeg=[]).tests.items()},
 }
 VARIED = Augment(
     flip=True,

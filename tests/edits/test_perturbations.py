@@ -5,7 +5,7 @@ from helpers import picture
 from scipy import ndimage, signal
 from torchvision.transforms.v2 import functional
 
-from shortcut_audit.data.conditions import to_float
+from shortcut_audit.data.conditions import to_float, to_grey, to_uint8
 from shortcut_audit.edits.config.perturbations import Perturbations, neutral
 from shortcut_audit.edits.perturbations import Perturbation
 
@@ -19,7 +19,7 @@ def perturbed(kind, strength, batch=GREY, first=0):
 
 @pytest.mark.parametrize("batch", [GREY, COLOUR])
 @pytest.mark.parametrize("strength", [0.6, 1.7])
-@pytest.mark.parametrize("kind", ["gamma", "contrast", "brightness", "sharpness"])
+@pytest.mark.parametrize("kind", ["gamma", "contrast", "brightness", "sharpness", "saturation"])
 def test_it_equals_torchvision(kind, strength, batch):
     expected = getattr(functional, f"adjust_{kind}")(batch, strength)
     assert (perturbed(kind, strength, batch) - expected).abs().max() < ROUNDING + 1e-4
@@ -32,16 +32,39 @@ def test_blur_is_gaussian_and_its_opposite_sharpens():
 
 
 def test_noise_belongs_to_the_image_and_its_opposite_is_a_wiener_filter():
-    noisy = perturbed("noise", 0.05, torch.full_like(GREY, 0.5))
-    assert noisy.std() == pytest.approx(0.05, rel=0.05)
-    assert torch.equal(perturbed("noise", 0.05, torch.full_like(GREY[4:], 0.5), 4), noisy[4:])
+    pale = 0.25 + GREY / 2
+    noise = (noisy := perturbed("noise", 0.05, pale)) - pale
+    assert noise.std() == pytest.approx(0.05, rel=0.05)
+    assert abs(np.corrcoef(noise[:2].flatten(1))[0, 1]) < 0.1
+    assert torch.equal(perturbed("noise", 0.05, pale[4:], 4), noisy[4:])
     gaps = perturbed("noise", -0.04, noisy)[0, 0].numpy() - signal.wiener(
         noisy[0, 0].numpy(), 3, 0.04**2
     )
     assert np.abs(gaps[1:-1, 1:-1]).max() < ROUNDING + 1e-4
 
 
+def test_a_third_of_the_circle_of_hues_permutes_the_dominant_colour_and_keeps_the_luminance():
+    reddish = torch.tensor([0.6, 0.4, 0.4]).view(1, 3, 1, 1)
+    turned = [perturbed("hue", share, reddish) for share in (-1 / 3, 1 / 3)]
+    assert {int(image.argmax()) for image in turned} == {1, 2}
+    assert (to_grey(torch.cat(turned)) - to_grey(reddish)).abs().max() < ROUNDING
+    assert torch.equal(perturbed("hue", 0.3), GREY)
+
+
+@pytest.mark.parametrize("batch", [GREY, COLOUR])
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_jpeg_is_that_of_torchvision(batch):
+    expected = functional.jpeg(torch.from_numpy(to_uint8(batch)), 50)
+    assert (255 * perturbed("jpeg", 50, batch) - expected).abs().mean() < 0.5
+    assert (255 * batch - expected).abs().mean() > 1
+
+
+def test_rotation_is_anticlockwise_and_leaves_no_black_corner():
+    assert (perturbed("rotation", 90) - GREY.rot90(1, (2, 3))).abs().max() < ROUNDING
+    assert perturbed("rotation", 20, torch.ones(1, 1, 32, 32)).min() == 1
+
+
 def test_each_is_swept_to_both_sides_of_no_change():
     for kind, strengths in Perturbations():
-        assert min(strengths) < neutral(kind) < max(strengths)
+        assert min(strengths) < neutral(kind) < max(strengths) or kind == "jpeg"
         assert torch.equal(perturbed(kind, neutral(kind)), GREY)

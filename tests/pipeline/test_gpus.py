@@ -4,7 +4,7 @@ import sys
 
 JOB = """
 import os, sys
-from shortcut_audit.running.gpus import lease_gpu
+from shortcut_audit.pipeline.running.gpus import lease_gpu
 import logging
 logging.basicConfig(level="INFO", format="%(message)s", stream=sys.stdout)
 with lease_gpu():

@@ -25,11 +25,10 @@ def test_a_need_grows_with_the_data_and_with_each_retry(kind, resource, tmp_path
 
 def test_every_rule_declares_its_needs_and_only_a_network_asks_for_a_gpu():
     text = "".join(file.read_text() for file in HOME.glob("workflow/rules/*.smk"))
-    rules = re.split(r"(?m)^rule ", text)[1:]
+    rules = re.findall(r"(?ms)^use rule _(\w+) as ([a-z].*?)(?=^\S|\Z)", text)
     assert len(rules) > 60
-    for rule in rules:
-        (kind,) = set(re.findall(r'needs.(?:threads|of)\("(\w+)"\)', rule))
-        assert rule.count(f'("{kind}")') == 2
+    assert text.count("shell:") == 1
+    for kind, rule in rules:
         assert KINDS[kind].network == ("device=study.device" in rule)
         assert ("localrule: True" in rule) == rule.startswith(("fetch_", "strict"))
 

@@ -114,7 +114,7 @@ def test_a_model_that_reads_the_site_fails_the_gate_and_nothing_is_trained(proje
     for words in (
         LABELS[1],
         "<b>Triage</b>",
-        "only finished ones",
+        "only external ones",
         "a table of predictions cannot",
     ):
         assert words in text

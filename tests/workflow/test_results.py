@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 import torch
-from helpers import write_dataset
+from helpers import HOME, write_dataset
 from sklearn.metrics import roc_auc_score
 
-from shortcut_audit.api import load_classifier, read_table
+from shortcut_audit.api import audit, load_classifier, load_study, read_table
 from shortcut_audit.core.versions import FORMAT_KEY
 
 KEYS = {
@@ -115,3 +115,25 @@ def test_users_text_stays_text_in_the_shell_and_on_the_page(project, tmp_path):
     assert "ynthetic" not in page
     assert str(tmp_path) not in page
     assert not list(tmp_path.rglob("x"))
+
+
+def test_one_call_from_python_gives_the_findings_of_the_pipeline(smoke):
+    """All but the reliance on the scanner, for which the pipeline trains a generator."""
+    samples = read_table(smoke / "samples.parquet")
+    test, study = samples.query("split == 'test'"), load_study(HOME / "config/studies/smoke.yaml")
+    result = audit(
+        load_classifier(smoke / "models/shortcut/small/seed-0/unmarked.safetensors"),
+        np.load(smoke / "images.npy")[test.index, 0],
+        test["class_name"],
+        test[["scanner", "sex"]],
+        test["group_id"],
+        classes=["healthy", "disease"],
+        requirements={"target": {"scanner": "B"}},
+        training_groups=samples.query("split != 'test'")["group_id"],
+        markers=study.shortcut.markers,
+        edited_images=study.review.images,
+        name="small",
+    )
+    stored = read_table(smoke / "review/small/findings.parquet").query("check != 'reliance'")
+    assert {"marker", "perturbation", "target", "leakage", "difference"} <= set(stored["check"])
+    pd.testing.assert_frame_equal(result.findings, stored.reset_index(drop=True), atol=1e-6)

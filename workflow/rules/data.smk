@@ -12,7 +12,7 @@ use rule _decoding as harmonise with:
             "data.harmonise",
             source=study.dataset.source,
             needs_images=study.needs_images,
-            watching=dataset_watch.revision,
+            watching=dataset_state,
         ),
 
 

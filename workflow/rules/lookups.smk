@@ -120,6 +120,10 @@ def source_checkpoint(wildcards):
     return pattern.format(**wildcards)
 
 
+def dataset_state(wildcards):
+    return dataset_watch.revision, read_tables()
+
+
 def marker_hashes(markers):
     return [sha256(marker.file.expanduser()) for marker in markers if marker.file]
 

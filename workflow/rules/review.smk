@@ -13,7 +13,7 @@ REDRAWN = expand(
 )
 EDITS = [
     *(marked_name(marker.name) for marker in study.shortcut.markers),
-    *study.stress.perturbations.tests,
+    *study.edit_tests,
 ]
 LEAKS = dict.fromkeys(MODELS, "<study>/checks/leaks.parquet") | {
     name: f"<study>/review/{name}/leaks.parquet" if model.trained_on else []
@@ -131,7 +131,7 @@ use rule _inference as predict_edited with:
         job=job(
             "review.predict_edited",
             markers=study.shortcut.markers,
-            perturbations=study.stress.perturbations.tests,
+            perturbations=study.edit_tests,
             count=study.review.images,
             seed=study.seed,
             device=study.device,

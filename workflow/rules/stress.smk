@@ -105,7 +105,7 @@ use rule _inference as predict_stress with:
         job=job(
             "stress.predict_stress",
             shift=per("shift", of=SHIFTS),
-            perturbations=study.stress.perturbations.tests,
+            perturbations=study.edit_tests,
             seed=study.seed,
             device=study.device,
         ),
@@ -136,7 +136,7 @@ use rule _scores as score_stress with:
             shift=per("shift", of=SHIFTS),
             runs=MODEL_RUNS,
             generators=list(GENERATORS),
-            perturbations=list(study.stress.perturbations.tests),
+            perturbations=list(study.edit_tests),
             fpr=study.stress.fpr,
             declared=THRESHOLDS,
             drop=study.stress.prevalence_drop,

@@ -21,6 +21,7 @@ from shortcut_audit.pipeline.planning.inputs import DatasetWatch
 from shortcut_audit.pipeline.planning.jobs import Jobs
 from shortcut_audit.pipeline.planning.resources import ResourceRequests
 from shortcut_audit.pipeline.planning.origin import Origin
+from shortcut_audit.pipeline.planning.user_code import code_hashes, reader_digests
 from shortcut_audit.pipeline.running.gpus import visible_gpus
 from shortcut_audit.pipeline.running.manifest import Manifest
 
@@ -33,6 +34,7 @@ try:
         )
     else:
         study = study_of_module(config, BUILT_IN)
+    USER_CODE = code_hashes(study)
 except AuditError as error:
     sys.exit(str(error))
 
@@ -58,7 +60,11 @@ wildcard_constraints:
 RESULTS = Path(workflow.pathvars.apply("<study>"))
 in_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 jobs = Jobs(
-    study, Manifest(RESULTS), "python" if in_conda else sys.executable, workflow.is_main_process
+    study,
+    Manifest(RESULTS),
+    "python" if in_conda else sys.executable,
+    workflow.is_main_process,
+    USER_CODE,
 )
 job, command = jobs.job, jobs.command
 # The host that submits to a cluster cannot see whether that has GPUs.
@@ -80,10 +86,12 @@ TRAINING_HASHES = {
     for name, model in EXTERNAL.items()
     if model.trained_on
 }
-revisions = dataset_watch.revision, anatomy_watch.revision, TRAINING_HASHES
-origin = Origin(RESULTS, [study, package_fingerprint(), MODEL_HASHES, revisions])
+read_tables = cache(lambda: reader_digests(study.dataset.source))
 try:
     if workflow.is_main_process:
+        revisions = dataset_watch.revision, anatomy_watch.revision, TRAINING_HASHES
+        watched = [MODEL_HASHES, revisions, USER_CODE, read_tables()]
+        origin = Origin(RESULTS, [study, package_fingerprint(), *watched])
         origin.check()
 except AuditError as error:
     sys.exit(str(error))

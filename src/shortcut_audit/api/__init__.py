@@ -1,14 +1,12 @@
 """The public Python surface. Everything else in the package may change between releases."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.findings import unexamined_table
 from shortcut_audit.core.home import SNAKEFILE
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.requirements import Requirements
@@ -24,12 +22,104 @@ __all__ = [
     "SNAKEFILE",
     "AuditError",
     "AuditResult",
+    "audit",
     "audit_predictions",
     "load_classifier",
     "load_study",
     "read_table",
 ]
 Columns = Hashable | Sequence[Hashable]
+
+
+def audit(
+    model: Callable[..., Any],
+    images: Any,
+    labels: Any,
+    attributes: Any = None,
+    groups: Any = None,
+    transform: Callable[..., Any] | None = None,
+    *,
+    threshold: float | Sequence[float | None] | Mapping[Any, float] | None = None,
+    classes: Sequence[Any] | None = None,
+    output: Literal["logits", "probabilities"] | None = None,
+    requirements: Mapping[str, Any] | None = None,
+    limits: Mapping[str, float] | None = None,
+    training_groups: Any = None,
+    markers: Sequence[str | Mapping[str, Any]] | None = None,
+    perturbations: Mapping[str, Any] | None = None,
+    edits: Mapping[str, Callable[..., Any]] | None = None,
+    edited_images: int = 400,
+    device: str | None = None,
+    name: str = "model",
+    seed: int = 0,
+    progress: bool = True,
+) -> AuditResult:
+    """Reviews a model on images that it was not trained on, as they are and under edits.
+
+    Args:
+        model: A torch module, or any function from a batch tensor to logits or probabilities. It
+            is run in evaluation mode, and is left as it was.
+        images: Paths, a uint8 array of N x H x W or N x H x W x C, or a torch dataset.
+        labels: Each image's true class. For a multi-label model, a column for each output.
+        attributes: A frame with a row for each image, and columns such as site, sex and age.
+        groups: Each image's patient. Without them, images count as independent.
+        transform: Your function from a PIL image to what the model takes. By default it is the
+            dataset's own; without any, the model gets floats from 0 to 1, channels first.
+        threshold: The probability from which the model predicts the second class. Or one for
+            each task.
+        classes: The labels in the order of the model's outputs. By default they are sorted.
+        output: By default, outputs that all lie between 0 and 1 are taken for probabilities.
+        requirements: What the model's use requires, with the keys of a study's `requirements`.
+        limits: With the keys of a study's `limits`.
+        training_groups: The patients that the model was trained on, to check for leakage.
+        markers: As a study's `shortcut.markers`.
+        perturbations: With the keys of a study's `stress.perturbations`.
+        edits: Your own edits by name. Each takes a tensor of N x C x H x W floats from 0 to 1,
+            and returns one of that shape.
+        edited_images: How many of the images get the markers, perturbations and edits.
+        device: Where the batches go. By default, to a module's weights, or else to the CPU.
+        name: What the tables and the report call the model.
+        seed: Decides the bootstrap and the noise.
+        progress: Whether a progress bar is shown.
+
+    Returns:
+        The verdict, with the findings and the estimates behind it.
+
+    Raises:
+        AuditError: It names the argument that is at fault, and the cure.
+
+    Example:
+        >>> result = audit(model, table["path"], table["label"], table[["site", "sex"]],
+        ...                table["patient"], transform)
+        >>> result.save("report.html")
+    """
+    # A Snakefile must not wait for torch.
+    from shortcut_audit.api.labels import LabelledImages
+    from shortcut_audit.api.live import Options, live_predictions
+    from shortcut_audit.api.page import review_result
+    from shortcut_audit.models.live.classifier import LiveClassifier
+    from shortcut_audit.models.live.images import images_of
+
+    given: dict[str, Any] = {
+        "output": output,
+        "markers": markers,
+        "perturbations": perturbations,
+        "edits": edits,
+    }
+    given |= {"edited_images": edited_images, "seed": seed, "progress": progress}
+    options = validated(Options, given, "The arguments are not valid:")
+    allowed, required = _limits_and_requirements(limits, requirements)
+    if not callable(model):
+        raise AuditError(f"`model` is a {type(model).__name__}. Give a torch module or a function.")
+    pictures, transform = images_of(images, transform)
+    classifier = LiveClassifier(repr(str(name)), model, pictures, transform)
+    classifier.to(device or classifier.device)
+    known = labels, attributes, groups, training_groups, classes, threshold, required, seed
+    labelled = LabelledImages(len(pictures), *known)
+    tasks, examples = live_predictions(
+        classifier, labelled, hasattr(images, "shape") and len(images.shape) > 2, options
+    )
+    return review_result(str(name), tasks, allowed, required, training_groups is not None, examples)
 
 
 def audit_predictions(
@@ -63,24 +153,26 @@ def audit_predictions(
         limits: With the keys of a study's `limits`.
         training: The model's training table, with the column `group`, to check for leakage.
         name: What the tables and the report call the model.
-        seed: Of the bootstrap.
+        seed: Decides the bootstrap.
+
+    Returns:
+        The verdict, with the findings and the estimates behind it.
 
     Raises:
         AuditError: It names the column that is at fault, and the cure.
+
+    Example:
+        >>> audit_predictions(table, "label", "score", ["site", "sex"], "patient", 0.3).verdict
+        'fail'
     """
     # A Snakefile must not wait for SciPy.
-    from shortcut_audit.api.page import predictions_report
+    from shortcut_audit.api.page import review_result
     from shortcut_audit.audits.review.frames import Frame, as_list, task_specs
-    from shortcut_audit.audits.review.review import review_model
-    from shortcut_audit.audits.review.unexamined import of_a_table
 
-    allowed = validated(Limits, dict(limits or {}), "`limits` is not valid:")
-    required = validated(Requirements, dict(requirements or {}), "`requirements` is not valid:")
+    allowed, required = _limits_and_requirements(limits, requirements)
     table = Frame(frame, as_list(attributes), group, as_list(classes), required, training, seed)
     tasks = table.tasks(task_specs(label, scores, threshold))
-    result = review_model(str(name), tasks, allowed, required)
-    left = [result.unexamined, unexamined_table(of_a_table(required, training is not None))]
-    return replace(result, unexamined=pd.concat(left, ignore_index=True), render=predictions_report)
+    return review_result(str(name), tasks, allowed, required, training is not None)
 
 
 def load_classifier(path: Path | str, folder: Path | str | None = None) -> "Classifier":
@@ -92,3 +184,12 @@ def load_classifier(path: Path | str, folder: Path | str | None = None) -> "Clas
     from shortcut_audit.models import loading  # A Snakefile must not wait for torch.
 
     return loading.load_classifier(Path(path), Path(folder) if folder else None)
+
+
+def _limits_and_requirements(
+    limits: Mapping[str, float] | None, requirements: Mapping[str, Any] | None
+) -> tuple[Limits, Requirements]:
+    return (
+        validated(Limits, dict(limits or {}), "`limits` is not valid:"),
+        validated(Requirements, dict(requirements or {}), "`requirements` is not valid:"),
+    )

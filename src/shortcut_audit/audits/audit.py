@@ -38,6 +38,7 @@ class Audit(Generic[Config]):
     # Whether no model can pass without it. Its section then leads the report.
     is_decisive: ClassVar[bool] = False
     needs_images: ClassVar[bool] = True
+    uses_markers: ClassVar[bool] = False
 
     @property
     def is_asked_for(self) -> bool:

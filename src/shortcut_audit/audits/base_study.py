@@ -6,13 +6,16 @@ from typing import Annotated, Any
 from pydantic import Field, model_validator
 
 from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.predictions import custom_name
 from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.settings import Device, Name, OneOrMany, Settings
+from shortcut_audit.core.user_code.references import Function
 from shortcut_audit.core.workspace import TrainingLog
 from shortcut_audit.data.config.dataset import Dataset
 from shortcut_audit.data.config.graph import Intervention, reaches_image
 from shortcut_audit.data.config.shifts import Shift, Shifts
 from shortcut_audit.edits.config.injection import Injection
+from shortcut_audit.edits.config.perturbations import EditSpec
 from shortcut_audit.generators.config import Generator, Local
 from shortcut_audit.generators.graph_config import DeclaredGraph, MeasuredNode
 from shortcut_audit.generators.validity.config import Robustness, Validation
@@ -46,6 +49,9 @@ class BaseStudy(Settings):
     """What the findings are held against."""
     requirements: Requirements = Requirements()
     """What the model's use requires."""
+    edits: dict[Name, Function] = {}
+    """Your own edits, which the review and the stress test apply beside the perturbations:
+    `{vignette: edits.py:vignette}`."""
     graph: DeclaredGraph = {}
     """The attributes that generators are conditioned on, and which causes which."""
     generators: Annotated[list[Generator], OneOrMany] = [Local(name="local")]
@@ -93,6 +99,12 @@ class BaseStudy(Settings):
     @property
     def runnable(self) -> list[Model | ExternalModel]:
         return [own for own in self.models if isinstance(own, Model) or own.form != "table"]
+
+    @property
+    def edit_tests(self) -> dict[str, EditSpec]:
+        """The perturbations and the user's edits, under the names that tables give them."""
+        custom = {custom_name(name): function for name, function in self.edits.items()}
+        return {**self.stress.perturbations.tests, **custom}
 
     @property
     def nodes(self) -> dict[str, MeasuredNode]:

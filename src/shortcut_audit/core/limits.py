@@ -29,7 +29,7 @@ class Limits(Settings):
     marker: Limit = 0.1
     """The largest effect of a marker."""
     perturbation: Limit = 0.1
-    """The largest effect of a perturbation on the AUC, or on the rates."""
+    """The largest effect of a perturbation or of one of the `edits` on the AUC, or on the rates."""
     flipped: Limit = 0.15
     """The largest share of decisions that a marker or a perturbation may change."""
     forecast: Limit = 0.05

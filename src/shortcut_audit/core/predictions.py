@@ -67,6 +67,11 @@ def marked_name(marker: str) -> str:
     return f"marked-{marker}"
 
 
+def custom_name(edit: str) -> str:
+    """The name of the files with a model's outputs under a user's own edit."""
+    return f"edit-{edit}"
+
+
 def stressed_name(test: str, generator: str | None = None) -> str:
     """That of the files with a model's outputs under a stress test."""
     return f"{test}-{generator}" if generator else test

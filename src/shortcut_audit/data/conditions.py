@@ -59,7 +59,7 @@ class Condition:
         augment: Callable[[Tensor], Tensor] | None = None,
     ) -> Tensor:
         """What was `read`, edited on the device."""
-        batch = pixels.to(device, non_blocking=device.type == "cuda").float().div_(255)
+        batch = pixels.to(device, non_blocking=device.type == "cuda") / 255
         # Augmenting first keeps a marker whole, and in the place where it is tested.
         if augment:
             batch = augment(batch)

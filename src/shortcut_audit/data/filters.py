@@ -3,9 +3,14 @@
 import math
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import conv2d, pad
+
+from shortcut_audit.data.conditions import LUMA
+
+RGB_TO_YIQ = np.array([LUMA, (0.596, -0.274, -0.322), (0.211, -0.523, 0.312)])
 
 
 def blurred(batch: Tensor, sigmas: NDArray[np.float64]) -> Tensor:
@@ -18,3 +23,13 @@ def blurred(batch: Tensor, sigmas: NDArray[np.float64]) -> Tensor:
     for kernel in (kernels, kernels.transpose(2, 3)):
         swapped = conv2d(swapped, kernel, groups=len(batch))
     return swapped.transpose(0, 1)
+
+
+def hue_turned(batch: Tensor, turns: NDArray[np.float64]) -> Tensor:
+    """Rotates each RGB image's colours by a share of the circle, and keeps its luminance."""
+    angles = 2 * np.pi * turns
+    rotations = [
+        [[1, 0, 0], [0, c, -s], [0, s, c]] for c, s in np.c_[np.cos(angles), np.sin(angles)]
+    ]
+    mixes = batch.new_tensor(np.linalg.inv(RGB_TO_YIQ) @ np.array(rotations) @ RGB_TO_YIQ)
+    return torch.einsum("noc,nchw->nohw", mixes, batch)

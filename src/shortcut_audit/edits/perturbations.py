@@ -1,15 +1,19 @@
 """The classical stress tests. Lengths are in pixels of the model's input."""
 
+import io
+import math
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
-from torch.nn.functional import avg_pool2d
+from torch.nn.functional import affine_grid, avg_pool2d, grid_sample
 
-from shortcut_audit.data.conditions import Rows, to_grey
-from shortcut_audit.data.filters import blurred
-from shortcut_audit.edits.config.perturbations import neutral
+from shortcut_audit.data.conditions import Rows, to_float, to_grey, to_uint8
+from shortcut_audit.data.filters import blurred, hue_turned
+from shortcut_audit.edits.config.perturbations import COLOUR_KINDS, neutral
 
 
 @dataclass(frozen=True)
@@ -19,10 +23,10 @@ class Perturbation:
     seed: int
 
     def __call__(self, batch: Tensor, rows: Rows) -> Tensor:
-        if self.strength == neutral(self.kind):
+        is_grey = batch.shape[1] == 1
+        if self.strength == neutral(self.kind) or (is_grey and self.kind in COLOUR_KINDS):
             return batch
-        # Rounded to 8 bits, as every other image that a model is shown.
-        return self._changed(batch, rows).clamp(0, 1).mul(255).round().div(255)
+        return rounded(self._changed(batch, rows))
 
     def _changed(self, batch: Tensor, rows: Rows) -> Tensor:
         strength = self.strength
@@ -45,7 +49,36 @@ class Perturbation:
                 randoms = (np.random.default_rng([self.seed, row]) for row in rows)
                 draws = np.stack([random.standard_normal(batch.shape[1:]) for random in randoms])
                 return batch + strength * batch.new_tensor(draws)
+            case "saturation":
+                return to_grey(batch).lerp(batch, strength)
+            case "hue":
+                return hue_turned(batch, np.full(len(batch), strength))
+            case "jpeg":
+                images = [_compressed(image, int(strength)) for image in to_uint8(batch)]
+                return to_float(np.stack(images), batch.device)
+            case "rotation":
+                return _rotated(batch, math.radians(strength))
         raise ValueError(f"there is no perturbation {self.kind}")
+
+
+def rounded(batch: Tensor) -> Tensor:
+    """To 8 bits, as every other image that a model is shown."""
+    return batch.clamp(0, 1).mul(255).round().div(255)
+
+
+def _compressed(image: NDArray[np.uint8], quality: int) -> NDArray[np.uint8]:
+    buffer = io.BytesIO()
+    Image.fromarray(np.moveaxis(image, 0, -1).squeeze()).save(buffer, "jpeg", quality=quality)
+    return np.moveaxis(np.atleast_3d(np.asarray(Image.open(buffer))), -1, 0)
+
+
+def _rotated(batch: Tensor, angle: float) -> Tensor:
+    """Black corners would be a second edit, so the image is mirrored into them."""
+    cosine, sine = math.cos(angle), math.sin(angle)
+    matrix = batch.new_tensor([[cosine, -sine, 0], [sine, cosine, 0]]).expand(len(batch), -1, -1)
+    grid = affine_grid(matrix, list(batch.shape), align_corners=False)
+    # Bilinear sampling would blur as well.
+    return grid_sample(batch, grid, "bicubic", "reflection", align_corners=False)
 
 
 def _smoothed(batch: Tensor) -> Tensor:

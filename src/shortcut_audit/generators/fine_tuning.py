@@ -69,8 +69,8 @@ def _steps(
         predictor.to(device).eval().requires_grad_(False)
     values = values_of(samples, model.graph)[samples["split"] == "train"]
     checkpointer.follow("mechanism", mechanism)
-    descent = Optimiser(mechanism, settings.learning_rate, 0, settings.steps, orthogonal=True)
-    checkpointer.follow("descent", descent)
+    optimiser = Optimiser(mechanism, settings.learning_rate, 0, settings.steps, orthogonal=True)
+    checkpointer.follow("optimiser", optimiser)
     state: dict[str, Any] = checkpointer.notes(
         "state", {"multiplier": 1.0, "drawn": None, "asked": 0}
     )
@@ -97,7 +97,7 @@ def _steps(
         )
         excess = _worsening(mechanism, start, batch, before, seed + step) - settings.slack
         weight = max(0, state["multiplier"] + DAMPING * excess.item())
-        descent.step(loss := misread + weight * excess)
+        optimiser.step(loss := misread + weight * excess)
         state["multiplier"] = max(0, state["multiplier"] + MULTIPLIER_RATE * excess.item())
         yield loss.detach()
 

@@ -1,14 +1,17 @@
 """Networks by name. timm and torchvision are slow to import, so they load only when named."""
 
+import inspect
 from typing import Any, Literal
 
 from torch import nn
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
+from shortcut_audit.core.user_code.functions import users_function
+from shortcut_audit.core.user_code.references import is_reference
 from shortcut_audit.models import chest
 from shortcut_audit.models.config import OWN_ARCHITECTURES
 
-Library = Literal["own", "timm", "torchvision", "xrv"]
+Library = Literal["own", "custom", "timm", "torchvision", "xrv"]
 # Each layer's multiple of the width, and its stride.
 LAYERS = {
     "small_cnn": [(1, 2), (2, 2), (4, 2), (4, 2)],
@@ -20,6 +23,8 @@ def resolve(arch: str) -> tuple[Library, str]:
     """A bare name is looked up in timm, then in torchvision; a prefix decides it."""
     if arch in OWN_ARCHITECTURES:
         return "own", arch
+    if is_reference(arch):
+        return "custom", arch
     prefix, _, name = arch.rpartition("/")
     if prefix == "xrv":
         if name not in chest.names():
@@ -37,13 +42,15 @@ def resolve(arch: str) -> tuple[Library, str]:
     raise AuditError(
         f"Unknown architecture {arch!r}.{suggestion(name, known)} Allowed: small_cnn, fine_cnn, "
         "any name that timm or torchvision lists, optionally prefixed 'timm/' or 'torchvision/', "
-        "or that TorchXRayVision lists, prefixed 'xrv/'."
+        "or that TorchXRayVision lists, prefixed 'xrv/'; or your own function, as in nets.py:build."
     )
 
 
 def build_network(arch: str, classes: int, size: int, channels: int, width: int) -> nn.Module:
-    """With random weights. `channels` and `width` apply to our own networks alone."""
+    """With random weights. A library's networks ignore `channels` and `width`."""
     library, name = resolve(arch)
+    if library == "custom":
+        return _custom_network(arch, classes, size=size, channels=channels)
     if library == "timm":
         return timm_network(name, size, num_classes=classes)
     if library == "torchvision":
@@ -51,6 +58,22 @@ def build_network(arch: str, classes: int, size: int, channels: int, width: int)
     if library == "xrv":
         return chest.chest_network(name, classes)
     return _own_network(LAYERS[name], channels, classes, width)
+
+
+def _custom_network(reference: str, classes: int, **known: int) -> nn.Module:
+    """The function gets the number of classes, and those of `known` that it has parameters for."""
+    build = users_function(reference)
+    try:
+        wanted = inspect.signature(build).parameters
+        network = build(classes, **{name: value for name, value in known.items() if name in wanted})
+    except Exception as error:  # It is the user's code.
+        raise AuditError(
+            f"The architecture {reference} failed with {error!r}. It is called with the number of "
+            "classes, and with `channels` and `size` if it has these parameters."
+        ) from error
+    if not isinstance(network, nn.Module):
+        raise AuditError(f"The architecture {reference} must return a torch.nn.Module.")
+    return network
 
 
 def _own_network(plan: list[tuple[int, int]], channels: int, classes: int, width: int) -> nn.Module:

@@ -5,13 +5,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample, pad
 
-from shortcut_audit.data.conditions import LUMA, to_grey
-from shortcut_audit.data.filters import blurred
+from shortcut_audit.data.conditions import to_grey
+from shortcut_audit.data.filters import blurred, hue_turned
 from shortcut_audit.models.config import Augment
 
 SLIGHTEST_BLUR = 0.1
 ERASED_AREA, ERASED_ASPECT = (0.02, 0.33), 3.3
-RGB_TO_YIQ = np.array([LUMA, (0.596, -0.274, -0.322), (0.211, -0.523, 0.312)])
 
 
 def augment(batch: Tensor, settings: Augment, random: np.random.Generator) -> Tensor:
@@ -73,10 +72,8 @@ def _recoloured(batch: Tensor, settings: Augment, random: np.random.Generator) -
     if settings.saturation:
         batch = blended(to_grey(batch), settings.saturation)
     if settings.hue and batch.shape[1] == 3:
-        angle = 2 * np.pi * random.uniform(-settings.hue, settings.hue, len(batch))
-        turns = [[[1, 0, 0], [0, c, -s], [0, s, c]] for c, s in np.c_[np.cos(angle), np.sin(angle)]]
-        mixes = batch.new_tensor(np.linalg.inv(RGB_TO_YIQ) @ np.array(turns) @ RGB_TO_YIQ)
-        batch = torch.einsum("noc,nchw->nohw", mixes, batch).clamp(0, 1)
+        turns = random.uniform(-settings.hue, settings.hue, len(batch))
+        batch = hue_turned(batch, turns).clamp(0, 1)
     return batch
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.user_code.references import is_reference
 from shortcut_audit.data.conditions import Condition, to_grey
 from shortcut_audit.models import chest
 from shortcut_audit.models.architectures import build_network
@@ -48,10 +49,15 @@ class Classifier(nn.Module):
 
     def __init__(self, network: nn.Module, description: Description) -> None:
         super().__init__()
-        self.network = network.to(memory_format=torch.channels_last)
+        # Channels-last is faster, but a user's `view` of a feature map would fail on it.
+        is_custom = is_reference(description.arch)
+        self._layout = torch.contiguous_format if is_custom else torch.channels_last
+        self.network = network if is_custom else network.to(memory_format=self._layout)
         self.description = description
         for name, values in (("mean", description.mean), ("std", description.std)):
-            self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
+            self.register_buffer(
+                name, torch.tensor(values).float().view(-1, 1, 1), persistent=False
+            )
 
     @property
     def device(self) -> torch.device:
@@ -86,8 +92,8 @@ class Classifier(nn.Module):
         return twin.eval()
 
     def forward(self, images: Tensor) -> Tensor:
-        # `to` sets channels-last strides for one channel too, where `contiguous` would not.
-        return self.network(self.scaled(images).to(memory_format=torch.channels_last))
+        # `clone` sets channels-last strides for one channel too, where `contiguous` would not.
+        return self.network(self.scaled(images).clone(memory_format=self._layout))
 
     def scaled(self, images: Tensor) -> Tensor:
         size, channels = self.description.size, self.description.channels
@@ -112,6 +118,8 @@ def new_classifier(
     if network.is_own:
         listed = max(len(given.mean or []), len(given.std or []))
         channels = given.channels or max(image_shape[-3], listed)
+    elif network.is_custom:
+        channels = given.channels or channels
     if weights:
         module, scaling = pretrained_network(network, weights, len(classes), size)
     else:

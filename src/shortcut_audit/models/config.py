@@ -16,6 +16,7 @@ from shortcut_audit.core.settings import (
     Settings,
     require_distinct,
 )
+from shortcut_audit.core.user_code.references import is_reference
 
 OWN_ARCHITECTURES = ("small_cnn", "fine_cnn")
 
@@ -54,7 +55,8 @@ class Network(Settings):
     arch: str = Field("small_cnn", min_length=1)
     """`small_cnn`; `fine_cnn`, with six layers from full resolution; or any name in timm or
     torchvision. timm is tried first; `torchvision/resnet18` decides it. TorchXRayVision's are named
-    like `xrv/densenet121-res224-all`."""
+    like `xrv/densenet121-res224-all`. Or your function from the number of classes to a torch
+    module: `nets.py:build`."""
     pretrained: FlagOrPath = False
     """`true` downloads the weights once. A path names a state dict, or a folder with
     `model.safetensors`."""
@@ -67,8 +69,14 @@ class Network(Settings):
     def _fits_the_arch(self) -> Self:
         if self.is_own and self.pretrained:
             raise ValueError(f"{self.arch} has no pretrained weights: remove `pretrained`.")
+        if self.is_custom and self.pretrained is True:
+            raise ValueError(f"{self.arch} has no published weights: set `pretrained` to a file.")
+        if self.is_custom and self.pretrained and not (self.input.mean and self.input.std):
+            raise ValueError(
+                "give the `input.mean` and `input.std` that its weights were trained with."
+            )
         own = 1 if self.is_chest else 3
-        if not self.is_own and self.input.channels not in (None, own):
+        if not (self.is_own or self.is_custom) and self.input.channels not in (None, own):
             raise ValueError(f"{self.arch} takes {own} channel(s): remove `input.channels`.")
         if self.is_chest and (self.input.mean or self.input.std):
             raise ValueError(f"{self.arch} has its own scaling: remove `input.mean` and `std`.")
@@ -77,6 +85,10 @@ class Network(Settings):
     @property
     def is_own(self) -> bool:
         return self.arch in OWN_ARCHITECTURES
+
+    @property
+    def is_custom(self) -> bool:
+        return is_reference(self.arch)
 
     @property
     def is_chest(self) -> bool:

@@ -9,10 +9,10 @@ from shortcut_audit.core.errors import AuditError, problems_in
 from shortcut_audit.core.settings import Device
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.classifier import new_classifier
-from shortcut_audit.models.config import Network
+from shortcut_audit.models.config import Input, Network
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.gradcam import grad_cam
-from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.prediction import outputs_of
 
 
 def network_problems(
@@ -22,21 +22,31 @@ def network_problems(
     problems: list[str] = []
     with problems_in(problems):
         resolve_device(device)
-    for arch, size in sorted({(n.arch, n.size_in(image_size)) for n in networks}):
+    distinct = {(n.arch, n.size_in(image_size), n.input.channels): None for n in networks}
+    for arch, size, channels in distinct:
         with problems_in(problems):
-            _rehearse(arch, size, any(network.arch == arch for network in mapped))
+            _dry_run(arch, size, channels, any(network.arch == arch for network in mapped))
     return problems
 
 
-def _rehearse(arch: str, size: int, mapped: bool) -> None:
+def _dry_run(arch: str, size: int, channels: int | None, mapped: bool) -> None:
     blank = Condition(np.zeros((1, 1, size, size), np.uint8), np.arange(1))
     try:
-        classifier = new_classifier(Network(arch=arch), "ab", blank.images.shape, 0)
-        predict(classifier, blank)
-    except (RuntimeError, AssertionError, ValueError) as error:
+        classifier = new_classifier(
+            Network(arch=arch, input=Input(channels=channels)), "ab", blank.images.shape, 0
+        )
+        logits = outputs_of(classifier.eval(), classifier.device, blank)
+    except (RuntimeError, AssertionError, ValueError, TypeError, AttributeError) as error:
         raise AuditError(
-            f"{arch} cannot take images of {size} px ({error}). Set its input.size."
+            f"{arch} cannot take images of {size} px ({error}). Check its input.size and channels."
         ) from error
+    if logits.shape != (1, 2):
+        raise AuditError(
+            f"For one image and two classes, {arch} returns the shape {list(logits.shape)}. "
+            "Return one tensor with a logit for each class."
+        )
+    if logits.min() >= 0 and (logits.sum() - 1).abs() < 1e-5:
+        raise AuditError(f"{arch} ends in a softmax. Return the logits before it.")
     _require_whole_patches(classifier, arch, size)
     try:
         if mapped:

@@ -1,10 +1,10 @@
 """The optimiser and schedule that classifiers and generators share."""
 
-import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import ChainedScheduler, CosineAnnealingLR, LinearLR, LRScheduler
 
 from shortcut_audit.models.devices import computing_in
 from shortcut_audit.models.muon import Muon, hidden_matrices
@@ -29,7 +29,6 @@ class Optimiser:
         momentum: float = 0.9,
         orthogonal: bool = False,
     ) -> None:
-        self._peak, self._steps, self._done = rate, steps, 0
         matrices = hidden_matrices(module) if orthogonal else []
         self._clipped = list(module.parameters()) if orthogonal else []
         taken = set(matrices)
@@ -38,39 +37,38 @@ class Optimiser:
             torch.optim.AdamW(others, rate, (momentum, 0.999), weight_decay=decay, fused=True),
             *([Muon(matrices, rate, decay)] if matrices else []),
         ]
-
-    @property
-    def rate(self) -> float:
-        """That of the last step."""
-        return self._optimisers[0].param_groups[0]["lr"]
+        self._schedules = [_schedule(optimiser, steps) for optimiser in self._optimisers if steps]
+        # The learning rate of the last step.
+        self.rate = rate
 
     def slow_down(self) -> None:
-        self._peak *= SLOWDOWN
+        for optimiser in self._optimisers:
+            optimiser.param_groups[0]["lr"] *= SLOWDOWN
 
     def state_dict(self) -> dict[str, Any]:
-        optimisers = [optimiser.state_dict() for optimiser in self._optimisers]
-        return {"peak": self._peak, "done": self._done, "optimisers": optimisers}
+        return {"parts": [part.state_dict() for part in self._parts]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._peak, self._done = state["peak"], state["done"]
-        for optimiser, own in zip(self._optimisers, state["optimisers"], strict=True):
-            optimiser.load_state_dict(own)
+        for part, saved in zip(self._parts, state["parts"], strict=True):
+            part.load_state_dict(saved)
 
     def step(self, loss: Tensor) -> None:
+        self.rate = self._optimisers[0].param_groups[0]["lr"]
         with computing_in("full", loss.device):
-            self._step(loss)
+            for optimiser in self._optimisers:
+                optimiser.zero_grad()
+            loss.backward()
+            if self._clipped:
+                nn.utils.clip_grad_norm_(self._clipped, 1, foreach=True)
+            for part in self._parts:
+                part.step()
 
-    def _step(self, loss: Tensor) -> None:
-        factor = 1.0
-        if self._steps:
-            warm_up = min(1, (self._done + 1) / (WARM_UP_SHARE * self._steps))
-            factor = warm_up * (1 + math.cos(math.pi * self._done / self._steps)) / 2
-        for optimiser in self._optimisers:
-            optimiser.param_groups[0]["lr"] = self._peak * factor
-            optimiser.zero_grad()
-        loss.backward()
-        if self._clipped:
-            nn.utils.clip_grad_norm_(self._clipped, 1, foreach=True)
-        for optimiser in self._optimisers:
-            optimiser.step()
-        self._done += 1
+    @property
+    def _parts(self) -> list[torch.optim.Optimizer | LRScheduler]:
+        return [*self._optimisers, *self._schedules]
+
+
+def _schedule(optimiser: torch.optim.Optimizer, steps: int) -> LRScheduler:
+    warm_up = max(1, round(WARM_UP_SHARE * steps))
+    rising = LinearLR(optimiser, 1 / warm_up, total_iters=warm_up - 1)
+    return ChainedScheduler([rising, CosineAnnealingLR(optimiser, steps)])

@@ -38,6 +38,8 @@ def scaling_of(library: str, name: str) -> dict[str, Any]:
             return {"mean": list(config.mean), "std": list(config.std)}
     elif name in ("googlenet", "inception_v3"):
         return {"mean": [0.5] * 3, "std": [0.5] * 3}
+    elif library == "custom":  # Nothing says how its weights were trained, so `input` has to.
+        return {"mean": [0], "std": [1]}
     return chest.SCALING if library == "xrv" else IMAGENET
 
 
@@ -46,13 +48,14 @@ def pretrained_network(
 ) -> tuple[nn.Module, dict[str, list[float]]]:
     """The network under a new head, and the `mean` and `std` its weights expect."""
     library, name = resolve(network.arch)
-    module = build_network(network.arch, classes, size, 3, network.width)
+    channels = network.input.channels or 3
+    module = build_network(network.arch, classes, size, channels, network.width)
     tensors, scaling = load_tensors(weights)
     try:
         if library == "timm":
             module = _timm_from_file(name, weights, classes, size, module, tensors)
         else:
-            _load_body(module, tensors, build_network(network.arch, classes + 1, size, 3, 1))
+            _load_body(module, tensors, build_network(network.arch, classes + 1, size, channels, 1))
     except (RuntimeError, KeyError) as error:
         raise AuditError(
             f"The pretrained weights do not fit {network.arch} at {size} px: {error}\n"

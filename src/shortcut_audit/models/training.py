@@ -37,7 +37,7 @@ class Epoch:
     loss: float
     head_only: bool
     ramping: bool
-    descent: Optimiser
+    optimiser: Optimiser
 
 
 def epochs(
@@ -67,8 +67,8 @@ def epochs(
         learner.requires_grad_(True)
         steps, phase = length * per_epoch, "steps of the head" if head_only else "training steps"
         decay_over = steps if settings.schedule == "cosine" else None
-        descent = Optimiser(learner, rate, settings.weight_decay, decay_over)
-        checkpointer.follow(f"descent in {phase}", descent)
+        optimiser = Optimiser(learner, rate, settings.weight_decay, decay_over)
+        checkpointer.follow(f"optimiser in {phase}", optimiser)
         for step in checkpointer.steps(phase, steps):
             learner.train()
             images, positions = next(feed)
@@ -77,10 +77,10 @@ def epochs(
             if attack := settings.adversarial:
                 # In training mode too, or batch statistics would cancel the attack.
                 images = attacked(loss_of, images, ramp * attack.radius, attack.steps)
-            descent.step(loss := loss_of(images))
+            optimiser.step(loss := loss_of(images))
             losses.append(loss.detach())
             if (step + 1) % per_epoch == 0:
-                yield Epoch(torch.stack(losses).mean().item(), head_only, ramp < 1, descent)
+                yield Epoch(torch.stack(losses).mean().item(), head_only, ramp < 1, optimiser)
                 losses.clear()
 
 
@@ -117,10 +117,12 @@ def train(
             state.update(kept_epoch=number, kept=deepcopy(classifier.state_dict()))
         state.update(best=max(best, merit), stalled=stalled)
         if settings.schedule == "plateau" and stalled and stalled % settings.patience == 0:
-            epoch.descent.slow_down()
-        facts = {"head_only": epoch.head_only, "learning_rate": epoch.descent.rate}
+            epoch.optimiser.slow_down()
+        facts = {"head_only": epoch.head_only, "learning_rate": epoch.optimiser.rate}
         history.append({"epoch": number, "train_loss": epoch.loss, **scores, **facts})
-        checkpointer.log(number, train_loss=epoch.loss, **scores, learning_rate=epoch.descent.rate)
+        checkpointer.log(
+            number, train_loss=epoch.loss, **scores, learning_rate=epoch.optimiser.rate
+        )
         after_epoch()
     classifier.load_state_dict(state["kept"])
     return pd.DataFrame(history).assign(kept=lambda frame: frame["epoch"] == state["kept_epoch"])

@@ -17,6 +17,7 @@ def require_consistent(study: BaseStudy) -> None:
 
 def _has_distinct_names(study: BaseStudy) -> None:
     require_distinct("model names", (model.name for model in study.models))
+    require_distinct("the names of `edits`", study.edits)
     require_distinct("generator names", (generator.name for generator in study.generators))
     require_distinct("shifts", (COMPOSITION, *(own.key for own in study.interventions)))
 

@@ -97,3 +97,10 @@ class Study(Sections):
         extras = [extra for audit in self.planned for extra in audit.extras]
         extras += [self.training_log] * (self.training_log in ("tensorboard", "wandb"))
         return extras + ["transformers"] * any(model.hub for model in self.external)
+
+    @property
+    def functions(self) -> list[str]:
+        """The user's own edits, architectures and readers."""
+        readers = [origin.reader for origin in (self.dataset, *self.dataset.parts)]
+        architectures = [network.arch for network in self.networks if network.is_custom]
+        return sorted({*self.edits.values(), *architectures, *filter(None, readers)})

@@ -12,6 +12,7 @@ class ExplanationsAudit(Audit[Explanations]):
     """What would change a model's decision."""
 
     config = Explanations
+    uses_markers = True
     title = "explanations"
     credit = (
         "Explanations follow Augustin, Boreiko, Croce and Hein (NeurIPS 2022), and their "

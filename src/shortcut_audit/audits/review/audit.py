@@ -8,6 +8,7 @@ class ReviewAudit(Audit[Review]):
     """Subgroups, reliance and sensitivity of each model."""
 
     config = Review
+    uses_markers = True
     is_decisive = True
     needs_images = False
 

@@ -2,11 +2,11 @@
 
 from shortcut_audit.core.checks import Check, class_in, subgroup_in
 from shortcut_audit.core.estimates import Contrast, Estimate
-from shortcut_audit.core.predictions import marked_name
+from shortcut_audit.core.predictions import custom_name, marked_name
 from shortcut_audit.core.wording import PERCENT, PLAIN, SIGNED, number, points
 
 UNEXPLAINED = "The cause is not established: the images or the patients may differ."
-MARKED = marked_name("")
+MARKED, CUSTOM = marked_name(""), custom_name("")
 
 
 def _score(estimate: Estimate) -> str:
@@ -82,6 +82,8 @@ def _edit(estimate: Estimate) -> str:
     opening = f"Under {test}, the worst of the edits,"
     if test.startswith(MARKED):
         opening = f"With the marker {test.removeprefix(MARKED)} added,"
+    elif test.startswith(CUSTOM):
+        opening = f"Under the edit {test.removeprefix(CUSTOM)},"
     if estimate.metric == "flipped":
         return f"{opening} {number(estimate.value, PERCENT)} of its decisions change."
     if estimate.metric == "auc_change":
@@ -143,6 +145,12 @@ MARKER = Check(
     "The marker {}",
     _edit,
     "Remove markers from the images, or retrain with markers on all classes alike.",
+)
+CUSTOM_EDIT = Check(
+    "custom_edit",
+    "The edit {}",
+    _edit,
+    "Retrain with the edit {} as an augmentation, or keep such images from the model.",
 )
 PERTURBATION = Check(
     "perturbation",

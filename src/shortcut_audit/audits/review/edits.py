@@ -69,16 +69,21 @@ class EditReview:
         return estimates, found
 
     def robustness(self, edits: Mapping[str, Paired]) -> tuple[list[Estimate], list[Finding]]:
-        """Each marker is a check of its own, and the perturbations are one."""
+        """Each marker and each user's edit is a check of its own, and the perturbations are one."""
         estimates = {test: list(self._changes(test, pair)) for test, pair in edits.items()}
-        markers = [test for test in edits if test.startswith(criteria.MARKED)]
+        alone = {
+            criteria.MARKED: (criteria.MARKER, self.limits.marker),
+            criteria.CUSTOM: (criteria.CUSTOM_EDIT, self.limits.perturbation),
+        }
         found = [
-            criteria.MARKER.evaluate(
-                self._held(estimates[test], self.limits.marker), test.removeprefix(criteria.MARKED)
-            )
-            for test in markers
+            check.evaluate(self._held(estimates[test], limit), test.removeprefix(prefix))
+            for prefix, (check, limit) in alone.items()
+            for test in edits
+            if test.startswith(prefix)
         ]
-        perturbed = [one for test in edits if test not in markers for one in estimates[test]]
+        perturbed = [
+            one for test in edits if not test.startswith(tuple(alone)) for one in estimates[test]
+        ]
         comparisons = self._held(perturbed, self.limits.perturbation)
         found.append(criteria.PERTURBATION.evaluate(comparisons, "image quality"))
         return [one for made in estimates.values() for one in made], [one for one in found if one]

@@ -73,15 +73,10 @@ def _cross_fitted(features: Floats, wanted: np.ndarray, folds: Integers) -> Floa
 
 def _ridge(features: Floats, wanted: Floats, asked: Floats) -> Floats:
     """Without an intercept: it would differ between folds, against each fold's own cases."""
-    centre, scale = features.mean(axis=0), features.std(axis=0) + 1e-6
-    known, asked = ((own - centre) / scale for own in (features, asked))
-    wanted, (count, width) = wanted - wanted.mean(axis=0), known.shape
-    if count < width:
-        return (
-            asked
-            @ known.T
-            @ np.linalg.solve(known @ known.T + PENALTY * width * np.eye(count), wanted)
-        )
-    return asked @ np.linalg.solve(
-        known.T @ known + PENALTY * width * np.eye(width), known.T @ wanted
-    )
+    from sklearn.linear_model import Ridge  # Slow to import, and not every review has a probe.
+    from sklearn.preprocessing import StandardScaler
+
+    scaler = StandardScaler().fit(features)
+    ridge = Ridge(PENALTY * features.shape[1], fit_intercept=False)
+    ridge.fit(scaler.transform(features), wanted - wanted.mean(axis=0))
+    return ridge.predict(scaler.transform(asked))

@@ -107,7 +107,7 @@ class Frame:
                 for divided in (self._levels, self._narrow)
             )
             targets = [Target(t.attribute, t.level, t.members[known]) for t in self._targets]
-            groups, index = pd.factorize(self._groups[known])[0], self.table.index[known]
+            groups, index = pd.factorize(self._groups[known], sort=True)[0], self.table.index[known]
             cases = EvaluationSet(
                 classes, labels[known], groups, index, self.seed, levels, targets, narrow
             )
@@ -161,19 +161,20 @@ class Frame:
             raise AuditError(f"{opening}, and `classes` is {listing(classes)}. List them all.")
         if len(classes) != count:
             raise AuditError(
-                f"{opening}, and `scores` is for {count} classes. Give a column for each class "
+                f"{opening}, and the scores are for {count} classes. Give a score for each class "
                 "with their order in `classes`, or make the labels that are no class NaN."
             )
         return classes
 
     @cached_property
     def _groups(self) -> Integers:
-        """A row without a group is one of its own."""
+        """In the order of their names, as in a study. A row without a group is one of its own."""
         alone = np.arange(len(self.table))
         if self.group is None:
             return alone
-        codes = pd.factorize(_column(self.table, self.group).replace("", None))[0]
-        return np.where(codes < 0, len(alone) + alone, codes)
+        codes, names = pd.factorize(_column(self.table, self.group).replace("", None))
+        ranks = np.r_[names.astype("str").argsort().argsort(), -1]
+        return np.where(codes < 0, len(alone) + alone, ranks[codes])
 
     @cached_property
     def _levels(self) -> dict[str, pd.Categorical]:

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from shortcut_audit.audits.review.config import Redrawing, Review
 from shortcut_audit.audits.review.counterfactuals import (
@@ -24,6 +26,16 @@ from shortcut_audit.core.tasks import Task, with_complement
 from shortcut_audit.data.samples import balanced_examples, each_task, for_task, task_names, tested
 
 Thresholds = float | dict[str, float] | None
+
+
+def drawn_rows(samples: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Random test images, of which the classes take turns.
+
+    They are drawn by position, so that `audit`, which knows no paths, draws the same ones.
+    """
+    rows = tested(samples)
+    lots = np.random.default_rng(0).permutation(len(rows))
+    return rows.loc[balanced_examples(rows.assign(sample_id=lots), count).index]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,20 +65,22 @@ class ModelOutputs:
         for name in each_task(self.samples):
             cases = EvaluationSet.of(for_task(self.samples, name), seed, *named, targets)
             threshold = thresholds.get(name or "") if isinstance(thresholds, dict) else thresholds
-            _, clean = self._scores(self.clean, self._tested, cases, name)
-            yield Predictions(
-                Task(tuple(cases.classes), threshold, name),
-                cases,
-                clean,
-                self._features(cases),
-                self._interventions(cases, name, clean),
-                None if leaked is None else leaked[cases.index].to_numpy(),
+            task = Task(tuple(cases.classes), threshold, name)
+            yield self.of_task(
+                task, cases, None if leaked is None else leaked[cases.index].to_numpy()
             )
+
+    def of_task(
+        self, task: Task, cases: EvaluationSet, leaked: NDArray[np.bool_] | None
+    ) -> Predictions:
+        _, clean = self._scores(self.clean, self._tested, cases, task.name)
+        interventions = self._interventions(cases, task.name, clean)
+        return Predictions(task, cases, clean, self._features(cases), interventions, leaked)
 
     def _features(self, cases: EvaluationSet) -> Features | None:
         if self.features is None:
             return None
-        rows = cases.positions(balanced_examples(self._tested, PROBED_IMAGES).index)
+        rows = cases.positions(drawn_rows(self.samples, PROBED_IMAGES).index)
         return Features(rows[rows >= 0], self.features[rows >= 0].astype(float))
 
     def _interventions(
@@ -74,7 +88,7 @@ class ModelOutputs:
     ) -> Interventions | None:
         if self.edited is None:
             return None
-        shown, edits = balanced_examples(self._tested, self.settings.images), {}
+        shown, edits = drawn_rows(self.samples, self.settings.images), {}
         for test in self.tests:
             rows, edited = self._scores(self.edited[test], shown, cases, task)
             edits[test] = Paired(rows, clean[rows], edited)

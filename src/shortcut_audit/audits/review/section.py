@@ -1,6 +1,5 @@
 """Puts each model's findings and their evidence together."""
 
-import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.context import Context
@@ -8,14 +7,14 @@ from shortcut_audit.audits.review.audit import ReviewAudit
 from shortcut_audit.audits.review.report.card import model_card
 from shortcut_audit.audits.review.report.evidence import METHOD, evidence_blocks, tally
 from shortcut_audit.audits.review.report.images import (
+    captioned,
     counterfactual_pairs,
+    edit_pictures,
     failures,
     redrawn_blocks,
 )
 from shortcut_audit.audits.review.results import Results
 from shortcut_audit.core.blocks import Block, Heading, Section, Text
-from shortcut_audit.core.pictures import gallery
-from shortcut_audit.core.predictions import CLEAN
 
 
 def section(audit: ReviewAudit, context: Context, results: Results) -> Section:
@@ -36,16 +35,8 @@ def pictures(
     audit: ReviewAudit, context: Context, results: Results, finding: pd.Series
 ) -> list[tuple[str, str]]:
     """One image without and with the edit that a finding rests on, for the first screen."""
-    if finding["check"] == "reliance" and pd.notna(finding["level"]):
-        pair = finding[["reference", "level"]].tolist()
-        images = np.concatenate(
-            counterfactual_pairs(audit, context, results, finding["subject"], pair, 1)
-        )
-        words = [f"{finding['subject']} {pair[0]}", f"redrawn as {pair[1]}"]
-    elif finding["check"] in ("marker", "perturbation"):
-        examples = results.examples[finding["model"]]
-        images = np.concatenate([examples[CLEAN], examples[finding["test"]]])
-        words = ["as it is", "marked" if finding["check"] == "marker" else finding["test"]]
-    else:
-        return []
-    return list(zip(gallery([("", images)], "").rows[0][1], words, strict=False))
+    if finding["check"] != "reliance" or pd.isna(finding["level"]):
+        return edit_pictures(results.examples.get(finding["model"], {}), finding)
+    pair = finding[["reference", "level"]].tolist()
+    images = counterfactual_pairs(audit, context, results, finding["subject"], pair, 1)
+    return captioned(images, [f"{finding['subject']} {pair[0]}", f"redrawn as {pair[1]}"])

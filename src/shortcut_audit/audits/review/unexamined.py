@@ -21,11 +21,23 @@ NO_REDRAWING = "Whether a site's look moves the model: no attribute was changed 
 NO_TRAINING_DATA = "Leakage was not checked: the model's training data is unknown."
 
 
-def of_a_table(requirements: Requirements, has_training: bool) -> Iterator[Unexamined]:
-    """For `audit_predictions`."""
-    yield Unexamined(NO_EDITS, "Audit the model itself and its images, in a study.")
+def of_a_call(
+    requirements: Requirements, has_training: bool, has_images: bool
+) -> Iterator[Unexamined]:
+    """For `audit`, which has images, and for `audit_predictions`."""
+    if has_images:
+        yield Unexamined(NO_REDRAWING, "Run a study with a site or a scanner in review.redraw.")
+    else:
+        yield Unexamined(
+            NO_EDITS, "Give the model itself and its images to `audit`, or to a study."
+        )
     if not has_training:
-        yield Unexamined(NO_TRAINING_DATA, "Pass its training table as `training`.")
+        how = (
+            "its training patients as `training_groups`"
+            if has_images
+            else "its training table as `training`"
+        )
+        yield Unexamined(NO_TRAINING_DATA, f"Pass {how}.")
     yield from always_open(requirements)
 
 

@@ -12,6 +12,7 @@ class ShortcutAudit(Audit[Shortcut]):
     """Marker injection."""
 
     config = Shortcut
+    uses_markers = True
     title = "the marker benchmark"
     credit = "Marker injection and RWR-Gap follow the repository moodo37/RWR-Gap."
 

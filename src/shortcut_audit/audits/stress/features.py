@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
+from sklearn.decomposition import PCA
 
 from shortcut_audit.audits.stress.scores import Resampling
 from shortcut_audit.core.bootstrap import MIN_DEFINED_SHARE, Replicates
@@ -73,13 +74,15 @@ def principal_components(clouds: Clouds) -> pd.DataFrame:
     """Of all images together."""
     clouds = {key: cloud for key, cloud in clouds.items() if len(cloud.samples)}
     pooled = np.concatenate([cloud.features for cloud in clouds.values()])
-    left, spreads, _ = np.linalg.svd(pooled - pooled.mean(axis=0), full_matrices=False)
+    pca = PCA(min(COMPONENTS, *pooled.shape), svd_solver="full")
+    with np.errstate(invalid="ignore"):  # A dead network has no variance to explain.
+        positions = pca.fit_transform(pooled)
     images = pd.concat(
         cloud.samples[["sample_id"]].assign(test=test, generator=generator)
         for (test, generator), cloud in clouds.items()
     )
-    explained = spreads**2 / (np.sum(spreads**2) or 1)
+    components = zip(positions.T, np.nan_to_num(pca.explained_variance_ratio_), strict=True)
     return pd.concat(
-        images.assign(component=i + 1, position=left[:, i] * spreads[i], explained=explained[i])
-        for i in range(min(COMPONENTS, len(spreads)))
+        images.assign(component=number, position=position, explained=share)
+        for number, (position, share) in enumerate(components, start=1)
     )

@@ -9,6 +9,7 @@ from shortcut_audit.audits.stress.audit import StressAudit
 from shortcut_audit.audits.stress.report.agreement import agreement_blocks
 from shortcut_audit.audits.stress.report.forecast import (
     changes_plot,
+    custom_edits_table,
     perturbation_curves,
     prevalence_table,
     scores_table,
@@ -70,7 +71,10 @@ def _shift_blocks(
         ):
             yield Caution(f"The forecast of {generator} is unreliable: {doubt}.")
         yield from (changes_plot(rows), scores_table(rows))
-        yield from perturbation_curves(rows, audit.settings.perturbations)
+        yield from perturbation_curves(
+            rows, audit.settings.perturbations, context.images.shape[1] == 1
+        )
+        yield from custom_edits_table(rows, context.study.edits)
         yield prevalence_table(
             pooled(where(results.prevalence, model=model.name)), audit.settings.prevalence_drop
         )

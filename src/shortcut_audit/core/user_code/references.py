@@ -6,8 +6,13 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 
+def is_reference(text: str) -> bool:
+    module, _, function = text.rpartition(":")
+    return bool(module) and function.isidentifier()
+
+
 def _function(reference: str) -> str:
-    if not all(reference.rpartition(":")):
+    if not is_reference(reference):
         raise ValueError("name a file or module with its function, as in nets.py:build.")
     return reference
 

@@ -17,6 +17,7 @@ from shortcut_audit.core.settings import (
     require_distinct,
 )
 from shortcut_audit.core.text import value_key
+from shortcut_audit.core.user_code.references import Function
 from shortcut_audit.data.config.anatomy import Anatomy
 from shortcut_audit.data.config.columns import Attribute, Columns, Filter
 
@@ -73,6 +74,9 @@ class Origin(Settings):
     metadata: Path | Annotated[list[Path], Field(min_length=1)] | None = None
     """The table, within `root`. Several are joined, and get the column `folder`, and `split` if
     their paths name one."""
+    reader: Function | None = None
+    """In place of `metadata`, your function from `root` to a pandas DataFrame with a row for each
+    image: `readers.py:read`. The other keys name its columns."""
     sheet: str | None = None
     """The workbook's sheet, if it is not detected."""
     encoding: str | None = None
@@ -128,6 +132,8 @@ class Origin(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.reader and (self.metadata or self.format != "table"):
+            raise ValueError("a `reader` makes the table: remove `metadata` and `format`.")
         if self.is_text and (self.columns.path or self.path_template):
             raise ValueError("samples are images or texts: name a `path` or a `text`, not both.")
         if self.columns.text and self.format not in ("table", "civilcomments"):

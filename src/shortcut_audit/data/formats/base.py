@@ -17,6 +17,7 @@ from shortcut_audit.data.metadata.paths import FIELD
 from shortcut_audit.data.metadata.supplied import stacked_files
 from shortcut_audit.data.metadata.tasks import CODES
 from shortcut_audit.data.tables.columns import column, has_column, keys_of, places
+from shortcut_audit.data.tables.custom import custom_table
 from shortcut_audit.data.tables.joins import names_of
 
 FLAGGED, NONE_FLAGGED = "one-hot label", "none of the columns"
@@ -71,7 +72,7 @@ class Format:
         return given.model_copy(update=defaults)
 
     def read(self, folder: Folder, origin: Origin) -> pd.DataFrame:
-        if not (origin.tables or self.tables):
+        if not (origin.tables or self.tables or origin.reader):
             raise AuditError("Set dataset.metadata to the table's path within dataset.root.")
         named = [
             *FIELD.findall(origin.path_template or ""),
@@ -81,7 +82,9 @@ class Format:
             *(attribute.column for attribute in origin.attributes.values()),
         ]
         needed = self.signature or list(filter(None, named))
-        if len(origin.tables) > 1:
+        if origin.reader:
+            table = custom_table(origin.reader, folder.root)
+        elif len(origin.tables) > 1:
             table = stacked_files({own: folder.table(own, needed=needed) for own in origin.tables})
         else:
             table = folder.table(*origin.tables or self.tables, needed=needed)

@@ -8,6 +8,10 @@ from shortcut_audit.core.settings import OneOrMany, Settings, require_distinct
 
 Factors = Annotated[list[NonNegativeFloat], OneOrMany]
 
+# A kind of perturbation with its strength, or the reference to a user's function.
+EditSpec = tuple[str, float] | str
+COLOUR_KINDS = ("saturation", "hue")
+
 
 class Perturbations(Settings):
     """The strengths of each classical test."""
@@ -34,6 +38,14 @@ class Perturbations(Settings):
         0.05,
     ]
     """A standard deviation. Below 0, it smooths."""
+    saturation: Factors = [0.7, 1.3]
+    """1 changes nothing, and neither does any other strength in a grey image."""
+    hue: Annotated[list[Annotated[float, Field(ge=-0.5, le=0.5)]], OneOrMany] = [-0.02, 0.02]
+    """Rotates the colours by this share of the circle."""
+    jpeg: Annotated[list[Annotated[int, Field(ge=1, le=100)]], OneOrMany] = [75, 90]
+    """The quality of JPEG compression. 100 changes nothing."""
+    rotation: Annotated[list[Annotated[float, Field(ge=-180, le=180)]], OneOrMany] = [-5, 5]
+    """In degrees, anticlockwise. The image is mirrored into the corners."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -52,4 +64,4 @@ def name_of(kind: str, strength: float) -> str:
 
 def neutral(kind: str) -> float:
     """The strength that changes nothing."""
-    return 0 if kind in ("blur", "noise") else 1
+    return {"blur": 0, "noise": 0, "hue": 0, "rotation": 0, "jpeg": 100}.get(kind, 1)

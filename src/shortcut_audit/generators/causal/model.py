@@ -101,10 +101,10 @@ class CausalModel:
         mechanism = self.mechanisms[name]
         if isinstance(mechanism, ConditionalFlow):
             mechanism.standardise_on(values)
-        descent, checks = Optimiser(mechanism, RATE, DECAY, STEPS), []
+        optimiser, checks = Optimiser(mechanism, RATE, DECAY, STEPS), []
         for step in range(1, STEPS + 1):
             rows = torch.randint(len(values), [BATCH_SIZE])
-            descent.step(mechanism.loss(values[rows], parents[rows]))
+            optimiser.step(mechanism.loss(values[rows], parents[rows]))
             if step % STEPS_PER_CHECK == 0:
                 checks.append((mechanism.loss(*held_out).item(), deepcopy(mechanism.state_dict())))
         mechanism.load_state_dict(min(checks, key=lambda check: check[0])[1])

@@ -75,8 +75,8 @@ class Mechanism(nn.Module, ABC):
         self, batches: Batches, steps: int, rate: float, checkpointer: Checkpointer
     ) -> Iterator[Tensor]:
         """Train in place, and yield each step's loss."""
-        descent = Optimiser(self, rate, WEIGHT_DECAY, steps, orthogonal=True)
-        checkpointer.follow("descent", descent)
+        optimiser = Optimiser(self, rate, WEIGHT_DECAY, steps, orthogonal=True)
+        checkpointer.follow("optimiser", optimiser)
         for _ in checkpointer.steps("training steps", steps):
-            descent.step(loss := self.loss(*next(batches)))
+            optimiser.step(loss := self.loss(*next(batches)))
             yield loss.detach()

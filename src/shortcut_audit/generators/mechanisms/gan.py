@@ -50,12 +50,12 @@ class EncoderGAN(Mechanism):
         alone = round(ENCODER_SHARE * steps)
         yield from self._compete(batches, steps - alone, rate, checkpointer)
         self.generator.requires_grad_(False)
-        descent = checkpointer.follow("descent", Optimiser(self.encoder, rate, 0, alone))
+        optimiser = checkpointer.follow("optimiser", Optimiser(self.encoder, rate, 0, alone))
         for _ in checkpointer.steps("steps of the encoder", alone):
             images, parents = next(batches)
             latent = torch.randn(len(images), self.latents, device=images.device)
             cycle = (self.encoder(self._draw(latent, parents), parents) - latent).square().mean()
-            descent.step(loss := self.loss(images, parents) + LATENT_WEIGHT * cycle)
+            optimiser.step(loss := self.loss(images, parents) + LATENT_WEIGHT * cycle)
             yield loss.detach()
         self.generator.requires_grad_(True)
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
-from shortcut_audit.models.external.classifier import ExternalClassifier
+from shortcut_audit.models.external.wrapped import WrappedClassifier
 from shortcut_audit.models.prediction import outputs_of
 
 # Of the outputs' range. Rounding stays below it, on a CPU and on a GPU.
@@ -16,7 +16,7 @@ STEADY = {"cpu": 2e-4, "gpu": 3e-3}
 BATCHES = (None, 1, 2, 4, 8, 16, 32)
 
 
-def settle_batch(classifier: ExternalClassifier, few: Condition) -> None:
+def settle_batch(classifier: WrappedClassifier, few: Condition) -> None:
     """Where an image's scores depend on its batch, as after dynamic quantisation, it goes alone."""
     statistics = [own.clone() for own in classifier.network.buffers()]
     together = _in_a_batch_that_works(classifier, few)
@@ -32,15 +32,15 @@ def settle_batch(classifier: ExternalClassifier, few: Condition) -> None:
     learns = not all(map(_same, statistics, classifier.network.buffers()))
     if learns or (again - together).abs().max() > slack or (depends and classifier.batch):
         raise AuditError(
-            f"The model {classifier.definition.name} gives one image other scores in another "
+            f"The model {classifier.name} gives one image other scores in another "
             "batch, as dropout, batch statistics or a random transform do. Call model.eval() "
-            "before you export it, and use the transform of its evaluation."
+            "before you save or wrap it, and use the transform of its evaluation."
         )
     if depends:
         classifier.batch = 1
 
 
-def _in_a_batch_that_works(classifier: ExternalClassifier, few: Condition) -> Tensor:
+def _in_a_batch_that_works(classifier: WrappedClassifier, few: Condition) -> Tensor:
     errors = []
     for size in [classifier.batch] if classifier.batch else BATCHES:
         classifier.batch = size
@@ -51,7 +51,7 @@ def _in_a_batch_that_works(classifier: ExternalClassifier, few: Condition) -> Te
     raise errors[0]
 
 
-def raw_outputs(classifier: ExternalClassifier, condition: Condition) -> Tensor:
+def raw_outputs(classifier: WrappedClassifier, condition: Condition) -> Tensor:
     return outputs_of(classifier.outputs, classifier.device, classifier.shown(condition))
 
 

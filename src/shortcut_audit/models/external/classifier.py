@@ -1,12 +1,10 @@
-"""A finished model behind the interface of a classifier."""
+"""An external model as a study declares it, with its preprocessing and its outputs."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
@@ -15,16 +13,13 @@ from shortcut_audit.models.classifier import Classifier, Description
 from shortcut_audit.models.external.config import Definition, OutputSpec
 from shortcut_audit.models.external.forms import opened
 from shortcut_audit.models.external.framing import input_of
-from shortcut_audit.models.external.onnx_network import OnnxNetwork
 from shortcut_audit.models.external.outputs import TensorAdapter
 from shortcut_audit.models.external.pipelines import Pipeline, library_pipeline
 from shortcut_audit.models.external.transform import AtOwnSize, Transform
-
-# The layers that can give scores, with the place of their input among the arguments.
-LAYERS = {"addmm": 1, "mm": 0, "convolution": 0, "_convolution": 0}
+from shortcut_audit.models.external.wrapped import WrappedClassifier
 
 
-class ExternalClassifier(Classifier):
+class ExternalClassifier(WrappedClassifier):
     def __init__(
         self,
         model: Definition,
@@ -49,23 +44,6 @@ class ExternalClassifier(Classifier):
         self._transform = model.input.transform and Transform(model.input.transform, channels)
         # Where a transform finds the samples' pictures.
         self.pictures: Callable[[], Pictures] | None = None
-
-    def train(self, mode: bool = True) -> "ExternalClassifier":
-        """It stays in evaluation mode. An exported program refuses to be told so."""
-        return self
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.reader.logits(self.outputs(images))
-
-    def outputs(self, images: Tensor) -> Tensor:
-        """As the model gives them."""
-        return self._in_batches(
-            lambda own: self.reader.table_in(self.network(own), len(own)).float(), images
-        )
-
-    def embed(self, images: Tensor) -> Tensor:
-        """What its last layer receives. Where none is found, its outputs."""
-        return self._in_batches(self._features, images)
 
     def untrained(self, seed: int) -> Classifier:
         """In place. A program cannot be initialised again, so each layer's weights are shuffled."""
@@ -97,20 +75,6 @@ class ExternalClassifier(Classifier):
             return condition
         return AtOwnSize(condition.images, condition.rows, condition.edit, pictures=self.pictures())
 
-    def _in_batches(self, network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-        given, rows = self._prepared(images), len(images)
-        size = self.batch or rows
-        filled = given[torch.arange(rows + -rows % size).clamp(max=rows - 1)]
-        try:
-            return torch.cat([network(batch) for batch in filled.split(size)])[:rows]
-        except (AuditError, torch.OutOfMemoryError):
-            raise
-        except Exception as error:  # It is the user's code.
-            raise AuditError(
-                f"The model {self.definition.name} fails on a batch of the shape "
-                f"{list(given.shape)}: {str(error).strip().splitlines()[-1:]}. Check its `input`."
-            ) from error
-
     def _prepared(self, images: Tensor) -> Tensor:
         if self._transform:
             given = self._transform(images)
@@ -123,17 +87,6 @@ class ExternalClassifier(Classifier):
         precision = next(weights, self.mean).dtype if given.is_floating_point() else None
         return given.to(precision).contiguous()
 
-    def _features(self, given: Tensor) -> Tensor:
-        with _LayerInputs() as layers:
-            outputs = self.reader.table_in(self.network(given), len(given))
-        seen = (
-            self.network.last_inputs(given)
-            if isinstance(self.network, OnnxNetwork)
-            else layers.last
-        )
-        own = seen[0] if seen and len(seen[0]) == len(given) else outputs
-        return (own if own.ndim == 2 else own.flatten(2).mean(dim=2)).float()
-
 
 def _other_size(model: Definition, pipeline: Pipeline | None) -> str | None:
     given, size = model.input, pipeline and pipeline.input["size"]
@@ -143,16 +96,3 @@ def _other_size(model: Definition, pipeline: Pipeline | None) -> str | None:
         f"Its own pipeline gives {size} px, and `input.size` is {given.size}. Remove the size, or "
         "say with `input.resize` how you bring an image to it."
     )
-
-
-class _LayerInputs(TorchDispatchMode):
-    """Watches operators, since a scripted or exported program has no modules to hook."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.last: list[Tensor] = []
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if (name := func.overloadpacket.__name__) in LAYERS:
-            self.last = [args[LAYERS[name]]]
-        return func(*args, **kwargs or {})

@@ -199,7 +199,7 @@ class Definition(OutputSpec):
 
     @property
     def files(self) -> list[Path]:
-        code = map(code_file, (self.factory, self.input.transform))
+        code = map(code_file, (self.factory, self.arch, self.input.transform))
         named = dict.fromkeys([self.weights, self.predictions, *code])
         return [file.expanduser() for file in named if file and file != PUBLISHED]
 

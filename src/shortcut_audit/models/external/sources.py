@@ -8,6 +8,7 @@ from pathlib import Path
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.user_code.modules import is_users, modules_of
+from shortcut_audit.core.user_code.references import is_reference
 from shortcut_audit.models.external.config import Definition, Preprocessing
 
 
@@ -15,6 +16,8 @@ def made_from(model: Definition) -> list[Path]:
     others = set(prepared_by(model.preprocessing))
     if model.factory:
         others |= modules_of(model.factory)
+    elif model.arch and is_reference(model.arch):
+        others |= modules_of(model.arch)
     elif model.form == "onnx" and importlib.util.find_spec("onnx"):
         others |= set(_external_data(model.files[0]))
     return [*model.files, *sorted(file for file in others - set(model.files) if file.is_file())]

@@ -4,12 +4,13 @@ It may equalise or standardise each picture, so an edit of what it returns would
 sensitivity that the model does not have, or hide one that it has.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 from torch.nn.functional import interpolate
@@ -24,9 +25,10 @@ SHARPENINGS = 12
 
 
 class Transform:
-    def __init__(self, reference: str, channels: int) -> None:
-        self._reference, self._channels = reference, channels
-        self._function = users_function(reference)
+    def __init__(self, function: str | Callable[..., Any], channels: int) -> None:
+        self._name = f"The transform {function}" if isinstance(function, str) else "The transform"
+        self._function = users_function(function) if isinstance(function, str) else function
+        self._channels = channels
 
     def __call__(self, images: Tensor) -> Tensor:
         """From N x C x H x W in [0, 1], of any size."""
@@ -46,14 +48,14 @@ class Transform:
             prepared = made if torch.is_tensor(made) else torch.tensor(np.array(made))
         except Exception as error:  # It is the user's code.
             raise AuditError(
-                f"The transform {self._reference} failed with {error!r}. It takes one PIL image, "
+                f"{self._name} failed with {error!r}. It takes one PIL image, "
                 "and returns a tensor or an array."
             ) from error
         if isinstance(made, Image.Image):
-            raise AuditError(f"The transform {self._reference} returns an image. Add ToTensor().")
+            raise AuditError(f"{self._name} returns an image. Add ToTensor().")
         if prepared.ndim == 4 and len(prepared) > 1:
             raise AuditError(
-                f"The transform {self._reference} makes several crops of an image. Return the "
+                f"{self._name} makes several crops of an image. Return the "
                 "whole image, and let a `factory` build a module that crops it and averages."
             )
         # Some add the batch's dimension themselves.
@@ -64,14 +66,15 @@ class Transform:
 class AtOwnSize(Condition):
     """One picture a batch, with the change that the edit makes to its square copy."""
 
-    pictures: Pictures = field(kw_only=True)
+    pictures: Pictures | Sequence[NDArray[Any]] = field(kw_only=True)
 
     def in_order(self) -> Iterator[Rows]:
         return iter(np.arange(len(self))[:, None])
 
     def read(self, positions: Rows, device: torch.device) -> Any:
         picture = np.atleast_3d(np.array(self.pictures[self.rows[positions].item()]))
-        return super().read(positions, device), torch.from_numpy(picture).movedim(-1, 0)[None]
+        whole = torch.from_numpy(picture).movedim(-1, 0)[None]
+        return super().read(positions, device) if self.edit else whole, whole
 
     def shown(
         self, pixels: Any, positions: Rows, device: torch.device, augment: Any = None
@@ -79,8 +82,11 @@ class AtOwnSize(Condition):
         square, picture = (own.to(device) for own in pixels)
         if not self.edit:
             return picture / 255
-        change = super().shown(square, positions, device) - square / 255
-        return picture / 255 + _enlarged(change, picture.shape[-2:])
+        edited = super().shown(square, positions, device)
+        if square.shape == picture.shape and torch.equal(square, picture):
+            return edited
+        change = edited - square / 255
+        return (picture / 255 + _enlarged(change, picture.shape[-2:])).clamp(0, 1)
 
 
 def _enlarged(change: Tensor, size: torch.Size) -> Tensor:

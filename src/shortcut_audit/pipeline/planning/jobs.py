@@ -41,6 +41,8 @@ class Jobs:
     python: str
     # False in the Snakemake that a cluster starts for each job.
     planning: bool
+    # Of each of the user's functions. A job whose settings name one reruns when that changes.
+    code_hashes: Mapping[str, list[str]]
     _claim: IO[bytes] | None = None
     _server: str | None = None
 
@@ -75,6 +77,11 @@ class Jobs:
         def describe(wildcards: Wildcards) -> str:
             description = _description(step, watching, settings, wildcards)
             description["code"] = fingerprint(description["module"], *modules)
+            named = json.dumps(description["settings"]) if self.code_hashes else ""
+            if used := [
+                hashes for name, hashes in self.code_hashes.items() if json.dumps(name) in named
+            ]:
+                description["user_code"] = used
             # A job that failed leaves no record. Snakemake would take it for a deleted working
             # file, and keep all that was made from its earlier output.
             if self.planning and (

@@ -66,10 +66,11 @@ def data_problems(
 def audit_problems(study: Study, samples: pd.DataFrame) -> list[str]:
     problems: list[str] = []
     sizes = sorted({model.size_in(study.dataset.image_size) for model in study.runnable})
-    for marker, size in product(study.shortcut.markers, sizes):
+    markers = study.shortcut.markers if any(audit.uses_markers for audit in study.planned) else []
+    for marker, size in product(markers, sizes):
         with problems_in(problems):
             decal_of(marker, size)
-    if study.dataset.anatomy:
+    if markers and study.dataset.anatomy:
         with problems_in(problems):
             find_outlines(samples, study.dataset.source, study.dataset.anatomy)
     for shift in study.shifts:

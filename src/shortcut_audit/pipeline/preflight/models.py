@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.registry import module_of
@@ -60,3 +61,23 @@ def _try_weights(network: Network, image_size: int) -> None:
     with TemporaryDirectory() as folder:
         fetch_weights(network, file := Path(folder, "weights.safetensors"))
         pretrained_network(network, file, 2, network.size_in(image_size))
+
+
+def edit_problems(study: Study) -> list[str]:
+    """Each of the user's edits is tried on noise, before a model is trained for it."""
+    if not study.edits:
+        return []
+    import torch
+
+    from shortcut_audit.edits.custom import CustomEdit
+
+    problems, side = list[str](), study.dataset.image_size
+    for name, function in study.edits.items():
+        with problems_in(problems):
+            edit, failures = CustomEdit(name, function, study.seed), list[str]()
+            # The images' channels are not known before they are decoded.
+            for channels in (1, 3):
+                with problems_in(failures):
+                    edit(torch.rand(2, channels, side, side), np.arange(2))
+            problems += failures[1:]
+    return problems

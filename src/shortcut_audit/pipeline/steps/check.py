@@ -8,7 +8,7 @@ from shortcut_audit.core.errors import listing, problems_in, require_none
 from shortcut_audit.core.extras import require_extra
 from shortcut_audit.data.samples import class_names, task_names
 from shortcut_audit.pipeline.preflight.data import data_problems
-from shortcut_audit.pipeline.preflight.models import model_problems
+from shortcut_audit.pipeline.preflight.models import edit_problems, model_problems
 from shortcut_audit.study.schema import Study
 
 log = logging.getLogger(__name__)
@@ -23,6 +23,7 @@ def main(study: Study, check_device: bool, thorough: bool, threads: int = 1) -> 
         from shortcut_audit.models.dry_run import network_problems  # torch is slow to import
 
         problems += network_problems(borrowed, study.dataset.image_size, device)
+    problems += edit_problems(study)
     lacking: list[str] = []
     for extra in study.extras:
         with problems_in(lacking):

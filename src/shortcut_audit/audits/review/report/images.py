@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from shortcut_audit.audits.context import Context
@@ -12,13 +13,29 @@ from shortcut_audit.audits.review.audit import ReviewAudit
 from shortcut_audit.audits.review.counterfactuals import drawn_levels, drawn_name, usable_pairs
 from shortcut_audit.audits.review.results import Results
 from shortcut_audit.core.blocks import Block, Caution, Gallery, Text
+from shortcut_audit.core.folders import Arrays
 from shortcut_audit.core.pictures import difference, gallery
-from shortcut_audit.core.predictions import probabilities_in
+from shortcut_audit.core.predictions import CLEAN, probabilities_in
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.core.wording import PERCENT, number, where
 from shortcut_audit.data.samples import class_names, labelled, labels_of
 
 GAIN, MOST_CLASSES = 4, 7
+
+
+def captioned(
+    images: Sequence[NDArray[np.uint8]], captions: Sequence[str]
+) -> list[tuple[str, str]]:
+    """Data URIs, each with the words below it."""
+    return list(zip(gallery([("", np.concatenate(images))], "").rows[0][1], captions, strict=False))
+
+
+def edit_pictures(examples: Arrays, finding: pd.Series) -> list[tuple[str, str]]:
+    """One image without and with the marker or the edit that a finding rests on."""
+    if (test := finding["test"]) not in examples:
+        return []
+    caption = {"marker": "marked", "custom_edit": "edited"}.get(finding["check"], test)
+    return captioned([examples[CLEAN], examples[test]], ["as it is", caption])
 
 
 def counterfactual_pairs(

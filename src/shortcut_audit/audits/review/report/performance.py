@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.core.blocks import Table
-from shortcut_audit.core.predictions import marked_name
+from shortcut_audit.core.predictions import custom_name, marked_name
 from shortcut_audit.core.wording import PERCENT, PLAIN, SIGNED, estimate, one, where
 
 SCORES = {
@@ -72,16 +72,16 @@ def _subgroup(rows: pd.DataFrame) -> list[str]:
 
 def sensitivity_table(summary: pd.DataFrame) -> Iterator[Table]:
     tests = [own for _, own in summary.groupby("test")]
-    marked = marked_name("")
+    marked, custom = marked_name(""), custom_name("")
     tests.sort(
         key=lambda own: (
-            not own["test"].iloc[0].startswith(marked),
+            not own["test"].iloc[0].startswith((marked, custom)),
             _worst(own, "auc_change")["value"],
         )
     )
     rows = [
         [
-            own["test"].iloc[0].replace(marked, "The marker ", 1),
+            own["test"].iloc[0].replace(marked, "The marker ", 1).replace(custom, "The edit ", 1),
             estimate(_worst(own, "flipped"), PERCENT),
             *(estimate(_worst(own, metric), SIGNED) for metric in ("rate_change", "auc_change")),
         ]

@@ -6,18 +6,20 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
+from shortcut_audit.audits.review.inference import (
+    edited_conditions,
+    edited_predictions,
+    first_images,
+)
 from shortcut_audit.core.files import write_array
-from shortcut_audit.core.predictions import CLEAN, predictions_table, write_predictions
+from shortcut_audit.core.predictions import predictions_table, write_predictions
 from shortcut_audit.core.settings import Device
 from shortcut_audit.core.tables import read_table
-from shortcut_audit.data.conditions import Condition, Edit, to_uint8
+from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.data.samples import balanced_examples, tested
 from shortcut_audit.edits.config.markers import Marker
-from shortcut_audit.edits.markers import marker_edits
-from shortcut_audit.edits.perturbations import Perturbation
+from shortcut_audit.edits.config.perturbations import EditSpec
 from shortcut_audit.edits.stored import Stored
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.loading import load_classifier
@@ -26,7 +28,7 @@ from shortcut_audit.models.prediction import predict
 
 def main(
     markers: list[Marker],
-    perturbations: dict[str, tuple[str, float]],
+    perturbations: dict[str, EditSpec],
     count: int,
     seed: int,
     device: Device,
@@ -41,19 +43,11 @@ def main(
     """`redrawn` has folders that end in <attribute>/<fold>."""
     classifier = load_classifier(checkpoint).to(resolve_device(device))
     table, array = read_table(samples), open_images(images)
-    shown = balanced_examples(tested(table), count)
-    edits: dict[str, Edit | None] = {**marker_edits(markers, table)}
-    edits |= {name: Perturbation(*own, seed) for name, own in perturbations.items()}
-    for name, edit in edits.items():
-        condition = Condition(array, shown.index.to_numpy(), edit)
-        write_array(
-            to_uint8(condition.batch(np.arange(1), torch.device("cpu"))), examples / f"{name}.npy"
-        )
-        if name != CLEAN:
-            write_predictions(
-                predictions_table(shown, predict(classifier, condition)),
-                predictions / f"{name}.csv",
-            )
+    conditions = edited_conditions(table, array, markers, perturbations, count, seed)
+    for name, image in first_images(conditions).items():
+        write_array(image, examples / f"{name}.npy")
+    for name, edited in edited_predictions(classifier, table, conditions).items():
+        write_predictions(edited, predictions / f"{name}.csv")
     parts = defaultdict(list)
     for folder in redrawn:
         listed = read_table(folder / "rows.parquet")

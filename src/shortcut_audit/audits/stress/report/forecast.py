@@ -1,15 +1,18 @@
 """One model's scores under the tests of one shift."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
 from shortcut_audit.audits.stress.report.view import CHANGE, PLOTTED, SCORES, main_tests
 from shortcut_audit.core.blocks import Plot, Table
 from shortcut_audit.core.pictures import COLOURS, curve, forest, grid, panels, plot
+from shortcut_audit.core.predictions import custom_name
 from shortcut_audit.core.wording import PERCENT, estimate, one, where
-from shortcut_audit.edits.config.perturbations import Perturbations, name_of, neutral
+from shortcut_audit.edits.config.perturbations import COLOUR_KINDS, Perturbations, name_of, neutral
 
+MOST_PANELS = 6
 CHANGES = (
     'The change from the source. "From confidence" needs no generator and no label: it takes the '
     "model's calibrated probabilities on the real target images at their word, and assumes that "
@@ -65,10 +68,36 @@ def scores_table(rows: pd.DataFrame) -> Table:
     return Table(caption, ["Score", *tests], lines)
 
 
-def perturbation_curves(rows: pd.DataFrame, settings: Perturbations) -> Iterator[Plot]:
-    kinds = {kind: strengths for kind, strengths in settings if strengths}
-    if not kinds:
-        return
+def perturbation_curves(rows: pd.DataFrame, settings: Perturbations, grey: bool) -> Iterator[Plot]:
+    kinds = [
+        (k, strengths)
+        for k, strengths in settings
+        if strengths and not (grey and k in COLOUR_KINDS)
+    ]
+    parts = math.ceil(len(kinds) / MOST_PANELS)
+    for part in range(parts):
+        yield _curves(
+            rows, dict(kinds[part * len(kinds) // parts : (part + 1) * len(kinds) // parts])
+        )
+
+
+def custom_edits_table(rows: pd.DataFrame, names: Iterable[str]) -> Iterator[Table]:
+    cells = [
+        [
+            name,
+            *(
+                estimate(one(rows, test=custom_name(name), metric=f"{s}_change"), CHANGE)
+                for s in PLOTTED
+            ),
+        ]
+        for name in names
+    ]
+    if cells:
+        caption = "The change from the source under the study's own edits."
+        yield Table(caption, ["Edit", *PLOTTED.values()], cells)
+
+
+def _curves(rows: pd.DataFrame, kinds: dict[str, list[float]]) -> Plot:
     figure, table = grid(2, len(kinds), height=3.8)
     levels = dict(main_tests(rows[rows["test"].isin(["counterfactual", "real"])]))
     for line, score in zip(table, ("auc", "fpr"), strict=True):
@@ -88,7 +117,7 @@ def perturbation_curves(rows: pd.DataFrame, settings: Perturbations) -> Iterator
             axes.set(xlabel=kind, ylabel=f"Change in {score.upper()}")
             axes.label_outer()
     figure.legend(*table[0][0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
-    yield plot(figure, CURVES)
+    return plot(figure, CURVES)
 
 
 def prevalence_table(rows: pd.DataFrame, drop: float) -> Table:

@@ -20,7 +20,8 @@ from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.domains import embedded, stressed_rows
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.edits.perturbations import Perturbation
+from shortcut_audit.edits.config.perturbations import EditSpec
+from shortcut_audit.edits.custom import edits_of
 from shortcut_audit.generators.judged import stored_condition
 from shortcut_audit.generators.store import COUNTERFACTUAL, TESTS
 from shortcut_audit.generators.store_files import open_store
@@ -31,7 +32,7 @@ from shortcut_audit.models.prediction import features_of, predict
 
 def main(
     shift: Shift,
-    perturbations: dict[str, tuple[str, float]],
+    perturbations: dict[str, EditSpec],
     seed: int,
     device: Device,
     checkpoint: Path,
@@ -51,10 +52,8 @@ def main(
     for store, test in product(map(open_store, stores), TESTS):
         made = stored_condition(store, test, array, open_images(originals), classifier.zooms)
         conditions[stressed_name(test, store.generator)] = made
-    for name, (kind, strength) in perturbations.items():
-        conditions[name] = Condition(
-            array, conditions[SOURCE_TEST].rows, Perturbation(kind, strength, seed)
-        )
+    for name, edit in edits_of(perturbations, seed).items():
+        conditions[name] = Condition(array, conditions[SOURCE_TEST].rows, edit)
     for name, condition in conditions.items():
         rows, domain = table.loc[condition.rows], TARGET if name == REAL_TARGET else SOURCE
         write_predictions(

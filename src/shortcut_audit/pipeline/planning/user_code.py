@@ -1,0 +1,29 @@
+"""Notices changes to the user's own edits, architectures and readers."""
+
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.files import sha256
+from shortcut_audit.core.user_code.modules import modules_of
+from shortcut_audit.core.user_code.references import code_file
+from shortcut_audit.data.config.dataset import Source
+from shortcut_audit.data.tables.custom import table_digest
+from shortcut_audit.study.schema import Study
+
+
+def code_hashes(study: Study) -> dict[str, list[str]]:
+    """For each function, those of the modules that it may import."""
+    for function in study.functions:
+        if (file := code_file(function)) and not file.is_file():
+            raise AuditError(f"The file {file} of the function {function} does not exist.")
+    return {
+        function: [sha256(file) for file in sorted(modules_of(function)) if file.is_file()]
+        for function in study.functions
+    }
+
+
+def reader_digests(source: Source) -> list[str]:
+    """Each reader is called, since only its table shows whether its data has changed."""
+    if not source.root:
+        return []
+    roots = [(part.reader, source.root / (part.root or "")) for part in source.whole_parts]
+    readers = roots or [(source.reader, source.root)]
+    return [table_digest(reader, root) for reader, root in readers if reader]

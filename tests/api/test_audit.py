@@ -1,0 +1,201 @@
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+from sklearn.metrics import roc_auc_score
+from torch import nn
+from torch.utils.data import Subset, TensorDataset
+from torchvision import transforms
+from torchvision.datasets import ImageFolder
+
+from shortcut_audit.api import AuditError, audit
+from shortcut_audit.edits.config.perturbations import Perturbations
+
+COUNT, RANDOM = 160, np.random.default_rng(0)
+LABELS = np.arange(COUNT) // (COUNT // 2)
+SITES = pd.DataFrame({"site": list("AB") * (COUNT // 2)})
+# The label is a bright centre.
+IMAGES = RANDOM.integers(40, 80, (COUNT, 20, 20), np.uint8)
+IMAGES[:, 6:14, 6:14] += (30 * LABELS + RANDOM.integers(40, size=COUNT)).astype(np.uint8)[
+    :, None, None
+]
+NO_PERTURBATION = {kind: [] for kind, _ in Perturbations()}
+QUICK = {"perturbations": NO_PERTURBATION | {"gamma": [0.9]}, "progress": False}
+QUICK["markers"] = [{"kind": "corner", "size": 0.2}]
+
+
+def centre(batch):
+    """One logit, from the middle of an image of any size."""
+    height, width = batch.shape[-2:]
+    middle = batch[..., 2 * height // 5 : 3 * height // 5, 2 * width // 5 : 3 * width // 5]
+    return 40 * (middle.mean(dim=(1, 2, 3)) - 95 / 255)
+
+
+def corner(batch):
+    return centre(batch) + 100 * (batch[..., :5, -5:].amax(dim=(1, 2, 3)) - 0.5).relu()
+
+
+def audited(model=centre, images=IMAGES, labels=LABELS, **options):
+    return audit(model, images, labels, **{"attributes": SITES} | QUICK | options)
+
+
+def overall(result, metric):
+    rows = result.summary.query("metric == @metric and attribute.isna()")
+    return rows["value"].tolist()
+
+
+def verdict(result, check):
+    return result.findings.set_index("check").at[check, "verdict"]
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return audited()
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    root = tmp_path_factory.mktemp("images")
+    for number, (image, label) in enumerate(zip(IMAGES, LABELS, strict=True)):
+        (root / str(label)).mkdir(exist_ok=True)
+        Image.fromarray(image).save(root / f"{label}/{number:03d}.png")
+    return root
+
+
+def test_its_scores_are_the_models_and_a_marker_that_sways_it_fails_it(plain, tmp_path):
+    logits = centre(torch.from_numpy(IMAGES)[:, None] / 255)
+    assert overall(plain, "auc") == pytest.approx([roc_auc_score(LABELS, logits)])
+    assert overall(plain, "sensitivity") == pytest.approx(
+        [(logits[LABELS == 1] >= 0).numpy().mean()]
+    )
+    assert verdict(plain, "marker") == "pass"
+
+    swayed = audited(corner)
+    assert swayed.verdict == verdict(swayed, "marker") == "fail"
+    swayed.save(tmp_path / "report.html")
+    assert 'alt="marked"' in (tmp_path / "report.html").read_text()
+
+
+def as_paths(folder):
+    return {"images": pd.Series(sorted(folder.rglob("*.png")))}
+
+
+def normalised(folder):
+    steps = transforms.Compose([transforms.ToTensor(), transforms.Normalize([0.5] * 3, [0.25] * 3)])
+    dataset = Subset(ImageFolder(folder, steps), range(COUNT))
+    return {"images": dataset, "model": lambda batch: centre(batch / 4 + 0.5)}
+
+
+FORMS = {
+    "channels last": lambda _: {"images": IMAGES[..., None]},
+    "a tensor dataset": lambda _: {
+        "images": TensorDataset(torch.from_numpy(IMAGES)[:, None] / 255, torch.from_numpy(LABELS)),
+        "labels": torch.from_numpy(LABELS),
+    },
+    "paths": as_paths,
+    "paths and a transform": lambda f: as_paths(f) | {"transform": transforms.ToTensor()},
+    "a dataset that normalises": normalised,
+    "probabilities": lambda _: {"model": lambda batch: centre(batch).sigmoid().numpy()},
+    "two logits": lambda _: {"model": lambda b: torch.stack([0 * centre(b), centre(b)], 1)},
+    "a model for colour": lambda _: {"model": lambda b: centre(b[:, [2]])},
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_images_and_outputs_gives_the_same_findings(form, folder, plain):
+    found = audited(**FORMS[form](folder)).findings
+    pd.testing.assert_frame_equal(found, plain.findings, atol=2e-3)
+
+
+def test_a_marker_reaches_a_model_through_its_transform_in_an_oblong_image():
+    oblong = IMAGES.repeat(2, axis=1).repeat(3, axis=2)
+    resize = transforms.Compose([transforms.Resize((20, 20)), transforms.ToTensor()])
+    verdicts = [verdict(audited(m, oblong, transform=resize), "marker") for m in (centre, corner)]
+    assert verdicts == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_model_in_training_mode_is_judged_in_evaluation_mode_and_left_as_it_was(wrapped):
+    torch.manual_seed(0)
+    layers = nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.Dropout(), nn.Flatten(), nn.Linear(1296, 2)
+    model = nn.Sequential(*layers)
+    model[0].eval()
+    before, random = copy.deepcopy(model), torch.get_rng_state()
+    result = audited((lambda batch: model(batch)) if wrapped else model, output="logits")
+
+    assert [m.training for m in model.modules()] == [m.training for m in before.modules()]
+    torch.testing.assert_close(model.state_dict(), before.state_dict(), rtol=0, atol=0)
+    assert all(weights.requires_grad and weights.grad is None for weights in model.parameters())
+    assert torch.equal(torch.get_rng_state(), random)
+    logits = before.eval()(torch.from_numpy(IMAGES)[:, None] / 255).detach().diff()
+    assert overall(result, "auc") == pytest.approx([roc_auc_score(LABELS, logits)])
+
+
+def test_each_column_of_labels_is_a_task():
+    labels = pd.DataFrame({"bright": LABELS, "odd": np.arange(COUNT) // 2 % 2}, dtype=float)
+    labels.loc[:9, "bright"] = np.nan
+    result = audited(lambda batch: torch.stack([centre(batch)] * 2, 1), labels=labels)
+    found = result.findings.query("check == 'auc'").set_index("task")["verdict"]
+    assert found.to_dict() == {"bright": "pass", "odd": "fail"}
+
+
+def test_a_users_edit_has_its_own_finding():
+    def glare(batch):
+        batch[..., 6:14, 6:14] += 0.2
+        return batch
+
+    found = audited(
+        edits={"glare": glare, "dim": lambda batch: 0.999 * batch - (batch < 0.2) / 200}
+    )
+    verdicts = found.findings.query("check == 'custom_edit'").set_index("subject")["verdict"]
+    assert verdicts.to_dict() == {"glare": "fail", "dim": "pass"}
+
+
+def test_training_patients_are_held_against_the_groups():
+    patients = np.arange(COUNT) // 2
+    results = (audited(groups=patients, training_groups=seen) for seen in (range(20), [999]))
+    assert [verdict(result, "leakage") for result in results] == ["fail", "pass"]
+
+
+def test_progress_counts_every_image_that_is_scored(capsys):
+    audited(progress=True, edited_images=20)
+    assert f"{2 * COUNT + 40}/{2 * COUNT + 40}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"labels": LABELS[1:]}, "160 images, and `labels` has 159 rows"),
+        ({"labels": pd.Series(LABELS)[::-1]}, "one index in different orders"),
+        (
+            {"labels": np.eye(2)[LABELS], "model": lambda b: centre(b)[:, None].repeat(1, 2)},
+            "one-hot",
+        ),
+        ({"labels": np.arange(COUNT) % 3}, "the scores are for 2 classes"),
+        ({"attributes": ["site"]}, "Give the values themselves"),
+        ({"images": IMAGES / 40 - 1.5}, "before they are normalised"),
+        ({"images": "folder"}, "Give paths"),
+        ({"images": ["absent.png"] * COUNT}, "file is missing"),
+        ({"model": "model.pt"}, "Give a torch module or a function"),
+        ({"model": nn.Linear(3, 2)}, r"fails on a batch of the shape \[8, 1, 20, 20\]"),
+        ({"model": lambda batch: centre(batch) / 0 * 0}, "not numbers"),
+        ({"model": lambda batch: (centre(batch), batch)}, "returns 2 things"),
+        ({"model": lambda batch: 100 * centre(batch).sigmoid()}, "percentages"),
+        ({"model": lambda b: centre(b).sigmoid()[:, None].repeat(1, 2)}, "do not add up to 1"),
+        ({"output": "probabilities"}, "not probabilities"),
+        (
+            {"transform": transforms.Compose([transforms.RandomCrop(12), transforms.ToTensor()])},
+            "random transform",
+        ),
+        ({"edits": {"idle": lambda batch: batch}}, "changes none"),
+        ({"edits": {"bytes": lambda batch: 255 * batch}}, "floats from 0 to 1"),
+        ({"edits": {"crop": lambda batch: batch[..., 1:]}}, "turns the shape"),
+        ({"perturbations": {"rotate": [5]}}, "Did you mean 'rotation'"),
+    ],
+)
+def test_a_mistake_is_named(options, message):
+    with pytest.raises(AuditError, match=message):
+        audited(**options)
