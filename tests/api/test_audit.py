@@ -106,8 +106,10 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_images_and_outputs_gives_the_same_findings(form, folder, plain):
-    found = audited(**FORMS[form](folder)).findings
-    pd.testing.assert_frame_equal(found, plain.findings, atol=2e-3)
+    # Rounding in a transform breaks ties, which moves an AUC in its last printed digit.
+    results = audited(**FORMS[form](folder)), plain
+    found, expected = (result.findings.drop(columns="reason") for result in results)
+    pd.testing.assert_frame_equal(found, expected, atol=2e-3)
 
 
 def test_a_marker_reaches_a_model_through_its_transform_in_an_oblong_image():
