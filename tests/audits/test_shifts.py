@@ -5,7 +5,7 @@ from helpers import samples_table
 
 from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.domains import held_out, source_rows
-from shortcut_audit.generators.validity.effectiveness import doubt_about
+from shortcut_audit.generators.validity.effectiveness import failure_reason_of
 
 SHIFT = Shift(attribute="site", source="a", target="b")
 SAMPLES = samples_table(
@@ -36,6 +36,8 @@ def test_the_pool_leaves_out_patients_whom_the_zoo_met():
 def test_counterfactuals_are_doubted_when_they_or_their_judge_fail(shares, doubt):
     metrics = ["accuracy", "accuracy_null_edit", "accuracy_real"]
     keys = {"intervention": "site", "attribute": "site", "n": 20}
-    assert doubt in str(doubt_about(pd.DataFrame({**keys, "metric": metrics, "value": shares})))
+    assert doubt in str(
+        failure_reason_of(pd.DataFrame({**keys, "metric": metrics, "value": shares}))
+    )
     few = pd.DataFrame({**keys, "metric": metrics, "value": shares, "n": [50, 50, 19]})
-    assert "only 19" in doubt_about(few)
+    assert "only 19" in failure_reason_of(few)

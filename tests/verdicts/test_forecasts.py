@@ -9,7 +9,7 @@ from scipy.special import expit
 from shortcut_audit.audits.stress.checks import stress_findings
 from shortcut_audit.audits.stress.forecasts import stress_results, summary_of
 from shortcut_audit.audits.stress.scores import Outputs, Resampling, Scorer
-from shortcut_audit.audits.stress.trust import model_doubts
+from shortcut_audit.audits.stress.trust import failure_reasons_by_model
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.generators.validity.limits import held
@@ -44,7 +44,7 @@ def findings(forecast, real, check=KEPT):
     near = KEPT | {"metric": "distance_closed", "model": "m", "n": COUNT, "reason": None}
     checks, realism = checks.assign(generator="g"), pd.DataFrame([near]).assign(generator="g")
     summary = summary_of(
-        results.assign(model="m", seed=0, shift="s"), model_doubts(checks, realism), 0
+        results.assign(model="m", seed=0, shift="s"), failure_reasons_by_model(checks, realism), 0
     )
     return list(stress_findings(SHIFT, summary, checks, realism, Limits()))
 

@@ -1,1 +1,1 @@
-"""Models that redraw an image with one attribute changed."""
+"""Models that generate counterfactuals: images with one attribute changed."""

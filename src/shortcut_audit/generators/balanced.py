@@ -19,7 +19,7 @@ def train_balanced_generator(
     seed: int,
     device: torch.device,
 ) -> Generator:
-    """Every level is drawn equally often and with the same class mix.
+    """Every level is sampled equally often and with the same class mix.
 
     Otherwise, the look of a site with many sick patients would include their disease.
     """
@@ -28,9 +28,11 @@ def train_balanced_generator(
     mix = counts.div(counts.sum(axis=1), axis=0).min()
     if not mix.any():
         raise AuditError(
-            f"No class occurs at every level of {name}. Leave it out of review.redraw."
+            f"No class occurs at every level of {name}. Leave this attribute out of review.redraw."
         )
     sizes = trained.groupby([name, "label"])["sample_id"].transform("size")
     weights = (trained["label"].map(mix) / sizes).to_numpy(np.float64, na_value=0)
-    graph, chances = {name: Node()}, weights / weights.sum()
-    return train_generator(samples, images, graph, settings, seed, device, chances=chances)
+    graph, probabilities = {name: Node()}, weights / weights.sum()
+    return train_generator(
+        samples, images, graph, settings, seed, device, row_probabilities=probabilities
+    )

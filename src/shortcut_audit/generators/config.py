@@ -1,4 +1,4 @@
-"""Settings of the counterfactual generators, one class a kind."""
+"""Settings of the counterfactual generators, with one class for each kind."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -16,15 +16,15 @@ from shortcut_audit.models.config import Augment
 
 class FineTuning(Settings):
     steps: int = Field(500, ge=1)
-    """Of fine-tuning."""
+    """The number of fine-tuning steps."""
     batch_size: int = Field(32, ge=1)
     """Images in a step."""
     learning_rate: PositiveFloat = 2e-4
-    """Its peak."""
+    """The peak learning rate."""
     slack: float = Field(0.05, ge=0)
     """The share by which the generator's own loss may grow."""
     preservation: float = Field(0, ge=0)
-    """The weight of holding other attributes' logits still."""
+    """The weight of the penalty on changes in the other attributes' logits."""
 
 
 class Drawing(Settings):
@@ -43,11 +43,11 @@ class Learning(Settings):
     width: int = Field(16, ge=2)
     """Channels at half the image's size; for `local`, at each pixel."""
     steps: int = Field(1500, ge=1)
-    """Of training."""
+    """The number of training steps."""
     batch_size: int = Field(32, ge=1)
     """Images in a step."""
     learning_rate: PositiveFloat = 2e-3
-    """Its peak."""
+    """The peak learning rate."""
     augment: Augment = Augment(shift=0)
     """Random changes to the training images."""
     precision: Precision = "full"
@@ -55,7 +55,7 @@ class Learning(Settings):
     temperature: Fraction = 1
     """The share of each pixel's residual that is added back."""
     fine_tuning: FineTuning | None = None
-    """Against the `predictor`. `{}` takes the defaults."""
+    """Fine-tunes the generator against the `predictor`. `{}` takes the defaults."""
 
     @property
     def drawing(self) -> Drawing:
@@ -63,7 +63,7 @@ class Learning(Settings):
 
     @property
     def training(self) -> dict[str, Any]:
-        """All that the first checkpoint depends on."""
+        """The settings that the first checkpoint depends on."""
         return self.model_dump(exclude={*Drawing.model_fields, "fine_tuning"})
 
 
@@ -71,16 +71,16 @@ class VAE(Learning):
     kind: Literal["vae"] = "vae"
     """A conditional VAE."""
     latents: int = Field(16, ge=1)
-    """How many."""
+    """The number of latent dimensions."""
     beta: PositiveFloat = 5.0
-    """The weight of the KL term. More pushes attributes out of the latents, and blurs."""
+    """The weight of the KL term. Raising it pushes attributes out of the latents, and blurs."""
 
 
 class HVAE(Learning):
     kind: Literal["hvae"] = "hvae"
     """A hierarchical VAE."""
     latents: int = Field(2, ge=1)
-    """The channels of the finest map. Coarser ones have up to four times as many."""
+    """The channels of the finest map. Coarser maps have up to four times as many."""
     beta: PositiveFloat = 8.0
     """The weight of the KL term."""
     prior: Literal["exogenous", "mediator"] = "exogenous"
@@ -100,7 +100,7 @@ class GAN(Learning):
     kind: Literal["gan"] = "gan"
     """A conditional GAN with an encoder."""
     latents: int = Field(32, ge=1)
-    """How many."""
+    """The number of latent dimensions."""
 
 
 class Flow(Learning):
@@ -111,16 +111,17 @@ class Flow(Learning):
     learning_rate: PositiveFloat = 4e-3
     temperature: Fraction = 0
     solver_steps: int = Field(Drawing().solver_steps, ge=2)
-    """In each direction."""
+    """The number of solver steps in each direction."""
     noise_levels: tuple[PositiveFloat, PositiveFloat] = Drawing().noise_levels
-    """The lowest and highest that it passes through, where 1 is 64 grey levels."""
+    """The solver's lowest and highest noise level, where 1 is 64 grey levels."""
     guidance: float | dict[Name, float] = Drawing().guidance
-    """1 is none. One weight, or `{node: weight}` with 1 for the rest."""
+    """The guidance weight, where 1 means no guidance. Give one weight, or `{node: weight}` with 1
+    for the other nodes."""
 
     @model_validator(mode="after")
     def _rising(self) -> Self:
         if self.noise_levels[0] >= self.noise_levels[1]:
-            raise ValueError("`noise_levels` is the lowest level and then the highest.")
+            raise ValueError("`noise_levels` must give the lowest level and then the highest.")
         return self
 
 
@@ -143,16 +144,16 @@ class Truth(Settings):
 KINDS = ("vae", "hvae", "gan", "flow", "local", "phantom")
 
 
-def named_by_kind(given: Any) -> Any:
-    if isinstance(given, str):
-        given = {"kind": given}
-    if not isinstance(given, dict):
-        return given
-    name = given.get("name")
-    kind = given.get("kind") or (name if name in KINDS else "local")
+def named_by_kind(entry: Any) -> Any:
+    if isinstance(entry, str):
+        entry = {"kind": entry}
+    if not isinstance(entry, dict):
+        return entry
+    name = entry.get("name")
+    kind = entry.get("kind") or (name if name in KINDS else "local")
     if kind not in KINDS:
         raise ValueError(f"the kind {kind!r} is none of {listing(KINDS)}.")
-    return given | {"kind": kind, "name": name or kind}
+    return entry | {"kind": kind, "name": name or kind}
 
 
 Learned = Annotated[VAE | HVAE | GAN | Flow | Local, Field(discriminator="kind")]

@@ -1,8 +1,8 @@
 """Counterfactual fine-tuning (De Sousa Ribeiro et al., ICML 2023).
 
-Frozen predictors should read the new attributes from a counterfactual, while a Lagrange multiplier
+Frozen predictors should find the new attributes in a counterfactual, while a Lagrange multiplier
 holds the mechanism's own loss near what it was. For an attribute that did not change, the target
-is the predictor's answer on the factual image, since its label would amplify it (Xia et al.,
+is the predictor's output on the factual image, since its label would amplify it (Xia et al.,
 MICCAI 2024).
 """
 
@@ -23,7 +23,7 @@ from shortcut_audit.data.variables import Variable, values_of
 from shortcut_audit.generators.causal.model import CausalModel
 from shortcut_audit.generators.config import FineTuning
 from shortcut_audit.generators.interventions import other_values
-from shortcut_audit.generators.learned import Generator, watch
+from shortcut_audit.generators.learned import Generator, log_losses
 from shortcut_audit.generators.mechanisms.base import Mechanism
 from shortcut_audit.models.augmentation import augment
 from shortcut_audit.models.checkpointer import Checkpointer
@@ -44,13 +44,16 @@ def fine_tune(
     settings: FineTuning,
     seed: int,
 ) -> None:
-    """In place, on the training split. `predictors` has one for each parent of the image."""
-    checkpointer, given = (
+    """Fine-tunes the generator in place, on the training split.
+
+    `predictors` has a classifier for each parent of the image.
+    """
+    checkpointer, inputs = (
         Checkpointer("fine-tuning"),
         (generator, model, predictors, samples, images),
     )
-    losses = _steps(*given, settings, seed, checkpointer)
-    watch(losses, settings.steps, generator.settings.name, checkpointer)
+    losses = _steps(*inputs, settings, seed, checkpointer)
+    log_losses(losses, settings.steps, generator.settings.name, checkpointer)
 
 
 def _steps(
@@ -75,75 +78,82 @@ def _steps(
         "state", {"multiplier": 1.0, "drawn": None, "asked": 0}
     )
     random = checkpointer.seed(seed)
-    questions = _questions(model, values, settings.batch_size, random, state)
+    batches = _intervened_batches(model, values, settings.batch_size, random, state)
     for step in checkpointer.steps("fine-tuning steps", settings.steps):
-        factual, changed = next(questions)
+        factual, changed = next(batches)
         batch = Condition(images, factual.index.to_numpy()).batch(np.arange(len(factual)), device)
         before = generator.codes(factual)
-        drawn = generator.redraw(batch, before, generator.codes(changed))
-        # Shifted alike: a pattern on the predictor's own grid would sway it, and nothing else.
-        real, drawn = augment(torch.cat([batch, drawn], dim=1), JITTER, random).chunk(2, dim=1)
-        misread = sum(
-            _misreading(
+        generated = generator.generate(batch, before, generator.codes(changed))
+        # Both images get the same shift. Otherwise a pattern on the predictor's grid could sway
+        # the predictor, and no other network.
+        real, generated = augment(torch.cat([batch, generated], dim=1), JITTER, random).chunk(
+            2, dim=1
+        )
+        attribute_loss = sum(
+            _attribute_loss(
                 v,
                 predictors[v.name],
                 real,
-                drawn,
+                generated,
                 factual[v.name],
                 changed[v.name],
                 settings.preservation,
             )
             for v in generator.parents
         )
-        excess = _worsening(mechanism, start, batch, before, seed + step) - settings.slack
+        excess = (
+            _relative_loss_increase(mechanism, start, batch, before, seed + step) - settings.slack
+        )
         weight = max(0, state["multiplier"] + DAMPING * excess.item())
-        optimiser.step(loss := misread + weight * excess)
+        optimiser.step(loss := attribute_loss + weight * excess)
         state["multiplier"] = max(0, state["multiplier"] + MULTIPLIER_RATE * excess.item())
         yield loss.detach()
 
 
-def _questions(
+def _intervened_batches(
     model: CausalModel,
     values: pd.DataFrame,
     size: int,
     random: np.random.Generator,
     state: dict[str, Any],
 ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-    """Endless batches of rows, each as it is and after an intervention on a random node."""
+    """Yields batches of rows without end, each before and after intervening on a random node."""
     while True:
-        if state["drawn"]:  # After a kill, the interrupted pass is drawn again as it was.
+        if state["drawn"]:  # After a kill, the interrupted epoch is sampled again as it was.
             earlier = deepcopy(random)
             earlier.bit_generator.state = state["drawn"]
-            changed = _pass(model, values, earlier)
+            changed = _intervened_epoch(model, values, earlier)
         else:
             state["drawn"] = random.bit_generator.state
-            changed = _pass(model, values, random)
+            changed = _intervened_epoch(model, values, random)
         while len(batch := changed.iloc[state["asked"] : state["asked"] + size]):
             state["asked"] += size
             yield values.loc[batch.index], batch
         state.update(drawn=None, asked=0)
 
 
-def _pass(model: CausalModel, values: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+def _intervened_epoch(
+    model: CausalModel, values: pd.DataFrame, random: np.random.Generator
+) -> pd.DataFrame:
     nodes = [name for name in model.graph if reaches_image(model.graph, name)]
-    drawn = {name: other_values(model.variables[name], values[name], random) for name in nodes}
+    new_values = {name: other_values(model.variables[name], values[name], random) for name in nodes}
     return pd.concat(
         model.counterfactual(values.loc[new.index], name, new, int(random.integers(2**31)))
-        for name, new in drawn.items()
+        for name, new in new_values.items()
     ).sample(frac=1, random_state=random)
 
 
-def _misreading(
+def _attribute_loss(
     variable: Variable,
     predictor: Classifier,
     real: Tensor,
-    drawn: Tensor,
+    generated: Tensor,
     before: pd.Series,
     after: pd.Series,
     preservation: float,
 ) -> Tensor:
     kept = torch.tensor(((before == after) | before.isna()).to_numpy(), device=real.device)
-    old, new = predictor(real).detach(), predictor(drawn)
+    old, new = predictor(real).detach(), predictor(generated)
     targets = torch.where(
         kept[:, None], old.softmax(dim=1), real.new_tensor(variable.targets(after))
     )
@@ -152,10 +162,10 @@ def _misreading(
     return cross_entropy(new, targets) + preservation * drift
 
 
-def _worsening(
+def _relative_loss_increase(
     now: Mechanism, start: Mechanism, images: Tensor, parents: Tensor, seed: int
 ) -> Tensor:
-    """By what share the loss has grown. Both draw the same noise, or that would swamp it."""
+    """Both mechanisms sample the same noise, which would otherwise swamp the difference."""
     losses = []
     for mechanism in (now, start):
         torch.manual_seed(seed)

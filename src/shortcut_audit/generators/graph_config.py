@@ -17,14 +17,14 @@ class MeasuredNode(Node):
     measure: Literal["judge", "intensity"] = "judge"
     """`intensity` is read from the pixels."""
     augment: Augment | None = None
-    """Replaces the augmentation of this node's judge and predictor."""
+    """Replaces the augmentation of this node's attribute classifier and predictor."""
 
     @model_validator(mode="after")
     def _fits_the_kind(self) -> Self:
         if self.kind != "continuous" and (self.range or self.measure != "judge"):
             raise ValueError("only a node of kind 'continuous' takes a `range` or a `measure`.")
         if self.range and self.range[0] >= self.range[1]:
-            raise ValueError("`range` is the lowest and then the highest possible value.")
+            raise ValueError("`range` must give the lowest and then the highest possible value.")
         require_distinct("parents", self.parents)
         return self
 
@@ -33,13 +33,13 @@ class MeasuredNode(Node):
         return Node(**self.model_dump(include=set(Node.model_fields)))
 
     def read_by(self, config: ModelConfig) -> ModelConfig:
-        """A change that is harmless for one attribute may hide another."""
+        """Applies this node's augmentation: one that suits an attribute may hide another."""
         training = config.training.model_copy(update={"augment": self.augment})
         return config.model_copy(update={"training": training}) if self.augment else config
 
 
-def _from_kind(given: Any) -> Any:
-    return {"kind": given} if isinstance(given, str) else given or {}
+def _from_kind(entry: Any) -> Any:
+    return {"kind": entry} if isinstance(entry, str) else entry or {}
 
 
 def _acyclic(graph: Graph) -> Graph:
@@ -55,7 +55,7 @@ def _acyclic(graph: Graph) -> Graph:
         causal_order(graph)
     except CycleError as error:
         cycle = " -> ".join(error.args[1])
-        raise ValueError(f"it has the cycle {cycle}. Remove one of these parents.") from None
+        raise ValueError(f"the graph has the cycle {cycle}. Remove one of these parents.") from None
     return graph
 
 

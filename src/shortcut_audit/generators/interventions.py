@@ -1,4 +1,4 @@
-"""Which images an intervention changes, to what, and which real ones they are held against."""
+"""Which images an intervention changes, to what, and which real images are the reference."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ from shortcut_audit.data.samples import examples_of, in_source, in_target
 from shortcut_audit.data.variables import Variable, values_of, variables_of
 
 REFERENCE_IMAGES = 5000
-# The name of a judging network's outputs for `real_rows`.
+# The name of an evaluation network's outputs for `real_rows`.
 REAL = "real"
 
 
@@ -31,36 +31,38 @@ def new_values(
         raise AuditError(
             f"The shift {shift.key} has {len(rows)} source images in the {split} split, and "
             f"{(source & trained).sum()} source and {len(targets)} target images in the training "
-            "split. It needs all three: choose larger domains."
+            "split. The shift needs images of all three kinds: choose larger domains."
         )
     # Several target values are drawn as often as they occur.
     return pd.Series(random.choice(targets.to_numpy(), len(rows)), rows, values.dtype)
 
 
 def other_values(variable: Variable, values: pd.Series, random: np.random.Generator) -> pd.Series:
-    """For each known value, one of the distinct `values` that are in another class or bin."""
+    """Samples for each known value one of the distinct `values` in another class or bin."""
     bins = variable.bins(values, values).dropna()
     if bins.nunique() < 2:
         raise AuditError(
-            f"The node {variable.name} has too few values among the judged images to be set to "
-            "another. Add data, or leave it out of counterfactuals.interventions."
+            f"The node {variable.name} has too few values among the evaluated images to be set to "
+            "another value. Add data, or leave the node out of counterfactuals.interventions."
         )
-    drawn, distinct = values[bins.index].copy(), values[bins.index].drop_duplicates()
-    for own, rows in bins.groupby(bins).groups.items():
-        drawn[rows] = random.choice(distinct[bins[distinct.index] != own].to_numpy(), len(rows))
-    return drawn
+    sampled, distinct = values[bins.index].copy(), values[bins.index].drop_duplicates()
+    for code, rows in bins.groupby(bins).groups.items():
+        sampled[rows] = random.choice(distinct[bins[distinct.index] != code].to_numpy(), len(rows))
+    return sampled
 
 
 def reference_rows(samples: pd.DataFrame, intervention: Intervention) -> tuple[pd.Index, pd.Index]:
-    """Training images like the factual ones, and like those that the intervention should give."""
+    """Returns training images like the factual ones, and like the intended counterfactuals."""
     shift, trained = intervention.shift, samples["split"] == "train"
     domains = (in_source(samples, shift), in_target(samples, shift)) if shift else (True, True)
-    before, after = (examples_of(samples[trained & own], REFERENCE_IMAGES) for own in domains)
+    before, after = (
+        examples_of(samples[trained & in_domain], REFERENCE_IMAGES) for in_domain in domains
+    )
     return before.index, after.index
 
 
 def real_rows(samples: pd.DataFrame, interventions: Iterable[Intervention], split: str) -> pd.Index:
-    """All that generated images are held against, in ascending order."""
+    """Returns all rows that generated images are compared with, in ascending order."""
     wanted = samples["split"] == split
     for intervention in interventions:
         for rows in reference_rows(samples, intervention):

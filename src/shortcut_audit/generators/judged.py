@@ -1,4 +1,4 @@
-"""The conditions that every judging network is shown: real images, and all that was generated."""
+"""The conditions that every evaluation network is shown: real images, and all generated ones."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -20,7 +20,7 @@ def stored_condition(
     originals: NDArray[np.uint8],
     zooms: NDArray[np.float32] | None = None,
 ) -> Condition:
-    """`images` is the array at the network's size, and `originals` the study's."""
+    """`images` is the array at the network's size, and `originals` is the study's array."""
     rows = store.rows(name)
     return Condition(images, rows, Stored(store.images(name), originals, rows, zooms))
 

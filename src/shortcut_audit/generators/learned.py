@@ -47,12 +47,12 @@ class Generator:
 
     @classmethod
     def load(cls, path: Path, drawing: Drawing, device: torch.device) -> "Generator":
-        tensors, kept = load_tensors(path)
-        settings: Learned = TypeAdapter(Learned).validate_python(kept["settings"])
-        mechanism = new_mechanism(Shape(**kept["shape"]), settings)
+        tensors, description = load_tensors(path)
+        settings: Learned = TypeAdapter(Learned).validate_python(description["settings"])
+        mechanism = new_mechanism(Shape(**description["shape"]), settings)
         mechanism.load_state_dict(tensors)
         mechanism.drawing = drawing
-        parents = [Variable(**fields) for fields in kept["parents"]]
+        parents = [Variable(**fields) for fields in description["parents"]]
         return cls(mechanism.to(device), parents, settings)
 
     @property
@@ -62,27 +62,27 @@ class Generator:
     def codes(self, values: pd.DataFrame) -> Tensor:
         return torch.from_numpy(codes_of(values, self.parents)).to(self.device)
 
-    def redraw(self, images: Tensor, before: Tensor, after: Tensor) -> Tensor:
-        drawn = self.mechanism.predict(self.mechanism.abduct(images, before), after)
-        require_finite([drawn], self.settings.name)
-        return drawn
+    def generate(self, images: Tensor, before: Tensor, after: Tensor) -> Tensor:
+        generated = self.mechanism.predict(self.mechanism.abduct(images, before), after)
+        require_finite([generated], self.settings.name)
+        return generated
 
     @torch.no_grad()
     def counterfactuals(
         self, images: NDArray[np.uint8], factual: pd.DataFrame, changed: pd.DataFrame
     ) -> Iterator[NDArray[np.uint8]]:
-        """The images of `factual`, redrawn with the attributes of `changed`, in batches."""
+        """Yields batches of counterfactuals of `factual`, with the attributes of `changed`."""
         for batch, before, after in self._batches(images, factual, changed, "generating"):
-            yield to_uint8(self.redraw(batch, before, after))
+            yield to_uint8(self.generate(batch, before, after))
 
     @torch.no_grad()
     def cycles(
         self, images: NDArray[np.uint8], factual: pd.DataFrame, changed: pd.DataFrame | None = None
     ) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
-        """After each of CYCLES: the images, and how far they are from the start (L1, 0 to 255).
+        """Returns the images after each of CYCLES, and how far they moved (L1, 0 to 255).
 
         A cycle is a null edit, or with `changed` the way there and back. Nothing is rounded on the
-        way, since that would hide small errors.
+        way, since rounding would hide small errors.
         """
         ends, distances = [], []
         others = factual if changed is None else changed
@@ -90,21 +90,27 @@ class Generator:
             batch, stops = start, []
             for cycle in range(1, max(CYCLES) + 1):
                 if changed is not None:
-                    batch = self.redraw(batch, before, after)
-                batch = self.redraw(batch, after, before)
+                    batch = self.generate(batch, before, after)
+                batch = self.generate(batch, after, before)
                 stops += [batch] * (cycle in CYCLES)
             ends.append(to_uint8(torch.stack(stops)))
             distances.append(255 * (torch.stack(stops) - start).abs().mean(dim=(2, 3, 4)).cpu())
         return np.concatenate(ends, axis=1), np.concatenate(distances, axis=1)
 
     def _batches(
-        self, images: NDArray[np.uint8], factual: pd.DataFrame, changed: pd.DataFrame, what: str
+        self,
+        images: NDArray[np.uint8],
+        factual: pd.DataFrame,
+        changed: pd.DataFrame,
+        progress_label: str,
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         condition = Condition(images, factual.index.to_numpy())
         before, after = self.codes(factual), self.codes(changed)
         order = list(condition.in_order())
-        for batch, own in progress(Feed(condition, iter(order), self.device), len(order), what):
-            yield batch, before[own], after[own]
+        for batch, positions in progress(
+            Feed(condition, iter(order), self.device), len(order), progress_label
+        ):
+            yield batch, before[positions], after[positions]
 
 
 def train_generator(
@@ -115,11 +121,11 @@ def train_generator(
     seed: int,
     device: torch.device,
     edit: Edit | None = None,
-    chances: NDArray[np.float64] | None = None,
+    row_probabilities: NDArray[np.float64] | None = None,
 ) -> Generator:
-    """On the training split of every domain. Labels are used only if the graph has them.
+    """Trains on the training split of every domain. Labels are used only if the graph has them.
 
-    `chances` says how often each training row is drawn.
+    `row_probabilities` gives the probability of sampling each training row.
     """
     checkpointer = Checkpointer("generator")
     random = checkpointer.seed(seed)
@@ -129,30 +135,30 @@ def train_generator(
     values = values_of(samples, graph)[samples["split"] == "train"]
     condition, codes = Condition(images, values.index.to_numpy(), edit), generator.codes(values)
     vary = partial(augment, settings=settings.augment, random=random)
-    order = (random.choice(len(values), settings.batch_size, p=chances) for _ in count())
+    order = (random.choice(len(values), settings.batch_size, p=row_probabilities) for _ in count())
     feed = checkpointer.follow("feed", Feed(condition, order, device, vary))
     batches = ((batch, codes[positions]) for batch, positions in feed)
     mechanism = checkpointer.follow("mechanism", generator.mechanism)
     with computing_in(settings.precision, device):
         losses = mechanism.learn(batches, settings.steps, settings.learning_rate, checkpointer)
-        watch(losses, settings.steps, settings.name, checkpointer)
+        log_losses(losses, settings.steps, settings.name, checkpointer)
     return generator
 
 
 def posterior_of(checkpoint: Path, device: torch.device) -> Callable[[Tensor], Tensor]:
-    """From images to the means and log sigmas of q(z | x), in a VAE without parents."""
+    """Returns a map from images to the means and log sigmas of q(z | x) in a parentless VAE."""
     encoder = Generator.load(checkpoint, Drawing(), device).mechanism.get_submodule("encoder")
     return lambda images: encoder(images, images.new_zeros(len(images), 0))
 
 
-def watch(losses: Iterable[Tensor], steps: int, name: str, checkpointer: Checkpointer) -> None:
-    """Logs their mean now and then. Reading each would make the CPU wait for a GPU."""
+def log_losses(losses: Iterable[Tensor], steps: int, name: str, checkpointer: Checkpointer) -> None:
+    """Logs the mean loss at intervals. Reading every loss would make the CPU wait for a GPU."""
     since: dict[str, Any] = checkpointer.notes("since", {"step": 0, "losses": []})
     for loss in losses:
         since["step"] += 1
         since["losses"].append(loss)
         if since["step"] % LOGGED_EVERY == 0 or since["step"] == steps:
-            mean = torch.stack([own.to(loss.device) for own in since["losses"]]).mean()
+            mean = torch.stack([recent.to(loss.device) for recent in since["losses"]]).mean()
             require_finite([mean], name)
             checkpointer.log(since["step"], train_loss=mean.item())
             since["losses"].clear()

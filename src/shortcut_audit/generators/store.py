@@ -33,7 +33,7 @@ class Store:
         return self.arrays[name]
 
     def table(self, name: str = COUNTERFACTUAL) -> pd.DataFrame:
-        """A row for each image of the array, indexed by its original's row in the study's."""
+        """A row for each image of the array, indexed by its original's row in the study."""
         return self.tables["samples" if name in TESTS else "cycles"].set_index("row")
 
     def rows(self, name: str = COUNTERFACTUAL) -> NDArray[np.intp]:
@@ -45,5 +45,5 @@ def cycled(count: int) -> str:
 
 
 def distances_l1(images: NDArray[np.uint8], others: Iterator[NDArray[np.uint8]]) -> list[float]:
-    """One image at a time, since the arrays may not fit in memory."""
+    """Compares one image at a time, since the arrays may not fit in memory."""
     return [np.abs(a.astype(int) - b).mean() for a, b in zip(images, others, strict=True)]

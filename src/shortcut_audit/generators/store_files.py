@@ -41,17 +41,17 @@ class StoreWriter:
         originals: NDArray[np.uint8],
     ) -> None:
         """Adds the table and a picture to the counterfactuals."""
-        made = open_images(self.folder / f"{COUNTERFACTUAL}.npy")
+        counterfactuals = open_images(self.folder / f"{COUNTERFACTUAL}.npy")
         table = _identities(samples, factual.index).assign(
             intervention=node,
             **factual.add_prefix("factual_"),
             **changed.add_prefix("counterfactual_"),
-            change_l1=distances_l1(made, (originals[row] for row in factual.index)),
+            change_l1=distances_l1(counterfactuals, (originals[row] for row in factual.index)),
         )
         write_table(table, self.folder / "samples.parquet")
         shown = SHEET_ROWS * SHEET_COLUMNS
         with atomic(self.folder / "pairs.png") as scratch:
-            _sheet(originals[factual.index[:shown]], made[:shown]).save(scratch)
+            _sheet(originals[factual.index[:shown]], counterfactuals[:shown]).save(scratch)
 
     def write_cycles(
         self,
@@ -62,7 +62,7 @@ class StoreWriter:
     ) -> None:
         for count, block in zip(CYCLES, images, strict=True):
             self.write_images(cycled(count), iter([block]), len(rows), block)
-        columns = {f"l1_{count}": own for count, own in zip(CYCLES, distances, strict=True)}
+        columns = {f"l1_{count}": l1 for count, l1 in zip(CYCLES, distances, strict=True)}
         write_table(_identities(samples, rows).assign(**columns), self.folder / "cycles.parquet")
 
 

@@ -1,4 +1,4 @@
-"""The phantom's true counterfactuals, against which learned ones can be held."""
+"""The phantom's true counterfactuals, with which learned ones can be compared."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,7 +17,7 @@ from shortcut_audit.data.phantom.render import render
 def true_counterfactuals(
     paths: pd.Series, changed: pd.DataFrame, phantom: Phantom, pixels: Pixels
 ) -> Iterator[NDArray[np.uint8]]:
-    """The case of each row of `changed`, rendered with the sex and scanner that it has there."""
+    """Renders the case of each row of `changed`, with the sex and scanner that the row gives."""
     for row, values in progress(changed.iterrows(), len(changed), "rendering images"):
         case = replace(case_at(paths[row], phantom.seed), **values)
         yield fit(render(case), pixels)[np.newaxis]

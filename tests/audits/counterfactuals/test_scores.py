@@ -18,7 +18,7 @@ from shortcut_audit.generators.learned import Generator
 from shortcut_audit.generators.mechanisms.base import Mechanism, Shape
 from shortcut_audit.generators.store import TESTS
 from shortcut_audit.generators.store_files import StoreWriter, open_store
-from shortcut_audit.generators.validity.effectiveness import doubt_about
+from shortcut_audit.generators.validity.effectiveness import failure_reason_of
 from shortcut_audit.pipeline.steps.generators import (
     train_attribute_classifier as train_attribute_classifier,
 )
@@ -116,14 +116,16 @@ def test_a_generator_that_returns_its_input_passes_composition_and_fails_effecti
     assert values(scored, "idle", "reversibility_l1") == [0, 0]
     assert values(scored, "idle", "accuracy") == values(scored, "idle", "f1") == [0]
     assert values(scored, "idle", "cld") == pytest.approx([0.295], abs=1e-3)
-    assert "for the source" in doubt_about(scored[0].query("generator == 'idle' and shift.notna()"))
+    assert "for the source" in failure_reason_of(
+        scored[0].query("generator == 'idle' and shift.notna()")
+    )
 
 
 def test_true_counterfactuals_score_as_real_images_do(scored):
     summary = scored[0]
     assert values(scored, "exact", "accuracy") == values(scored, "exact", "f1") == [1]
     assert values(scored, "exact", "change_l1") == [BAND.mean()]
-    assert doubt_about(summary.query("generator == 'exact' and shift.notna()")) is None
+    assert failure_reason_of(summary.query("generator == 'exact' and shift.notna()")) is None
     (own_error,) = summary.query("metric == 'judge_mae'")["value"]
     assert own_error < 0.6 * scored[1].samples["level"].astype(float).std()
     assert values(scored, "exact", "mae")[0] == pytest.approx(own_error, rel=0.4)

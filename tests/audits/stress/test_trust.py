@@ -6,7 +6,7 @@ from helpers import banded_images, binary, samples_table
 
 from shortcut_audit.audits.stress.preflight import _require_forecastable
 from shortcut_audit.audits.stress.scores import Outputs, Resampling
-from shortcut_audit.audits.stress.trust import Checker, attribute_drifts, model_doubts
+from shortcut_audit.audits.stress.trust import Checker, attribute_drifts, failure_reasons_by_model
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.shifts import Shift
@@ -145,6 +145,6 @@ def test_a_forecast_is_doubted_for_a_model_that_sees_no_approach_to_the_target()
     ]
     realism = pd.DataFrame(closed, columns=["model", "generator", "value"])
     realism = realism.assign(metric="distance_closed", low=0, high=1, n=50, reason=None)
-    doubts = model_doubts(checks, realism)
+    doubts = failure_reasons_by_model(checks, realism)
     assert set(doubts) == {("far", "good"), ("near", "bad")}
     assert doubts["near", "bad"] == "why"

@@ -1,16 +1,16 @@
-"""When generated images are judged."""
+"""Decides when generated images are evaluated."""
 
 from shortcut_audit.audits.audit import NEEDS_A_GENERATOR, NEEDS_A_SHIFT, Audit
 from shortcut_audit.audits.counterfactuals.config import Counterfactuals
 
 
 class CounterfactualsAudit(Audit[Counterfactuals]):
-    """How generated images are judged."""
+    """How generated images are evaluated."""
 
     config = Counterfactuals
     credit = (
         "Counterfactuals follow the deep structural causal models of Pawlowski, Castro and "
-        "Glocker (NeurIPS 2020), and their measures Melistas et al. (NeurIPS 2024)."
+        "Glocker (NeurIPS 2020), and their measures follow Melistas et al. (NeurIPS 2024)."
     )
 
     @property

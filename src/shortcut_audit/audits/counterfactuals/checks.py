@@ -1,4 +1,4 @@
-"""Whether each shift's counterfactuals are taken for its target."""
+"""Checks whether each shift's counterfactuals are classified as its target."""
 
 import pandas as pd
 
@@ -10,7 +10,7 @@ from shortcut_audit.generators.validity.findings import edit_finding
 
 
 def evaluate(audit: CounterfactualsAudit, samples: pd.DataFrame, results: Results) -> AuditResult:
-    """A stress test makes this check among others, and states it itself."""
+    """Reports nothing if a stress test is planned, since that audit reports the same check."""
     if "stress" in audit.study.planned_audits:
         return AuditResult.of([])
     shifts = results.summary.groupby(["shift", "generator"], sort=False)

@@ -1,4 +1,4 @@
-"""Settings of the audit that judges generated images."""
+"""Settings of the audit that evaluates generated images."""
 
 from pydantic import Field
 

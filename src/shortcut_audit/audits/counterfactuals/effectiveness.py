@@ -16,12 +16,17 @@ from shortcut_audit.generators.interventions import REAL
 from shortcut_audit.generators.store import COUNTERFACTUAL, NULL_EDIT, Store
 
 
-def judge_errors(evidence: Evidence) -> Iterator[Row]:
-    """On real images. A generator's error cannot be told apart from its judge's."""
+def classifier_errors(evidence: Evidence) -> Iterator[Row]:
+    """Scores the attribute classifiers on real images.
+
+    A generator's error cannot be told apart from the error of the classifier that measures it.
+    """
     rows = evidence.held_out
     for node in evidence.graph:
-        read = _read(evidence, node, REAL, rows, (evidence.images[row] for row in rows))
-        for row in _agreement(evidence, node, read, evidence.values.loc[rows, node]):
+        y_pred = _predict_attribute(
+            evidence, node, REAL, rows, (evidence.images[row] for row in rows)
+        )
+        for row in _agreement(evidence, node, y_pred, evidence.values.loc[rows, node]):
             yield row | {"attribute": node, "metric": f"judge_{row['metric']}"}
 
 
@@ -32,14 +37,16 @@ def effectiveness(evidence: Evidence, intervention: Intervention, store: Store) 
         if intervention.shift and node == intervention.node:
             rows = list(_taken_for_target(evidence, node, intervention.shift, store))
         else:
-            read = _read(evidence, node, key, table.index, store.images(COUNTERFACTUAL))
-            rows = list(_agreement(evidence, node, read, after))
+            y_pred = _predict_attribute(
+                evidence, node, key, table.index, store.images(COUNTERFACTUAL)
+            )
+            rows = list(_agreement(evidence, node, y_pred, after))
         if variable.levels and node != intervention.node:
             rows += _drift(evidence, node, key, before[before == after])
         yield from (row | {"attribute": node} for row in rows)
 
 
-def _read(
+def _predict_attribute(
     evidence: Evidence, node: str, key: str, rows: pd.Index, images: Iterable[NDArray[np.uint8]]
 ) -> pd.Series:
     if evidence.graph[node].measure == "intensity":
@@ -48,49 +55,55 @@ def _read(
     return pd.Series(evidence.variables[node].reading(probabilities), rows)
 
 
-def _agreement(evidence: Evidence, node: str, read: pd.Series, true: pd.Series) -> Iterator[Row]:
-    true, kind = true.dropna(), evidence.graph[node].kind
-    rows, read = true.index, read[true.index]
+def _agreement(
+    evidence: Evidence, node: str, y_pred: pd.Series, y_true: pd.Series
+) -> Iterator[Row]:
+    y_true, kind = y_true.dropna(), evidence.graph[node].kind
+    rows, y_pred = y_true.index, y_pred[y_true.index]
     if kind == "continuous":
-        yield evidence.mean("mae", rows, (read - true).abs())
+        yield evidence.mean("mae", rows, (y_pred - y_true).abs())
         return
-    yield evidence.mean("accuracy", rows, read == true)
+    yield evidence.mean("accuracy", rows, y_pred == y_true)
     if kind == "binary":
-        said, is_so = (values == evidence.variables[node].levels[-1] for values in (read, true))
+        predicted_positive, positive = (
+            values == evidence.variables[node].levels[-1] for values in (y_pred, y_true)
+        )
         shares = evidence.bootstrap(rows).mean(
-            np.c_[said & is_so, said, is_so], np.arange(len(rows))
+            np.c_[predicted_positive & positive, predicted_positive, positive], np.arange(len(rows))
         )
         with np.errstate(invalid="ignore"):
             f1 = 2 * shares[:, 0] / (shares[:, 1] + shares[:, 2])
-        yield estimate("f1", f1, len(rows), "no image is positive, or is taken for it")
+        yield estimate("f1", f1, len(rows), "no image is positive, or is predicted to be")
 
 
 def _drift(evidence: Evidence, node: str, key: str, kept: pd.Series) -> Iterator[Row]:
-    """What became of the judge's reading, where the attribute was to stay as it is."""
+    """Measures how the classifier's prediction moves where the attribute should stay unchanged."""
     labels = evidence.variables[node].labels(kept).dropna()
-    before, after = (evidence.probabilities(node, own, labels.index) for own in (REAL, key))
+    before, after = (
+        evidence.probabilities(node, images_key, labels.index) for images_key in (REAL, key)
+    )
     gains = (after - before)[np.arange(len(labels)), labels.to_numpy(np.intp)]
     yield evidence.mean("unchanged", labels.index, before.argmax(axis=1) == after.argmax(axis=1))
     yield evidence.mean("amplification", labels.index, gains)
 
 
 def _taken_for_target(evidence: Evidence, node: str, shift: Shift, store: Store) -> Iterator[Row]:
-    samples, levels, made = evidence.samples, evidence.variables[node].levels, store.table().index
+    samples, levels, edited = evidence.samples, evidence.variables[node].levels, store.table().index
     source, target = (
         np.isin(levels, spelled_as_in(attribute(samples, shift.attribute), values))
         for values in (shift.source, shift.target)
     )
-    judged = {
-        "accuracy": (store.key(COUNTERFACTUAL), made),
-        "accuracy_null_edit": (store.key(NULL_EDIT), made),
+    image_sets = {
+        "accuracy": (store.key(COUNTERFACTUAL), edited),
+        "accuracy_null_edit": (store.key(NULL_EDIT), edited),
         "accuracy_real": (REAL, evidence.held_out[in_target(samples, shift)[evidence.held_out]]),
     }
-    for metric, (key, rows) in judged.items():
-        # Means, so that a domain does not gain from having more values.
+    for metric, (key, rows) in image_sets.items():
+        # Probabilities are averaged, so that a domain does not gain from having more values.
         probabilities = evidence.probabilities(node, key, rows)
         source_score, target_score = (
-            probabilities[:, own].mean(axis=1) for own in (source, target)
+            probabilities[:, in_domain].mean(axis=1) for in_domain in (source, target)
         )
-        third = probabilities[:, ~source & ~target].max(axis=1, initial=0)
-        taken = target_score >= np.maximum(source_score, third)
+        other_score = probabilities[:, ~source & ~target].max(axis=1, initial=0)
+        taken = target_score >= np.maximum(source_score, other_score)
         yield evidence.mean(metric, rows, taken, "this domain has no held-out image")

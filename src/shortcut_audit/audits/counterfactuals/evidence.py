@@ -1,4 +1,4 @@
-"""What the judging networks made of the real and the generated images."""
+"""The evaluation networks' outputs for the real and the generated images."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from shortcut_audit.data.variables import Variable, values_of, variables_of
 from shortcut_audit.generators.graph_config import MeasuredNode
 from shortcut_audit.generators.interventions import REAL, real_rows
 
-NO_IMAGE = "no held-out image has a value for it"
+NO_IMAGE = "no held-out image has a value for this measure"
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,8 @@ class Evidence:
     interventions: Sequence[Intervention]
     split: str
     seed: int
-    # By node, by network (joined where it has several), and by the name of the distance.
+    # `predictions` is keyed by node, `features` by network and `distances` by the distance's name.
+    # Where one key has several sets of features, they are joined.
     predictions: Mapping[str, Frames]
     features: Mapping[str, Sequence[Arrays]]
     latents: Arrays
@@ -59,13 +60,13 @@ class Evidence:
         return Bootstrap(self.groups(rows), self.seed)
 
     def bins(self, node: str, values: pd.Series) -> pd.Series:
-        """As the intervention drew them; -1 for an unknown value."""
+        """Bins the values as the intervention did. An unknown value gets -1."""
         return self.variables[node].bins(values, self.values.loc[self.held_out, node]).fillna(-1)
 
     def mean(
         self, metric: str, rows: pd.Index, values: ArrayLike, undefined: str = NO_IMAGE
     ) -> Row:
-        """Over those of `rows` whose value is not NaN."""
+        """Estimates the mean over the `rows` whose value is not NaN."""
         numbers = np.asarray(values, dtype=np.float64)
         known = ~np.isnan(numbers)
         replicates = self.bootstrap(rows[known]).mean(numbers[known], np.arange(known.sum()))

@@ -17,17 +17,23 @@ TARGET_WEIGHT = 0.8
 
 
 def divergences(latent: Latents, others: Latents) -> NDArray[np.float64]:
-    """d from one image to each of the others."""
+    """Returns d from one image to each of the others."""
     (mean, log_sigma), (means, log_sigmas) = np.split(latent, 2), np.split(others, 2, axis=1)
     squares = (np.exp(2 * log_sigmas) + (means - mean) ** 2) / np.exp(2 * log_sigma)
     return (log_sigma - log_sigmas + (squares - 1) / 2).mean(axis=1)
 
 
-def latent_divergence(factual: Latents, made: Latents, before: Latents, after: Latents) -> float:
-    """Of one counterfactual, given real images of its old and its new class. NaN without any."""
+def latent_divergence(
+    factual: Latents, counterfactual: Latents, before: Latents, after: Latents
+) -> float:
+    """Returns the CLD of one counterfactual.
+
+    `before` and `after` are real images of its old and its new class. If either is empty, the
+    result is NaN.
+    """
     if not (len(before) and len(after)):
         return np.nan
-    (moved,) = divergences(factual, made[np.newaxis])
-    nearer = np.mean(divergences(factual, after) <= moved)
-    further = np.mean(divergences(factual, before) >= moved)
+    (divergence,) = divergences(factual, counterfactual[np.newaxis])
+    nearer = np.mean(divergences(factual, after) <= divergence)
+    further = np.mean(divergences(factual, before) >= divergence)
     return np.log(TARGET_WEIGHT * np.exp(nearer) + (1 - TARGET_WEIGHT) * np.exp(further))

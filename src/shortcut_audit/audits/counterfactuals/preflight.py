@@ -9,11 +9,11 @@ from shortcut_audit.generators.interventions import new_values
 
 
 def problems(audit: CounterfactualsAudit, samples: pd.DataFrame) -> list[str]:
-    study, found = audit.study, list[str]()
+    study, messages = audit.study, list[str]()
     for name, node in study.nodes.items():
-        with problems_in(found):
+        with problems_in(messages):
             variables_of(samples, {name: node})
-    for intervention in study.interventions if not found else []:
-        with problems_in(found):
+    for intervention in study.interventions if not messages else []:
+        with problems_in(messages):
             new_values(samples, study.nodes, intervention, audit.settings.split, study.seed)
-    return found
+    return messages

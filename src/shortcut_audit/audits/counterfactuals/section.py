@@ -13,21 +13,23 @@ from shortcut_audit.data.config.graph import Intervention
 from shortcut_audit.data.config.shifts import target_of, title_of
 from shortcut_audit.data.samples import examples_of, in_target
 from shortcut_audit.generators.store import COUNTERFACTUAL, Store
-from shortcut_audit.generators.validity.effectiveness import doubt_about
+from shortcut_audit.generators.validity.effectiveness import failure_reason_of
 
 METHOD = (
-    "A generator redraws held-out images with one attribute changed, and with it all that this "
-    "attribute causes. A null edit takes the same way through the generator and changes nothing. "
-    "Judges, trained on real images alone, then read the attributes from each image. Passing them "
-    "does not show that an image is realistic, or that its label was kept."
+    "A generator makes counterfactuals of held-out images: it changes one attribute, and all that "
+    "this attribute causes. A null edit takes the same way through the generator and changes "
+    "nothing. Attribute classifiers, trained on real images alone, then predict the attributes of "
+    "each image. Convincing them does not show that an image is realistic, or that its label was "
+    "kept."
 )
 FINE_TUNED = (
-    "Fine-tuned to convince other networks that learned from the same images as the judges: {}. "
-    "That can find what sways such networks, and not how the attribute looks, so see the images."
+    "These generators were fine-tuned to convince networks that learned from the same images as "
+    "the attribute classifiers: {}. Fine-tuning can find what sways such networks instead of how "
+    "the attribute looks, so inspect the images."
 )
 WHOLE_RESIDUAL = (
     "At temperature 1, each pixel's residual is added back in full. Composition is then zero "
-    "however poor the generator is: {}."
+    "however poor the generator is. This applies to {}."
 )
 GAIN, FAINT_CHANGE = 3, 40
 
@@ -46,12 +48,16 @@ def section(audit: CounterfactualsAudit, context: Context, results: Results) -> 
         blocks.insert(0, Caution("These are validation images, for tuning. Do not report them."))
     for intervention in study.interventions:
         shift, rows = intervention.shift, under(summary, intervention)
-        own = [store for store in stores if store.intervention == intervention.key]
+        intervention_stores = [store for store in stores if store.intervention == intervention.key]
         title = title_of(shift) if shift else f"Another {intervention.node}"
-        blocks += [Heading(title), _examples(context, intervention, own), details(study, rows)]
+        blocks += [
+            Heading(title),
+            _examples(context, intervention, intervention_stores),
+            details(study, rows),
+        ]
         findings += [
             _shift_finding(intervention, store.generator, where(rows, generator=store.generator))
-            for store in own
+            for store in intervention_stores
             if shift
         ]
     if not all(intervention.shift for intervention in study.interventions):
@@ -61,25 +67,27 @@ def section(audit: CounterfactualsAudit, context: Context, results: Results) -> 
 
 def _shift_finding(intervention: Intervention, generator: str, rows: pd.DataFrame) -> str:
     assert intervention.shift
-    made, null, real = (
+    generated, null, real = (
         estimate(one(rows, attribute=intervention.node, metric=metric), PERCENT)
         for metric in ("accuracy", "accuracy_null_edit", "accuracy_real")
     )
     sentences = [
-        f"The judge takes {made} of the counterfactuals from {generator} for "
+        f"The attribute classifier takes {generated} of the counterfactuals from {generator} for "
         f"{target_of(intervention.shift)}, against {null} of the null edits and {real} of the "
         "real target.",
         *(
-            f"The reading of {row['attribute']} is unchanged in {estimate(row, PERCENT)}."
+            f"The prediction of {row['attribute']} is unchanged in {estimate(row, PERCENT)}."
             for _, row in where(rows, metric="unchanged").iterrows()
         ),
     ]
-    doubt = doubt_about(rows)
-    return " ".join(sentences) + (f" They should not be trusted: {doubt}." if doubt else "")
+    failure_reason = failure_reason_of(rows)
+    return " ".join(sentences) + (
+        f" The counterfactuals should not be trusted: {failure_reason}." if failure_reason else ""
+    )
 
 
 def _graph_findings(summary: pd.DataFrame) -> list[str]:
-    def told(rows: pd.DataFrame) -> str:
+    def describe(rows: pd.DataFrame) -> str:
         return "; ".join(
             f"{row['attribute']} is off by {estimate(row, '#.3g')}"
             if row["metric"].endswith("mae")
@@ -87,12 +95,17 @@ def _graph_findings(summary: pd.DataFrame) -> list[str]:
             for _, row in rows.iterrows()
         )
 
-    made = summary[summary["shift"].isna() & (summary["attribute"] == summary["intervention"])]
-    made = made[made["metric"].isin(["mae", "accuracy"])]
+    intervened = summary[
+        summary["shift"].isna() & (summary["attribute"] == summary["intervention"])
+    ]
+    intervened = intervened[intervened["metric"].isin(["mae", "accuracy"])]
     real = summary[summary["metric"].isin(["judge_mae", "judge_accuracy"])]
     return [
-        *(f"When {g} sets it, {told(rows)}." for g, rows in made.groupby("generator", sort=False)),
-        f"On real images, as the same judges read them, {told(real)}.",
+        *(
+            f"When {name} sets the attribute, {describe(rows)}."
+            for name, rows in intervened.groupby("generator", sort=False)
+        ),
+        f"On real images, according to the same attribute classifiers, {describe(real)}.",
     ]
 
 
@@ -100,17 +113,19 @@ def _examples(context: Context, intervention: Intervention, stores: list[Store])
     samples, table, node = context.samples, stores[0].table(), intervention.node
     shown = examples_of(samples.loc[table.index]).index
     originals = context.images[shown]
-    made = {s.generator: s.images(COUNTERFACTUAL)[table.index.get_indexer(shown)] for s in stores}
+    generated = {
+        s.generator: s.images(COUNTERFACTUAL)[table.index.get_indexer(shown)] for s in stores
+    }
     strongest = max(
-        pd.Series(abs(m.astype(int) - originals).flat).quantile(0.99) for m in made.values()
+        pd.Series(abs(m.astype(int) - originals).flat).quantile(0.99) for m in generated.values()
     )
     gain = GAIN if strongest < 2 * FAINT_CHANGE else 0.5
     rows = [("Factual", originals)]
-    for generator, images in made.items():
+    for generator, images in generated.items():
         rows += [(generator, images), (f"{generator}: change", difference(images, originals, gain))]
     caption = (
         f"Random held-out images with their {node} and its new value, each generator's "
-        f"counterfactuals, and the change times {gain:g}, where grey is none."
+        f"counterfactuals, and the change times {gain:g}, where grey means no change."
     )
     if shift := intervention.shift:
         real = samples[in_target(samples, shift) & (samples["split"] == "train")]

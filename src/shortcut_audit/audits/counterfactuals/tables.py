@@ -15,12 +15,12 @@ EFFECTIVENESS = {
     "mae": ("mean error", "#.3g"),
     "accuracy": ("accuracy", ".1%"),
     "f1": ("F1", ".3f"),
-    "unchanged": ("reading unchanged", ".1%"),
+    "unchanged": ("prediction unchanged", ".1%"),
 }
 NAMES = EFFECTIVENESS | {
     "accuracy_null_edit": ("null edits taken for the target", ".1%"),
-    "accuracy_real": ("real target taken for it", ".1%"),
-    "amplification": ("gain in the judge's confidence", "+z.3f"),
+    "accuracy_real": ("real target images taken for the target", ".1%"),
+    "amplification": ("gain in the attribute classifier's confidence", "+z.3f"),
     "truth_l1": ("Distance to the true counterfactual, pixels", ".2f"),
     "cld": ("Minimality (CLD)", ".3f"),
     "(fid|kid)": (r"\1", "z.3f"),
@@ -31,15 +31,16 @@ NAMES = EFFECTIVENESS | {
 }
 COMPARISON = (
     "Composition is the distance from the original after null edits, with pixels from 0 to 255. "
-    "Other rows hold each judge's reading against the value that the image should show; for a "
-    "shift's own attribute, accuracy is the share taken for the target. The last column is the "
-    "judge on real held-out images, with their own mix of values. F1 is that of the last class."
+    "Other rows compare each attribute classifier's prediction with the value that the image "
+    "should show. For a shift's own attribute, accuracy is the share taken for the target. The "
+    "last column scores the classifier on real held-out images, with their own mix of values. F1 "
+    "is computed for the last class."
 )
 DETAILS = (
-    "Nearer to zero is better. Change is the distance from the original, and reversibility that "
-    "after going there and back. FID and KID compare with training images that have the new "
-    "values, and depend on the network; real held-out images show their floor. An unchanged image "
-    "has a CLD of 0.295."
+    "Nearer to zero is better. Change is the distance from the original, and reversibility is that "
+    "distance after an edit and its inverse. FID and KID compare the counterfactuals with training "
+    "images that have the new values, and depend on the network; real held-out images show their "
+    "floor. An unchanged image has a CLD of 0.295."
 )
 
 
@@ -51,24 +52,28 @@ def under(summary: pd.DataFrame, intervention: Intervention) -> pd.DataFrame:
 
 def comparison(study: BaseStudy, summary: pd.DataFrame) -> Table:
     learned = summary.dropna(subset="temperature").groupby("generator")["temperature"].first()
-    heats = [f"{learned[g.name]:g}" if g.name in learned else "" for g in study.generators]
+    temperatures = [f"{learned[g.name]:g}" if g.name in learned else "" for g in study.generators]
     composition = summary[summary["metric"].str.startswith("composition_")]
-    blocks = {"None": [["Temperature", *heats, ""], *_lines(study, composition)]}
-    judges = summary[summary["metric"].str.startswith("judge_")]
-    judges = judges.assign(metric=judges["metric"].str.removeprefix("judge_"))
-    for own in study.interventions:
-        rows = under(summary, own)
+    blocks = {"None": [["Temperature", *temperatures, ""], *_lines(study, composition)]}
+    classifier_scores = summary[summary["metric"].str.startswith("judge_")]
+    classifier_scores = classifier_scores.assign(
+        metric=classifier_scores["metric"].str.removeprefix("judge_")
+    )
+    for intervention in study.interventions:
+        rows = under(summary, intervention)
         rows = rows[rows["metric"].isin([*EFFECTIVENESS])]
-        real = judges.merge(rows[["attribute", "metric"]].drop_duplicates())
-        if own.shift:
-            target = where(under(summary, own), metric="accuracy_real").head(1)
+        real = classifier_scores.merge(rows[["attribute", "metric"]].drop_duplicates())
+        if intervention.shift:
+            target = where(under(summary, intervention), metric="accuracy_real").head(1)
             real = pd.concat(
                 [
-                    real[real["attribute"] != own.node],
+                    real[real["attribute"] != intervention.node],
                     target.assign(metric="accuracy", generator=None),
                 ]
             )
-        title = title_of(own.shift) if own.shift else f"Another {own.node}"
+        title = (
+            title_of(intervention.shift) if intervention.shift else f"Another {intervention.node}"
+        )
         blocks[title] = _lines(study, pd.concat([rows, real]))
     cells = [
         [title * (number == 0), *line]
@@ -91,12 +96,12 @@ def _lines(study: BaseStudy, rows: pd.DataFrame) -> list[list[str]]:
     rows = rows.fillna({"generator": "", "attribute": "", "cycles": 0})
     rows = rows.sort_values("generator", key=lambda names: names == "", kind="stable")
     lines = []
-    for (attribute, metric, cycles), own in rows.groupby(
+    for (attribute, metric, cycles), metric_rows in rows.groupby(
         ["attribute", "metric", "cycles"], sort=False
     ):
         label, style = _name_of(metric)
         label = f"{attribute}: {label}" if attribute else label[0].upper() + label[1:]
-        cells = {row["generator"]: estimate(row, style) for _, row in own.iterrows()}
+        cells = {row["generator"]: estimate(row, style) for _, row in metric_rows.iterrows()}
         columns = [*(generator.name for generator in study.generators), ""]
         label += f", {count(cycles, 'cycle')}" if cycles else ""
         lines.append([label, *(cells.get(name, "") for name in columns)])
@@ -105,6 +110,6 @@ def _lines(study: BaseStudy, rows: pd.DataFrame) -> list[list[str]]:
 
 def _name_of(metric: str) -> tuple[str, str]:
     for pattern, (label, style) in NAMES.items():
-        if found := re.fullmatch(pattern, metric):
-            return re.sub(r"^[fk]id\b|\blpips", lambda m: m[0].upper(), found.expand(label)), style
+        if match := re.fullmatch(pattern, metric):
+            return re.sub(r"^[fk]id\b|\blpips", lambda m: m[0].upper(), match.expand(label)), style
     raise ValueError(f"the report has no name for {metric}")

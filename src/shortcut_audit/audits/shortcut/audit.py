@@ -31,9 +31,9 @@ class ShortcutAudit(Audit[Shortcut]):
 
     @property
     def compared(self) -> list[tuple[str, str]]:
-        """By default, each further model is held against the first."""
-        names, given = [model.name for model in self.study.trained], self.settings.compare
-        return [(other, names[0]) for other in names[1:]] if given is None else given
+        """By default, each further model is compared with the first."""
+        names, pairs = [model.name for model in self.study.trained], self.settings.compare
+        return [(other, names[0]) for other in names[1:]] if pairs is None else pairs
 
     @property
     def runs(self) -> list[Run]:

@@ -1,4 +1,7 @@
-"""Whether a recipe learns a planted marker. It describes the recipe, and not the audited model."""
+"""Checks whether a model config learns a planted marker.
+
+The result describes the model config, and not the audited model.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,18 +25,20 @@ PLANTED = Check("planted_marker", "Trained with the marker {}", role="descriptio
 def marker_findings(
     summary: pd.DataFrame, rates: Rates, marked: str, most: float
 ) -> Iterator[Finding]:
-    """For each marker and model, at the strongest `rates`."""
+    """Yields a finding for each marker and model, at the strongest `rates`."""
     for (marker, model), rows in summary.groupby(["marker", "model"], sort=False):
         reliance = one(pooled(where(rows, **rates._asdict())), metric="reliance")
-        found = PLANTED.evaluate(
+        finding = PLANTED.evaluate(
             [Comparison(Estimate.from_row(reliance), Limit(-most, most))], marker
         )
-        assert found, "The comparison is required."
-        yield replace(found, reason=_sentence(rows, rates, marked)).about(model=model, basis=EDITED)
+        assert finding, "The comparison is required."
+        yield replace(finding, reason=_sentence(rows, rates, marked)).about(
+            model=model, basis=EDITED
+        )
 
 
 def _sentence(rows: pd.DataFrame, rates: Rates, marked: str) -> str:
-    """`rows` are those of one model and marker, with each seed's. `rates` are the strongest."""
+    """`rows` holds one model and marker, with every seed. `rates` are the strongest rates."""
     model, marker = rows.iloc[0][["model", "marker"]]
     control, strongest = (where(rows, **r._asdict()) for r in (CONTROL, rates))
     without, highest, before, after = (
@@ -47,12 +52,12 @@ def _sentence(rows: pd.DataFrame, rates: Rates, marked: str) -> str:
     return (
         f"Trained with the {marker} marker on {rates.inject_p:g}% of its “{marked}” images{rest}, "
         f"{model} {_leaning(control, strongest)}: reliance is {highest}, against {without} when "
-        f"trained without. RWR-Gap goes from {before} to {after}."
+        f"trained without it. RWR-Gap goes from {before} to {after}."
     )
 
 
 def _leaning(control: pd.DataFrame, injected: pd.DataFrame) -> str:
-    """Seed by seed: seeds that all lean, but not alike, have a mean with a wide interval."""
+    """Counts seed by seed: if all seeds lean but by different amounts, their mean is imprecise."""
     before, after = (
         where(rows, metric="reliance").dropna(subset="seed").set_index("seed")
         for rows in (control, injected)
@@ -66,8 +71,8 @@ def _leaning(control: pd.DataFrame, injected: pd.DataFrame) -> str:
         ).sum(),
     }
     seeds = len(after)
-    told = [text + f" in {n} of {seeds} seeds" * (seeds > 1) for text, n in counts.items() if n]
-    return " and ".join(told) or "is not shown to lean on it"
+    phrases = [text + f" in {n} of {seeds} seeds" * (seeds > 1) for text, n in counts.items() if n]
+    return " and ".join(phrases) or "is not shown to lean on it"
 
 
 def evaluate(audit: ShortcutAudit, samples: pd.DataFrame, results: Results) -> AuditResult:

@@ -23,7 +23,7 @@ METRICS = ("reliance", "rwr_gap", "auc", "marker_energy", "anatomy_energy")
 def comparison_rows(
     scored: dict[Run, Scores], pairs: Sequence[tuple[str, str]], seed: int
 ) -> Iterator[Row]:
-    """`model` less `reference`. All comparisons of one metric are a family of tests."""
+    """Yields `model` minus `reference`. All comparisons of one metric are a family of tests."""
     means, seeds = seed_means(scored, seed), seeds_by_model(scored)
     cases = [(run, reference) for model, reference in pairs for run in means if run.model == model]
     for metric in METRICS if cases else ():
@@ -39,10 +39,10 @@ def comparison_rows(
 
 
 def _difference(first: Scores, second: Scores, metric: str) -> Score:
-    own, other = first[metric], second[metric]
-    n, widest = min(own.n, other.n), own.bounds[1] - own.bounds[0]
+    score, reference = first[metric], second[metric]
+    n, widest = min(score.n, reference.n), score.bounds[1] - score.bounds[0]
     # A finer map can put more of its mass on the same marker.
     if "energy" in metric and first["map_side"].replicates[0] != second["map_side"].replicates[0]:
-        return Score(own.replicates * np.nan, n, "the maps differ in size")
-    undefined = own.undefined if np.isnan(own.replicates[0]) else other.undefined
-    return Score(own.replicates - other.replicates, n, undefined, (-widest, widest))
+        return Score(score.replicates * np.nan, n, "the maps differ in size")
+    undefined = score.undefined if np.isnan(score.replicates[0]) else reference.undefined
+    return Score(score.replicates - reference.replicates, n, undefined, (-widest, widest))

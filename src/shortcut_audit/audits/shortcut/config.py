@@ -8,13 +8,14 @@ from shortcut_audit.core.settings import Name, require_distinct
 from shortcut_audit.edits.config.injection import Injection
 
 
-def _as_pairs(given: Any) -> Any:
-    return [given] if isinstance(given, list) and given and isinstance(given[0], str) else given
+def _as_pairs(value: Any) -> Any:
+    return [value] if isinstance(value, list) and value and isinstance(value[0], str) else value
 
 
 class Shortcut(Injection):
     compare: Annotated[list[tuple[Name, Name]], BeforeValidator(_as_pairs)] | None = None
-    """Pairs of models; by default, each with the first. The second is subtracted from the first."""
+    """Pairs of models. In each pair, the second is subtracted from the first. By default, every
+    further model is paired with the study's first."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

@@ -18,7 +18,7 @@ EMPTY = "a trained model has only empty maps"
 
 
 def heat_maps(maps: Maps, size: int) -> Maps:
-    """Each scaled from 0 to 1 and enlarged bilinearly. A map without contrast is NaN."""
+    """Scales each map from 0 to 1 and enlarges it bilinearly. A map without contrast is NaN."""
     low, high = maps.min(axis=(1, 2), keepdims=True), maps.max(axis=(1, 2), keepdims=True)
     scaled = (maps - low) / np.where(high - low > 1e-5 * high, high - low, np.nan)
     side = maps.shape[-1]
@@ -28,7 +28,7 @@ def heat_maps(maps: Maps, size: int) -> Maps:
 
 
 def energy(maps: Maps, masks: NDArray[np.bool_] | NDArray[np.uint8]) -> NDArray[np.float64]:
-    """1 where a map is even. NaN where the map or the mask is empty."""
+    """The energy is 1 where a map is uniform, and NaN where the map or the mask is empty."""
     heat = heat_maps(maps, masks.shape[-1])
     with np.errstate(invalid="ignore"):
         inside = (heat * masks).sum(axis=(1, 2)) / masks.sum(axis=(-2, -1))
@@ -38,7 +38,7 @@ def energy(maps: Maps, masks: NDArray[np.bool_] | NDArray[np.uint8]) -> NDArray[
 def image_energies(
     clean: Maps, marked: Maps, marker: NDArray[np.bool_], anatomy: NDArray[np.uint8]
 ) -> pd.DataFrame:
-    """A row an image. A control is the same region in the same image, without the marker."""
+    """Returns a row for each image. A control is the same region of the unmarked image."""
     return pd.DataFrame(
         {
             "marker_energy": energy(marked, marker),

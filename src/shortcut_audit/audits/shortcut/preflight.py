@@ -12,13 +12,15 @@ log = logging.getLogger(__name__)
 
 
 def problems(audit: ShortcutAudit, samples: pd.DataFrame) -> list[str]:
-    settings, found = audit.settings, list[str]()
-    with problems_in(found):
+    settings, messages = audit.settings, list[str]()
+    with problems_in(messages):
         require_reachable(samples, settings.rates, settings.marked_class)
     if 0 < max(settings.inject_p) <= 1:
-        log.warning("shortcut.inject_p is in percent, so no rate marks more than 1 in 100.")
-    if borrowed := [model for model in audit.study.trained if not model.is_own]:
+        log.warning("shortcut.inject_p is in percent, so no rate marks more than 1 image in 100.")
+    if third_party := [model for model in audit.study.trained if not model.is_own]:
         from shortcut_audit.models.dry_run import network_problems  # torch is slow to import.
 
-        found += network_problems(borrowed, audit.study.dataset.image_size, "auto", borrowed)
-    return found
+        messages += network_problems(
+            third_party, audit.study.dataset.image_size, "auto", third_party
+        )
+    return messages

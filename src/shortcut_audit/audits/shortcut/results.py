@@ -1,4 +1,4 @@
-"""What its steps have made, for its checks and its section."""
+"""The outputs of the benchmark's steps, which its checks and its section read."""
 
 from dataclasses import dataclass
 

@@ -23,7 +23,7 @@ KEYS = {
 
 
 class Run(NamedTuple):
-    """A model under one marker. Without a seed, the mean over its seeds."""
+    """A model under one marker. A run without a seed stands for the mean over the model's seeds."""
 
     model: str
     seed: int | None
@@ -41,7 +41,7 @@ class Run(NamedTuple):
 
 
 def for_runs(pattern: str, runs: Iterable[Run]) -> list[str]:
-    """A rule's output for each of the runs."""
+    """Returns a rule's output for each of the runs."""
     return [pattern.format(model=run.model, seed=run.seed, variant=run.variant) for run in runs]
 
 
@@ -49,7 +49,7 @@ def for_runs(pattern: str, runs: Iterable[Run]) -> list[str]:
 class Score:
     replicates: Replicates
     n: int
-    # Why it would be missing.
+    # The reason that is reported if the score is undefined.
     undefined: str
     bounds: tuple[float, float] = (0, 1)
 
@@ -61,15 +61,17 @@ Scores = dict[str, Score]
 
 
 def seed_means(scored: dict[Run, Scores], seed: int) -> dict[Run, Scores]:
-    """For each model, with one seed or more. Where seeds differ in `n`, it is the least."""
+    """Averages each model's scores over its seeds, and keeps the smallest `n` among them."""
     members: dict[Run, list[Scores]] = defaultdict(list)
     for run, scores in scored.items():
         members[run._replace(seed=None)].append(scores)
 
     def mean(run: Run, metric: str) -> Score:
-        own = [scores[metric] for scores in members[run]]
-        replicates = over_seeds([score.replicates for score in own], seed_for(seed, repr(run)))
-        return replace(min(own, key=lambda score: score.n), replicates=replicates)
+        seed_scores = [scores[metric] for scores in members[run]]
+        replicates = over_seeds(
+            [score.replicates for score in seed_scores], seed_for(seed, repr(run))
+        )
+        return replace(min(seed_scores, key=lambda score: score.n), replicates=replicates)
 
     return {run: {metric: mean(run, metric) for metric in members[run][0]} for run in members}
 

@@ -1,4 +1,4 @@
-"""What a marker does to a model's answers.
+"""What a marker does to a model's predictions.
 
 The published test sets are three disjoint parts of the test split. Here every test image is
 scored with and without the marker, which estimates the same quantities from more images, paired.
@@ -41,7 +41,7 @@ def shortcut_scores(
 def epoch_scores(
     test: pd.DataFrame, tracked: pd.DataFrame, marked_label: int, bootstrap: Bootstrap
 ) -> dict[int, Scores]:
-    """From a states table with a row for each test image and `epoch`."""
+    """`tracked` is a states table with a row for each test image and `epoch`."""
     wide = tracked.pivot(index="sample_id", columns="epoch", values=["clean", "marked"])
     clean, marked = (wide[name].loc[test["sample_id"]].to_numpy() for name in ("clean", "marked"))
     scores = _decision_scores(labels_of(test), clean, marked, marked_label, bootstrap)
@@ -55,7 +55,7 @@ def epoch_scores(
 
 
 def validation_score(validation: pd.DataFrame, clean: Probabilities, bootstrap: Bootstrap) -> Score:
-    """On unmarked images: the marked ones, on which the epoch is chosen, reward the shortcut."""
+    """Scores unmarked images: the marked ones, which choose the epoch, reward the shortcut."""
     replicates = auc(bootstrap, np.arange(len(validation)), labels_of(validation), clean)
     return Score(replicates, len(validation), "the validation images lack a class")
 
@@ -63,13 +63,13 @@ def validation_score(validation: pd.DataFrame, clean: Probabilities, bootstrap: 
 def _decision_scores(
     labels: Classes, clean: Classes, marked: Classes, marked_label: int, bootstrap: Bootstrap
 ) -> Scores:
-    """`clean` and `marked` have a row an image, and may have a column an epoch."""
+    """`clean` and `marked` have a row for each image, and may have a column for each epoch."""
     rows = np.arange(len(labels))
     positives, negatives = rows[labels == marked_label], rows[labels != marked_label]
     tpr_clean, tpr_marked, fpr_clean, fpr_marked = (
-        bootstrap.mean(answers[part] == marked_label, part)
+        bootstrap.mean(y_pred[part] == marked_label, part)
         for part in (positives, negatives)
-        for answers in (clean, marked)
+        for y_pred in (clean, marked)
     )
     easy = (tpr_marked + 1 - fpr_clean) / 2
     reliance = (tpr_marked - tpr_clean + fpr_marked - fpr_clean) / 2

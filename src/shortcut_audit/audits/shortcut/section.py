@@ -15,12 +15,12 @@ from shortcut_audit.edits.injection import marked_label
 
 METHOD = (
     "A marker was stamped on a share of the “{0}” training images, and every test image was scored "
-    "with and without it. Easy is the accuracy when only “{0}” images carry it, Robust that on "
-    "“{0}” images without it, and Conflict that on other images with it. RWR-Gap is "
-    "(Easy \N{MINUS SIGN} Robust) + (1 \N{MINUS SIGN} Conflict). It counts ordinary errors too, so "
-    "it is above 0 even for a model that ignores the marker. Reliance is the mean change in the "
-    "true and false positive rates that the marker causes: 0 for a model that ignores it, 1 for a "
-    "model that sees nothing else."
+    "with and without it. Easy is the accuracy when only “{0}” images carry the marker. Robust is "
+    "the accuracy on “{0}” images without the marker, and Conflict is the accuracy on other images "
+    "with it. RWR-Gap is (Easy \N{MINUS SIGN} Robust) + (1 \N{MINUS SIGN} Conflict). It counts "
+    "ordinary errors too, so it is above 0 even for a model that ignores the marker. Reliance is "
+    "the mean change in the true and false positive rates that the marker causes: 0 for a model "
+    "that ignores it, 1 for a model that sees nothing else."
 )
 
 
@@ -58,7 +58,7 @@ def _cautions(context: Context) -> list[Block]:
     return [
         Caution(
             f"{model.name} starts from weights that were trained on public chest X-rays. If these "
-            "test images were among them, its scores are too high."
+            "test images were among those X-rays, the model's scores are too high."
         )
         for model in context.study.trained
         if model.is_chest and model.pretrained

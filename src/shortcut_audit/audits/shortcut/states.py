@@ -1,4 +1,4 @@
-"""RWR states: whether an image's class is found when the marker agrees, and when it does not."""
+"""RWR states: whether a prediction is right with the marker aligned, and in conflict."""
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ STATES = ("right_reason", "only_aligned", "only_conflict", "wrong")
 
 
 def states_of(labels: Classes, clean: Classes, marked: Classes, marked_label: int) -> Classes:
-    """Positions in `STATES`, from the classes that a model gives without and with the marker."""
+    """Returns positions in `STATES`, from the classes predicted without and with the marker."""
     agrees = labels == marked_label
     aligned, conflict = np.where(agrees, marked, clean), np.where(agrees, clean, marked)
     return 2 * (aligned != labels) + (conflict != labels)

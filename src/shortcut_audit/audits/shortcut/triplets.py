@@ -7,15 +7,16 @@ import pandas as pd
 from shortcut_audit.audits.shortcut.runs import Run
 from shortcut_audit.data.samples import examples_of
 
-EACH = 4
+IMAGES_PER_PICK = 4
 
 
 def triplet_panels(
     scored: dict[Run, pd.DataFrame], pairs: Sequence[tuple[str, str]], marked_label: int
 ) -> pd.DataFrame:
-    """A row a panel. `scored` has each model's runs from the control to the strongest cue.
+    """Returns a row for each panel.
 
-    Its tables are the test samples with their energies, `p_clean` and `p_marked`.
+    `scored` lists each model's runs from the control to the strongest cue. Its tables are the test
+    samples with their energies, `p_clean` and `p_marked`.
     """
     strongest = {(run.marker, run.model): run for run in scored}
     control = {(run.marker, run.model): run for run in reversed(scored)}
@@ -24,7 +25,7 @@ def triplet_panels(
         triplets.append(("sets", _three_sets(run, scored[run], marked_label)))
         if run != control[marker, model]:
             triplets.append(("rates", _two_runs(run, control[marker, model], scored, marked_label)))
-        for reference in (reference for own, reference in pairs if own == model):
+        for reference in (reference for compared, reference in pairs if compared == model):
             other = strongest[marker, reference]
             triplets.append(("models", _two_runs(run, other, scored, marked_label)))
     strips = [
@@ -36,7 +37,7 @@ def triplet_panels(
 
 
 def _three_sets(run: Run, table: pd.DataFrame, marked_label: int) -> Iterator[pd.DataFrame]:
-    """Extreme are the images whose probability the marker moves most."""
+    """The extreme images are those whose probability the marker moves most."""
     moved, positive = (table["p_marked"] - table["p_clean"]).abs(), table["label"] == marked_label
     positives, negatives = _picked(table[positive], moved), _picked(table[~positive], moved)
     yield _strip("easy", run, table, positives, marked=True)
@@ -47,21 +48,28 @@ def _three_sets(run: Run, table: pd.DataFrame, marked_label: int) -> Iterator[pd
 def _two_runs(
     first: Run, second: Run, scored: dict[Run, pd.DataFrame], marked_label: int
 ) -> Iterator[pd.DataFrame]:
-    """Extreme is the published ranking: the first looks at the marker, the second at the body."""
-    own, other = scored[first], scored[second]
-    body = other["anatomy_energy"].fillna(other["centre_box_energy"])
+    """Picks extreme images by the published ranking.
+
+    An image ranks high if the first run looks at the marker and the second at the body.
+    """
+    first_table, second_table = scored[first], scored[second]
+    body = second_table["anatomy_energy"].fillna(second_table["centre_box_energy"])
     picks = _picked(
-        own[own["label"] == marked_label], own["marker_energy"] + body - other["marker_energy"]
+        first_table[first_table["label"] == marked_label],
+        first_table["marker_energy"] + body - second_table["marker_energy"],
     )
-    yield _strip("input", first, own, picks, marked=True)
-    yield _strip("first", first, own, picks, marked=True)
-    yield _strip("second", second, other, picks, marked=True)
+    yield _strip("input", first, first_table, picks, marked=True)
+    yield _strip("first", first, first_table, picks, marked=True)
+    yield _strip("second", second, second_table, picks, marked=True)
 
 
 def _picked(table: pd.DataFrame, extremity: pd.Series) -> pd.Series:
-    random = examples_of(table, EACH).index
+    random = examples_of(table, IMAGES_PER_PICK).index
     extreme = extremity[table.index.difference(random)].sort_values(ascending=False, kind="stable")
-    picks = {**dict.fromkeys(random, "random"), **dict.fromkeys(extreme.index[:EACH], "extreme")}
+    picks = {
+        **dict.fromkeys(random, "random"),
+        **dict.fromkeys(extreme.index[:IMAGES_PER_PICK], "extreme"),
+    }
     return pd.Series(picks, dtype="str")
 
 

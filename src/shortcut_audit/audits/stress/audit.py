@@ -1,4 +1,4 @@
-"""When the stress test runs."""
+"""Decides when the stress test runs."""
 
 from shortcut_audit.audits.audit import NEEDS_A_GENERATOR, NEEDS_A_NETWORK, NEEDS_A_SHIFT, Audit
 from shortcut_audit.audits.stress.config import Stress
@@ -30,18 +30,18 @@ class StressAudit(Audit[Stress]):
     def require_possible(self) -> None:
         super().require_possible()
         study, nodes = self.study, self.study.nodes
-        moved = {
+        affected = {
             name for shift in study.shifts for name in descendants(nodes, study.node_of(shift))
         }
-        if any((nodes[name].attribute or name) == LABEL for name in moved):
+        if any((nodes[name].attribute or name) == LABEL for name in affected):
             raise ValueError(
                 "a stress test needs counterfactuals that keep their label, but in the graph a "
-                "shift causes it. Remove that parent, or leave `stress` out of `audits`."
+                "shift causes the label. Remove that parent, or leave `stress` out of `audits`."
             )
         if study.counterfactuals.split != "test":
             raise ValueError(
                 "a stress test needs counterfactuals of the test split. While you tune on "
-                "another, set `audits: [counterfactuals]`."
+                "another split, set `audits: [counterfactuals]`."
             )
 
 

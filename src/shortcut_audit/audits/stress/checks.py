@@ -1,4 +1,4 @@
-"""What a model loses at a shift's target: measured where that has labels, and else forecast."""
+"""Checks a model's loss at a shift's target: measured if the target has labels, else forecast."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,12 +24,12 @@ RATES = {"tpr_change": "sensitivity", "fpr_change": "false-positive rate"}
 
 def _change(estimate: Estimate) -> str:
     value, target = estimate.value, estimate.keys["target"]
-    told = f"its AUC changes by {number(value, SIGNED)}"
+    change = f"its AUC changes by {number(value, SIGNED)}"
     if rate := RATES.get(estimate.metric):
-        told = f"its {rate} {'rises' if value > 0 else 'falls'} by {points(value)}"
+        change = f"its {rate} {'rises' if value > 0 else 'falls'} by {points(value)}"
     if estimate.keys["basis"] == REAL:
-        return f"From the source to real images of {target}, {told}."
-    return f"With the source's images redrawn as {target}, {told}. This is a forecast."
+        return f"From the source to real images of {target}, {change}."
+    return f"On counterfactuals of the source as {target}, {change}. This is a forecast."
 
 
 FORECAST = Check(
@@ -43,37 +43,47 @@ FORECAST = Check(
 def stress_findings(
     shift: Shift, summary: pd.DataFrame, checks: pd.DataFrame, realism: pd.DataFrame, limits: Limits
 ) -> Iterator[Finding]:
-    """The tables hold this shift's rows. A model with several seeds is judged by their mean."""
+    """Yields the findings of one shift, whose rows the tables hold.
+
+    A model with several seeds is evaluated by their mean.
+    """
     for model, rows in pooled(summary).groupby("model", sort=False):
         keys, evidence = {"model": model, "shift": shift.key}, list[Finding]()
-        for generator, own in checks.groupby("generator", sort=False):
-            near = closeness(where(realism, model=model, generator=generator))
-            evidence += (edit_finding(row, generator) for row in [*own.to_dict("records"), near])
-        found = _overridden(
+        for generator, generator_checks in checks.groupby("generator", sort=False):
+            closeness_row = closeness(where(realism, model=model, generator=generator))
+            evidence += (
+                edit_finding(row, generator)
+                for row in [*generator_checks.to_dict("records"), closeness_row]
+            )
+        shift_finding = _overridden(
             _forecast(shift, rows, evidence, limits),
-            _judged(shift, where(rows, test=REAL_TARGET), limits, REAL),
+            _evaluate_changes(shift, where(rows, test=REAL_TARGET), limits, REAL),
         )
-        yield replace(found, cause=shift.attribute).about(**keys)
+        yield replace(shift_finding, cause=shift.attribute).about(**keys)
         yield from (finding.about(**keys) for finding in evidence)
 
 
 def _forecast(shift: Shift, rows: pd.DataFrame, evidence: list[Finding], limits: Limits) -> Finding:
-    """That of the first generator that no check rejects."""
-    made = where(rows, test=COUNTERFACTUAL)
-    first = made.sort_values("unreliable", key=pd.notna, kind="stable").iloc[0]
-    found = _judged(shift, where(made, generator=first["generator"]), limits, EDITED)
+    """Evaluates the forecast of the first generator that no check rejects."""
+    forecasts = where(rows, test=COUNTERFACTUAL)
+    first = forecasts.sort_values("unreliable", key=pd.notna, kind="stable").iloc[0]
+    finding = _evaluate_changes(
+        shift, where(forecasts, generator=first["generator"]), limits, EDITED
+    )
     if pd.notna(first["unreliable"]):
         reason = f"The forecast is unreliable, because {first['unreliable']}."
         return FORECAST.finding("inconclusive", reason, shift.key, details={"basis": EDITED})
-    unsettled = any(own.verdict != "pass" and own.subject == first["generator"] for own in evidence)
-    if found.verdict == "pass" and unsettled:
+    unsettled = any(
+        check.verdict != "pass" and check.subject == first["generator"] for check in evidence
+    )
+    if finding.verdict == "pass" and unsettled:
         note = "But a check of the edit is inconclusive, so the loss may be larger."
-        return replace(found, verdict="inconclusive").noting(note)
-    return found
+        return replace(finding, verdict="inconclusive").noting(note)
+    return finding
 
 
 def _overridden(forecast: Finding, measured: Finding) -> Finding:
-    """A measurement that is too rough to decide still keeps a forecast from passing."""
+    """A measurement that is too imprecise to decide still keeps a forecast from passing."""
     if "value" not in measured.details:
         return forecast
     if measured.verdict == "inconclusive" and forecast.verdict == "fail":
@@ -83,8 +93,8 @@ def _overridden(forecast: Finding, measured: Finding) -> Finding:
     return measured
 
 
-def _judged(shift: Shift, rows: pd.DataFrame, limits: Limits, basis: str) -> Finding:
-    allowed = {
+def _evaluate_changes(shift: Shift, rows: pd.DataFrame, limits: Limits, basis: str) -> Finding:
+    metric_limits = {
         "auc_change": Limit(-limits.forecast),
         "tpr_change": Limit(-limits.subgroup),
         "fpr_change": Limit(most=limits.subgroup),
@@ -92,11 +102,11 @@ def _judged(shift: Shift, rows: pd.DataFrame, limits: Limits, basis: str) -> Fin
     keys = {"basis": basis, "target": target_of(shift)}
     comparisons = [
         Comparison(Estimate.from_row(one(rows, metric=metric), **keys), limit)
-        for metric, limit in allowed.items()
+        for metric, limit in metric_limits.items()
     ]
-    found = FORECAST.evaluate(comparisons, shift.key)
-    assert found, "Each comparison is required."
-    return found
+    finding = FORECAST.evaluate(comparisons, shift.key)
+    assert finding, "Each comparison is required."
+    return finding
 
 
 def evaluate(audit: StressAudit, samples: pd.DataFrame, results: Results) -> AuditResult:

@@ -1,4 +1,4 @@
-"""The chances behind a model's confidence, for a forecast that needs no label and no generator."""
+"""Calibrates a model's probabilities, for a forecast that needs no label and no generator."""
 
 from collections.abc import Callable
 
@@ -14,21 +14,25 @@ PENALTY = 0.05
 
 
 def calibration(validation: Outputs) -> Callable[[Floats], Floats]:
-    """A temperature, and a bias for each class (Alexandari, Kundaje and Shrikumar, ICML 2020)."""
-    unchanged = np.r_[1, np.zeros(validation.probabilities.shape[1])]
+    """Fits a temperature and class biases (Alexandari, Kundaje and Shrikumar, ICML 2020)."""
+    identity = np.r_[1, np.zeros(validation.probabilities.shape[1])]
 
-    def log_chances(probabilities: Floats, fit: Floats) -> Floats:
-        return log_softmax(fit[0] * np.log(probabilities.clip(min=1e-300)) + fit[1:], axis=1)
+    def log_calibrated(probabilities: Floats, parameters: Floats) -> Floats:
+        return log_softmax(
+            parameters[0] * np.log(probabilities.clip(min=1e-300)) + parameters[1:], axis=1
+        )
 
-    def loss(fit: Floats) -> tuple[float, Floats]:
-        """With its gradient, which differences would need a pass a class for."""
-        logs = log_chances(validation.probabilities, fit)
-        errors = np.exp(logs) - one_hot
-        slopes = np.r_[(errors * log_probabilities).sum(), errors.sum(axis=0)]
-        moved = fit - unchanged
-        return PENALTY * moved @ moved - (logs * one_hot).sum(), 2 * PENALTY * moved + slopes
+    def loss(parameters: Floats) -> tuple[float, Floats]:
+        """Also returns the gradient, since finite differences would need a pass for each class."""
+        log_predicted = log_calibrated(validation.probabilities, parameters)
+        errors = np.exp(log_predicted) - one_hot
+        gradient = np.r_[(errors * log_probabilities).sum(), errors.sum(axis=0)]
+        offset = parameters - identity
+        return PENALTY * offset @ offset - (
+            log_predicted * one_hot
+        ).sum(), 2 * PENALTY * offset + gradient
 
-    one_hot = np.eye(len(unchanged) - 1)[validation.labels]
+    one_hot = np.eye(len(identity) - 1)[validation.labels]
     log_probabilities = np.log(validation.probabilities.clip(min=1e-300))
-    best = minimize(loss, unchanged, jac=True).x
-    return lambda probabilities: np.exp(log_chances(probabilities, best))
+    best = minimize(loss, identity, jac=True).x
+    return lambda probabilities: np.exp(log_calibrated(probabilities, best))

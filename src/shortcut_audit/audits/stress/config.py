@@ -7,6 +7,6 @@ from shortcut_audit.generators.validity.config import Robustness
 
 class Stress(Robustness):
     fpr: float = Field(0.1, gt=0, lt=1)
-    """The fixed false-positive rate, and that of the frozen threshold."""
+    """The false-positive rate at which TPR is reported and the frozen threshold is set."""
     prevalence_drop: float = Field(0.25, gt=0, lt=1)
     """The share of the positives or negatives that a prevalence shift removes."""

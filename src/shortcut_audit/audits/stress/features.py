@@ -25,12 +25,15 @@ class Cloud:
     features: Floats
 
 
-# By test and generator.
+# The keys are a test and a generator.
 Clouds = Mapping[tuple[str, str | None], Cloud]
 
 
 def closed_distances(resampling: Resampling, clouds: Clouds) -> Iterator[Row]:
-    """1 if a generator's images lie on the target, and 0 if they are as far as the source."""
+    """Yields the share of the distance from source to target that each generator closes.
+
+    The share is 1 if its images lie on the target, and 0 if they are as far away as the source.
+    """
     source, target = clouds[SOURCE_TEST, None], clouds[REAL_TARGET, None]
     generated = {generator: cloud for (_, generator), cloud in clouds.items() if generator}
     if target.samples.empty:
@@ -39,29 +42,29 @@ def closed_distances(resampling: Resampling, clouds: Clouds) -> Iterator[Row]:
         return
     before = _energy(resampling, source, target)
     apart = (before > 0) & (np.mean(before > 0) >= MIN_DEFINED_SHARE)
-    for generator, made in generated.items():
-        after = _energy(resampling, made, target).clip(min=0)
+    for generator, counterfactuals in generated.items():
+        after = _energy(resampling, counterfactuals, target).clip(min=0)
         closed = 1 - np.sqrt(after / np.where(apart, before, np.nan))
-        row = estimate("distance_closed", closed, len(made.samples), NO_DISTANCE)
+        row = estimate("distance_closed", closed, len(counterfactuals.samples), NO_DISTANCE)
         yield row | {"generator": generator}
 
 
 def _energy(resampling: Resampling, first: Cloud, second: Cloud) -> Replicates:
     """The squared energy distance (Székely and Rizzo, 2013), from pairs of different groups.
 
-    So it has no bias from the number of images, nor from patients who are in both clouds.
+    Such pairs avoid a bias from the number of images, and from patients in both clouds.
     """
 
     def mean_distance(a: Cloud, b: Cloud) -> Replicates:
-        groups = [own.samples["group_id"].to_numpy() for own in (a, b)]
-        apart = groups[0][:, None] != groups[1]
+        groups = [cloud.samples["group_id"].to_numpy() for cloud in (a, b)]
+        different_groups = groups[0][:, None] != groups[1]
         left, right = (
-            np.concatenate(list(resampling.bootstrap.weights(resampling.rows(own.samples))))
-            for own in (a, b)
+            np.concatenate(list(resampling.bootstrap.weights(resampling.rows(cloud.samples))))
+            for cloud in (a, b)
         )
-        total = (left @ (cdist(a.features, b.features) * apart) * right).sum(axis=1)
+        total = (left @ (cdist(a.features, b.features) * different_groups) * right).sum(axis=1)
         with np.errstate(invalid="ignore"):
-            return total / (left @ apart * right).sum(axis=1)
+            return total / (left @ different_groups * right).sum(axis=1)
 
     return (
         2 * mean_distance(first, second)
@@ -71,7 +74,7 @@ def _energy(resampling: Resampling, first: Cloud, second: Cloud) -> Replicates:
 
 
 def principal_components(clouds: Clouds) -> pd.DataFrame:
-    """Of all images together."""
+    """Projects all clouds onto the principal components of their pooled features."""
     clouds = {key: cloud for key, cloud in clouds.items() if len(cloud.samples)}
     pooled = np.concatenate([cloud.features for cloud in clouds.values()])
     pca = PCA(min(COMPONENTS, *pooled.shape), svd_solver="full")

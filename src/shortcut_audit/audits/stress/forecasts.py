@@ -1,4 +1,4 @@
-"""One model under every test of a shift. Results are a table with a column of replicates."""
+"""Scores one model under every test of a shift, in a table with a column of replicates."""
 
 from collections.abc import Iterable, Iterator
 
@@ -23,11 +23,12 @@ KEYS = {
     "test": "str",
     "unreliable": "str",
 }
-# By model and generator.
-Doubts = dict[tuple[str, str], str]
+# Why a forecast is unreliable, for each model and generator.
+FailureReasons = dict[tuple[str, str], str]
 CONFIDENCE = "confidence"
-NO_CLASS = (
-    "a class has no test image in a domain, or the source no validation image to set a threshold"
+NO_CLASS_OR_THRESHOLD = (
+    "a class has no test image in a domain, or the source has no validation image to set a "
+    "threshold"
 )
 NO_LABEL = "this domain has no labelled test image"
 
@@ -35,7 +36,7 @@ NO_LABEL = "this domain has no labelled test image"
 def stress_results(
     scorer: Scorer, read: Predictions, perturbations: Iterable[str], generators: Iterable[str]
 ) -> Iterator[Row]:
-    """Each test's scores, and their change from its control."""
+    """Yields each test's scores, and their change from the test's control."""
     source, target = read(SOURCE_TEST), read(REAL_TARGET)
     baseline, n = scorer.scores(source), _labels_in(source)
     yield from _rows(baseline, n, test=SOURCE_TEST)
@@ -49,15 +50,22 @@ def stress_results(
         yield from _rows({"flipped": scorer.flipped(control, outputs)}, len(source.samples), **keys)
 
     for generator in generators:
-        null, made = read(NULL_EDIT, generator), read(COUNTERFACTUAL, generator)
+        null, counterfactuals = read(NULL_EDIT, generator), read(COUNTERFACTUAL, generator)
         unedited = scorer.scores(null)
         yield from paired(
-            made, scorer.scores(made), null, unedited, test=COUNTERFACTUAL, generator=generator
+            counterfactuals,
+            scorer.scores(counterfactuals),
+            null,
+            unedited,
+            test=COUNTERFACTUAL,
+            generator=generator,
         )
         yield from paired(null, unedited, source, baseline, test=NULL_EDIT, generator=generator)
-    chances = calibration(read(VALIDATION).labelled)
-    there, here = (scorer.expected(own, chances(own.probabilities)) for own in (target, source))
-    yield from _rows(changes(there, here), len(target.samples), test=CONFIDENCE)
+    calibrate = calibration(read(VALIDATION).labelled)
+    on_target, on_source = (
+        scorer.expected(domain, calibrate(domain.probabilities)) for domain in (target, source)
+    )
+    yield from _rows(changes(on_target, on_source), len(target.samples), test=CONFIDENCE)
     for test in perturbations:
         yield from paired(
             outputs := read(test), scorer.scores(outputs), source, baseline, test=test
@@ -67,7 +75,10 @@ def stress_results(
 def prevalence_results(
     scorer: Scorer, read: Predictions, generators: Iterable[str], drop: float
 ) -> Iterator[Row]:
-    """The same with fewer positives or negatives. Changes are from the control as it is."""
+    """Yields the scores with fewer positives or negatives, and their change from the control.
+
+    The control keeps its prevalence.
+    """
     tests = [(SOURCE_TEST, None), (REAL_TARGET, None), *((COUNTERFACTUAL, g) for g in generators)]
     for test, generator in tests:
         outputs = read(test, generator)
@@ -79,35 +90,46 @@ def prevalence_results(
 
 
 def flipped_images(scorer: Scorer, read: Predictions, generator: str) -> pd.DataFrame:
-    """`swing` is how much the probability of the new decision gained."""
-    null, made = read(NULL_EDIT, generator), read(COUNTERFACTUAL, generator)
-    before, after = scorer.decided(null.probabilities), scorer.decided(made.probabilities)
-    swing = (made.probabilities - null.probabilities)[np.arange(len(after)), after]
+    """Lists the images whose decision flips. `swing` is the new class's gain in probability."""
+    null, counterfactuals = read(NULL_EDIT, generator), read(COUNTERFACTUAL, generator)
+    before, after = (
+        scorer.decided(null.probabilities),
+        scorer.decided(counterfactuals.probabilities),
+    )
+    swing = (counterfactuals.probabilities - null.probabilities)[np.arange(len(after)), after]
     table = null.samples[["sample_id", "label"]].assign(before=before, after=after, swing=swing)
     return table[before != after].assign(generator=generator)
 
 
 def changes(scores: Scores, control: Scores) -> Scores:
-    return {f"{metric}_change": own - control[metric] for metric, own in scores.items()}
+    return {
+        f"{metric}_change": replicates - control[metric] for metric, replicates in scores.items()
+    }
 
 
-def summary_of(results: pd.DataFrame, doubts: Doubts, seed: int) -> pd.DataFrame:
+def summary_of(results: pd.DataFrame, failure_reasons: FailureReasons, seed: int) -> pd.DataFrame:
     """A model with several seeds also gets their mean, in rows without a seed."""
     keys = KEYS | ({"prevalence": "str"} if "prevalence" in results else {})
     rows = results.to_dict("records")
-    alike = [key for key in (*keys, "metric") if key not in ("seed", "unreliable")]
-    for _, own in results.groupby(alike, dropna=False, sort=False):
-        if len(own) > 1:
-            mean = over_seeds(list(own["replicates"]), seed_for(seed, own["model"].iloc[0]))
-            rows.append(own.iloc[0].to_dict() | {"seed": None, "replicates": mean})
-    return summary_table((_summarised(row, doubts) for row in rows), keys)
+    group_keys = [key for key in (*keys, "metric") if key not in ("seed", "unreliable")]
+    for _, seed_rows in results.groupby(group_keys, dropna=False, sort=False):
+        if len(seed_rows) > 1:
+            mean = over_seeds(
+                list(seed_rows["replicates"]), seed_for(seed, seed_rows["model"].iloc[0])
+            )
+            rows.append(seed_rows.iloc[0].to_dict() | {"seed": None, "replicates": mean})
+    return summary_table((_summarised(row, failure_reasons) for row in rows), keys)
 
 
-def _summarised(row: Row, doubts: Doubts) -> Row:
+def _summarised(row: Row, failure_reasons: FailureReasons) -> Row:
     replicates = row["replicates"].clip(-1 if row["metric"].endswith("_change") else 0, 1)
-    doubt = doubts.get((row["model"], row["generator"])) if row["test"] == COUNTERFACTUAL else None
-    undefined = NO_CLASS if row["n"] else NO_LABEL
-    return row | estimate(row["metric"], replicates, row["n"], undefined) | {"unreliable": doubt}
+    reason = (
+        failure_reasons.get((row["model"], row["generator"]))
+        if row["test"] == COUNTERFACTUAL
+        else None
+    )
+    undefined = NO_CLASS_OR_THRESHOLD if row["n"] else NO_LABEL
+    return row | estimate(row["metric"], replicates, row["n"], undefined) | {"unreliable": reason}
 
 
 def _kept_shares(classes: int, drop: float) -> dict[str, Floats]:

@@ -1,4 +1,4 @@
-"""What one model made of a shift's images."""
+"""One model's predictions for a shift's images."""
 
 from dataclasses import dataclass
 from functools import cached_property

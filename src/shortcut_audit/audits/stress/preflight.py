@@ -16,20 +16,22 @@ log = logging.getLogger(__name__)
 
 
 def problems(audit: StressAudit, samples: pd.DataFrame) -> list[str]:
-    found: list[str] = []
+    messages: list[str] = []
     for shift in audit.study.shifts:
-        with problems_in(found):
+        with problems_in(messages):
             require_every_class(samples, shift)
             _require_forecastable(audit, samples, shift)
-    return found
+    return messages
 
 
 def _require_forecastable(audit: StressAudit, samples: pd.DataFrame, shift: Shift) -> None:
     source, name = source_rows(samples, shift), f"The source of the shift {shift.key}"
     if labelled(source, "test").empty:
-        raise AuditError(f"{name} has no labelled test image. Choose a larger one.")
+        raise AuditError(f"{name} has no labelled test image. Choose a larger source.")
     labels = labelled(source, "val")["label"]
-    negatives = min((labels != own).sum() for own in positive_classes(len(class_names(samples))))
+    negatives = min(
+        (labels != label).sum() for label in positive_classes(len(class_names(samples)))
+    )
     cure = "Choose a larger source, or raise dataset.split.val."
     if not negatives:
         raise AuditError(f"{name} has no negative validation image to set a threshold on. {cure}")
@@ -40,8 +42,8 @@ def _require_forecastable(audit: StressAudit, samples: pd.DataFrame, shift: Shif
             negatives,
             cure,
         )
-    drawn = [node.attribute or own for own, node in audit.study.nodes.items() if node.image]
-    if LABEL in drawn and not target_is_labelled(samples, shift):
+    image_parents = [node.attribute or key for key, node in audit.study.nodes.items() if node.image]
+    if LABEL in image_parents and not target_is_labelled(samples, shift):
         raise AuditError(
             f"The label is a parent of the image, but the target of the shift {shift.key} has too "
             "few labels for a generator to learn its classes. Remove that node from the graph."

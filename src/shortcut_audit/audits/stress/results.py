@@ -1,4 +1,4 @@
-"""What its steps have made, for its checks and its section."""
+"""The outputs of the stress test's steps, which its checks and its section read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -12,7 +12,7 @@ from shortcut_audit.generators.store import Store
 
 @dataclass(frozen=True)
 class Results:
-    """Each table is named as its file, and holds the rows of all shifts."""
+    """Each table is named after its file, and holds the rows of all shifts."""
 
     summary: pd.DataFrame
     agreement: pd.DataFrame

@@ -20,8 +20,9 @@ from shortcut_audit.core.metrics import (
 from shortcut_audit.data.samples import labels_of
 
 Scores = dict[str, Replicates]
-# Of more classes, so many are drawn for an image by its chances. Else the work is quadratic.
-MOST_CHANCES = 12
+# With more classes than this, this many labels are sampled for each image from its calibrated
+# probabilities. Otherwise the work would be quadratic in the number of classes.
+MAX_SAMPLED_LABELS = 12
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,8 @@ class Resampling:
 
     @classmethod
     def of(cls, samples: pd.DataFrame, seed: int) -> "Resampling":
-        tested = samples[samples["split"] == "test"]
-        return cls(Bootstrap(tested["group_id"], seed), tested.index)
+        test_rows = samples[samples["split"] == "test"]
+        return cls(Bootstrap(test_rows["group_id"], seed), test_rows.index)
 
     def rows(self, samples: pd.DataFrame) -> Integers:
         return self.index.get_indexer(samples.index)
@@ -62,7 +63,7 @@ class Scorer:
     resampling: Resampling
     # The source's class mix in each replicate.
     mix: Floats
-    # A class is flagged where its probability is above its own.
+    # A class is flagged where its probability is above that class's threshold.
     thresholds: Floats
     fpr: float
 
@@ -71,45 +72,47 @@ class Scorer:
         cls, resampling: Resampling, source: Outputs, validation: Outputs, fpr: float
     ) -> "Scorer":
         source, classes = source.labelled, source.probabilities.shape[1]
-        members = np.eye(classes)[source.labels]
-        mix = resampling.bootstrap.mean(members, resampling.rows(source.samples))
+        one_hot = np.eye(classes)[source.labels]
+        mix = resampling.bootstrap.mean(one_hot, resampling.rows(source.samples))
         return cls(resampling, mix, frozen_thresholds(validation.labelled, fpr), fpr)
 
     def at(self, threshold: float) -> "Scorer":
-        """With a model's own threshold, which a positive score may equal."""
+        """Returns a scorer with a model's declared threshold. A score equal to it is positive."""
         return replace(self, thresholds=np.array([1 - threshold, np.nextafter(threshold, 0)]))
 
     def thinned(self, kept: Floats) -> "Scorer":
-        """As if only this share of each class were left, without the noise of drawing it."""
+        """Reweights as if only the share `kept` of each class were left, without sampling noise."""
         return replace(self, mix=self.mix * kept / (self.mix @ kept)[:, None])
 
     def decided(self, probabilities: Floats) -> Integers:
-        """By the frozen threshold, or with more than two classes the most probable one."""
+        """Applies the frozen threshold. With more than two classes, the most probable one wins."""
         if probabilities.shape[1] > 2:
             return decisions(probabilities)
         return (probabilities[:, 1] > self.thresholds[1]).astype(np.intp)
 
     def scores(self, outputs: Outputs) -> Scores:
-        own = outputs.labelled
-        scores = self._scores(self.resampling.rows(own.samples), own.labels, own.probabilities)
+        labelled = outputs.labelled
+        scores = self._scores(
+            self.resampling.rows(labelled.samples), labelled.labels, labelled.probabilities
+        )
         return scores | {"calibration_error": recentred(scores["calibration_error"])}
 
-    def expected(self, outputs: Outputs, chances: Floats) -> Scores:
-        """Without labels: each image counts for each class by its chance of being in it."""
-        count, classes = chances.shape
+    def expected(self, outputs: Outputs, class_weights: Floats) -> Scores:
+        """Scores without labels: each image counts for each class by its calibrated probability."""
+        count, classes = class_weights.shape
         labels = np.tile(np.arange(classes), (count, 1))
-        if classes > MOST_CHANCES:
-            steps = (
-                np.random.default_rng(0).random((count, 1)) + np.arange(MOST_CHANCES)
-            ) / MOST_CHANCES
-            labels = np.array(list(map(np.searchsorted, chances.cumsum(axis=1), steps))).clip(
-                max=classes - 1
-            )
-            chances = np.ones(labels.shape)
+        if classes > MAX_SAMPLED_LABELS:
+            quantiles = (
+                np.random.default_rng(0).random((count, 1)) + np.arange(MAX_SAMPLED_LABELS)
+            ) / MAX_SAMPLED_LABELS
+            labels = np.array(
+                list(map(np.searchsorted, class_weights.cumsum(axis=1), quantiles))
+            ).clip(max=classes - 1)
+            class_weights = np.ones(labels.shape)
         rows = self.resampling.rows(outputs.samples).repeat(labels.shape[1])
         probabilities = outputs.probabilities.repeat(labels.shape[1], axis=0)
-        scores = self._scores(rows, labels.ravel(), probabilities, chances.ravel())
-        del scores["calibration_error"]  # The chances assume that it does not change.
+        scores = self._scores(rows, labels.ravel(), probabilities, class_weights.ravel())
+        del scores["calibration_error"]  # This estimate assumes that calibration does not change.
         return scores
 
     def flipped(self, before: Outputs, after: Outputs) -> Replicates:
@@ -126,35 +129,35 @@ class Scorer:
         blocks = class_shares(self.resampling.bootstrap, rows, labels, self.mix, weights)
         with np.errstate(invalid="ignore"):
             scored = [self._block(shares, labels, probabilities) for shares in blocks]
-        return {name: np.concatenate([own[name] for own in scored]) for name in scored[0]}
+        return {name: np.concatenate([block[name] for block in scored]) for name in scored[0]}
 
     def _block(self, shares: Floats, labels: Integers, probabilities: Floats) -> Scores:
         classes = probabilities.shape[1]
-        members, chosen = np.eye(classes)[labels], np.eye(classes)[decisions(probabilities)]
-        positives, totals = positive_classes(classes), shares @ members
+        one_hot, most_probable = np.eye(classes)[labels], np.eye(classes)[decisions(probabilities)]
+        positives, totals = positive_classes(classes), shares @ one_hot
         # Without one of the source's classes, the mix cannot be matched.
         matched = np.where(np.isclose(totals.sum(axis=1), 1), 1, np.nan)
 
-        def rates(said: Floats) -> tuple[Replicates, Replicates]:
-            true = shares @ (said * members) / totals
-            false = shares @ (said * (1 - members)) / (shares @ (1 - members))
+        def rates(y_pred: Floats) -> tuple[Replicates, Replicates]:
+            true = shares @ (y_pred * one_hot) / totals
+            false = shares @ (y_pred * (1 - one_hot)) / (shares @ (1 - one_hot))
             return true[:, positives].mean(axis=1), false[:, positives].mean(axis=1) * (
                 matched if classes > 2 else 1
             )
 
         flagged = np.where(np.isnan(self.thresholds), np.nan, probabilities > self.thresholds)
-        (tpr, fpr), (recall, false_alarms) = rates(flagged), rates(chosen)
+        (tpr, fpr), (recall, false_alarms) = rates(flagged), rates(most_probable)
         on_curves = [
             tpr_at_fpr(shares, labels == c, probabilities[:, c], self.fpr) for c in positives
         ]
-        right = shares @ (chosen * members)
+        correct = shares @ (most_probable * one_hot)
         return {
             "auc": area_under_roc(shares, labels, probabilities),
             "tpr_at_fpr": np.mean(on_curves, axis=0),
             "tpr": tpr,
             "fpr": fpr,
-            "accuracy": right.sum(axis=1) * matched,
-            "balanced_accuracy": (right / totals).mean(axis=1),
+            "accuracy": correct.sum(axis=1) * matched,
+            "balanced_accuracy": (correct / totals).mean(axis=1),
             "recall": recall,
             "specificity": 1 - false_alarms,
             "calibration_error": calibration_error(shares, labels, probabilities) * matched,
@@ -162,11 +165,11 @@ class Scorer:
 
 
 def frozen_thresholds(validation: Outputs, fpr: float) -> Floats:
-    """For each class, the lowest that at most `fpr` of the other classes' images exceed."""
+    """Finds for each class the lowest threshold that at most `fpr` of its negatives exceed."""
 
     def threshold(negatives: Floats) -> float:
         allowed = int(fpr * len(negatives) + 1e-9)
         return np.sort(negatives)[::-1][allowed] if len(negatives) else np.nan
 
     columns = enumerate(validation.probabilities.T)
-    return np.array([threshold(own[validation.labels != label]) for label, own in columns])
+    return np.array([threshold(column[validation.labels != label]) for label, column in columns])

@@ -1,4 +1,4 @@
-"""The stress test: for each shift its checks, and then each model's forecast."""
+"""The stress test's section: each shift's checks, and then each model's forecast."""
 
 from collections.abc import Iterator
 
@@ -24,22 +24,22 @@ from shortcut_audit.models.config import Model
 from shortcut_audit.models.external.config import ExternalModel
 
 METHOD = (
-    "A model is trained on the source alone, unless it came finished. "
-    "The forecast is its score on the source's test "
-    "images redrawn as the target, less its score on their null edits. It shows what the change of "
-    "appearance does. The real target also has other patients, whose effect no edit forecasts, so "
-    "a forecast is not external validation."
+    "A model is trained on the source alone, unless it is an external model. The source's test "
+    "images are turned into counterfactuals that look like the target. The forecast is the model's "
+    "score on these counterfactuals, minus its score on the null edits. The forecast shows what "
+    "the change of appearance does. The real target also has other patients, whose effect no edit "
+    "forecasts, so a forecast is not external validation."
 )
 UNCHECKED_DRIFT = (
-    "For lack of labels from the target, nothing rules out that the edit paints in a class that is "
-    "commoner there."
+    "The target has too few labels to rule out that the edit adds the signs of a class that is "
+    "more common there."
 )
 INTERVALS = (
     "Intervals express sampling error only: which patients were tested, and for a mean over seeds "
-    "the chance in training. They do not hold the generator's error. The frozen threshold gives at "
-    "most {:.3g}% false positives on the source's validation images, and is then kept; a model "
-    "that declares its own keeps that. All scores "
-    "are weighted to the source's mix of classes."
+    "the randomness of training. They do not include the generator's error. The frozen threshold "
+    "gives at most {:.3g}% false positives on the source's validation images, and is then kept. A "
+    "model that declares a threshold uses that threshold instead. All scores are weighted to the "
+    "source's mix of classes."
 )
 
 
@@ -47,9 +47,9 @@ def section(audit: StressAudit, context: Context, results: Results) -> Section:
     study, findings = context.study, list[str]()
     blocks: list[Block] = [Text(METHOD), Text(INTERVALS.format(100 * audit.settings.fpr))]
     for shift in study.shifts:
-        own = results.of(shift)
-        findings += [_finding(context, shift, model, own) for model in study.runnable]
-        blocks += _shift_blocks(audit, context, shift, own)
+        shift_results = results.of(shift)
+        findings += [_finding(context, shift, model, shift_results) for model in study.runnable]
+        blocks += _shift_blocks(audit, context, shift, shift_results)
     return Section("stress", "Stress test", findings, blocks + agreement_blocks(results))
 
 
@@ -60,16 +60,16 @@ def _shift_blocks(
     yield from check_blocks(results.checks)
     yield from (artefact_gallery(context, results.artefacts, store) for store in results.stores)
     for model in context.study.runnable:
-        rows, first = (
+        rows, first_seed = (
             pooled(where(results.summary, model=model.name)),
             {"model": model.name, "seed": model.seeds[0]},
         )
-        over = f", the mean of {len(model.seeds)} seeds" if len(model.seeds) > 1 else ""
-        yield Heading(f"{title_of(shift)}: {model.name}{over}")
-        for generator, doubt in (
+        seeds_note = f", the mean of {len(model.seeds)} seeds" if len(model.seeds) > 1 else ""
+        yield Heading(f"{title_of(shift)}: {model.name}{seeds_note}")
+        for generator, reason in (
             rows[["generator", "unreliable"]].dropna().drop_duplicates().to_numpy()
         ):
-            yield Caution(f"The forecast of {generator} is unreliable: {doubt}.")
+            yield Caution(f"The forecast of {generator} is unreliable: {reason}.")
         yield from (changes_plot(rows), scores_table(rows))
         yield from perturbation_curves(
             rows, audit.settings.perturbations, context.images.shape[1] == 1
@@ -79,9 +79,11 @@ def _shift_blocks(
             pooled(where(results.prevalence, model=model.name)), audit.settings.prevalence_drop
         )
         label = context.model_label(model.name, model.seeds[0])
-        yield overlay(where(results.components, **first), where(results.realism, **first), label)
+        yield overlay(
+            where(results.components, **first_seed), where(results.realism, **first_seed), label
+        )
         yield from (
-            flip_gallery(context, where(results.flips, **first), store, label)
+            flip_gallery(context, where(results.flips, **first_seed), store, label)
             for store in results.stores
         )
 
@@ -92,18 +94,22 @@ def _finding(context: Context, shift: Shift, model: Model | ExternalModel, resul
     sentences = [f"Trained on {source_of(shift)}, {model.name} has AUC {auc} there."]
     if isinstance(model, ExternalModel):
         sentences = [f"On {source_of(shift)}, {model.name} has AUC {auc}."]
-    for generator, own in where(rows, test="counterfactual").groupby("generator", sort=False):
-        doubt = own["unreliable"].iloc[0]
-        kind = "Forecast" if pd.isna(doubt) else "Unreliable forecast"
-        sentences.append(f"{kind} for {target_of(shift)} from {generator}: {_changes(own)}.")
+    for generator, forecast_rows in where(rows, test="counterfactual").groupby(
+        "generator", sort=False
+    ):
+        failure_reason = forecast_rows["unreliable"].iloc[0]
+        kind = "Forecast" if pd.isna(failure_reason) else "Unreliable forecast"
+        sentences.append(
+            f"{kind} for {target_of(shift)} from {generator}: {_changes(forecast_rows)}."
+        )
         closed = one(results.realism, model=model.name, seed=seed, generator=generator)
         checks = where(results.checks, generator=generator, metric="label_drift")
-        if pd.notna(doubt):
-            sentences.append(f"It is unreliable because {doubt}.")
+        if pd.notna(failure_reason):
+            sentences.append(f"It is unreliable because {failure_reason}.")
             continue
         if pd.notna(closed["value"]):
             sentences.append(
-                f"As {context.model_label(model.name, seed)} sees the images, the edit closes "
+                f"In the features of {context.model_label(model.name, seed)}, the edit closes "
                 f"{estimate(closed, PERCENT)} of the distance to the target."
             )
         sentences += [UNCHECKED_DRIFT] * len(where(checks, verdict="inconclusive"))
@@ -111,7 +117,7 @@ def _finding(context: Context, shift: Shift, model: Model | ExternalModel, resul
     sentences.append(
         f"On real images of {target_of(shift)}, {_changes(real)}."
         if real["n"].any()
-        else "The target has no labelled test image, so no real score can confirm this."
+        else "The target has no labelled test image, so no real score can confirm the forecast."
     )
     return " ".join(sentences)
 

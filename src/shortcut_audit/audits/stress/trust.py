@@ -14,8 +14,8 @@ from shortcut_audit.core.bootstrap import ClassMeans, Replicates
 from shortcut_audit.core.metrics import auc
 from shortcut_audit.core.summaries import Row, estimate, missing, row_of
 from shortcut_audit.generators.validity.limits import (
+    MAX_CLASSIFIER_ERROR_SHARE,
     MAX_ERROR_IN_SPREADS,
-    MAX_JUDGE_ERROR_SHARE,
     MAX_LABEL_DRIFT,
     MAX_NULL_EDIT_L1,
     MIN_DISTANCE_CLOSED,
@@ -36,88 +36,112 @@ KEYS = {
 }
 
 
-def model_doubts(checks: pd.DataFrame, realism: pd.DataFrame) -> dict[tuple[str, str], str]:
-    """For each model and generator whose forecast is unreliable, why."""
-    doubts = {}
-    for (model, generator), own in realism.groupby(["model", "generator"]):
+def failure_reasons_by_model(
+    checks: pd.DataFrame, realism: pd.DataFrame
+) -> dict[tuple[str, str], str]:
+    """Returns the failure reasons of each model and generator whose forecast is unreliable."""
+    failure_reasons = {}
+    for (model, generator), rows in realism.groupby(["model", "generator"]):
         reasons = checks.loc[checks["generator"] == generator, "doubt"].dropna().tolist()
-        reasons += filter(None, [closeness(own).get("doubt")])
+        reasons += filter(None, [closeness(rows).get("doubt")])
         if reasons:
-            doubts[model, generator] = "; ".join(reasons)
-    return doubts
+            failure_reasons[model, generator] = "; ".join(reasons)
+    return failure_reasons
 
 
 def closeness(realism: pd.DataFrame) -> Row:
-    """An edit can convince a judge, and miss all that a model reacts to. Over its seeds."""
+    """Checks the distance closed in a model's features, averaged over its seeds.
+
+    An edit can convince an attribute classifier, and still miss all that the model reacts to.
+    """
     row = row_of(realism.head(1), "distance_closed") | dict(
         realism[["value", "low", "high"]].mean()
     )
-    doubt = "in this model's features, the edit comes little nearer to the target"
-    return held(row, doubt, least=MIN_DISTANCE_CLOSED)
+    failure_reason = "in this model's features, the edit barely moves the images towards the target"
+    return held(row, failure_reason, least=MIN_DISTANCE_CLOSED)
 
 
 def attribute_drifts(
-    quality: pd.DataFrame, judges: pd.DataFrame, values: pd.DataFrame
+    quality: pd.DataFrame, classifier_scores: pd.DataFrame, values: pd.DataFrame
 ) -> Iterator[Row]:
-    """Of the other nodes. `judges` has their judges' scores on the real images with `values`."""
+    """Checks that the edit leaves the other nodes unchanged.
+
+    `classifier_scores` holds their attribute classifiers' scores on real images, and `values` holds
+    the attributes of those images.
+    """
     others = quality[quality["attribute"] != quality["intervention"]]
-    for name, own in others.groupby("attribute", sort=False):
-        judge, true = judges[judges["attribute"] == name], values[name].dropna()
-        if is_numeric_dtype(true):
-            error, guess = row_of(judge, "judge_mae")["value"], (true - true.median()).abs().mean()
-            row, limit = row_of(own, "mae"), {"most": error + MAX_ERROR_IN_SPREADS * true.std()}
-        else:
-            error, guess = (
-                1 - row_of(judge, "judge_accuracy")["value"],
-                1 - true.value_counts(normalize=True).max(),
+    for name, rows in others.groupby("attribute", sort=False):
+        real_scores, y_true = (
+            classifier_scores[classifier_scores["attribute"] == name],
+            values[name].dropna(),
+        )
+        if is_numeric_dtype(y_true):
+            error, baseline_error = (
+                row_of(real_scores, "judge_mae")["value"],
+                (y_true - y_true.median()).abs().mean(),
             )
-            row, limit = row_of(own, "unchanged"), {"least": MIN_UNCHANGED}
-        # A judge that gives every image the same answer would see no drift.
-        if not error <= MAX_JUDGE_ERROR_SHARE * guess:
-            row = missing(row["metric"], row["n"], "its judge cannot read it")
+            row, limit = row_of(rows, "mae"), {"most": error + MAX_ERROR_IN_SPREADS * y_true.std()}
+        else:
+            error, baseline_error = (
+                1 - row_of(real_scores, "judge_accuracy")["value"],
+                1 - y_true.value_counts(normalize=True).max(),
+            )
+            row, limit = row_of(rows, "unchanged"), {"least": MIN_UNCHANGED}
+        # A classifier that predicts the same value for every image would see no drift.
+        if not error <= MAX_CLASSIFIER_ERROR_SHARE * baseline_error:
+            row = missing(
+                row["metric"], row["n"], "the attribute classifier cannot predict this attribute"
+            )
         yield held(row, f"the edit also changes {name}", **limit) | {"attribute": name}
 
 
 @dataclass(frozen=True)
 class Checker:
     resampling: Resampling
-    # The source's test images, of which every generator made its own.
+    # The source's test images, from which every generator made its counterfactuals.
     source: pd.DataFrame
 
     def composition(self, distances: ArrayLike) -> Row:
         row = self._mean("null_edit_l1", distances)
         return held(row, "a null edit does not give the image back", most=MAX_NULL_EDIT_L1)
 
-    def artefacts(self, made: pd.DataFrame, real: pd.DataFrame) -> Iterator[Row]:
+    def artefacts(self, generated: pd.DataFrame, real: pd.DataFrame) -> Iterator[Row]:
         rows = self.resampling.rows(self.source)
-        return look_checks(made, real, partial(self.resampling.bootstrap.mean, rows=rows))
+        return look_checks(generated, real, partial(self.resampling.bootstrap.mean, rows=rows))
 
     def label(
-        self, source: Outputs, made: Outputs, target: Outputs, knows_target: bool
+        self, source: Outputs, generated: Outputs, target: Outputs, knows_target: bool
     ) -> Iterator[Row]:
-        """As the label's judge reads them. What the real target does to it too is no fault."""
-        source, made, target = judged = [own.labelled for own in (source, made, target)]
-        before, after, there = (
+        """Checks with the label classifier that the edit keeps the label.
+
+        An effect that the real target also has on the classifier is not held against the edit.
+        """
+        source, generated, target = domains = [
+            outputs.labelled for outputs in (source, generated, target)
+        ]
+        before, after, on_target = (
             auc(
                 self.resampling.bootstrap,
-                self.resampling.rows(own.samples),
-                own.labels,
-                own.probabilities,
+                self.resampling.rows(domain.samples),
+                domain.labels,
+                domain.probabilities,
             )
-            for own in judged
+            for domain in domains
         )
         n = len(source.samples)
         if not before[0] >= MIN_LABEL_AUC:
-            row = missing("label_kept", n, "the judge cannot read the label from the originals")
-            doubt = "no judge could check that the label is kept"
-            yield held(row, doubt, least=MIN_LABEL_KEPT) | {"doubt": doubt}
+            row = missing(
+                "label_kept", n, "the label classifier cannot predict the label from the originals"
+            )
+            failure_reason = "the label classifier could not check that the label is kept"
+            yield held(row, failure_reason, least=MIN_LABEL_KEPT) | {"doubt": failure_reason}
             return
-        possible = np.fmin(before, there).clip(min=MIN_LABEL_AUC)
-        kept = estimate("label_kept", (after - 0.5) / (possible - 0.5), n, "")
+        attainable = np.fmin(before, on_target).clip(min=MIN_LABEL_AUC)
+        kept = estimate("label_kept", (after - 0.5) / (attainable - 0.5), n, "")
         yield held(kept, "the edit hides the label", least=MIN_LABEL_KEPT)
-        drift = estimate("label_drift", _drift(*map(self._by_class, judged)), n, "")
+        drift = estimate("label_drift", _drift(*map(self._by_class, domains)), n, "")
         if not knows_target:
-            # A judge that has not met the target is itself swayed by its look.
+            # A classifier that was not trained on the target is itself swayed by its appearance.
             drift = missing("label_drift", n, "the target has too few labels")
         yield held(drift, "the edit moves images towards another class", most=MAX_LABEL_DRIFT)
 
@@ -130,10 +154,10 @@ class Checker:
         return estimate(metric, means, len(self.source), "the source has no test image")
 
 
-def _drift(source: ClassMeans, made: ClassMeans, target: ClassMeans) -> Replicates:
+def _drift(source: ClassMeans, generated: ClassMeans, target: ClassMeans) -> Replicates:
     """The largest gain of any class, as a share of what being in that class adds."""
     separation = source.inside - source.outside
-    gain, real_gain = (own.overall - source.overall for own in (made, target))
+    gain, real_gain = (means.overall - source.overall for means in (generated, target))
     # The mean of a target that lacks a class is not that of the same mix.
     real_gain[np.isnan(target.inside).any(axis=1)] = 0
     return ((gain - np.fmax(real_gain, 0)).clip(min=0) / separation.clip(min=1e-6)).max(axis=1)

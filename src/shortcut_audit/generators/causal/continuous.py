@@ -1,7 +1,7 @@
 """A continuous node as v = f(u; pa), a conditional normalising flow with Gaussian noise u.
 
-From the value to the noise: a logit if the node has a range, a standard score, then an affine map
-and a monotonic spline (Durkan et al., NeurIPS 2019), both set by the parents.
+A value is mapped to its noise by a logit if the node has a range, a standard score, an affine map
+and a monotonic spline (Durkan et al., NeurIPS 2019). The parents set the last two.
 """
 
 import torch

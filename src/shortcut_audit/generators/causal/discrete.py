@@ -25,7 +25,7 @@ class GumbelMax(nn.Module):
         logits = self.logits(parents)
         top = _gumbel(logits.logsumexp(dim=1, keepdim=True))
         below = -torch.logaddexp(-top, -_gumbel(logits))
-        # The margin keeps rounding from turning a near tie round.
+        # The margin keeps rounding from reversing a near tie.
         return below.minimum(top - 1e-9).scatter(1, values[:, None], top) - logits
 
     def predict(self, noise: Tensor, parents: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Fits a mechanism to each node that has parents, and answers counterfactual questions with them.
 
-A root is its own noise, and needs none.
+A root is its own noise, and needs no mechanism.
 """
 
 from collections.abc import Mapping
@@ -37,7 +37,7 @@ class CausalModel:
 
     @classmethod
     def fitted(cls, samples: pd.DataFrame, graph: Graph, seed: int) -> "CausalModel":
-        """By maximum likelihood on the training split, stopped on the validation split."""
+        """Maximises the likelihood on the training split, with early stopping on validation."""
         model, values = cls(graph, variables_of(samples, graph), seed), values_of(samples, graph)
         for name in model.mechanisms:
             torch.manual_seed(seed_for(seed, "batches", name))
@@ -53,16 +53,18 @@ class CausalModel:
 
     @classmethod
     def load(cls, path: Path) -> "CausalModel":
-        tensors, kept = load_tensors(path)
-        graph = {name: Node(**node) for name, node in kept["graph"].items()}
-        model = cls(graph, {fields["name"]: Variable(**fields) for fields in kept["variables"]})
+        tensors, description = load_tensors(path)
+        graph = {name: Node(**node) for name, node in description["graph"].items()}
+        model = cls(
+            graph, {fields["name"]: Variable(**fields) for fields in description["variables"]}
+        )
         nn.ModuleList(model.mechanisms.values()).load_state_dict(tensors)
         return model
 
     def intervene(
         self, samples: pd.DataFrame, intervention: Intervention, split: str, seed: int
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The attributes of the rows that it changes, before and after."""
+        """The attributes of the rows that the intervention changes, before and after."""
         values = new_values(samples, self.graph, intervention, split, seed)
         factual = values_of(samples, self.graph).loc[values.index]
         noise = seed_for(seed, "noise", intervention.key)
@@ -77,10 +79,10 @@ class CausalModel:
         result = factual.assign(**{node: values})
         for name, mechanism in self.mechanisms.items():
             before, after = (self._parents(name, table) for table in (factual, result))
-            # Leaving out the rest also spares their numbers the rounding of a round trip.
+            # Rows whose parents did not change are skipped, which also spares them rounding errors.
             moved = self._known(name, factual) & (before != after).any(dim=1).numpy()
             if name != node and moved.any():
-                noise = mechanism.abduct(self._own(name, factual[moved]), before[moved])
+                noise = mechanism.abduct(self._node_values(name, factual[moved]), before[moved])
                 new, levels = mechanism.predict(noise, after[moved]), self.variables[name].levels
                 result.loc[moved, name] = np.array(levels)[new.numpy()] if levels else new.numpy()
         return result
@@ -93,7 +95,7 @@ class CausalModel:
 
     def _fit(self, name: str, training: pd.DataFrame, validation: pd.DataFrame) -> None:
         (values, parents), held_out = (
-            (self._own(name, known), self._parents(name, known))
+            (self._node_values(name, known), self._parents(name, known))
             for known in (table[self._known(name, table)] for table in (training, validation))
         )
         if not len(held_out[0]):
@@ -112,7 +114,7 @@ class CausalModel:
     def _known(self, name: str, table: pd.DataFrame) -> np.ndarray:
         return np.array(self.variables[name].labels(table[name]).notna())
 
-    def _own(self, name: str, table: pd.DataFrame) -> Tensor:
+    def _node_values(self, name: str, table: pd.DataFrame) -> Tensor:
         variable = self.variables[name]
         if variable.levels:
             return torch.tensor(variable.labels(table[name]).to_numpy(np.int64))

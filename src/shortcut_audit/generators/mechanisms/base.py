@@ -74,7 +74,7 @@ class Mechanism(nn.Module, ABC):
     def learn(
         self, batches: Batches, steps: int, rate: float, checkpointer: Checkpointer
     ) -> Iterator[Tensor]:
-        """Train in place, and yield each step's loss."""
+        """Trains in place, and yields each step's loss."""
         optimiser = Optimiser(self, rate, WEIGHT_DECAY, steps, orthogonal=True)
         checkpointer.follow("optimiser", optimiser)
         for _ in checkpointer.steps("training steps", steps):

@@ -29,7 +29,7 @@ class FlowMatching(Mechanism):
         super().__init__(shape)
         self.network = UNet(shape.channels, shape.size, shape.parents, settings.width)
         widths = torch.tensor(list(shape.slots.values()), dtype=torch.long)
-        # Attributes x columns of the code: 1 in the attribute's slot.
+        # This matrix of attributes x columns of the code is 1 in each attribute's slot.
         members = torch.eye(len(widths)).repeat_interleave(widths, dim=1)
         self.register_buffer("members", members, persistent=False)
 
@@ -47,8 +47,10 @@ class FlowMatching(Mechanism):
     def decode(
         self, latents: list[Tensor], parents: Tensor, factual: Tensor
     ) -> tuple[Tensor, float]:
-        given = self.drawing.guidance
-        weights = [given.get(n, 1) if isinstance(given, dict) else given for n in self.shape.slots]
+        guidance = self.drawing.guidance
+        weights = [
+            guidance.get(n, 1) if isinstance(guidance, dict) else guidance for n in self.shape.slots
+        ]
         changed = (parents != factual).float() @ self.members.T > 0
         pushes = changed * (parents.new_tensor(weights) - 1)
         velocity = partial(self._guided, parents=parents, pushes=pushes)
@@ -66,7 +68,7 @@ class FlowMatching(Mechanism):
         rows, slots = pushes.nonzero(as_tuple=True)
         if not len(rows):
             return plain
-        blind = self._velocity(state[rows], time, parents[rows] * (1 - self.members[slots]))
+        unconditional = self._velocity(state[rows], time, parents[rows] * (1 - self.members[slots]))
         return plain.index_add(
-            0, rows, pushes[rows, slots].view(-1, 1, 1, 1) * (plain[rows] - blind)
+            0, rows, pushes[rows, slots].view(-1, 1, 1, 1) * (plain[rows] - unconditional)
         )

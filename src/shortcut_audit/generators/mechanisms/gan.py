@@ -39,62 +39,72 @@ class EncoderGAN(Mechanism):
     def decode(
         self, latents: list[Tensor], parents: Tensor, factual: Tensor
     ) -> tuple[Tensor, float]:
-        return self._draw(latents[0], parents), 1
+        return self._generate(latents[0], parents), 1
 
     def loss(self, images: Tensor, parents: Tensor) -> Tensor:
-        return (self._draw(self.encoder(images, parents), parents) - images).abs().mean()
+        return (self._generate(self.encoder(images, parents), parents) - images).abs().mean()
 
     def learn(
         self, batches: Batches, steps: int, rate: float, checkpointer: Checkpointer
     ) -> Iterator[Tensor]:
-        alone = round(ENCODER_SHARE * steps)
-        yield from self._compete(batches, steps - alone, rate, checkpointer)
+        encoder_steps = round(ENCODER_SHARE * steps)
+        yield from self._train_adversarially(batches, steps - encoder_steps, rate, checkpointer)
         self.generator.requires_grad_(False)
-        optimiser = checkpointer.follow("optimiser", Optimiser(self.encoder, rate, 0, alone))
-        for _ in checkpointer.steps("steps of the encoder", alone):
+        optimiser = checkpointer.follow(
+            "optimiser", Optimiser(self.encoder, rate, 0, encoder_steps)
+        )
+        for _ in checkpointer.steps("steps of the encoder", encoder_steps):
             images, parents = next(batches)
             latent = torch.randn(len(images), self.latents, device=images.device)
-            cycle = (self.encoder(self._draw(latent, parents), parents) - latent).square().mean()
+            cycle = (
+                (self.encoder(self._generate(latent, parents), parents) - latent).square().mean()
+            )
             optimiser.step(loss := self.loss(images, parents) + LATENT_WEIGHT * cycle)
             yield loss.detach()
         self.generator.requires_grad_(True)
 
-    def _draw(self, latent: Tensor, parents: Tensor) -> Tensor:
+    def _generate(self, latent: Tensor, parents: Tensor) -> Tensor:
         # A little wider than [0, 1], so that pure black is within reach.
-        drawn = 0.5 + 0.55 * self.generator(latent, parents).tanh()
-        return drawn + (drawn.clamp(0, 1) - drawn).detach()
+        generated = 0.5 + 0.55 * self.generator(latent, parents).tanh()
+        return generated + (generated.clamp(0, 1) - generated).detach()
 
-    def _compete(
+    def _train_adversarially(
         self, batches: Batches, steps: int, rate: float, checkpointer: Checkpointer
     ) -> Iterator[Tensor]:
         critic = Critic(self.shape, self.latents, self.width).to(next(self.parameters()).device)
-        own, theirs = (
+        optimiser, critic_optimiser = (
             Optimiser(m, rate, 0, steps, MOMENTUM, orthogonal=m is self) for m in (self, critic)
         )
         checkpointer.follow("critic", critic)
-        checkpointer.follow("own descent", own)
-        checkpointer.follow("critic's descent", theirs)
+        checkpointer.follow("own descent", optimiser)
+        checkpointer.follow("critic's descent", critic_optimiser)
         for _ in checkpointer.steps("training steps", steps):
             images, parents = next(batches)
             latent = torch.randn(len(images), self.latents, device=images.device)
-            found, drawn = self.encoder(images, parents), self._draw(latent, parents)
-            pairs = torch.cat([images, drawn]), torch.cat([found, latent]), parents.repeat(2, 1)
+            encoded, generated = self.encoder(images, parents), self._generate(latent, parents)
+            pairs = (
+                torch.cat([images, generated]),
+                torch.cat([encoded, latent]),
+                parents.repeat(2, 1),
+            )
             sides = images.new_tensor([1, -1]).repeat_interleave(len(images))
             critic.requires_grad_(True)
-            theirs.step(softplus(-sides * critic(*(part.detach() for part in pairs))).mean())
+            critic_optimiser.step(
+                softplus(-sides * critic(*(part.detach() for part in pairs))).mean()
+            )
             critic.requires_grad_(False)
-            cycle = (self._draw(found, parents) - images).abs().mean()
-            own.step(loss := softplus(sides * critic(*pairs)).mean() + CYCLE_WEIGHT * cycle)
+            cycle = (self._generate(encoded, parents) - images).abs().mean()
+            optimiser.step(loss := softplus(sides * critic(*pairs)).mean() + CYCLE_WEIGHT * cycle)
             yield loss.detach()
 
 
 class Critic(nn.Module):
-    """The parents enter by projection (Miyato and Koyama, ICLR 2018), so it cannot ignore them."""
+    """Parents enter by projection (Miyato and Koyama, ICLR 2018), so they cannot be ignored."""
 
     def __init__(self, shape: Shape, latents: int, width: int) -> None:
         super().__init__()
-        given = latents + shape.parents
-        self.network = Encoder(shape.channels, shape.size, width, given, 1 + shape.parents)
+        conditions = latents + shape.parents
+        self.network = Encoder(shape.channels, shape.size, width, conditions, 1 + shape.parents)
         for layer in [m for m in self.modules() if isinstance(m, nn.Conv2d | nn.Linear)]:
             spectral_norm(layer)
 

@@ -7,7 +7,7 @@ from shortcut_audit.generators.mechanisms.base import Shape
 
 MIN_SIGMA = 1 / 255
 # The mean is fitted as if images had this many pixels and Laplace noise of this size, so that one
-# `beta` suits every size. Fitted under its own learned sigma, it would give up on hard regions.
+# `beta` suits every size. Under the learned sigma, the mean would give up on hard regions.
 NOMINAL_PIXELS, NOMINAL_ERROR = 64 * 64, 0.1
 # Smaller errors count as squares, which have no kink.
 ROUNDING = 0.02
@@ -15,7 +15,7 @@ SIGMA_WEIGHT = 0.02
 
 
 class Pixels(nn.Module):
-    """From a decoder's output to each pixel's mean and standard deviation."""
+    """Maps a decoder's output to each pixel's mean and standard deviation."""
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()

@@ -1,6 +1,6 @@
 """A hierarchical VAE as an image mechanism (De Sousa Ribeiro et al., ICML 2023).
 
-Each resolution has a map of latents z. One state h draws the image from them and the parents, and
+Each resolution has a map of latents z. One state h builds the image from z and the parents, and
 another state s gives each map its prior. With the exogenous prior, s never sees the parents, so z
 is noise and is kept. As a mediator, z also follows its prior p from pa to pa*:
 
@@ -28,7 +28,7 @@ from shortcut_audit.generators.mechanisms.layers import (
     zeroed,
 )
 
-CONTEXT = 64
+CONTEXT_WIDTH = 64
 LOG_SIGMA_RANGE = (-7, 3)
 # Gives a level's latents from its number, the state h, and the prior's mean and log sigma.
 Choice = Callable[[int, Tensor, Tensor, Tensor], Tensor]
@@ -40,13 +40,13 @@ class Level(nn.Module):
         self.side = side
         self.grow, self.grow_prior = (nn.Conv2d(above, channels, k, padding=k // 2) for k in (3, 1))
         self.places = nn.Parameter(torch.zeros(2, channels, side, side))
-        self.prior_context = Modulation(CONTEXT, channels)
+        self.prior_context = Modulation(CONTEXT_WIDTH, channels)
         self.prior = zeroed(nn.Conv2d(channels, 2 * latents, 3, padding=1))
-        self.posterior_context = Modulation(CONTEXT, channels)
+        self.posterior_context = Modulation(CONTEXT_WIDTH, channels)
         self.compare = nn.Conv2d(2 * channels, channels, 1)
         self.posterior = nn.Conv2d(channels, 2 * latents, 3, padding=1)
         self.absorb = nn.Conv2d(latents, 2 * channels, 3, padding=1)
-        self.block = Block(channels, CONTEXT)
+        self.block = Block(channels, CONTEXT_WIDTH)
 
 
 class HierarchicalVAE(Mechanism):
@@ -54,22 +54,22 @@ class HierarchicalVAE(Mechanism):
         super().__init__(shape)
         self.beta, self.mediator = settings.beta, settings.prior == "mediator"
         sides, widths = pyramid(shape.size, settings.width)
-        self.context = perceptron(shape.parents, CONTEXT, CONTEXT)
+        self.context = perceptron(shape.parents, CONTEXT_WIDTH, CONTEXT_WIDTH)
         self.shrink = nn.ModuleList(
             nn.Conv2d(before, after, 3, stride=2 if level else 1, padding=1)
             for level, (before, after) in enumerate(pairwise([4 * shape.channels, *widths]))
         )
-        self.refine = nn.ModuleList(Block(own, CONTEXT) for own in widths)
+        self.refine = nn.ModuleList(Block(channels, CONTEXT_WIDTH) for channels in widths)
         self.top = (widths[-1], sides[-1], sides[-1])
-        self.start = nn.Linear(CONTEXT, widths[-1] * sides[-1] ** 2)
+        self.start = nn.Linear(CONTEXT_WIDTH, widths[-1] * sides[-1] ** 2)
         # Coarse maps have more channels, as they have few places.
         self.levels = nn.ModuleList(
-            Level(above, own, side, settings.latents * own // settings.width)
-            for above, own, side in reversed(
+            Level(above, channels, side, settings.latents * channels // settings.width)
+            for above, channels, side in reversed(
                 list(zip([*widths[1:], widths[-1]], widths, sides, strict=True))
             )
         )
-        self.gain = Modulation(CONTEXT, settings.width)
+        self.gain = Modulation(CONTEXT_WIDTH, settings.width)
         self.head = nn.Conv2d(settings.width, 8 * shape.channels, 3, padding=1)
         self.pixels = Pixels(shape)
 
@@ -133,8 +133,13 @@ class HierarchicalVAE(Mechanism):
             state = interpolate(level.grow(silu(state)), level.side) + level.places[0]
             prior_state = interpolate(level.grow_prior(prior_state), level.side) + level.places[1]
             prior = level.prior(silu(level.prior_context(prior_state, prior_context)))
-            drawn, told = level.absorb(choose(number, state, *_gaussian(prior))).chunk(2, dim=1)
-            state, prior_state = level.block(state + drawn, context), silu(prior_state + told)
+            state_update, prior_update = level.absorb(
+                choose(number, state, *_gaussian(prior))
+            ).chunk(2, dim=1)
+            state, prior_state = (
+                level.block(state + state_update, context),
+                silu(prior_state + prior_update),
+            )
         maps = self.head(self.gain(silu(state), context))
         return self.pixels(unfolded(maps, self.shape.size), parents)
 

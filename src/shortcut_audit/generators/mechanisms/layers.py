@@ -70,9 +70,9 @@ def perceptron(*widths: int) -> nn.Sequential:
 
 
 class Encoder(nn.Module):
-    """From an image and a vector to a vector."""
+    """Maps an image and a condition vector to a vector."""
 
-    def __init__(self, channels: int, size: int, width: int, given: int, outputs: int) -> None:
+    def __init__(self, channels: int, size: int, width: int, conditions: int, outputs: int) -> None:
         super().__init__()
         sides, widths = pyramid(size, width)
         hidden, layers = 16 * width, list[nn.Module]()
@@ -80,14 +80,16 @@ class Encoder(nn.Module):
             layers += [nn.Conv2d(before, after, 3, stride=2, padding=1), nn.SiLU()]
         flat = widths[-1] * sides[-1] ** 2
         self.body = nn.Sequential(*layers, nn.Flatten(), perceptron(flat, hidden))
-        self.head = nn.Sequential(perceptron(hidden + given, hidden), nn.Linear(hidden, outputs))
+        self.head = nn.Sequential(
+            perceptron(hidden + conditions, hidden), nn.Linear(hidden, outputs)
+        )
 
-    def forward(self, images: Tensor, given: Tensor) -> Tensor:
-        return self.head(torch.cat([self.body(centred(images)), given], dim=1))
+    def forward(self, images: Tensor, condition: Tensor) -> Tensor:
+        return self.head(torch.cat([self.body(centred(images)), condition], dim=1))
 
 
 class Decoder(nn.Module):
-    """From latents and parents to an image with `outputs` channels."""
+    """Maps latents and parents to an image with `outputs` channels."""
 
     def __init__(self, latents: int, parents: int, size: int, width: int, outputs: int) -> None:
         super().__init__()

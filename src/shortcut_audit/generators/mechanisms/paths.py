@@ -18,7 +18,7 @@ LOG_NOISE_MEAN, LOG_NOISE_SPREAD = 0.5, 1.3
 
 
 def times(lowest: float, highest: float, steps: int) -> list[float]:
-    """From one noise level to another, evenly in its logarithm."""
+    """Returns the times from one noise level to another, evenly spaced in log noise."""
     return np.arctan(np.geomspace(lowest, highest, steps + 1)).tolist()
 
 
@@ -31,7 +31,7 @@ def noised(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def integrate(velocity: Velocity, state: Tensor, grid: Sequence[float]) -> Tensor:
-    """Adams-Bashforth: second order, with one evaluation a step."""
+    """Adams-Bashforth: second order, with one evaluation per step."""
     earlier: tuple[Tensor, float] | None = None
     for start, end in pairwise(grid):
         slope, step = velocity(state, start), end - start

@@ -38,12 +38,14 @@ class Surroundings(nn.Module):
         size, levels = images.shape[-1], [level.flatten(2) for level in self.levels(images)]
         rows, columns = places // size, places % size
         values = [level[..., places] for level in levels]
-        found = [values[0], *(finer - coarser for finer, coarser in pairwise(values))]
+        features = [values[0], *(finer - coarser for finer, coarser in pairwise(values))]
         for level, value, scale in zip(levels, values, (0, *SCALES), strict=True):
             step = max(1, round(2 * scale * size))
-            below, beside = ((own + step).clamp(max=size - 1) for own in (rows, columns))
-            found += [
+            below, beside = (
+                (coordinate + step).clamp(max=size - 1) for coordinate in (rows, columns)
+            )
+            features += [
                 level[..., at] - value for at in (below * size + columns, rows * size + beside)
             ]
         # Counted once, the tone would drown in the many measures of detail.
-        return torch.cat([*found, *values[:1] * 3], dim=1).permute(2, 0, 1).contiguous()
+        return torch.cat([*features, *values[:1] * 3], dim=1).permute(2, 0, 1).contiguous()

@@ -29,14 +29,14 @@ class UNet(nn.Module):
         self.stem = nn.Conv2d(4 * channels, width, 3, padding=1)
         # Convolutions cannot tell where they are, and a scanner's tag has its fixed place.
         self.places = nn.Parameter(torch.zeros(1, width, sides[0], sides[0]))
-        self.optimiser = nn.ModuleList(Block(own, context) for own in widths[:-1])
+        self.optimiser = nn.ModuleList(Block(level_width, context) for level_width in widths[:-1])
         self.shrink = nn.ModuleList(nn.Conv2d(a, b, 3, stride=2, padding=1) for a, b in pairs)
         self.middle = Block(widths[-1], context)
         self.overview = nn.Sequential(
             nn.Flatten(), nn.Linear(widths[-1] * sides[-1] ** 2, context), nn.LayerNorm(context)
         )
         self.grow = nn.ModuleList(nn.Conv2d(b, a, 3, padding=1) for a, b in pairs)
-        self.ascent = nn.ModuleList(Block(own, context) for own in widths[:-1])
+        self.ascent = nn.ModuleList(Block(level_width, context) for level_width in widths[:-1])
         self.gain = Modulation(context, width)
         self.head = zeroed(nn.Conv2d(width, 4 * channels, 3, padding=1))
         self.passed = Modulation(context, 4 * channels)
@@ -44,8 +44,8 @@ class UNet(nn.Module):
     def forward(self, images: Tensor, log_noise: Tensor, conditions: Tensor) -> Tensor:
         phases = log_noise[:, None] * log_noise.new_tensor(FREQUENCIES)
         context = self.context(torch.cat([phases.sin(), phases.cos(), conditions], dim=1))
-        given = folded(images)
-        maps, skips = self.stem(given) + self.places, []
+        inputs = folded(images)
+        maps, skips = self.stem(inputs) + self.places, []
         for block, shrink in zip(self.optimiser, self.shrink, strict=True):
             skips.append(block(maps, context))
             maps = shrink(silu(skips[-1]))
@@ -53,5 +53,5 @@ class UNet(nn.Module):
         context = context + OVERVIEW_SHARE * self.overview(maps)
         for grow, block, skip in reversed(list(zip(self.grow, self.ascent, skips, strict=True))):
             maps = block(skip + interpolate(grow(silu(maps)), skip.shape[-1]), context)
-        direct = self.passed(given, context) - given
+        direct = self.passed(inputs, context) - inputs
         return unfolded(self.head(self.gain(maps, context)) + direct, images.shape[-1])

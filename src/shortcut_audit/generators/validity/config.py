@@ -16,18 +16,18 @@ class Validation(Settings):
     """Nodes to set to other values, beside the shifts. By default every node, unless there are
     shifts."""
     split: Literal["val", "test"] = "test"
-    """`val` judges validation images, for tuning. A stress test needs `test`."""
+    """`val` evaluates validation images, for tuning. A stress test needs `test`."""
     composition_images: int = Field(200, ge=1)
     """How many random images go through ten null edits."""
     reversibility_images: int = Field(32, ge=1)
-    """How many go there and back ten times."""
+    """How many images go through an edit and its inverse ten times."""
     features: Annotated[list[Features], OneOrMany] = []
     """Further networks for distances and realism."""
     inception: FlagOrPath = False
     """The standard network of FID and KID. `true` downloads it; a path names the file or its
     folder."""
     lpips: FlagOrPath = False
-    """That of LPIPS, likewise."""
+    """The standard network of LPIPS. It takes the same values as `inception`."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -37,11 +37,11 @@ class Validation(Settings):
 
     @property
     def standards(self) -> dict[Standard, Path | None]:
-        """Those that are asked for, each with its file, or None to download it."""
+        """Maps each requested standard network to its file, or to None to download it."""
         files: dict[Standard, Path | None] = {}
         for name, published in STANDARD_FILES.items():
-            if given := getattr(self, name):
-                path = None if given is True else given.expanduser()
+            if setting := getattr(self, name):
+                path = None if setting is True else setting.expanduser()
                 files[name] = path / published if path and path.is_dir() else path
         return files
 
@@ -50,4 +50,4 @@ class Robustness(Settings):
     perturbations: Perturbations = Perturbations()
     """The strengths of each classical test. `[]` leaves one out."""
     label_judge: LabelClassifier = LabelClassifier()
-    """Checks that an edit kept the label."""
+    """The label classifier, which checks that an edit kept the label."""

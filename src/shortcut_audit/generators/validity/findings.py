@@ -1,4 +1,4 @@
-"""The checks of an edit as findings. They judge the evidence, and never the model."""
+"""The checks of an edit as findings. They concern the evidence, and never the model."""
 
 import pandas as pd
 
@@ -11,9 +11,13 @@ from shortcut_audit.core.wording import PERCENT, PLAIN, estimate, number
 MEASURES = {
     "effectiveness": ("Taken for the target", "at least", PERCENT),
     "null_edit_l1": ("Error of a null edit, in grey levels", "at most", PLAIN),
-    "label_kept": ("Label kept, as a share of its judge's AUC above chance", "at least", PERCENT),
+    "label_kept": (
+        "Label kept, as a share of the label classifier's AUC above chance",
+        "at least",
+        PERCENT,
+    ),
     "label_drift": ("Drift, as a share of the way to another class", "at most", PERCENT),
-    "unchanged": ("Reading of {} unchanged", "at least", PERCENT),
+    "unchanged": ("Prediction of {} unchanged", "at least", PERCENT),
     "mae": ("Error in {}", "at most", "#.3g"),
     "distance_closed": ("Distance closed in the model's features", "at least", PERCENT),
     "smeared": ("Smeared", "at most", PERCENT),
@@ -23,7 +27,7 @@ EDIT = Check("edit", "Counterfactuals of {}", role="evidence")
 
 
 def edit_finding(row: Row, subject: str) -> Finding:
-    """From a row of a table of checks."""
+    """Turns a row of a table of checks into a finding."""
     (name, side, style), cells = (
         MEASURES[row["metric"]],
         pd.Series({"value": None, "low": None} | row),
@@ -31,7 +35,7 @@ def edit_finding(row: Row, subject: str) -> Finding:
     reason = f"{name.format(row.get('attribute'))}: {estimate(cells, style)}."
     if pd.notna(row["limit"]):
         reason += f" It should be {side} {number(row['limit'], style)}."
-    if pd.notna(doubt := row.get("doubt")):
-        reason += f" They are not used, because {doubt}."
+    if pd.notna(failure_reason := row.get("doubt")):
+        reason += f" The counterfactuals are not used, because {failure_reason}."
     details = row | {"basis": EDITED, side.removeprefix("at "): row["limit"]}
     return EDIT.finding(row["verdict"], reason, subject, details=details)

@@ -1,6 +1,6 @@
 """How far a set of images is from real ones, in a network's features.
 
-Intervals resample the judged images, and hold the reference fixed.
+Intervals resample the evaluated images, and hold the reference fixed.
 """
 
 from collections.abc import Iterator
@@ -22,14 +22,14 @@ FEWEST_FOR_REALISM = 10
 class Reference:
     features: Floats
     groups: NDArray[np.generic]
-    # How much each image counts. They add up to 1.
+    # How much each image counts. The shares add up to 1.
     shares: Floats
 
 
 def realism_rows(
     network: str, features: Floats, groups: NDArray[np.generic], reference: Reference, seed: int
 ) -> Iterator[Row]:
-    """Only in Inception's features do they go by the bare names FID and KID."""
+    """Yields FID and KID. Their names carry the network's name, unless it is Inception."""
     for metric, distance in {"fid": frechet_distance, "kid": kernel_distance}.items():
         name, n = metric if network == "inception" else f"{metric}_{network}", len(features)
         if min(n, int(np.count_nonzero(reference.shares))) < FEWEST_FOR_REALISM:
@@ -44,8 +44,8 @@ def frechet_distance(
 ) -> Replicates:
     """|m - n|^2 + tr(C + D - 2 (C D)^(1/2)), between Gaussians (Heusel et al., NIPS 2017).
 
-    It grows as the sample shrinks, and a resample holds fewer distinct images. So the resamples
-    give the spread alone, around the value.
+    The distance grows as the sample shrinks, and a resample holds fewer distinct images. So the
+    resamples give only the spread around the value.
     """
     shares, centre = reference.shares, reference.shares @ reference.features
     scaled = (reference.features - centre) * np.sqrt(shares / (1 - shares @ shares))[:, None]
@@ -70,14 +70,19 @@ def kernel_distance(
 ) -> Replicates:
     """The unbiased squared MMD under a cubic kernel (Binkowski et al., ICLR 2018)."""
     bootstrap, rows = Bootstrap(groups, seed), np.arange(len(features))
-    own = _mean_kernel(features, groups, np.concatenate(list(bootstrap.weights(rows))))
-    theirs = _mean_kernel(reference.features, reference.groups, reference.shares[np.newaxis])
+    within = _mean_kernel(features, groups, np.concatenate(list(bootstrap.weights(rows))))
+    within_reference = _mean_kernel(
+        reference.features, reference.groups, reference.shares[np.newaxis]
+    )
     across = bootstrap.mean(_kernel(features, reference.features) @ reference.shares, rows)
-    return own + theirs - 2 * across
+    return within + within_reference - 2 * across
 
 
 def _mean_kernel(features: Floats, groups: NDArray[np.generic], weights: Floats) -> Replicates:
-    """For each row of weights, over pairs from different groups: one patient's images are alike."""
+    """Averages the kernel for each row of weights.
+
+    Only pairs from different groups count, since one patient's images are alike.
+    """
     _, numbers = np.unique(groups, return_inverse=True)
     kernel = _kernel(features, features)
     kernel[numbers[:, None] == numbers] = 0

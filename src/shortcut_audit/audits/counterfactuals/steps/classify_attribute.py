@@ -1,4 +1,4 @@
-"""One node's judge reads the real images and all generated ones."""
+"""Runs one node's attribute classifier on the real images and all generated ones."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -31,7 +31,7 @@ def main(
     predictions: Path,
     features: Path,
 ) -> None:
-    judge, table = load_classifier(checkpoint).to(resolve_device(device)), read_table(samples)
+    classifier, table = load_classifier(checkpoint).to(resolve_device(device)), read_table(samples)
     labels = variables_of(table, {name: node})[name].labels(values_of(table, {name: node})[name])
     arrays = open_images(images), open_images(originals)
     for key, condition in judged_conditions(
@@ -39,6 +39,6 @@ def main(
     ):
         rows = table.loc[condition.rows].assign(label=labels)
         write_predictions(
-            predictions_table(rows, predict(judge, condition)), predictions / f"{key}.csv"
+            predictions_table(rows, predict(classifier, condition)), predictions / f"{key}.csv"
         )
-        write_array(features_of(judge, condition), features / f"{key}.npy")
+        write_array(features_of(classifier, condition), features / f"{key}.npy")

@@ -21,6 +21,6 @@ def main(
     distance = lpips(weights, place)
     for store in map(open_store, stores):
         for name in store.names:
-            made = stored_condition(store, name, array, array)
-            measured = outputs_of(distance, place, made, Condition(array, made.rows))
+            generated = stored_condition(store, name, array, array)
+            measured = outputs_of(distance, place, generated, Condition(array, generated.rows))
             write_array(measured, distances / f"{store.key(name)}.npy")

@@ -31,7 +31,7 @@ def main(
     features: Sequence[Path] = (),
     distances: Sequence[Path] = (),
 ) -> None:
-    judges = {JUDGES: list(map(arrays_in, judge_features))} if judge_features else {}
+    classifier_features = {JUDGES: list(map(arrays_in, judge_features))} if judge_features else {}
     evidence = Evidence(
         samples=read_table(samples),
         images=open_images(images),
@@ -40,7 +40,7 @@ def main(
         split=split,
         seed=seed,
         predictions={folder.name: predictions_in(folder) for folder in predictions},
-        features=judges | {folder.name: [arrays_in(folder)] for folder in features},
+        features=classifier_features | {folder.name: [arrays_in(folder)] for folder in features},
         latents=arrays_in(latents),
         distances={folder.name: arrays_in(folder) for folder in distances},
     )

@@ -20,9 +20,9 @@ OURS = {
     "tpr_change": "Change in TPR",
     "fpr_change": "Change in FPR",
     "auc": "AUC, no marker",
-    "auc_val": "The same in validation",
+    "auc_val": "Validation AUC, no marker",
 }
-METRICS = PUBLISHED | OURS
+METRIC_LABELS = PUBLISHED | OURS
 
 
 def dose_blocks(context: Context, summary: pd.DataFrame) -> list[Block]:
@@ -35,9 +35,9 @@ def dose_blocks(context: Context, summary: pd.DataFrame) -> list[Block]:
 
 
 def against_dose(axes: Axes, rows: pd.DataFrame, title: str) -> None:
-    """A curve for each model."""
-    for model, own in rows.groupby("model", sort=False):
-        for points, label in series(own, model):
+    """Draws a curve for each model."""
+    for model, model_rows in rows.groupby("model", sort=False):
+        for points, label in series(model_rows, model):
             curve(axes, points, "inject_p", label)
     axes.set(title=title, xlabel="Marked in training (%)")
     if rows["inject_p"].nunique() <= 6:
@@ -47,19 +47,21 @@ def against_dose(axes: Axes, rows: pd.DataFrame, title: str) -> None:
 def _curves(summary: pd.DataFrame) -> Plot:
     figure, all_axes = panels(3)
     for axes, metric in zip(all_axes, ("reliance", "rwr_gap", "auc"), strict=True):
-        against_dose(axes, where(summary, metric=metric), METRICS[metric])
+        against_dose(axes, where(summary, metric=metric), METRIC_LABELS[metric])
     all_axes[0].axhline(0, color="grey", linewidth=0.5)
     all_axes[0].legend()
-    return plot(figure, "The two measures of leaning, and what is left without the marker.")
+    return plot(figure, "Reliance, RWR-Gap and the AUC on unmarked images, by injection rate.")
 
 
 def _table(model: str, seeds: int, rows: pd.DataFrame, metrics: dict[str, str]) -> Table:
     cells = [
-        [rates_label(rates), *(estimate(one(own, metric=metric)) for metric in metrics)]
-        for rates, own in by_rates(rows)
+        [rates_label(rates), *(estimate(one(rate_rows, metric=metric)) for metric in metrics)]
+        for rates, rate_rows in by_rates(rows)
     ]
-    tested = where(rows, metric="auc")["n"].iloc[0]
-    over = f"the mean of {seeds} seeds, with intervals over seeds too" if seeds > 1 else "one seed"
+    n_images = where(rows, metric="auc")["n"].iloc[0]
+    seeds_note = (
+        f"the mean of {seeds} seeds, with intervals over seeds too" if seeds > 1 else "one seed"
+    )
     return Table(
-        f"{model} on {tested:,} test images: {over}.", ["Marked", *metrics.values()], cells
+        f"{model} on {n_images:,} test images: {seeds_note}.", ["Marked", *metrics.values()], cells
     )

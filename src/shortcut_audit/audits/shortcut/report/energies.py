@@ -23,14 +23,15 @@ ENERGIES = {
 METHOD = (
     "Grad-CAM maps where a model finds evidence for “{}”. The energy of a region is the map's mean "
     "inside it over its mean in the whole image, so 1 is no more than elsewhere. Each map is "
-    "scaled to its peak, so a faint one says little; an empty one is left out. Energies compare "
-    "only between maps of one size, and markers in one place. Reliance is the firmer measure."
+    "scaled to its peak, so a faint one says little; an empty one is left out. Energies are "
+    "comparable only between maps of one size, and between markers in one place. Reliance is the "
+    "firmer measure."
 )
 SETS = {"easy": "Easy", "robust": "Robust", "conflict": "Conflict"}
 CAPTIONS = {
     "sets": "{} across the three test sets. Extreme images are those that the marker moves most.",
-    "two": "{} and {} on the same “{}” images. Extreme images are chosen to show the first on the "
-    "marker and the second on the body, and are not typical.",
+    "two": "{} and {} on the same “{}” images. Extreme images are chosen so that "
+    "the first model looks at the marker and the second at the body, and are not typical.",
 }
 
 
@@ -46,9 +47,14 @@ def energy_blocks(summary: pd.DataFrame, marked: str) -> list[Block]:
             axes.autoscale()
     all_axes[0].legend()
     rows = [
-        [model, rates_label(rates), *(_with_n(one(own, metric=m)) for m in metrics), _maps(own)]
-        for model, of_model in summary.groupby("model", sort=False)
-        for rates, own in by_rates(of_model)
+        [
+            model,
+            rates_label(rates),
+            *(_with_n(one(rate_rows, metric=m)) for m in metrics),
+            _maps(rate_rows),
+        ]
+        for model, model_rows in summary.groupby("model", sort=False)
+        for rates, rate_rows in by_rates(model_rows)
     ]
     header = ["Model", "Marked", *map(ENERGIES.__getitem__, metrics), "Maps with / without marker"]
     anatomy = f"The anatomy is the data's masks or boxes of “{marked}” images."
@@ -64,20 +70,23 @@ def triplet_galleries(
 ) -> Iterator[Gallery]:
     for _, triplet in table.groupby("triplet"):
         rows, notes, names = [], [], []
-        for strip, own in triplet.groupby("strip", sort=False):
-            first, layers = own.iloc[0], images[own.index]
+        for strip, strip_rows in triplet.groupby("strip", sort=False):
+            first, layers = strip_rows.iloc[0], images[strip_rows.index]
             names.append(
                 f"{first['model']} at {rates_label(Rates(*first[['inject_p', 'other_p']]))}"
             )
             if strip == "input":
                 rows.append(("Input", layers[:, :3]))
-                notes.append(own["pick"].tolist())
+                notes.append(strip_rows["pick"].tolist())
             else:
                 rows.append((SETS.get(strip, names[-1]), under_heat(layers[:, :3], layers[:, 3])))
-                notes.append([_note(panel, strip in SETS) for _, panel in own.iterrows()])
+                notes.append([_note(panel, strip in SETS) for _, panel in strip_rows.iterrows()])
         kind = "sets" if triplet["kind"].iloc[0] == "sets" else "two"
         caption = CAPTIONS[kind].format(*names[1:], marked)
-        legend = f" p is the probability of “{marked}” under the first seed, E the marker's energy."
+        legend = (
+            f" p is the probability of “{marked}” under the first seed, and E is the marker's "
+            "energy."
+        )
         yield replace(gallery(rows, caption + legend), notes=notes)
 
 

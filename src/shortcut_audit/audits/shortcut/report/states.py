@@ -8,7 +8,7 @@ from shortcut_audit.core.blocks import Block, Plot, Text
 from shortcut_audit.core.pictures import panels, plot
 from shortcut_audit.core.wording import where
 
-STATES = {
+STATE_STYLES = {
     "right_reason": ("Right for the right reason", "#0072B2"),
     "only_aligned": ("Right only when the marker agrees", "#D55E00"),
     "only_conflict": ("Right only in conflict", "#F0E442"),
@@ -17,8 +17,8 @@ STATES = {
 MOST_RATES_SHOWN = 5
 METHOD = (
     "Each test image is classified with the marker agreeing with its label, and in conflict with "
-    "it. “Right for the right reason” means right both times, so for another reason than this "
-    "marker; it may still be a shortcut that the data came with."
+    "it. “Right for the right reason” means right both times, so for a reason other than this "
+    "marker. That reason may still be a shortcut that the data came with."
 )
 
 
@@ -37,9 +37,9 @@ def _plot(model: str, summary: pd.DataFrame, epochs: pd.DataFrame) -> Plot:
     figure, (bars, *areas) = panels(
         1 + len(chosen), 2.7, [len(chosen) / 2.5 + 0.3] + [1] * len(chosen)
     )
-    labels, colours = zip(*STATES.values(), strict=True)
+    labels, colours = zip(*STATE_STYLES.values(), strict=True)
     names = [rates_label(rates).replace(", others ", "/").replace("%", "") for rates, _ in tracks]
-    shares = [where(summary, metric=state)["value"].to_numpy() for state in STATES]
+    shares = [where(summary, metric=state)["value"].to_numpy() for state in STATE_STYLES]
     for number, share in enumerate(shares):
         below = sum(shares[:number])
         bars.bar(names, share, bottom=below, color=colours[number], label=labels[number])
@@ -48,13 +48,13 @@ def _plot(model: str, summary: pd.DataFrame, epochs: pd.DataFrame) -> Plot:
     bars.yaxis.set_major_formatter(PercentFormatter(1))
     for axes, (rates, rows) in zip(areas, (tracks[n] for n in chosen), strict=True):
         wide = rows.pivot(index="epoch", columns="metric", values="value")
-        for number, state in enumerate(STATES):
-            below = wide[list(STATES)[:number]].sum(axis=1)
+        for number, state in enumerate(STATE_STYLES):
+            below = wide[list(STATE_STYLES)[:number]].sum(axis=1)
             axes.bar(wide.index.astype(int), wide[state], 1, below, color=colours[number])
         axes.set(
             title=rates_label(rates).replace(", ", "\n"), xlabel="Epoch", ylim=(0, 1), yticks=[]
         )
         axes.xaxis.set_major_locator(MaxNLocator(3, integer=True, min_n_ticks=1))
         axes.margins(x=0)
-    figure.legend(loc="outside lower center", ncols=len(STATES))
+    figure.legend(loc="outside lower center", ncols=len(STATE_STYLES))
     return plot(figure, f"The states under {model}, by injection rate and during training.")

@@ -1,4 +1,4 @@
-"""The benchmark's tables as the report shows them: one row a model, over all its seeds."""
+"""The benchmark's tables as the report shows them: one row for each model, over all its seeds."""
 
 from collections.abc import Iterator
 
@@ -9,8 +9,8 @@ from shortcut_audit.edits.config.injection import Rates
 
 def by_rates(rows: pd.DataFrame) -> Iterator[tuple[Rates, pd.DataFrame]]:
     """The control comes first."""
-    for rates, own in rows.groupby(["inject_p", "other_p"], sort=False):
-        yield Rates(*rates), own
+    for rates, rate_rows in rows.groupby(["inject_p", "other_p"], sort=False):
+        yield Rates(*rates), rate_rows
 
 
 def rates_label(rates: Rates) -> str:
@@ -18,6 +18,6 @@ def rates_label(rates: Rates) -> str:
 
 
 def series(rows: pd.DataFrame, label: str) -> Iterator[tuple[pd.DataFrame, str]]:
-    """A curve for each rate of the other classes, with its label."""
-    for other_p, own in rows.groupby("other_p"):
-        yield own, label + (f", others {other_p:g}%" if other_p else "")
+    """Yields the rows and label of a curve for each injection rate of the other classes."""
+    for other_p, curve_rows in rows.groupby("other_p"):
+        yield curve_rows, label + (f", others {other_p:g}%" if other_p else "")

@@ -35,19 +35,19 @@ def main(
     table, array, anatomy = read_table(samples), open_images(images), open_images(masks)
     label, test = marked_label(class_names(table), marked_class), labelled(table, "test")
     plain = Condition(array, test.index.to_numpy())
-    found, energies = {CLEAN: grad_cam(classifier, plain, label)}, []
+    cams, energies = {CLEAN: grad_cam(classifier, plain, label)}, []
     for marker in markers:
         stamp = Stamp(marker, table)
         marked = grad_cam(classifier, Condition(array, plain.rows, stamp), label)
-        found[marked_name(marker.name)] = marked
+        cams[marked_name(marker.name)] = marked
         for block in plain.in_order():
             rows = plain.rows[block]
             body = anatomy[rows, 0] if len(anatomy) else np.zeros((len(rows), 1, 1), np.uint8)
             regions = stamp.masks(rows, array.shape[-1]), body
             ids = {"sample_id": test["sample_id"].to_numpy()[block], "marker": marker.name}
             energies.append(
-                image_energies(found[CLEAN][block], marked[block], *regions).assign(**ids)
+                image_energies(cams[CLEAN][block], marked[block], *regions).assign(**ids)
             )
-    for name, values in found.items():
+    for name, values in cams.items():
         write_array(values, maps / f"{name}.npy")
     write_table(pd.concat(energies), maps / "energies.parquet")

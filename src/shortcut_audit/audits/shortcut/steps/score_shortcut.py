@@ -39,7 +39,7 @@ def main(
     on_test, on_validation = (Bootstrap(part["group_id"], seed) for part in (test, validation))
     final: dict[Run, Scores] = {}
     by_epoch: dict[Run, Scores] = {}
-    kept = []
+    state_tables = []
     for run, folder, mapped, track in zip(runs, predictions, maps, tracks, strict=True):
         files = [folder / f"{name}.csv" for name in (CLEAN, marked_name(run.marker))]
         clean, marked = (read_probabilities(file, test) for file in files)
@@ -56,10 +56,12 @@ def main(
         for epoch, scores in epoch_scores(test, tracked, label, on_test).items():
             by_epoch[run._replace(epoch=epoch)] = scores
         keys = {key: run.columns[key] for key in KEYS}
-        kept.append(states_table(test, decisions(clean), decisions(marked), label).assign(**keys))
+        state_tables.append(
+            states_table(test, decisions(clean), decisions(marked), label).assign(**keys)
+        )
     write_table(summary_table(score_rows(final, seed), KEYS), summary)
     write_table(summary_table(score_rows(by_epoch, seed), KEYS | {"epoch": "Int64"}), epochs)
     write_table(
         summary_table(between.comparison_rows(final, pairs, seed), between.KEYS), comparisons
     )
-    write_table(pd.concat(kept), states)
+    write_table(pd.concat(state_tables), states)

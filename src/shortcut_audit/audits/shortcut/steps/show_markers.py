@@ -13,17 +13,17 @@ from shortcut_audit.edits.config.markers import Marker
 from shortcut_audit.edits.injection import require_visible
 from shortcut_audit.edits.markers import marker_edits
 
-CHECKED, SHOWN = 64, 8
+CHECKED_IMAGES, SHOWN_IMAGES = 64, 8
 
 
 def main(markers: list[Marker], samples: Path, images: Path, examples: Path) -> None:
     """The result is (1 + markers) x examples x C x H x W, with the unmarked images first."""
     table, array = read_table(samples), open_images(images)
-    rows = examples_of(labelled(table, "test"), CHECKED).index.to_numpy()
+    rows = examples_of(labelled(table, "test"), CHECKED_IMAGES).index.to_numpy()
     conditions = (Condition(array, rows, edit) for edit in marker_edits(markers, table).values())
     shown = np.stack(
         [to_uint8(c.batch(np.arange(len(rows)), torch.device("cpu"))) for c in conditions]
     )
     for marker, marked in zip(markers, shown[1:], strict=True):
         require_visible(marker.name, shown[0], marked)
-    write_images(iter([shown[:, :SHOWN]]), shown[:, :SHOWN].shape, examples)
+    write_images(iter([shown[:, :SHOWN_IMAGES]]), shown[:, :SHOWN_IMAGES].shape, examples)

@@ -39,7 +39,7 @@ def main(
     injection: Path | None = None,
     weights: Path | None = None,
 ) -> None:
-    """With an `injection` there is one marker. The unmarked model is tracked under all."""
+    """An `injection` comes with one marker. The unmarked model is tracked under every marker."""
     table, array = read_table(samples), open_images(images)
     classes, test = class_names(table), labelled(table, "test")
     planted = (
@@ -63,10 +63,10 @@ def main(
     epochs = train(classifier, examples, validation, config.training, seed, track, checkpointer)
     write_table(epochs, history)
     label = marked_label(classes, marked_class)
-    found = [
+    state_tables = [
         states_table(test, clean, marked, label).assign(marker=marker.name, epoch=epoch)
         for epoch, (clean, *stamped) in enumerate(torch.stack(tracked).numpy(), start=1)
         for marker, marked in zip(markers, stamped, strict=True)
     ]
-    write_table(pd.concat(found), states)
+    write_table(pd.concat(state_tables), states)
     save_classifier(classifier, checkpoint)

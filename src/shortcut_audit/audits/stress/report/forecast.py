@@ -31,7 +31,7 @@ def changes_plot(rows: pd.DataFrame) -> Plot:
         axes.axvline(0, color="grey", linewidth=0.8)
         forest(
             axes,
-            pd.concat(where(own, metric=f"{score}_change") for own in tests.values()),
+            pd.concat(where(test_rows, metric=f"{score}_change") for test_rows in tests.values()),
             list(tests),
         )
         axes.locator_params(axis="x", nbins=3)
@@ -43,27 +43,30 @@ def changes_plot(rows: pd.DataFrame) -> Plot:
 def scores_table(rows: pd.DataFrame) -> Table:
     tests = dict(main_tests(rows))
 
-    def cell(own: pd.DataFrame, metric: str, style: str) -> str:
-        found = where(own, metric=metric)
-        return estimate(found.iloc[0], style) if len(found) else ""
+    def cell(test_rows: pd.DataFrame, metric: str, style: str) -> str:
+        matches = where(test_rows, metric=metric)
+        return estimate(matches.iloc[0], style) if len(matches) else ""
 
     lines = [
-        ["Images", *(f"{own['n'].iloc[0]:,}" for own in tests.values())],
+        ["Images", *(f"{test_rows['n'].iloc[0]:,}" for test_rows in tests.values())],
         *(
             [
                 name,
                 *(
-                    cell(own, f"{score}_change", CHANGE) or cell(own, score, ".3f")
-                    for own in tests.values()
+                    cell(test_rows, f"{score}_change", CHANGE) or cell(test_rows, score, ".3f")
+                    for test_rows in tests.values()
                 ),
             ]
             for score, name in SCORES.items()
         ),
-        ["Decisions flipped", *(cell(own, "flipped", PERCENT) for own in tests.values())],
+        [
+            "Decisions flipped",
+            *(cell(test_rows, "flipped", PERCENT) for test_rows in tests.values()),
+        ],
     ]
     caption = (
-        "The source's scores, and the change under each test. Calibration error reads high on few "
-        "images, so compare it only between equally many."
+        "The source's scores, and the change under each test. Calibration error is biased upwards "
+        "on few images, so compare it only between sets of equal size."
     )
     return Table(caption, ["Score", *tests], lines)
 
@@ -109,10 +112,10 @@ def _curves(rows: pd.DataFrame, kinds: dict[str, list[float]]) -> Plot:
             ]
             unchanged = {"strength": neutral(kind), "value": 0, "low": 0, "high": 0}
             curve(axes, pd.DataFrame([*points, unchanged]), "strength", "Classical test")
-            for number, (label, own) in enumerate(levels.items()):
+            for number, (label, test_rows) in enumerate(levels.items()):
                 colour = COLOURS[1 + number % (len(COLOURS) - 1)]
                 axes.axhline(
-                    one(own, metric=metric)["value"], color=colour, ls="--", lw=1, label=label
+                    one(test_rows, metric=metric)["value"], color=colour, ls="--", lw=1, label=label
                 )
             axes.set(xlabel=kind, ylabel=f"Change in {score.upper()}")
             axes.label_outer()
@@ -126,13 +129,13 @@ def prevalence_table(rows: pd.DataFrame, drop: float) -> Table:
         [
             label,
             mix.replace("_", " "),
-            *(estimate(one(own, metric=f"{s}_change"), CHANGE) for s in scores),
+            *(estimate(one(mix_rows, metric=f"{s}_change"), CHANGE) for s in scores),
         ]
-        for label, tested in main_tests(rows)
-        for mix, own in tested.groupby("prevalence", sort=False)
+        for label, test_rows in main_tests(rows)
+        for mix, mix_rows in test_rows.groupby("prevalence", sort=False)
     ]
     caption = (
-        f"The change from the source if {drop:.0%} of the positives or negatives were gone too. "
-        "With two classes, prevalence moves none of the other scores."
+        f"The change from the source if {drop:.0%} of the positives or negatives were also "
+        "removed. With two classes, prevalence moves none of the other scores."
     )
     return Table(caption, ["Images", "Prevalence", *(SCORES[s] for s in scores)], cells)

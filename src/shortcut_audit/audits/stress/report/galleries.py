@@ -19,18 +19,18 @@ SHOWN, FRAME_REACH = 8, 4
 def artefact_gallery(context: Context, artefacts: pd.DataFrame, store: Store) -> Gallery:
     worst = where(artefacts, generator=store.generator).nlargest(SHOWN, "score")
     real = artefacts.loc[artefacts["generator"].isna(), "score"]
-    originals, made = _pairs(context, store, worst)
+    originals, counterfactuals = _pairs(context, store, worst)
     marked = np.array(
         [
             framed(image, x, y, FRAME_REACH)
-            for image, x, y in zip(made, worst["x"], worst["y"], strict=True)
+            for image, x, y in zip(counterfactuals, worst["x"], worst["y"], strict=True)
         ]
     )
     caption = (
-        f"The counterfactuals from {store.generator} with the highest artefact score. The frame is "
-        "around the place that is least like the original and like any real target image."
+        f"The counterfactuals from {store.generator} with the highest artefact score. The frame "
+        "marks the place that differs most from both the original and every real target image."
     ) + (
-        f" Half of the real ones score under {real.median():.2f}, and all under {real.max():.2f}."
+        f" Half of the real images score under {real.median():.2f}, and all under {real.max():.2f}."
         if len(real)
         else ""
     )
@@ -43,10 +43,11 @@ def flip_gallery(context: Context, flips: pd.DataFrame, store: Store, model: str
     if flips.empty:
         return Text(f"No counterfactual from {store.generator} flips a decision of {model}.")
     shown, classes = flips.nlargest(SHOWN, "swing"), dict(enumerate(class_names(context.samples)))
-    originals, made = _pairs(context, store, shown)
+    originals, counterfactuals = _pairs(context, store, shown)
     caption = (
         f"The counterfactuals from {store.generator} flip {count(len(flips), 'decision')} of "
-        f"{model}. These moved furthest. Below each image is the decision."
+        f"{model}. The images shown moved its probability furthest. Below each image is the "
+        "decision."
     )
     notes = [
         [
@@ -55,7 +56,9 @@ def flip_gallery(context: Context, flips: pd.DataFrame, store: Store, model: str
         ],
         [classes[after] for after in shown["after"]],
     ]
-    return replace(gallery([("Factual", originals), (store.generator, made)], caption), notes=notes)
+    return replace(
+        gallery([("Factual", originals), (store.generator, counterfactuals)], caption), notes=notes
+    )
 
 
 def _pairs(

@@ -40,11 +40,11 @@ def overlay(components: pd.DataFrame, realism: pd.DataFrame, model: str) -> Plot
     figure, all_axes = panels(len(by_component), height=2.4)
     for axes, (component, rows) in zip(all_axes, by_component, strict=True):
         edges = np.histogram_bin_edges(rows["position"], BINS)
-        for _, own in rows.groupby(["test", "generator"], dropna=False, sort=False):
+        for _, cloud in rows.groupby(["test", "generator"], dropna=False, sort=False):
             density = gaussian_filter1d(
-                np.histogram(own["position"], edges, density=True)[0], SMOOTHING
+                np.histogram(cloud["position"], edges, density=True)[0], SMOOTHING
             )
-            label = label_of(own.iloc[0]).replace("Forecast", "Generated")
+            label = label_of(cloud.iloc[0]).replace("Forecast", "Generated")
             axes.plot(
                 (edges[1:] + edges[:-1]) / 2,
                 density,
@@ -62,6 +62,6 @@ def overlay(components: pd.DataFrame, realism: pd.DataFrame, model: str) -> Plot
     return plot(
         figure,
         f"The images in the principal components of the features of {model}. The share of the "
-        f"distance between the domains that was closed, in all features: {closed}. What remains "
-        "may be the generator's fault, or the difference between the patients.",
+        f"distance between the domains that was closed, in all features: {closed}. The remaining "
+        "distance may be the generator's fault, or the difference between the patients.",
     )

@@ -16,7 +16,7 @@ SCORES = {
     "calibration_error": "Calibration error",
 }
 PLOTTED = {score: SCORES[score] for score in ("auc", "tpr", "fpr", "accuracy")}
-TESTS = {
+TEST_LABELS = {
     "source": "Source",
     "counterfactual": "Forecast",
     "null_edit": "Null edit",
@@ -30,13 +30,16 @@ CHANGE = "+z.3f"
 def label_of(row: pd.Series) -> str:
     notes = [row["generator"]] * pd.notna(row["generator"])
     notes += ["unreliable"] * pd.notna(row.get("unreliable"))
-    name = TESTS.get(row["test"], row["test"])
+    name = TEST_LABELS.get(row["test"], row["test"])
     return f"{name} ({', '.join(notes)})" if notes else name
 
 
 def main_tests(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    """All but the classical ones, each with its label. A target without labels has no score."""
-    for test in TESTS:
-        for _, own in where(rows, test=test).groupby("generator", dropna=False, sort=False):
-            if own["n"].any():
-                yield label_of(own.iloc[0]), own
+    """Yields the label and rows of all but the classical tests.
+
+    A target without labels has no score, and is left out.
+    """
+    for test in TEST_LABELS:
+        for _, test_rows in where(rows, test=test).groupby("generator", dropna=False, sort=False):
+            if test_rows["n"].any():
+                yield label_of(test_rows.iloc[0]), test_rows

@@ -32,7 +32,7 @@ def main(
     artefacts: Path,
     checks: Path,
 ) -> None:
-    table, judged, places = map(read_table, (samples, quality, artefacts))
+    table, quality_table, places = map(read_table, (samples, quality, artefacts))
     array, read = open_images(images), Predictions(predictions_in(predictions), table, shift)
     source, target = read(SOURCE_TEST), read(REAL_TARGET)
     values, knows_target = (
@@ -42,14 +42,18 @@ def main(
     checker, rows = Checker(Resampling.of(table, seed), source.samples), []
     for store in map(open_store, stores):
         name, originals = store.generator, (array[row] for row in store.rows())
-        own = judged[(judged["shift"] == shift.key) & (judged["generator"] == name)]
-        made, real = (places[m] for m in (places["generator"] == name, places["generator"].isna()))
-        found = [
-            effectiveness(own),
+        generator_quality = quality_table[
+            (quality_table["shift"] == shift.key) & (quality_table["generator"] == name)
+        ]
+        generated, real = (
+            places[m] for m in (places["generator"] == name, places["generator"].isna())
+        )
+        check_rows = [
+            effectiveness(generator_quality),
             checker.composition(distances_l1(store.images(NULL_EDIT), originals)),
             *checker.label(source, read(COUNTERFACTUAL, name), target, knows_target),
-            *attribute_drifts(own, judged, values),
-            *checker.artefacts(made, real),
+            *attribute_drifts(generator_quality, quality_table, values),
+            *checker.artefacts(generated, real),
         ]
-        rows += [row | {"shift": shift.key, "generator": name} for row in found]
+        rows += [row | {"shift": shift.key, "generator": name} for row in check_rows]
     write_table(summary_table(rows, KEYS), checks)

@@ -1,4 +1,4 @@
-"""Holds every forecast against the real change, over all models and shifts."""
+"""Compares every forecast with the real change, over all models and shifts."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -30,13 +30,13 @@ def main(
     target = table[in_target(table, shift)]
     trained, held_out = target[target["split"] == "train"], target[target["split"] != "train"]
     reference = reference_patches(array, trained.index.to_numpy(), seed, resolve_device(device))
-    found = [
+    generated = [
         strangest_places(array, store.rows(), reference, store.images(COUNTERFACTUAL)).assign(
             generator=store.generator
         )
         for store in map(open_store, stores)
     ]
     places = pd.concat(
-        [*found, strangest_places(array, embedded(held_out).index.to_numpy(), reference)]
+        [*generated, strangest_places(array, embedded(held_out).index.to_numpy(), reference)]
     )
     write_table(places.assign(sample_id=table["sample_id"], shift=shift.key), artefacts)

@@ -46,12 +46,12 @@ def main(
     classifier = load_classifier(checkpoint).to(resolve_device(device))
     table, array = read_table(samples), open_images(images)
     conditions = {
-        name: Condition(array, own.index.to_numpy())
-        for name, own in stressed_rows(table, shift).items()
+        name: Condition(array, domain_rows.index.to_numpy())
+        for name, domain_rows in stressed_rows(table, shift).items()
     }
     for store, test in product(map(open_store, stores), TESTS):
-        made = stored_condition(store, test, array, open_images(originals), classifier.zooms)
-        conditions[stressed_name(test, store.generator)] = made
+        stored = stored_condition(store, test, array, open_images(originals), classifier.zooms)
+        conditions[stressed_name(test, store.generator)] = stored
     for name, edit in edits_of(perturbations, seed).items():
         conditions[name] = Condition(array, conditions[SOURCE_TEST].rows, edit)
     for name, condition in conditions.items():
@@ -61,5 +61,5 @@ def main(
             predictions / f"{name}.csv",
         )
         if features and name.startswith((SOURCE_TEST, REAL_TARGET, COUNTERFACTUAL)):
-            some = Condition(array, embedded(rows).index.to_numpy(), condition.edit)
-            write_array(features_of(classifier, some), features / f"{name}.npy")
+            subset = Condition(array, embedded(rows).index.to_numpy(), condition.edit)
+            write_array(features_of(classifier, subset), features / f"{name}.npy")

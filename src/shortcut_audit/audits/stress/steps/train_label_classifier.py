@@ -24,8 +24,8 @@ def main(
     weights: Path | None = None,
 ) -> None:
     table, array = read_table(samples), open_images(images)
-    judge, epochs = train_label_classifier(
+    classifier, epochs = train_label_classifier(
         table, array, shift, config, seed, resolve_device(device), weights
     )
     write_table(epochs, history)
-    save_classifier(judge, checkpoint)
+    save_classifier(classifier, checkpoint)
