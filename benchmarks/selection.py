@@ -25,7 +25,7 @@ from measuring import fastest, seconds, tell
 from shortcut_audit.api import read_table
 from shortcut_audit.audits.oodselect.config import Search
 from shortcut_audit.audits.oodselect.objective import Models
-from shortcut_audit.audits.oodselect.parts import DEALT, PARTS
+from shortcut_audit.audits.oodselect.parts import PART_CYCLE, PARTS
 from shortcut_audit.audits.oodselect.sizes import Quotas
 from shortcut_audit.audits.oodselect.tuning import tuned_scores
 from shortcut_audit.audits.oodselect.zoo import Zoo
@@ -55,7 +55,7 @@ def simulated_zoo(samples):
     ease, correct = random.normal(0.5, 1, samples), np.empty((len(run), samples), bool)
     for row, own in zip(correct, traits.astype(np.float32), strict=True):
         row[:] = own @ loadings + ease > random.standard_normal(samples, np.float32)
-    parts = np.array(DEALT)[run % len(DEALT)]
+    parts = np.array(PART_CYCLE)[run % len(PART_CYCLE)]
     models = pd.DataFrame({"run_id": run, "id_accuracy": accuracy, "split": parts})
     ids = pd.DataFrame({"sample_id": [f"s{n}" for n in range(samples)]})
     return Zoo(correct, models, ids.assign(label=random.integers(2, size=samples)))

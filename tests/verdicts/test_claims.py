@@ -13,7 +13,7 @@ from shortcut_audit.api import audit_predictions
 from shortcut_audit.audits.oodselect.checks import selection_finding
 from shortcut_audit.audits.oodselect.config import Search
 from shortcut_audit.audits.oodselect.files.zoos import read_zoo
-from shortcut_audit.audits.oodselect.parts import DEALT
+from shortcut_audit.audits.oodselect.parts import PART_CYCLE
 from shortcut_audit.audits.oodselect.selection import select
 from shortcut_audit.audits.oodselect.zoo import HeldOut, Zoo
 from shortcut_audit.audits.review.edits import Counterfactuals, Interventions
@@ -25,7 +25,7 @@ SEARCH = Search(sizes=[40], permutations=0, trials=1)
 def zoo_of(chance, labels, random):
     """`chance` is models x samples. The first 600 are the source's, and the rest the target's."""
     correct, samples = random.random(chance.shape) < chance, samples_table(labels)
-    runs = {"run_id": np.arange(RUNS).astype(str), "split": np.resize(DEALT, RUNS)}
+    runs = {"run_id": np.arange(RUNS).astype(str), "split": np.resize(PART_CYCLE, RUNS)}
     models = pd.DataFrame(runs).assign(id_accuracy=correct[:, :600].mean(axis=1))
     source = HeldOut(correct[:, :600], samples[:600])
     return Zoo(correct[:, 600:], models, samples[600:].reset_index(drop=True), source=source)

@@ -125,7 +125,7 @@ use rule _training as explain with:
         cases=rules.choose_cases.output.cases,
         diffusion=DIFFUSION,
         checkpoints=per("run", of=STEERING_CHECKPOINTS),
-        own_images=per("run", of=STEERING_IMAGES),
+        network_images=per("run", of=STEERING_IMAGES),
     output:
         generated="<study>/explanations/generated/{run}.npy",
     log:
@@ -150,7 +150,7 @@ use rule _inference as read_explanations with:
         cases=rules.choose_cases.output.cases,
         generated=EXPLAINED,
         checkpoints=list(CHECKPOINTS.values()),
-        own_images=list(PIXELS.values()),
+        network_images=list(PIXELS.values()),
     output:
         predictions=directory("<study>/predictions/explanations"),
         features=directory("<study>/explanations/oracle_features"),
@@ -171,7 +171,7 @@ use rule _inference as perceive_explanations with:
         weights=embedder_weights,
         samples="<study>/samples.parquet",
         images="<study>/images.npy",
-        own_images=embedder_images,
+        network_images=embedder_images,
         cases=rules.choose_cases.output.cases,
         generated=EXPLAINED,
     output:

@@ -11,7 +11,7 @@ from shortcut_audit.core.findings import deciding, worst
 from shortcut_audit.core.results import LEADING_CAUSES, AuditResult
 from shortcut_audit.core.wording import PERCENT, PLAIN, allowed, count, estimate, number, one, where
 
-# From a finding to data URIs, each with the words below it.
+# Maps a finding to its pictures, each as a data URI and a caption.
 Pictures = Callable[[pd.Series], list[tuple[str, str]]]
 OVERALL = {
     "fail": "should not go to another hospital as it is",
@@ -32,7 +32,7 @@ def _board(result: AuditResult, model: str, pictures: Pictures) -> Board:
     sentence = f"The model “{model}” {OVERALL[verdict]}."
     if verdict != "pass" and len(tasks):
         number = (tasks.agg(worst) == verdict).sum()
-        sentence += f" That holds for {number} of its {count(len(tasks), 'task')}."
+        sentence += f" This verdict holds for {number} of its {count(len(tasks), 'task')}."
     return Board(
         verdict,
         sentence,
@@ -55,19 +55,19 @@ def _subjects(findings: pd.DataFrame) -> Iterator[tuple[str, str]]:
 
 def _card(rows: pd.DataFrame, pictures: Pictures) -> Card:
     first = rows.iloc[0]
-    alike = rows[rows["verdict"] == first["verdict"]]
+    same_verdict = rows[rows["verdict"] == first["verdict"]]
     title, text, numbers, gauge = first["title"], first["reason"], "", None
     if " or " in first["cause"] and first["subject"] in first["cause"].split(" or "):
         title = title.removesuffix(first["subject"]) + first["cause"]
-    # An intervention says most about a cause, so it is always told.
-    edited = where(alike, check="reliance").head(1)
+    # An intervention says most about a cause, so its finding is always shown.
+    edited = where(same_verdict, check="reliance").head(1)
     shown = edited.iloc[0] if len(edited) else first
     text += f" {shown['reason']}" * (shown["check"] != first["check"])
-    others = [name for name in alike["title"].unique() if name != first["title"]]
+    others = [name for name in same_verdict["title"].unique() if name != first["title"]]
     also = f"With the same cause: {'; '.join(others)}." * bool(others)
-    if len(tasks := alike["task"].dropna().unique()):
+    if len(tasks := same_verdict["task"].dropna().unique()):
         text = f"{first['task']}: {text}"
-        also += f" It concerns {count(len(tasks), 'task')}." * (len(tasks) > 1)
+        also += f" The problem concerns {count(len(tasks), 'task')}." * (len(tasks) > 1)
     if pd.notna(first["low"]):
         numbers, gauge = f"{estimate(first)}. Allowed, in grey: {allowed(first)}.", _gauge(first)
     return Card(first["verdict"], title, text, numbers, also, gauge, pictures(shown))
@@ -83,9 +83,12 @@ def _gauge(finding: pd.Series) -> Gauge:
 def _tasks(findings: pd.DataFrame, summary: pd.DataFrame) -> Table:
     overall, rows = summary[summary["attribute"].isna() & summary["test"].isna()], []
     for task, scores in overall.groupby("task", sort=False):
-        own, rates = where(findings, task=task), scores.dropna(subset="threshold")
-        rates, verdict = where(rates, threshold=rates["threshold"].iloc[0]), worst(own["verdict"])
-        causes = where(own, verdict=verdict)["cause"].unique()
+        task_findings, rates = where(findings, task=task), scores.dropna(subset="threshold")
+        rates, verdict = (
+            where(rates, threshold=rates["threshold"].iloc[0]),
+            worst(task_findings["verdict"]),
+        )
+        causes = where(task_findings, verdict=verdict)["cause"].unique()
         rows.append(
             [
                 task,
@@ -104,8 +107,8 @@ def _tasks(findings: pd.DataFrame, summary: pd.DataFrame) -> Table:
 def _unexamined(questions: pd.DataFrame, tasks: int) -> Iterator[tuple[str, str]]:
     for (what, how), rows in questions.groupby(["what", "how"], sort=False):
         named = rows["task"].dropna().unique()
-        some = f" (for {listing(named, 3, quote=False)})" * (0 < len(named) < tasks)
-        yield f"{what.removesuffix('.')}{some}.", how
+        task_note = f" (for {listing(named, 3, quote=False)})" * (0 < len(named) < tasks)
+        yield f"{what.removesuffix('.')}{task_note}.", how
 
 
 def _next_steps(causes: list[pd.DataFrame]) -> list[str]:
@@ -117,4 +120,4 @@ def _next_steps(causes: list[pd.DataFrame]) -> list[str]:
     if unsettled and len(more := pd.concat(unsettled)["more_cases"].dropna()):
         steps.append(f"Add test images: about {more.min():,} more would settle the nearest check.")
     steps = list(dict.fromkeys(steps))[:MOST_STEPS]
-    return steps or ["Validate it on labelled images from the hospital that will use it."]
+    return steps or ["Validate the model on labelled images from the hospital that will use it."]

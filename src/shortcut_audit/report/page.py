@@ -23,18 +23,18 @@ def render_page(page: Page) -> str:
 
 
 def save_figures(page: Page, folder: Path) -> None:
-    """Each plot as a PDF, numbered within its section."""
+    """Saves each plot as a PDF, numbered within its section."""
     folder.mkdir(parents=True, exist_ok=True)
     for section in page.sections:
         plots = [block for block in section.blocks if isinstance(block, Plot)]
-        for number, own in enumerate(plots, start=1):
+        for number, plot in enumerate(plots, start=1):
             if page.synthetic:
-                own.figure.supxlabel("Synthetic data", x=1, ha="right", size="small")
+                plot.figure.supxlabel("Synthetic data", x=1, ha="right", size="small")
             with atomic(folder / f"{section.key}-{number}.pdf") as scratch:
-                own.figure.savefig(scratch, metadata={"Title": own.caption, "CreationDate": None})
+                plot.figure.savefig(scratch, metadata={"Title": plot.caption, "CreationDate": None})
 
 
 def _without_interval(cell: str) -> tuple[str, str]:
-    """A cell's value and its interval, so that a line breaks between the two."""
-    found = re.fullmatch(r"(\S+) (\(\S+ to \S+\))", cell)
-    return (found[1], found[2]) if found else (cell, "")
+    """Splits a cell into its value and its interval, so that a line can break between them."""
+    match = re.fullmatch(r"(\S+) (\(\S+ to \S+\))", cell)
+    return (match[1], match[2]) if match else (cell, "")

@@ -17,7 +17,7 @@ def study_page(
     study: Study,
     context: Context,
     results: Mapping[str, Any],
-    of_data: Sequence[Section],
+    data_sections: Sequence[Section],
     record: dict[str, Any],
 ) -> Page:
     modules = [(audit, module_of(audit.name, "section")) for audit in study.planned]
@@ -37,6 +37,6 @@ def study_page(
             for picture in module.pictures(audit, context, results[audit.name], finding)
         ]
 
-    body = [*sections(decisive=True), *of_data, *sections(decisive=False)]
+    body = [*sections(decisive=True), *data_sections, *sections(decisive=False)]
     appendix = provenance_section(study, record)
     return Page(study.name, boards(context.result, pictures), body, appendix, context.synthetic)

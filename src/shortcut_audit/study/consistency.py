@@ -19,15 +19,17 @@ def _has_distinct_names(study: BaseStudy) -> None:
     require_distinct("model names", (model.name for model in study.models))
     require_distinct("the names of `edits`", study.edits)
     require_distinct("generator names", (generator.name for generator in study.generators))
-    require_distinct("shifts", (COMPOSITION, *(own.key for own in study.interventions)))
+    require_distinct(
+        "shifts", (COMPOSITION, *(intervention.key for intervention in study.interventions))
+    )
 
 
 def _fits_the_models(study: BaseStudy) -> None:
     names = [model.name for model in study.trained]
     if study.dataset.split.all_test and names:
         raise ValueError(
-            f"all images are test data, so the model {names[0]!r} has none to train on. Give "
-            "`models` only finished ones, or remove dataset.split."
+            f"all images are test data, so the model {names[0]!r} has none to train on. List only "
+            "external models in `models`, or remove dataset.split."
         )
 
 
@@ -36,7 +38,7 @@ def _fits_the_tasks(study: BaseStudy) -> None:
     if tasks and study.trained:
         raise ValueError(
             f"the model {study.trained[0].name!r} would be trained here, for one label. With "
-            "dataset.tasks, give `models` only finished ones."
+            "dataset.tasks, list only external models in `models`."
         )
     for model in study.external:
         for name in model.threshold if isinstance(model.threshold, dict) else []:
@@ -64,7 +66,7 @@ def _fits_the_graph(study: BaseStudy) -> None:
     nodes = study.nodes
     guides = [g.guidance for g in study.generators if isinstance(g, Flow)]
     guided = [name for weights in guides if isinstance(weights, dict) for name in weights]
-    for name in [*(own.node for own in study.interventions), *guided]:
+    for name in [*(intervention.node for intervention in study.interventions), *guided]:
         if name not in nodes:
             raise ValueError(
                 f"the graph has no node {name!r}.{suggestion(name, nodes)} It has {listing(nodes)}."
@@ -73,14 +75,17 @@ def _fits_the_graph(study: BaseStudy) -> None:
             raise ValueError(f"no path leads from {name!r} to the image: set its `image`.")
     if hidden := [name for name in guided if not nodes[name].image]:
         raise ValueError(f"`guidance` is for parents of the image, which {hidden[0]!r} is not.")
-    for own in study.interventions:
-        if own.shift and nodes[own.node].kind == "continuous":
-            raise ValueError(f"the shift {own.key} needs categories, but {own.node} is continuous.")
+    for intervention in study.interventions:
+        if intervention.shift and nodes[intervention.node].kind == "continuous":
+            raise ValueError(
+                f"the shift {intervention.key} needs categories, but {intervention.node} is "
+                "continuous."
+            )
     if study.predictor.size_in(study.dataset.image_size) != study.dataset.image_size:
         raise ValueError("the `predictor` takes generated images: remove its `input.size`.")
-    drawable = all(name in ("sex", "scanner") and not n.attribute for name, n in nodes.items())
+    fits_phantom = all(name in ("sex", "scanner") and not n.attribute for name, n in nodes.items())
     if any(generator.kind == "phantom" for generator in study.generators) and not (
-        study.dataset.format == "phantom" and drawable
+        study.dataset.format == "phantom" and fits_phantom
     ):
         raise ValueError(
             "a generator of kind 'phantom' needs the dataset format 'phantom', and no other "

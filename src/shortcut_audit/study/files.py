@@ -1,4 +1,4 @@
-"""Reads a study's YAML. What Snakemake's own reader fails on is refused, with its cause."""
+"""Reads a study's YAML. A file that Snakemake's reader would fail on is refused, with the cause."""
 
 import re
 from pathlib import Path
@@ -49,7 +49,7 @@ def read_study_file(path: Path) -> dict[str, Any]:
 
 
 def _require_convertible(path: Path) -> None:
-    """Snakemake takes 0000-00-00 for a date, and stops."""
+    """Refuses scalars that stop Snakemake, such as 0000-00-00, which it takes for a date."""
     loader = yaml.SafeLoader("")
     for token in yaml.scan(path.read_text("utf-8")):
         if isinstance(token, yaml.ScalarToken) and token.plain and token.value != "<<":

@@ -1,4 +1,4 @@
-"""From YAML files and command-line overrides to a checked study."""
+"""Builds a checked study from YAML files and command-line overrides."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -28,7 +28,7 @@ def study_from(files: Sequence[Path], overrides: Mapping[str, Any]) -> Study:
 
 
 def overrides_from(pairs: Sequence[str]) -> dict[str, Any]:
-    """Of `--config KEY=VALUE`. As for Snakemake, a value that is no YAML is text."""
+    """Parses `--config KEY=VALUE` pairs. As in Snakemake, a value that is not YAML is text."""
     overrides: dict[str, Any] = {}
     for key, _, value in (pair.partition("=") for pair in pairs):
         try:

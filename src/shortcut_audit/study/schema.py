@@ -11,14 +11,16 @@ from shortcut_audit.core.settings import OneOrMany
 from shortcut_audit.models.config import Network
 from shortcut_audit.study.consistency import require_consistent
 
-KINDS: dict[str, type[Audit[Any]]] = {name: module_of(name, "audit").AUDIT for name in AUDITS}
+AUDIT_CLASSES: dict[str, type[Audit[Any]]] = {
+    name: module_of(name, "audit").AUDIT for name in AUDITS
+}
 
 
-def _section(kind: type[Audit[Any]]) -> tuple[Any, Any]:
-    if kind.is_opt_in:
-        field = Field(None, description=kind.__doc__, exclude_if=lambda given: given is None)
-        return kind.config | None, field
-    return kind.config, Field(kind.config(), description=kind.__doc__)
+def _section(audit_class: type[Audit[Any]]) -> tuple[Any, Any]:
+    if audit_class.is_opt_in:
+        field = Field(None, description=audit_class.__doc__, exclude_if=lambda value: value is None)
+        return audit_class.config | None, field
+    return audit_class.config, Field(audit_class.config(), description=audit_class.__doc__)
 
 
 if TYPE_CHECKING:  # An audit's code sees its own section with its type, as `Audit.settings`.
@@ -28,18 +30,18 @@ else:
         "Sections",
         __base__=BaseStudy,
         audits=(Annotated[list[Literal[AUDITS]], OneOrMany] | None, None),
-        **{name: _section(kind) for name, kind in KINDS.items()},
+        **{name: _section(audit_class) for name, audit_class in AUDIT_CLASSES.items()},
     )
 
 
 class Study(Sections):
     @model_validator(mode="before")
     @classmethod
-    def _opted_in(cls, given: Any) -> Any:
-        """A key asks for its audit, even with nothing below it."""
-        if not isinstance(given, dict):
-            return given
-        return given | {name: {} for name in AUDITS if given.get(name, False) is None}
+    def _opted_in(cls, config: Any) -> Any:
+        """An audit's key asks for that audit, even if the key has no value."""
+        if not isinstance(config, dict):
+            return config
+        return config | {name: {} for name in AUDITS if config.get(name, False) is None}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -53,7 +55,7 @@ class Study(Sections):
         return self
 
     def audit(self, name: str) -> Audit[Any]:
-        return KINDS[name](name, self, getattr(self, name) or KINDS[name].config())
+        return AUDIT_CLASSES[name](name, self, getattr(self, name) or AUDIT_CLASSES[name].config())
 
     @property
     def all_audits(self) -> list[Audit[Any]]:
@@ -71,7 +73,7 @@ class Study(Sections):
 
     @property
     def needs_images(self) -> bool:
-        """Tables of predictions are reviewed without them."""
+        """Whether images are needed. Tables of predictions are reviewed without images."""
         return bool(self.runnable) or any(audit.needs_images for audit in self.planned)
 
     @property
@@ -88,12 +90,12 @@ class Study(Sections):
 
     @property
     def hub_models(self) -> list[str]:
-        of_audits = (name for audit in self.all_audits for name in audit.hub_models)
-        return [*of_audits, *filter(None, (model.hub for model in self.external))]
+        audit_models = (name for audit in self.all_audits for name in audit.hub_models)
+        return [*audit_models, *filter(None, (model.hub for model in self.external))]
 
     @property
     def extras(self) -> list[str]:
-        """The extras that it needs, beyond what a network asks for when it is built."""
+        """The package extras that the study needs, beyond those a network asks for when built."""
         extras = [extra for audit in self.planned for extra in audit.extras]
         extras += [self.training_log] * (self.training_log in ("tensorboard", "wandb"))
         return extras + ["transformers"] * any(model.hub for model in self.external)

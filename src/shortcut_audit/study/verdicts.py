@@ -18,7 +18,7 @@ NOT_REVIEWED = "The model was not reviewed, so nothing shows whether it works al
 
 
 def study_result(study: Study, samples: pd.DataFrame, results: Mapping[str, Any]) -> AuditResult:
-    """`results` has those of each planned audit, as its own loader gives them."""
+    """`results` maps each planned audit's name to what that audit's loader returned."""
     parts = [
         module_of(audit.name, "checks").evaluate(audit, samples, results[audit.name])
         for audit in study.planned
@@ -37,13 +37,16 @@ def study_result(study: Study, samples: pd.DataFrame, results: Mapping[str, Any]
 
 
 def _for_each_model(findings: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """A finding that names no model bears on each."""
+    """A finding that names no model applies to every model."""
     filled = (where(findings.fillna({"model": name}), model=name) for name in names)
     return pd.concat(filled, ignore_index=True)
 
 
 def _with_earlier_causes(findings: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
-    """A shift in the site is part of the problem that the review calls `site or scanner`."""
+    """Gives a finding the cause of an earlier finding about the same subject.
+
+    For example, a shift in the site is part of the problem that the review calls `site or scanner`.
+    """
     causes = earlier[earlier["verdict"] != "pass"].groupby(["model", "subject"])["cause"].first()
     shared = [
         causes.get((model, cause), cause) for model, cause in findings[["model", "cause"]].values
@@ -68,6 +71,6 @@ def _skipped(study: Study) -> Iterator[Unexamined]:
             elif audit.obstacle:
                 reason = audit.obstacle, "Run it in a study that has what it needs."
             by_reason.setdefault(reason, []).append(audit.title)
-    for (why, how), titles in by_reason.items():
+    for (explanation, advice), titles in by_reason.items():
         listed, subject = ", ".join(titles), "each" if len(titles) > 1 else "it"
-        yield Unexamined(f"{listed[0].upper()}{listed[1:]}: {subject} {why}", how)
+        yield Unexamined(f"{listed[0].upper()}{listed[1:]}: {subject} {explanation}", advice)

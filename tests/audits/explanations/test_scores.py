@@ -78,7 +78,7 @@ def judged(folder, networks, make, control=lambda cases: IMAGES[cases["row"]], p
         save_classifier(network, folder / name)
     shared |= {"generated": generated, "predictions": folder / "predictions"}
     checkpoints = [folder / reader.model for reader in PLAN.readings]
-    readers = {"checkpoints": checkpoints, "own_images": [images] * len(checkpoints)}
+    readers = {"checkpoints": checkpoints, "network_images": [images] * len(checkpoints)}
     read_explanations.main(
         PLAN, None, None, 0, "cpu", images=images, features=folder, **readers, **shared
     )

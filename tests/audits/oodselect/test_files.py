@@ -120,7 +120,7 @@ def test_a_selection_from_another_machine_is_matched_by_its_folders(tmp_path):
     for rows, message in {
         "/x/photo/cat/1.jpg,0\n/x/photo/dog/1.jpg,0": "labels .* do not go with",
         "/x/sketch/cat/1.jpg,0": "Only 0 of the 1",
-        "sample_3,": "counts the rows of its own zoo",
+        "sample_3,": "counts its own zoo's rows",
     }.items():
         file.write_text(f"file_path,label\n{rows}\n")
         with pytest.raises(AuditError, match=message):

@@ -9,7 +9,7 @@ from scipy.stats import spearmanr
 
 from shortcut_audit.audits.oodselect.config import Search
 from shortcut_audit.audits.oodselect.evidence import Panel
-from shortcut_audit.audits.oodselect.parts import DEALT, parts_of
+from shortcut_audit.audits.oodselect.parts import PART_CYCLE, parts_of
 from shortcut_audit.audits.oodselect.selection import select
 from shortcut_audit.audits.oodselect.verdict import chosen_size, is_inverse, refusal, skew
 from shortcut_audit.audits.oodselect.zoo import Zoo
@@ -115,7 +115,7 @@ def test_no_run_or_tested_family_is_in_two_parts(families):
 def test_the_null_does_not_find_what_checkpoints_of_every_run_share():
     zoo = planted_zoo()
     by_skill, run = zoo.models.sort_values("id_accuracy").index, np.arange(300) % 75
-    models = zoo.models.loc[by_skill].assign(run_id=run, split=np.array(DEALT)[run % 5])
+    models = zoo.models.loc[by_skill].assign(run_id=run, split=np.array(PART_CYCLE)[run % 5])
     zoo = Zoo(zoo.correct[by_skill], models.reset_index(drop=True), zoo.samples)
     r = held_out(selected(zoo, permutations=9))
     assert r["oodselect"] < -0.8

@@ -1,4 +1,4 @@
-"""When explanations are drawn, and of which models."""
+"""When explanations are generated, and for which models."""
 
 from shortcut_audit.audits.audit import NEEDS_A_NETWORK, Audit
 from shortcut_audit.audits.explanations.config import Explanations
@@ -9,7 +9,7 @@ from shortcut_audit.models.config import Network
 
 
 class ExplanationsAudit(Audit[Explanations]):
-    """What would change a model's decision."""
+    """Diffusion explanations, which show what would change a model's decision."""
 
     config = Explanations
     uses_markers = True
@@ -18,7 +18,7 @@ class ExplanationsAudit(Audit[Explanations]):
         "Explanations follow Augustin, Boreiko, Croce and Hein (NeurIPS 2022), and their "
         "evaluation Vaeth et al. (arXiv:2308.06100)."
     )
-    # It trains four more networks.
+    # The audit trains four more networks.
     is_opt_in = True
 
     @property
@@ -69,7 +69,7 @@ class ExplanationsAudit(Audit[Explanations]):
         return Plan(subjects, list(map(ClassifierKey, settings.oracle_names)), settings.cells)
 
     def variant_of(self, key: ClassifierKey) -> str:
-        """Which of a model's trainings in the marker benchmark is meant."""
+        """Names the training variant in the marker benchmark that `key` refers to."""
         rate = self.settings.inject_p[0] if key.untrained else key.inject_p
         return Rates(rate, 0).variant(self.marker.name if self.marker else None)
 

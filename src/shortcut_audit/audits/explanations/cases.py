@@ -1,4 +1,4 @@
-"""What is explained: each case is a held-out image, a target class and a noise draw."""
+"""Chooses what is explained. Each case is a held-out image, a target class and a noise draw."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -17,9 +17,10 @@ ORIGINALS, REFERENCE = "originals", "reference"
 def choose_cases(
     samples: pd.DataFrame, pairs: Sequence[Pairs], images: int, draws: int, split: str
 ) -> pd.DataFrame:
-    """`row` is the image's place in the study's array, and `image` among those that are explained.
+    """Returns a row for each case. The draws of one image and target are adjacent.
 
-    The draws of one image and target stand together.
+    `row` is the image's position in the study's array, and `image` is its position among the images
+    that are explained.
     """
     classes, held_out, parts = class_names(samples), labelled(samples, split), []
     for (source, target), name in _named_pairs(pairs, classes).items():
@@ -40,7 +41,10 @@ def choose_cases(
 
 
 def reference_rows(samples: pd.DataFrame, cases: pd.DataFrame) -> pd.DataFrame:
-    """Images of the target classes: from training to be compared with, held-out ones as a floor."""
+    """Chooses real images of the target classes.
+
+    The training images are the reference for realism. The held-out images give its floor.
+    """
     targets = cases["target"].unique()
     real = labelled(samples[samples["class_name"].isin(targets)], "train", cases["split"].iloc[0])
     shuffled = examples_of(real, len(real))
@@ -58,16 +62,16 @@ def _named_pairs(pairs: Sequence[Pairs], classes: list[str]) -> dict[tuple[str, 
                     f"explanations.pairs names the class {name!r}.{suggestion(name, classes)} "
                     f"Allowed: {listing(classes)}."
                 )
-        own = [pair for pair in product(sources, targets) if pair[0] != pair[1]]
-        if not own:
+        entry_pairs = [pair for pair in product(sources, targets) if pair[0] != pair[1]]
+        if not entry_pairs:
             raise AuditError(
                 f"explanations.pairs leads from {sources[0]!r} to itself. Name another target."
             )
-        if set(own) <= set(named):
+        if set(entry_pairs) <= set(named):
             raise AuditError(
-                "An entry of explanations.pairs has only pairs that earlier ones have taken. Put "
-                "it before the wider entry."
+                "An entry of explanations.pairs has only pairs that earlier entries have taken. "
+                "Put it before the wider entry."
             )
-        for pair in own:
+        for pair in entry_pairs:
             named.setdefault(pair, entry.name)
     return named

@@ -4,7 +4,7 @@ import pandas as pd
 
 from shortcut_audit.audits.explanations.audit import ExplanationsAudit
 from shortcut_audit.audits.explanations.results import Results, View
-from shortcut_audit.audits.explanations.verdict import FEWEST_GROUPS, Verdict, verdict
+from shortcut_audit.audits.explanations.verdict import FEWEST_GROUPS_FOR_VERDICT, Verdict, verdict
 from shortcut_audit.core import findings
 from shortcut_audit.core.checks import Check
 from shortcut_audit.core.findings import Finding, Unexamined
@@ -12,11 +12,12 @@ from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import PERCENT, estimate, number
 
 OPENINGS: dict[Verdict, str] = {
-    "too_few": f"cannot be judged: they come from fewer than {FEWEST_GROUPS} independent cases",
+    "too_few": f"cannot be judged: they come from fewer than {FEWEST_GROUPS_FOR_VERDICT} "
+    "independent cases",
     "unmoved": "mostly fail to change its decision, so they explain little",
-    "marker": "add or remove the planted marker: it has learned that shortcut",
-    "meaningful": "are meaningful: most of those that change its decision show the target class "
-    "to independent networks too",
+    "marker": "add or remove the planted marker: the model has learned that shortcut",
+    "meaningful": "are meaningful: most explanations that change its decision show the target "
+    "class to independent networks too",
     "leaked": "convince the oracles, but not clearly better than an untrained model's, so they may "
     "show what the diffusion model or the guide knows",
     "adversarial": "are adversarial: they change its decision by something that independent "
@@ -24,8 +25,9 @@ OPENINGS: dict[Verdict, str] = {
     "inconclusive": "are neither clearly meaningful nor clearly adversarial",
 }
 
-# What they say of the evidence. Adversarial ones do not explain, and the others may not.
-SETTLED: dict[Verdict, findings.Verdict] = {
+# Adversarial explanations do not explain the model. A verdict that is not listed leaves open
+# whether they do, so the check is inconclusive.
+CHECK_VERDICTS: dict[Verdict, findings.Verdict] = {
     "marker": "pass",
     "meaningful": "pass",
     "unmoved": "fail",
@@ -35,39 +37,39 @@ EXPLANATIONS = Check("explanations", "Explanations of {}", role="evidence")
 
 
 def explanation_finding(view: View) -> Finding:
-    found, reason = _statement(view)
-    finding = EXPLANATIONS.finding(SETTLED.get(found, "inconclusive"), reason, view.name)
-    return finding.about(model=view.subject.model, basis=findings.EDITED, test=found)
+    outcome, reason = _statement(view)
+    finding = EXPLANATIONS.finding(CHECK_VERDICTS.get(outcome, "inconclusive"), reason, view.name)
+    return finding.about(model=view.subject.model, basis=findings.EDITED, test=outcome)
 
 
 def _statement(view: View) -> tuple[Verdict, str]:
-    own, control = view.estimates(view.runs[0]), view.estimates(view.untrained)
+    estimates, control = view.estimates(view.runs[0]), view.estimates(view.untrained)
     recall = view.estimates(None).loc["oracle_recall"]
-    made = view.rows("explanations", view.runs[0]).query("not already_target")
+    explained = view.rows("explanations", view.runs[0]).query("not already_target")
     cases = view.results.tables["cases"]
-    groups = cases.loc[cases["case"].isin(made["case"]), "group_id"].nunique()
-    if made.empty:
-        text = f"{view.name} gives every chosen image its target already, so nothing is explained."
+    groups = cases.loc[cases["case"].isin(explained["case"]), "group_id"].nunique()
+    if explained.empty:
+        text = f"{view.name} already predicts every chosen image's target, so nothing is explained."
         return "too_few", text
-    found = verdict(own, recall, groups, view.subject.inject_p > 0)
-    text = f"The explanations of {view.name} {OPENINGS[found]}."
+    outcome = verdict(estimates, recall, groups, view.subject.inject_p > 0)
+    text = f"The explanations of {view.name} {OPENINGS[outcome]}."
     text += (
-        f" It gives {estimate(own.loc['ta'], PERCENT)} of them the target class, and the oracles "
-        f"{estimate(own.loc['ota'], PERCENT)}, against {estimate(control.loc['ota'], PERCENT)} for "
-        "an untrained model's."
+        f" The model predicts the target class for {estimate(estimates.loc['ta'], PERCENT)} of "
+        f"them. The oracles predict it for {estimate(estimates.loc['ota'], PERCENT)}, against "
+        f"{estimate(control.loc['ota'], PERCENT)} of an untrained model's explanations."
     )
-    if "marker_share" in own.index:
+    if "marker_share" in estimates.index:
         text += (
-            f" The marker's place, {number(own.at['marker_area', 'value'], '.1%')} of the image, "
-            f"takes {estimate(own.loc['marker_share'], '.1%')} of the change."
+            f" The marker's region, {number(estimates.at['marker_area', 'value'], '.1%')} of the "
+            f"image, takes {estimate(estimates.loc['marker_share'], '.1%')} of the change."
         )
-    return found, text
+    return outcome, text
 
 
 def evaluate(audit: ExplanationsAudit, samples: pd.DataFrame, results: Results) -> AuditResult:
-    how = "Give the model in another form."
+    advice = "Supply the model in a form that has a gradient."
     unexamined = (
-        Unexamined(f"Explanations: {model.without_gradient} gives no gradient.", how, model.name)
+        Unexamined(f"Explanations: {model.without_gradient} gives no gradient.", advice, model.name)
         for model in audit.study.external
         if model.without_gradient and model.form != "table"
     )

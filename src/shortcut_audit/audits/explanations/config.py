@@ -37,27 +37,27 @@ class DiffusionAugment(Augment):
 
 class Diffusion(Settings):
     pretrained: str | None = Field(None, min_length=1)
-    """A diffusers pipeline's hub name or folder, in place of the other keys. It needs the extra
-    `diffusers`."""
+    """The hub name or folder of a diffusers pipeline, which is used instead of training a model. It
+    replaces the other keys, and needs the extra `diffusers`."""
     width: int = Field(16, ge=2)
-    """Channels at half the image's size."""
+    """The network's number of channels at half the image's size."""
     steps: int = Field(1500, ge=1)
-    """Of training."""
+    """The number of training steps."""
     batch_size: int = Field(16, ge=1)
-    """Images in a step."""
+    """The number of images in a training step."""
     learning_rate: PositiveFloat = 4e-3
-    """Its peak."""
+    """The peak learning rate."""
     augment: DiffusionAugment = DiffusionAugment()
     """Random changes to the training images."""
     precision: Precision = "full"
-    """As a generator's."""
+    """The floating-point precision of training, as in a model's `training`."""
 
     @field_validator("pretrained", mode="before")
     @classmethod
-    def _a_name(cls, given: Any) -> Any:
-        if str(given).lower() in ("true", "yes"):
+    def _require_name(cls, value: Any) -> Any:
+        if str(value).lower() in ("true", "yes"):
             raise ValueError("give the pipeline's name on the hub, or its folder.")
-        return None if str(given).lower() in ("false", "no") else given
+        return None if str(value).lower() in ("false", "no") else value
 
     @model_validator(mode="after")
     def _loaded_or_trained(self) -> Self:
@@ -73,24 +73,27 @@ class Diffusion(Settings):
 
 class Sampling(Settings):
     steps: int = Field(100, ge=4, le=1000)
-    """Over the whole schedule."""
+    """The number of sampling steps over the whole noise schedule."""
     start: float = Field(0.4, gt=0, le=1)
-    """The share of them that is taken."""
+    """The share of the `steps` that is taken. A larger share starts from a noisier image."""
     class_weight: PositiveFloat = 0.7
-    """The push towards the target."""
+    """The weight of the push towards the target class."""
     distance_weight: NonNegativeFloat = 1.4
-    """The pull towards the original."""
+    """The weight of the pull towards the original image."""
     push_by: Literal["noise", "mean"] = "noise"
-    """Whose length scales both. Vaeth et al. use `mean`."""
+    """Whether the norm of the predicted `noise` or of the step's `mean` scales the push and the
+    pull. Vaeth et al. use `mean`."""
     cone_angle: float = Field(30, gt=0, lt=90)
-    """In degrees from the axis."""
+    """The largest angle between the guidance direction and the subject's gradient, in degrees."""
     mask_threshold: float = Field(0.15, gt=0, lt=1)
-    """A mask holds changes above this share of the largest."""
+    """The mask of a masked run holds the pixels whose change exceeds this share of the largest
+    change."""
     mask_dilation: float = Field(0.09, ge=0, le=1)
-    """Each lies in a square of this share of the side."""
+    """Each pixel of the mask is widened to a square whose side is this share of the image's
+    side."""
 
     @model_validator(mode="after")
-    def _moves(self) -> Self:
+    def _takes_two_steps(self) -> Self:
         if self.taken < 2:
             raise ValueError("`start` leaves fewer than two of the `steps`. Raise one of them.")
         return self
@@ -101,14 +104,14 @@ class Sampling(Settings):
 
 
 class Pairs(Settings):
-    """From each source class to each target class. Left out, either means all classes."""
+    """Pairs each source class with each target class. A side that is left out means all classes."""
 
     source: Values | None = None
-    """The classes to lead from; by default, all."""
+    """The classes whose images are explained; by default, all."""
     target: Values | None = None
-    """Those to lead to; by default, all others."""
+    """The classes that explanations lead to; by default, all other classes."""
     name: Name | None = None
-    """Entries with one name are pooled. A pair belongs to the first entry that has it."""
+    """Entries with the same name are pooled. A pair belongs to the first entry that has it."""
 
 
 class GuideTraining(Training):
@@ -132,12 +135,12 @@ class OracleTraining(Training):
 
 class Oracle(ModelConfig):
     name: Name
-    """What tables call a new network."""
+    """The name of the new network in tables."""
     training: OracleTraining = OracleTraining()
 
 
-def _kind_of_oracle(given: Any) -> str:
-    return "network" if isinstance(given, dict | Oracle) else "model"
+def _kind_of_oracle(value: Any) -> str:
+    return "network" if isinstance(value, dict | Oracle) else "model"
 
 
 AnyOracle = Annotated[
@@ -158,35 +161,41 @@ class Explanations(Settings):
     subjects: Annotated[list[Name], OneOrMany, Field(min_length=1)] | None = None
     """The `models` to explain; by default, all."""
     inject_p: Annotated[list[Percent], OneOrMany] = Field([0], min_length=1)
-    """Explains them as trained with a marker at these rates, which `shortcut` must have."""
+    """The subjects are explained as trained with a marker at these rates. Each rate must be in
+    `shortcut.inject_p`."""
     marker: Name | None = None
-    """That marker; by default, the first."""
+    """The name of the marker that `inject_p` refers to; by default, the first in
+    `shortcut.markers`."""
     pairs: Annotated[list[Pairs], OneOrMany] = Field([Pairs()], min_length=1)
-    """From which classes to which."""
+    """The source and target classes of the explanations."""
     images: int = Field(24, ge=1)
-    """Random images of each source class."""
+    """The number of random images that are explained from each source class."""
     draws: int = Field(2, ge=1)
-    """Noise draws for each image and target."""
+    """The number of noise draws for each image and target."""
     split: Literal["val", "test"] = "test"
-    """`val` is for tuning."""
+    """The split whose images are explained. Use `val` for tuning."""
     cone: bool = True
-    """Whether the run that the report judges projects its gradient onto the guide's cone."""
+    """Whether the main run, which gets the verdict, projects the guide's gradient onto a cone
+    around the subject's gradient."""
     x0_prediction: bool = True
-    """Whether that run shows the classifier the denoised image."""
+    """Whether the main run takes the classifier's gradient back through the denoiser's estimate of
+    the clean image."""
     ablation: bool = False
-    """Runs each subject with both on and off."""
+    """Runs each subject with `cone` and `x0_prediction` on and off, in all four combinations."""
     masked: Annotated[list[bool], OneOrMany] = Field([False], min_length=1)
-    """Confines the edit. `[true, false]` runs both."""
+    """Whether a mask confines the edit to the regions that change most. `[true, false]` runs with
+    and without the mask."""
     sampling: Sampling = Sampling()
-    """The guided sampler."""
+    """The settings of the guided sampler."""
     diffusion: Diffusion = Diffusion()
-    """The model that draws."""
+    """The diffusion model that generates the explanations."""
     guide: Guide = Guide()
-    """The robust network of the cone. It always trains `adversarial`."""
+    """The robust network that guides the cone projection. It is always trained adversarially."""
     oracles: Annotated[list[AnyOracle], OneOrMany] = Field(
         [Oracle(name="wide", width=24), Oracle(name="fine", arch="fine_cnn", width=6)], min_length=1
     )
-    """Each is the name of a model, or a new network."""
+    """The independent networks that classify the explanations. Each is the name of one of the
+    `models`, or the config of a new network."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -200,58 +209,64 @@ class Explanations(Settings):
 
     @property
     def oracle_names(self) -> list[str]:
-        return [own if isinstance(own, str) else own.name for own in self.oracles]
+        return [oracle if isinstance(oracle, str) else oracle.name for oracle in self.oracles]
 
     @property
     def trained_oracles(self) -> list[Oracle]:
-        return [own for own in self.oracles if isinstance(own, Oracle)]
+        return [oracle for oracle in self.oracles if isinstance(oracle, Oracle)]
 
     @property
     def cells(self) -> list[Cell]:
-        """The one asked for comes first. A cone leaks the guide's skill: it never runs alone."""
+        """Lists the configured cell first. A cone leaks the guide's skill: it never runs alone."""
         cones = [self.cone, not self.cone][: 1 + (self.cone or self.ablation)]
         predictions = [self.x0_prediction, not self.x0_prediction][: 1 + self.ablation]
         return [Cell(c, p, m) for m, p, c in product(self.masked, predictions, cones)]
 
     def planted(self, shortcut: Injection) -> Marker | None:
-        named = (own for own in shortcut.markers if self.marker in (None, own.name))
+        named = (marker for marker in shortcut.markers if self.marker in (None, marker.name))
         return next(named, None) if any(self.inject_p) else None
 
     def subjects_among(self, models: Sequence[Model | ExternalModel]) -> list[str]:
-        fit = [m.name for m in models if isinstance(m, Model) or not m.without_gradient]
-        return [name for name in self.subjects or fit if name in fit]
+        differentiable = [m.name for m in models if isinstance(m, Model) or not m.without_gradient]
+        return [name for name in self.subjects or differentiable if name in differentiable]
 
-    def require_known(self, given: Sequence[Model | ExternalModel], shortcut: Injection) -> None:
-        models, fit = [model.name for model in given], self.subjects_among(given)
-        for own in (own for own in given if isinstance(own, ExternalModel)):
-            if own.name in (self.subjects or []) and own.name not in fit:
+    def require_known(self, models: Sequence[Model | ExternalModel], shortcut: Injection) -> None:
+        model_names, subjects = [model.name for model in models], self.subjects_among(models)
+        for external in (model for model in models if isinstance(model, ExternalModel)):
+            if external.name in (self.subjects or []) and external.name not in subjects:
                 raise ValueError(
-                    f"{own.name} is {own.without_gradient}, which has no gradient to steer an "
-                    "explanation. Supply it as a torch model, or remove it from the `subjects`."
+                    f"{external.name} is {external.without_gradient}, which has no gradient to "
+                    "steer an explanation. Supply it as a torch model, or remove it from the "
+                    "`subjects`."
                 )
-            if (own.form == "table" or own.input.transform) and own.name in self.oracles:
+            if (
+                external.form == "table" or external.input.transform
+            ) and external.name in self.oracles:
                 raise ValueError(
-                    f"{own.name} is {own.without_gradient}, and cannot be an oracle. Name another."
+                    f"{external.name} is {external.without_gradient}, and cannot be an oracle. "
+                    "Name another."
                 )
-            if own.name in fit and any(self.inject_p):
+            if external.name in subjects and any(self.inject_p):
                 raise ValueError(
-                    f"explanations.inject_p needs models that are trained here, which {own.name} "
-                    "is not. Name the others as `subjects`."
+                    "explanations.inject_p needs models that are trained here, which "
+                    f"{external.name} is not. Name the other models as `subjects`."
                 )
-        borrowed = [own for own in self.oracles if isinstance(own, str)]
+        borrowed = [oracle for oracle in self.oracles if isinstance(oracle, str)]
         for name in [*(self.subjects or []), *borrowed]:
-            if name not in models:
+            if name not in model_names:
                 raise ValueError(
-                    f"`explanations` names the model {name!r}.{suggestion(name, models)} "
-                    f"The study has {listing(models)}."
+                    f"`explanations` names the model {name!r}.{suggestion(name, model_names)} "
+                    f"The study has {listing(model_names)}."
                 )
-        if taken := [own.name for own in self.trained_oracles if own.name in models]:
+        if taken := [oracle.name for oracle in self.trained_oracles if oracle.name in model_names]:
             raise ValueError(f"the oracle {taken[0]!r} has the name of a model. Rename one.")
-        if len(self.oracles) == 1 and self.oracles[0] in fit:
+        if len(self.oracles) == 1 and self.oracles[0] in subjects:
             raise ValueError("no model is an oracle of its own explanations. Add another oracle.")
         if any(self.inject_p) and not self.planted(shortcut):
-            names = listing(own.name for own in shortcut.markers)
-            raise ValueError(f"explanations.marker is {self.marker!r}, which is none of {names}.")
+            marker_names = listing(marker.name for marker in shortcut.markers)
+            raise ValueError(
+                f"explanations.marker is {self.marker!r}, which is none of {marker_names}."
+            )
         if absent := [rate for rate in self.inject_p if Rates(rate, 0) not in shortcut.rates]:
             raise ValueError(
                 f"explanations.inject_p has {absent[0]:g}, and no model is trained at that rate. "

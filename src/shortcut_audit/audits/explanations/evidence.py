@@ -1,4 +1,4 @@
-"""The explanations, and what the networks made of them."""
+"""The explanations, with the networks' predictions and features for them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,15 +18,15 @@ ORACLES = "oracles"
 class Evidence:
     samples: pd.DataFrame
     cases: pd.DataFrame
-    # These have a row for each image that is explained.
+    # `originals` and each of the `masks` have a row for each image that is explained.
     originals: NDArray[np.uint8]
     masks: Mapping[str, NDArray[np.bool_ | np.float32]]
-    # By run, with a row for each case.
+    # The keys are runs. Each array has a row for each case.
     generated: Mapping[str, NDArray[np.uint8]]
-    # By the classifier's key and the run, as in `wide.p0/originals`.
+    # The keys join a classifier's key and a run, as in `wide.p0/originals`.
     predictions: Frames
     oracle_features: Arrays
-    # By the network's name.
+    # The keys are the names of pretrained networks.
     features: Mapping[str, Arrays]
     distances: Mapping[str, Arrays]
 
@@ -36,6 +36,6 @@ class Evidence:
     def embeddings(
         self, oracles: Sequence[ClassifierKey], name: str
     ) -> dict[str, NDArray[np.float64]]:
-        of_oracles = [self.oracle_features[f"{oracle.key}/{name}"] for oracle in oracles]
+        oracle_features = [self.oracle_features[f"{oracle.key}/{name}"] for oracle in oracles]
         others = {network: runs[name].astype(np.float64) for network, runs in self.features.items()}
-        return {ORACLES: np.hstack(of_oracles, dtype=np.float64)} | others
+        return {ORACLES: np.hstack(oracle_features, dtype=np.float64)} | others

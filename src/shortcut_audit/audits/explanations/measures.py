@@ -1,4 +1,4 @@
-"""A number for each explanation, after Vaeth et al. (2023). NaN where it is undefined."""
+"""Metrics for each explanation, after Vaeth et al. (2023). An undefined metric is NaN."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
@@ -15,17 +15,17 @@ from shortcut_audit.core.metrics import decisions
 
 Floats = NDArray[np.float64]
 ORDERS = {"l1": 1, "l1.5": 1.5, "l2": 2}
-# From grey levels to the published scale of -1 to 1.
+# Converts grey levels to the published scale of -1 to 1.
 SCALE = 2 / 255
 VALUES_PER_BLOCK = 4_000_000
 
 
 def subject_measures(cases: pd.DataFrame, probabilities: Floats) -> pd.DataFrame:
-    said, rows = decisions(probabilities), np.arange(len(cases))
+    y_pred, rows = decisions(probabilities), np.arange(len(cases))
     source, target = (cases[key].to_numpy(np.intp) for key in ("label", "target_label"))
     columns = {
-        "ta": said == target,
-        "oa": said == source,
+        "ta": y_pred == target,
+        "oa": y_pred == source,
         "target_confidence": probabilities[rows, target],
         "source_confidence": probabilities[rows, source],
     }
@@ -34,11 +34,15 @@ def subject_measures(cases: pd.DataFrame, probabilities: Floats) -> pd.DataFrame
 
 def oracle_measures(cases: pd.DataFrame, subject: Floats, oracle: Floats) -> pd.DataFrame:
     """`confirmed` counts only the explanations that moved the subject to the target."""
-    said, seen, target = decisions(subject), decisions(oracle), cases["target_label"].to_numpy()
+    subject_pred, oracle_pred, target = (
+        decisions(subject),
+        decisions(oracle),
+        cases["target_label"].to_numpy(),
+    )
     columns = {
-        "os": seen == said,
-        "ota": seen == target,
-        "confirmed": np.where(said == target, seen == target, np.nan),
+        "os": oracle_pred == subject_pred,
+        "ota": oracle_pred == target,
+        "confirmed": np.where(subject_pred == target, oracle_pred == target, np.nan),
     }
     return pd.DataFrame(columns, dtype=float)
 
@@ -46,12 +50,15 @@ def oracle_measures(cases: pd.DataFrame, subject: Floats, oracle: Floats) -> pd.
 def changes(
     cases: pd.DataFrame, originals: NDArray[np.uint8], generated: NDArray[np.uint8]
 ) -> Iterator[tuple[pd.DataFrame, Floats]]:
-    """Cases with their explanations' differences, in blocks that keep an image's draws together."""
+    """Yields blocks of cases with their pixel changes. An image's draws stay in one block."""
     draws = cases["draw"].max() + 1
     size = draws * max(1, VALUES_PER_BLOCK // (draws * generated[0].size))
     for start in range(0, len(cases), size):
-        own = cases.iloc[start : start + size]
-        yield own, SCALE * (generated[start : start + size] - originals[own["image"]].astype(float))
+        block = cases.iloc[start : start + size]
+        yield (
+            block,
+            SCALE * (generated[start : start + size] - originals[block["image"]].astype(float)),
+        )
 
 
 def pixel_measures(
@@ -61,12 +68,12 @@ def pixel_measures(
     masks: Mapping[str, NDArray[np.bool_ | np.float32]],
 ) -> pd.DataFrame:
     parts = []
-    for own, change in changes(cases, originals, generated):
-        flat, amount = change.reshape(len(own), -1), np.abs(change).sum(axis=1)
+    for block, change in changes(cases, originals, generated):
+        flat, amount = change.reshape(len(block), -1), np.abs(change).sum(axis=1)
         columns = {name: np.linalg.norm(flat, order, axis=1) for name, order in ORDERS.items()}
-        columns["diversity"] = flat.shape[1] * between_draws(own, flat)
+        columns["diversity"] = flat.shape[1] * between_draws(block, flat)
         for name, all_masks in masks.items():
-            mask = all_masks[own["image"]]
+            mask = all_masks[block["image"]]
             area = np.where(mask.any(axis=(1, 2)), mask.mean(axis=(1, 2)), np.nan)
             with np.errstate(invalid="ignore"):
                 share = (amount * mask).sum(axis=(1, 2)) / columns["l1"]
@@ -78,7 +85,7 @@ def pixel_measures(
 def perceived_measures(
     evidence: Evidence, oracles: Sequence[ClassifierKey], run: str
 ) -> pd.DataFrame:
-    """How far explanations are from their originals and from each other, as networks see it."""
+    """Measures how far explanations are from their originals and each other, in feature space."""
     before, columns = evidence.embeddings(oracles, ORIGINALS), dict[str, Any]()
     for network, after in evidence.embeddings(oracles, run).items():
         columns[f"embedding_{network}"] = np.abs(after - before[network]).mean(axis=1)
@@ -95,13 +102,13 @@ def between_draws(cases: pd.DataFrame, vectors: Floats) -> Floats:
 
 
 def draw_pairs(cases: pd.DataFrame) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
-    """For each two draws, the positions of their cases."""
+    """Returns, for each pair of draws, the positions of the two draws' cases."""
     positions = np.arange(len(cases)).reshape(-1, cases["draw"].max() + 1)
     return list(combinations(positions.T, 2))
 
 
 def for_each_draw(cases: pd.DataFrame, distances: Sequence[Any]) -> Floats:
-    """The mean of a distance over `draw_pairs`, for every case."""
+    """Averages a distance over `draw_pairs`, and repeats the mean for each draw."""
     if not distances:
         return np.full(len(cases), np.nan)
     return np.mean(distances, axis=0).repeat(cases["draw"].max() + 1)

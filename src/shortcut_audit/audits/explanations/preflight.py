@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from shortcut_audit.audits.explanations.audit import ExplanationsAudit
 from shortcut_audit.audits.explanations.cases import choose_cases
-from shortcut_audit.audits.explanations.verdict import FEWEST_GROUPS
+from shortcut_audit.audits.explanations.verdict import FEWEST_GROUPS_FOR_VERDICT
 from shortcut_audit.core.errors import problems_in
 from shortcut_audit.edits.config.injection import Rates
 from shortcut_audit.edits.decals import decal_of
@@ -24,20 +24,20 @@ log = logging.getLogger(__name__)
 
 
 def problems(audit: ExplanationsAudit, samples: pd.DataFrame) -> list[str]:
-    settings, found = audit.settings, list[str]()
-    with problems_in(found):
+    settings, messages = audit.settings, list[str]()
+    with problems_in(messages):
         cases = choose_cases(samples, settings.pairs, settings.images, 1, settings.split)
-        if cases["group_id"].nunique() < FEWEST_GROUPS:
+        if cases["group_id"].nunique() < FEWEST_GROUPS_FOR_VERDICT:
             log.warning("Too few images are explained for a verdict. Raise explanations.images.")
         if len(cases) > MANY_CASES:
-            log.warning("Each run explains %d cases. explanations.pairs names fewer.", len(cases))
-    with problems_in(found):
+            log.warning("Each run explains %d cases. Narrow explanations.pairs.", len(cases))
+    with problems_in(messages):
         rates = [Rates(rate, 0) for rate in settings.inject_p]
         require_reachable(samples, rates, audit.study.shortcut.marked_class)
     if audit.marker:
-        with problems_in(found):
+        with problems_in(messages):
             decal_of(audit.marker, audit.study.dataset.image_size)
-    return found
+    return messages
 
 
 def try_model(

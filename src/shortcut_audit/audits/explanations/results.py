@@ -1,4 +1,4 @@
-"""What its steps have made, and one subject's part of them."""
+"""The outputs of the audit's steps, and a view of one subject's part of them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -33,12 +33,12 @@ class View:
 
     @property
     def name(self) -> str:
-        marked = any(own.inject_p for own in self.plan.subjects)
+        marked = any(subject.inject_p for subject in self.plan.subjects)
         return self.subject.model + f" ({self.subject.inject_p:g}% marked)" * marked
 
     @property
     def runs(self) -> list[Run]:
-        """The first is the one that the study asks for."""
+        """The subject's runs. The first is the run that the study asks for."""
         return self.plan.runs_of(self.subject)
 
     @property
@@ -46,7 +46,7 @@ class View:
         return next(run for run in self.runs if run.method == "untrained")
 
     def rows(self, table: str, run: Run | None) -> pd.DataFrame:
-        """Without a run, those about the original images."""
+        """Selects a run's rows of a table, or without a run the rows about the original images."""
         rows = self.results.tables[table]
         keys = {"method": None} | run_keys(self.subject, run)
         for name, value in keys.items():
@@ -54,7 +54,7 @@ class View:
         return rows
 
     def estimates(self, run: Run | None, *by: str) -> pd.DataFrame:
-        """Pooled over all levels but `by`, and indexed by metric."""
+        """Returns the estimates that are pooled over all levels but `by`, indexed by metric."""
         rows = self.rows("summary", run)
         for level in LEVELS:
             rows = rows[rows[level].notna() == (level in by)]

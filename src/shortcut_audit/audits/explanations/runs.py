@@ -1,4 +1,4 @@
-"""The sampler's runs, and the networks that read them."""
+"""The sampler's runs, and the networks that classify their images."""
 
 from typing import Literal, NamedTuple
 
@@ -8,7 +8,7 @@ Method = Literal["guided", "untrained", "unguided"]
 
 
 class ClassifierKey(NamedTuple):
-    """A classifier. An untrained one has the architecture of the model that it names."""
+    """Identifies a classifier. An untrained classifier has the architecture of `model`."""
 
     model: str
     inject_p: float = 0
@@ -20,7 +20,7 @@ class ClassifierKey(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Without a subject, it is unguided."""
+    """One run of the sampler. A run without a subject is unguided."""
 
     subject: ClassifierKey | None
     cell: Cell
@@ -46,26 +46,32 @@ class Plan(NamedTuple):
     cells: list[Cell]
 
     def runs_of(self, subject: ClassifierKey) -> list[Run]:
-        """Its own, and then their controls."""
+        """Lists the runs that the subject guides, and then their controls."""
         twin = ClassifierKey(subject.model, untrained=True)
         runs = [Run(steering, cell) for steering in (subject, twin) for cell in self.cells]
-        plain = [Run(None, Cell(False, False, cell.masked)) for cell in self.cells]
-        return list(dict.fromkeys([*runs, *plain]))
+        unguided = [Run(None, Cell(False, False, cell.masked)) for cell in self.cells]
+        return list(dict.fromkeys([*runs, *unguided]))
 
     def oracles_of(self, subject: ClassifierKey) -> list[ClassifierKey]:
         return [oracle for oracle in self.oracles if oracle.model != subject.model]
 
     @property
     def runs(self) -> list[Run]:
-        return list(dict.fromkeys(run for own in self.subjects for run in self.runs_of(own)))
+        return list(
+            dict.fromkeys(run for subject in self.subjects for run in self.runs_of(subject))
+        )
 
     @property
     def readings(self) -> dict[ClassifierKey, list[Run]]:
-        """A run is read by the oracles and by what steered it; an unguided one by each subject."""
+        """The runs that each classifier predicts on.
+
+        A run is classified by the oracles and by the classifier that steered it. An unguided run is
+        classified by the oracles and by every subject.
+        """
         readings: dict[ClassifierKey, list[Run]] = {}
         for subject in self.subjects:
             for run in self.runs_of(subject):
-                for reader in (run.subject or subject, *self.oracles_of(subject)):
-                    if run not in readings.setdefault(reader, []):
-                        readings[reader].append(run)
+                for classifier in (run.subject or subject, *self.oracles_of(subject)):
+                    if run not in readings.setdefault(classifier, []):
+                        readings[classifier].append(run)
         return readings

@@ -1,4 +1,4 @@
-"""Each subject's runs, as rows of the summary, a table of explanations and maps of the change."""
+"""Scores each subject's runs: summary rows, a table of explanations and maps of the change."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -34,92 +34,105 @@ RUN_KEYS = {
     "masked": "boolean",
 }
 KEYS = RUN_KEYS | dict.fromkeys(["pairs", "source", "target", "oracle"], "str")
-# By the start of a metric's name.
-UNDEFINED = {
+# Why a metric can be undefined. The keys are the first words of the metrics' names.
+UNDEFINED_REASONS = {
     "confirmed": "no explanation reached its target",
     "diversity": "there is one draw",
     "anatomy": "no changed image has a mask or box",
     "marker": "nothing changed",
     "nearest": "no other group has an image of the target class",
 }
-ALREADY = "the model gives every image its target already"
+ALREADY_TARGET = "the model gives every image its target already"
 GAINS = ("ota", "marker_share")
 
 
 @dataclass(frozen=True)
 class Subject:
-    """Cases that it gives the target class from the start count in none of its runs."""
+    """Scores one classifier. Cases for which it already predicts the target count in no run."""
 
-    reader: ClassifierKey
+    classifier: ClassifierKey
     marker: str | None
     plan: Plan
     evidence: Evidence
     seed: int
 
     def rows(self) -> Iterator[Row]:
-        cases, everything = self.evidence.cases, np.ones(len(self._open), dtype=bool)
+        cases, everything = self.evidence.cases, np.ones(len(self._needs_change), dtype=bool)
         accuracy = {
-            oracle.model: self._said(oracle) == cases["label"].to_numpy(np.intp)
+            oracle.model: self._y_pred(oracle) == cases["label"].to_numpy(np.intp)
             for oracle in self._oracles
         }
-        facts = {name: pd.DataFrame({"oracle_accuracy": own}) for name, own in accuracy.items()}
-        overall = _mean(facts).assign(already_target=~self._open)
-        yield from self._means(self._keys(None), {None: overall} | facts, everything)
-        yield from self._means(self._keys(None), {None: cases[["nearest_real_l1"]]}, self._open)
+        by_oracle = {
+            name: pd.DataFrame({"oracle_accuracy": correct}) for name, correct in accuracy.items()
+        }
+        overall = _mean(by_oracle).assign(already_target=~self._needs_change)
+        yield from self._means(self._keys(None), {None: overall} | by_oracle, everything)
+        yield from self._means(
+            self._keys(None), {None: cases[["nearest_real_l1"]]}, self._needs_change
+        )
         yield from (self._keys(None) | row for row in (self._recall(), *self._realism(None)))
         for run, tables in self._measures.items():
-            yield from self._means(self._keys(run), tables, self._open)
+            yield from self._means(self._keys(run), tables, self._needs_change)
             yield from (self._keys(run) | row for row in self._realism(run))
 
     def explanations(self) -> pd.DataFrame:
-        """A row for each run and case, with the mean over the oracles."""
+        """Returns a row for each run and case, with the mean over the oracles."""
         cases = self.evidence.cases[["case", "sample_id", "pairs", "source", "target", "draw"]]
         return pd.concat(
-            cases.assign(**self._keys(run), run=run.key, already_target=~self._open).join(own[None])
-            for run, own in self._measures.items()
+            cases.assign(**self._keys(run), run=run.key, already_target=~self._needs_change).join(
+                tables[None]
+            )
+            for run, tables in self._measures.items()
         ).astype(RUN_KEYS)
 
     def maps(self) -> Iterator[tuple[Row, NDArray[np.float32]]]:
-        """For each run and target, 2 x H x W: the mean absolute change, and the mean change."""
+        """Yields 2 x H x W for each run and target: the mean absolute and mean signed change."""
         evidence, cases = self.evidence, self.evidence.cases
-        counts = cases.loc[self._open, "target"].value_counts(sort=False)
-        for run in self.plan.runs_of(self.reader):
+        counts = cases.loc[self._needs_change, "target"].value_counts(sort=False)
+        for run in self.plan.runs_of(self.classifier):
             sums = np.zeros((len(counts), 2, *evidence.originals.shape[-2:]))
-            for own, change in measures.changes(
+            for block, change in measures.changes(
                 cases, evidence.originals, evidence.generated[run.key]
             ):
                 both = np.stack([np.abs(change).mean(axis=1), change.mean(axis=1)], axis=1)
-                used = self._open[own.index]
-                np.add.at(sums, counts.index.get_indexer(own.loc[used, "target"]), both[used])
+                used = self._needs_change[block.index]
+                np.add.at(sums, counts.index.get_indexer(block.loc[used, "target"]), both[used])
             for (target, n), total in zip(counts.items(), sums, strict=True):
                 yield self._keys(run) | {"target": target, "n": n}, (total / n).astype(np.float32)
 
     @cached_property
     def _measures(self) -> dict[Run, dict[str | None, pd.DataFrame]]:
-        """By run and oracle. No oracle stands for their mean, and for all that needs none."""
-        found = {run: self._measure(run) for run in self.plan.runs_of(self.reader)}
-        for run in (run for run in found if run.method == "guided"):
-            control = found[run._replace(subject=ClassifierKey(self.reader.model, untrained=True))]
-            for oracle, own in found[run].items():
-                for name in own.columns.intersection(GAINS):
-                    own[f"{name}_gain"] = own[name] - control[oracle][name]
-        return found
+        """The metrics by run and oracle.
+
+        The key None holds the mean over the oracles, and the metrics that need no oracle.
+        """
+        by_run = {run: self._measure(run) for run in self.plan.runs_of(self.classifier)}
+        for run in (run for run in by_run if run.method == "guided"):
+            control = by_run[
+                run._replace(subject=ClassifierKey(self.classifier.model, untrained=True))
+            ]
+            for oracle, table in by_run[run].items():
+                for name in table.columns.intersection(GAINS):
+                    table[f"{name}_gain"] = table[name] - control[oracle][name]
+        return by_run
 
     def _measure(self, run: Run) -> dict[str | None, pd.DataFrame]:
         evidence, cases = self.evidence, self.evidence.cases
-        said = evidence.probabilities(run.subject or self.reader, run.key)
-        seen = {
-            own.model: measures.oracle_measures(cases, said, evidence.probabilities(own, run.key))
-            for own in self._oracles
+        probabilities = evidence.probabilities(run.subject or self.classifier, run.key)
+        by_oracle = {
+            oracle.model: measures.oracle_measures(
+                cases, probabilities, evidence.probabilities(oracle, run.key)
+            )
+            for oracle in self._oracles
         }
         images = evidence.originals, evidence.generated[run.key]
         parts = [
-            measures.subject_measures(cases, said),
-            _mean(seen),
+            measures.subject_measures(cases, probabilities),
+            _mean(by_oracle),
             measures.pixel_measures(cases, *images, evidence.masks),
             measures.perceived_measures(evidence, self._oracles, run.key),
         ]
-        return {None: pd.concat(parts, axis=1)} | seen
+        return {None: pd.concat(parts, axis=1)} | by_oracle
 
     def _means(
         self, keys: Row, tables: Mapping[str | None, pd.DataFrame], counted: NDArray[np.bool_]
@@ -128,58 +141,75 @@ class Subject:
         values = np.hstack([table.to_numpy(np.float64) for table in tables.values()])
         for level, rows in _levels(self.evidence.cases):
             rows = rows[counted[rows]]
-            known, own = ~np.isnan(values[rows]), np.nan_to_num(values[rows])
-            sums, shares = np.hsplit(self._bootstrap.mean(np.hstack([own, known]), rows), 2)
+            known, filled = ~np.isnan(values[rows]), np.nan_to_num(values[rows])
+            sums, shares = np.hsplit(self._bootstrap.mean(np.hstack([filled, known]), rows), 2)
             with np.errstate(invalid="ignore"):
                 means = (sums / shares).T
             for (oracle, metric), mean, n in zip(names, means, known.sum(axis=0), strict=True):
-                why = UNDEFINED.get(metric.partition("_")[0], "") if len(rows) else ALREADY
-                yield keys | level | {"oracle": oracle} | estimate(metric, mean, int(n), why)
+                reason = (
+                    UNDEFINED_REASONS.get(metric.partition("_")[0], "")
+                    if len(rows)
+                    else ALREADY_TARGET
+                )
+                yield keys | level | {"oracle": oracle} | estimate(metric, mean, int(n), reason)
 
     def _recall(self) -> Row:
-        """The oracles', on held-out real images of the target classes, which count alike."""
+        """Estimates the oracles' macro recall on held-out real images of the target classes."""
         real = reference_rows(self.evidence.samples, self.evidence.cases).query("split != 'train'")
         tables = (
             self.evidence.predictions[f"{oracle.key}/{REFERENCE}"] for oracle in self._oracles
         )
         labels, bootstrap = labels_of(real), Bootstrap(real["group_id"], self.seed)
-        right = np.mean([decisions(probabilities_in(t, real)) == labels for t in tables], axis=0)
+        correct = np.mean([decisions(probabilities_in(t, real)) == labels for t in tables], axis=0)
         members = (np.flatnonzero(labels == label) for label in np.unique(labels))
-        means = [bootstrap.mean(right[own], own) for own in members] or [np.array([np.nan])]
+        means = [bootstrap.mean(correct[rows], rows) for rows in members] or [np.array([np.nan])]
         return estimate("oracle_recall", np.mean(means, axis=0), len(real), "no image is held out")
 
     def _realism(self, run: Run | None) -> Iterator[Row]:
-        """Of the first draw, or without a run of as many real images, in the targets' class mix."""
+        """Yields the realism of a run's first draw, in the targets' mix of classes.
+
+        Without a run, an equal number of held-out real images is scored instead.
+        """
         evidence, cases = self.evidence, self.evidence.cases
-        made = cases[self._open & (cases["draw"] == 0)].sort_values("case").head(REFERENCE_IMAGES)
+        first_draws = (
+            cases[self._needs_change & (cases["draw"] == 0)]
+            .sort_values("case")
+            .head(REFERENCE_IMAGES)
+        )
         real = reference_rows(evidence.samples, cases).reset_index(drop=True)
-        wanted = real["class_name"].map(made["target"].value_counts()).fillna(0).astype(float)
-        alike, trained = real.groupby(["split", "class_name"]), real["split"] == "train"
-        shares = (wanted / alike["split"].transform("size"))[trained].to_numpy() / max(len(made), 1)
-        judged = made if run else real[~trained & (alike.cumcount() < wanted)]
-        groups, theirs = (
-            judged["group_id"].to_numpy(),
+        wanted = (
+            real["class_name"].map(first_draws["target"].value_counts()).fillna(0).astype(float)
+        )
+        strata, trained = real.groupby(["split", "class_name"]), real["split"] == "train"
+        shares = (wanted / strata["split"].transform("size"))[trained].to_numpy() / max(
+            len(first_draws), 1
+        )
+        scored = first_draws if run else real[~trained & (strata.cumcount() < wanted)]
+        groups, real_embeddings = (
+            scored["group_id"].to_numpy(),
             evidence.embeddings(self._oracles, REFERENCE),
         )
-        for network, own in evidence.embeddings(
+        for network, embeddings in evidence.embeddings(
             self._oracles, run.key if run else REFERENCE
         ).items():
-            like = Reference(theirs[network][trained], real["group_id"][trained].to_numpy(), shares)
-            yield from realism_rows(network, own[judged.index], groups, like, self.seed)
+            reference = Reference(
+                real_embeddings[network][trained], real["group_id"][trained].to_numpy(), shares
+            )
+            yield from realism_rows(network, embeddings[scored.index], groups, reference, self.seed)
 
     def _keys(self, run: Run | None) -> Row:
-        return dict.fromkeys(RUN_KEYS) | run_keys(self.reader, run) | {"marker": self.marker}
+        return dict.fromkeys(RUN_KEYS) | run_keys(self.classifier, run) | {"marker": self.marker}
 
-    def _said(self, reader: ClassifierKey) -> NDArray[np.intp]:
-        return decisions(self.evidence.probabilities(reader, ORIGINALS))
+    def _y_pred(self, classifier: ClassifierKey) -> NDArray[np.intp]:
+        return decisions(self.evidence.probabilities(classifier, ORIGINALS))
 
     @cached_property
-    def _open(self) -> NDArray[np.bool_]:
-        return self._said(self.reader) != self.evidence.cases["target_label"].to_numpy()
+    def _needs_change(self) -> NDArray[np.bool_]:
+        return self._y_pred(self.classifier) != self.evidence.cases["target_label"].to_numpy()
 
     @cached_property
     def _oracles(self) -> list[ClassifierKey]:
-        return self.plan.oracles_of(self.reader)
+        return self.plan.oracles_of(self.classifier)
 
     @cached_property
     def _bootstrap(self) -> Bootstrap:
@@ -195,11 +225,11 @@ def run_keys(subject: ClassifierKey, run: Run | None) -> Row:
 
 
 def _levels(cases: pd.DataFrame) -> Iterator[tuple[Row, NDArray[np.intp]]]:
-    """All cases, then those of each name, each target, and each pair."""
+    """Yields all cases, then the cases of each named entry, each target and each class pair."""
     yield {}, cases.index.to_numpy()
     for keys in (["pairs"], ["target"], ["source", "target"]):
-        for values, own in cases.groupby(keys, sort=False):
-            yield dict(zip(keys, values, strict=True)), own.index.to_numpy()
+        for values, members in cases.groupby(keys, sort=False):
+            yield dict(zip(keys, values, strict=True)), members.index.to_numpy()
 
 
 def _mean(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:

@@ -10,14 +10,15 @@ from shortcut_audit.core.blocks import Block, Heading, Section, Table, Text
 from shortcut_audit.core.wording import PERCENT, estimate
 
 METHOD = (
-    "An explanation shows what would have to change in an image for the model to name another "
+    "An explanation shows what would have to change in an image for the model to predict another "
     "class. The image is partly noised, and a diffusion model restores it while the model pushes "
-    "towards the target. Noise can change a decision too, so oracles, networks that took no part, "
-    "read the result. TA is the share of explanations in which the model sees the target, OA the "
-    "share in which it still sees the original class, and OTA the share in which oracles see the "
-    "target. The cone bends the push towards that of a robust guide, and so lends it the guide's "
-    "knowledge: an untrained model's run shows how much. The unguided run shows what noising and "
-    "restoring do alone."
+    "towards the target. Noise can change a decision too, so the result is classified by oracles: "
+    "networks that took no part in generating it. TA is the share of explanations for which the "
+    "model predicts the target, OA the share for which it still predicts the original class, and "
+    "OTA the share for which oracles predict the target. The cone bends the model's gradient "
+    "towards the gradient of a robust guide, which adds the guide's knowledge. The run with an "
+    "untrained model shows how much is added. The unguided run shows what noising and restoring do "
+    "alone."
 )
 COLUMNS = {
     "ta": ("TA", PERCENT),
@@ -30,7 +31,7 @@ COLUMNS = {
     "anatomy_share": ("On the anatomy", PERCENT),
 }
 BY_TARGET = ("ta", "ota", "l1")
-MOST_TARGETS = 20
+MOST_TARGETS_IN_TABLE = 20
 
 
 def section(audit: ExplanationsAudit, context: Context, results: Results) -> Section:
@@ -40,50 +41,53 @@ def section(audit: ExplanationsAudit, context: Context, results: Results) -> Sec
         blocks.append(Heading(f"Explanations of {view.name}"))
         if not view.rows("maps", view.runs[0]).empty:
             blocks += [examples(view), mean_change(view), _runs(view), *_targets(view)]
-        blocks.append(Text(_facts(view)))
+        blocks.append(Text(_baselines(view)))
     return Section("explanations", "Explanations", context.reasons("explanations"), blocks)
 
 
 def _runs(view: View) -> Table:
-    own = view.estimates(view.runs[0])
-    metrics = [metric for metric in COLUMNS if metric in own.index and own.at[metric, "n"]]
+    estimates = view.estimates(view.runs[0])
+    metrics = [
+        metric for metric in COLUMNS if metric in estimates.index and estimates.at[metric, "n"]
+    ]
     rows = [
         [label_of(run), *(estimate(view.estimates(run).loc[m], COLUMNS[m][1]) for m in metrics)]
         for run in view.runs
     ]
     caption = (
-        f"Each run has the same {own.at['ta', 'n']:,} cases and the same noise. L1 sums over the "
-        "pixels, which range from \N{MINUS SIGN}1 to 1."
+        f"Each run has the same {estimates.at['ta', 'n']:,} cases and the same noise. L1 sums over "
+        "the pixels, which range from \N{MINUS SIGN}1 to 1."
     )
     floor = estimate(view.estimates(None).loc["kid_oracles"], ".2g")
     caption += (
-        " KID is the distance from real images of the target classes in the oracles' features, "
-        f"which exaggerated ones raise too. For other real images it is {floor}."
+        " KID is the distance from real images of the target classes in the oracles' features. "
+        f"Exaggerated explanations raise it too. The KID of other real images is {floor}."
     )
     if "anatomy_share" in metrics:
-        caption += f" The anatomy covers {own.at['anatomy_area', 'value']:.0%} of the image."
+        caption += f" The anatomy covers {estimates.at['anatomy_area', 'value']:.0%} of the image."
     return Table(caption, ["Run", *(COLUMNS[metric][0] for metric in metrics)], rows)
 
 
 def _targets(view: View) -> Iterator[Table]:
     for level, heading in {"pairs": "Pairs", "target": "Target"}.items():
         groups = view.estimates(view.runs[0], level).groupby(level)
-        if 1 < len(groups) <= MOST_TARGETS:
+        if 1 < len(groups) <= MOST_TARGETS_IN_TABLE:
             rows = [
-                [name, *(estimate(own.loc[metric], COLUMNS[metric][1]) for metric in BY_TARGET)]
-                for name, own in groups
+                [name, *(estimate(group.loc[metric], COLUMNS[metric][1]) for metric in BY_TARGET)]
+                for name, group in groups
             ]
             header = [heading, *(COLUMNS[metric][0] for metric in BY_TARGET)]
             yield Table(f"The first run, by its {heading.lower()}.", header, rows)
 
 
-def _facts(view: View) -> str:
-    facts, oracles = view.estimates(None), view.estimates(None, "oracle")
+def _baselines(view: View) -> str:
+    overall, oracles = view.estimates(None), view.estimates(None, "oracle")
     accuracies = ", ".join(f"{o['oracle']} {estimate(o, PERCENT)}" for _, o in oracles.iterrows())
     return (
-        f"The model gives {estimate(facts.loc['already_target'], PERCENT)} of the cases their "
-        "target from the start; they are left out. The nearest real image of the target class lies "
-        f"at an L1 of {estimate(facts.loc['nearest_real_l1'], ',.0f')}. The oracles' accuracy on "
-        f"the original images: {accuracies}. They recognise "
-        f"{estimate(facts.loc['oracle_recall'], PERCENT)} of real images of the target classes."
+        "The model already predicts the target for "
+        f"{estimate(overall.loc['already_target'], PERCENT)} of the cases, which are left out. The "
+        "nearest real image of the target class lies at an L1 of "
+        f"{estimate(overall.loc['nearest_real_l1'], ',.0f')}. The oracles' accuracy on the "
+        f"original images: {accuracies}. They recognise "
+        f"{estimate(overall.loc['oracle_recall'], PERCENT)} of real images of the target classes."
     )

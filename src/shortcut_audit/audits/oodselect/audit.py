@@ -8,7 +8,7 @@ from shortcut_audit.models.config import Network
 
 
 class OODSelectAudit(Audit[OODSelect]):
-    """The search for images on which better models do worse."""
+    """OODSelect, the search for target samples on which better models do worse."""
 
     config = OODSelect
     title = "OODSelect"

@@ -1,4 +1,4 @@
-"""Whether a shift is to blame for a subset. It describes the zoo, and not the audited model."""
+"""Whether a shift is to blame for a subset. The check describes the zoo, not the audited model."""
 
 import pandas as pd
 
@@ -15,9 +15,9 @@ from shortcut_audit.audits.oodselect.results import Results
 from shortcut_audit.audits.oodselect.selection import Selection
 from shortcut_audit.audits.oodselect.verdict import (
     chosen_size,
-    doubt_about,
     is_inverse,
     refusal,
+    reliability_warning,
     skew,
 )
 from shortcut_audit.core.checks import Check, Limit
@@ -27,36 +27,36 @@ from shortcut_audit.core.wording import SIGNED, estimate, number, one, where
 from shortcut_audit.data.config.shifts import target_of
 
 OODSELECT = Check("oodselect", "OODSelect on {}", role="description")
-# How far the target's r may lie below that of the source.
+# How far the target's r may lie below the source's r.
 EXCESS = Limit(-0.1)
 
 
-def selection_finding(selection: Selection, what: str, subject: str | None = None) -> Finding:
-    """`what` names the pool's samples."""
+def selection_finding(selection: Selection, pool_name: str, subject: str | None = None) -> Finding:
+    """States the search's result. `pool_name` is what the sentence calls the pool's samples."""
     if message := refusal(selection.summary):
         return OODSELECT.finding("inconclusive", message, subject)
     size, tested = chosen_size(selection.summary), where(selection.summary, models="test")
-    r, doubt = where(tested, metric="pearson"), doubt_about(selection.accuracies)
+    r, warning = where(tested, metric="pearson"), reliability_warning(selection.accuracies)
     whole, chosen = one(r, method=ALL), one(r, method=SELECTED, size=size)
-    verdict: Verdict = "pass" if chosen["low"] > INVERSE and not doubt else "inconclusive"
-    claim, notes, details = "it is not shown that better models do worse", [doubt], {}
+    verdict: Verdict = "pass" if chosen["low"] > INVERSE and not warning else "inconclusive"
+    claim, notes, details = "it is not shown that better models do worse", [warning], {}
     if chosen["loss"] == "r2":
         verdict, claim = "inconclusive", "the search was for no relation to source accuracy"
-    elif is_inverse(tested, size) and not doubt:
+    elif is_inverse(tested, size) and not warning:
         excess = one(tested, metric="excess")
         details = dict(excess[["metric", "value", "low", "high"]])
         details |= {"limit": EXCESS.size, "least": EXCESS.least}
-        verdict, claim, notes = _blame(tested, size, excess)
+        verdict, claim, notes = _attribute_to_shift(tested, size, excess)
         notes += _extent(tested, whole["size"])
     opening = (
-        f"On {size:,} selected {what}, {claim}: r is {estimate(chosen, SIGNED)}, against "
+        f"On {size:,} selected {pool_name}, {claim}: r is {estimate(chosen, SIGNED)}, against "
         f"{estimate(whole, SIGNED)} on all {whole['size']:,}."
     )
     reason = " ".join(filter(None, [opening, *notes, skew(selection.class_shares, size)]))
     return OODSELECT.finding(verdict, reason, subject, details=details | {"basis": REAL})
 
 
-def _blame(
+def _attribute_to_shift(
     tested: pd.DataFrame, size: int, excess: pd.Series
 ) -> tuple[Verdict, str, list[str | None]]:
     r = where(tested, metric="pearson")
@@ -72,10 +72,12 @@ def _blame(
     if pd.isna(excess["value"]):
         note = f"Such subsets exist without a shift too. No control was run, as {excess['reason']}."
         return "inconclusive", "the line is inverse, for a cause that is not established", [note]
-    there, here = (estimate(one(r, method=method), SIGNED) for method in (ON_TARGET, ON_SOURCE))
+    target_r, source_r = (
+        estimate(one(r, method=method), SIGNED) for method in (ON_TARGET, ON_SOURCE)
+    )
     note = (
-        f"With the same pool size and mix of classes, the search gives {there} on the target and "
-        f"{here} on held-out source samples."
+        f"With the same pool size and mix of classes, the search gives {target_r} on the target "
+        f"and {source_r} on held-out source samples."
     )
     if (verdict := EXCESS.verdict(excess["low"], excess["high"])) == "fail":
         return verdict, "better models do worse, more than without a shift", [note]
@@ -84,19 +86,19 @@ def _blame(
 
 def _extent(tested: pd.DataFrame, pool: int) -> list[str]:
     largest = one(tested, metric="largest_inverse")["value"]
-    told = (
-        f"The largest subset with an r of {number(INVERSE, '.1f')} or less has {largest:,.0f}, or "
-        f"{largest / pool:.0%} of them."
+    sentence = (
+        f"The largest subset with an r of {number(INVERSE, '.1f')} or less has {largest:,.0f} "
+        f"samples, or {largest / pool:.0%} of the pool."
     )
     unconfirmed = where(tested, metric="p_value").empty
-    return [told, *["No shuffled null was run to confirm it."] * unconfirmed]
+    return [sentence, *["No shuffled null was run to confirm the result."] * unconfirmed]
 
 
 def evaluate(audit: OODSelectAudit, samples: pd.DataFrame, results: Results) -> AuditResult:
     noun, findings = "texts" if audit.study.dataset.is_text else "images", []
     for shift in audit.study.shifts:
-        found = selection_finding(
+        finding = selection_finding(
             results.selection(shift), f"{noun} of {target_of(shift)}", shift.key
         )
-        findings.append(found.about(shift=shift.key))
+        findings.append(finding.about(shift=shift.key))
     return AuditResult.of(findings)

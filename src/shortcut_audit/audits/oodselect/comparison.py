@@ -19,7 +19,7 @@ PROPOSING_SHARE = 1 / 3
 def compared_rows(
     samples: pd.DataFrame, shift: Shift, subset: pd.Series, settings: Comparison
 ) -> pd.DataFrame:
-    """The subset's rows and the others, told apart by `_selected`."""
+    """Returns the subset's rows and the comparison rows. `_selected` marks the subset."""
     pool = held_out(samples, shift)[1]
     inside = pool["sample_id"].isin(subset)
     source = labelled(source_rows(samples, shift), "train", "val", "test")
@@ -33,19 +33,21 @@ def compared_rows(
     )
 
 
-def class_named(samples: pd.DataFrame, given: str) -> str:
+def class_named(samples: pd.DataFrame, requested: str) -> str:
     names = class_names(samples)
-    if found := [name for name in names if value_key(name) == value_key(given)]:
-        return found[0]
+    if matches := [name for name in names if value_key(name) == value_key(requested)]:
+        return matches[0]
     raise AuditError(
-        f"oodselect.describe.within is {given!r}, which is no class.{suggestion(given, names)} "
-        f"The classes are {listing(names)}."
+        f"oodselect.describe.within is {requested!r}, which is no "
+        f"class.{suggestion(requested, names)} The classes are {listing(names)}."
     )
 
 
 def proposing(rows: pd.DataFrame, count: int, seed: int) -> pd.DataFrame:
-    """Up to `count` rows of each side, one a group. No group of theirs may then be tested."""
-    rows = rows.iloc[np.argsort([seed_for(seed, "proposing", own) for own in rows["sample_id"]])]
+    """Draws up to `count` rows of each side, one per group. Their groups must not be tested."""
+    rows = rows.iloc[
+        np.argsort([seed_for(seed, "proposing", sample_id) for sample_id in rows["sample_id"]])
+    ]
     sides = [rows[rows["_selected"] == side].drop_duplicates("group_id") for side in (True, False)]
     # The other side's draws must not use up the subset's groups.
     sides[1] = sides[1].sort_values(
@@ -56,6 +58,6 @@ def proposing(rows: pd.DataFrame, count: int, seed: int) -> pd.DataFrame:
 
 
 def tested(rows: pd.DataFrame, seen: pd.Series, count: int) -> pd.DataFrame:
-    """Up to `count` rows of each side, from other groups than those of the `seen` samples."""
+    """Takes up to `count` rows of each side, from groups that have no `seen` sample."""
     unseen = rows[~rows["group_id"].isin(rows.loc[rows["sample_id"].isin(seen), "group_id"])]
     return unseen.groupby("_selected").head(count)

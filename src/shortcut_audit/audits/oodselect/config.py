@@ -14,54 +14,61 @@ Loss = Literal["r", "r2"]
 
 class Search(Settings):
     sizes: Annotated[list[Annotated[int, Field(ge=2)]], OneOrMany] | None = None
-    """Of the subsets, in samples. By default 5, 10, 25, 50 and 75% of the pool."""
+    """The sizes of the subsets, in samples. By default they are 5, 10, 25, 50 and 75% of the
+    pool."""
     loss: Loss = "r"
-    """`r` seeks an inverse correlation, and `r2` none."""
+    """`r` seeks an inverse correlation between source and subset accuracy, and `r2` seeks no
+    correlation."""
     trials: int = Field(4, ge=1)
-    """Optuna's, for each size."""
+    """The number of Optuna trials for each size."""
     steps: int = Field(30, ge=1)
-    """The solver's, in a trial."""
+    """The number of solver steps in a trial."""
     permutations: int = Field(19, ge=0)
-    """Repeats of the search for the null."""
+    """How often the search is repeated with shuffled source accuracies, which gives the null."""
     controls: int = Field(8, ge=3)
-    """Repeats of the search on held-out source samples, which a shift has to exceed."""
+    """How often the search is repeated on held-out source samples. A shift is blamed only for what
+    exceeds these controls."""
     split_by: Literal["run", "family"] = "run"
-    """What the test models differ in."""
+    """Whether the test models come from other training runs than the remaining models, or from
+    other families."""
     keep_class_shares: bool = False
     """Gives each subset the pool's mix of classes."""
 
 
 class Comparison(Settings):
-    """Which subset is described, and what it is held against."""
+    """Which subset is described, and which samples it is compared with."""
 
     size: int | None = None
-    """Which of the `sizes` is described. By default, the best on the tuning models."""
+    """Which of the `sizes` is described; by default, the size that does best on the tuning
+    models."""
     against: Literal["rest", "source"] = "rest"
-    """The rest of the target, or the source."""
+    """Whether the subset is compared with the rest of the target or with the source."""
     within: str | None = None
-    """A class to which both sets are kept."""
+    """Restricts the subset and the samples that it is compared with to this class."""
 
 
 class Proposal(Settings):
     captions: int = Field(25, ge=1)
-    """Images captioned from each set."""
+    """The number of images that are captioned from the subset, and from the comparison set."""
     proposals: int = Field(25, ge=1)
-    """Differences asked for."""
+    """The number of differences that the `proposer` is asked for."""
 
 
 class Describe(Comparison, Proposal):
     captioner: HubModel | None = None
-    """A Hugging Face name or a folder, as the next two are."""
+    """The model that captions the images, as a Hugging Face name or a folder."""
     proposer: HubModel | None = None
-    """Reads the captions, and proposes differences."""
+    """The language model that reads the captions and proposes differences, as a Hugging Face name
+    or a folder."""
     ranker: HubModel | None = None
-    """Tests phrases on the images."""
+    """The image-text model that tests phrases on the images, as a Hugging Face name or a folder."""
     phrases: Annotated[list[Annotated[str, Field(min_length=1)]], OneOrMany] = []
-    """Your own, for the ranker."""
+    """Your own phrases for the `ranker` to test."""
     tested: int = Field(200, ge=5)
-    """Images from each set on which phrases are tested."""
+    """The number of images from the subset, and from the comparison set, on which phrases are
+    tested."""
     image_size: ImageSize = 224
-    """At which they are decoded for these models."""
+    """The size at which images are decoded for the `captioner` and the `ranker`."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -91,12 +98,12 @@ class OODSelect(Search):
     zoo: Zoo = Zoo()
     """The models that are trained on each shift's source."""
     describe: Describe = Describe()
-    """What is said about the subset."""
+    """How the selected subset is described."""
     subsets: Annotated[list[Path], OneOrMany] = []
     """Selection files to score the zoo and the `models` on."""
 
     @model_validator(mode="after")
-    def _named_apart(self) -> Self:
+    def _distinct_file_names(self) -> Self:
         require_distinct("the file names of `subsets`", (file.stem for file in self.subsets))
         return self
 

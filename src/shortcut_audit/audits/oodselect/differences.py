@@ -29,17 +29,17 @@ def request_for(selected: list[str], others: list[str], count: int) -> str:
     )
 
 
-def phrases_in(answer: str) -> list[str]:
-    """The items of a numbered list, without decoration."""
-    items = re.findall(r"^\s*\d+[.)][ \t]*(.+)$", answer, re.MULTILINE)
+def phrases_in(response: str) -> list[str]:
+    """Extracts the items of a numbered list, without quotes or Markdown."""
+    items = re.findall(r"^\s*\d+[.)][ \t]*(.+)$", response, re.MULTILINE)
     plain = (item.replace("**", "").strip(" \"'“”.:") for item in items)
     return [item for item in plain if 0 < len(item) <= LONGEST_PHRASE]
 
 
-def origins_of(own: list[str], proposed: list[str]) -> dict[str, str]:
-    """Each phrase once, with where it came from."""
+def origins_of(configured: list[str], proposed: list[str]) -> dict[str, str]:
+    """Maps each distinct phrase to its origin: the study or the proposer."""
     first: dict[str, tuple[str, str]] = {}
-    for origin, phrases in (("study", own), ("proposer", proposed)):
+    for origin, phrases in (("study", configured), ("proposer", proposed)):
         for phrase in phrases:
             first.setdefault(fold(phrase), (phrase, origin))
     return dict(first.values())
@@ -48,7 +48,10 @@ def origins_of(own: list[str], proposed: list[str]) -> dict[str, str]:
 def ranked(
     origins: dict[str, str], similarities: Floats, rows: pd.DataFrame, seed: int
 ) -> pd.DataFrame:
-    """From images x phrases. What fits the subset better comes first, and the opposite last."""
+    """Ranks the phrases from `similarities`, which has the shape images x phrases.
+
+    Phrases that fit the subset better come first, and phrases that fit the other images come last.
+    """
     results = zip(origins.items(), contrasts(similarities, rows, seed), strict=True)
     table = summary_table(
         ({"phrase": phrase, "origin": origin} | row for (phrase, origin), row in results), KEYS

@@ -1,4 +1,4 @@
-"""How far each target sample lies from the source, for the baseline of the farthest."""
+"""How far each target sample lies from the source, for the `farthest` baseline."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ REFERENCE_SAMPLES, BLOCK = 1000, 4096
 
 
 def source_distances(features: NDArray[np.floating], sources: int) -> Floats:
-    """Each target sample's mean distance from the source's, which are the first rows."""
+    """Returns each target row's mean distance from the source rows, which come first."""
     chosen = np.random.default_rng(0).permutation(sources)[:REFERENCE_SAMPLES]
     reference, distances = features[chosen].astype(np.float64), []
     for start in range(sources, len(features), BLOCK):

@@ -18,19 +18,21 @@ RIM_SHARE = 0.12
 
 
 def enrichment(rows: pd.DataFrame, images: NDArray[np.uint8] | None, seed: int) -> pd.DataFrame:
-    """Of `compared_rows`. One correction covers the whole table."""
-    columns = [(keys, own) for keys, own in _columns(rows, images) if own.nunique() > 1]
-    values = np.reshape([own.to_numpy(float) for _, own in columns], (len(columns), len(rows))).T
+    """Tests the output of `compared_rows`. One Holm correction covers the whole table."""
+    columns = [(keys, column) for keys, column in _columns(rows, images) if column.nunique() > 1]
+    values = np.reshape(
+        [column.to_numpy(float) for _, column in columns], (len(columns), len(rows))
+    ).T
     results = zip(columns, contrasts(values, rows, seed) if columns else [], strict=True)
     return summary_table((keys | row for (keys, _), row in results), KEYS)
 
 
 def image_properties(image: NDArray[np.uint8]) -> dict[str, float]:
-    """In grey levels."""
+    """Measures simple properties of an image, in grey levels."""
     colours = image.astype(np.float32)
     grey, rim = colours.mean(axis=0), max(1, round(RIM_SHARE * image.shape[-1]))
     middle = grey[rim:-rim, rim:-rim]
-    found = {
+    properties = {
         "brightness": grey.mean(),
         "contrast": grey.std(),
         "fine detail": sum(np.abs(np.diff(grey, 2, axis)).mean() for axis in (0, 1)) / 2,
@@ -39,12 +41,12 @@ def image_properties(image: NDArray[np.uint8]) -> dict[str, float]:
     }
     if len(colours) == 3:
         red, green, blue = colours.mean(axis=(1, 2))
-        found |= {
+        properties |= {
             "red over green": red - green,
             "yellow over blue": (red + green) / 2 - blue,
             "saturation": np.ptp(colours, axis=0).mean(),
         }
-    return found
+    return properties
 
 
 def text_properties(text: str) -> dict[str, float]:

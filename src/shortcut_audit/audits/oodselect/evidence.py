@@ -1,4 +1,4 @@
-"""What is said of a subset: correlations with intervals over runs, the null, and its make-up."""
+"""A subset's statistics: correlations with intervals over runs, the null, and class shares."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from shortcut_audit.core.metrics import Floats, pearson, spearman
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.summaries import Row, estimate, missing
 
-ALL, SELECTED, PERMUTED, GIVEN = "all", "oodselect", "permuted", "file:"
+ALL, SELECTED, PERMUTED, FROM_FILE = "all", "oodselect", "permuted", "file:"
 ON_SOURCE, ON_TARGET, CLASS_MIX = "source_control", "matched_target", "class_mix"
 # The paper's threshold for an inverse line.
 INVERSE = -0.3
@@ -31,24 +31,29 @@ class Panel:
     """The models of one part."""
 
     part: str
-    # Among the zoo's models.
+    # Marks the part's models among all models of the zoo.
     rows: NDArray[np.bool_]
     models: pd.DataFrame
-    answers: Models
+    correctness: Models
     bootstrap: Bootstrap
 
     @classmethod
     def of(cls, correct: NDArray[np.bool_], models: pd.DataFrame, part: str, seed: int) -> "Panel":
-        own = models[rows := (models["split"] == part).to_numpy()]
-        bootstrap = Bootstrap(own["run_id"], seed_for(seed, "runs", part))
-        return cls(part, rows, own, Models(correct[rows], own["id_accuracy"].to_numpy()), bootstrap)
+        in_part = models[rows := (models["split"] == part).to_numpy()]
+        bootstrap = Bootstrap(in_part["run_id"], seed_for(seed, "runs", part))
+        return cls(
+            part, rows, in_part, Models(correct[rows], in_part["id_accuracy"].to_numpy()), bootstrap
+        )
 
     def scores(self, method: str, subsets: Members, accuracies: Floats) -> Iterator[Row]:
-        n, y = len(self.models), probit(self.answers.id_accuracy)
+        n, y = len(self.models), probit(self.correctness.id_accuracy)
         largest = 0
         for size, accuracy in zip(subsets.sum(axis=1), accuracies, strict=True):
-            keys, void = {"method": method, "size": size, "models": self.part}, saturated(accuracy)
-            r, reason = self.pearson(accuracy), SATURATED if void else CONSTANT
+            keys, is_saturated = (
+                {"method": method, "size": size, "models": self.part},
+                saturated(accuracy),
+            )
+            r, reason = self.pearson(accuracy), SATURATED if is_saturated else CONSTANT
             rho = self._widened(spearman(y, _scaled(accuracy), self._weights))
             yield keys | estimate("pearson", r, n, reason)
             yield keys | estimate("spearman", rho, n, reason)
@@ -59,7 +64,7 @@ class Panel:
             yield row | {"method": method, "models": self.part}
 
     def pearson(self, accuracy: Floats) -> Replicates:
-        source = probit(self.answers.id_accuracy)
+        source = probit(self.correctness.id_accuracy)
         return self._widened(pearson(source, _scaled(accuracy), self._weights))
 
     @cached_property
@@ -67,7 +72,7 @@ class Panel:
         return np.concatenate([*self.bootstrap.weights(np.arange(len(self.models)))])
 
     def _widened(self, r: Replicates) -> Replicates:
-        """On Fisher's scale, which has no bounds."""
+        """Widens the interval on Fisher's z scale, which has no bounds."""
         z = np.arctanh(np.clip(r, -NEARLY_ONE, NEARLY_ONE))
         return np.r_[r[0], np.tanh(widened(z, self.models["run_id"].nunique()))[1:]]
 
@@ -75,15 +80,16 @@ class Panel:
         for size, accuracy in zip(subsets.sum(axis=1), values, strict=True):
             yield self.models.assign(method=method, size=size, accuracy=accuracy)
 
-    def shuffled(self, random: np.random.Generator) -> Floats:
-        """Each run gets the source accuracies of another, in random order.
+    def shuffled(self, rng: np.random.Generator) -> Floats:
+        """Gives each run the source accuracies of another run, in random order.
 
-        In their own order, later checkpoints would stay better, and the null could find that.
+        In their original order, later checkpoints would stay better, and the search under the null
+        could find that trend.
         """
         runs = list(self.models.groupby("run_id").indices.values())
-        accuracy, shuffled = self.answers.id_accuracy, np.empty(len(self.models))
-        for own, other in zip(runs, random.permutation(len(runs)), strict=True):
-            shuffled[own] = np.resize(random.permutation(accuracy[runs[other]]), len(own))
+        accuracy, shuffled = self.correctness.id_accuracy, np.empty(len(self.models))
+        for rows, other in zip(runs, rng.permutation(len(runs)), strict=True):
+            shuffled[rows] = np.resize(rng.permutation(accuracy[runs[other]]), len(rows))
         return shuffled
 
 
@@ -92,7 +98,10 @@ def _scaled(accuracy: Floats) -> Floats:
 
 
 def null_rows(null: Floats, real: Floats, sizes: NDArray[np.intp], loss: Loss) -> Iterator[Row]:
-    """From permutations x sizes: the null's mean and middle 95%, and the real r's place in it."""
+    """Yields the null's mean and middle 95%, and the p-value of the real r.
+
+    `null` has the shape permutations x sizes.
+    """
     for size, draws, r in zip(sizes, null.T, real, strict=True) if len(null) else []:
         keys, defined = {"size": size, "models": "test"}, draws[np.isfinite(draws)]
         replicates = np.r_[defined.mean() if len(defined) else np.nan, defined]
@@ -109,20 +118,20 @@ def null_table(null: Floats, sizes: NDArray[np.intp]) -> pd.DataFrame:
 
 
 def overlaps(members: Members) -> pd.DataFrame:
-    """The share of each subset that lies in each larger one, and what chance would give."""
+    """Returns the share of each subset that lies in each larger one, and its chance level."""
     rows = [
-        (own.sum(), larger.sum(), larger[own].mean(), larger.mean())
-        for own, larger in combinations(members, 2)
+        (subset.sum(), larger.sum(), larger[subset].mean(), larger.mean())
+        for subset, larger in combinations(members, 2)
     ]
     return pd.DataFrame(rows, columns=["size", "larger_size", "overlap", "chance"])
 
 
 def class_shares(classes: pd.Series, members: Members) -> pd.DataFrame:
-    """The last size is the whole pool."""
+    """Returns each class's share of each subset. The last size is the whole pool."""
     classes = classes.astype("category")
     rows = [
-        (own.sum(), name, count / own.sum())
-        for own in (*members, np.ones(len(classes), bool))
-        for name, count in classes[own].value_counts(sort=False).items()
+        (subset.sum(), name, count / subset.sum())
+        for subset in (*members, np.ones(len(classes), bool))
+        for name, count in classes[subset].value_counts(sort=False).items()
     ]
     return pd.DataFrame(rows, columns=["size", "class_name", "share"])

@@ -1,6 +1,6 @@
 """Pearson's r between probit accuracy on the source and on a subset, and its gradient.
 
-Subsets are rows. One is a membership from 0 to 1 for each sample.
+Each subset is a row, which holds a membership from 0 to 1 for each sample.
 """
 
 from dataclasses import dataclass
@@ -24,14 +24,14 @@ class Models:
     id_accuracy: Floats
 
     def accuracy_on(self, members: Members) -> Floats:
-        """Subsets x models."""
+        """Returns the accuracies, with the shape subsets x models."""
         hits = np.zeros((len(members), len(self.correct)))
         for start in range(0, members.shape[1], BLOCK):
-            chosen, right = (
-                np.asarray(own[:, start : start + BLOCK], np.float32)
-                for own in (members, self.correct)
+            chosen, correct = (
+                np.asarray(matrix[:, start : start + BLOCK], np.float32)
+                for matrix in (members, self.correct)
             )
-            hits += chosen @ right.T
+            hits += chosen @ correct.T
         return hits / members.sum(axis=1, keepdims=True)
 
     def correlation_on(self, members: Members) -> Floats:
@@ -49,16 +49,16 @@ def saturated(accuracy: Floats) -> NDArray[np.bool_]:
     return np.maximum((accuracy == 0).mean(axis=-1), (accuracy == 1).mean(axis=-1)) > 0.5
 
 
-def gradient(accuracy: Floats, id_accuracy: Floats, loss: Loss, blur: Floats) -> Floats:
-    """Of the loss by each model's accuracy, subsets x models.
+def gradient(accuracy: Floats, id_accuracy: Floats, loss: Loss, extra_variance: Floats) -> Floats:
+    """Returns the loss's gradient with respect to each model's accuracy (subsets x models).
 
-    `blur` is further variance of each subset's accuracies, which is taken as constant.
+    `extra_variance` is added to the variance of each subset's accuracies, and is taken as constant.
     """
     x, y = probit(accuracy), probit(id_accuracy)
     steepness = np.sqrt(2 * np.pi) * np.exp(x**2 / 2) * (np.abs(accuracy - 0.5) < 0.5 - EPSILON)
     dx, dy = x - x.mean(axis=1, keepdims=True), y - y.mean()
-    added = blur[:, None] * (steepness**2).mean(axis=1, keepdims=True)
+    added = extra_variance[:, None] * (steepness**2).mean(axis=1, keepdims=True)
     var_x, var_y = (dx**2).mean(axis=1, keepdims=True) + added + EPSILON, dy.var() + EPSILON
     covariance, spread = (dx * dy).mean(axis=1, keepdims=True), np.sqrt(var_x * var_y)
-    of_r = steepness * (dy - dx * covariance / var_x) / (len(y) * spread)
-    return of_r if loss == "r" else 2 * covariance / spread * of_r
+    r_gradient = steepness * (dy - dx * covariance / var_x) / (len(y) * spread)
+    return r_gradient if loss == "r" else 2 * covariance / spread * r_gradient

@@ -11,19 +11,22 @@ from shortcut_audit.data.domains import held_out, require_every_class
 
 
 def problems(audit: OODSelectAudit, samples: pd.DataFrame) -> list[str]:
-    settings, found, placed = audit.settings, list[str](), set[str]()
-    if settings.split_by == "family" and len({own.kin for own in settings.zoo.members}) < 2:
-        found.append(
-            "oodselect.split_by is family, but the zoo has one. Add another architecture, or give "
-            "each network its `family`."
+    settings, messages, matched_files = audit.settings, list[str](), set[str]()
+    if (
+        settings.split_by == "family"
+        and len({member.family_name for member in settings.zoo.members}) < 2
+    ):
+        messages.append(
+            "oodselect.split_by is family, but the zoo has one family. Add another architecture, "
+            "or give each network its `family`."
         )
     if settings.describe.within is not None:
-        with problems_in(found):
+        with problems_in(messages):
             class_named(samples, settings.describe.within)
     for shift in audit.study.shifts:
-        with problems_in(found):
+        with problems_in(messages):
             require_every_class(samples, shift)
-        with problems_in(found):
+        with problems_in(messages):
             pool = held_out(samples, shift)[1]
             sizes = subset_sizes(settings.sizes, len(pool), f"The shift {shift.key}")
             if settings.describe.size not in (None, *sizes):
@@ -31,10 +34,10 @@ def problems(audit: OODSelectAudit, samples: pd.DataFrame) -> list[str]:
                     f"oodselect.describe.size must be one of the `sizes`, which for {shift.key} "
                     f"are {listing(sizes, quote=False)}."
                 )
-            placed.update(subsets_in_pool(settings.subsets, samples, pool))
-    return found or [
-        f"Most samples in {file} are in no shift's target, or are of groups that its source has. "
-        "Add the shift that it was selected for."
+            matched_files.update(subsets_in_pool(settings.subsets, samples, pool))
+    return messages or [
+        f"Most samples in {file} are in no shift's target, or belong to groups in the shift's "
+        "source. Add the shift that the file was selected for."
         for file in settings.subsets
-        if file.stem not in placed
+        if file.stem not in matched_files
     ]

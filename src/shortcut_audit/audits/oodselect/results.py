@@ -1,4 +1,4 @@
-"""What its steps have made, for its checks and its section."""
+"""The outputs of the audit's steps, which its checks and its report section read."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -10,7 +10,7 @@ from shortcut_audit.data.config.shifts import Shift
 
 @dataclass(frozen=True)
 class Results:
-    # By shift, and by the name of the table.
+    # The outer keys are shifts, and the inner keys are the names of tables.
     tables: Mapping[str, Frames]
 
     def selection(self, shift: Shift) -> Selection:

@@ -11,7 +11,7 @@ from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.models.config import Augment, Network, Training
 
 # The powers of ten between which learning rates are drawn.
-HEAD_RATES, OWN_RATES, PRETRAINED_RATES, SCRATCH_RATES = (
+HEAD_RATES, BUILT_IN_RATES, PRETRAINED_RATES, SCRATCH_RATES = (
     (-4, -2),
     (-2.5, -1.7),
     (-5, -3),
@@ -25,7 +25,7 @@ class Run:
     seed: int
     training: Training
     train_share: float
-    # For a head: the share of its backbone's features that it sees.
+    # The share of the backbone's features that a linear head sees.
     feature_share: float
 
     def share_of(self, samples: pd.DataFrame) -> pd.DataFrame:
@@ -41,19 +41,19 @@ def run_id(member: str, number: int) -> str:
 
 
 def plan_run(name: str, network: Network | None, schedule: Schedule, seed: int) -> Run:
-    """Without a network, that of a head on stored features."""
-    own_seed, exponents = seed_for(seed, "zoo", name), tuple[float, float](HEAD_RATES)
-    random = np.random.default_rng(own_seed)
+    """Draws a run's settings. Without a network, the run trains a head on stored features."""
+    run_seed, exponents = seed_for(seed, "zoo", name), tuple[float, float](HEAD_RATES)
+    rng = np.random.default_rng(run_seed)
     if network and network.is_own:
-        exponents = OWN_RATES
+        exponents = BUILT_IN_RATES
     elif network:
         exponents = PRETRAINED_RATES if network.pretrained else SCRATCH_RATES
     training = Training(
         epochs=schedule.checkpoints,
         steps_per_epoch=schedule.steps_per_checkpoint,
-        learning_rate=10 ** random.uniform(*exponents),
-        weight_decay=10 ** random.uniform(-4, -1),
+        learning_rate=10 ** rng.uniform(*exponents),
+        weight_decay=10 ** rng.uniform(-4, -1),
         balanced=False,
         augment=Augment(shift=0),
     )
-    return Run(name, own_seed, training, random.uniform(0.5, 1), random.uniform(0.25, 1))
+    return Run(name, run_seed, training, rng.uniform(0.5, 1), rng.uniform(0.25, 1))

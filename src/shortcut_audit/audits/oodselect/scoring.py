@@ -17,10 +17,13 @@ KEYS = {"shift": "str", "model": "str", "seed": "Int64", "subset": "str"}
 def subset_scores(
     pool: pd.DataFrame, probabilities: Floats, subsets: Mapping[str, Members], seed: int
 ) -> Iterator[Row]:
-    right = decisions(probabilities) == labels_of(pool)
+    correct = decisions(probabilities) == labels_of(pool)
     bootstrap = Bootstrap(pool["group_id"], seed)
-    overall = bootstrap.mean(right, np.arange(len(pool)))
+    overall = bootstrap.mean(correct, np.arange(len(pool)))
     for name, members in subsets.items():
-        accuracy = bootstrap.mean(right[members], np.flatnonzero(members))
-        for metric, own in {"accuracy": accuracy, "accuracy_change": accuracy - overall}.items():
-            yield {"subset": name} | estimate(metric, own, int(members.sum()), "it is empty")
+        accuracy = bootstrap.mean(correct[members], np.flatnonzero(members))
+        for metric, replicates in {
+            "accuracy": accuracy,
+            "accuracy_change": accuracy - overall,
+        }.items():
+            yield {"subset": name} | estimate(metric, replicates, int(members.sum()), "it is empty")

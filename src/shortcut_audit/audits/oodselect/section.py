@@ -6,7 +6,7 @@ from shortcut_audit.audits.context import Context
 from shortcut_audit.audits.oodselect.audit import OODSelectAudit
 from shortcut_audit.audits.oodselect.report.contents import contents
 from shortcut_audit.audits.oodselect.report.figures import by_size, lines
-from shortcut_audit.audits.oodselect.report.selection import correlations, given_findings
+from shortcut_audit.audits.oodselect.report.selection import correlations, file_subset_findings
 from shortcut_audit.audits.oodselect.results import Results
 from shortcut_audit.audits.oodselect.verdict import chosen_size, refusal
 from shortcut_audit.core.blocks import Block, Heading, Section, Table, Text
@@ -15,14 +15,13 @@ from shortcut_audit.data.config.shifts import title_of
 
 METHOD = (
     "Across a zoo of models trained on the source, accuracy there usually predicts accuracy on the "
-    "target. OODSelect searches for target samples on which the opposite holds. "
-    "r is the correlation between the "
-    "two accuracies on the probit scale. Subsets were fitted on some training runs and chosen on "
-    "others; all numbers here come from a third set of runs. The null repeats the search with "
-    "the source accuracies shuffled, and should find nothing. Mislabelled and ambiguous samples "
-    "give such subsets without any shift, so a shift is blamed only for what exceeds the same "
-    "search on held-out source samples. The search covers the labelled "
-    "target samples of all groups that the zoo did not meet in the source."
+    "target. OODSelect searches for target samples on which the opposite holds. r is the "
+    "correlation between the two accuracies on the probit scale. Subsets were fitted on some "
+    "training runs and chosen on other runs; all numbers here come from a third set of runs. The "
+    "null repeats the search with the source accuracies shuffled, and should find nothing. "
+    "Mislabelled and ambiguous samples give such subsets without any shift, so a shift is blamed "
+    "only for what exceeds the same search on held-out source samples. The search covers the "
+    "labelled target samples of all groups that have no sample in the source."
 )
 
 
@@ -39,7 +38,7 @@ def section(audit: OODSelectAudit, context: Context, results: Results) -> Sectio
             size = audit.settings.describe.size or chosen_size(selection.summary)
             description, details = contents(context, audit.settings.describe, shift, tables, size)
             findings.append(f"{finding} {description}")
-            findings += given_findings(selection.summary)
+            findings += file_subset_findings(selection.summary)
             blocks += [by_size(selection), correlations(selection.summary), lines(selection, size)]
             blocks += [*_overlaps(selection.overlaps), *details]
         if "model_scores" in tables:
@@ -50,8 +49,8 @@ def section(audit: OODSelectAudit, context: Context, results: Results) -> Sectio
 def _overlaps(overlaps: pd.DataFrame) -> list[Table]:
     nearest = overlaps.drop_duplicates("size")
     rows = [
-        [f"{size:,}", f"{larger:,}", number(overlap, PERCENT), number(chance, PERCENT)]
-        for size, larger, overlap, chance in nearest.itertuples(index=False)
+        [f"{size:,}", f"{larger:,}", number(overlap, PERCENT), number(expected, PERCENT)]
+        for size, larger, overlap, expected in nearest.itertuples(index=False)
     ]
     caption = "Each size is searched on its own. A real pattern recurs in the next larger subset."
     return [Table(caption, ["Size", "Next size", "Within it", "By chance"], rows)] if rows else []
@@ -62,10 +61,12 @@ def _model_scores(context: Context, scores: pd.DataFrame) -> Table:
         [
             context.model_label(model, seed),
             {"all": "The whole pool", "oodselect": "The selected subset"}.get(subset, subset),
-            f"{own['n'].iloc[0]:,}",
-            estimate(one(own, metric="accuracy"), PERCENT),
+            f"{estimates['n'].iloc[0]:,}",
+            estimate(one(estimates, metric="accuracy"), PERCENT),
         ]
-        for (model, seed, subset), own in scores.groupby(["model", "seed", "subset"], sort=False)
+        for (model, seed, subset), estimates in scores.groupby(
+            ["model", "seed", "subset"], sort=False
+        )
     ]
-    caption = "The study's own models. Those that it trains have seen the source alone."
+    caption = "The study's models. The models that it trains have seen only the source."
     return Table(caption, ["Model", "Subset", "Images", "Accuracy"], rows)

@@ -9,7 +9,7 @@ import pandas as pd
 from shortcut_audit.audits.oodselect import evidence
 from shortcut_audit.audits.oodselect.config import Search
 from shortcut_audit.audits.oodselect.controls import class_mix, source_control
-from shortcut_audit.audits.oodselect.evidence import ALL, GIVEN, SELECTED, Panel
+from shortcut_audit.audits.oodselect.evidence import ALL, FROM_FILE, SELECTED, Panel
 from shortcut_audit.audits.oodselect.objective import Members, Models
 from shortcut_audit.audits.oodselect.parts import PARTS, obstacle, parts_of
 from shortcut_audit.audits.oodselect.sizes import Quotas, subset_sizes
@@ -37,17 +37,21 @@ class Selection:
 
 
 def select(
-    zoo: Zoo, search: Search, seed: int, given: Mapping[str, Members] = {}, shift: str | None = None
+    zoo: Zoo,
+    search: Search,
+    seed: int,
+    file_subsets: Mapping[str, Members] = {},
+    shift: str | None = None,
 ) -> Selection:
-    """The `given` subsets are only scored."""
+    """Searches the zoo for subsets and scores them. The `file_subsets` are only scored."""
     pool = len(zoo.samples)
     classes = zoo.samples["class_name"] if search.keep_class_shares else None
     quotas = Quotas.of(subset_sizes(search.sizes, pool), classes)
     models = zoo.models.assign(split=parts_of(zoo.models, search.split_by, seed))
     if reason := obstacle(models):
-        return _nothing(reason, pool, quotas, search, shift)
+        return _empty_selection(reason, pool, quotas, search, shift)
     panels = {part: Panel.of(zoo.correct, models, part, seed) for part in PARTS}
-    fit, tune, test = (panels[part].answers for part in PARTS)
+    fit, tune, test = (panels[part].correctness for part in PARTS)
     fit = replace(fit, correct=fit.correct.astype(np.float32))
     scores, trials = tuned_scores(fit, tune, quotas, search, seed)
     members = quotas.top(scores)
@@ -55,10 +59,10 @@ def select(
     rows, accuracies = list[Row](), list[pd.DataFrame]()
     for method, subsets in {ALL: np.ones((1, pool), bool), SELECTED: members}.items():
         for panel in panels.values():
-            accuracy = panel.answers.accuracy_on(subsets)
+            accuracy = panel.correctness.accuracy_on(subsets)
             rows += panel.scores(method, subsets, accuracy)
             accuracies += panel.accuracies(method, subsets, accuracy)
-    for method, subsets in _rivals(zoo, fit, quotas, given, seed):
+    for method, subsets in _baselines(zoo, fit, quotas, file_subsets, seed):
         rows += panels["test"].scores(method, subsets, test.accuracy_on(subsets))
     null = np.reshape([*_null(fit, panels, quotas, search, seed)], (-1, len(members)))
     rows += evidence.null_rows(null, test.correlation_on(members), quotas.sizes, search.loss)
@@ -77,39 +81,41 @@ def select(
     )
 
 
-def _rivals(
-    zoo: Zoo, fit: Models, quotas: Quotas, given: Mapping[str, Members], seed: int
+def _baselines(
+    zoo: Zoo, fit: Models, quotas: Quotas, file_subsets: Mapping[str, Members], seed: int
 ) -> Iterator[tuple[str, Members]]:
     draws = np.random.default_rng(seed_for(seed, "baselines")).random(len(zoo.samples))
     yield "random", quotas.top(draws)
     yield "hardest", quotas.top(-fit.correct.mean(axis=0))
     if zoo.distances is not None:
         yield "farthest", quotas.top(zoo.distances)
-    for name, members in given.items():
-        yield GIVEN + name, members[np.newaxis]
+    for name, members in file_subsets.items():
+        yield FROM_FILE + name, members[np.newaxis]
 
 
 def _null(
     fit: Models, panels: Mapping[str, Panel], quotas: Quotas, search: Search, seed: int
 ) -> Iterator[Floats]:
-    """The test models' r after the whole search, with source accuracies shuffled among runs."""
-    real = [fit, panels["tune"].answers, panels["test"].answers]
+    """Yields the test models' r after each search with source accuracies shuffled among runs."""
+    real = [fit, panels["tune"].correctness, panels["test"].correctness]
     for number in progress(range(search.permutations), search.permutations, "permutations"):
-        random = np.random.default_rng(seed_for(seed, "permutation", number))
+        rng = np.random.default_rng(seed_for(seed, "permutation", number))
         fit, tune, test = (
-            replace(own, id_accuracy=panels[part].shuffled(random))
-            for part, own in zip(PARTS, real, strict=True)
+            replace(models, id_accuracy=panels[part].shuffled(rng))
+            for part, models in zip(PARTS, real, strict=True)
         )
         yield test.correlation_on(quotas.top(tuned_scores(fit, tune, quotas, search, seed)[0]))
 
 
 def _ranked(samples: pd.DataFrame, scores: Scores, members: Members) -> pd.DataFrame:
     tables = []
-    for own, chosen in zip(scores, map(np.flatnonzero, members), strict=True):
-        best = chosen[np.argsort(-own[chosen], kind="stable")]
+    for subset_scores, chosen in zip(scores, map(np.flatnonzero, members), strict=True):
+        best = chosen[np.argsort(-subset_scores[chosen], kind="stable")]
         ids, ranks = samples["sample_id"].array[best], np.arange(1, len(best) + 1)
         tables.append(
-            pd.DataFrame({"size": len(best), "rank": ranks, "sample_id": ids, "score": own[best]})
+            pd.DataFrame(
+                {"size": len(best), "rank": ranks, "sample_id": ids, "score": subset_scores[best]}
+            )
         )
     return pd.concat(tables)
 
@@ -120,7 +126,7 @@ def _summary(rows: list[Row], search: Search, shift: str | None) -> pd.DataFrame
     return table.assign(loss=table["loss"].mask(searched, search.loss))
 
 
-def _nothing(
+def _empty_selection(
     reason: str, pool: int, quotas: Quotas, search: Search, shift: str | None
 ) -> Selection:
     subsets = [(ALL, pool), *((SELECTED, size) for size in quotas.sizes)]

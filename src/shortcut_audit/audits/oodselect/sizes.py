@@ -37,11 +37,11 @@ class Quotas:
         if classes.isna().any():
             raise AuditError("To keep the class shares, every sample of the zoo needs a label.")
         strata = list(classes.groupby(classes).indices.values())
-        exact = np.outer(sizes, [len(own) for own in strata]) / len(classes)
+        exact = np.outer(sizes, [len(stratum) for stratum in strata]) / len(classes)
         counts = exact.astype(np.intp)
         # The largest remainders take the places that are left.
-        places = np.argsort(np.argsort(counts - exact, axis=1, kind="stable"), axis=1)
-        return cls(strata, counts + (places < (sizes - counts.sum(axis=1))[:, None]))
+        ranks = np.argsort(np.argsort(counts - exact, axis=1, kind="stable"), axis=1)
+        return cls(strata, counts + (ranks < (sizes - counts.sum(axis=1))[:, None]))
 
     @property
     def sizes(self) -> NDArray[np.intp]:
@@ -51,18 +51,21 @@ class Quotas:
         return Quotas(self.strata, np.tile(self.counts, (times, 1)))
 
     def top(self, scores: NDArray[np.floating]) -> NDArray[np.bool_]:
-        """The best of each stratum, for a row of scores a subset, or one for all."""
+        """Selects the highest scores of each stratum.
+
+        `scores` has a row for each subset, or one row that all subsets share.
+        """
         scores = np.broadcast_to(scores, (len(self.counts), scores.shape[-1]))
         members = np.zeros(scores.shape, dtype=bool)
-        for row, own, counts in zip(members, scores, self.counts, strict=True):
+        for row, row_scores, counts in zip(members, scores, self.counts, strict=True):
             for stratum, count in zip(self.strata, counts, strict=True):
-                row[stratum] = _highest(own[stratum], count)
+                row[stratum] = _highest(row_scores[stratum], count)
         return members
 
 
 def _highest(scores: NDArray[np.floating], count: int) -> NDArray[np.bool_]:
-    """Of equal ones, the first."""
-    border = np.partition(scores, -count)[-count] if count else np.inf
-    chosen = scores > border
-    chosen[np.flatnonzero(scores == border)[: count - np.count_nonzero(chosen)]] = True
+    """Marks the `count` highest scores. Among ties, the first are taken."""
+    cutoff = np.partition(scores, -count)[-count] if count else np.inf
+    chosen = scores > cutoff
+    chosen[np.flatnonzero(scores == cutoff)[: count - np.count_nonzero(chosen)]] = True
     return chosen

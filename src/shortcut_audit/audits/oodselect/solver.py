@@ -2,7 +2,7 @@
 
 Membership is relaxed to s = sigmoid(theta), and theta is shifted after each step so that sum(s) is
 the size: no penalty is needed. Each row is one problem, and all rows share a step's two products
-with the matrix of answers.
+with the correctness matrix.
 """
 
 import numpy as np
@@ -27,19 +27,20 @@ def solve(
     learning_rate: Floats,
     rounding: Floats,
 ) -> tuple[Scores, Floats]:
-    """Each row's scores at its best step on `tune`, and the r there: NaN if it never had one.
+    """Returns each row's scores at its best step on `tune`, and the r at that step.
 
-    Fractions of many samples average out noise that a real subset has. So `rounding` times the
-    variance of drawing each sample with its probability s is added to the accuracies'.
+    r is NaN if it was never defined. Fractional membership of many samples averages out noise that
+    a real subset has. So `rounding` times the variance of drawing each sample with its probability
+    s is added to the variance of the accuracies.
     """
-    y, answers = probit(fit.id_accuracy), np.asarray(fit.correct, np.float32)
-    ease = answers.mean(axis=0)
+    y, correct = probit(fit.id_accuracy), np.asarray(fit.correct, np.float32)
+    ease = correct.mean(axis=0)
     # The first step is along each sample's covariance with source accuracy.
     slopes = np.tile(y, (len(quotas.counts), 1))
     theta = np.zeros((len(slopes), len(ease)), np.float32)
     velocity, best, best_r = theta.copy(), theta.copy(), np.full(len(slopes), np.nan)
     for step in range(1, steps + 1):
-        push = _centred(slopes) @ answers
+        push = _centred(slopes) @ correct
         push *= (learning_rate / (push.std(axis=1) + 1e-12)).astype(np.float32)[:, None]
         velocity *= MOMENTUM
         velocity += push
@@ -50,8 +51,10 @@ def solve(
             better = (loss_of(r, loss) < loss_of(best_r, loss)) | (step == 1)
             best[better], best_r[better] = theta[better], r[better]
         sizes = shares.sum(axis=1, dtype=np.float64)
-        blur = rounding * ((shares * (1 - shares)) @ (ease * (1 - ease))) / sizes**2
-        slopes = gradient(shares @ answers.T / sizes[:, None], fit.id_accuracy, loss, blur)
+        extra_variance = rounding * ((shares * (1 - shares)) @ (ease * (1 - ease))) / sizes**2
+        slopes = gradient(
+            shares @ correct.T / sizes[:, None], fit.id_accuracy, loss, extra_variance
+        )
     return best, best_r
 
 
@@ -61,22 +64,24 @@ def loss_of(r: Floats, loss: Loss) -> Floats:
 
 
 def _centred(slopes: Floats) -> Scores:
-    """What is common to all models would only choose easier or harder samples."""
+    """Removes the mean over models, which would only select easier or harder samples."""
     centred = slopes - slopes.mean(axis=1, keepdims=True)
     return (centred / (np.abs(centred).max(axis=1, keepdims=True) + 1e-30)).astype(np.float32)
 
 
 def _shift_to_size(theta: Scores, quotas: Quotas) -> Scores:
-    """Newton's method on each stratum's offset, in place. Returns sigmoid(theta)."""
+    """Shifts each stratum of theta in place by Newton's method. Returns sigmoid(theta)."""
     shares = np.empty_like(theta)
     for stratum, counts in zip(quotas.strata, quotas.counts.T, strict=True):
         for row, count in enumerate(np.maximum(counts, 0.5)):
-            own = theta[row, stratum]
+            logits = theta[row, stratum]
             for _ in range(MOST_SHIFTS):
-                soft = 0.5 + 0.5 * np.tanh(0.5 * own)  # Several times as fast as SciPy's expit.
+                soft = 0.5 + 0.5 * np.tanh(0.5 * logits)  # Several times as fast as SciPy's expit.
                 total = float(soft.sum())
                 if abs(total - count) < SIZE_TOLERANCE * count:
                     break
-                own -= np.float32(np.clip((total - count) / max(total - soft @ soft, 1e-6), -2, 2))
-            theta[row, stratum], shares[row, stratum] = own, soft
+                logits -= np.float32(
+                    np.clip((total - count) / max(total - soft @ soft, 1e-6), -2, 2)
+                )
+            theta[row, stratum], shares[row, stratum] = logits, soft
     return shares

@@ -16,7 +16,7 @@ SPACE: dict[str, BaseDistribution] = {
     "rounding": FloatDistribution(0.5, 8, log=True),
 }
 FIRST_TRIAL = {"learning_rate": 0.4, "rounding": 3.0}
-# They share each pass. Later rounds learn from the earlier ones.
+# The trials of a round share each pass of the solver. Later rounds learn from earlier ones.
 TRIALS_AT_ONCE = 8
 COLUMNS = ["size", "trial", *SPACE, "pearson_tune", "chosen"]
 
@@ -24,7 +24,7 @@ COLUMNS = ["size", "trial", *SPACE, "pearson_tune", "chosen"]
 def tuned_scores(
     fit: Models, tune: Models, quotas: Quotas, search: Search, seed: int
 ) -> tuple[Scores, pd.DataFrame]:
-    """The best trial's scores (sizes x samples), and a table of all trials."""
+    """Returns the best trial's scores (sizes x samples), and a table of all trials."""
     sizes = quotas.sizes.tolist()
     studies = [_study(seed_for(seed, size)) for size in sizes]
     best = np.zeros((len(sizes), fit.correct.shape[1]), np.float32)
@@ -35,11 +35,17 @@ def tuned_scores(
         settings = {name: np.array([trial.params[name] for trial in trials]) for name in SPACE}
         scores, r = solve(fit, tune, quotas.repeated(count), search.loss, search.steps, **settings)
         for row, (trial, loss) in enumerate(zip(trials, loss_of(r, search.loss), strict=True)):
-            own = row % len(sizes)
-            studies[own].tell(trial, loss)
-            if loss < lowest[own]:
-                best[own], lowest[own], winners[own] = scores[row], loss, len(rows)
-            rows.append([sizes[own], trial.number, *(trial.params[n] for n in SPACE), r[row]])
+            size_index = row % len(sizes)
+            studies[size_index].tell(trial, loss)
+            if loss < lowest[size_index]:
+                best[size_index], lowest[size_index], winners[size_index] = (
+                    scores[row],
+                    loss,
+                    len(rows),
+                )
+            rows.append(
+                [sizes[size_index], trial.number, *(trial.params[n] for n in SPACE), r[row]]
+            )
     table = pd.DataFrame(rows, columns=COLUMNS[:-1])
     return best, table.assign(chosen=table.index.isin(winners.values()))
 

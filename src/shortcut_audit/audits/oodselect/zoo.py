@@ -22,12 +22,12 @@ class Zoo:
     correct: NDArray[np.bool_]  # models x samples
     models: pd.DataFrame
     samples: pd.DataFrame
-    # Of each sample from the source, in some network's features.
+    # Each sample's distance from the source, in some network's features.
     distances: Floats | None = None
     source: HeldOut | None = None
 
 
-def model_row(right: NDArray[np.bool_], answers: NDArray[np.intp]) -> dict[str, float]:
-    """From what it got right on the source, and its answers on the target."""
-    share = np.unique(answers, return_counts=True)[1].max() / len(answers)
-    return {"id_accuracy": float(right.mean()), "top_answer_share": share}
+def model_row(source_correct: NDArray[np.bool_], y_pred: NDArray[np.intp]) -> dict[str, float]:
+    """Summarises a model from its correctness on the source and its predictions on the target."""
+    share = np.unique(y_pred, return_counts=True)[1].max() / len(y_pred)
+    return {"id_accuracy": float(source_correct.mean()), "top_answer_share": share}

@@ -16,9 +16,11 @@ def _leading_word(name: str) -> str:
 
 class ZooNetwork(Network):
     mode: Literal["transfer", "finetune"] | None = None
-    """By default `transfer`, if it is pretrained."""
+    """`transfer` trains a linear head on frozen features, and `finetune` trains the whole network.
+    The default is `transfer` for a pretrained network, and otherwise `finetune`."""
     family: str | None = None
-    """By default, the first word of its name."""
+    """The network's family, which `split_by: family` keeps together. By default it is the first
+    word of `arch`, or `arch` and `width` for a built-in network."""
 
     @property
     def frozen(self) -> bool:
@@ -30,23 +32,24 @@ class ZooNetwork(Network):
         return file_key(self.arch, identity + "frozen" * self.frozen)
 
     @property
-    def kin(self) -> str:
-        own = f"{self.arch}-{self.width}" if self.is_own else _leading_word(self.arch)
-        return self.family or own
+    def family_name(self) -> str:
+        default = f"{self.arch}-{self.width}" if self.is_own else _leading_word(self.arch)
+        return self.family or default
 
 
 class TextEncoder(Settings):
     model: HubModel
-    """A Hugging Face name or a folder."""
+    """The text encoder, as a Hugging Face name or a folder."""
     max_tokens: int = Field(128, ge=8)
-    """Longer texts are cut."""
+    """Longer texts are cut to this number of tokens."""
     family: str | None = None
-    """By default, the first word of its name."""
+    """The encoder's family, which `split_by: family` keeps together. By default it is the first
+    word of the encoder's name."""
 
     @model_validator(mode="before")
     @classmethod
-    def _name_alone(cls, given: object) -> object:
-        return {"model": given} if isinstance(given, str) else given
+    def _name_alone(cls, value: object) -> object:
+        return {"model": value} if isinstance(value, str) else value
 
     @property
     def frozen(self) -> bool:
@@ -57,7 +60,7 @@ class TextEncoder(Settings):
         return file_key(self.model, f"{self.model} {self.max_tokens}")
 
     @property
-    def kin(self) -> str:
+    def family_name(self) -> str:
         return self.family or _leading_word(self.model)
 
 
@@ -66,20 +69,22 @@ Member = ZooNetwork | TextEncoder
 
 class Schedule(Settings):
     checkpoints: int = Field(4, ge=1)
-    """Models kept from each run."""
+    """The number of checkpoints that are kept from each run. Each is a model of the zoo."""
     steps_per_checkpoint: int = Field(100, ge=1)
-    """The steps between them."""
+    """The number of training steps between two checkpoints."""
 
 
 class Zoo(Schedule):
     networks: Annotated[list[ZooNetwork], OneOrMany] = []
-    """By default, a `small_cnn` of width 4 and one of 8."""
+    """The zoo's image networks; by default, a `small_cnn` of width 4 and one of width 8."""
     encoders: Annotated[list[TextEncoder], OneOrMany] = []
-    """For texts. Each is a name, or has keys."""
+    """The zoo's encoders, for a dataset of texts. Each is a Hugging Face name, or a mapping with
+    the key `model`."""
     runs: int = Field(25, ge=5)
-    """For each network. A search needs 25 in all."""
+    """The number of training runs for each network or encoder. A search needs 25 runs in all."""
     runs_per_job: int = Field(25, ge=1)
-    """The size of a shard. The last is trained in full, so that a zoo can grow."""
+    """The number of runs that one job trains. The last job trains as many, so that the zoo can grow
+    without repeating a run."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -98,6 +103,6 @@ class Zoo(Schedule):
 
     @property
     def shards(self) -> list[list[int]]:
-        """The run numbers of each job. The last is full too, so that growing repeats no run."""
+        """Lists each job's run numbers. The last job is full too, so growing repeats no run."""
         size = self.runs_per_job
         return [list(range(first, first + size)) for first in range(0, self.runs, size)]

@@ -1,4 +1,4 @@
-"""Whether the data itself gives the answers away."""
+"""Whether the data itself gives the labels away, through leaks or through attributes."""
 
 import pandas as pd
 
@@ -8,13 +8,14 @@ from shortcut_audit.core.pictures import gallery
 from shortcut_audit.core.wording import PERCENT, count, estimate, where
 from shortcut_audit.data.leaks import KINDS, copies, leak_warning
 
-MOST_CLASSES_SHOWN = 7
+MOST_CLASS_COLUMNS = 7
 # Cohen's bound for a small association.
-NOTABLE = 0.1
+SMALL_ASSOCIATION = 0.1
 METHOD = (
-    "A model can use an attribute as a shortcut where it is tied to the label. Cramér's V is 0 for "
-    "no tie and 1 where the attribute decides the label; what chance alone gives is subtracted. A "
-    "tie does not show that any model uses it."
+    "A model can use an attribute as a shortcut where the attribute is associated with the label. "
+    "Cramér's V is 0 for no association and 1 where the attribute decides the label. The value "
+    "that chance alone gives is subtracted. An association does not show that any model uses the "
+    "attribute."
 )
 
 
@@ -28,25 +29,29 @@ def checks_section(
         blocks += [Heading("Leaks between splits"), _leak_table(leaks)]
     if len(duplicates) and len(context.images):
         blocks.append(_pairs(context, duplicates, leaks))
-    ties = where(summary, metric="cramers_v").sort_values("value", ascending=False)
-    if len(ties) and not context.study.dataset.tasks:
-        findings.append(_tie_finding(ties))
-        blocks += [Heading("Attributes and the label"), Text(METHOD), _tie_table(ties, summary)]
+    associations = where(summary, metric="cramers_v").sort_values("value", ascending=False)
+    if len(associations) and not context.study.dataset.tasks:
+        findings.append(_association_finding(associations))
+        blocks += [
+            Heading("Attributes and the label"),
+            Text(METHOD),
+            _association_table(associations, summary),
+        ]
     return Section("checks", "Checks on the data", findings, blocks, leak_warning(samples, leaks))
 
 
 def _leak_finding(context: Context, duplicates: pd.DataFrame, leaks: pd.DataFrame) -> str:
     samples, noun = context.samples, context.noun
     study = context.study
-    # A finished model did not learn from these splits, so they say nothing of its leakage.
+    # An external model did not learn from these splits, so they say nothing of its leakage.
     sentences = ["No group or duplicate crosses the splits."] * (not study.external)
     if len(leaks):
         leaking = count(leaks["sample_id"].nunique(), f"validation or test {noun}")
         sentences = [f"Earlier splits give away {leaking}."]
     for model in study.external:
-        found = context.reasons("leakage", model=model.name)
-        unknown = "Leakage was not checked: its training table was not given."
-        sentences.append(f"For {model.name}: {found[0] if found else unknown}")
+        reasons = context.reasons("leakage", model=model.name)
+        unknown = "Leakage was not checked: the model's training table was not given."
+        sentences.append(f"For {model.name}: {reasons[0] if reasons else unknown}")
     if len(duplicates):
         exact, near = ((duplicates["kind"] == kind).sum() for kind in ("exact", "near"))
         sentences.append(
@@ -89,29 +94,30 @@ def _pairs(context: Context, duplicates: pd.DataFrame, leaks: pd.DataFrame) -> G
     return gallery(rows, "Duplicates, from the most to the least alike.")
 
 
-def _tie_finding(ties: pd.DataFrame) -> str:
-    tied = ties[(ties["low"] > 0) & (ties["value"] >= NOTABLE)]
-    if tied.empty:
+def _association_finding(associations: pd.DataFrame) -> str:
+    notable = associations[(associations["low"] > 0) & (associations["value"] >= SMALL_ASSOCIATION)]
+    if notable.empty:
         return (
-            f"No attribute is shown to be tied to the label by a Cramér's V of {NOTABLE} or more."
+            "No attribute is shown to be associated with the label by a Cramér's V of "
+            f"{SMALL_ASSOCIATION} or more."
         )
-    told = "; ".join(f"{row['attribute']}, {estimate(row)}" for _, row in tied.iterrows())
-    return f"Tied to the label, by Cramér's V: {told}."
+    listed = "; ".join(f"{row['attribute']}, {estimate(row)}" for _, row in notable.iterrows())
+    return f"These attributes are associated with the label, by Cramér's V: {listed}."
 
 
-def _tie_table(ties: pd.DataFrame, summary: pd.DataFrame) -> Table:
+def _association_table(associations: pd.DataFrame, summary: pd.DataFrame) -> Table:
     classes = summary["class_name"].dropna().unique().tolist()
-    classes = classes[1:] if len(classes) == 2 else classes[:MOST_CLASSES_SHOWN]
+    classes = classes[1:] if len(classes) == 2 else classes[:MOST_CLASS_COLUMNS]
     rows = []
-    for _, tie in ties.iterrows():
-        rows.append([tie["attribute"], estimate(tie), "", "", *[""] * len(classes)])
-        shares = where(summary, metric="share", attribute=tie["attribute"])
-        for number, (level, own) in enumerate(shares.groupby("level", sort=False)):
+    for _, association in associations.iterrows():
+        rows.append([association["attribute"], estimate(association), "", "", *[""] * len(classes)])
+        shares = where(summary, metric="share", attribute=association["attribute"])
+        for number, (level, level_shares) in enumerate(shares.groupby("level", sort=False)):
             cells = [
                 estimate(row, PERCENT)
-                for _, row in own.set_index("class_name").loc[classes].iterrows()
+                for _, row in level_shares.set_index("class_name").loc[classes].iterrows()
             ]
             start = ["", ""] if number else rows.pop()[:2]
-            rows.append([*start, level, f"{own['n'].iloc[0]:,}", *cells])
+            rows.append([*start, level, f"{level_shares['n'].iloc[0]:,}", *cells])
     header = ["Attribute", "Cramér's V", "Value", "Samples", *classes]
     return Table("The share of each class at each value, among labelled samples.", header, rows)

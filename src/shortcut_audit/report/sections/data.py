@@ -40,7 +40,7 @@ def data_section(
         f"{count(len(excluded), 'input row') if len(excluded) else 'no input row'}."
     )
     if unreadable := files["reason"].notna().sum():
-        finding += f" For {unreadable:,} of those, the image could not be used."
+        finding += f" For {unreadable:,} of those rows, the image could not be used."
     blocks: list[Block] = [
         *([_examples(context)] if len(context.images) or context.study.dataset.is_text else []),
         *map(Caution, filter(None, [scale_warning(files)])),
@@ -67,17 +67,19 @@ def _flow(samples: pd.DataFrame, excluded: pd.DataFrame) -> Table:
 
 
 def _labels(labels: pd.DataFrame) -> Table:
-    """A rare label may be free text with a patient's name in it."""
+    """Tabulates the labels. Rare ones are hidden: they may be free text with a patient's name."""
     rare = labels.groupby(["part", "value"])["rows"].transform("sum") < FEWEST_SHOWN
     named = labels["value"].mask(rare & (labels["value"] != labels["outcome"]), "(rare labels)")
     labels = labels.assign(value=named).groupby(["part", "value", "outcome"], as_index=False).sum()
     rows = []
-    for part, own in labels.groupby("part"):
-        totals = own.groupby("value")["rows"].sum().nlargest(MOST_LABELS_SHOWN)
+    for part, part_labels in labels.groupby("part"):
+        totals = part_labels.groupby("value")["rows"].sum().nlargest(MOST_LABELS_SHOWN)
         for value, total in totals.items():
-            fates = own.loc[own["value"] == value, ["outcome", "rows"]].to_numpy()
-            told = "; ".join(f"{to} ({n:,})" if len(fates) > 1 else to for to, n in fates)
-            rows.append([f"{part}: " * bool(part) + (value or "(blank)"), f"{total:,}", told])
+            outcomes = part_labels.loc[
+                part_labels["value"] == value, ["outcome", "rows"]
+            ].to_numpy()
+            became = "; ".join(f"{to} ({n:,})" if len(outcomes) > 1 else to for to, n in outcomes)
+            rows.append([f"{part}: " * bool(part) + (value or "(blank)"), f"{total:,}", became])
     caption = (
         "The commonest labels as the table writes them, after filters and before decoding. A row "
         "with several labels counts for each. checks/labels.parquet has them all."

@@ -15,10 +15,10 @@ def provenance_section(study: Study, record: dict[str, Any]) -> Section:
         "it holds every setting."
     )
     intervals = Text(
-        "Intervals are percentiles of a bootstrap over groups, or over training runs in OODSelect; "
-        "those of the review come from its standard errors. They show the chance in the test data, "
-        "not the chance in training a model, and percentiles have no width where every image gives "
-        "the same answer."
+        "Intervals are percentiles of a bootstrap over groups, or over training runs in OODSelect. "
+        "The review's intervals come from its standard errors. Intervals show the sampling "
+        "variation of the test data, not the randomness of training a model. A percentile interval "
+        "has no width where every image gives the same result."
     )
     rows = [
         ["Images (SHA-256)", record["images_sha256"]],

@@ -7,19 +7,19 @@ from torch import Tensor
 
 from shortcut_audit.models.attack import lengths, unit
 
-# Below this sine, what is left across the axis is rounding error.
+# Below this sine, the component orthogonal to the axis is rounding error.
 PARALLEL = 1e-5
 
 
 def within_cone(robust: Tensor, subject: Tensor, degrees: float) -> Tensor:
-    """For each row, the direction nearest to `robust` within this angle of `subject`, at length 1.
+    """Returns each row's unit direction nearest to `robust` within `degrees` of `subject`.
 
-    A robust gradient that is zero or opposite favours no side, and leaves the subject's own. Where
-    the subject has no gradient, the result is zero: the guide alone explains nothing.
+    A robust gradient that is zero or opposite favours no side, so the subject's direction is kept.
+    Where the subject has no gradient, the result is zero: the guide alone explains nothing.
     """
-    axis, wish, angle = unit(subject), unit(robust), math.radians(degrees)
-    cosine = (axis * wish).sum(dim=list(range(1, axis.ndim)), keepdim=True)
-    across = wish - cosine * axis
-    edge = math.cos(angle) * axis + math.sin(angle) * unit(across)
-    outside = torch.where(lengths(across) > PARALLEL, edge, axis)
-    return torch.where(cosine >= math.cos(angle), wish, outside) * lengths(axis)
+    axis, preferred, angle = unit(subject), unit(robust), math.radians(degrees)
+    cosine = (axis * preferred).sum(dim=list(range(1, axis.ndim)), keepdim=True)
+    orthogonal = preferred - cosine * axis
+    edge = math.cos(angle) * axis + math.sin(angle) * unit(orthogonal)
+    outside = torch.where(lengths(orthogonal) > PARALLEL, edge, axis)
+    return torch.where(cosine >= math.cos(angle), preferred, outside) * lengths(axis)

@@ -15,10 +15,10 @@ from shortcut_audit.generators.config import Drawing
 from shortcut_audit.generators.learned import Generator
 from shortcut_audit.models.hub.loading import load_diffusion
 
-# That of Ho, Jain and Abbeel (NeurIPS 2020).
+# The noise schedule of Ho, Jain and Abbeel (NeurIPS 2020).
 LINEAR_SCHEDULE = np.cumprod(1 - np.linspace(1e-4, 0.02, 1000))
-# A step's variance lies between its least (-1) and its most (1), in the logarithm. Unless it is
-# learned we take the least: over long steps, more would leave noise in the image.
+# A step's log variance is interpolated between its lower (-1) and upper (1) bound. Unless it is
+# learned, we take the lower bound: over long steps, more variance would leave noise in the image.
 LEAST_VARIANCE = -1.0
 
 
@@ -26,12 +26,12 @@ LEAST_VARIANCE = -1.0
 class Denoiser:
     # a_k for every step k.
     signal: NDArray[np.floating]
-    # From x_k and k to e, and to the place of the variance.
+    # Maps x_k and k to the noise e and the variance's interpolation weight, from -1 to 1.
     estimate: Callable[[Tensor, int], tuple[Tensor, Tensor | float]]
 
 
 def trained_denoiser(checkpoint: Path, device: torch.device) -> Denoiser:
-    """A flow without parents: a diffusion in other coordinates, on pixels in [-2, 2]."""
+    """Loads a flow without parents: a diffusion in other coordinates, on pixels in [-2, 2]."""
     mechanism = Generator.load(checkpoint, Drawing(), device).mechanism.requires_grad_(False)
     network = mechanism.get_submodule("network")
 
@@ -47,18 +47,21 @@ def trained_denoiser(checkpoint: Path, device: torch.device) -> Denoiser:
 
 
 def pretrained_denoiser(note: Path, shape: tuple[int, ...], device: torch.device) -> Denoiser:
-    """A diffusers pipeline, for images of `shape` (... x C x H x W)."""
+    """Loads a diffusers pipeline for images of `shape` (... x C x H x W)."""
     network, scheduler = load_diffusion(note, device)
     channels, size = network.config.in_channels, network.config.sample_size
     if (channels, {*np.ravel(size or shape[-1]).tolist()}) != (shape[-3], {shape[-1]}):
         raise AuditError(
-            f"{note.stem} draws images of {size} px with {channels} channel(s), and the study's "
-            f"have {shape[-1]} px and {shape[-3]}. Set dataset.image_size and dataset.channels, or "
-            "remove explanations.diffusion.pretrained to train a model."
+            f"{note.stem} generates images of {size} px with {channels} channel(s), and the "
+            f"study's have {shape[-1]} px and {shape[-3]}. Set dataset.image_size and "
+            "dataset.channels, or remove explanations.diffusion.pretrained to train a model."
         )
     kind, variance = scheduler.config.prediction_type, scheduler.config.variance_type
     if variance == "learned" or kind not in ("epsilon", "v_prediction", "sample"):
-        raise AuditError(f"{note.stem} predicts {kind} with a {variance} variance. Name another.")
+        raise AuditError(
+            f"{note.stem} predicts {kind} with a {variance} variance, which the sampler does not "
+            "support. Name another pipeline as explanations.diffusion.pretrained."
+        )
     signals = scheduler.alphas_cumprod.double().numpy()
 
     def estimate(noisy: Tensor, step: int) -> tuple[Tensor, Tensor | float]:

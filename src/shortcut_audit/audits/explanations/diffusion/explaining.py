@@ -11,7 +11,7 @@ from torch import Tensor
 
 from shortcut_audit.audits.explanations.config import Cell, Sampling
 from shortcut_audit.audits.explanations.diffusion.denoisers import Denoiser
-from shortcut_audit.audits.explanations.diffusion.sampler import Aim, Guidance, sample
+from shortcut_audit.audits.explanations.diffusion.sampler import Guidance, Objective, sample
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.progress import progress
 from shortcut_audit.core.seeds import seed_for
@@ -25,21 +25,23 @@ PIXELS_PER_BATCH = 16 * 64 * 64
 
 @dataclass(frozen=True)
 class View:
-    """The cases' originals at the study's size, and at that of a network."""
+    """The cases' original images at the study's size, and `resized` to a network's input size."""
 
     originals: Condition
-    own: Condition
+    resized: Condition
     zooms: NDArray[np.float32] | None = None
 
     def __call__(self, edited: Tensor, positions: Rows) -> Tensor:
-        if self.own.images.shape == self.originals.images.shape and self.zooms is None:
+        if self.resized.images.shape == self.originals.images.shape and self.zooms is None:
             return edited
-        own, before = (c.batch(positions, edited.device) for c in (self.own, self.originals))
-        return carried_over(own, edited - before, self.zooms, self.own.rows[positions])
+        resized, before = (
+            c.batch(positions, edited.device) for c in (self.resized, self.originals)
+        )
+        return carried_over(resized, edited - before, self.zooms, self.resized.rows[positions])
 
     def of(self, explanations: NDArray[np.uint8]) -> Condition:
         return Condition(
-            explanations, np.arange(len(explanations)), lambda *given: self(*given).clamp(0, 1)
+            explanations, np.arange(len(explanations)), lambda *args: self(*args).clamp(0, 1)
         )
 
 
@@ -48,8 +50,8 @@ class Steering:
     classifier: Classifier
     view: View
 
-    def aim(self, positions: Rows, targets: Tensor) -> Aim:
-        """The target's log odds: they rise as its log probability does, and never saturate."""
+    def objective(self, positions: Rows, targets: Tensor) -> Objective:
+        """Returns the target's log odds, which rise with its probability and never saturate."""
 
         def log_odds(clean: Tensor) -> Tensor:
             logits = self.classifier(self.view((clean + 1) / 2, positions))
@@ -59,21 +61,23 @@ class Steering:
         return log_odds
 
     def require_gradient(self, name: str) -> None:
-        positions, device = np.arange(min(2, len(self.view.own))), self.classifier.device
+        positions, device = np.arange(min(2, len(self.view.resized))), self.classifier.device
         clean = (2 * self.view.originals.batch(positions, device) - 1).requires_grad_()
-        aims = self.aim(positions, torch.zeros(len(clean), dtype=torch.long, device=device))
-        refusal = (
+        objective = self.objective(
+            positions, torch.zeros(len(clean), dtype=torch.long, device=device)
+        )
+        message = (
             f"The model {name} has no gradient with respect to its image, so it cannot steer an "
             "explanation. Leave it out of explanations.subjects."
         )
         try:
-            (slope,) = torch.autograd.grad(aims(clean).sum(), clean)
+            (gradient,) = torch.autograd.grad(objective(clean).sum(), clean)
         except torch.OutOfMemoryError:
             raise
         except RuntimeError as error:
-            raise AuditError(f"{refusal} ({error})") from error
-        if not (slope.isfinite().all() and slope.any()):
-            raise AuditError(refusal)
+            raise AuditError(f"{message} ({error})") from error
+        if not (gradient.isfinite().all() and gradient.any()):
+            raise AuditError(message)
 
 
 def explanations(
@@ -86,29 +90,32 @@ def explanations(
     seed: int,
     device: torch.device,
 ) -> Iterator[NDArray[np.uint8]]:
-    """In batches. `steerings` is the subject and, for a cone, the guide; or empty for no guidance.
+    """Yields the explanations in batches.
 
-    A case gets the same noise in every run, so that runs differ in their guidance alone.
+    `steerings` holds the subject and, for a cone, the guide. It is empty for an unguided run. A
+    case gets the same noise in every run, so that runs differ in their guidance alone.
     """
-    side = max(own.images.shape[-1] for own in [originals, *(s.view.own for s in steerings)])
+    side = max(c.images.shape[-1] for c in [originals, *(s.view.resized for s in steerings)])
     size = max(2, PIXELS_PER_BATCH * (1 if device.type == "cpu" else 32) // side**2)
     batches = np.split(np.arange(len(cases)), range(size, len(cases), size))
     for positions in progress(batches, len(batches), "explaining batches"):
-        own, images = cases.iloc[positions], 2 * originals.batch(positions, device) - 1
-        targets = torch.tensor(own["target_label"].tolist(), device=device)
-        aims = [steering.aim(positions, targets) for steering in steerings]
+        batch, images = cases.iloc[positions], 2 * originals.batch(positions, device) - 1
+        targets = torch.tensor(batch["target_label"].tolist(), device=device)
+        objectives = [steering.objective(positions, targets) for steering in steerings]
         guidance = (
-            Guidance(aims[0], aims[1] if cell.cone else None, cell.x0_prediction) if aims else None
+            Guidance(objectives[0], objectives[1] if cell.cone else None, cell.x0_prediction)
+            if objectives
+            else None
         )
-        noises = _noises([seed_for(seed, "explanation", case) for case in own["case"]], images)
-        drawn = sample(denoiser, images, noises, settings, guidance, cell.masked)
-        if not drawn.isfinite().all():
+        noises = _noises([seed_for(seed, "explanation", case) for case in batch["case"]], images)
+        generated = sample(denoiser, images, noises, settings, guidance, cell.masked)
+        if not generated.isfinite().all():
             raise AuditError("An explanation diverged. Lower explanations.sampling.class_weight.")
-        yield to_uint8((drawn + 1) / 2)
+        yield to_uint8((generated + 1) / 2)
 
 
 def _noises(seeds: Sequence[int], like: Tensor) -> Iterator[Tensor]:
-    sources = [np.random.default_rng(seed) for seed in seeds]
+    rngs = [np.random.default_rng(seed) for seed in seeds]
     while True:
-        draws = [source.standard_normal(like.shape[1:], dtype=np.float32) for source in sources]
+        draws = [rng.standard_normal(like.shape[1:], dtype=np.float32) for rng in rngs]
         yield torch.from_numpy(np.stack(draws)).to(like.device)

@@ -17,30 +17,30 @@ from shortcut_audit.audits.explanations.diffusion.cone import within_cone
 from shortcut_audit.audits.explanations.diffusion.denoisers import Denoiser
 from shortcut_audit.models.attack import lengths, unit
 
-# From clean images to a number for each, which guidance raises.
-Aim = Callable[[Tensor], Tensor]
+# Maps each clean image to a number, which guidance raises.
+Objective = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
 class Guidance:
-    subject: Aim
-    # The robust classifier's, for the cone.
-    guide: Aim | None
+    subject: Objective
+    # The robust classifier's objective, which the cone needs.
+    guide: Objective | None
     x0_prediction: bool
 
     def direction(self, clean: Tensor, noisy: Tensor, cone_angle: float) -> Tensor:
-        own = self._gradient(self.subject, clean, noisy)
+        subject_gradient = self._gradient(self.subject, clean, noisy)
         if self.guide is None:
-            return unit(own)
-        return within_cone(self._gradient(self.guide, clean, noisy), own, cone_angle)
+            return unit(subject_gradient)
+        return within_cone(self._gradient(self.guide, clean, noisy), subject_gradient, cone_angle)
 
     @torch.enable_grad()
-    def _gradient(self, aim: Aim, clean: Tensor, noisy: Tensor) -> Tensor:
-        seen = clean.detach().requires_grad_()
-        (slope,) = torch.autograd.grad(aim(seen).sum(), seen)
+    def _gradient(self, objective: Objective, clean: Tensor, noisy: Tensor) -> Tensor:
+        inputs = clean.detach().requires_grad_()
+        (gradient,) = torch.autograd.grad(objective(inputs).sum(), inputs)
         if self.x0_prediction:
-            (slope,) = torch.autograd.grad(clean, noisy, unit(slope), retain_graph=True)
-        return slope
+            (gradient,) = torch.autograd.grad(clean, noisy, unit(gradient), retain_graph=True)
+        return gradient
 
 
 @torch.no_grad()
@@ -65,11 +65,11 @@ def sample(
     for k in reversed(range(len(steps))):
         signal = signals[k]
         with torch.set_grad_enabled(bool(k and guidance and guidance.x0_prediction)):
-            noise, place = denoiser.estimate(noisy.requires_grad_(), int(steps[k]))
+            noise, variance_weight = denoiser.estimate(noisy.requires_grad_(), int(steps[k]))
             clean = (noisy - math.sqrt(1 - signal) * noise) / math.sqrt(signal)
         if not k:
             break
-        mean, variance = _posterior(clean, noisy, signal, signals[k - 1], place)
+        mean, variance = _posterior(clean, noisy, signal, signals[k - 1], variance_weight)
         push = -settings.distance_weight * unit((clean - originals).sign())
         if guidance:
             push += settings.class_weight * guidance.direction(clean, noisy, settings.cone_angle)
@@ -82,13 +82,13 @@ def sample(
 
 
 def _posterior(
-    clean: Tensor, noisy: Tensor, signal: float, next_signal: float, place: Tensor | float
+    clean: Tensor, noisy: Tensor, signal: float, next_signal: float, variance_weight: Tensor | float
 ) -> tuple[Tensor, Tensor | float]:
-    """The mean and variance of the next, less noisy image."""
+    """Returns the mean and variance of the next, less noisy image."""
     beta = 1 - signal / next_signal
     mean = math.sqrt(next_signal) * beta * clean + math.sqrt(1 - beta) * (1 - next_signal) * noisy
-    least = beta * (1 - next_signal) / (1 - signal)
-    return mean / (1 - signal), least * (beta / least) ** ((place + 1) / 2)
+    lower_bound = beta * (1 - next_signal) / (1 - signal)
+    return mean / (1 - signal), lower_bound * (beta / lower_bound) ** ((variance_weight + 1) / 2)
 
 
 def _changed(clean: Tensor, originals: Tensor, settings: Sampling) -> Tensor:

@@ -12,44 +12,48 @@ from shortcut_audit.core.pictures import COLOURS, difference, gallery, grid, pan
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.wording import PERCENT, number
 
-SHOWN, GAIN, MOST_TARGETS = 8, 2, 10
+EXAMPLES_SHOWN, GAIN, MOST_TARGETS_IN_PLOT = 8, 2, 10
 SHAPES = "os^DvP*X"
 METHOD_COLOURS = dict(zip(("guided", "untrained", "unguided"), COLOURS, strict=False))
 
 
 def examples(view: View) -> Gallery:
     results, run = view.results, view.runs[0]
-    made = view.rows("explanations", run).reset_index(drop=True)
-    made = made[~made["already_target"] & (made["draw"] == 0)]
-    made = made.loc[made["case"].map(seed_for).sort_values().index]
+    candidates = view.rows("explanations", run).reset_index(drop=True)
+    candidates = candidates[~candidates["already_target"] & (candidates["draw"] == 0)]
+    candidates = candidates.loc[candidates["case"].map(seed_for).sort_values().index]
     # The targets take turns, so that a rare one is shown too.
-    turns = made.groupby("target").cumcount().sort_values(kind="stable")
-    shown = made.loc[turns.index[:SHOWN]].sort_values("target")
+    turns = candidates.groupby("target").cumcount().sort_values(kind="stable")
+    shown = candidates.loc[turns.index[:EXAMPLES_SHOWN]].sort_values("target")
     before = results.originals[results.tables["cases"].loc[shown.index, "image"]]
-    after, control = (results.generated[own.key][shown.index] for own in (run, view.untrained))
+    after, control = (results.generated[r.key][shown.index] for r in (run, view.untrained))
     rows = {
         "Original": before,
         "Explanation": after,
         "Difference": difference(after, before, GAIN),
         "Untrained model": control,
     }
-    said = zip(shown["target_confidence"], shown["ota"], strict=True)
+    scores = zip(shown["target_confidence"], shown["ota"], strict=True)
     notes = [
         list(shown["source"]),
         [f"to {target}" for target in shown["target"]],
-        [f"model {number(own, PERCENT)}, oracles {number(ota, PERCENT)}" for own, ota in said],
+        [
+            f"model {number(confidence, PERCENT)}, oracles {number(ota, PERCENT)}"
+            for confidence, ota in scores
+        ],
         [],
     ]
     caption = (
-        f"Cases drawn at random. Differences are {GAIN} times enlarged, and grey is no change. "
-        "Below them: the model's probability for the target, and the share of oracles that see it."
+        f"The cases are drawn at random. Differences are enlarged {GAIN} times, and grey is no "
+        "change. Below each difference are the model's probability for the target, and the share "
+        "of oracles that predict the target."
     )
     return replace(gallery(rows.items(), caption), notes=notes)
 
 
 def mean_change(view: View) -> Plot:
-    every = view.rows("maps", view.runs[0])
-    keys = every.sort_values("target").head(MOST_TARGETS)
+    all_keys = view.rows("maps", view.runs[0])
+    keys = all_keys.sort_values("target").head(MOST_TARGETS_IN_PLOT)
     maps = view.results.maps[keys.index]
     figure, (upper, lower) = grid(2, len(keys), min(3.6, 0.5 + 17 / len(keys)))
     peak, swing = (max(np.abs(maps[:, kind]).max(), 1e-6) for kind in (0, 1))
@@ -66,7 +70,9 @@ def mean_change(view: View) -> Plot:
         "levels. Below: orange is brighter and purple darker. A spot that stays in one place, away "
         "from the anatomy, points to a shortcut."
     )
-    more = f" The first {MOST_TARGETS} targets are shown." if len(every) > len(keys) else ""
+    more = (
+        f" The first {MOST_TARGETS_IN_PLOT} targets are shown." if len(all_keys) > len(keys) else ""
+    )
     return plot(figure, caption + more)
 
 
@@ -88,7 +94,8 @@ def ta_against_ota(views: Sequence[View]) -> Plot:
     figure.legend(*places[0].get_legend_handles_labels(), loc="outside right center")
     caption = (
         "Each point is a run. Meaningful explanations lie at the upper right, and adversarial ones "
-        "at the lower right. A control's height is what comes about without the model."
+        "at the lower right. A control's height is the OTA that is reached without the trained "
+        "model."
     )
     return plot(figure, caption)
 
@@ -103,4 +110,4 @@ def _scatter(axes: Axes, view: View) -> None:
         axes.plot(x["value"], y["value"], shape, color=colour, ms=5, label=label_of(run))
     axes.plot([0, 1], [0, 1], ":", color="grey", lw=0.8)
     axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04), aspect=1, title=view.name)
-    axes.set(xlabel="TA: the model sees the target", ylabel="OTA: oracles see it")
+    axes.set(xlabel="TA: the model predicts the target", ylabel="OTA: oracles predict it")

@@ -30,10 +30,10 @@ def main(
     originals: Path,
     marker_masks: Path,
 ) -> None:
-    table, array, place = read_table(samples), open_images(images), resolve_device(device)
+    table, array, torch_device = read_table(samples), open_images(images), resolve_device(device)
     chosen = choose_cases(table, pairs, count, draws, split)
     real = Originals(table, chosen, array, marker, marked_class)
     shown = real.condition(chosen["row"].drop_duplicates(), array)
-    write_array(to_uint8(shown.batch(np.arange(len(shown)), place)), originals)
+    write_array(to_uint8(shown.batch(np.arange(len(shown)), torch_device)), originals)
     write_array(real.stamp.masks(shown.rows, array.shape[-1]) if real.stamp else [], marker_masks)
-    write_table(chosen.assign(nearest_real_l1=real.nearest_real(place)), cases)
+    write_table(chosen.assign(nearest_real_l1=real.nearest_real(torch_device)), cases)

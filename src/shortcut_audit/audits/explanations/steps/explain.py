@@ -32,28 +32,31 @@ def main(
     diffusion: Path,
     generated: Path,
     checkpoints: Sequence[Path] = (),
-    own_images: Sequence[Path] = (),
+    network_images: Sequence[Path] = (),
 ) -> None:
-    """`checkpoints` has the subject and, for a cone, the guide."""
+    """`checkpoints` holds the subject's checkpoint and, for a cone, the guide's."""
     real = Originals(
         read_table(samples), read_table(cases), open_images(images), marker, marked_class
     )
-    place = resolve_device(device)
+    torch_device = resolve_device(device)
     classifiers = list(map(load_classifier, checkpoints))
     if run.method == "untrained":
         classifiers[0] = classifiers[0].untrained(seed)
     steerings = [
-        Steering(one.requires_grad_(False).to(place), real.view(open_images(own), one.zooms))
-        for one, own in zip(classifiers, own_images, strict=True)
+        Steering(
+            classifier.requires_grad_(False).to(torch_device),
+            real.view(open_images(image_file), classifier.zooms),
+        )
+        for classifier, image_file in zip(classifiers, network_images, strict=True)
     ]
     if run.subject:
         steerings[0].require_gradient(run.subject.model)
     if diffusion.suffix == ".safetensors":
-        denoiser = trained_denoiser(diffusion, place)
+        denoiser = trained_denoiser(diffusion, torch_device)
     else:
-        denoiser = pretrained_denoiser(diffusion, real.images.shape, place)
+        denoiser = pretrained_denoiser(diffusion, real.images.shape, torch_device)
     originals = real.view(real.images).originals
     blocks = explanations(
-        denoiser, real.cases, originals, steerings, run.cell, sampling, seed, place
+        denoiser, real.cases, originals, steerings, run.cell, sampling, seed, torch_device
     )
     write_images(blocks, (len(real.cases), *real.images.shape[1:]), generated)

@@ -28,27 +28,31 @@ def main(
     samples: Path,
     cases: Path,
     images: Path,
-    own_images: Path,
+    network_images: Path,
     generated: Sequence[Path],
     features: Path,
 ) -> None:
     real = Originals(
         read_table(samples), read_table(cases), open_images(images), marker, marked_class
     )
-    place = resolve_device(device)
-    view = real.view(array := open_images(own_images))
-    made = {path.stem: view.of(open_images(path)) for path in generated}
+    torch_device = resolve_device(device)
+    view = real.view(array := open_images(network_images))
+    conditions = {path.stem: view.of(open_images(path)) for path in generated}
     if network == "lpips":
-        distance, pairs = lpips(weights, place), draw_pairs(real.cases)
-        for name, own in made.items():
-            apart = [
-                outputs_of(distance, place, *(replace(own, rows=rows) for rows in pair)).numpy()
+        distance, pairs = lpips(weights, torch_device), draw_pairs(real.cases)
+        for name, explained in conditions.items():
+            between_draws = [
+                outputs_of(
+                    distance, torch_device, *(replace(explained, rows=rows) for rows in pair)
+                ).numpy()
                 for pair in pairs
             ]
-            change = outputs_of(distance, place, own, view.own).numpy()
-            write_array([change, for_each_draw(real.cases, apart)], features / f"{name}.npy")
+            change = outputs_of(distance, torch_device, explained, view.resized).numpy()
+            write_array(
+                [change, for_each_draw(real.cases, between_draws)], features / f"{name}.npy"
+            )
         return
-    embed = embedder(network, weights, array.shape, place)
-    like = real.condition(reference_rows(real.samples, real.cases).index, array)
-    for name, condition in (made | {ORIGINALS: view.own, REFERENCE: like}).items():
-        write_array(outputs_of(embed, place, condition), features / f"{name}.npy")
+    embed = embedder(network, weights, array.shape, torch_device)
+    reference = real.condition(reference_rows(real.samples, real.cases).index, array)
+    for name, condition in (conditions | {ORIGINALS: view.resized, REFERENCE: reference}).items():
+        write_array(outputs_of(embed, torch_device, condition), features / f"{name}.npy")

@@ -28,35 +28,35 @@ def main(
     images: Path,
     generated: Sequence[Path],
     checkpoints: Sequence[Path],
-    own_images: Sequence[Path],
+    network_images: Sequence[Path],
     predictions: Path,
     features: Path,
 ) -> None:
     real = Originals(
         read_table(samples), read_table(cases), open_images(images), marker, marked_class
     )
-    made = {path.stem: open_images(path) for path in generated}
-    like = reference_rows(real.samples, real.cases)
-    for (reader, runs), file, own in zip(
-        plan.readings.items(), checkpoints, own_images, strict=True
+    generated_images = {path.stem: open_images(path) for path in generated}
+    reference = reference_rows(real.samples, real.cases)
+    for (key, runs), checkpoint, image_file in zip(
+        plan.readings.items(), checkpoints, network_images, strict=True
     ):
-        classifier = load_classifier(file)
-        view = real.view(open_images(own), classifier.zooms)
-        classifier = classifier.untrained(seed) if reader.untrained else classifier
+        classifier = load_classifier(checkpoint)
+        view = real.view(open_images(image_file), classifier.zooms)
+        classifier = classifier.untrained(seed) if key.untrained else classifier
         classifier.to(resolve_device(device))
-        conditions = {ORIGINALS: view.own} | {run.key: view.of(made[run.key]) for run in runs}
+        conditions = {ORIGINALS: view.resized} | {
+            run.key: view.of(generated_images[run.key]) for run in runs
+        }
         for name, condition in conditions.items():
-            path = predictions / reader.key / f"{name}.csv"
+            path = predictions / key.key / f"{name}.csv"
             write_predictions(
                 predictions_table(real.cases, predict(classifier, condition), extra=["case"]), path
             )
-        if reader in plan.oracles:
-            conditions[REFERENCE] = real.condition(like.index, view.own.images)
-            path = predictions / reader.key / f"{REFERENCE}.csv"
+        if key in plan.oracles:
+            conditions[REFERENCE] = real.condition(reference.index, view.resized.images)
+            path = predictions / key.key / f"{REFERENCE}.csv"
             write_predictions(
-                predictions_table(like, predict(classifier, conditions[REFERENCE])), path
+                predictions_table(reference, predict(classifier, conditions[REFERENCE])), path
             )
             for name, condition in conditions.items():
-                write_array(
-                    features_of(classifier, condition), features / reader.key / f"{name}.npy"
-                )
+                write_array(features_of(classifier, condition), features / key.key / f"{name}.npy")

@@ -50,10 +50,12 @@ def main(
         features={folder.name: arrays_in(folder) for folder in features},
         distances={folder.name: arrays_in(folder) for folder in distances},
     )
-    subjects = [Subject(reader, marker, plan, evidence, seed) for reader in plan.subjects]
-    write_table(summary_table((row for own in subjects for row in own.rows()), KEYS), summary)
-    write_table(pd.concat(own.explanations() for own in subjects), explanations)
-    drawn = [pair for own in subjects for pair in own.maps()]
-    keys = pd.DataFrame([keys for keys, _ in drawn], columns=[*RUN_KEYS, "target", "n"])
+    subjects = [Subject(key, marker, plan, evidence, seed) for key in plan.subjects]
+    write_table(
+        summary_table((row for subject in subjects for row in subject.rows()), KEYS), summary
+    )
+    write_table(pd.concat(subject.explanations() for subject in subjects), explanations)
+    change_maps = [pair for subject in subjects for pair in subject.maps()]
+    keys = pd.DataFrame([keys for keys, _ in change_maps], columns=[*RUN_KEYS, "target", "n"])
     write_table(keys.astype(RUN_KEYS), map_keys)
-    write_array([values for _, values in drawn], maps)
+    write_array([values for _, values in change_maps], maps)

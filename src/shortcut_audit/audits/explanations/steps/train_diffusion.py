@@ -23,8 +23,9 @@ def main(
     images: Path,
     checkpoint: Path,
 ) -> None:
-    table, array, place = read_table(samples), open_images(images), resolve_device(device)
-    # By lot and not by class, or the diffusion model would tie the marker to the disease.
+    table, array, torch_device = read_table(samples), open_images(images), resolve_device(device)
+    # Images are marked at random. Marking by class would teach the diffusion model to tie the
+    # marker to the disease.
     marked = np.random.default_rng(seed).random(len(table)) < 0.5
     stamp = Stamp(marker, table, marked) if marker else None
-    train_generator(table, array, {}, generator, seed, place, stamp).save(checkpoint)
+    train_generator(table, array, {}, generator, seed, torch_device, stamp).save(checkpoint)

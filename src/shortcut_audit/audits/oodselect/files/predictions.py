@@ -32,31 +32,39 @@ class Imported:
 
 
 def import_zoo(folder: Path, target: int | None, sources: list[int] | None) -> Imported:
-    """A run is a folder of files, and the folder above it, if within `folder`, is its family."""
+    """Reads the prediction CSVs under `folder` as a zoo.
+
+    A run is a folder of files. The run's parent folder, if it lies within `folder`, is its family.
+    """
     files = _files_in(folder)
     first = _read(files[0])
     environment = first["domain"].str.extract(DOMAIN)[0].astype(int).to_numpy()
     sources, target = _environments(sorted(set(environment.tolist())), sources, target)
-    at_home = np.isin(environment, sources) & first["domain"].str.endswith("out").to_numpy()
-    away, labels = environment == target, first["label"].to_numpy()
-    if not at_home.any():
+    in_source = np.isin(environment, sources) & first["domain"].str.endswith("out").to_numpy()
+    in_target, labels = environment == target, first["label"].to_numpy()
+    if not in_source.any():
         raise AuditError(
             f"{files[0]} has no held-out row, such as env{sources[0]}_out, of a source."
         )
-    correct, right = (np.empty((len(files), rows.sum()), bool) for rows in (away, at_home))
+    correct, source_correct = (
+        np.empty((len(files), rows.sum()), bool) for rows in (in_target, in_source)
+    )
     models = []
     for row, file in enumerate(progress(files, len(files), "reading predictions")):
-        answers = _aligned(_read(file), first, file, files[0])["answer"].to_numpy()
-        correct[row], right[row] = (answers == labels)[away], (answers == labels)[at_home]
+        y_pred = _aligned(_read(file), first, file, files[0])["answer"].to_numpy()
+        correct[row], source_correct[row] = (
+            (y_pred == labels)[in_target],
+            (y_pred == labels)[in_source],
+        )
         run = file.parent.relative_to(folder)
-        facts = {
+        metadata = {
             "model_id": file.relative_to(folder).as_posix().removesuffix(".csv"),
             "run_id": run.as_posix(),
             "family": run.parent.name or None,
         }
-        models.append(facts | model_row(right[row], answers[away]))
-    held = HeldOut(right, _samples(first[at_home]))
-    zoo = Zoo(correct, pd.DataFrame(models), _samples(first[away]), source=held)
+        models.append(metadata | model_row(source_correct[row], y_pred[in_target]))
+    held_out = HeldOut(source_correct, _samples(first[in_source]))
+    zoo = Zoo(correct, pd.DataFrame(models), _samples(first[in_target]), source=held_out)
     return Imported(zoo, sources, target)
 
 
@@ -69,9 +77,9 @@ def _samples(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    found = [path for pattern in PATTERNS for path in folder.rglob(pattern)]
+    matches = [path for pattern in PATTERNS for path in folder.rglob(pattern)]
     # An editor's backup folder would count as a run.
-    files = [p for p in found if not any(n.startswith(".") for n in p.relative_to(folder).parts)]
+    files = [p for p in matches if not any(n.startswith(".") for n in p.relative_to(folder).parts)]
     if not files:
         raise AuditError(
             f"{folder} holds neither a zoo (correct.npy) nor a folder for each run with files "
@@ -99,46 +107,52 @@ def _environments(
     return sources, target
 
 
-def _aligned(table: pd.DataFrame, first: pd.DataFrame, file: Path, model: Path) -> pd.DataFrame:
-    """Rows are joined by id. Without one, only domains and labels can show another order."""
+def _aligned(
+    table: pd.DataFrame, first: pd.DataFrame, file: Path, first_file: Path
+) -> pd.DataFrame:
+    """Orders the rows as in `first`, by id.
+
+    Without ids, only the domains and labels can reveal that the order differs.
+    """
     if len(table) != len(first):
         raise AuditError(
-            f"{file} has {len(table):,} rows, and {model} has {len(first):,}. Write both again "
-            "from the same data, or remove the odd one."
+            f"{file} has {len(table):,} rows, and {first_file} has {len(first):,}. Write both "
+            "files again from the same data, or remove the faulty file."
         )
     if "sample_id" in table and "sample_id" in first:
         if absent := sorted(set(first["sample_id"]) - set(table["sample_id"])):
             raise AuditError(
-                f"{file} lacks the samples {listing(absent, 3)} of {model}. Write both again from "
-                "the same data, or remove the odd one."
+                f"{file} lacks the samples {listing(absent, 3)} of {first_file}. Write both files "
+                "again from the same data, or remove the faulty file."
             )
         table = table.set_index("sample_id").reindex(first["sample_id"]).reset_index()
     if differing := (
         (table["domain"] != first["domain"]) | (table["label"] != first["label"])
     ).sum():
         raise AuditError(
-            f"{file} and {model} differ in the domain or label of {differing:,} rows, so they do "
-            "not list the same samples in the same order. Write them unshuffled, or give each "
+            f"{file} and {first_file} differ in the domain or label of {differing:,} rows, so they "
+            "do not list the same samples in the same order. Write them unshuffled, or give each "
             "row a sample_id."
         )
     return table
 
 
 def _read(file: Path) -> pd.DataFrame:
-    """`domain, label, answer`, and `sample_id` and `path` if it has them."""
+    """Returns the columns `domain, label, answer`, and `sample_id` and `path` if present."""
     try:
         options = csv.ConvertOptions(column_types=dict.fromkeys(["sample_id", "path"], pa.string()))
-        return _answers(csv.read_csv(file, convert_options=options).to_pandas(), strict=True)
+        return _parsed(csv.read_csv(file, convert_options=options).to_pandas(), strict=True)
     except (AuditError, ValueError, TypeError, AttributeError, OSError):
-        pass  # Ten times slower, but it reads what a spreadsheet saved, and names faulty rows.
+        pass
+    # This reader is ten times slower, but it reads what a spreadsheet saved, and names faulty rows.
     table = read_metadata(file, ["domain", "label", "p_0"])
     try:
-        return _answers(table, strict=False)
+        return _parsed(table, strict=False)
     except AuditError as error:
         raise AuditError(f"{file}: {error}") from error
 
 
-def _answers(table: pd.DataFrame, strict: bool) -> pd.DataFrame:
+def _parsed(table: pd.DataFrame, strict: bool) -> pd.DataFrame:
     if table.empty:
         raise AuditError("it has no rows. Write it again, or remove it.")
     count = sum(bool(re.fullmatch(r"p_\d+", name)) for name in set(map(fold, table.columns)))
@@ -149,16 +163,16 @@ def _answers(table: pd.DataFrame, strict: bool) -> pd.DataFrame:
         "a domain is env<number>_in or env<number>_out": domain[~domain.str.fullmatch(DOMAIN)],
         f"a label is a whole number below {count}": label[~label.isin(range(count))],
     }
-    read = pd.DataFrame({"domain": domain, "answer": decisions(np.column_stack(scores))})
+    parsed = pd.DataFrame({"domain": domain, "answer": decisions(np.column_stack(scores))})
     if has_column(table, "path"):
-        read["path"] = column(table, "path")
+        parsed["path"] = column(table, "path")
     if has_column(table, "sample_id"):
-        read["sample_id"] = ids = column(table, "sample_id").str.strip()
+        parsed["sample_id"] = ids = column(table, "sample_id").str.strip()
         faults["each row needs an id of its own"] = ids[ids.duplicated() | (ids == "")]
     for rule, cells in faults.items():
         if len(cells):
             raise AuditError(f"{places(cells)}: {rule}.")
-    return read.assign(label=label.astype(int)).reset_index(drop=True)
+    return parsed.assign(label=label.astype(int)).reset_index(drop=True)
 
 
 def _numbers(cells: pd.Series, strict: bool) -> pd.Series:
@@ -167,6 +181,7 @@ def _numbers(cells: pd.Series, strict: bool) -> pd.Series:
     values = pd.to_numeric(text, errors="coerce").astype(float)
     if len(faulty := cells[~np.isfinite(values)]):
         raise AuditError(
-            f"{places(faulty)}: this is not a number. If its training diverged, remove the file."
+            f"{places(faulty)}: this is not a number. If the model's training diverged, remove the "
+            "file."
         )
     return values

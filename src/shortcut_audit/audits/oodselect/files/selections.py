@@ -14,7 +14,7 @@ from shortcut_audit.data.matching import positions_of
 from shortcut_audit.data.tables.columns import column, has_column, keys_of
 from shortcut_audit.data.tables.reading import read_metadata
 
-LEAST_FOUND, LEAST_AGREEING = 0.5, 0.95
+LEAST_MATCHED, LEAST_AGREEING = 0.5, 0.95
 log = logging.getLogger(__name__)
 
 
@@ -32,10 +32,10 @@ def write_selections(
     if others := others - {f"{start}{size}.csv" for size in subsets["size"].unique()}:
         log.warning("%s in %s come from an earlier search.", listing(sorted(others), 3), folder)
     for size, subset in subsets.groupby("size"):
-        own = known.loc[subset["sample_id"]].reset_index()
+        rows = known.loc[subset["sample_id"]].reset_index()
         table = pd.DataFrame({"rank": subset["rank"].array}).assign(
-            file_path=inert(own["path"]),
-            label=own["label"] if own["label"].dtype.kind in "iuf" else inert(own["label"], "'"),
+            file_path=inert(rows["path"]),
+            label=rows["label"] if rows["label"].dtype.kind in "iuf" else inert(rows["label"], "'"),
             selection_score=subset["score"].array,
             dataset=dataset,
             train_idxs=sources,
@@ -47,10 +47,10 @@ def write_selections(
 
 
 def read_selection(file: Path, samples: pd.DataFrame, target: int | None = None) -> Members:
-    """Which of `samples` the file lists. Its paths may be those of another machine.
+    """Marks the `samples` that the file lists. Its paths may come from another machine.
 
-    With a `target`, the samples are that environment's alone. Another's may have the same file
-    names or row numbers, so these are not enough.
+    With a `target`, `samples` holds only that environment. Another environment may have the same
+    file names or row numbers, so those alone are not enough for a match.
     """
     if not file.is_file():
         raise AuditError(f"The selection {file} does not exist.")
@@ -62,35 +62,37 @@ def read_selection(file: Path, samples: pd.DataFrame, target: int | None = None)
     if target is not None and _counts_rows(paths) and has_column(table, "test_idx"):
         _require_target(column(table, "test_idx"), target, file)
     positions = positions_of(paths, samples["path"], file, target is None)
-    found = positions >= 0
-    if found.mean() < LEAST_FOUND:
+    matched = positions >= 0
+    if matched.mean() < LEAST_MATCHED:
         cure = "Is it a selection for another dataset or domain?"
         if _counts_rows(paths):
-            cure = "It counts the rows of its own zoo, and fits only that zoo's prediction files."
+            cure = "The file counts its own zoo's rows, and fits only that zoo's prediction files."
         elif _counts_rows(samples["path"]):
             cure = "The prediction files do not name their samples: give them a column 'path'."
         elif target is not None:
             cure += " If the files only moved, cut its paths down to their names."
         raise AuditError(
-            f"Only {found.sum():,} of the {len(paths):,} paths in {file} are among the samples. "
-            f"It has {listing(paths[~found], 2)}, and they have {listing(samples['path'], 2)}. "
-            + cure
+            f"Only {matched.sum():,} of the {len(paths):,} paths in {file} are among the samples. "
+            f"The file has {listing(paths[~matched], 2)}, and the samples have "
+            f"{listing(samples['path'], 2)}. " + cure
         )
-    if not found.all():
-        log.warning("%s: %s are not among the samples.", file.name, listing(paths[~found], 3))
+    if not matched.all():
+        log.warning("%s: %s are not among the samples.", file.name, listing(paths[~matched], 3))
     if has_column(table, "label"):
-        _require_same_classes(column(table, "label")[found], samples.iloc[positions[found]], file)
+        _require_same_classes(
+            column(table, "label")[matched], samples.iloc[positions[matched]], file
+        )
     return np.isin(np.arange(len(samples)), positions)
 
 
 def subsets_in_pool(
     files: list[Path], samples: pd.DataFrame, pool: pd.DataFrame
 ) -> dict[str, Members]:
-    """Those of a study's selection files that are mostly of this target, cut down to its pool."""
+    """Reads the selection files that lie mostly in `pool`, and cuts each down to the pool."""
     subsets = {}
     for file in files:
         listed = samples.loc[read_selection(file, samples), "sample_id"]
-        if (members := pool["sample_id"].isin(listed).to_numpy()).sum() >= LEAST_FOUND * len(
+        if (members := pool["sample_id"].isin(listed).to_numpy()).sum() >= LEAST_MATCHED * len(
             listed
         ):
             subsets[file.stem] = members
@@ -116,10 +118,10 @@ def _require_target(named: pd.Series, target: int, file: Path) -> None:
 
 
 def _require_same_classes(labels: pd.Series, samples: pd.DataFrame, file: Path) -> None:
-    """The classes may be numbered in another order, but each of theirs must be one of ours."""
+    """The file may number the classes differently, but each must match one class of `samples`."""
     pairs = pd.crosstab(keys_of(labels).replace("", None).array, samples["label"].array).to_numpy()
     if pairs.size and pairs.max(axis=1).sum() < LEAST_AGREEING * pairs.sum():
         raise AuditError(
-            f"The labels in {file} do not go with those of the samples, so it seems to be a "
+            f"The labels in {file} do not go with the samples' labels, so the file seems to be a "
             "selection for other data or another task. To use it anyway, remove its column 'label'."
         )

@@ -36,21 +36,23 @@ def select_in(
             f"Cannot make the folder {out}: {error.strerror}. Change --out."
         ) from error
     if any((folder / file).exists() for file in FILES[:2]):
-        numbers = sources or [SOURCE], TARGET if target is None else target
-        if numbers[1] in numbers[0]:
+        envs = sources or [SOURCE], TARGET if target is None else target
+        if envs[1] in envs[0]:
             raise AuditError(
-                f"The environment {numbers[1]} is both source and target. For a zoo, --source-envs "
+                f"The environment {envs[1]} is both source and target. For a zoo, --source-envs "
                 "and --target-env only name the selections: give both, or neither."
             )
-        found = Imported(read_zoo(folder), *numbers)
+        imported = Imported(read_zoo(folder), *envs)
     else:
-        found = import_zoo(folder, target, sources)
-    given = {file.stem: read_selection(file, found.zoo.samples, found.target) for file in subsets}
-    selection = select(found.zoo, search, seed, given)
+        imported = import_zoo(folder, target, sources)
+    file_subsets = {
+        file.stem: read_selection(file, imported.zoo.samples, imported.target) for file in subsets
+    }
+    selection = select(imported.zoo, search, seed, file_subsets)
     if message := refusal(selection.summary):
         raise AuditError(message)
     write_tables(selection, out)
     dataset = re.sub(r"[^\w.-]+", "-", name or folder.resolve().name).strip("-.") or "zoo"
-    environments = found.sources, found.target
-    write_selections(selection.subsets, found.zoo.samples, dataset, out, environments)
+    environments = imported.sources, imported.target
+    write_selections(selection.subsets, imported.zoo.samples, dataset, out, environments)
     return selection

@@ -1,4 +1,4 @@
-"""A zoo's folder."""
+"""Reads and writes a zoo's folder."""
 
 from pathlib import Path
 from typing import Any
@@ -32,16 +32,16 @@ def read_zoo(folder: Path) -> Zoo:
     if absent := [name for name in FILES if not (folder / name).is_file()]:
         raise AuditError(f"{folder} is not a whole zoo: it lacks {listing(absent)}.")
     models, samples = (read_table(folder / name).reset_index(drop=True) for name in FILES[1:])
-    measured, source = (folder / DISTANCES).is_file(), None
+    has_distances, source = (folder / DISTANCES).is_file(), None
     if all((folder / name).is_file() for name in SOURCE_FILES):
-        held = read_table(listed := folder / SOURCE_FILES[1]).reset_index(drop=True)
-        right = _correct(folder / SOURCE_FILES[0], (len(models), len(held)))
-        source = HeldOut(right, _identified(held, listed))
+        source_samples = read_table(source_file := folder / SOURCE_FILES[1]).reset_index(drop=True)
+        source_correct = _correct(folder / SOURCE_FILES[0], (len(models), len(source_samples)))
+        source = HeldOut(source_correct, _identified(source_samples, source_file))
     return Zoo(
         _correct(folder / "correct.npy", (len(models), len(samples))),
         _checked_models(models, folder / "models.parquet"),
         _identified(samples, folder / "samples.parquet"),
-        _array(folder / DISTANCES, (len(samples),)) if measured else None,
+        _array(folder / DISTANCES, (len(samples),)) if has_distances else None,
         source,
     )
 
@@ -77,7 +77,7 @@ def _checked_models(models: pd.DataFrame, path: Path) -> pd.DataFrame:
 
 
 def _identified(samples: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Only what a selection file needs is filled in."""
+    """Fills in the missing columns that a selection file needs, and no others."""
     if "sample_id" not in samples:
         samples = samples.assign(sample_id=[f"sample_{n}" for n in range(len(samples))])
     ids = samples["sample_id"].astype("str")

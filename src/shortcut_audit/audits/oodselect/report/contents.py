@@ -14,10 +14,10 @@ from shortcut_audit.data.config.shifts import Shift, source_of
 from shortcut_audit.data.domains import held_out
 from shortcut_audit.data.samples import examples_of
 
-MOST_CLASSES, MOST_ROWS, MOST_TOLD = 4, 12, 3
+MOST_CLASSES, MOST_ROWS, MOST_IN_FINDING = 4, 12, 3
 PHRASES = (
-    "An image-text model scored each phrase, on images that no proposer saw. It may not know "
-    "this kind of image, and a phrase can fit for a reason other than its meaning: read the "
+    "An image-text model scored each phrase, on images that no proposer saw. That model may not "
+    "know this kind of image, and a phrase can fit for a reason other than its meaning: read the "
     "ranking as a hint for what to look for in the gallery."
 )
 
@@ -25,7 +25,7 @@ PHRASES = (
 def contents(
     context: Context, settings: Comparison, shift: Shift, tables: Frames, size: int
 ) -> tuple[str, list[Block]]:
-    """A finding, and the blocks behind it."""
+    """Returns a sentence that describes the subset, and the blocks that support it."""
     others = "the rest of the target" if settings.against == "rest" else source_of(shift)
     if settings.within is not None:
         others += f" (within “{settings.within}”)"
@@ -34,22 +34,27 @@ def contents(
     if enriched.empty:
         return f"There are too few samples to compare the subset with {others}.", blocks
     blocks.append(_enrichment(enriched, size, others))
-    told = list(map(_in_words, _shown_to_differ(enriched).head(MOST_TOLD).to_dict("records")))
+    differences = list(
+        map(_in_words, _shown_to_differ(enriched).head(MOST_IN_FINDING).to_dict("records"))
+    )
     finding = f"No class, attribute or simple property is shown to tell the subset from {others}."
-    if told:
-        finding = f"Against {others}, the subset of {size:,} has {'; '.join(told)}."
+    if differences:
+        finding = f"Against {others}, the subset of {size:,} has {'; '.join(differences)}."
     if "differences" in tables:
         phrases = tables["differences"].dropna(subset="value")
         if phrases.empty:
             return finding, [*blocks, Text("There was no phrase, or too few images to test one.")]
         blocks += [Text(PHRASES), _phrases(phrases, others)]
         if len(fitting := _shown_to_differ(phrases[phrases["value"] > 0])):
-            finding += f" Of the phrases, “{fitting['phrase'].iloc[0]}” sets it apart most."
+            finding += f" Of the phrases, “{fitting['phrase'].iloc[0]}” sets the subset apart most."
     return finding, blocks
 
 
 def _strongest(table: pd.DataFrame) -> pd.DataFrame:
-    """Of two levels, the one that the subset has less of says the same again."""
+    """Sorts significant and large differences first.
+
+    Two levels of one attribute mirror each other, so the under-represented level is dropped.
+    """
     table = table.dropna(subset="value")
     levels = table.groupby(["kind", "name"])["value"].transform("size")
     table = table[(levels != 2) | (table["value"] >= 0)]
@@ -80,7 +85,7 @@ def _examples(context: Context, shift: Shift, ranked: pd.DataFrame) -> Block:
             rows.append((f"{name}, others", examples_of(others)))
     caption = (
         f"The highest-ranked {context.noun}s of each class in the subset of {len(subset):,}, above "
-        "random ones from the rest of the target."
+        f"random {context.noun}s from the rest of the target."
     )
     return shown(context, rows, caption)
 
@@ -105,8 +110,8 @@ def _phrases(table: pd.DataFrame, others: str) -> Table:
         for _, row in table[table.index.isin(ends) | (table["origin"] == "study")].iterrows()
     ]
     caption = (
-        f"The mean cosine similarity with {table['n'].iloc[0]:,} images of the subset, less that "
-        f"with {others}. Positive phrases fit the subset better. p is corrected for all "
+        f"The mean cosine similarity with {table['n'].iloc[0]:,} images of the subset, minus the "
+        f"mean with {others}. Positive phrases fit the subset better. p is corrected for all "
         f"{len(table)} phrases."
     )
     return Table(caption, ["Phrase", "From", "Difference", "p"], rows)

@@ -1,4 +1,4 @@
-"""r and the class shares against size, and the models on probit axes."""
+"""Plots r and the class shares against the subset's size, and the models on probit axes."""
 
 import numpy as np
 from matplotlib.axis import Axis
@@ -53,9 +53,9 @@ def lines(selection: Selection, size: int) -> Plot:
         # A perfect score has no probit: it is drawn half a sample short.
         least = 0.5 / models["size"]
         x, y = probit(models["id_accuracy"]), probit(models["accuracy"].clip(least, 1 - least))
-        for place, (family, own) in enumerate(models.groupby("family")):
-            marker = MARKERS[place % len(MARKERS)]
-            axes.plot(x[own.index], y[own.index], marker, ms=3.5, alpha=0.7, label=family)
+        for position, (family, members) in enumerate(models.groupby("family")):
+            marker = MARKERS[position % len(MARKERS)]
+            axes.plot(x[members.index], y[members.index], marker, ms=3.5, alpha=0.7, label=family)
         ends = np.array([x.min(), x.max()])
         axes.plot(ends, np.polyval(np.polyfit(x, y, 1), ends), color="grey")
         value = one(r, **keys)["value"]
@@ -68,11 +68,13 @@ def lines(selection: Selection, size: int) -> Plot:
 
 
 def _in_percent(axis: Axis) -> None:
-    """Ticks at round accuracies, as finely as the range needs."""
+    """Puts ticks at round accuracies, as finely as the range needs."""
     low, high = axis.get_view_interval()
     for percents in (PERCENTS, *(np.arange(step, 100, step) for step in (5, 2, 1, 0.5, 0.1))):
-        places = probit(percents / 100)
-        if (within := (places >= low) & (places <= high)).sum() >= 3:
+        positions = probit(percents / 100)
+        if (within := (positions >= low) & (positions <= high)).sum() >= 3:
             break
     stride = 1 + within.sum() // 9
-    axis.set_ticks(places[within][::stride], [f"{own:.3g}%" for own in percents[within][::stride]])
+    axis.set_ticks(
+        positions[within][::stride], [f"{percent:.3g}%" for percent in percents[within][::stride]]
+    )

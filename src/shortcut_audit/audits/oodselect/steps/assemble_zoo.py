@@ -1,4 +1,4 @@
-"""Turns the stored outputs of a zoo's runs into its matrix of right and wrong answers."""
+"""Turns the stored outputs of a zoo's runs into its matrix of right and wrong predictions."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""One frozen encoder's features of every text, for the heads of all shifts."""
+"""Stores one frozen encoder's features of every text, for the heads of all shifts."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Writes a zoo's predictions as OODSelect's authors do: a folder a run, a CSV a checkpoint."""
+"""Writes a zoo's predictions as OODSelect's authors do: a folder per run, a CSV per checkpoint."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,7 +20,9 @@ def main(shift: Shift, settings: Zoo, samples: Path, shards: Sequence[Path], fol
     source, pool = held_out(read_table(samples), shift)
     scored = pd.concat([source, pool]).assign(path=lambda rows: inert(rows["path"]))
     domains = np.repeat([SOURCE, TARGET], [len(source), len(pool)])
-    for own in checkpoints(settings, shards):
-        family = file_key(own.facts["family"], own.facts["family"])
-        path = folder / family / f"{own.facts['model_id']}_predictions.csv"
-        write_predictions(predictions_table(scored, own.probabilities, domains, ["path"]), path)
+    for checkpoint in checkpoints(settings, shards):
+        family = file_key(checkpoint.metadata["family"], checkpoint.metadata["family"])
+        path = folder / family / f"{checkpoint.metadata['model_id']}_predictions.csv"
+        write_predictions(
+            predictions_table(scored, checkpoint.probabilities, domains, ["path"]), path
+        )

@@ -1,4 +1,4 @@
-"""One frozen backbone's features of every image, for the heads of all shifts."""
+"""Stores one frozen backbone's features of every image, for the heads of all shifts."""
 
 from pathlib import Path
 

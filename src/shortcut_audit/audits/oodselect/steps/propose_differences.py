@@ -27,12 +27,17 @@ def main(
     captions: Path,
     proposals: Path,
 ) -> None:
-    rows, place = proposing(read_table(compared), proposal.captions, seed), resolve_device(device)
-    written, phrases = pd.Series(index=rows.index, dtype="str"), []
+    rows, torch_device = (
+        proposing(read_table(compared), proposal.captions, seed),
+        resolve_device(device),
+    )
+    texts, phrases = pd.Series(index=rows.index, dtype="str"), []
     if len(rows):
-        written[:] = captions_of(captioner, decoded(rows["path"].tolist(), source, pixels), place)
-        sides = written[rows["_selected"]].tolist(), written[~rows["_selected"]].tolist()
+        texts[:] = captions_of(
+            captioner, decoded(rows["path"].tolist(), source, pixels), torch_device
+        )
+        sides = texts[rows["_selected"]].tolist(), texts[~rows["_selected"]].tolist()
         request = request_for(*sides, proposal.proposals)
-        phrases = phrases_in(numbered_list(proposer, request, proposal.proposals, place))
-    write_table(rows[["sample_id"]].assign(selected=rows["_selected"], caption=written), captions)
+        phrases = phrases_in(numbered_list(proposer, request, proposal.proposals, torch_device))
+    write_table(rows[["sample_id"]].assign(selected=rows["_selected"], caption=texts), captions)
     write_table(pd.DataFrame({"phrase": phrases[: proposal.proposals]}, dtype="str"), proposals)

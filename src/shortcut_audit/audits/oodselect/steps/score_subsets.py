@@ -1,4 +1,4 @@
-"""Scores the study's models on a shift's whole pool, its selected subset, and given ones."""
+"""Scores the study's models on a shift's whole pool, its selected subset, and selection files."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -27,8 +27,8 @@ def main(
     selections: Path,
 ) -> None:
     loaded = read_zoo(zoo)
-    given = subsets_in_pool(files, read_table(samples), loaded.samples)
-    selection = select(loaded, search, seed, given, shift)
+    file_subsets = subsets_in_pool(files, read_table(samples), loaded.samples)
+    selection = select(loaded, search, seed, file_subsets, shift)
     if message := refusal(selection.summary):
         log.warning("%s", message)
     write_tables(selection, tables[0].parent)

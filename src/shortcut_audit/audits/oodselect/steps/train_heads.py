@@ -32,12 +32,12 @@ def main(
     table, stored, heads = read_table(samples), np.load(features, mmap_mode="r"), []
     trained, (source, pool) = labelled(source_rows(table, shift), "train"), held_out(table, shift)
     for run in (plan_run(name, None, schedule, seed) for name in names):
-        own = run.share_of(trained)
-        rows = own.index.to_numpy()
-        heads.append(Head(run.seed, run.training, rows, labels_of(own), run.feature_share))
+        run_samples = run.share_of(trained)
+        rows = run_samples.index.to_numpy()
+        heads.append(Head(run.seed, run.training, rows, labels_of(run_samples), run.feature_share))
     scaled = Features(stored, trained.index.to_numpy(), resolve_device(device))
     weights = torch.stack([*head_epochs(scaled, heads, len(class_names(table)))], dim=1)
     scored = pd.concat([source, pool]).index.to_numpy()
-    for name, own in zip(names, weights, strict=True):
-        write_array(head_probabilities(scaled, own, scored), predictions / f"{name}.npy")
+    for name, head_weights in zip(names, weights, strict=True):
+        write_array(head_probabilities(scaled, head_weights, scored), predictions / f"{name}.npy")
     write_array(source_distances(stored[scored], len(source)), predictions / DISTANCES)

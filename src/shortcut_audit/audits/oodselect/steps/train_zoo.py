@@ -41,8 +41,8 @@ def main(
     table, array = read_table(samples), open_images(images)
     source, pool = held_out(table, shift)
     scored = Condition(array, pd.concat([source, pool]).index.to_numpy())
-    checkpointer = Checkpointer("zoo")  # A kill costs the run that it interrupts.
-    made: dict[str, torch.Tensor] = checkpointer.notes("made", {})
+    checkpointer = Checkpointer("zoo")  # A killed job repeats only the interrupted run.
+    arrays: dict[str, torch.Tensor] = checkpointer.notes("made", {})
     for number in checkpointer.steps("runs", len(names)):
         run, outputs = plan_run(name := names[number], network, schedule, seed), []
         classifier = new_classifier(network, class_names(table), array.shape, run.seed, weights)
@@ -51,9 +51,9 @@ def main(
         for epoch in epochs(classifier, examples, run.training, run.seed):
             outputs.append(predict(classifier, scored))
             checkpointer.log(len(outputs), **{f"train_loss/{name}": epoch.loss})
-        made[f"{name}.npy"] = torch.from_numpy(np.array(outputs, np.float32))
+        arrays[f"{name}.npy"] = torch.from_numpy(np.array(outputs, np.float32))
         if not number:
             features = features_of(classifier, scored).numpy()
-            made[DISTANCES] = torch.from_numpy(source_distances(features, len(source)))
-    for file, values in made.items():
+            arrays[DISTANCES] = torch.from_numpy(source_distances(features, len(source)))
+    for file, values in arrays.items():
         write_array(values.numpy(), predictions / file)
