@@ -38,16 +38,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         epilog=f"Targets: {', '.join(targets())}. Shipped studies: {', '.join(shipped_studies())}.",
     )
     _select_options(commands.add_parser("select", help="run OODSelect on a zoo, without a study"))
-    given, rest = parser.parse_known_args(argv)
+    args, rest = parser.parse_known_args(argv)
     try:
-        if given.command == "run":
+        if args.command == "run":
             _run(rest)
-        given = parser.parse_args(argv)
-        if given.command == "init":
-            return _init(given.folder, given.table, given.out)
-        if given.command == "select":
-            return _select(given)
-        return _check(study_file(str(given.study)) or given.study, given.config)
+        args = parser.parse_args(argv)
+        if args.command == "init":
+            return _init(args.folder, args.table, args.out)
+        if args.command == "select":
+            return _select(args)
+        return _check(study_file(str(args.study)) or args.study, args.config)
     except AuditError as error:
         print(error, file=sys.stderr)
         return 1
@@ -55,24 +55,32 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _select_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", type=Path, metavar="DIR", help="a zoo, or prediction CSVs in a folder a run")
+    add("folder", type=Path, metavar="DIR", help="a zoo, or one folder of prediction CSVs per run")
     add("--out", type=Path, default=Path("oodselect"), help="default: oodselect")
     add("--sizes", type=int, nargs="+", help="default: 5, 10, 25, 50 and 75%% of the pool")
-    add("--loss", choices=["r", "r2"], help="r2 seeks no correlation; default: r, an inverse one")
-    add("--trials", type=int, help="Optuna's, for each size")
-    add("--steps", type=int, help="the solver's, in each trial")
+    add("--loss", choices=["r", "r2"], help="seek an inverse correlation (r, default) or none (r2)")
+    add("--trials", type=int, help="the number of Optuna trials for each size")
+    add("--steps", type=int, help="the number of solver steps in each trial")
     add("--permutations", type=int, help="repeats of the search for the null; 0 for none")
     add("--controls", type=int, help="repeats of the search on held-out source samples")
     add("--split-by", choices=["run", "family"], help="what the test models differ in")
-    add("--keep-class-shares", action="store_true", help="as they are in the pool")
-    add("--subset", type=Path, nargs="+", default=[], metavar="CSV", help="selections to score too")
+    add("--keep-class-shares", action="store_true", help="keep the pool's class proportions")
+    add(
+        "--subset", type=Path, nargs="+", default=[], metavar="CSV", help="also score these subsets"
+    )
     add("--target-env", type=int, metavar="N", help="the held-out environment; default: the last")
-    add("--source-envs", type=int, nargs="+", metavar="N", help="default: all others")
-    add("--name", help="the dataset's, in the selection files; default: that of DIR")
+    add(
+        "--source-envs",
+        type=int,
+        nargs="+",
+        metavar="N",
+        help="the source environments; default: all but the target",
+    )
+    add("--name", help="the dataset's name in the selection files; default: the name of DIR")
     add("--seed", type=int, default=0)
 
 
-def _select(given: argparse.Namespace) -> int:
+def _select(args: argparse.Namespace) -> int:
     from shortcut_audit.audits.oodselect.config import Search
     from shortcut_audit.audits.oodselect.files.standalone import select_in
     from shortcut_audit.audits.oodselect.report.selection import selection_text
@@ -80,11 +88,11 @@ def _select(given: argparse.Namespace) -> int:
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("shortcut_audit").setLevel(logging.INFO)
-    options = {key: getattr(given, key) for key in Search.model_fields}
-    search = validated(Search, options, "The options are not valid:")
-    places = given.subset, given.target_env, given.source_envs
-    selection = select_in(given.folder, given.out, search, given.seed, given.name, *places)
-    print(f"{selection_text(selection)}\nThe tables and selections are in {given.out}.")
+    search_options = {key: getattr(args, key) for key in Search.model_fields}
+    search = validated(Search, search_options, "The options are not valid:")
+    subsets_and_envs = args.subset, args.target_env, args.source_envs
+    selection = select_in(args.folder, args.out, search, args.seed, args.name, *subsets_and_envs)
+    print(f"{selection_text(selection)}\nThe tables and selections are in {args.out}.")
     return 0
 
 
@@ -92,20 +100,21 @@ def _run(arguments: list[str]) -> NoReturn:
     parser = argparse.ArgumentParser(prog="shortcut-audit run", allow_abbrev=False)
     parser.add_argument("--strict", action="store_true")
     parser.add_argument("--on", choices=["slurm", "generic"])
-    given, arguments = parser.parse_known_args(arguments)
-    start = ["--cores", "all"]  # Of two, the later one counts.
-    if given.on:
+    options, arguments = parser.parse_known_args(arguments)
+    snakemake_options = ["--cores", "all"]  # A later --cores from the user overrides this one.
+    if options.on:
         require_extra("cluster")
-        start = ["--profile", str(HOME / "workflow" / "profiles" / given.on)]
+        snakemake_options = ["--profile", str(HOME / "workflow" / "profiles" / options.on)]
     study, arguments = take_study(arguments)
     if study:
         read_study_file(study)  # Snakemake reads it before we do, and would show a traceback.
-        start += ["--configfile", str(study)]
-    # The workflow has a lock of its own, which no kill leaves behind.
-    start += ["--nolock", "--rerun-incomplete", "--snakefile", str(SNAKEFILE)]
-    gate = ["strict"] * given.strict
-    # In place of this process, so that a signal reaches Snakemake itself.
-    os.execv(sys.executable, [sys.executable, "-m", "snakemake", *start, *gate, *arguments])
+        snakemake_options += ["--configfile", str(study)]
+    # The workflow has its own lock, which a killed run does not leave behind.
+    snakemake_options += ["--nolock", "--rerun-incomplete", "--snakefile", str(SNAKEFILE)]
+    strict_target = ["strict"] * options.strict
+    command = [sys.executable, "-m", "snakemake", *snakemake_options, *strict_target]
+    # Snakemake replaces this process, so that signals reach it directly.
+    os.execv(sys.executable, [*command, *arguments])
 
 
 def _init(folder: Path, table: Path | None, out: Path) -> int:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 Rows = NDArray[np.intp]
-# Takes N x C x H x W in [0, 1] and the rows those images have in the array.
+# An edit takes N x C x H x W images in [0, 1], and the rows that they have in the array.
 Edit = Callable[[Tensor, Rows], Tensor]
 PIXELS_PER_BATCH = 128 * 64 * 64
 LUMA = (0.299, 0.587, 0.114)
@@ -47,7 +47,10 @@ class Condition:
         return self.shown(self.read(positions, device), positions, device, augment)
 
     def read(self, positions: Rows, device: torch.device) -> Tensor:
-        """Still bytes. From pinned memory, a GPU copies them while it computes."""
+        """Reads the pixels as bytes.
+
+        They are pinned for a GPU, which then copies while it computes.
+        """
         pixels = torch.from_numpy(np.array(self.images[self.rows[positions]]))
         return pixels.pin_memory() if device.type == "cuda" else pixels
 
@@ -58,7 +61,7 @@ class Condition:
         device: torch.device,
         augment: Callable[[Tensor], Tensor] | None = None,
     ) -> Tensor:
-        """What was `read`, edited on the device."""
+        """Moves the pixels from `read` to the device, and augments and edits them there."""
         batch = pixels.to(device, non_blocking=device.type == "cuda") / 255
         # Augmenting first keeps a marker whole, and in the place where it is tested.
         if augment:
@@ -66,7 +69,7 @@ class Condition:
         return self.edit(batch, self.rows[positions]) if self.edit else batch
 
     def in_order(self) -> Iterator[Rows]:
-        """All positions, in batches whose memory does not grow with the image size."""
+        """Yields all positions, in batches whose memory does not grow with the image size."""
         size = max(4, PIXELS_PER_BATCH // self.images.shape[-1] ** 2)
         for start in range(0, len(self), size):
             yield np.arange(start, min(start + size, len(self)))

@@ -10,7 +10,8 @@ from shortcut_audit.core.progress import progress
 
 FREQUENCIES = 16
 MIN_SIMILARITY = 0.95
-# Pairs are looked for among images whose signatures have the same signs in some places.
+# Locality-sensitive hashing: pairs are sought among images whose signatures have the same signs
+# along some random directions.
 ROUNDS, SIGNS, NEIGHBOURS = 64, 20, 4
 PIXELS_PER_BLOCK = 1 << 22
 PAIRS_PER_BLOCK = 20_000
@@ -20,7 +21,10 @@ NO_DUPLICATES = pd.DataFrame(columns=["sample_id", "other_id", "kind"], dtype="s
 
 
 def find_duplicates(images: NDArray[np.uint8], ids: pd.Series) -> pd.DataFrame:
-    """`sample_id, other_id, kind, similarity`. An exact copy is paired with its first twin."""
+    """Returns `sample_id, other_id, kind, similarity` for each pair of copies.
+
+    An exact copy is paired with the first image that equals it.
+    """
     digests = pd.Series(
         [hashlib.blake2b(image.tobytes(), digest_size=16).digest() for image in images]
     )
@@ -47,7 +51,7 @@ def signatures(images: NDArray[np.uint8], rows: NDArray[np.intp]) -> NDArray[np.
     side = images.shape[-1]
     orders = np.arange(FREQUENCIES)
     basis = np.cos(np.pi * np.outer(orders, np.arange(side) + 0.5) / side).astype(np.float32)
-    # Coarse shading would otherwise decide an image's length.
+    # Without these weights, coarse shading would decide the length of an image's vector.
     weights = np.hypot(*np.meshgrid(orders, orders)).astype(np.float32)
     vectors = np.empty((len(rows), FREQUENCIES**2 - 1), dtype=np.float32)
     step = max(1, PIXELS_PER_BLOCK // side**2)
@@ -67,10 +71,10 @@ def _unit(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def _similar_pairs(vectors: NDArray[np.float32]) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-    random = np.random.default_rng(0)
-    found: dict[tuple[int, int], float] = {}
+    rng = np.random.default_rng(0)
+    similarity_of: dict[tuple[int, int], float] = {}
     for _ in progress(range(ROUNDS), ROUNDS, "searching for duplicates"):
-        directions = random.normal(size=(vectors.shape[1], SIGNS)).astype(np.float32)
+        directions = rng.normal(size=(vectors.shape[1], SIGNS)).astype(np.float32)
         keys = (vectors @ directions > 0) @ (1 << np.arange(SIGNS))
         order = np.argsort(keys, kind="stable")
         for gap in range(1, NEIGHBOURS + 1):
@@ -79,7 +83,9 @@ def _similar_pairs(vectors: NDArray[np.float32]) -> tuple[NDArray[np.intp], NDAr
             for block in np.array_split(pairs, 1 + len(pairs) // PAIRS_PER_BLOCK):
                 similarity = np.einsum("ij,ij->i", vectors[block[:, 0]], vectors[block[:, 1]])
                 near = similarity >= MIN_SIMILARITY
-                found.update(zip(map(tuple, block[near].tolist()), similarity[near], strict=True))
-    ranked = sorted(found, key=lambda pair: (-found[pair], pair))
-    similarities = np.array([found[pair] for pair in ranked], dtype=float)
+                similarity_of.update(
+                    zip(map(tuple, block[near].tolist()), similarity[near], strict=True)
+                )
+    ranked = sorted(similarity_of, key=lambda pair: (-similarity_of[pair], pair))
+    similarities = np.array([similarity_of[pair] for pair in ranked], dtype=float)
     return np.array(ranked, dtype=np.intp).reshape(-1, 2), similarities

@@ -14,12 +14,12 @@ RGB_TO_YIQ = np.array([LUMA, (0.596, -0.274, -0.322), (0.211, -0.523, 0.312)])
 
 
 def blurred(batch: Tensor, sigmas: NDArray[np.float64]) -> Tensor:
-    """Gaussian, with a sigma in pixels for each image."""
-    reach = math.ceil(3 * sigmas.max())
-    bells = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigmas[:, None]) ** 2)
-    kernels = batch.new_tensor(bells / bells.sum(axis=1, keepdims=True))[:, None, None]
+    """Applies a Gaussian blur, with a sigma in pixels for each image."""
+    radius = math.ceil(3 * sigmas.max())
+    gaussians = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigmas[:, None]) ** 2)
+    kernels = batch.new_tensor(gaussians / gaussians.sum(axis=1, keepdims=True))[:, None, None]
     # With the images as channels, a grouped convolution gives each its own kernel.
-    swapped = pad(batch.transpose(0, 1), [reach] * 4, mode="replicate")
+    swapped = pad(batch.transpose(0, 1), [radius] * 4, mode="replicate")
     for kernel in (kernels, kernels.transpose(2, 3)):
         swapped = conv2d(swapped, kernel, groups=len(batch))
     return swapped.transpose(0, 1)

@@ -17,7 +17,7 @@ from shortcut_audit.data.tables.reading import read_metadata
 TABLE_SUFFIXES = frozenset(
     {".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".parquet", ".jsonl", ".npz"}
 )
-# What people bring in place of an image, by the endings of its files.
+# These kinds of file are not 2D images. They are recognised by their suffixes.
 VOLUMES = {
     (".nii", ".nii.gz"): "a NIfTI volume",
     (".nrrd", ".nhdr"): "an NRRD volume",
@@ -38,7 +38,7 @@ SYSTEM_NAMES = (
     "lost+found",
     "DICOMDIR",
 )
-# In a record, a path that ends so stands for the list of all image files below that folder.
+# A record whose path has this ending stands for the list of all image files below that folder.
 LISTING = "./"
 
 
@@ -87,8 +87,8 @@ class Folder:
             pattern = "*" in name and not Path(name).is_absolute()
             for path in sorted(self.root.glob(name)) if pattern else [self.root / name]:
                 # An absent table is recorded too: it changes the rows when it turns up.
-                known = path.relative_to(self.root).as_posix() if pattern else name
-                self._tables.append(record_of(self.root, known))
+                recorded_path = path.relative_to(self.root).as_posix() if pattern else name
+                self._tables.append(record_of(self.root, recorded_path))
                 if path.is_file():
                     return path
         return None
@@ -125,16 +125,18 @@ class Folder:
         """Every image file below the root. What a system or an editor leaves is not data."""
         paths, visited, root = [], set(), f"{self.root}/"
         for folder, folders, files in os.walk(root, followlinks=True):
-            found = os.stat(folder)  # noqa: PTH116 (pathlib would double the time)
-            if (identity := (found.st_dev, found.st_ino or folder)) in visited:
+            status = os.stat(folder)  # noqa: PTH116 (pathlib would double the time)
+            if (identity := (status.st_dev, status.st_ino or folder)) in visited:
                 folders.clear()
                 continue
             visited.add(identity)
             folders[:] = sorted(name for name in folders if not name.startswith(SYSTEM_NAMES))
             prefix = f"{folder.removeprefix(root)}/".lstrip("/")
             paths += [prefix + name for name in files if _is_image(folder, name)]
-        if odd := [path for path in paths if not path.isascii() and not _is_text(path)]:
-            raise AuditError(f"The file names {listing(odd, 5)} are not UTF-8. Rename the files.")
+        if undecodable := [path for path in paths if not path.isascii() and not _is_text(path)]:
+            raise AuditError(
+                f"The file names {listing(undecodable, 5)} are not UTF-8. Rename the files."
+            )
         return sorted(paths)
 
     def listing(self) -> FileRecord:

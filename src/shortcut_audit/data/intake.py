@@ -7,18 +7,18 @@ from shortcut_audit.data.metadata.cells import items_of
 from shortcut_audit.data.splits import attribute_names
 from shortcut_audit.data.tables.columns import each_value
 
-FEWEST_LOST = 2
+MIN_LOST_IMAGES = 2
 NEARLY_ALL = 0.95
 
 
 def has_images(rows: pd.DataFrame, needed: bool) -> bool:
-    """A study of tables uses images only if it found nearly all."""
+    """A study of tables uses images only if nearly all of them were found."""
     kept = rows[rows["reason"].isna()]
     return needed or bool(kept["_found"].mean() >= NEARLY_ALL)
 
 
 def decoded_rows(rows: pd.DataFrame, files: pd.DataFrame) -> pd.DataFrame:
-    """The rows that have an image in the array, in its order."""
+    """The rows that have an image in the array, in the array's order."""
     return rows[rows["reason"].isna()][files["reason"].isna().to_numpy()]
 
 
@@ -60,10 +60,11 @@ def uneven_losses(rows: pd.DataFrame, files: pd.DataFrame) -> pd.DataFrame:
         for name in ["class_name", *attribute_names(kept)]
     ]
     table = pd.concat(tables, ignore_index=True)[["attribute", "level", "lost", "images"]]
-    # Held against all other images, since in a partial download everything is mostly missing.
-    own = 1 - table["lost"] / table["images"]
-    others = 1 - (unreadable.sum() - table["lost"]) / (len(kept) - table["images"])
-    return table[(own <= others / 2) & (table["lost"] >= FEWEST_LOST)]
+    # Each level is compared with all other images, because in a partial download most images of
+    # every level are missing.
+    readable_share = 1 - table["lost"] / table["images"]
+    others_readable_share = 1 - (unreadable.sum() - table["lost"]) / (len(kept) - table["images"])
+    return table[(readable_share <= others_readable_share / 2) & (table["lost"] >= MIN_LOST_IMAGES)]
 
 
 def loss_warning(table: pd.DataFrame) -> str | None:

@@ -1,4 +1,4 @@
-"""Validation and test images that an earlier split gives away."""
+"""Finds validation and test images whose group, or a copy of which, is in an earlier split."""
 
 import re
 
@@ -16,7 +16,10 @@ KINDS = {"group": "their group", "exact": "an exact duplicate", "near": "a near 
 
 
 def find_leaks(samples: pd.DataFrame, duplicates: pd.DataFrame) -> pd.DataFrame:
-    """`sample_id, kind, split, other_split`: the first split that holds its group, or a copy."""
+    """Returns `sample_id, kind, split, other_split` for each leak.
+
+    `other_split` is the first split that holds the sample's group, or a copy of its image.
+    """
     order = samples["split"].map(SPLITS.index)
     clusters = {
         "group": samples["group_id"],
@@ -35,7 +38,7 @@ def find_leaks(samples: pd.DataFrame, duplicates: pd.DataFrame) -> pd.DataFrame:
 
 
 def copies(samples: pd.DataFrame, pairs: pd.DataFrame) -> NDArray[np.intp]:
-    """A number for each sample, shared by all that a chain of pairs connects."""
+    """Numbers the samples, so that all samples connected by a chain of pairs share a number."""
     ids = pd.Index(samples["sample_id"])
     ends = ids.get_indexer(pairs["sample_id"]), ids.get_indexer(pairs["other_id"])
     graph = coo_array((np.ones(len(pairs)), ends), shape=(len(ids), len(ids)))
@@ -58,8 +61,8 @@ def leak_warning(samples: pd.DataFrame, leaks: pd.DataFrame) -> str | None:
 
 def among(ids: pd.Series, others: pd.Series) -> NDArray[np.bool_]:
     """Which identifiers are among the others, also after a spreadsheet dropped leading zeros."""
-    own, known = (
-        each_value(one, lambda text: re.sub(r"^0+(?=.)", "", value_key(text)))
-        for one in (ids, others)
+    keys, other_keys = (
+        each_value(identifiers, lambda text: re.sub(r"^0+(?=.)", "", value_key(text)))
+        for identifiers in (ids, others)
     )
-    return (own.isin(known) & (own != "")).to_numpy(bool)
+    return (keys.isin(other_keys) & (keys != "")).to_numpy(bool)

@@ -12,15 +12,16 @@ from shortcut_audit.data.metadata.cells import natural, one_spelling
 from shortcut_audit.data.tables.numbers import NO_VALUE, numbers
 
 BLANK, OTHERS = "(blank)", "(all others)"
-# Up to this many values are levels as they are.
-FEW_VALUES = 12
-# A value with fewer groups may be an identifier or a note, and is pooled: among few, and many.
-FEWEST_NAMED = (3, 5)
-# Whole numbers are codes if they recur this often on average, unless the name tells.
-RECURRENCE = 20
+# An attribute with up to this many values has those values as its levels.
+MAX_PLAIN_LEVELS = 12
+# A value with fewer groups may be an identifier or a note, and is pooled. The first limit is for an
+# attribute with few values, and the second for one with many.
+MIN_GROUPS_PER_LEVEL = (3, 5)
+# Whole numbers are codes if they recur this often on average, unless the column's name decides.
+CODE_RECURRENCE = 20
 # The borders of narrow bins, as quantiles. With few distinct amounts, each common one is a bin.
-NARROW, FEW_AMOUNTS = [0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98], 30
-FEW_ODD = 0.1
+NARROW_QUANTILES, FEW_AMOUNTS = [0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98], 30
+MAX_NON_NUMERIC_SHARE = 0.1
 AMOUNT = (
     "[-+\N{MINUS SIGN}]?"
     r"((\d+|[1-9]\d?\d?([.,' ]\d{3})+)([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?|\d{1,3}[YMWDymwd]"
@@ -41,20 +42,23 @@ def levels_of(values: pd.Series, groups: pd.Series, categorical: bool = False) -
         return _bins(amounts, _quartiles(amounts.dropna()))
     texts = as_text(values)
     sizes = pd.Series(groups.array).groupby(texts.array).nunique()
-    named = sizes.index[sizes >= FEWEST_NAMED[len(sizes) > FEW_VALUES]]
+    named = sizes.index[sizes >= MIN_GROUPS_PER_LEVEL[len(sizes) > MAX_PLAIN_LEVELS]]
     return _levels(
         texts.where(texts.isin(named) | texts.isna(), OTHERS), sorted(named, key=natural)
     )
 
 
 def narrow_bins(values: pd.Series) -> pd.Categorical | None:
-    """Of a quantity. A quartile can hide the few children among the young."""
+    """Cuts a quantity into narrow bins, as a quartile can hide the few children among the young."""
     if (amounts := quantity_in(values)) is None:
         return None
     shares = amounts.value_counts(normalize=True).sort_index()
-    common = shares.to_numpy() >= NARROW[0]
-    own = shares.index[common | np.r_[False, common[:-1]]] if len(shares) < FEW_AMOUNTS else []
-    return _bins(amounts, sorted({*amounts.quantile(NARROW, "higher"), *own} - {amounts.min()}))
+    common = shares.to_numpy() >= NARROW_QUANTILES[0]
+    common_borders = (
+        shares.index[common | np.r_[False, common[:-1]]] if len(shares) < FEW_AMOUNTS else []
+    )
+    borders = {*amounts.quantile(NARROW_QUANTILES, "higher"), *common_borders}
+    return _bins(amounts, sorted(borders - {amounts.min()}))
 
 
 def as_text(values: pd.Series) -> pd.Series:
@@ -71,12 +75,12 @@ def as_text(values: pd.Series) -> pd.Series:
 
 
 def quantity_in(values: pd.Series) -> pd.Series | None:
-    """The numbers, if they measure something. The numbers of twenty hospitals do not."""
+    """Returns the values as numbers if they measure something, unlike the ids of 20 hospitals."""
     is_coded = is_bool_dtype(values) or isinstance(values.dtype, pd.CategoricalDtype)
     if (
         is_coded
         or (distinct := (values if is_numeric_dtype(values) else as_text(values)).nunique())
-        <= FEW_VALUES
+        <= MAX_PLAIN_LEVELS
     ):
         return None
     amounts = values if is_numeric_dtype(values) else _amounts(as_text(values).rename(values.name))
@@ -86,7 +90,7 @@ def quantity_in(values: pd.Series) -> pd.Series | None:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", str(values.name)).lower()
     if QUANTITY.search(words) or (amounts.dropna() % 1).any():
         return amounts
-    return None if CODE.search(words) or amounts.count() >= RECURRENCE * distinct else amounts
+    return None if CODE.search(words) or amounts.count() >= CODE_RECURRENCE * distinct else amounts
 
 
 def _amounts(texts: pd.Series) -> pd.Series | None:
@@ -96,8 +100,9 @@ def _amounts(texts: pd.Series) -> pd.Series | None:
         return (dates.dt.year + (dates.dt.day_of_year - 0.5) / 366).round(3)
     bare = texts.str.lstrip("<>≤≥= ").str.rstrip("+")
     # De-identified tables have a few cells such as `withheld`, which count as blank.
-    odd = bare.notna() & ~bare.str.fullmatch(AMOUNT) & ~bare.str.lower().isin(NO_VALUE)
-    return numbers(bare.mask(odd)) if odd.sum() <= FEW_ODD * bare.count() else None
+    non_numeric = bare.notna() & ~bare.str.fullmatch(AMOUNT) & ~bare.str.lower().isin(NO_VALUE)
+    is_numeric = non_numeric.sum() <= MAX_NON_NUMERIC_SHARE * bare.count()
+    return numbers(bare.mask(non_numeric)) if is_numeric else None
 
 
 def _bins(amounts: pd.Series, borders: list[float]) -> pd.Categorical:

@@ -16,9 +16,11 @@ log = logging.getLogger(__name__)
 
 
 def positions_of(paths: pd.Series, known: pd.Series, file: Path, names_suffice: bool) -> np.ndarray:
-    """Where one path ends in the other, or only one sample has that file name; else -1.
+    """Returns each path's position in `known`, or -1 if it has no single match.
 
-    Letter case and the composition of accents count only where they tell two samples apart.
+    Two paths match if one ends in the other. With `names_suffice`, a file name that only one
+    sample has is a match too. Letter case and the composition of accents count only where they
+    tell two samples apart.
     """
     if not known.str.contains(SUFFIX).any():
         paths = paths.str.replace(SUFFIX, "", regex=True)
@@ -28,22 +30,23 @@ def positions_of(paths: pd.Series, known: pd.Series, file: Path, names_suffice: 
         paths, known = paths.map(fold), folded
     whole, endings = {}, defaultdict(list)
     for position, path in enumerate(known):
-        own = _endings(path)
-        whole[own[0]] = -1 if own[0] in whole else position
-        for ending in own:
+        path_endings = _endings(path)
+        whole[path_endings[0]] = -1 if path_endings[0] in whole else position
+        for ending in path_endings:
             endings[ending].append(position)
     positions, by_name = [], 0
-    for own in map(_endings, paths):
-        found = [whole[ending] for ending in own if ending in whole][:1] or endings.get(own[0], [])
-        if not found and names_suffice and len(found := endings.get(own[-1], [])) == 1:
+    for path_endings in map(_endings, paths):
+        contained = [whole[ending] for ending in path_endings if ending in whole]
+        matches = contained[:1] or endings.get(path_endings[0], [])
+        if not matches and names_suffice and len(matches := endings.get(path_endings[-1], [])) == 1:
             by_name += 1
-        positions.append(found[0] if len(found) == 1 else -1)
+        positions.append(matches[0] if len(matches) == 1 else -1)
     if by_name:
         log.warning("%s: %s paths lie in other folders, and match by name.", file.name, by_name)
     return np.array(positions, dtype=np.intp)
 
 
 def _endings(path: str) -> list[str]:
-    """The longest first."""
+    """Lists the endings of a path, with the longest first."""
     parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")] or [""]
     return ["/".join(parts[start:]) for start in range(len(parts))]

@@ -1,4 +1,4 @@
-"""Looks at the image files before they are decoded, to name the rows of those that will fail."""
+"""Checks the image files before they are decoded, to name the rows of the files that will fail."""
 
 import logging
 
@@ -12,7 +12,7 @@ from shortcut_audit.data.images.files import MISSING, decode_file, require_reada
 from shortcut_audit.data.metadata.paths import Search, without_suffix
 from shortcut_audit.data.tables.columns import places
 
-MOST_FILES, MOST_BYTES = 1000, 100_000_000
+MAX_PROBED_FILES, MAX_PROBED_BYTES = 1000, 100_000_000
 log = logging.getLogger(__name__)
 
 
@@ -21,26 +21,28 @@ def unusable_images(kept: pd.DataFrame, dataset: Dataset, decode: bool) -> pd.Se
     reasons = pd.Series(MISSING, kept.index, "str").mask(kept["_found"])
     if not decode or dataset.format == "phantom" or dataset.is_text:
         return reasons
-    found = kept[kept["_found"]].sort_values("sample_id")["path"].dropna()
+    existing = kept[kept["_found"]].sort_values("sample_id")["path"].dropna()
     tried = size = 0
-    drawn = found.head(MOST_FILES)
-    if is_packed := any(file_of(path) != path for path in drawn):
-        drawn = found.sort_index().head(MOST_FILES)  # Such a file is unpacked from its start.
-    for row, path in drawn.items():
-        if size > MOST_BYTES and not is_packed:
+    probes = existing.head(MAX_PROBED_FILES)
+    if is_packed := any(file_of(path) != path for path in probes):
+        probes = existing.sort_index().head(
+            MAX_PROBED_FILES
+        )  # Such a file is unpacked from its start.
+    for row, path in probes.items():
+        if size > MAX_PROBED_BYTES and not is_packed:
             break
         state = state_of(path, dataset)
         reasons[row] = decode_file(state, dataset, dataset.pixels)[0]["reason"]
         tried, size = tried + 1, size + state.size
-    if tried < len(found):
-        log.info("Decoded %s of %s images; the run tries all.", f"{tried:,}", f"{len(found):,}")
+    if tried < len(existing):
+        log.info("Decoded %s of %s images; the run tries all.", f"{tried:,}", f"{len(existing):,}")
     return reasons
 
 
 def image_problems(
     kept: pd.DataFrame, reasons: pd.Series, dataset: Dataset, column: str
 ) -> list[str]:
-    """Problems if too many images fail. A few are warned of."""
+    """Returns problems if too many images fail. If only a few fail, it warns of them."""
     paths = kept["path"].set_axis(kept["_row"]).rename(column)
     lines = [
         f"{places(paths[(reasons == reason).to_numpy()])}: {reason}."
@@ -62,10 +64,10 @@ def _hint(missing: pd.Series, dataset: Dataset) -> list[str]:
     path, search = missing.iloc[0], Search(Folder(dataset.root), "**/")
     parts = without_suffix(path).split("/")
     endings = (search.matches("/".join(parts[start:])) for start in range(len(parts)))
-    # Many patients' files may have one name, and the hint must not name another's.
-    if len(found := next(filter(None, endings), [])) != 1:
+    # Many patients' files may share a name, and the hint must not name another patient's file.
+    if len(matches := next(filter(None, endings), [])) != 1:
         return []
     return [
-        f"{path!r} is missing, but {found[0]!r} exists. Build the path with dataset.path_template, "
-        "such as 'images/{File}' or '**/{File}'."
+        f"{path!r} is missing, but {matches[0]!r} exists. Build the path with "
+        "dataset.path_template, such as 'images/{File}' or '**/{File}'."
     ]

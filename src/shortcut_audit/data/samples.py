@@ -21,17 +21,17 @@ def labelled(samples: pd.DataFrame, *splits: str) -> pd.DataFrame:
 
 
 def task_names(samples: pd.DataFrame) -> list[str]:
-    """Only a multi-label study has any."""
+    """Only a multi-label study has named tasks."""
     return [name.removeprefix(TASK) for name in samples if name.startswith(TASK)]
 
 
 def each_task(samples: pd.DataFrame) -> list[str | None]:
-    """The one task of any other study has no name."""
+    """Lists the tasks. A study that is not multi-label has one task, whose name is None."""
     return [*task_names(samples)] or [None]
 
 
 def for_task(samples: pd.DataFrame, task: str | None) -> pd.DataFrame:
-    """With that task's labels as the label."""
+    """Returns the samples with the task's labels as their `label` and `class_name`."""
     if task is None:
         return samples
     return samples.assign(label=samples[TASK + task], class_name=samples[TASK + task].astype("str"))
@@ -48,12 +48,15 @@ def labels_of(samples: pd.DataFrame) -> NDArray[np.intp]:
 
 
 def examples_of(samples: pd.DataFrame, count: int = 8) -> pd.DataFrame:
-    """Rows to show. Ids are hashes, so the first ones are a random draw that never changes."""
+    """Picks rows to show.
+
+    Ids are hashes, so the first ones are a random draw that never changes.
+    """
     return samples.sort_values("sample_id").head(count)
 
 
 def balanced_examples(samples: pd.DataFrame, count: int) -> pd.DataFrame:
-    """Up to `count` random labelled rows, of which the classes of all tasks take turns."""
+    """Picks up to `count` random labelled rows, taking the classes of all tasks in turn."""
     shuffled = examples_of(samples, len(samples))
     labels = [TASK + task for task in task_names(samples)] or ["label"]
     turns = pd.concat([shuffled.groupby(name).cumcount() for name in labels], axis=1)

@@ -6,10 +6,10 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.seeds import seed_for
-from shortcut_audit.data.config.dataset import OWN_COLUMNS, SAMPLE_COLUMNS, TASK, TEXT, Split
+from shortcut_audit.data.config.dataset import RESERVED_COLUMNS, SAMPLE_COLUMNS, TASK, TEXT, Split
 
 SPLITS = ("train", "val", "test")
-# Until the split is made, a row's `split` lists those that it may go to.
+# Until the split is made, a row's `split` lists the splits that the row may go to.
 ANY_SPLIT = " ".join(SPLITS)
 MAX_STRATUM_VALUES = 10
 MAX_TIED_SHARE, ALWAYS_TIED = 0.05, 8
@@ -17,14 +17,19 @@ MAX_TIED_SHARE, ALWAYS_TIED = 0.05, 8
 
 def attribute_names(samples: pd.DataFrame) -> list[str]:
     return [
-        name for name in samples if name not in OWN_COLUMNS and not name.startswith(("_", TASK))
+        name
+        for name in samples
+        if name not in RESERVED_COLUMNS and not name.startswith(("_", TASK))
     ]
 
 
 def with_splits(
     rows: pd.DataFrame, shares: Split, seed: int, duplicates: pd.DataFrame | None = None
 ) -> pd.DataFrame:
-    """The samples table. What is not supplied is split so that groups and duplicates stay whole."""
+    """Returns the samples table.
+
+    Rows without a supplied split are split so that groups and duplicates stay whole.
+    """
     rows = rows.assign(split="test") if shares.all_test else rows
     attributes = attribute_names(rows)
     strata = [name for name in attributes if rows[name].nunique() <= MAX_STRATUM_VALUES]
@@ -37,7 +42,7 @@ def with_splits(
         wanted = {split: getattr(shares, split) for split in choices.split()}
         if len(wanted) > 1:
             samples.loc[part.index, "split"] = part["group_id"].map(
-                _deal(part, strata, wanted, seed)
+                _assign_groups(part, strata, wanted, seed)
             )
     _require_classes(samples, ("test",) if shares.all_test else SPLITS)
     texts = [TEXT] * (TEXT in samples)
@@ -46,7 +51,7 @@ def with_splits(
 
 
 def _tied_groups(rows: pd.DataFrame, duplicates: pd.DataFrame) -> pd.Series:
-    """Groups that share an image become one, up to a size: blank tiles could tie all together."""
+    """Merges groups that share an image, up to a size limit: blank tiles could tie all together."""
     group_of = rows.set_index("sample_id")["group_id"]
     sizes, leader = rows["group_id"].value_counts().to_dict(), dict[str, str]()
     largest = max(MAX_TIED_SHARE * len(rows), ALWAYS_TIED)
@@ -66,7 +71,7 @@ def _tied_groups(rows: pd.DataFrame, duplicates: pd.DataFrame) -> pd.Series:
     return rows["group_id"].map(leader_of)
 
 
-def _deal(
+def _assign_groups(
     rows: pd.DataFrame, strata: list[str], share: dict[str, float], seed: int
 ) -> dict[str, str]:
     """Give each group to the split that is furthest behind in the strata that the group holds.
@@ -84,17 +89,17 @@ def _deal(
             contents[group].append((cell, size))
 
     sizes = rows["group_id"].value_counts().to_dict()
-    dealt = {split: [0] * len(weights) for split in share}
+    assigned = {split: [0] * len(weights) for split in share}
     split_of = {}
     for group in sorted(sizes, key=lambda g: (-sizes[g].bit_length(), seed_for(seed, "split", g))):
         fullness = {
-            split: sum(weights[c] * n * (dealt[split][c] + n / 2) for c, n in contents[group])
+            split: sum(weights[c] * n * (assigned[split][c] + n / 2) for c, n in contents[group])
             / share[split]
             for split in share
         }
         split_of[group] = min(fullness, key=fullness.__getitem__)
         for cell, size in contents[group]:
-            dealt[split_of[group]][cell] += size
+            assigned[split_of[group]][cell] += size
     return split_of
 
 
@@ -102,12 +107,12 @@ def _require_classes(samples: pd.DataFrame, splits: tuple[str, ...]) -> None:
     labels = samples["label"].dropna()
     if labels.nunique() < 2 or labels.nunique() <= labels.max():
         raise AuditError(
-            "A class has no readable image. Classes that have: "
+            "A class has no readable image. The classes that have one are "
             f"{listing(samples['class_name'].dropna().unique())}. See excluded.parquet."
         )
     if empty := [split for split in splits if not (samples["split"] == split).any()]:
         raise AuditError(
             f"{samples['group_id'].nunique()} groups are too few to fill the split "
             f"{listing(empty)}. Check dataset.columns.group, and any dataset.columns.split. "
-            "Its blanks are left out, unless you write `split_map: {'': train}`."
+            "Rows with a blank split are left out, unless you write `split_map: {'': train}`."
         )

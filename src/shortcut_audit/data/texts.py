@@ -14,7 +14,7 @@ def without_files(paths: list[str]) -> pd.DataFrame:
 
 
 def repeated_texts(rows: pd.DataFrame) -> pd.DataFrame:
-    """Each copy with its first twin. Letter case and spacing make no other text."""
+    """Pairs each copy with the first sample that has its text, ignoring letter case and spacing."""
     first = rows["sample_id"].groupby(rows[TEXT].map(fold)).transform("first")
     pairs = pd.DataFrame({"sample_id": first, "other_id": rows["sample_id"]})
     return pairs[first != rows["sample_id"]].assign(kind="exact", similarity=1.0)

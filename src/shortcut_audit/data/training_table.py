@@ -1,4 +1,4 @@
-"""Which samples a finished model has met, by the table of its training data."""
+"""Finds the samples that an external model has seen, from the table of its training data."""
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from shortcut_audit.data.tables.reading import read_metadata
 
 
 def met_in_training(samples: pd.DataFrame, source: Source, training: TrainedOn) -> pd.Series:
-    """By group or, in a dataset without groups, by image."""
+    """Matches samples to the training table by group, or by image if the dataset has no groups."""
     first = source.whole_parts[0] if source.parts else source
     origin, file = FORMATS[first.format].complete(first), training.table.expanduser()
     names = [training.column, origin.columns.group, *FIELD.findall(origin.path_template or "")]
@@ -31,8 +31,8 @@ def met_in_training(samples: pd.DataFrame, source: Source, training: TrainedOn) 
     if not (listed != "").any():
         raise AuditError(f"{file}: the column {name!r} is empty. List the training data in it.")
     if not origin.columns.group:
-        found = positions_of(listed, samples["path"], file, names_suffice=True)
-        return pd.Series(np.isin(np.arange(len(samples)), found), samples.index)
+        positions = positions_of(listed, samples["path"], file, names_suffice=True)
+        return pd.Series(np.isin(np.arange(len(samples)), positions), samples.index)
     groups = samples["group_id"]
     if source.parts:
         prefixes = (samples[DOMAIN] + "/").tolist()

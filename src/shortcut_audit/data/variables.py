@@ -1,4 +1,4 @@
-"""The nodes of the causal graph as numbers: codes for generators, and classes for judges."""
+"""The nodes of the causal graph as codes for generators and classes for attribute classifiers."""
 
 from dataclasses import dataclass
 
@@ -12,15 +12,16 @@ from shortcut_audit.data.metadata.cells import natural
 from shortcut_audit.data.samples import attribute, class_names
 from shortcut_audit.data.tables.numbers import numbers
 
-MOST_LEVELS = 200
-# A judge reads a number as a histogram over this many points (Imani and White, ICML 2018).
+MAX_NODE_LEVELS = 200
+# An attribute classifier predicts a number as a histogram over this many points (Imani and White,
+# ICML 2018).
 GRID_POINTS, GRID_MARGIN = 48, 3
 INTERVALS = 9
 
 
 @dataclass(frozen=True)
 class Variable:
-    """A node as the training split shows it. One without `levels` is continuous."""
+    """A node as the training split shows it. A variable without `levels` is continuous."""
 
     name: str
     levels: list[str]
@@ -34,7 +35,7 @@ class Variable:
         return len(self.levels) or 2
 
     def encode(self, values: pd.Series) -> NDArray[np.float32]:
-        """One-hot, or a standard score beside a 1. An unknown value is all zeros."""
+        """Encodes values as one-hot, or as a standard score beside a 1. An unknown is all zeros."""
         if self.levels:
             return self.targets(values)
         scores = ((values - self.mean) / self.std).fillna(0)
@@ -50,13 +51,16 @@ class Variable:
         return self.levels or [repr(point) for point in self.grid.tolist()]
 
     def targets(self, values: pd.Series) -> NDArray[np.float32]:
-        """The probabilities that a perfect judge would give; zeros for an unknown value."""
+        """The probabilities that a perfect attribute classifier would give.
+
+        They are all zero for an unknown value.
+        """
         if self.levels:
             return np.stack([values == level for level in self.levels], axis=1).astype(np.float32)
         grid = self.grid
         steps = (values.clip(grid[0], grid[-1]).to_numpy()[:, None] - grid) / (grid[1] - grid[0])
-        bells = np.exp(-0.5 * steps**2)
-        return np.nan_to_num(bells / bells.sum(axis=1, keepdims=True)).astype(np.float32)
+        gaussians = np.exp(-0.5 * steps**2)
+        return np.nan_to_num(gaussians / gaussians.sum(axis=1, keepdims=True)).astype(np.float32)
 
     def labels(self, values: pd.Series) -> pd.Series:
         targets = self.targets(values)
@@ -68,7 +72,10 @@ class Variable:
         return probabilities @ self.grid
 
     def bins(self, values: pd.Series, among: pd.Series) -> pd.Series:
-        """Classes, or the bins of Melistas et al.: their borders are means of equal intervals."""
+        """Returns the classes, or for a continuous node the bins of Melistas et al.
+
+        The borders of those bins are the means of the values within equal intervals.
+        """
         if self.levels:
             return self.labels(values)
         intervals = ((among - self.low) / (self.high - self.low) * INTERVALS).clip(0, INTERVALS - 1)
@@ -95,7 +102,7 @@ def codes_of(values: pd.DataFrame, variables: list[Variable]) -> NDArray[np.floa
 
 
 def intensity(image: NDArray[np.uint8]) -> float:
-    """As Morpho-MNIST measures it: the median of the pixels in the upper half of the range."""
+    """Measures intensity as Morpho-MNIST does: the median of pixels in the range's upper half."""
     return float(np.median(image[image >= (int(image.min()) + int(image.max())) / 2]))
 
 
@@ -123,11 +130,14 @@ def _variable(name: str, node: Node, trained: pd.Series, samples: pd.DataFrame) 
         )
     if node.kind == "continuous":
         return Variable(name, [], *trained.agg(["min", "max", "mean", "std"]).tolist())
-    if len(distinct) > MOST_LEVELS:
+    if len(distinct) > MAX_NODE_LEVELS:
         raise AuditError(
             f"The node {name} has {len(distinct):,} values, and a categorical one takes up to "
-            f"{MOST_LEVELS}. Set its kind to continuous, or give the attribute `bins` or a `map`."
+            f"{MAX_NODE_LEVELS}. Set its kind to continuous, or give the attribute `bins` "
+            "or a `map`."
         )
     if (node.attribute or name) == LABEL:
-        return Variable(name, [own for own in class_names(samples) if own in distinct])
+        return Variable(
+            name, [class_name for class_name in class_names(samples) if class_name in distinct]
+        )
     return Variable(name, sorted(distinct, key=natural))

@@ -5,15 +5,18 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.data.images.decoding import FORMATS
+from shortcut_audit.data.images.decoding import IMAGE_FORMATS
 from shortcut_audit.edits.config.markers import Marker
 
 # The published rule for a bitmap without transparency: what is brighter than this is opaque.
-BACKGROUND_LEVEL = 10
+OPAQUE_ABOVE = 10
 
 
 def artwork(marker: Marker, width: int) -> Image.Image:
-    """RGBA. `width` is the marker's final one, to whose pixels the corner square is aligned."""
+    """Draws the marker in RGBA.
+
+    `width` is the marker's final width in pixels, to which the corner square is aligned.
+    """
     if marker.file:
         return _bitmap(marker.file.expanduser())
     if marker.kind == "corner":
@@ -62,15 +65,15 @@ def _ruler() -> Image.Image:
 
 def _bitmap(path: Path) -> Image.Image:
     try:
-        with Image.open(path, formats=FORMATS) as file:
+        with Image.open(path, formats=IMAGE_FORMATS) as file:
             picture = ImageOps.exif_transpose(file)
     except (OSError, Image.DecompressionBombError) as error:
         raise AuditError(f"The marker {path} cannot be read ({error}). Give a PNG file.") from error
     if picture.mode.startswith(("I", "F")):
-        raise AuditError(f"The marker {path} has more than 8 bits. Save it with 8.")
+        raise AuditError(f"The marker {path} has more than 8 bits. Save it with 8 bits.")
     picture = picture.convert("RGBA")
     if picture.getchannel("A").getextrema() == (255, 255):
-        picture.putalpha(picture.convert("L").point(lambda v: 255 * (v > BACKGROUND_LEVEL)))
+        picture.putalpha(picture.convert("L").point(lambda v: 255 * (v > OPAQUE_ABOVE)))
     if not picture.getbbox():
-        raise AuditError(f"The marker {path} is black or transparent all over.")
+        raise AuditError(f"The marker {path} is black or transparent all over. Give a visible one.")
     return picture.crop(picture.getbbox())

@@ -14,7 +14,8 @@ from shortcut_audit.data.conditions import Edit, Rows
 from shortcut_audit.edits.config.perturbations import EditSpec
 from shortcut_audit.edits.perturbations import Perturbation, rounded
 
-# An edit may overshoot white, which is clipped. Far beyond it, the function has another scale.
+# An edit may overshoot white, which is clipped. Values far beyond white mean that the function uses
+# another scale.
 LARGEST_LEVEL = 16
 
 
@@ -36,7 +37,7 @@ class CustomEdit:
         if edited.shape != batch.shape:
             raise AuditError(
                 f"The edit {self._name} turns the shape {list(batch.shape)} into "
-                f"{list(edited.shape)}. Return the shape that it is given."
+                f"{list(edited.shape)}. Return the shape that the edit receives."
             )
         if not edited.abs().max() <= LARGEST_LEVEL:
             raise AuditError(

@@ -14,7 +14,7 @@ from shortcut_audit.edits.config.markers import Marker
 MARGIN = 0.02
 SMALLEST_SIDE, SMALLEST_LETTER = 3, 4
 # Thin strokes are averaged away: some pixel must be covered by this share.
-FAINTEST = 0.3
+MIN_COVERAGE = 0.3
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Decal:
     alpha: NDArray[np.float32]  # h x w. The exact mask is where it is above 0.
     top: int
     left: int
-    # Jitter moves it by up to this many pixels each way.
+    # Jitter moves the decal by up to this many pixels each way.
     reach: int
 
 
@@ -33,21 +33,27 @@ def decal_of(marker: Marker, image_size: int) -> Decal:
     width = round(marker.size * image_size)
     picture = artwork(marker, max(width, SMALLEST_SIDE))
     height = round(width * picture.height / picture.width)
-    told = f"In images of {image_size} px, the marker {marker.name} of {width} x {height} px"
+    description = f"In images of {image_size} px, the marker {marker.name} of {width} x {height} px"
     smallest = SMALLEST_LETTER if marker.kind == "text" else SMALLEST_SIDE
     if min(width, height) < smallest:
-        raise AuditError(f"{told} is under {smallest} px. Raise its size, or the image size.")
+        raise AuditError(
+            f"{description} is under {smallest} px. Raise its size, or the image size."
+        )
     small = picture.convert("RGBa").resize((width, height), Image.Resampling.BOX)
     layers = np.divide(np.asarray(small).transpose(2, 0, 1), 255, dtype=np.float32)
-    if layers[3].max() < FAINTEST:
-        raise AuditError(f"{told} fades away. Raise its size, or draw it with thicker strokes.")
+    if layers[3].max() < MIN_COVERAGE:
+        raise AuditError(
+            f"{description} fades away. Raise its size, or draw it with thicker strokes."
+        )
 
     reach = round(marker.jitter * image_size)
     if marker.jitter and not reach:
-        raise AuditError(f"{told} would jitter by less than a pixel. Raise its jitter.")
+        raise AuditError(f"{description} would jitter by less than a pixel. Raise its jitter.")
     left, top = _corner_of(marker, image_size, width, height, reach)
     if min(left, top) < reach or max(left + width, top + height) + reach > image_size:
-        raise AuditError(f"{told} would be cropped. Lower its size or jitter, or move it inwards.")
+        raise AuditError(
+            f"{description} would be cropped. Lower its size or jitter, or move it inwards."
+        )
     layers *= marker.opacity
     return Decal(layers[:3], layers[3], top, left, reach)
 

@@ -25,13 +25,16 @@ def marked_label(classes: list[str], marked_class: str | None) -> int:
 def inject(
     samples: pd.DataFrame, rates: Rates, marked_class: str | None, seed: int
 ) -> pd.DataFrame:
-    """A row a sample, with `marked`. An image marked at one rate is marked at all higher ones."""
+    """Returns one row per sample, with the column `marked`.
+
+    An image that is marked at one rate is marked at all higher rates.
+    """
     marked = marked_label(class_names(samples), marked_class)
     injection = samples[["sample_id", "split", "label"]].assign(marked=False)
     for (_, label), rows in labelled(samples, "train", "val").groupby(["split", "label"]):
-        lots = rows["sample_id"].map(lambda sample: seed_for(seed, "injection", sample))
+        draws = rows["sample_id"].map(lambda sample: seed_for(seed, "injection", sample))
         rate = rates.inject_p if label == marked else rates.other_p
-        injection.loc[lots.sort_values().index[: round(len(lots) * rate / 100)], "marked"] = True
+        injection.loc[draws.sort_values().index[: round(len(draws) * rate / 100)], "marked"] = True
     return injection
 
 
@@ -45,9 +48,9 @@ def require_reachable(samples: pd.DataFrame, rates: list[Rates], marked_class: s
             "Add data, or name another shortcut.marked_class."
         )
     sizes = labelled(samples, "train")["label"].value_counts()
-    own, other = sizes.get(label, 0), max(sizes[sizes.index != label], default=0)
+    marked_size, other_size = sizes.get(label, 0), max(sizes[sizes.index != label], default=0)
     for rate in rates:
-        for key, percent, size in zip(rate._fields, rate, (own, other), strict=True):
+        for key, percent, size in zip(rate._fields, rate, (marked_size, other_size), strict=True):
             if percent and not round(size * percent / 100):
                 raise AuditError(
                     f"shortcut.{key} of {percent:g}% marks none of the {size} training images of "

@@ -16,8 +16,8 @@ from shortcut_audit.edits.decals import Decal, decal_of
 class Stamp:
     """An image has its marker in one place, in every epoch and for every model.
 
-    `samples` has all rows of the image array, and `marked` a flag for each; without it, every
-    image is marked.
+    `samples` has all rows of the image array, and `marked` says which of them carry the marker.
+    Without `marked`, every image does.
     """
 
     def __init__(
@@ -25,33 +25,35 @@ class Stamp:
     ) -> None:
         self._marker = marker
         self._marked = np.ones(len(samples), dtype=bool) if marked is None else marked
-        self._lots = np.zeros((len(samples), 2))
+        self._jitter_draws = np.zeros((len(samples), 2))
         if marker.jitter:
             seeds = [seed_for("jitter", sample) for sample in samples["sample_id"].tolist()]
-            self._lots = np.array([divmod(seed % 2**32, 2**16) for seed in seeds]) / 2**16
+            self._jitter_draws = np.array([divmod(seed % 2**32, 2**16) for seed in seeds]) / 2**16
 
     def __call__(self, batch: Tensor, rows: Rows) -> Tensor:
         decal = decal_of(self._marker, batch.shape[-1])
         colour, alpha = batch.new_tensor(decal.colour), batch.new_tensor(decal.alpha)
         colour = to_grey(colour) if batch.shape[1] == 1 else colour
         chosen = np.flatnonzero(self._marked[rows])
-        places = self._places(decal, chosen, rows[chosen])
+        indices = self._pixel_indices(decal, chosen, rows[chosen])
         stamped = batch.clone()
         pixels = stamped.movedim(1, -1)
-        pixels[places] = pixels[places] * (1 - alpha[..., None]) + colour.movedim(0, -1)
+        pixels[indices] = pixels[indices] * (1 - alpha[..., None]) + colour.movedim(0, -1)
         return stamped
 
     def masks(self, rows: Rows, image_size: int) -> NDArray[np.bool_]:
         """N x H x W: the pixels that the marker touches, or would if the image were marked."""
         decal = decal_of(self._marker, image_size)
         masks = torch.zeros(len(rows), image_size, image_size, dtype=torch.bool)
-        masks[self._places(decal, np.arange(len(rows)), rows)] = torch.from_numpy(decal.alpha > 0)
+        masks[self._pixel_indices(decal, np.arange(len(rows)), rows)] = torch.from_numpy(
+            decal.alpha > 0
+        )
         return masks.numpy()
 
-    def _places(self, decal: Decal, positions: Rows, rows: Rows) -> tuple[Tensor, ...]:
-        moves = (self._lots[rows] * (2 * decal.reach + 1)).astype(np.intp) - decal.reach
+    def _pixel_indices(self, decal: Decal, positions: Rows, rows: Rows) -> tuple[Tensor, ...]:
+        offsets = (self._jitter_draws[rows] * (2 * decal.reach + 1)).astype(np.intp) - decal.reach
         down, across = np.arange(len(decal.alpha))[:, None], np.arange(decal.alpha.shape[1])
-        top, left = (moves + np.array([decal.top, decal.left])).T[..., None, None]
+        top, left = (offsets + np.array([decal.top, decal.left])).T[..., None, None]
         return tuple(map(torch.from_numpy, (positions[:, None, None], top + down, left + across)))
 
 

@@ -46,8 +46,8 @@ class Perturbation:
                 return _denoised(batch, -strength)
             case "noise":
                 # An image keeps its own draw, whichever batch it is in.
-                randoms = (np.random.default_rng([self.seed, row]) for row in rows)
-                draws = np.stack([random.standard_normal(batch.shape[1:]) for random in randoms])
+                rngs = (np.random.default_rng([self.seed, row]) for row in rows)
+                draws = np.stack([rng.standard_normal(batch.shape[1:]) for rng in rngs])
                 return batch + strength * batch.new_tensor(draws)
             case "saturation":
                 return to_grey(batch).lerp(batch, strength)
@@ -62,7 +62,7 @@ class Perturbation:
 
 
 def rounded(batch: Tensor) -> Tensor:
-    """To 8 bits, as every other image that a model is shown."""
+    """Rounds to 8 bits, like every other image that a model is shown."""
     return batch.clamp(0, 1).mul(255).round().div(255)
 
 
@@ -82,7 +82,7 @@ def _rotated(batch: Tensor, angle: float) -> Tensor:
 
 
 def _smoothed(batch: Tensor) -> Tensor:
-    """As Pillow does for sharpness: the centre counts five times, and the border stays."""
+    """Smooths as Pillow does for sharpness: the centre counts five times, and the border stays."""
     smooth, inner = batch.clone(), batch[..., 1:-1, 1:-1]
     smooth[..., 1:-1, 1:-1] = (9 * avg_pool2d(batch, 3, stride=1) + 4 * inner) / 13
     return smooth

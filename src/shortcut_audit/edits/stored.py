@@ -17,7 +17,7 @@ class Stored:
     originals: NDArray[np.uint8]
     # The row in `originals` of each generated image, ascending.
     rows: Rows
-    # Those of the classifier that the images are shown to.
+    # The zooms of the classifier that the images are shown to.
     zooms: NDArray[np.float32] | None = None
 
     def __call__(self, batch: Tensor, rows: Rows) -> Tensor:
@@ -38,8 +38,8 @@ def carried_over(
     if is_whole or change.shape[-1] > batch.shape[-1]:
         change = interpolate(change, batch.shape[-2:], mode="bilinear", antialias=True)
     if zooms is not None and not is_whole:
-        moves = pad(torch.diag_embed(change.new_tensor(zooms[rows])), (0, 1))
-        grid = affine_grid(moves, list(batch.shape), align_corners=False)
+        transforms = pad(torch.diag_embed(change.new_tensor(zooms[rows])), (0, 1))
+        grid = affine_grid(transforms, list(batch.shape), align_corners=False)
         inside = (grid.abs() <= 1).all(dim=-1)[:, None]
         change = inside * grid_sample(change, grid, padding_mode="border", align_corners=False)
     return batch + change

@@ -22,8 +22,9 @@ from shortcut_audit.data.splits import attribute_names, with_splits
 from shortcut_audit.pipeline.preflight.data import audit_problems
 from shortcut_audit.study.schema import Study
 
-FEWEST_IN_CLASS = 10
-TAGS = {"scanner": "Manufacturer", "view": "ViewPosition", "sex": "PatientSex"}
+MIN_CLASS_SIZE = 10
+MIN_PATIENTS = 10
+ATTRIBUTE_TAGS = {"scanner": "Manufacturer", "view": "ViewPosition", "sex": "PatientSex"}
 
 
 def read(dataset: Section) -> Intake:
@@ -31,7 +32,7 @@ def read(dataset: Section) -> Intake:
 
 
 def completed(dataset: Section) -> tuple[Section, pd.DataFrame | None]:
-    """The section with what only the rows can tell, and the rows that it keeps."""
+    """Adds the settings that only the rows reveal, and returns the section with the kept rows."""
     intake = read(dataset)
     if intake.rows is None:
         return dataset, None
@@ -40,8 +41,10 @@ def completed(dataset: Section) -> tuple[Section, pd.DataFrame | None]:
     rows = intake.rows
     if intake.unused_split:
         dataset = merged(dataset, {"columns": {"split": intake.unused_split}})
-    own = FORMATS[dataset["format"]].labelling.get("classes")
-    dataset = dataset | {"classes": own or _classes(rows, dataset.get("label_separator"))}
+    format_classes = FORMATS[dataset["format"]].labelling.get("classes")
+    dataset = dataset | {
+        "classes": format_classes or _classes(rows, dataset.get("label_separator"))
+    }
     present = rows[rows["reason"].isna() & rows["_found"]]
     if dataset["format"] in ("table", "folders") and len(present):
         dataset = _with_tags(dataset, present)
@@ -61,10 +64,11 @@ def _classes(rows: pd.DataFrame, separator: str | None) -> dict[str, list[str]] 
         names = items[items.map(len) == 1].str[0].value_counts().index[:2]
     else:
         counts = rows["class_name"].value_counts()
-        common = counts.index[counts >= FEWEST_IN_CLASS]
+        common = counts.index[counts >= MIN_CLASS_SIZE]
         names = common if len(common) > 1 else counts.index
     order = sorted(names, key=lambda name: (-healthiness(name), natural(name)))
-    # The second of two is the positive one. Where the names do not tell, a finding is the rarer.
+    # The second of two classes is the positive one. Where the names do not say which class is the
+    # finding, the rarer class is taken for it.
     if len(order) == 2 and not any(map(healthiness, order)) and not order[1][0].isdigit():
         order = list(names)
     return {name: [name] for name in order} if len(order) > 1 else None
@@ -74,22 +78,29 @@ def _with_tags(dataset: Section, present: pd.DataFrame) -> Section:
     with Path(dataset["root"], file_of(present["path"].iloc[0])).open("rb") as file:
         if not is_dicom(file.read(132)):
             return dataset
-    tags = {name: f"dicom:{tag}" for name, tag in TAGS.items()} | {"patient": "dicom:PatientID"}
+    tags = {name: f"dicom:{tag}" for name, tag in ATTRIBUTE_TAGS.items()} | {
+        "patient": "dicom:PatientID"
+    }
     rows = read(dataset | {"attributes": tags}).rows
     assert rows is not None
     varied = {name: tag for name, tag in tags.items() if name in rows and rows[name].nunique() > 1}
-    found: Section = {"attributes": {name: tag for name, tag in varied.items() if name in TAGS}}
-    if "patient" in varied and rows["patient"].nunique() >= FEWEST_IN_CLASS:
-        found["columns"] = {"group": varied["patient"]}
-    return merged(dataset, merged(found, dataset))
+    tag_settings: Section = {
+        "attributes": {name: tag for name, tag in varied.items() if name in ATTRIBUTE_TAGS}
+    }
+    if "patient" in varied and rows["patient"].nunique() >= MIN_PATIENTS:
+        tag_settings["columns"] = {"group": varied["patient"]}
+    return merged(dataset, merged(tag_settings, dataset))
 
 
 def first_shift(dataset: Section, kept: pd.DataFrame) -> dict[str, Any] | None:
-    """Between two large values of the likeliest attribute, with every class on both sides."""
+    """Picks a shift between two common values of the likeliest attribute.
+
+    Every class must occur on both sides.
+    """
     preferred = [DOMAIN, *ATTRIBUTE_WORDS, "center", "region"]
     for name in (name for name in preferred if name in attribute_names(kept) and name != "age"):
         sizes = pd.crosstab(kept[name], kept["class_name"]).min(axis=1).nlargest(3)
-        for source, target in permutations(sizes.index[sizes >= FEWEST_IN_CLASS], 2):
+        for source, target in permutations(sizes.index[sizes >= MIN_CLASS_SIZE], 2):
             shift = {"attribute": name, "source": [source], "target": [target]}
             study = Study.model_validate({"name": "draft", "dataset": dataset, "shifts": [shift]})
             with problems_in([]):

@@ -1,4 +1,4 @@
-"""Reads a table of boxes, and gives each image those that outline its class."""
+"""Reads a table of boxes, and gives each image the boxes that outline its class."""
 
 import logging
 from collections import defaultdict
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class BoxOutline:
-    corners: NDArray[np.float64]  # A row a box: left, top, right, bottom.
+    corners: NDArray[np.float64]  # One row per box: left, top, right, bottom.
     frame: float | None
 
 
@@ -53,31 +53,31 @@ def find_boxes(
 def _corners(table: pd.DataFrame, boxes: Boxes, decimal: str | None) -> pd.DataFrame:
     """A row without any coordinate says that its image has no box."""
     cells = [numbers(column(table, name), decimal) for name in boxes.xywh or boxes.xyxy or ()]
-    given = pd.concat(cells, axis=1).dropna(how="all")
-    corners = given.to_numpy(copy=True)
+    coordinates = pd.concat(cells, axis=1).dropna(how="all")
+    corners = coordinates.to_numpy(copy=True)
     if boxes.xywh:
         corners[:, 2:] += corners[:, :2]
     if (faulty := ~(corners[:, 2:] > corners[:, :2]).all(axis=1)).any():
         raise AuditError(
-            f"{places(column(table, boxes.image)[given.index[faulty]])}: the box has no area. "
-            "Does it have all four numbers, and are they `xywh` or `xyxy`?"
+            f"{places(column(table, boxes.image)[coordinates.index[faulty]])}: the box has no "
+            "area. Does it have all four numbers, and are they `xywh` or `xyxy`?"
         )
-    return pd.DataFrame(corners, given.index)
+    return pd.DataFrame(corners, coordinates.index)
 
 
 def _rows_named(names: pd.Series, paths: pd.Series) -> pd.Series:
-    """The sample of each name that has one. A name is any end of the path."""
+    """Maps each name that matches a sample to that sample's row. A name is any end of a path."""
     rows: dict[str, list[int]] = defaultdict(list)
     for row, path in paths.items():
         parts = without_suffix(fold(path)).split("/")
         for start in range(len(parts)):
             rows["/".join(parts[start:])].append(row)
-    found = names.astype(object).map(
+    matches = names.astype(object).map(
         lambda name: rows[without_suffix(fold(name).replace("\\", "/"))]
     )
-    if (unclear := found.map(len) > 1).any():
-        raise AuditError(f"{places(names[unclear])}: several images have this name. Give paths.")
-    return found.explode().dropna().astype(int)
+    if (ambiguous := matches.map(len) > 1).any():
+        raise AuditError(f"{places(names[ambiguous])}: several images have this name. Give paths.")
+    return matches.explode().dropna().astype(int)
 
 
 def _classes_of(labels: pd.Series, spelling: dict[str, str], classes: Classes | None) -> pd.Series:

@@ -12,7 +12,7 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.anatomy.boxes import BoxOutline
 from shortcut_audit.data.anatomy.outlines import Outline
 from shortcut_audit.data.config.dataset import Pixels
-from shortcut_audit.data.images.decoding import FORMATS
+from shortcut_audit.data.images.decoding import IMAGE_FORMATS
 from shortcut_audit.data.images.fitting import squared
 
 CANVAS = 512
@@ -21,7 +21,7 @@ OVERHANG = 0.1
 
 
 def mask_of(outline: Outline, root: Path, image: str, settings: Pixels) -> NDArray[np.uint8]:
-    """H x W: how much of each pixel lies inside, from 0 to 255."""
+    """Returns an H x W mask of how much of each pixel lies inside the outline, from 0 to 255."""
     size = cache(lambda: _size_of(root / image))
     if isinstance(outline, BoxOutline):
         mask = _drawn(outline, size, image)
@@ -48,7 +48,7 @@ def _drawn(outline: BoxOutline, size: Callable[[], tuple[int, int]], image: str)
 
 def _read(path: Path) -> Image.Image:
     try:
-        with Image.open(path, formats=FORMATS) as file:
+        with Image.open(path, formats=IMAGE_FORMATS) as file:
             lossy, picture = file.format == "JPEG", ImageOps.exif_transpose(file)
     except (OSError, Image.DecompressionBombError) as error:
         raise AuditError(
@@ -67,7 +67,9 @@ def _size_of(path: Path) -> tuple[int, int]:
 
     if "Rows" in (header := header_of(path, [0x00280010, 0x00280011])):
         return header.Columns, header.Rows
-    with Image.open(path, formats=FORMATS) as image:
-        # Pillow has turned a TIFF's size already.
-        turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
-        return (image.height, image.width) if turned else image.size
+    with Image.open(path, formats=IMAGE_FORMATS) as image:
+        # Pillow has already applied a TIFF's orientation to its size.
+        is_transposed = (
+            image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
+        )
+        return (image.height, image.width) if is_transposed else image.size

@@ -13,31 +13,36 @@ from shortcut_audit.data.folder import FileRecord, Folder
 from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.metadata.paths import fill_template, locate, without_suffix
 
-# A path is that of a mask, within the study's root.
+# A string is the path of a mask, relative to the study's root.
 Outline = str | BoxOutline
 
 
 def find_outlines(
-    samples: pd.DataFrame, source: Source, given: Anatomy | None
+    samples: pd.DataFrame, source: Source, configured: Anatomy | None
 ) -> tuple[dict[int, Outline], list[FileRecord]]:
-    """By row, and the tables that were read. A format's own anatomy may be absent; `given` not."""
+    """Returns the outlines by row, and the records of the tables that were read.
+
+    A format's default anatomy may be absent, but the `configured` anatomy must fit some sample.
+    """
     outlines: dict[int, Outline] = {}
     records: list[FileRecord] = []
-    for origin, below, own in _origins(samples, source):
-        anatomy = given or FORMATS[origin.format].anatomy
+    for origin, part_root, part_samples in _origins(samples, source):
+        anatomy = configured or FORMATS[origin.format].anatomy
         if not source.root or not (anatomy.masks or anatomy.boxes):
             continue
         # A study's own paths start at its root, and a format's at its part.
-        below = Path() if given else below
-        folder = Folder(source.root / below, origin.encoding)
+        part_root = Path() if configured else part_root
+        folder = Folder(source.root / part_root, origin.encoding)
         if anatomy.masks:
-            paths = _mask_paths(own["path"], anatomy.masks, folder, origin.allow_outside_root)
-            outlines |= {row: (below / path).as_posix() for row, path in paths.items()}
-        elif anatomy.boxes and (given or folder.find(anatomy.boxes.table)):
+            paths = _mask_paths(
+                part_samples["path"], anatomy.masks, folder, origin.allow_outside_root
+            )
+            outlines |= {row: (part_root / path).as_posix() for row, path in paths.items()}
+        elif anatomy.boxes and (configured or folder.find(anatomy.boxes.table)):
             classes = FORMATS[origin.format].complete(origin).classes
-            outlines |= find_boxes(own, anatomy.boxes, folder, classes, origin.decimal)
-        records += [record._replace(path=f"{below}/{record.path}") for record in folder.records]
-    if given and (given.masks or given.boxes) and not outlines:
+            outlines |= find_boxes(part_samples, anatomy.boxes, folder, classes, origin.decimal)
+        records += [record._replace(path=f"{part_root}/{record.path}") for record in folder.records]
+    if configured and (configured.masks or configured.boxes) and not outlines:
         raise AuditError(
             f"dataset.anatomy fits no sample, such as {samples['path'].iloc[0]!r}. Check the "
             "path of the masks, or the boxes' `image` and `label` columns."
@@ -57,9 +62,9 @@ def _mask_paths(paths: pd.Series, template: str, folder: Folder, allow_outside: 
     fields = {"stem": [file.name for file in files], "folder": [str(file.parent) for file in files]}
     folders, wanted = fill_template(pd.DataFrame(fields, paths.index, dtype="str"), template)
     problems: list[str] = []
-    found, exists = locate(wanted.rename("masks"), folders, folder, allow_outside, problems)
-    if len(shared := found[exists & found.duplicated()]):
+    mask_paths, exists = locate(wanted.rename("masks"), folders, folder, allow_outside, problems)
+    if len(shared := mask_paths[exists & mask_paths.duplicated()]):
         problems.append(f"{shared.iloc[0]!r} would be the mask of several images. Add {{folder}}.")
     if problems:
         raise AuditError(f"dataset.anatomy: {' '.join(problems)}")
-    return found[exists]
+    return mask_paths[exists]

@@ -10,20 +10,22 @@ from shortcut_audit.core.settings import Settings
 
 class Boxes(Settings):
     table: Path
-    """It has a row a box."""
+    """The table of boxes, with one row per box."""
     image: str
-    """Its column that names the image."""
+    """The column of the box table that names the image."""
     label: str | None = None
-    """A box counts only if this column, after the `map`, has a label of the image's class."""
+    """The column of the box table that holds each box's label. A box counts only if its label,
+    after `map`, belongs to the image's class."""
     map: dict[str, str] = {}
-    """Replaces values of that column."""
+    """Replaces values of the box table's `label` column."""
     xywh: tuple[str, str, str, str] | None = None
     """The four columns of a box: its top left corner, then its size."""
     xyxy: tuple[str, str, str, str] | None = None
-    """Or its top left corner, then its other corner."""
+    """The four columns of a box, in place of `xywh`: its top left corner, then its bottom right
+    corner."""
     frame: PositiveFloat | None = None
-    """The side of the square that the coordinates refer to: 1 for shares. By default, the image's
-    own pixels."""
+    """The side of the square that the coordinates refer to, or 1 if they are fractions of the
+    image. By default, they are the image's own pixels."""
 
     @model_validator(mode="after")
     def _one_notation(self) -> Self:
@@ -34,10 +36,10 @@ class Boxes(Settings):
 
 class Anatomy(Settings):
     masks: str | None = None
-    """The path within `root`, from the image's `{folder}` and its name without the suffix,
-    `{stem}`. What is not 0 is inside."""
+    """The template of each mask's path within `root`. `{folder}` is the image's folder, and
+    `{stem}` its name without the suffix. Pixels that are not 0 are inside the anatomy."""
     boxes: Boxes | None = None
-    """In place of masks."""
+    """Bounding boxes that mark the anatomy, in place of `masks`."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

@@ -10,31 +10,31 @@ from shortcut_audit.core.settings import Name, OneOrMany, Settings, Values, requ
 
 class Columns(Settings):
     path: str | None = None
-    """The image's file."""
+    """The column with the path of the image file."""
     text: str | None = None
-    """In place of `path`, it makes this a study of texts."""
+    """The column with each sample's text. Set it in place of `path` for a study of texts."""
     label: str | None = None
-    """The finding, or several."""
+    """The column with the label. A cell may hold several labels."""
     group: str | None = None
-    """The patient or lesion. Without it, each image is its own."""
+    """The column that identifies the patient or lesion. Without it, each image is its own group."""
     split: str | None = None
-    """A supplied split."""
+    """The column with a supplied train, validation and test split."""
 
 
 class Attribute(Settings):
     column: str | None = None
-    """The table's."""
+    """The column of the table that holds the attribute."""
     map: dict[str, str | None] = {}
-    """Replaces values. Others stay, unless `"*"` is mapped."""
+    """Replaces values of the column. Values that are not listed stay, unless `"*"` is mapped."""
     bins: Annotated[list[float], OneOrMany] = []
     """The borders between bins. A border belongs to the bin above it."""
     names: Annotated[list[str], OneOrMany] = []
-    """The bins' names, if you want your own."""
+    """Your own names for the bins."""
 
     @model_validator(mode="before")
     @classmethod
-    def _column_alone(cls, given: Any) -> Any:
-        return given if isinstance(given, dict | Attribute) else {"column": given}
+    def _column_alone(cls, value: Any) -> Any:
+        return value if isinstance(value, dict | Attribute) else {"column": value}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -50,17 +50,20 @@ class Filter(Settings):
     """A condition that a row must meet."""
 
     column: str | None = None
-    """Looks at the cell as written."""
+    """The column to filter on. The filter sees each cell as it is written."""
     attribute: Name | None = None
-    """Or at the value after its map and bins."""
+    """The attribute to filter on, in place of `column`. The filter sees each value after the
+    attribute's `map` and `bins`."""
     keep: Values | None = None
-    """`""` is a blank. A cell with several labels matches by any of them."""
+    """Keeps only the rows with one of these values. `""` is a blank. A cell with several labels
+    matches by any of them."""
     drop: Values | None = None
-    """Likewise."""
+    """Leaves out the rows with one of these values. `""` is a blank. A cell with several labels
+    matches by any of them."""
     min: float | None = None
-    """A bound, which is included. A blank fails."""
+    """The lowest value that is kept. Rows with a blank are left out."""
     max: float | None = None
-    """Likewise."""
+    """The highest value that is kept. Rows with a blank are left out."""
     reason: str | None = Field(None, min_length=1)
     """What the report and `excluded.parquet` say of the rows left out."""
 

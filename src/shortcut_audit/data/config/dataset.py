@@ -26,9 +26,9 @@ SAMPLE_COLUMNS = ("sample_id", "path", "label", "class_name", "group_id", "split
 DOMAIN = "domain"
 # The column of the samples that stands in for the images.
 TEXT = "text"
-# Before a task's name, the column of the samples with its labels.
+# This prefix and a task's name form the column of the samples that holds the task's labels.
 TASK = "label:"
-OWN_COLUMNS = (*SAMPLE_COLUMNS, TEXT, "reason")
+RESERVED_COLUMNS = (*SAMPLE_COLUMNS, TEXT, "reason")
 Resize = Literal["squash", "crop", "pad"]
 FormatName = Literal[
     "table",
@@ -52,31 +52,34 @@ FormatName = Literal[
 ]
 
 
-def _each_its_own(given: Any) -> Any:
-    names = [given] if isinstance(given, str) else given
-    return {str(name): str(name) for name in names} if isinstance(names, list) else given
+def _tasks_from_names(value: Any) -> Any:
+    names = [value] if isinstance(value, str) else value
+    return {str(name): str(name) for name in names} if isinstance(names, list) else value
 
 
 class Phantom(Settings):
     patients: int = Field(3000, ge=20)
-    """How many are drawn."""
+    """The number of synthetic patients."""
     seed: int = 0
-    """Decides them, whatever the study's seed is."""
+    """The seed of the synthetic patients and their images. The study's seed does not affect
+    them."""
 
 
 class Origin(Settings):
     """One folder of images, and how its rows are found."""
 
     format: FormatName = "table"
-    """A named format fills in the keys below; what you set wins."""
+    """The dataset's format. A named format gives defaults for the other keys, which your own
+    settings override."""
     root: Path | None = None
     """The folder that holds the images."""
     metadata: Path | Annotated[list[Path], Field(min_length=1)] | None = None
-    """The table, within `root`. Several are joined, and get the column `folder`, and `split` if
-    their paths name one."""
+    """The metadata table, within `root`. Several tables are stacked. They then get the column
+    `folder`, and the column `split` if their paths name a split."""
     reader: Function | None = None
-    """In place of `metadata`, your function from `root` to a pandas DataFrame with a row for each
-    image: `readers.py:read`. The other keys name its columns."""
+    """Your function that takes `root` and returns a pandas DataFrame with a row for each image,
+    such as `readers.py:read`. It replaces `metadata`, and the other keys name the DataFrame's
+    columns."""
     sheet: str | None = None
     """The workbook's sheet, if it is not detected."""
     encoding: str | None = None
@@ -84,11 +87,13 @@ class Origin(Settings):
     decimal: Literal[".", ","] | None = None
     """The table's decimal mark, if it is not detected."""
     layout: str | None = None
-    """For `folders`, what each level stands for, if it is not detected: `domain/class`."""
+    """What each level of folders stands for in the format `folders`, such as `domain/class`. By
+    default, the layout is detected."""
     columns: Columns = Columns()
-    """The table's columns."""
+    """The columns of the table that hold the path, label, group and split."""
     path_template: str | None = None
-    """Builds the path from columns: `part_*/{id}.jpg`. `**/` stands for any folders."""
+    """Builds each image's path from columns, as in `part_*/{id}.jpg`. `**/` stands for any
+    folders."""
     allow_outside_root: bool = False
     """Admits paths and links that leave `root`."""
     attributes: dict[Name, Attribute] = {}
@@ -99,16 +104,17 @@ class Origin(Settings):
     """Each class with its labels, in the order of the label index; by default, one for each label.
     `"*"` stands for any other label. Rows in no class, or in several, are left out. Without
     `columns.label`, each label is a column of 1 and 0."""
-    tasks: Annotated[dict[str, str], BeforeValidator(_each_its_own)] = {}
-    """In place of `classes`, the findings of a multi-label model. Each is a column of 1 and 0, or
-    one of the labels in `columns.label`. `{Effusion: y_3}` gives it another name."""
+    tasks: Annotated[dict[str, str], BeforeValidator(_tasks_from_names)] = {}
+    """The findings of a multi-label model, in place of `classes`. Each is a column of 1 and 0, or
+    one of the labels in `columns.label`. `{Effusion: y_3}` gives the finding `y_3` the name
+    `Effusion`."""
     label_separator: Annotated[str, StringConstraints(strip_whitespace=False)] | None = None
     """Splits cells that hold several labels. `none` says that each cell is one label."""
     uncertain: Literal["positive", "negative", "unlabelled", "drop"] | None = None
     """What the label -1 means."""
     blank: Literal["negative", "no_finding", "unlabelled", "drop"] | None = None
-    """What a blank label means. `no_finding` is negative where the column `No Finding` is 1, and
-    else dropped."""
+    """What a blank label means. With `no_finding`, a blank is negative where the column
+    `No Finding` is 1, and other rows with a blank are dropped."""
     split_map: dict[str, Literal["train", "val", "test", "drop"]] = {}
     """What the values of a supplied split mean, beyond the usual words: `{holdout: test}`."""
 
@@ -124,7 +130,7 @@ class Origin(Settings):
     @property
     def class_of(self) -> dict[str, str]:
         """Each label that `classes` lists, with its class."""
-        return {label: name for name, own in (self.classes or {}).items() for label in own}
+        return {label: name for name, labels in (self.classes or {}).items() for label in labels}
 
     @property
     def is_text(self) -> bool:
@@ -141,8 +147,8 @@ class Origin(Settings):
         if self.tasks and (self.classes or self.is_text or self.format == "phantom"):
             raise ValueError("`tasks` are for a table of images, in place of `classes`: keep one.")
         require_distinct("`tasks`", self.tasks)
-        if taken := [name for name in self.attributes if name in OWN_COLUMNS]:
-            raise ValueError(f"{listing(taken)} is a column of our own: rename the attribute.")
+        if taken := [name for name in self.attributes if name in RESERVED_COLUMNS]:
+            raise ValueError(f"{listing(taken)} is a reserved column name: rename the attribute.")
         keys = [key for v in (self.classes or {}).values() for key in set(map(value_key, v))]
         if shared := sorted({key for key in keys if keys.count(key) > 1}):
             raise ValueError(f"the label {listing(shared)} is in two classes: keep it in one.")
@@ -151,17 +157,17 @@ class Origin(Settings):
 
 class Part(Origin):
     name: Name
-    """Its value of the attribute `domain`. A part also takes the keys from `format` to
-    `split_map`."""
+    """The part's name, which is its value of the attribute `domain`. A part also takes the keys
+    from `format` to `split_map`."""
 
 
 class Source(Origin):
     """The part of `dataset` that decides which rows there are."""
 
     parts: Annotated[list[Part], OneOrMany] = []
-    """Several datasets. Their roots lie within `root`."""
+    """Several datasets to combine into one. Their roots lie within `root`."""
     phantom: Phantom = Phantom()
-    """The synthetic images of that format."""
+    """The settings of the synthetic images of the format `phantom`."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -186,13 +192,16 @@ class Source(Origin):
 
     @property
     def is_table_alone(self) -> bool:
-        """No column names an image, so each row is a sample."""
+        """Whether no column names an image, so that each row is a sample."""
         named = self.columns.path or self.path_template or self.is_text or self.parts
         return self.format == "table" and not named
 
     @property
     def whole_parts(self) -> list[Part]:
-        """Each part with the keys that stand beside `parts`. Its root stays relative."""
+        """The parts, completed with the keys that stand beside `parts`.
+
+        Their roots stay relative.
+        """
         shared = self.model_dump(include=set(Origin.model_fields) - {"root"}, exclude_defaults=True)
         return [
             Part(
@@ -208,37 +217,41 @@ class Pixels(Settings):
     """The part of `dataset` that decides how a file becomes an array."""
 
     image_size: ImageSize = 64
-    """The side of the square images."""
+    """The side of the square images, in pixels."""
     channels: Literal["auto", "grey", "colour"] = "auto"
-    """`auto` is grey if every image is."""
+    """Whether the images are stored in grey or in colour. `auto` chooses grey if every image is
+    grey."""
     resize: Resize = "squash"
-    """`crop` takes the central square, and `pad` adds black."""
+    """How an image is made square. `squash` stretches it, `crop` takes the central square, and
+    `pad` adds black."""
     window: ImageSize | None = None
-    """First cuts out a central square of this many of the file's pixels. What lies beyond the image
-    is black. Not with `anatomy`."""
+    """The side of a central square that is cut out before resizing, in the file's pixels. Any part
+    of the square beyond the image is black. It cannot be combined with `anatomy`."""
     full_scale: bool = False
     """Multiplies each 8-bit picture so that its brightest pixel is white."""
     largest_region: bool = False
     """For mammograms: blacks out all but the largest 4-connected region above grey level 5."""
     bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
-    """The bits in use in 16-bit images. By default, inferred."""
+    """The number of bits in use in 16-bit images. By default, it is inferred."""
     max_unreadable: Fraction = 0.05
     """The run stops if a larger share of the images cannot be used."""
 
 
 class Split(Settings):
     train: Fraction = 0.65
-    """Networks learn from this share."""
+    """The share of the data that networks are trained on."""
     val: Fraction = 0.15
-    """It chooses their epochs and thresholds."""
+    """The share of the data on which epochs and thresholds are chosen."""
     test: float = Field(0.2, gt=0, le=1)
-    """It gives the results."""
+    """The share of the data on which results are measured."""
 
     @model_validator(mode="before")
     @classmethod
-    def _all_test(cls, given: Any) -> Any:
-        whole = given == "test" or given in [{"test": one} for one in (1, "1", "1.0")]
-        return {"train": 0, "val": 0, "test": 1} if whole else given
+    def _all_test(cls, value: Any) -> Any:
+        is_all_test = value == "test" or value in [
+            {"test": spelling} for spelling in (1, "1", "1.0")
+        ]
+        return {"train": 0, "val": 0, "test": 1} if is_all_test else value
 
     @property
     def all_test(self) -> bool:
@@ -251,15 +264,19 @@ class Split(Settings):
                 f"train ({self.train}), val ({self.val}) and test ({self.test}) must add up to 1."
             )
         if not (self.all_test or (self.train and self.val)):
-            raise ValueError("train and val are above 0, unless all images are: `split: test`.")
+            raise ValueError(
+                "train and val must be above 0. To test on all images, write `split: test`."
+            )
         return self
 
 
 class Dataset(Pixels, Source):
     split: Split = Split()
-    """`split: test` makes every image a test image, for finished models."""
+    """The shares of the train, validation and test splits. `split: test` makes every image a test
+    image, for external models."""
     anatomy: Anatomy | None = None
-    """Masks or boxes that mark where a model should look. By default, the format's."""
+    """Masks or boxes that mark where a model should look. By default, the format's own masks or
+    boxes are used."""
 
     @property
     def source(self) -> Source:

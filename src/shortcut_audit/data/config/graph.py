@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 from shortcut_audit.core.settings import Name, OneOrMany, Settings
 from shortcut_audit.data.config.shifts import Shift
 
-# As a node's `attribute`: the study's classes.
+# As a node's `attribute`, this name stands for the study's classes.
 LABEL = "label"
-# Where the stores of the intervention that changes nothing are kept.
+# The stores of the intervention that changes nothing are kept under this name.
 COMPOSITION = "composition"
 
 
@@ -17,13 +17,14 @@ class Node(Settings):
     """What a generator and the causal model know of an attribute."""
 
     kind: Literal["categorical", "binary", "continuous"] = "categorical"
-    """Of its values."""
+    """The type of the node's values."""
     attribute: Name | None = None
-    """An attribute of the dataset, or `label` for its classes. By default, the node's name."""
+    """The attribute of the dataset that the node stands for, or `label` for the classes. By
+    default, it is the node's name."""
     parents: Annotated[list[Name], OneOrMany] = []
-    """Other nodes."""
+    """The nodes that are direct causes of this node."""
     image: bool = True
-    """Whether it is a parent of the image. If not, it acts only through its children."""
+    """Whether the node is a parent of the image. If not, it acts only through its children."""
     range: tuple[float, float] | None = None
     """The lowest and highest value that a continuous node can have."""
 
@@ -43,7 +44,7 @@ Graph = Mapping[str, Node]
 
 
 def causal_order(graph: Graph) -> list[str]:
-    """Parents before their children."""
+    """Orders the nodes so that parents come before their children."""
     return list(
         TopologicalSorter({name: node.parents for name, node in graph.items()}).static_order()
     )
@@ -55,4 +56,4 @@ def descendants(graph: Graph, name: str) -> set[str]:
 
 
 def reaches_image(graph: Graph, name: str) -> bool:
-    return any(graph[own].image for own in {name} | descendants(graph, name))
+    return any(graph[node].image for node in {name} | descendants(graph, name))

@@ -13,13 +13,13 @@ from shortcut_audit.core.text import value_key
 
 class Shift(Settings):
     attribute: Name
-    """An attribute of the dataset."""
+    """The attribute of the dataset whose values define the two domains."""
     source: Values
-    """Its values in the domain that models learn from."""
+    """The attribute's values in the source domain, which models are trained on."""
     target: Values
-    """Those in the domain that they meet."""
+    """The attribute's values in the target domain, which models are tested on."""
     name: Name | None = None
-    """What paths and tables call the shift. By default, such as `site-A-to-B`."""
+    """What paths and tables call the shift. The default has the form `site-A-to-B`."""
 
     @model_validator(mode="after")
     def _apart(self) -> Self:
@@ -38,9 +38,9 @@ class Rotation(Settings):
     """Stands for a shift to each of the values, from all the others."""
 
     attribute: Name
-    """An attribute of the dataset."""
+    """The attribute of the dataset whose values are held out in turn."""
     hold_out_each: Annotated[Values, Field(min_length=2)]
-    """Values of which each is a target, with the others as its source."""
+    """The values to hold out. Each is the target of one shift, whose source is the other values."""
 
     @property
     def shifts(self) -> list[Shift]:
@@ -74,11 +74,11 @@ def _safe(spelled: str) -> str:
     return safe if safe == spelled else f"{safe}-{seed_for(spelled) % 16**6:06x}"
 
 
-def _unrolled(given: list[Any]) -> list[Any]:
+def _unrolled(entries: list[Any]) -> list[Any]:
     shifts: list[Any] = []
-    for own in given:
-        rotates = isinstance(own, dict) and "hold_out_each" in own
-        shifts += Rotation.model_validate(own).shifts if rotates else [own]
+    for entry in entries:
+        rotates = isinstance(entry, dict) and "hold_out_each" in entry
+        shifts += Rotation.model_validate(entry).shifts if rotates else [entry]
     return shifts
 
 

@@ -10,12 +10,12 @@ from shortcut_audit.core.settings import Settings
 
 class TrainedOn(Settings):
     table: Path
-    """It lists the training data."""
+    """The table that lists the model's training data."""
     column: str | None = None
-    """Its column for the group, or for the image if the dataset has no groups. By default, the
-    one that the dataset names."""
+    """The column of the training table that names the group, or the image if the dataset has no
+    groups. By default, it has the same name as in the dataset."""
 
     @model_validator(mode="before")
     @classmethod
-    def _table_alone(cls, given: Any) -> Any:
-        return given if isinstance(given, dict | TrainedOn) else {"table": given}
+    def _table_alone(cls, value: Any) -> Any:
+        return value if isinstance(value, dict | TrainedOn) else {"table": value}

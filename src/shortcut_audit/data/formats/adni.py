@@ -19,7 +19,7 @@ DATE_FORMS = ("ISO8601", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y")
 
 
 def _prepare(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
-    """A row for each slice, with the visit that is nearest to its scan."""
+    """Returns a row for each slice, with the visit that is nearest to its scan."""
     paths = pd.Series(folder.images, dtype="str")
     slices = paths.str.extract(SLICE).assign(image=paths).dropna()
     if slices.empty:
@@ -42,7 +42,7 @@ def _prepare(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
 
 def _visits(table: pd.DataFrame) -> pd.DataFrame:
     when, subject = _dates(column(table, "EXAMDATE")), column(table, "PTID")
-    # The table's AGE is that at the first visit.
+    # The table's AGE is the age at the first visit.
     years = (when - when.groupby(subject).transform("min")).dt.days / 365.25
     age = (numbers(column(table, "AGE")) + years).round(2).astype("str").fillna("")
     visits = table.assign(subject=subject, when=when, age_at_visit=age, visit="found")
@@ -50,13 +50,16 @@ def _visits(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _dates(cells: pd.Series) -> pd.Series:
-    """As published, or as a spreadsheet saves them, if only one reading fits the whole column."""
-    readings = [pd.to_datetime(cells, format=form, errors="coerce") for form in DATE_FORMS]
-    whole = [dates for dates in readings if dates[cells != ""].notna().all()]
-    if not whole or not all(dates.equals(whole[0]) for dates in whole):
-        unclear = cells[readings[0].isna() & (cells != "")]
+    """Parses dates as published, or as a spreadsheet saves them.
+
+    The formats that fit the whole column must all give the same dates.
+    """
+    parsed = [pd.to_datetime(cells, format=form, errors="coerce") for form in DATE_FORMS]
+    complete = [dates for dates in parsed if dates[cells != ""].notna().all()]
+    if not complete or not all(dates.equals(complete[0]) for dates in complete):
+        unclear = cells[parsed[0].isna() & (cells != "")]
         raise AuditError(f"{places(unclear, 3)}: not a clear date. Write it like 2006-04-18.")
-    return whole[0].astype("datetime64[s]")
+    return complete[0].astype("datetime64[s]")
 
 
 ADNI = Format(

@@ -12,8 +12,8 @@ from shortcut_audit.data.tables.columns import keys_of
 from shortcut_audit.data.tables.joins import joined
 
 IMAGE = "image_id"
-ANSWERS = {"1": "yes", "-1": "no"}
-SPLITS = {"0": "train", "1": "val", "2": "test"}
+YES_NO = {"1": "yes", "-1": "no"}
+PARTITIONS = {"0": "train", "1": "val", "2": "test"}
 
 
 class CelebA(Format):
@@ -22,31 +22,36 @@ class CelebA(Format):
 
     def read(self, folder: Folder, origin: Origin) -> pd.DataFrame:
         names = origin.tables or self.tables
-        table = _listed(folder, *names, needed=self.signature)
+        table = _read_list(folder, *names, needed=self.signature)
         if table is None:
-            table = folder.table(*names, needed=self.signature)  # Says what is missing.
-        table = table.replace(ANSWERS | {f"{flag}.0": word for flag, word in ANSWERS.items()})
-        for name, own in (("list_eval_partition", "partition"), ("identity_CelebA", "identity")):
-            extra = _listed(folder, *_places(name), needed=(IMAGE, own), header=False)
+            table = folder.table(*names, needed=self.signature)  # This raises, and names the file.
+        table = table.replace(YES_NO | {f"{code}.0": word for code, word in YES_NO.items()})
+        for name, column_name in (
+            ("list_eval_partition", "partition"),
+            ("identity_CelebA", "identity"),
+        ):
+            extra = _read_list(
+                folder, *_candidate_paths(name), needed=(IMAGE, column_name), header=False
+            )
             table = table if extra is None else joined(table, extra, [IMAGE])
         if "partition" in table:
-            table = table.assign(split=keys_of(table["partition"]).replace(SPLITS))
+            table = table.assign(split=keys_of(table["partition"]).replace(PARTITIONS))
         return table
 
     def fitted(self, origin: Origin, table: pd.DataFrame) -> Origin:
-        found = {"group": "identity", "split": "split"}
-        roles = {role: name for role, name in found.items() if name in table}
+        defaults = {"group": "identity", "split": "split"}
+        roles = {role: name for role, name in defaults.items() if name in table}
         columns = origin.columns.model_copy(
             update=roles | origin.columns.model_dump(exclude_none=True)
         )
         return origin.model_copy(update={"columns": columns})
 
 
-def _places(name: str) -> tuple[str, ...]:
+def _candidate_paths(name: str) -> tuple[str, ...]:
     return f"{name}.txt", f"*/{name}.txt", f"{name}.csv"
 
 
-def _listed(
+def _read_list(
     folder: Folder, *names: str | Path, needed: tuple[str, ...], header: bool = True
 ) -> pd.DataFrame | None:
     """A text file with a `header` starts with a count, and does not name its first column."""
@@ -65,7 +70,7 @@ def _listed(
 
 
 CELEBA = CelebA(
-    tables=_places("list_attr_celeba"),
+    tables=_candidate_paths("list_attr_celeba"),
     signature=(IMAGE, "Smiling"),
     path_template=f"**/img_align_celeba/{{{IMAGE}}}",
     label="Smiling",

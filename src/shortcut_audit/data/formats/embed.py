@@ -17,7 +17,7 @@ def _names(table: str) -> tuple[str, ...]:
 
 
 def _densities(folder: Folder) -> pd.DataFrame:
-    """The clinical table has a row a finding. An exam takes its first density from A to D."""
+    """The clinical table has one row per finding. An exam takes its first density from A to D."""
     findings = folder.table(*_names("clinical"), needed=("acc_anon", "tissueden"))
     densities = keys_of(column(findings, "tissueden")).map(DENSITIES)
     exams = pd.DataFrame({"acc_anon": keys_of(column(findings, "acc_anon")), "density": densities})

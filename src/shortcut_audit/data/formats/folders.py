@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 class Folders(Format):
     def read(self, folder: Folder, origin: Origin) -> pd.DataFrame:
-        """A column for each level of the layout, and `stray` for images that do not fit it."""
+        """Returns a column for each level of the layout, and `stray` for images that do not fit."""
         layout = origin.layout or layout_of(folder)
         levels = [level.strip("<> ") for level in layout.strip("/").split("/")]
         nested = levels[-1] == "**"
@@ -41,7 +41,7 @@ class Folders(Format):
             tiny = sizes.index[(sizes < SMALLEST_CLASS) & (sizes.median() >= SMALLEST_CLASS)]
             fits &= ~table["class"].map(fold).isin(tiny)
         named = [fold(label) for labels in (origin.classes or {}).values() for label in labels]
-        aside = _beside_the_images(folder, named)
+        aside = _is_mask_or_preview(folder, named)
         if aside.any():
             examples = listing(pd.Series(folder.images)[aside], 3)
             log.warning("Left out as masks or previews: %s. Name a class to keep it.", examples)
@@ -62,7 +62,7 @@ class Folders(Format):
 
 def layout_of(folder: Folder) -> str:
     names = _folders_of(folder)
-    names = names[names.notna().any(axis=1) & ~_beside_the_images(folder, [])]
+    names = names[names.notna().any(axis=1) & ~_is_mask_or_preview(folder, [])]
     if names.empty:
         raise AuditError(f"{folder.root} has no folders with images. Check dataset.root.")
     # An archive often unpacks into one more folder than was meant.
@@ -92,8 +92,8 @@ def _folders_of(folder: Folder) -> pd.DataFrame:
     return pd.DataFrame(levels, dtype="str")
 
 
-def _beside_the_images(folder: Folder, classes: list[str]) -> pd.Series:
-    """Files in a folder of masks or previews, and those named as the mask of a neighbour."""
+def _is_mask_or_preview(folder: Folder, classes: list[str]) -> pd.Series:
+    """Marks files in a folder of masks or previews, and files named as the mask of a neighbour."""
     stems = [without_suffix(path.lower()) for path in folder.images]
     known = set(stems)
     aside = pd.Series([(base := MASK_ENDING.sub("", s)) != s and base in known for s in stems])
@@ -112,7 +112,7 @@ def _levels(names: pd.DataFrame) -> list[str] | None:
         fixed, "*"
     )
     if len(others) == 2:
-        # Classes recur in the domains. Folders that do not could be patients within classes.
+        # Classes recur across domains. Folders that do not recur could be patients within classes.
         outer, inner = (names[n].map(fold) for n in others)
         if (outer.groupby(inner).nunique() > 1).mean() < 0.5:
             return None

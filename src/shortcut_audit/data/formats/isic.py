@@ -12,13 +12,13 @@ DIAGNOSES = ("MEL", "NV", "BCC", "AK", "BKL", "DF", "VASC", "SCC", "UNK")
 
 
 def _prepare_2019(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
-    flags = {
+    one_hot = {
         name: keys_of(column(table, name)) == "1" for name in DIAGNOSES if has_column(table, name)
     }
     details = folder.table("ISIC_2019_Training_Metadata.csv", needed=("image", "lesion_id"))
     table = joined(table, details, ["image"])
     return table.assign(
-        diagnosis=names_of(pd.DataFrame(flags)),
+        diagnosis=names_of(pd.DataFrame(one_hot)),
         source=column(table, "lesion_id").str.replace("_.*", "", regex=True),
     )
 

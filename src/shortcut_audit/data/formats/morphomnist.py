@@ -21,7 +21,7 @@ class MorphoMNIST(Format):
         return folder.find(*self.tables) is not None
 
     def read(self, folder: Folder, origin: Origin) -> pd.DataFrame:
-        folder.table(*self.tables, needed=self.signature)  # One of the two is needed.
+        folder.table(*self.tables, needed=self.signature)  # At least one table must exist.
         parts = {}
         for split, prefix in PREFIXES.items():
             table = folder.optional_table(f"{prefix}-morpho.csv", needed=self.signature)
@@ -30,7 +30,7 @@ class MorphoMNIST(Format):
         return stacked(parts)
 
     def fitted(self, origin: Origin, table: pd.DataFrame) -> Origin:
-        """The published split, where both of its parts are there."""
+        """Uses the published split, if both of its parts are present."""
         split = origin.columns.split or ("split" if table["split"].nunique() > 1 else None)
         return origin.model_copy(
             update={"columns": origin.columns.model_copy(update={"split": split})}

@@ -10,7 +10,7 @@ from shortcut_audit.data.formats.base import Format
 from shortcut_audit.data.tables.columns import column, has_column
 from shortcut_audit.data.tables.numbers import numbers
 
-OLDEST = 120
+MAX_AGE = 120
 LISTS = {"train": "train_val_list.txt", "test": "test_list.txt"}
 BOXES = Boxes(
     table=Path("BBox_List_2017.csv"),
@@ -27,7 +27,7 @@ def _prepare(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
     if has_column(table, "Patient Age"):
         # The first release has ages of up to 414.
         ages = column(table, "Patient Age")
-        table = table.assign(age=ages.mask(numbers(ages) > OLDEST, ""))
+        table = table.assign(age=ages.mask(numbers(ages) > MAX_AGE, ""))
     split_of = {
         image: split
         for split, name in LISTS.items()

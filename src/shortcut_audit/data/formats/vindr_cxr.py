@@ -11,15 +11,17 @@ NORMAL, DISPUTED = "No finding", "Disputed finding"
 
 
 def _votes(table: pd.DataFrame) -> pd.DataFrame:
-    """For each image and finding, the share of its distinct readers who saw it."""
+    """For each image and finding, returns the share of the image's readers who saw the finding."""
     image = column(table, "image_id").rename("image_id")
     readers = [column(table, "rad_id")] if has_column(table, "rad_id") else []
     if has_column(table, "class_name"):
-        flags = pd.get_dummies(column(table, "class_name"))
+        indicators = pd.get_dummies(column(table, "class_name"))
     else:
         names = [name for name in table.columns if name.lower() not in ("", "image_id", "rad_id")]
-        flags = pd.DataFrame({name: keys_of(table[name]) == "1" for name in names})
-    votes = flags.groupby([image, *readers], sort=False).any().groupby(level=0, sort=False).mean()
+        indicators = pd.DataFrame({name: keys_of(table[name]) == "1" for name in names})
+    votes = (
+        indicators.groupby([image, *readers], sort=False).any().groupby(level=0, sort=False).mean()
+    )
     return votes.rename(columns={"Other diseases": "Other disease"})
 
 

@@ -10,7 +10,7 @@ from shortcut_audit.data.tables.columns import column, has_column
 from shortcut_audit.data.tables.numbers import numbers
 
 IDENTITIES = ("male", "female", "LGBTQ", "christian", "muslim", "other_religions", "black", "white")
-PRESENT, MOVED_SHARE = 0.5, 0.2
+RATER_THRESHOLD, REASSIGNED_SHARE = 0.5, 0.2
 
 
 def _prepare_camelyon17(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
@@ -39,14 +39,16 @@ def _prepare_fmow(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
 def _prepare_civilcomments(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
     """As in OODSelect, a comment's environment is one of its identities, or at times another."""
     shares = pd.DataFrame({name: _share(table, name) for name in IDENTITIES})
-    # A row of draws a comment, so that added rows move no earlier one.
+    # Each comment has its own row of draws, so that added comments change no earlier one.
     draws = np.random.default_rng(0).random((len(table), len(IDENTITIES) + 2))
-    drawn = ((shares >= PRESENT).to_numpy() + draws[:, 2:]).argmax(axis=1)
-    moves = (draws[:, 0] < MOVED_SHARE) * (1 + (draws[:, 1] * (len(IDENTITIES) - 1)).astype(int))
+    drawn = ((shares >= RATER_THRESHOLD).to_numpy() + draws[:, 2:]).argmax(axis=1)
+    moves = (draws[:, 0] < REASSIGNED_SHARE) * (
+        1 + (draws[:, 1] * (len(IDENTITIES) - 1)).astype(int)
+    )
     toxicity = _share(table, "toxicity")
     return table.assign(
         environment=np.array(IDENTITIES)[(drawn + moves) % len(IDENTITIES)],
-        toxic=(toxicity >= PRESENT).astype(int).astype("str").mask(toxicity.isna(), ""),
+        toxic=(toxicity >= RATER_THRESHOLD).astype(int).astype("str").mask(toxicity.isna(), ""),
     )
 
 

@@ -23,7 +23,10 @@ def member_names(file: Path, name: str, count: int) -> list[str]:
 
 
 def unpacked(file: Path, name: str | None, number: int) -> bytes | NDArray[np.number]:
-    """An image file's bytes, or H x W or H x W x C values. LookupError where there is none."""
+    """Returns an image file's bytes, or its H x W or H x W x C values.
+
+    Raises LookupError if the file has no such image.
+    """
     if not name:
         return read_idx(file, 3)[number]
     version = file, file.stat().st_mtime_ns
@@ -38,17 +41,17 @@ def unpacked(file: Path, name: str | None, number: int) -> bytes | NDArray[np.nu
 
 
 @lru_cache(maxsize=1)
-def _array(file: Path, changed: int, name: str) -> NDArray[np.number]:
+def _array(file: Path, mtime_ns: int, name: str) -> NDArray[np.number]:
     with np.load(file) as arrays:
         return arrays[name]
 
 
 @lru_cache(maxsize=64)
-def _row_groups(file: Path, changed: int) -> NDArray[np.int64]:
+def _row_groups(file: Path, mtime_ns: int) -> NDArray[np.int64]:
     layout = pq.read_metadata(file)
     return np.cumsum([0, *(layout.row_group(n).num_rows for n in range(layout.num_row_groups - 1))])
 
 
 @lru_cache(maxsize=2)
-def _column(file: Path, changed: int, name: str, group: int) -> Any:
+def _column(file: Path, mtime_ns: int, name: str, group: int) -> Any:
     return pq.ParquetFile(file).read_row_group(group, [name], use_threads=False)[name]

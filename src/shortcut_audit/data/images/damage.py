@@ -16,7 +16,7 @@ END_MARKER = b"\xff\xd9"
 
 
 def strict_jpeg(content: bytes, grey: bool, size: tuple[int, int]) -> NDArray[np.uint8] | None:
-    """The pixels, at this size or more. None where a lenient decoder has to read the file."""
+    """Decodes the pixels at this size or larger. Returns None if only a lenient decoder can."""
     width, height = size
     try:
         pixels = simplejpeg.decode_jpeg(
@@ -30,14 +30,16 @@ def strict_jpeg(content: bytes, grey: bool, size: tuple[int, int]) -> NDArray[np
 
 
 def require_whole_frame(frame: bytes) -> None:
-    """Of a DICOM file, in any of the JPEG formats."""
+    """Refuses a truncated or damaged DICOM frame, in any of the JPEG formats."""
     if END_MARKER not in frame.rstrip(b"\0\xff")[-64:]:
         raise UnreadableError(DAMAGED)
     strict_jpeg(frame, True, (1, 1))
 
 
 def require_not_filled(values: NDArray[np.number], bits: int) -> None:
-    """Where its data ends early, libjpeg gives the remaining rows the middle value."""
-    last, first = (np.abs(own.astype(int)) == 2 ** (bits - 1) for own in (values[-1], values[:, 0]))
-    if last.all() and not first.all():
+    """Where a file's data ends early, libjpeg gives the remaining rows the middle value."""
+    last_row, first_column = (
+        np.abs(edge.astype(int)) == 2 ** (bits - 1) for edge in (values[-1], values[:, 0])
+    )
+    if last_row.all() and not first_column.all():
         raise UnreadableError(DAMAGED)

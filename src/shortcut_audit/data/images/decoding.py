@@ -1,4 +1,4 @@
-"""One file to the picture that a viewer would show, or to its deep pixels."""
+"""Decodes one file to the picture that a viewer would show, or to pixels of more than 8 bits."""
 
 import contextlib
 import io
@@ -19,15 +19,18 @@ from shortcut_audit.data.images.picture import (
     require_within_limit,
 )
 
-# Pillow knows more, but some of them start other programs.
-FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF", "JPEG2000", "PPM")
+# Pillow knows more formats, but some of them start other programs.
+IMAGE_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF", "JPEG2000", "PPM")
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # A colour profile may unpack to more than Pillow's megabyte.
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 
 def decode(content: bytes, bit_depth: int | None, side: int | None = None) -> Image.Image | Deep:
-    """`L` or `RGB`. A JPEG may come smaller than it is, but with at least this `side`."""
+    """Returns an `L` or `RGB` image, or deep pixels.
+
+    A JPEG may be decoded smaller than it is, but with at least this `side`.
+    """
     if not content:
         raise UnreadableError("empty file")
     try:
@@ -61,13 +64,13 @@ def _decoded(content: bytes, bit_depth: int | None, side: int | None) -> Image.I
         return displayed(content)
     if content.startswith(TIFF_STARTS) and (deep := _deep_tiff(content, bit_depth)):
         return deep
-    image: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
+    image: Image.Image = Image.open(io.BytesIO(content), formats=IMAGE_FORMATS)
     require_within_limit(image.width * image.height)
     if side:
         image.draft(None, (side, side))
-    values, orientation = _strictly(image, content), _orientation(image, content)
+    values, orientation = _decode_strictly(image, content), _orientation(image, content)
     if values is not None and values.itemsize > 1:
-        return Deep.of(values, bit_depth, turn=orientation)
+        return Deep.of(values, bit_depth, orientation=orientation)
     if values is not None and image.mode in ("L", "RGB") and not image.has_transparency_data:
         info, image = image.info, Image.fromarray(values)
         image.info = info
@@ -75,7 +78,7 @@ def _decoded(content: bytes, bit_depth: int | None, side: int | None) -> Image.I
     return upright(_plain(image), orientation)
 
 
-def _strictly(image: Image.Image, content: bytes) -> Any:
+def _decode_strictly(image: Image.Image, content: bytes) -> Any:
     """Pillow fills in damaged pixels, and keeps only the high byte of 16-bit colour."""
     if image.format in ("JPEG", "MPO"):
         if (values := strict_jpeg(content, image.mode == "L", image.size)) is None:
@@ -94,7 +97,7 @@ def _strictly(image: Image.Image, content: bytes) -> Any:
 
 
 def _orientation(image: Image.Image, content: bytes) -> int:
-    """Pillow turns a TIFF itself, and would decode a PNG once more to look for EXIF."""
+    """Pillow rotates a TIFF itself, and would decode a PNG once more to look for EXIF."""
     if image.format != "TIFF" and (image.format != "PNG" or b"eXIf" in content):
         with contextlib.suppress(Exception):  # A viewer ignores metadata that it cannot read.
             return int(image.getexif().get(ExifTags.Base.Orientation, 1))
@@ -119,12 +122,12 @@ def _deep_tiff(content: bytes, bit_depth: int | None) -> Deep | None:
             raise UnreadableError("a TIFF of more than 8 bits that is neither grey nor RGB")
         values = np.moveaxis(page.asarray(), 0, -1) if page.axes[0] == "S" else page.asarray()
         values = np.atleast_3d(values)[..., : colours + alpha]
-        turn = int(page.tags.valueof(ExifTags.Base.Orientation.value, 1))
-    return Deep.of(values, bit_depth, kind == kinds.MINISWHITE, turn)
+        orientation = int(page.tags.valueof(ExifTags.Base.Orientation.value, 1))
+    return Deep.of(values, bit_depth, kind == kinds.MINISWHITE, orientation)
 
 
 def _plain(image: Image.Image) -> Image.Image:
-    """`L` or `RGB`, with transparent parts on black. It keeps its colour profile."""
+    """Converts to `L` or `RGB`, with transparent parts on black. The colour profile is kept."""
     profile = image.info.get("icc_profile")
     if image.mode == "CMYK" and (transform := _to_srgb(profile, "CMYK")):
         return transform.apply(image)
@@ -140,9 +143,9 @@ def _to_srgb(profile: bytes | None, mode: str) -> Any:
     if not profile:
         return None
     try:
-        own = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        if "srgb" in (own.profile.profile_description or "").lower():
+        embedded = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if "srgb" in (embedded.profile.profile_description or "").lower():
             return None
-        return ImageCms.buildTransform(own, ImageCms.createProfile("sRGB"), mode, "RGB")
+        return ImageCms.buildTransform(embedded, ImageCms.createProfile("sRGB"), mode, "RGB")
     except (OSError, ImageCms.PyCMSError):
         return None  # A viewer ignores a broken profile too.

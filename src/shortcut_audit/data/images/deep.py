@@ -1,4 +1,4 @@
-"""Pixels of more than 8 bits, which wait for their scale."""
+"""Pixels of more than 8 bits, before their scale is known."""
 
 from dataclasses import dataclass
 
@@ -8,16 +8,17 @@ from PIL import Image
 
 from shortcut_audit.data.images.depth import Scale, Span, span_of, stretched
 
-Turn = Image.Transpose
-# By EXIF's number. Pillow's own function rewrites the metadata too, and fails where that is odd.
-TURNS = {
-    2: Turn.FLIP_LEFT_RIGHT,
-    3: Turn.ROTATE_180,
-    4: Turn.FLIP_TOP_BOTTOM,
-    5: Turn.TRANSPOSE,
-    6: Turn.ROTATE_270,
-    7: Turn.TRANSVERSE,
-    8: Turn.ROTATE_90,
+Transpose = Image.Transpose
+# The keys are EXIF orientations. Pillow's own function also rewrites the metadata, and fails where
+# the metadata is malformed.
+EXIF_TRANSPOSES = {
+    2: Transpose.FLIP_LEFT_RIGHT,
+    3: Transpose.ROTATE_180,
+    4: Transpose.FLIP_TOP_BOTTOM,
+    5: Transpose.TRANSPOSE,
+    6: Transpose.ROTATE_270,
+    7: Transpose.TRANSVERSE,
+    8: Transpose.ROTATE_90,
 }
 
 
@@ -25,20 +26,24 @@ TURNS = {
 class Deep:
     values: NDArray[np.number]  # H x W x 1 or 3
     span: Span
-    # From 0 to 1: what is transparent, or pads the field of view, is black.
+    # Opacity runs from 0 to 1. What is transparent, or pads the field of view, is black.
     opacity: NDArray[np.number] | None = None
     inverted: bool = False
     orientation: int = 1
 
     @classmethod
     def of(
-        cls, bands: NDArray[np.number], stated: int | None, inverted: bool = False, turn: int = 1
+        cls,
+        bands: NDArray[np.number],
+        bit_depth: int | None,
+        inverted: bool = False,
+        orientation: int = 1,
     ) -> "Deep":
-        """Grey or RGB, with or without transparency."""
+        """Takes grey or RGB bands, with or without transparency."""
         bands = np.atleast_3d(bands)
         values, alpha = np.split(bands, [3 if bands.shape[2] >= 3 else 1], axis=2)
         opacity = alpha[..., -1:] / (alpha.max() or 1) if alpha.size else None
-        return cls(values, span_of(values, stated), opacity, inverted, turn)
+        return cls(values, span_of(values, bit_depth), opacity, inverted, orientation)
 
     def shown(self, scale: Scale) -> Image.Image:
         pixels = stretched(self.values, *scale)
@@ -50,4 +55,6 @@ class Deep:
 
 
 def upright(image: Image.Image, orientation: int) -> Image.Image:
-    return image.transpose(TURNS[orientation]) if orientation in TURNS else image
+    return (
+        image.transpose(EXIF_TRANSPOSES[orientation]) if orientation in EXIF_TRANSPOSES else image
+    )

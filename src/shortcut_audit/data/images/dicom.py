@@ -75,17 +75,17 @@ def _stored_values(dataset: pydicom.Dataset) -> Values:
         explicit = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
     syntax = dataset.file_meta.TransferSyntaxUID
-    named = f"DICOM transfer syntax {syntax.name}" + f" ({syntax})" * (syntax.name != syntax)
+    syntax_name = f"DICOM transfer syntax {syntax.name}" + f" ({syntax})" * (syntax.name != syntax)
     try:
         decoder = get_decoder(syntax)
     except NotImplementedError as error:
-        raise UnreadableError(f"{named}, which no package for pydicom decodes") from error
+        raise UnreadableError(f"{syntax_name}, which no package for pydicom decodes") from error
     try:
         values = dataset.pixel_array
     except RuntimeError as error:
         packages = "; ".join(decoder.missing_dependencies)
         cure = f" If the file is sound, install one of: {packages}" if packages else ""
-        raise UnreadableError(f"{named} could not be decoded.{cure}") from error
+        raise UnreadableError(f"{syntax_name} could not be decoded.{cure}") from error
     if syntax in uid.JPEGTransferSyntaxes or syntax in dicom_codecs.CODECS:
         require_whole_frame(get_frame(dataset.PixelData, 0, number_of_frames=1))
     if syntax in uid.JPEGTransferSyntaxes:

@@ -14,7 +14,7 @@ CODECS = {
         "jpeg2k_decode",
     ),
 }
-# pydicom asks a plugin's module for this, and for `is_available`.
+# pydicom asks a plugin's module for this constant, and for `is_available`.
 DECODER_DEPENDENCIES = dict.fromkeys(CODECS, ("imagecodecs",))
 
 

@@ -1,6 +1,7 @@
 """A DICOM file's modality and VOI transformations (PS3.3 C.11.1 and C.11.2).
 
-pydicom's own wrap around in an 8-bit table of over 256 entries, and skip functional groups.
+pydicom's own functions wrap around in an 8-bit table of over 256 entries, and they skip
+functional groups.
 """
 
 import re
@@ -14,14 +15,14 @@ from pydicom.multival import MultiValue
 from shortcut_audit.data.images.depth import stretched
 
 Values = NDArray[np.number]
-NUMBER = re.compile(r" *[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+DECIMAL_STRING = re.compile(r" *[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
 
 class Luts:
     def __init__(self, dataset: Dataset) -> None:
         self._byte_order = ">" if dataset.original_encoding[1] is False else "<"
-        # An enhanced file has them in the functional groups of its frame.
-        self._places = [
+        # An enhanced file has the transformations in the functional groups of its frame.
+        self._datasets = [
             *(
                 item
                 for kind in ("PerFrame", "Shared")
@@ -33,14 +34,14 @@ class Luts:
         ]
 
     def modality(self, stored: Values) -> Values:
-        """`stored` itself, where the file changes nothing."""
+        """Applies the modality LUT. Returns `stored` itself if the file changes nothing."""
         if table := self._table("ModalityLUTSequence"):
             return _looked_up(stored, self._entries(table), table.LUTDescriptor[1])
         slope, intercept = self._number("RescaleSlope") or 1, self._number("RescaleIntercept") or 0
         return stored if (slope, intercept) == (1, 0) else stored * float(slope) + intercept
 
     def voi(self, values: Values) -> NDArray[np.uint8] | None:
-        """None where the file has neither a table nor a window."""
+        """Applies the VOI table or the window. Returns None if the file has neither."""
         if table := self._table("VOILUTSequence"):
             entries = self._entries(table)
             # Some tables declare 16 bits and hold 12.
@@ -55,20 +56,20 @@ class Luts:
         return stretched(values, centre - width / 2, centre + width / 2 - (not exact))
 
     def _table(self, keyword: str) -> Dataset | None:
-        return next((own for own in self._tag(keyword) or [] if own.get("LUTData")), None)
+        return next((table for table in self._tag(keyword) or [] if table.get("LUTData")), None)
 
     def _tag(self, keyword: str) -> Any:
-        return next(filter(None, (place.get(keyword) for place in self._places)), None)
+        return next(filter(None, (dataset.get(keyword) for dataset in self._datasets)), None)
 
     def _number(self, keyword: str) -> float | None:
-        """The first of its values, from the raw text: pydicom refuses a decimal comma."""
-        elements = (place.get_item(keyword) for place in self._places if keyword in place)
+        """Parses the tag's first value from the raw text, as pydicom refuses a decimal comma."""
+        elements = (dataset.get_item(keyword) for dataset in self._datasets if keyword in dataset)
         for value in (element.value for element in elements):
             value = value[0] if isinstance(value, MultiValue) else value
             text = (
                 value.decode() if isinstance(value, bytes) else str("" if value is None else value)
             )
-            if number := NUMBER.match(text):
+            if number := DECIMAL_STRING.match(text):
                 return float(number[0].replace(",", "."))
         return None
 

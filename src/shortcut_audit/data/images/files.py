@@ -27,7 +27,7 @@ from shortcut_audit.data.images.picture import DAMAGED, MAX_PIXELS, UnreadableEr
 from shortcut_audit.data.phantom.cases import case_at
 
 MISSING = "file is missing"
-# The largest image in 16-bit colour with transparency.
+# This is the size of the largest allowed image, in 16-bit colour with transparency.
 MAX_BYTES = 8 * MAX_PIXELS
 # A file's row before it is decoded. Only a deep image gets a span and a scale.
 UNKNOWN = {
@@ -40,11 +40,11 @@ UNKNOWN = {
 
 def state_of(path: str, source: Source) -> FileRecord:
     try:
-        found = Path(source.root or "", file_of(path)).stat()
+        status = Path(source.root or "", file_of(path)).stat()
     except (OSError, ValueError):
         return FileRecord(path)
-    is_file = stat.S_ISREG(found.st_mode)
-    return FileRecord(path, found.st_size, found.st_mtime_ns) if is_file else FileRecord(path)
+    is_file = stat.S_ISREG(status.st_mode)
+    return FileRecord(path, status.st_size, status.st_mtime_ns) if is_file else FileRecord(path)
 
 
 def decode_file(
@@ -106,8 +106,8 @@ class Pictures:
         return cleaned(image, self.settings)
 
 
-def require_readable(files: pd.DataFrame, allowed: float) -> str | None:
-    """Stops if too many files failed. Otherwise says which did, if any."""
+def require_readable(files: pd.DataFrame, max_unreadable: float) -> str | None:
+    """Raises if too many files failed. Otherwise returns a message that names any failures."""
     failed = files[files["reason"].notna()]
     if failed.empty:
         return None
@@ -116,10 +116,10 @@ def require_readable(files: pd.DataFrame, allowed: float) -> str | None:
         for reason, rows in failed.groupby("reason")
     )
     message = f"{len(failed):,} of {len(files):,} images cannot be used:\n{causes}"
-    if len(failed) > allowed * len(files) or len(failed) == len(files):
+    if len(failed) > max_unreadable * len(files) or len(failed) == len(files):
         raise AuditError(
             f"{message}\nCheck dataset.root and the files; `shortcut-audit check` names their "
-            f"rows. To go on without them, raise dataset.max_unreadable (now {allowed})."
+            f"rows. To go on without them, raise dataset.max_unreadable (now {max_unreadable})."
         )
     return message
 
@@ -127,7 +127,7 @@ def require_readable(files: pd.DataFrame, allowed: float) -> str | None:
 def _opened(
     state: FileRecord, source: Source, bit_depth: int | None, side: int | None
 ) -> tuple[Image.Image | Deep, str]:
-    """With the hash of a file that holds this image alone."""
+    """Returns the image, and the file's hash if the file holds no other image."""
     if source.format == "phantom":
         from shortcut_audit.data.phantom.render import render  # SciPy is slow to import
 

@@ -26,7 +26,7 @@ def cleaned(image: Image.Image, settings: Pixels) -> Image.Image:
 
 
 def fit(image: Image.Image, settings: Pixels) -> NDArray[np.uint8]:
-    """C x H x W from an `L` or `RGB` image. With `channels: auto`, a grey one has one channel."""
+    """Turns an `L` or `RGB` image into C x H x W. With `channels: auto`, grey has one channel."""
     small = _resized(image := cleaned(image, settings), settings)
     if _is_constant(small) and _is_constant(image):
         raise UnreadableError("constant image")
@@ -37,7 +37,10 @@ def fit(image: Image.Image, settings: Pixels) -> NDArray[np.uint8]:
 
 
 def shares_shown(aspect: float, resize: Resize) -> tuple[float, float]:
-    """Of the width and the height of a picture that is `aspect` times as wide as high."""
+    """The shares of a picture's width and height that the square covers.
+
+    The picture is `aspect` times as wide as it is high.
+    """
     side = {"crop": min(aspect, 1), "pad": max(aspect, 1)}.get(resize)
     return (side / aspect, side) if side else (1, 1)
 
@@ -72,7 +75,7 @@ def _is_constant(image: Image.Image) -> bool:
 
 def _largest_region(image: Image.Image) -> Image.Image:
     """Keeps the breast, and removes the labels that are burnt in beside it."""
-    from scipy import ndimage  # Slow to import.
+    from scipy import ndimage  # SciPy is slow to import.
 
     regions, count = ndimage.label(np.asarray(image.convert("L")) > BACKGROUND_LEVEL)
     if not count:

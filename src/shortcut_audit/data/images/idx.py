@@ -19,10 +19,10 @@ def read_idx(path: Path, dimensions: int) -> NDArray[np.uint8]:
 
 
 @lru_cache(maxsize=4)
-def _read(path: Path, dimensions: int, changed: int) -> NDArray[np.uint8]:
+def _read(path: Path, dimensions: int, mtime_ns: int) -> NDArray[np.uint8]:
     try:
         content = path.read_bytes()
-        # Browsers unzip a download and leave its name, so the name does not tell.
+        # Browsers unzip a download and keep its name, so the name does not show the compression.
         content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
     except (OSError, EOFError, zlib.error) as error:
         raise AuditError(f"{path} is damaged ({error}). Download it again.") from error

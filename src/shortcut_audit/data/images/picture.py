@@ -14,7 +14,7 @@ class UnreadableError(Exception):
 
 
 def require_within_limit(pixels: int) -> None:
-    """Called on the header, before any memory is taken."""
+    """Checks the size that the header states, before any memory is taken."""
     if pixels > MAX_PIXELS:
         raise UnreadableError(TOO_LARGE)
 
@@ -25,6 +25,6 @@ def is_dicom(start: bytes) -> bool:
 
 
 def image_suffix(name: str) -> str:
-    """Empty for any other name."""
+    """Returns the suffix of an image file's name, and an empty string for any other name."""
     suffix = name[name.rfind(".") :].lower()
     return suffix if suffix in IMAGE_SUFFIXES else ""

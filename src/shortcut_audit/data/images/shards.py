@@ -29,7 +29,7 @@ from shortcut_audit.data.images.files import (
     with_settled_scales,
 )
 
-FEWEST_SHARDS = 64
+MIN_SHARDS = 64
 IMAGES_PER_SHARD = (8, 256)
 PIXELS_PER_SHARD = 256 * 256**2
 log = logging.getLogger(__name__)
@@ -38,15 +38,25 @@ log = logging.getLogger(__name__)
 def build_array(
     paths: Sequence[str], source: Source, settings: Pixels, destination: Path, workers: int = 1
 ) -> pd.DataFrame:
-    """Write the readable images in order. Returns a row a path: its file, or the `reason`."""
+    """Writes the readable images in order.
+
+    Returns one row per path, which describes the file or gives the `reason` why it is unreadable.
+    """
     shards = destination.with_name(f".shards-{destination.stem}")
     decoding = partial(_decode_all, paths, source, settings, shards, workers)
     stems, files = decoding([None] * len(paths))
-    wanted = with_settled_scales(files, settings)[list(Scale._fields)]
-    if (differs := (wanted.ne(files[wanted.columns]) & wanted.notna()).any(axis=1)).any():
-        scales = map(Scale._make, wanted.itertuples(index=False))
+    settled_scales = with_settled_scales(files, settings)[list(Scale._fields)]
+    if (
+        differs := (settled_scales.ne(files[settled_scales.columns]) & settled_scales.notna()).any(
+            axis=1
+        )
+    ).any():
+        scales = map(Scale._make, settled_scales.itertuples(index=False))
         stems, files = decoding(
-            [s if own else None for s, own in zip(scales, differs, strict=True)]
+            [
+                scale if is_rescaled else None
+                for scale, is_rescaled in zip(scales, differs, strict=True)
+            ]
         )
     for message in require_readable(files, settings.max_unreadable), scale_warning(files):
         if message:
@@ -59,7 +69,7 @@ def build_array(
 
 
 def decoded(paths: Sequence[str], source: Source, settings: Pixels) -> NDArray[np.uint8]:
-    """A few of the study's images, in memory. None may be left out."""
+    """Decodes a few of the study's images into memory. Raises if any is unreadable."""
     with TemporaryDirectory() as folder:
         strict = settings.model_copy(update={"max_unreadable": 0})
         build_array(paths, source, strict, file := Path(folder, "images.npy"))
@@ -74,10 +84,12 @@ def _decode_all(
     workers: int,
     scales: Sequence[Scale | None],
 ) -> tuple[list[Path], pd.DataFrame]:
-    # Independent of the number of workers, so that a run resumes on any machine.
-    fitting = min(len(paths) // FEWEST_SHARDS, PIXELS_PER_SHARD // settings.image_size**2)
+    # The shard size does not depend on the number of workers, so that a run resumes on any machine.
+    fitting = min(len(paths) // MIN_SHARDS, PIXELS_PER_SHARD // settings.image_size**2)
     size = int(np.clip(fitting, *IMAGES_PER_SHARD))
-    chunks = [[own[n : n + size] for n in range(0, len(paths), size)] for own in (paths, scales)]
+    chunks = [
+        [items[n : n + size] for n in range(0, len(paths), size)] for items in (paths, scales)
+    ]
     work = partial(_shard, source, settings, folder)
     try:
         with ProcessPoolExecutor(workers) as pool:
@@ -100,8 +112,8 @@ def _shard(
 ) -> Path:
     """Decode `paths`, unless an interrupted run left the same files decoded in the same way."""
     states = [state_of(path, source) for path in paths]
-    ways = source.root, source.phantom, settings.model_dump(exclude={"max_unreadable"})
-    key = states, scales, ways
+    options = source.root, source.phantom, settings.model_dump(exclude={"max_unreadable"})
+    key = states, scales, options
     stem = folder / hashlib.sha256(repr(key).encode()).hexdigest()
     # Failures are tried again: the user may have installed a codec since.
     if stem.with_suffix(".parquet").exists():
@@ -110,7 +122,7 @@ def _shard(
             return stem
     files = zip(states, scales, strict=True)
     rows, pictures = zip(
-        *(decode_file(own, source, settings, to) for own, to in files), strict=True
+        *(decode_file(state, source, settings, scale) for state, scale in files), strict=True
     )
     images = [pixels for pixels in pictures if pixels is not None]
     write_array(np.array(np.broadcast_arrays(*images), dtype=np.uint8), stem.with_suffix(".npy"))

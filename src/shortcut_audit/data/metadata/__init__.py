@@ -1,1 +1,1 @@
-"""From the tables people keep to one row a sample."""
+"""Turns the tables that people keep into one row per sample."""

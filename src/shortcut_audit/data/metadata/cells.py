@@ -10,7 +10,7 @@ import pandas as pd
 from shortcut_audit.core.text import value_key
 from shortcut_audit.data.tables.columns import each_value
 
-# As a `label_separator`: a cell is one label, whatever it holds.
+# As a `label_separator`, this word says that each cell is one label, whatever it holds.
 NO_SEPARATOR = "none"
 
 

@@ -12,7 +12,7 @@ from shortcut_audit.data.metadata.cells import items_of
 from shortcut_audit.data.tables.columns import each_value
 from shortcut_audit.data.tables.numbers import numbers
 
-MOST_NAMED = 30
+MAX_PUBLIC_VALUES = 30
 log = logging.getLogger(__name__)
 
 
@@ -22,7 +22,7 @@ def filtered_out(
     """The reason for each row that fails. A cell with several labels matches by any of them."""
     name, tests = rule.column or rule.attribute, {}
     # A reason reaches the report, which shows no identifier.
-    is_private = is_private or (not separator and cells.nunique() > MOST_NAMED)
+    is_private = is_private or (not separator and cells.nunique() > MAX_PUBLIC_VALUES)
     if rule.keep:
         tests[f"{name} is not {_either(rule.keep, is_private)}"] = ~_holds(
             cells, rule.keep, separator
@@ -48,8 +48,8 @@ def filtered_out(
     return reasons
 
 
-def warn_of_slips(cells: pd.Series, rule: Filter, separator: str | None) -> None:
-    """A value that no row has is harmless, unless it is a misspelling of one that some have."""
+def warn_of_typos(cells: pd.Series, rule: Filter, separator: str | None) -> None:
+    """A value that no row has is harmless, unless it is a misspelling of a value that rows have."""
     cells_present = cells.dropna().unique().tolist()
     present = sorted({item for cell in cells_present for item in items_of(cell, separator)})
     known = {"", *map(value_key, present)}

@@ -1,4 +1,4 @@
-"""Identifiers of patients or lesions. One patient under two of them leaks across the splits."""
+"""Identifiers of patients or lesions. A patient with two identifiers leaks across the splits."""
 
 import logging
 
@@ -23,11 +23,11 @@ def group_ids(cells: pd.Series) -> pd.Series:
     bare = numbers.str.lstrip("0").sort_values(kind="stable")
     blank, words = cells[cells == ""], distinct[distinct.str.lower().isin(NO_VALUE)]
     padded = numbers[bare.index[bare.duplicated(keep=False)]]
-    for found, doubt in (
+    for suspect_cells, warning in (
         (blank, "each is a group of its own. If it belongs to the row above, fill it in"),
         (words, "taken for the name of one group. If the group is unknown, empty the cell"),
         (padded, "taken for different groups, though only leading zeros differ"),
     ):
-        if len(found):
-            log.warning("%s: %s.", places(found, 4), doubt)
+        if len(suspect_cells):
+            log.warning("%s: %s.", places(suspect_cells, 4), warning)
     return one_spelling(cells)

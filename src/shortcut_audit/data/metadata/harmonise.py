@@ -20,7 +20,7 @@ from shortcut_audit.data.phantom.cases import phantom_table
 
 @dataclass
 class Intake:
-    """`rows` has one for each input row. Where there are `problems`, it is a best effort."""
+    """`rows` has one row for each input row. Where there are `problems`, it is a best effort."""
 
     rows: pd.DataFrame | None = None
     classes: list[str] = field(default_factory=list)
@@ -34,17 +34,17 @@ class Intake:
 def harmonise(
     source: Source, workers: int = 1, needs_images: bool = True
 ) -> tuple[pd.DataFrame, list[FileRecord]]:
-    """The rows, with the `reason` where one is left out; and the files that were read."""
+    """Returns the rows, with a `reason` for each that is left out, and the files that were read."""
     intake = take_in(source, workers, needs_images)
     require_none(intake.problems, "The dataset cannot be read:")
     return intake.rows, intake.records
 
 
 def take_in(source: Source, workers: int = 1, needs_images: bool = True) -> Intake:
-    read = partial(_from_one, source=source, workers=workers, needs_images=needs_images)
+    read = partial(_from_origin, source=source, workers=workers, needs_images=needs_images)
     intake = _from_parts(source, read) if source.parts else read(source)
     if intake.rows is not None:
-        intake.rows = _identified(intake.rows, intake.classes)
+        intake.rows = _with_ids(intake.rows, intake.classes)
         if len(intake.classes) < 2 and not intake.problems:
             intake.problems.append(
                 f"A study needs two classes or more, and the labels are {listing(intake.classes)}. "
@@ -54,30 +54,32 @@ def take_in(source: Source, workers: int = 1, needs_images: bool = True) -> Inta
 
 
 def _from_parts(source: Source, read: Callable[[Origin], Intake]) -> Intake:
-    whole, frames, classes = Intake(), {}, {}
+    combined, frames, classes = Intake(), {}, {}
     for part in source.whole_parts:
         root = source.root / part.root  # type: ignore[operator]
         intake = read(part.model_copy(update={"root": root}))
-        whole.problems += [f"Part {part.name}: {problem}" for problem in intake.problems]
-        whole.records += [r._replace(path=f"{part.root}/{r.path}") for r in intake.records]
+        combined.problems += [f"Part {part.name}: {problem}" for problem in intake.problems]
+        combined.records += [r._replace(path=f"{part.root}/{r.path}") for r in intake.records]
         if intake.rows is not None:
             frames[part.name], classes[part.name] = placed(intake.rows, part), intake.classes
     if len(frames) == len(source.parts):
-        with problems_in(whole.problems):
-            whole.rows, whole.classes = joined_parts(frames, classes, list(source.classes or []))
-    return whole
+        with problems_in(combined.problems):
+            combined.rows, combined.classes = joined_parts(
+                frames, classes, list(source.classes or [])
+            )
+    return combined
 
 
-def _from_one(given: Origin, source: Source, workers: int, needs_images: bool) -> Intake:
-    intake, kind = Intake(), FORMATS[given.format]
+def _from_origin(configured: Origin, source: Source, workers: int, needs_images: bool) -> Intake:
+    intake, dataset_format = Intake(), FORMATS[configured.format]
     with problems_in(intake.problems):
-        origin, folder = kind.complete(given), None
-        if given.format == "phantom" or given.root is None:
+        origin, folder = dataset_format.complete(configured), None
+        if configured.format == "phantom" or configured.root is None:
             table = phantom_table(source.phantom)
         else:
-            folder = Folder(given.root, given.encoding, given.sheet)
-            table = kind.read(folder, origin)
-            origin = kind.fitted(origin, table)
+            folder = Folder(configured.root, configured.encoding, configured.sheet)
+            table = dataset_format.read(folder, origin)
+            origin = dataset_format.fitted(origin, table)
             # One of several datasets may be a target without labels.
             has_labels = origin.columns.label or origin.tasks or source.parts
             if not has_labels or (needs_images and not (origin.path_template or origin.is_text)):
@@ -87,8 +89,8 @@ def _from_one(given: Origin, source: Source, workers: int, needs_images: bool) -
                     "`text` in place of the `path`."
                 )
         rows = Rows(table, origin, intake.problems)
-        files = None if kind.packed else folder
-        _fill(rows, given, files, bool(source.parts), workers, needs_images)
+        files = None if dataset_format.packed else folder
+        _fill(rows, configured, files, bool(source.parts), workers, needs_images)
         intake.rows, intake.classes = rows.frame, rows.classes
         intake.path_column = rows.path_column
         intake.unused_split = None if origin.columns.split else split_column(table)
@@ -98,7 +100,7 @@ def _from_one(given: Origin, source: Source, workers: int, needs_images: bool) -
 
 def _fill(
     rows: Rows,
-    given: Origin,
+    configured: Origin,
     folder: Folder | None,
     is_part: bool,
     workers: int,
@@ -109,7 +111,7 @@ def _fill(
     late = [rule for rule in origin.filters if rule.attribute or is_tag(rule.column)]
     for rule in origin.filters:
         if rule not in late:
-            rows.apply(rule, own=rule in given.filters)
+            rows.apply(rule, from_study=rule in configured.filters)
     if origin.columns.text:
         rows.add_texts(origin.columns.text)
     elif origin.path_template:
@@ -119,9 +121,9 @@ def _fill(
     if folder and not origin.is_text:
         rows.add_tags(folder, workers)
     for name in origin.attributes:
-        rows.add_attribute(name, optional=name not in given.attributes)
+        rows.add_attribute(name, optional=name not in configured.attributes)
     for rule in late:
-        rows.apply(rule, own=True)
+        rows.apply(rule, from_study=True)
     if origin.tasks:
         rows.add_tasks()
     elif origin.columns.label:
@@ -133,9 +135,9 @@ def _fill(
     rows.drop_repeats()
 
 
-def _identified(rows: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
+def _with_ids(rows: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
     rows = rows.reset_index(drop=True)
-    # Hashed, so that prediction files show no file names and hold no spreadsheet formulas.
+    # Ids are hashed, so that prediction files show no file names and hold no spreadsheet formulas.
     paths = rows["path"].fillna(rows["_row"]).tolist()
     ids = pd.Series(["s" + hashlib.sha256(p.encode()).hexdigest()[:16] for p in paths], dtype="str")
     labels = rows["class_name"].map({name: label for label, name in enumerate(classes)})

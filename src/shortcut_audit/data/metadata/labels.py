@@ -14,7 +14,7 @@ from shortcut_audit.data.tables.columns import each_value, places
 
 Classes = dict[str, list[str]]
 ANY_OTHER = "*"
-# A label in fewer rows is a slip or a note, unless many rows have such labels.
+# A label in fewer rows is a typo or a note, unless many rows have such labels.
 SMALLEST_CLASS = 3
 JOINERS = re.compile(r"([|;]|,(?!\d)|\+(?=\s*\w))")
 # What programs write for a missing value. "None" is left out: it is often a finding's absence.
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 def classify(
     cells: pd.Series,
-    given: Classes | None,
+    configured: Classes | None,
     separator: str | None,
     problems: list[str],
     partial: bool = False,
@@ -34,30 +34,32 @@ def classify(
     A blank cell is an unlabelled sample. A `partial` dataset need not hold every class.
     """
     items = {cell: items_of(cell, separator) for cell in cells.unique().tolist()}
-    present = sorted({item for found in items.values() for item in found}, key=natural)
-    classes = given or _one_class_each(present if partial else _without_rare(present, cells, items))
+    present = sorted({item for labels in items.values() for item in labels}, key=natural)
+    classes = configured or _one_class_each(
+        present if partial else _without_rare(present, cells, items)
+    )
     class_of = {value_key(value): name for name, values in classes.items() for value in values}
-    named = set(class_of) if given else set()
-    if not given or ANY_OTHER in named:
+    named = set(class_of) if configured else set()
+    if not configured or ANY_OTHER in named:
         problems += _missing_words(cells, named)
     if not separator or (named and separator != NO_SEPARATOR):
         problems += _unsplit(cells, separator, named or set(class_of), named)
 
-    def fitting(found: list[str]) -> set[str]:
-        names = {class_of[key] for key in map(value_key, found or [""]) if key in class_of}
-        return names or ({class_of[ANY_OTHER]} if found and ANY_OTHER in class_of else set())
+    def fitting(labels: list[str]) -> set[str]:
+        names = {class_of[key] for key in map(value_key, labels or [""]) if key in class_of}
+        return names or ({class_of[ANY_OTHER]} if labels and ANY_OTHER in class_of else set())
 
-    fits = {cell: fitting(found) for cell, found in items.items()}
+    fits = {cell: fitting(labels) for cell, labels in items.items()}
     names = each_value(cells, lambda cell: min(fits[cell]) if len(fits[cell]) == 1 else None)
     reasons = each_value(cells, lambda cell: _reason(len(fits[cell]), bool(items[cell])))
     _check_classes(classes, present, set(names.dropna().unique()), problems, partial)
     return list(classes), names, reasons
 
 
-def _reason(classes: int, labelled: bool) -> str | None:
-    if classes > 1:
+def _reason(class_count: int, labelled: bool) -> str | None:
+    if class_count > 1:
         return "label is in several classes"
-    return "label is in no class" if labelled and not classes else None
+    return "label is in no class" if labelled and not class_count else None
 
 
 def _without_rare(present: list[str], cells: pd.Series, items: dict[str, list[str]]) -> list[str]:
@@ -134,12 +136,12 @@ def _check_classes(
     labels = f"The labels in the table are {listing(present)}."
     for name, values in classes.items():
         if absent := [value for value in values if value_key(value) not in known]:
-            fault = f"no row has the label {listing(absent)}.{suggestion(absent[0], present)}"
+            problem = f"no row has the label {listing(absent)}.{suggestion(absent[0], present)}"
         elif name not in filled:
-            fault = "no row belongs to this class alone. List the classes that the study needs."
+            problem = "no row belongs to this class alone. List the classes that the study needs."
         else:
             continue
-        message = f"dataset.classes.{name}: {fault} {labels}"
+        message = f"dataset.classes.{name}: {problem} {labels}"
         if name in filled or (partial and (filled or not present)):
             log.warning("%s", message)
         else:

@@ -1,4 +1,4 @@
-"""Several datasets as one, each a domain."""
+"""Combines several datasets into one, in which each is a domain."""
 
 import logging
 import posixpath
@@ -14,12 +14,12 @@ from shortcut_audit.data.metadata.cells import one_spelling
 from shortcut_audit.data.splits import attribute_names
 from shortcut_audit.data.tables.columns import each_value
 
-FEW_VALUES = 10
+MAX_COMPARED_VALUES = 10
 log = logging.getLogger(__name__)
 
 
 def placed(rows: pd.DataFrame, part: Part) -> pd.DataFrame:
-    """A part's rows among the others': two hospitals may both have a patient 1."""
+    """Makes a part's paths and ids unique across parts: two hospitals may both have patient 1."""
     root = part.root.as_posix() if part.root else "."
     return rows.rename(columns={DOMAIN: f"sub{DOMAIN}"}).assign(
         path=each_value(rows["path"], lambda p: p and posixpath.normpath(posixpath.join(root, p))),
@@ -32,14 +32,17 @@ def placed(rows: pd.DataFrame, part: Part) -> pd.DataFrame:
 def joined_parts(
     frames: Mapping[str, pd.DataFrame], classes: Mapping[str, list[str]], order: list[str]
 ) -> tuple[pd.DataFrame, list[str]]:
-    """All rows, and the classes: in `order`, or else as in the part that has most."""
+    """Returns all rows, and the classes.
+
+    The classes are in `order`, or else ordered as in the part that has the most.
+    """
     names = order or max(classes.values(), key=len)
     spelling = {value_key(name): name for name in names}
-    for part, own in classes.items():
-        if strange := [name for name in own if value_key(name) not in spelling]:
+    for part, part_classes in classes.items():
+        if unknown := [name for name in part_classes if value_key(name) not in spelling]:
             raise AuditError(
-                f"Part {part} has the classes {listing(strange)}, where the study has "
-                f"{listing(names)}. Map its labels to those with its own `classes`."
+                f"Part {part} has the classes {listing(unknown)}, where the study has "
+                f"{listing(names)}. Map the part's labels to the study's with its own `classes`."
             )
     rows = pd.concat(frames.values(), ignore_index=True)
     rows["class_name"] = each_value(rows["class_name"], lambda name: spelling.get(value_key(name)))
@@ -60,10 +63,19 @@ def joined_parts(
 
 def _warn_if_unlike(rows: pd.DataFrame, name: str) -> None:
     values = rows.dropna(subset=name).groupby(DOMAIN, sort=False)[name].unique().map(set)
-    for (part, own), (other, theirs) in combinations(values.items(), 2):
-        if own.isdisjoint(theirs) and 1 < min(len(own), len(theirs)) <= FEW_VALUES:
+    for (part, part_values), (other, other_values) in combinations(values.items(), 2):
+        if (
+            part_values.isdisjoint(other_values)
+            and 1 < min(len(part_values), len(other_values)) <= MAX_COMPARED_VALUES
+        ):
             log.warning(
                 "The attribute %s is %s in %s, and %s in %s. If they mean the same, add a map.",
-                *(name, listing(sorted(own), 5), part, listing(sorted(theirs), 5), other),
+                *(
+                    name,
+                    listing(sorted(part_values), 5),
+                    part,
+                    listing(sorted(other_values), 5),
+                    other,
+                ),
             )
             return

@@ -21,8 +21,8 @@ from shortcut_audit.data.tables.columns import column, each_value, places
 
 FIELD = re.compile(r"\{([^{}]+)\}")
 ABSOLUTE = r"/|[A-Za-z]:/"
-MOST_PREFIXES = 20
-FOUND, MISSING, OUTSIDE, AMBIGUOUS = "found", "missing", "outside", "ambiguous"
+MAX_PREFIXES = 20
+FOUND, NOT_FOUND, OUTSIDE, AMBIGUOUS = "found", "missing", "outside", "ambiguous"
 
 
 def fill_template(table: pd.DataFrame, template: str) -> tuple[str, pd.Series]:
@@ -52,25 +52,25 @@ def locate(
     """Paths relative to the root and spelled as on disk, and whether each is a usable file."""
     disk = _Disk(folder, allow_outside)
     search = cache(lambda: Search(folder, folders))
-    paths = disk.moved_here(each_value(paths, disk.tidy), search)
-    states = each_value(paths, lambda path: MISSING if folders else disk.state(path))
-    if (lost := (states == MISSING) & (paths != "")).any():
+    paths = disk.without_foreign_prefixes(each_value(paths, disk.tidy), search)
+    states = each_value(paths, lambda path: NOT_FOUND if folders else disk.state(path))
+    if (lost := (states == NOT_FOUND) & (paths != "")).any():
         matches = search().matches
-        found = [disk.choose(path, matches(path)) for path in paths[lost].tolist()]
-        paths.loc[lost], states.loc[lost] = (list(values) for values in zip(*found, strict=True))
+        choices = [disk.choose(path, matches(path)) for path in paths[lost].tolist()]
+        paths.loc[lost], states.loc[lost] = (list(values) for values in zip(*choices, strict=True))
     if len(outside := paths[states == OUTSIDE]):
         problems.append(
             f"{places(outside)}: the path, or a link on it, leaves the dataset's root "
             f"{folder.root}. Choose a root that holds all images, or set "
             "dataset.allow_outside_root to true."
         )
-    if len(unclear := paths[states == AMBIGUOUS]):
-        first, second, *_ = matches(unclear.iloc[0])
+    if len(ambiguous := paths[states == AMBIGUOUS]):
+        first, second, *_ = matches(ambiguous.iloc[0])
         problems.append(
-            f"{places(unclear)}: different files fit, such as {first!r} and {second!r}. "
+            f"{places(ambiguous)}: different files fit, such as {first!r} and {second!r}. "
             "Name the folder and the suffix in dataset.path_template."
         )
-    return paths, states != MISSING
+    return paths, states != NOT_FOUND
 
 
 class Search:
@@ -85,7 +85,10 @@ class Search:
         self._images, self._by_ending = folder.images, cache(self._index)
 
     def _index(self, parts: int) -> dict[str, list[str]]:
-        """By so many last parts of their paths: nearly all files may have one name."""
+        """Indexes the images by the last `parts` parts of their paths.
+
+        The name alone is not enough, since nearly all files may share it.
+        """
         index = defaultdict(list)
         for path in self._images:
             index[without_suffix("/".join(fold(path).split("/")[-parts:]))].append(path)
@@ -114,17 +117,17 @@ class _Disk:
     def __init__(self, folder: Folder, allow_outside: bool) -> None:
         self._folder, self._allow_outside = folder, allow_outside
         self._root = folder.root.resolve().as_posix().rstrip("/") + "/"
-        self._as_given = posixpath.normpath(folder.root.absolute().as_posix()) + "/"
+        self._unresolved_root = posixpath.normpath(folder.root.absolute().as_posix()) + "/"
         self._folder_is_inside = cache(self._lies_inside)
 
     def tidy(self, path: str) -> str:
         path = path and posixpath.normpath(path.replace("\\", "/"))
-        return path.removeprefix(self._root).removeprefix(self._as_given)
+        return path.removeprefix(self._root).removeprefix(self._unresolved_root)
 
-    def moved_here(self, paths: pd.Series, search: Callable[[], Search]) -> pd.Series:
+    def without_foreign_prefixes(self, paths: pd.Series, search: Callable[[], Search]) -> pd.Series:
         """Drop the prefixes that paths have from other machines, or from the root's own name."""
         start = f"{ABSOLUTE}|{re.escape(self._folder.root.absolute().name)}/"
-        for _ in range(MOST_PREFIXES):
+        for _ in range(MAX_PREFIXES):
             foreign = paths[paths.str.match(start)]
             probes = foreign.iloc[:: max(1, len(foreign) // 20)].tolist()
             if any(os.path.exists(os.path.join(self._root, probe)) for probe in probes):
@@ -144,12 +147,12 @@ class _Disk:
         try:
             mode = os.lstat(os.path.join(self._root, path)).st_mode
         except (OSError, ValueError):
-            return MISSING
+            return NOT_FOUND
         if stat.S_ISLNK(mode):
             inside, is_file = self._is_inside(path), os.path.isfile(os.path.join(self._root, path))
         else:
             inside, is_file = self._folder_is_inside(path.rpartition("/")[0]), stat.S_ISREG(mode)
-        return MISSING if not is_file else FOUND if inside or self._allow_outside else OUTSIDE
+        return NOT_FOUND if not is_file else FOUND if inside or self._allow_outside else OUTSIDE
 
     def choose(self, path: str, matches: list[str]) -> tuple[str, str]:
         """Some mirrors ship each image twice, and equal copies leave no doubt."""
@@ -161,7 +164,10 @@ class _Disk:
         return path, AMBIGUOUS
 
     def _lies_inside(self, folder: str) -> bool:
-        """From its parent, where it is no link: each image may have a folder of its own."""
+        """A folder that is not a link reuses its parent's result.
+
+        This saves time, since each image may have a folder of its own.
+        """
         if self._allow_outside or not folder:
             return True
         is_plain = not os.path.islink(self._root + folder)

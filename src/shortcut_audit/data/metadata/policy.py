@@ -8,8 +8,8 @@ from shortcut_audit.data.config.dataset import Origin
 from shortcut_audit.data.metadata.cells import items_of
 from shortcut_audit.data.tables.columns import column, each_value, keys_of, places
 
-CODES = {"positive": "1", "negative": "0", "unlabelled": ""}
-# A few slips do not make a coded column a plain one.
+POLICY_CODES = {"positive": "1", "negative": "0", "unlabelled": ""}
+# A column counts as coded even if a few of its cells hold typos.
 CODED_SHARE = 0.9
 CHOICES = {
     "uncertain": "positive, negative, unlabelled or drop",
@@ -34,7 +34,7 @@ def apply_policy(table: pd.DataFrame, origin: Origin) -> tuple[pd.Series, pd.Ser
         if policy == "drop":
             reasons = reasons.mask(rows, f"label is {kind}")
         elif policy:
-            cells = cells.mask(rows, CODES[policy])
+            cells = cells.mask(rows, POLICY_CODES[policy])
     return cells, reasons
 
 
@@ -46,9 +46,9 @@ def _require_policy(keys: pd.Series, origin: Origin) -> None:
     if present <= {"1", "-1"} or coded[keys != ""].mean() < CODED_SHARE:
         return
     listed = {value_key(value) for values in (origin.classes or {}).values() for value in values}
-    if "-1" in present and len(odd := keys[~coded & ~keys.isin(listed)]):
+    if "-1" in present and len(invalid := keys[~coded & ~keys.isin(listed)]):
         raise AuditError(
-            f"{places(odd)}: the other labels are 1, 0, -1 or blank. Correct the cell, drop it "
+            f"{places(invalid)}: the other labels are 1, 0, -1 or blank. Correct the cell, drop it "
             "with a filter, or name it in dataset.classes."
         )
     undecided = {
@@ -58,11 +58,11 @@ def _require_policy(keys: pd.Series, origin: Origin) -> None:
         and not origin.blank
         and ("-1" in present or ("1" in present and "0" not in present)),
     }
-    if asked := [f"dataset.{key} to {CHOICES[key]}" for key in CHOICES if undecided[key]]:
+    if requests := [f"dataset.{key} to {CHOICES[key]}" for key in CHOICES if undecided[key]]:
         tally = ", ".join(
             f"{counts.get(key, 0):,} x {key or 'blank'}" for key in ("1", "0", "-1", "")
         )
         raise AuditError(
             f"Column {keys.name!r} holds {tally}, and results depend on what these mean. "
-            f"Set {', and '.join(asked)}."
+            f"Set {', and '.join(requests)}."
         )

@@ -14,7 +14,7 @@ from shortcut_audit.data.config.dataset import TASK, TEXT, Origin
 from shortcut_audit.data.folder import Folder
 from shortcut_audit.data.intake import NEARLY_ALL
 from shortcut_audit.data.metadata.attributes import attribute_values
-from shortcut_audit.data.metadata.filters import filtered_out, warn_of_slips
+from shortcut_audit.data.metadata.filters import filtered_out, warn_of_typos
 from shortcut_audit.data.metadata.groups import group_ids
 from shortcut_audit.data.metadata.labels import classify
 from shortcut_audit.data.metadata.paths import FIELD, fill_template, locate
@@ -29,7 +29,7 @@ TEXT_COLUMNS = ("path", "class_name", "group_id", "_label", "reason")
 
 
 class Rows:
-    """Fills `frame` stage by stage. Each sees only the rows still kept, and notes its problems."""
+    """Fills `frame` in stages. Each stage sees only the rows still kept, and notes its problems."""
 
     def __init__(self, table: pd.DataFrame, origin: Origin, problems: list[str]) -> None:
         self.table, self.origin, self.problems = table, origin, problems
@@ -45,8 +45,8 @@ class Rows:
     def leave_out(self, reasons: pd.Series) -> None:
         self.frame["reason"] = self.frame["reason"].fillna(reasons)
 
-    def apply(self, rule: Filter, own: bool) -> None:
-        """`own` filters are the study's, as opposed to its format's."""
+    def apply(self, rule: Filter, from_study: bool) -> None:
+        """Applies a filter. `from_study` says that the study set it, and not the format."""
         with problems_in(self.problems):
             source = self.table if rule.column else self.frame
             cells = column(source, str(rule.column or rule.attribute))
@@ -56,25 +56,25 @@ class Rows:
             names = [self.origin.columns.group, *FIELD.findall(self.origin.path_template or "")]
             is_private = fold(str(cells.name)) in map(fold, filter(None, names))
             self.leave_out(filtered_out(kept, rule, separator, self.origin.decimal, is_private))
-            if own:
-                warn_of_slips(cells, rule, separator)
+            if from_study:
+                warn_of_typos(cells, rule, separator)
 
     def find_files(self, folder: Folder | None, optional: bool) -> None:
-        """Images that are `optional` are used if they are there, and else all left alone."""
+        """If the images are `optional`, they are used only if nearly all are found."""
         with problems_in(self.problems):
             folders, paths = fill_template(self.table, str(self.origin.path_template))
             self.frame["path"] = paths
             self.frame["reason"] = self.frame["reason"].mask(paths == "", "no path")
             if folder:
                 kept = paths[self.frame["reason"].isna()].rename(self.path_column)
-                allowed, problems = self.origin.allow_outside_root, list[str]()
-                paths, found = locate(kept, folders, folder, allowed, problems)
-                if optional and (problems or found.mean() < NEARLY_ALL):
+                allow_outside, problems = self.origin.allow_outside_root, list[str]()
+                paths, exists = locate(kept, folders, folder, allow_outside, problems)
+                if optional and (problems or exists.mean() < NEARLY_ALL):
                     self.frame["_found"] = False
                     return
                 self.problems += problems
                 self.frame.loc[kept.index, "path"] = paths
-                self.frame.loc[kept.index, "_found"] = found
+                self.frame.loc[kept.index, "_found"] = exists
 
     def number_rows(self) -> None:
         self.frame["path"], self.frame["_found"] = row_names(self.table), False
@@ -95,8 +95,10 @@ class Rows:
                     tags[name] = tag_number(name)
         paths = self.frame["path"][self.frame["reason"].isna() & self.frame["_found"]].dropna()
         if tags and len(paths):
-            read = read_tags(folder.root, paths, tags, workers)
-            self.table = pd.concat([self.table, read.reindex(self.table.index).fillna("")], axis=1)
+            tag_values = read_tags(folder.root, paths, tags, workers)
+            self.table = pd.concat(
+                [self.table, tag_values.reindex(self.table.index).fillna("")], axis=1
+            )
 
     def add_attribute(self, name: str, optional: bool) -> None:
         settings = self.origin.attributes[name]
@@ -115,9 +117,9 @@ class Rows:
             self.frame["_label"] = column(self.kept, str(self.origin.columns.label))
             cells, reasons = apply_policy(self.kept, self.origin)
             self.leave_out(reasons)
-            given, separator = self.origin.classes, self.origin.label_separator
+            configured, separator = self.origin.classes, self.origin.label_separator
             self.classes, self.frame["class_name"], reasons = classify(
-                cells[reasons.isna()], given, separator, self.problems, partial
+                cells[reasons.isna()], configured, separator, self.problems, partial
             )
             self.leave_out(reasons)
 
@@ -145,7 +147,10 @@ class Rows:
             self.leave_out(reasons)
 
     def drop_repeats(self) -> None:
-        """A row that is listed twice counts once. Two that disagree about an image are a fault."""
+        """A row that is listed twice counts once.
+
+        Rows that disagree about an image are an error.
+        """
         rows = self.frame[self.frame["reason"].isna()].dropna(subset="path")
         repeated = rows[rows["path"].duplicated(keep=False)].drop(columns=["_row", "_label"])
         self.leave_out(repeated.duplicated().map({True: "listed twice"}).astype("str"))
@@ -153,5 +158,5 @@ class Rows:
         if len(clashes := paths[paths.duplicated(keep=False)].sort_values(kind="stable")):
             self.problems.append(
                 f"{places(clashes.rename(self.path_column))}: one image is listed with "
-                "different values. Keep one row an image, with several labels in one cell."
+                "different values. Keep one row per image, with several labels in one cell."
             )

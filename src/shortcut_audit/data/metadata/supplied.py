@@ -18,15 +18,15 @@ SPLIT_WORDS = {
 }
 SPLIT_NAME = re.compile(r"(?i)split([ _]?id)?|.*[ _-]split|(is[ _]?)?(train(ing)?|val(id)?|test)")
 SET_NAME = re.compile(r"(?i)partition|(sub)?set")
-MOST_SPLITS = 6
+MAX_SPLITS = 6
 
 
-def supplied_splits(cells: pd.Series, own_words: Mapping[str, str]) -> tuple[pd.Series, pd.Series]:
+def supplied_splits(cells: pd.Series, split_map: Mapping[str, str]) -> tuple[pd.Series, pd.Series]:
     """The splits that each row may go to, separated by spaces, and the reason where it has none.
 
     A split that was not supplied is taken out of the training rows.
     """
-    words = {"": "drop", **SPLIT_WORDS, **{value_key(word): to for word, to in own_words.items()}}
+    words = {"": "drop", **SPLIT_WORDS, **{value_key(word): to for word, to in split_map.items()}}
     splits = each_value(cells, lambda cell: words.get(value_key(cell)) or _folders_split(cell))
     if len(unknown := cells[splits.isna()]):
         word = unknown.value_counts().idxmax()
@@ -40,12 +40,15 @@ def supplied_splits(cells: pd.Series, own_words: Mapping[str, str]) -> tuple[pd.
 
 
 def split_column(table: pd.DataFrame) -> str | None:
-    """One that is called so, or whose cells mostly name splits or lie in their folders."""
-    for name, cells in sorted(table.items(), key=lambda own: not SPLIT_NAME.fullmatch(own[0])):
-        some = cells.iloc[:: max(1, len(cells) // 1000)]
-        splits = each_value(some, lambda c: SPLIT_WORDS.get(value_key(c)) or _folders_split(c))
+    """Finds a column that is named like a split, or whose cells mostly name splits.
+
+    A path names a split if it lies in that split's folder.
+    """
+    for name, cells in sorted(table.items(), key=lambda item: not SPLIT_NAME.fullmatch(item[0])):
+        probes = cells.iloc[:: max(1, len(cells) // 1000)]
+        splits = each_value(probes, lambda c: SPLIT_WORDS.get(value_key(c)) or _folders_split(c))
         is_named = SPLIT_NAME.fullmatch(name) or (
-            SET_NAME.fullmatch(name) and some.nunique() <= MOST_SPLITS
+            SET_NAME.fullmatch(name) and probes.nunique() <= MAX_SPLITS
         )
         if (is_named and cells.nunique() > 1) or (
             name and splits.nunique() > 1 and splits.notna().mean() > 0.5
@@ -55,12 +58,15 @@ def split_column(table: pd.DataFrame) -> str | None:
 
 
 def split_in(path: str | Path) -> str | None:
-    """As in `train.csv`, `test/metadata.jsonl` and `validation-00000-of-00001.parquet`."""
+    """Finds the split that a path names.
+
+    Examples are `train.csv`, `test/metadata.jsonl` and `validation-00000-of-00001.parquet`.
+    """
     return next((SPLIT_WORDS[word] for word in words_in(path)[::-1] if word in SPLIT_WORDS), None)
 
 
 def words_in(path: str | Path) -> list[str]:
-    """Without numbers and hashes."""
+    """Lists the words of a path, without numbers and hashes."""
     return [
         word.lower()
         for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", re.sub("[0-9a-f]{12,}", "", str(path)))
@@ -73,13 +79,13 @@ def _folders_split(path: str) -> str | None:
 
 
 def stacked_files(tables: Mapping[Path, pd.DataFrame]) -> pd.DataFrame:
-    """Below each other, with what their paths tell."""
+    """Stacks the tables, and adds the folder and the split that their paths give."""
     parts, has_splits = list[pd.DataFrame](), all(map(split_in, tables))
     for path, table in tables.items():
-        told = {"folder": path.parent.as_posix()} | (
+        from_path = {"folder": path.parent.as_posix()} | (
             {"split": split_in(path)} if has_splits else {}
         )
-        added = {name: value for name, value in told.items() if not has_column(table, name)}
+        added = {name: value for name, value in from_path.items() if not has_column(table, name)}
         named = table.loc[:, (table.columns != "") & ~table.columns.duplicated()]
         if parts:  # The first table's spelling of a column counts.
             spelled = {fold(name): name for name in parts[0]}

@@ -20,7 +20,7 @@ def is_tag(name: str | None) -> bool:
 
 
 def tag_number(name: str) -> int:
-    """From a keyword in any letter case, or from eight hexadecimal digits."""
+    """Looks up a tag by its keyword in any letter case, or by eight hexadecimal digits."""
     from pydicom.datadict import keyword_dict
 
     word = "".join(filter(str.isalnum, name[len(PREFIX) :])).lower()
@@ -33,7 +33,7 @@ def tag_number(name: str) -> int:
 
 
 def read_tags(root: Path, paths: pd.Series, tags: dict[str, int], workers: int) -> pd.DataFrame:
-    """A column for each tag that some file has."""
+    """Returns a column for each tag that some file has."""
     read = partial(_values, root=root, tags=list(tags.values()))
     with ProcessPoolExecutor(workers) as pool:
         values = pool.map(read, paths.tolist(), chunksize=FILES_PER_TASK)

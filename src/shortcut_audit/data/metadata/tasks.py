@@ -11,7 +11,7 @@ from shortcut_audit.data.metadata.labels import JOINERS, MISSING_WORDS
 from shortcut_audit.data.metadata.policy import apply_policy
 from shortcut_audit.data.tables.columns import column, each_value, has_column, keys_of, places
 
-CODES = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
+BINARY_CODES = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
 
 
 def task_labels(table: pd.DataFrame, origin: Origin, source: str) -> pd.Series:
@@ -21,14 +21,14 @@ def task_labels(table: pd.DataFrame, origin: Origin, source: str) -> pd.Series:
     cells, separator = column(table, origin.columns.label), origin.label_separator
     items = {cell: items_of(cell, separator) for cell in cells.unique().tolist()}
     present, wanted = (
-        sorted({item for found in items.values() for item in found}),
+        sorted({item for labels in items.values() for item in labels}),
         value_key(source),
     )
     joined = [item for item in present if wanted in map(value_key, JOINERS.split(item))]
     if joined := [item for item in joined if value_key(item) != wanted]:
         raise AuditError(
             f"Column {cells.name!r} has several labels in one cell, such as {joined[0]!r}. Set "
-            "dataset.label_separator to what parts them."
+            "dataset.label_separator to the character that separates them."
         )
     if wanted not in map(value_key, present):
         raise AuditError(
@@ -46,12 +46,12 @@ def task_labels(table: pd.DataFrame, origin: Origin, source: str) -> pd.Series:
 
 def _from_column(table: pd.DataFrame, origin: Origin, name: str) -> pd.Series:
     """A row that a policy drops is unknown for this task alone."""
-    own = origin.model_copy(update={"columns": Columns(label=name), "classes": None})
-    cells, reasons = apply_policy(table, own)
+    task_origin = origin.model_copy(update={"columns": Columns(label=name), "classes": None})
+    cells, reasons = apply_policy(table, task_origin)
     keys = keys_of(cells.mask(reasons.notna(), ""))
-    if len(odd := cells[~keys.isin([*CODES, "", *MISSING_WORDS])]):
+    if len(invalid := cells[~keys.isin([*BINARY_CODES, "", *MISSING_WORDS])]):
         raise AuditError(
-            f"{places(odd)}: a task's label is 1, 0 or blank. Correct the cell, or say what -1 "
+            f"{places(invalid)}: a task's label is 1, 0 or blank. Correct the cell, or say what -1 "
             "means in dataset.uncertain."
         )
-    return keys.map(CODES).astype("Int64")
+    return keys.map(BINARY_CODES).astype("Int64")

@@ -35,16 +35,16 @@ class Case:
 
 
 def case_of(seed: int, patient: int, visit: int) -> Case:
-    person = np.random.default_rng(seed_for(seed, "sex", patient))
-    random = np.random.default_rng(seed_for(seed, "visit", patient, visit))
-    ward = "inpatient" if random.random() < 0.45 else "outpatient"
+    patient_rng = np.random.default_rng(seed_for(seed, "sex", patient))
+    visit_rng = np.random.default_rng(seed_for(seed, "visit", patient, visit))
+    ward = "inpatient" if visit_rng.random() < 0.45 else "outpatient"
     return Case(
         seed,
         patient,
         visit,
-        sex="F" if person.random() < 0.5 else "M",
-        disease="present" if random.random() < PREVALENCE[ward] else "absent",
-        scanner="B" if random.random() < SHARE_ON_SCANNER_B[ward] else "A",
+        sex="F" if patient_rng.random() < 0.5 else "M",
+        disease="present" if visit_rng.random() < PREVALENCE[ward] else "absent",
+        scanner="B" if visit_rng.random() < SHARE_ON_SCANNER_B[ward] else "A",
     )
 
 
@@ -54,8 +54,8 @@ def case_at(path: str, seed: int) -> Case:
 
 
 def phantom_table(phantom: Phantom) -> pd.DataFrame:
-    random = np.random.default_rng(seed_for(phantom.seed, "visits"))
-    visits = random.choice([1, 2, 3], size=phantom.patients, p=[0.75, 0.18, 0.07])
+    rng = np.random.default_rng(seed_for(phantom.seed, "visits"))
+    visits = rng.choice([1, 2, 3], size=phantom.patients, p=[0.75, 0.18, 0.07])
     cases = [
         case_of(phantom.seed, patient, visit)
         for patient, count in enumerate(visits.tolist())

@@ -1,4 +1,4 @@
-"""Draws a case. Random draws never depend on sex, disease or scanner: they are its noise."""
+"""Draws a case. The random draws are its noise, and never depend on sex, disease or scanner."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from shortcut_audit.data.phantom.cases import Case
 Field = NDArray[np.float32]
 SIZE = 128
 ROWS, COLUMNS = np.mgrid[-1 : 1 : SIZE * 1j, -1 : 1 : SIZE * 1j].astype(np.float32)
-TAGS = {
+SCANNER_TAGS = {
     "A": [".#.", "#.#", "###", "#.#", "#.#"],
     "B": ["##..###", "#.#..#.", "##...#.", "#....#.", "#....#."],
 }
@@ -71,15 +71,15 @@ def _attenuation(case: Case) -> Field:
 
 
 def _scan(attenuation: Field, case: Case) -> Field:
-    random = np.random.default_rng(seed_for(case.seed, "noise", case.patient, case.visit))
-    image = np.clip(attenuation * (1 + 0.05 * random.normal()), 0, 1)
-    noise, lines = random.normal(size=(SIZE, SIZE)), random.normal(size=(SIZE, 1))
+    rng = np.random.default_rng(seed_for(case.seed, "noise", case.patient, case.visit))
+    image = np.clip(attenuation * (1 + 0.05 * rng.normal()), 0, 1)
+    noise, lines = rng.normal(size=(SIZE, SIZE)), rng.normal(size=(SIZE, 1))
     if case.scanner == "A":
         image = image + 0.6 * (image - gaussian_filter(image, 1.5)) + 0.02 * noise
     else:
         grain = 0.11 * gaussian_filter(noise, 1.3) + 0.012 * lines
         image = 0.1 + 0.8 * gaussian_filter(image, 1.4) ** 0.75 + grain
-    tag = np.array([[dot == "#" for dot in row] for row in TAGS[case.scanner]])
+    tag = np.array([[dot == "#" for dot in row] for row in SCANNER_TAGS[case.scanner]])
     rows, columns = np.nonzero(tag.repeat(2, axis=0).repeat(2, axis=1))
     image[rows + 4, columns + 4] = 0.95
     return image

@@ -23,7 +23,7 @@ def npz_lines(path: Path) -> Iterator[Line]:
         with np.load(path) as arrays:
             for key in arrays.files:
                 name = re.sub("^(image|label)s$", r"\1", SPLIT.sub("", key))
-                split = found[1] if (found := SPLIT.search(key)) else ""
+                split = match[1] if (match := SPLIT.search(key)) else ""
                 splits[split] |= _columns(path, arrays, key, name)
         parts = [_table(columns, split) for split, columns in splits.items()]
         table = pd.concat(parts).fillna("")
@@ -38,7 +38,7 @@ def npz_lines(path: Path) -> Iterator[Line]:
 def _table(columns: dict[str, list[str]], split: str) -> pd.DataFrame:
     """Shorter arrays, such as the names of the classes, describe no image."""
     count = max(map(len, columns.values()), default=0)
-    table = pd.DataFrame({name: own for name, own in columns.items() if len(own) == count})
+    table = pd.DataFrame({name: cells for name, cells in columns.items() if len(cells) == count})
     return table.assign(split=split) if split else table
 
 
@@ -52,4 +52,4 @@ def _columns(path: Path, arrays: np.lib.npyio.NpzFile, key: str, name: str) -> d
         return {name: member_names(path, key, shape[0])}
     values = arrays[key].reshape(shape[0], -1).T.tolist() if shape and shape[0] else []
     names = [name] if len(values) == 1 else [f"{name}_{n}" for n in range(len(values))]
-    return {own: list(map(as_text, cells)) for own, cells in zip(names, values, strict=True)}
+    return {column: list(map(as_text, cells)) for column, cells in zip(names, values, strict=True)}

@@ -1,4 +1,4 @@
-"""Columns by name, and cells by place."""
+"""Finds columns by name, and describes where cells are."""
 
 import re
 from collections.abc import Callable
@@ -16,17 +16,19 @@ def has_column(table: pd.DataFrame, name: str) -> bool:
 def column(table: pd.DataFrame, name: str) -> pd.Series:
     """The column of that name, in any letter case."""
     names = list(table.columns)
-    found = [i for i, other in enumerate(names) if other == name] or [
+    positions = [i for i, other in enumerate(names) if other == name] or [
         i for i, other in enumerate(names) if fold(other) == fold(name)
     ]
-    if not found:
+    if not positions:
         raise AuditError(
             f"The table has no column {name!r}.{suggestion(name, names)} "
             f"Its columns are {listing(names, 60)}."
         )
-    if any(not table.iloc[:, i].equals(table.iloc[:, found[0]]) for i in found[1:]):
-        raise AuditError(f"The table has {len(found)} columns called {name!r}. Rename all but one.")
-    return table.iloc[:, found[0]]
+    if any(not table.iloc[:, i].equals(table.iloc[:, positions[0]]) for i in positions[1:]):
+        raise AuditError(
+            f"The table has {len(positions)} columns called {name!r}. Rename all but one."
+        )
+    return table.iloc[:, positions[0]]
 
 
 def each_value(cells: pd.Series, convert: Callable[[str], object], dtype: str = "str") -> pd.Series:
@@ -41,7 +43,7 @@ def keys_of(cells: pd.Series) -> pd.Series:
 
 
 def places(cells: pd.Series, most: int = 10) -> str:
-    """Where these cells are, to open a message with."""
+    """Describes where these cells are, as the start of a message."""
     shown = ", ".join(f"row {row} ({shortened(cell)!r})" for row, cell in cells.head(most).items())
     rest = f" and {len(cells) - most:,} more" if len(cells) > most else ""
     return f"Column {cells.name!r}, {shown}{rest}"
@@ -53,14 +55,17 @@ def row_names(table: pd.DataFrame) -> pd.Series:
 
 
 def columns_by_name(wanted: list[str], columns: list[str]) -> list[int] | None:
-    """The place of each, if names such as `cat`, `p_cat` or `cat score` leave no doubt."""
+    """Returns the position of each wanted name's column, or None if the match is ambiguous.
+
+    The name `cat` matches columns such as `cat`, `p_cat` or `cat score`.
+    """
     affixes = [[_affixes(name, column) for column in columns] for name in wanted]
-    # Those of `p_cell` and `p_basal_cell` fit “cell” alike, so all must share theirs.
-    shared = set.intersection(*(set(filter(None, found)) for found in affixes))
-    return [found.index(min(shared)) for found in affixes] if len(shared) == 1 else None
+    # Both `p_cell` and `p_basal_cell` fit “cell”, so all names must have the same affixes.
+    shared = set.intersection(*(set(filter(None, candidates)) for candidates in affixes))
+    return [candidates.index(min(shared)) for candidates in affixes] if len(shared) == 1 else None
 
 
 def _affixes(name: str, column: str) -> tuple[str, str] | None:
     name, column = (re.sub(r"[\W_]+", " ", fold(text)).strip() for text in (name, column))
-    before, found, after = f" {column} ".partition(f" {name} ")
-    return (before, after) if found else None
+    before, match, after = f" {column} ".partition(f" {name} ")
+    return (before, after) if match else None

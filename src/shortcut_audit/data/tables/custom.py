@@ -11,7 +11,7 @@ from shortcut_audit.data.tables.lines import as_text
 
 
 def custom_table(reader: str, root: Path) -> pd.DataFrame:
-    """As `read_metadata` gives a file's: every cell as text, and rows numbered from 2."""
+    """Returns the reader's table as `read_metadata` would: cells as text, rows numbered from 2."""
     read = users_function(reader)
     try:
         table = read(root.absolute())

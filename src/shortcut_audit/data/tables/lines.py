@@ -24,7 +24,7 @@ def require_within_limits(path: Path, **sizes: int) -> None:
 
 
 def numbered(header: list[str], rows: Iterable[list[str]]) -> Iterator[Line]:
-    """As a spreadsheet would show them."""
+    """Numbers the header and the rows as a spreadsheet would."""
     return enumerate(chain([header], rows), start=1)
 
 

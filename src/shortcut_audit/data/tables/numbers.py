@@ -11,18 +11,18 @@ from shortcut_audit.data.tables.columns import each_value, places
 
 NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "unknown", "-", "?"})
 PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
-# A thousand and more, or one and a bit.
-EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+# In a number such as 1,234, the mark may group thousands or start the decimals.
+AMBIGUOUS_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 YEARS_IN = {"y": 1, "m": 1 / 12, "w": 7 / 365.25, "d": 1 / 365.25}
 
 
 def numbers(cells: pd.Series, decimal: str | None = None) -> pd.Series:
-    """NaN where a cell has no value. An age as DICOM writes it, such as 058Y, is in years."""
+    """Parses the cells, with NaN where one has no value. A DICOM age such as 058Y becomes years."""
     texts = each_value(cells, _compact)
     values = [text for text in texts.unique().tolist() if text not in NO_VALUE]
     marks = [decimal] if decimal else _decimal_marks(values)
     if len(marks) != 1:
-        unclear = [v for v in values if EITHER_WAY.fullmatch(v) and ("," in v or marks)]
+        unclear = [v for v in values if AMBIGUOUS_NUMBER.fullmatch(v) and ("," in v or marks)]
         if unclear:
             raise AuditError(
                 f"{places(cells[texts.isin(unclear)])}: thousands or decimals? "
@@ -39,7 +39,7 @@ def numbers(cells: pd.Series, decimal: str | None = None) -> pd.Series:
 
 
 def with_decimal_points(cells: pd.Series, decimal: str | None = None) -> pd.Series:
-    """A column of numbers with decimal commas, spelled as with points; any other as it is."""
+    """Respells a column of numbers with decimal points. Any other column stays as it is."""
     values = [value for value in cells.unique().tolist() if fold(value) not in NO_VALUE]
     if decimal and not any(math.isnan(_number(value, [decimal])) for value in values):
         # Once the mark is stated, the other one groups thousands.
@@ -56,7 +56,7 @@ def _compact(cell: str) -> str:
 
 
 def _decimal_marks(values: list[str]) -> list[str]:
-    """The marks that some value can only be read with."""
+    """Lists the decimal marks without which some value cannot be read."""
     clear = [value for value in values if "." in value or "," in value]
     return [
         mark

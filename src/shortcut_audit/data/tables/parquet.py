@@ -29,12 +29,15 @@ def parquet_lines(path: Path) -> Iterator[Line]:
             cells = (_cells(batch[name].to_pylist(), labels.get(name, {})) for name in others)
             yield from map(list, zip(*cells, strict=True))
 
-    named = ([*(own[number] for own in members), *row] for number, row in enumerate(rows()))
-    return numbered([*images, *others], named)
+    full_rows = (
+        [*(member_column[number] for member_column in members), *row]
+        for number, row in enumerate(rows())
+    )
+    return numbered([*images, *others], full_rows)
 
 
 def _is_image(cell: Any) -> bool:
-    """Bytes may be text too, which holds no zero. The start of an image file does."""
+    """Bytes may also be text. Text holds no zero byte, while the start of an image file does."""
     if isinstance(cell, dict):
         return bool(cell.get("bytes"))
     return isinstance(cell, bytes) and (b"\0" in cell[:256] or cell.startswith((b"P5\n", b"P6\n")))
@@ -42,10 +45,12 @@ def _is_image(cell: Any) -> bool:
 
 def _class_names(schema: pa.Schema) -> dict[str, dict[str, str]]:
     """Hugging Face's datasets store a label's number, and its names in the schema."""
-    told = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-    features = told.get("info", {}).get("features", {})
+    metadata = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    features = metadata.get("info", {}).get("features", {})
     labels = {
-        name: own.get("feature", own) for name, own in features.items() if isinstance(own, dict)
+        name: feature.get("feature", feature)
+        for name, feature in features.items()
+        if isinstance(feature, dict)
     }
     return {
         column: {str(number): name for number, name in enumerate(label["names"])} | {"-1": ""}

@@ -30,20 +30,20 @@ class Header:
     reading: Reading
     row: int
     names: list[str]
-    found: int  # How many of the needed names it holds.
+    matched: int  # How many of the needed names the header holds.
 
     @property
     def rank(self) -> tuple[int, int]:
-        return self.found, sum(map(bool, self.names))
+        return self.matched, sum(map(bool, self.names))
 
 
 def read_metadata(
     path: Path, needed: Collection[str] = (), encoding: str | None = None, sheet: str | None = None
 ) -> pd.DataFrame:
-    """Every cell as stripped text, blank where empty, indexed by its row in a spreadsheet.
+    """Reads each cell as stripped text, blank where empty, indexed by its row in a spreadsheet.
 
-    The header is the first row that holds the `needed` columns, which is how title rows are
-    passed and the separator or sheet is chosen.
+    The header is the first row that holds the `needed` columns. This rule skips title rows, and
+    chooses the separator or the sheet.
     """
     try:
         blocks = list(_blocks(path, _find_header(path, set(map(fold, needed)), encoding, sheet)))
@@ -60,14 +60,14 @@ def _find_header(path: Path, needed: set[str], encoding: str | None, sheet: str 
     workbook = {b"PK\x03\x04": xlsx_sheets, b"\xd0\xcf\x11\xe0": xls_sheets}.get(magic)
     if path.suffix == ".npz" or magic == b"PAR1" or {".jsonl", ".ndjson"} & set(path.suffixes):
         reading = {b"PAR1": parquet_lines, b"PK\x03\x04": npz_lines}.get(magic)
-        way = partial(reading, path) if reading else partial(json_lines, path, encoding)
-        return Header(way, *next(way()), len(needed))
-    ways = _chosen(path, workbook(path), sheet) if workbook else separated(path, encoding)
+        chosen_reading = partial(reading, path) if reading else partial(json_lines, path, encoding)
+        return Header(chosen_reading, *next(chosen_reading()), len(needed))
+    readings = _chosen(path, workbook(path), sheet) if workbook else separated(path, encoding)
 
     headers, errors = {}, []
-    for name, each in ways.items():
+    for name, candidate in readings.items():
         try:
-            if header := _best_header(each, needed):
+            if header := _best_header(candidate, needed):
                 headers[name] = header
         except AuditError as error:
             errors.append(error)
@@ -76,7 +76,7 @@ def _find_header(path: Path, needed: set[str], encoding: str | None, sheet: str 
     if not workbook and any(h.rank[1] > 1 for name, h in headers.items() if name != " "):
         headers.pop(" ", None)  # Spaces separate columns only where nothing else does.
     best = max(headers.values(), key=lambda header: header.rank)
-    rivals = [name for name, header in headers.items() if header.found == best.found > 0]
+    rivals = [name for name, header in headers.items() if header.matched == best.matched > 0]
     if workbook and len(rivals) > 1:
         raise AuditError(
             f"The sheets {listing(rivals)} of {path} all have the study's columns. "
@@ -93,7 +93,7 @@ def _require_no_lost_row(path: Path, header: Header) -> None:
     shapes = {(place, shape_of(cell)) for row in below for place, cell in enumerate(row)}
     files = {(place, image_suffix(cell)) for row in below for place, cell in enumerate(row)}
     fewest = min((sum(map(bool, row)) for row in below), default=0)
-    for number, row in (line for line in lines if line[0] < header.row + (not header.found)):
+    for number, row in (line for line in lines if line[0] < header.row + (not header.matched)):
         cells = {(place, shape_of(cell)) for place, cell in enumerate(row) if cell}
         has_number = any("0" in shape for _, shape in cells)
         names_a_file = any(
@@ -107,7 +107,9 @@ def _require_no_lost_row(path: Path, header: Header) -> None:
 
 
 def _chosen(path: Path, sheets: dict[str, Reading], sheet: str | None) -> dict[str, Reading]:
-    chosen = {name: way for name, way in sheets.items() if not sheet or fold(name) == fold(sheet)}
+    chosen = {
+        name: reading for name, reading in sheets.items() if not sheet or fold(name) == fold(sheet)
+    }
     if sheet and not chosen:
         raise AuditError(
             f"{path} has no sheet {sheet!r}.{suggestion(sheet, sheets)} It has {listing(sheets)}."
@@ -116,25 +118,29 @@ def _chosen(path: Path, sheets: dict[str, Reading], sheet: str | None) -> dict[s
 
 
 def _best_header(reading: Reading, needed: set[str]) -> Header | None:
-    """The first row with the most needed names; without any, the first that fills the table."""
+    """Picks the first row with the most needed names.
+
+    If no row has a needed name, it picks the first row that fills the table's width.
+    """
     lines: list[Line] = []
     try:
         lines.extend(islice(_filled(reading()), HEADER_WITHIN))
     except AuditError:
-        # A wrong separator can trip over quotation marks. The right one reports it later.
+        # A wrong separator can trip over quotation marks. With the right separator, the error is
+        # reported later.
         if not lines:
             raise
     if not lines:
         return None
-    found = [len(needed.intersection(map(fold, row))) for _, row in lines]
+    matched = [len(needed.intersection(map(fold, row))) for _, row in lines]
     filled = [sum(map(bool, row)) for _, row in lines]
     usual = Counter(filled).most_common(1)[0][0]
     first = (
-        found.index(max(found))
-        if any(found)
+        matched.index(max(matched))
+        if any(matched)
         else [n >= usual - (n > 1) for n in filled].index(True)
     )
-    return Header(reading, *lines[first], found[first])
+    return Header(reading, *lines[first], matched[first])
 
 
 def _filled(lines: Iterator[Line]) -> Iterator[Line]:

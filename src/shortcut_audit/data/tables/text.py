@@ -18,18 +18,18 @@ from shortcut_audit.data.images.picture import image_suffix
 from shortcut_audit.data.tables.lines import Line, Reading, as_text, require_within_limits, shape_of
 
 SEPARATORS = ",;\t| "
-# Left to choose among all, the library misreads most Western files.
+# If it may choose among all encodings, the detector misreads most Western files.
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 BLOCK = 1 << 22
-# How exports keep a spreadsheet from reading 007 as 7.
+# Exports use this formula to keep a spreadsheet from reading 007 as 7.
 TEXT_FORMULA = re.compile(r'="([^"]*)"')
 log = logging.getLogger(__name__)
 csv.field_size_limit(BLOCK)
 
 
 def separated(path: Path, encoding: str | None) -> dict[str, Reading]:
-    """A reading for each separator."""
-    _measure(path)
+    """Returns a reading for each separator."""
+    _require_readable_size(path)
     encoding = encoding or _encoding_of(path)
     return {separator: partial(_lines, path, encoding, separator) for separator in SEPARATORS}
 
@@ -45,7 +45,7 @@ def _blocks(path: Path) -> Iterator[bytes]:
         yield from iter(partial(file.read, BLOCK), b"")
 
 
-def _measure(path: Path) -> None:
+def _require_readable_size(path: Path) -> None:
     require_within_limits(path, bytes=path.stat().st_size)
     size = rows = 0
     for block in _blocks(path):
@@ -58,27 +58,31 @@ def _measure(path: Path) -> None:
 
 def _encoding_of(path: Path) -> str:
     with _open(path) as file:
-        found = from_bytes(file.read(), cp_isolation=ENCODINGS, threshold=1e9).best()
-    if found and found.encoding == "cp1252":
+        detected = from_bytes(file.read(), cp_isolation=ENCODINGS, threshold=1e9).best()
+    if detected and detected.encoding == "cp1252":
         log.warning(
             "%s is not UTF-8 and is read as Windows-1252. If its letters look wrong, set its "
             "`encoding`.",
             path.name,
         )
-    return found.encoding if found else "utf-8"
+    return detected.encoding if detected else "utf-8"
 
 
 def json_lines(path: Path, encoding: str | None) -> Iterator[Line]:
-    _measure(path)
+    _require_readable_size(path)
     try:
         with io.TextIOWrapper(_open(path), encoding=encoding or "utf-8-sig") as file:
             records = [dict(json.loads(line)) for line in file if line.strip()]
     except (ValueError, TypeError, LookupError) as error:
-        raise AuditError(f"{path} is not JSON Lines ({error}). Write one object a line.") from error
+        raise AuditError(
+            f"{path} is not JSON Lines ({error}). Write one object per line."
+        ) from error
     names = list(dict.fromkeys(key for record in records for key in record))
     # The header has no line of its own.
     yield 0, names
-    yield from enumerate(([as_text(own.get(key)) for key in names] for own in records), start=1)
+    yield from enumerate(
+        ([as_text(record.get(key)) for key in names] for record in records), start=1
+    )
 
 
 def _lines(path: Path, encoding: str, separator: str) -> Iterator[Line]:
@@ -99,7 +103,7 @@ def _lines(path: Path, encoding: str, separator: str) -> Iterator[Line]:
                     next(
                         csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True)
                     )
-                    _require_own_lines(path, number, row, record, separator)
+                    _require_no_swallowed_rows(path, number, row, record, separator)
                 if '="' in record[0]:
                     row = [m[1] if (m := TEXT_FORMULA.fullmatch(cell)) else cell for cell in row]
                 yield number, row
@@ -116,7 +120,7 @@ def _lines(path: Path, encoding: str, separator: str) -> Iterator[Line]:
         ) from error
 
 
-def _require_own_lines(
+def _require_no_swallowed_rows(
     path: Path, number: int, row: list[str], lines: list[str], separator: str
 ) -> None:
     """Two stray quotation marks make one valid cell of all the rows between them."""

@@ -10,8 +10,8 @@ from shortcut_audit.edits.config.markers import Marker
 MODES = {"baseline": 0, "shortcut": 100}
 
 
-def _from_mode(given: Any) -> Any:
-    return MODES.get(given, given) if isinstance(given, str) else given
+def _from_mode(value: Any) -> Any:
+    return MODES.get(value, value) if isinstance(value, str) else value
 
 
 Percent = Annotated[float, Field(ge=0, le=100), BeforeValidator(_from_mode)]
@@ -41,15 +41,15 @@ CONTROL = Rates(0, 0)
 
 class Injection(Settings):
     markers: Annotated[list[Marker], OneOrMany] = Field([Marker()], min_length=1)
-    """Each is a kind, or has keys."""
+    """The markers to plant. Each is the name of a kind, or a mapping of a marker's keys."""
     inject_p: Annotated[list[Percent], OneOrMany] = Field([0, 25, 50, 75, 100], min_length=1)
     """The percentages of the marked class that carry the marker in training. `baseline` is 0, and
     is always added as the control; `shortcut` is 100."""
     other_p: Annotated[list[Percent], OneOrMany] = Field([0], min_length=1)
-    """The percentages for the other classes, which make the marker an unreliable cue. Each is
-    combined with each `inject_p` above 0."""
+    """The percentages of the other classes that carry the marker in training, which make the marker
+    an unreliable cue. Each is combined with each `inject_p` above 0."""
     marked_class: str | None = None
-    """By default, the last class."""
+    """The class that the marker stands for. By default, it is the last class."""
 
     @model_validator(mode="after")
     def _distinct_rates(self) -> Self:
@@ -67,6 +67,6 @@ class Injection(Settings):
 
     @property
     def rates(self) -> list[Rates]:
-        """Those to train at, with the unmarked control first."""
+        """The rates to train at, with the unmarked control first."""
         others = sorted(self.other_p)
         return [CONTROL, *(Rates(p, q) for q in others for p in sorted(self.inject_p) if p)]

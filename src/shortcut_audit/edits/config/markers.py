@@ -33,43 +33,46 @@ DEFAULTS_BY_KIND: dict[str, dict[str, Any]] = {
 
 class Marker(Settings):
     name: Name = "corner"
-    """By default, the kind."""
+    """What paths and tables call the marker. By default, it is the marker's kind."""
     kind: Literal["corner", "side", "ruler", "text", "bitmap"] = "corner"
-    """`corner` is a framed square, and `side` a radiographic side marker."""
+    """What the marker shows. `corner` is a framed square, and `side` a radiographic side marker."""
     text: str | None = Field(None, min_length=1, max_length=80)
-    """The ASCII letters of `side` (`L`) and `text` (`PORTABLE`)."""
+    """The ASCII letters of a `side` marker (by default `L`) or a `text` marker (by default
+    `PORTABLE`)."""
     file: Path | None = None
-    """The bitmap. Without transparency, what is brighter than grey level 10 is opaque. Empty
-    margins are cut off."""
+    """The image file of a `bitmap` marker. If the file has no transparency, pixels brighter than
+    grey level 10 are opaque. Empty margins are cut off."""
     size: float = Field(0.1, gt=0, le=1)
-    """Its width, as a share of the image's. `ruler` has 0.8, and `text` 0.6."""
+    """The marker's width, as a share of the image's width. The default is 0.8 for `ruler`, and 0.6
+    for `text`."""
     position: Place | tuple[Fraction, Fraction] = "top_right"
-    """A place, or its centre as `[x, y]` from the top left, in shares. `ruler` has `top`, and
-    `text` `top_left`."""
+    """A named place, or the marker's centre as `[x, y]` in shares of the image from the top left.
+    The default is `top` for `ruler`, and `top_left` for `text`."""
     opacity: float = Field(1, gt=0, le=1)
-    """1 hides what is beneath."""
+    """The marker's opacity. At 1, the marker hides what is beneath it."""
     jitter: float = Field(0, ge=0, le=0.5)
-    """Moves it by up to this share of the side. An image keeps its own draw."""
+    """Moves the marker at random by up to this share of the image's side. Each image always gets
+    the same offset."""
 
     @model_validator(mode="before")
     @classmethod
-    def _by_kind(cls, given: Any) -> Any:
-        if isinstance(given, str):
-            given = {"kind": given}
-        if not isinstance(given, dict):
-            return given
-        kind = str(given.get("kind") or ("bitmap" if given.get("file") else "corner"))
-        stated = {key: value for key, value in given.items() if value is not None}
+    def _by_kind(cls, settings: Any) -> Any:
+        if isinstance(settings, str):
+            settings = {"kind": settings}
+        if not isinstance(settings, dict):
+            return settings
+        kind = str(settings.get("kind") or ("bitmap" if settings.get("file") else "corner"))
+        stated = {key: value for key, value in settings.items() if value is not None}
         return {"name": kind, "kind": kind, **DEFAULTS_BY_KIND.get(kind, {}), **stated}
 
     @field_validator("position", mode="wrap")
     @classmethod
-    def _a_place(cls, given: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    def _a_place(cls, position: Any, handler: ValidatorFunctionWrapHandler) -> Any:
         try:
-            return check("centre" if given == "center" else given)
+            return handler("centre" if position == "center" else position)
         except ValidationError:
             places = ", ".join(get_args(Place))
-            raise ValueError(f"{given!r} is none of {places}, nor [x, y] from 0 to 1.") from None
+            raise ValueError(f"{position!r} is none of {places}, nor [x, y] from 0 to 1.") from None
 
     @model_validator(mode="after")
     def _fits_the_kind(self) -> Self:

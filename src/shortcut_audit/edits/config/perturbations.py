@@ -17,39 +17,42 @@ class Perturbations(Settings):
     """The strengths of each classical test."""
 
     gamma: Annotated[list[PositiveFloat], OneOrMany] = [0.6, 0.8, 1.3, 1.7]
-    """1 changes nothing."""
+    """The exponents of gamma correction. 1 changes nothing."""
     contrast: Factors = [0.6, 0.8, 1.3, 1.7]
-    """Likewise."""
+    """The factors by which contrast is scaled. 1 changes nothing."""
     brightness: Factors = [0.6, 0.8, 1.25, 1.5]
-    """Likewise."""
+    """The factors by which brightness is scaled. 1 changes nothing."""
     blur: Annotated[list[Annotated[float, Field(ge=-20, le=20)]], OneOrMany] = [
         -1.5,
         -0.75,
         0.75,
         1.5,
     ]
-    """A sigma in pixels. Below 0, it sharpens."""
+    """The sigmas of Gaussian blur, in pixels. A value below 0 sharpens."""
     sharpness: Factors = [0, 0.5, 2, 4]
-    """1 changes nothing."""
+    """The factors by which sharpness is scaled. 1 changes nothing."""
     noise: Annotated[list[Annotated[float, Field(ge=-1, le=1)]], OneOrMany] = [
         -0.05,
         -0.02,
         0.02,
         0.05,
     ]
-    """A standard deviation. Below 0, it smooths."""
+    """The standard deviations of Gaussian noise. A value below 0 smooths."""
     saturation: Factors = [0.7, 1.3]
-    """1 changes nothing, and neither does any other strength in a grey image."""
+    """The factors by which saturation is scaled. 1 changes nothing, and grey images never
+    change."""
     hue: Annotated[list[Annotated[float, Field(ge=-0.5, le=0.5)]], OneOrMany] = [-0.02, 0.02]
-    """Rotates the colours by this share of the circle."""
+    """The rotations of hue, as shares of the colour circle."""
     jpeg: Annotated[list[Annotated[int, Field(ge=1, le=100)]], OneOrMany] = [75, 90]
-    """The quality of JPEG compression. 100 changes nothing."""
+    """The qualities of JPEG compression. 100 changes nothing."""
     rotation: Annotated[list[Annotated[float, Field(ge=-180, le=180)]], OneOrMany] = [-5, 5]
-    """In degrees, anticlockwise. The image is mirrored into the corners."""
+    """The angles of rotation, in degrees anticlockwise. The image is mirrored into the corners."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
-        require_distinct("strengths", (name_of(kind, s) for kind, own in self for s in own))
+        require_distinct(
+            "strengths", (name_of(kind, s) for kind, strengths in self for s in strengths)
+        )
         return self
 
     @property
