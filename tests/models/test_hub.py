@@ -93,5 +93,5 @@ def test_a_text_has_the_same_features_in_any_batch(noted):
 def test_a_model_in_the_wrong_role_is_refused(noted):
     with pytest.raises(AuditError, match="does not match images with texts"):
         similarities(noted(ENCODER), IMAGES, ["a cat"], CPU)
-    with pytest.raises(AuditError, match="its own role"):
+    with pytest.raises(AuditError, match="the right role"):
         captions_of(noted(ENCODER), IMAGES, CPU)

@@ -9,20 +9,23 @@ from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.user_code.functions import users_function
 from shortcut_audit.core.user_code.references import is_reference
 from shortcut_audit.models import chest
-from shortcut_audit.models.config import OWN_ARCHITECTURES
+from shortcut_audit.models.config import BUILT_IN_ARCHITECTURES
 
-Library = Literal["own", "custom", "timm", "torchvision", "xrv"]
-# Each layer's multiple of the width, and its stride.
-LAYERS = {
+Library = Literal["built_in", "custom", "timm", "torchvision", "xrv"]
+# Each pair gives a layer's channels, as a multiple of the width, and its stride.
+CNN_LAYERS = {
     "small_cnn": [(1, 2), (2, 2), (4, 2), (4, 2)],
     "fine_cnn": [(1, 1), (2, 2), (2, 1), (4, 2), (4, 1), (8, 2)],
 }
 
 
 def resolve(arch: str) -> tuple[Library, str]:
-    """A bare name is looked up in timm, then in torchvision; a prefix decides it."""
-    if arch in OWN_ARCHITECTURES:
-        return "own", arch
+    """Returns the library of an architecture, and its name in that library.
+
+    A bare name is looked up in timm, then in torchvision. A prefix selects the library.
+    """
+    if arch in BUILT_IN_ARCHITECTURES:
+        return "built_in", arch
     if is_reference(arch):
         return "custom", arch
     prefix, _, name = arch.rpartition("/")
@@ -38,7 +41,7 @@ def resolve(arch: str) -> tuple[Library, str]:
         return "timm", name
     if prefix in ("", "torchvision") and name in in_torchvision:
         return "torchvision", name
-    known = [*OWN_ARCHITECTURES, *timm.list_models(), *in_torchvision]
+    known = [*BUILT_IN_ARCHITECTURES, *timm.list_models(), *in_torchvision]
     raise AuditError(
         f"Unknown architecture {arch!r}.{suggestion(name, known)} Allowed: small_cnn, fine_cnn, "
         "any name that timm or torchvision lists, optionally prefixed 'timm/' or 'torchvision/', "
@@ -47,7 +50,7 @@ def resolve(arch: str) -> tuple[Library, str]:
 
 
 def build_network(arch: str, classes: int, size: int, channels: int, width: int) -> nn.Module:
-    """With random weights. A library's networks ignore `channels` and `width`."""
+    """Builds a network with random weights. A library's networks ignore `channels` and `width`."""
     library, name = resolve(arch)
     if library == "custom":
         return _custom_network(arch, classes, size=size, channels=channels)
@@ -57,15 +60,17 @@ def build_network(arch: str, classes: int, size: int, channels: int, width: int)
         return _torchvision_network(name, classes, size)
     if library == "xrv":
         return chest.chest_network(name, classes)
-    return _own_network(LAYERS[name], channels, classes, width)
+    return _built_in_network(CNN_LAYERS[name], channels, classes, width)
 
 
-def _custom_network(reference: str, classes: int, **known: int) -> nn.Module:
-    """The function gets the number of classes, and those of `known` that it has parameters for."""
+def _custom_network(reference: str, classes: int, **options: int) -> nn.Module:
+    """Calls the user's function with the number of classes, and the `options` that it accepts."""
     build = users_function(reference)
     try:
-        wanted = inspect.signature(build).parameters
-        network = build(classes, **{name: value for name, value in known.items() if name in wanted})
+        parameters = inspect.signature(build).parameters
+        network = build(
+            classes, **{name: value for name, value in options.items() if name in parameters}
+        )
     except Exception as error:  # It is the user's code.
         raise AuditError(
             f"The architecture {reference} failed with {error!r}. It is called with the number of "
@@ -76,11 +81,13 @@ def _custom_network(reference: str, classes: int, **known: int) -> nn.Module:
     return network
 
 
-def _own_network(plan: list[tuple[int, int]], channels: int, classes: int, width: int) -> nn.Module:
+def _built_in_network(
+    plan: list[tuple[int, int]], channels: int, classes: int, width: int
+) -> nn.Module:
     layers: list[nn.Module] = []
     for multiple, stride in plan:
-        before, channels = channels, multiple * width
-        convolution = nn.Conv2d(before, channels, 3, stride=stride, padding=1, bias=False)
+        in_channels, channels = channels, multiple * width
+        convolution = nn.Conv2d(in_channels, channels, 3, stride=stride, padding=1, bias=False)
         layers += [convolution, nn.BatchNorm2d(channels), nn.ReLU(inplace=True)]
     return nn.Sequential(
         *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes)
@@ -103,6 +110,6 @@ def _torchvision_network(name: str, classes: int, size: int) -> nn.Module:
     if name.startswith("vit_"):
         options = {"image_size": size}
     elif name in ("googlenet", "inception_v3"):
-        # Their auxiliary heads would need a loss of their own.
+        # The auxiliary heads of these two networks would need a separate loss.
         options = {"aux_logits": False, "init_weights": True}
     return torchvision.models.get_model(name, num_classes=classes, **options)

@@ -1,4 +1,4 @@
-"""Trains the networks that read a node or the label: judges, and fine-tuning's predictors."""
+"""Trains attribute classifiers, label classifiers and the predictors that guide fine-tuning."""
 
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.training import train
 
-SOFTENING = (0.2, 0.6)
+BLUR_SIGMA_RANGE = (0.2, 0.6)
 
 
 def train_attribute_classifier(
@@ -32,7 +32,7 @@ def train_attribute_classifier(
     device: torch.device,
     weights: Path | None = None,
 ) -> tuple[Classifier, pd.DataFrame]:
-    """On the real training images of all domains. Returns the network and its history."""
+    """Trains on the real training images of all domains. Returns the network and its history."""
     rows, settings = samples.assign(label=variable.labels(values)), config.training
     examples, validation = (Examples.of(rows, split, images) for split in ("train", "val"))
     if not variable.levels:
@@ -40,8 +40,8 @@ def train_attribute_classifier(
         examples = Examples(examples.condition, examples.labels, targets)
         # Counting all points of the grid alike would hand training over to a few outliers.
         settings = settings.model_copy(update={"balanced": False, "keep": "last"})
-    reader = new_classifier(config, variable.classes, images.shape, seed, weights).to(device)
-    return reader, train(reader, examples, validation, settings, seed)
+    classifier = new_classifier(config, variable.classes, images.shape, seed, weights).to(device)
+    return classifier, train(classifier, examples, validation, settings, seed)
 
 
 def train_label_classifier(
@@ -53,7 +53,7 @@ def train_label_classifier(
     device: torch.device,
     weights: Path | None = None,
 ) -> tuple[Classifier, pd.DataFrame]:
-    """On the source, and on the target too if that has labels."""
+    """Trains on the source domain, and on the target domain too if the target has labels."""
     target, classes = in_target(samples, shift), class_names(samples)
     rows = samples[in_source(samples, shift) | (target & target_is_labelled(samples, shift))]
     return train_across(rows, target, classes, images, config, seed, device, weights)
@@ -69,21 +69,28 @@ def train_across(
     device: torch.device,
     weights: Path | None = None,
 ) -> tuple[Classifier, pd.DataFrame]:
-    """Each label is drawn equally often in each domain, so a domain's look says nothing of it."""
+    """Draws each label equally often in each domain, so that the domain does not predict it."""
     examples, validation = (Examples.of(rows, split, images) for split in ("train", "val"))
-    own = domains[examples.condition.rows].to_numpy(np.intp)
-    targets = np.eye(len(classes), dtype=np.float32)[examples.labels]
-    examples = Examples(examples.condition, (own.max() + 1) * examples.labels + own, targets)
-    judge = new_classifier(config, classes, images.shape, seed, weights).to(device)
-    return judge, train(judge, examples, validation, config.training, seed)
+    domain_ids = domains[examples.condition.rows].to_numpy(np.intp)
+    one_hot = np.eye(len(classes), dtype=np.float32)[examples.labels]
+    examples = Examples(
+        examples.condition, (domain_ids.max() + 1) * examples.labels + domain_ids, one_hot
+    )
+    classifier = new_classifier(config, classes, images.shape, seed, weights).to(device)
+    return classifier, train(classifier, examples, validation, config.training, seed)
 
 
 def softened(images: NDArray[np.uint8], seed: int, file: Path) -> NDArray[np.uint8]:
-    """Each image under its own slight blur, as a generator's tend to be, mapped from `file`."""
-    whole, cpu = Condition(images, np.arange(len(images))), torch.device("cpu")
-    sigmas = np.random.default_rng(seed).uniform(*SOFTENING, len(images))
-    blocks = (to_uint8(blurred(whole.batch(rows, cpu), sigmas[rows])) for rows in whole.in_order())
+    """Blurs each image slightly, with a random sigma, as generated images tend to be blurred.
+
+    The result is memory-mapped from `file`.
+    """
+    condition, cpu = Condition(images, np.arange(len(images))), torch.device("cpu")
+    sigmas = np.random.default_rng(seed).uniform(*BLUR_SIGMA_RANGE, len(images))
+    blocks = (
+        to_uint8(blurred(condition.batch(rows, cpu), sigmas[rows])) for rows in condition.in_order()
+    )
     write_images(blocks, images.shape, file)
     mapped = open_images(file)
-    file.unlink()  # The mapping keeps it for as long as it is needed.
+    file.unlink()  # The memory map keeps the data for as long as it is needed.
     return mapped

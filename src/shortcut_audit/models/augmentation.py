@@ -1,4 +1,4 @@
-"""Random changes to whole training batches, each image with its own draw."""
+"""Augments whole training batches, with a separate random draw for each image."""
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from shortcut_audit.data.conditions import to_grey
 from shortcut_audit.data.filters import blurred, hue_turned
 from shortcut_audit.models.config import Augment
 
-SLIGHTEST_BLUR = 0.1
+MIN_BLUR_SIGMA = 0.1
 ERASED_AREA, ERASED_ASPECT = (0.02, 0.33), 3.3
 
 
@@ -17,13 +17,13 @@ def augment(batch: Tensor, settings: Augment, random: np.random.Generator) -> Te
     if settings.flip:
         flipped = torch.from_numpy(random.random(len(batch)) < 0.5).to(batch.device)
         batch = torch.where(flipped.view(-1, 1, 1, 1), batch.flip(-1), batch)
-    if reach := round(settings.shift * batch.shape[-1]):
-        batch = _shifted(batch, reach, random)
+    if max_shift := round(settings.shift * batch.shape[-1]):
+        batch = _shifted(batch, max_shift, random)
     if settings.rotate or settings.scale or settings.crop < 1:
         batch = _warped(batch, settings, random)
     batch = _recoloured(batch, settings, random)
     if settings.blur:
-        sigmas = random.uniform(min(SLIGHTEST_BLUR, settings.blur), settings.blur, len(batch))
+        sigmas = random.uniform(min(MIN_BLUR_SIGMA, settings.blur), settings.blur, len(batch))
         batch = blurred(batch, sigmas)
     if settings.noise:
         levels = random.uniform(0, settings.noise, (len(batch), 1, 1, 1)).astype(np.float32)
@@ -32,10 +32,10 @@ def augment(batch: Tensor, settings: Augment, random: np.random.Generator) -> Te
     return _erased(batch, settings.erase, random) if settings.erase else batch
 
 
-def _shifted(batch: Tensor, reach: int, random: np.random.Generator) -> Tensor:
-    """By whole pixels: interpolation would blur training images and not test images."""
-    padded, size = pad(batch, [reach] * 4, mode="replicate"), batch.shape[-1]
-    corners = random.integers(2 * reach + 1, size=(len(batch), 2)).tolist()
+def _shifted(batch: Tensor, max_shift: int, rng: np.random.Generator) -> Tensor:
+    """Shifts by whole pixels: interpolation would blur training images and not test images."""
+    padded, size = pad(batch, [max_shift] * 4, mode="replicate"), batch.shape[-1]
+    corners = rng.integers(2 * max_shift + 1, size=(len(batch), 2)).tolist()
     return torch.stack(
         [
             padded[i, :, top : top + size, left : left + size]
@@ -44,26 +44,25 @@ def _shifted(batch: Tensor, reach: int, random: np.random.Generator) -> Tensor:
     )
 
 
-def _warped(batch: Tensor, settings: Augment, random: np.random.Generator) -> Tensor:
-    turn, zoom, across, down = random.uniform(-1, 1, (4, len(batch)))
-    side = np.sqrt(random.uniform(settings.crop, 1, len(batch)))
+def _warped(batch: Tensor, settings: Augment, rng: np.random.Generator) -> Tensor:
+    turn, zoom, across, down = rng.uniform(-1, 1, (4, len(batch)))
+    side = np.sqrt(rng.uniform(settings.crop, 1, len(batch)))
     angle, span = np.radians(settings.rotate * turn), side / (1 + settings.scale * zoom)
     cos, sin = span * np.cos(angle), span * np.sin(angle)
-    room = (1 - side) * (1 - 1 / batch.shape[-1])  # Up to the centres of the outer pixels.
+    # A crop reaches at most the centres of the outer pixels.
+    room = (1 - side) * (1 - 1 / batch.shape[-1])
     matrices = np.array([[cos, -sin, room * across], [sin, cos, room * down]])
     grid = affine_grid(batch.new_tensor(matrices).movedim(-1, 0), list(batch.shape), False)
     return grid_sample(batch, grid, align_corners=False)
 
 
-def _recoloured(batch: Tensor, settings: Augment, random: np.random.Generator) -> Tensor:
+def _recoloured(batch: Tensor, settings: Augment, rng: np.random.Generator) -> Tensor:
     def blended(other: Tensor | float, strength: float) -> Tensor:
-        factors = batch.new_tensor(
-            random.uniform(1 - strength, 1 + strength, (len(batch), 1, 1, 1))
-        )
+        factors = batch.new_tensor(rng.uniform(1 - strength, 1 + strength, (len(batch), 1, 1, 1)))
         return (other + factors * (batch - other)).clamp(0, 1)
 
     if settings.peak:
-        peaks = batch.new_tensor(random.uniform(settings.peak, 1, (len(batch), 1, 1, 1)))
+        peaks = batch.new_tensor(rng.uniform(settings.peak, 1, (len(batch), 1, 1, 1)))
         batch = batch * peaks / batch.amax(dim=(1, 2, 3), keepdim=True).clamp(min=1 / 255)
     if settings.brightness:
         batch = blended(0, settings.brightness)
@@ -72,16 +71,16 @@ def _recoloured(batch: Tensor, settings: Augment, random: np.random.Generator) -
     if settings.saturation:
         batch = blended(to_grey(batch), settings.saturation)
     if settings.hue and batch.shape[1] == 3:
-        turns = random.uniform(-settings.hue, settings.hue, len(batch))
+        turns = rng.uniform(-settings.hue, settings.hue, len(batch))
         batch = hue_turned(batch, turns).clamp(0, 1)
     return batch
 
 
-def _erased(batch: Tensor, chance: float, random: np.random.Generator) -> Tensor:
+def _erased(batch: Tensor, probability: float, rng: np.random.Generator) -> Tensor:
     batch, size = batch.clone(), batch.shape[-1]
-    for position in np.flatnonzero(random.random(len(batch)) < chance).tolist():
-        area, aspect = random.uniform(*ERASED_AREA), ERASED_ASPECT ** random.uniform(-1, 1)
+    for position in np.flatnonzero(rng.random(len(batch)) < probability).tolist():
+        area, aspect = rng.uniform(*ERASED_AREA), ERASED_ASPECT ** rng.uniform(-1, 1)
         height, width = (min(size, round(size * (area * a) ** 0.5)) for a in (aspect, 1 / aspect))
-        top, left = random.integers([size - height + 1, size - width + 1])
+        top, left = rng.integers([size - height + 1, size - width + 1])
         batch[position, :, top : top + height, left : left + width] = 0
     return batch

@@ -1,4 +1,4 @@
-"""What a training loop needs to go on after a kill, exactly as if there had been none."""
+"""Lets a training loop resume after a kill, with exactly the result of an uninterrupted run."""
 
 import logging
 import time
@@ -28,33 +28,37 @@ Notes = TypeVar("Notes", list[Any], dict[str, Any])
 
 
 class Checkpointer:
-    """A loop names its parts here, and takes its steps from here. They are saved now and then.
+    """Saves a training loop's state at intervals, and restores it after a kill.
 
-    Without a name, or outside a job, nothing is saved or logged.
+    The loop registers its parts with `follow` and `notes`, and iterates over `steps`. Without a
+    name, or outside a job, nothing is saved or logged.
     """
 
     def __init__(self, name: str | None = None) -> None:
         self._file: Path | None = None
-        self._curve, self._every = None, 0.0
+        self._curve, self._interval = None, 0.0
         if name and (workspace := CURRENT.get()):
             name = workspace.numbered(name)
-            self._file, self._every = workspace.scratch / f"{name}.pt", workspace.checkpoint_seconds
+            self._file, self._interval = (
+                workspace.scratch / f"{name}.pt",
+                workspace.checkpoint_seconds,
+            )
             self._curve = open_curve(workspace, name)
-        self._saved, self._last = _load(self._file), time.monotonic()
+        self._saved, self._last_saved_at = _load(self._file), time.monotonic()
         self._parts: dict[str, Stateful] = {}
         self._notes: dict[str, Any] = {}
         self._done: dict[str, int] = self.notes("done", {})
         self._points: list[tuple[int, dict[str, float]]] = self.notes("points", [])
-        self._random: np.random.Generator | None = None
+        self._rng: np.random.Generator | None = None
         if self._curve:
             for point in self._points:
                 self._curve(*point)
 
     def seed(self, seed: int) -> np.random.Generator:
-        """Seeds torch too."""
+        """Seeds torch, and returns a NumPy generator whose state is saved with the loop."""
         torch.manual_seed(seed)
-        self._random = np.random.default_rng(seed)
-        return self._random
+        self._rng = np.random.default_rng(seed)
+        return self._rng
 
     def follow(self, name: str, part: Part) -> Part:
         if name in self._saved:
@@ -63,42 +67,44 @@ class Checkpointer:
         return part
 
     def notes(self, name: str, fresh: Notes) -> Notes:
-        """Tensors and plain values, to be changed in place."""
+        """Returns the saved tensors and plain values, or else `fresh`. Change them in place."""
         self._notes[name] = self._saved.pop(name, fresh)
         return self._notes[name]
 
     def steps(self, phase: str, count: int) -> Iterator[int]:
-        """Those that are still to be taken."""
+        """Yields the steps of the phase that are still to be taken."""
         first = self._done.get(phase, 0)
         for step in progress(range(first, count), count - first, phase):
-            # Only now: setting up the loop may have drawn random numbers again.
-            if chance := self._saved.pop("chance", None):
-                self._set_chance(*chance)
+            # The random state is restored only now, because the loop's setup may draw numbers.
+            if rng_state := self._saved.pop("chance", None):
+                self._set_rng_state(*rng_state)
                 log.info("%s: resuming after %d of %d", phase, step, count)
-            elif self._file and time.monotonic() - self._last >= self._every:
+            elif self._file and time.monotonic() - self._last_saved_at >= self._interval:
                 self._save(self._file)
             yield step
             self._done[phase] = step + 1
 
     def log(self, step: int, **values: float) -> None:
         if self._curve:
-            self._points.append((step, {name: float(own) for name, own in values.items()}))
+            self._points.append((step, {name: float(value) for name, value in values.items()}))
             self._curve(*self._points[-1])
 
     def _save(self, path: Path) -> None:
-        gpu = torch.cuda.get_rng_state() if torch.cuda.is_initialized() else None
-        chance = [torch.get_rng_state(), gpu, self._random and self._random.bit_generator.state]
+        gpu_state = torch.cuda.get_rng_state() if torch.cuda.is_initialized() else None
+        rng_state = [torch.get_rng_state(), gpu_state, self._rng and self._rng.bit_generator.state]
         parts = {name: part.state_dict() for name, part in self._parts.items()}
         with atomic(path) as scratch, scratch.open("wb") as file:
-            torch.save(parts | self._notes | {"chance": chance}, file)
-        self._last = time.monotonic()
+            torch.save(parts | self._notes | {"chance": rng_state}, file)
+        self._last_saved_at = time.monotonic()
 
-    def _set_chance(self, cpu: torch.Tensor, gpu: torch.Tensor | None, own: Any) -> None:
-        torch.set_rng_state(cpu)
-        if gpu is not None and torch.cuda.is_available():
-            torch.cuda.set_rng_state(gpu)
-        if self._random:
-            self._random.bit_generator.state = own
+    def _set_rng_state(
+        self, cpu_state: torch.Tensor, gpu_state: torch.Tensor | None, numpy_state: Any
+    ) -> None:
+        torch.set_rng_state(cpu_state)
+        if gpu_state is not None and torch.cuda.is_available():
+            torch.cuda.set_rng_state(gpu_state)
+        if self._rng:
+            self._rng.bit_generator.state = numpy_state
 
 
 def _load(path: Path | None) -> dict[str, Any]:

@@ -15,10 +15,10 @@ from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
 
 from shortcut_audit.core.errors import AuditError, listing
 
-TENSORFLOW = (".h5", ".hdf5", ".keras", ".pb", ".tflite")
-# What lies beside the weights in files of torch's old format, which cannot be searched.
+TENSORFLOW_SUFFIXES = (".h5", ".hdf5", ".keras", ".pb", ".tflite")
+# Files in torch's old format cannot be searched for objects, so these usual ones are assumed.
 USUAL_OBJECTS = ["numpy.core.multiarray.scalar", "numpy._core.multiarray.scalar", "numpy.dtype"]
-# torch fills only plain ones.
+# torch's safe unpickler fills only plain dicts and lists, so those replace these containers.
 CONTAINERS: dict[str, Any] = {
     "collections.defaultdict": lambda *_: {},
     "collections.deque": lambda *_: [],
@@ -26,7 +26,7 @@ CONTAINERS: dict[str, Any] = {
 
 
 class Inert:
-    """Stands in for each class or function that a checkpoint names. It only keeps what it gets."""
+    """Stands in for each class or function that a checkpoint names, and only stores its data."""
 
     def __init__(self, *arguments: Any) -> None:
         self.arguments = arguments
@@ -36,7 +36,7 @@ class Inert:
 
 
 def plain(value: Any) -> Any:
-    """The attributes of what `Inert` stands in for, or the items of a NumPy array or number."""
+    """Unwraps an `Inert`: returns the object's attributes, or a NumPy array's or number's items."""
     if isinstance(value, argparse.Namespace):
         return vars(value)
     state = (
@@ -47,8 +47,8 @@ def plain(value: Any) -> Any:
     if not isinstance(state, tuple) or len(state) < 2:
         return value if state is None else state
     # An array's state ends in its type, its order and its data. A number has a type and data.
-    kind, data = state[-3 if len(state) > 2 else 0], state[-1]
-    code = next(iter(getattr(kind, "arguments", ())), "")
+    dtype, data = state[-3 if len(state) > 2 else 0], state[-1]
+    code = next(iter(getattr(dtype, "arguments", ())), "")
     if isinstance(data, bytes) and isinstance(code, str) and re.fullmatch(r"[Ui][1-9]\d*", code):
         data = np.frombuffer(data, code).tolist()
         return data if len(state) > 2 else data[0]
@@ -57,7 +57,7 @@ def plain(value: Any) -> Any:
 
 def read_checkpoint(path: Path) -> Any:
     require_downloaded(path)
-    if path.suffix.lower() in TENSORFLOW:
+    if path.suffix.lower() in TENSORFLOW_SUFFIXES:
         raise AuditError(
             f"{path} is a Keras or TensorFlow model. Convert it to ONNX, as with tf2onnx or "
             "model.export('model.onnx', format='onnx'), and name that file."
@@ -74,11 +74,11 @@ def read_checkpoint(path: Path) -> Any:
     except (OSError, RuntimeError, ValueError, EOFError, SafetensorError, pickle.UnpicklingError):
         content = Inert()
     if isinstance(content, Inert):
-        found = f" It has {listing(sorted(objects), 3)}." * (objects not in ([], USUAL_OBJECTS))
+        detail = f" It has {listing(sorted(objects), 3)}." * (objects not in ([], USUAL_OBJECTS))
         raise AuditError(
             f"{path} cannot be read as plain tensors, and other objects are never unpickled. "
             "Export it with safetensors.torch.save_file(model.state_dict(), 'weights.safetensors')."
-            + found
+            + detail
         )
     return content
 

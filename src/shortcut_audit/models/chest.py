@@ -12,7 +12,7 @@ from torch.nn.functional import interpolate
 
 from shortcut_audit.core.extras import require_extra
 
-# They take one channel from -1024 to 1024.
+# These networks take one channel, with values from -1024 to 1024.
 SCALING = {"mean": [0.5], "std": [1 / 2048]}
 
 
@@ -21,7 +21,10 @@ def names() -> list[str]:
 
 
 def chest_network(name: str, classes: int) -> nn.Module:
-    """With plain logits: the library's own wrappers resize the input and rescale the output."""
+    """Builds a network that gives plain logits.
+
+    The library's wrappers are left out, because they resize the input and rescale the output.
+    """
     if name.startswith("densenet"):
         return _models().DenseNet(num_classes=classes)
     import torchvision
@@ -32,7 +35,7 @@ def chest_network(name: str, classes: int) -> nn.Module:
 
 
 def pathologies(name: str) -> list[str]:
-    """The names of the published outputs. One that was not trained has an empty one."""
+    """Returns the names of the published outputs. An untrained output has an empty name."""
     return list(_models().model_urls[name]["labels"])
 
 
@@ -41,7 +44,7 @@ def side_of(name: str) -> int:
 
 
 def pipeline(size: int) -> Callable[[Image.Image], Any]:
-    """The library's own way from a grey picture to the input of its networks."""
+    """Returns the library's preprocessing, from a grey picture to the input of its networks."""
     require_extra("xrv")
     from torchxrayvision import datasets, utils
 
@@ -53,7 +56,7 @@ def as_published(network: nn.Module, name: str, points: Tensor | None) -> None:
     """Adds what the library's wrappers do: they resize, and move each operating point to 0.5."""
     side = side_of(name)
     network.register_forward_pre_hook(
-        lambda _, given: interpolate(given[0], (side, side), mode="bilinear", antialias=True)
+        lambda _, inputs: interpolate(inputs[0], (side, side), mode="bilinear", antialias=True)
     )
     if points is not None:
         network.register_forward_hook(

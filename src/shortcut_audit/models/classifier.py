@@ -18,7 +18,7 @@ from shortcut_audit.models.config import Network
 from shortcut_audit.models.pretrained import pretrained_network
 from shortcut_audit.models.tensors import save_tensors
 
-# The key of a checkpoint that only points to a user's own model.
+# This key marks a checkpoint that only points to an external model.
 EXTERNAL = "finished"
 SCRATCH_SCALING = {"mean": [0.5], "std": [0.25]}
 
@@ -42,9 +42,10 @@ class Classifier(nn.Module):
 
     mean: Tensor
     std: Tensor
-    # Whether each of its classes is a task, with a sigmoid of its own.
+    # Whether each class is a separate task, with its own sigmoid.
     has_tasks = False
-    # Where its array is framed otherwise: how much of the study's square each image spans.
+    # If the model frames images in its own way, this has the share of the study's square that each
+    # image spans.
     zooms: NDArray[np.float32] | None = None
 
     def __init__(self, network: nn.Module, description: Description) -> None:
@@ -66,23 +67,23 @@ class Classifier(nn.Module):
     @property
     def head(self) -> nn.Module:
         """The layer that gives the logits. A distilled transformer has two."""
-        named = getattr(self.network, "get_classifier", lambda: None)()
+        declared = getattr(self.network, "get_classifier", lambda: None)()
         layers = [m for m in self.network.modules() if isinstance(m, nn.Linear | nn.Conv2d)]
-        return nn.ModuleList(named if isinstance(named, tuple) else [named or layers[-1]])
+        return nn.ModuleList(declared if isinstance(declared, tuple) else [declared or layers[-1]])
 
     def embed(self, images: Tensor) -> Tensor:
-        """What the head receives, as one row an image."""
-        seen: list[Tensor] = []
-        with next(self.head.children()).register_forward_pre_hook(lambda _, x: seen.append(x[0])):
+        """Returns the features that the head receives, with one row for each image."""
+        inputs: list[Tensor] = []
+        with next(self.head.children()).register_forward_pre_hook(lambda _, x: inputs.append(x[0])):
             self(images)
-        return seen[0] if seen[0].ndim == 2 else seen[0].flatten(2).mean(dim=2)
+        return inputs[0] if inputs[0].ndim == 2 else inputs[0].flatten(2).mean(dim=2)
 
     def shown(self, condition: Condition) -> Condition:
-        """The condition's images in the form that it takes."""
+        """Returns the condition's images in the form that this classifier takes."""
         return condition
 
     def untrained(self, seed: int) -> "Classifier":
-        """Its architecture with random weights."""
+        """Returns a classifier with the same architecture and random weights."""
         torch.manual_seed(seed)
         twin = Classifier(self.description.build(), self.description)
         for layer in twin.head.modules():
@@ -111,20 +112,20 @@ def new_classifier(
     seed: int,
     weights: Path | None = None,
 ) -> Classifier:
-    """Untrained, for images of `image_shape` (... x C x H x W)."""
+    """Builds a classifier, not yet trained, for images of `image_shape` (... x C x H x W)."""
     torch.manual_seed(seed)
-    size, given = image_shape[-1], network.input
+    size, declared = image_shape[-1], network.input
     channels, scaling = (1, chest.SCALING) if network.is_chest else (3, SCRATCH_SCALING)
     if network.is_own:
-        listed = max(len(given.mean or []), len(given.std or []))
-        channels = given.channels or max(image_shape[-3], listed)
+        scaling_channels = max(len(declared.mean or []), len(declared.std or []))
+        channels = declared.channels or max(image_shape[-3], scaling_channels)
     elif network.is_custom:
-        channels = given.channels or channels
+        channels = declared.channels or channels
     if weights:
         module, scaling = pretrained_network(network, weights, len(classes), size)
     else:
         module = build_network(network.arch, len(classes), size, channels, network.width)
-    mean, std = given.mean or scaling["mean"], given.std or scaling["std"]
+    mean, std = declared.mean or scaling["mean"], declared.std or scaling["std"]
     description = Description(network.arch, network.width, list(classes), size, channels, mean, std)
     return Classifier(module, description)
 

@@ -18,28 +18,29 @@ from shortcut_audit.core.settings import (
 )
 from shortcut_audit.core.user_code.references import is_reference
 
-OWN_ARCHITECTURES = ("small_cnn", "fine_cnn")
+BUILT_IN_ARCHITECTURES = ("small_cnn", "fine_cnn")
 
 
-def _flag_or_path(given: Any) -> Any:
-    flags = {"true": True, "yes": True, "false": False, "no": False}
-    return flags.get(given.lower(), Path(given)) if isinstance(given, str) else given
+def _flag_or_path(value: Any) -> Any:
+    booleans = {"true": True, "yes": True, "false": False, "no": False}
+    return booleans.get(value.lower(), Path(value)) if isinstance(value, str) else value
 
 
 FlagOrPath = Annotated[bool | Path, BeforeValidator(_flag_or_path)]
 
 
 class Input(Settings):
-    """What is left out comes from the study's images, or from the pretrained weights."""
+    """Describes a network's input. Omitted keys come from the images or the pretrained weights."""
 
     size: ImageSize | None = None
-    """By default, the study's. Another size is decoded from the original files."""
+    """The side of the input, in pixels. The default is the study's image size. Any other size is
+    decoded from the original files."""
     channels: int | None = None
-    """1 or 3."""
+    """The number of input channels: 1 or 3."""
     mean: Annotated[list[float], OneOrMany] | None = None
-    """Subtracted from pixels in [0, 1]: one value, or one for each channel."""
+    """The mean that is subtracted from pixels in [0, 1]: one value, or one for each channel."""
     std: Annotated[list[PositiveFloat], OneOrMany] | None = None
-    """They are then divided by this."""
+    """Pixels are divided by this after `mean` is subtracted: one value, or one for each channel."""
 
     @model_validator(mode="after")
     def _grey_or_colour(self) -> Self:
@@ -53,17 +54,17 @@ class Input(Settings):
 
 class Network(Settings):
     arch: str = Field("small_cnn", min_length=1)
-    """`small_cnn`; `fine_cnn`, with six layers from full resolution; or any name in timm or
-    torchvision. timm is tried first; `torchvision/resnet18` decides it. TorchXRayVision's are named
-    like `xrv/densenet121-res224-all`. Or your function from the number of classes to a torch
-    module: `nets.py:build`."""
+    """The architecture: `small_cnn`; `fine_cnn`, with six layers from full resolution; or any name
+    in timm or torchvision. timm is tried first, and a prefix as in `torchvision/resnet18` selects
+    the library. TorchXRayVision's networks are named like `xrv/densenet121-res224-all`. You can
+    also name your function from the number of classes to a torch module: `nets.py:build`."""
     pretrained: FlagOrPath = False
-    """`true` downloads the weights once. A path names a state dict, or a folder with
+    """`true` downloads the pretrained weights once. A path names a state dict, or a folder with
     `model.safetensors`."""
     width: int = Field(16, ge=2)
-    """Channels in the first layer of `small_cnn` and `fine_cnn`."""
+    """The number of channels in the first layer of `small_cnn` and `fine_cnn`."""
     input: Input = Input()
-    """What is left out comes from the images or the weights."""
+    """The network's input size and scaling. Omitted keys come from the images or the weights."""
 
     @model_validator(mode="after")
     def _fits_the_arch(self) -> Self:
@@ -73,18 +74,18 @@ class Network(Settings):
             raise ValueError(f"{self.arch} has no published weights: set `pretrained` to a file.")
         if self.is_custom and self.pretrained and not (self.input.mean and self.input.std):
             raise ValueError(
-                "give the `input.mean` and `input.std` that its weights were trained with."
+                "give the `input.mean` and `input.std` that the weights were trained with."
             )
-        own = 1 if self.is_chest else 3
-        if not (self.is_own or self.is_custom) and self.input.channels not in (None, own):
-            raise ValueError(f"{self.arch} takes {own} channel(s): remove `input.channels`.")
+        channels = 1 if self.is_chest else 3
+        if not (self.is_own or self.is_custom) and self.input.channels not in (None, channels):
+            raise ValueError(f"{self.arch} takes {channels} channel(s): remove `input.channels`.")
         if self.is_chest and (self.input.mean or self.input.std):
             raise ValueError(f"{self.arch} has its own scaling: remove `input.mean` and `std`.")
         return self
 
     @property
     def is_own(self) -> bool:
-        return self.arch in OWN_ARCHITECTURES
+        return self.arch in BUILT_IN_ARCHITECTURES
 
     @property
     def is_custom(self) -> bool:
@@ -96,12 +97,12 @@ class Network(Settings):
 
     def size_in(self, study_size: int) -> int:
         """TorchXRayVision's weights were trained at the size in their name."""
-        named = self.is_chest and self.pretrained and re.search(r"-res(\d+)-", self.arch)
-        return self.input.size or (int(named[1]) if named else study_size)
+        resolution = self.is_chest and self.pretrained and re.search(r"-res(\d+)-", self.arch)
+        return self.input.size or (int(resolution[1]) if resolution else study_size)
 
     @property
     def weights_file(self) -> Path | None:
-        """Where `pretrained` names a file, or a folder as a model hub lays it out."""
+        """The file that `pretrained` names, directly or as a folder in a model hub's layout."""
         if isinstance(self.pretrained, bool):
             return None
         path = self.pretrained.expanduser()
@@ -118,37 +119,37 @@ class Augment(Settings):
     flip: bool = False
     """Mirrors half of the images."""
     shift: float = Field(0.06, ge=0, le=0.5)
-    """Moves by up to this share of the side."""
+    """Shifts the image by up to this share of its side."""
     rotate: float = Field(0, ge=0, le=180)
-    """Turns by up to this many degrees."""
+    """Rotates the image by up to this many degrees."""
     scale: float = Field(0, ge=0, le=0.5)
-    """Zooms by up to this share either way."""
+    """Zooms in or out by up to this share."""
     crop: float = Field(1, gt=0, le=1)
     """Enlarges a random square of at least this share of the area."""
     peak: float | None = Field(None, gt=0, le=1)
-    """Scales the image so that its brightest pixel lies between this and 1."""
+    """Scales the image so that its brightest pixel lies between this value and 1."""
     brightness: Fraction = 0
-    """Multiplies it by a factor within this distance of 1."""
+    """Multiplies the brightness by a factor within this distance of 1."""
     contrast: Fraction = 0
-    """Likewise."""
+    """Multiplies the contrast by a factor within this distance of 1."""
     saturation: Fraction = 0
-    """Likewise."""
+    """Multiplies the saturation by a factor within this distance of 1."""
     hue: float = Field(0, ge=0, le=0.5)
-    """Turns the colours by up to this share of the circle."""
+    """Rotates the hue by up to this share of the colour circle."""
     blur: float = Field(0, ge=0, le=20)
-    """A Gaussian with a sigma from 0.1 up to this many pixels."""
+    """Applies a Gaussian blur with a sigma from 0.1 up to this many pixels."""
     noise: Fraction = 0
-    """Gaussian, with a standard deviation of up to this share of white."""
+    """Adds Gaussian noise with a standard deviation of up to this share of white."""
     erase: Fraction = 0
-    """The chance that a rectangle of 2 to 33% of the image turns black."""
+    """The probability that a rectangle of 2 to 33% of the image turns black."""
 
 
 class Adversarial(Settings):
     radius: PositiveFloat = 0.5
-    """In L2, for pixels from 0 to 1. It grows over the first 30% of training, and no epoch of that
-    time is kept."""
+    """The attack's L2 radius, for pixels from 0 to 1. The radius grows over the first 30% of
+    training, and no epoch from that period is kept."""
     steps: int = Field(2, ge=1)
-    """In which an attack is found."""
+    """The number of gradient steps in each attack."""
 
 
 class Stage(NamedTuple):
@@ -159,37 +160,40 @@ class Stage(NamedTuple):
 
 class Training(Settings):
     epochs: int = Field(12, ge=1)
-    """After each, the model is validated."""
+    """The number of epochs. The model is validated after each one."""
     steps_per_epoch: int | None = Field(None, ge=1)
-    """By default, one pass over the training images."""
+    """The number of steps in an epoch. The default is one pass over the training images."""
     batch_size: int = Field(32, ge=2)
-    """Images in a step."""
+    """The number of images in a step."""
     learning_rate: PositiveFloat = 2e-3
-    """Of AdamW. Pretrained networks usually need less."""
+    """AdamW's learning rate. Pretrained networks usually need a lower one."""
     weight_decay: float = Field(1e-2, ge=0)
-    """Of AdamW."""
+    """AdamW's weight decay."""
     balanced: bool = True
     """Draws the classes equally often."""
     augment: Augment = Augment()
     """Random changes to the training images."""
     adversarial: Adversarial | None = None
-    """Trains on attacked images. `{}` takes the defaults."""
+    """Trains on adversarially attacked images. `{}` takes the defaults."""
     frozen: bool = False
     """Trains the head alone. The body keeps its weights and batch statistics."""
     head_epochs: int = Field(0, ge=0)
-    """A first stage for the head alone, before the `epochs`."""
+    """The number of epochs in a first stage that trains the head alone, before the `epochs`."""
     head_learning_rate: PositiveFloat | None = None
-    """That stage's. By default, `learning_rate`."""
+    """The learning rate during `head_epochs`. The default is `learning_rate`."""
     schedule: Literal["cosine", "constant", "plateau"] = "cosine"
-    """`cosine` has a warm-up. `plateau` goes to a tenth of the rate when there is no gain."""
+    """The learning rate schedule. `cosine` has a warm-up. `plateau` divides the rate by ten when
+    `monitor` stops improving."""
     patience: int = Field(5, ge=1)
-    """The epochs without a gain that `plateau` waits."""
+    """The number of epochs without improvement that the `plateau` schedule waits."""
     monitor: Literal["loss", "auc", "accuracy"] = "loss"
-    """On the validation split. Each counts the classes alike."""
+    """The metric that is monitored on the validation split. Each one weights the classes
+    equally."""
     keep: Literal["best", "last"] = "best"
-    """The epoch that is best by `monitor`, or the last."""
+    """Which epoch's weights are kept: the best by `monitor`, or the last."""
     precision: Precision = "auto"
-    """`mixed` trains in bfloat16, as `auto` does on a GPU that has it. Predictions never do."""
+    """`mixed` trains in bfloat16, as does `auto` on a GPU that supports it. Predictions never use
+    bfloat16."""
 
     @model_validator(mode="after")
     def _one_way_to_train_the_head(self) -> Self:
@@ -209,7 +213,7 @@ class ModelConfig(Network):
     """A network and its training: all that one checkpoint depends on."""
 
     training: Training = Training()
-    """How it learns."""
+    """How the network is trained."""
 
 
 class AttributeTraining(Training):
@@ -217,16 +221,16 @@ class AttributeTraining(Training):
 
 
 class AttributeClassifier(ModelConfig):
-    """Reads an attribute from an image, which is learned sooner than a diagnosis."""
+    """Predicts an attribute from an image. An attribute is learned sooner than a diagnosis."""
 
     training: AttributeTraining = AttributeTraining()
 
 
 class Model(ModelConfig):
     name: Name
-    """What tables and the report call it."""
+    """The model's name in tables and in the report."""
     seeds: Annotated[list[Annotated[int, Field(ge=0)]], OneOrMany] = Field([0], min_length=1)
-    """One model is trained for each."""
+    """One model is trained for each seed."""
 
     @model_validator(mode="after")
     def _distinct_seeds(self) -> Self:
@@ -246,6 +250,6 @@ class LabelTraining(Training):
 
 
 class LabelClassifier(ModelConfig):
-    """Should read the label whatever the scanner, so it trains under many looks."""
+    """Should predict the label on any scanner, so it trains with varied brightness and blur."""
 
     training: LabelTraining = LabelTraining()

@@ -1,4 +1,4 @@
-"""Where the losses and scores of training go while it runs."""
+"""Logs the losses and scores of training while it runs."""
 
 import csv
 import os
@@ -13,7 +13,7 @@ Curve = Callable[[int, Mapping[str, float]], None]
 
 
 def open_curve(workspace: Workspace, name: str) -> Curve:
-    """An empty one, in place of that of an earlier attempt."""
+    """Opens an empty training curve, which replaces the curve of any earlier attempt."""
     if workspace.training_log == "none":
         return lambda step, values: None
     workspace.logs.mkdir(parents=True, exist_ok=True)
@@ -21,18 +21,18 @@ def open_curve(workspace: Workspace, name: str) -> Curve:
     return opener(workspace, workspace.logs / name)
 
 
-def _csv(workspace: Workspace, place: Path) -> Curve:
-    file = place.with_suffix(".csv").open("w", buffering=1, encoding="utf-8", newline="")
+def _csv(workspace: Workspace, path: Path) -> Curve:
+    file = path.with_suffix(".csv").open("w", buffering=1, encoding="utf-8", newline="")
     writer = csv.writer(workspace.opened.enter_context(file))
     writer.writerow(["step", "metric", "value"])
     return lambda step, values: writer.writerows((step, *pair) for pair in values.items())
 
 
-def _tensorboard(workspace: Workspace, place: Path) -> Curve:
+def _tensorboard(workspace: Workspace, path: Path) -> Curve:
     from torch.utils.tensorboard import SummaryWriter
 
-    shutil.rmtree(place, ignore_errors=True)
-    writer = workspace.opened.enter_context(SummaryWriter(str(place), flush_secs=10))
+    shutil.rmtree(path, ignore_errors=True)
+    writer = workspace.opened.enter_context(SummaryWriter(str(path), flush_secs=10))
 
     def add(step: int, values: Mapping[str, float]) -> None:
         for metric, value in values.items():
@@ -41,17 +41,17 @@ def _tensorboard(workspace: Workspace, place: Path) -> Curve:
     return add
 
 
-def _wandb(workspace: Workspace, place: Path) -> Curve:
+def _wandb(workspace: Workspace, path: Path) -> Curve:
     import wandb
 
-    # Numbers only: the command line and the console can hold paths and labels.
+    # Only numbers are sent: the command line and the console can hold paths and labels.
     settings = wandb.Settings(console="off", silent=True, x_disable_meta=True, disable_git=True)
     try:
         run = wandb.init(
             project=os.environ.get("WANDB_PROJECT", "shortcut-audit"),
             group=workspace.study,
-            name=f"{workspace.title} {place.name}",
-            dir=place.parent,
+            name=f"{workspace.title} {path.name}",
+            dir=path.parent,
             reinit="create_new",
             settings=settings,
         )

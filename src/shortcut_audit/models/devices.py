@@ -20,8 +20,8 @@ def resolve_device(setting: Device) -> torch.device:
 
 
 def computing_in(precision: Precision, device: torch.device) -> torch.autocast:
-    """Mixed is bfloat16, which has the range of float32 and so needs no loss scaling."""
+    """Mixed precision uses bfloat16, which has the range of float32 and needs no loss scaling."""
     native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     mixed = precision == "mixed" or (precision == "auto" and native)
-    # Its cache would keep the weights of the first step.
+    # Autocast's cache would keep the weights of the first step.
     return torch.autocast(device.type, torch.bfloat16, enabled=mixed, cache_enabled=False)

@@ -1,4 +1,4 @@
-"""Tries networks on an empty batch, so that a wrong name or size shows before any job."""
+"""Tries networks on a blank image, so that a wrong name or size shows before any job starts."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ from shortcut_audit.models.prediction import outputs_of
 def network_problems(
     networks: Sequence[Network], image_size: int, device: Device, mapped: Sequence[Network] = ()
 ) -> list[str]:
-    """The `mapped` networks must also work with Grad-CAM."""
+    """Lists what is wrong with the networks. Those in `mapped` must also work with Grad-CAM."""
     problems: list[str] = []
     with problems_in(problems):
         resolve_device(device)
@@ -29,7 +29,7 @@ def network_problems(
     return problems
 
 
-def _dry_run(arch: str, size: int, channels: int | None, mapped: bool) -> None:
+def _dry_run(arch: str, size: int, channels: int | None, needs_grad_cam: bool) -> None:
     blank = Condition(np.zeros((1, 1, size, size), np.uint8), np.arange(1))
     try:
         classifier = new_classifier(
@@ -49,7 +49,7 @@ def _dry_run(arch: str, size: int, channels: int | None, mapped: bool) -> None:
         raise AuditError(f"{arch} ends in a softmax. Return the logits before it.")
     _require_whole_patches(classifier, arch, size)
     try:
-        if mapped:
+        if needs_grad_cam:
             grad_cam(classifier, blank, 1)
     except (RuntimeError, IndexError, ValueError) as error:
         raise AuditError(
@@ -59,10 +59,10 @@ def _dry_run(arch: str, size: int, channels: int | None, mapped: bool) -> None:
 
 
 def _require_whole_patches(network: nn.Module, arch: str, size: int) -> None:
-    """A patch embedding drops what is left over, and with it a marker at the edge."""
-    first = next((layer for layer in network.modules() if isinstance(layer, nn.Conv2d)), None)
-    if first and first.kernel_size == first.stride and (rest := size % first.stride[0]):
+    """A patch embedding drops the leftover pixels, and with them any marker at the edge."""
+    stem = next((layer for layer in network.modules() if isinstance(layer, nn.Conv2d)), None)
+    if stem and stem.kernel_size == stem.stride and (leftover := size % stem.stride[0]):
         raise AuditError(
-            f"{arch} cuts images into patches of {first.stride[0]} px, and would not see the last "
-            f"{rest} of {size} px. Set its input.size to {size - rest + first.stride[0]}."
+            f"{arch} cuts images into patches of {stem.stride[0]} px, and would not see the last "
+            f"{leftover} of {size} px. Set its input.size to {size - leftover + stem.stride[0]}."
         )

@@ -19,7 +19,7 @@ from shortcut_audit.data.samples import labelled, labels_of
 class Examples:
     condition: Condition
     labels: NDArray[np.intp]
-    # Probabilities to learn in place of the labels.
+    # If given, these probabilities are learned in place of the labels.
     targets: NDArray[np.float32] | None = None
 
     @classmethod
@@ -36,20 +36,20 @@ class Examples:
 
 
 class Order(Iterator[NDArray[np.intp]]):
-    """Endless full batches. With `balanced`, each pass draws the classes equally often."""
+    """Yields full batches forever. With `balanced`, each pass draws the classes equally often."""
 
     def __init__(
         self, labels: NDArray[np.intp], size: int, balanced: bool, random: np.random.Generator
     ) -> None:
         self._classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-        self._share = math.ceil(len(labels) / len(self._classes)) if balanced else None
-        self._size, self._random, self._waiting = size, random, np.empty(0, dtype=np.intp)
+        self._per_class = math.ceil(len(labels) / len(self._classes)) if balanced else None
+        self._size, self._rng, self._waiting = size, random, np.empty(0, dtype=np.intp)
 
     def __next__(self) -> NDArray[np.intp]:
         while len(self._waiting) < self._size:
-            drawn, shuffled = self._classes, self._random.permutation
-            if self._share:
-                drawn = [np.resize(shuffled(members), self._share) for members in drawn]
+            drawn, shuffled = self._classes, self._rng.permutation
+            if self._per_class:
+                drawn = [np.resize(shuffled(members), self._per_class) for members in drawn]
             self._waiting = np.concatenate([self._waiting, shuffled(np.concatenate(drawn))])
         batch, self._waiting = self._waiting[: self._size], self._waiting[self._size :]
         return batch

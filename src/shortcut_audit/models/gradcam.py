@@ -15,54 +15,60 @@ from shortcut_audit.models.classifier import Classifier
 
 
 def grad_cam(classifier: Classifier, condition: Condition, label: int) -> NDArray[np.float32]:
-    """N x h x w, rectified and not scaled: where the layer finds evidence for `label`.
+    """Returns maps of where the target layer finds evidence for `label`.
 
-    Evidence is the class's logit less the mean of the others. What all logits share moves no
-    probability, so training leaves it as it was initialised.
+    The maps are N x h x w, rectified and not scaled. Evidence is the class's logit less the mean of
+    the other logits. A term that all logits share moves no probability, so training leaves that
+    term as it was initialised.
     """
     classifier.eval().requires_grad_(False)
-    seen: list[Tensor] = []
+    activations: list[Tensor] = []
 
     def start_graph(layer: nn.Module, inputs: Any, output: Tensor) -> Tensor:
-        seen[:] = [output.detach().requires_grad_()]
-        return seen[0].clone()  # The next layer may work in place.
+        activations[:] = [output.detach().requires_grad_()]
+        return activations[0].clone()  # The next layer may work in place.
 
     maps, batches = [], list(condition.in_order())
     with target_layer(classifier).register_forward_hook(start_graph), torch.enable_grad():
         for positions in progress(batches, len(batches), "Grad-CAM batches"):
             logits = classifier(condition.batch(positions, classifier.device))
             evidence = logits[:, label] - (logits.sum(1) - logits[:, label]) / (logits.shape[1] - 1)
-            (gradient,) = torch.autograd.grad(evidence.sum(), seen)
-            features, slopes = (_as_grid(t, classifier) for t in (seen[0].detach(), gradient))
-            maps.append((features * slopes.mean(dim=(2, 3), keepdim=True)).sum(1).relu().cpu())
+            (gradient,) = torch.autograd.grad(evidence.sum(), activations)
+            features, gradients = (
+                _as_grid(t, classifier) for t in (activations[0].detach(), gradient)
+            )
+            maps.append((features * gradients.mean(dim=(2, 3), keepdim=True)).sum(1).relu().cpu())
     return torch.cat(maps).numpy()
 
 
 def target_layer(classifier: Classifier) -> nn.Module:
-    """A network's last stage that has a map, or what feeds a transformer's last attention.
+    """Finds the last stage that has a feature map, or what feeds a transformer's last attention.
 
-    An earlier stage has a finer map, but one that can miss a marker which decides every answer.
+    An earlier stage has a finer map, but that map can miss a marker which decides every prediction.
     After the last attention, only the class token matters, and the patches have no gradient.
     """
-    calls = _calls(classifier)
+    calls = _trace_calls(classifier)
     trunk = set(_trunk(classifier.network))
     stages = [(m, shape) for m, shape in calls if m in trunk and shape and len(shape) > 2]
     if len(stages[-1][1]) == 3:
-        attention = [n for n, (m, shape) in enumerate(calls) if not shape and _attends(m)]
+        attention = [n for n, (m, shape) in enumerate(calls) if not shape and _is_attention(m)]
         before = calls[: attention[-1]] if attention else calls
         tokens = [(m, shape) for m, shape in before if shape and len(shape) == 3 and shape[1] > 1]
         return ([m for m, _ in tokens if "Norm" in type(m).__name__] or [tokens[-1][0]])[-1]
     return ([m for m, shape in stages if shape[2] > 1] or [stages[0][0]])[-1]
 
 
-def _attends(module: nn.Module) -> bool:
+def _is_attention(module: nn.Module) -> bool:
     name = type(module).__name__
     return ("Attention" in name or "Attn" in name) and "Pool" not in name
 
 
 @torch.no_grad()
-def _calls(classifier: Classifier) -> list[tuple[nn.Module, torch.Size | None]]:
-    """One forward pass, in order: a module without a shape as it starts, and with its output's."""
+def _trace_calls(classifier: Classifier) -> list[tuple[nn.Module, torch.Size | None]]:
+    """Lists the module calls of one forward pass, in order.
+
+    A module is listed with None when it starts, and with its output's shape when it ends.
+    """
     calls: list[tuple[nn.Module, torch.Size | None]] = []
     hooks = []
     for module in classifier.network.modules():
@@ -80,7 +86,10 @@ def _calls(classifier: Classifier) -> list[tuple[nn.Module, torch.Size | None]]:
 
 
 def _trunk(network: nn.Module) -> Iterator[nn.Module]:
-    """The modules that the whole signal passes. Inside a block, a skip connection bypasses them."""
+    """Yields the modules that the whole signal passes through.
+
+    The modules inside a block are left out, because a skip connection bypasses them.
+    """
     for child in network.children():
         if type(child) in (nn.Sequential, nn.ModuleList):
             yield from _trunk(child)
@@ -89,7 +98,7 @@ def _trunk(network: nn.Module) -> Iterator[nn.Module]:
 
 
 def _as_grid(features: Tensor, classifier: Classifier) -> Tensor:
-    """N x C x h x w, from that, from channels-last, or from tokens without their prefix."""
+    """Returns N x C x h x w, from channels-first, channels-last or tokens (less their prefix)."""
     if features.ndim == 3:
         prefix = int(getattr(classifier.network, "num_prefix_tokens", 0))
         side = math.isqrt(features.shape[1] - prefix)

@@ -10,26 +10,29 @@ from shortcut_audit.models.tensors import load_tensors
 
 
 def load_classifier(path: Path, folder: Path | None = None) -> Classifier:
-    """A checkpoint of the pipeline, on the CPU and ready to predict."""
+    """Loads a checkpoint of the pipeline onto the CPU, ready to predict."""
     tensors, fields = load_tensors(path)
     if EXTERNAL in fields:
         from shortcut_audit.models.external.pointer import follow_pointer  # Slow to import.
 
         return follow_pointer(path, tensors, fields[EXTERNAL], folder)
-    kept = Description(**fields)
-    with chdir(_code_folder(kept.arch, path, folder)):
-        network = kept.build()
+    description = Description(**fields)
+    with chdir(_code_folder(description.arch, path, folder)):
+        network = description.build()
     try:
         network.load_state_dict(tensors)
     except RuntimeError as error:
         raise AuditError(
-            f"{path} does not fit {kept.arch} as it is today: {error} Run the study again."
+            f"{path} does not fit {description.arch} as it is today: {error} Run the study again."
         ) from error
-    return Classifier(network, kept).eval()
+    return Classifier(network, description).eval()
 
 
-def _code_folder(arch: str, path: Path, named: Path | None) -> Path:
-    """Where the file of a user's architecture is found from: the folder that the study ran in."""
+def _code_folder(arch: str, path: Path, folder: Path | None) -> Path:
+    """Finds the folder that the study ran in, where the path of a user's architecture starts."""
     file = code_file(arch)
-    places = [named] if named else [Path.cwd(), *path.resolve().parents]
-    return next((place for place in places if file and (place / file).is_file()), named or Path())
+    candidates = [folder] if folder else [Path.cwd(), *path.resolve().parents]
+    return next(
+        (candidate for candidate in candidates if file and (candidate / file).is_file()),
+        folder or Path(),
+    )

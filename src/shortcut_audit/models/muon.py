@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 MOMENTUM = 0.95
 QUINTIC, ITERATIONS = (3.4445, -4.7750, 2.0315), 5
-# Gives a step the size of AdamW's, so that both take one learning rate (Liu et al., 2025).
+# This factor gives a step the size of AdamW's, so both share a learning rate (Liu et al., 2025).
 STEP_SIZE = 0.2
-FEWEST_CHANNELS = 16
+MIN_CHANNELS = 16
 
 
 class Muon(torch.optim.Optimizer):
@@ -25,8 +25,10 @@ class Muon(torch.optim.Optimizer):
         for matrix in (matrix for matrix in group["params"] if matrix.grad is not None):
             if "momentum" not in (state := self.state[matrix]):
                 state["momentum"] = torch.zeros_like(matrix)
-            ahead = matrix.grad.lerp(state["momentum"].lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM)
-            update = orthogonalised(ahead.flatten(1))
+            nesterov = matrix.grad.lerp(
+                state["momentum"].lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM
+            )
+            update = orthogonalised(nesterov.flatten(1))
             size = group["lr"] * STEP_SIZE * max(update.shape) ** 0.5
             matrix.mul_(1 - group["lr"] * group["decay"]).sub_(
                 update.view(matrix.shape), alpha=size
@@ -34,7 +36,7 @@ class Muon(torch.optim.Optimizer):
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """By Newton-Schulz iteration, which leaves singular values between about 0.7 and 1.2."""
+    """Applies Newton-Schulz iteration, which leaves singular values between about 0.7 and 1.2."""
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T.contiguous()
     (a, b, c), matrix = QUINTIC, matrix / (matrix.norm() + 1e-12)
@@ -45,6 +47,9 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 
 def hidden_matrices(module: nn.Module) -> list[Tensor]:
-    """Those of convolutions between wide maps. A dense layer's would cost more than its pass."""
+    """Returns the weights of the convolutions that have many input and output channels.
+
+    Dense layers are left out: orthogonalising their weights would cost more than their pass.
+    """
     weights = [layer.weight for layer in module.modules() if isinstance(layer, nn.Conv2d)]
-    return [w for w in weights if w.requires_grad and min(w.shape[:2]) >= FEWEST_CHANNELS]
+    return [w for w in weights if w.requires_grad and min(w.shape[:2]) >= MIN_CHANNELS]

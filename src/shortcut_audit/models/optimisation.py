@@ -14,7 +14,7 @@ SLOWDOWN = 0.1
 
 
 class Optimiser:
-    """AdamW. Over `steps`, if given, the rate warms up briefly and decays as a cosine.
+    """Runs AdamW. If `steps` is given, the rate warms up briefly and then decays as a cosine.
 
     With `orthogonal`, the hidden layers' matrices take Muon's steps instead, and gradients are
     clipped.
@@ -31,10 +31,14 @@ class Optimiser:
     ) -> None:
         matrices = hidden_matrices(module) if orthogonal else []
         self._clipped = list(module.parameters()) if orthogonal else []
-        taken = set(matrices)
-        others = [p for p in module.parameters() if p.requires_grad and p not in taken]
+        muon_parameters = set(matrices)
+        adamw_parameters = [
+            p for p in module.parameters() if p.requires_grad and p not in muon_parameters
+        ]
         self._optimisers: list[torch.optim.Optimizer] = [
-            torch.optim.AdamW(others, rate, (momentum, 0.999), weight_decay=decay, fused=True),
+            torch.optim.AdamW(
+                adamw_parameters, rate, (momentum, 0.999), weight_decay=decay, fused=True
+            ),
             *([Muon(matrices, rate, decay)] if matrices else []),
         ]
         self._schedules = [_schedule(optimiser, steps) for optimiser in self._optimisers if steps]

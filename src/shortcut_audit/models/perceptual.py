@@ -22,7 +22,10 @@ INCEPTION = "torch_fidelity.feature_extractor_inceptionv3"
 
 
 def fetch_standard(name: Standard, file: Path | None, destination: Path) -> None:
-    """From its publisher, or from a file. It is tried at once, before hours of training."""
+    """Fetches the weights from their publisher, or from a file.
+
+    The network is tried at once, so that wrong weights show before hours of training.
+    """
     save_tensors(read_weights(file) if file else _download(name), {}, destination)
     try:
         (inception if name == "inception" else lpips)(destination, torch.device("cpu"))
@@ -44,9 +47,9 @@ def embedder(
 
 
 def inception(weights: Path, device: torch.device) -> Callable[[Tensor], Tensor]:
-    """From images to the 2,048 features of FID."""
+    """Returns a function from images to the 2,048 features of FID."""
     with tempfile.TemporaryDirectory() as folder:
-        # The library unpickles whatever it is given, so it gets a file of our own.
+        # The library unpickles whatever it is given, so it only gets a file that we wrote.
         torch.save(load_tensors(weights)[0], file := Path(folder, "weights.pth"))
         network = _library(INCEPTION).FeatureExtractorInceptionV3("fid", ["2048"], str(file))
     network.to(device)
@@ -54,7 +57,10 @@ def inception(weights: Path, device: torch.device) -> Callable[[Tensor], Tensor]
 
 
 def lpips(weights: Path, device: torch.device) -> Callable[[Tensor, Tensor], Tensor]:
-    """From two batches to the distance of each pair. The library brings the linear layers."""
+    """Returns a function from two batches to the LPIPS distance of each pair of images.
+
+    The library supplies the linear layers.
+    """
     with warnings.catch_warnings(action="ignore"):
         network = _library("lpips").LPIPS(net="vgg", pnet_rand=True, verbose=False)
     tensors = load_tensors(weights)[0]

@@ -8,7 +8,7 @@ from shortcut_audit.core.settings import Name
 from shortcut_audit.models.config import Network
 
 Standard = Literal["inception", "lpips"]
-# The published weights. Each file's name ends in the start of its SHA-256.
+# These files hold the published weights. Each name ends in the start of the file's SHA-256.
 STANDARD_FILES: dict[Standard, str] = {
     "inception": "weights-inception-2015-12-05-6726825d.pth",
     "lpips": "vgg16-397923af.pth",
@@ -18,10 +18,11 @@ JUDGES = "judges"
 
 class Features(Network):
     name: Name
-    """What the metrics of this network are called. It needs `pretrained` weights."""
+    """The name under which this network's metrics are reported. The network needs `pretrained`
+    weights."""
 
     @model_validator(mode="after")
-    def _honest(self) -> Self:
+    def _pretrained_and_distinctly_named(self) -> Self:
         if not self.pretrained:
             raise ValueError("a network for `features` needs `pretrained` weights.")
         if self.name.casefold().startswith((JUDGES, "minimality", *STANDARD_FILES)):

@@ -1,4 +1,4 @@
-"""The one prediction path."""
+"""Runs a network over a condition's images. Every prediction takes this path."""
 
 from collections.abc import Callable
 
@@ -16,7 +16,7 @@ from shortcut_audit.models.feeding import Feed
 
 
 def predict(classifier: Classifier, condition: Condition) -> NDArray[np.float64]:
-    """Class probabilities, a row for each sample of the condition."""
+    """Returns class probabilities, with a row for each sample of the condition."""
     if not len(condition):
         return np.empty((0, len(classifier.description.classes)))
     logits = outputs_of(classifier.eval(), classifier.device, classifier.shown(condition))
@@ -37,7 +37,7 @@ def probabilities_of(classifier: Classifier, logits: Tensor) -> NDArray[np.float
 
 
 def features_of(classifier: Classifier, condition: Condition) -> Tensor:
-    """What the classifier's head receives, a row for each sample."""
+    """Returns the features that the classifier's head receives, with a row for each sample."""
     if not len(condition):
         return torch.empty(0, 0)
     return outputs_of(classifier.eval().embed, classifier.device, classifier.shown(condition))
@@ -47,7 +47,7 @@ def features_of(classifier: Classifier, condition: Condition) -> Tensor:
 def outputs_of(
     network: Callable[..., Tensor], device: torch.device, *conditions: Condition
 ) -> Tensor:
-    """A row for each sample. The network gets one batch from each of the conditions."""
+    """Returns a row of outputs for each sample. The network gets a batch from each condition."""
     feeds = [Feed(condition, conditions[0].in_order(), device) for condition in conditions]
     count = sum(1 for _ in conditions[0].in_order())
     return torch.cat(

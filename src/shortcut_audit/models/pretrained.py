@@ -17,7 +17,7 @@ IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 
 
 def fetch_weights(network: Network, destination: Path) -> None:
-    """From the architecture's hub, or from the file that the study names."""
+    """Saves the weights from the architecture's hub, or from the file that the study names."""
     library, name = resolve(network.arch)
     if network.weights_file:
         tensors = read_weights(network.weights_file)
@@ -30,7 +30,7 @@ def fetch_weights(network: Network, destination: Path) -> None:
 
 
 def scaling_of(library: str, name: str) -> dict[str, Any]:
-    """The `mean` and `std` that the published weights expect."""
+    """Returns the `mean` and `std` that the published weights expect."""
     if library == "timm":
         import timm
 
@@ -38,7 +38,7 @@ def scaling_of(library: str, name: str) -> dict[str, Any]:
             return {"mean": list(config.mean), "std": list(config.std)}
     elif name in ("googlenet", "inception_v3"):
         return {"mean": [0.5] * 3, "std": [0.5] * 3}
-    elif library == "custom":  # Nothing says how its weights were trained, so `input` has to.
+    elif library == "custom":  # Only `input` can say how a user's weights were trained.
         return {"mean": [0], "std": [1]}
     return chest.SCALING if library == "xrv" else IMAGENET
 
@@ -46,7 +46,7 @@ def scaling_of(library: str, name: str) -> dict[str, Any]:
 def pretrained_network(
     network: Network, weights: Path, classes: int, size: int
 ) -> tuple[nn.Module, dict[str, list[float]]]:
-    """The network under a new head, and the `mean` and `std` its weights expect."""
+    """Returns the network under a new head, and the `mean` and `std` that its weights expect."""
     library, name = resolve(network.arch)
     channels = network.input.channels or 3
     module = build_network(network.arch, classes, size, channels, network.width)
@@ -67,7 +67,10 @@ def pretrained_network(
 def _timm_from_file(
     name: str, weights: Path, classes: int, size: int, fresh: nn.Module, tensors: dict[str, Tensor]
 ) -> nn.Module:
-    """timm adapts position embeddings to the size, but forgives missing tensors: we do not."""
+    """Loads through timm, which adapts position embeddings to the size.
+
+    timm tolerates missing tensors, so they are checked here first.
+    """
     heads = fresh.pretrained_cfg["classifier"] or ()  # type: ignore[index]
     prefixes = tuple(f"{head}." for head in ([heads] if isinstance(heads, str) else heads))
     body = [key for key in fresh.state_dict() if not key.startswith(prefixes)]
@@ -82,8 +85,8 @@ def _timm_from_file(
 
 def _load_body(module: nn.Module, tensors: dict[str, Tensor], wider: nn.Module) -> None:
     """The head is whatever changes shape in `wider`, the same network with one more class."""
-    own, other = module.state_dict(), wider.state_dict()
-    head = {key: tensor for key, tensor in own.items() if tensor.shape != other[key].shape}
+    state, wider_state = module.state_dict(), wider.state_dict()
+    head = {key: tensor for key, tensor in state.items() if tensor.shape != wider_state[key].shape}
     body = {k: t for k, t in tensors.items() if not k.startswith(("aux1.", "aux2.", "AuxLogits."))}
     module.load_state_dict(body | head)
 

@@ -1,4 +1,4 @@
-"""safetensors files that describe themselves."""
+"""Reads and writes safetensors files that carry a JSON description of their content."""
 
 import json
 from collections.abc import Mapping
@@ -13,7 +13,8 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import atomic
 from shortcut_audit.core.versions import FORMAT_KEY, FORMAT_VERSION, require_readable
 
-# One key: safetensors writes several in no fixed order, and equal runs would differ in bytes.
+# There is one key, because safetensors writes several in no fixed order, and equal runs would then
+# differ in bytes.
 METADATA_KEY = "shortcut_audit"
 
 

@@ -28,7 +28,8 @@ from shortcut_audit.models.feeding import Feed
 from shortcut_audit.models.optimisation import Optimiser
 from shortcut_audit.models.prediction import predict
 
-# An attack grows over this share of the steps. At full strength, nothing might ever be learned.
+# An attack grows over this share of the steps. If it started at full strength, the network might
+# never learn.
 RAMP_SHARE = 0.3
 
 
@@ -47,19 +48,21 @@ def epochs(
     seed: int,
     checkpointer: Checkpointer | None = None,
 ) -> Iterator[Epoch]:
-    """Train in place, pausing after each epoch."""
+    """Trains the classifier in place, and yields after each epoch."""
     checkpointer = checkpointer or Checkpointer()
-    random = checkpointer.seed(seed)
+    rng = checkpointer.seed(seed)
     per_epoch = settings.steps_per_epoch or math.ceil(len(examples.labels) / settings.batch_size)
-    order = examples.batches(settings.batch_size, settings.balanced, random)
-    vary = partial(augment, settings=settings.augment, random=random)
-    feed = checkpointer.follow("feed", Feed(examples.condition, order, classifier.device, vary))
+    order = examples.batches(settings.batch_size, settings.balanced, rng)
+    augmentation = partial(augment, settings=settings.augment, random=rng)
+    feed = checkpointer.follow(
+        "feed", Feed(examples.condition, order, classifier.device, augmentation)
+    )
     checkpointer.follow("order", order)
     checkpointer.follow("classifier", classifier)
     losses: list[torch.Tensor] = checkpointer.notes("losses", [])
     losses[:] = [loss.to(classifier.device) for loss in losses]
-    wanted = examples.labels if examples.targets is None else examples.targets
-    labels = torch.tensor(wanted, device=classifier.device)
+    targets = examples.labels if examples.targets is None else examples.targets
+    labels = torch.tensor(targets, device=classifier.device)
     for length, rate, head_only in settings.stages:
         # A frozen body stays in evaluation mode, so that its batch statistics are frozen too.
         learner = classifier.head if head_only else classifier
@@ -93,7 +96,10 @@ def train(
     after_epoch: Callable[[], None] = lambda: None,
     checkpointer: Checkpointer | None = None,
 ) -> pd.DataFrame:
-    """Train, leave the classifier at the epoch that `settings.keep` names, return the history."""
+    """Trains the classifier and returns its history.
+
+    The classifier is left at the epoch that `settings.keep` names.
+    """
     classes = classifier.description.classes
     absent = [name for label, name in enumerate(classes) if label not in examples.labels]
     if absent and examples.targets is None:
@@ -107,21 +113,21 @@ def train(
         "state", {"best": (-math.inf, -math.inf), "stalled": 0}
     )
     for epoch in epochs(classifier, examples, settings, seed, checkpointer):
-        number, best = len(history) + 1, state["best"]
-        scores = _scores(predict(classifier, validation.condition), validation.labels)
+        epoch_number, best = len(history) + 1, state["best"]
+        scores = _validation_scores(predict(classifier, validation.condition), validation.labels)
         # A model under a weak attack scores well, and is not yet robust.
         merit = best if epoch.ramping else _merit(scores, settings.monitor)
-        early = epoch.ramping or number <= settings.head_epochs
+        early = epoch.ramping or epoch_number <= settings.head_epochs
         stalled = 0 if merit[0] > best[0] or early else state["stalled"] + 1
         if merit > best or settings.keep == "last":
-            state.update(kept_epoch=number, kept=deepcopy(classifier.state_dict()))
+            state.update(kept_epoch=epoch_number, kept=deepcopy(classifier.state_dict()))
         state.update(best=max(best, merit), stalled=stalled)
         if settings.schedule == "plateau" and stalled and stalled % settings.patience == 0:
             epoch.optimiser.slow_down()
-        facts = {"head_only": epoch.head_only, "learning_rate": epoch.optimiser.rate}
-        history.append({"epoch": number, "train_loss": epoch.loss, **scores, **facts})
+        stage_fields = {"head_only": epoch.head_only, "learning_rate": epoch.optimiser.rate}
+        history.append({"epoch": epoch_number, "train_loss": epoch.loss, **scores, **stage_fields})
         checkpointer.log(
-            number, train_loss=epoch.loss, **scores, learning_rate=epoch.optimiser.rate
+            epoch_number, train_loss=epoch.loss, **scores, learning_rate=epoch.optimiser.rate
         )
         after_epoch()
     classifier.load_state_dict(state["kept"])
@@ -136,19 +142,23 @@ def _loss(
     return cross_entropy(logits.float(), labels)
 
 
-def _scores(probabilities: NDArray[np.float64], labels: NDArray[np.intp]) -> dict[str, float]:
-    """Each class that is present counts alike."""
+def _validation_scores(
+    probabilities: NDArray[np.float64], labels: NDArray[np.intp]
+) -> dict[str, float]:
+    """Returns loss, accuracy and AUC. Each class that is present has the same weight."""
     rows, (present, ranks) = np.arange(len(labels)), np.unique(labels, return_inverse=True)
     losses = -np.log(probabilities[rows, labels].clip(min=1e-12))
-    each = pd.DataFrame({"val_loss": losses, "val_accuracy": decisions(probabilities) == labels})
-    area = math.nan
+    per_image = pd.DataFrame(
+        {"val_loss": losses, "val_accuracy": decisions(probabilities) == labels}
+    )
+    val_auc = math.nan
     if len(present) > 1:
-        area = auc(Bootstrap(rows, 0, draws=0), rows, ranks, probabilities[:, present])[0]
-    return each.groupby(labels).mean().mean().to_dict() | {"val_auc": float(area)}
+        val_auc = auc(Bootstrap(rows, 0, draws=0), rows, ranks, probabilities[:, present])[0]
+    return per_image.groupby(labels).mean().mean().to_dict() | {"val_auc": float(val_auc)}
 
 
 def _merit(scores: dict[str, float], monitor: str) -> tuple[float, float]:
-    """Higher is better. The loss breaks the ties that AUC and accuracy have at 1."""
+    """Ranks epochs, and higher is better. The loss breaks the ties of AUC and accuracy at 1."""
     if math.isnan(score := scores[f"val_{monitor}"]):
         raise AuditError("The validation images have one class, and no AUC. Set monitor to loss.")
     return -score if monitor == "loss" else score, -scores["val_loss"]

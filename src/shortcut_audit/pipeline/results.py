@@ -1,4 +1,4 @@
-"""Opens the results of a study's audits, each with its own loader."""
+"""Opens the results of a study's audits, with each audit's loader."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

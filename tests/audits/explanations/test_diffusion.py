@@ -180,7 +180,7 @@ def test_unguided_sampling_equals_that_of_diffusers(tmp_path, outputs, scheduler
 def test_a_pipeline_that_does_not_fit_is_refused(tmp_path):
     with pytest.raises(AuditError, match=r"16 px with 1 channel.*have 32 px"):
         pretrained_denoiser(pipeline(tmp_path)[0], (1, 32, 32), CPU)
-    with pytest.raises(AuditError, match="no unconditional"):
+    with pytest.raises(AuditError, match="not an unconditional"):
         pretrained_denoiser(pipeline(tmp_path, num_class_embeds=2)[0], (1, 16, 16), CPU)
 
 

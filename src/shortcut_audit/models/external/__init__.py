@@ -1,1 +1,1 @@
-"""A user's own model, in any form, as a classifier like those that the pipeline trains."""
+"""Wraps an external model, in any form, as a classifier like the ones that the pipeline trains."""

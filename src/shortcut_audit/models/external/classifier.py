@@ -28,38 +28,42 @@ class ExternalClassifier(WrappedClassifier):
         tasks: bool = False,
         labels: Mapping[str, str] = {},
     ) -> None:
-        """`labels` has the class of each label, since a model may call its outputs by either."""
+        """`labels` maps each label to its class, since a model may name its outputs by either."""
         pipeline = library_pipeline(model.preprocessing, fetched)
-        given = input_of(model.preprocessing, pipeline)
-        size, channels = given["size"], given["channels"]
-        scaling = size, channels, given["mean"], given["std"]
+        input_spec = input_of(model.preprocessing, pipeline)
+        size, channels = input_spec["size"], input_spec["channels"]
+        scaling = size, channels, input_spec["mean"], input_spec["std"]
         super().__init__(nn.Identity(), Description(model.name, 0, list(classes), *scaling))
-        found = opened(model, fetched, size, channels)
-        self.network, self.definition, self.batch = found.network, model, found.batch
-        self.fetched, self.has_tasks, self._order = fetched, tasks, given["order"]
-        brought = found.answers | ({"multi_label": None} if tasks else {})
-        answers = OutputSpec(**brought | model.part(OutputSpec).model_dump(exclude_none=True))
-        self.reader = TensorAdapter(model.name, answers, found.names, classes, tasks, labels)
-        self.question = found.question or _other_size(model, pipeline)
+        loaded = opened(model, fetched, size, channels)
+        self.network, self.definition, self.batch = loaded.network, model, loaded.batch
+        self.fetched, self.has_tasks, self._order = fetched, tasks, input_spec["order"]
+        defaults = loaded.output_defaults | ({"multi_label": None} if tasks else {})
+        output_spec = OutputSpec(**defaults | model.part(OutputSpec).model_dump(exclude_none=True))
+        self.reader = TensorAdapter(model.name, output_spec, loaded.names, classes, tasks, labels)
+        self.ambiguity = loaded.ambiguity or _size_mismatch(model, pipeline)
         self._transform = model.input.transform and Transform(model.input.transform, channels)
-        # Where a transform finds the samples' pictures.
+        # A transform gets the samples' original pictures from this function.
         self.pictures: Callable[[], Pictures] | None = None
 
     def untrained(self, seed: int) -> Classifier:
-        """In place. A program cannot be initialised again, so each layer's weights are shuffled."""
+        """Shuffles each layer's weights in place, since a program cannot be initialised again."""
         generator = torch.Generator().manual_seed(seed)
-        if not (layers := [own.data for own in self.parameters() if own.ndim > 1]):
+        if not (weights := [weight.data for weight in self.parameters() if weight.ndim > 1]):
             raise AuditError(
                 f"The model {self.definition.name} shows no weights, as after torch.jit.freeze, so "
                 "its explanations have no control. Leave it out of explanations.subjects."
             )
-        for own in layers:
-            own.copy_(own.flatten()[torch.randperm(own.numel(), generator=generator)].view_as(own))
+        for weight in weights:
+            weight.copy_(
+                weight.flatten()[torch.randperm(weight.numel(), generator=generator)].view_as(
+                    weight
+                )
+            )
         return self
 
     @torch.no_grad()
     def takes_colour(self) -> bool:
-        """Whether its network runs on three channels, whatever the study declares."""
+        """Whether the network runs on three channels, whatever the study declares."""
         side = self.description.size
         grey = self._prepared(torch.zeros(self.batch or 2, 1, side, side, device=self.device))
         try:
@@ -77,22 +81,22 @@ class ExternalClassifier(WrappedClassifier):
 
     def _prepared(self, images: Tensor) -> Tensor:
         if self._transform:
-            given = self._transform(images)
+            inputs = self._transform(images)
         else:
             # `mean` and `std` are in the model's order too.
             is_bgr = self._order == "bgr" and self.description.channels == 3
-            given = self.scaled(images.flip(1) if is_bgr else images)
-            given = given.movedim(1, -1) if self.definition.input.layout == "nhwc" else given
-        weights = (own for own in self.network.parameters() if own.is_floating_point())
-        precision = next(weights, self.mean).dtype if given.is_floating_point() else None
-        return given.to(precision).contiguous()
+            inputs = self.scaled(images.flip(1) if is_bgr else images)
+            inputs = inputs.movedim(1, -1) if self.definition.input.layout == "nhwc" else inputs
+        weights = (weight for weight in self.network.parameters() if weight.is_floating_point())
+        precision = next(weights, self.mean).dtype if inputs.is_floating_point() else None
+        return inputs.to(precision).contiguous()
 
 
-def _other_size(model: Definition, pipeline: Pipeline | None) -> str | None:
-    given, size = model.input, pipeline and pipeline.input["size"]
-    if not size or given.size in (None, size) or given.declares_geometry:
+def _size_mismatch(model: Definition, pipeline: Pipeline | None) -> str | None:
+    declared, size = model.input, pipeline and pipeline.input["size"]
+    if not size or declared.size in (None, size) or declared.declares_geometry:
         return None
     return (
-        f"Its own pipeline gives {size} px, and `input.size` is {given.size}. Remove the size, or "
-        "say with `input.resize` how you bring an image to it."
+        f"Its own pipeline gives {size} px, and `input.size` is {declared.size}. Remove the size, "
+        "or say with `input.resize` how you bring an image to it."
     )

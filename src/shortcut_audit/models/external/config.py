@@ -1,4 +1,4 @@
-"""A user's finished model, which is audited as it is."""
+"""The settings of an external model, which a user has trained and which is audited as it is."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -26,26 +26,27 @@ FORM_NAMES: dict[Form, str] = {
 }
 
 
-def _one_or_two(given: Any) -> Any:
-    return given[0] if isinstance(given, list) and len(given) == 1 else given
+def _unlisted(value: Any) -> Any:
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 
 Side = Annotated[int, Field(ge=16, le=4096)]
 
 
 class ExternalInput(Input):
-    resize: Annotated[Resize | Side | tuple[Side, Side], BeforeValidator(_one_or_two)] | None = None
-    """As torchvision's `Resize`, the shorter side or the height and width, before a centre crop to
-    `size`. Or a way to reach `size` at once. By default, the model's own, or else the dataset's."""
+    resize: Annotated[Resize | Side | tuple[Side, Side], BeforeValidator(_unlisted)] | None = None
+    """How an image is resized. As in torchvision's `Resize`, give the shorter side, or the height
+    and width; a centre crop to `size` follows. Or name a way to reach `size` directly. The default
+    is the model's own pipeline, or else the dataset's `resize`."""
     interpolation: Literal["nearest", "box", "bilinear", "bicubic", "lanczos"] | None = None
-    """Pillow's, for that resize. By default, bilinear."""
+    """The Pillow filter that resizes the image. The default is bilinear."""
     transform: Function | None = None
-    """In place of all other keys, your function from a PIL image to what the network takes:
-    `nets.py:transform`. The image is RGB, or grey with `channels: 1`."""
+    """Your function from a PIL image to the network's input, such as `nets.py:transform`. It
+    replaces the other preprocessing keys. The image is RGB, or grey with `channels: 1`."""
     order: Literal["rgb", "bgr"] = "rgb"
-    """Of the colour channels."""
+    """The order of the colour channels."""
     layout: Literal["nchw", "nhwc"] = "nchw"
-    """Of the batch. An ONNX model tells its own."""
+    """The order of the batch's axes. An ONNX model's layout is detected."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -62,10 +63,10 @@ class ExternalInput(Input):
 
 
 class Preprocessing(Settings):
-    """All that decides how a picture reaches a model. Models that agree in it share an array."""
+    """Decides how a picture reaches a model. Models with equal preprocessing share an array."""
 
     input: ExternalInput
-    # Whose pipeline it is, if a library has one for the model.
+    # These name the model whose pipeline is used, if a library has one.
     hub: str | None = None
     arch: str | None = None
 
@@ -78,9 +79,9 @@ class OutputSpec(Settings):
     """How a model's outputs become the probabilities of the study's classes."""
 
     output: Literal["logits", "probabilities"] | None = None
-    """By default `logits`, for `arch` and `hub`."""
+    """What the model's outputs are. With `arch` or `hub`, the default is `logits`."""
     tensor: str | None = None
-    """One of several that it returns, by name or index."""
+    """The tensor to use, by name or index, if the model returns several."""
     head: Values | None = None
     """The outputs that stand for the classes or the tasks, by name or index."""
     multi_label: bool | None = None
@@ -91,44 +92,47 @@ class Definition(OutputSpec):
     """All that a model's predictions depend on."""
 
     name: Name
-    """What tables and the report call it."""
+    """The model's name in tables and in the report."""
     arch: str | None = None
-    """A named network. Give at most one of this and `factory`, `hub` and `predictions`."""
+    """The name of the model's architecture. Give at most one of `arch`, `factory`, `hub` and
+    `predictions`."""
     factory: Function | None = None
-    """A Python function: `nets.py:build`."""
+    """A Python function that builds the model: `nets.py:build`."""
     hub: str | None = None
     """A Hugging Face model."""
     weights: Path | None = None
-    """A checkpoint for the `arch` or the `factory`, or a whole program. `published` for the
-    library's own."""
+    """A checkpoint for the `arch` or the `factory`, or a whole exported program. `published` takes
+    the library's weights."""
     weights_key: str | None = None
-    """Which of a checkpoint's state dicts is audited, such as `state_dict_ema`, or which prefix."""
+    """The key or prefix of the state dict to audit in a checkpoint, such as `state_dict_ema`."""
     as_published: bool | None = None
     """Whether the `arch` was built with its published weights, which adds steps that a checkpoint
     does not show: torchvision's GoogLeNet and Inception then rescale their input, and
     TorchXRayVision resizes it and applies its operating points."""
     predictions: Path | None = None
-    """A table."""
+    """A table of the model's predictions."""
     path_column: str | None = None
-    """The table's column for the image, unless it has a usual name."""
+    """The column of `predictions` that names the image. A column with a usual name is detected."""
     sheet: str | None = None
-    """The table's, if it is not detected."""
+    """The sheet of the `predictions` workbook, if it is not detected."""
     encoding: str | None = None
-    """Likewise."""
+    """The text encoding of `predictions`, if it is not detected."""
     input: ExternalInput = ExternalInput()
-    """`size`, `mean` and `std` are required, unless the model brings its pipeline or there is a
-    `transform`. `channels` is 3 for an `arch`, else as many as `mean` has."""
+    """The model's preprocessing. `size`, `mean` and `std` are required, unless the model brings its
+    pipeline or there is a `transform`. `channels` defaults to 3 for an `arch`, and otherwise to the
+    length of `mean`."""
     known: dict[str, Annotated[list[Fraction], OneOrMany]] = {}
-    """Paths, each with the second class's probability or with one for each class."""
+    """Reference scores: image paths, each with the probability of the second class or with one
+    probability for each class."""
     tolerance: PositiveFloat = 0.01
-    """How far ours may differ from those."""
+    """How far the probabilities computed here may differ from the `known` ones."""
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
         sources = [key for key in ("arch", "factory", "hub", "predictions") if getattr(self, key)]
         if len(sources) > 1 or (self.weights and (self.hub or self.predictions)):
-            given = [*sources, *["weights"] * bool(self.weights)]
-            raise ValueError(f"{listing(given)} name different models. Keep one form.")
+            keys = [*sources, *["weights"] * bool(self.weights)]
+            raise ValueError(f"{listing(keys)} name different models. Keep one form.")
         if self.weights == PUBLISHED and not self.arch:
             raise ValueError("`weights: published` needs the `arch` that they were published for.")
         if (self.path_column or self.sheet or self.encoding) and not self.predictions:
@@ -138,24 +142,27 @@ class Definition(OutputSpec):
     @model_validator(mode="after")
     def _declared(self) -> Self:
         """A guess at the preprocessing would give wrong numbers that look right."""
-        is_brought = self.predictions or self.hub or self.library_arch or self.input.transform
-        needed = [] if is_brought else ["size", "mean", "std"]
+        is_provided = self.predictions or self.hub or self.library_arch or self.input.transform
+        needed = [] if is_provided else ["size", "mean", "std"]
         if absent := [key for key in needed if not getattr(self.input, key)]:
             raise ValueError(
-                f"a finished model declares its preprocessing, and `input` lacks {listing(absent)}."
-                " For pixels from 0 to 1, write `input: {size: 224, channels: 3, mean: 0, std: 1}`."
+                "an external model declares its preprocessing, and `input` lacks "
+                f"{listing(absent)}. For pixels from 0 to 1, write "
+                "`input: {size: 224, channels: 3, mean: 0, std: 1}`."
             )
         if (self.hub or self.library_arch) and self.input.interpolation and not self.input.resize:
             raise ValueError(
                 "`interpolation` replaces the model's own pipeline: give `resize` too."
             )
         if not (self.output or self.arch or self.hub):
-            raise ValueError("say what it gives: `output: logits` or `output: probabilities`.")
+            raise ValueError(
+                "say what the model gives: `output: logits` or `output: probabilities`."
+            )
         return self
 
     @property
     def form(self) -> Form:
-        named: dict[Form, object] = {
+        evidence_of: dict[Form, object] = {
             "table": self.predictions,
             "hub": self.hub,
             "factory": self.factory,
@@ -163,7 +170,7 @@ class Definition(OutputSpec):
             "onnx": self.weights and self.weights.suffix.lower() == ".onnx",
             "export": self.weights and self.weights.suffix.lower() == ".pt2",
         }
-        return next((form for form, given in named.items() if given), "script")
+        return next((form for form, evidence in evidence_of.items() if evidence), "script")
 
     @property
     def is_chest(self) -> bool:
@@ -171,7 +178,7 @@ class Definition(OutputSpec):
 
     @property
     def published(self) -> Network | None:
-        """The network whose weights are downloaded for it."""
+        """The network whose published weights are downloaded for this model, if any."""
         if not (self.arch and self.weights == PUBLISHED):
             return None
         return Network(arch=self.arch, pretrained=True, input=Input(size=self.input.size))
@@ -183,16 +190,16 @@ class Definition(OutputSpec):
 
     @property
     def preprocessing(self) -> Preprocessing:
-        given, channels = self.input, self.input.channels
+        declared, channels = self.input, self.input.channels
         if not (channels or self.hub or self.library_arch):
-            listed = max(len(given.mean or [0]), len(given.std or [0]))
-            channels = 3 if self.arch or given.transform else listed
-        whole = given.model_copy(update={"channels": channels})
-        return Preprocessing(input=whole, hub=self.hub, arch=self.library_arch)
+            scaling_channels = max(len(declared.mean or [0]), len(declared.std or [0]))
+            channels = 3 if self.arch or declared.transform else scaling_channels
+        completed = declared.model_copy(update={"channels": channels})
+        return Preprocessing(input=completed, hub=self.hub, arch=self.library_arch)
 
     @property
     def without_gradient(self) -> str | None:
-        """What it is, if no gradient leads from its scores to an image."""
+        """Describes the model if no gradient leads from its scores to an image, or is None."""
         if self.form in ("onnx", "table"):
             return FORM_NAMES[self.form]
         return "a model behind a `transform`" if self.input.transform else None
@@ -209,9 +216,10 @@ class Definition(OutputSpec):
 
 class ExternalModel(Definition):
     threshold: Fraction | dict[str, Fraction] | None = None
-    """From this probability on, it says the second of two classes. Or one for each task."""
+    """The model predicts the second of two classes from this probability on. With tasks, you can
+    give one threshold for each task."""
     trained_on: TrainedOn | None = None
-    """Its training table, to check that no test patient is in it."""
+    """The model's training table, which is used to check that no test patient is in it."""
     card: dict[str, str] = {}
     """Your own lines for the model card."""
 
@@ -220,11 +228,11 @@ class ExternalModel(Definition):
         return [0]
 
 
-def _trained_or_external(given: Any) -> Any:
-    if not isinstance(given, dict):
-        return given if isinstance(given, ExternalModel) else Model.model_validate(given)
-    finished = any(given.get(key) for key in ("weights", "factory", "hub", "predictions"))
-    return (ExternalModel if finished else Model).model_validate(given)
+def _trained_or_external(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value if isinstance(value, ExternalModel) else Model.model_validate(value)
+    is_external = any(value.get(key) for key in ("weights", "factory", "hub", "predictions"))
+    return (ExternalModel if is_external else Model).model_validate(value)
 
 
 AnyModel = Annotated[Model | ExternalModel, BeforeValidator(_trained_or_external)]

@@ -1,4 +1,4 @@
-"""Opens a finished model and scores a few images with it, so that a mistake shows before a run."""
+"""Opens an external model and scores a few images with it, so that a mistake shows before a run."""
 
 import logging
 from pathlib import Path
@@ -28,18 +28,18 @@ from shortcut_audit.models.external.verification import verify
 from shortcut_audit.models.hub.fetching import fetch_model
 from shortcut_audit.models.pretrained import fetch_weights
 
-TRIED_IMAGES = 32
+DRY_RUN_IMAGES = 32
 log = logging.getLogger(__name__)
 
 
 def tried(
     model: Definition, samples: pd.DataFrame, dataset: Dataset
 ) -> tuple[ExternalClassifier, NDArray[np.uint8]]:
-    """The model, and the images that it has scored."""
+    """Returns the model as a classifier, and the images that it has scored."""
     tasks, classes = task_names(samples), class_names(samples)
-    shown = balanced_examples(samples, TRIED_IMAGES).index
-    few, pictures = _readable(
-        samples.loc[shown.union(known_rows(model, samples)).unique()], dataset
+    examples = balanced_examples(samples, DRY_RUN_IMAGES).index
+    rows, pictures = _readable(
+        samples.loc[examples.union(known_rows(model, samples)).unique()], dataset
     )
     with TemporaryDirectory() as folder:
         fetched = fetch_model(model.hub) if model.hub else None
@@ -50,12 +50,16 @@ def tried(
         )
         framing = Framing(model.preprocessing, dataset.resize, fetched)
     images, classifier.pictures = np.concatenate(list(framing.blocks(pictures))), lambda: pictures
-    gaps = verify(classifier, few, images)["difference"]
+    differences = verify(classifier, rows, images)["difference"]
     colours, side = "grey" if framing.input["channels"] == 1 else "RGB", framing.input["size"]
-    scored = f"{len(few)} {colours} images of {side} px, {framing}"
-    known = f"It meets its known scores to {gaps.max():.1g}." if len(gaps) else ""
+    summary = f"{len(rows)} {colours} images of {side} px, {framing}"
+    agreement = f"It meets its known scores to {differences.max():.1g}." if len(differences) else ""
     log.info(
-        "The model %s scored %s. %s %s", model.name, scored, _reading(classifier, images), known
+        "The model %s scored %s. %s %s",
+        model.name,
+        summary,
+        _describe_outputs(classifier, images),
+        agreement,
     )
     return classifier, images
 
@@ -68,14 +72,14 @@ def _readable(rows: pd.DataFrame, dataset: Dataset) -> tuple[pd.DataFrame, Pictu
     return rows[kept].reset_index(drop=True), pictures
 
 
-def _reading(classifier: ExternalClassifier, images: NDArray[np.uint8]) -> str:
-    reader, count = (
+def _describe_outputs(classifier: ExternalClassifier, images: NDArray[np.uint8]) -> str:
+    adapter, count = (
         classifier.reader,
         raw_outputs(classifier, Condition(images, np.arange(2))).shape[1],
     )
-    columns, names, classes = reader.columns(count), reader.names_of(count), reader.classes
+    columns, names, classes = adapter.columns(count), adapter.names_of(count), adapter.classes
     if len(columns) < len(classes):
-        classes = [classes[not reader.names_the_first(count)]]
-    outputs = (repr(names[place]) if names else place for place in columns)
+        classes = [classes[not adapter.names_the_first(count)]]
+    outputs = (repr(names[index]) if names else index for index in columns)
     pairs = (f"{output} as {name!r}" for output, name in zip(outputs, classes, strict=True))
     return f"Its outputs are read: {listing(pairs, 8, quote=False)}."

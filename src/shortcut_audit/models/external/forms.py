@@ -1,4 +1,4 @@
-"""Opens each form of model, with what its files say of its outputs."""
+"""Opens each form of external model, and reads what its files say about its outputs."""
 
 import warnings
 import zipfile
@@ -19,12 +19,15 @@ from shortcut_audit.models.external.opened import Opened
 from shortcut_audit.models.external.weights import checkpoint_in, load_strictly
 from shortcut_audit.models.hub.loading import folder_of, load_model, load_part
 
-# We never make a batch of so many images.
+# No batch is ever this large, so a limit from here on counts as no limit.
 LARGE_BATCH = 10_000
 
 
 def opened(model: Definition, fetched: Path | None, size: int, channels: int) -> Opened:
-    """`fetched` has the published weights, or notes the folder of a Hugging Face model."""
+    """Opens the model.
+
+    `fetched` holds the published weights, or names the folder of a Hugging Face model.
+    """
     weights = (model.weights or Path()).expanduser()
     match model.form:
         case "hub" if fetched:
@@ -33,7 +36,7 @@ def opened(model: Definition, fetched: Path | None, size: int, channels: int) ->
             file = fetched if model.weights == PUBLISHED and fetched else weights
             return named_network(model, file, size, channels)
         case "factory":
-            return _built(model, weights)
+            return _from_factory(model, weights)
     require_downloaded(weights)
     if model.form == "onnx":
         network = OnnxNetwork(weights)
@@ -54,7 +57,7 @@ def _transformer(note: Path) -> Opened:
 
 
 def _timm_repository(folder: Path, config: Any) -> Opened:
-    """transformers fails on what newer releases of timm save."""
+    """Loads with timm, because transformers fails on what newer releases of timm save."""
     import timm
 
     try:
@@ -65,7 +68,7 @@ def _timm_repository(folder: Path, config: Any) -> Opened:
     return Opened(network, {"output": "logits", "multi_label": False}, names)
 
 
-def _built(model: Definition, weights: Path) -> Opened:
+def _from_factory(model: Definition, weights: Path) -> Opened:
     factory, names = users_function(model.factory or ""), list[str]()
     try:
         network = factory()
@@ -85,17 +88,19 @@ def _built(model: Definition, weights: Path) -> Opened:
 def _exported(path: Path) -> Opened:
     try:
         program = torch.export.load(path)
-    except Exception as error:  # Each release of torch has its own.
+    except Exception as error:  # Each release of torch raises different errors.
         raise AuditError(
             f"{path} cannot be read as a torch.export program ({error}). Save it again with "
             f"torch.export.save, in torch {torch.__version__}."
         ) from error
-    if program.graph_signature.buffers_to_mutate or _trains(program.graph):
+    if program.graph_signature.buffers_to_mutate or _is_in_training_mode(program.graph):
         raise AuditError(
             f"{path} was exported in training mode. Call model.eval() and export again."
         )
-    given = next(n for n in program.graph.nodes if n.name in program.graph_signature.user_inputs)
-    batch = given.meta["val"].shape[0]
+    input_node = next(
+        n for n in program.graph.nodes if n.name in program.graph_signature.user_inputs
+    )
+    batch = input_node.meta["val"].shape[0]
     if not isinstance(batch, int):
         allowed = program.range_constraints.get(batch.node.expr)
         is_bounded = allowed and allowed.upper < LARGE_BATCH
@@ -103,11 +108,13 @@ def _exported(path: Path) -> Opened:
     return Opened(program.module(), batch=batch)
 
 
-def _trains(graph: torch.fx.Graph) -> bool:
+def _is_in_training_mode(graph: torch.fx.Graph) -> bool:
     """Batch statistics and dropout are fixed at export, and `eval` no longer turns them off."""
-    flags = {"aten.batch_norm.default": 5, "aten.dropout.default": 2}
+    flag_positions = {"aten.batch_norm.default": 5, "aten.dropout.default": 2}
     return any(
-        node.args[flags[name]] for node in graph.nodes if (name := str(node.target)) in flags
+        node.args[flag_positions[name]]
+        for node in graph.nodes
+        if (name := str(node.target)) in flag_positions
     )
 
 

@@ -1,4 +1,4 @@
-"""What any finished model's scores must satisfy: they vary, fit the classes, and are as known."""
+"""Checks that an external model's scores vary, fit the classes, and match the known scores."""
 
 from pathlib import Path
 
@@ -13,15 +13,15 @@ from shortcut_audit.data.matching import positions_of
 from shortcut_audit.data.samples import labels_of
 from shortcut_audit.models.external.config import Definition
 
-# Beyond this, a probability is as good as 0 or 1.
-CERTAIN = 1e-4
-# In log odds: around 0.5, this is from 0.49 to 0.51.
-LEAST_SPREAD = 0.08
+# A probability this near to 0 or 1 is as good as 0 or 1.
+PROBABILITY_FLOOR = 1e-4
+# Around 0.5, this spread in log odds runs from 0.49 to 0.51.
+MIN_LOG_ODDS_SPREAD = 0.08
 
 
-def require_varied(name: str, probabilities: Floats, certain: float = CERTAIN) -> None:
-    bounded, rest = (own.clip(min=certain) for own in (probabilities, 1 - probabilities))
-    if np.ptp(np.log(bounded / rest), axis=0).max() < LEAST_SPREAD:
+def require_varied(name: str, probabilities: Floats, floor: float = PROBABILITY_FLOOR) -> None:
+    bounded, complement = (values.clip(min=floor) for values in (probabilities, 1 - probabilities))
+    if np.ptp(np.log(bounded / complement), axis=0).max() < MIN_LOG_ODDS_SPREAD:
         raise AuditError(
             f"The model {name} gives all images nearly the same probabilities, "
             f"{probabilities.mean(axis=0).round(3).tolist()}, so it would look perfectly robust. "
@@ -30,10 +30,13 @@ def require_varied(name: str, probabilities: Floats, certain: float = CERTAIN) -
 
 
 def require_order(name: str, rows: pd.DataFrame, probabilities: Floats, classes: list[str]) -> None:
-    """For outputs without names. Of two classes, a shortcut alone can turn the ranking round."""
-    known = rows["label"].notna().to_numpy()
+    """Checks the order of outputs that have no names.
+
+    Two classes are not checked, because a shortcut alone can reverse their ranking.
+    """
+    is_labelled = rows["label"].notna().to_numpy()
     if len(classes) > 2 and (
-        order := better_order(labels_of(rows[known]), probabilities[known], classes)
+        order := better_order(labels_of(rows[is_labelled]), probabilities[is_labelled], classes)
     ):
         raise AuditError(
             f"The model {name} does not name its outputs, so they are taken in the order of the "
@@ -55,17 +58,20 @@ def known_rows(model: Definition, samples: pd.DataFrame) -> NDArray[np.intp]:
     return rows
 
 
-def reproduced(model: Definition, rows: pd.DataFrame, ours: Floats) -> pd.DataFrame:
-    """With two classes, a known score may be that of the second alone."""
-    gaps = []
-    for (path, known), own in zip(model.known.items(), ours, strict=True):
-        own = own[1:] if (len(known), len(own)) == (1, 2) else own
-        if len(own) != len(known) or np.abs(own - known).max() > model.tolerance:
+def reproduced(model: Definition, rows: pd.DataFrame, probabilities: Floats) -> pd.DataFrame:
+    """Checks the probabilities against the known scores, and returns the differences.
+
+    With two classes, a known score may be the probability of the second class alone.
+    """
+    differences = []
+    for (path, known), computed in zip(model.known.items(), probabilities, strict=True):
+        computed = computed[1:] if (len(known), len(computed)) == (1, 2) else computed
+        if len(computed) != len(known) or np.abs(computed - known).max() > model.tolerance:
             raise AuditError(
                 f"The model {model.name} should give {known} for {path}, and gives "
-                f"{own.round(4).tolist()}. Check `resize`, `interpolation`, `mean` and `std` in "
-                "its `input`, or name your own `transform` there. Then check its `head`, and the "
-                "order of dataset.classes."
+                f"{computed.round(4).tolist()}. Check `resize`, `interpolation`, `mean` and `std` "
+                "in its `input`, or name your own `transform` there. Then check its `head`, and "
+                "the order of dataset.classes."
             )
-        gaps.append(np.abs(own - known).max())
-    return rows[["sample_id"]].assign(difference=np.array(gaps, dtype=float))
+        differences.append(np.abs(computed - known).max())
+    return rows[["sample_id"]].assign(difference=np.array(differences, dtype=float))

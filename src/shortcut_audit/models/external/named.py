@@ -1,4 +1,4 @@
-"""A network of timm, torchvision or TorchXRayVision, with a user's or the published weights."""
+"""Opens a timm, torchvision or TorchXRayVision network, with a user's or the published weights."""
 
 import logging
 import re
@@ -16,9 +16,14 @@ from shortcut_audit.models.external.weights import checkpoint_in, load_strictly,
 from shortcut_audit.models.pretrained import IMAGENET
 from shortcut_audit.models.tensors import load_tensors
 
-# Auxiliary heads give no answer.
-UNUSED = re.compile(r"(^|\.)(aux[12]\.|AuxLogits\.|op_threshs$)")
-RESCALING = ("googlenet", "inception_v3", "torchvision/googlenet", "torchvision/inception_v3")
+# Auxiliary heads play no part in a prediction.
+UNUSED_KEYS = re.compile(r"(^|\.)(aux[12]\.|AuxLogits\.|op_threshs$)")
+RESCALING_ARCHITECTURES = (
+    "googlenet",
+    "inception_v3",
+    "torchvision/googlenet",
+    "torchvision/inception_v3",
+)
 log = logging.getLogger(__name__)
 
 
@@ -29,8 +34,8 @@ def named_network(model: Definition, weights: Path, size: int, channels: int) ->
         state, names = load_tensors(weights)[0], _published_names(library, name)
     else:
         state, names = checkpoint_in(weights, model.weights_key)
-    points = next((own for key, own in state.items() if key.endswith("op_threshs")), None)
-    state = {key: own for key, own in state.items() if not UNUSED.search(key)}
+    points = next((tensor for key, tensor in state.items() if key.endswith("op_threshs")), None)
+    state = {key: tensor for key, tensor in state.items() if not UNUSED_KEYS.search(key)}
     try:
         network = _loaded(arch, state, weights, size, channels)
     except AuditError as error:
@@ -40,47 +45,54 @@ def named_network(model: Definition, weights: Path, size: int, channels: int) ->
             network = _loaded(f"torchvision/{arch}", state, weights, size, channels)
         except AuditError:
             raise error from None
-        log.info("The weights fit torchvision/%s, and not timm's. That one is audited.", arch)
+        log.info(
+            "The weights fit torchvision/%s, and not timm's version. torchvision's is audited.",
+            arch,
+        )
 
     is_evident = points is not None or (published and library != "timm")
     if is_evident if model.as_published is None else model.as_published:
         if library == "xrv":
             chest.as_published(network, name, chest.operating_points(name) if published else points)
             names = names or (chest.pathologies(name) if points is not None else [])
-        elif arch in RESCALING:
+        elif arch in RESCALING_ARCHITECTURES:
             network.register_forward_pre_hook(_rescaled)
-    matters = chest.side_of(name) != size if library == "xrv" else arch in RESCALING
-    question = None
+    matters = chest.side_of(name) != size if library == "xrv" else arch in RESCALING_ARCHITECTURES
+    ambiguity = None
     if matters and not (published or is_evident) and model.as_published is None:
-        question = (
+        ambiguity = (
             f"Built with its published weights, {arch} transforms its input, and a checkpoint does "
             "not show that. Set `as_published: true` if yours started from them, or else false."
         )
-    answers = {"output": "logits", "multi_label": model.is_chest or None}
-    return Opened(network.eval(), answers, names, question=question)
+    output_defaults = {"output": "logits", "multi_label": model.is_chest or None}
+    return Opened(network.eval(), output_defaults, names, ambiguity=ambiguity)
 
 
 def _loaded(arch: str, state: dict[str, Tensor], path: Path, size: int, channels: int) -> nn.Module:
-    """The number of outputs is read from the weights."""
+    """Builds and loads the network, with the number of outputs that the weights have."""
     library, name = resolve(arch)
 
     def build(classes: int) -> nn.Module:
         if library == "timm":
             return timm_network(name, size, num_classes=classes, in_chans=channels)
-        stem = next((own for own in state.values() if own.ndim == 4), torch.empty(1))
+        stem = next((tensor for tensor in state.values() if tensor.ndim == 4), torch.empty(1))
         return build_network(arch, classes, size, channels, len(stem))
 
-    two, three = build(2), build(3).state_dict()
-    bare = unwrapped(state, two)
-    heads = (key for key, own in two.state_dict().items() if own.shape != three[key].shape)
-    outputs = next((len(bare[key]) for key in heads if key in bare), 2)
-    return load_strictly(two if outputs == 2 else build(outputs), bare, path)
+    two_class_network, three_class_state = build(2), build(3).state_dict()
+    bare = unwrapped(state, two_class_network)
+    head_keys = (
+        key
+        for key, tensor in two_class_network.state_dict().items()
+        if tensor.shape != three_class_state[key].shape
+    )
+    outputs = next((len(bare[key]) for key in head_keys if key in bare), 2)
+    return load_strictly(two_class_network if outputs == 2 else build(outputs), bare, path)
 
 
-def _rescaled(network: nn.Module, given: tuple[Tensor]) -> Tensor:
-    """From ImageNet's scaling to -1 to 1, as torchvision's `transform_input` does."""
-    mean, std = (given[0].new_tensor(IMAGENET[key]).view(3, 1, 1) for key in ("mean", "std"))
-    return 2 * (given[0] * std + mean) - 1
+def _rescaled(network: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    """Converts ImageNet's scaling to the range -1 to 1, like torchvision's `transform_input`."""
+    mean, std = (inputs[0].new_tensor(IMAGENET[key]).view(3, 1, 1) for key in ("mean", "std"))
+    return 2 * (inputs[0] * std + mean) - 1
 
 
 def _published_names(library: str, name: str) -> list[str]:

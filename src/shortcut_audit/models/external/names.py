@@ -1,4 +1,4 @@
-"""The names of a model's outputs, in the ways that training scripts and exporters store them."""
+"""Finds the names of a model's outputs, wherever training scripts and exporters store them."""
 
 import ast
 import contextlib
@@ -9,15 +9,20 @@ import numpy as np
 
 from shortcut_audit.models.checkpoints import plain
 
-KEYS = (
+NAME_KEYS = (
     *("class_to_idx", "label2id", "idx_to_class", "id2label"),
     *("class_names", "classes", "label_names", "labels", "names", "pathologies"),
 )
 
 
 def names_in(*holders: Callable[[str], Any]) -> list[str]:
-    """Each holder gives what it stores under a key, or None."""
-    stored = (holder(key) for own in KEYS for key in (own, own.upper()) for holder in holders)
+    """Returns the first names found. Each holder returns what it stores under a key, or None."""
+    stored = (
+        holder(key)
+        for spelling in NAME_KEYS
+        for key in (spelling, spelling.upper())
+        for holder in holders
+    )
     return next(filter(None, map(_as_names, stored)), [])
 
 
@@ -31,7 +36,7 @@ def _as_names(stored: Any) -> list[str]:
         pairs = [(plain(key), plain(value)) for key, value in stored.items()]
         if all(isinstance(key, str) and str(value).isdecimal() for key, value in pairs):
             pairs = [(value, key) for key, value in pairs]
-        places = {str(place): name for place, name in pairs}
-        stored = [places.get(str(place)) for place in range(len(places))]
+        name_at = {str(index): name for index, name in pairs}
+        stored = [name_at.get(str(index)) for index in range(len(name_at))]
     names = list(map(plain, stored)) if isinstance(stored, list | tuple | np.ndarray) else []
     return list(map(str, names)) if all(isinstance(name, str) for name in names) else []

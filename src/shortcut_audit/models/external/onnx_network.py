@@ -11,7 +11,7 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.extras import require_extra
 from shortcut_audit.models.external.names import names_in
 
-TYPES = {
+INPUT_DTYPES = {
     **{"tensor(float)": np.float32, "tensor(double)": np.float64},
     **{"tensor(float16)": np.float16, "tensor(uint8)": np.uint8},
 }
@@ -28,14 +28,14 @@ class OnnxNetwork(nn.Module):
         options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
         try:
             model = onnx.load(path)
-            stored = {own.key: own.value for own in model.metadata_props}
-            self.names = _unzipped(model.graph) or names_in(stored.get)
-            self._outputs = [own.name for own in model.graph.output]
+            stored = {entry.key: entry.value for entry in model.metadata_props}
+            self.names = _remove_zip_maps(model.graph) or names_in(stored.get)
+            self._outputs = [output.name for output in model.graph.output]
             layers = [
                 node for node in model.graph.node if node.op_type in ("Gemm", "MatMul", "Conv")
             ]
             self._last_input = [layer.input[0] for layer in layers[-1:]]
-            model.graph.output.extend(onnx.ValueInfoProto(name=own) for own in self._last_input)
+            model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in self._last_input)
             self._session = onnxruntime.InferenceSession(
                 model.SerializeToString(), options, ["CPUExecutionProvider"]
             )
@@ -44,10 +44,12 @@ class OnnxNetwork(nn.Module):
                 f"{path} cannot be read as ONNX ({error}). Export it again."
             ) from error
         self._input, *others = self._session.get_inputs()
-        if others or self._input.type not in TYPES:
-            raise AuditError(f"{path} must take one batch of images, and no more. Export it so.")
-        modes = (own for node in model.graph.node for own in node.attribute)
-        if any(own.name == "training_mode" and own.i for own in modes):
+        if others or self._input.type not in INPUT_DTYPES:
+            raise AuditError(
+                f"{path} must take one batch of images as its only input. Export it that way."
+            )
+        attributes = (attribute for node in model.graph.node for attribute in node.attribute)
+        if any(attribute.name == "training_mode" and attribute.i for attribute in attributes):
             raise AuditError(f"{path} was exported in training mode. Call model.eval() first.")
         # None stands for any size.
         self.shape = [
@@ -71,8 +73,8 @@ class OnnxNetwork(nn.Module):
                 "Correct `input.size` or `input.channels`. An image that is not square needs an "
                 "`input.transform`."
             )
-        pixels, kind = images.detach().cpu().numpy(), TYPES[self._input.type]
-        if kind is np.uint8 and images.is_floating_point():
+        pixels, dtype = images.detach().cpu().numpy(), INPUT_DTYPES[self._input.type]
+        if dtype is np.uint8 and images.is_floating_point():
             if pixels.min() < 0 or (
                 pixels.max() <= 1 and np.abs(pixels - pixels.round()).max() > 0.01
             ):
@@ -80,21 +82,31 @@ class OnnxNetwork(nn.Module):
                     "The ONNX model takes bytes. Write `mean: 0, std: 0.00392157` in its `input`."
                 )
             pixels = pixels.round()
-        given = np.ascontiguousarray(pixels, kind)
-        outputs = self._session.run(names, {self._input.name: given})
-        return [torch.from_numpy(own).float().to(images.device) for own in outputs]
+        inputs = np.ascontiguousarray(pixels, dtype)
+        outputs = self._session.run(names, {self._input.name: inputs})
+        return [torch.from_numpy(output).float().to(images.device) for output in outputs]
 
 
-def _unzipped(graph: Any) -> list[str]:
-    """Leaves the outputs that are scores, in place of a ZipMap's dicts. Returns its names."""
+def _remove_zip_maps(graph: Any) -> list[str]:
+    """Keeps only the score outputs, with tensors in place of a ZipMap's dicts.
+
+    Returns the class names that the ZipMap held.
+    """
     import onnx
 
     zipped = {node.output[0]: node for node in graph.node if node.op_type == "ZipMap"}
-    labels = (onnx.TensorProto.STRING, onnx.TensorProto.INT64, onnx.TensorProto.INT32)
-    scores = [own for own in graph.output if own.type.tensor_type.elem_type not in labels]
-    names = [zipped[own.name].input[0] if own.name in zipped else own.name for own in scores]
+    label_types = (onnx.TensorProto.STRING, onnx.TensorProto.INT64, onnx.TensorProto.INT32)
+    scores = [
+        output for output in graph.output if output.type.tensor_type.elem_type not in label_types
+    ]
+    names = [
+        zipped[output.name].input[0] if output.name in zipped else output.name for output in scores
+    ]
     del graph.output[:]
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(names))
     return [
-        text.decode() for node in zipped.values() for own in node.attribute for text in own.strings
+        text.decode()
+        for node in zipped.values()
+        for attribute in node.attribute
+        for text in attribute.strings
     ]

@@ -9,10 +9,10 @@ from torch import nn
 @dataclass(frozen=True)
 class Opened:
     network: nn.Module
-    # The keys of its answers that the study need not declare.
-    answers: dict[str, Any] = field(default_factory=dict)
+    # The keys of the output spec that the files supply, so that the study need not declare them.
+    output_defaults: dict[str, Any] = field(default_factory=dict)
     names: list[str] = field(default_factory=list)
-    # The one batch size that it was exported for.
+    # The batch size that the model was exported for, if it takes no other.
     batch: int | None = None
-    # What its files leave open, which only the study or known scores can settle.
-    question: str | None = None
+    # A message on what the files leave open, which only the study or known scores can settle.
+    ambiguity: str | None = None

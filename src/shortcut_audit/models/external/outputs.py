@@ -1,4 +1,4 @@
-"""From the tensors that a model returns to logits, with their gradient."""
+"""Converts the tensors that a model returns into logits, and keeps their gradient."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,7 @@ from shortcut_audit.models.external.adapter import OutputAdapter
 
 class TensorAdapter(OutputAdapter):
     def table_in(self, output: Any, rows: int) -> Tensor:
-        """A row for each image, from a tensor or from several."""
+        """Returns a row of scores for each image, from a model that gives one tensor or several."""
         if isinstance(output, np.ndarray):
             output = torch.from_numpy(output)
         if not torch.is_tensor(output):
@@ -25,7 +25,7 @@ class TensorAdapter(OutputAdapter):
                     "`tensor`."
                 )
             output = list(parts.values())[
-                self.place(self.settings.tensor or "0", names, len(names))
+                self.index_of(self.settings.tensor or "0", names, len(names))
             ]
         if output.squeeze().ndim > 2 or output.numel() % rows:
             raise AuditError(
@@ -41,11 +41,13 @@ class TensorAdapter(OutputAdapter):
             return logs[:, columns] - (1 - table[:, columns]).clamp(min=tiny).log()
         if self.tasks or len(columns) > 1:
             return logs[:, columns]
-        own = logs[:, columns[0]]
+        chosen = logs[:, columns[0]]
         if not self.gives_logits:
             rest = (1 - table[:, columns[0]]).clamp(min=tiny).log()
         elif table.shape[1] == 1 or self.settings.multi_label:
-            rest = torch.zeros_like(own)
+            rest = torch.zeros_like(chosen)
         else:
             rest = logs[:, [n for n in range(table.shape[1]) if n != columns[0]]].logsumexp(dim=1)
-        return torch.stack([own, rest] if self.names_the_first(table.shape[1]) else [rest, own], 1)
+        return torch.stack(
+            [chosen, rest] if self.names_the_first(table.shape[1]) else [rest, chosen], 1
+        )

@@ -16,27 +16,30 @@ from shortcut_audit.models.architectures import resolve
 from shortcut_audit.models.external.config import Preprocessing
 from shortcut_audit.models.hub.loading import folder_of, load_part
 
-PROBE = (320, 240)
+PROBE_SIZE = (320, 240)
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    """It frames a picture, and then scales it. We undo the scaling, so that edits come between."""
+    """A library's pipeline frames a picture, and then scales its values.
+
+    This class undoes the scaling, so that edits can be applied between the two steps.
+    """
 
     name: str
     function: Callable[[Image.Image], Any]
     channels: int
 
     def levels(self, picture: Image.Image) -> NDArray[np.float32]:
-        """C x H x W from 0 to 255, in the order RGB."""
-        black, white = self._ends
+        """Returns the framed picture as C x H x W, from 0 to 255, in RGB order."""
+        black, white = self._black_and_white
         levels = 255 * (self._output(picture) - black) / (white - black)
         return levels[::-1] if self._is_bgr else levels
 
     @cached_property
     def input(self) -> dict[str, Any]:
-        """As a study would declare it."""
-        (black, white), grey = self._ends, self.levels(_plain("grey"))
+        """The pipeline's `input` settings, as a study would declare them."""
+        (black, white), grey = self._black_and_white, self.levels(_solid_image("grey"))
         _, height, width = grey.shape
         if height != width or np.abs(_centre(grey) - 128).max() > 0.5:
             raise AuditError(
@@ -49,28 +52,30 @@ class Pipeline:
         return {"size": width, "channels": self.channels, "order": order, **scaling}
 
     @cached_property
-    def _ends(self) -> list[NDArray[np.float32]]:
-        return [_centre(self._output(_plain(colour))) for colour in ("black", "white")]
+    def _black_and_white(self) -> list[NDArray[np.float32]]:
+        return [_centre(self._output(_solid_image(colour))) for colour in ("black", "white")]
 
     @cached_property
     def _is_bgr(self) -> bool:
-        return bool((_centre(self._output(_plain("red"))) - self._ends[0]).argmax() == 2)
+        return bool(
+            (_centre(self._output(_solid_image("red"))) - self._black_and_white[0]).argmax() == 2
+        )
 
     def _output(self, picture: Image.Image) -> NDArray[np.float32]:
         return np.asarray(self.function(in_channels(picture, self.channels)), np.float32)
 
 
 def library_pipeline(preprocessing: Preprocessing, fetched: Path | None) -> Pipeline | None:
-    """`fetched` notes the folder of a Hugging Face model."""
+    """Returns the model's published pipeline. `fetched` names a Hugging Face model's folder."""
     if preprocessing.input.transform:
         return None
     if preprocessing.hub and fetched:
-        given, config = preprocessing.input, load_part(fetched, "AutoConfig")
-        has_own = any(folder_of(fetched).glob("*processor_config.json")) or hasattr(
+        declared, config = preprocessing.input, load_part(fetched, "AutoConfig")
+        has_processor = any(folder_of(fetched).glob("*processor_config.json")) or hasattr(
             config, "pretrained_cfg"
         )
-        is_declared = given.size and given.mean and given.std
-        return None if is_declared and not has_own else _processor(preprocessing.hub, fetched)
+        is_declared = declared.size and declared.mean and declared.std
+        return None if is_declared and not has_processor else _processor(preprocessing.hub, fetched)
     if not (arch := preprocessing.arch):
         return None
     library, name = resolve(arch)
@@ -102,8 +107,8 @@ def _processor(name: str, note: Path) -> Pipeline:
     return Pipeline(name, prepared, getattr(config, "num_channels", shape[0]))
 
 
-def _plain(colour: str) -> Image.Image:
-    return Image.new("RGB", PROBE, colour)
+def _solid_image(colour: str) -> Image.Image:
+    return Image.new("RGB", PROBE_SIZE, colour)
 
 
 def _centre(values: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -1,4 +1,4 @@
-"""The checkpoint of a finished model, which points to the user's files and holds their hashes."""
+"""An external model's checkpoint, which points to the user's files and holds their hashes."""
 
 from collections.abc import Mapping
 from contextlib import chdir
@@ -23,9 +23,12 @@ from shortcut_audit.models.tensors import save_tensors
 def save_pointer(
     classifier: ExternalClassifier, path: Path, originals: tuple[Path, Source, Pixels] | None = None
 ) -> None:
-    """`originals` has the table of the samples' files, and how they are read."""
+    """Saves the checkpoint.
+
+    `originals` has the table of the samples' files, and the settings for reading them.
+    """
     model = classifier.definition
-    kept: dict[str, Any] = {
+    pointer: dict[str, Any] = {
         "model": model.part(Definition).model_dump(mode="json"),
         "classes": classifier.description.classes,
         "labels": dict(classifier.reader.labels),
@@ -37,41 +40,48 @@ def save_pointer(
     }
     if originals and model.input.transform:
         files, source, pixels = originals
-        where = source.model_dump(mode="json", include={"format", "root", "phantom"})
-        kept["originals"] = str(files), where, pixels.model_dump(mode="json")
+        location = source.model_dump(mode="json", include={"format", "root", "phantom"})
+        pointer["originals"] = str(files), location, pixels.model_dump(mode="json")
     zooms = {} if classifier.zooms is None else {"zooms": torch.from_numpy(classifier.zooms)}
-    save_tensors(zooms, {EXTERNAL: kept}, path)
+    save_tensors(zooms, {EXTERNAL: pointer}, path)
 
 
 def follow_pointer(
-    path: Path, tensors: Mapping[str, Tensor], kept: dict[str, Any], folder: Path | None
+    path: Path, tensors: Mapping[str, Tensor], pointer: dict[str, Any], folder: Path | None
 ) -> ExternalClassifier:
-    path, model = path.resolve(), Definition(**kept["model"])
-    with chdir(_study_folder(path, kept, folder)):
-        fetched = kept["fetched"] and Path(kept["fetched"])
+    path, model = path.resolve(), Definition(**pointer["model"])
+    with chdir(_study_folder(path, pointer, folder)):
+        fetched = pointer["fetched"] and Path(pointer["fetched"])
         if model.hub and Path(model.hub).expanduser().is_dir():
             fetched = Path(model.hub).expanduser()
         elif fetched and (beside := path.parent.parent.joinpath(*fetched.parts[-2:])).exists():
             fetched = beside
-        told = kept["classes"], fetched, kept.get("tasks", False), kept.get("labels", {})
-        classifier = ExternalClassifier(model, *told)
-    classifier.batch = kept.get("batch", classifier.batch)
+        arguments = (
+            pointer["classes"],
+            fetched,
+            pointer.get("tasks", False),
+            pointer.get("labels", {}),
+        )
+        classifier = ExternalClassifier(model, *arguments)
+    classifier.batch = pointer.get("batch", classifier.batch)
     classifier.zooms = tensors["zooms"].numpy() if tensors else None
-    if "originals" in kept:
-        files, source, pixels = kept["originals"]
+    if "originals" in pointer:
+        files, source, pixels = pointer["originals"]
         reading = Path(files), Source(**source), Pixels(**pixels)
         classifier.pictures = cache(lambda: Pictures.read(*reading))
     return classifier
 
 
-def _study_folder(path: Path, kept: dict[str, Any], named: Path | None) -> Path:
-    """The study's paths start there. It may have moved with the results, or stayed."""
-    places = [named] if named else [Path.cwd(), *path.parents, Path(kept.get("folder", ""))]
-    for place in places:
-        found = ((place / file, digest) for file, digest in kept["sha256"].items())
-        if all(file.is_file() and sha256(file) == digest for file, digest in found):
-            return place
+def _study_folder(path: Path, pointer: dict[str, Any], folder: Path | None) -> Path:
+    """Finds the folder where the study's paths start. It may have moved with the results."""
+    candidates = (
+        [folder] if folder else [Path.cwd(), *path.parents, Path(pointer.get("folder", ""))]
+    )
+    for candidate in candidates:
+        expected = ((candidate / file, digest) for file, digest in pointer["sha256"].items())
+        if all(file.is_file() and sha256(file) == digest for file, digest in expected):
+            return candidate
     raise AuditError(
-        f"{listing(kept['sha256'], 3)}: a file of the model is gone, or has changed since it was "
-        "checked. Run the study again, or give load_classifier the `folder` that it ran in."
+        f"{listing(pointer['sha256'], 3)}: a file of the model is gone, or has changed since it "
+        "was checked. Run the study again, or give load_classifier the `folder` that it ran in."
     )

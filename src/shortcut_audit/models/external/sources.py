@@ -1,4 +1,4 @@
-"""Every file that a finished model is made from. When one changes, it is another model."""
+"""Lists the files that an external model is made from. A change to any makes it another model."""
 
 import contextlib
 import importlib.util
@@ -24,7 +24,7 @@ def made_from(model: Definition) -> list[Path]:
 
 
 def prepared_by(preprocessing: Preprocessing) -> list[Path]:
-    """Those of the files that may decide how its images are prepared."""
+    """Returns the files that may decide how a model's images are prepared."""
     files = modules_of(preprocessing.input.transform) if preprocessing.input.transform else set()
     if preprocessing.hub and (folder := Path(preprocessing.hub).expanduser()).is_dir():
         # Git and the hub's client keep their own records in hidden folders.
@@ -34,7 +34,10 @@ def prepared_by(preprocessing: Preprocessing) -> list[Path]:
 
 
 def require_watched(model: Definition) -> None:
-    """Once it has run. A module whose name its code computes would change unnoticed."""
+    """Refuses a model that imports a module by a computed name.
+
+    A change to such a module would go unnoticed. Call this after the model has run.
+    """
     watched = {file.resolve() for file in made_from(model)}
     homes = [file.parent.resolve() for file in model.files if file.suffix == ".py"]
     for module in list(sys.modules.values()):
@@ -54,5 +57,5 @@ def _external_data(file: Path) -> Iterator[Path]:
         graph = onnx.load(file, load_external_data=False).graph
         constants = (attribute.t for node in graph.node for attribute in node.attribute)
         for tensor in (*graph.initializer, *constants):
-            places = (entry.value for entry in tensor.external_data if entry.key == "location")
-            yield from (file.parent / place for place in places)
+            locations = (entry.value for entry in tensor.external_data if entry.key == "location")
+            yield from (file.parent / location for location in locations)

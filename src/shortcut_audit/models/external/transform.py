@@ -1,7 +1,7 @@
-"""A user's own function from a picture to the network's input. Edits come before it.
+"""Applies a user's function from a picture to the network's input, after any edits.
 
-It may equalise or standardise each picture, so an edit of what it returns would show a
-sensitivity that the model does not have, or hide one that it has.
+The function may equalise or standardise each picture. An edit of the function's result would
+therefore show a sensitivity that the model does not have, or hide one that it has.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ from shortcut_audit.data.conditions import Condition, Rows, to_uint8
 from shortcut_audit.data.images.files import Pictures
 from shortcut_audit.models.external.pipelines import in_channels
 
-SHARPENINGS = 12
+SHARPENING_ITERATIONS = 12
 
 
 class Transform:
@@ -31,40 +31,42 @@ class Transform:
         self._channels = channels
 
     def __call__(self, images: Tensor) -> Tensor:
-        """From N x C x H x W in [0, 1], of any size."""
-        pictures = (Image.fromarray(np.moveaxis(own, 0, -1).squeeze()) for own in to_uint8(images))
+        """Transforms a batch of N x C x H x W in [0, 1], of any size."""
+        pictures = (
+            Image.fromarray(np.moveaxis(image, 0, -1).squeeze()) for image in to_uint8(images)
+        )
         return torch.stack(list(map(self._prepared, pictures))).to(images.device)
 
     @property
     def side(self) -> int:
-        """The longest of what it makes of a square."""
+        """The longest dimension of the function's result for a square picture."""
         return max(self._prepared(Image.radial_gradient("L")).shape)
 
     def _prepared(self, picture: Image.Image) -> Tensor:
         try:
-            made = self._function(in_channels(picture, self._channels))
-            if isinstance(made, Mapping):  # As albumentations and Hugging Face return it.
-                made = made["image" if "image" in made else "pixel_values"]
-            prepared = made if torch.is_tensor(made) else torch.tensor(np.array(made))
+            result = self._function(in_channels(picture, self._channels))
+            if isinstance(result, Mapping):  # albumentations and Hugging Face return a mapping.
+                result = result["image" if "image" in result else "pixel_values"]
+            prepared = result if torch.is_tensor(result) else torch.tensor(np.array(result))
         except Exception as error:  # It is the user's code.
             raise AuditError(
                 f"{self._name} failed with {error!r}. It takes one PIL image, "
                 "and returns a tensor or an array."
             ) from error
-        if isinstance(made, Image.Image):
+        if isinstance(result, Image.Image):
             raise AuditError(f"{self._name} returns an image. Add ToTensor().")
         if prepared.ndim == 4 and len(prepared) > 1:
             raise AuditError(
                 f"{self._name} makes several crops of an image. Return the "
                 "whole image, and let a `factory` build a module that crops it and averages."
             )
-        # Some add the batch's dimension themselves.
+        # Some transforms add the batch dimension themselves.
         return prepared[0] if prepared.ndim == 4 else prepared
 
 
 @dataclass(frozen=True)
 class AtOwnSize(Condition):
-    """One picture a batch, with the change that the edit makes to its square copy."""
+    """Gives one original picture a batch, plus the edit's change to its square copy."""
 
     pictures: Pictures | Sequence[NDArray[Any]] = field(kw_only=True)
 
@@ -73,13 +75,13 @@ class AtOwnSize(Condition):
 
     def read(self, positions: Rows, device: torch.device) -> Any:
         picture = np.atleast_3d(np.array(self.pictures[self.rows[positions].item()]))
-        whole = torch.from_numpy(picture).movedim(-1, 0)[None]
-        return super().read(positions, device) if self.edit else whole, whole
+        original = torch.from_numpy(picture).movedim(-1, 0)[None]
+        return super().read(positions, device) if self.edit else original, original
 
     def shown(
         self, pixels: Any, positions: Rows, device: torch.device, augment: Any = None
     ) -> Tensor:
-        square, picture = (own.to(device) for own in pixels)
+        square, picture = (tensor.to(device) for tensor in pixels)
         if not self.edit:
             return picture / 255
         edited = super().shown(square, positions, device)
@@ -90,12 +92,15 @@ class AtOwnSize(Condition):
 
 
 def _enlarged(change: Tensor, size: torch.Size) -> Tensor:
-    """Sharpened first, or the function's own resize would halve an edit's noise and fine detail."""
+    """Sharpens the change, and enlarges it.
+
+    Without sharpening, the transform's resize would halve an edit's noise and fine detail.
+    """
 
     def resized(values: Tensor, to: Any) -> Tensor:
         return interpolate(values, to, mode="bilinear", antialias=True)
 
-    sharp, between = change, [min(own, 3 * change.shape[-1]) for own in size]
-    for _ in range(SHARPENINGS):
-        sharp = sharp + change - resized(resized(sharp, between), change.shape[-2:])
+    sharp, intermediate_size = change, [min(length, 3 * change.shape[-1]) for length in size]
+    for _ in range(SHARPENING_ITERATIONS):
+        sharp = sharp + change - resized(resized(sharp, intermediate_size), change.shape[-2:])
     return resized(sharp, size)

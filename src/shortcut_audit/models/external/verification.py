@@ -1,4 +1,4 @@
-"""Tries a finished model on the study's images, before any audit believes it."""
+"""Tries an external model on the study's images, before any audit relies on it."""
 
 from dataclasses import replace
 
@@ -21,38 +21,38 @@ from shortcut_audit.models.external.known import (
 )
 from shortcut_audit.models.prediction import predict, probabilities_of
 
-TRIED_IMAGES, TRIED_IN_BATCH = 128, 8
+VERIFICATION_IMAGES, BATCH_CHECK_IMAGES = 128, 8
 
 
 def verify(
     classifier: ExternalClassifier, samples: pd.DataFrame, images: NDArray[np.uint8]
 ) -> pd.DataFrame:
-    """Settles the size of its batches. Returns the known scores beside ours."""
+    """Checks the model and sets its batch size. Returns the differences from the known scores."""
     model, classes = classifier.definition, classifier.description.classes
-    if classifier.question and not model.known:
-        raise AuditError(f"The model {model.name}: {classifier.question}")
+    if classifier.ambiguity and not model.known:
+        raise AuditError(f"The model {model.name}: {classifier.ambiguity}")
     # Each class is tried, or a sound model could be sure of every image.
-    tried = balanced_examples(samples, max(TRIED_IMAGES, 2 * len(classes)))
-    condition = Condition(images, tried.index.to_numpy())
+    examples = balanced_examples(samples, max(VERIFICATION_IMAGES, 2 * len(classes)))
+    condition = Condition(images, examples.index.to_numpy())
     _require_channels(classifier)
-    settle_batch(classifier, replace(condition, rows=condition.rows[:TRIED_IN_BATCH]))
+    settle_batch(classifier, replace(condition, rows=condition.rows[:BATCH_CHECK_IMAGES]))
     outputs = raw_outputs(classifier, condition).double()
     classifier.reader.require_as_declared(outputs.numpy())
     known = Condition(images, known_rows(model, samples))
     try:
-        compared = reproduced(model, samples.iloc[known.rows], predict(classifier, known))
+        differences = reproduced(model, samples.iloc[known.rows], predict(classifier, known))
     except AuditError as error:
-        advice = geometry_that_fits(classifier, samples, known.rows) or classifier.question
+        advice = geometry_that_fits(classifier, samples, known.rows) or classifier.ambiguity
         raise AuditError(f"{error} {advice or ''}".strip()) from None
     probabilities = probabilities_of(classifier, classifier.reader.logits(outputs))
     require_varied(model.name, probabilities)
     if not (classifier.has_tasks or classifier.reader.is_named(outputs.shape[1])):
-        require_order(model.name, tried, probabilities, classes)
-    return compared
+        require_order(model.name, examples, probabilities, classes)
+    return differences
 
 
 def _require_channels(classifier: ExternalClassifier) -> None:
-    """One `mean` stands for a grey input, which a network for colour may take without an error."""
+    """A single `mean` implies a grey input, which a colour network may accept without an error."""
     model = classifier.definition
     is_assumed = not (model.input.channels or model.input.transform or model.hub or model.arch)
     if not (is_assumed and classifier.description.channels == 1 and classifier.takes_colour()):

@@ -1,4 +1,4 @@
-"""The three models that put a difference between images into words. None draws at random."""
+"""Runs the three models that put a difference between images into words. None of them samples."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,30 +13,30 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.progress import progress
 from shortcut_audit.models.hub.loading import load_model
 
-QUESTION = "Describe the colours, shapes and objects in this image in one sentence."
-CAPTION_TOKENS, TOKENS_PER_ITEM, BATCH = 40, 24, 16
+CAPTION_PROMPT = "Describe the colours, shapes and objects in this image in one sentence."
+CAPTION_TOKENS, TOKENS_PER_ITEM, IMAGES_PER_BATCH = 40, 24, 16
 
 
 @torch.no_grad()
 def captions_of(note: Path, images: NDArray[np.uint8], device: torch.device) -> list[str]:
-    """A chat model is asked for a caption; one like BLIP-2 gives it unasked."""
+    """Captions each image. A chat model gets a prompt, and a model like BLIP-2 needs none."""
     model, processor = load_model(note, "AutoModelForImageTextToText", "AutoProcessor", device)
     prompt = None
     if getattr(processor, "chat_template", None):
-        content = [{"type": "image"}, {"type": "text", "text": QUESTION}]
+        content = [{"type": "image"}, {"type": "text", "text": CAPTION_PROMPT}]
         chat = [{"role": "user", "content": content}]
         prompt = processor.apply_chat_template(chat, add_generation_prompt=True)
     if hasattr(processor.image_processor, "do_image_splitting"):
         processor.image_processor.do_image_splitting = False  # Tiles would only enlarge the image.
     captions = []
     for image in progress(images, len(images), "captions"):
-        given = processor(images=[_picture(image)], text=prompt, return_tensors="pt")
+        inputs = processor(images=[_picture(image)], text=prompt, return_tensors="pt")
         (tokens,) = model.generate(
-            **given.to(device, model.dtype), max_new_tokens=CAPTION_TOKENS, do_sample=False
+            **inputs.to(device, model.dtype), max_new_tokens=CAPTION_TOKENS, do_sample=False
         )
-        asked = given["input_ids"].shape[1] if prompt else 0
+        prompt_length = inputs["input_ids"].shape[1] if prompt else 0
         captions.append(
-            " ".join(processor.decode(tokens[asked:], skip_special_tokens=True).split())
+            " ".join(processor.decode(tokens[prompt_length:], skip_special_tokens=True).split())
         )
     return captions
 
@@ -49,42 +49,48 @@ def numbered_list(note: Path, request: str, items: int, device: torch.device) ->
         chat = [{"role": "user", "content": request}]
         prompt = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
     # Starting the answer keeps a small model to the form of a list.
-    given = tokenizer(prompt + "1.", add_special_tokens=not is_chat, return_tensors="pt").to(device)
-    asked, answer = given["input_ids"].shape[1], TOKENS_PER_ITEM * items
-    if asked + answer > getattr(model.config, "max_position_embeddings", asked + answer):
+    inputs = tokenizer(prompt + "1.", add_special_tokens=not is_chat, return_tensors="pt").to(
+        device
+    )
+    prompt_length, answer_length = inputs["input_ids"].shape[1], TOKENS_PER_ITEM * items
+    if prompt_length + answer_length > getattr(
+        model.config, "max_position_embeddings", prompt_length + answer_length
+    ):
         raise AuditError(
             f"The captions and the answer are too long for {note.stem}. Lower `captions` or "
             "`proposals` in oodselect.describe."
         )
     (tokens,) = model.generate(
-        given["input_ids"],
-        attention_mask=given["attention_mask"],
-        max_new_tokens=answer,
+        inputs["input_ids"],
+        attention_mask=inputs["attention_mask"],
+        max_new_tokens=answer_length,
         do_sample=False,
         repetition_penalty=1.1,
     )
-    return "1." + tokenizer.decode(tokens[asked:], skip_special_tokens=True)
+    return "1." + tokenizer.decode(tokens[prompt_length:], skip_special_tokens=True)
 
 
 @torch.no_grad()
 def similarities(
     note: Path, images: NDArray[np.uint8], phrases: Sequence[str], device: torch.device
 ) -> NDArray[np.float64]:
-    """Cosines, images x phrases, in a model like CLIP or SigLIP."""
+    """Returns cosine similarities, images x phrases, from a model like CLIP or SigLIP."""
     model, processor = load_model(note, "AutoModel", "AutoProcessor", device)
     if not (hasattr(model, "get_text_features") and hasattr(model, "logit_scale")):
         raise AuditError(f"{note.stem} does not match images with texts. Name a CLIP or a SigLIP.")
-    # SigLIP was trained on texts that are padded to its full length, and fails without that.
+    # SigLIP was trained on texts that are padded to its full length, and fails without padding.
     length = model.config.text_config.max_position_embeddings
     tokens = processor.tokenizer(
         list(phrases), padding="max_length", max_length=length, truncation=True, return_tensors="pt"
     )
-    words = normalize(model.get_text_features(**tokens.to(device)).pooler_output.float())
-    starts, blocks = range(0, len(images), BATCH), []
+    text_features = normalize(model.get_text_features(**tokens.to(device)).pooler_output.float())
+    starts, blocks = range(0, len(images), IMAGES_PER_BATCH), []
     for start in progress(starts, len(starts), "image batches"):
-        pictures = list(map(_picture, images[start : start + BATCH]))
-        given = processor.image_processor(pictures, return_tensors="pt").to(device, model.dtype)
-        blocks.append(normalize(model.get_image_features(**given).pooler_output.float()) @ words.T)
+        pictures = list(map(_picture, images[start : start + IMAGES_PER_BATCH]))
+        inputs = processor.image_processor(pictures, return_tensors="pt").to(device, model.dtype)
+        blocks.append(
+            normalize(model.get_image_features(**inputs).pooler_output.float()) @ text_features.T
+        )
     return torch.cat(blocks).cpu().double().numpy()
 
 

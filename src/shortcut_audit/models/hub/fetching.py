@@ -1,12 +1,12 @@
-"""Downloads a model into the hub's cache. It can be too large to copy into every study."""
+"""Downloads a model into the hub's cache, because it can be too large to copy into every study."""
 
 from pathlib import Path
 
 from shortcut_audit.core.errors import AuditError
 
-SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
-# In order of preference. The libraries read the .bin files without running their code.
-WEIGHTS = [
+CONFIG_PATTERNS = ["*.json", "*.txt", "*.model", "*.jinja"]
+# These are in order of preference. The libraries read .bin files without running their code.
+WEIGHT_PATTERNS = [
     "model*.safetensors",
     "pytorch_model*.bin",
     "*diffusion_pytorch_model.safetensors",
@@ -19,12 +19,13 @@ def fetch_model(name: str) -> Path:
         return folder.resolve()
     from huggingface_hub import snapshot_download
 
-    for weights in WEIGHTS:
+    for weights in WEIGHT_PATTERNS:
         try:
-            folder = Path(snapshot_download(name, allow_patterns=[*SETTINGS, weights]))
+            folder = Path(snapshot_download(name, allow_patterns=[*CONFIG_PATTERNS, weights]))
         except Exception as error:  # The client has many families of errors.
             raise AuditError(
-                f"{name} is no folder, and cannot be fetched from the Hugging Face hub: {error}\n"
+                f"{name} is not a folder, and cannot be fetched from the Hugging Face hub: "
+                f"{error}\n"
                 "Check the name. A gated model needs `hf auth login`; without a connection, name "
                 "a folder that holds the model."
             ) from error

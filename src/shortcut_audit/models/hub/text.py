@@ -1,4 +1,4 @@
-"""Texts become features in a frozen encoder."""
+"""Turns texts into features with a frozen encoder."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,23 +10,23 @@ from numpy.typing import NDArray
 from shortcut_audit.core.progress import progress
 from shortcut_audit.models.hub.loading import load_model
 
-BATCH = 64
+TEXTS_PER_BATCH = 64
 
 
 @torch.no_grad()
 def text_features(
     note: Path, texts: Sequence[str], max_tokens: int, device: torch.device
 ) -> NDArray[np.float32]:
-    """The mean of each text's last hidden states."""
+    """Returns the mean of each text's last hidden states."""
     model, tokenizer = load_model(note, "AutoModel", "AutoTokenizer", device)
     encoder = model.get_encoder() if model.config.is_encoder_decoder else model
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     limit = min(max_tokens, tokenizer.model_max_length)
     # Texts of like length need little padding.
     order, blocks = np.argsort([len(text) for text in texts], kind="stable"), []
-    starts = range(0, len(texts), BATCH)
+    starts = range(0, len(texts), TEXTS_PER_BATCH)
     for start in progress(starts, len(starts), "encoding batches"):
-        batch = [texts[position] for position in order[start : start + BATCH]]
+        batch = [texts[position] for position in order[start : start + TEXTS_PER_BATCH]]
         tokens = tokenizer(
             batch, padding=True, truncation=True, max_length=limit, return_tensors="pt"
         ).to(device)

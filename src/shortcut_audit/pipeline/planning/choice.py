@@ -1,4 +1,4 @@
-"""Which study a call of Snakemake means."""
+"""Chooses the study that a call of Snakemake means."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,7 +17,10 @@ def study_of_module(config: Mapping[str, Any], built_in: Path) -> Study:
 
 
 def chosen_study(files: Sequence[Path], overrides: Mapping[str, Any], built_in: Path) -> Study:
-    """The built-in study is never merged into another, where its entries would survive."""
+    """Loads the study, and checks that its files exist.
+
+    The built-in study is never merged into another study, where its entries would survive.
+    """
     if not files and not {"name", "dataset"} <= set(overrides):
         files = [built_in]
     study = study_from(files, overrides)

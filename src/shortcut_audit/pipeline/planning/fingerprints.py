@@ -35,15 +35,15 @@ def package_fingerprint() -> str:
 
 
 def files_of(*modules: str) -> set[Path]:
-    """The modules, all that they import directly or not, and the templates beside those."""
-    found: set[Path] = set()
-    waiting = [_modules()[name] for name in modules]
-    while waiting:
-        if (file := waiting.pop()) not in found:
-            found.add(file)
-            waiting += imported_by(file)
-    folders = {file.parent / "templates" for file in found}
-    return found | {file for file in _templates() if file.parent in folders}
+    """Returns the modules, all that they import even indirectly, and the templates beside them."""
+    reached: set[Path] = set()
+    pending = [_modules()[name] for name in modules]
+    while pending:
+        if (file := pending.pop()) not in reached:
+            reached.add(file)
+            pending += imported_by(file)
+    folders = {file.parent / "templates" for file in reached}
+    return reached | {file for file in _templates() if file.parent in folders}
 
 
 def imported_by(file: Path) -> list[Path]:
@@ -52,7 +52,7 @@ def imported_by(file: Path) -> list[Path]:
 
 @cache
 def _modules() -> dict[str, Path]:
-    """By exact name: some file systems would take the class `Zoo` for the module `zoo`."""
+    """Maps exact names to files: some file systems would take the class `Zoo` for `zoo.py`."""
     files = (file for file in _sources() if file.suffix == ".py")
     stems = {file: file.relative_to(PACKAGE.parent).with_suffix("") for file in files}
     return {".".join(stem.parts).removesuffix(".__init__"): file for file, stem in stems.items()}

@@ -10,31 +10,36 @@ from shortcut_audit.data.folder import LISTING, FileRecord, Folder, record_of
 
 
 class DatasetWatch:
-    """`revision` moves on when a file that the last run read has other content."""
+    """`revision` changes when the content of a file that the last run read has changed."""
 
     def __init__(self, root: Path | None, records: Path, look: bool = True) -> None:
-        self._note = records / "revision.txt"
-        self.revision = self._note.read_text(encoding="utf-8") if self._note.is_file() else ""
+        self._revision_file = records / "revision.txt"
+        self.revision = (
+            self._revision_file.read_text(encoding="utf-8") if self._revision_file.is_file() else ""
+        )
         if root and look and (change := next(_changes(root, records), None)):
             self.revision = hashlib.sha256(repr((self.revision, change)).encode()).hexdigest()
 
     def remember(self) -> None:
-        """Once the run starts: a dry run must leave no trace."""
+        """Saves the revision. Call this once the run starts: a dry run must leave no trace."""
         if self.revision:
-            write_text(self.revision, self._note)
+            write_text(self.revision, self._revision_file)
 
 
 def _changes(root: Path, records: Path) -> Iterator[FileRecord]:
     for table in (records / "tables.parquet", records / "files.parquet"):
         if table.is_file():
-            known = read_table(table)[list(FileRecord._fields)]
-            for before in map(FileRecord._make, known.itertuples(index=False)):
+            recorded = read_table(table)[list(FileRecord._fields)]
+            for before in map(FileRecord._make, recorded.itertuples(index=False)):
                 if (now := _current(root, before, table.stem == "files")).sha256 != before.sha256:
                     yield now
 
 
 def _current(root: Path, before: FileRecord, trust_times: bool) -> FileRecord:
-    """Images are too many to hash at each start. Tables are not."""
+    """Returns the file's record as it is now.
+
+    Images are too many to hash at each start, so their times are trusted. Tables are hashed.
+    """
     if before.path.endswith(LISTING):
         folder = root / before.path
         return Folder(folder).listing() if folder.is_dir() else FileRecord(before.path)
@@ -47,7 +52,10 @@ def _current(root: Path, before: FileRecord, trust_times: bool) -> FileRecord:
 
 
 def folder_state(name: str) -> list[tuple[str, int, int]]:
-    """Of a model's folder, which can be too large to hash at each start. A hub's name has none."""
+    """Lists the name, size and time of each file in a model's folder.
+
+    The folder can be too large to hash at each start. A name on the hub gives an empty list.
+    """
     files = sorted(path for path in Path(name).expanduser().glob("*") if path.is_file())
     return [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
 

@@ -1,7 +1,7 @@
 """Builds the command of a job, in two parts.
 
 Snakemake reruns a job when a parameter changes, unless that parameter is computed from the job's
-files or threads. So `job` holds all that decides the result, and the command all that does not.
+files or threads. So `job` holds all that decides the result, and `command` holds the rest.
 """
 
 import hashlib
@@ -39,15 +39,16 @@ class Jobs:
     study: Study
     manifest: Manifest
     python: str
-    # False in the Snakemake that a cluster starts for each job.
+    # This is False in the Snakemake process that a cluster starts for each job.
     planning: bool
-    # Of each of the user's functions. A job whose settings name one reruns when that changes.
+    # The hashes of each user function's code. A job whose settings name a function reruns when that
+    # function's hashes change.
     code_hashes: Mapping[str, list[str]]
     _claim: IO[bytes] | None = None
     _server: str | None = None
 
     def check(self, local: bool) -> bool:
-        """Through the server, whose imports then serve the jobs too."""
+        """Checks the study through the warm server, whose imports then serve the jobs too."""
         if local and self.python == sys.executable:
             self._server = start_server()
         return check_study(self.study, check_device=local, server=self._server)
@@ -65,10 +66,11 @@ class Jobs:
         is_outdated: Callable[[Wildcards], bool] | None = None,
         **settings: Any,
     ) -> Callable[[Wildcards], str]:
-        """A step such as `data.decode`, with settings that are values or functions of wildcards.
+        """Describes a job of a step such as `data.decode`.
 
-        The step does not get `watching`: it stands for an outside file that can change.
-        `uses` names the parts of each planned audit that it imports through the registry.
+        Each setting is a value or a function of wildcards. `watching` stands for an outside file
+        that can change, and is not passed to the step. `uses` names the parts of each planned audit
+        that the step imports through the registry.
         """
 
         modules = [module_name(name, part) for name in self.study.planned_audits for part in uses]
@@ -77,13 +79,15 @@ class Jobs:
         def describe(wildcards: Wildcards) -> str:
             description = _description(step, watching, settings, wildcards)
             description["code"] = fingerprint(description["module"], *modules)
-            named = json.dumps(description["settings"]) if self.code_hashes else ""
+            settings_json = json.dumps(description["settings"]) if self.code_hashes else ""
             if used := [
-                hashes for name, hashes in self.code_hashes.items() if json.dumps(name) in named
+                hashes
+                for name, hashes in self.code_hashes.items()
+                if json.dumps(name) in settings_json
             ]:
                 description["user_code"] = used
-            # A job that failed leaves no record. Snakemake would take it for a deleted working
-            # file, and keep all that was made from its earlier output.
+            # A job that failed leaves no record. Snakemake would take its missing output for a
+            # deleted working file, and keep all that was made from the earlier output.
             if self.planning and (
                 self.manifest.lost_an_input(description["key"])
                 or (is_outdated and is_outdated(wildcards))
@@ -113,7 +117,10 @@ class Jobs:
 def check_study(
     study: Study, check_device: bool, thorough: bool = False, server: str | None = None
 ) -> bool:
-    """In a process of its own, because it may import torch. It prints what is wrong."""
+    """Checks the study and prints what is wrong.
+
+    The check runs in a separate process, because it may import torch.
+    """
     settings = {"study": study, "check_device": check_device, "thorough": thorough}
     setup = json.dumps({"threads": min(os.cpu_count() or 1, 8)})
     start = [sys.executable, LAUNCH, *(["--server", server] if server else [])]
@@ -123,7 +130,10 @@ def check_study(
 
 
 def _argument(description: dict[str, Any], folder: Path) -> str:
-    """What a command line cannot hold goes into a file, which is named by its content."""
+    """Returns the job as JSON.
+
+    A job too long for a command line goes into a file, which is named by the hash of its content.
+    """
     if len(text := json.dumps(description, separators=(",", ":"))) < LONGEST_ARGUMENT:
         return text
     if not (file := folder / f"{hashlib.sha256(text.encode()).hexdigest()}.json").is_file():
@@ -140,12 +150,12 @@ def _description(
     folder, _, name = step.rpartition(".")
     shared = f"shortcut_audit.pipeline.steps.{step}"
     module = module_name(folder, f"steps.{name}") if folder in AUDITS else shared
-    named = sorted(f"{key}={value}" for key, value in wildcards.items())
+    assignments = sorted(f"{key}={value}" for key, value in wildcards.items())
     return {
         "step": name,
         "module": module,
         "title": " ".join([name, *(str(value) for _, value in wildcards.items())]),
-        "key": f"{step}-{seed_for(*named):x}",
+        "key": f"{step}-{seed_for(*assignments):x}",
         "settings": {key: resolved(value) for key, value in settings.items()},
         "watching": resolved(watching),
     }

@@ -1,6 +1,6 @@
 """The threads, memory, time and GPU that a job asks for.
 
-They are generous guesses from the size of the data. Memory and time double with each retry.
+The amounts are generous guesses from the data's size. Memory and time double with each retry.
 """
 
 import math
@@ -14,15 +14,18 @@ import pyarrow.parquet as pq
 
 from shortcut_audit.study.schema import Study
 
-# Smaller images keep one thread busy and no more.
-THREADED_SIZE, NETWORK_THREADS, MOST_THREADS = 128, 4, 16
-GPU_SPEED = 20
-# Most partitions refuse more. Training resumes, so it may take several attempts.
-MOST_MINUTES = 24 * 60
+# Images smaller than THREADED_SIZE keep only one thread busy.
+THREADED_SIZE, NETWORK_THREADS, MAX_THREADS = 128, 4, 16
+GPU_SPEEDUP = 20
+# Most partitions refuse longer jobs. Training resumes, so it can span several attempts.
+MAX_MINUTES = 24 * 60
 
 
-class Kind(NamedTuple):
-    """A fixed amount, and one for each thousand samples. A network's time is that at 64 px."""
+class JobKind(NamedTuple):
+    """Each pair has a fixed amount, and an amount for each thousand samples.
+
+    A network's minutes are for images of 64 px.
+    """
 
     megabytes: tuple[float, float]
     minutes: tuple[float, float]
@@ -31,14 +34,14 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "tables": Kind((1500, 10), (5, 0.1)),
-    "scores": Kind((2500, 50), (15, 0.5)),
-    "decoding": Kind((4000, 5), (15, 1), parallel=True),
-    "importing": Kind((4000, 5), (20, 0.2)),
-    "inference": Kind((4000, 25), (20, 2), network=True),
-    "training": Kind((6000, 25), (60, 4), network=True),
-    "encoding": Kind((8000, 10), (30, 2), network=True, parallel=True),
-    "describing": Kind((32000, 1), (60, 0.01), network=True, parallel=True),
+    "tables": JobKind((1500, 10), (5, 0.1)),
+    "scores": JobKind((2500, 50), (15, 0.5)),
+    "decoding": JobKind((4000, 5), (15, 1), parallel=True),
+    "importing": JobKind((4000, 5), (20, 0.2)),
+    "inference": JobKind((4000, 25), (20, 2), network=True),
+    "training": JobKind((6000, 25), (60, 4), network=True),
+    "encoding": JobKind((8000, 10), (30, 2), network=True, parallel=True),
+    "describing": JobKind((32000, 1), (60, 0.01), network=True, parallel=True),
 }
 
 
@@ -52,33 +55,35 @@ class ResourceRequests:
     def threads(self, kind: str) -> int:
         large = self.study.dataset.image_size >= THREADED_SIZE
         if KINDS[kind].parallel:
-            return MOST_THREADS
+            return MAX_THREADS
         return NETWORK_THREADS if KINDS[kind].network and large else 1
 
     def of(self, kind: str) -> dict[str, Callable[..., int]]:
-        own, area = KINDS[kind], (self.study.dataset.image_size / 64) ** 2
+        needs, area = KINDS[kind], (self.study.dataset.image_size / 64) ** 2
 
         def mem_mb(wildcards: Any, attempt: int) -> int:
-            batches = 500 * area**0.5 if own.network else 0
-            return self._amount(*own.megabytes, attempt) + math.ceil(batches * attempt)
+            batches = 500 * area**0.5 if needs.network else 0
+            return self._amount(*needs.megabytes, attempt) + math.ceil(batches * attempt)
 
         def runtime(wildcards: Any, attempt: int) -> int:
-            effort = area / (GPU_SPEED if self.has_gpu() else 1) if own.network else 1
-            return min(MOST_MINUTES, self._amount(own.minutes[0], own.minutes[1] * effort, attempt))
+            effort = area / (GPU_SPEEDUP if self.has_gpu() else 1) if needs.network else 1
+            return min(
+                MAX_MINUTES, self._amount(needs.minutes[0], needs.minutes[1] * effort, attempt)
+            )
 
         def gpu(wildcards: Any) -> int:
-            return int(own.network and self.has_gpu())
+            return int(needs.network and self.has_gpu())
 
         return {"mem_mb": mem_mb, "runtime": runtime, "gpu": gpu}
 
     def _amount(self, fixed: float, each_thousand: float, attempt: int) -> int:
-        samples = _count(self.rows, self.rows.stat().st_mtime_ns) if self.rows.exists() else 0
+        samples = _row_count(self.rows, self.rows.stat().st_mtime_ns) if self.rows.exists() else 0
         return math.ceil((fixed + each_thousand * samples / 1000) * 2 ** (attempt - 1))
 
 
 @cache
-def _count(table: Path, version: int) -> int:
+def _row_count(table: Path, version: int) -> int:
     try:
         return pq.read_metadata(table).num_rows
-    except (OSError, ValueError):  # The job that reads it will say that it is damaged.
+    except (OSError, ValueError):  # The job that reads the table will report the damage.
         return 0

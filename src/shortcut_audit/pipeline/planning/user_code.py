@@ -10,7 +10,7 @@ from shortcut_audit.study.schema import Study
 
 
 def code_hashes(study: Study) -> dict[str, list[str]]:
-    """For each function, those of the modules that it may import."""
+    """Returns, for each user function, the hashes of the modules that it may import."""
     for function in study.functions:
         if (file := code_file(function)) and not file.is_file():
             raise AuditError(f"The file {file} of the function {function} does not exist.")

@@ -6,9 +6,9 @@ from pathlib import Path
 from shortcut_audit.core.errors import AuditError, suggestion
 from shortcut_audit.core.home import HOME, SNAKEFILE
 
-# Snakemake's options that people put first, with how many values they take. After any other,
-# a word may be that option's value.
-LEADING = {"-n": 0, "--dry-run": 0, "-c": 1, "--cores": 1}
+# People put these Snakemake options first. Each number is how many values the option takes.
+# After any other option, a word may be that option's value.
+LEADING_OPTIONS = {"-n": 0, "--dry-run": 0, "-c": 1, "--cores": 1}
 
 
 def shipped_studies() -> dict[str, Path]:
@@ -16,7 +16,7 @@ def shipped_studies() -> dict[str, Path]:
 
 
 def targets() -> list[str]:
-    """The rules that only collect files. Those that run a step are made with `use rule`."""
+    """Lists the rules that only collect files. Rules that run a step are made with `use rule`."""
     return _rules(r"^rule ([a-z]\w*):")
 
 
@@ -26,7 +26,7 @@ def _rules(pattern: str) -> list[str]:
 
 
 def study_file(name: str) -> Path | None:
-    """None for a target or an option."""
+    """Returns the file of the named study, or None if the name is a target or an option."""
     if Path(name).is_file():
         return Path(name)
     if Path(name).suffix in (".yaml", ".yml"):
@@ -35,15 +35,15 @@ def study_file(name: str) -> Path | None:
 
 
 def take_study(arguments: list[str]) -> tuple[Path | None, list[str]]:
-    """The study, and the arguments without it."""
-    at = 0
-    while at < len(arguments) and arguments[at] in LEADING:
-        at += 1 + LEADING[arguments[at]]
-    word = arguments[at] if at < len(arguments) else ""
-    is_result = Path(word).suffix not in ("", ".yaml", ".yml") and (at or "results/" in word)
+    """Returns the study, and the remaining arguments."""
+    position = 0
+    while position < len(arguments) and arguments[position] in LEADING_OPTIONS:
+        position += 1 + LEADING_OPTIONS[arguments[position]]
+    word = arguments[position] if position < len(arguments) else ""
+    is_result = Path(word).suffix not in ("", ".yaml", ".yml") and (position or "results/" in word)
     study = None if is_result else study_file(word)
-    rest = arguments[:at] + arguments[at + bool(study) :]
-    _check_targets(rest[at:])
+    rest = arguments[:position] + arguments[position + bool(study) :]
+    _check_targets(rest[position:])
     return study, rest
 
 

@@ -1,1 +1,1 @@
-"""What is checked of a study before any job starts."""
+"""Checks a study before any job starts."""

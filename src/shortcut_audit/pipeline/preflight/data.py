@@ -1,4 +1,4 @@
-"""What a study asks of its data, checked before any job starts."""
+"""Checks that the data has what a study asks for, before any job starts."""
 
 import logging
 from itertools import product
@@ -26,18 +26,19 @@ log = logging.getLogger(__name__)
 def data_problems(
     study: Study, decode: bool = False, workers: int = 1
 ) -> tuple[list[str], pd.DataFrame | None]:
-    """All that can be found at once, and the samples if they can be made.
+    """Returns every problem that can be found at once, and the samples if they can be made.
 
-    With `decode`, a sample of the images is tried too.
+    With `decode`, some of the images are decoded too.
     """
     intake = take_in(study.dataset.source, workers, study.needs_images)
     problems, rows = intake.problems, intake.rows
     if rows is None:
         return problems, None
     if intake.unused_split and study.external:
-        told = "The column %r looks like a split, and is not used. If a model was trained on some "
         log.warning(
-            told + "of these images, name it as dataset.columns.split.", intake.unused_split
+            "The column %r looks like a split, and is not used. If a model was trained on some "
+            "of these images, name the column as dataset.columns.split.",
+            intake.unused_split,
         )
     kept = rows[rows["reason"].isna()]
     reasons = pd.Series(index=kept.index, dtype="str")

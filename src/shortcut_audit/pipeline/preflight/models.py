@@ -1,4 +1,4 @@
-"""The part of `check` that opens each model. It imports torch only for those that need it."""
+"""Opens each model for `check`. torch is imported only for the models that need it."""
 
 import logging
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""One job a GPU. Snakemake counts devices, but assigns none."""
+"""Gives each job a GPU to itself. Snakemake counts devices, but assigns none."""
 
 import logging
 import os
@@ -15,22 +15,22 @@ from urllib.parse import quote
 
 from shortcut_audit.pipeline.running.locks import try_lock
 
-VISIBLE = "CUDA_VISIBLE_DEVICES"
+VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 ALLOCATION_IDS = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID")
 log = logging.getLogger(__name__)
 
 
 @cache
 def visible_gpus() -> list[str]:
-    """As CUDA names them. Asking torch would take seconds."""
-    if VISIBLE in os.environ:
-        names = [own.strip() for own in os.environ[VISIBLE].split(",")]
-        return list(takewhile(lambda own: own.isdigit() or own[:4] in ("GPU-", "MIG-"), names))
+    """Lists the GPUs as CUDA names them. Asking torch would take seconds."""
+    if VISIBLE_DEVICES in os.environ:
+        names = [name.strip() for name in os.environ[VISIBLE_DEVICES].split(",")]
+        return list(takewhile(lambda name: name.isdigit() or name[:4] in ("GPU-", "MIG-"), names))
     if not shutil.which("nvidia-smi"):
         return []
     query = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
-    answer = subprocess.run(query, capture_output=True, text=True)
-    return answer.stdout.split() if answer.returncode == 0 else []
+    result = subprocess.run(query, capture_output=True, text=True)
+    return result.stdout.split() if result.returncode == 0 else []
 
 
 @contextmanager
@@ -42,13 +42,13 @@ def lease_gpu() -> Iterator[None]:
     # A scheduler may call the device of every allocation 0.
     allocation = "".join(os.environ.get(name, "") for name in ALLOCATION_IDS)
     folder = Path(tempfile.gettempdir(), f"shortcut-audit-gpus-{os.getuid()}")
-    for turn in count():
+    for attempt in count():
         for gpu in gpus:
             if lock := try_lock(folder / quote(f"{allocation}-{gpu}", safe="")):
                 with lock:
-                    os.environ[VISIBLE] = gpu
+                    os.environ[VISIBLE_DEVICES] = gpu
                     yield
                 return
-        if not turn:
+        if not attempt:
             log.info("Waiting for a GPU.")
         time.sleep(0.5)

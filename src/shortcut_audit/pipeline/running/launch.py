@@ -12,10 +12,10 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[2]
 
-# Outside the guard below, because a pool's workers run this file too.
+# This code is outside the guard below, because a pool's workers run this file too.
 sys.path = [
     str(Path.cwd()),
-    *(own for own in sys.path if Path(own) != Path(__file__).resolve().parent),
+    *(entry for entry in sys.path if Path(entry) != Path(__file__).resolve().parent),
 ]
 spec = importlib.util.spec_from_file_location(PACKAGE.name, PACKAGE / "__init__.py")
 assert spec is not None
@@ -40,5 +40,5 @@ def main(argv: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    gc.disable()  # Imports make no garbage, and searching for it takes a sixth of their time.
+    gc.disable()  # Imports make no garbage, and collecting takes a sixth of their time.
     os._exit(main(sys.argv[1:]))  # Taking torch apart would cost another second.

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def try_lock(path: Path, kind: int = fcntl.LOCK_EX | fcntl.LOCK_NB) -> IO[bytes] | None:
-    """The file that holds the lock until it is closed, or None if another process has it."""
+    """Returns a file that holds the lock until it is closed, or None if another process has it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     file = path.open("a+b")
     try:
@@ -32,7 +32,7 @@ def try_lock(path: Path, kind: int = fcntl.LOCK_EX | fcntl.LOCK_NB) -> IO[bytes]
 
 
 def claim(results: Path) -> IO[bytes]:
-    """For one run, once the last job of an earlier one has ended."""
+    """Locks the results for one run, and waits until the last job of an earlier run has ended."""
     if not (lock := try_lock(results / "jobs" / "run.lock")):
         raise AuditError(
             f"Another run is writing to {results}. Wait for it, or give this study another `name`."
@@ -46,7 +46,7 @@ def claim(results: Path) -> IO[bytes]:
 
 def working_in(results: Path) -> AbstractContextManager[IO[bytes]]:
     lock = try_lock(results / "jobs" / "jobs.lock", fcntl.LOCK_SH)
-    assert lock  # It waits until it has one.
+    assert lock  # A blocking call returns only once it has the lock.
     return lock
 
 
@@ -63,7 +63,7 @@ def end_after(waiting: Callable[[], object]) -> None:
 
 
 def end_with_parent() -> None:
-    """A job whose Snakemake was killed would work on, for nobody."""
+    """Ends this job when its Snakemake is killed. The job would otherwise go on for nobody."""
     parent = os.getppid()
 
     def orphaned() -> None:

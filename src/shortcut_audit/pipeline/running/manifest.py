@@ -1,4 +1,4 @@
-"""What each job read and wrote, so that no damaged or missing file goes unnoticed."""
+"""Records what each job read and wrote, so that no damaged or missing file goes unnoticed."""
 
 import hashlib
 import json
@@ -13,12 +13,12 @@ from typing import Any
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import write_text
 
-BLOCK = 1 << 20
+BYTES_PER_READ = 1 << 20
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """Kept in `jobs/`, within a study's results."""
+    """The manifest is kept in `jobs/`, within a study's results."""
 
     folder: Path
 
@@ -26,26 +26,29 @@ class Manifest:
         self, key: str, step: str, inputs: list[Path], outputs: list[Path], seconds: float
     ) -> None:
         for output in outputs:
-            sums = {self._name(file): _checksum(file) for file in _files_in(output)}
-            write_text(json.dumps(sums), self._checksums(output))
+            checksums = {self._name(file): _checksum(file) for file in _files_in(output)}
+            write_text(json.dumps(checksums), self._checksums(output))
         receipt = {"step": step, "cpu_seconds": seconds, "inputs": list(map(self._name, inputs))}
         write_text(json.dumps(receipt), self._receipt(key))
         shutil.rmtree(self._scratches(key), ignore_errors=True)
 
     def verify(self, inputs: Iterable[Path]) -> list[Any]:
-        """Returns what stands for their content. A file without checksums is taken as it is."""
+        """Checks the inputs against their checksums, and returns values that identify them.
+
+        A file without checksums is accepted as it is.
+        """
         state: list[Any] = []
         for path in inputs:
-            sums = _read(note := self._checksums(path))
-            for name, expected in sums.items():
+            checksums = _read(checksum_file := self._checksums(path))
+            for name, expected in checksums.items():
                 file = self.folder / name
                 if not file.is_file() or _checksum(file) != expected:
-                    what = "damaged: it is not as its job wrote it" if file.exists() else "missing"
+                    fault = "damaged: it is not as its job wrote it" if file.exists() else "missing"
                     raise AuditError(
-                        f"{file} is {what}. Delete {path} and run again. If you changed it on "
-                        f"purpose, delete {note} instead."
+                        f"{file} is {fault}. Delete {path} and run again. If you changed it on "
+                        f"purpose, delete {checksum_file} instead."
                     )
-            state.append(sums or path.stat().st_mtime_ns)
+            state.append(checksums or path.stat().st_mtime_ns)
         return state
 
     def lost_an_input(self, key: str) -> bool:
@@ -53,11 +56,13 @@ class Manifest:
         return not all((self.folder / name).exists() for name in inputs)
 
     def scratch(self, key: str, identity: Any) -> Path:
-        """A folder that outlives a kill, and serves only a job of the same `identity`."""
-        own = self._scratches(key) / hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
-        for other in set(own.parent.glob("*")) - {own}:
+        """Returns a folder that outlives a kill, and serves only a job of the same `identity`."""
+        folder = (
+            self._scratches(key) / hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
+        )
+        for other in set(folder.parent.glob("*")) - {folder}:
             shutil.rmtree(other)
-        return own
+        return folder
 
     def receipts(self) -> list[dict[str, Any]]:
         return [_read(file) for file in sorted(self.folder.glob("jobs/receipts/*.json"))]
@@ -75,24 +80,24 @@ class Manifest:
         return self.folder / "jobs" / "unfinished" / key
 
 
-def _read(note: Path) -> dict[str, Any]:
+def _read(file: Path) -> dict[str, Any]:
     try:
-        return json.loads(note.read_bytes())
+        return json.loads(file.read_bytes())
     except FileNotFoundError:
         return {}
     except ValueError:
-        raise AuditError(f"{note} is damaged. Delete it and run again.") from None
+        raise AuditError(f"{file} is damaged. Delete it and run again.") from None
 
 
 def _files_in(path: Path) -> Iterator[Path]:
-    found = sorted(path.rglob("*")) if path.is_dir() else [path]
-    return (file for file in found if file.is_file() and not file.name.startswith("."))
+    paths = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return (file for file in paths if file.is_file() and not file.name.startswith("."))
 
 
 def _checksum(file: Path) -> str:
-    """CRC-32, which is read at the disk's speed. It guards against accidents only."""
+    """Uses CRC-32, which keeps up with the disk. It guards against accidents only."""
     value = 0
     with file.open("rb") as stream:
-        while block := stream.read(BLOCK):
+        while block := stream.read(BYTES_PER_READ):
             value = zlib.crc32(block, value)
         return f"{stream.tell()}:{value:08x}"

@@ -1,7 +1,7 @@
 """Runs one job: `launch.py --job JOB --log FILE --setup SETUP --NAME PATH...`.
 
 JOB is JSON with the step's name and settings. Settings and paths become the arguments of the
-step's `main`, converted to the types in its signature. SETUP has all that decides no result.
+step's `main`, converted to the types in its signature. SETUP has what cannot affect a result.
 """
 
 import argparse
@@ -34,11 +34,11 @@ def run(argv: list[str]) -> int:
     parser.add_argument("--job", type=_job, required=True)
     parser.add_argument("--log", type=Path)
     parser.add_argument("--setup", type=json.loads, required=True)
-    given, paths = parser.parse_known_args(argv)
+    options, paths = parser.parse_known_args(argv)
     status = 1
     try:
-        _log_to(given.log, given.job["title"])
-        _run(given.job, given.setup, given.log, paths)
+        _log_to(options.log, options.job["title"])
+        _run(options.job, options.setup, options.log, paths)
         status = 0
     except Exception as error:
         if is_full_disk(error):
@@ -60,9 +60,9 @@ def _job(argument: str) -> dict[str, Any]:
 def _run(
     job: dict[str, Any], setup: dict[str, Any], log_file: Path | None, argv: list[str]
 ) -> None:
-    with ExitStack() as held:
+    with ExitStack() as stack:
         if job["settings"].get("device") in ("auto", "cuda"):
-            held.enter_context(lease_gpu())
+            stack.enter_context(lease_gpu())
         step = _imported(job["module"])
         hints = get_type_hints(step)
         files = _files(hints, argv)
@@ -72,7 +72,7 @@ def _run(
             validate_call(step)(**arguments)
             return
         manifest = Manifest(Path(setup["folder"]))
-        held.enter_context(working_in(manifest.folder))
+        stack.enter_context(working_in(manifest.folder))
         outputs = _paths(files, lambda name: name in setup["outputs"])
         inputs = _paths(files, lambda name: name not in setup["outputs"])
         state = manifest.verify(inputs)
@@ -97,7 +97,7 @@ def _imported(name: str) -> Callable[..., None]:
 
 
 def _files(hints: dict[str, Any], argv: Sequence[str]) -> dict[str, Any]:
-    """`argv` has each name, and then its paths."""
+    """Groups the paths by name. In `argv`, each `--name` is followed by its paths."""
     files: dict[str, list[Path]] = {}
     for word in argv:
         if word.startswith("--"):
@@ -109,8 +109,12 @@ def _files(hints: dict[str, Any], argv: Sequence[str]) -> dict[str, Any]:
 
 
 def _paths(files: dict[str, Any], wanted: Callable[[str], bool]) -> list[Path]:
-    lists = [own if isinstance(own, list) else [own] for name, own in files.items() if wanted(name)]
-    return list(dict.fromkeys(path for own in lists for path in own))
+    lists = [
+        value if isinstance(value, list) else [value]
+        for name, value in files.items()
+        if wanted(name)
+    ]
+    return list(dict.fromkeys(path for paths in lists for path in paths))
 
 
 def _log_to(file: Path | None, title: str) -> None:

@@ -22,14 +22,14 @@ from shortcut_audit.pipeline.running.locks import end_after
 
 LAUNCH = str(Path(__file__).with_name("launch.py"))
 GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
-# Libraries read these as they load, so only jobs of one thread are served.
+# Libraries read these variables as they load, so only single-threaded jobs are served.
 ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMEXPR")}
 
 
 def start_server() -> str | None:
-    """Its address, which only this user can reach."""
+    """Starts the server and returns its address, which only this user can reach."""
     # Neither macOS's libraries nor a GPU's driver survive a fork.
-    forkable = sys.platform == "linux" and not any(Path(own).exists() for own in GPU_DRIVERS)
+    forkable = sys.platform == "linux" and not any(Path(driver).exists() for driver in GPU_DRIVERS)
     if not forkable or os.environ.get("SHORTCUT_AUDIT_COLD"):
         return None
     folder = tempfile.TemporaryDirectory()
@@ -51,37 +51,37 @@ def start_server() -> str | None:
 
 
 def hand_over(address: str, argv: list[str]) -> int | None:
-    """The job's exit status, or None if no server answers."""
-    with socket.socket(socket.AF_UNIX) as line:
+    """Runs the job on the server. Returns its exit status, or None if no server answers."""
+    with socket.socket(socket.AF_UNIX) as connection:
         try:
-            line.connect(address)
-            socket.send_fds(line, [b"."], [0, 1, 2])
-            line.sendall(json.dumps({"argv": argv, "env": dict(os.environ)}).encode() + b"\n")
+            connection.connect(address)
+            socket.send_fds(connection, [b"."], [0, 1, 2])
+            connection.sendall(json.dumps({"argv": argv, "env": dict(os.environ)}).encode() + b"\n")
         except OSError:
             return None
         with contextlib.suppress(OSError):
-            if status := line.recv(1):
+            if status := connection.recv(1):
                 return status[0]
     print("The job was killed, most likely for memory. Try fewer cores.", file=sys.stderr)
     return 1
 
 
 def serve(descriptor: int) -> int:
-    """Until Snakemake, which holds our input open, has ended."""
+    """Serves jobs until Snakemake, which holds this process's standard input open, has ended."""
     listener, workers = socket.socket(fileno=descriptor), list[int]()
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
-        line, _ = listener.accept()
-        _, streams, _, _ = socket.recv_fds(line, 1, 3)
-        with line, line.makefile("rb") as text:
-            if (request := text.readline()).endswith(b"\n"):
-                _import_for((asked := json.loads(request))["argv"])
+        connection, _ = listener.accept()
+        _, streams, _, _ = socket.recv_fds(connection, 1, 3)
+        with connection, connection.makefile("rb") as text:
+            if (message := text.readline()).endswith(b"\n"):
+                _import_for((request := json.loads(message))["argv"])
                 if not (worker := os.fork()):
                     listener.close()
-                    _work(line, streams, asked)
+                    _work(connection, streams, request)
                 workers.append(worker)
         for stream in streams:
             os.close(stream)
-        workers = [own for own in workers if not os.waitpid(own, os.WNOHANG)[0]]
+        workers = [pid for pid in workers if not os.waitpid(pid, os.WNOHANG)[0]]
     for worker in workers:
         os.waitpid(worker, 0)
     return 0
@@ -93,23 +93,23 @@ def _import_for(argv: list[str]) -> None:
         importlib.import_module("shortcut_audit.pipeline.running.runner")
         importlib.import_module(module)
         if "shortcut_audit.models.optimisation" in sys.modules:
-            importlib.import_module("torch._dynamo")  # Each optimiser would, for a second.
+            # Each job's optimiser would spend a second on this import.
+            importlib.import_module("torch._dynamo")
     gc.freeze()
 
 
-def _work(line: socket.socket, streams: list[int], asked: dict[str, Any]) -> NoReturn:
-    from shortcut_audit.pipeline.running.runner import (
-        run,  # A job's own process need not wait for it.
-    )
+def _work(connection: socket.socket, streams: list[int], request: dict[str, Any]) -> NoReturn:
+    # The import is here so that a job's client process need not wait for it.
+    from shortcut_audit.pipeline.running.runner import run
 
     try:
         for number, stream in enumerate(streams):
             os.dup2(stream, number)
-        os.environ.update(asked["env"])
-        tempfile.tempdir, descriptor = None, line.fileno()
-        # A pool's worker must not keep the line open for a job that has died.
+        os.environ.update(request["env"])
+        tempfile.tempdir, descriptor = None, connection.fileno()
+        # A pool's worker must not keep the connection open for a job that has died.
         os.register_at_fork(after_in_child=lambda: os.closerange(descriptor, descriptor + 1))
-        end_after(lambda: line.recv(1))
-        line.sendall(bytes([run(asked["argv"])]))
+        end_after(lambda: connection.recv(1))
+        connection.sendall(bytes([run(request["argv"])]))
     finally:
         os._exit(0)

@@ -1,4 +1,4 @@
-"""Holds a study against its data and its networks, before any job is started."""
+"""Checks a study against its data and its networks, before any job is started."""
 
 import logging
 
@@ -17,26 +17,26 @@ log = logging.getLogger(__name__)
 def main(study: Study, check_device: bool, thorough: bool, threads: int = 1) -> None:
     """A `thorough` check decodes images and runs the models, which a run does in its first jobs."""
     problems, samples = data_problems(study, thorough, threads)
-    borrowed = [network for network in study.networks if not network.is_own]
+    third_party = [network for network in study.networks if not network.is_own]
     device = study.device if check_device else "auto"
-    if borrowed or device not in ("auto", "cpu"):
+    if third_party or device not in ("auto", "cpu"):
         from shortcut_audit.models.dry_run import network_problems  # torch is slow to import
 
-        problems += network_problems(borrowed, study.dataset.image_size, device)
+        problems += network_problems(third_party, study.dataset.image_size, device)
     problems += edit_problems(study)
-    lacking: list[str] = []
+    missing_extras: list[str] = []
     for extra in study.extras:
-        with problems_in(lacking):
+        with problems_in(missing_extras):
             require_extra(extra)
     if samples is not None:
-        _tell_classes(samples)
-        problems += model_problems(study, samples) if thorough and not lacking else []
-    _tell_audits(study, thorough)
-    require_none(problems + lacking, "The study cannot run:")
+        _log_classes(samples)
+        problems += model_problems(study, samples) if thorough and not missing_extras else []
+    _log_audits(study, thorough)
+    require_none(problems + missing_extras, "The study cannot run:")
     log.info("The study %s fits its data.", study.name)
 
 
-def _tell_classes(samples: pd.DataFrame) -> None:
+def _log_classes(samples: pd.DataFrame) -> None:
     if tasks := task_names(samples):
         log.info("The tasks are %s. In each, 1 is positive.", listing(tasks))
     elif len(classes := class_names(samples)) == 2:
@@ -45,11 +45,11 @@ def _tell_classes(samples: pd.DataFrame) -> None:
         log.info("The classes are, in this order, %s.", listing(classes))
 
 
-def _tell_audits(study: Study, of_all: bool) -> None:
+def _log_audits(study: Study, warn_of_all: bool) -> None:
     log.info("It runs the audits %s.", listing(study.planned_audits))
     for audit in study.all_audits:
         if audit.name not in study.planned_audits and (
-            of_all or audit.name in (study.audits or [])
+            warn_of_all or audit.name in (study.audits or [])
         ):
             reason = audit.obstacle or "is not among the study's `audits`."
             log.warning("The audit %r is skipped: it %s", audit.name, reason)

@@ -1,4 +1,4 @@
-"""Fails if a finding does, so that a release can wait on the audit."""
+"""Fails if any finding fails, so that a release can depend on the audit."""
 
 import logging
 from pathlib import Path
@@ -16,9 +16,9 @@ def main(findings: Path, report: Path) -> None:
         raise AuditError("The study has no finding to pass. Add `review` to its `audits`.")
     failed = table[table["verdict"] == "fail"]
     lines = [
-        f"{', '.join(own[['model', 'task', 'check']].dropna())}: {own['reason']}"
-        for _, own in failed.iterrows()
+        f"{', '.join(finding[['model', 'task', 'check']].dropna())}: {finding['reason']}"
+        for _, finding in failed.iterrows()
     ]
     require_none(lines, f"These findings fail. {report} has the evidence.")
-    open_ones = (table["verdict"] == "inconclusive").sum()
-    log.info("No finding fails, and %d of %d are inconclusive.", open_ones, len(table))
+    inconclusive = (table["verdict"] == "inconclusive").sum()
+    log.info("No finding fails, and %d of %d are inconclusive.", inconclusive, len(table))

@@ -45,10 +45,10 @@ def main(
     array = open_images(images) if images else np.empty(0, np.uint8)
     recorded = json.loads(record.read_text(encoding="utf-8"))
     context = Context(study, table, array, result, recorded["model_sha256"])
-    of_data = [
+    data_sections = [
         data_section(context, *map(read_table, (excluded, labels, losses, files))),
         checks_section(context, *map(read_table, (duplicates, leaks, associations))),
     ]
-    page = study_page(study, context, loaded, of_data, recorded)
+    page = study_page(study, context, loaded, data_sections, recorded)
     write_text(render_page(page), report)
     save_figures(page, figures)

@@ -1,1 +1,1 @@
-"""From metadata and image files to samples and one array."""
+"""Steps that turn metadata and image files into samples and one array."""

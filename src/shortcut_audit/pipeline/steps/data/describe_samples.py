@@ -34,5 +34,5 @@ def main(
     if warning := loss_warning(lost):
         log.warning("%s", warning)
     write_table(lost, losses)
-    ties = association_scores(read_table(samples), seed, categorical)
-    write_table(summary_table(ties, KEYS), summary)
+    associations = association_scores(read_table(samples), seed, categorical)
+    write_table(summary_table(associations, KEYS), summary)

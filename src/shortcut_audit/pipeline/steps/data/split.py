@@ -17,8 +17,8 @@ def main(
 ) -> None:
     pairs = read_table(duplicates)
     table = with_splits(decoded_rows(read_table(rows), read_table(files)), shares, seed, pairs)
-    found = find_leaks(table, pairs)
-    if warning := leak_warning(table, found):
+    leak_table = find_leaks(table, pairs)
+    if warning := leak_warning(table, leak_table):
         log.warning("%s", warning)
     write_table(table, samples)
-    write_table(found, leaks)
+    write_table(leak_table, leaks)

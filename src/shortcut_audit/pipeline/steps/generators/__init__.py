@@ -1,1 +1,1 @@
-"""Steps that train generators and draw counterfactuals."""
+"""Steps that train generators and generate counterfactuals."""

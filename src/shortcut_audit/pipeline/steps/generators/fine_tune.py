@@ -27,9 +27,11 @@ def main(
     tuned: Path,
 ) -> None:
     generator = Generator.load(checkpoint, drawing, resolve_device(device))
-    model, readers = (
+    model, classifiers = (
         CausalModel.load(causal_model),
-        {p.stem: load_classifier(p) for p in predictors},
+        {path.stem: load_classifier(path) for path in predictors},
     )
-    fine_tune(generator, model, readers, read_table(samples), open_images(images), settings, seed)
+    fine_tune(
+        generator, model, classifiers, read_table(samples), open_images(images), settings, seed
+    )
     generator.save(tuned)

@@ -1,4 +1,4 @@
-"""Redraws held-out images under an intervention, and takes some of them there and back."""
+"""Generates counterfactuals of held-out images, and cycles some of them there and back."""
 
 from pathlib import Path
 
@@ -28,14 +28,16 @@ def main(
     images: Path,
     store: Path,
 ) -> None:
-    table, array, folder = read_table(samples), open_images(images), StoreWriter(store)
+    table, array, writer = read_table(samples), open_images(images), StoreWriter(store)
     generator = Generator.load(checkpoint, drawing, resolve_device(device))
     factual, changed = CausalModel.load(causal_model).intervene(table, intervention, split, seed)
     # Only a stress test needs null edits of these very images.
-    wanted = {COUNTERFACTUAL: changed} | ({NULL_EDIT: factual} if intervention.shift else {})
-    for name, values in wanted.items():
+    values_by_name = {COUNTERFACTUAL: changed} | (
+        {NULL_EDIT: factual} if intervention.shift else {}
+    )
+    for name, values in values_by_name.items():
         blocks = generator.counterfactuals(array, factual, values)
-        folder.write_images(name, blocks, len(factual), array)
-    folder.describe(table, intervention.node, factual, changed, array)
+        writer.write_images(name, blocks, len(factual), array)
+    writer.describe(table, intervention.node, factual, changed, array)
     rows = examples_of(table.loc[factual.index], cycled).index.sort_values()
-    folder.write_cycles(table, rows, *generator.cycles(array, factual.loc[rows], changed.loc[rows]))
+    writer.write_cycles(table, rows, *generator.cycles(array, factual.loc[rows], changed.loc[rows]))

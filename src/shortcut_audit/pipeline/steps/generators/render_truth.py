@@ -23,9 +23,9 @@ def main(
     images: Path,
     store: Path,
 ) -> None:
-    table, array, folder = read_table(samples), open_images(images), StoreWriter(store)
+    table, array, writer = read_table(samples), open_images(images), StoreWriter(store)
     factual, changed = CausalModel.load(causal_model).intervene(table, intervention, split, seed)
     for name, values in zip(TESTS, (changed, factual), strict=True):
         blocks = true_counterfactuals(table["path"], values, phantom, pixels)
-        folder.write_images(name, blocks, len(factual), array)
-    folder.describe(table, intervention.node, factual, changed, array)
+        writer.write_images(name, blocks, len(factual), array)
+    writer.describe(table, intervention.node, factual, changed, array)

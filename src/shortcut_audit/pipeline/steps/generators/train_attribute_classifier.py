@@ -1,4 +1,4 @@
-"""Trains a network to read one node from real images: a judge, or a predictor for fine-tuning."""
+"""Trains an attribute classifier, or a predictor for fine-tuning, on one node of real images."""
 
 from pathlib import Path
 
@@ -31,11 +31,12 @@ def main(
     table, array, graph = read_table(samples), open_images(images), {name: node}
     variable, values = variables_of(table, graph)[name], values_of(table, graph)[name]
     if measured:
-        # From sharp images alone it would learn the brightest level, which blur does not lower.
+        # On sharp images alone, the network would learn the brightest level, which blur does not
+        # lower.
         array = softened(array, seed, checkpoint.with_suffix(".softened.npy"))
         values = pd.Series(map(intensity, array))
-    reader, epochs = train_attribute_classifier(
+    classifier, epochs = train_attribute_classifier(
         table, array, variable, values, config, seed, resolve_device(device), weights
     )
     write_table(epochs, history)
-    save_classifier(reader, checkpoint)
+    save_classifier(classifier, checkpoint)

@@ -1,4 +1,4 @@
-"""Opens a finished model, tries it on the study's images, and notes where it is."""
+"""Opens an external model, tries it on the study's images, and records where it is."""
 
 from functools import cache
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Decodes the samples from their originals, framed as a finished model's owner frames them."""
+"""Decodes the samples from their originals, framed as an external model's owner frames them."""
 
 from pathlib import Path
 
