@@ -163,7 +163,7 @@ def trial(folder, signed, strength, seed):
     settings = (
         study.review,
         [],
-        [*study.audit("review").redrawn.values()],
+        [*study.audit("review").counterfactual_specs.values()],
         [],
         study.limits,
         study.requirements,

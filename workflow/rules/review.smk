@@ -1,14 +1,14 @@
-# Each model meets the test images as they are and under edits, and gets its findings.
+# Scores each model on the original and the edited test images, and derives its findings.
 from shortcut_audit.core.predictions import marked_name
 from shortcut_audit.data.folds import FOLDS
 
 REVIEW = study.audit("review")
 RUNNABLE = [model.name for model in study.runnable]
 MODEL_THRESHOLDS = dict.fromkeys(MODELS) | THRESHOLDS
-REDRAWINGS = list(REVIEW.redrawn.values())
-REDRAWN = expand(
+REVIEW_COUNTERFACTUAL_SPECS = list(REVIEW.counterfactual_specs.values())
+REVIEW_COUNTERFACTUALS = expand(
     "<study>/review/redrawn/{attribute}/fold-{fold}",
-    attribute=list(REVIEW.redrawn),
+    attribute=list(REVIEW.counterfactual_specs),
     fold=range(FOLDS if study.dataset.split.all_test else 1),
 )
 EDITS = [
@@ -19,7 +19,7 @@ LEAKS = dict.fromkeys(MODELS, "<study>/checks/leaks.parquet") | {
     name: f"<study>/review/{name}/leaks.parquet" if model.trained_on else []
     for name, model in EXTERNAL.items()
 }
-# A table of predictions has neither.
+# A table of predictions has neither features nor predictions under edits.
 REVIEW_FEATURES = dict.fromkeys(TABLES, []) | {
     name: f"<study>/features/review/{name}.npy" for name in RUNNABLE
 }
@@ -35,7 +35,7 @@ RESULT_FILES["review"] = [
     *expand("<study>/predictions/review/{model}/real", model=MODELS),
     *expand("<study>/review/{model}/examples", model=RUNNABLE),
     *expand("<study>/review/{model}/known.parquet", model=EXTERNAL),
-    *REDRAWN,
+    *REVIEW_COUNTERFACTUALS,
 ]
 
 
@@ -43,8 +43,8 @@ use rule _training as redraw with:
     input:
         samples="<study>/samples.parquet",
         images="<study>/images.npy",
-        judge_images=images_for(study.judge),
-        judge_weights=weights_for(study.judge),
+        attribute_images=images_for(study.judge),
+        attribute_weights=weights_for(study.judge),
         label_images=images_for(study.stress.label_judge),
         label_weights=weights_for(study.stress.label_judge),
     output:
@@ -55,11 +55,11 @@ use rule _training as redraw with:
     params:
         job=job(
             "review.generate_counterfactuals",
-            redrawing=per("attribute", of=REVIEW.redrawn),
+            spec=per("attribute", of=REVIEW.counterfactual_specs),
             fold=wildcard("fold"),
             generator=study.review.generator,
-            judge=study.judge,
-            label_judge=study.stress.label_judge,
+            attribute_classifier=study.judge,
+            label_classifier=study.stress.label_judge,
             seed=seed_of("redraw", wildcard("attribute"), wildcard("fold", int)),
             device=study.device,
         ),
@@ -68,13 +68,17 @@ use rule _training as redraw with:
 use rule _tables as check_redrawn with:
     input:
         samples="<study>/samples.parquet",
-        redrawn=REDRAWN,
+        counterfactuals=REVIEW_COUNTERFACTUALS,
     output:
         checks="<study>/review/checks.parquet",
     log:
         "<study>/logs/check_redrawn.log",
     params:
-        job=job("review.check_counterfactuals", redrawings=REDRAWINGS, seed=study.seed),
+        job=job(
+            "review.check_counterfactuals",
+            counterfactual_specs=REVIEW_COUNTERFACTUAL_SPECS,
+            seed=study.seed,
+        ),
 
 
 use rule _importing as import_predictions with:
@@ -121,7 +125,7 @@ use rule _inference as predict_edited with:
         samples="<study>/samples.parquet",
         images=model_images,
         originals="<study>/images.npy",
-        redrawn=REDRAWN,
+        counterfactuals=REVIEW_COUNTERFACTUALS,
     output:
         predictions=directory("<study>/predictions/review/{model}/edited"),
         examples=directory("<study>/review/{model}/examples"),
@@ -176,7 +180,7 @@ use rule _scores as score_review with:
             threshold=per("model", of=MODEL_THRESHOLDS),
             settings=study.review,
             tests=EDITS,
-            redrawings=REDRAWINGS,
+            counterfactual_specs=REVIEW_COUNTERFACTUAL_SPECS,
             targets=REVIEW.targets,
             limits=study.limits,
             requirements=study.requirements,

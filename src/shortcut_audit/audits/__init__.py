@@ -1,1 +1,1 @@
-"""Each audit lies whole in its folder. `registry` names them, and says what a folder holds."""
+"""Each audit has its own folder. `registry` names the audits, and says what a folder holds."""

@@ -15,7 +15,7 @@ NEEDS_A_SHIFT = (
 )
 NEEDS_IMAGES = "needs images, and the dataset is text. Only 'oodselect' works on text."
 NEEDS_A_GENERATOR = "needs a generator, and the study has none."
-NEEDS_A_NETWORK = "shows a model new images, which a table of predictions cannot read."
+NEEDS_A_NETWORK = "shows a model new images, which a table of predictions cannot score."
 
 
 @dataclass(frozen=True)
@@ -27,15 +27,15 @@ class Audit(Generic[Config]):
     settings: Config
 
     config: ClassVar[type[Settings]]
-    # What the report calls it among the things that were not examined. None leaves it out.
+    # The audit's name in the report's list of what was not examined. None leaves it off the list.
     title: ClassVar[str | None] = None
-    # A sentence that names the authors of its method.
+    # A sentence that names the authors of the audit's method.
     credit: ClassVar[str | None] = None
     # The audits that are never left out where this one runs.
     brings: ClassVar[tuple[str, ...]] = ()
-    # Whether it is a default only in a study that has its key.
+    # Whether the audit runs by default only in a study that has its key.
     is_opt_in: ClassVar[bool] = False
-    # Whether no model can pass without it. Its section then leads the report.
+    # Whether no model can pass without this audit. Its section then leads the report.
     is_decisive: ClassVar[bool] = False
     needs_images: ClassVar[bool] = True
     uses_markers: ClassVar[bool] = False
@@ -73,16 +73,16 @@ class Audit(Generic[Config]):
         return None
 
     def validate(self) -> None:
-        """Raises ValueError if its settings do not fit the rest of the study."""
+        """Raises ValueError if the audit's settings do not fit the rest of the study."""
 
     def require_possible(self) -> None:
-        """Raises ValueError if it cannot run."""
+        """Raises ValueError if the audit cannot run."""
         if self.obstacle:
             raise ValueError(f"the audit {self.name!r} {self.obstacle}")
 
     @property
     def networks(self) -> list[Network]:
-        """The networks that its settings name, whose weights may have to be fetched."""
+        """The networks that the audit's settings name, whose weights may have to be fetched."""
         return []
 
     @property
@@ -91,10 +91,10 @@ class Audit(Generic[Config]):
 
     @property
     def extras(self) -> list[str]:
-        """The package's extras that it needs."""
+        """The package's extras that the audit needs."""
         return []
 
     @property
     def files(self) -> dict[Path, str]:
-        """The files that its settings name, each with its key."""
+        """The files that the audit's settings name, each with its key."""
         return {}

@@ -25,67 +25,68 @@ from shortcut_audit.models.external.config import AnyModel, ExternalModel
 
 class BaseStudy(Settings):
     name: Name
-    """Results go to `results/<name>/`."""
+    """The study's name. Results go to `results/<name>/`."""
     seed: int = Field(0, ge=0)
-    """Decides the split, training and the bootstrap."""
+    """The random seed of the split, of training and of the bootstrap."""
     device: Device = "auto"
-    """`auto` takes CUDA, then MPS, then the CPU. On a cluster, only `cuda` asks for a GPU."""
+    """Where networks run. `auto` takes CUDA, then MPS, then the CPU. On a cluster, only `cuda`
+    asks for a GPU."""
     training_log: TrainingLog = "csv"
     """Where losses and scores go while a network trains."""
     checkpoint_seconds: float = Field(120, ge=0)
-    """How often training saves its state, to resume from after a kill."""
+    """How often training saves its state, in seconds, so that a killed job can resume."""
     dataset: Dataset
     """The images, and what their metadata means."""
     shifts: Shifts = []
     """The changes of domain to test."""
     models: Annotated[list[AnyModel], OneOrMany] = Field([Model(name="small")], min_length=1)
-    """The classifiers to audit: trained here, or finished."""
+    """The classifiers to audit: models that are trained here, or external models."""
     audits: Annotated[list[str], OneOrMany] | None = None
-    """What the report holds; by default, all that are possible. `counterfactuals` needs a shift or
-    a `graph`, and `stress` and `oodselect` a shift. `stress` brings `counterfactuals` with it.
-    `explanations` is a default only where the study has that section. One that the models cannot
-    support is skipped."""
+    """The audits to run; by default, all that are possible. `counterfactuals` needs a shift or a
+    `graph`, and `stress` and `oodselect` need a shift. `stress` brings `counterfactuals` with it.
+    `explanations` is a default only where the study has that section. An audit that the models
+    cannot support is skipped."""
     limits: Limits = Limits()
-    """What the findings are held against."""
+    """The limits that decide whether a check passes."""
     requirements: Requirements = Requirements()
-    """What the model's use requires."""
+    """What the model's intended use requires of it."""
     edits: dict[Name, Function] = {}
     """Your own edits, which the review and the stress test apply beside the perturbations:
     `{vignette: edits.py:vignette}`."""
     graph: DeclaredGraph = {}
     """The attributes that generators are conditioned on, and which causes which."""
     generators: Annotated[list[Generator], OneOrMany] = [Local(name="local")]
-    """What redraws images. With `[]`, none is redrawn."""
+    """The models that generate counterfactuals. With `[]`, no counterfactuals are generated."""
     judge: AttributeClassifier = AttributeClassifier()
-    """Reads a node from generated images."""
+    """The attribute classifier that reads a node of the graph from generated images."""
     predictor: AttributeClassifier = AttributeClassifier()
-    """Reads a node for a generator's fine-tuning, at the study's image size."""
+    """The attribute classifier that guides a generator's fine-tuning, at the study's image size."""
 
-    # Several audits use these parts of three audits' sections. The Study has the sections whole.
+    # Several audits use these parts of three audits' sections. `Study` has the full sections.
     shortcut: Injection = Injection()
     counterfactuals: Validation = Validation()
     stress: Robustness = Robustness()
 
     @model_validator(mode="before")
     @classmethod
-    def _table_alone(cls, given: Any) -> Any:
+    def _table_alone(cls, raw: Any) -> Any:
         """Without a folder of images, the predictions may be the metadata too."""
-        dataset = given.get("dataset") if isinstance(given, dict) else None
+        dataset = raw.get("dataset") if isinstance(raw, dict) else None
         if not isinstance(dataset, dict) or dataset.get("root"):
-            return given
+            return raw
         if isinstance(dataset.get("metadata"), list):
-            return given
-        models = models if isinstance(models := given.get("models"), list) else [models]
+            return raw
+        models = models if isinstance(models := raw.get("models"), list) else [models]
         tables = [isinstance(model, dict) and model.get("predictions") for model in models]
         if not (tables and all(tables)) or dataset.get("format") == "phantom":
-            return given
+            return raw
         file = Path(str(dataset.get("metadata") or tables[0]))
         split = {} if (dataset.get("columns") or {}).get("split") else {"split": "test"}
-        return given | {"dataset": split | dataset | {"root": file.parent, "metadata": file.name}}
+        return raw | {"dataset": split | dataset | {"root": file.parent, "metadata": file.name}}
 
     @property
     def planned_audits(self) -> list[str]:
-        """In the order of the registry."""
+        """The names of the audits that will run, in the order of the registry."""
         raise NotImplementedError
 
     @property
@@ -98,7 +99,7 @@ class BaseStudy(Settings):
 
     @property
     def runnable(self) -> list[Model | ExternalModel]:
-        return [own for own in self.models if isinstance(own, Model) or own.form != "table"]
+        return [model for model in self.models if isinstance(model, Model) or model.form != "table"]
 
     @property
     def edit_tests(self) -> dict[str, EditSpec]:
@@ -114,7 +115,7 @@ class BaseStudy(Settings):
 
     @property
     def interventions(self) -> list[Intervention]:
-        """The shifts. By default, a study without any intervenes on each node instead."""
+        """One for each shift. By default, a study without shifts intervenes on each node."""
         named = self.counterfactuals.interventions
         if named is None:
             named = [n for n in self.graph if reaches_image(self.graph, n) and not self.shifts]

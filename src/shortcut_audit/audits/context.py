@@ -19,15 +19,15 @@ class Context:
     # Empty where the samples are texts, or rows of a table.
     images: NDArray[np.uint8]
     result: AuditResult
-    # Of each external model's files.
+    # The hashes of each external model's files.
     model_hashes: Mapping[str, list[str]] = field(default_factory=dict)
 
     def reasons(self, check: str, **keys: str) -> list[str]:
-        """The report states no verdict but those of the findings."""
+        """The reasons of a check's findings. The report states no verdict of its own."""
         return where(self.result.findings, check=check, **keys)["reason"].unique().tolist()
 
     def threshold(self, model: str) -> float | None:
-        """That at which the review judged a model with two classes."""
+        """The threshold at which the review judged a model with two classes."""
         return next(iter(where(self.result.summary, model=model)["threshold"].dropna()), None)
 
     @property

@@ -14,13 +14,15 @@ IMAGES_PER_ROW, TEXTS_PER_ROW, LONGEST_TEXT = 8, 3, 300
 
 
 def shown(context: Context, rows: Sequence[tuple[str, pd.DataFrame]], caption: str) -> Block:
-    """The first few of each labelled set of samples."""
+    """Shows the first few samples of each labelled set."""
     if not context.study.dataset.is_text:
-        strips = [(label, context.images[own.index[:IMAGES_PER_ROW]]) for label, own in rows]
+        strips = [
+            (label, context.images[samples.index[:IMAGES_PER_ROW]]) for label, samples in rows
+        ]
         return gallery(strips, caption)
     cells = [
         [label, shorten(text, LONGEST_TEXT, placeholder=" …")]
-        for label, own in rows
-        for text in own[TEXT].head(TEXTS_PER_ROW)
+        for label, samples in rows
+        for text in samples[TEXT].head(TEXTS_PER_ROW)
     ]
     return Table(caption, ["", "Text"], cells)

@@ -8,9 +8,9 @@ from shortcut_audit.core.requirements import Requirements
 
 def always_open(requirements: Requirements) -> Iterator[Unexamined]:
     if not (requirements.sensitivity or requirements.specificity):
-        what = "Whether its sensitivity and specificity are enough for its use."
-        yield Unexamined(what, "State the least of each in `requirements`.")
+        what = "Whether the model's sensitivity and specificity are enough for its use."
+        yield Unexamined(what, "State the minimum of each in `requirements`.")
     yield Unexamined(
         "Anything that these images and attributes do not show. This is not external validation.",
-        "Test it on labelled images from the hospital that will use it.",
+        "Test the model on labelled images from the hospital that will use it.",
     )

@@ -62,13 +62,13 @@ class Section:
     title: str
     findings: list[str]
     blocks: list[Block]
-    # Stands at the top of the page, before any number.
+    # The alarm stands at the top of the page, before any number.
     alarm: str | None = None
 
 
 @dataclass(frozen=True)
 class Gauge:
-    """An interval against its limit. Places are percentages of the gauge's width."""
+    """An interval against its limit. Positions are percentages of the gauge's width."""
 
     allowed: tuple[float, float]
     interval: tuple[float, float]
@@ -77,13 +77,13 @@ class Gauge:
 
 @dataclass(frozen=True)
 class Card:
-    """One problem, told by its weightiest finding."""
+    """One problem, described by its most important finding."""
 
     verdict: str
     title: str
     text: str
     numbers: str
-    # What else has the same cause.
+    # Names the other findings that have the same cause.
     also: str
     gauge: Gauge | None
     # Data URIs, each with the words below it.
@@ -101,7 +101,7 @@ class Board:
     cards: list[Card]
     # A row for each task of a multi-label model, with its verdict.
     tasks: Table | None
-    # What was not examined, and how it can be.
+    # What was not examined, and how to examine it.
     unexamined: list[tuple[str, str]]
     next_steps: list[str]
 

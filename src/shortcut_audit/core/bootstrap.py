@@ -1,4 +1,4 @@
-"""The one bootstrap: paired, and over groups.
+"""The paired bootstrap over groups that every audit uses.
 
 A statistic is an array of *replicates*: its value on the data, then on each resample. All
 statistics of one `Bootstrap` share the resamples, so sums and differences of them are paired.
@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 Replicates = NDArray[np.float64]
 DRAWS = 1000
 CELLS_PER_BLOCK = 2_000_000
-# More groups are dealt at random into this many bundles. Bundles are as independent as groups, so
-# the intervals stay the same, and the time and memory of the resamples are bounded.
+# If there are more groups, they are dealt at random into this many bundles. Bundles are as
+# independent as groups, so the intervals stay the same, while time and memory are bounded.
 MOST_UNITS = 5000
 # Below this share of usable resamples, their percentiles no longer describe the sampling error.
 MIN_DEFINED_SHARE = 0.975
@@ -33,12 +33,12 @@ class Bootstrap:
     def __init__(self, groups: ArrayLike, seed: int, draws: int = DRAWS) -> None:
         names, self._unit_of_row = np.unique(np.asarray(groups), return_inverse=True)
         size = min(len(names), MOST_UNITS)
-        random = np.random.default_rng(seed)
+        rng = np.random.default_rng(seed)
         if len(names) > size:
-            self._unit_of_row = (random.permutation(len(names)) % size)[self._unit_of_row]
+            self._unit_of_row = (rng.permutation(len(names)) % size)[self._unit_of_row]
         self._counts = np.ones((draws + 1, size), dtype=np.uint8)
         for counts in self._counts[1:]:
-            counts[:] = np.bincount(random.integers(max(size, 1), size=size), minlength=size)
+            counts[:] = np.bincount(rng.integers(max(size, 1), size=size), minlength=size)
 
     def weights(self, rows: NDArray[np.intp]) -> Iterator[NDArray[np.float64]]:
         """How often each of `rows` occurs in each replicate, in blocks that bound memory."""
@@ -73,7 +73,7 @@ class Bootstrap:
     def class_means(
         self, labels: NDArray[np.intp], values: NDArray[np.floating], rows: NDArray[np.intp]
     ) -> ClassMeans:
-        """`values` has a column for each class. The classes that were drawn count alike."""
+        """`values` has a column for each class. The classes that were drawn weigh equally."""
         size = values.shape[1]
         counts = self.sums(labels, size, rows)
         inside = self.sums(labels, size, rows, values[np.arange(len(rows)), labels])
@@ -91,20 +91,20 @@ class Bootstrap:
 
 
 def over_seeds(replicates: Sequence[Replicates], seed: int) -> Replicates:
-    """The mean of models that differ in their seed, with the chance in training added.
+    """The mean of models that differ in their seed, with the randomness of training added.
 
     Resampling three seeds would give far too narrow an interval, so their standard error is
     drawn from Student's t.
     """
     mean, count = np.mean(replicates, axis=0), len(replicates)
     if count > 1:
-        error = np.std([own[0] for own in replicates], ddof=1) / np.sqrt(count)
+        error = np.std([of_seed[0] for of_seed in replicates], ddof=1) / np.sqrt(count)
         mean[1:] += error * np.random.default_rng(seed).standard_t(count - 1, len(mean) - 1)
     return mean
 
 
 def recentred(replicates: Replicates) -> Replicates:
-    """Noise biases some statistics, and a resample adds more. This keeps their spread alone."""
+    """Noise biases some statistics, and a resample adds more. Recentring keeps only the spread."""
     value, draws = replicates[0], replicates[1:]
     return (
         np.r_[value, value + draws - draws[np.isfinite(draws)].mean()]
@@ -114,7 +114,7 @@ def recentred(replicates: Replicates) -> Replicates:
 
 
 def widened(replicates: Replicates, groups: int) -> Replicates:
-    """Percentiles of few groups lie too close. This spreads them as Student's t would.
+    """With few groups, percentiles lie too close. Widening spreads them as Student's t would.
 
     After Hesterberg (The American Statistician, 2015).
     """
@@ -125,9 +125,10 @@ def widened(replicates: Replicates, groups: int) -> Replicates:
 
 
 def adjusted_p_values(differences: Sequence[Replicates]) -> NDArray[np.float64]:
-    """Two-sided, and corrected for all of them by the largest deviation in each resample.
+    """Two-sided p-values, corrected for multiplicity by the largest deviation in each resample.
 
-    After Westfall and Young (1993). NaN where a difference is undefined in many resamples.
+    After Westfall and Young (1993). A p-value is NaN if its difference is undefined in many
+    resamples.
     """
     table = np.array(differences)
     usable = np.isfinite(table).mean(axis=1) >= MIN_DEFINED_SHARE

@@ -1,8 +1,8 @@
-"""The one way from estimates to a verdict: an interval against a limit that was set beforehand.
+"""Turns estimates into a verdict, by comparing intervals with limits that were set beforehand.
 
-To show that all of a check's comparisons lie within their limits needs no correction for their
-number, and to show that one lies beyond does. So an interval is a plain 95% one on the side that
-a pass rests on, and is Bonferroni-corrected on the side that a fail rests on.
+Showing that all of a check's comparisons lie within their limits needs no correction for their
+number. Showing that one lies beyond its limit does. So an interval is a plain 95% interval on the
+side that a pass rests on, and is Bonferroni-corrected on the side that a fail rests on.
 """
 
 import math
@@ -15,12 +15,12 @@ from shortcut_audit.core.estimates import Z_95, Bounds, Estimate, corrected
 from shortcut_audit.core.findings import Finding, Role, Verdict
 from shortcut_audit.core.wording import count
 
-# A gap is clear if it lies this many standard errors from none, which chance does once in 700.
+# A gap is clear if it lies this many standard errors from zero, which chance does once in 700.
 CLEAR_Z = 3
 # A value counts as at its limit if it is nearer than this share of the limit or of its complement,
-NEAREST = 0.05
+AT_LIMIT_SHARE = 0.05
 # or if this many times the images would not settle it.
-MOST_TIMES = 25
+MOST_SAMPLE_GROWTH = 25
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,10 @@ class Limit:
 
 
 class Weight(Enum):
-    """What it means for a check if a comparison stays unsettled. Any of them can fail it."""
+    """What an unsettled comparison means for its check. A comparison of any weight can fail it."""
 
     REQUIRED = auto()
-    # It blocks a pass only if it shows a clear gap.
+    # A minor comparison blocks a pass only if it shows a clear gap.
     MINOR = auto()
     OPTIONAL = auto()
 
@@ -65,12 +65,12 @@ class Comparison:
     estimate: Estimate
     limit: Limit
     weight: Weight = Weight.REQUIRED
-    # Few cases cannot rule out a small gap. Where they show no sign of one, this size will do.
+    # Few cases cannot rule out a small gap. If they show no sign of one, this limit applies.
     undetected: float = 0
 
     @property
     def is_clear(self) -> bool:
-        """Whether it differs from zero beyond doubt, in a direction that has a limit."""
+        """Whether the estimate differs from zero beyond doubt, in a direction that has a limit."""
         low, high = self.estimate.interval(CLEAR_Z)
         return (high < 0 and self.limit.least > -math.inf) or (
             low > 0 and self.limit.most < math.inf
@@ -117,9 +117,10 @@ class Outcome:
         return min(map(self.limit.excess, self.bounds))
 
     def more_cases(self) -> float:
-        """How many times as many cases would settle it if the value stayed.
+        """How many times as many cases would settle the comparison if the value stayed.
 
-        It is infinite for a value at its limit, and NaN where chance is not what is in the way.
+        The result is infinite for a value at its limit, and NaN if sampling error is not the
+        obstacle.
         """
         statistic, limit = self.comparison.estimate.statistic, self.limit
         assert statistic
@@ -129,25 +130,29 @@ class Outcome:
         end = int(limit.faces_up(statistic.value) == (verdict == "pass"))
         nearest = statistic.irreducible[end]
         margin, reach = abs(limit.excess(nearest)), abs(self.bounds[end] - nearest)
-        at_limit = margin <= NEAREST * min(limit.size, 1 - limit.size)
-        return math.inf if at_limit or reach**2 > MOST_TIMES * margin**2 else (reach / margin) ** 2
+        at_limit = margin <= AT_LIMIT_SHARE * min(limit.size, 1 - limit.size)
+        return (
+            math.inf
+            if at_limit or reach**2 > MOST_SAMPLE_GROWTH * margin**2
+            else (reach / margin) ** 2
+        )
 
 
 def describe(estimate: Estimate) -> str:
-    """What it is an estimate of, such as: the sensitivity for “melanoma” with site B."""
+    """Names what is estimated, such as: the sensitivity for “melanoma” with site B."""
     metric = estimate.metric.replace("_", " ").replace("auc", "AUC")
     name = class_in(estimate)
     return f"the {metric}{f' for {name}' * bool(name)}{subgroup_in(estimate, ' with ')}"
 
 
 def class_in(estimate: Estimate) -> str:
-    """The class in quotes, unless it is the 1 or the True of two."""
+    """The estimate's class in quotes, unless it is the 1 or the True of a binary task."""
     name, is_binary = estimate.keys.get("class_name"), estimate.keys.get("threshold") is not None
     return f"“{name}”" if name and not (is_binary and name in ("1", "True")) else ""
 
 
 def subgroup_in(estimate: Estimate, opening: str = "") -> str:
-    """Such as: site B and sex F."""
+    """Names the estimate's subgroup, such as: site B and sex F."""
     keys = estimate.keys
     pairs = [(keys.get(f"{p}attribute"), keys.get(f"{p}level")) for p in ("", "other_")]
     words = " and ".join(f"{name} {level}" for name, level in pairs if level)
@@ -156,7 +161,7 @@ def subgroup_in(estimate: Estimate, opening: str = "") -> str:
 
 @dataclass(frozen=True)
 class Check:
-    """A question with its words. `title` and `advice` take the subject for their braces."""
+    """A question with its wording. The subject fills the braces of `title` and `advice`."""
 
     name: str
     title: str
@@ -176,51 +181,64 @@ class Check:
     ) -> Finding | None:
         """The finding of the worst comparison, unless none was required and none was settled.
 
-        `images` counts those that the comparisons were made on.
+        `images` counts the images that the comparisons were made on.
         """
-        measured = [one for one in comparisons if not one.estimate.reason]
+        measured = [comparison for comparison in comparisons if not comparison.estimate.reason]
         z = corrected(Z_95, len(measured))
-        outcomes = [one.outcome(z) for one in measured]
-        if failed := [one for one in outcomes if one.verdict == "fail"]:
-            return self._told(max(failed, key=lambda one: one.sure_excess), subject)
-        unsettled = [one for one in outcomes if one.verdict == "inconclusive"]
-        unmeasured = [one for one in comparisons if one.estimate.reason]
-        if blocking := [one for one in unsettled if one.comparison.blocks]:
+        outcomes = [comparison.outcome(z) for comparison in measured]
+        if failed := [outcome for outcome in outcomes if outcome.verdict == "fail"]:
+            return self._finding_of(max(failed, key=lambda outcome: outcome.sure_excess), subject)
+        unsettled = [outcome for outcome in outcomes if outcome.verdict == "inconclusive"]
+        unmeasured = [comparison for comparison in comparisons if comparison.estimate.reason]
+        if blocking := [outcome for outcome in unsettled if outcome.comparison.blocks]:
             return self._unsettled(blocking, subject, images)
-        if missing := [one.estimate for one in unmeasured if one.blocks]:
+        if missing := [comparison.estimate for comparison in unmeasured if comparison.blocks]:
             return self._unmeasured(missing, subject)
-        passed = [one for one in outcomes if one.verdict == "pass"]
+        passed = [outcome for outcome in outcomes if outcome.verdict == "pass"]
         if not passed:
             return None
-        worst = max(passed, key=lambda one: (one.comparison.weight is Weight.REQUIRED, one.excess))
-        found = self._told(worst, subject)
-        if widened := [one.limit.size for one in passed if one.limit != one.comparison.limit]:
-            found = found.noting(f"With so few cases, gaps up to {max(widened):g} remain possible.")
-        waived = [*(one.comparison for one in unsettled), *unmeasured]
-        return replace(found, waived=tuple(one.estimate for one in waived))
+        worst = max(
+            passed,
+            key=lambda outcome: (outcome.comparison.weight is Weight.REQUIRED, outcome.excess),
+        )
+        finding = self._finding_of(worst, subject)
+        if widened := [
+            outcome.limit.size for outcome in passed if outcome.limit != outcome.comparison.limit
+        ]:
+            finding = finding.noting(
+                f"With so few cases, gaps up to {max(widened):g} remain possible."
+            )
+        waived = [*(outcome.comparison for outcome in unsettled), *unmeasured]
+        return replace(finding, waived=tuple(comparison.estimate for comparison in waived))
 
-    def _told(self, outcome: Outcome, subject: str | None) -> Finding:
+    def _finding_of(self, outcome: Outcome, subject: str | None) -> Finding:
         estimate, limit = outcome.comparison.estimate, outcome.limit
         numbers = dict(zip(("low", "high"), outcome.bounds, strict=True))
         numbers |= {"value": estimate.value, "limit": limit.size}
         numbers |= {end: value for end, value in vars(limit).items() if math.isfinite(value)}
         keys = estimate.keys | numbers | {"metric": estimate.metric}
-        told = self.sentence(estimate)
+        reason = self.sentence(estimate)
         clear = outcome.comparison.is_clear
-        return self.finding(outcome.verdict, told, subject, details=keys, is_clear=clear)
+        return self.finding(outcome.verdict, reason, subject, details=keys, is_clear=clear)
 
     def _unsettled(self, outcomes: list[Outcome], subject: str | None, images: int) -> Finding:
-        worst = max(outcomes, key=lambda one: one.excess)
-        found, times = self._told(worst, subject), worst.more_cases()
+        worst = max(outcomes, key=lambda outcome: outcome.excess)
+        finding, times = self._finding_of(worst, subject), worst.more_cases()
         if math.isnan(times):
-            return found.noting("More images would not settle it: the edit's own error spans it.")
+            return finding.noting(
+                "More images would not settle this check: the edit's own error spans the limit."
+            )
         if math.isinf(times):
-            return found.noting("The value is at the limit, so more images may not settle it.")
+            return finding.noting(
+                "The value is at the limit, so more images may not settle this check."
+            )
         if worst.excess < 0:  # One comparison is enough to fail, and all are needed to pass.
-            times = max(filter(math.isfinite, (one.more_cases() for one in outcomes)))
-        more = _about((images or worst.comparison.estimate.n) * (times - 1))
-        found = replace(found, details=found.details | {"more_cases": more})
-        return found.noting(f"About {more:,} more images of the same mix would settle it.")
+            times = max(filter(math.isfinite, (outcome.more_cases() for outcome in outcomes)))
+        more = _rounded_up((images or worst.comparison.estimate.n) * (times - 1))
+        finding = replace(finding, details=finding.details | {"more_cases": more})
+        return finding.noting(
+            f"About {more:,} more images of the same mix would settle this check."
+        )
 
     def _unmeasured(self, estimates: list[Estimate], subject: str | None) -> Finding:
         first, others = estimates[0], len(estimates) - 1
@@ -233,7 +251,7 @@ class Check:
 COVERAGE = Check("coverage", "Shortcuts not examined", role="data")
 
 
-def _about(images: float) -> int:
-    """Rounded up to two digits, and to tens at least."""
+def _rounded_up(images: float) -> int:
+    """Rounds up to two significant digits, and to tens at least."""
     unit = 10 ** max(1, int(math.log10(max(images, 1))) - 1)
     return unit * max(1, math.ceil(images / unit))

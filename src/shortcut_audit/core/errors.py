@@ -1,4 +1,4 @@
-"""The one error that users are meant to read."""
+"""The error that users are meant to read, and helpers for its messages."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

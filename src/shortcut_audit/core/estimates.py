@@ -24,7 +24,7 @@ TOO_FEW = "too few cases"
 
 
 def corrected(z: float, comparisons: int) -> float:
-    """Bonferroni's: the normal quantile at which so many intervals are as safe as one at `z`."""
+    """The Bonferroni-corrected normal quantile, for simultaneous intervals at the level of `z`."""
     return -NormalDist().inv_cdf(NormalDist().cdf(-z) / max(comparisons, 1))
 
 
@@ -172,15 +172,15 @@ class Estimate:
     metric: str
     n: int
     statistic: Statistic | None = None
-    # Why it has no interval, or no value either.
+    # Why the estimate has no interval, or no value either.
     reason: str | None = None
     keys: Row = field(default_factory=dict)
-    # If it was picked as the most extreme of several, how many those were.
+    # The number of estimates among which this one was picked as the most extreme.
     candidates: int = 1
 
     @classmethod
     def from_row(cls, row: Row | pd.Series, **keys: Any) -> "Estimate":
-        """From a row of a summary."""
+        """Builds an estimate from a row of a summary."""
         statistic = None
         if pd.notna(value := row.get("value", math.nan)):
             statistic = Stated(value, *(row.get(end, math.nan) for end in ("low", "high")))

@@ -33,19 +33,19 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def remove_partial(paths: Iterable[Path]) -> None:
-    """What a killed job left beside its outputs."""
+    """Removes the scratch files that a killed job left beside its outputs."""
     for path in paths:
-        for left in path.parent.glob(f".partial-*-{glob.escape(path.name)}"):
-            if left.name.split("-", 2)[2] == path.name:
-                left.unlink(missing_ok=True)
+        for scratch in path.parent.glob(f".partial-*-{glob.escape(path.name)}"):
+            if scratch.name.split("-", 2)[2] == path.name:
+                scratch.unlink(missing_ok=True)
 
 
 def is_full_disk(error: BaseException | None) -> bool:
     """Libraries wrap the system's error in their own, or keep only its text."""
     if error is None:
         return False
-    said = any(os.strerror(number) in str(error) for number in NO_ROOM)
-    return said or is_full_disk(error.__cause__ or error.__context__)
+    is_mentioned = any(os.strerror(number) in str(error) for number in NO_ROOM)
+    return is_mentioned or is_full_disk(error.__cause__ or error.__context__)
 
 
 def write_text(text: str, path: Path) -> None:

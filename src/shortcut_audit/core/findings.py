@@ -38,9 +38,9 @@ class Finding:
     reason: str
     subject: str | None = None
     advice: str | None = None
-    # Findings that share one are one problem. By default it is the subject, or else the check.
+    # Findings that share a cause are one problem. The default is the subject, or else the check.
     cause: str | None = None
-    # Its other columns: the keys and numbers of the comparison that decided.
+    # The finding's other columns: the keys and numbers of the comparison that decided.
     details: Row = field(default_factory=dict)
     # Whether that comparison differs from zero beyond doubt.
     is_clear: bool = False
@@ -64,13 +64,15 @@ class Unexamined:
 
     what: str
     how: str
-    # Without one, it holds for every model, or for every task.
+    # Without a model the question holds for every model, and without a task for every task.
     model: str | None = None
     task: str | None = None
 
 
 def findings_table(findings: Iterable[Finding]) -> pd.DataFrame:
-    return pd.DataFrame([one.to_row() for one in findings], columns=list(COLUMNS)).astype(COLUMNS)
+    return pd.DataFrame([finding.to_row() for finding in findings], columns=list(COLUMNS)).astype(
+        COLUMNS
+    )
 
 
 def unexamined_table(questions: Iterable[Unexamined]) -> pd.DataFrame:
@@ -79,7 +81,7 @@ def unexamined_table(questions: Iterable[Unexamined]) -> pd.DataFrame:
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    """Nothing at all is no pass."""
+    """The worst of the verdicts. Without any verdict, the result is inconclusive."""
     return min(verdicts, key=VERDICTS.index, default="inconclusive")
 
 
@@ -88,9 +90,9 @@ def deciding(findings: pd.DataFrame) -> pd.DataFrame:
 
 
 def ranked(findings: pd.DataFrame) -> pd.DataFrame:
-    """For each model: what decides comes first, the worst of it first, and a cause together.
+    """Sorts each model's findings: deciding ones first, then the worst first, grouped by cause.
 
-    Otherwise the order is kept, so audits give their findings in the order of their weight.
+    Otherwise the order is kept, so audits give their findings in order of importance.
     """
     findings = findings.reset_index(drop=True)
     order = pd.DataFrame(

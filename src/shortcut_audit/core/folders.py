@@ -18,7 +18,7 @@ Frames = Mapping[str, pd.DataFrame]
 
 
 class LazyFiles(Mapping[str, T]):
-    """By the path below the folder, without the suffix. A file is read when it is asked for."""
+    """Keys are paths below the folder, without the suffix. A file is read when it is asked for."""
 
     def __init__(self, folder: Path, suffix: str, read: Callable[[Path], T]) -> None:
         self._read = read

@@ -1,4 +1,4 @@
-"""The limits that findings are held against."""
+"""The limits that decide whether a check passes."""
 
 from typing import Annotated, Any
 
@@ -11,9 +11,9 @@ Limit = Annotated[float, Field(gt=0, lt=1)]
 
 class Limits(Settings):
     auc: Limit = 0.7
-    """The least AUC of each class."""
+    """The lowest acceptable AUC of each class."""
     rate: Limit = 0.25
-    """The least sensitivity and specificity, where `requirements` states none."""
+    """The lowest acceptable sensitivity and specificity, where `requirements` states none."""
     subgroup: Limit = 0.1
     """The largest gap of a subgroup in sensitivity or specificity, and the largest loss of either
     at a shift's target."""
@@ -22,10 +22,11 @@ class Limits(Settings):
     calibration: Limit = 0.1
     """The largest gap of a subgroup in calibration."""
     reliance: Limit = 0.1
-    """The largest reliance on an attribute, and the largest difference between its levels."""
+    """The largest reliance on an attribute, and the largest difference in decisions between the
+    attribute's levels."""
     undetected: Limit = 0.2
-    """By default 0.2, or `subgroup` if you set that. The largest gap that need not be ruled out
-    at a level that shows no sign of one, up to twice that gap's limit."""
+    """The largest gap that need not be ruled out at a level that shows no sign of a gap. It is
+    capped at twice that gap's limit. The default is 0.2, or `subgroup` if you set that key."""
     marker: Limit = 0.1
     """The largest effect of a marker."""
     perturbation: Limit = 0.1
@@ -35,13 +36,13 @@ class Limits(Settings):
     forecast: Limit = 0.05
     """The largest loss of AUC at a shift's target, forecast or measured."""
     confounding: Limit = 0.9
-    """The largest tie between an attribute and a class in the test images, as Cramér's V."""
+    """The largest association (Cramér's V) of an attribute with a class in the test images."""
     leakage: Limit = 0.01
-    """The largest share of the test images that the training data may give away."""
+    """The largest share of the test images that may leak from the training data."""
 
     @model_validator(mode="before")
     @classmethod
-    def _own_limit_is_strict(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("undetected") is None:
-            return given | {"undetected": given.get("subgroup")}
-        return given
+    def _undetected_follows_subgroup(cls, raw: Any) -> Any:
+        if isinstance(raw, dict) and raw.get("undetected") is None:
+            return raw | {"undetected": raw.get("subgroup")}
+        return raw

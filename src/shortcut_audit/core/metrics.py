@@ -1,4 +1,4 @@
-"""Metrics as bootstrap replicates. An undefined one is NaN, never 0 or 0.5."""
+"""Metrics as bootstrap replicates. An undefined metric is NaN, never 0 or 0.5."""
 
 from collections.abc import Iterator
 
@@ -22,13 +22,16 @@ def class_shares(
 ) -> Iterator[Floats]:
     """Each row's share of each replicate, in blocks, such that the classes come to `mix`.
 
-    That is one mix, or one for each replicate. A class that was not drawn loses its share.
+    `mix` is one class mix, or one for each replicate. A class that was not drawn loses its share.
     """
     members, start = np.eye(mix.shape[-1])[labels], 0
     for counts in bootstrap.weights(rows):
         counts *= weights
-        totals, own = counts @ members, mix[start : start + len(counts)] if mix.ndim > 1 else mix
-        counts *= (own / np.where(totals > 0, totals, np.inf))[:, labels]
+        totals, block_mix = (
+            counts @ members,
+            mix[start : start + len(counts)] if mix.ndim > 1 else mix,
+        )
+        counts *= (block_mix / np.where(totals > 0, totals, np.inf))[:, labels]
         start += len(counts)
         yield counts
 
@@ -36,18 +39,21 @@ def class_shares(
 def auc(
     bootstrap: Bootstrap, rows: Integers, labels: Integers, probabilities: Floats
 ) -> Replicates:
-    """With more classes, the mean over pairs (Hand and Till, 2001), whatever the class mix."""
+    """The AUC. With more than two classes, it is the mean over pairs (Hand and Till, 2001).
+
+    The result does not depend on the class mix.
+    """
     blocks = class_shares(bootstrap, rows, labels, np.ones(probabilities.shape[1]))
     return np.concatenate([area_under_roc(shares, labels, probabilities) for shares in blocks])
 
 
 def positive_classes(classes: int) -> list[int]:
-    """Those that are held against the rest in turn."""
+    """The classes that are compared with the rest, each in turn."""
     return [1] if classes == 2 else list(range(classes))
 
 
 def area_under_roc(shares: Floats, labels: Integers, probabilities: Floats) -> Replicates:
-    """For each row of `shares`: the mean over the classes, each against the rest."""
+    """For each row of `shares`, the mean over the classes of the one-against-rest AUC."""
     classes = probabilities.shape[1]
     totals = shares @ np.eye(classes)[labels]
     pairs = totals * (totals.sum(axis=1, keepdims=True) - totals)
@@ -63,14 +69,14 @@ def area_under_roc(shares: Floats, labels: Integers, probabilities: Floats) -> R
 def tpr_at_fpr(
     shares: Floats, positive: NDArray[np.bool_], scores: Floats, fpr: float
 ) -> Replicates:
-    """For each row of `shares`, interpolated linearly on its own ROC curve."""
+    """The TPR for each row of `shares`, interpolated linearly on that row's ROC curve."""
     order = np.argsort(-scores)
     ends = np.r_[0, 1 + np.flatnonzero(np.diff(scores[order], append=-np.inf))]
     ranked, replicates = shares[:, order], np.arange(len(shares))
     with np.errstate(invalid="ignore"):
         true, false = (
-            np.pad((ranked * own).cumsum(axis=1), ((0, 0), (1, 0)))[:, ends]
-            for own in (positive[order], ~positive[order])
+            np.pad((ranked * side).cumsum(axis=1), ((0, 0), (1, 0)))[:, ends]
+            for side in (positive[order], ~positive[order])
         )
         true, false = true / true[:, -1:], false / false[:, -1:]
         last = (false <= fpr + 1e-12).sum(axis=1) - 1
@@ -100,10 +106,10 @@ def _ordered_pairs(weights: Floats, positive: NDArray[np.bool_], scores: Floats)
 
 
 def cramers_v(counts: Replicates) -> Replicates:
-    """From replicates x levels x classes, less the association that chance alone gives.
+    """Bias-corrected Cramér's V, from counts of the shape replicates x levels x classes.
 
     Chance inflates V squared in the data, and as much again in a resample. The resamples' mean
-    excess measures it, and unlike a formula it allows for several images of one patient.
+    excess measures this bias, and unlike a formula it allows for several images of one patient.
     """
     margins = counts.sum(axis=2, keepdims=True) * counts.sum(axis=1, keepdims=True)
     phi_squared = (counts**2 / np.maximum(margins, 1)).sum(axis=(1, 2)) - 1
@@ -145,13 +151,13 @@ def spearman(x: Floats, y: Floats, weights: Floats) -> Replicates:
 
 
 def kendall(x: Floats, y: Floats) -> Replicates:
-    """Kendall's tau-b between each row of `x` and the same of `y`."""
+    """Kendall's tau-b between each row of `x` and the same row of `y`."""
     return np.array([_tau(*pair) for pair in zip(x, y, strict=True)])
 
 
 def _tau(x: Floats, y: Floats) -> float:
     # Rounded, so that equal rates tie however they were summed.
-    a, b = (np.sign((own[:, None] - own).round(10)) for own in (x, y))
+    a, b = (np.sign((values[:, None] - values).round(10)) for values in (x, y))
     with np.errstate(invalid="ignore"):
         return (a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum())
 
@@ -166,7 +172,7 @@ def _midranks(values: Floats, weights: Floats) -> Floats:
 
 
 def log_odds(probabilities: Floats, label: int) -> Floats:
-    """They still rank the images whose probability of that class rounds to 1."""
-    own, rest = probabilities[:, label], np.delete(probabilities, label, axis=1).sum(axis=1)
+    """The log odds of a class, which still rank the images whose probability rounds to 1."""
+    score, rest = probabilities[:, label], np.delete(probabilities, label, axis=1).sum(axis=1)
     with np.errstate(divide="ignore"):
-        return np.log(own) - np.log(np.where(own < 1 - 1e-9, 1 - own, np.minimum(rest, 1e-9)))
+        return np.log(score) - np.log(np.where(score < 1 - 1e-9, 1 - score, np.minimum(rest, 1e-9)))

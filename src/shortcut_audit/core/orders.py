@@ -7,12 +7,12 @@ import numpy as np
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.metrics import Floats, Integers
 
-# In the recall of the classes that move, and in standard errors of a sign test.
+# The gain is in the recall of the classes that move. The evidence is a sign test's z-score.
 LEAST_GAIN, LEAST_EVIDENCE = 0.3, 3
 
 
 def better_order(labels: Integers, probabilities: Floats, classes: Sequence[str]) -> str | None:
-    """A sentence that names it. It is chosen on half of the images, and tested on the others."""
+    """Names a better order in a sentence. Half of the images choose it, and the rest test it."""
     predicted, count = probabilities.argmax(axis=1), len(classes)
     first, second = (np.argsort(labels, kind="stable")[half::2] for half in (0, 1))
     column = _best_columns(labels[first], predicted[first], count)
@@ -26,7 +26,7 @@ def better_order(labels: Integers, probabilities: Floats, classes: Sequence[str]
     if (np.bincount(labels[rows], gains, count)[sizes > 0] / sizes[sizes > 0]).mean() < LEAST_GAIN:
         return None
     order = [classes[label] for label in _best_columns(labels, predicted, count).argsort()]
-    return f"Its outputs fit the labels far better in the order {listing(order, 30)}."
+    return f"The model's outputs fit the labels far better in the order {listing(order, 30)}."
 
 
 def _best_columns(labels: Integers, predicted: Integers, count: int) -> Integers:

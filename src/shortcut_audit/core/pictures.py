@@ -45,7 +45,7 @@ def grid(rows: int, columns: int, height: float) -> tuple[Figure, list[list[Axes
 
 
 def curve(axes: Axes, rows: pd.DataFrame, x: str, label: str) -> None:
-    """Estimates against the column `x`, in a band of their intervals."""
+    """Plots estimates against the column `x`, in a band of their intervals."""
     rows = rows.sort_values(x)
     along = rows[x].astype(float)
     (line,) = axes.plot(along, rows["value"], "o-", markersize=4, label=label)
@@ -53,7 +53,7 @@ def curve(axes: Axes, rows: pd.DataFrame, x: str, label: str) -> None:
 
 
 def forest(axes: Axes, rows: pd.DataFrame, labels: Sequence[str]) -> None:
-    """One estimate a line, top to bottom, with its interval."""
+    """Plots one estimate per line, from top to bottom, with its interval."""
     lines = range(len(rows))
     axes.hlines(lines, rows["low"], rows["high"])
     axes.plot(rows["value"], lines, "o")
@@ -76,12 +76,12 @@ def gallery(rows: Iterable[tuple[str, NDArray[np.uint8]]], caption: str) -> Gall
 def difference(
     after: NDArray[np.uint8], before: NDArray[np.uint8], gain: float
 ) -> NDArray[np.uint8]:
-    """Mid-grey where nothing changed."""
+    """The difference image, which is mid-grey where nothing changed."""
     return np.clip(128 + gain * (after.astype(int) - before), 0, 255).astype(np.uint8)
 
 
 def framed(image: NDArray[np.uint8], x: int, y: int, reach: int) -> NDArray[np.uint8]:
-    """In colour, with a square around a place."""
+    """The image in colour, with a square around the point (x, y)."""
     picture = Image.fromarray(np.squeeze(np.moveaxis(np.array(image), 0, -1))).convert("RGB")
     ImageDraw.Draw(picture).rectangle(
         (x - reach - 1, y - reach - 1, x + reach, y + reach), outline=COLOURS[1]
@@ -90,7 +90,7 @@ def framed(image: NDArray[np.uint8], x: int, y: int, reach: int) -> NDArray[np.u
 
 
 def under_heat(images: NDArray[np.uint8], heat: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Grey, and the more coloured the hotter: a colour image's own hues would read as heat."""
+    """Lays a heat map over grey images, because a colour image's own hues would read as heat."""
     colours = np.moveaxis(matplotlib.colormaps["plasma"](heat, bytes=True)[..., :3], -1, 1)
     cover = 0.65 * np.sqrt(heat[:, None] / 255)
     return ((1 - cover) * images.mean(axis=1, keepdims=True) + cover * colours).astype(np.uint8)

@@ -1,4 +1,4 @@
-"""Prediction CSVs: one a model and condition, one row a sample."""
+"""Prediction CSVs: one file per model and condition, and one row per sample."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ from shortcut_audit.core.files import atomic
 SOURCE, TARGET = 0, 1
 # The name of the files with a model's outputs under no marker.
 CLEAN = "clean"
-# Those with its outputs for the unedited images of a shift.
+# The names of the files with a model's outputs for the unedited images of a shift.
 SOURCE_TEST, REAL_TARGET, VALIDATION = "source", "real", "validation"
 
 
@@ -63,7 +63,7 @@ def read_probabilities(path: Path, samples: pd.DataFrame) -> NDArray[np.float64]
 
 
 def marked_name(marker: str) -> str:
-    """That of the files with a model's outputs under the marker."""
+    """The name of the files with a model's outputs under the marker."""
     return f"marked-{marker}"
 
 
@@ -73,5 +73,5 @@ def custom_name(edit: str) -> str:
 
 
 def stressed_name(test: str, generator: str | None = None) -> str:
-    """That of the files with a model's outputs under a stress test."""
+    """The name of the files with a model's outputs under a stress test."""
     return f"{test}-{generator}" if generator else test

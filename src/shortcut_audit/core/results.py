@@ -39,7 +39,7 @@ class AuditResult:
     findings: pd.DataFrame
     unexamined: pd.DataFrame
     summary: pd.DataFrame = field(default_factory=pd.DataFrame)
-    # Makes the report's page. The layer that knows how supplies it.
+    # Renders the report's page. A higher layer supplies this function.
     render: Callable[["AuditResult"], str] | None = None
 
     @classmethod
@@ -50,13 +50,13 @@ class AuditResult:
 
     @property
     def verdicts(self) -> dict[str, Verdict]:
-        """Each model's: the worst of the findings on it and on its test data."""
+        """Each model's verdict: the worst of the findings on it and on its test data."""
         models = self.findings.groupby("model", sort=False)
         return {model: worst(deciding(rows)["verdict"]) for model, rows in models}
 
     @property
     def verdict(self) -> Verdict:
-        """ "pass", "inconclusive" or "fail": the worst of the models' verdicts."""
+        """The worst of the models' verdicts: "pass", "inconclusive" or "fail"."""
         return worst(self.verdicts.values())
 
     def causes(self, model: str) -> list[pd.DataFrame]:
@@ -66,7 +66,7 @@ class AuditResult:
         return [_worst_task_first(findings) for _, findings in rows.groupby("cause", sort=False)]
 
     def open_questions(self, model: str) -> pd.DataFrame:
-        """`what` was not examined of a model, and `how` it can be."""
+        """A model's open questions: `what` was not examined, and `how` to examine it."""
         rows = self.unexamined[self.unexamined["model"].fillna(model) == model]
         return rows.drop(columns="model")
 

@@ -26,19 +26,19 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        if unknown := [str(key) for key in given if key not in cls.model_fields]:
+    def _known_keys(cls, raw: Any) -> Any:
+        if not isinstance(raw, dict):
+            return raw
+        if unknown := [str(key) for key in raw if key not in cls.model_fields]:
             raise ValueError(
                 f"unknown key {listing(unknown)}.{suggestion(unknown[0], cls.model_fields)} "
                 f"Allowed: {', '.join(cls.model_fields)}."
             )
         # A key left empty, as when all its entries are commented out, takes its default.
-        return {key: value for key, value in given.items() if value is not None}
+        return {key: value for key, value in raw.items() if value is not None}
 
     def part(self, kind: type[Part]) -> Part:
-        """Only the keys of `kind`, so that a job depends on no others."""
+        """Keeps only the keys of `kind`, so that a job depends on no others."""
         return kind(**{key: getattr(self, key) for key in kind.model_fields})
 
 
@@ -51,8 +51,8 @@ def _file_safe(name: str) -> str:
     return name
 
 
-def _as_list(given: Any) -> Any:
-    return given if isinstance(given, list | tuple) else [given]
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def merged(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:

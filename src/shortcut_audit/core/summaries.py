@@ -43,6 +43,6 @@ def summary_table(rows: Iterable[Row], keys: Mapping[str, str]) -> pd.DataFrame:
 
 
 def row_of(summary: pd.DataFrame, metric: str) -> Row:
-    """Its one estimate of that metric, without the keys."""
+    """The summary's only estimate of that metric, without the keys."""
     (row,) = summary.loc[summary["metric"] == metric, list(ESTIMATE_COLUMNS)].to_dict("records")
     return row

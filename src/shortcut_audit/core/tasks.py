@@ -7,7 +7,7 @@ import numpy as np
 from shortcut_audit.core.metrics import Floats, Integers, decisions, positive_classes
 
 # A score that equals the threshold stays positive, whatever rounding it has been through.
-ROUNDING = 1e-9
+THRESHOLD_TOLERANCE = 1e-9
 # Probabilities that a table has rounded add up to 1 within this.
 SLACK = 0.02
 LARGE_LOGIT = 20
@@ -21,7 +21,7 @@ class Task:
     classes: tuple[str, ...]
     # The second of two classes is predicted from this probability on. None takes the likeliest.
     threshold: float | None = None
-    # Only the tasks of a multi-label model have one.
+    # Only the tasks of a multi-label model have a name.
     name: str | None = None
 
     @property
@@ -36,15 +36,18 @@ class Task:
         """The predicted class for each row of probabilities."""
         if self.threshold is None:
             return decisions(probabilities)
-        return (probabilities[:, 1] >= self.threshold * (1 - ROUNDING)).astype(np.intp)
+        return (probabilities[:, 1] >= self.threshold * (1 - THRESHOLD_TOLERANCE)).astype(np.intp)
 
 
 def with_complement(scores: Floats) -> Floats:
-    """The probabilities of two classes, from those of the second."""
+    """The probabilities of both classes, from the probability of the second."""
     return np.column_stack([1 - scores, scores])
 
 
 def sigmoid_with_ranks(logits: Floats) -> Floats:
-    """Beyond 37 a sigmoid is 1. Large logits are drawn together, which moves it by under 1e-8."""
+    """A sigmoid that keeps the order of large logits.
+
+    A plain sigmoid is 1 beyond 37. Compressing large logits moves the result by under 1e-8.
+    """
     excess = (logits - LARGE_LOGIT).clip(min=0)
     return np.exp(-np.logaddexp(0, excess - np.log1p(excess) - logits))

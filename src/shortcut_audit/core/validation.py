@@ -10,9 +10,9 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.settings import Part
 
 
-def validated(kind: type[Part], given: Mapping[str, Any], heading: str) -> Part:
+def validated(kind: type[Part], raw: Mapping[str, Any], heading: str) -> Part:
     try:
-        return kind.model_validate(given)
+        return kind.model_validate(raw)
     except ValidationError as error:
         problems = "\n".join(f"  {_describe(problem)}" for problem in error.errors())
         raise AuditError(f"{heading}\n{problems}") from None

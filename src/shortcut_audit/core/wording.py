@@ -19,7 +19,7 @@ def one(summary: pd.DataFrame, **keys: Any) -> pd.Series:
 
 
 def pooled(summary: pd.DataFrame) -> pd.DataFrame:
-    """One row a model: the mean over its seeds, where it has several."""
+    """One row per model: the mean over its seeds, where it has several."""
     averaged = summary["seed"].isna()
     rows = summary[averaged | ~summary["model"].isin(summary.loc[averaged, "model"])]
     return pd.concat(rows[rows["model"] == model] for model in summary["model"].unique())

@@ -1,4 +1,4 @@
-"""What the running job lends to long work: a folder that outlives a kill, and a place for logs."""
+"""The running job's workspace: a scratch folder that outlives a kill, and a place for logs."""
 
 from contextlib import ExitStack
 from contextvars import ContextVar

@@ -3,8 +3,8 @@ import pytest
 from helpers import banded_images, samples_table
 
 from shortcut_audit.api import read_table
-from shortcut_audit.audits.review.config import Redrawing
-from shortcut_audit.audits.review.counterfactuals import drawn_pairs, usable_pairs
+from shortcut_audit.audits.review.config import CounterfactualSpec
+from shortcut_audit.audits.review.counterfactuals import counterfactual_pairs, usable_pairs
 from shortcut_audit.audits.review.steps import check_counterfactuals as check_redrawn
 from shortcut_audit.audits.review.steps import generate_counterfactuals as redraw
 from shortcut_audit.core.tables import write_table
@@ -37,7 +37,7 @@ def test_a_redrawn_site_keeps_the_label_that_goes_with_it_and_an_idle_generator_
     judge = ModelConfig(width=4, training={"epochs": 12, "learning_rate": 0.02, "keep": "last"})
     generator, folder = Local(name="local", width=8, steps=steps), tmp_path / "site/fold-0"
     generator = generator.model_copy(update={"learning_rate": 0.02 if trusted else 1e-6})
-    site = Redrawing(attribute="site")
+    site = CounterfactualSpec(attribute="site")
     redraw.main(site, 0, generator, judge, judge, 0, "cpu", table, array, array, array, folder)
     check_redrawn.main([site], 0, table, checks := tmp_path / "checks.parquet", [folder])
     assert set(usable_pairs(read_table(checks), "site")) == trusted
@@ -66,7 +66,7 @@ def test_an_edit_that_would_have_to_move_the_anatomy_is_rejected(tmp_path, attri
     np.save(array := tmp_path / "images.npy", images)
     judge, folder = ModelConfig(width=2, training={"epochs": 1}), tmp_path / attribute / "fold-0"
     generator = Local(name="local", width=8, steps=150, learning_rate=0.02)
-    both = Redrawing(attribute=attribute)
+    both = CounterfactualSpec(attribute=attribute)
     redraw.main(both, 0, generator, judge, judge, 0, "cpu", table, array, array, array, folder)
     check_redrawn.main([both], 0, table, checks := tmp_path / "checks.parquet", [folder])
     smeared = read_table(checks).query("metric == 'smeared'").iloc[0]
@@ -77,6 +77,6 @@ def test_an_edit_that_would_have_to_move_the_anatomy_is_rejected(tmp_path, attri
 @pytest.mark.parametrize("every_pair", [False, True])
 def test_a_shift_is_redrawn_in_its_own_direction(every_pair):
     shift = {"attribute": "site", "source": "c", "target": "A"}
-    redrawing = Redrawing(attribute="site", shifts=[shift], every_pair=every_pair)
+    spec = CounterfactualSpec(attribute="site", shifts=[shift], every_pair=every_pair)
     others = {("A", "B"): ["A", "B"], ("B", "C"): ["B", "C"]} if every_pair else {}
-    assert drawn_pairs("ABC", redrawing) == {("C", "A"): ["C"]} | others
+    assert counterfactual_pairs("ABC", spec) == {("C", "A"): ["C"]} | others

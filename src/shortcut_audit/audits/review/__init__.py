@@ -1,1 +1,1 @@
-"""May this model go to another hospital? Its rates by subgroup and under edits, against limits."""
+"""May this model go to another hospital? Checks its rates by subgroup and under edits."""

@@ -1,11 +1,11 @@
-"""Holds the gaps between an attribute's levels against their limits."""
+"""Compares the gaps between an attribute's levels with their limits."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from shortcut_audit.audits.review import criteria
 from shortcut_audit.audits.review.evaluation import EvaluationSet
-from shortcut_audit.audits.review.performance import Measured
+from shortcut_audit.audits.review.performance import PartitionEstimates
 from shortcut_audit.core.checks import Comparison, Limit, Weight
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.estimates import Estimate
@@ -15,21 +15,21 @@ from shortcut_audit.core.wording import count
 from shortcut_audit.data.levels import BLANK, OTHERS
 
 PAIRS = "pairs of attributes"
-METRICS = {
+METRICS_BY_CHECK = {
     criteria.DIFFERENCE: ("difference",),
     criteria.SUBGROUP: ("sensitivity_gap", "specificity_gap"),
     criteria.SUBGROUP_AUC: ("auc_gap",),
     criteria.CALIBRATION: ("calibration_gap", "overconfidence_gap"),
 }
-# Where the others cannot be measured, these already ask for more images.
-RATE_METRICS = (*METRICS[criteria.DIFFERENCE], *METRICS[criteria.SUBGROUP])
+# Where the other gaps cannot be measured, the gaps in these metrics already ask for more images.
+RATE_METRICS = (*METRICS_BY_CHECK[criteria.DIFFERENCE], *METRICS_BY_CHECK[criteria.SUBGROUP])
 
 
 @dataclass(frozen=True)
 class GapReview:
     cases: EvaluationSet
     limits: Limits
-    # The threshold that has to hold. Gaps at another can only fail a model.
+    # The model has to pass at this threshold. Gaps at another threshold can only fail it.
     threshold: float | None
 
     def comparison(self, gap: Estimate, weight: Weight) -> Comparison:
@@ -41,7 +41,7 @@ class GapReview:
             "auc_gap": Limit(-limits.auc_gap),
         }.get(gap.metric, Limit(-limits.calibration, limits.calibration))
         if gap.keys["level"] == BLANK and "other_level" not in gap.keys:
-            # No level is held against the blanks, so this says if all of them are worse.
+            # No level is compared with the blanks, so only this shows if every level is worse.
             limit = Limit(-limit.size, limit.size)
         is_other_point = gap.keys.get("threshold", self.threshold) != self.threshold
         if is_other_point or (gap.reason and gap.metric not in RATE_METRICS):
@@ -53,54 +53,61 @@ class GapReview:
         return [level for level in self.cases.levels[name].categories if level not in minor]
 
     def of_attribute(
-        self, name: str, measured: Measured, narrow: Sequence[Estimate]
+        self, name: str, estimates: PartitionEstimates, narrow: Sequence[Estimate]
     ) -> Iterator[Finding]:
-        """The gaps of a quantity's `narrow` bins can only fail it."""
+        """The gaps of a numeric attribute's `narrow` bins can fail a check, but never block it."""
         major = set(self.major_levels(name))
 
         def weight(gap: Estimate) -> Weight:
             level = gap.keys["level"]
             return Weight.REQUIRED if level in major and major - {level, BLANK} else Weight.MINOR
 
-        comparisons = [self.comparison(gap, weight(gap)) for gap in measured.gaps]
-        comparisons += (self.comparison(gap, Weight.MINOR) for gap in measured.extremes)
-        for check, metrics in METRICS.items():
-            chosen = [one for one in comparisons if one.estimate.metric in metrics]
-            found = check.evaluate(chosen, name, len(self.cases))
-            others = [self.comparison(g, Weight.OPTIONAL) for g in narrow if g.metric in metrics]
-            if (closer := check.evaluate(others, name)) and closer.verdict == "fail":
-                found = found if found and found.verdict == "fail" else closer
-            if found and (found.verdict != "pass" or len(major) > 1):
-                yield found.about(basis=REAL)
+        comparisons = [self.comparison(gap, weight(gap)) for gap in estimates.gaps]
+        comparisons += (self.comparison(gap, Weight.MINOR) for gap in estimates.extremes)
+        for check, metrics in METRICS_BY_CHECK.items():
+            chosen = [
+                comparison for comparison in comparisons if comparison.estimate.metric in metrics
+            ]
+            finding = check.evaluate(chosen, name, len(self.cases))
+            optional = [self.comparison(g, Weight.OPTIONAL) for g in narrow if g.metric in metrics]
+            if (
+                narrow_finding := check.evaluate(optional, name)
+            ) and narrow_finding.verdict == "fail":
+                finding = finding if finding and finding.verdict == "fail" else narrow_finding
+            if finding and (finding.verdict != "pass" or len(major) > 1):
+                yield finding.about(basis=REAL)
 
     def of_pairs(self, gaps: Sequence[Estimate]) -> Iterator[Finding | Unexamined]:
-        """Pairs are many and small, so they can fail a model, and cannot hold up its pass."""
-        judged = (*RATE_METRICS, "auc_gap")
+        """Pairs are many and small, so they can fail a model but cannot block its pass."""
+        metrics = (*RATE_METRICS, "auc_gap")
         comparisons = [
-            self.comparison(gap, Weight.OPTIONAL) for gap in gaps if gap.metric in judged
+            self.comparison(gap, Weight.OPTIONAL) for gap in gaps if gap.metric in metrics
         ]
-        found = criteria.SUBGROUP.evaluate(comparisons, PAIRS)
-        if found and (found.verdict == "fail" or not found.waived):
-            yield found.about(basis=REAL)
+        finding = criteria.SUBGROUP.evaluate(comparisons, PAIRS)
+        if finding and (finding.verdict == "fail" or not finding.waived):
+            yield finding.about(basis=REAL)
         elif gaps:
             yield Unexamined(
                 "Pairs of attributes: none fails, but some have too few images to rule out a gap.",
                 "Add test images.",
             )
 
-    def left_open(self, name: str) -> Iterator[Unexamined]:
+    def unexamined(self, name: str) -> Iterator[Unexamined]:
         levels, minor = self.cases.levels[name], self.cases.minor_levels(name)
         if list(levels.categories) == [OTHERS]:
             why, how = "every value is rare", "Merge its values into a few."
         elif len(self.major_levels(name)) < 2:
             nearly = "nearly " * bool(minor)
-            why, how = f"{nearly}all test images have one value", "Add test images with others."
+            why, how = (
+                f"{nearly}all test images have one value",
+                "Add test images with other values.",
+            )
         elif OTHERS in levels.categories:
             pooled = count(int((levels == OTHERS).sum()), "image")
             why, how = f"its rare values, with {pooled}, are judged as one", "Add test images."
         elif minor:
             why = f"the levels {listing(minor, 3)} are too small to rule out a gap"
-            how = "Add test images of them."
+            how = "Add test images of those levels."
         else:
             return
         yield Unexamined(f"The attribute {name}: {why}.", how)

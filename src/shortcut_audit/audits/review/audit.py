@@ -1,11 +1,11 @@
 """When the review runs, and which attributes it edits."""
 
 from shortcut_audit.audits.audit import Audit
-from shortcut_audit.audits.review.config import Redrawing, Review
+from shortcut_audit.audits.review.config import CounterfactualSpec, Review
 
 
 class ReviewAudit(Audit[Review]):
-    """Subgroups, reliance and sensitivity of each model."""
+    """Reviews each model's subgroups, its reliance on attributes and its sensitivity to edits."""
 
     config = Review
     uses_markers = True
@@ -27,18 +27,18 @@ class ReviewAudit(Audit[Review]):
     def validate(self) -> None:
         if self.study.dataset.tasks and self.settings.redraw:
             raise ValueError(
-                "counterfactuals are drawn for one label. With dataset.tasks, remove `redraw`."
+                "counterfactuals are generated for one label. With dataset.tasks, remove `redraw`."
             )
 
     @property
-    def redrawn(self) -> dict[str, Redrawing]:
-        """The attributes that it changes in the image: by default, the shifted ones."""
+    def counterfactual_specs(self) -> dict[str, CounterfactualSpec]:
+        """The attributes that the review changes in the image: by default, the shifted ones."""
         study, settings = self.study, self.settings
         shifted = [shift.attribute for shift in study.shifts if study.generators]
         shifted = [name for name in shifted if name in (settings.attributes or [name])]
         names = shifted if settings.redraw is None else settings.redraw
         return {
-            name: Redrawing(
+            name: CounterfactualSpec(
                 attribute=name,
                 categorical=name in settings.categorical,
                 shifts=[shift for shift in study.shifts if shift.attribute == name],

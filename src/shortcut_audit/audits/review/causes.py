@@ -1,4 +1,4 @@
-"""Which attribute stands behind the gaps of another, so that one problem is counted once."""
+"""Finds the attribute that accounts for another's gaps, so that one problem is counted once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,17 +12,18 @@ from shortcut_audit.core.findings import Finding
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.data.levels import BLANK
 
-# Of the variance that an attribute explains. A quarter is what half of its gaps would leave.
-REMAINDER = 0.25
+# An attribute is accounted for if another leaves it less than this share of the variance that it
+# explains alone. Halving its gaps would leave a quarter.
+MAX_REMAINING_VARIANCE = 0.25
 
 
 def with_causes(
     findings: Sequence[Finding], cases: EvaluationSet, outcomes: Floats
 ) -> list[Finding]:
-    """`outcomes` has columns that say how well each image is served. Causes come first."""
-    flagged = {one.subject for one in findings if one.verdict != "pass" and one.is_clear}
+    """Puts the causes first. The columns of `outcomes` say how well each image is classified."""
+    flagged = {f.subject for f in findings if f.verdict != "pass" and f.is_clear}
     causes = Attribution(cases, outcomes).causes([n for n in cases.levels if n in flagged])
-    named = []
+    attributed = []
     for finding in findings:
         names = causes.get(str(finding.details.get("attribute") or finding.subject))
         names = names or causes.get(finding.details.get("other_attribute", ""))
@@ -30,15 +31,17 @@ def with_causes(
             finding = replace(finding, cause=" or ".join(names))
             if finding.subject in causes and names != [finding.subject]:
                 finding = finding.noting(_explained(finding.subject, names))
-        named.append(finding)
+        attributed.append(finding)
     return sorted(
-        named, key=lambda one: one.subject not in causes.get(str(one.subject), [one.subject])
+        attributed, key=lambda f: f.subject not in causes.get(str(f.subject), [f.subject])
     )
 
 
 def _explained(name: str | None, causes: list[str]) -> str:
     if name in causes:
-        return f"In these images {' and '.join(causes)} mirror each other, so it may be either."
+        return (
+            f"In these images {' and '.join(causes)} mirror each other, so either may be at fault."
+        )
     return f"Most of the gaps by {name} go with {' or '.join(causes)}."
 
 
@@ -48,17 +51,19 @@ class Attribution:
     outcomes: Floats
 
     def causes(self, suspects: Sequence[str]) -> dict[str, list[str]]:
-        """For each, the attributes that account for it and that no other accounts for."""
+        """For each suspect, the attributes that account for it and that no other accounts for."""
         explains = cache(self._explains)
 
         def outranks(name: str, other: str) -> bool:
-            # Blanks that mirror an attribute are an effect of it.
+            # Blanks that mirror an attribute are an effect of that attribute.
             return explains(name, other) and (
                 not explains(other, name) or self._by_blanks(other) > self._by_blanks(name)
             )
 
-        roots = [name for name in suspects if not any(outranks(one, name) for one in suspects)]
-        return {name: [one for one in roots if explains(one, name)] or [name] for name in suspects}
+        roots = [name for name in suspects if not any(outranks(other, name) for other in suspects)]
+        return {
+            name: [root for root in roots if explains(root, name)] or [name] for name in suspects
+        }
 
     def _explains(self, name: str, other: str) -> bool:
         return name == other or self._accounts_for(self._codes(name), self._codes(other))
@@ -67,16 +72,19 @@ class Attribution:
         blank = np.asarray(self.cases.levels[name] == BLANK)
         return bool(blank.any()) and self._accounts_for(blank.astype(np.intp), self._codes(name))
 
-    def _accounts_for(self, given: Integers, codes: Integers) -> bool:
-        both = given * (codes.max() + 1) + codes
+    def _accounts_for(self, covariate: Integers, codes: Integers) -> bool:
+        both = covariate * (codes.max() + 1) + codes
         alone = self._explained(codes)
-        return alone > 0 and self._explained(both) - self._explained(given) < REMAINDER * alone
+        return (
+            alone > 0
+            and self._explained(both) - self._explained(covariate) < MAX_REMAINING_VARIANCE * alone
+        )
 
     def _explained(self, codes: Integers) -> float:
         """The sum of squares between cells within classes, less what chance would give."""
         cells = pd.factorize(codes * len(self.cases.classes) + self.cases.labels)[0]
         counts, residuals = np.bincount(cells), self._residuals
-        between = sum((np.bincount(cells, one) ** 2 / counts).sum() for one in residuals)
+        between = sum((np.bincount(cells, residual) ** 2 / counts).sum() for residual in residuals)
         noise = ((residuals**2).sum() - between) / max(len(cells) - len(counts), 1)
         return float(between - noise * (len(counts) - len(self.cases.classes)))
 

@@ -11,31 +11,33 @@ from shortcut_audit.core.checks import Check
 from shortcut_audit.core.findings import EDITED, Finding, worst
 from shortcut_audit.core.results import AuditResult
 
-REDRAWN = Check("redrawn", "Images redrawn by {}", role="evidence")
+COUNTERFACTUAL_VALIDITY = Check("redrawn", "Counterfactuals of {}", role="evidence")
 
 
-def redrawn_findings(checks: pd.DataFrame, names: Sequence[str]) -> Iterator[Finding]:
-    """For each pair of levels, whether its edit is used."""
+def counterfactual_findings(checks: pd.DataFrame, names: Sequence[str]) -> Iterator[Finding]:
+    """Says for each pair of levels whether its counterfactuals are used."""
     for name in names:
         pairs = checks[checks["attribute"] == name].dropna(subset="verdict")
         if pairs.empty:
-            reason = f"{name} was not redrawn: too few of its levels have enough images."
-            yield REDRAWN.finding("inconclusive", reason, name)
+            reason = f"{name} has no counterfactuals: too few of its levels have enough images."
+            yield COUNTERFACTUAL_VALIDITY.finding("inconclusive", reason, name)
         for (reference, level), rows in pairs.groupby(["reference", "level"], sort=False):
-            told, unsettled = "passed their checks", rows["metric"][rows["verdict"] != "pass"]
-            if len(doubts := rows["doubt"].dropna()):
-                told = f"are not used: {'; '.join(doubts)}"
+            status, unsettled = "passed their checks", rows["metric"][rows["verdict"] != "pass"]
+            if len(failure_reasons := rows["doubt"].dropna()):
+                status = f"are not used: {'; '.join(failure_reasons)}"
             elif len(unsettled):
-                told = f"are used, though some checks are inconclusive: {', '.join(unsettled)}"
-            reason = f"The images redrawn between {name} {reference} and {level} {told}."
+                status = f"are used, though some checks are inconclusive: {', '.join(unsettled)}"
+            reason = f"The counterfactuals between {name} {reference} and {level} {status}."
             keys = {"reference": reference, "level": level, "basis": EDITED}
-            yield REDRAWN.finding(worst(rows["verdict"]), reason, name, details=keys)
+            yield COUNTERFACTUAL_VALIDITY.finding(
+                worst(rows["verdict"]), reason, name, details=keys
+            )
 
 
 def evaluate(audit: ReviewAudit, samples: pd.DataFrame, results: Results) -> AuditResult:
-    """Each model's own findings were made by its step. Those on the counterfactuals join them."""
+    """Joins the findings from each model's step with the findings on the counterfactuals."""
     others = AuditResult.of(
-        redrawn_findings(results.checks, list(audit.redrawn)),
+        counterfactual_findings(results.checks, list(audit.counterfactual_specs)),
         of_a_study(audit, samples, results.checks),
     )
     return AuditResult(

@@ -1,4 +1,4 @@
-"""Settings of the review of a model, and the limits that its findings are held against."""
+"""Settings of the review of a model."""
 
 from typing import Annotated, Self
 
@@ -11,31 +11,32 @@ from shortcut_audit.generators.config import Learned, Local, named_by_kind
 Names = Annotated[list[Name], OneOrMany]
 
 
-class Redrawing(Settings):
-    """Between which levels of one attribute the review edits images."""
+class CounterfactualSpec(Settings):
+    """The levels of one attribute between which the review generates counterfactuals."""
 
     attribute: Name
     categorical: bool = False
-    # Each gives a direction.
+    # Each shift gives one direction, from its source to its target.
     shifts: list[Shift] = []
-    # Whether the pairs of levels that no shift names are drawn too, in both directions.
+    # Whether the pairs of levels that no shift names are generated too, in both directions.
     every_pair: bool = True
 
 
 class Review(Settings):
     attributes: Names | None = None
-    """Those to review. By default, all that vary."""
+    """The attributes to review. By default, every attribute that varies is reviewed."""
     categorical: Names = []
     """Attributes whose numbers are codes, where their names and values do not show that."""
     redraw: Names | None = None
-    """Attributes whose reliance is measured by editing images; by default, the shifted ones. Each
-    trains a generator, a `judge` and a `stress.label_judge`."""
+    """The attributes on which reliance is measured with counterfactuals; by default, the shifted
+    ones. For each, the review trains a generator, an attribute classifier (`judge`) and a label
+    classifier (`stress.label_judge`)."""
     generator: Annotated[Learned, BeforeValidator(named_by_kind)] = Local(name="local")
-    """It takes no fine-tuning."""
+    """The generator of the review's counterfactuals. It cannot be fine-tuned."""
     images: int = Field(400, ge=20)
-    """How many get the markers and perturbations."""
+    """How many test images get the markers and perturbations."""
     show_paths: bool = False
-    """Shows file paths below the worst failures."""
+    """Whether the report shows file paths below a model's most confident mistakes."""
 
     @model_validator(mode="after")
     def _not_fine_tuned(self) -> Self:

@@ -1,4 +1,4 @@
-"""Can these test images show anything? Not if an attribute or the training data gives them away."""
+"""Checks the test images themselves, for confounding with an attribute and for leakage."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ from shortcut_audit.core.metrics import cramers_v, positive_classes
 from shortcut_audit.core.summaries import estimate
 
 
-def ties(cases: EvaluationSet, name: str) -> Iterator[Estimate]:
+def label_associations(cases: EvaluationSet, name: str) -> Iterator[Estimate]:
     """Cramér's V between an attribute and each class."""
     partition, classes = cases.by_level(name), len(cases.classes)
     counts = cases.sums(partition.codes * classes + cases.labels, len(partition) * classes)
@@ -22,25 +22,25 @@ def ties(cases: EvaluationSet, name: str) -> Iterator[Estimate]:
     for label in positive_classes(classes):
         inside = counts[..., label]
         values = cramers_v(np.stack([inside, counts.sum(axis=2) - inside], axis=2))
-        named = {"class_name": cases.classes[label]} if classes > 2 else {}
+        keys = {"class_name": cases.classes[label]} if classes > 2 else {}
         row = estimate("cramers_v", values, len(cases), "")
-        yield Estimate.from_row(row, attribute=name, **named)
+        yield Estimate.from_row(row, attribute=name, **keys)
 
 
 def confounding(name: str, estimates: list[Estimate], most: float) -> Finding | None:
-    found = criteria.CONFOUNDING.evaluate(
-        [Comparison(one, Limit(most=most)) for one in estimates], name
+    finding = criteria.CONFOUNDING.evaluate(
+        [Comparison(association, Limit(most=most)) for association in estimates], name
     )
-    if found and found.verdict == "fail":
-        return found.noting(
-            f"So they cannot tell a model that sees the disease from one that sees the {name}, "
-            "and no score on them shows that it works."
+    if finding and finding.verdict == "fail":
+        return finding.noting(
+            f"So these images cannot tell a model that sees the disease from one that sees the "
+            f"{name}, and no score on them shows that the model works."
         )
-    return found
+    return finding
 
 
 def leakage(leaked: NDArray[np.bool_], most: float) -> Finding | None:
-    """The share is a count, and has no sampling error."""
+    """The leaked share is counted exactly, so it has no sampling error."""
     share = float(leaked.mean())
     counted = Estimate("leaked", len(leaked), Stated(share, share, share))
     return criteria.LEAKAGE.evaluate([Comparison(counted, Limit(most=most))])

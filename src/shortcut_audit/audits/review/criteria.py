@@ -10,20 +10,23 @@ MARKED, CUSTOM = marked_name(""), custom_name("")
 
 
 def _score(estimate: Estimate) -> str:
-    """A rate or an AUC, or its gap."""
+    """Describes a rate or an AUC, or a gap in either."""
     metric = estimate.metric.removesuffix("_gap")
     style, name = PLAIN if metric == "auc" else PERCENT, class_in(estimate)
     opening = f"{'AUC' if metric == 'auc' else metric.title()}{f' for {name}' * bool(name)} is"
-    where = subgroup_in(estimate, " with ")
+    subgroup = subgroup_in(estimate, " with ")
     if isinstance(estimate.statistic, Contrast):
         level = estimate.statistic.terms[0][1].value
-        own, theirs = (number(value, style) for value in (level, level - estimate.value))
+        in_subgroup, in_reference = (
+            number(value, style) for value in (level, level - estimate.value)
+        )
         mixed = " for the same mix of classes" * bool(abs(estimate.statistic.offset) >= 0.005)
-        return f"{opening} {own}{where}, against {theirs} {_reference(estimate)}{mixed}."
-    told = f"{opening} {number(estimate.value, style)}{where or ' on all test images'}."
+        against = f"against {in_reference} {_reference(estimate)}{mixed}"
+        return f"{opening} {in_subgroup}{subgroup}, {against}."
+    sentence = f"{opening} {number(estimate.value, style)}{subgroup or ' on all test images'}."
     if metric == "auc" and estimate.interval()[1] < 0.5:
-        told += " It ranks them the wrong way round: check the order of the classes and scores."
-    return told
+        sentence += " The model ranks images backwards: check the order of the classes and scores."
+    return sentence
 
 
 def _reference(estimate: Estimate) -> str:
@@ -31,26 +34,26 @@ def _reference(estimate: Estimate) -> str:
     return f"with {estimate.keys['attribute']} {reference}" if reference else "elsewhere"
 
 
-def _says(estimate: Estimate) -> str:
+def _prediction_change(estimate: Estimate) -> str:
     value = estimate.value
     often = f"{points(value)} {'more' if value > 0 else 'less'}" if abs(value) >= 0.005 else "as"
-    return f"it says {class_in(estimate) or 'yes'} {often} often"
+    return f"the model predicts {class_in(estimate) or 'positive'} {often} often"
 
 
 def _difference(estimate: Estimate) -> str:
     than = "than" if abs(estimate.value) >= 0.005 else "as"
     where = f"{subgroup_in(estimate, 'with ')} {than} {_reference(estimate)}"
-    return f"Among images of the same class, {_says(estimate)} {where}."
+    return f"Among images of the same class, {_prediction_change(estimate)} {where}."
 
 
 def _calibration(estimate: Estimate) -> str:
     if abs(estimate.value) < 0.005:
-        return f"Its probabilities mean the same at each level of {estimate.keys['attribute']}."
+        return f"The probabilities mean the same at each level of {estimate.keys['attribute']}."
     words = ("lower", "higher") if estimate.metric == "calibration_gap" else ("less", "more")
     how = words[estimate.value > 0] + " overconfident" * (words[0] == "less")
     name = class_in(estimate)
     return (
-        f"For the same mix of classes, its probabilities{f' of {name}' * bool(name)} are "
+        f"For the same mix of classes, the probabilities{f' of {name}' * bool(name)} are "
         f"{points(estimate.value)} {how} {subgroup_in(estimate, 'with ')} than "
         f"{_reference(estimate)}."
     )
@@ -72,8 +75,8 @@ def _confounding(estimate: Estimate) -> str:
 def _reliance(estimate: Estimate) -> str:
     keys = estimate.keys
     return (
-        f"When the same image is redrawn as {keys['attribute']} {keys['level']} instead of "
-        f"{keys['reference']}, {_says(estimate)}."
+        f"In counterfactuals of the same image with {keys['attribute']} {keys['level']} instead of "
+        f"{keys['reference']}, {_prediction_change(estimate)}."
     )
 
 
@@ -85,10 +88,10 @@ def _edit(estimate: Estimate) -> str:
     elif test.startswith(CUSTOM):
         opening = f"Under the edit {test.removeprefix(CUSTOM)},"
     if estimate.metric == "flipped":
-        return f"{opening} {number(estimate.value, PERCENT)} of its decisions change."
+        return f"{opening} {number(estimate.value, PERCENT)} of the model's decisions change."
     if estimate.metric == "auc_change":
-        return f"{opening} its AUC changes by {number(estimate.value, SIGNED)}."
-    return f"{opening} {_says(estimate)}."
+        return f"{opening} the AUC changes by {number(estimate.value, SIGNED)}."
+    return f"{opening} {_prediction_change(estimate)}."
 
 
 def _leakage(estimate: Estimate) -> str:
@@ -96,9 +99,9 @@ def _leakage(estimate: Estimate) -> str:
     return f"The training data has the patient or a copy of {leaked}."
 
 
-WITHHOLD = (
-    "Look at its mistakes by {0} to find the cause. Until then, use it only at the levels where "
-    "its rates are good enough."
+GAP_ADVICE = (
+    "Look at the model's mistakes by {0} to find the cause. Until then, use it only at the levels "
+    "where its rates are good enough."
 )
 CONFOUNDING = Check(
     "confounding",
@@ -109,13 +112,13 @@ CONFOUNDING = Check(
     "data",
 )
 LEAKAGE = Check(
-    "leakage", "Leakage", _leakage, "Test it on patients whom it was not trained on.", "data"
+    "leakage", "Leakage", _leakage, "Test the model on patients whom it was not trained on.", "data"
 )
 TARGET = Check(
     "target",
     "Performance at {}",
     _score,
-    "Do not use it at {} as it is. Choose a threshold there, and test that on other images.",
+    "Do not use the model at {} as it is. Choose a threshold there, and test it on other images.",
 )
 AUC = Check(
     "auc",
@@ -133,13 +136,13 @@ RELIANCE = Check(
     "reliance",
     "Reliance on {}",
     _reliance,
-    "Retrain with {} balanced within each class, or use the model only where that is as in its "
+    "Retrain with {0} balanced within each class, or use the model only where {0} is as in its "
     "training data.",
 )
-DIFFERENCE = Check("difference", "Decisions by {}", _difference, WITHHOLD)
-SUBGROUP = Check("subgroup", "Rates by {}", _any_gap, WITHHOLD)
-SUBGROUP_AUC = Check("subgroup_auc", "AUC by {}", _score, WITHHOLD)
-CALIBRATION = Check("calibration", "Calibration by {}", _calibration, WITHHOLD)
+DIFFERENCE = Check("difference", "Decisions by {}", _difference, GAP_ADVICE)
+SUBGROUP = Check("subgroup", "Rates by {}", _any_gap, GAP_ADVICE)
+SUBGROUP_AUC = Check("subgroup_auc", "AUC by {}", _score, GAP_ADVICE)
+CALIBRATION = Check("calibration", "Calibration by {}", _calibration, GAP_ADVICE)
 MARKER = Check(
     "marker",
     "The marker {}",

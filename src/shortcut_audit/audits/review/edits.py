@@ -17,9 +17,11 @@ from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.generators.validity.limits import MIN_CLOSED_SHARE
 
-# An edit may overdo a look by a quarter, and its own grain moves a few decisions.
-OVERDONE, LEAST_ERROR = 1.25, 0.02
-UNSETTLED_EDIT = "But a check of the edit is inconclusive, so the edit may miss what it reacts to."
+# An edit may exaggerate an appearance by a quarter, and its artefacts move a few decisions.
+MAX_OVERSHOOT, MIN_EDIT_ERROR = 1.25, 0.02
+UNSETTLED_EDIT = (
+    "But a check of the edit is inconclusive, so the edit may miss what the model reacts to."
+)
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,14 @@ class Paired:
 
 @dataclass(frozen=True)
 class Counterfactuals(Paired):
-    """Images drawn at two levels of an attribute, by an edit that was not rejected."""
+    """Images generated at two levels of an attribute, by an edit that was not rejected."""
 
     attribute: str
     reference: str
     level: str
     # How far the edit moves images towards each class, as a share of the way.
     drifts: Mapping[str, float]
-    # Whether every check of the edit passed, as a pass of the model needs.
+    # Whether every check of the edit passed. Otherwise the model cannot pass.
     verified: bool = True
 
 
@@ -59,36 +61,40 @@ class EditReview:
     limits: Limits
 
     def reliance(self, pairs: Sequence[Counterfactuals]) -> tuple[list[Estimate], Finding | None]:
-        """On one attribute, from each pair of its levels."""
+        """Estimates the reliance on one attribute, from each pair of its levels."""
         estimates = [estimate for pair in pairs for estimate in self._reliance(pair)]
         limit = Limit(-self.limits.reliance, self.limits.reliance)
         comparisons = [Comparison(estimate, limit) for estimate in estimates]
-        found = criteria.RELIANCE.evaluate(comparisons, pairs[0].attribute, len(self.cases))
-        if found and found.verdict == "pass" and not all(pair.verified for pair in pairs):
-            found = replace(found, verdict="inconclusive").noting(UNSETTLED_EDIT)
-        return estimates, found
+        finding = criteria.RELIANCE.evaluate(comparisons, pairs[0].attribute, len(self.cases))
+        if finding and finding.verdict == "pass" and not all(pair.verified for pair in pairs):
+            finding = replace(finding, verdict="inconclusive").noting(UNSETTLED_EDIT)
+        return estimates, finding
 
     def robustness(self, edits: Mapping[str, Paired]) -> tuple[list[Estimate], list[Finding]]:
-        """Each marker and each user's edit is a check of its own, and the perturbations are one."""
+        """Each marker and each user's edit gets a check. The perturbations share one check."""
         estimates = {test: list(self._changes(test, pair)) for test, pair in edits.items()}
-        alone = {
+        separate = {
             criteria.MARKED: (criteria.MARKER, self.limits.marker),
             criteria.CUSTOM: (criteria.CUSTOM_EDIT, self.limits.perturbation),
         }
-        found = [
-            check.evaluate(self._held(estimates[test], limit), test.removeprefix(prefix))
-            for prefix, (check, limit) in alone.items()
+        findings = [
+            check.evaluate(self._comparisons(estimates[test], limit), test.removeprefix(prefix))
+            for prefix, (check, limit) in separate.items()
             for test in edits
             if test.startswith(prefix)
         ]
         perturbed = [
-            one for test in edits if not test.startswith(tuple(alone)) for one in estimates[test]
+            change
+            for test in edits
+            if not test.startswith(tuple(separate))
+            for change in estimates[test]
         ]
-        comparisons = self._held(perturbed, self.limits.perturbation)
-        found.append(criteria.PERTURBATION.evaluate(comparisons, "image quality"))
-        return [one for made in estimates.values() for one in made], [one for one in found if one]
+        comparisons = self._comparisons(perturbed, self.limits.perturbation)
+        findings.append(criteria.PERTURBATION.evaluate(comparisons, "image quality"))
+        changes = [change for of_test in estimates.values() for change in of_test]
+        return changes, [finding for finding in findings if finding]
 
-    def _held(self, estimates: Sequence[Estimate], size: float) -> list[Comparison]:
+    def _comparisons(self, estimates: Sequence[Estimate], size: float) -> list[Comparison]:
         limits = {
             "rate_change": Limit(-size, size),
             "auc_change": Limit(-size),
@@ -106,19 +112,20 @@ class EditReview:
             yield Estimate("auc_change", len(rows), None, TOO_FEW, keys)
             return
         before, after = (
-            auc(cases.bootstrap, rows, cases.labels[rows], one) for one in (pair.before, pair.after)
+            auc(cases.bootstrap, rows, cases.labels[rows], scores)
+            for scores in (pair.before, pair.after)
         )
         yield Estimate("auc_change", len(rows), Change(after - before, groups), None, keys)
 
     def _reliance(self, pair: Counterfactuals) -> Iterator[Estimate]:
         """An edit that goes part of the way to a class moves a fair model by that share."""
         keys = {name: getattr(pair, name) for name in ("attribute", "reference", "level")}
-        labels, flags = self.cases.labels[pair.rows], np.mean(self._one_hot(pair), axis=0)
+        labels, one_hot = self.cases.labels[pair.rows], np.mean(self._one_hot(pair), axis=0)
         estimates = self._rate_changes("reliance", pair, keys | {"basis": EDITED})
         for label, estimate in zip(self.task.positives, estimates, strict=True):
             if isinstance(change := estimate.statistic, Change):
-                named = flags[:, label]
-                separation = named[labels == label].mean() - named[labels != label].mean()
+                predicted = one_hot[:, label]
+                separation = predicted[labels == label].mean() - predicted[labels != label].mean()
                 bias = pair.drifts[self.task.classes[label]] * separation
                 allowance = _allowance(change.value, bias)
                 estimate = replace(
@@ -129,14 +136,14 @@ class EditReview:
             yield estimate
 
     def _rate_changes(self, metric: str, pair: Paired, keys: Row) -> Iterator[Estimate]:
-        """The mean change in TPR and FPR, for each class. The other classes count alike."""
+        """The mean change in TPR and FPR, for each class. The other classes weigh equally."""
         before, after = self._one_hot(pair)
         groups = self._groups(pair.rows)
         enough = [label for label, count in enumerate(groups) if count >= FEWEST_FOR_RATE]
         kept = np.isin(self.cases.labels[pair.rows], enough)
         tpr, fpr, _ = self.cases.class_means((after - before)[kept], pair.rows[kept])
         for label in self.task.positives:
-            named = keys | {
+            class_keys = keys | {
                 "class_name": self.task.classes[label],
                 "threshold": self.task.threshold,
             }
@@ -144,11 +151,11 @@ class EditReview:
             if label in enough and negatives:
                 sizes = [groups[label], sum(groups[other] for other in negatives)]
                 change = Change((tpr[:, label] + fpr[:, label]) / 2, sizes)
-            yield Estimate(metric, len(pair.rows), change, None if change else TOO_FEW, named)
+            yield Estimate(metric, len(pair.rows), change, None if change else TOO_FEW, class_keys)
 
     def _one_hot(self, pair: Paired) -> list[Floats]:
         classes = np.eye(len(self.task.classes))
-        return [classes[self.task.decide(one)] for one in (pair.before, pair.after)]
+        return [classes[self.task.decide(scores)] for scores in (pair.before, pair.after)]
 
     def _groups(self, rows: Integers) -> list[int]:
         labels = self.cases.labels[rows]
@@ -158,6 +165,6 @@ class EditReview:
 def _allowance(value: float, bias: float) -> Bounds:
     """How far below and above an edit's effect the true one may lie."""
     unbiased = value - bias
-    short, overdone = unbiased / MIN_CLOSED_SHARE, value / OVERDONE
-    possible = value, unbiased - LEAST_ERROR, unbiased + LEAST_ERROR, short, overdone
+    understated, overstated = unbiased / MIN_CLOSED_SHARE, value / MAX_OVERSHOOT
+    possible = value, unbiased - MIN_EDIT_ERROR, unbiased + MIN_EDIT_ERROR, understated, overstated
     return value - min(possible), max(possible) - value

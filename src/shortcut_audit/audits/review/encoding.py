@@ -1,4 +1,4 @@
-"""Does a model encode an attribute, within each class? That alone is not reliance."""
+"""Does a model encode an attribute, within each class? Encoding alone is not reliance."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,9 +12,10 @@ from shortcut_audit.core.bootstrap import Replicates
 from shortcut_audit.core.estimates import TOO_FEW, Estimate, Proportion
 from shortcut_audit.core.metrics import Floats, Integers, placements
 
-FOLDS, PROBED_IMAGES = 5, 2000
-# Of the standardised features' total variance. It is fixed, so nothing is tuned on test images.
-PENALTY = 0.3
+PROBE_FOLDS, PROBED_IMAGES = 5, 2000
+# A share of the standardised features' total variance. It is fixed, so that nothing is tuned on
+# test images.
+RIDGE_PENALTY = 0.3
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Features:
 
     @classmethod
     def of_scores(cls, cases: EvaluationSet, probabilities: Floats) -> "Features":
-        """A table of predictions has no features. Its classes take turns in the draw."""
+        """A table of predictions has no features, so its scores are probed. Classes take turns."""
         shuffled = np.random.default_rng(cases.seed).permutation(len(cases))
         turns = pd.Series(shuffled).groupby(cases.labels[shuffled]).cumcount().to_numpy()
         rows = shuffled[np.argsort(turns, kind="stable")[:PROBED_IMAGES]]
@@ -37,7 +38,7 @@ class Features:
 def encoding(cases: EvaluationSet, names: Sequence[str], features: Features) -> Iterator[Estimate]:
     """The AUC of a linear probe that is cross-fitted by group, over the classes and levels."""
     rows, labels = features.rows, cases.labels[features.rows]
-    folds = np.random.default_rng(cases.seed).integers(FOLDS, size=cases.groups.max() + 1)
+    folds = np.random.default_rng(cases.seed).integers(PROBE_FOLDS, size=cases.groups.max() + 1)
     for name in names:
         partition, areas, n = cases.by_level(name), list[Replicates](), 0
         for label in range(len(cases.classes)):
@@ -46,10 +47,13 @@ def encoding(cases: EvaluationSet, names: Sequence[str], features: Features) -> 
             usable = np.flatnonzero((np.array(sizes) >= FEWEST_FOR_AUC) & ~partition.blank)
             if len(usable) > 1:
                 used = members & np.isin(codes, usable)
-                wanted = codes[used, None] == usable
-                told = _cross_fitted(features.values[used], wanted, folds[cases.groups[rows[used]]])
+                one_hot = codes[used, None] == usable
+                scores = _cross_fitted(
+                    features.values[used], one_hot, folds[cases.groups[rows[used]]]
+                )
                 areas += (
-                    _auc(cases, rows[used], *one) for one in zip(wanted.T, told.T, strict=True)
+                    _auc(cases, rows[used], *columns)
+                    for columns in zip(one_hot.T, scores.T, strict=True)
                 )
                 n += int(used.sum())
         keys = {"attribute": name, "basis": features.basis}
@@ -64,19 +68,19 @@ def _auc(cases: EvaluationSet, rows: Integers, positive: np.ndarray, scores: Flo
     return means.sum(axis=1) - means[0, 0]
 
 
-def _cross_fitted(features: Floats, wanted: np.ndarray, folds: Integers) -> Floats:
-    told = np.zeros(wanted.shape)
-    for held in (folds == fold for fold in np.unique(folds)):
-        told[held] = _ridge(features[~held], wanted[~held], features[held])
-    return told
+def _cross_fitted(features: Floats, one_hot: np.ndarray, folds: Integers) -> Floats:
+    scores = np.zeros(one_hot.shape)
+    for held_out in (folds == fold for fold in np.unique(folds)):
+        scores[held_out] = _ridge(features[~held_out], one_hot[~held_out], features[held_out])
+    return scores
 
 
-def _ridge(features: Floats, wanted: Floats, asked: Floats) -> Floats:
-    """Without an intercept: it would differ between folds, against each fold's own cases."""
+def _ridge(features: Floats, one_hot: Floats, held_out: Floats) -> Floats:
+    """Fits no intercept, which would differ between folds and count against held-out cases."""
     from sklearn.linear_model import Ridge  # Slow to import, and not every review has a probe.
     from sklearn.preprocessing import StandardScaler
 
     scaler = StandardScaler().fit(features)
-    ridge = Ridge(PENALTY * features.shape[1], fit_intercept=False)
-    ridge.fit(scaler.transform(features), wanted - wanted.mean(axis=0))
-    return ridge.predict(scaler.transform(asked))
+    ridge = Ridge(RIDGE_PENALTY * features.shape[1], fit_intercept=False)
+    ridge.fit(scaler.transform(features), one_hot - one_hot.mean(axis=0))
+    return ridge.predict(scaler.transform(held_out))

@@ -18,10 +18,10 @@ from shortcut_audit.data.samples import attribute, class_names, labels_of, spell
 from shortcut_audit.data.splits import attribute_names
 
 # A pair of levels with fewer groups is not reported on.
-FEWEST_IN_PAIR = 20
-# The smallest levels need not be settled, as long as together they hold this share of any class.
+FEWEST_GROUPS_IN_PAIR = 20
+# The smallest levels need not be settled, if together they hold at most this share of any class.
 MINOR_SHARE = 0.05
-# Each level gets estimates for each class that is held against the rest, and so does each pair of
+# Each level gets estimates for each class that is compared with the rest, and so does each pair of
 # levels. This bounds their number, and with it the time and memory of a review.
 MOST_CELLS, MOST_ATTRIBUTES = 20_000, 200
 
@@ -32,7 +32,7 @@ class Partition:
 
     codes: Integers
     keys: list[Row]
-    # A blank may hide any level, so such a cell is never among the others that a level is held to.
+    # A blank may hide any level, so a level is never compared with a blank cell.
     blank: NDArray[np.bool_]
 
     def __len__(self) -> int:
@@ -64,7 +64,7 @@ class EvaluationSet:
     seed: int
     levels: Mapping[str, pd.Categorical] = field(default_factory=dict)
     targets: Sequence[Target] = ()
-    # Of each quantity, narrower bins than its levels.
+    # For each numeric attribute, bins that are narrower than its levels.
     narrow: Mapping[str, pd.Categorical] = field(default_factory=dict)
 
     @classmethod
@@ -76,28 +76,28 @@ class EvaluationSet:
         categorical: Collection[str] = (),
         targets: Sequence[tuple[str, Sequence[str]]] = (),
     ) -> "EvaluationSet":
-        """From a study's samples, with the named attributes or else all."""
-        tested = (samples["label"].notna() & (samples["split"] == "test")).to_numpy()
-        rows, levels, narrow, places = samples[tested], {}, {}, {}
+        """Builds the set from a study's samples, with the named attributes or else all."""
+        is_tested = (samples["label"].notna() & (samples["split"] == "test")).to_numpy()
+        rows, levels, narrow, members_of = samples[is_tested], {}, {}, {}
         for name in attribute_names(samples) if attributes is None else attributes:
             whole = levels_of(attribute(samples, name), samples["group_id"], name in categorical)
-            levels[name] = whole[tested].remove_unused_categories()
+            levels[name] = whole[is_tested].remove_unused_categories()
             if name not in categorical and (bins := narrow_bins(samples[name])) is not None:
-                narrow[name] = bins[tested].remove_unused_categories()
+                narrow[name] = bins[is_tested].remove_unused_categories()
         for name, values in targets:
             for value in spelled_as_in(attribute(samples, name), list(values)):
-                places[name, value] = rows[name].isin([value]).to_numpy()
+                members_of[name, value] = rows[name].isin([value]).to_numpy()
         groups = pd.factorize(rows["group_id"], sort=True)[0]
-        named = [Target(*key, members) for key, members in places.items()]
+        target_sets = [Target(*key, members) for key, members in members_of.items()]
         classes, labels = class_names(samples), labels_of(rows)
-        return cls(classes, labels, groups, rows.index, seed, levels, named, narrow)
+        return cls(classes, labels, groups, rows.index, seed, levels, target_sets, narrow)
 
     def __post_init__(self) -> None:
         sizes = {name: len(levels.categories) for name, levels in self.levels.items()}
         if len(self.classes) > MOST_CLASSES or len(sizes) > MOST_ATTRIBUTES:
             raise AuditError(
                 f"A review takes up to {MOST_CLASSES:,} classes and {MOST_ATTRIBUTES} attributes, "
-                f"and there are {len(self.classes):,} and {len(sizes):,}. Name fewer."
+                f"and there are {len(self.classes):,} and {len(sizes):,}. Name fewer of them."
             )
         if sum(sizes.values()) > self.most_levels:
             name = max(sizes, key=sizes.__getitem__)
@@ -119,7 +119,7 @@ class EvaluationSet:
         return Bootstrap(self.groups, self.seed)
 
     @cached_property
-    def everyone(self) -> Integers:
+    def all_rows(self) -> Integers:
         return np.arange(len(self))
 
     def positions(self, rows: pd.Index) -> Integers:
@@ -134,10 +134,10 @@ class EvaluationSet:
 
     def sums(self, cells: Integers, size: int, values: Floats | float = 1) -> Replicates:
         """Cells x replicates."""
-        return self.bootstrap.sums(cells, size, self.everyone, values).T
+        return self.bootstrap.sums(cells, size, self.all_rows, values).T
 
     def class_means(self, values: Floats, rows: Integers) -> ClassMeans:
-        """Of `values`, which has these rows and a column for each class."""
+        """The class means of `values`, which has these rows and a column for each class."""
         return self.bootstrap.class_means(self.labels[rows], values, rows)
 
     @property
@@ -152,13 +152,14 @@ class EvaluationSet:
     def by_pair(self, name: str, other: str) -> Partition:
         first, second = self.by_level(name), self.by_level(other)
         cells, size = first.codes * len(second) + second.codes, len(first) * len(second)
-        kept = np.flatnonzero(self.groups_by(cells, size) >= FEWEST_IN_PAIR)
+        kept = np.flatnonzero(self.groups_by(cells, size) >= FEWEST_GROUPS_IN_PAIR)
         blank = (first.blank[:, None] | second.blank).ravel()
         codes = len(kept) + blank.astype(np.intp)
         codes[kept] = np.arange(len(kept))
         keys = [
-            first.keys[one] | {"other_attribute": other, "other_level": second.keys[two]["level"]}
-            for one, two in zip(*divmod(kept, len(second)), strict=True)
+            first.keys[level]
+            | {"other_attribute": other, "other_level": second.keys[other_level]["level"]}
+            for level, other_level in zip(*divmod(kept, len(second)), strict=True)
         ]
         return Partition(codes[cells], keys, np.r_[blank[kept], False, True])
 

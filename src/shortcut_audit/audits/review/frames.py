@@ -1,4 +1,4 @@
-"""From a user's data frame to the predictions of each task, with an error for each mistake."""
+"""Reads each task's predictions from a user's data frame, with an error for each mistake."""
 
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -26,7 +26,7 @@ from shortcut_audit.data.tables.columns import columns_by_name, keys_of
 
 
 @dataclass(frozen=True)
-class Spec:
+class TaskSpec:
     """One task, as the caller names it."""
 
     label: Hashable
@@ -35,37 +35,39 @@ class Spec:
     name: str | None
 
 
-def task_specs(label: Any, scores: Any, threshold: Any) -> list[Spec]:
+def task_specs(label: Any, scores: Any, threshold: Any) -> list[TaskSpec]:
     """A list of labels makes several tasks."""
-    for name, given in (("label", label), ("scores", scores)):
-        if is_list_like(given) and any(isinstance(own, float | np.floating) for own in list(given)):
+    for name, argument in (("label", label), ("scores", scores)):
+        if is_list_like(argument) and any(
+            isinstance(item, float | np.floating) for item in list(argument)
+        ):
             raise AuditError(f"`{name}` takes the names of columns. Put the values into the frame.")
     if not is_list_like(label):
-        return [Spec(label, as_list(scores), _threshold(threshold, label), None)]
+        return [TaskSpec(label, as_list(scores), _threshold(threshold, label), None)]
     labels, columns = list(label), as_list(scores)
     if isinstance(threshold, Mapping | pd.Series):
-        if strange := [name for name in dict(threshold) if name not in labels]:
-            raise AuditError(f"`threshold` names {listing(strange)}. Use {listing(labels)}.")
+        if unknown := [name for name in dict(threshold) if name not in labels]:
+            raise AuditError(f"`threshold` names {listing(unknown)}. Use {listing(labels)}.")
         threshold = [threshold.get(name) for name in labels]
     thresholds = list(threshold) if is_list_like(threshold) else [threshold] * len(labels)
-    for name, given in (("scores", columns), ("threshold", thresholds)):
-        if len(given) != len(labels) or not labels:
+    for name, argument in (("scores", columns), ("threshold", thresholds)):
+        if len(argument) != len(labels) or not labels:
             raise AuditError(
                 f"`label` has a length of {len(labels):,} ({listing(labels, 4)}), and `{name}` of "
-                f"{len(given):,} ({listing(given, 4)}). Give one for each label column."
+                f"{len(argument):,} ({listing(argument, 4)}). Give one for each label column."
             )
     if len(set(labels)) < len(labels):
         raise AuditError(
             f"`label` has {listing(labels, 4)}. It names columns of the frame, each of them once."
         )
     return [
-        Spec(name, as_list(named), _threshold(point, name), str(name))
-        for name, named, point in zip(labels, columns, thresholds, strict=True)
+        TaskSpec(name, as_list(score_columns), _threshold(point, name), str(name))
+        for name, score_columns, point in zip(labels, columns, thresholds, strict=True)
     ]
 
 
-def as_list(given: Any) -> list[Any]:
-    return list(given) if is_list_like(given) else [] if given is None else [given]
+def as_list(value: Any) -> list[Any]:
+    return list(value) if is_list_like(value) else [] if value is None else [value]
 
 
 @dataclass(frozen=True)
@@ -79,10 +81,10 @@ class Frame:
     seed: int
 
     def __post_init__(self) -> None:
-        for name, given in (("frame", self.table), ("training", self.training)):
-            if not isinstance(given, pd.DataFrame) and (name == "frame" or given is not None):
+        for name, table in (("frame", self.table), ("training", self.training)):
+            if not isinstance(table, pd.DataFrame) and (name == "frame" or table is not None):
                 raise AuditError(
-                    f"`{name}` is a {type(given).__name__}. Make a pandas DataFrame of it first."
+                    f"`{name}` is a {type(table).__name__}. Make a pandas DataFrame of it first."
                 )
         if is_list_like(self.group) or not all(isinstance(n, Hashable) for n in self.attributes):
             raise AuditError(
@@ -90,20 +92,22 @@ class Frame:
                 "values into the frame."
             )
 
-    def tasks(self, specs: Sequence[Spec]) -> Iterator[Predictions]:
+    def tasks(self, specs: Sequence[TaskSpec]) -> Iterator[Predictions]:
         """All columns are checked before the first task is reviewed."""
         for spec in specs:
             if shared := {spec.label, *spec.scores} & {*self.attributes, self.group}:
                 raise AuditError(
                     f"The column {listing(shared)} is a label or a score, and also the group or an "
-                    "attribute. Give each column one part."
+                    "attribute. Give each column one role."
                 )
-        read = [(spec, *self._read(spec)) for spec in specs]
-        self.requirements.require_known([Task(tuple(own), name=s.name) for s, own, _, _ in read])
-        for spec, classes, labels, probabilities in read:
+        parsed = [(spec, *self._read(spec)) for spec in specs]
+        self.requirements.require_known(
+            [Task(tuple(classes), name=spec.name) for spec, classes, _, _ in parsed]
+        )
+        for spec, classes, labels, probabilities in parsed:
             known = labels >= 0
             levels, narrow = (
-                {name: one[known].remove_unused_categories() for name, one in divided.items()}
+                {name: values[known].remove_unused_categories() for name, values in divided.items()}
                 for divided in (self._levels, self._narrow)
             )
             targets = [Target(t.attribute, t.level, t.members[known]) for t in self._targets]
@@ -115,7 +119,7 @@ class Frame:
             leaked = None if self._leaked is None else self._leaked[known]
             yield Predictions(task, cases, probabilities, leaked=leaked)
 
-    def _read(self, spec: Spec) -> tuple[list[str], Integers, Floats]:
+    def _read(self, spec: TaskSpec) -> tuple[list[str], Integers, Floats]:
         """The classes, each row's class or -1, and the probabilities of the labelled rows."""
         cells = _column(self.table, spec.label)
         columns = [_column(self.table, name) for name in spec.scores]
@@ -129,7 +133,8 @@ class Frame:
             return classes, labels, with_complement(scores[:, 0])
         if spec.threshold is not None and len(classes) > 2:
             raise AuditError(
-                f"A threshold parts two classes, and {spec.label!r} has more. Remove `threshold`."
+                f"A threshold separates two classes, and {spec.label!r} has more. "
+                "Remove `threshold`."
             )
         if np.abs((sums := scores.sum(axis=1)) - 1).max() > SLACK:
             raise AuditError(
@@ -140,7 +145,7 @@ class Frame:
         order = None if self.classes else columns_by_name(classes, list(map(str, spec.scores)))
         return classes, labels, scores[:, order] if order else scores
 
-    def _classes(self, cells: pd.Series, texts: pd.Series, spec: Spec) -> list[str]:
+    def _classes(self, cells: pd.Series, texts: pd.Series, spec: TaskSpec) -> list[str]:
         present, count = sorted(texts.dropna().unique(), key=_order), max(len(spec.scores), 2)
         opening = f"The column {spec.label!r} has the labels {listing(present, 8)}"
         if len(present) < 2:
@@ -156,19 +161,19 @@ class Frame:
         elif set(present) <= set(numbered := [str(label) for label in range(count)]):
             classes = numbered
         elif words := [label for label in present if value_key(label) in MISSING_WORDS]:
-            raise AuditError(f"{opening}. If {words[0]!r} is no class, make it NaN.")
+            raise AuditError(f"{opening}. If {words[0]!r} is not a class, make it NaN.")
         if not set(map(value_key, present)) <= set(map(value_key, classes)):
             raise AuditError(f"{opening}, and `classes` is {listing(classes)}. List them all.")
         if len(classes) != count:
             raise AuditError(
                 f"{opening}, and the scores are for {count} classes. Give a score for each class "
-                "with their order in `classes`, or make the labels that are no class NaN."
+                "with their order in `classes`, or set the labels that are not classes to NaN."
             )
         return classes
 
     @cached_property
     def _groups(self) -> Integers:
-        """In the order of their names, as in a study. A row without a group is one of its own."""
+        """Numbers the groups by name, as a study does. A row without a group forms its own."""
         alone = np.arange(len(self.table))
         if self.group is None:
             return alone
@@ -184,17 +189,17 @@ class Frame:
     @cached_property
     def _narrow(self) -> dict[str, pd.Categorical]:
         bins = {str(name): narrow_bins(_column(self.table, name)) for name in self.attributes}
-        return {name: own for name, own in bins.items() if own is not None}
+        return {name: levels for name, levels in bins.items() if levels is not None}
 
     @cached_property
     def _targets(self) -> list[Target]:
-        found = []
+        targets = []
         spelled = {str(name): name for name in self.table.columns}
         for name, values in self.requirements.target.items():
             texts = as_text(_column(self.table, spelled.get(name, name))).rename(name)
             for value in spelled_as_in(texts, values):
-                found.append(Target(name, value, texts.isin([value]).to_numpy()))
-        return found
+                targets.append(Target(name, value, texts.isin([value]).to_numpy()))
+        return targets
 
     @cached_property
     def _leaked(self) -> np.ndarray | None:
@@ -235,12 +240,12 @@ def _probabilities(column: pd.Series) -> Floats:
     return values.clip(max=1)
 
 
-def _threshold(given: Any, label: Any) -> float | None:
-    if given is None:
+def _threshold(threshold: Any, label: Any) -> float | None:
+    if threshold is None:
         return None
-    if not isinstance(given, int | float | np.number) or not 0 <= given <= 1:
-        raise AuditError(f"The threshold for {label!r} is {given!r}. Give one from 0 to 1.")
-    return float(given)
+    if not isinstance(threshold, int | float | np.number) or not 0 <= threshold <= 1:
+        raise AuditError(f"The threshold for {label!r} is {threshold!r}. Give one from 0 to 1.")
+    return float(threshold)
 
 
 def _order(label: str) -> tuple[float, list[str | int]]:

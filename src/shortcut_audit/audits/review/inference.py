@@ -1,4 +1,4 @@
-"""Runs a model on the test images, as they are and edited. A study and `audit` both come here."""
+"""Runs a model on the original and the edited test images, for a study and for `audit`."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from shortcut_audit.audits.review.encoding import PROBED_IMAGES
-from shortcut_audit.audits.review.outputs import drawn_rows
+from shortcut_audit.audits.review.outputs import sampled_rows
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.predictions import CLEAN, custom_name, predictions_table
 from shortcut_audit.data.conditions import Condition, Edit, to_uint8
@@ -26,7 +26,7 @@ CPU = torch.device("cpu")
 def probed_features(
     classifier: Classifier, samples: pd.DataFrame, images: NDArray[np.uint8]
 ) -> NDArray[np.float32]:
-    rows = drawn_rows(samples, PROBED_IMAGES).index.to_numpy()
+    rows = sampled_rows(samples, PROBED_IMAGES).index.to_numpy()
     return features_of(classifier, Condition(images, rows)).numpy()
 
 
@@ -39,11 +39,11 @@ def edited_conditions(
     seed: int,
 ) -> dict[str, Condition]:
     """The same `count` test images as they are, and under each marker and edit."""
-    rows = drawn_rows(samples, count).index.to_numpy()
+    rows = sampled_rows(samples, count).index.to_numpy()
     numbers = pd.Index(rows).get_indexer
 
     def by_number(edit: Edit) -> Edit:
-        """An image's noise follows from its place in the draw, which is the same in `audit`."""
+        """An image's noise follows from its place in the sample, which is the same in `audit`."""
         return lambda batch, batch_rows: edit(batch, numbers(batch_rows))
 
     edits: dict[str, Edit | None] = {**marker_edits(markers, samples)}
@@ -66,7 +66,9 @@ def edited_predictions(
 
 def first_images(conditions: Mapping[str, Condition]) -> dict[str, NDArray[np.uint8]]:
     """One image under each condition, for the report."""
-    return {name: to_uint8(shown.batch(np.arange(1), CPU)) for name, shown in conditions.items()}
+    return {
+        name: to_uint8(condition.batch(np.arange(1), CPU)) for name, condition in conditions.items()
+    }
 
 
 def _require_a_change(name: str, clean: Condition, edited: Condition) -> None:

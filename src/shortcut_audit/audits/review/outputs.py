@@ -1,4 +1,4 @@
-"""From a model's outputs for a study's samples to the predictions of each task."""
+"""Turns a model's outputs for a study's samples into the predictions of each task."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shortcut_audit.audits.review.config import Redrawing, Review
+from shortcut_audit.audits.review.config import CounterfactualSpec, Review
 from shortcut_audit.audits.review.counterfactuals import (
-    drawn_levels,
-    drawn_name,
-    drawn_pairs,
+    counterfactual_levels,
+    counterfactual_name,
+    counterfactual_pairs,
     usable_pairs,
 )
 from shortcut_audit.audits.review.edits import Counterfactuals, Interventions, Paired
@@ -28,14 +28,14 @@ from shortcut_audit.data.samples import balanced_examples, each_task, for_task, 
 Thresholds = float | dict[str, float] | None
 
 
-def drawn_rows(samples: pd.DataFrame, count: int) -> pd.DataFrame:
-    """Random test images, of which the classes take turns.
+def sampled_rows(samples: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Samples test images at random, from each class in turn.
 
-    They are drawn by position, so that `audit`, which knows no paths, draws the same ones.
+    Images are sampled by position, so that `audit`, which knows no paths, gets the same ones.
     """
     rows = tested(samples)
-    lots = np.random.default_rng(0).permutation(len(rows))
-    return rows.loc[balanced_examples(rows.assign(sample_id=lots), count).index]
+    order = np.random.default_rng(0).permutation(len(rows))
+    return rows.loc[balanced_examples(rows.assign(sample_id=order), count).index]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +50,8 @@ class ModelOutputs:
     edited: Frames | None = None
     # The names of the markers and perturbations.
     tests: Sequence[str] = ()
-    # Of the counterfactuals.
-    redrawings: Sequence[Redrawing] = ()
+    counterfactual_specs: Sequence[CounterfactualSpec] = ()
+    # The validity checks of the counterfactuals.
     checks: pd.DataFrame | None = None
 
     def tasks(
@@ -61,9 +61,11 @@ class ModelOutputs:
         leaked: pd.Series | None,
         seed: int,
     ) -> Iterator[Predictions]:
-        named = self.settings.attributes, self.settings.categorical
+        attribute_settings = self.settings.attributes, self.settings.categorical
         for name in each_task(self.samples):
-            cases = EvaluationSet.of(for_task(self.samples, name), seed, *named, targets)
+            cases = EvaluationSet.of(
+                for_task(self.samples, name), seed, *attribute_settings, targets
+            )
             threshold = thresholds.get(name or "") if isinstance(thresholds, dict) else thresholds
             task = Task(tuple(cases.classes), threshold, name)
             yield self.of_task(
@@ -80,7 +82,7 @@ class ModelOutputs:
     def _features(self, cases: EvaluationSet) -> Features | None:
         if self.features is None:
             return None
-        rows = cases.positions(drawn_rows(self.samples, PROBED_IMAGES).index)
+        rows = cases.positions(sampled_rows(self.samples, PROBED_IMAGES).index)
         return Features(rows[rows >= 0], self.features[rows >= 0].astype(float))
 
     def _interventions(
@@ -88,32 +90,34 @@ class ModelOutputs:
     ) -> Interventions | None:
         if self.edited is None:
             return None
-        shown, edits = drawn_rows(self.samples, self.settings.images), {}
+        shown, edits = sampled_rows(self.samples, self.settings.images), {}
         for test in self.tests:
             rows, edited = self._scores(self.edited[test], shown, cases, task)
             edits[test] = Paired(rows, clean[rows], edited)
         return Interventions(edits, list(self._counterfactuals(cases, self.edited)))
 
     def _counterfactuals(self, cases: EvaluationSet, tables: Frames) -> Iterator[Counterfactuals]:
-        for redrawing in self.redrawings:
-            name, levels = redrawing.attribute, drawn_levels(self.samples, redrawing)
-            edited = drawn_pairs(levels.categories, redrawing)
-            for pair, trust in usable_pairs(self.checks, name).items():
+        for spec in self.counterfactual_specs:
+            name, levels = spec.attribute, counterfactual_levels(self.samples, spec)
+            edited = counterfactual_pairs(levels.categories, spec)
+            for pair, validity in usable_pairs(self.checks, name).items():
                 shown = self._tested[levels.isin(edited[pair])[self._tested.index]]
-                names = (drawn_name(levels.categories.get_loc(level)) for level in pair)
+                names = (counterfactual_name(levels.categories.get_loc(level)) for level in pair)
                 (rows, before), (_, after) = (
-                    self._scores(tables[f"redrawn/{name}/{own}"], shown, cases, None)
-                    for own in names
+                    self._scores(tables[f"redrawn/{name}/{stem}"], shown, cases, None)
+                    for stem in names
                 )
-                yield Counterfactuals(rows, before, after, name, *pair, *trust)
+                yield Counterfactuals(rows, before, after, name, *pair, *validity)
 
     def _scores(
         self, predictions: pd.DataFrame, shown: pd.DataFrame, cases: EvaluationSet, task: str | None
     ) -> tuple[Integers, Floats]:
-        """The positions of those images that have the task's label, and their probabilities."""
+        """The positions of the images that have the task's label, and their probabilities."""
         rows, scores = cases.positions(shown.index), probabilities_in(predictions, shown)
-        own = with_complement(scores[:, task_names(self.samples).index(task)]) if task else scores
-        return rows[rows >= 0], own[rows >= 0]
+        probabilities = (
+            with_complement(scores[:, task_names(self.samples).index(task)]) if task else scores
+        )
+        return rows[rows >= 0], probabilities[rows >= 0]
 
     @cached_property
     def _tested(self) -> pd.DataFrame:

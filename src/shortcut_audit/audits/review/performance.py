@@ -1,4 +1,4 @@
-"""All that is measured of one task on the test images as they are."""
+"""Measures one task's performance on the unedited test images."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,19 +7,19 @@ from functools import cached_property
 import numpy as np
 
 from shortcut_audit.audits.review.evaluation import EvaluationSet, Partition
-from shortcut_audit.audits.review.subgroups import OneAgainstRest, Table, calibration
+from shortcut_audit.audits.review.subgroups import MeasureTable, OneAgainstRest, calibration
 from shortcut_audit.core.estimates import Estimate, Increasing, Proportion
 from shortcut_audit.core.metrics import Floats, Integers, log_odds
 from shortcut_audit.core.tasks import Task
 
 
 @dataclass(frozen=True)
-class Measured:
+class PartitionEstimates:
     """The estimates for one partition."""
 
     scores: list[Estimate]
     gaps: list[Estimate]
-    tables: list[Table]
+    tables: list[MeasureTable]
 
     @property
     def extremes(self) -> list[Estimate]:
@@ -33,23 +33,23 @@ class Performance:
     points: Sequence[Task]
     probabilities: Floats
 
-    def of(self, partition: Partition) -> Measured:
+    def of(self, partition: Partition) -> PartitionEstimates:
         task, tables = self.points[0], []
         for label, ranks in self._ranks.items():
             view = OneAgainstRest(self.cases, partition, label)
-            named = {"class_name": task.classes[label]}
-            for point, decided in zip(self.points, self._decisions, strict=True):
-                keys = named | {"threshold": point.threshold}
-                tables.append(view.at_threshold(decided == label, keys))
-            own = self.probabilities[:, label]
-            tables.append(view.of_scores(own, ranks, {} if task.is_binary else named))
+            class_keys = {"class_name": task.classes[label]}
+            for point, y_pred in zip(self.points, self._decisions, strict=True):
+                keys = class_keys | {"threshold": point.threshold}
+                tables.append(view.at_threshold(y_pred == label, keys))
+            class_scores = self.probabilities[:, label]
+            tables.append(view.of_scores(class_scores, ranks, {} if task.is_binary else class_keys))
         scores = [estimate for table in tables for estimate in table.scores()]
         if not task.is_binary:
             areas = [estimate for estimate in scores if estimate.metric == "auc"]
             size = len(partition.keys)
             scores += (_mean_auc(areas[cell::size]) for cell in range(size))
         scores += calibration(self.cases, partition, self.probabilities)
-        return Measured(scores, [gap for table in tables for gap in table.gaps()], tables)
+        return PartitionEstimates(scores, [gap for table in tables for gap in table.gaps()], tables)
 
     @cached_property
     def _decisions(self) -> list[Integers]:
@@ -79,12 +79,12 @@ def at_prevalence(sensitivity: Estimate, specificity: Estimate, share: float) ->
         yield Estimate(f"{function.__name__}_in_use", n, statistic, reason, sensitivity.keys)
 
 
-def _share(right: float, wrong: float) -> float:
-    return right / (right + wrong) if right else 0
+def _share(correct: float, incorrect: float) -> float:
+    return correct / (correct + incorrect) if correct else 0
 
 
 def _mean_auc(areas: Sequence[Estimate]) -> Estimate:
-    """Over the classes, each against the rest."""
+    """The mean over the classes of each one's AUC against the rest."""
     keys = {key: value for key, value in areas[0].keys.items() if key != "class_name"}
     known = [area.statistic for area in areas if isinstance(area.statistic, Proportion)]
     reason, mean = next((area.reason for area in areas if area.reason), None), None

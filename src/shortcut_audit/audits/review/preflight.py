@@ -18,33 +18,36 @@ from shortcut_audit.data.training_table import met_in_training
 
 
 def problems(audit: ReviewAudit, samples: pd.DataFrame) -> list[str]:
-    study, found, named = audit.study, list[str](), audit.settings.attributes
-    for name in [*(named or []), *audit.settings.categorical, *audit.redrawn]:
-        with problems_in(found):
+    study, messages, reviewed = audit.study, list[str](), audit.settings.attributes
+    for name in [*(reviewed or []), *audit.settings.categorical, *audit.counterfactual_specs]:
+        with problems_in(messages):
             attribute(samples, name)
     for name, values in study.requirements.target.items():
-        with problems_in(found):
+        with problems_in(messages):
             spelled_as_in(attribute(samples, name), values)
     classes = class_names(samples)
-    with problems_in(found):
+    with problems_in(messages):
         study.requirements.require_known(
             [Task(tuple(classes), name=task) for task in each_task(samples)]
         )
-    if not found:
-        with problems_in(found):
-            EvaluationSet.of(samples, study.seed, named, audit.settings.categorical)
-    if named is not None and (unused := set(audit.settings.redraw or []) - set(named)):
-        found.append(f"review.redraw has {min(unused)!r}. Add it to review.attributes too.")
+    if not messages:
+        with problems_in(messages):
+            EvaluationSet.of(samples, study.seed, reviewed, audit.settings.categorical)
+    if reviewed is not None and (unused := set(audit.settings.redraw or []) - set(reviewed)):
+        messages.append(f"review.redraw has {min(unused)!r}. Add it to review.attributes too.")
     for task in each_task(samples):
         if labelled(for_task(samples, task), "test")["label"].nunique() < 2:
             what = f"The task {task!r}" if task else "A review"
-            found.append(f"{what} needs labelled test images of two classes or more. Add labels.")
+            messages.append(
+                f"{what} needs labelled test images of two classes or more. Add labels."
+            )
     for model in study.external:
         if model.threshold is not None and len(classes) > 2:
-            found.append(
-                f"A threshold parts two classes, and there are more: remove that of {model.name}."
+            messages.append(
+                "A threshold separates two classes, and the dataset has more. "
+                f"Remove the threshold of {model.name}."
             )
         if model.trained_on:
-            with problems_in(found):
+            with problems_in(messages):
                 met_in_training(samples, study.dataset.source, model.trained_on)
-    return found
+    return messages

@@ -1,4 +1,4 @@
-"""What its steps have made, for its checks and its section."""
+"""The outputs of the review's steps, which its checks and its section read."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,14 +12,14 @@ from shortcut_audit.core.folders import Arrays, Frames
 @dataclass(frozen=True)
 class Results:
     summary: pd.DataFrame
-    # Of the counterfactuals.
+    # The validity checks of the counterfactuals.
     checks: pd.DataFrame
-    # By model.
+    # These four have a table for each model.
     findings: Frames
     unexamined: Frames
     predictions: Frames
     known: Frames
-    # By model and edit: one image.
+    # One image for each model and edit.
     examples: Mapping[str, Arrays]
-    # By attribute: the first fold of its counterfactuals.
+    # The first fold of each attribute's counterfactuals.
     folds: Mapping[str, Fold]

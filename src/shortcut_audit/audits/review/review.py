@@ -1,4 +1,4 @@
-"""The review of one model on one task. A study and `audit_predictions` both come here."""
+"""Reviews one model on each of its tasks, for a study and for `audit_predictions`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ from shortcut_audit.audits.review import criteria
 from shortcut_audit.audits.review.attributes import PAIRS, GapReview
 from shortcut_audit.audits.review.causes import with_causes
 from shortcut_audit.audits.review.conflicts import conflict_rows
-from shortcut_audit.audits.review.confounding import confounding, leakage, ties
+from shortcut_audit.audits.review.confounding import confounding, label_associations, leakage
 from shortcut_audit.audits.review.edits import EditReview, Interventions
 from shortcut_audit.audits.review.encoding import Features, encoding
 from shortcut_audit.audits.review.evaluation import EvaluationSet, Target
@@ -45,8 +45,8 @@ KEYS = {
 RATES = ("sensitivity", "specificity")
 OVERALL = "overall performance"
 NO_ATTRIBUTE = (
-    "No attribute has two levels to compare, so nothing shows whether it works alike at other "
-    "sites, on other scanners or for other patients."
+    "No attribute has two levels to compare, so nothing shows whether the model works alike at "
+    "other sites, on other scanners or for other patients."
 )
 
 
@@ -57,10 +57,10 @@ class Predictions:
     task: Task
     cases: EvaluationSet
     probabilities: Floats
-    # A model that can be run has these two.
+    # Only a model that can be run has features and interventions.
     features: Features | None = None
     interventions: Interventions | None = None
-    # Which test images its training data gives away, where that data is known.
+    # Which test images leak from the model's training data, if that data is known.
     leaked: NDArray[np.bool_] | None = None
 
 
@@ -92,24 +92,30 @@ class TaskReview:
     unexamined: list[Unexamined] = field(default_factory=list)
 
     def findings(self) -> list[Finding]:
-        """In the order of their weight: the data, the target, all images, and then subgroups."""
-        given, overall = self.predictions, list(self._overall())
-        decided = self._points[0].decide(given.probabilities)
-        of_truth = given.probabilities[self._cases.everyone, self._cases.labels]
-        outcomes = np.column_stack([decided == self._cases.labels, of_truth])
+        """Findings come in order of importance: the data, the target, all images, subgroups."""
+        predictions, overall = self.predictions, list(self._overall())
+        y_pred = self._points[0].decide(predictions.probabilities)
+        true_class_scores = predictions.probabilities[self._cases.all_rows, self._cases.labels]
+        outcomes = np.column_stack([y_pred == self._cases.labels, true_class_scores])
         targets = [self._target(target) for target in self._cases.targets]
-        found = [*self._data(), *targets, *overall, *self._edits(), *self._attributes()]
+        candidates = [*self._data(), *targets, *overall, *self._edits(), *self._attributes()]
         for name in self._varying:
-            rows = conflict_rows(self._cases, self._cases.levels[name], decided)
+            rows = conflict_rows(self._cases, self._cases.levels[name], y_pred)
             self.rows += ({"attribute": name} | row for row in rows)
-        features = given.features or Features.of_scores(self._cases, given.probabilities)
+        features = predictions.features or Features.of_scores(
+            self._cases, predictions.probabilities
+        )
         self._keep(encoding(self._cases, self._varying, features))
-        findings = _unexplained([self._placed(one) for one in found if one])
+        findings = _note_unexplained(
+            [self._with_threshold(finding) for finding in candidates if finding]
+        )
         return with_causes(findings, self._cases, outcomes)
 
     def _data(self) -> Iterator[Finding | None]:
         for name in self._varying:
-            yield confounding(name, self._keep(ties(self._cases, name)), self.limits.confounding)
+            yield confounding(
+                name, self._keep(label_associations(self._cases, name)), self.limits.confounding
+            )
         if self.predictions.leaked is not None:
             yield leakage(self.predictions.leaked, self.limits.leakage)
         if all(len(self._gaps.major_levels(name)) < 2 for name in self._cases.levels):
@@ -121,47 +127,49 @@ class TaskReview:
         self._keep(self._in_use(scores))
         comparisons = list(self._minima(scores))
         for check, metrics in ((criteria.AUC, ("auc",)), (criteria.RATES, RATES)):
-            chosen = [one for one in comparisons if one.estimate.metric in metrics]
-            if found := check.evaluate(chosen, images=len(self._cases)):
+            chosen = [
+                comparison for comparison in comparisons if comparison.estimate.metric in metrics
+            ]
+            if finding := check.evaluate(chosen, images=len(self._cases)):
                 if check is criteria.RATES and len(self._points) > 1:
-                    found = found.noting(self._choice(scores))
-                if found.verdict != "pass" and not self.predictions.task.is_binary:
+                    finding = finding.noting(self._threshold_note(scores))
+                if finding.verdict != "pass" and not self.predictions.task.is_binary:
                     scored = self._cases.labels, self.predictions.probabilities
                     order = better_order(*scored, self._cases.classes)
-                    found = found.noting(order) if order else found
-                yield replace(found, cause=OVERALL)
+                    finding = finding.noting(order) if order else finding
+                yield replace(finding, cause=OVERALL)
 
     def _target(self, target: Target) -> Finding | None:
         subject = f"{target.attribute} {target.level}"
         if not target.members.any():
-            reason = f"No labelled test image is from {subject}, where it is to be used."
-            advice = f"Label a sample of the images of {subject}, and test it on those."
+            reason = f"No labelled test image is from {subject}, where the model is to be used."
+            advice = f"Label a sample of the images of {subject}, and test the model on them."
             cause = target.attribute
             return criteria.TARGET.finding(
                 "inconclusive", reason, subject, advice=advice, cause=cause
             )
-        measured = self._performance.of(target.partition)
-        self._keep(self._in_use(measured.scores))
+        estimates = self._performance.of(target.partition)
+        self._keep(self._in_use(estimates.scores))
         if target.level not in self._cases.levels.get(target.attribute, []):
-            self._keep([*measured.scores, *measured.gaps])
-        comparisons = list(self._minima(measured.scores))
-        found = criteria.TARGET.evaluate(comparisons, subject, len(self._cases))
-        if found and found.verdict != "fail" and not target.members.all():
-            gaps = (gap for gap in measured.gaps if gap.metric.removesuffix("_gap") in RATES)
+            self._keep([*estimates.scores, *estimates.gaps])
+        comparisons = list(self._minima(estimates.scores))
+        finding = criteria.TARGET.evaluate(comparisons, subject, len(self._cases))
+        if finding and finding.verdict != "fail" and not target.members.all():
+            gaps = (gap for gap in estimates.gaps if gap.metric.removesuffix("_gap") in RATES)
             comparisons += (self._gaps.comparison(gap, Weight.REQUIRED) for gap in gaps)
-            found = criteria.TARGET.evaluate(comparisons, subject, len(self._cases))
-        return found and replace(found, cause=target.attribute)
+            finding = criteria.TARGET.evaluate(comparisons, subject, len(self._cases))
+        return finding and replace(finding, cause=target.attribute)
 
     def _attributes(self) -> Iterator[Finding]:
         for name in self._cases.levels:
-            self.unexamined += self._gaps.left_open(name)
+            self.unexamined += self._gaps.unexamined(name)
         for name in self._varying:
-            measured = self._performance.of(self._cases.by_level(name))
-            self._keep([*measured.scores, *measured.gaps])
+            estimates = self._performance.of(self._cases.by_level(name))
+            self._keep([*estimates.scores, *estimates.gaps])
             narrow = []
             if name in self._cases.narrow:
                 narrow = self._performance.of(self._cases.by_level(name, narrow=True)).gaps
-            yield from self._gaps.of_attribute(name, measured, narrow)
+            yield from self._gaps.of_attribute(name, estimates, narrow)
         gaps, room, pairs = (
             list[Estimate](),
             self._cases.most_levels,
@@ -176,25 +184,25 @@ class TaskReview:
                 self.unexamined.append(Unexamined(what, "Review fewer attributes at a time."))
                 break
             if partition.keys:
-                measured = self._performance.of(partition)
-                self._keep([*measured.scores, *measured.gaps])
-                gaps += measured.gaps
-        for found in self._gaps.of_pairs(gaps):
-            if isinstance(found, Finding):
-                yield found
+                estimates = self._performance.of(partition)
+                self._keep([*estimates.scores, *estimates.gaps])
+                gaps += estimates.gaps
+        for result in self._gaps.of_pairs(gaps):
+            if isinstance(result, Finding):
+                yield result
             else:
-                self.unexamined.append(found)
+                self.unexamined.append(result)
 
     def _edits(self) -> Iterator[Finding | None]:
-        if not (made := self.predictions.interventions):
+        if not (interventions := self.predictions.interventions):
             return
         review = EditReview(self._cases, self._points[0], self.limits)
-        for name in dict.fromkeys(pair.attribute for pair in made.counterfactuals):
-            pairs = [pair for pair in made.counterfactuals if pair.attribute == name]
-            estimates, found = review.reliance(pairs)
+        for name in dict.fromkeys(pair.attribute for pair in interventions.counterfactuals):
+            pairs = [pair for pair in interventions.counterfactuals if pair.attribute == name]
+            estimates, finding = review.reliance(pairs)
             self._keep(estimates)
-            yield found
-        estimates, findings = review.robustness(made.edits)
+            yield finding
+        estimates, findings = review.robustness(interventions.edits)
         self._keep(estimates)
         yield from findings
 
@@ -208,10 +216,12 @@ class TaskReview:
                 yield Comparison(score, Limit(self._least(score.metric, name)))
 
     def _in_use(self, scores: Sequence[Estimate]) -> Iterator[Estimate]:
-        hits, rejections = ([one for one in scores if one.metric == rate] for rate in RATES)
-        for hit, rejection in zip(hits, rejections, strict=True):
-            if share := self._required("prevalence", hit.keys["class_name"]):
-                yield from at_prevalence(hit, rejection, share)
+        sensitivities, specificities = (
+            [score for score in scores if score.metric == rate] for rate in RATES
+        )
+        for sensitivity, specificity in zip(sensitivities, specificities, strict=True):
+            if prevalence := self._required("prevalence", sensitivity.keys["class_name"]):
+                yield from at_prevalence(sensitivity, specificity, prevalence)
 
     def _required(self, key: str, class_name: str) -> float | None:
         task = self.predictions.task
@@ -220,20 +230,22 @@ class TaskReview:
     def _least(self, rate: str, class_name: str) -> float:
         return self._required(rate, class_name) or self.limits.rate
 
-    def _choice(self, scores: Sequence[Estimate]) -> str:
+    def _threshold_note(self, scores: Sequence[Estimate]) -> str:
         chosen, default = (point.threshold for point in self._points)
         rates = [s for s in scores if s.metric in RATES and s.keys["threshold"] == default]
-        told = " and ".join(f"{rate.metric} is {number(rate.value, PERCENT)}" for rate in rates)
+        described = " and ".join(
+            f"{rate.metric} is {number(rate.value, PERCENT)}" for rate in rates
+        )
         self.unexamined.append(
             Unexamined(
-                "The threshold that it will be used at: one was chosen on these test images.",
-                "Declare its `threshold`.",
+                "The threshold that the model will be used at: we chose one on these test images.",
+                "Declare the model's `threshold`.",
             )
         )
-        return f"No threshold was declared. At {default:g}, {told}, so {chosen:g} was chosen."
+        return f"No threshold was declared. At {default:g}, {described}, so {chosen:g} was chosen."
 
-    def _placed(self, finding: Finding) -> Finding:
-        """Says which of two thresholds a finding is at."""
+    def _with_threshold(self, finding: Finding) -> Finding:
+        """Notes which of two thresholds a finding refers to."""
         threshold = finding.details.get("threshold")
         if len(self._points) > 1 and threshold is not None and finding.check != criteria.RATES.name:
             return finding.noting(f"The threshold is {threshold:g}.")
@@ -254,10 +266,14 @@ class TaskReview:
 
     @cached_property
     def _points(self) -> list[Task]:
-        given = self.predictions
-        sensitivity, specificity = (self._least(rate, given.task.classes[-1]) for rate in RATES)
+        predictions = self.predictions
+        sensitivity, specificity = (
+            self._least(rate, predictions.task.classes[-1]) for rate in RATES
+        )
         labels = self._cases.labels
-        return operating_points(given.task, labels, given.probabilities, (sensitivity, specificity))
+        return operating_points(
+            predictions.task, labels, predictions.probabilities, (sensitivity, specificity)
+        )
 
     @cached_property
     def _performance(self) -> Performance:
@@ -268,14 +284,17 @@ class TaskReview:
         return GapReview(self._cases, self.limits, self._points[0].threshold)
 
 
-def _unexplained(findings: list[Finding]) -> list[Finding]:
-    """Says so of each attribute's leading gap, unless an edit has shown its cause."""
-    failed = (one for one in findings if one.verdict == "fail")
-    told, noted = {one.subject for one in failed if one.check == criteria.RELIANCE.name}, {}
-    for place in sorted(range(len(findings)), key=lambda n: findings[n].verdict != "fail"):
-        one = findings[place]
-        is_gap = one.details.get("basis") == REAL and one.verdict != "pass" and one.is_clear
-        if is_gap and one.subject not in {*told, PAIRS}:
-            told.add(one.subject)
-            noted[place] = one.noting(criteria.UNEXPLAINED)
-    return [noted.get(place, one) for place, one in enumerate(findings)]
+def _note_unexplained(findings: list[Finding]) -> list[Finding]:
+    """Marks each attribute's leading gap as unexplained, unless an edit has shown its cause."""
+    failed = (finding for finding in findings if finding.verdict == "fail")
+    covered = {finding.subject for finding in failed if finding.check == criteria.RELIANCE.name}
+    noted = {}
+    for index in sorted(range(len(findings)), key=lambda n: findings[n].verdict != "fail"):
+        finding = findings[index]
+        is_gap = (
+            finding.details.get("basis") == REAL and finding.verdict != "pass" and finding.is_clear
+        )
+        if is_gap and finding.subject not in {*covered, PAIRS}:
+            covered.add(finding.subject)
+            noted[index] = finding.noting(criteria.UNEXPLAINED)
+    return [noted.get(index, finding) for index, finding in enumerate(findings)]

@@ -8,10 +8,10 @@ from shortcut_audit.audits.review.report.card import model_card
 from shortcut_audit.audits.review.report.evidence import METHOD, evidence_blocks, tally
 from shortcut_audit.audits.review.report.images import (
     captioned,
-    counterfactual_pairs,
+    counterfactual_blocks,
     edit_pictures,
+    example_pairs,
     failures,
-    redrawn_blocks,
 )
 from shortcut_audit.audits.review.results import Results
 from shortcut_audit.core.blocks import Block, Heading, Section, Text
@@ -25,8 +25,11 @@ def section(audit: ReviewAudit, context: Context, results: Results) -> Section:
             blocks += failures(context, model.name, results, audit.settings.show_paths)
         blocks.append(Heading(f"{model.name}: model card"))
         blocks.append(model_card(context, model, results))
-    if audit.redrawn:
-        blocks += [Heading("Redrawn images"), *redrawn_blocks(audit, context, results)]
+    if audit.counterfactual_specs:
+        blocks += [
+            Heading("The review's counterfactuals"),
+            *counterfactual_blocks(audit, context, results),
+        ]
     briefs = [tally(context.result, model.name) for model in context.study.models]
     return Section("review", "Review", briefs, blocks)
 
@@ -38,5 +41,5 @@ def pictures(
     if finding["check"] != "reliance" or pd.isna(finding["level"]):
         return edit_pictures(results.examples.get(finding["model"], {}), finding)
     pair = finding[["reference", "level"]].tolist()
-    images = counterfactual_pairs(audit, context, results, finding["subject"], pair, 1)
-    return captioned(images, [f"{finding['subject']} {pair[0]}", f"redrawn as {pair[1]}"])
+    images = example_pairs(audit, context, results, finding["subject"], pair, 1)
+    return captioned(images, [f"{finding['subject']} {pair[0]}", f"edited to {pair[1]}"])

@@ -28,7 +28,7 @@ FEWEST_FOR_RATE, FEWEST_FOR_AUC, FEWEST_FOR_CALIBRATION = 5, 10, 50
 AUC_EFFICIENCY = 3
 NO_CASE = "a class has no case here"
 # What each gap is made of. `difference` is the mean change in TPR and FPR.
-GAPS = {
+GAP_TERMS = {
     "sensitivity_gap": {"sensitivity": 1.0},
     "specificity_gap": {"specificity": 1.0},
     "difference": {"sensitivity": 0.5, "specificity": -0.5},
@@ -39,39 +39,39 @@ GAPS = {
 REPORTED = ("sensitivity", "specificity", "ppv", "npv", "auc")
 
 
-class Level(NamedTuple):
+class CellValue(NamedTuple):
     """A measure in one cell, or in all others."""
 
     statistic: Mean | None
     n: int
     reason: str | None
-    # What its mix of classes alone would give it.
+    # The value that the cell's mix of classes alone would give.
     expected: float = 0
 
 
 @dataclass(frozen=True)
 class Measure:
-    """A ratio of sums. Arrays have a row for each cell, and the first two a column a replicate."""
+    """A ratio of sums. Each array has a row per cell, and replicates have a column per draw."""
 
     totals: Replicates
     counts: Replicates
     groups: Integers
     fewest: int = FEWEST_FOR_RATE
     expected: Floats | None = None
-    # How many effective cases an image can be worth. Without it, this is no proportion.
+    # How many effective cases an image can be worth. None means that this is not a proportion.
     efficiency: float | None = 1
 
-    def level(self, cell: int) -> Level:
+    def level(self, cell: int) -> CellValue:
         expected = 0 if self.expected is None else self.expected[cell]
         count, groups = self.counts[cell], int(self.groups[cell])
         if not count[0]:
-            return Level(None, 0, NO_CASE)
+            return CellValue(None, 0, NO_CASE)
         values = self.totals[cell] / np.where(count > 0, count, np.nan)
         statistic = Mean(values)
         if self.efficiency:
             statistic = Proportion(values.round(12), groups, self.efficiency * count[0])
         reason = TOO_FEW if groups < self.fewest else None
-        return Level(statistic, int(count[0]), reason, expected / count[0])
+        return CellValue(statistic, int(count[0]), reason, expected / count[0])
 
     def others(self, counted: NDArray[np.bool_]) -> "Measure":
         """For each cell, the `counted` cells other than itself."""
@@ -86,7 +86,7 @@ class Measure:
 
 
 @dataclass(frozen=True)
-class Table:
+class MeasureTable:
     """Some measures for the cells of a partition. `keys` names their class and threshold."""
 
     partition: Partition
@@ -99,11 +99,15 @@ class Table:
             for metric in (name for name in REPORTED if name in self.measures):
                 statistic, n, reason, _ = self._levels[metric][cell]
                 n = int(sizes[cell]) if metric == "auc" else n
-                reason = "it never gives that answer" if metric[1:] == "pv" and not n else reason
+                reason = (
+                    "the model never predicts that class"
+                    if metric[1:] == "pv" and not n
+                    else reason
+                )
                 yield Estimate(metric, n, statistic, reason, keys | self.keys)
 
     def gaps(self) -> Iterator[Estimate]:
-        """Each cell against all others."""
+        """Compares each cell with all others."""
         named = np.flatnonzero(~self.partition.blank).tolist()
         others = {name: self._rest(name, measure) for name, measure in self.measures.items()}
         for cell, keys in enumerate(self.partition.keys):
@@ -113,22 +117,22 @@ class Table:
             for metric in self._gap_metrics if rest else []:
                 # Between two levels, the one difference is that of the second from the first.
                 if not (metric == "difference" and "reference" in keys and named[:-1] == [cell]):
-                    theirs = {name: others[name].level(cell) for name in GAPS[metric]}
-                    yield self._gap(metric, cell, theirs, keys)
+                    reference = {name: others[name].level(cell) for name in GAP_TERMS[metric]}
+                    yield self._gap(metric, cell, reference, keys)
 
     def extremes(self) -> Iterator[Estimate]:
-        """The lowest cell against the highest. Where many are low, each looks near the rest."""
+        """Compares the lowest cell with the highest: many low cells each look close to the rest."""
         size = len(self.partition)
         if size < 3 and not self.partition.blank.any():
             return
         for metric in self._gap_metrics:
-            bounds = np.array([self._reach(metric, cell) for cell in range(size)])
+            bounds = np.array([self._bounds(metric, cell) for cell in range(size)])
             if np.isfinite(bounds[:, 0]).sum() > 1:
                 low, high = int(np.nanargmin(bounds[:, 1])), int(np.nanargmax(bounds[:, 0]))
-                theirs = {name: self._levels[name][high] for name in GAPS[metric]}
+                reference = {name: self._levels[name][high] for name in GAP_TERMS[metric]}
                 keys = self.partition.keys[low] | {"reference": self.partition.keys[high]["level"]}
                 if low != high:
-                    gap = self._gap(metric, low, theirs, keys)
+                    gap = self._gap(metric, low, reference, keys)
                     yield replace(gap, candidates=size * (size - 1) // 2)
 
     def _rest(self, name: str, measure: Measure) -> Measure:
@@ -136,17 +140,19 @@ class Table:
         steady = measure.groups >= measure.fewest if name == "auc" else True
         return measure.others(~self.partition.blank & steady)
 
-    def _gap(self, metric: str, cell: int, theirs: Mapping[str, Level], keys: Row) -> Estimate:
-        own = {name: self._levels[name][cell] for name in GAPS[metric]}
+    def _gap(
+        self, metric: str, cell: int, reference: Mapping[str, CellValue], keys: Row
+    ) -> Estimate:
+        cell_values = {name: self._levels[name][cell] for name in GAP_TERMS[metric]}
         terms = [
             (side * weight, levels[name])
-            for side, levels in ((1, own), (-1, theirs))
-            for name, weight in GAPS[metric].items()
+            for side, levels in ((1, cell_values), (-1, reference))
+            for name, weight in GAP_TERMS[metric].items()
         ]
-        n, keys = sum(level.n for level in own.values()), keys | self.keys
+        n, keys = sum(level.n for level in cell_values.values()), keys | self.keys
         known = [(weight, level.statistic) for weight, level in terms if level.statistic]
         if len(known) < len(terms):
-            lacking = all(level.statistic for level in own.values())
+            lacking = all(level.statistic for level in cell_values.values())
             return Estimate(
                 metric, n, None, "a class has no case elsewhere" * lacking or NO_CASE, keys
             )
@@ -154,21 +160,25 @@ class Table:
         reason = TOO_FEW if any(level.reason for _, level in terms) else None
         return Estimate(metric, n, contrast, reason, keys)
 
-    def _reach(self, metric: str, cell: int) -> tuple[float, float]:
-        terms = [(weight, self._levels[name][cell]) for name, weight in GAPS[metric].items()]
+    def _bounds(self, metric: str, cell: int) -> tuple[float, float]:
+        terms = [(weight, self._levels[name][cell]) for name, weight in GAP_TERMS[metric].items()]
         known = [
-            (weight, one.statistic) for weight, one in terms if one.statistic and not one.reason
+            (weight, level.statistic)
+            for weight, level in terms
+            if level.statistic and not level.reason
         ]
         if len(known) < len(terms):
             return np.nan, np.nan
-        return Contrast(known, -sum(weight * one.expected for weight, one in terms)).bounds(CLEAR_Z)
+        return Contrast(known, -sum(weight * level.expected for weight, level in terms)).bounds(
+            CLEAR_Z
+        )
 
     @cached_property
     def _gap_metrics(self) -> list[str]:
-        return [metric for metric, parts in GAPS.items() if set(parts) <= set(self.measures)]
+        return [metric for metric, parts in GAP_TERMS.items() if set(parts) <= set(self.measures)]
 
     @cached_property
-    def _levels(self) -> dict[str, list[Level]]:
+    def _levels(self) -> dict[str, list[CellValue]]:
         cells = range(len(self.partition))
         return {name: list(map(measure.level, cells)) for name, measure in self.measures.items()}
 
@@ -181,32 +191,36 @@ class OneAgainstRest:
     partition: Partition
     label: int
 
-    def at_threshold(self, flagged: NDArray[np.bool_], keys: Row) -> Table:
-        right, (negatives, positives) = flagged == self._positive, self._counts
-        rejections, hits = self._sums(right.astype(float))
-        answered = self._groups(flagged)
+    def at_threshold(self, y_pred: NDArray[np.bool_], keys: Row) -> MeasureTable:
+        correct, (negatives, positives) = y_pred == self._positive, self._counts
+        true_negatives, true_positives = self._sums(correct.astype(float))
+        groups_by_prediction = self._groups(y_pred)
         measures = {
-            "sensitivity": Measure(hits, positives, self._sizes[1]),
+            "sensitivity": Measure(true_positives, positives, self._sizes[1]),
             "specificity": Measure(
-                rejections, negatives, self._sizes[0], expected=self._expected(right)[0]
+                true_negatives, negatives, self._sizes[0], expected=self._expected(correct)[0]
             ),
-            "ppv": Measure(hits, hits + negatives - rejections, answered[1]),
-            "npv": Measure(rejections, rejections + positives - hits, answered[0]),
+            "ppv": Measure(
+                true_positives, true_positives + negatives - true_negatives, groups_by_prediction[1]
+            ),
+            "npv": Measure(
+                true_negatives, true_negatives + positives - true_positives, groups_by_prediction[0]
+            ),
         }
-        return Table(self.partition, measures, keys)
+        return MeasureTable(self.partition, measures, keys)
 
-    def of_scores(self, scores: Floats, ranks: Integers, keys: Row) -> Table:
-        """What needs no threshold. `ranks` numbers the distinct scores in rising order."""
+    def of_scores(self, scores: Floats, ranks: Integers, keys: Row) -> MeasureTable:
+        """The measures that need no threshold. `ranks` numbers distinct scores in rising order."""
         error = scores - self._positive
         measures = {
             "auc": self.auc(ranks),
             "probability": self._mean(error),
             "overconfidence": self._mean(np.where(scores >= 0.5, error, -error)),
         }
-        return Table(self.partition, measures, keys)
+        return MeasureTable(self.partition, measures, keys)
 
     def auc(self, ranks: Integers) -> Measure:
-        """Its replicates are those of DeLong's linear form, so no resample has to be ranked."""
+        """The replicates come from DeLong's linear form, so no resample has to be ranked."""
         counts, shares = self._counts, placements(self.partition.codes, self._positive, ranks)
         sums = self._sums(shares)
         means = sums / counts.clip(min=1)
@@ -218,7 +232,7 @@ class OneAgainstRest:
         return Measure(areas * weights, weights, groups, FEWEST_FOR_AUC, expected, AUC_EFFICIENCY)
 
     def _mean(self, values: Floats) -> Measure:
-        """Less the mean of each image's class, so that a cell's prevalence has no effect."""
+        """Subtracts the mean of each image's class, so that a cell's prevalence has no effect."""
         residuals, codes = values - self._class_means(values), self.partition.codes
         totals, counts = self.cases.sums(codes, len(self.partition), residuals), self._counts.sum(0)
         return Measure(totals, counts, self._sizes.sum(0), FEWEST_FOR_CALIBRATION, None, None)
@@ -233,7 +247,7 @@ class OneAgainstRest:
         return (np.bincount(labels, values) / np.bincount(labels).clip(min=1))[labels]
 
     def _sums(self, values: Floats | float) -> Replicates:
-        """The rest and the class x cells x replicates."""
+        """The shape is (the rest, the class) x cells x replicates."""
         sums = self.cases.sums(self._cells(self._positive), self._size, values)
         return sums.reshape(2, len(self.partition), -1)
 

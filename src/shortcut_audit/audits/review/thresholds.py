@@ -9,28 +9,33 @@ from scipy.special import logit
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.tasks import Task
 
-DEFAULT = 0.5
-# The default is of use if it gets at least this share of each class right.
-USABLE = 0.5
-# On the logit scale: a rounder threshold may cost this much of a margin.
+DEFAULT_THRESHOLD = 0.5
+# The default threshold is usable if it gets at least this share of each class right.
+MIN_USABLE_RATE = 0.5
+# Rounding a threshold may cost this much of its margin, on the logit scale.
 ROUNDING_COST = 0.05
 
 
 def operating_points(
     task: Task, labels: Integers, probabilities: Floats, required: tuple[float, float]
 ) -> list[Task]:
-    """The first is the one that has to hold. `required` is the least sensitivity and specificity.
+    """The model has to pass at the first operating point.
+
+    `required` has the least sensitivity and specificity.
 
     Calibrated scores for a rare disease hardly ever reach 0.5, and a model that flags nothing
-    shows no gap. So without a declared threshold, one of use is chosen where 0.5 is not.
+    shows no gap. So without a declared threshold, a usable one is chosen where 0.5 is not usable.
     """
     if not task.is_binary or task.threshold is not None:
         return [task]
-    default, positive = replace(task, threshold=DEFAULT), labels == 1
+    default, positive = replace(task, threshold=DEFAULT_THRESHOLD), labels == 1
     scores = probabilities[:, 1]
     if positive.all() or not positive.any():
         return [default]
-    if (_rates(positive, scores, np.array([DEFAULT]))[0] >= np.maximum(required, USABLE)).all():
+    if (
+        _rates(positive, scores, np.array([DEFAULT_THRESHOLD]))[0]
+        >= np.maximum(required, MIN_USABLE_RATE)
+    ).all():
         return [default]
     chosen = replace(task, threshold=_balanced(positive, scores, required))
     is_same = (chosen.decide(probabilities) == default.decide(probabilities)).all()
@@ -38,7 +43,7 @@ def operating_points(
 
 
 def _balanced(positive: NDArray[np.bool_], scores: Floats, required: tuple[float, float]) -> float:
-    """Where both rates exceed their minimum alike. With equal minima, the rates are equal."""
+    """The threshold at which both rates clear their minima alike. Equal minima give equal rates."""
 
     def margins(thresholds: Floats) -> Floats:
         rates = _rates(positive, scores, thresholds).clip(1e-6, 1 - 1e-6)

@@ -18,13 +18,13 @@ def users_function(reference: str) -> Callable[..., Any]:
     module, _, name = reference.rpartition(":")
     file = code_file(reference)
     _import_from((file.parent if file else Path()).resolve())
-    sys.argv[1:] = []  # A training script may parse them as it is imported.
+    sys.argv[1:] = []  # A training script may parse the arguments as it is imported.
     try:
         names = runpy.run_path(str(file)) if file else vars(importlib.import_module(module))
     except (Exception, SystemExit) as error:  # It is the user's code.
         raise AuditError(
-            f"Importing {module} failed with {error!r}. It runs in the pipeline's environment, "
-            "without arguments."
+            f"Importing {module} failed with {error!r}. The module runs in the pipeline's "
+            "environment, without arguments."
         ) from error
     if not callable(names.get(name)):
         raise AuditError(f"{module} has no function {name!r}. Correct {reference}.")

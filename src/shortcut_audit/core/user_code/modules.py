@@ -15,33 +15,36 @@ PLACE, DOTTED = re.compile(r"[\w ./-]{0,200}"), re.compile(r"[\w.]{1,200}")
 
 
 def modules_of(function: str) -> set[Path]:
-    """The user's own that it may import, directly or not; or all of an installed package."""
+    """The user's modules that the function may import, even indirectly.
+
+    For a function of an installed package, these are all of the package's modules.
+    """
     name, file = function.rpartition(":")[0], code_file(function)
-    roots, found = [*([file.parent] if file else []), Path(), *_own_search_path()], set[Path]()
-    waiting = [file] if file else [own for root in roots for own in _files_of(root, name)]
+    roots, modules = [*([file.parent] if file else []), Path(), *_python_path()], set[Path]()
+    waiting = [file] if file else [path for root in roots for path in _files_of(root, name)]
     if not waiting and (package := importlib.util.find_spec(name.partition(".")[0])):
         folders = map(Path, package.submodule_search_locations or [])
-        return {Path(package.origin or ""), *(own for f in folders for own in f.rglob("*.py"))}
+        return {Path(package.origin or ""), *(path for f in folders for path in f.rglob("*.py"))}
     while waiting:
-        if (module := waiting.pop()) not in found:
-            found.add(module)
-            with contextlib.suppress(SyntaxError, OSError):  # Opening the model will say so.
+        if (module := waiting.pop()) not in modules:
+            modules.add(module)
+            with contextlib.suppress(SyntaxError, OSError):  # Loading the model reports these.
                 waiting += _imported(module, roots)
-    return found
+    return modules
 
 
 def is_users(path: Path) -> bool:
     ours = Path(__file__).resolve().parents[2]
-    installed = (Path(own).resolve() for own in (sys.prefix, sys.base_prefix))
+    installed = (Path(prefix).resolve() for prefix in (sys.prefix, sys.base_prefix))
     return not ("site-packages" in path.parts or any(map(path.is_relative_to, (ours, *installed))))
 
 
-def _own_search_path() -> list[Path]:
-    return [Path(own) for own in os.environ.get("PYTHONPATH", "").split(os.pathsep) if own]
+def _python_path() -> list[Path]:
+    return [Path(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
 
 
 def _imported(module: Path, roots: list[Path]) -> Iterator[Path]:
-    """Any text in it may be a module's name, or a folder that it adds to `roots`."""
+    """Any string in the module may name another module, or a folder to add to `roots`."""
     source = module.read_bytes()
     nodes = list(ast.walk(ast.parse(source)))
     texts = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
@@ -50,7 +53,9 @@ def _imported(module: Path, roots: list[Path]) -> Iterator[Path]:
         places = (
             start / text for start in starts for text in ["", *texts] if PLACE.fullmatch(text)
         )
-        roots += [own for own in dict.fromkeys(places) if own.is_dir() and own not in roots]
+        roots += [
+            folder for folder in dict.fromkeys(places) if folder.is_dir() and folder not in roots
+        ]
     is_dynamic = re.search(rb"import_module|__import__", source)
     names = [text for text in texts if is_dynamic and DOTTED.fullmatch(text)]
     for node in nodes:

@@ -18,7 +18,7 @@ def _function(reference: str) -> str:
 
 
 def code_file(reference: str | None) -> Path | None:
-    """None where the function lies in a module."""
+    """The file that holds the function, or None if the reference names a module."""
     module = (reference or "").rpartition(":")[0]
     return Path(module).expanduser() if module.endswith(".py") else None
 

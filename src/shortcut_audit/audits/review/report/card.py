@@ -25,7 +25,9 @@ def model_card(context: Context, model: Model | ExternalModel, results: Results)
             "Training": f"{count(model.training.epochs, 'epoch')}, seed {model.seeds[0]}",
         }
         if "stress" in context.study.planned_audits:
-            facts["Its forecasts"] = "Those of the same recipe, trained on a shift's source alone"
+            facts["Its forecasts"] = (
+                "Made with the same model config, trained on a shift's source alone"
+            )
     if tasks := context.study.dataset.tasks:
         facts["Tasks"] = ", ".join(tasks)
     else:
@@ -38,14 +40,16 @@ def model_card(context: Context, model: Model | ExternalModel, results: Results)
     return Table(f"The model card of {model.name}.", ["Item", ""], list(map(list, facts.items())))
 
 
-def _external(model: ExternalModel, gaps: pd.Series, hashes: list[str]) -> dict[str, str]:
+def _external(model: ExternalModel, differences: pd.Series, hashes: list[str]) -> dict[str, str]:
     declared = model.input.model_dump(exclude_defaults=True, exclude={"transform"})
     if model.input.transform or model.hub or model.library_arch:
-        whose = "the owner's function" if model.input.transform else "its library's pipeline"
-        declared = {"prepared by": whose} | declared
-    answers = model.model_dump(include={"output", "tensor", "head"}, exclude_none=True)
+        preparer = "the owner's function" if model.input.transform else "its library's pipeline"
+        declared = {"prepared by": preparer} | declared
+    output_spec = model.model_dump(include={"output", "tensor", "head"}, exclude_none=True)
     known = (
-        f"{count(len(gaps), 'score')} reproduced to {gaps.max():.1g}" if len(gaps) else "none given"
+        f"{count(len(differences), 'score')} reproduced to {differences.max():.1g}"
+        if len(differences)
+        else "none given"
     )
     facts = {
         "Model": f"Supplied as {FORM_NAMES[model.form]}" + f", {model.arch}" * bool(model.arch),
@@ -55,10 +59,10 @@ def _external(model: ExternalModel, gaps: pd.Series, hashes: list[str]) -> dict[
         "On the hub": "" if hashes else model.hub or "",
         "Weights under the key": model.weights_key or "",
         "Input": "; ".join(f"{key} {value}" for key, value in declared.items()),
-        "Output": "; ".join(f"{key} {value}" for key, value in answers.items()),
+        "Output": "; ".join(f"{key} {value}" for key, value in output_spec.items()),
         "Known scores": known,
-        "Its training data": "Listed in a table, and held against the test images."
+        "Its training data": "Listed in a table, and compared with the test images."
         if model.trained_on
-        else "Unknown here. If it has these images, the scores are too high.",
+        else "Unknown here. If the model was trained on these images, the scores are too high.",
     }
     return {key: value for key, value in facts.items() if value} | model.card

@@ -10,34 +10,36 @@ from shortcut_audit.core.wording import SIGNED, estimate, where
 
 METHOD = (
     "A shortcut needs four links. The attribute is tied to the label (Cramér's V). The model "
-    "encodes it, so that a probe can read it within each class (AUC; 0.5 is chance). It moves the "
-    "decision (the mean change in TPR and FPR). And that costs accuracy on the images whose "
-    "attribute points away from their label. A difference between real images may also come from "
-    "the patients. Only redrawn images show that the attribute's look is its cause."
+    "encodes the attribute, so that a probe can read it within each class (AUC; 0.5 is chance). "
+    "The attribute moves the decision (the mean change in TPR and FPR). And the model loses "
+    "accuracy on the images whose attribute points away from their label. A difference between "
+    "real images may also come from the patients. Only counterfactuals show that the attribute's "
+    "look causes the difference."
 )
 LINKS = {
     "cramers_v": "Tied to the label",
     "encoding": "Encoded",
     "difference": "Decisions differ",
-    "reliance": "Reliance, when redrawn",
+    "reliance": "Reliance, in counterfactuals",
     "conflict_cost": "Accuracy lost",
 }
 
 
 def chain_blocks(summary: pd.DataFrame) -> Iterator[Block]:
-    """From the rows of one model and task."""
+    """`summary` has the rows of one model and task."""
     rows = summary[summary["other_level"].isna() & summary["metric"].isin(LINKS)]
     threshold = summary["threshold"].dropna().head(1)
     rows = rows[rows["threshold"].isna() | rows["threshold"].isin(threshold)]
     metrics = [metric for metric in LINKS if metric in set(rows["metric"])]
     cells = [
-        [name, *(_largest(where(own, metric=metric)) for metric in metrics)]
-        for name, own in rows.groupby("attribute", sort=False)
+        [name, *(_largest(where(of_attribute, metric=metric)) for metric in metrics)]
+        for name, of_attribute in rows.groupby("attribute", sort=False)
     ]
     if cells:
         header = ["Attribute", *(LINKS[metric] for metric in metrics)]
+        caption = "Of several levels or classes, the one with the most certain effect is shown."
         yield Text(METHOD)
-        yield Table("Of several levels or classes, the surest is shown.", header, cells)
+        yield Table(caption, header, cells)
 
 
 def _largest(rows: pd.DataFrame) -> str:

@@ -12,10 +12,11 @@ from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import allowed, estimate, where
 
 METHOD = (
-    "Each finding is held against a limit that was set beforehand. It fails if its interval lies "
-    "beyond the limit, passes if it lies within, and is otherwise inconclusive. Of several "
-    "comparisons the worst is shown, and its interval is widened for their number on the side "
-    "that a fail rests on. Intervals come from a bootstrap over groups."
+    "Each check compares an interval with a limit that was set beforehand. The check fails if the "
+    "interval lies beyond the limit, passes if the interval lies within, and is otherwise "
+    "inconclusive. Of several comparisons the worst is shown, and its interval is "
+    "Bonferroni-corrected on the side that a fail rests on. Intervals come from a bootstrap over "
+    "groups."
 )
 
 
@@ -25,7 +26,7 @@ def tally(result: AuditResult, model: str) -> str:
 
 
 def evidence_blocks(result: AuditResult, model: str) -> Iterator[Block]:
-    findings, summary = (where(one, model=model) for one in (result.findings, result.summary))
+    findings, summary = (where(table, model=model) for table in (result.findings, result.summary))
     if summary["task"].isna().all():
         yield from _of_task(findings, summary, model)
         return
@@ -37,7 +38,7 @@ def evidence_blocks(result: AuditResult, model: str) -> Iterator[Block]:
 def findings_blocks(findings: pd.DataFrame) -> Iterator[Block]:
     decisive = deciding(findings)
     parts = {
-        "The checks that it passes": where(decisive, verdict="pass"),
+        "The checks that the model passes": where(decisive, verdict="pass"),
         "Findings on the evidence and on other models": findings.drop(decisive.index),
     }
     if len(problems := decisive[decisive["verdict"] != "pass"]):
@@ -69,4 +70,4 @@ def _table(findings: pd.DataFrame) -> Table:
         ]
         for _, row in findings.iterrows()
     ]
-    return Table("As in the findings.", ["Check", "Verdict", "Value", "Allowed", "Why"], rows)
+    return Table("Each row is one finding.", ["Check", "Verdict", "Value", "Allowed", "Why"], rows)

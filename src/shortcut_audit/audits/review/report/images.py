@@ -10,7 +10,11 @@ from numpy.typing import NDArray
 from shortcut_audit.audits.context import Context
 from shortcut_audit.audits.examples import IMAGES_PER_ROW
 from shortcut_audit.audits.review.audit import ReviewAudit
-from shortcut_audit.audits.review.counterfactuals import drawn_levels, drawn_name, usable_pairs
+from shortcut_audit.audits.review.counterfactuals import (
+    counterfactual_levels,
+    counterfactual_name,
+    usable_pairs,
+)
 from shortcut_audit.audits.review.results import Results
 from shortcut_audit.core.blocks import Block, Caution, Gallery, Text
 from shortcut_audit.core.folders import Arrays
@@ -20,7 +24,7 @@ from shortcut_audit.core.tasks import Task
 from shortcut_audit.core.wording import PERCENT, number, where
 from shortcut_audit.data.samples import class_names, labelled, labels_of
 
-GAIN, MOST_CLASSES = 4, 7
+DIFFERENCE_GAIN, MOST_CLASSES_SHOWN = 4, 7
 
 
 def captioned(
@@ -38,7 +42,7 @@ def edit_pictures(examples: Arrays, finding: pd.Series) -> list[tuple[str, str]]
     return captioned([examples[CLEAN], examples[test]], ["as it is", caption])
 
 
-def counterfactual_pairs(
+def example_pairs(
     audit: ReviewAudit,
     context: Context,
     results: Results,
@@ -46,53 +50,55 @@ def counterfactual_pairs(
     pair: Sequence[str],
     count: int,
 ) -> list[NDArray[np.uint8]]:
-    """Random test images of the first level, drawn at each of the two."""
-    levels, fold = (
-        drawn_levels(context.samples, audit.redrawn[name]).categories,
-        results.folds[name],
-    )
+    """Random test images of the pair's first level, generated at each of its two levels."""
+    levels = counterfactual_levels(context.samples, audit.counterfactual_specs[name]).categories
+    fold = results.folds[name]
     rows = fold.tables["rows"]
     shown = where(rows, level=pair[0]).sort_values("sample_id").index[:count]
-    names = (drawn_name(levels.get_loc(level)) for level in pair)
-    return [fold.images[drawn][rows[drawn].cumsum()[shown] - 1] for drawn in names]
+    names = (counterfactual_name(levels.get_loc(level)) for level in pair)
+    return [fold.images[stem][rows[stem].cumsum()[shown] - 1] for stem in names]
 
 
-def redrawn_blocks(audit: ReviewAudit, context: Context, results: Results) -> Iterator[Block]:
-    edits = where(context.result.findings, check="redrawn").drop_duplicates("reason")
-    for name in audit.redrawn:
-        for _, found in where(edits, subject=name).iterrows():
-            yield (Text if found["verdict"] == "pass" else Caution)(found["reason"])
+def counterfactual_blocks(
+    audit: ReviewAudit, context: Context, results: Results
+) -> Iterator[Block]:
+    findings = where(context.result.findings, check="redrawn").drop_duplicates("reason")
+    for name in audit.counterfactual_specs:
+        for _, finding in where(findings, subject=name).iterrows():
+            yield (Text if finding["verdict"] == "pass" else Caution)(finding["reason"])
         if len(checks := where(results.checks, attribute=name)):
             first = tuple(checks[["reference", "level"]].iloc[0])
             pair = min(usable_pairs(checks, name), default=first)
-            before, after = counterfactual_pairs(
-                audit, context, results, name, pair, IMAGES_PER_ROW
-            )
+            before, after = example_pairs(audit, context, results, name, pair, IMAGES_PER_ROW)
             strips = [(f"{name} {pair[0]}", before), (f"As {pair[1]}", after)]
-            strips.append(("Difference", difference(after, before, GAIN)))
-            yield gallery(strips, f"Random test images. Differences are {GAIN} times enlarged.")
+            strips.append(("Difference", difference(after, before, DIFFERENCE_GAIN)))
+            yield gallery(
+                strips, f"Random test images. Differences are amplified {DIFFERENCE_GAIN} times."
+            )
 
 
 def failures(context: Context, model: str, results: Results, show_paths: bool) -> Iterator[Gallery]:
     tested, classes = labelled(context.samples, "test"), class_names(context.samples)
     probabilities, labels = probabilities_in(results.predictions[model], tested), labels_of(tested)
-    said = Task(tuple(classes), context.threshold(model)).decide(probabilities)
+    y_pred = Task(tuple(classes), context.threshold(model)).decide(probabilities)
     wrong = tested[["label", "path"]].assign(
-        said=said, sure=probabilities[np.arange(len(said)), said]
+        y_pred=y_pred, confidence=probabilities[np.arange(len(y_pred)), y_pred]
     )
-    wrong = wrong[said != labels].sort_values("sure", ascending=False, kind="stable")
+    wrong = wrong[y_pred != labels].sort_values("confidence", ascending=False, kind="stable")
     strips, notes = [], []
-    for label, own in list(wrong.groupby("label").head(IMAGES_PER_ROW).groupby("label"))[
-        :MOST_CLASSES
-    ]:
-        strips.append((f"Labelled {classes[label]}", context.images[own.index]))
-        paths = ("\n" + own["path"]) if show_paths else [""] * len(own)
-        told = zip(own["said"], own["sure"], paths, strict=True)
+    by_label = wrong.groupby("label").head(IMAGES_PER_ROW).groupby("label")
+    for label, rows in list(by_label)[:MOST_CLASSES_SHOWN]:
+        strips.append((f"Labelled {classes[label]}", context.images[rows.index]))
+        paths = ("\n" + rows["path"]) if show_paths else [""] * len(rows)
+        mistakes = zip(rows["y_pred"], rows["confidence"], paths, strict=True)
         notes.append(
-            [f"{classes[name]} {number(sure, PERCENT)}{path}" for name, sure, path in told]
+            [
+                f"{classes[predicted]} {number(confidence, PERCENT)}{path}"
+                for predicted, confidence, path in mistakes
+            ]
         )
     if strips:
         caption = (
-            "Its most confident mistakes, with what it says. Some may be faults of the labels."
+            "The model's most confident mistakes, with its predictions. Some labels may be wrong."
         )
         yield replace(gallery(strips, caption), notes=notes)

@@ -17,18 +17,18 @@ SCORES = {
     "calibration_error": ("Calibration error", PLAIN),
 }
 LEVELS = ["attribute", "level", "other_attribute", "other_level"]
-FLOOR, GAPS = "calibration_floor", ("sensitivity_gap", "specificity_gap")
+FLOOR, RATE_GAPS = "calibration_floor", ("sensitivity_gap", "specificity_gap")
 IN_USE = ("ppv_in_use", "npv_in_use")
 MOST_PAIRS, MOST_EDITS = 8, 8
 
 
 def subgroup_tables(summary: pd.DataFrame) -> Iterator[Table]:
-    """From the rows of one model and task, at the threshold that has to hold."""
+    """Tabulates the rows of one model and task, at the threshold where the model has to pass."""
     rows = summary[summary["test"].isna() & (summary["basis"].isna())]
     rows = rows[rows["level"].notna() | rows["attribute"].isna()]
     threshold = rows["threshold"].dropna().head(1)
     rows = rows[rows["threshold"].isna() | rows["threshold"].isin(threshold)]
-    scores, gaps = rows[rows["metric"].isin([*SCORES, FLOOR])], rows[rows["metric"].isin(GAPS)]
+    scores, gaps = rows[rows["metric"].isin([*SCORES, FLOOR])], rows[rows["metric"].isin(RATE_GAPS)]
     scores = scores[scores["class_name"].isna() | (scores["metric"] != "auc")]
     groups = scores.groupby([scores[name].fillna("") for name in LEVELS], sort=False)
     # A level with next to no case may be an identifier.
@@ -43,14 +43,24 @@ def subgroup_tables(summary: pd.DataFrame) -> Iterator[Table]:
     pairs = gaps.dropna(subset=["other_level", "high"]).sort_values("high", kind="stable")
     lowest = pairs.drop_duplicates(LEVELS)
     if keys := list(lowest[LEVELS].head(MOST_PAIRS).itertuples(index=False, name=None)):
-        caption = f"Of {len(lowest):,} pairs of levels, those most surely below everyone else."
+        caption = f"Of {len(lowest):,} pairs of levels, these are most surely below the rest."
         yield Table(caption, header, [_subgroup(groups.get_group(key)) for key in keys])
     if len(in_use := rows[rows["metric"].isin(IN_USE)]):
         cells = [
-            [_name(own), name, *(estimate(one(own, metric=m), ".1%") for m in IN_USE)]
-            for (*_, name), own in in_use.groupby([*LEVELS, "class_name"], dropna=False, sort=False)
+            [
+                _name(of_subgroup),
+                name,
+                *(estimate(one(of_subgroup, metric=m), ".1%") for m in IN_USE),
+            ]
+            for (*_, name), of_subgroup in in_use.groupby(
+                [*LEVELS, "class_name"], dropna=False, sort=False
+            )
         ]
-        yield Table("At the prevalence of its use.", ["Subgroup", "Class", "PPV", "NPV"], cells)
+        yield Table(
+            "At the prevalence where the model will be used.",
+            ["Subgroup", "Class", "PPV", "NPV"],
+            cells,
+        )
 
 
 def _name(rows: pd.DataFrame) -> str:
@@ -61,31 +71,37 @@ def _name(rows: pd.DataFrame) -> str:
 def _subgroup(rows: pd.DataFrame) -> list[str]:
     cells = [_name(rows), f"{where(rows, metric='auc')['n'].iloc[0]:,}"]
     for metric, (_, style) in SCORES.items():
-        own = where(rows, metric=metric).sort_values("value")
-        worst = own.iloc[0]
+        of_metric = where(rows, metric=metric).sort_values("value")
+        worst = of_metric.iloc[0]
         cell = worst["reason"] if pd.isna(worst["value"]) else estimate(worst, style)
-        cells.append(cell + f", {worst['class_name']}" * (len(own) > 1))
+        cells.append(cell + f", {worst['class_name']}" * (len(of_metric) > 1))
     if pd.notna(floor := where(rows, metric=FLOOR)["value"].iloc[0]):
         cells[-1] += f"; {floor:.2f} by chance"
     return cells
 
 
 def sensitivity_table(summary: pd.DataFrame) -> Iterator[Table]:
-    tests = [own for _, own in summary.groupby("test")]
+    tests = [of_test for _, of_test in summary.groupby("test")]
     marked, custom = marked_name(""), custom_name("")
     tests.sort(
-        key=lambda own: (
-            not own["test"].iloc[0].startswith((marked, custom)),
-            _worst(own, "auc_change")["value"],
+        key=lambda of_test: (
+            not of_test["test"].iloc[0].startswith((marked, custom)),
+            _worst(of_test, "auc_change")["value"],
         )
     )
     rows = [
         [
-            own["test"].iloc[0].replace(marked, "The marker ", 1).replace(custom, "The edit ", 1),
-            estimate(_worst(own, "flipped"), PERCENT),
-            *(estimate(_worst(own, metric), SIGNED) for metric in ("rate_change", "auc_change")),
+            of_test["test"]
+            .iloc[0]
+            .replace(marked, "The marker ", 1)
+            .replace(custom, "The edit ", 1),
+            estimate(_worst(of_test, "flipped"), PERCENT),
+            *(
+                estimate(_worst(of_test, metric), SIGNED)
+                for metric in ("rate_change", "auc_change")
+            ),
         ]
-        for own in tests[:MOST_EDITS]
+        for of_test in tests[:MOST_EDITS]
     ]
     if rows:
         caption = (

@@ -1,10 +1,14 @@
-"""Checks each attribute's redrawn images, before any reliance is read from them."""
+"""Checks each attribute's counterfactuals, before any reliance is read from them."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from shortcut_audit.audits.review.config import Redrawing
-from shortcut_audit.audits.review.counterfactuals import KEYS, Redrawn, drawn_levels
+from shortcut_audit.audits.review.config import CounterfactualSpec
+from shortcut_audit.audits.review.counterfactuals import (
+    KEYS,
+    CounterfactualValidator,
+    counterfactual_levels,
+)
 from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.steps.load import read_fold
 from shortcut_audit.core.summaries import Row, summary_table
@@ -12,19 +16,19 @@ from shortcut_audit.core.tables import read_table, write_table
 
 
 def main(
-    redrawings: list[Redrawing],
+    counterfactual_specs: list[CounterfactualSpec],
     seed: int,
     samples: Path,
     checks: Path,
-    redrawn: Sequence[Path] = (),
+    counterfactuals: Sequence[Path] = (),
 ) -> None:
-    """`redrawn` has folders that end in <attribute>/<fold>."""
+    """`counterfactuals` has folders that end in <attribute>/<fold>."""
     table, rows = read_table(samples), list[Row]()
     cases = EvaluationSet.of(table, seed, [])
-    for redrawing in redrawings:
+    for spec in counterfactual_specs:
         folds = [
-            read_fold(folder) for folder in redrawn if folder.parent.name == redrawing.attribute
+            read_fold(folder) for folder in counterfactuals if folder.parent.name == spec.attribute
         ]
-        levels = list(drawn_levels(table, redrawing).categories)
-        rows += Redrawn(cases, redrawing, levels, folds).checks()
+        levels = list(counterfactual_levels(table, spec).categories)
+        rows += CounterfactualValidator(cases, spec, levels, folds).checks()
     write_table(summary_table(rows, KEYS), checks)

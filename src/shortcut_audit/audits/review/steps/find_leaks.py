@@ -1,4 +1,4 @@
-"""Lists the samples whose patient or image a finished model met in its training."""
+"""Lists the samples whose patient or image an external model was trained on."""
 
 from pathlib import Path
 

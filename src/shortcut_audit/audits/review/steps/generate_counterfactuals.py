@@ -1,4 +1,4 @@
-"""Learns one attribute's look, and draws a fold's test images at other levels of it."""
+"""Learns one attribute's look, and generates counterfactuals of a fold's test images."""
 
 from pathlib import Path
 
@@ -6,8 +6,12 @@ import numpy as np
 import pandas as pd
 import torch
 
-from shortcut_audit.audits.review.config import Redrawing
-from shortcut_audit.audits.review.counterfactuals import drawn_levels, drawn_name, drawn_pairs
+from shortcut_audit.audits.review.config import CounterfactualSpec
+from shortcut_audit.audits.review.counterfactuals import (
+    counterfactual_levels,
+    counterfactual_name,
+    counterfactual_pairs,
+)
 from shortcut_audit.core.predictions import CLEAN, predictions_table, write_predictions
 from shortcut_audit.core.settings import Device
 from shortcut_audit.core.tables import read_table, write_table
@@ -25,84 +29,106 @@ from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.prediction import predict
 
-# Of each level, in each fold.
-LOOKED_AT = 100
+# This many images of each level get artefact scores, in each fold.
+ARTEFACT_IMAGES = 100
 
 
 def main(
-    redrawing: Redrawing,
+    spec: CounterfactualSpec,
     fold: int,
     generator: Learned,
-    judge: ModelConfig,
-    label_judge: ModelConfig,
+    attribute_classifier: ModelConfig,
+    label_classifier: ModelConfig,
     seed: int,
     device: Device,
     samples: Path,
     images: Path,
-    judge_images: Path,
+    attribute_images: Path,
     label_images: Path,
     folder: Path,
-    judge_weights: Path | None = None,
+    attribute_weights: Path | None = None,
     label_weights: Path | None = None,
 ) -> None:
-    whole, array, place = read_table(samples), open_images(images), resolve_device(device)
-    name, levels = redrawing.attribute, drawn_levels(whole, redrawing)
+    whole, array, torch_device = read_table(samples), open_images(images), resolve_device(device)
+    name, levels = spec.attribute, counterfactual_levels(whole, spec)
     table = fold_view(whole, fold).assign(**{name: levels.astype("str")}, _level=levels.codes)
-    table, pairs = table[levels.notna()], drawn_pairs(levels.categories, redrawing)
+    table, pairs = table[levels.notna()], counterfactual_pairs(levels.categories, spec)
     rows = table[table["split"] == "test"]
     listed = rows[["sample_id"]].assign(row=rows.index, level=rows[name], null_edit_l1=np.nan)
     if len(rows) and pairs:
-        drawer, looks = train_balanced_generator(table, array, name, generator, seed, place), []
+        trained_generator = train_balanced_generator(
+            table, array, name, generator, seed, torch_device
+        )
+        looks = []
         edits: dict[str, Stored | None] = {CLEAN: None}
         for number, level in enumerate(levels.categories):
             starts = [start for pair, edited in pairs.items() if level in pair for start in edited]
-            file = folder / f"{drawn_name(number)}.npy"
+            file = folder / f"{counterfactual_name(number)}.npy"
             listed[file.stem] = rows[name].isin(starts)
-            drawn = rows.loc[listed[file.stem], [name]]
-            blocks = drawer.counterfactuals(array, drawn, drawn.assign(**{name: level}))
-            write_images(blocks if len(drawn) else iter([]), (len(drawn), *array.shape[1:]), file)
-            edits[file.stem] = made = Stored(open_images(file), array, drawn.index.to_numpy())
-            looks.append(_looks(table, name, level, made, seed, place))
-            moved = pd.Series(
-                distances_l1(made.generated, (array[n] for n in made.rows)), made.rows
+            originals = rows.loc[listed[file.stem], [name]]
+            blocks = trained_generator.counterfactuals(
+                array, originals, originals.assign(**{name: level})
             )
-            listed.loc[rows[name] == level, "null_edit_l1"] = moved.astype(float)
+            write_images(
+                blocks if len(originals) else iter([]), (len(originals), *array.shape[1:]), file
+            )
+            edits[file.stem] = stored = Stored(open_images(file), array, originals.index.to_numpy())
+            looks.append(_artefact_scores(table, name, level, stored, seed, torch_device))
+            distances = pd.Series(
+                distances_l1(stored.generated, (array[n] for n in stored.rows)), stored.rows
+            )
+            listed.loc[rows[name] == level, "null_edit_l1"] = distances.astype(float)
         write_table(pd.concat(looks), folder / "looks.parquet")
         swapped = table.assign(label=table["_level"], _level=table["label"])
-        readers = {
-            "judge": (swapped, list(levels.categories), judge, judge_images, judge_weights),
+        classifiers = {
+            "judge": (
+                swapped,
+                list(levels.categories),
+                attribute_classifier,
+                attribute_images,
+                attribute_weights,
+            ),
             "label": (
                 table,
                 class_names(whole),
-                label_judge,
+                label_classifier,
                 label_images,
                 label_weights,
             ),
         }
-        for role, (own, classes, config, pixels, weights) in readers.items():
-            seen = open_images(pixels)
-            reader, _ = train_across(
-                own, own["_level"], classes, seen, config, seed, place, weights
+        for role, (role_table, classes, config, pixels, weights) in classifiers.items():
+            role_images = open_images(pixels)
+            classifier, _ = train_across(
+                role_table,
+                role_table["_level"],
+                classes,
+                role_images,
+                config,
+                seed,
+                torch_device,
+                weights,
             )
             for test, edit in edits.items():
                 positions = edit.rows if edit else rows.index.to_numpy()
-                read = predict(reader, Condition(seen, positions, edit))
+                probabilities = predict(classifier, Condition(role_images, positions, edit))
                 write_predictions(
-                    predictions_table(own.loc[positions], read), folder / role / f"{test}.csv"
+                    predictions_table(role_table.loc[positions], probabilities),
+                    folder / role / f"{test}.csv",
                 )
     write_table(listed, folder / "rows.parquet")
 
 
-def _looks(
-    table: pd.DataFrame, name: str, level: str, made: Stored, seed: int, device: torch.device
+def _artefact_scores(
+    table: pd.DataFrame, name: str, level: str, stored: Stored, seed: int, device: torch.device
 ) -> pd.DataFrame:
-    """Artefact scores at one level: of its real test images, and of the others drawn as it."""
+    """Artefact scores at one level: of its real test images, and of its counterfactuals."""
     rows, trained = (table[table["split"] == split] for split in ("test", "train"))
-    images, shown = made.originals, rows.sort_values("sample_id").groupby(name).head(LOOKED_AT)
+    images = stored.originals
+    shown = rows.sort_values("sample_id").groupby(name).head(ARTEFACT_IMAGES)
     real = shown.index[shown[name] == level].to_numpy()
-    others = shown.index[(shown[name] != level) & shown.index.isin(made.rows)].to_numpy()
+    others = shown.index[(shown[name] != level) & shown.index.isin(stored.rows)].to_numpy()
     reference = reference_patches(images, trained.index[trained[name] == level], seed, device)
-    drawn = made.generated[np.searchsorted(made.rows, others)]
-    edited = strangest_places(images, others, reference, drawn)
-    found = pd.concat([strangest_places(images, real, reference), edited])
-    return found.assign(row=found.index, level=rows[name], drawn=level)
+    generated = stored.generated[np.searchsorted(stored.rows, others)]
+    edited = strangest_places(images, others, reference, generated)
+    scores = pd.concat([strangest_places(images, real, reference), edited])
+    return scores.assign(row=scores.index, level=rows[name], drawn=level)

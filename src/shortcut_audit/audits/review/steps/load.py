@@ -13,7 +13,7 @@ from shortcut_audit.core.tables import read_table
 
 def load(audit: ReviewAudit, files: Sequence[Path]) -> Results:
     def named(name: str) -> dict[str, Path]:
-        """By the model or attribute whose folder it lies in."""
+        """The files of this name, keyed by the model or attribute whose folder they lie in."""
         return {file.parent.name: file for file in files if file.name == name}
 
     def tables(name: str) -> Frames:

@@ -1,4 +1,4 @@
-"""Scores test images under each marker and perturbation, and as generators redrew them."""
+"""Scores test images under each marker and perturbation, and their counterfactuals."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -38,9 +38,9 @@ def main(
     originals: Path,
     predictions: Path,
     examples: Path,
-    redrawn: Sequence[Path] = (),
+    counterfactuals: Sequence[Path] = (),
 ) -> None:
-    """`redrawn` has folders that end in <attribute>/<fold>."""
+    """`counterfactuals` has folders that end in <attribute>/<fold>."""
     classifier = load_classifier(checkpoint).to(resolve_device(device))
     table, array = read_table(samples), open_images(images)
     conditions = edited_conditions(table, array, markers, perturbations, count, seed)
@@ -49,13 +49,13 @@ def main(
     for name, edited in edited_predictions(classifier, table, conditions).items():
         write_predictions(edited, predictions / f"{name}.csv")
     parts = defaultdict(list)
-    for folder in redrawn:
+    for folder in counterfactuals:
         listed = read_table(folder / "rows.parquet")
         for file in folder.glob("*.npy"):
             rows = listed.loc[listed[file.stem], "row"].to_numpy()
             stored = Stored(open_images(file), open_images(originals), rows, classifier.zooms)
-            own = table.loc[rows], predict(classifier, Condition(array, rows, stored))
-            parts[f"redrawn/{folder.parent.name}/{file.stem}.csv"].append(own)
+            part = table.loc[rows], predict(classifier, Condition(array, rows, stored))
+            parts[f"redrawn/{folder.parent.name}/{file.stem}.csv"].append(part)
     for name, folds in parts.items():
         tables, probabilities = zip(*folds, strict=True)
         write_predictions(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from shortcut_audit.audits.review.config import Redrawing, Review
+from shortcut_audit.audits.review.config import CounterfactualSpec, Review
 from shortcut_audit.audits.review.outputs import ModelOutputs, Thresholds
 from shortcut_audit.audits.review.review import review_model
 from shortcut_audit.core.folders import predictions_in
@@ -19,7 +19,7 @@ def main(
     threshold: Thresholds,
     settings: Review,
     tests: list[str],
-    redrawings: list[Redrawing],
+    counterfactual_specs: list[CounterfactualSpec],
     targets: list[tuple[str, list[str]]],
     limits: Limits,
     requirements: Requirements,
@@ -34,7 +34,7 @@ def main(
     features: Path | None = None,
     edits: Path | None = None,
 ) -> None:
-    """`leaks` lists the samples that the model's training data gives away, if that is known."""
+    """`leaks` lists the samples that leak from the model's training data, if that data is known."""
     table = read_table(samples)
     outputs = ModelOutputs(
         table,
@@ -43,7 +43,7 @@ def main(
         np.load(features) if features else None,
         dict(predictions_in(edits)) if edits else None,
         tests,
-        redrawings,
+        counterfactual_specs,
         read_table(checks),
     )
     leaked = table["sample_id"].isin(read_table(leaks)["sample_id"]) if leaks else None
