@@ -69,7 +69,7 @@ def test_other_spellings_of_a_table_give_the_same_numbers(changed):
         (TABLE.assign(p=TABLE["p"].mask(TABLE.index == 5)), {}, "'p' has no number in 1.*5.*drop"),
         (TABLE.assign(p=8 * TABLE["p"] - 4), {}, "'p' runs from -.*sigmoid"),
         (TABLE.assign(p=100 * TABLE["p"]), {}, "'p' runs from.*by 100"),
-        (TABLE.assign(y=TABLE.index % 3), {}, "'y' has the labels.*a column for each class"),
+        (TABLE.assign(y=TABLE.index % 3), {}, "'y' has the labels.*a score for each class"),
         (TABLE.assign(q=0.9), {"scores": ["q", "p"]}, "'q', 'p' add up to"),
         (TABLE.assign(z=TABLE["y"]), {"label": ["y", "z"]}, "length of 2.*`scores` of 1"),
         (TABLE, {"scores": TABLE["p"]}, "names of columns"),

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from shortcut_audit.core.checks import Check, Comparison, Limit
+from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison
 from shortcut_audit.core.estimates import Z_95, Change, Estimate, Proportion, Stated
 
-CHECK, EITHER_WAY = Check("c", "Title"), Limit(-0.1, 0.1)
+CHECK, EITHER_WAY = Check("c", "Title"), AcceptanceRange(-0.1, 0.1)
 
 
 def judged(*statistics):

@@ -10,7 +10,7 @@ from shortcut_audit.edits.config.markers import Marker
 from shortcut_audit.edits.config.perturbations import Perturbations
 from shortcut_audit.edits.markers import Stamp
 from shortcut_audit.edits.perturbations import Perturbation
-from shortcut_audit.edits.stored import Stored
+from shortcut_audit.edits.stored import StoredCounterfactuals
 from shortcut_audit.models.augmentation import augment
 from shortcut_audit.models.config import Augment
 from shortcut_audit.models.feeding import Feed
@@ -19,7 +19,7 @@ SAMPLES, SMALL, _ = banded_images()
 IMAGES, ROWS = SMALL.repeat(2, axis=2).repeat(2, axis=3).repeat(3, axis=1), np.arange(8)
 EDITS = {
     "marker": Stamp(Marker(size=0.2, jitter=0.05), SAMPLES),
-    "stored": Stored(SMALL[ROWS], SMALL, ROWS),
+    "stored": StoredCounterfactuals(SMALL[ROWS], SMALL, ROWS),
     # JPEG is encoded on the CPU.
     **{name: Perturbation(*test, 0) for name, test in Perturbations(jpeg=[]).tests.items()},
 }

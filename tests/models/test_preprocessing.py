@@ -22,7 +22,7 @@ from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.images.shards import build_array
 from shortcut_audit.edits.perturbations import Perturbation
-from shortcut_audit.edits.stored import Stored
+from shortcut_audit.edits.stored import StoredCounterfactuals
 from shortcut_audit.models.external.config import ExternalModel
 from shortcut_audit.models.prediction import outputs_of, predict
 from shortcut_audit.pipeline.steps.models import (
@@ -202,7 +202,7 @@ def test_a_generated_edit_lands_where_the_model_sees_that_place(imported, resize
     # Taking away the study's whole image leaves only fine detail of the model's.
     originals, batch = np.load("images.npy"), own.batch(own.rows, classifier.device)
     placed, unplaced = (
-        Stored(0 * originals, originals, own.rows, zooms)(batch, own.rows).mean()
+        StoredCounterfactuals(0 * originals, originals, own.rows, zooms)(batch, own.rows).mean()
         for zooms in (classifier.zooms, None)
     )
     assert placed < unplaced / 2

@@ -5,7 +5,7 @@ import pytest
 from shortcut_audit.api import AuditError
 from shortcut_audit.core.user_code.functions import users_function
 from shortcut_audit.models.external.config import ExternalModel
-from shortcut_audit.models.external.sources import made_from, require_watched
+from shortcut_audit.models.external.sources import model_files, require_watched
 from shortcut_audit.pipeline.planning.inputs import has_new_revision
 
 DECLARED = {"name": "m", "output": "logits", "input": {"size": 32, "mean": 0, "std": 1}}
@@ -28,7 +28,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def sources(**model):
-    return {file.as_posix() for file in made_from(ExternalModel(**DECLARED | model))}
+    return {file.as_posix() for file in model_files(ExternalModel(**DECLARED | model))}
 
 
 @pytest.mark.parametrize("factory", ["nets.py:build", "nets:build"])

@@ -12,7 +12,7 @@ from shortcut_audit.audits.stress.scores import Outputs, Resampling, Scorer
 from shortcut_audit.audits.stress.trust import failure_reasons_by_model
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.data.config.shifts import Shift
-from shortcut_audit.generators.validity.limits import held
+from shortcut_audit.generators.validity.limits import check_limit
 
 SHIFT, COUNT = Shift(attribute="site", source="A", target="B"), 2000
 KEPT = {"metric": "label_kept", "value": 0.9, "low": 0.8, "high": 1}
@@ -40,7 +40,9 @@ def findings(forecast, real, check=KEPT):
 
     scorer = Scorer.of(Resampling.of(samples, 0), read("source"), read("validation"), 0.1)
     results = pd.DataFrame(stress_results(scorer, read, [], ["g"]))
-    checks = pd.DataFrame([{"doubt": None, "reason": None} | held(check, "it hides", least=0.5)])
+    checks = pd.DataFrame(
+        [{"doubt": None, "reason": None} | check_limit(check, "it hides", least=0.5)]
+    )
     near = KEPT | {"metric": "distance_closed", "model": "m", "n": COUNT, "reason": None}
     checks, realism = checks.assign(generator="g"), pd.DataFrame([near]).assign(generator="g")
     summary = summary_of(

@@ -1,7 +1,8 @@
 """What a release stored opens in every later one.
 
 format-1/ is part of the results of the study `smoke` as commit 4784e05 wrote them. Its images.npy
-is cut to the first test images. Never write it again with newer code.
+is cut to the first test images. generators/ has tiny generators that the same commit trained, and what they made of four of those
+images. Never write it again with newer code.
 """
 
 from pathlib import Path
@@ -15,6 +16,8 @@ from shortcut_audit.api import load_classifier, read_table
 from shortcut_audit.audits.oodselect.config import Search
 from shortcut_audit.audits.oodselect.files.standalone import select_in
 from shortcut_audit.core.files import sha256
+from shortcut_audit.generators.config import InferenceSettings
+from shortcut_audit.generators.learned import Generator
 from shortcut_audit.models.tensors import save_tensors
 
 STORED = Path(__file__).with_name("format-1")
@@ -33,6 +36,18 @@ def test_a_checkpoint_gives_the_predictions_that_were_stored():
     images = torch.from_numpy(np.load(STORED / "images.npy")) / 255
     stored = pd.read_csv(STORED / "predictions/review/small/real/clean.csv")["p_1"][: len(images)]
     assert classifier(images).softmax(dim=1)[:, 1].tolist() == pytest.approx([*stored], abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["vae", "hvae", "gan", "flow", "local"])
+def test_a_generator_gives_the_counterfactuals_that_were_stored(kind):
+    file, cpu = STORED / f"generators/{kind}.safetensors", torch.device("cpu")
+    generator = Generator.load(file, InferenceSettings(temperature=0), cpu)
+    images, sites = (
+        np.load(STORED / "images.npy")[:4, :, ::2, ::2],
+        pd.DataFrame({"site": [*"AAAA"]}),
+    )
+    (generated,) = generator.counterfactuals(images, sites, sites.assign(site="B"))
+    assert np.abs(generated.astype(int) - np.load(file.with_suffix(".npy"))).max() <= 1
 
 
 def test_a_zoo_gives_the_correlation_that_was_stored(tmp_path):

@@ -26,9 +26,9 @@ CHECKPOINTS = {
         if key.model in MODELS
         else BYSTANDER.format(bystander=f"oracle-{key.model}")
     )
-    for key in PLAN.readings
+    for key in PLAN.runs_by_classifier
 }
-PIXELS = {key: images_for((ORACLES | MODELS)[key.model]) for key in PLAN.readings}
+PIXELS = {key: images_for((ORACLES | MODELS)[key.model]) for key in PLAN.runs_by_classifier}
 # A run is steered by its subject and, with a cone, by the guide. An unguided run has neither.
 STEERING_CHECKPOINTS, STEERING_IMAGES = (
     {

@@ -142,7 +142,7 @@ def hub_moved_on(wildcards):
 
 
 def hashes_of(preprocessing):
-    return list(map(hashed, prepared_by(preprocessing)))
+    return list(map(hashed, preprocessing_files(preprocessing)))
 
 
 def pretrained_network(wildcards):

@@ -14,7 +14,7 @@ if (HOME / "src").is_dir():
 from shortcut_audit.audits.registry import AUDITS
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import sha256
-from shortcut_audit.models.external.sources import made_from, prepared_by
+from shortcut_audit.models.external.sources import model_files, preprocessing_files
 from shortcut_audit.pipeline.planning.choice import chosen_study, study_of_module
 from shortcut_audit.pipeline.planning.fingerprints import package_fingerprint
 from shortcut_audit.pipeline.planning.inputs import DatasetWatch
@@ -80,7 +80,7 @@ dataset_watch, anatomy_watch = (
 )
 EXTERNAL = {model.name: model for model in study.external}
 hashed = cache(sha256)
-MODEL_HASHES = {name: list(map(hashed, made_from(model))) for name, model in EXTERNAL.items()}
+MODEL_HASHES = {name: list(map(hashed, model_files(model))) for name, model in EXTERNAL.items()}
 TRAINING_HASHES = {
     name: sha256(model.trained_on.table.expanduser())
     for name, model in EXTERNAL.items()

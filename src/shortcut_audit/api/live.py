@@ -70,9 +70,9 @@ def live_predictions(
             raw = raw_outputs(classifier, Condition(images, rows.index.to_numpy())).double()
             names = [task.task.name for task in tasks if task.task.name]
             classifier.read_as(raw, options.output, names or tasks[0].task.classes, bool(names))
-            labelled.require_unambiguous(classifier.reader.gives_logits)
+            labelled.require_unambiguous(classifier.adapter.gives_logits)
             clean = predictions_table(
-                rows, probabilities_of(classifier, classifier.reader.logits(raw))
+                rows, probabilities_of(classifier, classifier.adapter.logits(raw))
             )
             features = probed_features(classifier, samples, images)
             edited = edited_predictions(classifier, samples, conditions)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from shortcut_audit.audits.review.report.evidence import METHOD, evidence_blocks, tally
 from shortcut_audit.audits.review.review import Predictions, review_model
-from shortcut_audit.audits.review.unexamined import of_a_call
+from shortcut_audit.audits.review.unexamined import unexamined_in_call
 from shortcut_audit.core.blocks import Page, Section, Text
 from shortcut_audit.core.findings import unexamined_table
 from shortcut_audit.core.folders import Arrays
@@ -29,7 +29,7 @@ def review_result(
 ) -> AuditResult:
     """`examples` has one image under each edit, if the model itself was run."""
     result = review_model(model, tasks, limits, requirements)
-    left = unexamined_table(of_a_call(requirements, has_training, examples is not None))
+    left = unexamined_table(unexamined_in_call(requirements, has_training, examples is not None))
     unexamined = pd.concat([result.unexamined, left], ignore_index=True)
     return replace(result, unexamined=unexamined, render=partial(_page, examples))
 

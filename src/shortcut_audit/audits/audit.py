@@ -50,25 +50,25 @@ class Audit(Generic[Config]):
         return has_key and not self.study.dataset.is_table_alone
 
     @property
-    def lack(self) -> str | None:
+    def missing_requirement(self) -> str | None:
         """What the study would have to declare. Asking for the audit without it is an error."""
         return NEEDS_IMAGES if self.study.dataset.is_text else None
 
     @property
-    def obstacle(self) -> str | None:
+    def skip_reason(self) -> str | None:
         """Why the study's models or data cannot support the audit, which is then skipped."""
-        if self.lack:
-            return self.lack
+        if self.missing_requirement:
+            return self.missing_requirement
         if self.study.dataset.tasks:
             return "works on one label, and the study has several tasks."
-        if self.model_obstacle:
-            return self.model_obstacle
+        if self.model_skip_reason:
+            return self.model_skip_reason
         if self.study.dataset.split.all_test:
             return "trains networks of its own, and the study declares all images to be test data."
         return None
 
     @property
-    def model_obstacle(self) -> str | None:
+    def model_skip_reason(self) -> str | None:
         """What the study's models or generators lack."""
         return None
 
@@ -77,8 +77,8 @@ class Audit(Generic[Config]):
 
     def require_possible(self) -> None:
         """Raises ValueError if the audit cannot run."""
-        if self.obstacle:
-            raise ValueError(f"the audit {self.name!r} {self.obstacle}")
+        if self.skip_reason:
+            raise ValueError(f"the audit {self.name!r} {self.skip_reason}")
 
     @property
     def networks(self) -> list[Network]:

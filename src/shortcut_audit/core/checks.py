@@ -24,7 +24,7 @@ MOST_SAMPLE_GROWTH = 25
 
 
 @dataclass(frozen=True)
-class Limit:
+class AcceptanceRange:
     """The range in which a value is acceptable."""
 
     least: float = -math.inf
@@ -47,8 +47,8 @@ class Limit:
         """Whether the upper end is the one that matters for this value."""
         return value - self.most >= self.least - value
 
-    def widened(self, size: float) -> "Limit":
-        return Limit(min(self.least, -size), max(self.most, size))
+    def widened(self, size: float) -> "AcceptanceRange":
+        return AcceptanceRange(min(self.least, -size), max(self.most, size))
 
 
 class Weight(Enum):
@@ -63,7 +63,7 @@ class Weight(Enum):
 @dataclass(frozen=True)
 class Comparison:
     estimate: Estimate
-    limit: Limit
+    limit: AcceptanceRange
     weight: Weight = Weight.REQUIRED
     # Few cases cannot rule out a small gap. If they show no sign of one, this limit applies.
     undetected: float = 0
@@ -104,7 +104,7 @@ class Comparison:
 class Outcome:
     comparison: Comparison
     verdict: Verdict
-    limit: Limit
+    limit: AcceptanceRange
     bounds: Bounds
 
     @property

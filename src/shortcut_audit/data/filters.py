@@ -25,7 +25,7 @@ def blurred(batch: Tensor, sigmas: NDArray[np.float64]) -> Tensor:
     return swapped.transpose(0, 1)
 
 
-def hue_turned(batch: Tensor, turns: NDArray[np.float64]) -> Tensor:
+def rotate_hue(batch: Tensor, turns: NDArray[np.float64]) -> Tensor:
     """Rotates each RGB image's colours by a share of the circle, and keeps its luminance."""
     angles = 2 * np.pi * turns
     rotations = [

@@ -15,7 +15,7 @@ from shortcut_audit.data.tables.columns import column
 from shortcut_audit.data.tables.reading import read_metadata
 
 
-def met_in_training(samples: pd.DataFrame, source: Source, training: TrainedOn) -> pd.Series:
+def seen_in_training(samples: pd.DataFrame, source: Source, training: TrainedOn) -> pd.Series:
     """Matches samples to the training table by group, or by image if the dataset has no groups."""
     first = source.whole_parts[0] if source.parts else source
     origin, file = FORMATS[first.format].complete(first), training.table.expanduser()

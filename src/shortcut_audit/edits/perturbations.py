@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import affine_grid, avg_pool2d, grid_sample
 
 from shortcut_audit.data.conditions import Rows, to_float, to_grey, to_uint8
-from shortcut_audit.data.filters import blurred, hue_turned
+from shortcut_audit.data.filters import blurred, rotate_hue
 from shortcut_audit.edits.config.perturbations import COLOUR_KINDS, neutral
 
 
@@ -52,7 +52,7 @@ class Perturbation:
             case "saturation":
                 return to_grey(batch).lerp(batch, strength)
             case "hue":
-                return hue_turned(batch, np.full(len(batch), strength))
+                return rotate_hue(batch, np.full(len(batch), strength))
             case "jpeg":
                 images = [_compressed(image, int(strength)) for image in to_uint8(batch)]
                 return to_float(np.stack(images), batch.device)

@@ -12,7 +12,7 @@ from shortcut_audit.data.conditions import Rows, to_float
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredCounterfactuals:
     generated: NDArray[np.uint8]
     originals: NDArray[np.uint8]
     # The row in `originals` of each generated image, ascending.
@@ -27,10 +27,10 @@ class Stored:
         if generated.shape == batch.shape and self.zooms is None:
             return generated
         change = generated - to_float(self.originals[rows], batch.device)
-        return carried_over(batch, change, self.zooms, rows).clamp(0, 1)
+        return apply_change(batch, change, self.zooms, rows).clamp(0, 1)
 
 
-def carried_over(
+def apply_change(
     batch: Tensor, change: Tensor, zooms: NDArray[np.float32] | None, rows: Rows
 ) -> Tensor:
     """Only the change is resized and cropped, so that a model keeps its own detail and framing."""

@@ -27,7 +27,7 @@ class FineTuning(Settings):
     """The weight of the penalty on changes in the other attributes' logits."""
 
 
-class Drawing(Settings):
+class InferenceSettings(Settings):
     """The part of a generator that can change without training it again."""
 
     temperature: Fraction = 1
@@ -58,13 +58,13 @@ class Learning(Settings):
     """Fine-tunes the generator against the `predictor`. `{}` takes the defaults."""
 
     @property
-    def drawing(self) -> Drawing:
-        return Drawing(**self.model_dump(include=set(Drawing.model_fields)))
+    def drawing(self) -> InferenceSettings:
+        return InferenceSettings(**self.model_dump(include=set(InferenceSettings.model_fields)))
 
     @property
     def training(self) -> dict[str, Any]:
         """The settings that the first checkpoint depends on."""
-        return self.model_dump(exclude={*Drawing.model_fields, "fine_tuning"})
+        return self.model_dump(exclude={*InferenceSettings.model_fields, "fine_tuning"})
 
 
 class VAE(Learning):
@@ -85,13 +85,13 @@ class HVAE(Learning):
     """The weight of the KL term."""
     prior: Literal["exogenous", "mediator"] = "exogenous"
     """A `mediator`'s latents depend on the parents."""
-    mediation: Fraction = Drawing().mediation
+    mediation: Fraction = InferenceSettings().mediation
     """With a mediator: 1 keeps the latents, which gives the direct effect, and 0 moves them with
     their prior."""
 
     @model_validator(mode="after")
     def _mediated(self) -> Self:
-        if self.prior == "exogenous" and self.mediation != Drawing().mediation:
+        if self.prior == "exogenous" and self.mediation != InferenceSettings().mediation:
             raise ValueError("`mediation` needs `prior: mediator`.")
         return self
 
@@ -110,11 +110,11 @@ class Flow(Learning):
     batch_size: int = Field(16, ge=1)
     learning_rate: PositiveFloat = 4e-3
     temperature: Fraction = 0
-    solver_steps: int = Field(Drawing().solver_steps, ge=2)
+    solver_steps: int = Field(InferenceSettings().solver_steps, ge=2)
     """The number of solver steps in each direction."""
-    noise_levels: tuple[PositiveFloat, PositiveFloat] = Drawing().noise_levels
+    noise_levels: tuple[PositiveFloat, PositiveFloat] = InferenceSettings().noise_levels
     """The solver's lowest and highest noise level, where 1 is 64 grey levels."""
-    guidance: float | dict[Name, float] = Drawing().guidance
+    guidance: float | dict[Name, float] = InferenceSettings().guidance
     """The guidance weight, where 1 means no guidance. Give one weight, or `{node: weight}` with 1
     for the other nodes."""
 

@@ -19,7 +19,7 @@ from shortcut_audit.core.progress import progress
 from shortcut_audit.data.conditions import Condition, Edit, to_uint8
 from shortcut_audit.data.config.graph import Graph
 from shortcut_audit.data.variables import Variable, codes_of, values_of, variables_of
-from shortcut_audit.generators.config import CYCLES, Drawing, Learned
+from shortcut_audit.generators.config import CYCLES, InferenceSettings, Learned
 from shortcut_audit.generators.mechanisms import new_mechanism
 from shortcut_audit.generators.mechanisms.base import Mechanism, Shape
 from shortcut_audit.models.augmentation import augment
@@ -46,7 +46,7 @@ class Generator:
         save_tensors(self.mechanism.state_dict(), description, path)
 
     @classmethod
-    def load(cls, path: Path, drawing: Drawing, device: torch.device) -> "Generator":
+    def load(cls, path: Path, drawing: InferenceSettings, device: torch.device) -> "Generator":
         tensors, description = load_tensors(path)
         settings: Learned = TypeAdapter(Learned).validate_python(description["settings"])
         mechanism = new_mechanism(Shape(**description["shape"]), settings)
@@ -147,7 +147,9 @@ def train_generator(
 
 def posterior_of(checkpoint: Path, device: torch.device) -> Callable[[Tensor], Tensor]:
     """Returns a map from images to the means and log sigmas of q(z | x) in a parentless VAE."""
-    encoder = Generator.load(checkpoint, Drawing(), device).mechanism.get_submodule("encoder")
+    encoder = Generator.load(checkpoint, InferenceSettings(), device).mechanism.get_submodule(
+        "encoder"
+    )
     return lambda images: encoder(images, images.new_zeros(len(images), 0))
 
 

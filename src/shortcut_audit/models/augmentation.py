@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample, pad
 
 from shortcut_audit.data.conditions import to_grey
-from shortcut_audit.data.filters import blurred, hue_turned
+from shortcut_audit.data.filters import blurred, rotate_hue
 from shortcut_audit.models.config import Augment
 
 MIN_BLUR_SIGMA = 0.1
@@ -72,7 +72,7 @@ def _recoloured(batch: Tensor, settings: Augment, rng: np.random.Generator) -> T
         batch = blended(to_grey(batch), settings.saturation)
     if settings.hue and batch.shape[1] == 3:
         turns = rng.uniform(-settings.hue, settings.hue, len(batch))
-        batch = hue_turned(batch, turns).clamp(0, 1)
+        batch = rotate_hue(batch, turns).clamp(0, 1)
     return batch
 
 

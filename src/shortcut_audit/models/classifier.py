@@ -116,7 +116,7 @@ def new_classifier(
     torch.manual_seed(seed)
     size, declared = image_shape[-1], network.input
     channels, scaling = (1, chest.SCALING) if network.is_chest else (3, SCRATCH_SCALING)
-    if network.is_own:
+    if network.is_built_in:
         scaling_channels = max(len(declared.mean or []), len(declared.std or []))
         channels = declared.channels or max(image_shape[-3], scaling_channels)
     elif network.is_custom:

@@ -68,7 +68,7 @@ class Network(Settings):
 
     @model_validator(mode="after")
     def _fits_the_arch(self) -> Self:
-        if self.is_own and self.pretrained:
+        if self.is_built_in and self.pretrained:
             raise ValueError(f"{self.arch} has no pretrained weights: remove `pretrained`.")
         if self.is_custom and self.pretrained is True:
             raise ValueError(f"{self.arch} has no published weights: set `pretrained` to a file.")
@@ -77,14 +77,14 @@ class Network(Settings):
                 "give the `input.mean` and `input.std` that the weights were trained with."
             )
         channels = 1 if self.is_chest else 3
-        if not (self.is_own or self.is_custom) and self.input.channels not in (None, channels):
+        if not (self.is_built_in or self.is_custom) and self.input.channels not in (None, channels):
             raise ValueError(f"{self.arch} takes {channels} channel(s): remove `input.channels`.")
         if self.is_chest and (self.input.mean or self.input.std):
             raise ValueError(f"{self.arch} has its own scaling: remove `input.mean` and `std`.")
         return self
 
     @property
-    def is_own(self) -> bool:
+    def is_built_in(self) -> bool:
         return self.arch in BUILT_IN_ARCHITECTURES
 
     @property

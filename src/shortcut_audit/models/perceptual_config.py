@@ -13,7 +13,7 @@ STANDARD_FILES: dict[Standard, str] = {
     "inception": "weights-inception-2015-12-05-6726825d.pth",
     "lpips": "vgg16-397923af.pth",
 }
-JUDGES = "judges"
+CLASSIFIER_FEATURES = "judges"
 
 
 class Features(Network):
@@ -25,6 +25,6 @@ class Features(Network):
     def _pretrained_and_distinctly_named(self) -> Self:
         if not self.pretrained:
             raise ValueError("a network for `features` needs `pretrained` weights.")
-        if self.name.casefold().startswith((JUDGES, "minimality", *STANDARD_FILES)):
+        if self.name.casefold().startswith((CLASSIFIER_FEATURES, "minimality", *STANDARD_FILES)):
             raise ValueError(f"the name {self.name!r} is taken by our own metrics: choose another.")
         return self

@@ -48,8 +48,8 @@ class Study(Sections):
         require_consistent(self)
         for audit in self.all_audits:
             audit.validate()
-            if audit.name in (self.audits or []) and audit.lack:
-                raise ValueError(f"the audit {audit.name!r} {audit.lack}")
+            if audit.name in (self.audits or []) and audit.missing_requirement:
+                raise ValueError(f"the audit {audit.name!r} {audit.missing_requirement}")
         for audit in self.planned:
             audit.require_possible()
         return self
@@ -63,7 +63,7 @@ class Study(Sections):
 
     @property
     def planned(self) -> list[Audit[Any]]:
-        possible = [audit for audit in self.all_audits if not audit.obstacle]
+        possible = [audit for audit in self.all_audits if not audit.skip_reason]
         brought = {name for audit in possible if audit.is_asked_for for name in audit.brings}
         return [audit for audit in possible if audit.is_asked_for or audit.name in brought]
 

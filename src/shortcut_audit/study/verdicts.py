@@ -66,10 +66,10 @@ def _skipped(study: Study) -> Iterator[Unexamined]:
     for audit in study.all_audits if study.needs_images else []:
         if audit.title and audit.name not in study.planned_audits:
             reason = "was not asked for.", "Add it to `audits`."
-            if audit.lack == NEEDS_A_SHIFT:
+            if audit.missing_requirement == NEEDS_A_SHIFT:
                 reason = "needs a shift between domains.", "Add one to `shifts`."
-            elif audit.obstacle:
-                reason = audit.obstacle, "Run it in a study that has what it needs."
+            elif audit.skip_reason:
+                reason = audit.skip_reason, "Run it in a study that has what it needs."
             by_reason.setdefault(reason, []).append(audit.title)
     for (explanation, advice), titles in by_reason.items():
         listed, subject = ", ".join(titles), "each" if len(titles) > 1 else "it"

@@ -77,7 +77,7 @@ def judged(folder, networks, make, control=lambda cases: IMAGES[cases["row"]], p
     for name, network in zip(("subject", "oracle"), networks, strict=True):
         save_classifier(network, folder / name)
     shared |= {"generated": generated, "predictions": folder / "predictions"}
-    checkpoints = [folder / reader.model for reader in PLAN.readings]
+    checkpoints = [folder / reader.model for reader in PLAN.runs_by_classifier]
     readers = {"checkpoints": checkpoints, "network_images": [images] * len(checkpoints)}
     read_explanations.main(
         PLAN, None, None, 0, "cpu", images=images, features=folder, **readers, **shared

@@ -18,12 +18,14 @@ class CounterfactualsAudit(Audit[Counterfactuals]):
         return super().is_default and bool(self.study.runnable)
 
     @property
-    def lack(self) -> str | None:
+    def missing_requirement(self) -> str | None:
         no_intervention = f"{NEEDS_A_SHIFT} Or declare a `graph`."
-        return super().lack or (None if self.study.interventions else no_intervention)
+        return super().missing_requirement or (
+            None if self.study.interventions else no_intervention
+        )
 
     @property
-    def model_obstacle(self) -> str | None:
+    def model_skip_reason(self) -> str | None:
         return None if self.study.generators else NEEDS_A_GENERATOR
 
 

@@ -22,7 +22,7 @@ class ExplanationsAudit(Audit[Explanations]):
     is_opt_in = True
 
     @property
-    def model_obstacle(self) -> str | None:
+    def model_skip_reason(self) -> str | None:
         if not self.study.runnable:
             return NEEDS_A_NETWORK
         reason = "needs a gradient, which neither ONNX nor a `transform` gives."

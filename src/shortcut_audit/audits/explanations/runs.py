@@ -62,16 +62,16 @@ class Plan(NamedTuple):
         )
 
     @property
-    def readings(self) -> dict[ClassifierKey, list[Run]]:
+    def runs_by_classifier(self) -> dict[ClassifierKey, list[Run]]:
         """The runs that each classifier predicts on.
 
         A run is classified by the oracles and by the classifier that steered it. An unguided run is
         classified by the oracles and by every subject.
         """
-        readings: dict[ClassifierKey, list[Run]] = {}
+        runs_by_classifier: dict[ClassifierKey, list[Run]] = {}
         for subject in self.subjects:
             for run in self.runs_of(subject):
                 for classifier in (run.subject or subject, *self.oracles_of(subject)):
-                    if run not in readings.setdefault(classifier, []):
-                        readings[classifier].append(run)
-        return readings
+                    if run not in runs_by_classifier.setdefault(classifier, []):
+                        runs_by_classifier[classifier].append(run)
+        return runs_by_classifier

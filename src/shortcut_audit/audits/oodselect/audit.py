@@ -15,7 +15,7 @@ class OODSelectAudit(Audit[OODSelect]):
     credit = "OODSelect is by Salaudeen, Zhang, Alhamoud, Beery and Ghassemi (NeurIPS 2025)."
 
     @property
-    def lack(self) -> str | None:
+    def missing_requirement(self) -> str | None:
         return None if self.study.shifts else NEEDS_A_SHIFT
 
     def validate(self) -> None:

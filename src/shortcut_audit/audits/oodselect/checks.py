@@ -20,7 +20,7 @@ from shortcut_audit.audits.oodselect.verdict import (
     reliability_warning,
     skew,
 )
-from shortcut_audit.core.checks import Check, Limit
+from shortcut_audit.core.checks import AcceptanceRange, Check
 from shortcut_audit.core.findings import REAL, Finding, Verdict
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import SIGNED, estimate, number, one, where
@@ -28,7 +28,7 @@ from shortcut_audit.data.config.shifts import target_of
 
 OODSELECT = Check("oodselect", "OODSelect on {}", role="description")
 # How far the target's r may lie below the source's r.
-EXCESS = Limit(-0.1)
+EXCESS = AcceptanceRange(-0.1)
 
 
 def selection_finding(selection: Selection, pool_name: str, subject: str | None = None) -> Finding:

@@ -12,7 +12,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shortcut_audit.audits.oodselect.config import Search
-from shortcut_audit.audits.oodselect.evidence import CLASS_MIX, ON_SOURCE, ON_TARGET, Panel
+from shortcut_audit.audits.oodselect.evidence import (
+    CLASS_MIX,
+    CONSTANT,
+    ON_SOURCE,
+    ON_TARGET,
+    Panel,
+)
 from shortcut_audit.audits.oodselect.objective import Members, Models
 from shortcut_audit.audits.oodselect.parts import PARTS
 from shortcut_audit.audits.oodselect.sizes import SMALLEST_DEFAULT, Quotas
@@ -71,9 +77,7 @@ def class_mix(panel: Panel, classes: pd.Series, members: Members) -> Iterator[Ro
         others = np.where(others.any(axis=1, keepdims=True), others, one_hot)
         accuracy = one_hot[:, subset].mean(axis=1) @ panel.correctness.accuracy_on(others)
         keys = {"method": CLASS_MIX, "size": subset.sum(), "models": panel.part}
-        yield keys | estimate(
-            "pearson", panel.pearson(accuracy), len(panel.models), TOO_FEW_SOURCE_SAMPLES
-        )
+        yield keys | estimate("pearson", panel.pearson(accuracy), len(panel.models), CONSTANT)
 
 
 def _repeat(

@@ -44,7 +44,7 @@ def plan_run(name: str, network: Network | None, schedule: Schedule, seed: int) 
     """Draws a run's settings. Without a network, the run trains a head on stored features."""
     run_seed, exponents = seed_for(seed, "zoo", name), tuple[float, float](HEAD_RATES)
     rng = np.random.default_rng(run_seed)
-    if network and network.is_own:
+    if network and network.is_built_in:
         exponents = BUILT_IN_RATES
     elif network:
         exponents = PRETRAINED_RATES if network.pretrained else SCRATCH_RATES

@@ -33,7 +33,7 @@ class ZooNetwork(Network):
 
     @property
     def family_name(self) -> str:
-        default = f"{self.arch}-{self.width}" if self.is_own else _leading_word(self.arch)
+        default = f"{self.arch}-{self.width}" if self.is_built_in else _leading_word(self.arch)
         return self.family or default
 
 

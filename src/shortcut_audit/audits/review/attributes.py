@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from shortcut_audit.audits.review import criteria
 from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.performance import PartitionEstimates
-from shortcut_audit.core.checks import Comparison, Limit, Weight
+from shortcut_audit.core.checks import AcceptanceRange, Comparison, Weight
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import REAL, Finding, Unexamined
@@ -35,14 +35,14 @@ class GapReview:
     def comparison(self, gap: Estimate, weight: Weight) -> Comparison:
         limits = self.limits
         limit = {
-            "difference": Limit(-limits.reliance, limits.reliance),
-            "sensitivity_gap": Limit(-limits.subgroup),
-            "specificity_gap": Limit(-limits.subgroup),
-            "auc_gap": Limit(-limits.auc_gap),
-        }.get(gap.metric, Limit(-limits.calibration, limits.calibration))
+            "difference": AcceptanceRange(-limits.reliance, limits.reliance),
+            "sensitivity_gap": AcceptanceRange(-limits.subgroup),
+            "specificity_gap": AcceptanceRange(-limits.subgroup),
+            "auc_gap": AcceptanceRange(-limits.auc_gap),
+        }.get(gap.metric, AcceptanceRange(-limits.calibration, limits.calibration))
         if gap.keys["level"] == BLANK and "other_level" not in gap.keys:
             # No level is compared with the blanks, so only this shows if every level is worse.
-            limit = Limit(-limit.size, limit.size)
+            limit = AcceptanceRange(-limit.size, limit.size)
         is_other_point = gap.keys.get("threshold", self.threshold) != self.threshold
         if is_other_point or (gap.reason and gap.metric not in RATE_METRICS):
             weight = Weight.OPTIONAL

@@ -21,8 +21,8 @@ class ReviewAudit(Audit[Review]):
         return True
 
     @property
-    def obstacle(self) -> str | None:
-        return self.lack
+    def skip_reason(self) -> str | None:
+        return self.missing_requirement
 
     def validate(self) -> None:
         if self.study.dataset.tasks and self.settings.redraw:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from shortcut_audit.audits.review.audit import ReviewAudit
 from shortcut_audit.audits.review.results import Results
-from shortcut_audit.audits.review.unexamined import of_a_study
+from shortcut_audit.audits.review.unexamined import unexamined_in_study
 from shortcut_audit.core.checks import Check
 from shortcut_audit.core.findings import EDITED, Finding, worst
 from shortcut_audit.core.results import AuditResult
@@ -38,7 +38,7 @@ def evaluate(audit: ReviewAudit, samples: pd.DataFrame, results: Results) -> Aud
     """Joins the findings from each model's step with the findings on the counterfactuals."""
     others = AuditResult.of(
         counterfactual_findings(results.checks, list(audit.counterfactual_specs)),
-        of_a_study(audit, samples, results.checks),
+        unexamined_in_study(audit, samples, results.checks),
     )
     return AuditResult(
         pd.concat([*results.findings.values(), others.findings], ignore_index=True),

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from shortcut_audit.audits.review import criteria
 from shortcut_audit.audits.review.evaluation import EvaluationSet
-from shortcut_audit.core.checks import Comparison, Limit
+from shortcut_audit.core.checks import AcceptanceRange, Comparison
 from shortcut_audit.core.estimates import Estimate, Stated
 from shortcut_audit.core.findings import Finding
 from shortcut_audit.core.metrics import cramers_v, positive_classes
@@ -29,7 +29,7 @@ def label_associations(cases: EvaluationSet, name: str) -> Iterator[Estimate]:
 
 def confounding(name: str, estimates: list[Estimate], most: float) -> Finding | None:
     finding = criteria.CONFOUNDING.evaluate(
-        [Comparison(association, Limit(most=most)) for association in estimates], name
+        [Comparison(association, AcceptanceRange(most=most)) for association in estimates], name
     )
     if finding and finding.verdict == "fail":
         return finding.noting(
@@ -43,4 +43,4 @@ def leakage(leaked: NDArray[np.bool_], most: float) -> Finding | None:
     """The leaked share is counted exactly, so it has no sampling error."""
     share = float(leaked.mean())
     counted = Estimate("leaked", len(leaked), Stated(share, share, share))
-    return criteria.LEAKAGE.evaluate([Comparison(counted, Limit(most=most))])
+    return criteria.LEAKAGE.evaluate([Comparison(counted, AcceptanceRange(most=most))])

@@ -23,13 +23,13 @@ from shortcut_audit.data.samples import attribute
 from shortcut_audit.generators.validity.limits import (
     MAX_LABEL_DRIFT,
     MAX_NULL_EDIT_L1,
+    MIN_CLASSIFIER_GAP,
     MIN_CLOSED_SHARE,
-    MIN_JUDGE_GAP,
     MIN_LABEL_AUC,
     MIN_LABEL_KEPT,
-    held,
+    check_limit,
 )
-from shortcut_audit.generators.validity.looks import look_checks
+from shortcut_audit.generators.validity.looks import artefact_checks
 
 KEYS = {
     **dict.fromkeys(["attribute", "reference", "level", "class_name"], "str"),
@@ -147,7 +147,7 @@ class CounterfactualValidator:
         gap = self._mean(real[at_second], both_rows[at_second])
         gap = gap - self._mean(real[~at_second], both_rows[~at_second])
         failure_reason = "the attribute classifier cannot read the attribute from the image"
-        yield _required("judge_gap", gap, len(both), failure_reason, least=MIN_JUDGE_GAP)
+        yield _required("judge_gap", gap, len(both), failure_reason, least=MIN_CLASSIFIER_GAP)
         closed = self._mean(second - first, rows) / np.where(gap > 0, gap, np.nan)
         failure_reason = "the edit does not convince the attribute classifier"
         yield _required("effectiveness", closed, n, failure_reason, least=MIN_CLOSED_SHARE)
@@ -181,7 +181,7 @@ class CounterfactualValidator:
         for start, end in ways:
             generated, real = (where(looks, level=level, drawn=end) for level in (start, end))
             mean = partial(self.cases.bootstrap.mean, rows=self.cases.positions(generated["row"]))
-            directions.append(look_checks(generated, real, mean))
+            directions.append(artefact_checks(generated, real, mean))
         for rows in zip(*directions, strict=True):
             row = max(rows, key=lambda candidate: candidate.get("value", np.inf))
             yield (
@@ -202,5 +202,5 @@ class CounterfactualValidator:
 
 def _required(metric: str, values: Replicates, n: int, failure_reason: str, **limit: float) -> Row:
     """An edit that cannot be checked is not used."""
-    row = held(estimate(metric, values, n, "too few cases"), failure_reason, **limit)
+    row = check_limit(estimate(metric, values, n, "too few cases"), failure_reason, **limit)
     return row | {"doubt": failure_reason} if pd.isna(row.get("value")) else row

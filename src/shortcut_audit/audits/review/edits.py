@@ -8,7 +8,7 @@ import numpy as np
 from shortcut_audit.audits.review import criteria
 from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.subgroups import FEWEST_FOR_RATE
-from shortcut_audit.core.checks import Comparison, Limit
+from shortcut_audit.core.checks import AcceptanceRange, Comparison
 from shortcut_audit.core.estimates import TOO_FEW, Bounds, Change, Estimate, Proportion
 from shortcut_audit.core.findings import EDITED, Finding
 from shortcut_audit.core.limits import Limits
@@ -63,7 +63,7 @@ class EditReview:
     def reliance(self, pairs: Sequence[Counterfactuals]) -> tuple[list[Estimate], Finding | None]:
         """Estimates the reliance on one attribute, from each pair of its levels."""
         estimates = [estimate for pair in pairs for estimate in self._reliance(pair)]
-        limit = Limit(-self.limits.reliance, self.limits.reliance)
+        limit = AcceptanceRange(-self.limits.reliance, self.limits.reliance)
         comparisons = [Comparison(estimate, limit) for estimate in estimates]
         finding = criteria.RELIANCE.evaluate(comparisons, pairs[0].attribute, len(self.cases))
         if finding and finding.verdict == "pass" and not all(pair.verified for pair in pairs):
@@ -96,9 +96,9 @@ class EditReview:
 
     def _comparisons(self, estimates: Sequence[Estimate], size: float) -> list[Comparison]:
         limits = {
-            "rate_change": Limit(-size, size),
-            "auc_change": Limit(-size),
-            "flipped": Limit(most=self.limits.flipped),
+            "rate_change": AcceptanceRange(-size, size),
+            "auc_change": AcceptanceRange(-size),
+            "flipped": AcceptanceRange(most=self.limits.flipped),
         }
         return [Comparison(estimate, limits[estimate.metric]) for estimate in estimates]
 

@@ -15,7 +15,7 @@ from shortcut_audit.audits.review.review import Predictions
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.requirements import Requirements
-from shortcut_audit.core.tasks import SLACK, Task, with_complement
+from shortcut_audit.core.tasks import SUM_TOLERANCE, Task, with_complement
 from shortcut_audit.core.text import value_key
 from shortcut_audit.data.leaks import among
 from shortcut_audit.data.levels import as_text, levels_of, narrow_bins
@@ -136,7 +136,7 @@ class Frame:
                 f"A threshold separates two classes, and {spec.label!r} has more. "
                 "Remove `threshold`."
             )
-        if np.abs((sums := scores.sum(axis=1)) - 1).max() > SLACK:
+        if np.abs((sums := scores.sum(axis=1)) - 1).max() > SUM_TOLERANCE:
             raise AuditError(
                 f"The columns {listing(spec.scores)} add up to between {sums.min():.3g} and "
                 f"{sums.max():.3g}, and not to 1. Apply a softmax. For a multi-label model, give "

@@ -14,7 +14,7 @@ from shortcut_audit.data.samples import (
     labelled,
     spelled_as_in,
 )
-from shortcut_audit.data.training_table import met_in_training
+from shortcut_audit.data.training_table import seen_in_training
 
 
 def problems(audit: ReviewAudit, samples: pd.DataFrame) -> list[str]:
@@ -49,5 +49,5 @@ def problems(audit: ReviewAudit, samples: pd.DataFrame) -> list[str]:
             )
         if model.trained_on:
             with problems_in(messages):
-                met_in_training(samples, study.dataset.source, model.trained_on)
+                seen_in_training(samples, study.dataset.source, model.trained_on)
     return messages

@@ -18,7 +18,7 @@ from shortcut_audit.audits.review.encoding import Features, encoding
 from shortcut_audit.audits.review.evaluation import EvaluationSet, Target
 from shortcut_audit.audits.review.performance import Performance, at_prevalence
 from shortcut_audit.audits.review.thresholds import operating_points
-from shortcut_audit.core.checks import COVERAGE, Comparison, Limit, Weight
+from shortcut_audit.core.checks import COVERAGE, AcceptanceRange, Comparison, Weight
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import (
     REAL,
@@ -211,9 +211,9 @@ class TaskReview:
         for score in scores:
             name = score.keys.get("class_name", "")
             if score.metric == "auc" and (task.is_binary or name):
-                yield Comparison(score, Limit(self.limits.auc))
+                yield Comparison(score, AcceptanceRange(self.limits.auc))
             elif score.metric in RATES and score.keys["threshold"] == task.threshold:
-                yield Comparison(score, Limit(self._least(score.metric, name)))
+                yield Comparison(score, AcceptanceRange(self._least(score.metric, name)))
 
     def _in_use(self, scores: Sequence[Estimate]) -> Iterator[Estimate]:
         sensitivities, specificities = (

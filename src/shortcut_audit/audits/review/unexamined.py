@@ -23,7 +23,7 @@ NO_COUNTERFACTUALS = (
 NO_TRAINING_DATA = "Leakage was not checked: the model's training data is unknown."
 
 
-def of_a_call(
+def unexamined_in_call(
     requirements: Requirements, has_training: bool, has_images: bool
 ) -> Iterator[Unexamined]:
     """The open questions of `audit`, which has images, and of `audit_predictions`."""
@@ -45,7 +45,7 @@ def of_a_call(
     yield from always_open(requirements)
 
 
-def of_a_study(
+def unexamined_in_study(
     audit: ReviewAudit, samples: pd.DataFrame, checks: pd.DataFrame
 ) -> Iterator[Unexamined]:
     """`checks` has the validity checks of the counterfactuals."""

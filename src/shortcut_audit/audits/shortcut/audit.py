@@ -17,7 +17,7 @@ class ShortcutAudit(Audit[Shortcut]):
     credit = "Marker injection and RWR-Gap follow the repository moodo37/RWR-Gap."
 
     @property
-    def model_obstacle(self) -> str | None:
+    def model_skip_reason(self) -> str | None:
         reason = "trains models with a marker, and the study has only external ones."
         return None if self.study.trained else reason
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from shortcut_audit.audits.shortcut.audit import ShortcutAudit
 from shortcut_audit.audits.shortcut.results import Results
-from shortcut_audit.core.checks import Check, Comparison, Limit
+from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import EDITED, Finding
 from shortcut_audit.core.results import AuditResult
@@ -29,7 +29,7 @@ def marker_findings(
     for (marker, model), rows in summary.groupby(["marker", "model"], sort=False):
         reliance = one(pooled(where(rows, **rates._asdict())), metric="reliance")
         finding = PLANTED.evaluate(
-            [Comparison(Estimate.from_row(reliance), Limit(-most, most))], marker
+            [Comparison(Estimate.from_row(reliance), AcceptanceRange(-most, most))], marker
         )
         assert finding, "The comparison is required."
         yield replace(finding, reason=_sentence(rows, rates, marked)).about(

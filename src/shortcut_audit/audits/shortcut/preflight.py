@@ -17,7 +17,7 @@ def problems(audit: ShortcutAudit, samples: pd.DataFrame) -> list[str]:
         require_reachable(samples, settings.rates, settings.marked_class)
     if 0 < max(settings.inject_p) <= 1:
         log.warning("shortcut.inject_p is in percent, so no rate marks more than 1 image in 100.")
-    if third_party := [model for model in audit.study.trained if not model.is_own]:
+    if third_party := [model for model in audit.study.trained if not model.is_built_in]:
         from shortcut_audit.models.dry_run import network_problems  # torch is slow to import.
 
         messages += network_problems(

@@ -18,11 +18,11 @@ class StressAudit(Audit[Stress]):
     brings = ("counterfactuals",)
 
     @property
-    def lack(self) -> str | None:
-        return super().lack or (None if self.study.shifts else NEEDS_A_SHIFT)
+    def missing_requirement(self) -> str | None:
+        return super().missing_requirement or (None if self.study.shifts else NEEDS_A_SHIFT)
 
     @property
-    def model_obstacle(self) -> str | None:
+    def model_skip_reason(self) -> str | None:
         if not self.study.runnable:
             return NEEDS_A_NETWORK
         return None if self.study.generators else NEEDS_A_GENERATOR

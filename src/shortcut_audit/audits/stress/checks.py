@@ -8,7 +8,7 @@ import pandas as pd
 from shortcut_audit.audits.stress.audit import StressAudit
 from shortcut_audit.audits.stress.results import Results
 from shortcut_audit.audits.stress.trust import closeness
-from shortcut_audit.core.checks import Check, Comparison, Limit
+from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import EDITED, REAL, Finding
 from shortcut_audit.core.limits import Limits
@@ -95,9 +95,9 @@ def _overridden(forecast: Finding, measured: Finding) -> Finding:
 
 def _evaluate_changes(shift: Shift, rows: pd.DataFrame, limits: Limits, basis: str) -> Finding:
     metric_limits = {
-        "auc_change": Limit(-limits.forecast),
-        "tpr_change": Limit(-limits.subgroup),
-        "fpr_change": Limit(most=limits.subgroup),
+        "auc_change": AcceptanceRange(-limits.forecast),
+        "tpr_change": AcceptanceRange(-limits.subgroup),
+        "fpr_change": AcceptanceRange(most=limits.subgroup),
     }
     keys = {"basis": basis, "target": target_of(shift)}
     comparisons = [

@@ -112,7 +112,7 @@ def _finding(context: Context, shift: Shift, model: Model | ExternalModel, resul
                 f"In the features of {context.model_label(model.name, seed)}, the edit closes "
                 f"{estimate(closed, PERCENT)} of the distance to the target."
             )
-        sentences += [UNCHECKED_DRIFT] * len(where(checks, verdict="inconclusive"))
+        sentences += [UNCHECKED_DRIFT] * int(checks["value"].isna().sum())
     real = where(rows, test="real")
     sentences.append(
         f"On real images of {target_of(shift)}, {_changes(real)}."

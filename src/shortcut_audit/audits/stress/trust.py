@@ -22,9 +22,9 @@ from shortcut_audit.generators.validity.limits import (
     MIN_LABEL_AUC,
     MIN_LABEL_KEPT,
     MIN_UNCHANGED,
-    held,
+    check_limit,
 )
-from shortcut_audit.generators.validity.looks import look_checks
+from shortcut_audit.generators.validity.looks import artefact_checks
 
 KEYS = {
     "shift": "str",
@@ -58,7 +58,7 @@ def closeness(realism: pd.DataFrame) -> Row:
         realism[["value", "low", "high"]].mean()
     )
     failure_reason = "in this model's features, the edit barely moves the images towards the target"
-    return held(row, failure_reason, least=MIN_DISTANCE_CLOSED)
+    return check_limit(row, failure_reason, least=MIN_DISTANCE_CLOSED)
 
 
 def attribute_drifts(
@@ -92,7 +92,7 @@ def attribute_drifts(
             row = missing(
                 row["metric"], row["n"], "the attribute classifier cannot predict this attribute"
             )
-        yield held(row, f"the edit also changes {name}", **limit) | {"attribute": name}
+        yield check_limit(row, f"the edit also changes {name}", **limit) | {"attribute": name}
 
 
 @dataclass(frozen=True)
@@ -103,11 +103,11 @@ class Checker:
 
     def composition(self, distances: ArrayLike) -> Row:
         row = self._mean("null_edit_l1", distances)
-        return held(row, "a null edit does not give the image back", most=MAX_NULL_EDIT_L1)
+        return check_limit(row, "a null edit does not give the image back", most=MAX_NULL_EDIT_L1)
 
     def artefacts(self, generated: pd.DataFrame, real: pd.DataFrame) -> Iterator[Row]:
         rows = self.resampling.rows(self.source)
-        return look_checks(generated, real, partial(self.resampling.bootstrap.mean, rows=rows))
+        return artefact_checks(generated, real, partial(self.resampling.bootstrap.mean, rows=rows))
 
     def label(
         self, source: Outputs, generated: Outputs, target: Outputs, knows_target: bool
@@ -134,16 +134,18 @@ class Checker:
                 "label_kept", n, "the label classifier cannot predict the label from the originals"
             )
             failure_reason = "the label classifier could not check that the label is kept"
-            yield held(row, failure_reason, least=MIN_LABEL_KEPT) | {"doubt": failure_reason}
+            yield check_limit(row, failure_reason, least=MIN_LABEL_KEPT) | {"doubt": failure_reason}
             return
         attainable = np.fmin(before, on_target).clip(min=MIN_LABEL_AUC)
         kept = estimate("label_kept", (after - 0.5) / (attainable - 0.5), n, "")
-        yield held(kept, "the edit hides the label", least=MIN_LABEL_KEPT)
+        yield check_limit(kept, "the edit hides the label", least=MIN_LABEL_KEPT)
         drift = estimate("label_drift", _drift(*map(self._by_class, domains)), n, "")
         if not knows_target:
             # A classifier that was not trained on the target is itself swayed by its appearance.
             drift = missing("label_drift", n, "the target has too few labels")
-        yield held(drift, "the edit moves images towards another class", most=MAX_LABEL_DRIFT)
+        yield check_limit(
+            drift, "the edit moves images towards another class", most=MAX_LABEL_DRIFT
+        )
 
     def _by_class(self, outputs: Outputs) -> ClassMeans:
         rows = self.resampling.rows(outputs.samples)

@@ -17,7 +17,7 @@ from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.images.containers import file_of
 from shortcut_audit.data.images.picture import is_dicom
 from shortcut_audit.data.metadata.cells import items_of, natural
-from shortcut_audit.data.metadata.harmonise import Intake, take_in
+from shortcut_audit.data.metadata.harmonise import Intake, read_dataset
 from shortcut_audit.data.splits import attribute_names, with_splits
 from shortcut_audit.pipeline.preflight.data import audit_problems
 from shortcut_audit.study.schema import Study
@@ -28,7 +28,7 @@ ATTRIBUTE_TAGS = {"scanner": "Manufacturer", "view": "ViewPosition", "sex": "Pat
 
 
 def read(dataset: Section) -> Intake:
-    return take_in(Dataset(**dataset).source, os.cpu_count() or 1)
+    return read_dataset(Dataset(**dataset).source, os.cpu_count() or 1)
 
 
 def completed(dataset: Section) -> tuple[Section, pd.DataFrame | None]:

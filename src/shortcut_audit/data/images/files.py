@@ -72,7 +72,7 @@ def files_table(rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(list(rows)).astype({"kind": "str", "reason": "str"})
 
 
-def with_settled_scales(files: pd.DataFrame, settings: Pixels) -> pd.DataFrame:
+def with_shared_scales(files: pd.DataFrame, settings: Pixels) -> pd.DataFrame:
     deep = files[files["kind"].notna() & files["reason"].isna()]
     spans = list(map(Span._make, deep[list(Span._fields)].itertuples(index=False)))
     scales = pd.DataFrame(settled(spans, settings.bit_depth), deep.index, Scale._fields, float)

@@ -36,7 +36,7 @@ def fit(image: Image.Image, settings: Pixels) -> NDArray[np.uint8]:
     return pixels[:1] if settings.channels == "auto" and (pixels == pixels[0]).all() else pixels
 
 
-def shares_shown(aspect: float, resize: Resize) -> tuple[float, float]:
+def visible_fractions(aspect: float, resize: Resize) -> tuple[float, float]:
     """The shares of a picture's width and height that the square covers.
 
     The picture is `aspect` times as wide as it is high.

@@ -26,7 +26,7 @@ from shortcut_audit.data.images.files import (
     files_table,
     require_readable,
     state_of,
-    with_settled_scales,
+    with_shared_scales,
 )
 
 MIN_SHARDS = 64
@@ -45,7 +45,7 @@ def build_array(
     shards = destination.with_name(f".shards-{destination.stem}")
     decoding = partial(_decode_all, paths, source, settings, shards, workers)
     stems, files = decoding([None] * len(paths))
-    settled_scales = with_settled_scales(files, settings)[list(Scale._fields)]
+    settled_scales = with_shared_scales(files, settings)[list(Scale._fields)]
     if (
         differs := (settled_scales.ne(files[settled_scales.columns]) & settled_scales.notna()).any(
             axis=1

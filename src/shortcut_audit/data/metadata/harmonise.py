@@ -35,12 +35,12 @@ def harmonise(
     source: Source, workers: int = 1, needs_images: bool = True
 ) -> tuple[pd.DataFrame, list[FileRecord]]:
     """Returns the rows, with a `reason` for each that is left out, and the files that were read."""
-    intake = take_in(source, workers, needs_images)
+    intake = read_dataset(source, workers, needs_images)
     require_none(intake.problems, "The dataset cannot be read:")
     return intake.rows, intake.records
 
 
-def take_in(source: Source, workers: int = 1, needs_images: bool = True) -> Intake:
+def read_dataset(source: Source, workers: int = 1, needs_images: bool = True) -> Intake:
     read = partial(_from_origin, source=source, workers=workers, needs_images=needs_images)
     intake = _from_parts(source, read) if source.parts else read(source)
     if intake.rows is not None:

@@ -62,10 +62,12 @@ def _find_header(path: Path, needed: set[str], encoding: str | None, sheet: str 
         reading = {b"PAR1": parquet_lines, b"PK\x03\x04": npz_lines}.get(magic)
         chosen_reading = partial(reading, path) if reading else partial(json_lines, path, encoding)
         return Header(chosen_reading, *next(chosen_reading()), len(needed))
-    readings = _chosen(path, workbook(path), sheet) if workbook else separated(path, encoding)
+    runs_by_classifier = (
+        _chosen(path, workbook(path), sheet) if workbook else separated(path, encoding)
+    )
 
     headers, errors = {}, []
-    for name, candidate in readings.items():
+    for name, candidate in runs_by_classifier.items():
         try:
             if header := _best_header(candidate, needed):
                 headers[name] = header

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from shortcut_audit.generators.config import Drawing
+from shortcut_audit.generators.config import InferenceSettings
 from shortcut_audit.models.checkpointer import Checkpointer
 from shortcut_audit.models.optimisation import Optimiser
 
@@ -43,7 +43,7 @@ class Noise:
 class Mechanism(nn.Module, ABC):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.shape, self.drawing = shape, Drawing()
+        self.shape, self.drawing = shape, InferenceSettings()
 
     @abstractmethod
     def encode(self, images: Tensor, parents: Tensor) -> list[Tensor]:

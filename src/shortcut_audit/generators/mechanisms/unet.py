@@ -29,7 +29,7 @@ class UNet(nn.Module):
         self.stem = nn.Conv2d(4 * channels, width, 3, padding=1)
         # Convolutions cannot tell where they are, and a scanner's tag has its fixed place.
         self.places = nn.Parameter(torch.zeros(1, width, sides[0], sides[0]))
-        self.optimiser = nn.ModuleList(Block(level_width, context) for level_width in widths[:-1])
+        self.descent = nn.ModuleList(Block(level_width, context) for level_width in widths[:-1])
         self.shrink = nn.ModuleList(nn.Conv2d(a, b, 3, stride=2, padding=1) for a, b in pairs)
         self.middle = Block(widths[-1], context)
         self.overview = nn.Sequential(
@@ -46,7 +46,7 @@ class UNet(nn.Module):
         context = self.context(torch.cat([phases.sin(), phases.cos(), conditions], dim=1))
         inputs = folded(images)
         maps, skips = self.stem(inputs) + self.places, []
-        for block, shrink in zip(self.optimiser, self.shrink, strict=True):
+        for block, shrink in zip(self.descent, self.shrink, strict=True):
             skips.append(block(maps, context))
             maps = shrink(silu(skips[-1]))
         maps = self.middle(maps, context)

@@ -4,10 +4,10 @@ import pandas as pd
 
 from shortcut_audit.core.summaries import Row, row_of
 from shortcut_audit.generators.validity.limits import (
+    MIN_CLASSIFIER_GAP,
     MIN_CLOSED_SHARE,
     MIN_HELD_OUT_IMAGES,
-    MIN_JUDGE_GAP,
-    held,
+    check_limit,
 )
 
 UNCONVINCED = "the attribute classifier still takes too many counterfactuals for the source"
@@ -17,7 +17,7 @@ def effectiveness(quality: pd.DataFrame) -> Row:
     """Checks one generator on one shift, from their rows in the counterfactuals' summary."""
     row = row_of(quality[quality["attribute"] == quality["intervention"]], "accuracy")
     row, failure_reason = (
-        held(row, UNCONVINCED, least_effectiveness(quality)),
+        check_limit(row, UNCONVINCED, least_effectiveness(quality)),
         failure_reason_of(quality),
     )
     unchecked = {} if failure_reason in (None, UNCONVINCED) else {"verdict": "inconclusive"}
@@ -31,7 +31,7 @@ def failure_reason_of(summary: pd.DataFrame) -> str | None:
         return f"a domain has only {fewest} held-out images to check the edit with"
     share = rows["value"]
     gap = share["accuracy_real"] - share["accuracy_null_edit"]
-    if not gap >= MIN_JUDGE_GAP:
+    if not gap >= MIN_CLASSIFIER_GAP:
         return (
             "the attribute classifier cannot tell the domains apart well enough to check the edit"
         )

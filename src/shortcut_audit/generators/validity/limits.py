@@ -2,7 +2,7 @@
 
 import math
 
-from shortcut_audit.core.checks import Limit
+from shortcut_audit.core.checks import AcceptanceRange
 from shortcut_audit.core.summaries import Row
 
 MAX_NULL_EDIT_L1, MIN_DISTANCE_CLOSED = 5, 0.25
@@ -15,16 +15,21 @@ MIN_HELD_OUT_IMAGES = 20
 
 # An attribute classifier must predict "target" this much more often for the real target than for
 # null edits.
-MIN_JUDGE_GAP = 0.4
+MIN_CLASSIFIER_GAP = 0.4
 # Counterfactuals must close this share of the gap between null edits and the real target.
 MIN_CLOSED_SHARE = 0.75
 
 
-def held(row: Row, failure_reason: str, least: float = -math.inf, most: float = math.inf) -> Row:
+def check_limit(
+    row: Row, failure_reason: str, least: float = -math.inf, most: float = math.inf
+) -> Row:
     """Adds the limit and a verdict to the row.
 
     The edit is rejected, with the `failure_reason`, as soon as its value lies beyond the limit.
     """
-    limit, row = Limit(least, most), row | {"limit": least if math.isfinite(least) else most}
+    limit, row = (
+        AcceptanceRange(least, most),
+        row | {"limit": least if math.isfinite(least) else most},
+    )
     row |= {"verdict": limit.verdict(row.get("low", math.nan), row.get("high", math.nan))}
     return row | {"doubt": failure_reason} if limit.excess(row.get("value", math.nan)) > 0 else row

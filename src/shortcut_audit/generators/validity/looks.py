@@ -6,7 +6,7 @@ import pandas as pd
 
 from shortcut_audit.core.bootstrap import Replicates
 from shortcut_audit.core.summaries import Row, estimate, missing
-from shortcut_audit.generators.validity.limits import MIN_HELD_OUT_IMAGES, held
+from shortcut_audit.generators.validity.limits import MIN_HELD_OUT_IMAGES, check_limit
 
 # An image is unusual if fewer than this share of real ones have so strange a place.
 UNUSUAL_SHARE, MAX_UNUSUAL = 0.05, 0.25
@@ -15,7 +15,7 @@ UNUSUAL_SHARE, MAX_UNUSUAL = 0.05, 0.25
 SMEARED_SHARE, LEAST_STRUCTURE, MAX_SMEARED = 0.1, 0.8, 1 / 3
 
 
-def look_checks(
+def artefact_checks(
     generated: pd.DataFrame, real: pd.DataFrame, mean: Callable[[pd.Series], Replicates]
 ) -> Iterator[Row]:
     """`mean` resamples the share of the `generated` images for which a condition holds."""
@@ -29,4 +29,4 @@ def look_checks(
         row = missing(metric, len(generated), "the target has too few held-out images")
         if len(real) >= MIN_HELD_OUT_IMAGES:
             row = estimate(metric, mean(flagged), len(generated), "the source has no test image")
-        yield held(row, failure_reason, most=most)
+        yield check_limit(row, failure_reason, most=most)

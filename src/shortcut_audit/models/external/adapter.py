@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.metrics import Floats
-from shortcut_audit.core.tasks import SLACK, sigmoid_with_ranks, with_complement
+from shortcut_audit.core.tasks import SUM_TOLERANCE, sigmoid_with_ranks, with_complement
 from shortcut_audit.core.text import fold
 from shortcut_audit.models.external.config import OutputSpec
 
@@ -57,12 +57,12 @@ class OutputAdapter:
             actual_kind = "probabilities" if in_unit_range else "logits"
             raise AuditError(f"{opening} {span}. Set `output: {actual_kind}`.")
         several, sums = len(self.columns(table.shape[1])) > 1, table.sum(axis=1)
-        sums_fall_short = sums.min() < 1 - SLACK and not self.settings.head
+        sums_fall_short = sums.min() < 1 - SUM_TOLERANCE and not self.settings.head
         if (
             not self.gives_logits
             and several
             and not self.tasks
-            and (sums.max() > 1 + SLACK or sums_fall_short)
+            and (sums.max() > 1 + SUM_TOLERANCE or sums_fall_short)
         ):
             raise AuditError(
                 f"{opening} its outputs do not add up to 1, as in a multi-label model. Name the "

@@ -16,7 +16,7 @@ BATCH_TOLERANCE = {"cpu": 2e-4, "gpu": 3e-3}
 BATCH_SIZES = (None, 1, 2, 4, 8, 16, 32)
 
 
-def settle_batch(classifier: WrappedClassifier, few: Condition) -> None:
+def choose_batch_size(classifier: WrappedClassifier, few: Condition) -> None:
     """Sets the classifier's batch size.
 
     If an image's scores depend on its batch, as after dynamic quantisation, the size is 1.

@@ -15,7 +15,7 @@ from shortcut_audit.models.external.forms import opened
 from shortcut_audit.models.external.framing import input_of
 from shortcut_audit.models.external.outputs import TensorAdapter
 from shortcut_audit.models.external.pipelines import Pipeline, library_pipeline
-from shortcut_audit.models.external.transform import AtOwnSize, Transform
+from shortcut_audit.models.external.transform import AtOriginalSize, Transform
 from shortcut_audit.models.external.wrapped import WrappedClassifier
 
 
@@ -39,7 +39,7 @@ class ExternalClassifier(WrappedClassifier):
         self.fetched, self.has_tasks, self._order = fetched, tasks, input_spec["order"]
         defaults = loaded.output_defaults | ({"multi_label": None} if tasks else {})
         output_spec = OutputSpec(**defaults | model.part(OutputSpec).model_dump(exclude_none=True))
-        self.reader = TensorAdapter(model.name, output_spec, loaded.names, classes, tasks, labels)
+        self.adapter = TensorAdapter(model.name, output_spec, loaded.names, classes, tasks, labels)
         self.ambiguity = loaded.ambiguity or _size_mismatch(model, pipeline)
         self._transform = model.input.transform and Transform(model.input.transform, channels)
         # A transform gets the samples' original pictures from this function.
@@ -77,7 +77,9 @@ class ExternalClassifier(WrappedClassifier):
     def shown(self, condition: Condition) -> Condition:
         if not (self._transform and self.pictures):
             return condition
-        return AtOwnSize(condition.images, condition.rows, condition.edit, pictures=self.pictures())
+        return AtOriginalSize(
+            condition.images, condition.rows, condition.edit, pictures=self.pictures()
+        )
 
     def _prepared(self, images: Tensor) -> Tensor:
         if self._transform:

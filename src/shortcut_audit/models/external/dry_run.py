@@ -16,7 +16,7 @@ from shortcut_audit.data.images.files import (
     decode_file,
     files_table,
     state_of,
-    with_settled_scales,
+    with_shared_scales,
 )
 from shortcut_audit.data.samples import balanced_examples, class_names, task_names
 from shortcut_audit.models.external.batches import raw_outputs
@@ -68,13 +68,13 @@ def _readable(rows: pd.DataFrame, dataset: Dataset) -> tuple[pd.DataFrame, Pictu
     states = (state_of(path, dataset) for path in rows["path"])
     files = files_table(decode_file(state, dataset, dataset.pixels)[0] for state in states)
     kept = files["reason"].isna().to_numpy()
-    pictures = Pictures(with_settled_scales(files[kept], dataset.pixels), dataset, dataset.pixels)
+    pictures = Pictures(with_shared_scales(files[kept], dataset.pixels), dataset, dataset.pixels)
     return rows[kept].reset_index(drop=True), pictures
 
 
 def _describe_outputs(classifier: ExternalClassifier, images: NDArray[np.uint8]) -> str:
     adapter, count = (
-        classifier.reader,
+        classifier.adapter,
         raw_outputs(classifier, Condition(images, np.arange(2))).shape[1],
     )
     columns, names, classes = adapter.columns(count), adapter.names_of(count), adapter.classes

@@ -13,7 +13,7 @@ from PIL import Image
 from shortcut_audit.core.progress import progress
 from shortcut_audit.data.config.dataset import Resize
 from shortcut_audit.data.images.files import Pictures
-from shortcut_audit.data.images.fitting import padded, shares_shown
+from shortcut_audit.data.images.fitting import padded, visible_fractions
 from shortcut_audit.models.external.config import Preprocessing
 from shortcut_audit.models.external.pipelines import Pipeline, in_channels, library_pipeline
 from shortcut_audit.models.external.transform import Transform
@@ -84,7 +84,8 @@ class Framing:
         """Returns how much of the study's square each picture spans: N x 2, across and down."""
         spanned = cache(self._spanned)
         ratios = [
-            np.divide(spanned(round(aspect, 2)), shares_shown(aspect, resize)) for aspect in aspects
+            np.divide(spanned(round(aspect, 2)), visible_fractions(aspect, resize))
+            for aspect in aspects
         ]
         return np.where(np.abs(np.subtract(ratios, 1)) < 0.005, 1, ratios).astype(np.float32)
 

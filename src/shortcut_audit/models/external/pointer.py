@@ -16,7 +16,7 @@ from shortcut_audit.data.images.files import Pictures
 from shortcut_audit.models.classifier import EXTERNAL
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.config import Definition
-from shortcut_audit.models.external.sources import made_from
+from shortcut_audit.models.external.sources import model_files
 from shortcut_audit.models.tensors import save_tensors
 
 
@@ -31,12 +31,12 @@ def save_pointer(
     pointer: dict[str, Any] = {
         "model": model.part(Definition).model_dump(mode="json"),
         "classes": classifier.description.classes,
-        "labels": dict(classifier.reader.labels),
+        "labels": dict(classifier.adapter.labels),
         "tasks": classifier.has_tasks,
         "batch": classifier.batch,
         "fetched": classifier.fetched and str(classifier.fetched),
         "folder": str(Path.cwd()),
-        "sha256": {str(file): sha256(file) for file in made_from(model)},
+        "sha256": {str(file): sha256(file) for file in model_files(model)},
     }
     if originals and model.input.transform:
         files, source, pixels = originals

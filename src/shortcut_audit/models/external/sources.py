@@ -12,8 +12,8 @@ from shortcut_audit.core.user_code.references import is_reference
 from shortcut_audit.models.external.config import Definition, Preprocessing
 
 
-def made_from(model: Definition) -> list[Path]:
-    others = set(prepared_by(model.preprocessing))
+def model_files(model: Definition) -> list[Path]:
+    others = set(preprocessing_files(model.preprocessing))
     if model.factory:
         others |= modules_of(model.factory)
     elif model.arch and is_reference(model.arch):
@@ -23,7 +23,7 @@ def made_from(model: Definition) -> list[Path]:
     return [*model.files, *sorted(file for file in others - set(model.files) if file.is_file())]
 
 
-def prepared_by(preprocessing: Preprocessing) -> list[Path]:
+def preprocessing_files(preprocessing: Preprocessing) -> list[Path]:
     """Returns the files that may decide how a model's images are prepared."""
     files = modules_of(preprocessing.input.transform) if preprocessing.input.transform else set()
     if preprocessing.hub and (folder := Path(preprocessing.hub).expanduser()).is_dir():
@@ -38,7 +38,7 @@ def require_watched(model: Definition) -> None:
 
     A change to such a module would go unnoticed. Call this after the model has run.
     """
-    watched = {file.resolve() for file in made_from(model)}
+    watched = {file.resolve() for file in model_files(model)}
     homes = [file.parent.resolve() for file in model.files if file.suffix == ".py"]
     for module in list(sys.modules.values()):
         file = Path(getattr(module, "__dict__", {}).get("__file__") or "").resolve()

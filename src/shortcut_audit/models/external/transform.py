@@ -65,7 +65,7 @@ class Transform:
 
 
 @dataclass(frozen=True)
-class AtOwnSize(Condition):
+class AtOriginalSize(Condition):
     """Gives one original picture a batch, plus the edit's change to its square copy."""
 
     pictures: Pictures | Sequence[NDArray[Any]] = field(kw_only=True)

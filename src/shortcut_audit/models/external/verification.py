@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.samples import balanced_examples
-from shortcut_audit.models.external.batches import raw_outputs, settle_batch
+from shortcut_audit.models.external.batches import choose_batch_size, raw_outputs
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.geometry import geometry_that_fits
 from shortcut_audit.models.external.known import (
@@ -35,18 +35,18 @@ def verify(
     examples = balanced_examples(samples, max(VERIFICATION_IMAGES, 2 * len(classes)))
     condition = Condition(images, examples.index.to_numpy())
     _require_channels(classifier)
-    settle_batch(classifier, replace(condition, rows=condition.rows[:BATCH_CHECK_IMAGES]))
+    choose_batch_size(classifier, replace(condition, rows=condition.rows[:BATCH_CHECK_IMAGES]))
     outputs = raw_outputs(classifier, condition).double()
-    classifier.reader.require_as_declared(outputs.numpy())
+    classifier.adapter.require_as_declared(outputs.numpy())
     known = Condition(images, known_rows(model, samples))
     try:
         differences = reproduced(model, samples.iloc[known.rows], predict(classifier, known))
     except AuditError as error:
         advice = geometry_that_fits(classifier, samples, known.rows) or classifier.ambiguity
         raise AuditError(f"{error} {advice or ''}".strip()) from None
-    probabilities = probabilities_of(classifier, classifier.reader.logits(outputs))
+    probabilities = probabilities_of(classifier, classifier.adapter.logits(outputs))
     require_varied(model.name, probabilities)
-    if not (classifier.has_tasks or classifier.reader.is_named(outputs.shape[1])):
+    if not (classifier.has_tasks or classifier.adapter.is_named(outputs.shape[1])):
         require_order(model.name, examples, probabilities, classes)
     return differences
 

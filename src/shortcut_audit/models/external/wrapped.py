@@ -17,7 +17,7 @@ INPUT_POSITIONS = {"addmm": 1, "mm": 0, "convolution": 0, "_convolution": 0}
 
 
 class WrappedClassifier(Classifier):
-    reader: TensorAdapter
+    adapter: TensorAdapter
     # The one size of batch that the network takes, if it takes no other.
     batch: int | None = None
     # This advice ends the error message when the network fails.
@@ -32,12 +32,12 @@ class WrappedClassifier(Classifier):
         return self
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.reader.logits(self.outputs(images))
+        return self.adapter.logits(self.outputs(images))
 
     def outputs(self, images: Tensor) -> Tensor:
         """Returns the outputs as the model gives them, before they are mapped to classes."""
         return self._in_batches(
-            lambda batch: self.reader.table_in(self.network(batch), len(batch)).float(), images
+            lambda batch: self.adapter.table_in(self.network(batch), len(batch)).float(), images
         )
 
     def embed(self, images: Tensor) -> Tensor:
@@ -64,7 +64,7 @@ class WrappedClassifier(Classifier):
 
     def _features(self, inputs: Tensor) -> Tensor:
         with _LayerInputs() as layers:
-            outputs = self.reader.table_in(self.network(inputs), len(inputs))
+            outputs = self.adapter.table_in(self.network(inputs), len(inputs))
         layer_inputs = (
             self.network.last_inputs(inputs)
             if isinstance(self.network, OnnxNetwork)

@@ -11,14 +11,14 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.tasks import SLACK
+from shortcut_audit.core.tasks import SUM_TOLERANCE
 from shortcut_audit.data.conditions import Condition, to_float
 from shortcut_audit.models.classifier import Description
 from shortcut_audit.models.external.adapter import LARGEST_LOGIT
-from shortcut_audit.models.external.batches import raw_outputs, settle_batch
+from shortcut_audit.models.external.batches import choose_batch_size, raw_outputs
 from shortcut_audit.models.external.config import OutputSpec
 from shortcut_audit.models.external.outputs import TensorAdapter
-from shortcut_audit.models.external.transform import AtOwnSize, Transform
+from shortcut_audit.models.external.transform import AtOriginalSize, Transform
 from shortcut_audit.models.external.wrapped import WrappedClassifier
 from shortcut_audit.models.live.images import Images, Squares, Transformation
 
@@ -33,7 +33,7 @@ class LiveClassifier(WrappedClassifier):
         self, name: str, model: Callable[..., Any], images: Images, transform: Transformation | None
     ) -> None:
         super().__init__(_Unregistered(model), Description(name, 0, [], 0, 0, [0], [1]))
-        self.reader = TensorAdapter(name, OutputSpec(), [], [])
+        self.adapter = TensorAdapter(name, OutputSpec(), [], [])
         self._images, self._functions = images, [transform] if transform else []
         weights = model.parameters() if isinstance(model, nn.Module) else []
         first = next((tensor for tensor in weights if tensor.is_floating_point()), self.mean)
@@ -77,14 +77,16 @@ class LiveClassifier(WrappedClassifier):
         """Settles how outputs become probabilities, from those for all test images."""
         head = [str(column) for column in range(len(classes))] if tasks else None
         spec = OutputSpec(output=output or _kind_of(outputs.numpy()), head=head)
-        self.reader, self.has_tasks = TensorAdapter(self.name, spec, [], classes, tasks), tasks
+        self.adapter, self.has_tasks = TensorAdapter(self.name, spec, [], classes, tasks), tasks
         if spec.output == "probabilities":
             _require_probabilities(outputs.numpy(), tasks)
 
     def shown(self, condition: Condition) -> Condition:
         if self._is_square or not isinstance(condition.images, Squares):
             return condition
-        return AtOwnSize(condition.images, condition.rows, condition.edit, pictures=self._images)
+        return AtOriginalSize(
+            condition.images, condition.rows, condition.edit, pictures=self._images
+        )
 
     def _tried(self) -> int:
         """A grey image is shown in three channels to a model that fails on one."""
@@ -103,7 +105,7 @@ class LiveClassifier(WrappedClassifier):
         first = np.moveaxis(self._images[0], -1, 0)
         variants = [np.roll(first, step, -1) // (1 + step) for step in range(TRIED_IMAGES)]
         few = Condition(np.stack(variants), np.arange(TRIED_IMAGES))
-        settle_batch(self, few)
+        choose_batch_size(self, few)
         return raw_outputs(self, few).shape[1]
 
     def _prepared(self, images: Tensor) -> Tensor:
@@ -154,7 +156,7 @@ def _require_probabilities(outputs: np.ndarray, tasks: bool) -> None:
             f"The model's outputs run from {outputs.min():.3g} to {outputs.max():.3g}, so they are "
             "not probabilities. Pass output='logits'."
         )
-    if not tasks and outputs.shape[1] > 1 and np.abs(outputs.sum(axis=1) - 1).max() > SLACK:
+    if not tasks and outputs.shape[1] > 1 and np.abs(outputs.sum(axis=1) - 1).max() > SUM_TOLERANCE:
         raise AuditError(
             "The model's outputs lie between 0 and 1, but do not add up to 1. If they are logits, "
             "pass output='logits'. For a multi-label model, give `labels` a column for each output."

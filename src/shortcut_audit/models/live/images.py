@@ -24,7 +24,7 @@ from shortcut_audit.data.images.files import (
     decode_file,
     files_table,
     state_of,
-    with_settled_scales,
+    with_shared_scales,
 )
 
 Transformation = Callable[..., Any]
@@ -106,7 +106,7 @@ def _pictures(paths: list[str]) -> Pictures:
             f"{len(failed):,} of the {len(files):,} images cannot be used, such as {path!r} "
             f"({reason}). Correct the paths, or leave these images and their labels out."
         )
-    return Pictures(with_settled_scales(files, pixels), source, pixels)
+    return Pictures(with_shared_scales(files, pixels), source, pixels)
 
 
 def _without_transform(dataset: Any) -> tuple[Any, Transformation | None]:

@@ -12,7 +12,7 @@ from shortcut_audit.data.domains import source_rows
 from shortcut_audit.data.duplicates import NO_DUPLICATES
 from shortcut_audit.data.intake import has_images
 from shortcut_audit.data.leaks import find_leaks, leak_warning
-from shortcut_audit.data.metadata.harmonise import take_in
+from shortcut_audit.data.metadata.harmonise import read_dataset
 from shortcut_audit.data.probe import image_problems, unusable_images
 from shortcut_audit.data.samples import attribute, spelled_as_in
 from shortcut_audit.data.splits import with_splits
@@ -30,7 +30,7 @@ def data_problems(
 
     With `decode`, some of the images are decoded too.
     """
-    intake = take_in(study.dataset.source, workers, study.needs_images)
+    intake = read_dataset(study.dataset.source, workers, study.needs_images)
     problems, rows = intake.problems, intake.rows
     if rows is None:
         return problems, None

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 def main(study: Study, check_device: bool, thorough: bool, threads: int = 1) -> None:
     """A `thorough` check decodes images and runs the models, which a run does in its first jobs."""
     problems, samples = data_problems(study, thorough, threads)
-    third_party = [network for network in study.networks if not network.is_own]
+    third_party = [network for network in study.networks if not network.is_built_in]
     device = study.device if check_device else "auto"
     if third_party or device not in ("auto", "cpu"):
         from shortcut_audit.models.dry_run import network_problems  # torch is slow to import
@@ -51,5 +51,5 @@ def _log_audits(study: Study, warn_of_all: bool) -> None:
         if audit.name not in study.planned_audits and (
             warn_of_all or audit.name in (study.audits or [])
         ):
-            reason = audit.obstacle or "is not among the study's `audits`."
+            reason = audit.skip_reason or "is not among the study's `audits`."
             log.warning("The audit %r is skipped: it %s", audit.name, reason)

@@ -9,7 +9,7 @@ from shortcut_audit.core.settings import Device
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.config.graph import Intervention
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.generators.judged import judged_conditions
+from shortcut_audit.generators.conditions import evaluation_conditions
 from shortcut_audit.generators.learned import posterior_of
 from shortcut_audit.generators.store_files import open_store
 from shortcut_audit.models.devices import resolve_device
@@ -36,7 +36,7 @@ def main(
     else:
         embed = embedder(network, weights, array.shape, place)
     table, arrays = read_table(samples), (array, open_images(originals))
-    for key, condition in judged_conditions(
+    for key, condition in evaluation_conditions(
         table, interventions, split, map(open_store, stores), *arrays
     ):
         write_array(outputs_of(embed, place, condition), features / f"{key}.npy")

@@ -7,7 +7,7 @@ from shortcut_audit.core.files import write_array
 from shortcut_audit.core.settings import Device
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.generators.judged import stored_condition
+from shortcut_audit.generators.conditions import stored_condition
 from shortcut_audit.generators.store_files import open_store
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.perceptual import lpips

@@ -12,7 +12,7 @@ from shortcut_audit.data.config.graph import Intervention
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.generators.graph_config import MeasuredNode
 from shortcut_audit.generators.store_files import open_store
-from shortcut_audit.models.perceptual_config import JUDGES
+from shortcut_audit.models.perceptual_config import CLASSIFIER_FEATURES
 
 
 def main(
@@ -31,7 +31,9 @@ def main(
     features: Sequence[Path] = (),
     distances: Sequence[Path] = (),
 ) -> None:
-    classifier_features = {JUDGES: list(map(arrays_in, judge_features))} if judge_features else {}
+    classifier_features = (
+        {CLASSIFIER_FEATURES: list(map(arrays_in, judge_features))} if judge_features else {}
+    )
     evidence = Evidence(
         samples=read_table(samples),
         images=open_images(images),

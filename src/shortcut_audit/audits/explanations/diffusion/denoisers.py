@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.generators.config import Drawing
+from shortcut_audit.generators.config import InferenceSettings
 from shortcut_audit.generators.learned import Generator
 from shortcut_audit.models.hub.loading import load_diffusion
 
@@ -32,7 +32,9 @@ class Denoiser:
 
 def trained_denoiser(checkpoint: Path, device: torch.device) -> Denoiser:
     """Loads a flow without parents: a diffusion in other coordinates, on pixels in [-2, 2]."""
-    mechanism = Generator.load(checkpoint, Drawing(), device).mechanism.requires_grad_(False)
+    mechanism = Generator.load(checkpoint, InferenceSettings(), device).mechanism.requires_grad_(
+        False
+    )
     network = mechanism.get_submodule("network")
 
     def estimate(noisy: Tensor, step: int) -> tuple[Tensor, float]:

@@ -16,7 +16,7 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.progress import progress
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.conditions import Condition, Rows, to_uint8
-from shortcut_audit.edits.stored import carried_over
+from shortcut_audit.edits.stored import apply_change
 from shortcut_audit.models.classifier import Classifier
 
 # Gradients keep every layer's output, so batches are smaller than in prediction.
@@ -37,7 +37,7 @@ class View:
         resized, before = (
             c.batch(positions, edited.device) for c in (self.resized, self.originals)
         )
-        return carried_over(resized, edited - before, self.zooms, self.resized.rows[positions])
+        return apply_change(resized, edited - before, self.zooms, self.resized.rows[positions])
 
     def of(self, explanations: NDArray[np.uint8]) -> Condition:
         return Condition(

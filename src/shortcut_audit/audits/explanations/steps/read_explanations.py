@@ -38,7 +38,7 @@ def main(
     generated_images = {path.stem: open_images(path) for path in generated}
     reference = reference_rows(real.samples, real.cases)
     for (key, runs), checkpoint, image_file in zip(
-        plan.readings.items(), checkpoints, network_images, strict=True
+        plan.runs_by_classifier.items(), checkpoints, network_images, strict=True
     ):
         classifier = load_classifier(checkpoint)
         view = real.view(open_images(image_file), classifier.zooms)

@@ -19,7 +19,7 @@ from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.folds import fold_view
 from shortcut_audit.data.images.array import open_images, write_images
 from shortcut_audit.data.samples import class_names
-from shortcut_audit.edits.stored import Stored
+from shortcut_audit.edits.stored import StoredCounterfactuals
 from shortcut_audit.generators.artefacts import reference_patches, strangest_places
 from shortcut_audit.generators.balanced import train_balanced_generator
 from shortcut_audit.generators.config import Learned
@@ -60,7 +60,7 @@ def main(
             table, array, name, generator, seed, torch_device
         )
         looks = []
-        edits: dict[str, Stored | None] = {CLEAN: None}
+        edits: dict[str, StoredCounterfactuals | None] = {CLEAN: None}
         for number, level in enumerate(levels.categories):
             starts = [start for pair, edited in pairs.items() if level in pair for start in edited]
             file = folder / f"{counterfactual_name(number)}.npy"
@@ -72,7 +72,9 @@ def main(
             write_images(
                 blocks if len(originals) else iter([]), (len(originals), *array.shape[1:]), file
             )
-            edits[file.stem] = stored = Stored(open_images(file), array, originals.index.to_numpy())
+            edits[file.stem] = stored = StoredCounterfactuals(
+                open_images(file), array, originals.index.to_numpy()
+            )
             looks.append(_artefact_scores(table, name, level, stored, seed, torch_device))
             distances = pd.Series(
                 distances_l1(stored.generated, (array[n] for n in stored.rows)), stored.rows
@@ -119,7 +121,12 @@ def main(
 
 
 def _artefact_scores(
-    table: pd.DataFrame, name: str, level: str, stored: Stored, seed: int, device: torch.device
+    table: pd.DataFrame,
+    name: str,
+    level: str,
+    stored: StoredCounterfactuals,
+    seed: int,
+    device: torch.device,
 ) -> pd.DataFrame:
     """Artefact scores at one level: of its real test images, and of its counterfactuals."""
     rows, trained = (table[table["split"] == split] for split in ("test", "train"))

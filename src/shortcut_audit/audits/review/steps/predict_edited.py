@@ -20,7 +20,7 @@ from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.edits.config.markers import Marker
 from shortcut_audit.edits.config.perturbations import EditSpec
-from shortcut_audit.edits.stored import Stored
+from shortcut_audit.edits.stored import StoredCounterfactuals
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.loading import load_classifier
 from shortcut_audit.models.prediction import predict
@@ -53,7 +53,9 @@ def main(
         listed = read_table(folder / "rows.parquet")
         for file in folder.glob("*.npy"):
             rows = listed.loc[listed[file.stem], "row"].to_numpy()
-            stored = Stored(open_images(file), open_images(originals), rows, classifier.zooms)
+            stored = StoredCounterfactuals(
+                open_images(file), open_images(originals), rows, classifier.zooms
+            )
             part = table.loc[rows], predict(classifier, Condition(array, rows, stored))
             parts[f"redrawn/{folder.parent.name}/{file.stem}.csv"].append(part)
     for name, folds in parts.items():

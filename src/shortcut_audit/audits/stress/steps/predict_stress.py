@@ -22,7 +22,7 @@ from shortcut_audit.data.domains import embedded, stressed_rows
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.edits.config.perturbations import EditSpec
 from shortcut_audit.edits.custom import edits_of
-from shortcut_audit.generators.judged import stored_condition
+from shortcut_audit.generators.conditions import stored_condition
 from shortcut_audit.generators.store import COUNTERFACTUAL, TESTS
 from shortcut_audit.generators.store_files import open_store
 from shortcut_audit.models.devices import resolve_device

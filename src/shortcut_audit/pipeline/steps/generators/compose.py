@@ -8,7 +8,7 @@ from shortcut_audit.data.config.graph import Graph
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.samples import examples_of
 from shortcut_audit.data.variables import values_of
-from shortcut_audit.generators.config import Drawing
+from shortcut_audit.generators.config import InferenceSettings
 from shortcut_audit.generators.learned import Generator
 from shortcut_audit.generators.store_files import StoreWriter
 from shortcut_audit.models.devices import resolve_device
@@ -16,7 +16,7 @@ from shortcut_audit.models.devices import resolve_device
 
 def main(
     graph: Graph,
-    drawing: Drawing,
+    drawing: InferenceSettings,
     split: str,
     cycled: int,
     device: Device,

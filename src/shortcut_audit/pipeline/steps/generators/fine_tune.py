@@ -7,7 +7,7 @@ from shortcut_audit.core.settings import Device
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.generators.causal.model import CausalModel
-from shortcut_audit.generators.config import Drawing, FineTuning
+from shortcut_audit.generators.config import FineTuning, InferenceSettings
 from shortcut_audit.generators.fine_tuning import fine_tune
 from shortcut_audit.generators.learned import Generator
 from shortcut_audit.models.devices import resolve_device
@@ -16,7 +16,7 @@ from shortcut_audit.models.loading import load_classifier
 
 def main(
     settings: FineTuning,
-    drawing: Drawing,
+    drawing: InferenceSettings,
     seed: int,
     device: Device,
     checkpoint: Path,

@@ -8,7 +8,7 @@ from shortcut_audit.data.config.graph import Intervention
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.samples import examples_of
 from shortcut_audit.generators.causal.model import CausalModel
-from shortcut_audit.generators.config import Drawing
+from shortcut_audit.generators.config import InferenceSettings
 from shortcut_audit.generators.learned import Generator
 from shortcut_audit.generators.store import COUNTERFACTUAL, NULL_EDIT
 from shortcut_audit.generators.store_files import StoreWriter
@@ -17,7 +17,7 @@ from shortcut_audit.models.devices import resolve_device
 
 def main(
     intervention: Intervention,
-    drawing: Drawing,
+    drawing: InferenceSettings,
     split: str,
     cycled: int,
     seed: int,

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.graph import Intervention
-from shortcut_audit.edits.stored import Stored
+from shortcut_audit.edits.stored import StoredCounterfactuals
 from shortcut_audit.generators.interventions import REAL, real_rows
 from shortcut_audit.generators.store import Store
 
@@ -22,10 +22,12 @@ def stored_condition(
 ) -> Condition:
     """`images` is the array at the network's size, and `originals` is the study's array."""
     rows = store.rows(name)
-    return Condition(images, rows, Stored(store.images(name), originals, rows, zooms))
+    return Condition(
+        images, rows, StoredCounterfactuals(store.images(name), originals, rows, zooms)
+    )
 
 
-def judged_conditions(
+def evaluation_conditions(
     samples: pd.DataFrame,
     interventions: Sequence[Intervention],
     split: str,
