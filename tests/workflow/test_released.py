@@ -1,8 +1,8 @@
 """What a release stored opens in every later one.
 
 format-1/ is part of the results of the study `smoke` as commit 4784e05 wrote them. Its images.npy
-is cut to the first test images. generators/ has tiny generators that the same commit trained, and what they made of four of those
-images. Never write it again with newer code.
+is cut to the first test images. generators/ has tiny generators that the same commit trained, with
+what they made of four of those images. Never write it again with newer code.
 """
 
 from pathlib import Path
