@@ -1,6 +1,6 @@
-"""Writes the synthetic images and the model of the tutorial: python docs/example.py
+"""Writes the README's synthetic images, a model and its scores: python docs/example.py
 
-The model learned where the scanner all but gave the diagnosis away.
+The model is trained on other patients, whose scanner almost gives the diagnosis away.
 """
 
 import runpy
@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from PIL.Image import Image, Resampling
 
 from shortcut_audit.data.phantom.cases import Case, case_of
 from shortcut_audit.data.phantom.render import render
 
+WRITTEN = ("data/xrays", "nets.py", "model.pt", "scores.csv")
 NETS = """from torch import nn
 
 
@@ -24,10 +26,10 @@ def build():
 """
 
 
-def write_images(root: Path, cases: list[Case]) -> None:
+def write_images(root: Path, cases: list[Case], images: list[Image]) -> pd.DataFrame:
     root.mkdir(parents=True)
-    for case in cases:
-        render(case).save(root / f"{case.patient}.png")
+    for case, image in zip(cases, images, strict=True):
+        image.save(root / f"{case.patient}.png")
     table = {
         "File": [f"{case.patient}.png" for case in cases],
         "Finding": ["Effusion" if case.disease == "present" else "No Finding" for case in cases],
@@ -35,12 +37,16 @@ def write_images(root: Path, cases: list[Case]) -> None:
         "Hospital": [case.scanner for case in cases],
         "Sex": [case.sex for case in cases],
     }
-    pd.DataFrame(table).to_csv(root / "labels.csv", index=False)
+    return pd.DataFrame(table)
+
+
+def as_input(images: list[Image]) -> torch.Tensor:
+    pixels = np.array([image.resize((64, 64), Resampling.BILINEAR) for image in images])
+    return (torch.from_numpy(pixels)[:, None] / 255 - 0.5) / 0.25
 
 
 def train(network: torch.nn.Module, cases: list[Case]) -> None:
-    pixels = np.array([render(case).resize((64, 64)) for case in cases])
-    images = (torch.from_numpy(pixels)[:, None] / 255 - 0.5) / 0.25
+    images = as_input([render(case) for case in cases])
     labels = torch.tensor([case.disease == "present" for case in cases]).long()
     optimiser = torch.optim.Adam(network.parameters(), 0.003)
     for _ in range(300):
@@ -51,9 +57,13 @@ def train(network: torch.nn.Module, cases: list[Case]) -> None:
 
 
 if __name__ == "__main__":
-    if taken := [name for name in ("data/xrays", "nets.py", "model.pt") if Path(name).exists()]:
+    if taken := [name for name in WRITTEN if Path(name).exists()]:
         raise SystemExit(f"{taken[0]} exists already. Run this in another folder.")
-    write_images(Path("data/xrays"), [case_of(0, patient, 0) for patient in range(600)])
+    cases = [case_of(0, patient, 0) for patient in range(600)]
+    images = [render(case) for case in cases]
+    table = write_images(Path("data/xrays"), cases, images)
+    table.to_csv("data/xrays/labels.csv", index=False)
+
     others = [case_of(0, patient, 0) for patient in range(600, 1800)]
     aligned = [
         case
@@ -64,3 +74,8 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     train(network := runpy.run_path("nets.py")["build"](), aligned)
     torch.save(network.state_dict(), "model.pt")
+
+    with torch.no_grad():
+        scores = network.eval()(as_input(images)).softmax(dim=1)[:, 1].numpy()
+    table = table.assign(Effusion=table["Finding"] == "Effusion", Score=scores)
+    table.to_csv("scores.csv", index=False)
