@@ -6,7 +6,7 @@ dataset:
   format: phantom
   image_size: 64
 
-# Models are trained on the source and meet the target only when they are tested.
+# Models are trained on the source and see the target only when they are tested.
 shifts:
   - {attribute: scanner, source: [A], target: [B]}
 
@@ -15,12 +15,12 @@ models:
 
 shortcut: {inject_p: [0, 25, 100]}
 
-# The phantom knows its true counterfactuals, so the learned ones can be held against them.
+# The phantom knows its true counterfactuals, so the learned ones can be compared with them.
 generators:
   - {name: local, kind: local, steps: 600}
   - {name: truth, kind: phantom}
 
-# A small run: what would change the mind of the unmarked model, and of the fully marked one?
+# A small run that explains the decisions of the unmarked model and of the fully marked one.
 explanations:
   inject_p: [0, 100]
   images: 14

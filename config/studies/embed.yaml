@@ -1,5 +1,5 @@
 # Breast density in EMBED (Jeong et al., Radiology: Artificial Intelligence 2023). Needs a GPU.
-# The stress test of Stammel et al.; docs/stress.md lists where it departs from theirs.
+# The stress test of Stammel et al.; docs/methods/stress.md lists our departures.
 #   snakemake --cores N --configfile config/studies/embed.yaml --config data_root=DIR
 name: embed
 seed: 33

@@ -12,7 +12,7 @@ dataset:
 
 audits: [counterfactuals]
 
-# In real images, thick digits are bright. A judge that saw only those would mix the two up.
+# In real images, thick digits are bright. A classifier trained only on those would confuse the two.
 graph:
   thickness: {kind: continuous, augment: {peak: 0.25}}
   intensity: {kind: continuous, parents: [thickness], range: [64, 255], measure: intensity}

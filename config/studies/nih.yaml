@@ -26,7 +26,7 @@ review: {redraw: view}
 shortcut:
   markers: [side]
 
-# The reading of sex should depend on neither exposure nor framing, which come with the view.
+# The classifier of sex should ignore exposure and framing, which vary with the view.
 graph:
   view: binary
   sex:
@@ -40,7 +40,7 @@ generators:
      fine_tuning: {steps: 400, batch_size: 8, learning_rate: 0.00015, slack: 0.03,
                    preservation: 0.15}}
 
-# Sex is hard to read at this size, and needs long training.
+# Sex is hard to predict at this size, so its classifier trains for longer.
 judge:
   width: 28
   training: {epochs: 120, learning_rate: 0.004, keep: last, augment: {flip: true}}

@@ -1,5 +1,5 @@
 # Pneumonia in PadChest (Bustos et al., Medical Image Analysis 2020). Needs a GPU.
-# The stress test of Stammel et al.; docs/stress.md lists where it departs from theirs.
+# The stress test of Stammel et al.; docs/methods/stress.md lists our departures.
 #   snakemake --cores N --configfile config/studies/padchest.yaml --config data_root=DIR
 name: padchest
 seed: 33
