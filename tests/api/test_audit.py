@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 from torch import nn
-from torch.utils.data import Subset, TensorDataset
+from torch.utils.data import ConcatDataset, DataLoader, Subset, TensorDataset
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
@@ -98,6 +98,11 @@ FORMS = {
     "paths": as_paths,
     "paths and a transform": lambda f: as_paths(f) | {"transform": transforms.ToTensor()},
     "a dataset that normalises": normalised,
+    "the dataset's transform again": lambda f: {
+        "images": ConcatDataset([ImageFolder(f, transforms.ToTensor())]),
+        "transform": transforms.ToTensor(),
+    },
+    "opaque RGBA": lambda _: {"images": np.stack([IMAGES] * 3 + [IMAGES | 255], axis=-1)},
     "probabilities": lambda _: {"model": lambda batch: centre(batch).sigmoid().numpy()},
     "two logits": lambda _: {"model": lambda b: torch.stack([0 * centre(b), centre(b)], 1)},
     "a model for colour": lambda _: {"model": lambda b: centre(b[:, [2]])},
@@ -112,11 +117,34 @@ def test_every_form_of_images_and_outputs_gives_the_same_findings(form, folder, 
     pd.testing.assert_frame_equal(found, expected, atol=2e-3)
 
 
-def test_a_marker_reaches_a_model_through_its_transform_in_an_oblong_image():
-    oblong = IMAGES.repeat(2, axis=1).repeat(3, axis=2)
-    resize = transforms.Compose([transforms.Resize((20, 20)), transforms.ToTensor()])
-    verdicts = [verdict(audited(m, oblong, transform=resize), "marker") for m in (centre, corner)]
-    assert verdicts == ["pass", "fail"]
+@pytest.mark.parametrize(
+    ("images", "steps"),
+    [
+        (IMAGES.repeat(2, axis=1).repeat(3, axis=2), [transforms.Resize((20, 20))]),
+        (
+            IMAGES.repeat(2, axis=1).repeat(3, axis=2),
+            [transforms.Resize(23), transforms.CenterCrop(20)],
+        ),
+        (IMAGES, [transforms.CenterCrop(12), transforms.Resize(20)]),
+    ],
+)
+def test_a_marker_reaches_a_model_through_any_resize_and_crop(images, steps):
+    transform = transforms.Compose([*steps, transforms.ToTensor()])
+    results = (audited(m, images, transform=transform, edited_images=80) for m in (centre, corner))
+    assert [verdict(result, "marker") for result in results] == ["pass", "fail"]
+
+
+def test_a_transform_may_flatten_the_image():
+    result = audited(
+        lambda b: centre(b.view(-1, 1, 20, 20)), transform=lambda im: np.ravel(im) / 255
+    )
+    assert verdict(result, "auc") == verdict(result, "marker") == "pass"
+
+
+def test_a_transform_for_16_bits_is_refused(tmp_path):
+    Image.fromarray(IMAGES[0].astype(np.uint16) * 257).save(file := tmp_path / "deep.png")
+    with pytest.raises(AuditError, match="as 8-bit images"):
+        audited(images=[file] * COUNT, transform=lambda image: np.array(image)[None] / 65535)
 
 
 @pytest.mark.parametrize("wrapped", [False, True])
@@ -158,8 +186,9 @@ def test_a_users_edit_has_its_own_finding():
 
 def test_training_patients_are_held_against_the_groups():
     patients = np.arange(COUNT) // 2
-    results = (audited(groups=patients, training_groups=seen) for seen in (range(20), [999]))
-    assert [verdict(result, "leakage") for result in results] == ["fail", "pass"]
+    listed = range(20), pd.DataFrame({"patient": range(20)}), [999]
+    results = (audited(groups=patients, training_groups=seen) for seen in listed)
+    assert [verdict(result, "leakage") for result in results] == ["fail", "fail", "pass"]
 
 
 def test_progress_counts_every_image_that_is_scored(capsys):
@@ -179,6 +208,8 @@ def test_progress_counts_every_image_that_is_scored(capsys):
         ({"labels": np.arange(COUNT) % 3}, "the scores are for 2 classes"),
         ({"attributes": ["site"]}, "Give the values themselves"),
         ({"images": IMAGES / 40 - 1.5}, "before they are normalised"),
+        ({"images": pd.Series(list(IMAGES))[::-1]}, "one index in different orders"),
+        ({"images": DataLoader(IMAGES)}, "is a DataLoader"),
         ({"images": "folder"}, "Give paths"),
         ({"images": ["absent.png"] * COUNT}, "file is missing"),
         ({"model": "model.pt"}, "Give a torch module or a function"),

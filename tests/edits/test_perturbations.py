@@ -46,9 +46,14 @@ def test_noise_belongs_to_the_image_and_its_opposite_is_a_wiener_filter():
 def test_a_third_of_the_circle_of_hues_permutes_the_dominant_colour_and_keeps_the_luminance():
     reddish = torch.tensor([0.6, 0.4, 0.4]).view(1, 3, 1, 1)
     turned = [perturbed("hue", share, reddish) for share in (-1 / 3, 1 / 3)]
-    assert {int(image.argmax()) for image in turned} == {1, 2}
+    assert [int(image.argmax()) for image in turned] == [2, 1]
     assert (to_grey(torch.cat(turned)) - to_grey(reddish)).abs().max() < ROUNDING
     assert torch.equal(perturbed("hue", 0.3), GREY)
+
+
+def test_white_balance_tints_a_neutral_pixel():
+    tinted = perturbed("white_balance", 0.1, torch.full((1, 3, 1, 1), 100 / 255))
+    assert (255 * tinted).round().flatten().tolist() == [110, 100, 90]
 
 
 @pytest.mark.parametrize("batch", [GREY, COLOUR])

@@ -22,7 +22,7 @@ class Net(nn.Module):
 def build(classes, channels, size):
     return Net(classes, channels, size)
 """
-EDITS = "def invert(images):\n    return 1 - images\n"
+EDITS = "def invert(images):\n    return float(open('white.txt').read()) - images\n"
 READERS = """
 import json
 import pandas as pd
@@ -40,6 +40,7 @@ def study(project):
     (root / "labels.csv").unlink()
     for name, code in {"nets.py": NETS, "edits.py": EDITS, "readers.py": READERS}.items():
         (project.folder / name).write_text(code)
+    (project.folder / "white.txt").write_text("1")
     project.use(
         name="own",
         dataset=dataset | {"reader": "readers.py:read", "image_size": 16},
@@ -68,7 +69,7 @@ def test_a_study_reads_trains_and_edits_with_the_users_functions_and_notices_cha
         [*edited["p_1"]], abs=1e-5
     )
 
-    study.edit("edits.py", "1 - images", "0.9 - images")
+    study.edit("white.txt", "1", "0.9")
     stale = study.rules("-n")
     assert "predict_edited" in stale
     assert "train_marked" not in stale
@@ -76,6 +77,10 @@ def test_a_study_reads_trains_and_edits_with_the_users_functions_and_notices_cha
     stale = study.rules("-n")
     assert "train_marked" in stale
     assert "harmonise" not in stale
+    torch.save(classifier.network.state_dict(), study.folder / "start.pt")
+    start = "pretrained: start.pt\n  input: {mean: 0.5, std: 0.25}\n  arch:"
+    study.edit(study.study, "arch:", start)
+    assert "fetch_weights" in study.rules("-n")
     study.edit("data/labels.json", "effusion", "normal")
     assert "harmonise" in study.rules("-n")
 
@@ -86,7 +91,7 @@ def test_a_study_reads_trains_and_edits_with_the_users_functions_and_notices_cha
         ("nets.py", "return Net(classes, channels, size)", "return None", "must return a torch"),
         ("nets.py", "-1))", "-1)).softmax(1)", "ends in a softmax"),
         ("nets.py", "size * size, classes", "size * size, 1", "a logit for each class"),
-        ("edits.py", "1 - images", "images[0]", "turns the shape"),
+        ("edits.py", "- images", "- images[0]", "turns the shape"),
         ("edits.py", "def invert", "def other", "has no function 'invert'"),
         ("readers.py", "labels.json", "absent.json", "The reader readers.py:read failed"),
     ],

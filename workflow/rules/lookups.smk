@@ -147,7 +147,8 @@ def hashes_of(preprocessing):
 
 def pretrained_network(wildcards):
     network = PRETRAINED[wildcards.weights]
-    return Network(arch=network.arch, pretrained=network.pretrained)
+    scaling = {"input": network.input} if network.is_custom else {}
+    return Network(arch=network.arch, pretrained=network.pretrained, **scaling)
 
 
 def local_weights_hash(wildcards):

@@ -115,7 +115,9 @@ def audit(
     classifier = LiveClassifier(repr(str(name)), model, pictures, transform)
     classifier.to(device or classifier.device)
     known = labels, attributes, groups, training_groups, classes, threshold, required, seed
-    labelled = LabelledImages(len(pictures), *known)
+    labelled = LabelledImages(
+        len(pictures), images.index if isinstance(images, pd.Series) else None, *known
+    )
     tasks, examples = live_predictions(
         classifier, labelled, hasattr(images, "shape") and len(images.shape) > 2, options
     )

@@ -19,6 +19,8 @@ LABELS, GROUPS = "labels", "groups"
 @dataclass(frozen=True)
 class LabelledImages:
     count: int
+    # The index of the images' paths, if they came as a Series.
+    index: pd.Index | None
     labels: Any
     attributes: Any
     groups: Any
@@ -43,7 +45,11 @@ class LabelledImages:
         table = pd.concat([labels, attributes, groups, scores], axis=1)
         training = None
         if self.training_groups is not None:
-            training = pd.DataFrame({GROUPS: as_list(_plain(self.training_groups))})
+            listed = self.training_groups
+            training = pd.DataFrame(listed if np.ndim(listed) > 1 else as_list(_plain(listed)))
+            if training.shape[1] != 1 or training.empty:
+                raise AuditError("`training_groups` is one column, with the training patients.")
+            training.columns = [GROUPS]
         group = next(iter(groups), None)
         given = (
             list(attributes),
@@ -80,9 +86,10 @@ class LabelledImages:
     def _tables(self) -> list[pd.DataFrame]:
         given = {LABELS: self.labels, "attributes": self.attributes, GROUPS: self.groups}
         indexed = [v.index for v in given.values() if isinstance(v, pd.Series | pd.DataFrame)]
+        indexed += [] if self.index is None else [self.index]
         if any(set(index) == set(indexed[0]) and not index.equals(indexed[0]) for index in indexed):
             raise AuditError(
-                "`labels`, `attributes` and `groups` have one index in different orders. They are "
+                "The images and their tables have one index in different orders. The tables are "
                 "matched to the images by position, so put all into the order of the images."
             )
         if self.labels is None:

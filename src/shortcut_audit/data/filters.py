@@ -27,7 +27,7 @@ def blurred(batch: Tensor, sigmas: NDArray[np.float64]) -> Tensor:
 
 def rotate_hue(batch: Tensor, turns: NDArray[np.float64]) -> Tensor:
     """Rotates each RGB image's colours by a share of the circle, and keeps its luminance."""
-    angles = 2 * np.pi * turns
+    angles = -2 * np.pi * turns  # From red towards green, as in HSV.
     rotations = [
         [[1, 0, 0], [0, c, -s], [0, s, c]] for c, s in np.c_[np.cos(angles), np.sin(angles)]
     ]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -28,7 +29,10 @@ class CustomEdit:
         try:
             with torch.random.fork_rng([]):
                 torch.default_generator.manual_seed(seed_for(self._seed, int(rows[0])))
-                edited = torch.as_tensor(self._function(batch.cpu().clone())).to(batch)
+                result = self._function(batch.cpu().clone())
+            edited = (result if torch.is_tensor(result) else torch.tensor(np.array(result))).to(
+                batch
+            )
         except Exception as error:  # It is the user's code.
             raise AuditError(
                 f"The edit {self._name} failed with {error!r}. It takes a tensor of N x C x H x W "

@@ -20,6 +20,9 @@ class Stamp:
     Without `marked`, every image does.
     """
 
+    # A marker that a model's crop cuts off would let every model pass.
+    must_stay_visible = True
+
     def __init__(
         self, marker: Marker, samples: pd.DataFrame, marked: NDArray[np.bool_] | None = None
     ) -> None:

@@ -53,6 +53,8 @@ class Perturbation:
                 return to_grey(batch).lerp(batch, strength)
             case "hue":
                 return rotate_hue(batch, np.full(len(batch), strength))
+            case "white_balance":
+                return batch * batch.new_tensor([1 + strength, 1, 1 - strength]).view(3, 1, 1)
             case "jpeg":
                 images = [_compressed(image, int(strength)) for image in to_uint8(batch)]
                 return to_float(np.stack(images), batch.device)

@@ -33,6 +33,19 @@ def modules_of(function: str) -> set[Path]:
     return modules
 
 
+def files_named_in(module: Path) -> Iterator[Path]:
+    """The files whose names stand in the module as text, from the working folder or beside it."""
+    with contextlib.suppress(SyntaxError, OSError):  # Importing the module will say so.
+        for node in ast.walk(ast.parse(module.read_bytes())):
+            if (
+                isinstance(node, ast.Constant)
+                and isinstance(node.value, str)
+                and len(node.value) < 200
+            ):
+                paths = Path(node.value), module.parent / node.value
+                yield from (path for path in paths if path.is_file())
+
+
 def is_users(path: Path) -> bool:
     ours = Path(__file__).resolve().parents[2]
     installed = (Path(prefix).resolve() for prefix in (sys.prefix, sys.base_prefix))

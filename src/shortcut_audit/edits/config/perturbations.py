@@ -10,7 +10,7 @@ Factors = Annotated[list[NonNegativeFloat], OneOrMany]
 
 # A kind of perturbation with its strength, or the reference to a user's function.
 EditSpec = tuple[str, float] | str
-COLOUR_KINDS = ("saturation", "hue")
+COLOUR_KINDS = ("saturation", "hue", "white_balance")
 
 
 class Perturbations(Settings):
@@ -38,11 +38,13 @@ class Perturbations(Settings):
         0.05,
     ]
     """The standard deviations of Gaussian noise. A value below 0 smooths."""
-    saturation: Factors = [0.7, 1.3]
+    saturation: Factors = [0.8, 1.25]
     """The factors by which saturation is scaled. 1 changes nothing, and grey images never
     change."""
     hue: Annotated[list[Annotated[float, Field(ge=-0.5, le=0.5)]], OneOrMany] = [-0.02, 0.02]
     """The rotations of hue, as shares of the colour circle."""
+    white_balance: Annotated[list[Annotated[float, Field(ge=-1, le=1)]], OneOrMany] = [-0.03, 0.03]
+    """The shares by which red is raised and blue is lowered."""
     jpeg: Annotated[list[Annotated[int, Field(ge=1, le=100)]], OneOrMany] = [75, 90]
     """The qualities of JPEG compression. 100 changes nothing."""
     rotation: Annotated[list[Annotated[float, Field(ge=-180, le=180)]], OneOrMany] = [-5, 5]
@@ -67,4 +69,6 @@ def name_of(kind: str, strength: float) -> str:
 
 def neutral(kind: str) -> float:
     """The strength that changes nothing."""
-    return {"blur": 0, "noise": 0, "hue": 0, "rotation": 0, "jpeg": 100}.get(kind, 1)
+    return {"blur": 0, "noise": 0, "hue": 0, "white_balance": 0, "rotation": 0, "jpeg": 100}.get(
+        kind, 1
+    )

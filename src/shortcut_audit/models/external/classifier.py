@@ -13,9 +13,10 @@ from shortcut_audit.models.classifier import Classifier, Description
 from shortcut_audit.models.external.config import Definition, OutputSpec
 from shortcut_audit.models.external.forms import opened
 from shortcut_audit.models.external.framing import input_of
+from shortcut_audit.models.external.original_size import AtOriginalSize
 from shortcut_audit.models.external.outputs import TensorAdapter
 from shortcut_audit.models.external.pipelines import Pipeline, library_pipeline
-from shortcut_audit.models.external.transform import AtOriginalSize, Transform
+from shortcut_audit.models.external.transform import Transform
 from shortcut_audit.models.external.wrapped import WrappedClassifier
 
 
@@ -78,7 +79,11 @@ class ExternalClassifier(WrappedClassifier):
         if not (self._transform and self.pictures):
             return condition
         return AtOriginalSize(
-            condition.images, condition.rows, condition.edit, pictures=self.pictures()
+            condition.images,
+            condition.rows,
+            condition.edit,
+            pictures=self.pictures(),
+            transform=self._transform,
         )
 
     def _prepared(self, images: Tensor) -> Tensor:

@@ -4,24 +4,20 @@ The function may equalise or standardise each picture. An edit of the function's
 therefore show a sensitivity that the model does not have, or hide one that it has.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
-from torch.nn.functional import interpolate
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.user_code.functions import users_function
-from shortcut_audit.data.conditions import Condition, Rows, to_uint8
-from shortcut_audit.data.images.files import Pictures
+from shortcut_audit.data.conditions import to_uint8
 from shortcut_audit.models.external.pipelines import in_channels
-
-SHARPENING_ITERATIONS = 12
 
 
 class Transform:
@@ -29,6 +25,7 @@ class Transform:
         self._name = f"The transform {function}" if isinstance(function, str) else "The transform"
         self._function = users_function(function) if isinstance(function, str) else function
         self._channels = channels
+        self.visible_box = cache(self._visible_box)
 
     def __call__(self, images: Tensor) -> Tensor:
         """Transforms a batch of N x C x H x W in [0, 1], of any size."""
@@ -41,6 +38,32 @@ class Transform:
     def side(self) -> int:
         """The longest dimension of the function's result for a square picture."""
         return max(self._prepared(Image.radial_gradient("L")).shape)
+
+    def _visible_box(self, height: int, width: int) -> tuple[slice, slice]:
+        """The rows and columns of a picture that survive the function's crop.
+
+        A margin is cropped if mirroring it along the edge leaves the result as it is. That keeps
+        the histogram, so it also works where the function standardises before it crops.
+        """
+        noise = np.random.default_rng(0).integers(256, size=(8, 8), dtype=np.uint8)
+        probe = np.array(Image.fromarray(noise).resize((width, height), Image.Resampling.BICUBIC))
+        unchanged = self._prepared(Image.fromarray(probe)).float()
+        tolerance = 1e-4 * (unchanged.max() - unchanged.min())
+
+        def is_seen(turns: int, depth: int) -> bool:
+            edited = probe.copy()
+            margin = np.rot90(edited, turns)[: depth + 1]
+            margin[:] = margin[:, ::-1].copy()
+            result = self._prepared(Image.fromarray(edited))
+            return result.shape != unchanged.shape or bool(
+                (result - unchanged).abs().max() > tolerance
+            )
+
+        top, right, bottom, left = (
+            bisect_left(range(length // 2 - 1), True, key=partial(is_seen, turns))
+            for turns, length in enumerate([height, width] * 2)
+        )
+        return slice(top, height - bottom), slice(left, width - right)
 
     def _prepared(self, picture: Image.Image) -> Tensor:
         try:
@@ -62,45 +85,3 @@ class Transform:
             )
         # Some transforms add the batch dimension themselves.
         return prepared[0] if prepared.ndim == 4 else prepared
-
-
-@dataclass(frozen=True)
-class AtOriginalSize(Condition):
-    """Gives one original picture a batch, plus the edit's change to its square copy."""
-
-    pictures: Pictures | Sequence[NDArray[Any]] = field(kw_only=True)
-
-    def in_order(self) -> Iterator[Rows]:
-        return iter(np.arange(len(self))[:, None])
-
-    def read(self, positions: Rows, device: torch.device) -> Any:
-        picture = np.atleast_3d(np.array(self.pictures[self.rows[positions].item()]))
-        original = torch.from_numpy(picture).movedim(-1, 0)[None]
-        return super().read(positions, device) if self.edit else original, original
-
-    def shown(
-        self, pixels: Any, positions: Rows, device: torch.device, augment: Any = None
-    ) -> Tensor:
-        square, picture = (tensor.to(device) for tensor in pixels)
-        if not self.edit:
-            return picture / 255
-        edited = super().shown(square, positions, device)
-        if square.shape == picture.shape and torch.equal(square, picture):
-            return edited
-        change = edited - square / 255
-        return (picture / 255 + _enlarged(change, picture.shape[-2:])).clamp(0, 1)
-
-
-def _enlarged(change: Tensor, size: torch.Size) -> Tensor:
-    """Sharpens the change, and enlarges it.
-
-    Without sharpening, the transform's resize would halve an edit's noise and fine detail.
-    """
-
-    def resized(values: Tensor, to: Any) -> Tensor:
-        return interpolate(values, to, mode="bilinear", antialias=True)
-
-    sharp, intermediate_size = change, [min(length, 3 * change.shape[-1]) for length in size]
-    for _ in range(SHARPENING_ITERATIONS):
-        sharp = sharp + change - resized(resized(sharp, intermediate_size), change.shape[-2:])
-    return resized(sharp, size)

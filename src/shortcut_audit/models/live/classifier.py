@@ -17,8 +17,9 @@ from shortcut_audit.models.classifier import Description
 from shortcut_audit.models.external.adapter import LARGEST_LOGIT
 from shortcut_audit.models.external.batches import choose_batch_size, raw_outputs
 from shortcut_audit.models.external.config import OutputSpec
+from shortcut_audit.models.external.original_size import AtOriginalSize
 from shortcut_audit.models.external.outputs import TensorAdapter
-from shortcut_audit.models.external.transform import AtOriginalSize, Transform
+from shortcut_audit.models.external.transform import Transform
 from shortcut_audit.models.external.wrapped import WrappedClassifier
 from shortcut_audit.models.live.images import Images, Squares, Transformation
 
@@ -34,7 +35,8 @@ class LiveClassifier(WrappedClassifier):
     ) -> None:
         super().__init__(_Unregistered(model), Description(name, 0, [], 0, 0, [0], [1]))
         self.adapter = TensorAdapter(name, OutputSpec(), [], [])
-        self._images, self._functions = images, [transform] if transform else []
+        self._images = images
+        self._transforms = {n: Transform(transform, n) for n in (1, 3) if transform}
         weights = model.parameters() if isinstance(model, nn.Module) else []
         first = next((tensor for tensor in weights if tensor.is_floating_point()), self.mean)
         self._precision = first.dtype
@@ -67,8 +69,12 @@ class LiveClassifier(WrappedClassifier):
     def squares(self, is_array: bool) -> Any:
         """What edits are applied to: the images at the size that the network gets."""
         first = self._images[0]
-        side = max(self._prepared(to_float(np.moveaxis(first, -1, 0)[None], self.device)).shape[1:])
+        prepared = self._prepared(to_float(np.moveaxis(first, -1, 0)[None], self.device))
+        is_image = sum(length > 3 for length in prepared.shape[1:]) > 1
+        side = max(prepared.shape[1:] if is_image else first.shape)
         self._is_square = is_array and first.shape[:2] == (side, side)
+        if self._is_square and self._transform:
+            self._is_square = self._transform.visible_box(side, side) == (slice(0, side),) * 2
         return Squares(self._images, side)
 
     def read_as(
@@ -85,8 +91,16 @@ class LiveClassifier(WrappedClassifier):
         if self._is_square or not isinstance(condition.images, Squares):
             return condition
         return AtOriginalSize(
-            condition.images, condition.rows, condition.edit, pictures=self._images
+            condition.images,
+            condition.rows,
+            condition.edit,
+            pictures=self._images,
+            transform=self._transform,
         )
+
+    @property
+    def _transform(self) -> Transform | None:
+        return self._transforms.get(self._images.channels)
 
     def _tried(self) -> int:
         """A grey image is shown in three channels to a model that fails on one."""
@@ -109,8 +123,7 @@ class LiveClassifier(WrappedClassifier):
         return raw_outputs(self, few).shape[1]
 
     def _prepared(self, images: Tensor) -> Tensor:
-        for function in self._functions:
-            images = Transform(function, self._images.channels)(images)
+        images = self._transform(images) if self._transform else images
         return images.to(self._precision if images.is_floating_point() else None).contiguous()
 
     def _in_batches(self, network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:

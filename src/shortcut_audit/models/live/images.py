@@ -14,9 +14,9 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 from torch.nn.functional import interpolate
-from torch.utils.data import Subset
+from torch.utils.data import ConcatDataset, Subset
 
-from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.errors import AuditError, problems_in
 from shortcut_audit.data.conditions import Rows
 from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.images.files import (
@@ -26,6 +26,7 @@ from shortcut_audit.data.images.files import (
     state_of,
     with_shared_scales,
 )
+from shortcut_audit.models.external.transform import Transform
 
 Transformation = Callable[..., Any]
 # The edited images are read once for each edit, so they are kept if they fit in this many bytes.
@@ -81,18 +82,51 @@ class Squares:
 
 def images_of(given: Any, transform: Transformation | None) -> tuple[Images, Transformation | None]:
     """With the transform: the caller's, or else the one that a dataset applies itself."""
-    if isinstance(given, str | os.PathLike | pd.DataFrame) or not hasattr(given, "__len__"):
+    if isinstance(given, str | os.PathLike | pd.DataFrame) or not hasattr(given, "__getitem__"):
         raise AuditError(f"`images` is a {type(given).__name__}. {FORMS}")
     given = given.tolist() if isinstance(given, pd.Series | pd.Index) else given
     if not len(given):
         raise AuditError(f"`images` is empty. {FORMS}")
     if isinstance(given[0], str | os.PathLike):
         pictures = _pictures(list(map(os.fspath, given)))
+        if transform and pictures.files["kind"].notna().any():
+            _require_8_bit(transform)
         return Images(pictures, len(given), pictures.files["channels"].max() > 1), transform
     bare, own_transform = _without_transform(given)
-    if own_transform and transform in (None, own_transform):
-        return Images(bare, len(given)), own_transform
-    return Images(given, len(given)), transform
+    if not own_transform:
+        return Images(given, len(given)), transform
+    images = Images(bare, len(given))
+    if transform is None or _agree(transform, own_transform, images[0]):
+        return images, own_transform
+    if isinstance(_image_in(given[0]), Image.Image):
+        return Images(given, len(given)), transform
+    raise AuditError(
+        "The dataset has a transform of its own, and `transform` is another. Leave one of them out."
+    )
+
+
+def _agree(first: Transformation, second: Transformation, image: NDArray[Any]) -> bool:
+    try:
+        picture = Image.fromarray(image.squeeze())
+        return first is second or np.array_equal(first(picture), second(picture))
+    except Exception:  # One of them takes something else.
+        return first is second
+
+
+def _require_8_bit(transform: Transformation) -> None:
+    """A function that divides by 65,535 would show the model an all but black image."""
+    ramp = torch.linspace(0, 1, 256).expand(1, 1, 256, 256)
+    for channels in (1, 3):
+        with problems_in([]):
+            prepared = Transform(transform, channels)(ramp).float()
+            if prepared.ndim > 2 and prepared.std(dim=(-2, -1)).max() < 0.03:
+                break
+    else:
+        return
+    raise AuditError(
+        "Files of more than 8 bits reach `transform` as 8-bit images, and it seems to expect more. "
+        "Let it divide by 255, or give `images` as a float array from 0 to 1."
+    )
 
 
 def _pictures(paths: list[str]) -> Pictures:
@@ -114,22 +148,38 @@ def _without_transform(dataset: Any) -> tuple[Any, Transformation | None]:
     if isinstance(dataset, Subset):
         inner, transform = _without_transform(dataset.dataset)
         return Subset(inner, dataset.indices), transform
-    if not callable(transform := getattr(dataset, "transform", None)):
+    if isinstance(dataset, ConcatDataset):
+        parts, (first, *others) = zip(*map(_without_transform, dataset.datasets), strict=True)
+        if first and all(others):
+            image = _levels(parts[0][0], 0)
+            if all(_agree(first, other, image) for other in others):
+                return ConcatDataset(parts), first
         return dataset, None
-    bare = copy.copy(dataset)
-    bare.transform = lambda image: image
+    names = (name for name in ("transform", "transforms") if callable(getattr(dataset, name, None)))
+    if not (name := next(names, None)):
+        return dataset, None
+    bare, function = copy.copy(dataset), getattr(dataset, name)
+    setattr(bare, name, lambda image: image)
     try:
-        picture, prepared = _image_in(bare[0]), _image_in(dataset[0])
-        is_all = isinstance(picture, Image.Image) and np.shape(transform(picture)) == np.shape(
-            prepared
-        )
-        steady = is_all and np.array_equal(transform(picture), transform(picture))
+        raw, prepared = _image_in(bare[0]), _image_in(dataset[0])
+        transform = _taking_pictures(function, raw)
+        once, twice = (transform(Image.fromarray(_levels(raw, 0).squeeze())) for _ in range(2))
     except Exception:  # The dataset calls its transform in some other way.
         return dataset, None
     # A random transform is refused later. A steady one must be all that the dataset does.
-    if is_all and (not steady or np.array_equal(transform(picture), prepared)):
-        return bare, transform
-    return dataset, None
+    is_all = np.array_equal(once, prepared) or not np.array_equal(once, twice)
+    return (bare, transform) if is_all else (dataset, None)
+
+
+def _taking_pictures(transform: Transformation, raw: Any) -> Transformation:
+    """A dataset may hand its transform an array or a tensor of bytes in place of a PIL image."""
+    if torch.is_tensor(raw):
+        return lambda picture: transform(torch.tensor(np.atleast_3d(picture)).movedim(-1, 0))
+    if isinstance(raw, np.ndarray):
+        return lambda picture: transform(
+            np.atleast_3d(np.array(picture)) if raw.ndim > 2 else np.array(picture)
+        )
+    return transform
 
 
 def _image_in(item: Any) -> Any:
@@ -150,6 +200,8 @@ def _levels(item: Any, row: int) -> NDArray[Any]:
         raise AuditError(f"Image {row} is no image, but {repr(image)[:80]}. {FORMS}")
     image = np.atleast_3d(image)
     image = np.moveaxis(image, 0, -1) if len(image) in (1, 3) else image
+    if image.shape[-1] == 4 and (image[..., 3] == 255).all():
+        image = image[..., :3]
     if image.shape[-1] not in (1, 3):
         raise AuditError(f"Image {row} has the shape {list(image.shape)}. Give it 1 or 3 channels.")
     if image.dtype == np.uint8:
@@ -158,6 +210,6 @@ def _levels(item: Any, row: int) -> NDArray[Any]:
         raise AuditError(
             f"Image {row} holds {image.dtype} from {image.min():.3g} to {image.max():.3g}, where "
             "edits need uint8, or floats from 0 to 1. Give the images before they are normalised, "
-            "and the normalisation as `transform`. For 16-bit images, give the files' paths."
+            "and the normalisation as `transform`."
         )
     return 255 * image.astype(np.float32)
