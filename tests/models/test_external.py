@@ -431,7 +431,7 @@ def test_two_factories_each_get_their_own_module_of_one_name(tmp_path):
         (tmp_path / name / "layers.py").write_text(f"NAMES = ['{name}', 'other']")
         code = "import layers, torch\nclass Net(torch.nn.Module):\n    classes = layers.NAMES"
         (tmp_path / name / "nets.py").write_text(code)
-        assert finished(factory=f"{tmp_path / name}/nets.py:Net").reader.names == [name, "other"]
+        assert finished(factory=f"{tmp_path / name}/nets.py:Net").adapter.names == [name, "other"]
 
 
 def test_one_logit_and_a_head_in_another_order_follow_the_names():

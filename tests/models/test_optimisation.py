@@ -5,7 +5,7 @@ from torch import nn
 from shortcut_audit.models.optimisation import Optimiser
 
 
-@pytest.mark.parametrize("steps", [1, 10, 100])
+@pytest.mark.parametrize("steps", [1, 10, 30, 100])
 def test_the_rate_warms_up_and_decays_as_a_cosine(steps):
     layer, rates = nn.Linear(1, 1), []
     optimiser = Optimiser(layer, 0.1, 0, steps)

@@ -8,7 +8,6 @@ from tqdm.auto import tqdm
 
 from shortcut_audit.api.labels import LabelledImages
 from shortcut_audit.audits.review.config import Review
-from shortcut_audit.audits.review.encoding import PROBED_IMAGES
 from shortcut_audit.audits.review.inference import (
     edited_conditions,
     edited_predictions,
@@ -17,6 +16,7 @@ from shortcut_audit.audits.review.inference import (
 )
 from shortcut_audit.audits.review.outputs import ModelOutputs
 from shortcut_audit.audits.review.review import Predictions
+from shortcut_audit.audits.review.sampling import PROBED_IMAGES
 from shortcut_audit.core.folders import Arrays
 from shortcut_audit.core.predictions import CLEAN, custom_name, predictions_table
 from shortcut_audit.core.settings import Name, OneOrMany, Settings, require_distinct

@@ -1,10 +1,11 @@
 """The optimiser and schedule that classifiers and generators share."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.lr_scheduler import ChainedScheduler, CosineAnnealingLR, LinearLR, LRScheduler
+from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 
 from shortcut_audit.models.devices import computing_in
 from shortcut_audit.models.muon import Muon, hidden_matrices
@@ -73,6 +74,8 @@ class Optimiser:
 
 
 def _schedule(optimiser: torch.optim.Optimizer, steps: int) -> LRScheduler:
-    warm_up = max(1, round(WARM_UP_SHARE * steps))
-    rising = LinearLR(optimiser, 1 / warm_up, total_iters=warm_up - 1)
-    return ChainedScheduler([rising, CosineAnnealingLR(optimiser, steps)])
+    def factor(done: int) -> float:
+        warm_up = min(1, (done + 1) / (WARM_UP_SHARE * steps))
+        return warm_up * (1 + math.cos(math.pi * done / steps)) / 2
+
+    return LambdaLR(optimiser, factor)

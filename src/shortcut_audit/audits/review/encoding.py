@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.review.evaluation import EvaluationSet
+from shortcut_audit.audits.review.sampling import PROBED_IMAGES
 from shortcut_audit.audits.review.subgroups import FEWEST_FOR_AUC
 from shortcut_audit.core.bootstrap import Replicates
 from shortcut_audit.core.estimates import TOO_FEW, Estimate, Proportion
 from shortcut_audit.core.metrics import Floats, Integers, placements
 
-PROBE_FOLDS, PROBED_IMAGES = 5, 2000
+PROBE_FOLDS = 5
 # A share of the standardised features' total variance. It is fixed, so that nothing is tuned on
 # test images.
 RIDGE_PENALTY = 0.3

@@ -8,8 +8,7 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from shortcut_audit.audits.review.encoding import PROBED_IMAGES
-from shortcut_audit.audits.review.outputs import sampled_rows
+from shortcut_audit.audits.review.sampling import PROBED_IMAGES, sampled_rows
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.predictions import CLEAN, custom_name, predictions_table
 from shortcut_audit.data.conditions import Condition, Edit, to_uint8

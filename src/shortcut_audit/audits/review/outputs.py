@@ -16,26 +16,17 @@ from shortcut_audit.audits.review.counterfactuals import (
     usable_pairs,
 )
 from shortcut_audit.audits.review.edits import Counterfactuals, Interventions, Paired
-from shortcut_audit.audits.review.encoding import PROBED_IMAGES, Features
+from shortcut_audit.audits.review.encoding import Features
 from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.review import Predictions
+from shortcut_audit.audits.review.sampling import PROBED_IMAGES, sampled_rows
 from shortcut_audit.core.folders import Frames
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.predictions import probabilities_in
 from shortcut_audit.core.tasks import Task, with_complement
-from shortcut_audit.data.samples import balanced_examples, each_task, for_task, task_names, tested
+from shortcut_audit.data.samples import each_task, for_task, task_names, tested
 
 Thresholds = float | dict[str, float] | None
-
-
-def sampled_rows(samples: pd.DataFrame, count: int) -> pd.DataFrame:
-    """Samples test images at random, from each class in turn.
-
-    Images are sampled by position, so that `audit`, which knows no paths, gets the same ones.
-    """
-    rows = tested(samples)
-    order = np.random.default_rng(0).permutation(len(rows))
-    return rows.loc[balanced_examples(rows.assign(sample_id=order), count).index]
 
 
 @dataclass(frozen=True, eq=False)
