@@ -11,6 +11,7 @@ from helpers import HOME, write_dataset
 from sklearn.metrics import roc_auc_score
 
 from shortcut_audit.api import audit, load_classifier, load_study, read_table
+from shortcut_audit.audits.review.criteria import UNEXPLAINED
 from shortcut_audit.core.versions import FORMAT_KEY
 
 KEYS = {
@@ -136,4 +137,9 @@ def test_one_call_from_python_gives_the_findings_of_the_pipeline(smoke):
     )
     stored = read_table(smoke / "review/small/findings.parquet").query("check != 'reliance'")
     assert {"marker", "perturbation", "target", "leakage", "difference"} <= set(stored["check"])
-    pd.testing.assert_frame_equal(result.findings, stored.reset_index(drop=True), atol=1e-6)
+    # The pipeline's edit establishes the cause, which one call has to leave open.
+    found = result.findings.assign(
+        reason=result.findings["reason"].str.replace(f" {UNEXPLAINED}", "")
+    )
+    stored["reason"] = stored["reason"].str.replace(f" {UNEXPLAINED}", "")
+    pd.testing.assert_frame_equal(found, stored.reset_index(drop=True), atol=1e-6)
