@@ -24,6 +24,8 @@ MODEL_RUNS = [
 THRESHOLDS = {
     model.name: model.threshold for model in study.external if model.threshold is not None
 }
+RUNNABLE = [model.name for model in study.runnable]
+MODEL_THRESHOLDS = dict.fromkeys(MODELS) | THRESHOLDS
 PRETRAINED = {network.weights_key: network for network in study.networks if network.pretrained}
 PREPROCESSINGS = {model.preprocessing.key: model.preprocessing for model in study.external}
 HUB_MODELS = {file_key(name, name): name for name in study.hub_models}

@@ -3,8 +3,6 @@ from shortcut_audit.core.predictions import marked_name
 from shortcut_audit.data.folds import FOLDS
 
 REVIEW = study.audit("review")
-RUNNABLE = [model.name for model in study.runnable]
-MODEL_THRESHOLDS = dict.fromkeys(MODELS) | THRESHOLDS
 REVIEW_COUNTERFACTUAL_SPECS = list(REVIEW.counterfactual_specs.values())
 REVIEW_COUNTERFACTUALS = expand(
     "<study>/review/redrawn/{attribute}/fold-{fold}",
@@ -25,6 +23,12 @@ REVIEW_FEATURES = dict.fromkeys(TABLES, []) | {
 }
 REVIEW_EDITS = dict.fromkeys(TABLES, []) | {
     name: f"<study>/predictions/review/{name}/edited" for name in RUNNABLE
+}
+REVIEW_MEMBERS = {
+    name: f"<study>/discovery/{name}/members.parquet"
+    if name in RUNNABLE and "discovery" in study.planned_audits
+    else []
+    for name in MODELS
 }
 RESULT_FILES["review"] = [
     "<study>/review/summary.parquet",
@@ -167,6 +171,7 @@ use rule _scores as score_review with:
         leaks=per("model", of=LEAKS),
         features=per("model", of=REVIEW_FEATURES),
         edits=per("model", of=REVIEW_EDITS),
+        members=per("model", of=REVIEW_MEMBERS),
     output:
         summary="<study>/review/{model}/summary.parquet",
         findings="<study>/review/{model}/findings.parquet",

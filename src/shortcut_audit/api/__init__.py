@@ -49,12 +49,13 @@ def audit(
     perturbations: Mapping[str, Any] | None = None,
     edits: Mapping[str, Callable[..., Any]] | None = None,
     edited_images: int = 400,
+    discovery: bool | Mapping[str, Any] = True,
     device: str | None = None,
     name: str = "model",
     seed: int = 0,
     progress: bool = True,
 ) -> AuditResult:
-    """Reviews a model on images that it was not trained on, as they are and under edits.
+    """Audits a model on images that it was not trained on: as they are, and under edits.
 
     Args:
         model: A torch module, or any function from a batch tensor to logits or probabilities. It
@@ -77,6 +78,8 @@ def audit(
         edits: Your own edits by name. Each takes a tensor of N x C x H x W floats from 0 to 1,
             and returns one of that shape.
         edited_images: How many of the images get the markers, perturbations and edits.
+        discovery: Whether hidden shortcuts are searched for. Or the keys `candidates` and `disease`
+            of a study's `discovery`.
         device: Where the batches go. By default, to a module's weights, or else to the CPU.
         name: What the tables and the report call the model.
         seed: Decides the bootstrap and the noise.
@@ -95,8 +98,7 @@ def audit(
     """
     # A Snakefile must not wait for torch.
     from shortcut_audit.api.labels import LabelledImages
-    from shortcut_audit.api.live import Options, live_predictions
-    from shortcut_audit.api.page import review_result
+    from shortcut_audit.api.live import Options, live_result
     from shortcut_audit.models.live.classifier import LiveClassifier
     from shortcut_audit.models.live.images import images_of
 
@@ -105,6 +107,7 @@ def audit(
         "markers": markers,
         "perturbations": perturbations,
         "edits": edits,
+        "discovery": discovery,
     }
     given |= {"edited_images": edited_images, "seed": seed, "progress": progress}
     options = validated(Options, given, "The arguments are not valid:")
@@ -118,10 +121,8 @@ def audit(
     labelled = LabelledImages(
         len(pictures), images.index if isinstance(images, pd.Series) else None, *known
     )
-    tasks, examples = live_predictions(
-        classifier, labelled, hasattr(images, "shape") and len(images.shape) > 2, options
-    )
-    return review_result(str(name), tasks, allowed, required, training_groups is not None, examples)
+    is_array = hasattr(images, "shape") and len(images.shape) > 2
+    return live_result(str(name), classifier, labelled, is_array, options, allowed)
 
 
 def audit_predictions(

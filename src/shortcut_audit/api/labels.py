@@ -30,8 +30,8 @@ class LabelledImages:
     requirements: Requirements
     seed: int
 
-    def tasks(self, outputs: int) -> list[Predictions]:
-        """With equal scores for all classes, since the model has not yet been run."""
+    def read(self, outputs: int) -> tuple[Frame, list[Predictions]]:
+        """The tasks have equal scores for all classes, since the model has not yet been run."""
         labels, attributes, groups = self._tables()
         names = list(labels)
         if len(names) > 1 and outputs != len(names):
@@ -60,11 +60,13 @@ class LabelledImages:
             self.seed,
         )
         specs = task_specs(names if len(names) > 1 else names[0], columns, self.threshold)
-        return list(Frame(table, *given).tasks(specs))
+        frame = Frame(table, *given)
+        return frame, list(frame.tasks(specs))
 
-    def samples(self, tasks: Sequence[Predictions]) -> pd.DataFrame:
-        """The columns of a study's samples that the review's inference reads."""
+    def samples(self, frame: Frame, tasks: Sequence[Predictions]) -> pd.DataFrame:
+        """The columns of a study's samples that the audits read."""
         samples = pd.DataFrame({"sample_id": np.arange(self.count).astype(str), "split": "test"})
+        samples["group_id"] = frame.groups
         labels = {
             TASK + given.task.name if given.task.name else "label": pd.Series(
                 given.cases.labels, given.cases.index, "Int64"

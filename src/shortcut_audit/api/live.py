@@ -1,12 +1,19 @@
-"""Reviews a model in memory, with the computations of the pipeline's review."""
+"""Audits a model in memory, with the computations of the pipeline."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 from tqdm.auto import tqdm
 
 from shortcut_audit.api.labels import LabelledImages
+from shortcut_audit.api.page import page_with_images, review_result
+from shortcut_audit.audits.discovery.checks import judged
+from shortcut_audit.audits.discovery.config import Search
+from shortcut_audit.audits.discovery.discovery import Discoverer
+from shortcut_audit.audits.discovery.meter import Meter
 from shortcut_audit.audits.review.config import Review
 from shortcut_audit.audits.review.inference import (
     edited_conditions,
@@ -15,10 +22,11 @@ from shortcut_audit.audits.review.inference import (
     probed_features,
 )
 from shortcut_audit.audits.review.outputs import ModelOutputs
-from shortcut_audit.audits.review.review import Predictions
 from shortcut_audit.audits.review.sampling import PROBED_IMAGES
-from shortcut_audit.core.folders import Arrays
+from shortcut_audit.core.findings import Unexamined
+from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.predictions import CLEAN, custom_name, predictions_table
+from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.settings import Name, OneOrMany, Settings, require_distinct
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.samples import tested
@@ -27,6 +35,13 @@ from shortcut_audit.edits.config.perturbations import Perturbations
 from shortcut_audit.models.external.batches import raw_outputs
 from shortcut_audit.models.live.classifier import LiveClassifier, Output
 from shortcut_audit.models.prediction import probabilities_of
+from shortcut_audit.study.verdicts import joined
+
+NOT_SEARCHED = Unexamined("Shortcuts that no attribute names.", "Pass `discovery=True`.")
+
+
+def _switched(value: Any) -> Any:
+    return ({} if value else None) if isinstance(value, bool) else value
 
 
 class Options(Settings):
@@ -35,6 +50,7 @@ class Options(Settings):
     perturbations: Perturbations = Perturbations()
     edits: dict[Name, Callable[..., Any]] = {}
     edited_images: int = Field(Review().images, ge=20)
+    discovery: Annotated[Search | None, BeforeValidator(_switched)] = Search()
     seed: int = Field(0, ge=0)
     progress: bool = True
 
@@ -44,17 +60,21 @@ class Options(Settings):
         return self
 
 
-def live_predictions(
-    classifier: LiveClassifier, labelled: LabelledImages, is_array: bool, options: Options
-) -> tuple[list[Predictions], Arrays]:
-    """Those of each task, and one image under each edit."""
+def live_result(
+    name: str,
+    classifier: LiveClassifier,
+    labelled: LabelledImages,
+    is_array: bool,
+    options: Options,
+    limits: Limits,
+) -> AuditResult:
     tests = options.perturbations.tests | {
         custom_name(n): edit for n, edit in options.edits.items()
     }
     with classifier.evaluating() as count:
         # A mistake in the labels or the edits shows before the long work starts.
-        tasks = labelled.tasks(count)
-        samples, images = labelled.samples(tasks), classifier.squares(is_array)
+        frame, tasks = labelled.read(count)
+        samples, images = labelled.samples(frame, tasks), classifier.squares(is_array)
         rows = tested(samples)
         conditions = edited_conditions(
             samples, images, options.markers, tests, options.edited_images, options.seed
@@ -64,6 +84,7 @@ def live_predictions(
             len(rows)
             + min(len(rows), PROBED_IMAGES)
             + (len(conditions) - 1) * len(conditions[CLEAN])
+            + 2 * len(samples) * bool(options.discovery)
         )
         with tqdm(total=total, desc="Scoring", unit=" images", disable=not options.progress) as bar:
             classifier.on_batch = bar.update
@@ -76,7 +97,24 @@ def live_predictions(
             )
             features = probed_features(classifier, samples, images)
             edited = edited_predictions(classifier, samples, conditions)
-    settings = Review(images=options.edited_images)
-    outputs = ModelOutputs(samples, settings, clean, features, edited, list(edited))
+            found = members = None
+            if search := options.discovery:
+                given = samples, images, [task.task for task in tasks], frame.levels
+                settings = labelled.requirements, limits, search.candidates, options.seed
+                found, members = Discoverer(name, Meter(classifier), *given, *settings).discover()
+            # Discovery edits only as many images as it needs.
+            bar.total = bar.n
+    review = Review(images=options.edited_images)
+    outputs = ModelOutputs(samples, review, clean, features, edited, list(edited), members=members)
     predictions = [outputs.of_task(given.task, given.cases, given.leaked) for given in tasks]
-    return predictions, examples
+    has_training = labelled.training_groups is not None
+    result = review_result(name, predictions, limits, labelled.requirements, has_training, True)
+    if search and found and members is not None:
+        hidden = judged({name: found}, rows, limits.reliance, search.disease)
+        tables = {"candidates": found.candidates, "members": members}
+        result = replace(joined([result, hidden], [name]), tables=tables)
+    else:
+        result = joined([result, AuditResult.of([], [NOT_SEARCHED])], [name])
+    return replace(
+        result, render=partial(page_with_images, examples, {name: found} if found else {})
+    )

@@ -1,11 +1,11 @@
 """The result of one model's review, with the page that shows it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 
 import pandas as pd
 
+from shortcut_audit.audits.discovery.results import Results
 from shortcut_audit.audits.review.report.evidence import METHOD, evidence_blocks, tally
 from shortcut_audit.audits.review.review import Predictions, review_model
 from shortcut_audit.audits.review.unexamined import unexamined_in_call
@@ -15,7 +15,7 @@ from shortcut_audit.core.folders import Arrays
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.results import AuditResult
-from shortcut_audit.report.board import boards
+from shortcut_audit.report.board import Pictures, boards
 from shortcut_audit.report.page import render_page
 
 
@@ -25,21 +25,30 @@ def review_result(
     limits: Limits,
     requirements: Requirements,
     has_training: bool,
-    examples: Arrays | None = None,
+    has_images: bool = False,
 ) -> AuditResult:
-    """`examples` has one image under each edit, if the model itself was run."""
     result = review_model(model, tasks, limits, requirements)
-    left = unexamined_table(unexamined_in_call(requirements, has_training, examples is not None))
+    left = unexamined_table(unexamined_in_call(requirements, has_training, has_images))
     unexamined = pd.concat([result.unexamined, left], ignore_index=True)
-    return replace(result, unexamined=unexamined, render=partial(_page, examples))
+    return replace(result, unexamined=unexamined, render=_page)
 
 
-def _page(examples: Arrays | None, result: AuditResult) -> str:
+def page_with_images(examples: Arrays, found: Results, result: AuditResult) -> str:
+    """`examples` has one image under each edit."""
+    # These import Matplotlib, which the page of a table does not wait for.
+    from shortcut_audit.audits.discovery.section import discovery_section, finding_pictures
+    from shortcut_audit.audits.review.report.images import edit_pictures
+
+    def pictures(finding: pd.Series) -> list[tuple[str, str]]:
+        return [*edit_pictures(examples, finding), *finding_pictures(found, finding)]
+
+    return _page(result, pictures, [discovery_section(result, found)] if found else [])
+
+
+def _page(
+    result: AuditResult, pictures: Pictures = lambda _: [], sections: Sequence[Section] = ()
+) -> str:
     (model,) = result.verdicts
     blocks = [Text(METHOD), *evidence_blocks(result, model)]
     review = Section("review", "Review", [tally(result, model)], blocks)
-    if examples is None:
-        return render_page(Page(model, boards(result), [review]))
-    from shortcut_audit.audits.review.report.images import edit_pictures  # It imports Matplotlib.
-
-    return render_page(Page(model, boards(result, partial(edit_pictures, examples)), [review]))
+    return render_page(Page(model, boards(result, pictures), [review, *sections]))

@@ -2,7 +2,7 @@
 
 import html
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -34,11 +34,13 @@ class AuditResult:
         findings: A row for each check, as in findings.parquet. The worst come first.
         unexamined: What was not examined, with the way to examine it.
         summary: Every estimate with its 95% interval, as in review/summary.parquet.
+        tables: From `audit`, the `candidates` and the `members` of discovery.
     """
 
     findings: pd.DataFrame
     unexamined: pd.DataFrame
     summary: pd.DataFrame = field(default_factory=pd.DataFrame)
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     # Renders the report's page. A higher layer supplies this function.
     render: Callable[["AuditResult"], str] | None = None
 

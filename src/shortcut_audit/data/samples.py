@@ -5,10 +5,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
+from shortcut_audit.core.tasks import Task
 from shortcut_audit.core.text import value_key
 from shortcut_audit.data.config.dataset import TASK
 from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.splits import attribute_names
+
+# One threshold for all tasks, or one for each.
+Thresholds = float | dict[str, float] | None
 
 
 def class_names(samples: pd.DataFrame) -> list[str]:
@@ -28,6 +32,17 @@ def task_names(samples: pd.DataFrame) -> list[str]:
 def each_task(samples: pd.DataFrame) -> list[str | None]:
     """Lists the tasks. A study that is not multi-label has one task, whose name is None."""
     return [*task_names(samples)] or [None]
+
+
+def tasks_of(samples: pd.DataFrame, thresholds: Thresholds) -> list[Task]:
+    return [
+        Task(
+            tuple(class_names(for_task(samples, name))),
+            thresholds.get(name or "") if isinstance(thresholds, dict) else thresholds,
+            name,
+        )
+        for name in each_task(samples)
+    ]
 
 
 def for_task(samples: pd.DataFrame, task: str | None) -> pd.DataFrame:

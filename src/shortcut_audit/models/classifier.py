@@ -44,6 +44,8 @@ class Classifier(nn.Module):
     std: Tensor
     # Whether each class is a separate task, with its own sigmoid.
     has_tasks = False
+    # The one size of batch that the network takes, if it takes no other.
+    batch: int | None = None
     # If the model frames images in its own way, this has the share of the study's square that each
     # image spans.
     zooms: NDArray[np.float32] | None = None

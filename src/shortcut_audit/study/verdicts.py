@@ -1,6 +1,6 @@
 """Joins the findings of a study's audits, so that each model gets one verdict."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -24,7 +24,12 @@ def study_result(study: Study, samples: pd.DataFrame, results: Mapping[str, Any]
         for audit in study.planned
     ]
     parts.append(AuditResult.of(_gaps(study), [*_skipped(study), *always_open(study.requirements)]))
-    names, findings = [model.name for model in study.models], parts[-1].findings.head(0)
+    return joined(parts, [model.name for model in study.models])
+
+
+def joined(parts: Sequence[AuditResult], names: list[str]) -> AuditResult:
+    """One result for the models with these names."""
+    findings = parts[-1].findings.head(0)
     for part in parts:
         added = _with_earlier_causes(_for_each_model(part.findings, names), findings)
         findings = pd.concat([findings, added], ignore_index=True)

@@ -24,7 +24,8 @@ class CounterfactualSpec(Settings):
 
 class Review(Settings):
     attributes: Names | None = None
-    """The attributes to review. By default, every attribute that varies is reviewed."""
+    """The attributes to review. By default, every attribute that varies is reviewed. A candidate of
+    discovery, such as `hidden-1`, can be named too."""
     categorical: Names = []
     """Attributes whose numbers are codes, where their names and values do not show that."""
     redraw: Names | None = None

@@ -35,6 +35,11 @@ class Partition:
     # A blank may hide any level, so a level is never compared with a blank cell.
     blank: NDArray[np.bool_]
 
+    @classmethod
+    def of(cls, name: str, levels: pd.Categorical) -> "Partition":
+        keys = [{"attribute": name, "level": level} for level in levels.categories]
+        return cls(levels.codes.astype(np.intp), keys, np.array(levels.categories == BLANK))
+
     def __len__(self) -> int:
         return len(self.blank)
 
@@ -145,9 +150,7 @@ class EvaluationSet:
         return Partition(np.zeros(len(self), np.intp), [{}], np.zeros(1, bool))
 
     def by_level(self, name: str, narrow: bool = False) -> Partition:
-        levels = (self.narrow if narrow else self.levels)[name]
-        keys = [{"attribute": name, "level": level} for level in levels.categories]
-        return Partition(levels.codes.astype(np.intp), keys, np.array(levels.categories == BLANK))
+        return Partition.of(name, (self.narrow if narrow else self.levels)[name])
 
     def by_pair(self, name: str, other: str) -> Partition:
         first, second = self.by_level(name), self.by_level(other)

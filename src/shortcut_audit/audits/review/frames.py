@@ -108,10 +108,10 @@ class Frame:
             known = labels >= 0
             levels, narrow = (
                 {name: values[known].remove_unused_categories() for name, values in divided.items()}
-                for divided in (self._levels, self._narrow)
+                for divided in (self.levels, self._narrow)
             )
             targets = [Target(t.attribute, t.level, t.members[known]) for t in self._targets]
-            groups, index = pd.factorize(self._groups[known], sort=True)[0], self.table.index[known]
+            groups, index = pd.factorize(self.groups[known], sort=True)[0], self.table.index[known]
             cases = EvaluationSet(
                 classes, labels[known], groups, index, self.seed, levels, targets, narrow
             )
@@ -172,7 +172,7 @@ class Frame:
         return classes
 
     @cached_property
-    def _groups(self) -> Integers:
+    def groups(self) -> Integers:
         """Numbers the groups by name, as a study does. A row without a group forms its own."""
         alone = np.arange(len(self.table))
         if self.group is None:
@@ -182,8 +182,8 @@ class Frame:
         return np.where(codes < 0, len(alone) + alone, ranks[codes])
 
     @cached_property
-    def _levels(self) -> dict[str, pd.Categorical]:
-        groups = pd.Series(self._groups)
+    def levels(self) -> dict[str, pd.Categorical]:
+        groups = pd.Series(self.groups)
         return {str(n): levels_of(_column(self.table, n), groups) for n in self.attributes}
 
     @cached_property

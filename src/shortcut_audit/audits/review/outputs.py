@@ -24,9 +24,14 @@ from shortcut_audit.core.folders import Frames
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.predictions import probabilities_in
 from shortcut_audit.core.tasks import Task, with_complement
-from shortcut_audit.data.samples import each_task, for_task, task_names, tested
-
-Thresholds = float | dict[str, float] | None
+from shortcut_audit.data.discovered import as_attributes
+from shortcut_audit.data.samples import (
+    Thresholds,
+    for_task,
+    task_names,
+    tasks_of,
+    tested,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +49,8 @@ class ModelOutputs:
     counterfactual_specs: Sequence[CounterfactualSpec] = ()
     # The validity checks of the counterfactuals.
     checks: pd.DataFrame | None = None
+    # The members of the candidates that discovery found in this model.
+    members: pd.DataFrame | None = None
 
     def tasks(
         self,
@@ -52,13 +59,14 @@ class ModelOutputs:
         leaked: pd.Series | None,
         seed: int,
     ) -> Iterator[Predictions]:
-        attribute_settings = self.settings.attributes, self.settings.categorical
-        for name in each_task(self.samples):
+        names, categorical = self.settings.attributes, self.settings.categorical
+        # A candidate that the study names is blank where the model has no such candidate.
+        named = [name for name in names or [] if name not in self.samples]
+        samples = self.samples.join(self._discovered.reindex(columns=named).astype("str"))
+        for task in tasks_of(samples, thresholds):
             cases = EvaluationSet.of(
-                for_task(self.samples, name), seed, *attribute_settings, targets
+                for_task(samples, task.name), seed, names, categorical, targets
             )
-            threshold = thresholds.get(name or "") if isinstance(thresholds, dict) else thresholds
-            task = Task(tuple(cases.classes), threshold, name)
             yield self.of_task(
                 task, cases, None if leaked is None else leaked[cases.index].to_numpy()
             )
@@ -68,7 +76,13 @@ class ModelOutputs:
     ) -> Predictions:
         _, clean = self._scores(self.clean, self._tested, cases, task.name)
         interventions = self._interventions(cases, task.name, clean)
-        return Predictions(task, cases, clean, self._features(cases), interventions, leaked)
+        discovered = {
+            str(name): pd.Categorical(levels[cases.index])
+            for name, levels in self._discovered.items()
+            if name not in cases.levels
+        }
+        features = self._features(cases)
+        return Predictions(task, cases, clean, features, interventions, leaked, discovered)
 
     def _features(self, cases: EvaluationSet) -> Features | None:
         if self.features is None:
@@ -113,3 +127,9 @@ class ModelOutputs:
     @cached_property
     def _tested(self) -> pd.DataFrame:
         return tested(self.samples)
+
+    @cached_property
+    def _discovered(self) -> pd.DataFrame:
+        return (
+            self.samples[[]] if self.members is None else as_attributes(self.members, self.samples)
+        )

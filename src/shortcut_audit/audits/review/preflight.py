@@ -6,6 +6,7 @@ from shortcut_audit.audits.review.audit import ReviewAudit
 from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.core.errors import problems_in
 from shortcut_audit.core.tasks import Task
+from shortcut_audit.data.discovered import rank_in
 from shortcut_audit.data.samples import (
     attribute,
     class_names,
@@ -19,6 +20,13 @@ from shortcut_audit.data.training_table import seen_in_training
 
 def problems(audit: ReviewAudit, samples: pd.DataFrame) -> list[str]:
     study, messages, reviewed = audit.study, list[str](), audit.settings.attributes
+    discovered = [name for name in reviewed or [] if rank_in(name) and name not in samples]
+    if discovered and "discovery" not in study.planned_audits:
+        messages.append(
+            f"review.attributes has {discovered[0]!r}, a candidate of discovery, which does not "
+            "run. Add `discovery` to `audits` and give a model that can be run, or remove the name."
+        )
+    reviewed = reviewed and [name for name in reviewed if name not in discovered]
     for name in [*(reviewed or []), *audit.settings.categorical, *audit.counterfactual_specs]:
         with problems_in(messages):
             attribute(samples, name)

@@ -1,11 +1,12 @@
 """Reviews one model on each of its tasks, for a study and for `audit_predictions`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from shortcut_audit.audits.review import criteria
@@ -15,9 +16,8 @@ from shortcut_audit.audits.review.conflicts import conflict_rows
 from shortcut_audit.audits.review.confounding import confounding, label_associations, leakage
 from shortcut_audit.audits.review.edits import EditReview, Interventions
 from shortcut_audit.audits.review.encoding import Features, encoding
-from shortcut_audit.audits.review.evaluation import EvaluationSet, Target
+from shortcut_audit.audits.review.evaluation import EvaluationSet, Partition, Target
 from shortcut_audit.audits.review.performance import Performance, at_prevalence
-from shortcut_audit.audits.review.thresholds import operating_points
 from shortcut_audit.core.checks import COVERAGE, AcceptanceRange, Comparison, Weight
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import (
@@ -35,6 +35,7 @@ from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.summaries import Row, summary_table
 from shortcut_audit.core.tasks import Task
+from shortcut_audit.core.thresholds import operating_points
 from shortcut_audit.core.wording import PERCENT, number
 
 KEYS = {
@@ -62,6 +63,8 @@ class Predictions:
     interventions: Interventions | None = None
     # Which test images leak from the model's training data, if that data is known.
     leaked: NDArray[np.bool_] | None = None
+    # The levels of discovery's candidates. They get estimates, and discovery judges them.
+    discovered: Mapping[str, pd.Categorical] = field(default_factory=dict)
 
 
 def review_model(
@@ -102,6 +105,9 @@ class TaskReview:
         for name in self._varying:
             rows = conflict_rows(self._cases, self._cases.levels[name], y_pred)
             self.rows += ({"attribute": name} | row for row in rows)
+        for name, levels in predictions.discovered.items():
+            estimates = self._performance.of(Partition.of(name, levels))
+            self._keep([*estimates.scores, *estimates.gaps])
         features = predictions.features or Features.of_scores(
             self._cases, predictions.probabilities
         )
@@ -266,14 +272,8 @@ class TaskReview:
 
     @cached_property
     def _points(self) -> list[Task]:
-        predictions = self.predictions
-        sensitivity, specificity = (
-            self._least(rate, predictions.task.classes[-1]) for rate in RATES
-        )
-        labels = self._cases.labels
-        return operating_points(
-            predictions.task, labels, predictions.probabilities, (sensitivity, specificity)
-        )
+        scored = self._cases.labels, self.predictions.probabilities
+        return operating_points(self.predictions.task, *scored, self.requirements, self.limits)
 
     @cached_property
     def _performance(self) -> Performance:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.extras import require_extra
 from shortcut_audit.models.external.names import names_in
+from shortcut_audit.models.layers import LayerInputs, sampled_layers
 
 INPUT_DTYPES = {
     **{"tensor(float)": np.float32, "tensor(double)": np.float64},
@@ -34,8 +35,10 @@ class OnnxNetwork(nn.Module):
             layers = [
                 node for node in model.graph.node if node.op_type in ("Gemm", "MatMul", "Conv")
             ]
-            self._last_input = [layer.input[0] for layer in layers[-1:]]
-            model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in self._last_input)
+            # The first layer receives the image, unless it is the only one.
+            inner = [layer.input[0] for layer in layers[len(layers) > 1 :]]
+            self._layer_inputs = [*dict.fromkeys(inner[n] for n in sampled_layers(len(inner)))]
+            model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in self._layer_inputs)
             self._session = onnxruntime.InferenceSession(
                 model.SerializeToString(), options, ["CPUExecutionProvider"]
             )
@@ -58,10 +61,13 @@ class OnnxNetwork(nn.Module):
         self.batch = next(iter(self.shape), None)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
-        return dict(zip(self._outputs, self._run(self._outputs, images), strict=True))
-
-    def last_inputs(self, images: Tensor) -> list[Tensor]:
-        return self._run(self._last_input, images) if self._last_input else []
+        watcher = LayerInputs.active()
+        names = [*dict.fromkeys([*self._outputs, *(self._layer_inputs if watcher else [])])]
+        tensors = dict(zip(names, self._run(names, images), strict=True))
+        if watcher:
+            for name in self._layer_inputs:
+                watcher.listener(tensors[name])
+        return {name: tensors[name] for name in self._outputs}
 
     def _run(self, names: list[str], images: Tensor) -> list[Tensor]:
         if self.shape[-1:] in ([1], [3]) and images.shape[-1] > 3:

@@ -1,25 +1,20 @@
 """Puts a user's network behind the interface of a classifier."""
 
+from collections import deque
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.models.classifier import Classifier
-from shortcut_audit.models.external.onnx_network import OnnxNetwork
 from shortcut_audit.models.external.outputs import TensorAdapter
-
-# These operators can give scores. Each number is the position of the input among the arguments.
-INPUT_POSITIONS = {"addmm": 1, "mm": 0, "convolution": 0, "_convolution": 0}
+from shortcut_audit.models.layers import LayerInputs
 
 
 class WrappedClassifier(Classifier):
     adapter: TensorAdapter
-    # The one size of batch that the network takes, if it takes no other.
-    batch: int | None = None
     # This advice ends the error message when the network fails.
     cure = "Check its `input`."
 
@@ -63,27 +58,10 @@ class WrappedClassifier(Classifier):
         raise NotImplementedError
 
     def _features(self, inputs: Tensor) -> Tensor:
-        with _LayerInputs() as layers:
+        layer_inputs = deque[Tensor](maxlen=1)
+        with LayerInputs(layer_inputs.append):
             outputs = self.adapter.table_in(self.network(inputs), len(inputs))
-        layer_inputs = (
-            self.network.last_inputs(inputs)
-            if isinstance(self.network, OnnxNetwork)
-            else layers.last
-        )
         features = (
             layer_inputs[0] if layer_inputs and len(layer_inputs[0]) == len(inputs) else outputs
         )
         return (features if features.ndim == 2 else features.flatten(2).mean(dim=2)).float()
-
-
-class _LayerInputs(TorchDispatchMode):
-    """Watches operators, since a scripted or exported program has no modules to hook."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.last: list[Tensor] = []
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if (name := func.overloadpacket.__name__) in INPUT_POSITIONS:
-            self.last = [args[INPUT_POSITIONS[name]]]
-        return func(*args, **kwargs or {})

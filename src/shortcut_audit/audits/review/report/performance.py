@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.core.blocks import Table
+from shortcut_audit.core.blocks import Block, Details, Table
 from shortcut_audit.core.predictions import custom_name, marked_name
 from shortcut_audit.core.wording import PERCENT, PLAIN, SIGNED, estimate, one, where
+from shortcut_audit.data.discovered import rank_in
 
 SCORES = {
     "sensitivity": ("Sensitivity", PERCENT),
@@ -22,7 +23,7 @@ IN_USE = ("ppv_in_use", "npv_in_use")
 MOST_PAIRS, MOST_EDITS = 8, 8
 
 
-def subgroup_tables(summary: pd.DataFrame) -> Iterator[Table]:
+def subgroup_tables(summary: pd.DataFrame) -> Iterator[Block]:
     """Tabulates the rows of one model and task, at the threshold where the model has to pass."""
     rows = summary[summary["test"].isna() & (summary["basis"].isna())]
     rows = rows[rows["level"].notna() | rows["attribute"].isna()]
@@ -33,13 +34,21 @@ def subgroup_tables(summary: pd.DataFrame) -> Iterator[Table]:
     groups = scores.groupby([scores[name].fillna("") for name in LEVELS], sort=False)
     # A level with next to no case may be an identifier.
     is_shown = groups["low"].count() > 0
-    singles = [groups.get_group(key) for key in is_shown.index[is_shown] if not key[-1]]
+    singles = [key for key in is_shown.index[is_shown] if not key[-1]]
+    known, discovered = (
+        [_subgroup(groups.get_group(key)) for key in singles if bool(rank_in(key[0])) == wanted]
+        for wanted in (False, True)
+    )
     header = ["Subgroup", "Images", *(title for title, _ in SCORES.values())]
     caption = "".join(f"At the threshold {value:g}." for value in threshold)
     caption = caption or "Each rate is that of the worst class."
     if hidden := (~is_shown).sum():
         caption += f" Subgroups and pairs with too few cases to show: {hidden:,}."
-    yield Table(caption, header, list(map(_subgroup, singles)))
+    yield Table(caption, header, known)
+    if discovered:
+        yield Details(
+            "By the candidates for hidden shortcuts", [Table(caption, header, discovered)]
+        )
     pairs = gaps.dropna(subset=["other_level", "high"]).sort_values("high", kind="stable")
     lowest = pairs.drop_duplicates(LEVELS)
     if keys := list(lowest[LEVELS].head(MOST_PAIRS).itertuples(index=False, name=None)):

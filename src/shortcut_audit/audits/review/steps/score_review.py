@@ -5,13 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from shortcut_audit.audits.review.config import CounterfactualSpec, Review
-from shortcut_audit.audits.review.outputs import ModelOutputs, Thresholds
+from shortcut_audit.audits.review.outputs import ModelOutputs
 from shortcut_audit.audits.review.review import review_model
 from shortcut_audit.core.folders import predictions_in
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.predictions import CLEAN
 from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.tables import read_table, write_table
+from shortcut_audit.data.samples import Thresholds
 
 
 def main(
@@ -33,6 +34,7 @@ def main(
     leaks: Path | None = None,
     features: Path | None = None,
     edits: Path | None = None,
+    members: Path | None = None,
 ) -> None:
     """`leaks` lists the samples that leak from the model's training data, if that data is known."""
     table = read_table(samples)
@@ -45,6 +47,7 @@ def main(
         tests,
         counterfactual_specs,
         read_table(checks),
+        read_table(members) if members else None,
     )
     leaked = table["sample_id"].isin(read_table(leaks)["sample_id"]) if leaks else None
     tasks = outputs.tasks(threshold, targets, leaked, seed)

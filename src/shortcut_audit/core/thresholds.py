@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
+from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.tasks import Task
 
 DEFAULT_THRESHOLD = 0.5
@@ -17,11 +19,9 @@ ROUNDING_COST = 0.05
 
 
 def operating_points(
-    task: Task, labels: Integers, probabilities: Floats, required: tuple[float, float]
+    task: Task, labels: Integers, probabilities: Floats, requirements: Requirements, limits: Limits
 ) -> list[Task]:
     """The model has to pass at the first operating point.
-
-    `required` has the least sensitivity and specificity.
 
     Calibrated scores for a rare disease hardly ever reach 0.5, and a model that flags nothing
     shows no gap. So without a declared threshold, a usable one is chosen where 0.5 is not usable.
@@ -30,6 +30,10 @@ def operating_points(
         return [task]
     default, positive = replace(task, threshold=DEFAULT_THRESHOLD), labels == 1
     scores = probabilities[:, 1]
+    sensitivity, specificity = (
+        requirements.of(rate, task, 1) or limits.rate for rate in ("sensitivity", "specificity")
+    )
+    required = sensitivity, specificity
     if positive.all() or not positive.any():
         return [default]
     if (

@@ -1,0 +1,114 @@
+"""Models that were trained with a planted cue, and the images that they are audited on."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+import yaml
+from cues import with_cue
+
+from shortcut_audit.api import SNAKEFILE, load_classifier, read_table
+from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.data.conditions import Condition
+from shortcut_audit.data.samples import class_names, labels_of
+from shortcut_audit.models.classifier import new_classifier, save_classifier
+from shortcut_audit.models.config import Network, Training
+from shortcut_audit.models.examples import Examples
+from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.training import train
+
+SKIN = {"format": "ham10000", "root": "ham10000", "classes": {"nevus": "nv", "melanoma": "mel"}}
+DATASETS = {
+    "nih": {
+        "format": "nih",
+        "root": "nih-chestxray14",
+        "classes": {"no": "No Finding", "any": "*"},
+    },
+    # MoleMax has almost only nevi, so it would be a second shortcut.
+    "ham10000": SKIN | {"filters": {"attribute": "site", "drop": "vidir_molemax"}},
+    "all-sites": SKIN,
+}
+# The shares of the negatives and of the positives that carry the cue.
+TRAINED, UNTIED, TIED = (0.05, 0.6), (0.15, 0.15), (0.08, 0.6)
+TRAINING = Training(epochs=2, steps_per_epoch=300, learning_rate=0.004, keep="last")
+
+
+@cache
+def real_images(folder, name):
+    results = folder / "results" / name
+    if not (results / "samples.parquet").exists():
+        root = Path(os.environ["SHORTCUT_AUDIT_DATA"], DATASETS[name]["root"]).resolve()
+        split = {"train": 0.58, "val": 0.02, "test": 0.4}
+        study = {"name": name, "dataset": DATASETS[name] | {"root": str(root), "split": split}}
+        (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
+        options = [
+            "--snakefile",
+            SNAKEFILE,
+            "--configfile",
+            "study.yaml",
+            "--cores",
+            "2",
+            "--quiet",
+        ]
+        subprocess.run(
+            [sys.executable, "-m", "snakemake", "samples", *options], cwd=folder, check=True
+        )
+    return read_table(results / "samples.parquet"), np.load(results / "images.npy")
+
+
+@cache
+def cued_images(folder, name, cue):
+    return with_cue(real_images(folder, name)[1], cue)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Without a `cue`, the model is trained on the real images."""
+
+    folder: Path
+    dataset: str
+    cue: object
+    seed: int
+
+    @property
+    def samples(self):
+        return real_images(self.folder, self.dataset)[0]
+
+    def mixed(self, cue, shares, purpose):
+        """The images, and which of them carry the cue."""
+        samples, images = real_images(self.folder, self.dataset)
+        lots = np.random.default_rng(seed_for(self.seed, purpose)).random(len(samples))
+        carries = lots < np.take(shares, labels_of(samples))
+        cued = cued_images(self.folder, self.dataset, cue)
+        return np.where(carries[:, None, None, None], cued, images), carries
+
+    def classifier(self):
+        name = self.cue.__name__ if self.cue else "clean"
+        file = self.folder / f"models/{self.dataset}-{name}-{self.seed}.safetensors"
+        if not file.exists():
+            samples, images = real_images(self.folder, self.dataset)
+            images = self.mixed(self.cue, TRAINED, "training")[0] if self.cue else images
+            classifier = new_classifier(Network(), class_names(samples), images.shape, self.seed)
+            examples = (Examples.of(samples, split, images) for split in ("train", "val"))
+            train(classifier, *examples, TRAINING, self.seed)
+            save_classifier(classifier, file)
+        return load_classifier(file)
+
+    @torch.no_grad()
+    def reliance(self, cue):
+        """The mean change in TPR and FPR when the cue is toggled."""
+        test, classifier = self.samples.query("split == 'test'"), self.classifier()
+        versions = (
+            real_images(self.folder, self.dataset)[1],
+            cued_images(self.folder, self.dataset, cue),
+        )
+        without, with_it = (
+            predict(classifier, Condition(images, test.index.to_numpy()))[:, 1] >= 0.5
+            for images in versions
+        )
+        return test.assign(change=1.0 * with_it - without).groupby("label")["change"].mean().mean()

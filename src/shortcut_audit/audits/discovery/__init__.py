@@ -1,0 +1,1 @@
+"""Finds the factors that a model's score follows, and that no column names."""

@@ -1,0 +1,93 @@
+"""Reads a few of a network's layers while it scores a batch."""
+
+import math
+from collections.abc import Collection
+from itertools import count
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shortcut_audit.audits.discovery.measurements import Features
+from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.layers import LayerInputs, sampled_layers
+
+MOST_CHANNELS, SURVEYED_IMAGES = 96, 3
+
+
+class Activations:
+    """Maps a batch to its logits and features. A black box has no layers, and so no features."""
+
+    def __init__(self, classifier: Classifier, batch: Tensor) -> None:
+        """A layer is of use if its rows follow the images when their order changes."""
+        self._classifier, few = classifier, batch[: classifier.batch or SURVEYED_IMAGES]
+        (_, before), (_, after) = (self._run(images) for images in (few, few.roll(1, 0)))
+        # The first layer receives the image itself.
+        usable = [
+            number
+            for number in before.keys() & after.keys()
+            if _is_rolled(before[number].means, after[number].means)
+            and (number or before[number].means.shape[1] > 3)
+        ]
+        chosen = (sorted(usable)[position] for position in sampled_layers(len(usable)))
+        self._layers = {number: before[number] for number in chosen}
+
+    def __call__(self, batch: Tensor) -> tuple[Tensor, Features]:
+        logits, features = [], []
+        for images in batch.split(self._classifier.batch or len(batch)):
+            outputs, layers = self._run(images, self._layers)
+            logits.append(outputs)
+            # A network with branches may skip a layer for some batches.
+            found = (
+                layers[number]
+                if number in layers and layers[number].width == known.width
+                else known.rows(np.zeros(len(images), np.intp))
+                for number, known in self._layers.items()
+            )
+            features.append(Features.joined([Features.empty(len(images)), *found]))
+        return torch.cat(logits), Features.stacked(features)
+
+    def _run(
+        self, images: Tensor, wanted: Collection[int] | None = None
+    ) -> tuple[Tensor, dict[int, Features]]:
+        layers, numbers = {}, count()
+
+        def note(values: Tensor) -> None:
+            number = next(numbers)
+            if wanted is None or number in wanted:
+                maps = _as_maps(values, self._classifier.batch or len(images))
+                if maps is not None:
+                    layers[number] = _summed_up(maps[: len(images)])
+
+        with LayerInputs(note):
+            return self._classifier(images), layers
+
+
+def peaks_of(maps: Tensor) -> tuple[Tensor, Tensor]:
+    """The largest value in each map of N x C x H x W, and its place in 256ths of the side."""
+    peaks, indices = maps.flatten(2).max(dim=2)
+    height, width = maps.shape[2:]
+    places = (indices // width + 0.5) / height, (indices % width + 0.5) / width
+    return peaks, (256 * torch.stack(places, dim=2)).to(torch.uint8)
+
+
+def _as_maps(values: Tensor, images: int) -> Tensor | None:
+    """Arranges a convolution's input, a transformer's tokens or a vector as N x C x H x W."""
+    if values.ndim == 4:
+        return values if len(values) == images else None
+    if values.ndim not in (2, 3) or len(values) % images:
+        return None
+    tokens = values.reshape(images, -1, values.shape[-1])
+    side = math.isqrt(tokens.shape[1])
+    return tokens[:, -(side**2) :].unflatten(1, (side, side)).movedim(-1, 1)
+
+
+def _summed_up(maps: Tensor) -> Features:
+    maps = maps[:, :: math.ceil(maps.shape[1] / MOST_CHANNELS)].float()
+    peaks, places = peaks_of(maps if maps.shape[-1] > 1 else maps[:, :0])
+    return Features(*(values.cpu().numpy() for values in (maps.mean(dim=(2, 3)), peaks, places)))
+
+
+def _is_rolled(before: np.ndarray, after: np.ndarray) -> bool:
+    rolled, tolerance = np.roll(before, 1, axis=0), 0.01 * np.abs(before).max()
+    return before.shape == after.shape and bool(np.abs(rolled - after).max() <= tolerance)

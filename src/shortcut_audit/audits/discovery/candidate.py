@@ -1,0 +1,163 @@
+"""A factor among all test images, with what can be observed of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shortcut_audit.audits.discovery import criteria
+from shortcut_audit.audits.discovery.evidence import Evidence, Mask, p_value
+from shortcut_audit.audits.discovery.measurements import Measurements, Table
+from shortcut_audit.audits.discovery.outcomes import Outcome
+from shortcut_audit.audits.discovery.places import Places, places_of
+from shortcut_audit.audits.discovery.scaling import Scaler
+from shortcut_audit.audits.discovery.search import Factor, discreteness
+from shortcut_audit.core.bootstrap import Bootstrap
+from shortcut_audit.core.estimates import Estimate
+from shortcut_audit.core.metrics import Floats, Integers
+
+
+@dataclass(frozen=True)
+class Population:
+    """The test images, addressed by position. The search sees those that are not `held_out`."""
+
+    measurements: Measurements
+    outcomes: Sequence[Outcome]
+    groups: Integers
+    held_out: Mask
+    seed: int
+
+    @cached_property
+    def scaler(self) -> Scaler:
+        return Scaler.fitted(self.measurements, np.flatnonzero(~self.held_out))
+
+    @cached_property
+    def features(self) -> Table:
+        return self.scaler(self.measurements.table)
+
+    @cached_property
+    def scores(self) -> Floats:
+        """Images x outcomes."""
+        probabilities = self.measurements.probabilities
+        return np.column_stack([outcome.normal_scores(probabilities) for outcome in self.outcomes])
+
+    @cached_property
+    def bootstrap(self) -> Bootstrap:
+        return Bootstrap(self.groups, self.seed)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    population: Population
+    factor: Factor
+    # The number of candidates that its tests are corrected for.
+    tried: int
+    least_auc: float
+
+    @cached_property
+    def strengths(self) -> Table:
+        strengths = self.population.features @ self.factor.weights
+        strengths[~self.population.held_out] = self.factor.left_out
+        return strengths
+
+    @cached_property
+    def present(self) -> Mask:
+        return self.strengths >= self.factor.cut
+
+    @property
+    def members(self) -> Mask:
+        """The images in which the model's score is the higher."""
+        return self.present == self.factor.raises
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.factor.raises else -1
+
+    @property
+    def contrary_side(self) -> int:
+        """The side that the factor's presence speaks against."""
+        return int(not self.factor.raises)
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.population.outcomes[self.factor.column]
+
+    @cached_property
+    def flagged(self) -> Mask:
+        return self.outcome.flagged(self.population.measurements.probabilities)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        known = self.population
+        sides = self.outcome.sides
+        return Evidence(known.bootstrap, known.groups, sides, self.members, known.held_out)
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        evidence, strengths = self.evidence, self.strengths
+        absent_at, present_at = (
+            np.median(strengths[side]) for side in (~self.present, self.present)
+        )
+        levels = (strengths - absent_at) / (present_at - absent_at)
+        estimates = [
+            evidence.gap("score_gap", self._scores),
+            evidence.gap("difference", self.flagged),
+            evidence.label_share(self._scores, self.least_auc, self.factor.saw_labels),
+            evidence.separation(levels),
+            evidence.strays(levels, self.contrary_side),
+        ]
+        return {estimate.metric: estimate for estimate in estimates}
+
+    @property
+    def p_adjusted(self) -> float:
+        """Whether members score higher within each class, in the groups that were not searched."""
+        return min(1, self.tried * p_value(self.estimates["score_gap"]))
+
+    @property
+    def p_label(self) -> float:
+        """Whether the label bears out less than all of that."""
+        share = self.estimates["label_share"]
+        return min(1, self.tried * (1 - p_value(share, 1))) if share.statistic else 1
+
+    @property
+    def is_confirmed(self) -> bool:
+        return self.p_adjusted < criteria.SIGNIFICANCE_LEVEL
+
+    @property
+    def priority(self) -> tuple[bool, bool, bool, float]:
+        """Those that may be shortcuts come first, then the strong, discrete and unexplained."""
+        marks = self.present.astype(np.float32)
+        effect = abs(np.corrcoef(marks, self._scores)[0, 1])
+        explained = np.nan_to_num(self.estimates["label_share"].value, nan=1).clip(0, 1)
+        return (
+            self.is_confirmed,
+            criteria.is_unexplained(self.estimates, self.p_label),
+            criteria.is_unlike_a_disease(self.estimates),
+            effect * float(discreteness(self.strengths, marks)) * (1.5 - explained),
+        )
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Weights for the images without the factor, which give them the others' mix of classes."""
+        sides = self.outcome.sides + 1
+        with_it, without = (
+            np.bincount(sides[cell], minlength=3) for cell in (self.present, ~self.present)
+        )
+        weights = ~self.present * ((with_it + 1e-3) / without.clip(min=1))[sides]
+        return weights / weights.sum()
+
+    @cached_property
+    def effects(self) -> Floats:
+        """How far the factor moves each feature, in the other images' standard deviations."""
+        features = self.population.features
+        change = features[self.present].mean(axis=0) - self.weights @ features
+        return change / features[~self.present].std(axis=0).clip(min=0.2)
+
+    @cached_property
+    def places(self) -> Places:
+        return places_of(self.population.measurements, self.effects)
+
+    @property
+    def _scores(self) -> Floats:
+        return self.population.scores[:, self.factor.column]

@@ -1,0 +1,28 @@
+"""What the estimates of a candidate have to show. Ranking and findings follow the same rules."""
+
+from collections.abc import Mapping
+
+from shortcut_audit.core.estimates import Estimate
+
+SIGNIFICANCE_LEVEL = 0.05
+# The label fails to explain a factor if it bears out less than this share of its effect.
+MOST_LABEL_SHARE = 0.5
+# A factor is discrete from this separation on. Natural variation seldom reaches it.
+LEAST_SEPARATION = 0.1
+# A good model may be sure and wrong about this share of a class, so more strays than that count.
+FEWEST_STRAYS = 0.02
+
+Estimates = Mapping[str, Estimate]
+
+
+def is_unexplained(estimates: Estimates, p_label: float) -> bool:
+    return p_label < SIGNIFICANCE_LEVEL and estimates["label_share"].value < MOST_LABEL_SHARE
+
+
+def is_discrete(estimates: Estimates) -> bool:
+    return estimates["separation"].interval()[0] > LEAST_SEPARATION
+
+
+def is_unlike_a_disease(estimates: Estimates) -> bool:
+    """A disease comes in degrees, and is not found at full strength in the healthy."""
+    return is_discrete(estimates) and estimates["strays"].interval()[0] > FEWEST_STRAYS

@@ -1,0 +1,108 @@
+"""Describes a candidate so that a person can check it: in words, in pictures, and by attributes."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.stats.contingency import association
+
+from shortcut_audit.audits.discovery.candidate import Candidate
+from shortcut_audit.audits.discovery.transplant import PATCH_RADIUS
+from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.core.pictures import framed
+from shortcut_audit.core.summaries import Row
+from shortcut_audit.data.conditions import Condition
+
+# A word needs this effect in standard deviations, and this share of the strongest word's.
+LEAST_EFFECT, LEAST_SHARE, MOST_WORDS = 0.5, 0.6, 3
+NO_WORDS = "nothing that a plain statistic describes"
+REGIONS = [
+    *("at the top left", "at the top", "at the top right"),
+    *("on the left", "in the centre", "on the right"),
+    *("at the bottom left", "at the bottom", "at the bottom right"),
+]
+# An attribute is named from the first Cramér's V on, and is the same factor from the second.
+GOES_WITH, MIRRORS = 0.3, 0.6
+IMAGES_PER_END, AVERAGED_IMAGES = 6, 200
+
+
+def description(candidate: Candidate) -> str:
+    """Says what the members show, and the other images do not."""
+    measurements, places = candidate.population.measurements, candidate.places
+    words, first_peak = measurements.words, measurements.statistics.means.shape[1]
+    effects = candidate.effects[: len(words)] * [bool(more) for more, _ in words]
+    spot = first_peak + int(effects[first_peak:].argmax())
+    largest, phrases = np.abs(effects[:first_peak]).max(), []
+    if places.is_local(candidate.present) and effects[spot] >= max(
+        LEAST_EFFECT, LEAST_SHARE * largest
+    ):
+        where = _region(places.centres[candidate.present])
+        phrases.append(f"{words[spot][candidate.sign < 0]} {where}")
+        largest = max(largest, effects[spot] / LEAST_SHARE)
+    for column in np.argsort(-np.abs(effects[:first_peak])):
+        if abs(effects[column]) >= max(LEAST_EFFECT, LEAST_SHARE * largest):
+            phrases.append(words[column][int(candidate.sign * effects[column] < 0)])
+    return ", ".join(phrases[:MOST_WORDS]) or NO_WORDS
+
+
+def associations(candidate: Candidate, levels: Mapping[str, pd.Categorical]) -> Row:
+    """The known attributes that go with the candidate, each with the level most typical of it."""
+    found = []
+    for name, values in levels.items():
+        counts = pd.crosstab(values, candidate.members)
+        if len(counts) > 1:
+            # Chance alone adds this much to the square of V.
+            squared = association(counts) ** 2 - (len(counts) - 1) / len(values)
+            shares = counts / counts.sum()
+            found.append((max(squared, 0) ** 0.5, name, (shares[True] - shares[False]).idxmax()))
+    found = sorted((entry for entry in found if entry[0] >= GOES_WITH), reverse=True)
+    return {
+        "goes_with": ", ".join(f"{name} {level} (V {v:.2f})" for v, name, level in found[:3])
+        or None,
+        "mirrors": next((name for v, name, _ in found if v >= MIRRORS), None),
+    }
+
+
+def pictures(
+    candidate: Candidate, condition: Condition, random: np.random.Generator
+) -> Iterator[tuple[str, NDArray[np.uint8]]]:
+    """The images at both ends, and the mean difference between the members and the others.
+
+    Both ends come from one class, so that the disease does not catch the eye.
+    """
+
+    def read(positions: Integers) -> NDArray[np.uint8]:
+        return np.asarray(condition.images[condition.rows[positions]])
+
+    rows = np.flatnonzero(candidate.outcome.sides == candidate.contrary_side)
+    rows = rows if len(rows) >= 2 * IMAGES_PER_END else np.arange(len(condition))
+    rows = rows[np.argsort(-candidate.strengths[rows])]
+    groups = candidate.population.groups
+    with_it, without = (
+        order[~pd.Series(groups[order]).duplicated()][:IMAGES_PER_END]
+        for order in (rows, rows[::-1])
+    )
+    ends = [read(with_it), read(without)]
+    if candidate.places.is_local(candidate.present):
+        side = ends[0].shape[-1]
+        centres = (side * candidate.places.centres[with_it]).astype(int)
+        reach = round(PATCH_RADIUS * side * 0.7)
+        ends[0] = np.array(
+            [framed(image, x, y, reach) for image, (y, x) in zip(ends[0], centres, strict=True)]
+        )
+    yield from zip(("high", "low"), ends[:: candidate.sign], strict=True)
+    present, absent = (
+        read(random.choice(len(chances), AVERAGED_IMAGES, p=chances)).mean(axis=0, keepdims=True)
+        for chances in (candidate.present / candidate.present.sum(), candidate.weights)
+    )
+    yield "mean", (128 + 4 * candidate.sign * (present - absent)).clip(0, 255).astype(np.uint8)
+
+
+def _region(centres: Floats) -> str:
+    thirds = (3 * centres).astype(int).clip(0, 2)
+    shares = np.bincount(thirds @ [3, 1], minlength=len(REGIONS)) / len(centres)
+    if shares.max() >= 0.6:
+        return REGIONS[shares.argmax()]
+    near_edge = (np.abs(centres - 0.5).max(axis=1) > 0.35).mean()
+    return "near the edge" if near_edge >= 0.8 else "in varying places"

@@ -1,0 +1,166 @@
+"""Finds, confirms, tests and describes one model's candidates, for a study and for `audit`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+import pandas as pd
+
+from shortcut_audit.audits.discovery.candidate import Candidate, Population
+from shortcut_audit.audits.discovery.describing import associations, description, pictures
+from shortcut_audit.audits.discovery.evidence import FEWEST_GROUPS, Mask
+from shortcut_audit.audits.discovery.intervention import Intervention, Result
+from shortcut_audit.audits.discovery.meter import Meter
+from shortcut_audit.audits.discovery.outcomes import outcomes_of
+from shortcut_audit.audits.discovery.results import (
+    CANDIDATE_COLUMNS,
+    EDITED,
+    MEMBER_COLUMNS,
+    OBSERVED,
+    SUMMARY_KEYS,
+    UNCONFIRMED,
+    Discoveries,
+)
+from shortcut_audit.audits.discovery.search import Search
+from shortcut_audit.audits.discovery.sizes import FEWEST_TO_SEARCH, images_lacking
+from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.metrics import Integers
+from shortcut_audit.core.requirements import Requirements
+from shortcut_audit.core.summaries import Row, summary_table
+from shortcut_audit.core.tasks import Task
+from shortcut_audit.data.conditions import Condition
+from shortcut_audit.data.discovered import candidate_name
+from shortcut_audit.data.samples import tested
+
+# The search's cost grows with the square of its images, so all beyond these serve to confirm.
+MOST_SEARCHED = 2000
+EDITED_CANDIDATES = 3
+# Correlations from which two candidates are one: of their strengths, and of their members.
+SAME_STRENGTHS, SAME_MEMBERS = 0.9, 0.75
+# From this correlation of their members on, two candidates count as one problem.
+OVERLAPPING = 0.4
+
+
+@dataclass(frozen=True)
+class Discoverer:
+    """Shows the model each test image once, and at most as many edited ones."""
+
+    model: str
+    meter: Meter
+    # The test samples. Their index has their rows in `images`.
+    samples: pd.DataFrame
+    images: np.ndarray
+    tasks: Sequence[Task]
+    # The levels of the known attributes, for the same samples.
+    levels: Mapping[str, pd.Categorical]
+    requirements: Requirements
+    limits: Limits
+    count: int
+    seed: int
+
+    def discover(self) -> tuple[Discoveries, pd.DataFrame]:
+        """Returns the discoveries, and the table of their members."""
+        random = np.random.default_rng(self.seed)
+        is_enough = not images_lacking(tested(self.samples), FEWEST_TO_SEARCH)
+        candidates = self._candidates(self._population(random)) if is_enough else []
+        rows, estimates, members, examples = [], list[Row](), [], dict[str, np.ndarray]()
+        for number, candidate in enumerate(candidates):
+            name, result = candidate_name(number + 1), None
+            keys = {"model": self.model, "candidate": name}
+            if number < EDITED_CANDIDATES and candidate.is_confirmed:
+                intervention = Intervention(candidate, self.meter, self._condition, random)
+                result = intervention.run(len(self.samples) // EDITED_CANDIDATES)
+            shown = dict(pictures(candidate, self._condition, random))
+            measured = list(candidate.estimates.values())
+            if result:
+                measured += [result.reach, *[result.change] * result.is_valid]
+                shown |= {"before": result.before, "after": result.after} if result.is_valid else {}
+            rows.append(keys | self._row(candidate, result, candidates[:number]))
+            estimates += (estimate.to_row() | keys for estimate in measured)
+            members.append(self._members(candidate).assign(**keys))
+            examples |= {f"{name}-{kind}": array for kind, array in shown.items()}
+        table = pd.DataFrame(rows, columns=list(CANDIDATE_COLUMNS)).astype(CANDIDATE_COLUMNS)
+        every = pd.concat(members or [pd.DataFrame()], ignore_index=True)
+        return (
+            Discoveries(table, summary_table(estimates, SUMMARY_KEYS), examples),
+            every.reindex(columns=list(MEMBER_COLUMNS)).astype(MEMBER_COLUMNS),
+        )
+
+    def _population(self, random: np.random.Generator) -> Population:
+        measurements = self.meter(self._condition)
+        known = measurements.probabilities, self.requirements, self.limits
+        outcomes = list(outcomes_of(self.samples, self.tasks, *known))
+        groups = pd.factorize(self.samples["group_id"])[0]
+        return Population(measurements, outcomes, groups, _held_out(groups, random), self.seed)
+
+    def _candidates(self, population: Population) -> list[Candidate]:
+        kept, searched = list[Candidate](), ~population.held_out
+        features, scores = population.features[searched], population.scores[searched]
+        families, groups = population.measurements.families, population.groups[searched]
+        search = Search(features, families, scores, groups)
+        sides = np.column_stack([outcome.sides[searched] for outcome in population.outcomes])
+        strongest = search.strongest()
+        first = islice(strongest, (self.count + 1) // 2)
+        for factor in chain(first, search.least_explained(sides), strongest):
+            candidate = Candidate(population, factor, self.count, self.limits.auc)
+            cells = candidate.present[searched], ~candidate.present[searched]
+            has_both = all(len(set(groups[cell])) >= FEWEST_GROUPS for cell in cells)
+            if has_both and not any(_is_same(candidate, other) for other in kept):
+                kept.append(candidate)
+            if len(kept) == self.count:
+                break
+        return sorted(kept, key=lambda candidate: candidate.priority, reverse=True)
+
+    def _row(self, candidate: Candidate, result: Result | None, earlier: list[Candidate]) -> Row:
+        effect, evidence = candidate.estimates["difference"], {"evidence": OBSERVED}
+        if not candidate.is_confirmed:
+            evidence = {"evidence": UNCONFIRMED}
+        elif result and result.is_valid:
+            effect, evidence = result.change, {"evidence": EDITED, "edit": result.edit}
+        overlapping = (
+            candidate_name(rank)
+            for rank, other in enumerate(earlier, 1)
+            if _correlation(candidate.members, other.members) >= OVERLAPPING
+        )
+        return {
+            **{"rank": len(earlier) + 1, "description": description(candidate)},
+            **effect.to_row(),
+            **evidence,
+            **{"p_adjusted": candidate.p_adjusted, "p_label": candidate.p_label},
+            **{"share": candidate.members.mean(), "overlaps": next(overlapping, None)},
+            **candidate.outcome.keys,
+            **associations(candidate, self.levels),
+        }
+
+    def _members(self, candidate: Candidate) -> pd.DataFrame:
+        return self.samples[["sample_id"]].assign(
+            score=candidate.sign * (candidate.strengths - candidate.factor.cut),
+            member=candidate.members,
+            held_out=candidate.population.held_out,
+        )
+
+    @property
+    def _condition(self) -> Condition:
+        return Condition(self.images, self.samples.index.to_numpy())
+
+
+def _held_out(groups: Integers, random: np.random.Generator) -> Mask:
+    """Groups join the search in a random order, as long as they fit into half of the images."""
+    sizes, room = np.bincount(groups), min(len(groups) // 2, MOST_SEARCHED)
+    held_out = np.ones(len(sizes), bool)
+    for group in random.permutation(len(sizes)):
+        if sizes[group] <= room:
+            held_out[group], room = False, room - sizes[group]
+    return held_out[groups]
+
+
+def _is_same(first: Candidate, second: Candidate) -> bool:
+    return (
+        _correlation(first.strengths, second.strengths) >= SAME_STRENGTHS
+        or _correlation(first.members, second.members) >= SAME_MEMBERS
+    )
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    return abs(np.corrcoef(first, second)[0, 1])

@@ -1,0 +1,134 @@
+"""Estimates what a factor does to the model, and whether the label accounts for that."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import brentq
+from scipy.special import expit, ndtr, ndtri
+
+from shortcut_audit.core.bootstrap import Bootstrap, Replicates
+from shortcut_audit.core.estimates import TOO_FEW, Change, Estimate, Increasing, Mean, Proportion
+from shortcut_audit.core.metrics import Floats, Integers
+
+Mask = NDArray[np.bool_]
+FEWEST_GROUPS = 5
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One factor against one outcome. Members are the images in which the score is higher."""
+
+    bootstrap: Bootstrap
+    groups: Integers
+    # 1 for the images of the outcome's class, 0 for the others, and -1 without a label.
+    sides: Integers
+    members: Mask
+    held_out: Mask
+
+    def gap(self, metric: str, values: NDArray[np.generic]) -> Estimate:
+        """The members' mean minus the other images', within each side, in the held-out groups."""
+        gaps, sizes = [], []
+        for side in (0, 1):
+            cells = [self.held_out & (self.sides == side) & (self.members == m) for m in (1, 0)]
+            if (size := min(map(self._groups_in, cells))) >= FEWEST_GROUPS:
+                gaps.append(self._mean(values, cells[0]) - self._mean(values, cells[1]))
+                sizes.append(size)
+        count = int((self.held_out & (self.sides >= 0)).sum())
+        if not gaps:
+            return Estimate(metric, count, None, TOO_FEW)
+        # The sides weigh by their smaller cell, since a site may have only a few of one class.
+        return Estimate(metric, count, Mean(np.average(gaps, axis=0, weights=sizes)))
+
+    def change(self, rows: Integers, changes: Floats) -> Estimate:
+        """The mean of the changes in TPR and FPR, from the paired changes of these rows."""
+        sides = [self.sides[rows] == side for side in (0, 1)]
+        sides = [side for side in sides if self._groups_in(rows[side]) >= FEWEST_GROUPS]
+        if not sides:
+            return Estimate("rate_change", len(rows), None, TOO_FEW)
+        means = [self.bootstrap.mean(changes[side], rows[side]) for side in sides]
+        sizes = [self._groups_in(rows[side]) for side in sides]
+        return Estimate("rate_change", len(rows), Change(np.mean(means, axis=0), sizes))
+
+    def separation(self, levels: Floats) -> Estimate:
+        """How empty the range between absence (level 0) and presence (level 1) is.
+
+        It is 1 where no image lies between, and at most about 0 for the tail of a single hump.
+        """
+        between, at_full = (np.abs(levels - centre) < 0.2 for centre in (0.55, 1))
+        share = self._share("separation", at_full, between | at_full)
+        scaled = share.statistic and Increasing(lambda value: 2 * value - 1, [share.statistic])
+        return replace(share, statistic=scaled)
+
+    def strays(self, levels: Floats, side: int) -> Estimate:
+        """The share of a side's images in which the factor is present at about full strength."""
+        return self._share("strays", levels > 0.8, self.sides == side)
+
+    def label_share(self, scores: Floats, least_auc: float, saw_labels: bool) -> Estimate:
+        """How much of the members' higher score their labels bear out.
+
+        A sign of the disease goes with the label as much as the score suggests, which gives 1. A
+        factor that only the model follows gives 0. The searched groups count too, unless their
+        labels helped to choose the factor.
+        """
+        known = (self.sides >= 0) & (self.held_out | (not saw_labels))
+        cells = [known & (self.members == member) for member in (1, 0)]
+        count, positive = int(known.sum()), self.sides == 1
+        sides = (known & (self.sides == side) for side in (0, 1))
+        if min(map(self._groups_in, [*cells, *sides])) < FEWEST_GROUPS:
+            return Estimate("label_share", count, None, TOO_FEW)
+        expected = self._expected(scores, known, least_auc)
+        surplus = expected[cells[0]].mean() - expected[cells[1]].mean()
+        if not surplus > 0:
+            return Estimate("label_share", count, None, "the members do not score higher")
+        residuals = [self._mean(positive - expected, cell) for cell in cells]
+        # Where hardly any member is positive, resamples show too little of the variance.
+        chance = sum((expected * (1 - expected))[c].mean() / c.sum() for c in cells)
+        shortfall = _at_least(residuals[0] - residuals[1], chance)
+        return Estimate("label_share", count, Mean(1 + shortfall / surplus))
+
+    def _expected(self, scores: Floats, known: Mask, least_auc: float) -> Floats:
+        """The probability of the class, if the label follows the score alike in all images.
+
+        A model that sees nothing else would give a flat curve, and so excuse any factor. So the
+        curve is at least as steep as that of a model with the least acceptable AUC.
+        """
+        from sklearn.linear_model import LogisticRegression  # Slow to import.
+
+        predictors, positive = np.c_[scores, self.members][known], self.sides[known]
+        slope = LogisticRegression().fit(predictors, positive).coef_[0, 0]
+        logits = max(slope, math.sqrt(2) * ndtri(least_auc)) * scores
+        reach = np.abs(logits).max() + 20
+        offset = brentq(lambda x: expit(logits[known] + x).mean() - positive.mean(), -reach, reach)
+        return expit(logits + offset)
+
+    def _share(self, metric: str, values: Mask, cell: Mask) -> Estimate:
+        count, groups = int(cell.sum()), self._groups_in(cell)
+        if groups < FEWEST_GROUPS:
+            return Estimate(metric, count, None, TOO_FEW)
+        return Estimate(metric, count, Proportion(self._mean(values, cell), groups, count))
+
+    def _mean(self, values: NDArray[np.generic], cell: Mask) -> Replicates:
+        rows = np.flatnonzero(cell)
+        sums, counts = (
+            self.bootstrap.sums(np.zeros_like(rows), 1, rows, amounts)[:, 0]
+            for amounts in (values[rows], 1)
+        )
+        return sums / np.where(counts > 0, counts, np.nan)
+
+    def _groups_in(self, rows: Mask | Integers) -> int:
+        return len(np.unique(self.groups[rows]))
+
+
+def p_value(estimate: Estimate, null: float = 0) -> float:
+    """The one-sided p-value for a value above `null`. It is 1 without an estimate."""
+    if not isinstance(estimate.statistic, Mean):
+        return 1
+    return float(ndtr((null - estimate.value) / math.sqrt(estimate.statistic.variance + 1e-18)))
+
+
+def _at_least(replicates: Replicates, variance: float) -> Replicates:
+    """Spreads the resamples until they have at least this variance."""
+    factor = math.sqrt(variance / (Mean(replicates).variance + 1e-18))
+    return replicates[0] + max(factor, 1) * (replicates - replicates[0])

@@ -1,0 +1,37 @@
+"""The outputs of discovery, which its checks and its section read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from shortcut_audit.core.folders import Arrays
+
+CANDIDATE_COLUMNS = {
+    **{"model": "str", "candidate": "str", "rank": "int64", "description": "str"},
+    **dict.fromkeys(["value", "low", "high", "p_adjusted"], "float64"),
+    **dict.fromkeys(["evidence", "edit", "task", "class_name"], "str"),
+    **dict.fromkeys(["threshold", "share", "p_label"], "float64"),
+    **dict.fromkeys(["goes_with", "mirrors", "overlaps"], "str"),
+}
+MEMBER_COLUMNS = {
+    **dict.fromkeys(["model", "candidate", "sample_id"], "str"),
+    **{"score": "float64", "member": "bool", "held_out": "bool"},
+}
+SUMMARY_KEYS = {"model": "str", "candidate": "str"}
+# The kinds of evidence, from the strongest to the weakest.
+EDITED, OBSERVED, UNCONFIRMED = "edited", "observed", "unconfirmed"
+
+
+@dataclass(frozen=True)
+class Discoveries:
+    """What was found in one model."""
+
+    candidates: pd.DataFrame
+    # Every estimate behind the candidates.
+    summary: pd.DataFrame
+    # Pictures, under the candidate's name and their kind, such as `hidden-1-high`.
+    examples: Arrays
+
+
+Results = Mapping[str, Discoveries]

@@ -1,0 +1,153 @@
+"""Searches the features for factors that are discrete and that the model's score follows.
+
+Each start marks the images at one end of one feature. A ridge regression
+learns to predict those marks, its predictions become the new marks, and so on. That leads towards
+a set of images which many features set apart from the rest.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from shortcut_audit.audits.discovery.measurements import Table
+from shortcut_audit.core.metrics import Floats, Integers
+
+# The shares of the images that a start marks. Fewer marks than `FEWEST_MARKS` fit only noise.
+SHARES, FEWEST_MARKS = (0.03, 0.08, 0.15, 0.25, 0.4), 15
+STARTS, ROUNDS, RIDGE_PENALTY = 30, 6, 0.1
+# Two sets of marks are one factor from the first correlation on, and are averaged from the second.
+SAME, AVERAGED = 0.5, 0.65
+# The correlation of label and score that is assumed at least.
+LEAST_TIE = 0.3
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A direction in the standardised features. The factor is present from `cut` on."""
+
+    weights: Table
+    cut: float
+    # The column of the model's scores that follows it most, and whether the factor raises it.
+    column: int
+    raises: bool
+    # Its strength in each searched image, as the other groups' marks predict it.
+    left_out: Table
+    # Whether it was chosen by the searched images' labels, which then cannot test it.
+    saw_labels: bool
+
+
+@dataclass(frozen=True)
+class _Fits:
+    """Each column is where one start has ended."""
+
+    weights: Table
+    left_out: Table
+    marks: Table
+
+
+class Search:
+    """`scores` has the model's normal scores for each outcome, in columns."""
+
+    def __init__(
+        self, features: Table, families: Sequence[Integers], scores: Floats, groups: Integers
+    ) -> None:
+        self._centre, self._scores = features.mean(axis=0), _unit(scores).astype(np.float32)
+        parts = [_fit(features - self._centre, own, self._scores, groups) for own in families]
+        arrays = zip(*(vars(part).values() for part in parts), strict=True)
+        self._fits = _Fits(*map(np.hstack, arrays))
+        self._family = np.repeat(range(len(parts)), [part.marks.shape[1] for part in parts])
+        self._marks = _unit(self._fits.marks)
+        # Fits x outcomes, and fits x 1.
+        self._effects = self._marks.T @ self._scores
+        self._discreteness = discreteness(self._fits.left_out, self._fits.marks)[:, None]
+
+    def strongest(self) -> Iterator[Factor]:
+        """Yields distinct factors, in order of their effect on the score. It sees no label."""
+        return self._factors(np.abs(self._effects) * self._discreteness, False)
+
+    def least_explained(self, sides: Integers) -> Iterator[Factor]:
+        """Yields the factors that go with the label much less than their effect suggests.
+
+        A cue that comes in degrees mixes with the disease in the strongest factors, and not in
+        these. `sides` is 1 for an outcome's class, 0 for the others, and -1 without a label.
+        """
+        known = sides >= 0
+        shares = (sides == 1).sum(axis=0) / known.sum(axis=0).clip(min=1)
+        labels, size = _unit(known * (sides - shares)), np.abs(self._effects)
+        expected = size * (labels * self._scores).sum(axis=0).clip(min=LEAST_TIE)
+        shortfall = expected - np.sign(self._effects) * (self._marks.T @ labels)
+        for promise in (shortfall, shortfall * size):
+            yield from islice(self._factors(promise * self._discreteness, True), 1)
+
+    def _factors(self, promises: Floats, saw_labels: bool) -> Iterator[Factor]:
+        """Each factor is the mean of every family's most promising version of it."""
+        fits, family, promise = self._fits, self._family, promises.max(axis=1).clip(min=0)
+        free, spreads = promise > 0, fits.left_out.std(axis=0).clip(min=1e-9)
+        while free.any():
+            best = np.where(free, promise, 0).argmax()
+            likeness, votes = self._marks.T @ self._marks[:, best], np.zeros_like(promise)
+            for number in np.unique(family):
+                alike = np.where((likeness > AVERAGED) & (family == number), promise, 0)
+                votes[alike.argmax()] += alike.max() / spreads[alike.argmax()]
+            votes /= (fits.left_out @ votes).std() + 1e-12
+            weights, column = fits.weights @ votes, int(promises[best].argmax())
+            left_out = fits.left_out @ votes + self._centre @ weights
+            cut, raises = _cut(left_out, fits.marks[:, best] > 0), self._effects[best, column] > 0
+            yield Factor(weights, cut, column, bool(raises), left_out, saw_labels)
+            free &= np.abs(likeness) < SAME
+
+
+def _fit(features: Table, columns: Integers, targets: Table, groups: Integers) -> _Fits:
+    """Written out, since one matrix serves hundreds of regressions in every round."""
+    own, count = features[:, columns], len(features)
+    penalty = RIDGE_PENALTY * count * np.eye(len(columns), dtype=np.float32)
+    solver = np.linalg.solve(own.T @ own + penalty, own.T)
+    # An image is predicted from other groups alone, or each patient would become a factor.
+    smoother = np.where(groups[:, None] == groups, 0, own @ solver)
+    relevance = np.abs(_unit(own).T @ targets)
+    followed = targets[:, [relevance.max(axis=0).argmax()]]
+    starts = np.c_[own[:, np.argsort(-relevance.max(axis=1))[:STARTS]], followed]
+    sizes = np.unique([max(int(share * count), FEWEST_MARKS) for share in SHARES])
+    left_out = np.tile(np.c_[starts, -starts], len(sizes))
+    sizes = np.repeat(sizes, 2 * starts.shape[1])
+    for _ in range(ROUNDS):
+        marks = _highest(left_out, sizes)
+        marks -= marks.mean(axis=0)
+        left_out = smoother @ marks
+    weights = np.zeros((features.shape[1], len(sizes)), np.float32)
+    weights[columns] = solver @ marks
+    return _Fits(weights, left_out, _highest(left_out, sizes))
+
+
+def _highest(values: Table, sizes: Integers) -> Table:
+    """Marks as many of the highest values in each column as `sizes` says."""
+    ordered = np.sort(np.ascontiguousarray(values.T), axis=1)
+    return (values > ordered[np.arange(len(sizes)), -sizes - 1]).astype(np.float32)
+
+
+def discreteness(strengths: Table, marks: Table) -> Floats:
+    """How much more of each column's variance the marks explain than in a normal variable."""
+    shares = marks.mean(axis=0).clip(1e-3, 1 - 1e-3)
+    explained = (_unit(strengths) * _unit(marks)).sum(axis=0) ** 2
+    by_chance = np.exp(-(ndtri(shares) ** 2)) / (2 * np.pi * shares * (1 - shares))
+    return np.log((1 - by_chance) / (1 - explained).clip(min=1e-3)).clip(min=1e-3)
+
+
+def _cut(strengths: Table, marked: NDArray[np.bool_]) -> float:
+    """Two-means in one dimension, from the marks."""
+    for _ in range(ROUNDS):
+        cut = (np.median(strengths[marked]) + np.median(strengths[~marked])) / 2
+        if not FEWEST_MARKS / 2 < (strengths >= cut).sum() < len(strengths) - FEWEST_MARKS / 2:
+            break
+        marked = strengths >= cut
+    return float(cut)
+
+
+def _unit(columns: NDArray[np.floating]) -> Table:
+    """The products of such columns are correlations."""
+    centred = columns - columns.mean(axis=0)
+    return centred / np.linalg.norm(centred, axis=0).clip(min=1e-9)

@@ -1,0 +1,59 @@
+# Searches each model that can be run for shortcuts that no column names.
+DISCOVERY_TABLES = expand(
+    "<study>/discovery/{table}.parquet", table=["candidates", "members", "summary"]
+)
+RESULT_FILES["discovery"] = [
+    *DISCOVERY_TABLES,
+    *expand("<study>/discovery/{model}/examples", model=RUNNABLE),
+]
+
+
+use rule _inference as discover with:
+    input:
+        checkpoint=per("model", of=MODELS, pick=checkpoint_of),
+        samples="<study>/samples.parquet",
+        images=model_images,
+        weights=weights_for(study.discovery.encoder) if study.discovery.encoder else [],
+    output:
+        candidates="<study>/discovery/{model}/candidates.parquet",
+        members="<study>/discovery/{model}/members.parquet",
+        summary="<study>/discovery/{model}/summary.parquet",
+        examples=directory("<study>/discovery/{model}/examples"),
+    log:
+        "<study>/logs/discover/{model}.log",
+    params:
+        job=job(
+            "discovery.discover",
+            model=wildcard("model"),
+            threshold=per("model", of=MODEL_THRESHOLDS),
+            count=study.discovery.candidates,
+            encoder=study.discovery.encoder,
+            categorical=study.review.categorical,
+            limits=study.limits,
+            requirements=study.requirements,
+            seed=study.seed,
+            device=study.device,
+        ),
+
+
+use rule _tables as join_discovery with:
+    input:
+        parts=lambda wildcards: if_possible(
+            "discovery",
+            expand("<study>/discovery/{part}/{table}.parquet", part=RUNNABLE, table=wildcards.table),
+        )(wildcards),
+    output:
+        summary="<study>/discovery/{table}.parquet",
+    log:
+        "<study>/logs/join_discovery/{table}.log",
+    wildcard_constraints:
+        table="candidates|members|summary",
+    params:
+        job=job("concatenate"),
+
+
+rule discovery:
+    input:
+        DISCOVERY_TABLES,
+        "<study>/findings.parquet",
+        rules.samples.input,
