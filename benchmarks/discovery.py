@@ -216,7 +216,8 @@ def main():
         real_images(FOLDER, dataset)
     pd.set_option("display.width", 250, "display.max_rows", None, "display.max_columns", None)
     pd.set_option("display.max_colwidth", 150)
-    return all([parts[name](cues, seeds) for name in ([given.part] if given.part else parts)])
+    met = [parts[name](cues, seeds) for name in ([given.part] if given.part else parts)]
+    return all(met)
 
 
 if __name__ == "__main__":

@@ -105,7 +105,7 @@ class Candidate:
             evidence.gap("difference", self.flagged),
             evidence.label_share(self._scores, self.least_auc, self.factor.saw_labels),
             evidence.separation(levels),
-            evidence.strays(levels, self.contrary_side),
+            evidence.strays(levels if self.factor.raises else 1 - levels),
         ]
         return {estimate.metric: estimate for estimate in estimates}
 
@@ -150,9 +150,9 @@ class Candidate:
     @cached_property
     def effects(self) -> Floats:
         """How far the factor moves each feature, in the other images' standard deviations."""
-        features = self.population.features
-        change = features[self.present].mean(axis=0) - self.weights @ features
-        return change / features[~self.present].std(axis=0).clip(min=0.2)
+        table = self.population.measurements.table
+        change = table[self.present].mean(axis=0) - self.weights @ table
+        return change / np.fmax(table[~self.present].std(axis=0), 0.1 * table.std(axis=0) + 1e-6)
 
     @cached_property
     def places(self) -> Places:

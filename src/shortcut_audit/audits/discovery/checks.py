@@ -86,11 +86,7 @@ class Case:
             if self._may_exceed:
                 why += " But no edit has shown that the factor itself moves that many decisions."
                 return self._finding("inconclusive", why, TRACE)
-        elif (
-            (is_shown or is_observed)
-            and criteria.is_unlike_a_disease(self._estimates)
-            and not self._is_accepted
-        ):
+        elif self._is_suspect and not self._is_accepted:
             why = (
                 "The factor is tied to the label in these images, so it may be the disease. But it "
                 "is either there or not, and images of both classes have it in full."
@@ -121,6 +117,15 @@ class Case:
         if self.row["evidence"] == UNCONFIRMED or metric not in self._estimates:
             return False
         return self._estimates[metric].interval(self._z)[0] > self.limit
+
+    @property
+    def _is_suspect(self) -> bool:
+        """An edit overrides an observed gap, which may come from the disease beside the factor."""
+        metric = "rate_change" if "rate_change" in self._estimates else "difference"
+        is_large = self._exceeds(metric) or (
+            self._exceeds("difference") and self._estimates[metric].value > self.limit
+        )
+        return is_large and criteria.is_unlike_a_disease(self._estimates)
 
     @property
     def _may_exceed(self) -> bool:

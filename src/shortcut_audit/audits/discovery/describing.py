@@ -16,6 +16,7 @@ from shortcut_audit.data.conditions import Condition
 
 # A word needs this effect in standard deviations, and this share of the strongest word's.
 LEAST_EFFECT, LEAST_SHARE, MOST_WORDS = 0.5, 0.6, 3
+CLEAR_EFFECT = 4
 NO_WORDS = "nothing that a plain statistic describes"
 REGIONS = [
     *("at the top left", "at the top", "at the top right"),
@@ -32,14 +33,16 @@ def description(candidate: Candidate) -> str:
     measurements, places = candidate.population.measurements, candidate.places
     words, first_peak = measurements.words, measurements.statistics.means.shape[1]
     effects = candidate.effects[: len(words)] * [bool(more) for more, _ in words]
-    spot = first_peak + int(effects[first_peak:].argmax())
+    of_peaks = effects[first_peak:].clip(max=CLEAR_EFFECT)
     largest, phrases = np.abs(effects[:first_peak]).max(), []
-    if places.is_local(candidate.present) and effects[spot] >= max(
-        LEAST_EFFECT, LEAST_SHARE * largest
-    ):
-        where = _region(places.centres[candidate.present])
-        phrases.append(f"{words[spot][candidate.sign < 0]} {where}")
-        largest = max(largest, effects[spot] / LEAST_SHARE)
+    least = max(LEAST_EFFECT, LEAST_SHARE * min(largest, CLEAR_EFFECT))
+    if places.is_local(candidate.present) and of_peaks.max() >= least:
+        # An object raises the peaks of many shapes. Its own is the highest of them.
+        heights = np.median(measurements.statistics.peaks[candidate.present], axis=0)
+        raised = of_peaks >= LEAST_SHARE * of_peaks.max()
+        shape = words[first_peak + np.where(raised, heights, -np.inf).argmax()]
+        phrases.append(f"{shape[candidate.sign < 0]} {_region(places.centres[candidate.present])}")
+        largest = max(largest, effects[first_peak:].max() / LEAST_SHARE)
     for column in np.argsort(-np.abs(effects[:first_peak])):
         if abs(effects[column]) >= max(LEAST_EFFECT, LEAST_SHARE * largest):
             phrases.append(words[column][int(candidate.sign * effects[column] < 0)])

@@ -7,6 +7,7 @@ from itertools import chain, islice
 import numpy as np
 import pandas as pd
 
+from shortcut_audit.audits.discovery.activations import SURVEYED_IMAGES
 from shortcut_audit.audits.discovery.candidate import Candidate, Population
 from shortcut_audit.audits.discovery.describing import associations, description, pictures
 from shortcut_audit.audits.discovery.evidence import FEWEST_GROUPS, Mask
@@ -35,7 +36,8 @@ from shortcut_audit.data.samples import tested
 
 # The search's cost grows with the square of its images, so all beyond these serve to confirm.
 MOST_SEARCHED = 2000
-EDITED_CANDIDATES = 3
+# So many candidates are tested by an edit. They share a pass, less the survey of the layers.
+EDITED_CANDIDATES, SURVEY = 3, 2 * SURVEYED_IMAGES
 # Correlations from which two candidates are one: of their strengths, and of their members.
 SAME_STRENGTHS, SAME_MEMBERS = 0.9, 0.75
 # From this correlation of their members on, two candidates count as one problem.
@@ -70,7 +72,7 @@ class Discoverer:
             keys = {"model": self.model, "candidate": name}
             if number < EDITED_CANDIDATES and candidate.is_confirmed:
                 intervention = Intervention(candidate, self.meter, self._condition, random)
-                result = intervention.run(len(self.samples) // EDITED_CANDIDATES)
+                result = intervention.run((len(self.samples) - SURVEY) // EDITED_CANDIDATES)
             shown = dict(pictures(candidate, self._condition, random))
             measured = list(candidate.estimates.values())
             if result:

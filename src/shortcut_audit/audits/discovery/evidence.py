@@ -61,9 +61,9 @@ class Evidence:
         scaled = share.statistic and Increasing(lambda value: 2 * value - 1, [share.statistic])
         return replace(share, statistic=scaled)
 
-    def strays(self, levels: Floats, side: int) -> Estimate:
-        """The share of a side's images in which the factor is present at about full strength."""
-        return self._share("strays", levels > 0.8, self.sides == side)
+    def strays(self, levels: Floats) -> Estimate:
+        """The share of the other classes' images that are members at about full strength."""
+        return self._share("strays", levels > 0.8, self.sides == 0)
 
     def label_share(self, scores: Floats, least_auc: float, saw_labels: bool) -> Estimate:
         """How much of the members' higher score their labels bear out.

@@ -19,8 +19,12 @@ from shortcut_audit.core.metrics import Floats, Integers
 # The shares of the images that a start marks. Fewer marks than `FEWEST_MARKS` fit only noise.
 SHARES, FEWEST_MARKS = (0.03, 0.08, 0.15, 0.25, 0.4), 15
 STARTS, ROUNDS, RIDGE_PENALTY = 30, 6, 0.1
+# After these rounds, the number of marks follows the data.
+FIXED_ROUNDS = 4
 # Two sets of marks are one factor from the first correlation on, and are averaged from the second.
 SAME, AVERAGED = 0.5, 0.65
+# A version of a factor gives way to one whose discreteness is higher by this much.
+PURER = 0.7
 # The correlation of label and score that is assumed at least.
 LEAST_TIE = 0.3
 
@@ -89,16 +93,22 @@ class Search:
         free, spreads = promise > 0, fits.left_out.std(axis=0).clip(min=1e-9)
         while free.any():
             best = np.where(free, promise, 0).argmax()
-            likeness, votes = self._marks.T @ self._marks[:, best], np.zeros_like(promise)
+            free &= np.abs(likeness := self._marks.T @ self._marks[:, best]) < SAME
+            # A cue joined with the disease has the discreteness of one and the effect of the other.
+            purer = (np.abs(likeness) > SAME) * self._discreteness[:, 0]
+            if purer.max() > self._discreteness[best, 0] + PURER:
+                best = purer.argmax()
+                free &= np.abs(likeness := self._marks.T @ self._marks[:, best]) < SAME
+            as_pure = self._discreteness[:, 0] > self._discreteness[best, 0] - PURER
+            ballots, votes = (promise + 1e-6) * (likeness > AVERAGED) * as_pure, 0 * promise
             for number in np.unique(family):
-                alike = np.where((likeness > AVERAGED) & (family == number), promise, 0)
+                alike = ballots * (family == number)
                 votes[alike.argmax()] += alike.max() / spreads[alike.argmax()]
             votes /= (fits.left_out @ votes).std() + 1e-12
             weights, column = fits.weights @ votes, int(promises[best].argmax())
             left_out = fits.left_out @ votes + self._centre @ weights
             cut, raises = _cut(left_out, fits.marks[:, best] > 0), self._effects[best, column] > 0
             yield Factor(weights, cut, column, bool(raises), left_out, saw_labels)
-            free &= np.abs(likeness) < SAME
 
 
 def _fit(features: Table, columns: Integers, targets: Table, groups: Integers) -> _Fits:
@@ -114,13 +124,22 @@ def _fit(features: Table, columns: Integers, targets: Table, groups: Integers) -
     sizes = np.unique([max(int(share * count), FEWEST_MARKS) for share in SHARES])
     left_out = np.tile(np.c_[starts, -starts], len(sizes))
     sizes = np.repeat(sizes, 2 * starts.shape[1])
-    for _ in range(ROUNDS):
+    marks = _highest(left_out, sizes)
+    for number in range(ROUNDS):
+        centred = marks - marks.mean(axis=0)
+        left_out = smoother @ centred
+        if number >= FIXED_ROUNDS:
+            sizes = _beyond_the_middle(left_out, marks).clip(FEWEST_MARKS, count - FEWEST_MARKS)
         marks = _highest(left_out, sizes)
-        marks -= marks.mean(axis=0)
-        left_out = smoother @ marks
     weights = np.zeros((features.shape[1], len(sizes)), np.float32)
-    weights[columns] = solver @ marks
-    return _Fits(weights, left_out, _highest(left_out, sizes))
+    weights[columns] = solver @ centred
+    return _Fits(weights, left_out, marks)
+
+
+def _beyond_the_middle(values: Table, marks: Table) -> Integers:
+    """How many values in each column lie nearer to the marked ones' mean than to the others'."""
+    means = [(values * m).sum(axis=0) / m.sum(axis=0).clip(min=1) for m in (marks, 1 - marks)]
+    return (2 * values > means[0] + means[1]).sum(axis=0)
 
 
 def _highest(values: Table, sizes: Integers) -> Table:

@@ -18,6 +18,8 @@ UNNAMED = ("", "")
 # Added before a logarithm, so that black does not dominate. Both are shares of white.
 DARKEST, FAINTEST = 0.05, 1e-3
 COARSEST_SIDE, LINE_SIDE, LINE_DIRECTIONS = 16, 128, 8
+# With this divisor, a line answers its filter most, and a spot or a patch its own band.
+RIDGE_SCALE = 15
 # The squared radii between which brightness is averaged. The corners lie beyond 1.
 RINGS = (0, 0.15, 0.5, 1, 1.5, 2.1)
 
@@ -110,9 +112,11 @@ def _spots(bands: dict[str, list[Tensor]]) -> Iterator[Statistic]:
 def _lines(grey: Tensor) -> Iterator[Statistic]:
     grey = adaptive_avg_pool2d(grey, min(grey.shape[-1], LINE_SIDE))
     ridges = conv2d(pad(grey, [5] * 4, mode="replicate"), _ridge_filters().to(grey))
-    for ridge in ridges.split(1, dim=1):
-        yield _object("a thin bright line"), ridge
-        yield _object("a thin dark line"), -ridge
+    # A spot excites all directions, and a line only its own.
+    across = ridges.roll(LINE_DIRECTIONS // 2, dims=1)
+    for ridge, other in zip(ridges.split(1, dim=1), across.abs().split(1, dim=1), strict=True):
+        yield _object("a thin bright line"), ridge - other
+        yield _object("a thin dark line"), -ridge - other
 
 
 def _object(name: str) -> Words:
@@ -127,5 +131,7 @@ def _ridge_filters() -> Tensor:
         along = right * np.cos(angle) + down * np.sin(angle)
         across = down * np.cos(angle) - right * np.sin(angle)
         window = np.exp(-(across**2) / 1.6 - along**2 / 24)
-        filters.append(window * ((window * across**2).sum() / window.sum() - across**2) / 10)
+        filters.append(
+            window * ((window * across**2).sum() / window.sum() - across**2) / RIDGE_SCALE
+        )
     return torch.tensor(np.array(filters))[:, None].float()

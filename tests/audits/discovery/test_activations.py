@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torchvision.models import VisionTransformer
+
+from shortcut_audit.audits.discovery.meter import Meter
+from shortcut_audit.data.conditions import Condition
+from shortcut_audit.models.classifier import Classifier, Description
+from shortcut_audit.models.external.classifier import ExternalClassifier
+from shortcut_audit.models.external.config import Definition
+from shortcut_audit.models.prediction import predict
+
+IMAGES = np.random.default_rng(0).integers(0, 100, (7, 3, 16, 16), np.uint8)
+ALL = Condition(IMAGES, np.arange(7))
+
+
+def convolutional():
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(3, 5, 3, padding=1), nn.ReLU(), nn.Conv2d(5, 6, 3, 2, 1), nn.ReLU()]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(6, 2)).eval()
+
+
+def wrapped(network):
+    return Classifier(network, Description("own.py:net", 0, ["a", "b"], 16, 3, [0], [1]))
+
+
+def test_the_features_are_the_means_and_peaks_of_the_layers_inputs():
+    network = convolutional()
+    features = Meter(wrapped(network))(ALL).activations
+    with torch.no_grad():
+        first, last = (network[:end](torch.from_numpy(IMAGES) / 255) for end in (2, 6))
+    assert features.means == pytest.approx(np.c_[first.mean(dim=(2, 3)), last], abs=1e-6)
+    assert features.peaks == pytest.approx(first.amax(dim=(2, 3)).numpy(), abs=1e-6)
+    rows, columns = np.divmod(first.flatten(2).argmax(dim=2).numpy(), 16)
+    assert (features.places // 16 == np.stack([rows, columns], axis=2)).all()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("form", ["scripted", "onnx"])
+def test_a_saved_program_gives_the_same_features_even_with_a_fixed_batch(form, tmp_path):
+    network, example = convolutional(), torch.zeros(4, 3, 16, 16)
+    if form == "onnx":
+        torch.onnx.export(network, (example,), file := tmp_path / "net.onnx", dynamo=False)
+    else:
+        torch.jit.script(network).save(file := tmp_path / "net.pt")
+    scaling = {"size": 16, "channels": 3, "mean": 0, "std": 1}
+    definition = Definition(name="m", weights=file, input=scaling, output="logits")
+    measured = Meter(ExternalClassifier(definition, ["a", "b"], None))(ALL)
+    expected = Meter(wrapped(network))(ALL)
+    assert measured.table == pytest.approx(expected.table, abs=1e-5)
+    assert measured.probabilities == pytest.approx(expected.probabilities, abs=1e-5)
+
+
+def test_a_transformers_features_belong_to_their_own_image():
+    """Its attention layers see the tokens of all images interleaved."""
+    torch.manual_seed(0)
+    classifier = wrapped(VisionTransformer(16, 4, 2, 2, 8, 16, num_classes=2))
+    meter = Meter(classifier)
+    together, alone = meter(ALL), meter(Condition(IMAGES, np.array([5])))
+    assert together.activations.peaks.shape[1] > 0
+    assert alone.table == pytest.approx(together.table[[5]], abs=1e-4)
+    assert together.probabilities == pytest.approx(predict(classifier, ALL))
+
+
+def test_an_encoder_adds_its_layers_at_its_own_size():
+    encoder = Classifier(convolutional(), Description("own.py:net", 0, [], 8, 3, [0], [1]))
+    without, with_it = (Meter(wrapped(convolutional()), e)(ALL) for e in (None, encoder))
+    assert with_it.activations.width == 2 * without.activations.width

@@ -1,0 +1,189 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from worlds import fair, reads_the_dot, trusts_grain, world
+
+from shortcut_audit.api import AuditError, audit
+from shortcut_audit.edits.config.perturbations import Perturbations
+
+PLAIN = {"perturbations": {kind: [] for kind, _ in Perturbations()}, "markers": []}
+PLAIN |= {"edited_images": 20, "progress": False, "output": "logits"}
+
+
+def audited(model, known, labels=None, **options):
+    labels = known.labels if labels is None else labels
+    return audit(model, known.images, labels, groups=known.groups, **PLAIN | options)
+
+
+def hidden(result):
+    return result.findings.query("check == 'hidden_shortcut'")
+
+
+def members(result, name="hidden-1"):
+    return result.tables["members"].query("candidate == @name")
+
+
+@pytest.fixture(scope="module")
+def dotted():
+    known = world()
+    attributes = pd.DataFrame({"sex": np.arange(640) // 2 % 2, "clinic": known.cued * 1})
+    return known, audited(reads_the_dot, known, attributes=attributes)
+
+
+def test_a_dot_that_the_model_reads_is_found_tested_and_described(dotted):
+    known, result = dotted
+    first, finding = result.tables["candidates"].iloc[0], hidden(result).iloc[0]
+    assert (members(result)["member"] == known.cued).all()
+    assert ((members(result)["score"] >= 0) == known.cued).all()
+    assert first[["rank", "evidence", "edit"]].tolist() == [1, "edited", "pasted"]
+    assert first["description"] == "a small bright spot at the top left"
+    assert first["goes_with"] == "clinic 1 (V 1.00)"
+    assert first["p_adjusted"] < 1e-3
+    assert finding[["subject", "verdict", "basis"]].tolist() == [
+        "hidden-1",
+        "fail",
+        "edited images",
+    ]
+    assert result.verdict == "fail"
+
+
+def test_the_effect_is_that_of_toggling_the_cue(dotted):
+    _, result = dotted
+    flagged = [
+        reads_the_dot(torch.from_numpy(world(shares=(share, share)).images)[:, None] / 255) >= 0
+        for share in (0, 1)
+    ]
+    first = result.tables["candidates"].iloc[0]
+    # A paste keeps the image's own tone, so it is a little fainter than the cue.
+    assert 0.6 < first["value"] / (flagged[1].float() - flagged[0].float()).mean() < 1.1
+
+
+def test_a_candidate_that_repeats_a_known_attribute_is_the_same_problem(dotted):
+    _, result = dotted
+    assert hidden(result).iloc[0]["cause"] == "clinic"
+    assert result.findings.query("verdict == 'fail'")["cause"].nunique() == 1
+
+
+def test_a_candidate_gets_subgroup_results(dotted):
+    known, result = dotted
+    rows = result.summary.query("attribute == 'hidden-1' and metric == 'specificity'")
+    passed = reads_the_dot(torch.from_numpy(known.images)[:, None] / 255).numpy() < 0
+    healthy = known.labels == 0
+    expected = [passed[healthy & known.cued].mean(), passed[healthy & ~known.cued].mean()]
+    assert rows.query("threshold == 0.5")["value"].tolist() == pytest.approx(expected)
+
+
+def test_the_search_and_the_confirmation_share_no_patient(dotted):
+    known, result = dotted
+    held_out = members(result)["held_out"].to_numpy()
+    assert held_out.mean() == 0.5
+    assert not set(known.groups[held_out]) & set(known.groups[~held_out])
+
+
+def test_the_report_shows_the_candidates_pictures_and_words(dotted):
+    page = dotted[1].render(dotted[1])
+    assert "hidden-1: a small bright spot at the top left" in page
+    assert page.split("Hidden shortcuts")[-1].count("<img") >= 25
+
+
+def test_a_global_cue_that_lowers_the_score_fails_and_its_members_lack_it():
+    known = world(cue="grain")
+    result = audited(trusts_grain, known)
+    first = result.tables["candidates"].iloc[0]
+    assert (members(result)["member"] != known.cued).mean() > 0.98
+    assert first["edit"] == "restyled"
+    assert {"smoother", "softer"} & set(first["description"].split(", "))
+    assert hidden(result).iloc[0]["verdict"] == "fail"
+
+
+@pytest.mark.parametrize("spread", [14, 2])
+def test_neither_the_disease_nor_a_cue_that_the_model_ignores_is_a_shortcut(spread):
+    result = audited(fair, world(spread=spread))
+    assert hidden(result)["verdict"].tolist() == ["pass"]
+    assert "centre" in result.tables["candidates"]["description"].iloc[0]
+    assert result.unexamined["what"].str.contains("signs of the disease").sum() == (spread > 2)
+
+
+def test_a_cue_that_is_tied_to_the_label_is_left_to_a_person_and_blocks_a_pass():
+    known = world(shares=(0.1, 0.6))
+    result = audited(reads_the_dot, known)
+    assert (members(result)["member"] == known.cued).all()
+    assert hidden(result).iloc[0][["subject", "verdict"]].tolist() == ["hidden-1", "inconclusive"]
+
+
+def test_a_person_can_vouch_for_a_disease_that_wrong_labels_make_look_like_a_cue(dotted):
+    known = world(spread=2, mislabelled=0.12)
+    doubted = audited(fair, known)
+    assert set(hidden(doubted)["verdict"]) == {"inconclusive"}
+    words = doubted.tables["candidates"]["description"].tolist()
+    assert set(hidden(audited(fair, known, discovery={"disease": words}))["verdict"]) == {"pass"}
+
+    vouched = {"disease": "a small bright spot at the top left"}
+    assert hidden(audited(reads_the_dot, dotted[0], discovery=vouched)).iloc[0]["verdict"] == "fail"
+
+
+def test_a_model_that_sees_nothing_but_the_cue_is_not_excused():
+    result = audited(lambda batch: reads_the_dot(batch) - fair(batch) - 1, world())
+    assert hidden(result).iloc[0]["verdict"] == "fail"
+
+
+def test_a_constant_model_has_no_candidate():
+    result = audited(lambda batch: torch.zeros(len(batch)), world())
+    assert result.tables["candidates"].empty
+    assert result.verdict == "fail"
+
+
+@pytest.mark.parametrize(("count", "searched"), [(100, False), (400, True)])
+def test_too_few_images_never_pass_and_it_says_how_many_are_needed(count, searched):
+    result = audited(fair, world(count))
+    (finding,) = hidden(result).itertuples()
+    assert (finding.verdict, finding.more_cases) == ("inconclusive", 600 - count)
+    assert "needs 600" in finding.reason
+    assert len(result.tables["candidates"]) == 6 * searched
+
+
+def test_many_images_of_few_patients_are_too_few():
+    known = world()
+    known.groups = known.groups // 8
+    assert hidden(audited(fair, known))["more_cases"].tolist() == [150 * 16 - 640]
+
+
+def test_of_several_tasks_the_one_that_reads_the_cue_is_named():
+    known = world()
+    labels = pd.DataFrame({"fine": known.labels, "swayed": known.labels.astype(float)})
+    labels.loc[:40, "swayed"] = np.nan
+    result = audited(lambda x: torch.stack([fair(x), reads_the_dot(x)], dim=1), known, labels)
+    assert set(hidden(result).query("verdict == 'fail'")["task"]) == {"swayed"}
+
+
+def test_a_cue_is_found_among_several_classes():
+    def model(batch):
+        level = fair(batch)
+        return torch.stack([-level, 0 * level, 2 * reads_the_dot(batch) - level - 3], dim=1)
+
+    known = world(classes=3)
+    result = audited(model, known)
+    assert hidden(result).iloc[0]["verdict"] == "fail"
+    raises = hidden(result).iloc[0]["class_name"] == "2"
+    assert (members(result)["member"] == (known.cued == raises)).all()
+
+
+def test_it_costs_at_most_two_passes_and_can_be_left_out():
+    shown = []
+
+    def counting(batch):
+        shown[-1] += len(batch)
+        return reads_the_dot(batch)
+
+    for discovery in (True, False):
+        shown.append(0)
+        result = audited(counting, world(), discovery=discovery)
+    assert 640 < shown[0] - shown[1] <= 2 * 640
+    assert hidden(result).empty
+    assert "Pass `discovery=True`." in set(result.unexamined["how"])
+
+
+def test_a_misspelt_setting_is_refused():
+    with pytest.raises(AuditError, match="Did you mean 'candidates'"):
+        audited(fair, world(20), discovery={"candidate": 3})
