@@ -14,6 +14,7 @@ from shortcut_audit.audits.discovery.checks import judged
 from shortcut_audit.audits.discovery.config import Search
 from shortcut_audit.audits.discovery.discovery import Discoverer
 from shortcut_audit.audits.discovery.meter import Meter
+from shortcut_audit.audits.discovery.sizes import EDITED_SHARE
 from shortcut_audit.audits.review.config import Review
 from shortcut_audit.audits.review.inference import (
     edited_conditions,
@@ -84,7 +85,7 @@ def live_result(
             len(rows)
             + min(len(rows), PROBED_IMAGES)
             + (len(conditions) - 1) * len(conditions[CLEAN])
-            + 2 * len(samples) * bool(options.discovery)
+            + round((1 + EDITED_SHARE) * len(samples)) * bool(options.discovery)
         )
         with tqdm(total=total, desc="Scoring", unit=" images", disable=not options.progress) as bar:
             classifier.on_batch = bar.update
@@ -102,7 +103,7 @@ def live_result(
                 given = samples, images, [task.task for task in tasks], frame.levels
                 settings = labelled.requirements, limits, search.candidates, options.seed
                 found, members = Discoverer(name, Meter(classifier), *given, *settings).discover()
-            # Discovery edits only as many images as it needs.
+            # How many images discovery edits is known only now.
             bar.total = bar.n
     review = Review(images=options.edited_images)
     outputs = ModelOutputs(samples, review, clean, features, edited, list(edited), members=members)

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import adaptive_max_pool2d
 
 from shortcut_audit.audits.discovery.measurements import Features
 from shortcut_audit.models.classifier import Classifier
@@ -65,8 +67,8 @@ class Activations:
 
 def peaks_of(maps: Tensor) -> tuple[Tensor, Tensor]:
     """The largest value in each map of N x C x H x W, and its place in 256ths of the side."""
-    peaks, indices = maps.flatten(2).max(dim=2)
     height, width = maps.shape[2:]
+    peaks, indices = (part.flatten(1) for part in adaptive_max_pool2d(maps, 1, True))
     places = (indices // width + 0.5) / height, (indices % width + 0.5) / width
     return peaks, (256 * torch.stack(places, dim=2)).to(torch.uint8)
 
@@ -84,8 +86,10 @@ def _as_maps(values: Tensor, images: int) -> Tensor | None:
 
 def _summed_up(maps: Tensor) -> Features:
     maps = maps[:, :: math.ceil(maps.shape[1] / MOST_CHANNELS)].float()
-    peaks, places = peaks_of(maps if maps.shape[-1] > 1 else maps[:, :0])
-    return Features(*(values.cpu().numpy() for values in (maps.mean(dim=(2, 3)), peaks, places)))
+    means = maps.mean(dim=(2, 3)).cpu().numpy()
+    if maps.shape[-1] == 1:
+        return replace(Features.empty(len(maps)), means=means)
+    return Features(means, *(values.cpu().numpy() for values in peaks_of(maps)))
 
 
 def _is_rolled(before: np.ndarray, after: np.ndarray) -> bool:

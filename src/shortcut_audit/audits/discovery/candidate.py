@@ -125,6 +125,10 @@ class Candidate:
         return self.p_adjusted < criteria.SIGNIFICANCE_LEVEL
 
     @property
+    def is_suspect(self) -> bool:
+        return any(self.priority[1:3])
+
+    @property
     def priority(self) -> tuple[bool, bool, bool, float]:
         """Those that may be shortcuts come first, then the strong, discrete and unexplained."""
         marks = self.present.astype(np.float32)

@@ -7,7 +7,6 @@ from itertools import chain, islice
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.audits.discovery.activations import SURVEYED_IMAGES
 from shortcut_audit.audits.discovery.candidate import Candidate, Population
 from shortcut_audit.audits.discovery.describing import associations, description, pictures
 from shortcut_audit.audits.discovery.evidence import FEWEST_GROUPS, Mask
@@ -24,7 +23,7 @@ from shortcut_audit.audits.discovery.results import (
     Discoveries,
 )
 from shortcut_audit.audits.discovery.search import Search
-from shortcut_audit.audits.discovery.sizes import FEWEST_TO_SEARCH, images_lacking
+from shortcut_audit.audits.discovery.sizes import FEWEST_TO_SEARCH, edit_budgets, images_lacking
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.metrics import Integers
 from shortcut_audit.core.requirements import Requirements
@@ -36,8 +35,6 @@ from shortcut_audit.data.samples import tested
 
 # The search's cost grows with the square of its images, so all beyond these serve to confirm.
 MOST_SEARCHED = 2000
-# So many candidates are tested by an edit. They share a pass, less the survey of the layers.
-EDITED_CANDIDATES, SURVEY = 3, 2 * SURVEYED_IMAGES
 # Correlations from which two candidates are one: of their strengths, and of their members.
 SAME_STRENGTHS, SAME_MEMBERS = 0.9, 0.75
 # From this correlation of their members on, two candidates count as one problem.
@@ -46,7 +43,7 @@ OVERLAPPING = 0.4
 
 @dataclass(frozen=True)
 class Discoverer:
-    """Shows the model each test image once, and at most as many edited ones."""
+    """Shows the model each test image once, and then fewer edited ones."""
 
     model: str
     meter: Meter
@@ -67,12 +64,12 @@ class Discoverer:
         is_enough = not images_lacking(tested(self.samples), FEWEST_TO_SEARCH)
         candidates = self._candidates(self._population(random)) if is_enough else []
         rows, estimates, members, examples = [], list[Row](), [], dict[str, np.ndarray]()
-        for number, candidate in enumerate(candidates):
+        budgets = edit_budgets(len(self.samples), (each.is_suspect for each in candidates))
+        for number, (candidate, budget) in enumerate(zip(candidates, budgets, strict=True)):
             name, result = candidate_name(number + 1), None
             keys = {"model": self.model, "candidate": name}
-            if number < EDITED_CANDIDATES and candidate.is_confirmed:
-                intervention = Intervention(candidate, self.meter, self._condition, random)
-                result = intervention.run((len(self.samples) - SURVEY) // EDITED_CANDIDATES)
+            if budget and candidate.is_confirmed:
+                result = Intervention(candidate, self.meter, self._condition, random).run(budget)
             shown = dict(pictures(candidate, self._condition, random))
             measured = list(candidate.estimates.values())
             if result:

@@ -15,7 +15,7 @@ from shortcut_audit.core.estimates import Estimate, Mean
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.data.conditions import Condition, Edit, to_uint8
 
-MOST_DONORS, TRIAL_IMAGES, MOST_RECIPIENTS, SHOWN_IMAGES = 128, 12, 200, 6
+MOST_DONORS, TRIAL_IMAGES, SHOWN_IMAGES = 100, 8, 6
 # An edit counts if it moves the factor by this share of the way from absence to presence.
 LEAST_REACH, MOST_REACH = 0.3, 1.6
 
@@ -60,7 +60,7 @@ class Intervention:
             self._transplants(), key=lambda option: abs(1 - self._apply(option, trial)[0].mean())
         )
         room = (budget - 3 * TRIAL_IMAGES) // (2 if transplant.control else 1)
-        rows = self._recipients(held_out & absent, min(room, MOST_RECIPIENTS))
+        rows = self._recipients(held_out & absent, room)
         if not len(rows):
             return None
         reaches, changes = self._apply(transplant, rows)
@@ -84,7 +84,7 @@ class Intervention:
         donors = self._sample(searched & (strengths >= least), MOST_DONORS)
         # The same mix of classes on both sides keeps the disease out of their difference.
         chances = searched * candidate.weights
-        others = self.random.choice(len(rows), 2 * MOST_DONORS, p=chances / chances.sum())
+        others = self.random.choice(len(rows), MOST_DONORS, p=chances / chances.sum())
         looks = (Look.of(self._under(None, own), self.meter.device) for own in (others, donors))
         yield Transplant("restyled", Restyle(*looks))
         with_it, without = (self.random.choice(own, len(rows)) for own in (donors, others))

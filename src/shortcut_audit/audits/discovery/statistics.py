@@ -1,5 +1,6 @@
 """Plain statistics of an image, with the words that describe them. They need no model."""
 
+import math
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
@@ -27,7 +28,9 @@ RINGS = (0, 0.15, 0.5, 1, 1.5, 2.1)
 def image_statistics(batch: Tensor) -> tuple[Features, list[Words]]:
     planes = {"": to_grey(batch)}
     if batch.shape[1] == 3:
-        red, green, blue = (batch + DARKEST).log().split(1, dim=1)
+        # Cameras and JPEG keep colour at half the resolution, so little is lost.
+        colours = avg_pool2d(batch, 2) if batch.shape[-1] > LINE_SIDE else batch
+        red, green, blue = (colours + DARKEST).log().split(1, dim=1)
         planes |= {"red": red - green, "blue": blue - (red + green) / 2}
     bands = {name: frequency_bands(plane) for name, plane in planes.items()}
     means = [*_tone(planes), *_layout(planes[""]), *_texture(bands)]
@@ -90,8 +93,9 @@ def _layout(grey: Tensor) -> Iterator[Statistic]:
 def _texture(bands: dict[str, list[Tensor]]) -> Iterator[Statistic]:
     for name, pyramid in bands.items():
         # The mean weighs the edges most, and the mean logarithm the flat parts.
-        edges = [(band.abs().mean(dim=(1, 2, 3)) + FAINTEST / 4).log() for band in pyramid]
-        flats = [(band.abs() + FAINTEST / 4).log().mean(dim=(1, 2, 3)) for band in pyramid]
+        sizes = [band.abs().add_(FAINTEST / 4).flatten(1) for band in pyramid]
+        edges = [size.mean(dim=1).log() for size in sizes]
+        flats = [size.log().mean(dim=1) for size in sizes]
         yield UNNAMED if name else ("grainier", "smoother"), flats[0]
         yield UNNAMED if name else ("sharper", "softer"), edges[0] - edges[2 if edges[2:] else 1]
         yield from ((UNNAMED, energy) for energy in [*edges, *flats[1:]])
@@ -110,7 +114,7 @@ def _spots(bands: dict[str, list[Tensor]]) -> Iterator[Statistic]:
 
 
 def _lines(grey: Tensor) -> Iterator[Statistic]:
-    grey = adaptive_avg_pool2d(grey, min(grey.shape[-1], LINE_SIDE))
+    grey = avg_pool2d(grey, math.ceil(grey.shape[-1] / LINE_SIDE))
     ridges = conv2d(pad(grey, [5] * 4, mode="replicate"), _ridge_filters().to(grey))
     # A spot excites all directions, and a line only its own.
     across = ridges.roll(LINE_DIRECTIONS // 2, dims=1)

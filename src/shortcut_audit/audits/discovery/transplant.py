@@ -54,10 +54,11 @@ class Restyle:
         gains = ((new_edge - new_flat) / (edge - flat).clamp(min=1e-9)).clamp(0.1, 10)
         added = (new_flat - gains * flat).clamp(min=0)
         noise = torch.stack([_noise(row, size) for row in rows]).to(batch)
-        layers = zip(_bands(batch), _bands(toned), _bands(noise), gains, added, strict=True)
+        grey = (_bands(images.mean(1, True)) for images in (batch, toned, noise))
+        layers = zip(*grey, gains, added, strict=True)
         for band, toned_band, noise_band, gain, energy in layers:
             grain = noise_band / noise_band.std(dim=(2, 3), keepdim=True)
-            toned = toned - toned_band + gain.sqrt() * band + energy.sqrt() * grain
+            toned += gain.sqrt() * band - toned_band + energy.sqrt() * grain
         return toned.clamp(0, 1)
 
 
@@ -90,7 +91,7 @@ def _look(batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     shading = adaptive_avg_pool2d(logs, SHADING_CELLS)
     rest = logs - interpolate(shading, logs.shape[-2:], mode="bicubic")
     contrast = (adaptive_avg_pool2d(rest, 16).std(dim=(2, 3)) + 1e-3).log()
-    local = [adaptive_avg_pool2d(band.mean(dim=1) ** 2, 8).flatten(1) for band in _bands(batch)]
+    local = [adaptive_avg_pool2d(band**2, 8).flatten(1) for band in _bands(batch.mean(1, True))]
     ordered = torch.stack(local, dim=2).sort(dim=1).values
     return shading, contrast, (ordered[:, [16, 56]] + 1e-7).log()
 
