@@ -19,7 +19,7 @@ from shortcut_audit.core.text import fold
 from shortcut_audit.core.wording import PERCENT, count, number, points, where
 from shortcut_audit.data.samples import tested
 
-HIDDEN = Check("hidden_shortcut", "The hidden factor {}")
+HIDDEN = Check("hidden_shortcut", "The factor {}")
 SEARCH = replace(HIDDEN, title="Hidden shortcuts")
 RETRAIN = (
     "Look at the images of {} to name the factor. Then remove it from the images, or retrain with "
@@ -80,7 +80,7 @@ class Case:
         is_shown, is_observed = self._exceeds("rate_change"), self._exceeds("difference")
         if criteria.is_unexplained(self._estimates, self.row["p_label"]):
             share = number(max(self._estimates["label_share"].value, 0), PERCENT)
-            why = f"The labels bear out {share} of what the model makes of it."
+            why = f"The labels account for {share} of its effect on the score."
             if is_shown or (is_observed and criteria.is_discrete(self._estimates)):
                 return self._finding("fail", why, RETRAIN if is_shown else TRACE)
             if self._may_exceed:
@@ -103,8 +103,8 @@ class Case:
             f"Among images of the same class, the model predicts {says} in these than in the rest."
         )
         if is_shown:
-            how = f"An edit of the factor in other images makes the model predict {says}."
-        reason = f"{number(row['share'], PERCENT)} of the images show this: {row['description']}."
+            how = f"In an edit of other images, this alone makes the model predict {says}."
+        reason = f"{number(row['share'], PERCENT)} of the images stand apart: {row['description']}."
         reason += f" They go with {row['goes_with']}." * pd.notna(row["goes_with"])
         low, high = Comparison(effect, AcceptanceRange(most=self.limit)).outcome(self._z).bounds
         details = effect.keys | {"value": effect.value, "low": low, "high": high}

@@ -25,7 +25,7 @@ REGIONS = [
 ]
 # An attribute is named from the first Cramér's V on, and is the same factor from the second.
 GOES_WITH, MIRRORS = 0.3, 0.6
-IMAGES_PER_END, AVERAGED_IMAGES = 6, 200
+IMAGES_PER_END, AVERAGED_IMAGES = 6, 300
 
 
 def description(candidate: Candidate) -> str:
@@ -95,10 +95,11 @@ def pictures(
             [framed(image, x, y, reach) for image, (y, x) in zip(ends[0], centres, strict=True)]
         )
     yield from zip(("high", "low"), ends[:: candidate.sign], strict=True)
-    present, absent = (
-        read(random.choice(len(chances), AVERAGED_IMAGES, p=chances)).mean(axis=0, keepdims=True)
-        for chances in (candidate.present / candidate.present.sum(), candidate.weights)
+    samples = (
+        random.permutation(np.flatnonzero(candidate.present))[:AVERAGED_IMAGES],
+        random.choice(len(condition), AVERAGED_IMAGES, p=candidate.weights),
     )
+    present, absent = (read(sample).mean(axis=0, keepdims=True) for sample in samples)
     yield "mean", (128 + 4 * candidate.sign * (present - absent)).clip(0, 255).astype(np.uint8)
 
 

@@ -15,12 +15,12 @@ from shortcut_audit.core.wording import PERCENT, SIGNED, estimate, number, one, 
 
 PICTURED = 3
 METHOD = (
-    "The search looks at half of the patients, without their labels, for sets of images that stand "
-    "apart and that the model scores differently. The other half confirms them. The effect is the "
-    "change in how often the model predicts the class: under an edit that adds the factor to other "
-    "images, or else between images of one class. The label share is near 100% for a sign of the "
-    "disease, and near 0% for something that only the model follows. It is as high for a shortcut "
-    "that is tied to the label in these images too, so look at the pictures."
+    "Half of the patients are searched for sets of images that stand apart and that the model "
+    "scores differently, and the other half confirms them. A candidate's effect is the change in "
+    "how often the model predicts the class: under an edit that adds the factor to other images, or "
+    "else between real images of one class. Its label share is near 0% for something that only the "
+    "model follows, and near 100% for a sign of the disease. It is as high for a shortcut that is "
+    "tied to the label in the test images too, so look at the pictures."
 )
 EDITS = {"pasted": "pasted from other images", "restyled": "added as tone, shading and texture"}
 
@@ -43,8 +43,10 @@ def discovery_section(result: AuditResult, results: Results) -> Section:
         briefs += [f"{model}: {reason}" for reason in own.drop_duplicates("cause")["reason"]]
         if len(found.candidates):
             blocks += [Heading(f"{model}: candidates"), _table(found, own)]
+        distinct = found.candidates[found.candidates["overlaps"].isna()].head(PICTURED)
+        pictured = {*distinct["candidate"], *own.drop_duplicates("cause")["subject"]}
         for _, row in found.candidates.iterrows():
-            if row["rank"] <= PICTURED or row["candidate"] in set(own["subject"]):
+            if row["candidate"] in pictured:
                 blocks += _candidate(row, found)
     return Section("discovery", "Hidden shortcuts", briefs, blocks)
 
@@ -73,7 +75,7 @@ def _table(found: Discoveries, findings: pd.DataFrame) -> Table:
         ]
         for _, row in found.candidates.iterrows()
     ]
-    header = ["Candidate", "Members show", "Images", "Raises", "Effect", "Evidence", "Label share"]
+    header = ["Candidate", "Members show", "Images", "Class", "Effect", "Evidence", "Label share"]
     return Table("The candidates, in order of rank.", [*header, "Finding"], rows)
 
 
