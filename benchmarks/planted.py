@@ -8,7 +8,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import torch
 import yaml
 from cues import with_cue
 
@@ -99,7 +98,6 @@ class Trial:
             save_classifier(classifier, file)
         return load_classifier(file)
 
-    @torch.no_grad()
     def reliance(self, cue):
         """The mean change in TPR and FPR when the cue is toggled."""
         test, classifier = self.samples.query("split == 'test'"), self.classifier()

@@ -52,5 +52,5 @@ def test_a_factor_without_an_effect_is_seldom_confirmed():
 def test_two_humps_are_separate_and_the_tail_of_one_is_not():
     evidence, _ = drawn(0, 0)
     noise = np.random.default_rng(0).normal(size=COUNT)
-    assert evidence.separation(evidence.members + 0.08 * noise).interval()[0] > 0.9
-    assert evidence.separation(noise / 1.5).interval()[1] < 0
+    assert evidence.separation("s", evidence.members + 0.08 * noise).interval()[0] > 0.9
+    assert evidence.separation("s", noise / 1.5).interval()[1] < 0

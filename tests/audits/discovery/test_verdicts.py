@@ -97,19 +97,43 @@ def test_a_global_cue_that_lowers_the_score_fails_and_its_members_lack_it():
     assert hidden(result).iloc[0]["verdict"] == "fail"
 
 
-@pytest.mark.parametrize("spread", [14, 2])
-def test_neither_the_disease_nor_a_cue_that_the_model_ignores_is_a_shortcut(spread):
-    result = audited(fair, world(spread=spread))
+@pytest.mark.parametrize(("count", "spread"), [(640, 2), (1000, 10), (1400, 14)])
+def test_neither_the_disease_nor_a_cue_that_the_model_ignores_is_a_shortcut(count, spread):
+    result = audited(fair, world(count, spread=spread))
     assert hidden(result)["verdict"].tolist() == ["pass"]
     assert "centre" in result.tables["candidates"]["description"].iloc[0]
-    assert result.unexamined["what"].str.contains("signs of the disease").sum() == (spread > 2)
+    assert result.unexamined["what"].str.contains("signs of the disease").sum() == 1
 
 
-def test_a_cue_that_is_tied_to_the_label_is_left_to_a_person_and_blocks_a_pass():
-    known = world(shares=(0.1, 0.6))
+def test_a_cue_in_most_images_is_the_object_and_a_slight_reliance_on_it_is_no_failure():
+    known = world(shares=(0.7, 0.7))
+    first = audited(reads_the_dot, known).tables["candidates"].iloc[0]
+    assert first[["description", "edit"]].tolist() == [
+        "a small bright spot at the top left",
+        "pasted",
+    ]
+    slight = audited(lambda batch: 0.93 * fair(batch) + 0.07 * reads_the_dot(batch), known)
+    assert "fail" not in set(hidden(slight)["verdict"])
+
+
+def test_a_rare_cue_does_not_pass():
+    result = audited(lambda x: 3 * reads_the_dot(x) - 2 * fair(x), world(shares=(0.03, 0.03)))
+    assert hidden(result).iloc[0]["verdict"] != "pass"
+
+
+def test_one_large_group_leaves_others_to_confirm_with():
+    known = world()
+    known.groups = np.r_[np.zeros(350, int), np.arange(1, 291)]
+    assert hidden(audited(reads_the_dot, known)).iloc[0]["verdict"] == "fail"
+
+
+@pytest.mark.parametrize("shares", [(0.1, 0.6), (0.03, 0.9)])
+def test_a_cue_that_is_tied_to_the_label_is_left_to_a_person_and_blocks_a_pass(shares):
+    known = world(shares=shares)
     result = audited(reads_the_dot, known)
-    assert (members(result)["member"] == known.cued).all()
-    assert hidden(result).iloc[0][["subject", "verdict"]].tolist() == ["hidden-1", "inconclusive"]
+    doubted = hidden(result).query("verdict == 'inconclusive'")["subject"]
+    assert any((members(result, name)["member"] == known.cued).all() for name in doubted)
+    assert "fail" not in set(hidden(result)["verdict"])
 
 
 def test_a_person_can_vouch_for_a_disease_that_wrong_labels_make_look_like_a_cue(dotted):

@@ -1,7 +1,7 @@
 """A factor among all test images, with what can be observed of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -55,6 +55,12 @@ class Candidate:
     tried: int
     least_auc: float
 
+    def oriented(self) -> "Candidate":
+        """An object can be in most images. Edits and words need the side that has it."""
+        other = replace(self, factor=self.factor.reversed())
+        gains = [each.places.gain(each.present) for each in (self, other)]
+        return other if other.places.is_local(other.present) and gains[1] > gains[0] else self
+
     @cached_property
     def strengths(self) -> Table:
         strengths = self.population.features @ self.factor.weights
@@ -100,12 +106,17 @@ class Candidate:
             np.median(strengths[side]) for side in (~self.present, self.present)
         )
         levels = (strengths - absent_at) / (present_at - absent_at)
+        difference = evidence.gap("difference", self.flagged)
+        if difference.reason:
+            # A rare factor stays unconfirmed, and all groups say whether that matters.
+            everyone = replace(evidence, held_out=np.ones(len(strengths), bool))
+            difference = everyone.gap("difference", self.flagged)
         estimates = [
             evidence.gap("score_gap", self._scores),
-            evidence.gap("difference", self.flagged),
+            difference,
             evidence.label_share(self._scores, self.least_auc, self.factor.saw_labels),
-            evidence.separation(levels),
-            evidence.strays(levels if self.factor.raises else 1 - levels),
+            evidence.separation("separation", levels),
+            *evidence.strays(levels if self.factor.raises else 1 - levels),
         ]
         return {estimate.metric: estimate for estimate in estimates}
 

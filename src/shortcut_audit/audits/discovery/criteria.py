@@ -9,8 +9,9 @@ SIGNIFICANCE_LEVEL = 0.05
 MOST_LABEL_SHARE = 0.5
 # A factor is discrete from this separation on. Natural variation seldom reaches it.
 LEAST_SEPARATION = 0.1
-# A good model may be sure and wrong about this share of a class, so more strays than that count.
-FEWEST_STRAYS = 0.02
+# A good model may be sure and wrong about this share of a class, so fewer strays count only if
+# they lie far apart from the rest.
+FEWEST_STRAYS, FAR_APART = 0.02, 0.3
 
 Estimates = Mapping[str, Estimate]
 
@@ -24,5 +25,9 @@ def is_discrete(estimates: Estimates) -> bool:
 
 
 def is_unlike_a_disease(estimates: Estimates) -> bool:
-    """A disease comes in degrees, and is not found at full strength in the healthy."""
-    return is_discrete(estimates) and estimates["strays"].interval()[0] > FEWEST_STRAYS
+    """A disease can look discrete, since the classes differ. But its strays thin out gradually."""
+    lows = {metric: estimate.interval()[0] for metric, estimate in estimates.items()}
+    is_in_negatives = lows["strays"] > FEWEST_STRAYS or lows["negative_separation"] > FAR_APART
+    return (
+        is_discrete(estimates) and lows["stray_separation"] > LEAST_SEPARATION and is_in_negatives
+    )

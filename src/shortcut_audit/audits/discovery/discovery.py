@@ -106,7 +106,7 @@ class Discoverer:
             cells = candidate.present[searched], ~candidate.present[searched]
             has_both = all(len(set(groups[cell])) >= FEWEST_GROUPS for cell in cells)
             if has_both and not any(_is_same(candidate, other) for other in kept):
-                kept.append(candidate)
+                kept.append(candidate.oriented())
             if len(kept) == self.count:
                 break
         return sorted(kept, key=lambda candidate: candidate.priority, reverse=True)
@@ -145,10 +145,10 @@ class Discoverer:
 
 
 def _held_out(groups: Integers, random: np.random.Generator) -> Mask:
-    """Groups join the search in a random order, as long as they fit into half of the images."""
+    """Groups join the search in a random order, up to half of them and half of the images."""
     sizes, room = np.bincount(groups), min(len(groups) // 2, MOST_SEARCHED)
     held_out = np.ones(len(sizes), bool)
-    for group in random.permutation(len(sizes)):
+    for group in random.permutation(len(sizes))[: (len(sizes) + 1) // 2]:
         if sizes[group] <= room:
             held_out[group], room = False, room - sizes[group]
     return held_out[groups]

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.special import expit, ndtr, ndtri
@@ -14,6 +15,10 @@ from shortcut_audit.core.metrics import Floats, Integers
 
 Mask = NDArray[np.bool_]
 FEWEST_GROUPS = 5
+# The sides weigh equally, unless one has fewer groups than this in a cell, as a site may.
+FULL_WEIGHT = 20
+# A smaller excess of positives is too near zero to take a share of.
+LEAST_SURPLUS = 0.01
 
 
 @dataclass(frozen=True)
@@ -29,17 +34,17 @@ class Evidence:
 
     def gap(self, metric: str, values: NDArray[np.generic]) -> Estimate:
         """The members' mean minus the other images', within each side, in the held-out groups."""
-        gaps, sizes = [], []
-        for side in (0, 1):
-            cells = [self.held_out & (self.sides == side) & (self.members == m) for m in (1, 0)]
-            if (size := min(map(self._groups_in, cells))) >= FEWEST_GROUPS:
-                gaps.append(self._mean(values, cells[0]) - self._mean(values, cells[1]))
-                sizes.append(size)
-        count = int((self.held_out & (self.sides >= 0)).sum())
+        known = self.held_out & (self.sides >= 0)
+        gaps = self._gaps(values, [known & (self.sides == side) for side in (0, 1)])
+        if len(gaps) < 2 and sum(size for _, size in gaps) < FULL_WEIGHT:
+            # A rare factor may have enough groups only on both sides together.
+            means = pd.Series(values[known], dtype=float).groupby(self.sides[known]).mean()
+            gaps = self._gaps(values - means.reindex(self.sides).to_numpy(), [known])
         if not gaps:
-            return Estimate(metric, count, None, TOO_FEW)
-        # The sides weigh by their smaller cell, since a site may have only a few of one class.
-        return Estimate(metric, count, Mean(np.average(gaps, axis=0, weights=sizes)))
+            return Estimate(metric, int(known.sum()), None, TOO_FEW)
+        replicates, sizes = zip(*gaps, strict=True)
+        weights = np.minimum(sizes, FULL_WEIGHT)
+        return Estimate(metric, int(known.sum()), Mean(np.average(replicates, 0, weights)))
 
     def change(self, rows: Integers, changes: Floats) -> Estimate:
         """The mean of the changes in TPR and FPR, from the paired changes of these rows."""
@@ -51,19 +56,25 @@ class Evidence:
         sizes = [self._groups_in(rows[side]) for side in sides]
         return Estimate("rate_change", len(rows), Change(np.mean(means, axis=0), sizes))
 
-    def separation(self, levels: Floats) -> Estimate:
-        """How empty the range between absence (level 0) and presence (level 1) is.
+    def separation(self, metric: str, levels: Floats) -> Estimate:
+        """How empty the range between level 0 and level 1 is, compared with level 1 itself.
 
         It is 1 where no image lies between, and at most about 0 for the tail of a single hump.
         """
         between, at_full = (np.abs(levels - centre) < 0.2 for centre in (0.55, 1))
-        share = self._share("separation", at_full, between | at_full)
+        share = self._share(metric, at_full, between | at_full)
         scaled = share.statistic and Increasing(lambda value: 2 * value - 1, [share.statistic])
         return replace(share, statistic=scaled)
 
-    def strays(self, levels: Floats) -> Estimate:
-        """The share of the other classes' images that are members at about full strength."""
-        return self._share("strays", levels > 0.8, self.sides == 0)
+    def strays(self, levels: Floats) -> list[Estimate]:
+        """A stray has the level of the other side: members have level 1, and the others 0."""
+        of_negatives = np.where(self.sides == 0, levels, np.nan)
+        of_both = np.where(self.sides == 1, 1 - levels, of_negatives)
+        return [
+            self._share("strays", levels > 0.8, self.sides == 0),
+            self.separation("stray_separation", of_both),
+            self.separation("negative_separation", of_negatives),
+        ]
 
     def label_share(self, scores: Floats, least_auc: float, saw_labels: bool) -> Estimate:
         """How much of the members' higher score their labels bear out.
@@ -80,8 +91,8 @@ class Evidence:
             return Estimate("label_share", count, None, TOO_FEW)
         expected = self._expected(scores, known, least_auc)
         surplus = expected[cells[0]].mean() - expected[cells[1]].mean()
-        if not surplus > 0:
-            return Estimate("label_share", count, None, "the members do not score higher")
+        if not surplus > LEAST_SURPLUS:
+            return Estimate("label_share", count, None, "the members hardly score higher")
         residuals = [self._mean(positive - expected, cell) for cell in cells]
         # Where hardly any member is positive, resamples show too little of the variance.
         chance = sum((expected * (1 - expected))[c].mean() / c.sum() for c in cells)
@@ -102,6 +113,17 @@ class Evidence:
         reach = np.abs(logits).max() + 20
         offset = brentq(lambda x: expit(logits[known] + x).mean() - positive.mean(), -reach, reach)
         return expit(logits + offset)
+
+    def _gaps(
+        self, values: NDArray[np.generic], strata: list[Mask]
+    ) -> list[tuple[Replicates, int]]:
+        """The gap in each stratum that has enough groups, with the size of its smaller cell."""
+        pairs = [(stratum & self.members, stratum & ~self.members) for stratum in strata]
+        return [
+            (self._mean(values, members) - self._mean(values, others), size)
+            for members, others in pairs
+            if (size := min(map(self._groups_in, (members, others)))) >= FEWEST_GROUPS
+        ]
 
     def _share(self, metric: str, values: Mask, cell: Mask) -> Estimate:
         count, groups = int(cell.sum()), self._groups_in(cell)

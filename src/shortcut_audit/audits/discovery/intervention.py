@@ -11,6 +11,7 @@ from shortcut_audit.audits.discovery.candidate import Candidate
 from shortcut_audit.audits.discovery.evidence import Mask
 from shortcut_audit.audits.discovery.meter import Meter
 from shortcut_audit.audits.discovery.transplant import Look, Paste, Restyle
+from shortcut_audit.core.checks import CLEAR_Z
 from shortcut_audit.core.estimates import Estimate, Mean
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.data.conditions import Condition, Edit, to_uint8
@@ -36,15 +37,23 @@ class Result:
     change: Estimate
     before: NDArray[np.uint8]
     after: NDArray[np.uint8]
+    # The gap in decisions between real images with and without the factor.
+    observed: Estimate
 
     @property
     def is_valid(self) -> bool:
-        return LEAST_REACH <= self.reach.value <= MOST_REACH and not self.change.reason
+        """An edit that moves far more decisions than the real factor adds something else."""
+        is_plausible = not self.change.interval()[0] > self.observed.interval(CLEAR_Z)[1]
+        return (
+            LEAST_REACH <= self.reach.value <= MOST_REACH
+            and not self.change.reason
+            and is_plausible
+        )
 
 
 @dataclass(frozen=True)
 class Intervention:
-    """`condition` has the population's images. Only searched groups shape and choose the edit."""
+    """`condition` has the population's images. Searched images give and choose the edit."""
 
     candidate: Candidate
     meter: Meter
@@ -74,7 +83,8 @@ class Intervention:
             for edit in (None, transplant.edit)
         )
         change = candidate.evidence.change(rows, candidate.sign * changes)
-        return Result(transplant.name, Estimate("reach", len(rows), reach), change, before, after)
+        reached, observed = Estimate("reach", len(rows), reach), candidate.estimates["difference"]
+        return Result(transplant.name, reached, change, before, after, observed)
 
     def _transplants(self) -> Iterator[Transplant]:
         candidate, rows, images = self.candidate, self.condition.rows, self.condition.images

@@ -20,9 +20,12 @@ class Places:
     # The share of the vote that each image's place got.
     agreement: Floats
 
-    def is_local(self, present: NDArray[np.bool_]) -> bool:
+    def gain(self, present: NDArray[np.bool_]) -> float:
         """Peaks also gather on the anatomy, so images without the factor are the control."""
-        return self.agreement[present].mean() - self.agreement[~present].mean() >= LOCAL_GAIN
+        return float(self.agreement[present].mean() - self.agreement[~present].mean())
+
+    def is_local(self, present: NDArray[np.bool_]) -> bool:
+        return self.gain(present) >= LOCAL_GAIN
 
 
 def places_of(measurements: Measurements, effects: Floats) -> Places:

@@ -17,7 +17,7 @@ from shortcut_audit.audits.discovery.measurements import Table
 from shortcut_audit.core.metrics import Floats, Integers
 
 # The shares of the images that a start marks. Fewer marks than `FEWEST_MARKS` fit only noise.
-SHARES, FEWEST_MARKS = (0.03, 0.08, 0.15, 0.25, 0.4), 15
+SHARES, FEWEST_MARKS = (0.025, 0.08, 0.15, 0.25, 0.4), 8
 STARTS, ROUNDS, RIDGE_PENALTY = 30, 6, 0.1
 # After these rounds, the number of marks follows the data.
 FIXED_ROUNDS = 4
@@ -42,6 +42,11 @@ class Factor:
     left_out: Table
     # Whether it was chosen by the searched images' labels, which then cannot test it.
     saw_labels: bool
+
+    def reversed(self) -> "Factor":
+        """The same division of the images, with the other side as the one that has something."""
+        flipped = -self.weights, -self.cut, self.column, not self.raises, -self.left_out
+        return Factor(*flipped, self.saw_labels)
 
 
 @dataclass(frozen=True)

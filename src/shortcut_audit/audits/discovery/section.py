@@ -6,7 +6,7 @@ import pandas as pd
 
 from shortcut_audit.audits.context import Context
 from shortcut_audit.audits.discovery.audit import DiscoveryAudit
-from shortcut_audit.audits.discovery.checks import HIDDEN
+from shortcut_audit.audits.discovery.case import HIDDEN
 from shortcut_audit.audits.discovery.results import EDITED, UNCONFIRMED, Discoveries, Results
 from shortcut_audit.core.blocks import Block, Heading, Section, Table, Text
 from shortcut_audit.core.pictures import gallery
@@ -17,10 +17,10 @@ PICTURED = 3
 METHOD = (
     "Half of the patients are searched for sets of images that stand apart and that the model "
     "scores differently, and the other half confirms them. A candidate's effect is the change in "
-    "how often the model predicts the class: under an edit that adds the factor to other images, or "
-    "else between real images of one class. Its label share is near 0% for something that only the "
-    "model follows, and near 100% for a sign of the disease. It is as high for a shortcut that is "
-    "tied to the label in the test images too, so look at the pictures."
+    "how often the model predicts the class: under an edit that adds the factor to other images, "
+    "or else between real images of one class. Its label share is near 0% for something that only "
+    "the model follows, and near 100% for a sign of the disease. It is as high for a shortcut that "
+    "is tied to the label in the test images too, so look at the pictures."
 )
 EDITS = {"pasted": "pasted from other images", "restyled": "added as tone, shading and texture"}
 
