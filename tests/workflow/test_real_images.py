@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import pytest
 import yaml
@@ -72,14 +71,13 @@ def test_a_side_marker_on_nih_becomes_a_shortcut(nih):
 @pytest.mark.slow
 def test_a_small_study_on_nih_goes_through_the_main_rules(nih):
     ran = nih.rules()
-    stages = "".join(path.read_text() for path in HOME.glob("workflow/rules/*.smk"))
+    files = (file for file in HOME.glob("workflow/rules/*.smk") if file.stem != "explanations")
+    stages = "".join(file.read_text() for file in files)
     # Only the phantom knows its true counterfactuals. The others have tests of their own.
     elsewhere = {"render_truth", "fetch_standard", "measure_lpips"}
     elsewhere |= {"encode_texts", "export_zoo", "import_model", "import_predictions", "strict"}
     elsewhere |= {"find_met", "prepare_images"}
-    explaining = (HOME / f"workflow/rules/{name}.smk" for name in ("explanations", "oracles"))
-    elsewhere |= {*re.findall(r"^rule (\w+):", "".join(map(Path.read_text, explaining)), re.M)}
-    assert set(re.findall(r"^rule (\w+):", stages, re.MULTILINE)) - ran == elsewhere
+    assert set(re.findall(r"(?m)^use rule \w+ as ([a-z]\w+)", stages)) - ran == elsewhere
 
     results = nih.folder / "results/nih"
     judged = read_table(results / "counterfactuals/summary.parquet").set_index("metric")["value"]

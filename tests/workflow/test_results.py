@@ -138,8 +138,12 @@ def test_one_call_from_python_gives_the_findings_of_the_pipeline(smoke):
     stored = read_table(smoke / "review/small/findings.parquet").query("check != 'reliance'")
     assert {"marker", "perturbation", "target", "leakage", "difference"} <= set(stored["check"])
     # The pipeline's edit establishes the cause, which one call has to leave open.
-    found = result.findings.assign(
-        reason=result.findings["reason"].str.replace(f" {UNEXPLAINED}", "")
-    )
+    found = result.findings.query("check != 'hidden_shortcut'").reset_index(drop=True)
+    found = found.assign(reason=found["reason"].str.replace(f" {UNEXPLAINED}", ""))
     stored["reason"] = stored["reason"].str.replace(f" {UNEXPLAINED}", "")
     pd.testing.assert_frame_equal(found, stored.reset_index(drop=True), atol=1e-6)
+    hidden = (
+        table.query("check == 'hidden_shortcut'")["reason"].tolist()
+        for table in (result.findings, read_table(smoke / "findings.parquet"))
+    )
+    assert next(hidden) == next(hidden) != []

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from torchvision import transforms
 from worlds import fair, reads_the_dot, trusts_grain, world
 
 from shortcut_audit.api import AuditError, audit
@@ -114,6 +115,15 @@ def test_a_cue_in_most_images_is_the_object_and_a_slight_reliance_on_it_is_no_fa
     ]
     slight = audited(lambda batch: 0.93 * fair(batch) + 0.07 * reads_the_dot(batch), known)
     assert "fail" not in set(hidden(slight)["verdict"])
+
+
+def test_a_cue_is_found_and_pictured_through_a_transform():
+    known = world(300)
+    known.images = known.images.repeat(2, axis=1).repeat(2, axis=2)
+    transform = transforms.Compose([transforms.Resize(32), transforms.ToTensor()])
+    result = audited(reads_the_dot, known, transform=transform)
+    assert (members(result)["member"] == known.cued).all()
+    assert "hidden-1: a small bright spot at the top left" in result.render(result)
 
 
 def test_a_rare_cue_does_not_pass():

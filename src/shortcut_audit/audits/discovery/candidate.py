@@ -10,7 +10,7 @@ from shortcut_audit.audits.discovery import criteria
 from shortcut_audit.audits.discovery.evidence import Evidence, Mask, p_value
 from shortcut_audit.audits.discovery.measurements import Measurements, Table
 from shortcut_audit.audits.discovery.outcomes import Outcome
-from shortcut_audit.audits.discovery.places import Places, places_of
+from shortcut_audit.audits.discovery.places import CLEARLY_LOCAL, Places, places_of
 from shortcut_audit.audits.discovery.scaling import Scaler
 from shortcut_audit.audits.discovery.search import Factor, discreteness
 from shortcut_audit.core.bootstrap import Bootstrap
@@ -59,7 +59,7 @@ class Candidate:
         """An object can be in most images. Edits and words need the side that has it."""
         other = replace(self, factor=self.factor.reversed())
         gains = [each.places.gain(each.present) for each in (self, other)]
-        return other if other.places.is_local(other.present) and gains[1] > gains[0] else self
+        return other if gains[1] > max(gains[0], CLEARLY_LOCAL) else self
 
     @cached_property
     def strengths(self) -> Table:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.stats.contingency import association
 
 from shortcut_audit.audits.discovery.candidate import Candidate
+from shortcut_audit.audits.discovery.places import LOCAL
 from shortcut_audit.audits.discovery.transplant import PATCH_RADIUS
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.pictures import framed
@@ -30,22 +31,20 @@ IMAGES_PER_END, AVERAGED_IMAGES = 6, 300
 
 def description(candidate: Candidate) -> str:
     """Says what the members show, and the other images do not."""
-    measurements, places = candidate.population.measurements, candidate.places
-    words, first_peak = measurements.words, measurements.statistics.means.shape[1]
-    effects = candidate.effects[: len(words)] * [bool(more) for more, _ in words]
-    of_peaks = effects[first_peak:].clip(max=CLEAR_EFFECT)
-    largest, phrases = np.abs(effects[:first_peak]).max(), []
-    least = max(LEAST_EFFECT, LEAST_SHARE * min(largest, CLEAR_EFFECT))
-    if places.is_local(candidate.present) and of_peaks.max() >= least:
+    words = candidate.population.measurements.words
+    (of_means, of_peaks), phrases = _named_effects(candidate), []
+    largest = np.abs(of_means).max()
+    if _is_an_object(candidate):
         # An object raises the peaks of many shapes. Its own is the highest of them.
-        heights = np.median(measurements.statistics.peaks[candidate.present], axis=0)
-        raised = of_peaks >= LEAST_SHARE * of_peaks.max()
-        shape = words[first_peak + np.where(raised, heights, -np.inf).argmax()]
-        phrases.append(f"{shape[candidate.sign < 0]} {_region(places.centres[candidate.present])}")
-        largest = max(largest, effects[first_peak:].max() / LEAST_SHARE)
-    for column in np.argsort(-np.abs(effects[:first_peak])):
-        if abs(effects[column]) >= max(LEAST_EFFECT, LEAST_SHARE * largest):
-            phrases.append(words[column][int(candidate.sign * effects[column] < 0)])
+        peaks = candidate.population.measurements.statistics.peaks[candidate.present]
+        raised = of_peaks >= LEAST_SHARE * min(of_peaks.max(), CLEAR_EFFECT)
+        shape = words[len(of_means) + np.where(raised, np.median(peaks, 0), -np.inf).argmax()]
+        where = _region(candidate.places.centres[candidate.present])
+        phrases.append(f"{shape[candidate.sign < 0]} {where}")
+        largest = max(largest, of_peaks.max() / LEAST_SHARE)
+    for column in np.argsort(-np.abs(of_means)):
+        if abs(of_means[column]) >= max(LEAST_EFFECT, LEAST_SHARE * largest):
+            phrases.append(words[column][int(candidate.sign * of_means[column] < 0)])
     return ", ".join(phrases[:MOST_WORDS]) or NO_WORDS
 
 
@@ -76,7 +75,8 @@ def pictures(
     """
 
     def read(positions: Integers) -> NDArray[np.uint8]:
-        return np.asarray(condition.images[condition.rows[positions]])
+        # Resized images of a call to `audit` are floats.
+        return condition.images[condition.rows[positions]].round().astype(np.uint8)
 
     rows = np.flatnonzero(candidate.outcome.sides == candidate.contrary_side)
     rows = rows if len(rows) >= 2 * IMAGES_PER_END else np.arange(len(condition))
@@ -87,7 +87,7 @@ def pictures(
         for order in (rows, rows[::-1])
     )
     ends = [read(with_it), read(without)]
-    if candidate.places.is_local(candidate.present):
+    if _is_an_object(candidate):
         side = ends[0].shape[-1]
         centres = (side * candidate.places.centres[with_it]).astype(int)
         reach = round(PATCH_RADIUS * side * 0.7)
@@ -101,6 +101,21 @@ def pictures(
     )
     present, absent = (read(sample).mean(axis=0, keepdims=True) for sample in samples)
     yield "mean", (128 + 4 * candidate.sign * (present - absent)).clip(0, 255).astype(np.uint8)
+
+
+def _named_effects(candidate: Candidate) -> list[Floats]:
+    """The effects on the statistics' means and on their peaks. Those without a word are 0."""
+    measurements = candidate.population.measurements
+    named = [bool(more) for more, _ in measurements.words]
+    effects = candidate.effects[: len(named)] * named
+    return np.split(effects, [measurements.statistics.means.shape[1]])
+
+
+def _is_an_object(candidate: Candidate) -> bool:
+    """More contrast raises peaks too, but not as much as it moves the whole image."""
+    of_means, of_peaks = _named_effects(candidate)
+    least = max(LEAST_EFFECT, np.abs(of_means).max())
+    return candidate.places.gain(candidate.present) >= LOCAL and of_peaks.max() >= least
 
 
 def _region(centres: Floats) -> str:

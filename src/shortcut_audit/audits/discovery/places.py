@@ -10,7 +10,8 @@ from shortcut_audit.core.metrics import Floats, Integers
 
 # So many peaks vote for a place, and two agree within this share of the image's side.
 VOTERS, NEAR = 12, 0.14
-LOCAL_GAIN = 0.1
+# The gains in agreement that suggest a local factor, and that leave no doubt of one.
+LOCAL, CLEARLY_LOCAL = 0.1, 0.2
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,6 @@ class Places:
     def gain(self, present: NDArray[np.bool_]) -> float:
         """Peaks also gather on the anatomy, so images without the factor are the control."""
         return float(self.agreement[present].mean() - self.agreement[~present].mean())
-
-    def is_local(self, present: NDArray[np.bool_]) -> bool:
-        return self.gain(present) >= LOCAL_GAIN
 
 
 def places_of(measurements: Measurements, effects: Floats) -> Places:
