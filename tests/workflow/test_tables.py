@@ -13,7 +13,7 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from studies import RUN, run
 
-from shortcut_audit.api import audit_predictions, read_table
+from shortcut_audit.api import audit_predictions, compare_predictions, read_table
 from shortcut_audit.cli import main
 
 HALVES = """
@@ -47,6 +47,21 @@ def test_a_table_alone_gets_the_findings_that_python_gives(project, table):
         read_table(results / "findings.parquet")[columns], ours.findings[columns]
     )
     assert "patient or a copy of 60 of 1,200 test images" in (results / "report.html").read_text()
+
+
+def test_a_study_gates_one_table_by_another_as_python_does(project, table):
+    table["q"] = table["p"].mask((table["y"] == 0) & (table.index % 3 == 0), 0.9)
+    table.to_csv(project.folder / "scores.csv", index=False)
+    models = [MODEL | {"name": name, "head": head} for name, head in (("new", "q"), ("old", "p"))]
+    project.use(name="own", dataset=DATASET, models=models, compare=[["new", "old"]])
+    project.snakemake()
+    results = project.folder / "results/own"
+    ours = compare_predictions(table, "y", "q", "p", "site", "patient")
+    pd.testing.assert_frame_equal(read_table(results / "comparison/summary.parquet"), ours.summary)
+    assert len(read_table(results / "comparison/cases.parquet")) == len(ours.tables["cases"]) > 0
+    gate = read_table(results / "findings.parquet").query("check == 'regression'")
+    assert gate[["model", "verdict", "metric"]].values.tolist() == [["new", "fail", "specificity"]]
+    assert "new against old" in (results / "report.html").read_text()
 
 
 def test_tasks_from_a_table_whose_images_are_elsewhere(project, table):

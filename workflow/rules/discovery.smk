@@ -40,7 +40,9 @@ use rule _tables as join_discovery with:
     input:
         parts=lambda wildcards: if_possible(
             "discovery",
-            expand("<study>/discovery/{part}/{table}.parquet", part=RUNNABLE, table=wildcards.table),
+            expand(
+                "<study>/discovery/{part}/{table}.parquet", part=RUNNABLE, table=wildcards.table
+            ),
         )(wildcards),
     output:
         summary="<study>/discovery/{table}.parquet",

@@ -24,10 +24,13 @@ REVIEW_FEATURES = dict.fromkeys(TABLES, []) | {
 REVIEW_EDITS = dict.fromkeys(TABLES, []) | {
     name: f"<study>/predictions/review/{name}/edited" for name in RUNNABLE
 }
+IS_COMPARED = {name: name in study.audit("compare").models for name in MODELS}
 REVIEW_MEMBERS = {
-    name: f"<study>/discovery/{name}/members.parquet"
-    if name in RUNNABLE and "discovery" in study.planned_audits
-    else []
+    name: (
+        f"<study>/discovery/{name}/members.parquet"
+        if name in RUNNABLE and "discovery" in study.planned_audits
+        else []
+    )
     for name in MODELS
 }
 RESULT_FILES["review"] = [
@@ -176,6 +179,7 @@ use rule _scores as score_review with:
         summary="<study>/review/{model}/summary.parquet",
         findings="<study>/review/{model}/findings.parquet",
         unexamined="<study>/review/{model}/unexamined.parquet",
+        paired=directory("<study>/features/paired/{model}"),
     log:
         "<study>/logs/score_review/{model}.log",
     params:
@@ -187,6 +191,7 @@ use rule _scores as score_review with:
             tests=EDITS,
             counterfactual_specs=REVIEW_COUNTERFACTUAL_SPECS,
             targets=REVIEW.targets,
+            is_compared=per("model", of=IS_COMPARED),
             limits=study.limits,
             requirements=study.requirements,
             seed=study.seed,

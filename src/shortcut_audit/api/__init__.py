@@ -1,6 +1,7 @@
 """The public Python surface. Everything else in the package may change between releases."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -24,11 +25,13 @@ __all__ = [
     "AuditResult",
     "audit",
     "audit_predictions",
+    "compare_predictions",
     "load_classifier",
     "load_study",
     "read_table",
 ]
 Columns = Hashable | Sequence[Hashable]
+Threshold = float | Sequence[float | None] | Mapping[Any, float] | None
 
 
 def audit(
@@ -39,7 +42,7 @@ def audit(
     groups: Any = None,
     transform: Callable[..., Any] | None = None,
     *,
-    threshold: float | Sequence[float | None] | Mapping[Any, float] | None = None,
+    threshold: Threshold = None,
     classes: Sequence[Any] | None = None,
     output: Literal["logits", "probabilities"] | None = None,
     requirements: Mapping[str, Any] | None = None,
@@ -131,7 +134,7 @@ def audit_predictions(
     scores: Columns,
     attributes: Columns = (),
     group: Hashable = None,
-    threshold: float | Sequence[float | None] | Mapping[Any, float] | None = None,
+    threshold: Threshold = None,
     *,
     classes: Sequence[Any] | None = None,
     requirements: Mapping[str, Any] | None = None,
@@ -176,6 +179,53 @@ def audit_predictions(
     table = Frame(frame, as_list(attributes), group, as_list(classes), required, training, seed)
     tasks = table.tasks(task_specs(label, scores, threshold))
     return review_result(str(name), tasks, allowed, required, training is not None)
+
+
+def compare_predictions(
+    frame: pd.DataFrame,
+    label: Columns,
+    new: Columns,
+    old: Columns,
+    attributes: Columns = (),
+    group: Hashable = None,
+    threshold: Threshold = None,
+    *,
+    old_threshold: Threshold = None,
+    classes: Sequence[Any] | None = None,
+    requirements: Mapping[str, Any] | None = None,
+    limits: Mapping[str, float] | None = None,
+    seed: int = 0,
+) -> AuditResult:
+    """Compares two models by their scores for the same images, as a gate for a release.
+
+    The other arguments are those of `audit_predictions`.
+
+    Args:
+        new: The new model's scores, as `scores` of `audit_predictions`.
+        old: Those of the model that it has to match.
+        threshold: The threshold of both models, unless the old one has an `old_threshold`.
+
+    Returns:
+        The `regression` finding of each task, and the paired differences as the summary. In
+        `tables["cases"]`, an image's `sample_id` is its position in the frame.
+
+    Example:
+        >>> compare_predictions(table, "label", "v2", "v1", ["site"], "patient").verdict
+        'pass'
+    """
+    # A Snakefile must not wait for SciPy.
+    from shortcut_audit.api.comparison import comparison_result
+    from shortcut_audit.audits.review.frames import Frame, as_list, task_specs
+
+    allowed, required = _limits_and_requirements(limits, requirements)
+    table = Frame(frame, as_list(attributes), group, as_list(classes), required, None, seed)
+    table = replace(table, table=frame.reset_index(drop=True))
+    old_threshold = threshold if old_threshold is None else old_threshold
+    models = {
+        "new": list(table.tasks(task_specs(label, new, threshold))),
+        "old": list(table.tasks(task_specs(label, old, old_threshold))),
+    }
+    return comparison_result(models, allowed, required)
 
 
 def load_classifier(path: Path | str, folder: Path | str | None = None) -> "Classifier":

@@ -35,6 +35,9 @@ class Limits(Settings):
     """The largest share of decisions that a marker or a perturbation may change."""
     forecast: Limit = 0.05
     """The largest loss of AUC at a shift's target, forecast or measured."""
+    regression: Limit = 0.05
+    """The largest loss in a rate or in AUC on all images, against the model that `compare` names. A
+    subgroup has to rule out a loss of `undetected`. A sure loss of over 40% of this limit fails."""
     confounding: Limit = 0.9
     """The largest association (Cramér's V) of an attribute with a class in the test images."""
     leakage: Limit = 0.01

@@ -34,7 +34,8 @@ class AuditResult:
         findings: A row for each check, as in findings.parquet. The worst come first.
         unexamined: What was not examined, with the way to examine it.
         summary: Every estimate with its 95% interval, as in review/summary.parquet.
-        tables: From `audit`, the `candidates` and the `members` of discovery.
+        tables: From `audit`, the `candidates` and the `members` of discovery. From
+            `compare_predictions`, the `cases` that only one model gets right.
     """
 
     findings: pd.DataFrame

@@ -38,7 +38,7 @@ def description(candidate: Candidate) -> str:
         # An object raises the peaks of many shapes. Its own is the highest of them.
         peaks = candidate.population.measurements.statistics.peaks[candidate.present]
         raised = of_peaks >= LEAST_SHARE * min(of_peaks.max(), CLEAR_EFFECT)
-        shape = words[len(of_means) + np.where(raised, np.median(peaks, 0), -np.inf).argmax()]
+        shape = words[len(of_means) + int(np.where(raised, np.median(peaks, 0), -np.inf).argmax())]
         where = _region(candidate.places.centres[candidate.present])
         phrases.append(f"{shape[candidate.sign < 0]} {where}")
         largest = max(largest, of_peaks.max() / LEAST_SHARE)

@@ -17,6 +17,7 @@ from shortcut_audit.audits.review.confounding import confounding, label_associat
 from shortcut_audit.audits.review.edits import EditReview, Interventions
 from shortcut_audit.audits.review.encoding import Features, encoding
 from shortcut_audit.audits.review.evaluation import EvaluationSet, Partition, Target
+from shortcut_audit.audits.review.pairable import decision_table, replicate_rows
 from shortcut_audit.audits.review.performance import Performance, at_prevalence
 from shortcut_audit.core.checks import COVERAGE, AcceptanceRange, Comparison, Weight
 from shortcut_audit.core.estimates import Estimate
@@ -68,20 +69,41 @@ class Predictions:
 
 
 def review_model(
-    model: str, tasks: Iterable[Predictions], limits: Limits, requirements: Requirements
+    model: str,
+    tasks: Iterable[Predictions],
+    limits: Limits,
+    requirements: Requirements,
+    is_compared: bool = False,
 ) -> AuditResult:
-    """Reviews each task by itself, and joins the results."""
+    """Reviews each task by itself, and joins the results.
+
+    If the model `is_compared`, the result's tables are its `replicates` and its `decisions`.
+    """
+    replicates, decisions = list[Row](), list[pd.DataFrame]()
     rows, findings, unexamined = list[Row](), list[Finding](), list[Unexamined]()
     for predictions in tasks:
-        review = TaskReview(predictions, limits, requirements)
+        review = TaskReview(
+            predictions, limits, requirements, estimates=[] if is_compared else None
+        )
         keys = {"model": model, "task": predictions.task.name}
         findings += (finding.about(**keys) for finding in review.findings())
         rows += (row | keys for row in review.rows)
+        if review.estimates is not None:
+            replicates += replicate_rows(review.estimates, review.point)
+            decisions.append(
+                decision_table(predictions.cases, review.point, predictions.probabilities)
+            )
         unexamined += (
             replace(question, model=model, task=keys["task"]) for question in review.unexamined
         )
     summary = summary_table(rows, KEYS).drop_duplicates([*KEYS, "metric"], ignore_index=True)
-    return AuditResult(ranked(findings_table(findings)), unexamined_table(unexamined), summary)
+    tables = {}
+    if is_compared:
+        kept = summary_table(replicates, KEYS | {"groups": "int64", "replicates": "object"})
+        kept = kept.drop_duplicates([*KEYS, "metric"])
+        tables = {"replicates": kept, "decisions": pd.concat(decisions)}
+    findings_and_questions = ranked(findings_table(findings)), unexamined_table(unexamined)
+    return AuditResult(*findings_and_questions, summary, tables)
 
 
 @dataclass
@@ -92,12 +114,14 @@ class TaskReview:
     limits: Limits
     requirements: Requirements
     rows: list[Row] = field(default_factory=list)
+    # Only a model that is compared keeps its estimates, since their resamples take much memory.
+    estimates: list[Estimate] | None = None
     unexamined: list[Unexamined] = field(default_factory=list)
 
     def findings(self) -> list[Finding]:
         """Findings come in order of importance: the data, the target, all images, subgroups."""
         predictions, overall = self.predictions, list(self._overall())
-        y_pred = self._points[0].decide(predictions.probabilities)
+        y_pred = self.point.decide(predictions.probabilities)
         true_class_scores = predictions.probabilities[self._cases.all_rows, self._cases.labels]
         outcomes = np.column_stack([y_pred == self._cases.labels, true_class_scores])
         targets = [self._target(target) for target in self._cases.targets]
@@ -202,7 +226,7 @@ class TaskReview:
     def _edits(self) -> Iterator[Finding | None]:
         if not (interventions := self.predictions.interventions):
             return
-        review = EditReview(self._cases, self._points[0], self.limits)
+        review = EditReview(self._cases, self.point, self.limits)
         for name in dict.fromkeys(pair.attribute for pair in interventions.counterfactuals):
             pairs = [pair for pair in interventions.counterfactuals if pair.attribute == name]
             estimates, finding = review.reliance(pairs)
@@ -213,7 +237,7 @@ class TaskReview:
         yield from findings
 
     def _minima(self, scores: Sequence[Estimate]) -> Iterator[Comparison]:
-        task = self._points[0]
+        task = self.point
         for score in scores:
             name = score.keys.get("class_name", "")
             if score.metric == "auc" and (task.is_binary or name):
@@ -259,6 +283,8 @@ class TaskReview:
 
     def _keep(self, estimates: Iterable[Estimate]) -> list[Estimate]:
         kept = list(estimates)
+        if self.estimates is not None:
+            self.estimates += kept
         self.rows += (estimate.to_row() for estimate in kept)
         return kept
 
@@ -269,6 +295,11 @@ class TaskReview:
     @cached_property
     def _varying(self) -> list[str]:
         return [name for name, levels in self._cases.levels.items() if len(levels.categories) > 1]
+
+    @property
+    def point(self) -> Task:
+        """The operating point at which the model has to pass."""
+        return self._points[0]
 
     @cached_property
     def _points(self) -> list[Task]:
@@ -281,7 +312,7 @@ class TaskReview:
 
     @cached_property
     def _gaps(self) -> GapReview:
-        return GapReview(self._cases, self.limits, self._points[0].threshold)
+        return GapReview(self._cases, self.limits, self.point.threshold)
 
 
 def _note_unexplained(findings: list[Finding]) -> list[Finding]:

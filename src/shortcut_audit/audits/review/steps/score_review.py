@@ -25,12 +25,14 @@ def main(
     limits: Limits,
     requirements: Requirements,
     seed: int,
+    is_compared: bool,
     samples: Path,
     checks: Path,
     predictions: Path,
     summary: Path,
     findings: Path,
     unexamined: Path,
+    paired: Path,
     leaks: Path | None = None,
     features: Path | None = None,
     edits: Path | None = None,
@@ -51,7 +53,12 @@ def main(
     )
     leaked = table["sample_id"].isin(read_table(leaks)["sample_id"]) if leaks else None
     tasks = outputs.tasks(threshold, targets, leaked, seed)
-    result = review_model(model, tasks, limits, requirements)
+    result = review_model(model, tasks, limits, requirements, is_compared)
     write_table(result.summary, summary)
     write_table(result.findings, findings)
     write_table(result.unexamined, unexamined)
+    paired.mkdir(parents=True, exist_ok=True)
+    if is_compared:
+        write_table(result.tables["replicates"], paired / "replicates.parquet")
+        decisions = result.tables["decisions"].join(table["sample_id"])
+        write_table(decisions, paired / "decisions.parquet")

@@ -1,0 +1,1 @@
+"""Compares two models on the same images, and fails the new one where it is worse."""

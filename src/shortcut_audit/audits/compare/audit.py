@@ -1,0 +1,45 @@
+"""Decides when models are compared."""
+
+from shortcut_audit.audits.audit import Audit
+from shortcut_audit.audits.compare.config import Compare
+from shortcut_audit.core.errors import listing, suggestion
+
+
+class CompareAudit(Audit[Compare]):
+    """Pairs of models to compare on the same images: `[[new, old]]`."""
+
+    config = Compare
+    brings = ("review",)
+    is_opt_in = True
+    needs_images = False
+
+    @property
+    def is_asked_for(self) -> bool:
+        """A release gate is never left out just because `audits` does not list it."""
+        return bool(self.settings.pairs)
+
+    @property
+    def missing_requirement(self) -> str | None:
+        lacking = "needs a pair of models. Add one, as in `compare: [[new, old]]`."
+        return super().missing_requirement or (None if self.settings.pairs else lacking)
+
+    @property
+    def skip_reason(self) -> str | None:
+        return self.missing_requirement
+
+    @property
+    def models(self) -> list[str]:
+        return [*dict.fromkeys(name for pair in self.settings.pairs for name in pair)]
+
+    def validate(self) -> None:
+        known = [model.name for model in self.study.models]
+        if unknown := [name for name in self.models if name not in known]:
+            raise ValueError(
+                f"`compare` names the model {unknown[0]!r}.{suggestion(unknown[0], known)} The "
+                f"study has {listing(known)}."
+            )
+        if self.models:
+            self.require_possible()
+
+
+AUDIT = CompareAudit

@@ -1,0 +1,91 @@
+"""Shows each pair of models side by side, overall and in every subgroup."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from shortcut_audit.audits.compare.audit import CompareAudit
+from shortcut_audit.audits.compare.checks import GATED, REGRESSION, gated
+from shortcut_audit.audits.compare.pairing import Differences
+from shortcut_audit.audits.context import Context
+from shortcut_audit.core.blocks import Block, Details, Heading, Section, Table, Text
+from shortcut_audit.core.results import AuditResult
+from shortcut_audit.core.wording import SIGNED, estimate, number, where
+
+METHOD = (
+    "Both models are scored on the same images and the same resamples of patients, each at its own "
+    "threshold. A difference is the new model's value minus the old one's, with its 95% interval. "
+    "The gate fails if a rate or an AUC is surely lower, on all images or in any subgroup, after "
+    "correcting for the number of comparisons."
+)
+TITLES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "auc": "AUC"}
+MOST_OTHERS = 12
+
+
+def section(audit: CompareAudit, context: Context, results: Differences) -> Section:
+    # It imports Matplotlib, which a comparison from Python does not wait for.
+    from shortcut_audit.audits.examples import shown
+
+    page = comparison_section(context.result, results)
+    pairs = results.cases.groupby(["model", "baseline"], sort=False) if len(context.images) else []
+    for (model, baseline), cases in pairs:
+        rows = [
+            (f"Only {name} is right", context.samples[context.samples["sample_id"].isin(ids)])
+            for name, ids in cases.groupby("right", sort=False)["sample_id"]
+        ]
+        rows = [(label, samples.sort_values("sample_id")) for label, samples in rows]
+        page.blocks.append(shown(context, rows, f"Images on which {model} and {baseline} differ."))
+    return page
+
+
+def comparison_section(result: AuditResult, results: Differences) -> Section:
+    blocks: list[Block] = [Text(METHOD)]
+    for (model, baseline), rows in results.summary.groupby(["model", "baseline"], sort=False):
+        blocks.append(Heading(f"{model} against {baseline}"))
+        cases = where(results.cases, model=model, baseline=baseline)
+        for task, own in rows.groupby(rows["task"].fillna(""), sort=False):
+            parts = list(_of_task(own, where(cases, task=task) if task else cases, model, baseline))
+            blocks += [Details(task, parts)] if task else parts
+    findings = where(result.findings, check=REGRESSION.name).drop_duplicates(["model", "subject"])
+    briefs = [
+        f"{' / '.join(row[['model', 'task']].dropna())}: {row['verdict']}. {row['reason']}"
+        for _, row in findings.iterrows()
+    ]
+    return Section("compare", "Comparison", briefs, blocks)
+
+
+def _of_task(rows: pd.DataFrame, cases: pd.DataFrame, model: str, baseline: str) -> Iterator[Block]:
+    gained, lost = ((cases["right"] == name).sum() for name in (model, baseline))
+    yield Text(f"Only {model} gets {gained:,} images right, and only {baseline} gets {lost:,}.")
+    # A level with next to no case may be an identifier.
+    measured, cells = gated(rows).dropna(subset="low"), []
+    classes = measured["class_name"].dropna().unique()
+    names = measured["class_name"].fillna(classes[0] if len(classes) == 1 else "all")
+    for (subgroup, name), own in measured.groupby([_subgroups(measured), names], sort=False):
+        by_metric = {row["metric"]: _cell(row) for _, row in own.iterrows()}
+        cells.append([subgroup, name, *(by_metric.get(metric, "") for metric in GATED)])
+    caption = f"From {baseline} to {model}, with the difference."
+    yield Table(caption, ["Subgroup", "Class", *TITLES.values()], cells)
+    others = rows.drop(gated(rows).index).dropna(subset="low")
+    sureness = (others["value"].abs() / (others["high"] - others["low"])).nlargest(MOST_OTHERS)
+    if len(others := others.loc[sureness.index]):
+        cells = [
+            [subgroup, ", ".join(row[["metric", "test", "class_name"]].dropna()), _cell(row)]
+            for subgroup, (_, row) in zip(_subgroups(others), others.iterrows(), strict=True)
+        ]
+        caption = "The review's other estimates that differ most surely, without any correction."
+        yield Details("The other checks", [Table(caption, ["Subgroup", "Metric", "Change"], cells)])
+
+
+def _subgroups(rows: pd.DataFrame) -> pd.Series:
+    first, second = (
+        rows[f"{prefix}attribute"] + " " + rows[f"{prefix}level"].fillna("")
+        for prefix in ("", "other_")
+    )
+    return (first + (" and " + second).fillna("")).str.strip().fillna("All images")
+
+
+def _cell(row: pd.Series) -> str:
+    return (
+        f"{number(row['baseline_value'])} to {number(row['model_value'])}: {estimate(row, SIGNED)}"
+    )
