@@ -56,7 +56,7 @@ def discover(classifier, samples, images):
     found, members = Discoverer(
         "m", Meter(classifier), *given, Discovery().candidates, 0
     ).discover()
-    result = judged({"m": found}, samples, Limits().reliance, [])
+    result = judged({"m": found}, Limits().reliance, [])
     verdicts = result.findings.dropna(subset="subject").set_index("subject")["verdict"]
     candidates = found.candidates.assign(verdict=found.candidates["candidate"].map(verdicts))
     scores, marks = (members[n].to_numpy().reshape(-1, len(samples)) for n in ("score", "member"))
@@ -202,9 +202,9 @@ def cost(cues, seeds):
     )
 
 
-def main():
-    parts = {part.__name__: part for part in (planted, clean, site, few, cost)}
-    parser = argparse.ArgumentParser(description=__doc__)
+def run_parts(functions, description):
+    parts = {part.__name__: part for part in functions}
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("part", nargs="?", choices=parts)
     parser.add_argument("--development", action="store_true", help="the cues and seeds to tune on")
     given = parser.parse_args()
@@ -221,4 +221,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(not main())
+    sys.exit(not run_parts([planted, clean, site, few, cost], __doc__))

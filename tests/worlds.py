@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import torch
+from PIL import Image
 from scipy.ndimage import gaussian_filter
+from torch import nn
 
-SIDE = 32
+SIDE, COLUMNS = 32, {"path": "File", "label": "Finding", "group": "Patient"}
 CENTRE, CORNER = np.s_[..., 12:20, 12:20], np.s_[..., 3:6, 4:7]
 
 
@@ -44,3 +47,32 @@ def reads_the_dot(batch):
 def trusts_grain(batch):
     """Grain lowers its score."""
     return fair(batch) - 3 * torch.sigmoid(255 * batch.diff().abs().mean(dim=(1, 2, 3)) * 2 - 10)
+
+
+class Measures(nn.Module):
+    """The centre, the dot and the background, as a network's features."""
+
+    def forward(self, batch):
+        dot = 8 * (batch[:, :, :8, :8].amax(dim=(1, 2, 3)) - 0.5).relu()
+        centre = (255 * batch[:, :, 12:20, 12:20].mean(dim=(1, 2, 3)) - 102) / 8
+        return torch.stack([centre, dot, 30 * batch[:, :, 24:].mean(dim=(1, 2, 3))], dim=1)
+
+
+def network(dot=1.0, outputs=2, last=None):
+    """`reads_the_dot` with a last layer that a repair can change. Its last output is the score."""
+    head = nn.Linear(3, outputs)
+    with torch.no_grad():
+        head.weight.zero_()[-1, :2], head.bias[:] = torch.tensor([1, dot]), 0
+    return nn.Sequential(Measures(), head, last or nn.Identity()).eval()
+
+
+def write_world(known, root):
+    """Returns the table, and the `dataset` section that reads it."""
+    root.mkdir()
+    table = pd.DataFrame({"Finding": known.labels, "Patient": known.groups})
+    table = table.assign(File=[f"{n:04d}.png" for n in table.index], Sex=known.groups % 2)
+    for name, image in zip(table["File"], known.images, strict=True):
+        Image.fromarray(image).save(root / name)
+    table.assign(Site=np.where(known.cued, "B", "A")).to_csv(root / "labels.csv", index=False)
+    dataset = {"root": str(root), "metadata": "labels.csv", "columns": COLUMNS, "split": "test"}
+    return table, dataset | {"attributes": {"sex": "Sex"}, "image_size": SIDE}

@@ -5,13 +5,15 @@ DISCOVERY_TABLES = expand(
 RESULT_FILES["discovery"] = [
     *DISCOVERY_TABLES,
     *expand("<study>/discovery/{model}/examples", model=RUNNABLE),
+    *expand("<study>/discovery/{model}/groups.parquet", model=RUNNABLE),
 ]
 
 
 use rule _inference as discover with:
     input:
-        checkpoint=per("model", of=MODELS, pick=checkpoint_of),
-        samples="<study>/samples.parquet",
+        checkpoint=per("model", of=CHECKPOINTS),
+        samples=per("model", of=SAMPLES),
+        recipe=per("model", of=RECIPES),
         images=model_images,
         weights=weights_for(study.discovery.encoder) if study.discovery.encoder else [],
     output:
@@ -19,6 +21,7 @@ use rule _inference as discover with:
         members="<study>/discovery/{model}/members.parquet",
         summary="<study>/discovery/{model}/summary.parquet",
         examples=directory("<study>/discovery/{model}/examples"),
+        groups="<study>/discovery/{model}/groups.parquet",
     log:
         "<study>/logs/discover/{model}.log",
     params:

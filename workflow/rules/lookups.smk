@@ -24,8 +24,10 @@ MODEL_RUNS = [
 THRESHOLDS = {
     model.name: model.threshold for model in study.external if model.threshold is not None
 }
-RUNNABLE = [model.name for model in study.runnable]
-MODEL_THRESHOLDS = dict.fromkeys(MODELS) | THRESHOLDS
+# A repaired model is audited like any other. It has its own checkpoint, test split and threshold.
+AUDITED = study.audited
+RUNNABLE = [name for name in AUDITED if name not in TABLES]
+MODEL_THRESHOLDS = dict.fromkeys(AUDITED) | THRESHOLDS
 PRETRAINED = {network.weights_key: network for network in study.networks if network.pretrained}
 PREPROCESSINGS = {model.preprocessing.key: model.preprocessing for model in study.external}
 HUB_MODELS = {file_key(name, name): name for name in study.hub_models}
@@ -116,6 +118,16 @@ def checkpoint_of(model, variant="unmarked"):
     return pattern.format(model=model.name, seed=model.seeds[0], variant=variant)
 
 
+def or_repaired(file, others):
+    """For each audited model: this file of its repair, or else its entry of `others`."""
+    return others | {n: f"<study>/repair/{m.name}/{file}" for n, m in study.repaired.items()}
+
+
+CHECKPOINTS = or_repaired("model.safetensors", {n: checkpoint_of(m) for n, m in MODELS.items()})
+SAMPLES = or_repaired("samples.parquet", dict.fromkeys(MODELS, "<study>/samples.parquet"))
+RECIPES = or_repaired("recipe.json", dict.fromkeys(MODELS, []))
+
+
 def source_checkpoint(wildcards):
     """The model as it knows a shift's source. An external one is the same for every shift."""
     pattern = EXTERNAL_CHECKPOINT if wildcards["model"] in EXTERNAL else SOURCE_CHECKPOINT
@@ -171,7 +183,7 @@ def model_zooms(wildcards):
     return model_images(wildcards).replace(".npy", ".zooms.npy")
 
 
-model_images = per("model", of=MODELS, pick=images_for)
+model_images = per("model", of=AUDITED, pick=images_for)
 model_weights = per("model", of=MODELS, pick=weights_for)
 # The same at every injection rate, so that the marker is all that differs between them.
 model_seed = seed_of("model", wildcard("model"), wildcard("seed", int))

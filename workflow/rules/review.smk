@@ -9,6 +9,22 @@ REVIEW_COUNTERFACTUALS = expand(
     attribute=list(REVIEW.counterfactual_specs),
     fold=range(FOLDS if study.dataset.split.all_test else 1),
 )
+REPAIR_COUNTERFACTUALS = [
+    folder
+    for folder in REVIEW_COUNTERFACTUALS
+    if study.audit("repair").may_use_counterfactuals
+    and Path(folder).parent.name in study.repair.attributes
+]
+# A repaired model is never judged by the generator that it may have learned from.
+JUDGING_SPECS = dict.fromkeys(AUDITED, REVIEW_COUNTERFACTUAL_SPECS) | {
+    name: [
+        spec
+        for spec in REVIEW_COUNTERFACTUAL_SPECS
+        if spec.attribute not in study.repair.attributes
+    ]
+    for name in study.repaired
+    if REPAIR_COUNTERFACTUALS
+}
 EDITS = [
     *(marked_name(marker.name) for marker in study.shortcut.markers),
     *study.edit_tests,
@@ -17,6 +33,7 @@ LEAKS = dict.fromkeys(MODELS, "<study>/checks/leaks.parquet") | {
     name: f"<study>/review/{name}/leaks.parquet" if model.trained_on else []
     for name, model in EXTERNAL.items()
 }
+LEAKS |= {name: LEAKS[model.name] for name, model in study.repaired.items()}
 # A table of predictions has neither features nor predictions under edits.
 REVIEW_FEATURES = dict.fromkeys(TABLES, []) | {
     name: f"<study>/features/review/{name}.npy" for name in RUNNABLE
@@ -24,22 +41,22 @@ REVIEW_FEATURES = dict.fromkeys(TABLES, []) | {
 REVIEW_EDITS = dict.fromkeys(TABLES, []) | {
     name: f"<study>/predictions/review/{name}/edited" for name in RUNNABLE
 }
-IS_COMPARED = {name: name in study.audit("compare").models for name in MODELS}
+IS_COMPARED = {name: name in study.audit("compare").models for name in AUDITED}
 REVIEW_MEMBERS = {
     name: (
         f"<study>/discovery/{name}/members.parquet"
         if name in RUNNABLE and "discovery" in study.planned_audits
         else []
     )
-    for name in MODELS
+    for name in AUDITED
 }
 RESULT_FILES["review"] = [
     "<study>/review/summary.parquet",
     "<study>/review/checks.parquet",
     *expand(
-        "<study>/review/{model}/{table}.parquet", model=MODELS, table=["findings", "unexamined"]
+        "<study>/review/{model}/{table}.parquet", model=AUDITED, table=["findings", "unexamined"]
     ),
-    *expand("<study>/predictions/review/{model}/real", model=MODELS),
+    *expand("<study>/predictions/review/{model}/real", model=AUDITED),
     *expand("<study>/review/{model}/examples", model=RUNNABLE),
     *expand("<study>/review/{model}/known.parquet", model=EXTERNAL),
     *REVIEW_COUNTERFACTUALS,
@@ -112,8 +129,8 @@ use rule _importing as import_predictions with:
 
 use rule _inference as predict_tested with:
     input:
-        checkpoint=per("model", of=MODELS, pick=checkpoint_of),
-        samples="<study>/samples.parquet",
+        checkpoint=per("model", of=CHECKPOINTS),
+        samples=per("model", of=SAMPLES),
         images=model_images,
     output:
         predictions=directory("<study>/predictions/review/{model}/real"),
@@ -128,8 +145,8 @@ use rule _inference as predict_tested with:
 
 use rule _inference as predict_edited with:
     input:
-        checkpoint=per("model", of=MODELS, pick=checkpoint_of),
-        samples="<study>/samples.parquet",
+        checkpoint=per("model", of=CHECKPOINTS),
+        samples=per("model", of=SAMPLES),
         images=model_images,
         originals="<study>/images.npy",
         counterfactuals=REVIEW_COUNTERFACTUALS,
@@ -168,7 +185,8 @@ use rule _tables as find_met with:
 
 use rule _scores as score_review with:
     input:
-        samples="<study>/samples.parquet",
+        samples=per("model", of=SAMPLES),
+        recipe=per("model", of=RECIPES),
         checks=rules.check_redrawn.output.checks,
         predictions="<study>/predictions/review/{model}/real",
         leaks=per("model", of=LEAKS),
@@ -189,7 +207,7 @@ use rule _scores as score_review with:
             threshold=per("model", of=MODEL_THRESHOLDS),
             settings=study.review,
             tests=EDITS,
-            counterfactual_specs=REVIEW_COUNTERFACTUAL_SPECS,
+            counterfactual_specs=per("model", of=JUDGING_SPECS),
             targets=REVIEW.targets,
             is_compared=per("model", of=IS_COMPARED),
             limits=study.limits,
@@ -200,7 +218,7 @@ use rule _scores as score_review with:
 
 use rule _tables as join_review with:
     input:
-        parts=if_possible("review", expand("<study>/review/{part}/summary.parquet", part=MODELS)),
+        parts=if_possible("review", expand("<study>/review/{part}/summary.parquet", part=AUDITED)),
     output:
         summary="<study>/review/summary.parquet",
     log:

@@ -111,7 +111,7 @@ def live_result(
     has_training = labelled.training_groups is not None
     result = review_result(name, predictions, limits, labelled.requirements, has_training, True)
     if search and found and members is not None:
-        hidden = judged({name: found}, rows, limits.reliance, search.disease)
+        hidden = judged({name: found}, limits.reliance, search.disease)
         tables = {"candidates": found.candidates, "members": members}
         result = replace(joined([result, hidden], [name]), tables=tables)
     else:

@@ -31,8 +31,6 @@ class Audit(Generic[Config]):
     title: ClassVar[str | None] = None
     # A sentence that names the authors of the audit's method.
     credit: ClassVar[str | None] = None
-    # The audits that are never left out where this one runs.
-    brings: ClassVar[tuple[str, ...]] = ()
     # Whether the audit runs by default only in a study that has its key.
     is_opt_in: ClassVar[bool] = False
     # Whether no model can pass without this audit. Its section then leads the report.
@@ -48,6 +46,11 @@ class Audit(Generic[Config]):
     def is_default(self) -> bool:
         has_key = getattr(self.study, self.name) is not None
         return has_key and not self.study.dataset.is_table_alone
+
+    @property
+    def brings(self) -> tuple[str, ...]:
+        """The audits that are never left out where this one runs."""
+        return ()
 
     @property
     def missing_requirement(self) -> str | None:

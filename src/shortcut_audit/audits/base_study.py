@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, model_validator
 
+from shortcut_audit.audits.repaired import Repaired, repaired_name
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.predictions import custom_name
 from shortcut_audit.core.requirements import Requirements
@@ -62,10 +63,11 @@ class BaseStudy(Settings):
     predictor: AttributeClassifier = AttributeClassifier()
     """The attribute classifier that guides a generator's fine-tuning, at the study's image size."""
 
-    # Several audits use these parts of three audits' sections. `Study` has the full sections.
+    # Several audits use these parts of four audits' sections. `Study` has the full sections.
     shortcut: Injection = Injection()
     counterfactuals: Validation = Validation()
     stress: Robustness = Robustness()
+    repair: Repaired | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -100,6 +102,19 @@ class BaseStudy(Settings):
     @property
     def runnable(self) -> list[Model | ExternalModel]:
         return [model for model in self.models if isinstance(model, Model) or model.form != "table"]
+
+    @property
+    def repaired(self) -> dict[str, Model | ExternalModel]:
+        """The name of the repaired model, if there is one, with the model that it is made from."""
+        if not self.repair:
+            return {}
+        name = self.repair.model or (self.models[0].name if len(self.models) == 1 else None)
+        return {repaired_name(model.name): model for model in self.models if model.name == name}
+
+    @property
+    def audited(self) -> dict[str, Model | ExternalModel]:
+        """Every name that gets a verdict, with the model that it is or is made from."""
+        return {model.name: model for model in self.models} | self.repaired
 
     @property
     def edit_tests(self) -> dict[str, EditSpec]:

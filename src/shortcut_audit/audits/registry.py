@@ -21,6 +21,7 @@ from typing import Any, Literal
 AUDITS = (
     "review",
     "discovery",
+    "repair",
     "compare",
     "shortcut",
     "counterfactuals",

@@ -30,10 +30,7 @@ def operating_points(
         return [task]
     default, positive = replace(task, threshold=DEFAULT_THRESHOLD), labels == 1
     scores = probabilities[:, 1]
-    sensitivity, specificity = (
-        requirements.of(rate, task, 1) or limits.rate for rate in ("sensitivity", "specificity")
-    )
-    required = sensitivity, specificity
+    required = least_rates(task, requirements, limits)
     if positive.all() or not positive.any():
         return [default]
     if (
@@ -44,6 +41,14 @@ def operating_points(
     chosen = replace(task, threshold=_balanced(positive, scores, required))
     is_same = (chosen.decide(probabilities) == default.decide(probabilities)).all()
     return [default] if is_same else [chosen, default]
+
+
+def least_rates(task: Task, requirements: Requirements, limits: Limits) -> tuple[float, float]:
+    """The least sensitivity and specificity for the second class."""
+    sensitivity, specificity = (
+        requirements.of(rate, task, 1) or limits.rate for rate in ("sensitivity", "specificity")
+    )
+    return sensitivity, specificity
 
 
 def _balanced(positive: NDArray[np.bool_], scores: Floats, required: tuple[float, float]) -> float:

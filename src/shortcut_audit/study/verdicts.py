@@ -24,7 +24,7 @@ def study_result(study: Study, samples: pd.DataFrame, results: Mapping[str, Any]
         for audit in study.planned
     ]
     parts.append(AuditResult.of(_gaps(study), [*_skipped(study), *always_open(study.requirements)]))
-    return joined(parts, [model.name for model in study.models])
+    return joined(parts, list(study.audited))
 
 
 def joined(parts: Sequence[AuditResult], names: list[str]) -> AuditResult:

@@ -32,11 +32,17 @@ class CompareAudit(Audit[Compare]):
         return [*dict.fromkeys(name for pair in self.settings.pairs for name in pair)]
 
     def validate(self) -> None:
-        known = [model.name for model in self.study.models]
+        known = list(self.study.audited)
         if unknown := [name for name in self.models if name not in known]:
             raise ValueError(
                 f"`compare` names the model {unknown[0]!r}.{suggestion(unknown[0], known)} The "
                 f"study has {listing(known)}."
+            )
+        if set(self.models) & set(self.study.repaired):
+            raise ValueError(
+                "a repaired model is tested on images of its own, and its section of the report "
+                "compares it with the old one. To use `compare`, list its weights as a model of a "
+                "study with other test images."
             )
         if self.models:
             self.require_possible()

@@ -16,8 +16,8 @@ from shortcut_audit.core.wording import PERCENT, number, points, where
 
 HIDDEN = Check("hidden_shortcut", "The factor {}")
 RETRAIN = (
-    "Look at the images of {} to name the factor. Then remove it from the images, or retrain with "
-    "it balanced within each class."
+    "Look at the images of {} to name the factor. Then remove it from the images, or name it "
+    "under `repair` in a study."
 )
 TRACE = "Look at the images of {} to name the factor, and record it as an attribute."
 LOOK = (

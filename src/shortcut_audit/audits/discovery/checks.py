@@ -13,27 +13,23 @@ from shortcut_audit.core.errors import listing
 from shortcut_audit.core.findings import REAL, Finding, Unexamined
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import count
-from shortcut_audit.data.samples import tested
 
 SEARCH = replace(HIDDEN, title="Hidden shortcuts")
 
 
 def evaluate(audit: DiscoveryAudit, samples: pd.DataFrame, results: Results) -> AuditResult:
     limit, disease = audit.study.limits.reliance, audit.settings.disease
-    return judged(results, tested(samples), limit, disease)
+    return judged(results, limit, disease)
 
 
-def judged(
-    results: Results, samples: pd.DataFrame, limit: float, disease: Collection[str]
-) -> AuditResult:
-    """`samples` has the labelled test images."""
+def judged(results: Results, limit: float, disease: Collection[str]) -> AuditResult:
     findings, unexamined = list[Finding](), list[Unexamined]()
     for model, found in results.items():
         cases = [Case(row, found, limit, disease) for _, row in found.candidates.iterrows()]
         own = _with_causes([finding for case in cases if (finding := case.finding())], found)
-        lacking = images_lacking(samples, FEWEST_TO_PASS)
+        lacking = images_lacking(found.tested, FEWEST_TO_PASS)
         if lacking or not own:
-            own.append(_too_few(len(samples), lacking) if lacking else _none_found(len(cases)))
+            own.append(_too_few(len(found.tested), lacking) if lacking else _none_found(len(cases)))
         findings += (finding.about(model=model) for finding in own)
         if tied := [case.name for case in cases if case.is_left_to_a_person]:
             what = (

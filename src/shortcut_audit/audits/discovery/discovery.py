@@ -82,7 +82,9 @@ class Discoverer:
         table = pd.DataFrame(rows, columns=list(CANDIDATE_COLUMNS)).astype(CANDIDATE_COLUMNS)
         every = pd.concat(members or [pd.DataFrame()], ignore_index=True)
         return (
-            Discoveries(table, summary_table(estimates, SUMMARY_KEYS), examples),
+            Discoveries(
+                table, summary_table(estimates, SUMMARY_KEYS), examples, tested(self.samples)
+            ),
             every.reindex(columns=list(MEMBER_COLUMNS)).astype(MEMBER_COLUMNS),
         )
 
@@ -128,6 +130,7 @@ class Discoverer:
             **evidence,
             **{"p_adjusted": candidate.p_adjusted, "p_label": candidate.p_label},
             **{"share": candidate.members.mean(), "overlaps": next(overlapping, None)},
+            "is_suspect": candidate.is_confirmed and candidate.is_suspect,
             **candidate.outcome.keys,
             **associations(candidate, self.levels),
         }

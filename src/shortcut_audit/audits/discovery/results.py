@@ -13,6 +13,7 @@ CANDIDATE_COLUMNS = {
     **dict.fromkeys(["evidence", "edit", "task", "class_name"], "str"),
     **dict.fromkeys(["threshold", "share", "p_label"], "float64"),
     **dict.fromkeys(["goes_with", "mirrors", "overlaps"], "str"),
+    "is_suspect": "bool",
 }
 MEMBER_COLUMNS = {
     **dict.fromkeys(["model", "candidate", "sample_id"], "str"),
@@ -32,6 +33,8 @@ class Discoveries:
     summary: pd.DataFrame
     # Pictures, under the candidate's name and their kind, such as `hidden-1-high`.
     examples: Arrays
+    # The labelled test images, of which only the column `group_id` is needed.
+    tested: pd.DataFrame
 
 
 Results = Mapping[str, Discoveries]

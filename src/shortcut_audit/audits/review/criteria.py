@@ -136,8 +136,8 @@ RELIANCE = Check(
     "reliance",
     "Reliance on {}",
     _reliance,
-    "Retrain with {0} balanced within each class, or use the model only where {0} is as in its "
-    "training data.",
+    "Retrain with {0} balanced within each class, which a study's `repair` can do. Or use the "
+    "model only where {0} is as in its training data.",
 )
 DIFFERENCE = Check("difference", "Decisions by {}", _difference, GAP_ADVICE)
 SUBGROUP = Check("subgroup", "Rates by {}", _any_gap, GAP_ADVICE)

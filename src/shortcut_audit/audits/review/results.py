@@ -23,3 +23,7 @@ class Results:
     examples: Mapping[str, Arrays]
     # The first fold of each attribute's counterfactuals.
     folds: Mapping[str, Fold]
+
+    def scored(self, model: str, rows: pd.DataFrame) -> pd.DataFrame:
+        """Those of the samples that the model was tested on. A repaired model may have fewer."""
+        return rows[rows["sample_id"].isin(self.predictions[model]["sample_id"])]

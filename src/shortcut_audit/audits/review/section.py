@@ -19,18 +19,18 @@ from shortcut_audit.core.blocks import Block, Heading, Section, Text
 
 def section(audit: ReviewAudit, context: Context, results: Results) -> Section:
     blocks: list[Block] = [Text(METHOD)]
-    for model in context.study.models:
-        blocks += evidence_blocks(context.result, model.name)
+    for name in context.study.audited:
+        blocks += evidence_blocks(context.result, name)
         if len(context.images) and not context.study.dataset.tasks:
-            blocks += failures(context, model.name, results, audit.settings.show_paths)
-        blocks.append(Heading(f"{model.name}: model card"))
-        blocks.append(model_card(context, model, results))
+            blocks += failures(context, name, results, audit.settings.show_paths)
+        blocks.append(Heading(f"{name}: model card"))
+        blocks.append(model_card(context, name, results))
     if audit.counterfactual_specs:
         blocks += [
             Heading("The review's counterfactuals"),
             *counterfactual_blocks(audit, context, results),
         ]
-    briefs = [tally(context.result, model.name) for model in context.study.models]
+    briefs = [tally(context.result, name) for name in context.study.audited]
     return Section("review", "Review", briefs, blocks)
 
 

@@ -12,6 +12,7 @@ from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.wording import count
 from shortcut_audit.data.samples import labelled
 from shortcut_audit.data.splits import attribute_names
+from shortcut_audit.models.external.config import ExternalModel
 
 NO_EDITS = (
     "What in the images moves the model, such as a marker, blur or a scanner's look: a table of "
@@ -50,16 +51,18 @@ def unexamined_in_study(
 ) -> Iterator[Unexamined]:
     """`checks` has the validity checks of the counterfactuals."""
     study = audit.study
-    for model in study.external:
+    for name, model in study.audited.items():
+        if not isinstance(model, ExternalModel):
+            continue
         if model.form == "table":
-            yield Unexamined(NO_EDITS, "Give the model itself, and its images.", model.name)
+            yield Unexamined(NO_EDITS, "Give the model itself, and its images.", name)
         elif not model.known:
             what = "Whether our preprocessing matches yours: no reference scores were given."
-            yield Unexamined(what, "Give a few scores as `known`.", model.name)
+            yield Unexamined(what, "Give a few scores as `known`.", name)
         if not model.trained_on:
             how = "Name the model's training table as `trained_on`."
-            yield Unexamined(NO_TRAINING_DATA, how, model.name)
-    if not study.trained and (unused := len(labelled(samples, "train", "val"))):
+            yield Unexamined(NO_TRAINING_DATA, how, name)
+    if not (study.trained or study.repair) and (unused := len(labelled(samples, "train", "val"))):
         what = f"{count(unused, 'labelled image')} outside the test split."
         yield Unexamined(what, "If the model was trained on none of them, set `split: test`.")
     reviewed = audit.settings.attributes

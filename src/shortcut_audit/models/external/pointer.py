@@ -17,7 +17,10 @@ from shortcut_audit.models.classifier import EXTERNAL
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.config import Definition
 from shortcut_audit.models.external.sources import model_files
-from shortcut_audit.models.tensors import save_tensors
+from shortcut_audit.models.tensors import load_tensors, save_tensors
+
+# The keys of a repaired model's new weights start with this.
+CHANGED = "changed/"
 
 
 def save_pointer(
@@ -46,6 +49,12 @@ def save_pointer(
     save_tensors(zooms, {EXTERNAL: pointer}, path)
 
 
+def save_changed(original: Path, weights: Mapping[str, Tensor], path: Path) -> None:
+    """Saves a checkpoint that points to the same files, and replaces some of their weights."""
+    tensors, fields = load_tensors(original)
+    save_tensors(tensors | {CHANGED + key: tensor for key, tensor in weights.items()}, fields, path)
+
+
 def follow_pointer(
     path: Path, tensors: Mapping[str, Tensor], pointer: dict[str, Any], folder: Path | None
 ) -> ExternalClassifier:
@@ -64,7 +73,9 @@ def follow_pointer(
         )
         classifier = ExternalClassifier(model, *arguments)
     classifier.batch = pointer.get("batch", classifier.batch)
-    classifier.zooms = tensors["zooms"].numpy() if tensors else None
+    classifier.zooms = tensors["zooms"].numpy() if "zooms" in tensors else None
+    changed = {k.removeprefix(CHANGED): t for k, t in tensors.items() if k.startswith(CHANGED)}
+    classifier.network.load_state_dict(changed, strict=False)
     if "originals" in pointer:
         files, source, pixels = pointer["originals"]
         reading = Path(files), Source(**source), Pixels(**pixels)

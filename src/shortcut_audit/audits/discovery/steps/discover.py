@@ -4,6 +4,7 @@ from pathlib import Path
 
 from shortcut_audit.audits.discovery.discovery import Discoverer
 from shortcut_audit.audits.discovery.meter import Meter
+from shortcut_audit.audits.repaired import threshold_of
 from shortcut_audit.core.files import write_array
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.requirements import Requirements
@@ -36,7 +37,9 @@ def main(
     members: Path,
     summary: Path,
     examples: Path,
+    groups: Path,
     weights: Path | None = None,
+    recipe: Path | None = None,
 ) -> None:
     table, array, place = read_table(samples), open_images(images), resolve_device(device)
     network = None
@@ -49,11 +52,19 @@ def main(
         name: levels_of(table[name], table["group_id"], name in categorical)[is_test]
         for name in attribute_names(table)
     }
-    given = table[is_test], array, tasks_of(table, threshold), levels, requirements, limits
+    given = (
+        table[is_test],
+        array,
+        tasks_of(table, threshold_of(threshold, recipe)),
+        levels,
+        requirements,
+        limits,
+    )
     found, listed = Discoverer(model, meter, *given, count, seed).discover()
     write_table(found.candidates, candidates)
     write_table(listed, members)
     write_table(found.summary, summary)
+    write_table(found.tested[["group_id"]], groups)
     examples.mkdir(parents=True, exist_ok=True)
     for name, pictures in found.examples.items():
         write_array(pictures, examples / f"{name}.npy")

@@ -8,13 +8,15 @@ from shortcut_audit.core.blocks import Table
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.wording import count
 from shortcut_audit.data.samples import class_names, tested
-from shortcut_audit.models.config import Model
 from shortcut_audit.models.external.config import FORM_NAMES, ExternalModel
 
 
-def model_card(context: Context, model: Model | ExternalModel, results: Results) -> Table:
-    rows, classes = tested(context.samples), class_names(context.samples)
-    if isinstance(model, ExternalModel):
+def model_card(context: Context, name: str, results: Results) -> Table:
+    model, classes = context.study.audited[name], class_names(context.samples)
+    rows = results.scored(name, tested(context.samples))
+    if name != model.name:
+        facts = {"Model": f"{model.name}, repaired here"}
+    elif isinstance(model, ExternalModel):
         facts = _external(
             model, results.known[model.name]["difference"], context.model_hashes[model.name]
         )
@@ -32,12 +34,12 @@ def model_card(context: Context, model: Model | ExternalModel, results: Results)
         facts["Tasks"] = ", ".join(tasks)
     else:
         facts |= {"Classes": ", ".join(classes), "Decision": "the most probable class"}
-        if (threshold := context.threshold(model.name)) is not None:
+        if (threshold := context.threshold(name)) is not None:
             facts["Decision"] = f"“{classes[1]}” from a probability of {threshold:g}"
     facts["Tested on"] = (
         f"{count(len(rows), 'image')} of {count(rows['group_id'].nunique(), 'group')}"
     )
-    return Table(f"The model card of {model.name}.", ["Item", ""], list(map(list, facts.items())))
+    return Table(f"The model card of {name}.", ["Item", ""], list(map(list, facts.items())))
 
 
 def _external(model: ExternalModel, differences: pd.Series, hashes: list[str]) -> dict[str, str]:

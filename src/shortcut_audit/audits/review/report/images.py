@@ -78,7 +78,8 @@ def counterfactual_blocks(
 
 
 def failures(context: Context, model: str, results: Results, show_paths: bool) -> Iterator[Gallery]:
-    tested, classes = labelled(context.samples, "test"), class_names(context.samples)
+    tested = results.scored(model, labelled(context.samples, "test"))
+    classes = class_names(context.samples)
     probabilities, labels = probabilities_in(results.predictions[model], tested), labels_of(tested)
     y_pred = Task(tuple(classes), context.threshold(model)).decide(probabilities)
     wrong = tested[["label", "path"]].assign(

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from shortcut_audit.audits.repaired import threshold_of
 from shortcut_audit.audits.review.config import CounterfactualSpec, Review
 from shortcut_audit.audits.review.outputs import ModelOutputs
 from shortcut_audit.audits.review.review import review_model
@@ -37,6 +38,7 @@ def main(
     features: Path | None = None,
     edits: Path | None = None,
     members: Path | None = None,
+    recipe: Path | None = None,
 ) -> None:
     """`leaks` lists the samples that leak from the model's training data, if that data is known."""
     table = read_table(samples)
@@ -52,7 +54,7 @@ def main(
         read_table(members) if members else None,
     )
     leaked = table["sample_id"].isin(read_table(leaks)["sample_id"]) if leaks else None
-    tasks = outputs.tasks(threshold, targets, leaked, seed)
+    tasks = outputs.tasks(threshold_of(threshold, recipe), targets, leaked, seed)
     result = review_model(model, tasks, limits, requirements, is_compared)
     write_table(result.summary, summary)
     write_table(result.findings, findings)

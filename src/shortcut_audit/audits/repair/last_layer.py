@@ -1,0 +1,74 @@
+"""Finds a network's last linear layer among its weights, whatever form the network has."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from torch import Tensor
+
+from shortcut_audit.audits.repair.heads import Head
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.conditions import Condition
+from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.external.batches import raw_outputs
+from shortcut_audit.models.external.wrapped import WrappedClassifier
+from shortcut_audit.models.prediction import features_of, predict
+
+TOLERANCE = 0.01
+
+
+@dataclass(frozen=True)
+class LastLayer:
+    # The start of its keys in the network's state dict.
+    prefix: str
+    # Classes x outputs. It turns the layer's outputs into the classes' logits.
+    mapping: np.ndarray
+
+    @classmethod
+    def of(cls, classifier: Classifier, few: Condition) -> "LastLayer":
+        """It is the layer that reproduces the model's scores for these images."""
+        features, scores = features_of(classifier, few).double().numpy(), predict(classifier, few)
+        state = classifier.network.state_dict()
+        mappings = _mappings(classifier, few)
+        for prefix in (key.removesuffix("bias") for key in reversed(state) if key.endswith("bias")):
+            weight = state.get(f"{prefix}weight", torch.empty(0, 0))
+            for mapping in mappings:
+                layer, shape = cls(prefix, mapping), (mapping.shape[1], features.shape[1])
+                if weight.ndim > 1 and weight.flatten(1).shape == shape:
+                    reproduced = softmax(layer.read(classifier)(features), axis=1)
+                    if np.abs(reproduced - scores).max() < TOLERANCE:
+                        return layer
+        raise AuditError(
+            f"The scores of the model {classifier.description.arch} are not those of one last "
+            "linear layer with a bias, under a sigmoid or a softmax over the study's classes. A "
+            "repair needs that. Give the network without its ensemble, augmentation or rescaling."
+        )
+
+    def read(self, classifier: Classifier) -> Head:
+        weight, bias = (tensor.double().cpu().numpy() for tensor in self._tensors(classifier))
+        return Head(self.mapping @ weight.reshape(len(bias), -1), self.mapping @ bias)
+
+    def write(self, classifier: Classifier, head: Head) -> None:
+        """The outputs that the study does not use stay as they are."""
+        used = np.flatnonzero(self.mapping.any(axis=0))
+        # A softmax ignores what all classes share, so only their differences have to be matched.
+        inverse = np.linalg.pinv((self.mapping - self.mapping.mean(axis=0))[:, used])
+        for tensor, values in zip(self._tensors(classifier), vars(head).values(), strict=True):
+            tensor[used] = torch.from_numpy(inverse @ values).to(tensor).view_as(tensor[used])
+
+    def _tensors(self, classifier: Classifier) -> list[Tensor]:
+        state = classifier.network.state_dict()
+        return [state[self.prefix + name] for name in ("weight", "bias")]
+
+
+def _mappings(classifier: Classifier, few: Condition) -> list[np.ndarray]:
+    if not isinstance(classifier, WrappedClassifier):
+        return [np.eye(len(classifier.description.classes))]
+    count = raw_outputs(classifier, few).shape[1]
+    chosen = np.eye(count)[classifier.adapter.columns(count)]
+    if len(chosen) > 1:
+        return [chosen]
+    # One output has a sigmoid of its own or shares a softmax with one other, for either class.
+    rests = [0 * chosen, *[1 - chosen] * (count == 2)]
+    return [np.r_[rest, chosen][::order] for rest in rests for order in (1, -1)]

@@ -1,0 +1,86 @@
+"""Shows every group before and after the repair, and what the repair cost."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from shortcut_audit.audits.context import Context
+from shortcut_audit.audits.repair.audit import RepairAudit
+from shortcut_audit.audits.repair.checks import REPAIR
+from shortcut_audit.audits.repair.results import CHANGE, CONTROL, Recipe, Results
+from shortcut_audit.audits.repaired import repaired_name
+from shortcut_audit.core.blocks import Block, Details, Section, Table, Text
+from shortcut_audit.core.wording import PLAIN, SIGNED, estimate, number, one, where
+
+TITLES = {
+    "auc": "AUC",
+    "untied_auc": "AUC on untied images",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "difference": "Decisions against the other levels",
+    "rate_change": "Decisions under the edit",
+}
+POOLED = (
+    "Where the shortcut is tied to the label in these images, the plain AUC rewards a model for "
+    "taking it, and so falls with a good repair. The untied AUC weighs the images so that every "
+    "class has the same mix of levels."
+)
+KEYS = ["metric", "attribute", "level", "class_name", "test"]
+
+
+def section(audit: RepairAudit, context: Context, results: Results) -> Section:
+    name, summary = repaired_name(audit.model.name), results.summary
+    blocks: list[Block] = [Text(_method(results.recipe, name)), Text(POOLED)]
+    if results.recipe.outcome == "repaired":
+        blocks += _cost(summary)
+    caption = "On the images that judge. The change has its paired 95% interval."
+    header = ["Subgroup", "Measure", "Control", name, "Change"]
+    blocks.append(Table(caption, header, list(_rows(summary, name))))
+    blocks.append(Details("The best trial of each method", [_trials(results.trials)]))
+    return Section("repair", "Repair", context.reasons(REPAIR.name), blocks)
+
+
+def _method(recipe: Recipe, name: str) -> str:
+    text = (
+        f"{recipe.pool_images:,} images fitted and chose the repair, and {recipe.judged_images:,} "
+        f"of other patients judge it. Only those are in the audit of {name}. The control is the "
+        "old model with its threshold chosen again by the same rule."
+    )
+    if recipe.threshold is not None:
+        text += f" The thresholds are {recipe.control_threshold:.3g} for the control, and "
+        text += f"{recipe.threshold:.3g} for {name}."
+    return text
+
+
+def _cost(summary: pd.DataFrame) -> Iterator[Text]:
+    changes = where(summary, model=CHANGE)
+    rates = changes[changes["metric"].isin(["sensitivity", "specificity"])]
+    if (worst := rates.loc[rates["value"].idxmin()])["value"] < 0:
+        measure = f"{_measure(worst).lower()} ({_subgroup(worst)})"
+        yield Text(f"The largest cost is in {measure}: {estimate(worst, SIGNED)}.")
+
+
+def _rows(summary: pd.DataFrame, name: str) -> Iterator[list[str]]:
+    for _, rows in summary.groupby(KEYS, sort=False, dropna=False):
+        before, after, change = (one(rows, model=model) for model in (CONTROL, name, CHANGE))
+        values = (number(row["value"], PLAIN) for row in (before, after))
+        yield [_subgroup(before), _measure(before), *values, estimate(change, SIGNED)]
+
+
+def _subgroup(row: pd.Series) -> str:
+    return " ".join(row[["attribute", "level", "test"]].dropna()) or "all images"
+
+
+def _measure(row: pd.Series) -> str:
+    return ", ".join([TITLES[row["metric"]], *row[["class_name"]].dropna()])
+
+
+def _trials(trials: pd.DataFrame) -> Table:
+    best = trials.loc[trials.groupby("method", sort=False)["merit"].idxmax()]
+    measures = ["untied_auc", "dependence", "merit"]
+    rows = [
+        [row["method"], *(number(row[measure], ".3f") for measure in measures)]
+        for _, row in best.iterrows()
+    ]
+    caption = "On the images that choose, which flatter the winner."
+    return Table(caption, ["Method", "Untied AUC", "Largest dependence", "Merit"], rows)

@@ -1,0 +1,55 @@
+"""Optuna tunes each method, and a stated rule chooses among them and the control."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import optuna
+from optuna.distributions import BaseDistribution, FloatDistribution
+
+from shortcut_audit.audits.repair.config import Method
+from shortcut_audit.audits.repair.scores import Key, Score, largest_dependence
+from shortcut_audit.audits.repair.trials import Trial
+from shortcut_audit.core.checks import CLEAR_Z
+from shortcut_audit.core.estimates import Mean
+
+RANGES = {"penalty": (0.003, 3), "erasure": (0.03, 300), "rate": (1e-5, 3e-3)}
+RANGES["step_size"] = (0.003, 0.3)
+# Each method's settings, with the values of its first trial.
+FIRST_TRIALS: dict[Method, dict[str, float]] = {
+    "refit": {"penalty": 0.03},
+    "erase": {"penalty": 0.1, "erasure": 100},
+    "augment": {"penalty": 0.1, "erasure": 100},
+    "fine_tune": {"rate": 3e-4},
+    "group_dro": {"rate": 3e-4, "step_size": 0.02},
+}
+RANDOM_TRIALS = 5
+
+
+def tuned(
+    method: Method, attempt: Callable[[Method, Mapping[str, float]], Trial], count: int, seed: int
+) -> Iterator[Trial]:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    sampler = optuna.samplers.TPESampler(seed=seed % 2**32, n_startup_trials=RANDOM_TRIALS)
+    study = optuna.create_study(sampler=sampler, direction="maximize")
+    study.enqueue_trial(FIRST_TRIALS[method])
+    space: dict[str, BaseDistribution] = {
+        name: FloatDistribution(*RANGES[name], log=True) for name in FIRST_TRIALS[method]
+    }
+    for _ in range(count):
+        asked = study.ask(space)
+        yield (trial := attempt(method, asked.params))
+        study.tell(asked, trial.merit)
+
+
+def needs_repair(control: dict[Key, Score], limit: float) -> bool:
+    """Whether the control clearly depends on something, and by at least half of the limit."""
+    if (worst := largest_dependence(control)) is None:
+        return False
+    dependence = Mean(control[worst].replicates)
+    low, high = dependence.bounds(CLEAR_Z)
+    return abs(dependence.value) >= limit / 2 and low * high > 0
+
+
+def best_of(trials: Sequence[Trial], control: Trial) -> Trial:
+    """A repair has to follow the shortcut less than the control does, and have more merit."""
+    better = (trial for trial in trials if trial.dependence < control.dependence)
+    return max([control, *better], key=lambda trial: trial.merit)

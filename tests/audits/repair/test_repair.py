@@ -1,0 +1,212 @@
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.metrics import roc_auc_score
+from worlds import CORNER, network, world
+
+from shortcut_audit.audits.repair.cells import Cells
+from shortcut_audit.audits.repair.checks import repair_finding
+from shortcut_audit.audits.repair.config import Repair
+from shortcut_audit.audits.repair.parts import Parts
+from shortcut_audit.audits.repair.repair import Repairer, Shortcuts
+from shortcut_audit.audits.repair.targets import named_levels, suspected_levels
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.conditions import Condition
+from shortcut_audit.models.classifier import Classifier, Description
+from shortcut_audit.models.prediction import predict
+
+TIED = (0.1, 0.6)
+
+
+def samples_of(known):
+    columns = {"label": known.labels, "class_name": known.labels.astype(str), "split": "test"}
+    columns |= {"sample_id": np.arange(len(known.labels)).astype(str), "group_id": known.groups}
+    return pd.DataFrame(columns | {"site": np.where(known.cued, "B", "A")}).astype(
+        {"group_id": str}
+    )
+
+
+def classifier_of(module, classes=2):
+    names = list(map(str, range(classes)))
+    return Classifier(module, Description("own.py:net", 0, names, 32, 1, [0], [1]))
+
+
+def add_dot(batch, rows):
+    batch = batch.clone()
+    batch[CORNER] = 230 / 255
+    return batch
+
+
+def repaired(classifier, known, names=("site",), point=(0.25, 0.25), shortcuts=None, **settings):
+    parts = Parts.of(samples_of(known), divides=True, is_trained=False)
+    shortcuts = replace(shortcuts or Shortcuts({}, {}, {}), levels=named_levels(parts, names, []))
+    given = parts, shortcuts, Repair(**{"trials": 3} | settings), point, 0.1, 0
+    return Repairer("m-repaired", classifier, known.images[:, None], *given).repair()
+
+
+def scores(classifier, known):
+    return predict(classifier, Condition(known.images[:, None], np.arange(len(known.labels))))
+
+
+def true_reliance(classifier, threshold):
+    without, with_it = (scores(classifier, world(shares=(s, s)))[:, 1] for s in (0, 1))
+    return (with_it >= threshold).mean() - (without >= threshold).mean()
+
+
+def value(results, metric, model, **keys):
+    rows = results.summary.query("metric == @metric and model == @model")
+    (found,) = rows[(rows[list(keys)] == pd.Series(keys)).all(axis=1)]["value"].head(1)
+    return found
+
+
+@pytest.fixture(scope="module")
+def mended():
+    known, classifier = world(1200, TIED), classifier_of(network())
+    return known, classifier, repaired(classifier, known)
+
+
+def test_the_repaired_model_ignores_the_cue_and_ranks_untied_images_better(mended):
+    _, classifier, results = mended
+    assert true_reliance(classifier_of(network()), results.recipe.control_threshold) > 0.4
+    assert abs(true_reliance(classifier, results.recipe.threshold)) < 0.06
+    untied = world(shares=(0.5, 0.5))
+    before, after = (
+        roc_auc_score(untied.labels, scores(own, untied)[:, 1])
+        for own in (classifier_of(network()), classifier)
+    )
+    assert after > before + 0.05
+    assert value(results, "untied_auc", "change") > 0 > value(results, "auc", "change")
+    assert repair_finding("m", results).verdict == "pass"
+
+
+def test_its_proof_is_the_saved_models_own_scores_on_patients_that_took_no_part(mended):
+    known, classifier, results = mended
+    parts = Parts.of(samples_of(known), divides=True, is_trained=False)
+    assert not set(parts.pool["group_id"]) & set(parts.judged["group_id"])
+    assert len(parts.pool) == len(parts.judged) == 600
+    judged = parts.judged.assign(p=scores(classifier, known)[parts.judged.index, 1])
+    area = roc_auc_score(judged["label"], judged["p"])
+    assert value(results, "auc", "m-repaired") == pytest.approx(area)
+    passed = judged.query("site == 'B' and label == 0")["p"] < results.recipe.threshold
+    assert value(results, "specificity", "m-repaired", level="B") == pytest.approx(passed.mean())
+
+
+def test_the_judged_images_change_neither_the_weights_nor_the_threshold(mended):
+    known, classifier, results = copy.deepcopy(mended)
+    judged = Parts.of(samples_of(known), divides=True, is_trained=False).judged.index
+    known.labels[judged], known.images[judged] = 1 - known.labels[judged], known.images[judged] // 2
+    again = classifier_of(network())
+    other = repaired(again, known)
+    assert other.recipe == results.recipe
+    assert torch.equal(again.network[1].weight, classifier.network[1].weight)
+
+
+def test_its_probabilities_have_the_real_prevalence():
+    known, classifier = world(3000, TIED), classifier_of(network())
+    kept = (known.labels == 0) | (np.arange(3000) % 4 == 0)
+    rare = replace(known, **{name: values[kept] for name, values in vars(known).items()})
+    results = repaired(classifier, rare)
+    assert scores(classifier, rare)[:, 1].mean() == pytest.approx(rare.labels.mean(), abs=0.03)
+    assert results.recipe.threshold < 0.35
+
+
+def test_a_declared_threshold_keeps_its_operating_point():
+    results = repaired(classifier_of(network()), world(1200, TIED), point=0.1)
+    assert results.recipe.control_threshold == pytest.approx(0.1, abs=0.01)
+    assert value(results, "sensitivity", "m-repaired") > 0.9
+
+
+def test_a_model_that_leans_on_nothing_keeps_its_weights_and_none_is_recommended():
+    classifier = classifier_of(network(dot=0))
+    results = repaired(classifier, world(1200, TIED))
+    assert torch.equal(classifier.network[1].weight, network(dot=0)[1].weight)
+    assert results.recipe.outcome == "nothing to repair"
+    assert "No repair is recommended" in repair_finding("m", results).reason
+
+
+@pytest.mark.parametrize("kind", ["edits", "counterfactuals"])
+def test_an_edit_is_repaired_without_any_column(kind):
+    known, classifier = world(shares=(0, 0)), classifier_of(network())
+    versions = [Condition(known.images[:, None], np.arange(640), edit) for edit in (None, add_dot)]
+    given = ({"dot": add_dot}, {}) if kind == "edits" else ({}, {"dot": versions})
+    results = repaired(classifier, known, names=[], shortcuts=Shortcuts({}, *given))
+    assert results.recipe.method == "augment"
+    assert abs(true_reliance(classifier, results.recipe.threshold)) < 0.03
+    assert ("rate_change" in set(results.summary["metric"])) == (kind == "edits")
+
+
+@pytest.mark.parametrize("method", ["refit", "erase", "fine_tune", "group_dro"])
+def test_each_method_lowers_the_reliance(method):
+    module = network()
+    # Small features let the few steps of a test move the weights.
+    module[0].register_forward_hook(lambda *call: call[2] * 100)
+    module[1].weight.data /= 100
+    classifier = classifier_of(module)
+    results = repaired(
+        classifier, world(1200, TIED), methods=method, fine_tuning_trials=1, epochs=8
+    )
+    assert results.recipe.method == method
+    assert abs(true_reliance(classifier, results.recipe.threshold)) < 0.15
+
+
+def test_three_classes_are_repaired_without_a_threshold():
+    known, module = world(1500, (0.1, 0.3, 0.6), classes=3), network(outputs=3)
+    module[1].weight.data[0, 0], module[1].bias.data[2] = -1, -3
+    results = repaired(classifier_of(module, 3), known)
+    assert results.recipe.threshold is None
+    gaps = [abs(value(results, "difference", m, class_name="2")) for m in ("control", "m-repaired")]
+    assert gaps[1] < 0.06 < 0.2 < gaps[0]
+
+
+@pytest.mark.parametrize(
+    ("known", "words"),
+    [(world(shares=(0, 0.6)), "“0” with site B"), (world(120, TIED), "Only 60 labelled images")],
+)
+def test_an_empty_cell_or_too_few_images_are_named(known, words):
+    with pytest.raises(AuditError, match=words):
+        repaired(classifier_of(network()), known)
+
+
+def test_a_suspect_with_an_empty_cell_is_left_out_and_an_overlapping_one_is_not_repeated():
+    samples = samples_of(world(shares=TIED))
+    samples["hidden-1"] = samples["hidden-2"] = samples["hidden-4"] = samples["site"]
+    samples["hidden-3"] = samples["class_name"]
+    candidates = pd.DataFrame({"candidate": [f"hidden-{n}" for n in (1, 2, 3, 4)]})
+    candidates["overlaps"], candidates["is_suspect"] = [None, "hidden-1", None, None], [1, 1, 1, 0]
+    parts = Parts.of(samples, divides=True, is_trained=False)
+    levels, left_out = suspected_levels(parts, candidates.astype({"is_suspect": bool}))
+    assert list(levels) == ["hidden-1"]
+    assert "with hidden-3" in left_out[0]
+
+
+def test_what_discovery_searched_never_judges_and_a_trained_model_is_chosen_on_validation():
+    samples = samples_of(world())
+    searched = samples["sample_id"][samples.index % 8 < 2]
+    assert set(searched) < set(Parts.of(samples, True, False, searched).pool["sample_id"])
+    samples["split"] = np.repeat(["train", "val", "test"], [400, 100, 140])
+    parts = Parts.of(samples, divides=False, is_trained=True)
+    (held_out,) = parts.held_out(cross_fits=True)
+    assert set(parts.pool["split"][held_out]) == {"val"}
+    assert len(parts.judged) == 140
+
+
+def test_the_weights_give_every_class_the_same_mix_of_two_attributes():
+    random = np.random.default_rng(0)
+    labels = (random.random(2000) < 0.2).astype(int)
+    levels = {name: pd.Categorical(random.random(2000) < 0.2 + 0.5 * labels) for name in "ab"}
+    weights = Cells(["0", "1"], labels, np.arange(2000), levels).weights
+    for own in levels.values():
+        table = pd.crosstab(own, labels, weights, aggfunc="sum")
+        assert table[0].tolist() == pytest.approx(table[1].tolist(), abs=1e-4)
+
+
+def test_it_shows_the_model_each_image_once_and_as_many_edited_ones():
+    classifier, shown = classifier_of(network()), []
+    classifier.register_forward_pre_hook(lambda _, given: shown.append(len(given[0])))
+    edits = Shortcuts({}, {"dot": add_dot, "again": add_dot}, {})
+    repaired(classifier, world(shares=TIED), shortcuts=edits)
+    assert sum(shown) <= 2 * 640 + 32

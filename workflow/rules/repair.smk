@@ -1,0 +1,56 @@
+# Repairs one model. The review and discovery then audit the result like any other model.
+REPAIR = study.audit("repair")
+REPAIR_FILES = ["recipe.json", "summary.parquet", "trials.parquet"]
+RESULT_FILES["repair"] = [
+    f"<study>/repair/{model.name}/{file}"
+    for model in study.repaired.values()
+    for file in REPAIR_FILES
+]
+
+
+def discovered(table):
+    return f"<study>/discovery/{{model}}/{table}.parquet" if REPAIR.uses_discovery else []
+
+
+use rule _inference as repair_model with:
+    input:
+        original=per("model", of=CHECKPOINTS),
+        samples="<study>/samples.parquet",
+        images=model_images,
+        originals="<study>/images.npy",
+        candidates=discovered("candidates"),
+        members=discovered("members"),
+        checks=rules.check_redrawn.output.checks if REPAIR_COUNTERFACTUALS else [],
+        counterfactuals=REPAIR_COUNTERFACTUALS,
+    output:
+        checkpoint="<study>/repair/{model}/model.safetensors",
+        weights=directory("<study>/repair/{model}/weights"),
+        divided="<study>/repair/{model}/samples.parquet",
+        recipe="<study>/repair/{model}/recipe.json",
+        summary="<study>/repair/{model}/summary.parquet",
+        trials="<study>/repair/{model}/trials.parquet",
+    log:
+        "<study>/logs/repair_model/{model}.log",
+    params:
+        job=job(
+            "repair.repair",
+            model=wildcard("model"),
+            settings=REPAIR.settings,
+            divides=REPAIR.divides_the_test_split,
+            markers=REPAIR.markers,
+            edits=REPAIR.edits,
+            threshold=per("model", of=MODEL_THRESHOLDS),
+            categorical=study.review.categorical,
+            limits=study.limits,
+            requirements=study.requirements,
+            seed=study.seed,
+            device=study.device,
+            watching=marker_hashes(REPAIR.markers),
+        ),
+
+
+rule repair:
+    input:
+        if_possible("repair", RESULT_FILES["repair"]),
+        "<study>/findings.parquet",
+        rules.samples.input,
