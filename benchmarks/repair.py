@@ -129,6 +129,7 @@ def planted(cues, seeds):
     return all(
         [
             tell("Reliance left, with the column", left["tied", "column"], most=0.2),
+            tell("Reliance left, tied, naming hidden-1", left["tied", "hidden-1"], most=0.5),
             tell("AUC gain, in the baseline's", gains["column"] / gains["baseline erase"], least=1),
             *(
                 tell(f"Reliance left, {case}, by discovery", left[case, "suspects"], most=0.5)

@@ -24,5 +24,5 @@ class Repair(Repaired):
     """The Optuna trials for each method that changes only the last layer."""
     fine_tuning_trials: int = Field(3, ge=1)
     """The trials for `fine_tune` and for `group_dro`, each of which trains the whole network."""
-    epochs: int = Field(3, ge=1)
+    epochs: int = Field(10, ge=1)
     """The passes over the fitting images in each of those trials."""

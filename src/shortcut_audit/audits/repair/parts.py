@@ -11,7 +11,7 @@ from shortcut_audit.data.folds import fold_of
 from shortcut_audit.data.samples import labelled
 
 Mask = NDArray[np.bool_]
-FOLDS, MOST_IMAGES = 4, 20_000
+FOLDS, ONE_IN_CHOOSING, MOST_IMAGES = 4, 3, 20_000
 
 
 @dataclass(frozen=True)
@@ -58,5 +58,5 @@ class Parts:
         pool = self.pool
         if self.is_in_sample:
             return [(pool["split"] == "val").to_numpy()]
-        folds = fold_of(pool, FOLDS, "choosing").to_numpy()
+        folds = fold_of(pool, FOLDS if cross_fits else ONE_IN_CHOOSING, "choosing").to_numpy()
         return [folds == fold for fold in range(FOLDS if cross_fits else 1)]

@@ -18,7 +18,7 @@ from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.metrics import Floats
 
 # A repair may give up this much untied AUC to remove a dependence that changes every decision.
-EXCHANGE_RATE = 0.15
+EXCHANGE_RATE = 0.2
 
 
 @dataclass(frozen=True)

@@ -8,19 +8,20 @@ from optuna.distributions import BaseDistribution, FloatDistribution
 from shortcut_audit.audits.repair.config import Method
 from shortcut_audit.audits.repair.scores import Key, Score, largest_dependence
 from shortcut_audit.audits.repair.trials import Trial
-from shortcut_audit.core.checks import CLEAR_Z
 from shortcut_audit.core.estimates import Mean
 
-RANGES = {"penalty": (0.003, 3), "erasure": (0.03, 300), "rate": (1e-5, 3e-3)}
+RANGES = {"penalty": (0.003, 3), "erasure": (0.03, 300), "rate": (1e-5, 1e-2)}
 RANGES["step_size"] = (0.003, 0.3)
-# Each method's settings, with the values of its first trial.
-FIRST_TRIALS: dict[Method, dict[str, float]] = {
-    "refit": {"penalty": 0.03},
-    "erase": {"penalty": 0.1, "erasure": 100},
-    "augment": {"penalty": 0.1, "erasure": 100},
-    "fine_tune": {"rate": 3e-4},
-    "group_dro": {"rate": 3e-4, "step_size": 0.02},
+# Each method's settings, with the values of its first trials.
+FIRST_TRIALS: dict[Method, list[dict[str, float]]] = {
+    "refit": [{"penalty": 0.03}],
+    "erase": [{"penalty": 0.1, "erasure": 100}],
+    "augment": [{"penalty": 0.1, "erasure": 100}],
+    "fine_tune": [{"rate": 1e-3}, {"rate": 1e-4}],
+    "group_dro": [{"rate": 1e-3, "step_size": 0.02}, {"rate": 1e-4, "step_size": 0.02}],
 }
+# A dependence is clear from this many standard errors on, which chance reaches once in 80.
+CLEAR_Z = 2.5
 RANDOM_TRIALS = 5
 
 
@@ -30,9 +31,10 @@ def tuned(
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     sampler = optuna.samplers.TPESampler(seed=seed % 2**32, n_startup_trials=RANDOM_TRIALS)
     study = optuna.create_study(sampler=sampler, direction="maximize")
-    study.enqueue_trial(FIRST_TRIALS[method])
+    for settings in FIRST_TRIALS[method]:
+        study.enqueue_trial(settings)
     space: dict[str, BaseDistribution] = {
-        name: FloatDistribution(*RANGES[name], log=True) for name in FIRST_TRIALS[method]
+        name: FloatDistribution(*RANGES[name], log=True) for name in FIRST_TRIALS[method][0]
     }
     for _ in range(count):
         asked = study.ask(space)
