@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.stats.contingency import association
 
 from shortcut_audit.audits.discovery.candidate import Candidate
-from shortcut_audit.audits.discovery.places import LOCAL
+from shortcut_audit.audits.discovery.places import HARDLY_LOCAL, LOCAL
 from shortcut_audit.audits.discovery.transplant import PATCH_RADIUS
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.pictures import framed
@@ -18,6 +18,7 @@ from shortcut_audit.data.conditions import Condition
 # A word needs this effect in standard deviations, and this share of the strongest word's.
 LEAST_EFFECT, LEAST_SHARE, MOST_WORDS = 0.5, 0.6, 3
 CLEAR_EFFECT = 4
+NO_SHAPE = ("a local detail", "without a local detail")
 NO_WORDS = "nothing that a plain statistic describes"
 REGIONS = [
     *("at the top left", "at the top", "at the top right"),
@@ -34,14 +35,15 @@ def description(candidate: Candidate) -> str:
     words = candidate.population.measurements.words
     (of_means, of_peaks), phrases = _named_effects(candidate), []
     largest = np.abs(of_means).max()
-    if _is_an_object(candidate):
+    if _is_local(candidate):
         # An object raises the peaks of many shapes. Its own is the highest of them.
         peaks = candidate.population.measurements.statistics.peaks[candidate.present]
         raised = of_peaks >= LEAST_SHARE * min(of_peaks.max(), CLEAR_EFFECT)
         shape = words[len(of_means) + int(np.where(raised, np.median(peaks, 0), -np.inf).argmax())]
+        shape = shape if of_peaks.max() >= max(LEAST_EFFECT, LEAST_SHARE * largest) else NO_SHAPE
         where = _region(candidate.places.centres[candidate.present])
         phrases.append(f"{shape[candidate.sign < 0]} {where}")
-        largest = max(largest, of_peaks.max() / LEAST_SHARE)
+        largest = max(largest, of_peaks.max())
     for column in np.argsort(-np.abs(of_means)):
         if abs(of_means[column]) >= max(LEAST_EFFECT, LEAST_SHARE * largest):
             phrases.append(words[column][int(candidate.sign * of_means[column] < 0)])
@@ -87,7 +89,7 @@ def pictures(
         for order in (rows, rows[::-1])
     )
     ends = [read(with_it), read(without)]
-    if _is_an_object(candidate):
+    if _is_local(candidate):
         side = ends[0].shape[-1]
         centres = (side * candidate.places.centres[with_it]).astype(int)
         reach = round(PATCH_RADIUS * side * 0.7)
@@ -111,11 +113,11 @@ def _named_effects(candidate: Candidate) -> list[Floats]:
     return np.split(effects, [measurements.statistics.means.shape[1]])
 
 
-def _is_an_object(candidate: Candidate) -> bool:
-    """More contrast raises peaks too, but not as much as it moves the whole image."""
-    of_means, of_peaks = _named_effects(candidate)
-    least = max(LEAST_EFFECT, np.abs(of_means).max())
-    return candidate.places.gain(candidate.present) >= LOCAL and of_peaks.max() >= least
+def _is_local(candidate: Candidate) -> bool:
+    """Its peaks agree on a place. If only slightly, they must outweigh the global changes."""
+    (of_means, of_peaks), gain = _named_effects(candidate), candidate.places.gain(candidate.present)
+    stands_out = of_peaks.max() >= max(LEAST_EFFECT, np.abs(of_means).max())
+    return gain >= (HARDLY_LOCAL if stands_out else LOCAL)
 
 
 def _region(centres: Floats) -> str:

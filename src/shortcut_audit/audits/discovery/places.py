@@ -10,8 +10,8 @@ from shortcut_audit.core.metrics import Floats, Integers
 
 # So many peaks vote for a place, and two agree within this share of the image's side.
 VOTERS, NEAR = 12, 0.14
-# The gains in agreement that suggest a local factor, and that leave no doubt of one.
-LOCAL, CLEARLY_LOCAL = 0.1, 0.2
+# The gains in agreement that speak for a local factor, from weakly to beyond doubt.
+HARDLY_LOCAL, LOCAL, CLEARLY_LOCAL = 0.07, 0.15, 0.2
 
 
 @dataclass(frozen=True)
