@@ -35,9 +35,18 @@ from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.config import Network
 from shortcut_audit.models.prediction import features_of, predict
 
+WATCHED = ["site", "view", "sex", "age"]
+
 
 def repair(classifier, images, parts, levels, **settings):
-    given = parts, Shortcuts(levels, {}, {}), Repair(**settings), (0.25, 0.25), Limits().reliance
+    others = named_levels(parts, [n for n in WATCHED if n in parts.samples], [])
+    given = (
+        parts,
+        Shortcuts(levels, {}, {}, others),
+        Repair(**settings),
+        (0.25, 0.25),
+        Limits().reliance,
+    )
     return Repairer("m-repaired", classifier, images, *given, 0).repair()
 
 
@@ -107,7 +116,10 @@ def repaired(trial, cue, case, way):
     except AuditError:
         return [*rows, row | before | {"way": way, "method": "refused"}]
     after = truth(trial, cue, parts.judged, scoring(classifier), results.recipe.threshold)
-    told = {"method": results.recipe.method, "verdict": repair_finding("m", results).verdict}
+    told = {
+        "method": results.recipe.method,
+        "verdict": repair_finding("m", results, Limits().reliance).verdict,
+    }
     return [*rows, row | after | told | {"way": way}]
 
 

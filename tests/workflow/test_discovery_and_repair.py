@@ -16,6 +16,9 @@ NO_PERTURBATIONS = {kind: [] for kind, _ in Perturbations()}
 
 def test_a_study_finds_what_one_call_finds_and_repairs_it(project):
     known = world(800)
+    # Twenty images occur twice, under other patients.
+    for values in (known.images, known.labels, known.cued):
+        values[-40::2] = values[:40:2]
     table, dataset = write_world(known, project.folder / "data")
     (project.folder / "nets.py").write_text((HOME / "tests/worlds.py").read_text())
     model = {"name": "ours", "factory": "nets.py:network", "output": "logits"}
@@ -51,7 +54,9 @@ def test_a_study_finds_what_one_call_finds_and_repairs_it(project):
     audited = pd.read_csv(
         results / "predictions/review/ours-repaired/real/clean.csv", dtype={0: str}
     )
-    assert set(audited["sample_id"]) == set(first.query("held_out")["sample_id"])
+    assert set(audited["sample_id"]) <= set(first.query("held_out")["sample_id"])
+    copies = read_table(results / "checks/duplicates.parquet")[["sample_id", "other_id"]]
+    assert set(copies.isin(set(audited["sample_id"])).sum(axis=1)) == {0, 2}
     rows = pd.Index(samples["sample_id"]).get_indexer(audited["sample_id"])
     batch = torch.from_numpy(known.images[rows, None]) / 255
     (theirs := network()).load_state_dict(torch.load(results / "repair/ours/weights/weights.pt"))

@@ -18,6 +18,7 @@ use rule _inference as repair_model with:
         samples="<study>/samples.parquet",
         images=model_images,
         originals="<study>/images.npy",
+        duplicates=rules.find_duplicates.output.duplicates,
         candidates=discovered("candidates"),
         members=discovered("members"),
         checks=rules.check_redrawn.output.checks if REPAIR_COUNTERFACTUALS else [],

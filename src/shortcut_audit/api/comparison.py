@@ -6,12 +6,12 @@ from functools import partial
 
 import pandas as pd
 
-from shortcut_audit.audits.compare.checks import regressions
+from shortcut_audit.audits.compare.checks import judged
 from shortcut_audit.audits.compare.pairing import Differences, differences
 from shortcut_audit.audits.compare.section import comparison_section
 from shortcut_audit.audits.review.review import Predictions, review_model
 from shortcut_audit.core.blocks import Page
-from shortcut_audit.core.findings import Unexamined, ranked
+from shortcut_audit.core.findings import Unexamined, ranked, unexamined_table
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.results import AuditResult
@@ -41,10 +41,13 @@ def comparison_result(
         reviews[name] = {**tables, "decisions": decisions}
     model, baseline = models
     found = differences(model, baseline, reviews)
-    result = AuditResult.of(regressions(found.summary, limits), [ONLY_COMPARED])
+    result = judged(found.summary, limits)
+    unexamined = pd.concat(
+        [result.unexamined, unexamined_table([ONLY_COMPARED])], ignore_index=True
+    )
     return AuditResult(
         ranked(result.findings),
-        result.unexamined,
+        unexamined,
         found.summary,
         {"cases": found.cases},
         partial(_page, found, summaries[model]),

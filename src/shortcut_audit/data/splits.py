@@ -33,7 +33,7 @@ def with_splits(
     rows = rows.assign(split="test") if shares.all_test else rows
     attributes = attribute_names(rows)
     strata = [name for name in attributes if rows[name].nunique() <= MAX_STRATUM_VALUES]
-    units = rows["group_id"] if duplicates is None else _tied_groups(rows, duplicates)
+    units = rows["group_id"] if duplicates is None else tied_groups(rows, duplicates)
     # Without a named group, copies of one image are one case in the bootstrap too.
     samples = rows.assign(
         group_id=rows["group_id"].mask(rows["group_id"] == rows["sample_id"], units)
@@ -50,7 +50,7 @@ def with_splits(
     return samples[[*SAMPLE_COLUMNS, *texts, *tasks, *attributes]].reset_index(drop=True)
 
 
-def _tied_groups(rows: pd.DataFrame, duplicates: pd.DataFrame) -> pd.Series:
+def tied_groups(rows: pd.DataFrame, duplicates: pd.DataFrame) -> pd.Series:
     """Merges groups that share an image, up to a size limit: blank tiles could tie all together."""
     group_of = rows.set_index("sample_id")["group_id"]
     sizes, leader = rows["group_id"].value_counts().to_dict(), dict[str, str]()

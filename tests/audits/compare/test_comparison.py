@@ -100,6 +100,12 @@ def test_each_task_and_each_class_is_gated(tmp_path):
     result.save(tmp_path / "classes.html")
 
 
+def test_a_level_with_too_few_positives_to_gate_is_listed_as_not_examined():
+    table = two_models()
+    table = table.drop(table.query("site == 'D' and y == 1").index[4:])
+    assert compared(table).unexamined["what"].str.contains("with site D").sum() == 1
+
+
 def test_a_missing_score_is_refused():
     table = two_models(100)
     table.loc[3, "old"] = np.nan

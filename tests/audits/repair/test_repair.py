@@ -80,7 +80,15 @@ def test_the_repaired_model_ignores_the_cue_and_ranks_untied_images_better(mende
     )
     assert after > before + 0.05
     assert value(results, "untied_auc", "change") > 0 > value(results, "auc", "change")
-    assert repair_finding("m", results).verdict == "pass"
+    assert repair_finding("m", results, 0.1).verdict == "pass"
+
+    halfway = results.summary.copy()
+    halfway.loc[halfway.eval("is_largest and model == 'm-repaired'"), ["low", "value", "high"]] = (
+        0.25,
+        0.3,
+        0.35,
+    )
+    assert "not removed" in repair_finding("m", replace(results, summary=halfway), 0.1).reason
 
 
 def test_its_proof_is_the_saved_models_own_scores_on_patients_that_took_no_part(mended):
@@ -125,7 +133,7 @@ def test_a_model_that_leans_on_nothing_keeps_its_weights_and_none_is_recommended
     results = repaired(classifier, world(1200, TIED))
     assert torch.equal(classifier.network[1].weight, network(dot=0)[1].weight)
     assert results.recipe.outcome == "nothing to repair"
-    assert "No repair is recommended" in repair_finding("m", results).reason
+    assert "No repair is recommended" in repair_finding("m", results, 0.1).reason
 
 
 @pytest.mark.parametrize("kind", ["edits", "counterfactuals"])
@@ -151,6 +159,30 @@ def test_each_method_lowers_the_reliance(method):
     )
     assert results.recipe.method == method
     assert abs(true_reliance(classifier, results.recipe.threshold)) < 0.15
+
+
+def test_a_marker_that_real_images_carry_too_is_not_kept_for_its_auc():
+    classifier = classifier_of(network())
+    edits = Shortcuts({}, {"dot": add_dot}, {})
+    results = repaired(classifier, world(1200, TIED), names=[], shortcuts=edits)
+    assert abs(true_reliance(classifier, results.recipe.threshold)) < 0.05
+
+
+def test_a_repair_that_learns_another_shortcut_is_not_recommended():
+    """The model follows the background. Its new last layer takes to the dot, which is tied."""
+    known, module = world(1200, (0.05, 0.8)), network(dot=0)
+    site, known.cued = pd.Categorical(np.where(known.cued, "B", "A")), known.groups % 2 == 0
+    known.images[known.cued, 24:] += 20
+    module[1].weight.data[1, 2], module[1].bias.data[1] = 1, -11.5
+    results = repaired(classifier_of(module), known, shortcuts=Shortcuts({}, {}, {}, {"dot": site}))
+    finding = repair_finding("m", results, 0.1)
+    assert finding.verdict == "fail"
+    assert "decisions now follow dot" in finding.reason
+
+
+def test_a_dependence_that_no_listed_method_fits_is_not_denied():
+    results = repaired(classifier_of(network()), world(shares=TIED), methods="augment")
+    assert "shows a dependence" in repair_finding("m", results, 0.1).reason
 
 
 def test_three_classes_are_repaired_without_a_threshold():

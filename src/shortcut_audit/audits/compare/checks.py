@@ -9,8 +9,9 @@ from scipy.special import ndtri
 from shortcut_audit.audits.compare.audit import CompareAudit
 from shortcut_audit.audits.compare.pairing import SHARED_KEYS, Differences
 from shortcut_audit.core.checks import Check, describe
+from shortcut_audit.core.errors import listing
 from shortcut_audit.core.estimates import Estimate
-from shortcut_audit.core.findings import REAL, Finding, Verdict
+from shortcut_audit.core.findings import REAL, Finding, Unexamined, Verdict
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import PERCENT, PLAIN, number
@@ -30,7 +31,11 @@ MINOR_SHARE = 0.05
 
 
 def evaluate(audit: CompareAudit, samples: pd.DataFrame, results: Differences) -> AuditResult:
-    return AuditResult.of(regressions(results.summary, audit.study.limits))
+    return judged(results.summary, audit.study.limits)
+
+
+def judged(summary: pd.DataFrame, limits: Limits) -> AuditResult:
+    return AuditResult.of(_regressions(summary, limits), _ungated(summary))
 
 
 def gated(summary: pd.DataFrame) -> pd.DataFrame:
@@ -39,7 +44,16 @@ def gated(summary: pd.DataFrame) -> pd.DataFrame:
     return summary[is_plain & summary["metric"].isin(GATED)]
 
 
-def regressions(summary: pd.DataFrame, limits: Limits) -> Iterator[Finding]:
+def _ungated(summary: pd.DataFrame) -> Iterator[Unexamined]:
+    rows = gated(summary).dropna(subset="attribute")
+    rows = rows[rows["low"].isna() & (rows["metric"] != "auc")]
+    for (model, baseline), own in rows.groupby(["model", "baseline"], sort=False):
+        levels = listing((own["attribute"] + " " + own["level"]).unique(), 4, quote=False)
+        what = f"Whether {model} is worse than {baseline} with {levels}: a class has too few cases."
+        yield Unexamined(what, "Add test images there.", model)
+
+
+def _regressions(summary: pd.DataFrame, limits: Limits) -> Iterator[Finding]:
     for (model, baseline), rows in gated(summary).groupby(["model", "baseline"], sort=False):
         z = -ndtri(FALSE_ALARMS / max(rows["low"].count(), 1))
         for _, of_task in rows.groupby("task", sort=False, dropna=False):
@@ -64,7 +78,9 @@ def _finding(rows: pd.DataFrame, baseline: str, z: float, limits: Limits) -> Fin
     room = (required["low"] + required["limit"]).fillna(-np.inf)
     nearest = required.loc[room.idxmin()]
     if room.min() >= 0:
-        return _described("pass", nearest, baseline).noting("No other loss comes nearer its limit.")
+        return _described("pass", nearest, baseline).noting(
+            "No required check comes nearer its limit."
+        )
     finding = _described("inconclusive", nearest, baseline)
     return finding.noting(f"These images cannot rule out a loss of {nearest['limit']:g}.")
 

@@ -54,12 +54,8 @@ class RepairAudit(Audit[Repair]):
             return
         settings, names = self.settings, [model.name for model in self.study.models]
         if not self.study.repaired:
-            named = (
-                f" {settings.model!r}.{suggestion(settings.model, names)}"
-                if settings.model
-                else "."
-            )
-            raise ValueError(f"repair.model names no model{named} The study has {listing(names)}.")
+            hint = suggestion(settings.model, names) if settings.model else ""
+            raise ValueError(f"give one of the models {listing(names)} as repair.model.{hint}")
         if (name := repaired_name(self.model.name)).casefold() in map(str.casefold, names):
             raise ValueError(
                 f"the repaired model is called {name!r}: rename the one that you list."

@@ -1,14 +1,18 @@
 """Says whether the repair held on the groups that judged it. It decides no model's verdict."""
 
+import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.repair.audit import RepairAudit
 from shortcut_audit.audits.repair.results import CHANGE, CONTROL, Results
+from shortcut_audit.audits.repair.scores import DEPENDENCES
 from shortcut_audit.audits.repaired import repaired_name
 from shortcut_audit.core.checks import Check
 from shortcut_audit.core.findings import Finding, Unexamined, Verdict
+from shortcut_audit.core.predictions import custom_name, marked_name
 from shortcut_audit.core.results import AuditResult
-from shortcut_audit.core.wording import SIGNED, estimate, number, one, points, where
+from shortcut_audit.core.wording import SIGNED, estimate, one, points, where
+from shortcut_audit.data.discovered import rank_in
 
 REPAIR = Check("repair", "The repair of {}", role="description")
 METHODS = {
@@ -21,41 +25,75 @@ METHODS = {
 NONE_BECAUSE = {
     "nothing suspected": "discovery suspects no factor that can be repaired, and none was named",
     "nothing to repair": "with its threshold chosen again, the model shows no clear dependence",
-    "nothing better": "none beat the old model with its threshold chosen again",
+    "no method": "the model shows a dependence, but none of repair.methods applies to it",
+    "nothing better": "none had both less dependence and more merit than the control",
 }
-# A repair may lose this much AUC on untied images, and still be recommended.
-MOST_LOSS = 0.01
+# On untied images, a recommended repair loses at most the first of these in AUC, and its interval
+# rules out the second.
+MOST_LOSS, RULED_OUT_LOSS = 0.01, 0.05
 
 
 def evaluate(audit: RepairAudit, samples: pd.DataFrame, results: Results) -> AuditResult:
     model, name = audit.model.name, repaired_name(audit.model.name)
     questions = [Unexamined(why, "Repair it then.", name) for why in results.recipe.left_out]
-    return AuditResult.of([repair_finding(model, results).about(model=name)], questions)
+    finding = repair_finding(model, results, audit.study.limits.reliance)
+    return AuditResult.of([finding.about(model=name)], questions)
 
 
-def repair_finding(model: str, results: Results) -> Finding:
-    recipe, name = results.recipe, repaired_name(model)
+def repair_finding(model: str, results: Results, limit: float) -> Finding:
+    recipe, summary, name = results.recipe, results.summary, repaired_name(model)
     if recipe.outcome != "repaired":
         reason = f"No repair is recommended: {NONE_BECAUSE[recipe.outcome]}."
         return REPAIR.finding("inconclusive", f"{reason} {name} has the old weights.", model)
-    largest, summary = results.summary[results.summary["is_largest"]], results.summary
+    largest = summary[summary["is_largest"]]
     before, after, change = (one(largest, model=own) for own in (CONTROL, name, CHANGE))
-    what = (
-        before["test"] if pd.notna(before["test"]) else f"{before['attribute']} {before['level']}"
-    )
-    area = one(where(summary, metric="untied_auc"), model=CHANGE)
-    reason = (
-        f"After {METHODS[recipe.method]}, decisions follow {what} by {points(after['value'])}, "
-        f"against {number(100 * abs(before['value']), '.0f')} for the control. On untied images, "
-        f"the AUC changes by {estimate(area, SIGNED)}."
-    )
-    is_smaller = abs(after["value"]) < abs(before["value"])
+    area = one(summary, metric="untied_auc", model=CHANGE)
     verdict: Verdict = "inconclusive"
-    if not is_smaller or area["high"] < -MOST_LOSS:
+    if grown := _grown(summary, name, limit):
+        verdict, words = "fail", f"But {grown}, so it is not recommended. Repair that too."
+    elif abs(after["value"]) >= abs(before["value"]) or area["high"] < -MOST_LOSS:
         verdict, words = "fail", "That does not beat the control, so no repair is recommended."
-    elif change["low"] * change["high"] > 0 and area["value"] >= -MOST_LOSS:
-        verdict, words = "pass", f"We recommend {name} over {model}, but read its own verdict too."
-    else:
+    elif not (_size(change) > 0 and area["value"] >= -MOST_LOSS and area["low"] >= -RULED_OUT_LOSS):
         words = "These images do not show that it beats the control, so it is not recommended yet."
+    elif _size(after) > limit or abs(after["value"]) > max(limit, abs(before["value"]) / 2):
+        words = "The dependence is smaller, but not removed, so the repair is not recommended."
+    else:
+        verdict, words = "pass", f"We recommend {name} over {model}, but read its own verdict too."
+    reason = (
+        f"After {METHODS[recipe.method]}, decisions follow {subgroup(before)} by "
+        f"{points(after['value'])}, against {points(before['value'])} for the control. On untied "
+        f"images, the AUC changes by {estimate(area, SIGNED)}. {words}"
+    )
     details = after[["metric", "value", "low", "high", "level", "class_name", "test"]].to_dict()
-    return REPAIR.finding(verdict, f"{reason} {words}", model, details=details)
+    return REPAIR.finding(verdict, reason, model, details=details)
+
+
+def subgroup(row: pd.Series) -> str:
+    if pd.notna(test := row["test"]):
+        return f"the edit {test.removeprefix(marked_name('')).removeprefix(custom_name(''))}"
+    if pd.isna(row["attribute"]):
+        return "all images"
+    if rank_in(row["attribute"]):
+        return f"{row['attribute']} ({row['level']}s)"
+    return f"{row['attribute']} {row['level']}"
+
+
+def _grown(summary: pd.DataFrame, name: str, limit: float) -> str | None:
+    """A new last layer can learn another shortcut, so the other attributes are watched too."""
+    rows = summary[summary["metric"].isin(DEPENDENCES)]
+    old, new, change = (
+        where(rows, model=own).reset_index(drop=True) for own in (CONTROL, name, CHANGE)
+    )
+    growth = np.fmin(new["value"].abs() - old["value"].abs(), change.apply(_size, axis=1))
+    if growth.max() < limit:
+        return None
+    now, then = (own.loc[growth.idxmax()] for own in (new, old))
+    return (
+        f"decisions now follow {subgroup(now)} by {points(now['value'])}, against "
+        f"{points(then['value'])}"
+    )
+
+
+def _size(row: pd.Series) -> float:
+    """How far from zero an estimate surely is."""
+    return max(row["low"], -row["high"], 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 
@@ -43,6 +43,8 @@ class Shortcuts:
     edits: Mapping[str, Edit]
     # For an attribute, the same images generated at each of its levels. They never judge.
     counterfactuals: Mapping[str, Sequence[Condition]]
+    # The levels of the study's other attributes, which a repair must not start to follow.
+    watched: Mapping[str, pd.Categorical] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,8 @@ class Repairer:
         control = self._chooser.trial(CONTROL, {}, self._pool, lambda _: old, calibrates=False)
         cells = self._chooser.cells
         scores = Scorer(cells, Bootstrap(cells.groups, self.seed))(control.answers)
-        trials = list(self._trials()) if needs_repair(scores, self.limit) else []
+        is_needed = needs_repair(scores, self.limit)
+        trials = list(self._trials()) if is_needed else []
         chosen = best_of(trials, control)
         before = after = judged.answers(old, control.answers.threshold)
         if chosen is not control:
@@ -77,12 +80,15 @@ class Repairer:
             self._layer.write(self.classifier, chosen.head())
             after = judged.answers(self._layer.read(self.classifier), chosen.answers.threshold)
         summary = proof(self.name, judging, before, after, self.seed)
+        others = Cells.of(self.parts.judged, judging.classes, self.shortcuts.watched)
+        seen = proof(self.name, others, before, after, self.seed).assign(is_largest=False)
+        summary = pd.concat([summary, seen.dropna(subset="attribute")], ignore_index=True)
         rows = [
             {name: getattr(trial, name) for name in ("method", "untied_auc", "dependence", "merit")}
             | {"chosen": trial is chosen, **trial.settings}
             for trial in (control, *trials)
         ]
-        return Results(self._recipe(chosen, control, bool(trials)), summary, pd.DataFrame(rows))
+        return Results(self._recipe(chosen, control, is_needed), summary, pd.DataFrame(rows))
 
     def _trials(self) -> Iterator[Trial]:
         for method in self._methods:
@@ -134,8 +140,9 @@ class Repairer:
     def _cells(self, rows: pd.DataFrame) -> Cells:
         return Cells.of(rows, class_names(self.parts.samples), self.shortcuts.levels)
 
-    def _recipe(self, chosen: Trial, control: Trial, has_tried: bool) -> Recipe:
-        outcome = "nothing better" if has_tried else "nothing to repair"
+    def _recipe(self, chosen: Trial, control: Trial, is_needed: bool) -> Recipe:
+        outcome = "nothing better" if self._methods else "no method"
+        outcome = outcome if is_needed else "nothing to repair"
         if not (self.shortcuts.levels or self.shortcuts.edits):
             outcome = "nothing suspected"
         return Recipe(

@@ -18,7 +18,9 @@ class Recipe(Settings):
     # It is `control` if the weights are unchanged.
     method: str
     settings: dict[str, float]
-    outcome: Literal["repaired", "nothing suspected", "nothing to repair", "nothing better"]
+    outcome: Literal[
+        "repaired", "nothing suspected", "nothing to repair", "nothing better", "no method"
+    ]
     attributes: list[str]
     edits: list[str]
     threshold: float | None = None

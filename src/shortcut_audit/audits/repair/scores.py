@@ -55,10 +55,19 @@ class Scorer:
 
     def __call__(self, answers: Answers) -> dict[Key, Score]:
         task = Task(tuple(self.cells.classes), answers.threshold)
-        decisions, one = task.decide(answers.probabilities), np.ones(len(self.cells))
+        decisions, every = task.decide(answers.probabilities), np.arange(len(self.cells))
+        # Real images may carry a marker too. Where all carry it, it tells nothing of the label.
+        untied = [
+            (edited.rows, edited.after)
+            for edited in answers.edited
+            if len(set(self.cells.labels[edited.rows])) == len(task.classes)
+        ]
+        untied = untied or [(every, answers.probabilities)]
         scores = {
-            Key("auc"): self._auc(answers.probabilities, one),
-            Key("untied_auc"): self._auc(answers.probabilities, self.cells.weights),
+            Key("auc"): self._auc(every, answers.probabilities, np.ones(len(every))),
+            Key("untied_auc"): _mean_of(
+                [self._auc(*version, self.cells.weights) for version in untied]
+            )._replace(n=len(every)),
         }
         for label in positive_classes(len(task.classes)):
             flagged = decisions == label
@@ -71,11 +80,10 @@ class Scorer:
                     scores[key] = _mean_of(means)
         return scores
 
-    def _auc(self, probabilities: Floats, weights: Floats) -> Score:
-        cells, rows = self.cells, np.arange(len(self.cells))
-        blocks = (counts * weights for counts in self.bootstrap.weights(rows))
-        areas = [area_under_roc(shares, cells.labels, probabilities) for shares in blocks]
-        return Score(np.concatenate(areas), len(rows), len(set(cells.groups)))
+    def _auc(self, rows: Integers, probabilities: Floats, weights: Floats) -> Score:
+        blocks = (counts * weights[rows] for counts in self.bootstrap.weights(rows))
+        areas = [area_under_roc(own, self.cells.labels[rows], probabilities) for own in blocks]
+        return Score(np.concatenate(areas), len(rows), len(set(self.cells.groups[rows])))
 
     def _rates(self, label: int, flagged: np.ndarray) -> Iterator[tuple[Key, Score]]:
         cells, name = self.cells, self.cells.classes[label]

@@ -6,7 +6,7 @@ import pandas as pd
 
 from shortcut_audit.audits.context import Context
 from shortcut_audit.audits.repair.audit import RepairAudit
-from shortcut_audit.audits.repair.checks import REPAIR
+from shortcut_audit.audits.repair.checks import REPAIR, subgroup
 from shortcut_audit.audits.repair.results import CHANGE, CONTROL, Recipe, Results
 from shortcut_audit.audits.repaired import repaired_name
 from shortcut_audit.core.blocks import Block, Details, Section, Table, Text
@@ -23,7 +23,7 @@ TITLES = {
 POOLED = (
     "Where the shortcut is tied to the label in these images, the plain AUC rewards a model for "
     "taking it, and so falls with a good repair. The untied AUC weighs the images so that every "
-    "class has the same mix of levels."
+    "class has the same mix of levels, and gives all of them any edit that is repaired."
 )
 KEYS = ["metric", "attribute", "level", "class_name", "test"]
 
@@ -56,7 +56,7 @@ def _cost(summary: pd.DataFrame) -> Iterator[Text]:
     changes = where(summary, model=CHANGE)
     rates = changes[changes["metric"].isin(["sensitivity", "specificity"])]
     if (worst := rates.loc[rates["value"].idxmin()])["value"] < 0:
-        measure = f"{_measure(worst).lower()} ({_subgroup(worst)})"
+        measure = f"{worst['metric']} for “{worst['class_name']}” with {subgroup(worst)}"
         yield Text(f"The largest cost is in {measure}: {estimate(worst, SIGNED)}.")
 
 
@@ -64,15 +64,12 @@ def _rows(summary: pd.DataFrame, name: str) -> Iterator[list[str]]:
     for _, rows in summary.groupby(KEYS, sort=False, dropna=False):
         before, after, change = (one(rows, model=model) for model in (CONTROL, name, CHANGE))
         values = (number(row["value"], PLAIN) for row in (before, after))
-        yield [_subgroup(before), _measure(before), *values, estimate(change, SIGNED)]
-
-
-def _subgroup(row: pd.Series) -> str:
-    return " ".join(row[["attribute", "level", "test"]].dropna()) or "all images"
+        yield [subgroup(before), _measure(before), *values, estimate(change, SIGNED)]
 
 
 def _measure(row: pd.Series) -> str:
-    return ", ".join([TITLES[row["metric"]], *row[["class_name"]].dropna()])
+    of_class = f" for “{row['class_name']}”" * pd.notna(row["class_name"])
+    return TITLES[row["metric"]] + of_class
 
 
 def _trials(trials: pd.DataFrame) -> Table:

@@ -22,6 +22,7 @@ from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.discovered import as_attributes
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.samples import tasks_of
+from shortcut_audit.data.splits import attribute_names, tied_groups
 from shortcut_audit.edits.config.markers import Marker
 from shortcut_audit.edits.custom import edits_of
 from shortcut_audit.edits.markers import marker_edits
@@ -48,6 +49,7 @@ def main(
     samples: Path,
     images: Path,
     originals: Path,
+    duplicates: Path,
     checkpoint: Path,
     weights: Path,
     divided: Path,
@@ -62,18 +64,22 @@ def main(
     """`counterfactuals` has the review's folders, which end in <attribute>/<fold>."""
     classifier = load_classifier(original).to(resolve_device(device))
     table, array, before = read_table(samples), open_images(images), weights_of(classifier)
-    joined, searched, left_out = table, None, list[str]()
+    # Copies of an image under two patients' names must not end up on both sides.
+    joined = table.assign(group_id=tied_groups(table, read_table(duplicates)))
+    searched, left_out = None, list[str]()
     if members:
         listed = read_table(members)
-        joined = table.join(as_attributes(listed, table))
+        joined = joined.join(as_attributes(listed, table))
         searched = listed["sample_id"][~listed["held_out"]]
     parts = Parts.of(joined, divides, not isinstance(classifier, ExternalClassifier), searched)
     levels = named_levels(parts, settings.attributes, categorical)
     if candidates and not settings.attributes:
         levels, left_out = suspected_levels(parts, read_table(candidates))
-    exact = {**marker_edits(markers, table), **edits_of(edits, seed)}
+    named = {**marker_edits(markers, table), **edits_of(edits, seed)}
     generated = _verified(counterfactuals, checks, classifier, array, originals) if checks else {}
-    shortcuts = Shortcuts(levels, {name: edit for name, edit in exact.items() if edit}, generated)
+    others = [name for name in attribute_names(table) if name not in levels]
+    exact = {name: edit for name, edit in named.items() if edit}
+    shortcuts = Shortcuts(levels, exact, generated, named_levels(parts, others, categorical))
     (task,) = tasks_of(table, threshold)
     point = least_rates(task, requirements, limits) if threshold is None else threshold
     given = classifier, array, parts, shortcuts, settings, point, limits.reliance, seed
@@ -81,7 +87,7 @@ def main(
 
     save_checkpoint(classifier, before, original, checkpoint)
     save_for_owner(classifier, weights)
-    write_table(parts.samples[table.columns], divided)
+    write_table(table.assign(split=parts.samples["split"]), divided)
     write_text(
         results.recipe.model_copy(update={"left_out": tuple(left_out)}).model_dump_json(indent=2),
         recipe,
