@@ -55,7 +55,9 @@ def test_a_study_finds_what_one_call_finds_and_repairs_it(project):
         results / "predictions/review/ours-repaired/real/clean.csv", dtype={0: str}
     )
     assert set(audited["sample_id"]) <= set(first.query("held_out")["sample_id"])
-    copies = read_table(results / "checks/duplicates.parquet")[["sample_id", "other_id"]]
+    copies = read_table(results / "checks/duplicates.parquet").query("kind == 'exact'")[
+        ["sample_id", "other_id"]
+    ]
     assert set(copies.isin(set(audited["sample_id"])).sum(axis=1)) == {0, 2}
     rows = pd.Index(samples["sample_id"]).get_indexer(audited["sample_id"])
     batch = torch.from_numpy(known.images[rows, None]) / 255

@@ -32,6 +32,9 @@ from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.loading import load_classifier
 
+# A strong cue alone makes plain images near duplicates, so a copy has to be more alike than that.
+COPY_SIMILARITY = 0.995
+
 
 def main(
     model: str,
@@ -65,7 +68,8 @@ def main(
     classifier = load_classifier(original).to(resolve_device(device))
     table, array, before = read_table(samples), open_images(images), weights_of(classifier)
     # Copies of an image under two patients' names must not end up on both sides.
-    joined = table.assign(group_id=tied_groups(table, read_table(duplicates)))
+    copies = read_table(duplicates).query(f"similarity >= {COPY_SIMILARITY}")
+    joined = table.assign(group_id=tied_groups(table, copies))
     searched, left_out = None, list[str]()
     if members:
         listed = read_table(members)
