@@ -168,16 +168,21 @@ def test_a_marker_that_real_images_carry_too_is_not_kept_for_its_auc():
     assert abs(true_reliance(classifier, results.recipe.threshold)) < 0.05
 
 
-def test_a_repair_that_learns_another_shortcut_is_not_recommended():
+@pytest.mark.parametrize("in_negatives", [0.08, 0])
+def test_another_shortcut_that_a_repair_learns_is_balanced_too_or_else_fails_it(in_negatives):
     """The model follows the background. Its new last layer takes to the dot, which is tied."""
-    known, module = world(1200, (0.05, 0.8)), network(dot=0)
+    known, module = world(1200, (in_negatives, 0.8)), network(dot=0)
     site, known.cued = pd.Categorical(np.where(known.cued, "B", "A")), known.groups % 2 == 0
     known.images[known.cued, 24:] += 20
     module[1].weight.data[1, 2], module[1].bias.data[1] = 1, -11.5
     results = repaired(classifier_of(module), known, shortcuts=Shortcuts({}, {}, {}, {"dot": site}))
     finding = repair_finding("m", results, 0.1)
-    assert finding.verdict == "fail"
-    assert "decisions now follow dot" in finding.reason
+    if in_negatives:
+        assert results.recipe.attributes == ["site", "dot"]
+        assert abs(module[1].weight.diff(dim=0)[0, 1]) < 0.15
+    else:
+        assert finding.verdict == "fail"
+        assert "decisions now follow dot" in finding.reason
 
 
 def test_a_dependence_that_no_listed_method_fits_is_not_denied():

@@ -21,7 +21,7 @@ from shortcut_audit.audits.repair.proof import proof
 from shortcut_audit.audits.repair.results import CONTROL, Recipe, Results
 from shortcut_audit.audits.repair.scores import Scorer
 from shortcut_audit.audits.repair.trials import Chooser, Embedded, Trial
-from shortcut_audit.audits.repair.tuning import best_of, needs_repair, tuned
+from shortcut_audit.audits.repair.tuning import best_of, grown, needs_repair, tuned
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.seeds import seed_for
@@ -65,13 +65,16 @@ class Repairer:
         pool, judging = map(self._cells, (self.parts.pool, self.parts.judged))
         if problems := shortages(pool, self._held_out, judging):
             raise AuditError(" ".join(problems))
-        judged, old = self._embedded(self.parts.judged), self._layer.read(self.classifier)
+        old = self._layer.read(self.classifier)
         control = self._chooser.trial(CONTROL, {}, self._pool, lambda _: old, calibrates=False)
         cells = self._chooser.cells
         scores = Scorer(cells, Bootstrap(cells.groups, self.seed))(control.answers)
         is_needed = needs_repair(scores, self.limit)
         trials = list(self._trials()) if is_needed else []
         chosen = best_of(trials, control)
+        if added := self._newly_followed(control, chosen):
+            return self._with(added).repair()
+        judged = self._embedded(self.parts.judged)
         before = after = judged.answers(old, control.answers.threshold)
         if chosen is not control:
             if chosen.state:
@@ -89,6 +92,28 @@ class Repairer:
             for trial in (control, *trials)
         ]
         return Results(self._recipe(chosen, control, is_needed), summary, pd.DataFrame(rows))
+
+    def _newly_followed(self, control: Trial, chosen: Trial) -> dict[str, pd.Categorical]:
+        """The watched attributes that the winner has taken to, as far as they can be balanced."""
+        watched, classes = self.shortcuts.watched, self._chooser.pool.classes
+        cells = Cells.of(self.parts.pool[self._chooser.is_choosing], classes, watched)
+        scorer = Scorer(cells, Bootstrap(cells.groups, self.seed))
+        names = grown(scorer(control.answers), scorer(chosen.answers), self.limit)
+
+        def can_be_balanced(name: str) -> bool:
+            parts = self.parts.pool, self.parts.judged
+            pool, judged = (Cells.of(rows, classes, {name: watched[name]}) for rows in parts)
+            return not shortages(pool, self._held_out, judged)
+
+        return {name: watched[name] for name in names if can_be_balanced(name)}
+
+    def _with(self, added: Mapping[str, pd.Categorical]) -> "Repairer":
+        levels = {**self.shortcuts.levels, **added}
+        watched = {name: own for name, own in self.shortcuts.watched.items() if name not in added}
+        wider = replace(self, shortcuts=replace(self.shortcuts, levels=levels, watched=watched))
+        # The features are kept, so that this costs no further pass of the model.
+        vars(wider).update(_pool=self._pool, _layer=self._layer)
+        return wider
 
     def _trials(self) -> Iterator[Trial]:
         for method in self._methods:

@@ -46,6 +46,8 @@ def _method(recipe: Recipe, name: str) -> str:
         f"of other patients judge it. Only those are in the audit of {name}. The control is the "
         "old model with its threshold chosen again by the same rule."
     )
+    if recipe.attributes:
+        text += f" The repair balances {', '.join(recipe.attributes)}."
     if recipe.threshold is not None:
         text += f" The thresholds are {recipe.control_threshold:.3g} for the control, and "
         text += f"{recipe.threshold:.3g} for {name}."

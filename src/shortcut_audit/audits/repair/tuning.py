@@ -51,6 +51,18 @@ def needs_repair(control: dict[Key, Score], limit: float) -> bool:
     return abs(dependence.value) >= limit / 2 and low * high > 0
 
 
+def grown(control: dict[Key, Score], repaired: dict[Key, Score], limit: float) -> list[str]:
+    """The attributes on which the dependence has clearly grown, and by at least the limit."""
+    names = []
+    for key in (key for key in control if key.metric == "difference"):
+        before, after = control[key].replicates, repaired[key].replicates
+        low, high = Mean(after - before).bounds(CLEAR_Z)
+        names += [str(key.attribute)] * int(
+            abs(after[0]) - abs(before[0]) >= limit and low * high > 0
+        )
+    return list(dict.fromkeys(names))
+
+
 def best_of(trials: Sequence[Trial], control: Trial) -> Trial:
     """A repair has to follow the shortcut less than the control does, and have more merit."""
     better = (trial for trial in trials if trial.dependence < control.dependence)
