@@ -5,7 +5,7 @@ import pandas as pd
 
 from shortcut_audit.audits.repair.audit import RepairAudit
 from shortcut_audit.audits.repair.results import CHANGE, CONTROL, Results
-from shortcut_audit.audits.repair.scores import DEPENDENCES
+from shortcut_audit.audits.repair.scores import DEPENDENCES, growth
 from shortcut_audit.audits.repaired import repaired_name
 from shortcut_audit.core.checks import Check
 from shortcut_audit.core.findings import Finding, Unexamined, Verdict
@@ -84,13 +84,14 @@ def _grown(summary: pd.DataFrame, name: str, limit: float) -> str | None:
     old, new, change = (
         where(rows, model=own).reset_index(drop=True) for own in (CONTROL, name, CHANGE)
     )
-    growth = np.fmin(new["value"].abs() - old["value"].abs(), change.apply(_size, axis=1))
-    if growth.max() < limit:
+    grown = np.fmin(old["value"].combine(new["value"], growth), change.apply(_size, axis=1))
+    grown *= new.apply(_size, axis=1) > 0
+    if grown.max() < limit:
         return None
-    now, then = (own.loc[growth.idxmax()] for own in (new, old))
+    now, then = (own.loc[grown.idxmax()] for own in (new, old))
     return (
         f"decisions now follow {subgroup(now)} by {points(now['value'])}, against "
-        f"{points(then['value'])}"
+        f"{points(then['value'])}{' the other way' * int(now['value'] * then['value'] < 0)}"
     )
 
 

@@ -124,6 +124,11 @@ def largest_dependence(scores: dict[Key, Score]) -> Key | None:
     return max(keys, key=lambda key: abs(scores[key].replicates[0]), default=None)
 
 
+def growth(before: float, after: float) -> float:
+    """How much of a dependence is new. All of it is, if it has changed its direction."""
+    return abs(after) - abs(before) * (before * after > 0)
+
+
 def _mean_of(scores: Sequence[Score]) -> Score:
     replicates, sizes, groups = zip(*scores, strict=True)
     return Score(np.mean(replicates, axis=0), sum(sizes), min(groups))

@@ -6,8 +6,9 @@ import optuna
 from optuna.distributions import BaseDistribution, FloatDistribution
 
 from shortcut_audit.audits.repair.config import Method
-from shortcut_audit.audits.repair.scores import Key, Score, largest_dependence
+from shortcut_audit.audits.repair.scores import Key, Score, growth, largest_dependence
 from shortcut_audit.audits.repair.trials import Trial
+from shortcut_audit.core.bootstrap import Replicates
 from shortcut_audit.core.estimates import Mean
 
 RANGES = {"penalty": (0.003, 3), "erasure": (0.03, 300), "rate": (1e-5, 1e-2)}
@@ -46,9 +47,8 @@ def needs_repair(control: dict[Key, Score], limit: float) -> bool:
     """Whether the control clearly depends on something, and by at least half of the limit."""
     if (worst := largest_dependence(control)) is None:
         return False
-    dependence = Mean(control[worst].replicates)
-    low, high = dependence.bounds(CLEAR_Z)
-    return abs(dependence.value) >= limit / 2 and low * high > 0
+    dependence = control[worst].replicates
+    return abs(dependence[0]) >= limit / 2 and _is_clear(dependence)
 
 
 def grown(control: dict[Key, Score], repaired: dict[Key, Score], limit: float) -> list[str]:
@@ -56,10 +56,8 @@ def grown(control: dict[Key, Score], repaired: dict[Key, Score], limit: float) -
     names = []
     for key in (key for key in control if key.metric == "difference"):
         before, after = control[key].replicates, repaired[key].replicates
-        low, high = Mean(after - before).bounds(CLEAR_Z)
-        names += [str(key.attribute)] * int(
-            abs(after[0]) - abs(before[0]) >= limit and low * high > 0
-        )
+        if growth(before[0], after[0]) >= limit and _is_clear(after) and _is_clear(after - before):
+            names.append(str(key.attribute))
     return list(dict.fromkeys(names))
 
 
@@ -67,3 +65,8 @@ def best_of(trials: Sequence[Trial], control: Trial) -> Trial:
     """A repair has to follow the shortcut less than the control does, and have more merit."""
     better = (trial for trial in trials if trial.dependence < control.dependence)
     return max([control, *better], key=lambda trial: trial.merit)
+
+
+def _is_clear(replicates: Replicates) -> bool:
+    low, high = Mean(replicates).bounds(CLEAR_Z)
+    return low * high > 0
