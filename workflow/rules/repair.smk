@@ -6,10 +6,10 @@ RESULT_FILES["repair"] = [
     for model in study.repaired.values()
     for file in REPAIR_FILES
 ]
-
-
-def discovered(table):
-    return f"<study>/discovery/{{model}}/{table}.parquet" if REPAIR.uses_discovery else []
+DISCOVERED = {
+    table: f"<study>/discovery/{{model}}/{table}.parquet" if REPAIR.uses_discovery else []
+    for table in ("candidates", "members")
+}
 
 
 use rule _inference as repair_model with:
@@ -19,8 +19,8 @@ use rule _inference as repair_model with:
         images=model_images,
         originals="<study>/images.npy",
         duplicates=rules.find_duplicates.output.duplicates,
-        candidates=discovered("candidates"),
-        members=discovered("members"),
+        candidates=DISCOVERED["candidates"],
+        members=DISCOVERED["members"],
         checks=rules.check_redrawn.output.checks if REPAIR_COUNTERFACTUALS else [],
         counterfactuals=REPAIR_COUNTERFACTUALS,
     output:
