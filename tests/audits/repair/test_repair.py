@@ -82,13 +82,12 @@ def test_the_repaired_model_ignores_the_cue_and_ranks_untied_images_better(mende
     assert value(results, "untied_auc", "change") > 0 > value(results, "auc", "change")
     assert repair_finding("m", results, 0.1).verdict == "pass"
 
-    halfway = results.summary.copy()
-    halfway.loc[halfway.eval("is_largest and model == 'm-repaired'"), ["low", "value", "high"]] = (
-        0.25,
-        0.3,
-        0.35,
-    )
-    assert "not removed" in repair_finding("m", replace(results, summary=halfway), 0.1).reason
+    # Site A lacks the cue, so the control's dependence on it is negative.
+    for left, words in ((-0.3, "not removed"), (0.3, "the other way")):
+        summary = results.summary.copy()
+        largest = summary.eval("is_largest and model == 'm-repaired'")
+        summary.loc[largest, ["low", "value", "high"]] = left - 0.05, left, left + 0.05
+        assert words in repair_finding("m", replace(results, summary=summary), 0.1).reason
 
 
 def test_its_proof_is_the_saved_models_own_scores_on_patients_that_took_no_part(mended):
