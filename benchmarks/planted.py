@@ -31,6 +31,12 @@ DATASETS = {
     # MoleMax has almost only nevi, so it would be a second shortcut.
     "ham10000": SKIN | {"filters": {"attribute": "site", "drop": "vidir_molemax"}},
     "all-sites": SKIN,
+    "effusion": {
+        "format": "nih",
+        "root": "nih-chestxray14",
+        "classes": {"other": "*", "effusion": "Effusion"},
+    },
+    "malignant": SKIN | {"classes": {"benign": "*", "malignant": ["mel", "bcc", "akiec"]}},
 }
 # The shares of the negatives and of the positives that carry the cue.
 TRAINED, UNTIED, TIED = (0.05, 0.6), (0.15, 0.15), (0.08, 0.6)

@@ -36,7 +36,7 @@ graph:
 # These settings were chosen on patients outside the training and test splits.
 generators:
   - {kind: flow, steps: 2500, augment: {shift: 0.04}, solver_steps: 8, noise_levels: [0.1, 6],
-     guidance: {view: 1.7, sex: 4},
+     guidance: {view: 1.5, sex: 4},
      fine_tuning: {steps: 400, batch_size: 8, learning_rate: 0.00015, slack: 0.03,
                    preservation: 0.15}}
 

@@ -18,8 +18,8 @@ SHIFT, COUNT = Shift(attribute="site", source="A", target="B"), 2000
 KEPT = {"metric": "label_kept", "value": 0.9, "low": 0.8, "high": 1}
 
 
-def findings(forecast, real, check=KEPT):
-    """Each of the two is how much signal is lost and how far all scores rise, or None."""
+def findings(forecast, real, check=KEPT, labelled=COUNT):
+    """Each of the two is how much signal is lost and how far all scores rise."""
     samples, random = samples_table([0, 1] * COUNT), np.random.default_rng(0)
     source, target = samples[:COUNT], samples[COUNT:]
     noise = random.normal(size=(2, COUNT))
@@ -29,10 +29,10 @@ def findings(forecast, real, check=KEPT):
             rows, binary(expit((2 - lost) * np.tile([-0.5, 0.5], COUNT // 2) + own + lift))
         )
 
-    target = target if real else target.assign(label=pd.NA)
+    target = target.assign(label=target["label"].where(np.arange(COUNT) < labelled))
     made = {
         "counterfactual": outputs(source, noise[0], *forecast),
-        "real": outputs(target, noise[1], *(real or forecast)),
+        "real": outputs(target, noise[1], *real),
     }
 
     def read(test, generator=None):
@@ -51,21 +51,24 @@ def findings(forecast, real, check=KEPT):
     return list(stress_findings(SHIFT, summary, checks, realism, Limits()))
 
 
-def test_a_forecast_of_false_positives_fails_though_the_auc_is_unchanged():
-    found = findings((0, 2), None)[0]
+def test_a_forecast_of_false_positives_fails_where_the_labels_are_too_few_to_decide():
+    found = findings((0, 2), (0, 0.3), labelled=40)[0]
     assert (found.verdict, found.details["metric"]) == ("fail", "fpr_change")
     assert found.details["value"] == pytest.approx(0.66, abs=0.03)
     assert "This is a forecast" in found.reason
+
+
+def test_a_target_without_labels_is_left_to_the_estimate_for_a_new_site():
+    assert {found.role for found in findings((0, 2), (0, 2), labelled=0)} == {"evidence"}
 
 
 @pytest.mark.parametrize(
     ("forecast", "real", "verdict"), [((0.2, 0), (0.9, 0), "fail"), ((0, 2), (0, 0), "pass")]
 )
 def test_a_measurement_overrides_a_forecast(forecast, real, verdict):
-    assert findings(forecast, None)[0].verdict not in (verdict, "inconclusive")
     found = findings(forecast, real)[0]
     assert (found.verdict, found.details["basis"]) == (verdict, "real images")
-    assert "overrides a forecast" in found.reason
+    assert f"overrides a forecast that would {({'pass', 'fail'} - {verdict}).pop()}" in found.reason
 
 
 @pytest.mark.parametrize(
@@ -78,5 +81,5 @@ def test_a_measurement_overrides_a_forecast(forecast, real, verdict):
 )
 def test_an_edit_that_is_not_shown_to_work_neither_passes_nor_fails_the_model(numbers, of_edit):
     check = KEPT | dict(zip(("value", "low", "high"), numbers, strict=True))
-    forecast, edit, _ = findings((0, 0), None, check)
+    forecast, edit, _ = findings((0, 0), (0, 0), check, labelled=40)
     assert (forecast.verdict, edit.verdict, edit.role) == ("inconclusive", of_edit, "evidence")

@@ -86,4 +86,6 @@ def test_three_classes_and_two_shifts_of_which_one_has_no_target_labels(project,
     page = (results / "report.html").read_text()
     assert "On real images of site B" in page
     assert "On real images of site C" not in page
+    forecasts = read_table(results / "findings.parquet").query("check == 'forecast'")
+    assert forecasts.groupby("shift")["class_name"].count().to_dict() == {"B": 0, "C": 3}
     assert page.count("external validation") == page.count("not external validation") > 0

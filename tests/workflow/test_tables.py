@@ -158,3 +158,41 @@ def test_the_report_holds_no_identifier_free_text_or_path(project, table, tmp_pa
     page = (project.folder / "results/own/report.html").read_text()
     assert "among the 2 listed values" in page
     assert [words for words in ("Muster", "MRN1", str(tmp_path)) if words in page] == []
+
+
+def test_a_site_without_labels_gets_an_estimate_and_takes_its_worklist_back(project):
+    random, y = np.random.default_rng(0), np.arange(2400) % 3 == 0
+    table = pd.DataFrame({"site": np.repeat(["A", "B"], 1200), "y": np.where(y, "ill", "healthy")})
+    table["p"] = expit(2 * y - 1 + 1.2 * (table["site"] == "B") + random.normal(size=2400))
+    table = table.assign(patient=table.index, file="=" + table.index.astype(str) + ".png")
+    table.assign(y=table["y"][:1200]).to_csv(project.folder / "scores.csv", index=False)
+    dataset = DATASET | {"columns": DATASET["columns"] | {"path": "file"}}
+    study = {"dataset": dataset, "models": [MODEL], "requirements": {"target": {"site": "B"}}}
+    new_site = {"prevalence_at": {"b": 0.333}}
+    project.use(name="own", **study, new_site=new_site)
+    project.snakemake()
+    results = project.folder / "results/own"
+
+    def specificity():
+        rows = read_table(results / "new_site/summary.parquet")
+        return rows.query("method == 'estimate' and metric == 'specificity'").iloc[0]
+
+    true = (table["p"] < 0.5)[1200:][~y[1200:]].mean()
+    assert specificity()["low"] < true < specificity()["high"]
+    forecast = read_table(results / "findings.parquet").query("check == 'forecast'")
+    assert forecast[["verdict", "subject"]].values.tolist() == [["fail", "site B"]]
+    sheet = pd.read_csv(results / "new_site/worklist.csv")[:200]
+    assert list(sheet) == ["order", "path"]
+    assert sheet["path"].str.startswith("'=").all()
+
+    sheet["Label"] = sheet["path"].str[1:].map(table.set_index("file")["y"]).str.upper()
+    project.use(name="own", **study, new_site=new_site | {"labels": "returned.csv"})
+    sheet.assign(Label="unwell").to_csv(project.folder / "returned.csv", index=False)
+    assert "this is no class" in project.snakemake(succeeds=False)
+    sheet.to_csv(project.folder / "returned.csv", sep=";", index=False)
+    project.snakemake()
+    assert specificity()["n"] == 200
+    assert specificity()["low"] < true < specificity()["high"]
+    assert "200 labels show a sensitivity of" in (results / "report.html").read_text()
+    sheet[:100].to_csv(project.folder / "returned.csv", index=False)
+    assert "estimate_new_site" in project.rules("-n")

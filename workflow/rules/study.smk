@@ -86,11 +86,14 @@ TRAINING_HASHES = {
     for name, model in EXTERNAL.items()
     if model.trained_on
 }
+AUDIT_FILE_HASHES = {
+    file: sha256(file.expanduser()) for audit in study.all_audits for file in audit.files
+}
 read_tables = cache(lambda: reader_digests(study.dataset.source))
 try:
     if workflow.is_main_process:
         revisions = dataset_watch.revision, anatomy_watch.revision, TRAINING_HASHES
-        watched = [MODEL_HASHES, revisions, USER_CODE, read_tables()]
+        watched = [MODEL_HASHES, revisions, USER_CODE, read_tables(), [*AUDIT_FILE_HASHES.values()]]
         origin = Origin(RESULTS, [study, package_fingerprint(), *watched])
         origin.check()
 except AuditError as error:

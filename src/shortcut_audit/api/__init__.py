@@ -26,6 +26,7 @@ __all__ = [
     "audit",
     "audit_predictions",
     "compare_predictions",
+    "estimate_performance",
     "load_classifier",
     "load_study",
     "read_table",
@@ -226,6 +227,58 @@ def compare_predictions(
         "old": list(table.tasks(task_specs(label, old, old_threshold))),
     }
     return comparison_result(models, allowed, required)
+
+
+def estimate_performance(
+    reference: pd.DataFrame,
+    target: pd.DataFrame,
+    label: Columns,
+    scores: Columns,
+    threshold: Threshold = None,
+    prevalence: Any = None,
+    *,
+    group: Hashable = None,
+    labels: pd.Series | pd.DataFrame | None = None,
+    width: float = 0.2,
+    classes: Sequence[Any] | None = None,
+    requirements: Mapping[str, Any] | None = None,
+    limits: Mapping[str, float] | None = None,
+    name: str = "model",
+    seed: int = 0,
+) -> AuditResult:
+    """Estimates a model's rates at a site that has no labels yet, and says what to label there.
+
+    The other arguments are those of `audit_predictions`.
+
+    Args:
+        reference: Labelled images from where the model is known to work. It was not trained on them.
+        target: The new site's images, with the same `scores` and `group`. No label in it is read.
+        prevalence: The share of the new site's images that are positive: a number, a range such as
+            `(0.01, 0.04)`, or None if it is unknown. Or a mapping from tasks or classes to those.
+        labels: The labels of the worklist's first images, with its `sample_id` as their index.
+        width: The width of the 95% intervals that the worklist is to achieve.
+
+    Returns:
+        The `forecast` finding. In the summary, the rows with the `method` "estimate" are the answer,
+        and the others are baselines. `tables["changes"]` says what has changed and how many labels
+        are `needed`. In `tables["worklist"]`, `sample_id` is the index of `target`, or the row's
+        position if that index has repeats.
+
+    Example:
+        >>> result = estimate_performance(home, site, "label", "score", 0.3, prevalence=0.02)
+        >>> result.summary.query("method == 'estimate'")[["metric", "value", "low", "high"]]
+    """
+    # A Snakefile must not wait for SciPy.
+    from shortcut_audit.api.new_site import new_site_result
+    from shortcut_audit.audits.new_site.config import Expectation
+    from shortcut_audit.audits.review.frames import Frame, as_list, task_specs
+
+    allowed, required = _limits_and_requirements(limits, requirements)
+    given = {"prevalence": prevalence, "width": width}
+    expected = validated(Expectation, given, "The arguments are not valid:")
+    home = Frame(reference, [], group, as_list(classes), required, None, seed)
+    specs = task_specs(label, scores, threshold)
+    return new_site_result(str(name), home, target, labels, specs, expected, allowed)
 
 
 def load_classifier(path: Path | str, folder: Path | str | None = None) -> "Classifier":

@@ -20,6 +20,7 @@ from typing import Any, Literal
 # The report shows the audits in this order.
 AUDITS = (
     "review",
+    "new_site",
     "discovery",
     "repair",
     "compare",

@@ -13,7 +13,7 @@ from typing import Any
 
 from shortcut_audit.core.estimates import Z_95, Bounds, Estimate, corrected
 from shortcut_audit.core.findings import Finding, Role, Verdict
-from shortcut_audit.core.wording import count
+from shortcut_audit.core.wording import count, rounded_up
 
 # A gap is clear if it lies this many standard errors from zero, which chance does once in 700.
 CLEAR_Z = 3
@@ -234,7 +234,7 @@ class Check:
             )
         if worst.excess < 0:  # One comparison is enough to fail, and all are needed to pass.
             times = max(filter(math.isfinite, (outcome.more_cases() for outcome in outcomes)))
-        more = _rounded_up((images or worst.comparison.estimate.n) * (times - 1))
+        more = rounded_up((images or worst.comparison.estimate.n) * (times - 1))
         finding = replace(finding, details=finding.details | {"more_cases": more})
         return finding.noting(
             f"About {more:,} more images of the same mix would settle this check."
@@ -249,9 +249,3 @@ class Check:
 
 
 COVERAGE = Check("coverage", "Shortcuts not examined", role="data")
-
-
-def _rounded_up(images: float) -> int:
-    """Rounds up to two significant digits, and to tens at least."""
-    unit = 10 ** max(1, int(math.log10(max(images, 1))) - 1)
-    return unit * max(1, math.ceil(images / unit))

@@ -19,8 +19,8 @@ ESTIMATE_COLUMNS = {
 }
 
 
-def estimate(metric: str, replicates: Replicates, n: int, undefined: str) -> Row:
-    """A value with its 95% percentile interval; `undefined` says why it would be missing."""
+def estimate(metric: str, replicates: Replicates, n: int, undefined: str, level: int = 95) -> Row:
+    """A value with its percentile interval; `undefined` says why it would be missing."""
     value, draws = replicates[0], replicates[1:]
     if np.isnan(value):
         return missing(metric, n, undefined)
@@ -28,7 +28,7 @@ def estimate(metric: str, replicates: Replicates, n: int, undefined: str) -> Row
     draws = draws[~np.isnan(draws)]
     if len(draws) < MIN_DEFINED_SHARE * (len(replicates) - 1):
         return {**row, "reason": "too few independent cases for an interval"}
-    low, high = np.percentile(draws, [2.5, 97.5])
+    low, high = np.percentile(draws, [50 - level / 2, 50 + level / 2])
     return {**row, "low": low, "high": high}
 
 

@@ -1,4 +1,4 @@
-"""The Parquet tables that the pipeline writes."""
+"""The tables that the pipeline writes."""
 
 from pathlib import Path
 
@@ -9,6 +9,18 @@ import pyarrow.parquet as pq
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import atomic
 from shortcut_audit.core.versions import FORMAT_KEY, FORMAT_VERSION, require_readable
+
+# A spreadsheet would run a cell that starts like a formula, unless this mark stands before it.
+FORMULA_GUARD = "'"
+FORMULA_START = r"^(?=[=@\t\r]|[+-](?![\d.]+$))"
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Writes a table for a spreadsheet, in which text stays text."""
+    guarded = frame.replace(FORMULA_START, FORMULA_GUARD, regex=True)
+    names = frame.columns.astype(object).str.replace(FORMULA_START, FORMULA_GUARD, regex=True)
+    with atomic(path) as scratch:
+        guarded.to_csv(scratch, index=False, header=list(names), encoding="utf-8-sig")
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:

@@ -1,5 +1,6 @@
 """Rows of a summary, and numbers as the report writes them."""
 
+import math
 from typing import Any
 
 import pandas as pd
@@ -55,3 +56,9 @@ def allowed(finding: pd.Series) -> str:
     if pd.isna(finding["least"]):
         return f"at most {most}" if pd.notna(finding["most"]) else ""
     return f"at least {least}" if pd.isna(finding["most"]) else f"{least} to {most}"
+
+
+def rounded_up(images: float) -> int:
+    """Rounds up to two significant digits, and to tens at least."""
+    unit = 10 ** max(1, int(math.log10(max(images, 1))) - 1)
+    return unit * max(1, math.ceil(images / unit))

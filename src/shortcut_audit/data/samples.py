@@ -52,10 +52,13 @@ def for_task(samples: pd.DataFrame, task: str | None) -> pd.DataFrame:
     return samples.assign(label=samples[TASK + task], class_name=samples[TASK + task].astype("str"))
 
 
+def has_label(samples: pd.DataFrame) -> pd.Series:
+    """Whether each row has a label for any task."""
+    return samples[["label", *(TASK + task for task in task_names(samples))]].notna().any(axis=1)
+
+
 def tested(samples: pd.DataFrame) -> pd.DataFrame:
-    """The test rows with a label for any task."""
-    labels = samples[["label", *(TASK + task for task in task_names(samples))]]
-    return samples[labels.notna().any(axis=1) & (samples["split"] == "test")]
+    return samples[has_label(samples) & (samples["split"] == "test")]
 
 
 def labels_of(samples: pd.DataFrame) -> NDArray[np.intp]:

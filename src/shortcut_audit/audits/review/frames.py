@@ -122,15 +122,20 @@ class Frame:
     def _read(self, spec: TaskSpec) -> tuple[list[str], Integers, Floats]:
         """The classes, each row's class or -1, and the probabilities of the labelled rows."""
         cells = _column(self.table, spec.label)
-        columns = [_column(self.table, name) for name in spec.scores]
-        if spec.label in spec.scores or not columns:
+        if spec.label in spec.scores or not spec.scores:
             raise AuditError(f"`scores` must name the model's scores for {spec.label!r}.")
         texts = as_text(cells)
         classes = self._classes(cells, texts, spec)
         labels = pd.Index(map(value_key, classes)).get_indexer(keys_of(texts))
-        scores = np.column_stack([_probabilities(column[labels >= 0]) for column in columns])
+        return classes, labels, self.probabilities(spec, classes, labels >= 0)
+
+    def probabilities(
+        self, spec: TaskSpec, classes: list[str], rows: np.ndarray | slice = slice(None)
+    ) -> Floats:
+        columns = [_column(self.table, name) for name in spec.scores]
+        scores = np.column_stack([_probabilities(column.iloc[rows]) for column in columns])
         if len(columns) == 1:
-            return classes, labels, with_complement(scores[:, 0])
+            return with_complement(scores[:, 0])
         if spec.threshold is not None and len(classes) > 2:
             raise AuditError(
                 f"A threshold separates two classes, and {spec.label!r} has more. "
@@ -143,7 +148,7 @@ class Frame:
                 "`label` as a list with a column for each."
             )
         order = None if self.classes else columns_by_name(classes, list(map(str, spec.scores)))
-        return classes, labels, scores[:, order] if order else scores
+        return scores[:, order] if order else scores
 
     def _classes(self, cells: pd.Series, texts: pd.Series, spec: TaskSpec) -> list[str]:
         present, count = sorted(texts.dropna().unique(), key=_order), max(len(spec.scores), 2)
@@ -227,7 +232,7 @@ def _probabilities(column: pd.Series) -> Floats:
     values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
     if (wrong := ~np.isfinite(values)).any():
         raise AuditError(
-            f"The column {column.name!r} has no number in {wrong.sum():,} labelled rows (NaN, "
+            f"The column {column.name!r} has no number in {wrong.sum():,} rows (NaN, "
             f"infinite or text), first at the index {listing(column.index[wrong], 1)}. Score "
             "those images, or drop their rows."
         )

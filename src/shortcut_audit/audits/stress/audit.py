@@ -14,8 +14,8 @@ class StressAudit(Audit[Stress]):
         "The stress test follows Stammel, De Sousa Ribeiro, Mehta, Roschewitz and Glocker "
         "(arXiv:2605.10894)."
     )
-    # A forecast is never shown without the check of its images.
-    brings = ("counterfactuals",)
+    # A forecast is never shown without the check of its images, or the target's own scores.
+    brings = ("counterfactuals", "new_site")
 
     @property
     def missing_requirement(self) -> str | None:

@@ -1,4 +1,4 @@
-"""Checks a model's loss at a shift's target: measured if the target has labels, else forecast."""
+"""Checks a model's loss at a shift's target that has labels, with the forecast beside it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -55,11 +55,11 @@ def stress_findings(
                 edit_finding(row, generator)
                 for row in [*generator_checks.to_dict("records"), closeness_row]
             )
-        shift_finding = _overridden(
-            _forecast(shift, rows, evidence, limits),
-            _evaluate_changes(shift, where(rows, test=REAL_TARGET), limits, REAL),
-        )
-        yield replace(shift_finding, cause=shift.attribute).about(**keys)
+        measured = _evaluate_changes(shift, where(rows, test=REAL_TARGET), limits, REAL)
+        # A target without labels gets its one finding from the estimate for a new site.
+        if "value" in measured.details:
+            finding = _overridden(_forecast(shift, rows, evidence, limits), measured)
+            yield replace(finding, cause=shift.attribute).about(**keys)
         yield from (finding.about(**keys) for finding in evidence)
 
 
@@ -84,8 +84,6 @@ def _forecast(shift: Shift, rows: pd.DataFrame, evidence: list[Finding], limits:
 
 def _overridden(forecast: Finding, measured: Finding) -> Finding:
     """A measurement that is too imprecise to decide still keeps a forecast from passing."""
-    if "value" not in measured.details:
-        return forecast
     if measured.verdict == "inconclusive" and forecast.verdict == "fail":
         return forecast.noting("The labelled images of the target are too few to decide.")
     if forecast.verdict not in (measured.verdict, "inconclusive"):

@@ -31,7 +31,7 @@ class Shift(Settings):
     @property
     def key(self) -> str:
         """What paths and tables call this shift."""
-        return self.name or _safe("-".join([self.attribute, *self.source, "to", *self.target]))
+        return self.name or file_name("-".join([self.attribute, *self.source, "to", *self.target]))
 
 
 class Rotation(Settings):
@@ -50,7 +50,7 @@ class Rotation(Settings):
                 attribute=self.attribute,
                 source=values[:place] + values[place + 1 :],
                 target=[value],
-                name=_safe(f"{self.attribute}-{value}"),
+                name=file_name(f"{self.attribute}-{value}"),
             )
             for place, value in enumerate(values)
         ]
@@ -68,7 +68,7 @@ def title_of(shift: Shift) -> str:
     return f"From {source_of(shift)} to {' or '.join(shift.target)}"
 
 
-def _safe(spelled: str) -> str:
+def file_name(spelled: str) -> str:
     safe = re.sub(r"[^A-Za-z0-9_.-]+", "_", spelled)[:80]
     # Values that differ only in what was replaced must not share a folder.
     return safe if safe == spelled else f"{safe}-{seed_for(spelled) % 16**6:06x}"

@@ -1,0 +1,109 @@
+"""Settings of the estimate for a new site."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BeforeValidator, model_validator
+
+from shortcut_audit.core.errors import AuditError, listing, suggestion
+from shortcut_audit.core.limits import Limit
+from shortcut_audit.core.requirements import HEALTHY
+from shortcut_audit.core.settings import Name, Settings
+from shortcut_audit.core.tasks import Task
+from shortcut_audit.core.text import fold, value_key
+
+WORKLIST = "worklist.csv"
+UNKNOWN = ("unknown", "none")
+
+
+def _as_range(raw: Any) -> Any:
+    try:
+        ends = np.sort(np.broadcast_to(np.asarray(raw, dtype=float), 2))
+    except (ValueError, TypeError):
+        ends = np.zeros(2)
+    if not ((ends > 0) & (ends < 1)).all():
+        raise ValueError(
+            "a prevalence is a share between 0 and 1, such as 0.02 for 2%, or a range such as "
+            f"[0.01, 0.04]. It is given as {raw!r}."
+        )
+    return ends.tolist()
+
+
+def _by_name(raw: Any) -> Any:
+    ranges = dict(raw.items()) if hasattr(raw, "items") else {"": raw}
+    known = {name: ends for name, ends in ranges.items() if str(ends).lower() not in UNKNOWN}
+    return {str(name): ends for name, ends in known.items()}
+
+
+Range = Annotated[tuple[float, float], BeforeValidator(_as_range)]
+# The empty name stands for every task and class.
+Prevalences = Annotated[dict[str, Range], BeforeValidator(_by_name)]
+
+
+class Expectation(Settings):
+    prevalence: Prevalences = {}
+    """The share of the new site's images that are positive: a number, or a range such as
+    `[0.01, 0.04]`. Or one for each task or class. By default it is `requirements.prevalence`, and
+    without that it is unknown."""
+    width: Limit = 0.2
+    """The width of the 95% intervals that the worklist is to achieve."""
+
+    def require_known(self, tasks: Sequence[Task]) -> None:
+        names = [name for task in tasks for name in ([task.name] if task.name else task.classes)]
+        is_ambiguous = len(tasks) > 1 or not tasks[0].is_binary
+        if "" in self.prevalence and (is_ambiguous or HEALTHY.match(fold(tasks[0].classes[1]))):
+            raise AuditError(
+                f"It is not clear what the `prevalence` is of. Name any of {listing(names)}, as in "
+                f"{{{names[0]!r}: 0.1}}."
+            )
+        for name in filter(None, self.prevalence):
+            if value_key(name) not in map(value_key, names):
+                raise AuditError(
+                    f"`prevalence` names {name!r}.{suggestion(name, names)} Use {listing(names)}."
+                )
+
+    def named(self, name: str) -> tuple[float, float] | None:
+        ranges = {value_key(key): ends for key, ends in self.prevalence.items()}
+        return ranges.get(value_key(name))
+
+
+class NewSite(Expectation):
+    prevalence_at: dict[str, Prevalences] = {}
+    """A `prevalence` for single sites, by the value of their attribute: `{B: 0.02, C: 0.1}`."""
+    labels: Path | None = None
+    """A copy of the worklist to which you have added the column `label`, or one for each task."""
+
+    @model_validator(mode="after")
+    def _is_a_copy(self) -> Self:
+        if self.labels and self.labels.parts[-2:] == ("new_site", WORKLIST):
+            raise ValueError(
+                "`labels` names the worklist itself, which a run overwrites. Copy it to a folder "
+                "outside the results, and name the copy."
+            )
+        return self
+
+    def at(self, site: "Site") -> Expectation:
+        stated = {value_key(value): ranges for value, ranges in self.prevalence_at.items()}
+        own = (stated[key] for key in map(value_key, site.names) if key in stated)
+        return Expectation(prevalence=next(own, self.prevalence), width=self.width)
+
+
+class Site(Settings):
+    """Where a model is to be used. Without a `source`, all other images are the reference."""
+
+    key: Name
+    attribute: str
+    target: list[str]
+    source: list[str] = []
+    even_if_labelled: bool = False
+
+    @property
+    def title(self) -> str:
+        return f"{self.attribute} {' or '.join(self.target)}"
+
+    @property
+    def names(self) -> list[str]:
+        """What `prevalence_at` may call the site. A pooled target has only its shift's name."""
+        return [self.key, *self.target * (len(self.target) == 1)]

@@ -1,0 +1,111 @@
+"""Shows what to expect at each new site, what has changed there, and what to label."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+
+from shortcut_audit.audits.context import Context
+from shortcut_audit.audits.new_site.audit import NewSiteAudit
+from shortcut_audit.audits.new_site.config import Site
+from shortcut_audit.audits.new_site.results import (
+    ESTIMATE,
+    HOME,
+    MEASURED,
+    WITHOUT_LABELS,
+    Results,
+)
+from shortcut_audit.audits.new_site.sentences import (
+    answer,
+    basis,
+    label_advice,
+    threshold_advice,
+    what_changed,
+)
+from shortcut_audit.core.blocks import Block, Details, Heading, Plot, Section, Table, Text
+from shortcut_audit.core.pictures import COLOURS, panels, plot
+from shortcut_audit.core.wording import PERCENT, estimate, where
+
+METHOD = (
+    "The share of images that the model flags at a new site needs no label. Given the prevalence, "
+    "the ROC curve at home divides that share into true and false alarms. The range allows for "
+    "sampling error, for the prevalence if that is uncertain, and for a ranking that is worse or "
+    "better than at home. It is meant to hold the truth nine times in ten. Scores cannot show a loss of ranking. Counterfactuals can, and are used "
+    "where they passed their checks. Only labels measure the rates."
+)
+METHODS = {
+    HOME: "At home",
+    ESTIMATE: "Our estimate",
+    WITHOUT_LABELS: "Our estimate without the labels",
+    MEASURED: "Measured with the dataset's labels",
+    "no_change": "Baseline: no change",
+    "cbpe": "Baseline: calibrated confidence (CBPE)",
+    "cm_atc": "Baseline: thresholded confidence (CM-ATC)",
+    "alignment": "Baseline: alignment",
+    "alignment_at_home": "Baseline: alignment at the home's prevalence",
+}
+METRICS = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV"}
+METRICS |= {"flagged": "Flagged"}
+ALL_LABELLED = "Every site has labels, so its rates are measured and nothing is estimated."
+
+
+def section(audit: NewSiteAudit, context: Context, results: Results) -> Section:
+    return new_site_section(results, audit.sites)
+
+
+def new_site_section(results: Results, sites: Mapping[str, Site]) -> Section:
+    briefs, blocks = [], list[Block]()
+    for _, facts in results.changes.iterrows():
+        place = sites[facts["shift"]].title if sites else "the new site"
+        title = f"“{facts['model']}” at {place}"
+        title += f", {facts['task']}" if pd.notna(facts["task"]) else ""
+        if pd.notna(facts["problem"]):
+            briefs.append(f"{title}: nothing can be estimated, because {facts['problem']}.")
+            continue
+        own = results.about(facts)
+        briefs.append(f"{title}. {_brief(facts, own.summary)}")
+        parts = list(_blocks(facts, own))
+        is_one_of_many = pd.notna(facts["task"]) or pd.isna(facts["threshold"])
+        named = f"{title}, {facts['class_name']}" if pd.isna(facts["threshold"]) else title
+        blocks += [Details(named, parts)] if is_one_of_many else [Heading(title), *parts]
+    return Section("new_site", "New site", briefs or [ALL_LABELLED], [*blocks, Text(METHOD)])
+
+
+def _brief(facts: pd.Series, summary: pd.DataFrame) -> str:
+    if facts["labelled"] < facts["images"] / 2:
+        return answer(facts, summary)
+    return f"It has labels, which decide. {what_changed(facts)}"
+
+
+def _blocks(facts: pd.Series, own: Results) -> Iterator[Block]:
+    yield _scores(own)
+    yield Text(f"{basis(facts, own.summary)} {what_changed(facts)}")
+    if facts["appearance"] != "unchanged" and (advice := threshold_advice(own.summary)):
+        yield Text(advice)
+    if facts["labelled"] < facts["images"] / 2:
+        yield Text(label_advice(facts))
+    rows = []
+    for method, name in METHODS.items():
+        if len(scores := where(own.summary, method=method)):
+            cells = {row["metric"]: estimate(row, PERCENT) for _, row in scores.iterrows()}
+            rows.append([name, *(cells.get(metric, "") for metric in METRICS)])
+    caption = "The baselines' intervals express sampling error alone, and so are too narrow."
+    yield Table(caption, ["Method", *METRICS.values()], rows)
+
+
+def _scores(own: Results) -> Plot:
+    figure, (axes,) = panels(1, height=2.4)
+    bins, threshold = own.histogram, own.changes["threshold"].fillna(0.5).iloc[0]
+    axes.fill_between(
+        bins["score"], bins["expected"], step="mid", color="lightgrey", label="At home"
+    )
+    axes.step(bins["score"], bins["observed"], where="mid", label="At the new site")
+    axes.axvline(np.clip(threshold, 1e-7, 1 - 1e-7), color="black", lw=1, label="Threshold")
+    for value in where(own.summary, metric="restoring_threshold")["value"]:
+        axes.axvline(value, color=COLOURS[1], ls="--", label="Restoring threshold")
+    axes.set_xscale("logit")
+    axes.xaxis.set_major_formatter("{x:.7g}")
+    axes.minorticks_off()
+    axes.set(xlabel="Score", ylabel="Share of the images", ylim=0)
+    figure.legend(loc="outside upper center", ncols=4)
+    return plot(figure, "The model's scores. Those at home are weighted to the site's prevalence.")

@@ -1,0 +1,118 @@
+# Estimates each model's rates at the targets that lack labels.
+NEW_SITE = study.audit("new_site")
+SITES = NEW_SITE.sites
+NEW_SITE_TABLES = {
+    name: f"<study>/new_site/{name}.parquet"
+    for name in ("summary", "changes", "worklist", "histogram")
+}
+RESULT_FILES["new_site"] = list(NEW_SITE_TABLES.values())
+MOVES = [(key, name) for key in SITES for name in AUDITED]
+# Where the stress test runs, the estimate is for the model that it tests, at the first seed.
+STRESSED = {
+    (key, model.name): {"shift": key, "model": model.name, "seed": model.seeds[0]}
+    for key in SHIFTS
+    for model in study.runnable
+    if "stress" in study.planned_audits
+}
+STRESS_FILES = {
+    name: {move: path.format(**STRESSED[move]) if move in STRESSED else [] for move in MOVES}
+    for name, path in {
+        "checkpoint": SOURCE_CHECKPOINT,
+        "summary": "<study>/stress/{shift}/summary.parquet",
+        "thresholds": "<study>/stress/{shift}/thresholds.parquet",
+        "predictions": "<study>/predictions/stress/{shift}/{model}/seed-{seed}",
+    }.items()
+}
+MOVED_CHECKPOINTS = {
+    (key, name): (name not in EXTERNAL and twin) or CHECKPOINTS[name]
+    for (key, name), twin in STRESS_FILES["checkpoint"].items()
+}
+# A site with labels needs no estimate. The stress test gets one, to compare it with the truth.
+MOVED_SITES = {
+    move: SITES[move[0]].model_copy(update={"even_if_labelled": move in STRESSED}) for move in MOVES
+}
+NEW_SITE_SCORES = "<study>/predictions/new_site/{shift}/{model}.csv"
+
+
+use rule _inference as predict_new_site with:
+    input:
+        checkpoint=per("shift", "model", of=MOVED_CHECKPOINTS),
+        samples=per("model", of=SAMPLES),
+        images=model_images,
+    output:
+        predictions=NEW_SITE_SCORES,
+    log:
+        "<study>/logs/predict_new_site/{shift}/{model}.log",
+    wildcard_constraints:
+        model=any_of(RUNNABLE),
+    params:
+        job=job("new_site.predict", site=per("shift", "model", of=MOVED_SITES), device=study.device),
+
+
+use rule _importing as import_new_site with:
+    input:
+        samples="<study>/samples.parquet",
+    output:
+        predictions=NEW_SITE_SCORES,
+    log:
+        "<study>/logs/import_new_site/{shift}/{model}.log",
+    wildcard_constraints:
+        model=any_of(TABLES),
+    conda:
+        "../../envs/tables.yaml"
+    params:
+        job=job(
+            "new_site.import_predictions",
+            site=per("shift", of=SITES),
+            model=definition_of,
+            source=study.dataset.source,
+            watching=per("model", of=MODEL_HASHES),
+        ),
+
+
+use rule _scores as estimate_new_site with:
+    input:
+        samples=per("model", of=SAMPLES),
+        recipe=per("model", of=RECIPES),
+        predictions=NEW_SITE_SCORES,
+        stress_summary=per("shift", "model", of=STRESS_FILES["summary"]),
+        stress_thresholds=per("shift", "model", of=STRESS_FILES["thresholds"]),
+        stress_predictions=per("shift", "model", of=STRESS_FILES["predictions"]),
+    output:
+        tables=directory("<study>/new_site/parts/{shift}/{model}"),
+    log:
+        "<study>/logs/estimate_new_site/{shift}/{model}.log",
+    params:
+        job=job(
+            "new_site.estimate",
+            site=per("shift", "model", of=MOVED_SITES),
+            model=wildcard("model"),
+            expected=per("shift", of=SITES, pick=study.new_site.at),
+            labels=study.new_site.labels,
+            class_of=study.dataset.class_of,
+            threshold=per("model", of=MODEL_THRESHOLDS),
+            limits=study.limits,
+            requirements=study.requirements,
+            seed=study.seed,
+            watching=AUDIT_FILE_HASHES.get(study.new_site.labels),
+        ),
+
+
+use rule _tables as join_new_site with:
+    input:
+        parts=if_possible("new_site", [f"<study>/new_site/parts/{k}/{name}" for k, name in MOVES]),
+        samples="<study>/samples.parquet",
+    output:
+        **NEW_SITE_TABLES,
+        sheet="<study>/new_site/worklist.csv",
+    log:
+        "<study>/logs/join_new_site.log",
+    params:
+        job=job("new_site.join"),
+
+
+rule new_site:
+    input:
+        RESULT_FILES["new_site"],
+        "<study>/findings.parquet",
+        rules.samples.input,
