@@ -81,10 +81,9 @@ def scanners(is_development):
     ]
     for title, sites in [("Half of the patients", halves), ("All", pairs)][: 2 - is_development]:
         errors = shown(title, [compared(*pair, pair[1]["y"].mean()) for pair in sites])["error"]
-    limits = zip(RATES, (30, 10), strict=True)
-    return all(
-        [tell(f"Error in {r}, per mille", 1000 * errors[r, "estimate"], most=m) for r, m in limits]
-    )
+    hits, rejections = (100 * errors[rate, "estimate"] for rate in RATES)
+    is_near = tell("The error in sensitivity, in points", hits, most=3)
+    return tell("The error in specificity, in points", rejections, most=1) and is_near
 
 
 def prevalences(is_development):

@@ -251,7 +251,7 @@ def estimate_performance(
     The other arguments are those of `audit_predictions`.
 
     Args:
-        reference: Labelled images from where the model is known to work. It was not trained on them.
+        reference: Labelled test images from where the model is known to work.
         target: The new site's images, with the same `scores` and `group`. No label in it is read.
         prevalence: The share of the new site's images that are positive: a number, a range such as
             `(0.01, 0.04)`, or None if it is unknown. Or a mapping from tasks or classes to those.
@@ -259,7 +259,7 @@ def estimate_performance(
         width: The width of the 95% intervals that the worklist is to achieve.
 
     Returns:
-        The `forecast` finding. In the summary, the rows with the `method` "estimate" are the answer,
+        The `forecast` finding. The summary's rows with the `method` "estimate" are the answer,
         and the others are baselines. `tables["changes"]` says what has changed and how many labels
         are `needed`. In `tables["worklist"]`, `sample_id` is the index of `target`, or the row's
         position if that index has repeats.

@@ -92,8 +92,8 @@ def _numbers(labels: Any, spec: TaskSpec, index: pd.Index, classes: list[str]) -
     texts = as_text(cells).dropna()
     if len(stray := texts.index[texts.index.duplicated() | ~texts.index.isin(index)]):
         raise AuditError(
-            f"The index of `labels` has {listing(stray, 3)}, which is repeated or is not in that of "
-            "`target`. Index the labels by the worklist's `sample_id`."
+            f"The index of `labels` has {listing(stray, 3)}, which is repeated or is not in that "
+            "of `target`. Index the labels by the worklist's `sample_id`."
         )
     numbers = pd.Index(map(value_key, classes)).get_indexer(keys_of(texts))
     if (numbers < 0).any():

@@ -75,7 +75,8 @@ def test_the_range_allows_for_another_ranking(separation):
 def test_the_less_is_known_of_the_prevalence_the_wider_is_the_range():
     target, widths = site(prevalence=0.1, lift=0.5), []
     for prevalence in (0.1, (0.05, 0.2), "unknown"):
-        assert holds(result := estimated(target, prevalence), target)
+        result = estimated(target, prevalence)
+        assert holds(result, target)
         widths.append(np.subtract(*rows(result).loc["specificity", ["high", "low"]]))
     assert widths[0] < widths[1] / 2 < widths[2] / 2
     assert "prevalence at the new site is unknown" in result.unexamined["what"][0]

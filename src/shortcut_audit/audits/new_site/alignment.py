@@ -64,7 +64,8 @@ class Curve:
         """The curve at home, with this change in its separation."""
         positive, moved = tails.question.positive, []
         halves = np.reshape(change, (-1, 1)) / 2
-        for tail, size, side in zip(tails.home, (positive.sum(), (~positive).sum()), (1, -1)):
+        sizes = positive.sum(), (~positive).sum()
+        for tail, size, side in zip(tails.home, sizes, (1, -1), strict=True):
             # Half an image at either end lets a rate of 0 or 1 move too.
             shares = ndtr(ndtri((size * tail + 0.5) / (size + 1)) + side * halves)
             moved.append(np.pad(shares, [(0, 0), (1, 1)], constant_values=[(0, 0), (0, 1)]))

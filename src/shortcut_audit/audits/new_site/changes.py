@@ -62,8 +62,8 @@ class Changes:
     @cached_property
     def states(self) -> dict[str, State]:
         appearance: State = "changed" if self.unexplained.is_clear else "unchanged"
-        if self.tails.question.prevalence:
-            return {"patients": self._stated_patients, "appearance": appearance}
+        if stated := self.tails.question.prevalence:
+            return {"patients": self._patients(stated), "appearance": appearance}
         if appearance == "changed":
             return {"patients": "unknown", "appearance": appearance}
         home = self.tails.mixture(self.tails.home_prevalence)
@@ -73,9 +73,7 @@ class Changes:
             return {"patients": "unknown", "appearance": "unknown"}
         return {"patients": "changed", "appearance": "unchanged"}
 
-    @property
-    def _stated_patients(self) -> State:
-        assert (stated := self.tails.question.prevalence)
+    def _patients(self, stated: tuple[float, float]) -> State:
         odds = logits(self.tails.home_prevalence)
         reach = max(Z_95 * odds[1:].std(), LEAST_ODDS_CHANGE)
         least, most = logit(stated) - odds[0]

@@ -30,8 +30,9 @@ METHOD = (
     "The share of images that the model flags at a new site needs no label. Given the prevalence, "
     "the ROC curve at home divides that share into true and false alarms. The range allows for "
     "sampling error, for the prevalence if that is uncertain, and for a ranking that is worse or "
-    "better than at home. It is meant to hold the truth nine times in ten. Scores cannot show a loss of ranking. Counterfactuals can, and are used "
-    "where they passed their checks. Only labels measure the rates."
+    "better than at home. It is meant to hold the truth nine times in ten. Scores cannot show a "
+    "loss of ranking. Counterfactuals can, and are used where they passed their checks. Only "
+    "labels measure the rates."
 )
 METHODS = {
     HOME: "At home",

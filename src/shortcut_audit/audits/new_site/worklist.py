@@ -35,7 +35,7 @@ class Worklist:
     def strata(self) -> Integers:
         """Each image's stratum, from the highest scores down. The prevalence plays no part."""
         scores, threshold = self._scores, self.expected.tails.question.threshold
-        sides = [side for side in (scores[scores >= threshold], scores[scores < threshold])]
+        sides = scores[scores >= threshold], scores[scores < threshold]
         cuts = [np.quantile(side, CUTS) for side in sides if len(side)]
         return np.unique(-np.digitize(scores, np.sort(np.r_[threshold, *cuts])), False, True)[1]
 
