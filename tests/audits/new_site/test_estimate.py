@@ -116,7 +116,35 @@ def test_the_restoring_threshold_brings_back_the_rates_of_home():
     assert threshold == pytest.approx(expit(1), abs=0.015)
     restored = truth(target, threshold)[RATES].tolist()
     assert restored == pytest.approx(truth(HOME)[RATES].tolist(), abs=0.03)
-    assert f"threshold of {threshold:.2g} (" in result.findings["advice"][0]
+
+
+def test_the_printed_threshold_has_the_digits_that_matter_and_ties_get_none():
+    target = site(lift=4.2)
+    advice = estimated(target, 0.3).findings["advice"][0]
+    restored = truth(target, float(advice.split()[3]))[RATES].tolist()
+    assert restored == pytest.approx(truth(HOME)[RATES].tolist(), abs=0.03)
+    tied = estimated(site(lift=1).round(), 0.3, HOME.round())
+    assert "no threshold restores" in tied.findings["advice"][0]
+
+
+@pytest.mark.parametrize(("home", "there", "lift"), [(0.02, 0.3, -0.3), (0.5, 0.01, 0)])
+def test_an_unknown_prevalence_far_from_the_homes_fails_no_model(home, there, lift):
+    target = site(prevalence=there, lift=lift, separation=2.5)
+    result = estimated(target, None, site(10_000, home, separation=2.5, seed=0))
+    assert result.verdict == "inconclusive"
+    assert holds(result, target)
+
+
+def test_the_class_is_named():
+    home = HOME.assign(y=HOME["y"].map({0: "cancer", 1: "normal"}))
+    assert "for “normal”" in estimated(site(), {"cancer": 0.7}, home).findings["reason"][0]
+    with pytest.raises(AuditError, match="not clear what the `prevalence` is of"):
+        estimated(site(), 0.7, home)
+
+
+def test_labels_without_any_positive_still_show_the_false_alarms():
+    target = site(600, 0, lift=1.5)
+    assert estimated(target, 0.005, labels=target["y"]).verdict == "fail"
 
 
 def test_the_baselines_equal_their_plain_definitions():
@@ -244,7 +272,9 @@ def test_labels_that_were_made_for_a_reason_do_not_count():
     values = [rows(own).loc["sensitivity", "value"] for own in (plain, mixed)]
     assert values[0] == pytest.approx(values[1], abs=0.03)
     assert "do not follow the worklist" in mixed.unexamined["what"][0]
-    assert not estimated(target, 0.1, labels=biopsied).tables["changes"]["has_labels"][0]
+    unused = estimated(target, 0.1, labels=biopsied)
+    assert "None of the" in unused.unexamined["what"][0]
+    assert unused.findings["reason"][0].startswith("Expect")
 
 
 def test_the_worklist_is_the_same_for_rows_in_another_order():

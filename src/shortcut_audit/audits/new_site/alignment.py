@@ -32,7 +32,7 @@ class Rates(NamedTuple):
     ) -> "Rates":
         """The other rates follow from the sensitivity."""
         least, most = np.maximum(flagged + prevalence - 1, 0), np.minimum(flagged, prevalence)
-        hits = np.clip(prevalence * sensitivity, least, most)
+        hits = np.clip(prevalence * np.nan_to_num(sensitivity), least, most)
         rejections = 1 - flagged - prevalence + hits
         with np.errstate(invalid="ignore", divide="ignore"):
             rates = (

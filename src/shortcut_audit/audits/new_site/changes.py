@@ -73,6 +73,28 @@ class Changes:
             return {"patients": "unknown", "appearance": "unknown"}
         return {"patients": "changed", "appearance": "unchanged"}
 
+    def widened(self, least: float, most: float) -> tuple[float, float]:
+        """Widens a range of prevalences by one outside it that the scores speak for."""
+        tried, misfits = self._misfits
+        inside = misfits[(least <= tried) & (tried <= most)].min(initial=1)
+        likely = [] if self.unexplained.is_clear else [self.best_prevalence]
+        likely += [tried[misfits.argmin()]] * int(inside > misfits.min() + LEAST_DISTANCE / 2)
+        ends = [least, most, *expit(logit(likely)[:, None] + [-0.5, 0.5]).flat]
+        return min(ends), max(ends)
+
+    @property
+    def _misfits(self) -> tuple[np.ndarray, np.ndarray]:
+        """Prevalences, and the distance that each leaves if all logits may have drifted too."""
+        tails, tried = self.tails, prevalence_grid(*ANY_PREVALENCE)
+        home, target = logits(tails.home_scores), np.sort(logits(tails.target_scores))
+        positive, (positives, negatives) = tails.question.positive, (t[0, 1:-1] for t in tails.home)
+        drifts = (
+            target.mean() - tried * home[positive].mean() - (1 - tried) * home[~positive].mean()
+        )
+        below = np.searchsorted(target, logits(tails.edges[1:-1]) + drifts[:, None]) / len(target)
+        mixtures = np.outer(tried, positives) + np.outer(1 - tried, negatives)
+        return tried, np.abs(1 - below - mixtures).max(axis=1)
+
     def _patients(self, stated: tuple[float, float]) -> State:
         odds = logits(self.tails.home_prevalence)
         reach = max(Z_95 * odds[1:].std(), LEAST_ODDS_CHANGE)

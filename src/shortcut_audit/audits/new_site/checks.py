@@ -86,7 +86,10 @@ def _minima(facts: pd.Series, limits: Limits) -> dict[str, float]:
 def _open_questions(facts: pd.Series, title: str) -> Iterator[Unexamined]:
     if pd.notna(facts["problem"]):
         return
-    if facts["left_out"]:
+    if (given := facts["counted"] + facts["left_out"]) and not facts["has_labels"]:
+        what = f"None of the {given:,} labels at {title} is used: they miss the worklist's top."
+        yield Unexamined(what, f"Label each of its first {2 * facts['fewest']} images.")
+    elif facts["left_out"]:
         what = f"{facts['left_out']:,} labels at {title}, which do not follow the worklist."
         yield Unexamined(what, "Label the worklist from its top, without skipping images.")
     if facts["has_labels"]:

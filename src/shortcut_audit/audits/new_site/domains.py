@@ -13,6 +13,7 @@ from shortcut_audit.core.predictions import probabilities_in
 from shortcut_audit.core.tasks import Task, with_complement
 from shortcut_audit.data.samples import (
     attribute,
+    each_task,
     for_task,
     has_label,
     spelled_as_in,
@@ -35,7 +36,8 @@ def domains(samples: pd.DataFrame, site: Site) -> tuple[pd.DataFrame, pd.DataFra
 def scored_rows(samples: pd.DataFrame, site: Site) -> pd.DataFrame:
     """The images that the estimate needs scores of. A site that needs no estimate has none."""
     reference, target = domains(samples, site)
-    return pd.concat([reference, target]) if _needs_estimate(samples, site) else samples.head(0)
+    is_needed = any(_needs_estimate(target, site, task) for task in each_task(samples))
+    return pd.concat([reference, target]) if is_needed else samples.head(0)
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def moves(
 ) -> Iterator[Move]:
     """`returned` has each task's labels from the worklist."""
     reference, target = domains(samples, site)
-    for task in tasks if _needs_estimate(samples, site) else []:
+    for task in (task for task in tasks if _needs_estimate(target, site, task.name)):
         labels = for_task(samples, task.name)["label"]
         home = reference[labels[reference.index].notna()]
         yield Move(
@@ -68,8 +70,8 @@ def moves(
         )
 
 
-def _needs_estimate(samples: pd.DataFrame, site: Site) -> bool:
-    return site.even_if_labelled or not has_label(domains(samples, site)[1]).all()
+def _needs_estimate(target: pd.DataFrame, site: Site, task: str | None) -> bool:
+    return site.even_if_labelled or for_task(target, task)["label"].isna().any()
 
 
 def _images(rows: pd.DataFrame, predictions: pd.DataFrame, task: Task, labels: pd.Series) -> Images:

@@ -31,7 +31,7 @@ FEWEST_AT_HOME, FEWEST_AT_TARGET = 10, 30
 # Without labels, the range is meant to hold the truth in this percentage of sites.
 RANGE_LEVEL = 90
 HISTOGRAM_BINS = 30
-UNDEFINED = "no image is on one side of the threshold, or of the class"
+UNDEFINED = "the scores are tied, or no image is on one side of the threshold or of the class"
 
 
 def estimates(

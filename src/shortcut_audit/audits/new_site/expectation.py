@@ -22,6 +22,7 @@ UNKNOWN_ODDS = 0.1, 4
 USUAL_ODDS_CHANGE, USUAL_DRIFT = 1, 0.5
 # The usual error of that probit in a counterfactual forecast. Twice this is allowed for.
 FORECAST_ERROR = 0.2
+SHARE_TOLERANCE = 0.035
 
 
 @dataclass(frozen=True)
@@ -76,13 +77,18 @@ class Expected:
         """The threshold that flags as many images as the home's rates would at this prevalence."""
         shares = self.tails.mixture(prevalence)[:, self.tails.at]
         shares = shares + self.tails.flagged[0] - self.tails.flagged
-        return np.quantile(self.tails.target_scores, (1 - shares).clip(0, 1))
+        scores = self.tails.target_scores
+        thresholds = np.quantile(scores, (1 - shares).clip(0, 1))
+        # Where many scores are tied, no threshold flags that share.
+        is_reached = abs((scores >= thresholds[0]).mean() - shares[0]) <= SHARE_TOLERANCE
+        return thresholds if is_reached else thresholds * np.nan
 
     @cached_property
     def _surprises(self) -> tuple[np.ndarray, np.ndarray]:
         """Prevalences, and the drift that each implies, in standard errors from the expected."""
         tails, curve = self.tails, Curve.of(self.tails).central
-        tried = prevalence_grid(*expit(logit(self._at_home) + np.log(UNKNOWN_ODDS)))
+        usual = expit(logit(self._at_home) + np.log(UNKNOWN_ODDS))
+        tried = prevalence_grid(*self.changes.widened(*usual))
         rejected = np.array([curve.rates(tails.flagged[:1], p).specificity[0] for p in tried])
         drifts = probit(1 - rejected) - probit(curve.fpr[0, tails.at + 1])
         if not self.forecast:

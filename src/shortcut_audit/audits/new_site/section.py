@@ -102,7 +102,7 @@ def _scores(own: Results) -> Plot:
     )
     axes.step(bins["score"], bins["observed"], where="mid", label="At the new site")
     axes.axvline(np.clip(threshold, 1e-7, 1 - 1e-7), color="black", lw=1, label="Threshold")
-    for value in where(own.summary, metric="restoring_threshold")["value"]:
+    for value in where(own.summary, metric="restoring_threshold")["value"].dropna():
         axes.axvline(value, color=COLOURS[1], ls="--", label="Restoring threshold")
     axes.set_xscale("logit")
     axes.xaxis.set_major_formatter("{x:.7g}")

@@ -31,21 +31,26 @@ def answer(facts: pd.Series, summary: pd.DataFrame) -> str:
         number(one(home, metric=rate)["value"], PERCENT) for rate in ("sensitivity", "specificity")
     )
     opening = f"{facts['counted']:,} labels show" if facts["has_labels"] else "Expect"
-    named = f" for “{facts['class_name']}”" * pd.isna(facts["threshold"])
-    return f"{opening} {' and '.join(rates)}{named}, against {before} at home."
+    return f"{opening} {' and '.join(rates)}{_named(facts, 'for')}, against {before} at home."
+
+
+def _named(facts: pd.Series, word: str) -> str:
+    is_plain = pd.notna(facts["threshold"]) and facts["class_name"] in ("1", "True")
+    return "" if is_plain else f" {word} “{facts['class_name']}”"
 
 
 def basis(facts: pd.Series, summary: pd.DataFrame) -> str:
     here = where(summary, method=ESTIMATE)
     share, flagged = (one(here, metric=metric) for metric in ("prevalence", "flagged"))
     value, low, high = (f"{100 * share[end]:.2g}%" for end in ("value", "low", "high"))
+    what = f"prevalence{_named(facts, 'of')}"
     prevalence = {
-        "number": f"The prevalence is given as {value}.",
-        "range": f"The prevalence is given as {low} to {high}.",
-        "unknown": f"The prevalence is unknown, so the ranges allow for {low} to {high}.",
+        "number": f"The {what} is given as {value}.",
+        "range": f"The {what} is given as {low} to {high}.",
+        "unknown": f"The {what} is unknown, so the ranges allow for {low} to {high}.",
     }[facts["prevalence"]]
     if facts["has_labels"]:
-        prevalence = f"The labels show a prevalence of {value} ({low} to {high})."
+        prevalence = f"The labels put the {what} at {value} ({low} to {high})."
     at_home = number(one(summary, method=HOME, metric="flagged")["value"], PERCENT)
     sentences = [
         f"The model flags {number(flagged['value'], PERCENT)} of the {facts['images']:,} images, "
@@ -66,12 +71,16 @@ def threshold_advice(summary: pd.DataFrame) -> str:
     rows = where(summary, method=ESTIMATE, metric="restoring_threshold")
     if rows.empty:
         return ""
-    row = rows.iloc[0]
-    # Near 1, the digits that matter come late.
-    digits = next(d for d in range(2, 12) if d == 11 or float(f"{row['high']:.{d}g}") < 1)
+    if pd.isna((row := rows.iloc[0])["value"]):
+        return "So many scores are tied that no threshold restores the operating point."
+    # Where the scores lie close together, the digits that matter come late.
+    room = min(row["high"] - row["value"], row["value"] - row["low"]) / 4
+    is_near = (abs(float(f"{row['value']:.{d}g}") - row["value"]) <= room for d in range(2, 17))
+    digits = next((d for d, near in enumerate(is_near, start=2) if near), 17)
     return (
-        f"A threshold of {estimate(row, f'.{digits}g')} in place of {row['threshold']:.{digits}g} "
-        "restores the operating point there, as far as the ranking has held."
+        f"A threshold of {estimate(row, f'.{digits}g')} in place of "
+        f"{row['threshold']:.{max(digits, 3)}g} restores the operating point there, as far as the "
+        "ranking has held."
     )
 
 
