@@ -17,6 +17,7 @@ for audit_name in AUDITS:
     include: f"workflow/rules/{audit_name}.smk"
 
 
+include: "workflow/rules/cases.smk"
 include: "workflow/rules/report.smk"
 
 
@@ -24,3 +25,4 @@ rule report:
     default_target: True
     input:
         rules.write_report.output,
+        rules.write_browser.output,

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import BAND, assert_resumes, banded_images
@@ -90,6 +91,22 @@ def test_held_out_images_do_not_reach_the_generator(variant):
         for images in (IMAGES, altered)
     )
     torch.testing.assert_close(first.state_dict(), second.state_dict(), rtol=0, atol=0)
+
+
+def test_even_levels_show_a_small_site_as_often_as_a_large_one():
+    samples = pd.concat([SAMPLES] * 8, ignore_index=True).assign(split="train")
+    samples["site"], drawn = np.where(samples.index % 10, "A", "B"), []
+    images = np.zeros((len(samples), *IMAGES.shape[1:]), np.uint8)
+    images[samples["site"] == "B"] = 255
+
+    def noting(batch, rows):
+        drawn.append(batch.mean().item())
+        return batch
+
+    train_generator(
+        samples, images, GRAPH, settings_of("vae", steps=30, even_levels=True), 0, CPU, noting
+    )
+    assert np.mean(drawn) == pytest.approx(0.5, abs=0.08)
 
 
 def test_a_diverging_generator_says_so():

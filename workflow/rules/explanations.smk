@@ -20,7 +20,7 @@ BYSTANDER_CONFIGS = {
     for name, network in BYSTANDERS.items()
 }
 BYSTANDER = "<study>/models/explanations/{bystander}.safetensors"
-CHECKPOINTS = {
+SUBJECT_CHECKPOINTS = {
     key: (
         checkpoint_of(MODELS[key.model], EXPLANATIONS.variant_of(key))
         if key.model in MODELS
@@ -36,7 +36,7 @@ STEERING_CHECKPOINTS, STEERING_IMAGES = (
         for key, run in SAMPLER_RUNS.items()
     }
     for of_subjects, of_guide in (
-        (CHECKPOINTS, BYSTANDER.format(bystander="guide")),
+        (SUBJECT_CHECKPOINTS, BYSTANDER.format(bystander="guide")),
         (PIXELS, images_for(BYSTANDERS["guide"])),
     )
 )
@@ -149,7 +149,7 @@ use rule _inference as read_explanations with:
         images="<study>/images.npy",
         cases=rules.choose_cases.output.cases,
         generated=EXPLAINED,
-        checkpoints=list(CHECKPOINTS.values()),
+        checkpoints=list(SUBJECT_CHECKPOINTS.values()),
         network_images=list(PIXELS.values()),
     output:
         predictions=directory("<study>/predictions/explanations"),

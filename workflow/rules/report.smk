@@ -38,6 +38,7 @@ use rule _scores as write_report with:
     output:
         report=report("<study>/report.html", caption="../report/report.rst", category="Report"),
         figures=directory("<study>/figures"),
+        tables=directory("<study>/tables"),
     log:
         "<study>/logs/write_report.log",
     group:

@@ -54,7 +54,9 @@ RESULT_FILES["review"] = [
     "<study>/review/summary.parquet",
     "<study>/review/checks.parquet",
     *expand(
-        "<study>/review/{model}/{table}.parquet", model=AUDITED, table=["findings", "unexamined"]
+        "<study>/review/{model}/{table}.parquet",
+        model=AUDITED,
+        table=["findings", "unexamined", "curves"],
     ),
     *expand("<study>/predictions/review/{model}/real", model=AUDITED),
     *expand("<study>/review/{model}/examples", model=RUNNABLE),
@@ -197,6 +199,7 @@ use rule _scores as score_review with:
         summary="<study>/review/{model}/summary.parquet",
         findings="<study>/review/{model}/findings.parquet",
         unexamined="<study>/review/{model}/unexamined.parquet",
+        curves="<study>/review/{model}/curves.parquet",
         paired=directory("<study>/features/paired/{model}"),
     log:
         "<study>/logs/score_review/{model}.log",

@@ -1,5 +1,6 @@
 # Loads the study, and checks it before any job starts.
 
+import os
 import sys
 from functools import cache
 from pathlib import Path
@@ -23,7 +24,9 @@ from shortcut_audit.pipeline.planning.resources import ResourceRequests
 from shortcut_audit.pipeline.planning.origin import Origin
 from shortcut_audit.pipeline.planning.user_code import code_hashes, reader_digests
 from shortcut_audit.pipeline.running.gpus import visible_gpus
+from shortcut_audit.pipeline.running.locks import end_with_parent
 from shortcut_audit.pipeline.running.manifest import Manifest
+from shortcut_audit.pipeline.running.messages import RESULTS_ARE, STARTED, WATCHED
 
 BUILT_IN = HOME / "config" / "config.yaml"
 try:
@@ -58,6 +61,10 @@ wildcard_constraints:
 
 
 RESULTS = Path(workflow.pathvars.apply("<study>"))
+# The variable is taken out, so that no job's own Snakemake sees it.
+if IS_WATCHED := os.environ.pop(WATCHED, None):
+    end_with_parent()
+    print(f"{RESULTS_ARE}{RESULTS.absolute()}", file=sys.stderr, flush=True)
 in_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 jobs = Jobs(
     study,
@@ -121,6 +128,8 @@ onstart:
     dataset_watch.remember()
     anatomy_watch.remember()
     origin.remember()
+    if IS_WATCHED:
+        print(STARTED, file=sys.stderr, flush=True)
 
 
 onsuccess:

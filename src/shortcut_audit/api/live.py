@@ -112,7 +112,7 @@ def live_result(
     result = review_result(name, predictions, limits, labelled.requirements, has_training, True)
     if search and found and members is not None:
         hidden = judged({name: found}, limits.reliance, search.disease)
-        tables = {"candidates": found.candidates, "members": members}
+        tables = {**result.tables, "candidates": found.candidates, "members": members}
         result = replace(joined([result, hidden], [name]), tables=tables)
     else:
         result = joined([result, AuditResult.of([], [NOT_SEARCHED])], [name])

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pandas as pd
 
 from shortcut_audit.audits.discovery.results import Results
-from shortcut_audit.audits.review.report.evidence import METHOD, evidence_blocks, tally
+from shortcut_audit.audits.review.report.evidence import METHODS, evidence_blocks, tally
 from shortcut_audit.audits.review.review import Predictions, review_model
 from shortcut_audit.audits.review.unexamined import unexamined_in_call
-from shortcut_audit.core.blocks import Page, Section, Text
+from shortcut_audit.core.blocks import Page, Section
 from shortcut_audit.core.findings import unexamined_table
 from shortcut_audit.core.folders import Arrays
 from shortcut_audit.core.limits import Limits
@@ -49,6 +49,6 @@ def _page(
     result: AuditResult, pictures: Pictures = lambda _: [], sections: Sequence[Section] = ()
 ) -> str:
     (model,) = result.verdicts
-    blocks = [Text(METHOD), *evidence_blocks(result, model)]
-    review = Section("review", "Review", [tally(result, model)], blocks)
+    blocks = list(evidence_blocks(result, model, result.tables["curves"]))
+    review = Section("review", "Review", [tally(result, model)], blocks, METHODS)
     return render_page(Page(model, boards(result, pictures), [review, *sections]))

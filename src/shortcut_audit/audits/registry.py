@@ -9,7 +9,8 @@ The audit `name` is the rule file workflow/rules/name.smk, and a folder here wit
     steps.*      main(...) for each of its rules
     steps.load   load(audit, files) -> its results, from the files that its rule file lists
     checks       evaluate(audit, samples, results) -> AuditResult
-    section      section(audit, context, results) -> Section; and
+    section      section(audit, context, results) -> Section;
+                 appendix(audit, context, results) -> Section, if a review board asks for more; and
                  pictures(audit, context, results, finding), if a finding can be shown
 """
 

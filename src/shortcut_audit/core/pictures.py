@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -16,6 +17,11 @@ from shortcut_audit.core.blocks import Gallery, Plot
 
 # The palette of Okabe and Ito, which survives colour blindness.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+# Each colour goes with a marker and a dash of its own, for a page that is printed in grey.
+MARKERS = "os^DvPX"
+DASHES: list[Any] = ["-", "--", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (1, 3))]
+# These bound the page's size. Small pictures stay exact.
+LONGEST_SIDE, MOST_EXACT_BYTES = 192, 5000
 matplotlib.rcParams.update(
     {
         "axes.prop_cycle": matplotlib.cycler(color=COLOURS),  # type: ignore[attr-defined]
@@ -48,7 +54,8 @@ def curve(axes: Axes, rows: pd.DataFrame, x: str, label: str) -> None:
     """Plots estimates against the column `x`, in a band of their intervals."""
     rows = rows.sort_values(x)
     along = rows[x].astype(float)
-    (line,) = axes.plot(along, rows["value"], "o-", markersize=4, label=label)
+    marker = MARKERS[len(axes.collections) % len(MARKERS)]
+    (line,) = axes.plot(along, rows["value"], marker=marker, markersize=4, label=label)
     axes.fill_between(along, rows["low"], rows["high"], color=line.get_color(), alpha=0.15, lw=0)
 
 
@@ -65,12 +72,12 @@ def forest(axes: Axes, rows: pd.DataFrame, labels: Sequence[str]) -> None:
 def plot(figure: Figure, caption: str) -> Plot:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=150, metadata={"Software": None})
-    return Plot(caption, _uri(buffer), figure)
+    return Plot(caption, _uri(buffer, "png"), figure)
 
 
 def gallery(rows: Iterable[tuple[str, NDArray[np.uint8]]], caption: str) -> Gallery:
     """Each row is a label with its images, N x C x H x W."""
-    return Gallery(caption, [(label, list(map(_image_uri, images))) for label, images in rows])
+    return Gallery(caption, [(label, list(map(image_uri, images))) for label, images in rows])
 
 
 def difference(
@@ -96,11 +103,17 @@ def under_heat(images: NDArray[np.uint8], heat: NDArray[np.uint8]) -> NDArray[np
     return ((1 - cover) * images.mean(axis=1, keepdims=True) + cover * colours).astype(np.uint8)
 
 
-def _image_uri(pixels: NDArray[np.uint8]) -> str:
-    buffer = io.BytesIO()
-    Image.fromarray(np.squeeze(np.moveaxis(np.array(pixels), 0, -1))).save(buffer, format="png")
-    return _uri(buffer)
+def image_uri(pixels: NDArray[np.uint8], is_one_of_many: bool = False) -> str:
+    """The image is C x H x W."""
+    picture = Image.fromarray(np.squeeze(np.moveaxis(np.array(pixels), 0, -1)))
+    picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    if not is_one_of_many:
+        picture.save(buffer := io.BytesIO(), format="png")
+        if buffer.tell() <= MOST_EXACT_BYTES:
+            return _uri(buffer, "png")
+    picture.save(buffer := io.BytesIO(), format="jpeg", quality=90, subsampling=0)
+    return _uri(buffer, "jpeg")
 
 
-def _uri(buffer: io.BytesIO) -> str:
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+def _uri(buffer: io.BytesIO, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,6 +1,7 @@
 """Rows of a summary, and numbers as the report writes them."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -37,9 +38,13 @@ def estimate(row: pd.Series, style: str = PLAIN) -> str:
     if pd.isna(row["low"]):
         return f"{number(row['value'], style)} (too few cases for an interval)"
     if row["low"] == row["high"]:
-        return f"{number(row['value'], style)} (all cases alike)"
+        return number(row["value"], style)
     value, low, high = (number(row[name], style) for name in ("value", "low", "high"))
     return f"{value} ({low} to {high})"
+
+
+def quoted(names: Iterable[str]) -> str:
+    return ", ".join(f"“{name}”" for name in names)
 
 
 def count(amount: int, noun: str) -> str:
@@ -59,6 +64,7 @@ def allowed(finding: pd.Series) -> str:
 
 
 def rounded_up(images: float) -> int:
-    """Rounds up to two significant digits, and to tens at least."""
-    unit = 10 ** max(1, int(math.log10(max(images, 1))) - 1)
+    """Rounds a guess of a number of images up to a round one, and to 50 at least."""
+    unit = 10 ** int(math.log10(max(images, 100)))
+    unit //= 2 if images < 5 * unit else 1
     return unit * max(1, math.ceil(images / unit))

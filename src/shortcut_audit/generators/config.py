@@ -50,6 +50,8 @@ class Learning(Settings):
     """The peak learning rate."""
     augment: Augment = Augment(shift=0)
     """Random changes to the training images."""
+    even_levels: bool = False
+    """Whether training draws a small site as often as a large one."""
     precision: Precision = "full"
     """As in `training`. Our figures were measured with `full`."""
     temperature: Fraction = 1

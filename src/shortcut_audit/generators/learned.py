@@ -28,7 +28,7 @@ from shortcut_audit.models.devices import computing_in
 from shortcut_audit.models.feeding import Feed
 from shortcut_audit.models.tensors import load_tensors, save_tensors
 
-LOGGED_EVERY = 25
+LOGGED_EVERY, FEWEST_EVENED = 25, 50
 
 
 @dataclass(frozen=True)
@@ -134,6 +134,8 @@ def train_generator(
     generator = Generator(new_mechanism(shape, settings).to(device), parents, settings)
     values = values_of(samples, graph)[samples["split"] == "train"]
     condition, codes = Condition(images, values.index.to_numpy(), edit), generator.codes(values)
+    if row_probabilities is None and settings.even_levels:
+        row_probabilities = _even(values[[parent.name for parent in parents if parent.levels]])
     vary = partial(augment, settings=settings.augment, random=random)
     order = (random.choice(len(values), settings.batch_size, p=row_probabilities) for _ in count())
     feed = checkpointer.follow("feed", Feed(condition, order, device, vary))
@@ -143,6 +145,13 @@ def train_generator(
         losses = mechanism.learn(batches, settings.steps, settings.learning_rate, checkpointer)
         log_losses(losses, settings.steps, settings.name, checkpointer)
     return generator
+
+
+def _even(levels: pd.DataFrame) -> NDArray[np.float64]:
+    """Probabilities under which all combinations of levels are equally common, unless tiny."""
+    cells = levels.assign(_all=0).groupby([*levels, "_all"], dropna=False)["_all"]
+    weights = 1 / cells.transform("size").clip(lower=FEWEST_EVENED).to_numpy()
+    return weights / weights.sum()
 
 
 def posterior_of(checkpoint: Path, device: torch.device) -> Callable[[Tensor], Tensor]:

@@ -238,6 +238,11 @@ class Model(ModelConfig):
         return self
 
     @property
+    def has_known_layers(self) -> bool:
+        """Whether Grad-CAM can find its last feature map."""
+        return not self.is_custom
+
+    @property
     def config(self) -> ModelConfig:
         return self.part(ModelConfig)
 

@@ -8,6 +8,7 @@ import pandas as pd
 from shortcut_audit.core.blocks import Board, Card, Gauge, Table
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.findings import deciding, worst
+from shortcut_audit.core.links import cases_link
 from shortcut_audit.core.results import LEADING_CAUSES, AuditResult
 from shortcut_audit.core.wording import PERCENT, PLAIN, allowed, count, estimate, number, one, where
 
@@ -18,7 +19,7 @@ OVERALL = {
     "inconclusive": "has not earned a pass: no check fails, but not all are settled",
     "pass": "passes: the checks that matter were made, and held",
 }
-MOST_STEPS = 5
+MOST_STEPS, MOST_SITES = 5, 3
 RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity"}
 
 
@@ -33,24 +34,17 @@ def _board(result: AuditResult, model: str, pictures: Pictures) -> Board:
     if verdict != "pass" and len(tasks):
         number = (tasks.agg(worst) == verdict).sum()
         sentence += f" This verdict holds for {number} of its {count(len(tasks), 'task')}."
+    others = (rows.iloc[0] for rows in causes[LEADING_CAUSES:])
+    summary = where(result.summary, model=model) if "model" in result.summary else result.summary
     return Board(
         verdict,
         sentence,
-        list(_subjects(findings)),
         [_card(rows, pictures) for rows in causes[:LEADING_CAUSES]],
-        _tasks(findings, where(result.summary, model=model)) if len(tasks) else None,
+        [(row["verdict"], row["title"], cases_link(row)) for row in others],
+        _tasks(findings, summary) if len(tasks) else _rates(findings, summary),
         list(_unexamined(result.open_questions(model), len(tasks))),
         _next_steps(causes),
     )
-
-
-def _subjects(findings: pd.DataFrame) -> Iterator[tuple[str, str]]:
-    for _, rows in findings.groupby(findings["subject"].fillna(findings["cause"]), sort=False):
-        first = rows.iloc[0]
-        name = (
-            f"By {first['subject']}" if pd.notna(first["subject"]) else first["cause"].capitalize()
-        )
-        yield first["verdict"], name if rows["title"].nunique() > 1 else first["title"]
 
 
 def _card(rows: pd.DataFrame, pictures: Pictures) -> Card:
@@ -69,8 +63,13 @@ def _card(rows: pd.DataFrame, pictures: Pictures) -> Card:
         text = f"{first['task']}: {text}"
         also += f" The problem concerns {count(len(tasks), 'task')}." * (len(tasks) > 1)
     if pd.notna(first["low"]):
-        numbers, gauge = f"{estimate(first)}. Allowed, in grey: {allowed(first)}.", _gauge(first)
-    return Card(first["verdict"], title, text, numbers, also, gauge, pictures(shown))
+        numbers, gauge = (
+            f"Measured: {estimate(first)}. Allowed, in grey: {allowed(first)}.",
+            _gauge(first),
+        )
+    return Card(
+        first["verdict"], title, text, numbers, also, gauge, pictures(shown), cases_link(first)
+    )
 
 
 def _gauge(finding: pd.Series) -> Gauge:
@@ -78,6 +77,39 @@ def _gauge(finding: pd.Series) -> Gauge:
     middle, half = (np.nanmax(marks) + np.nanmin(marks)) / 2, np.ptp(marks[~np.isnan(marks)]) / 2
     least, most, low, high, value = (50 + 35 * (marks - middle) / (half or 1)).round().tolist()
     return Gauge((np.fmax(least, 0), np.fmin(most, 100)), (low, high), value)
+
+
+def _rates(findings: pd.DataFrame, summary: pd.DataFrame) -> Table | None:
+    """The sites of use come first, and then any level whose rates fail, since a mean hides them."""
+    if "other_level" not in summary:
+        return None
+    rows = summary[summary["metric"].isin([*RATES, "auc"]) & summary["other_level"].isna()]
+    rows = rows[rows["test"].isna() & rows["basis"].isna()]
+    threshold = rows["threshold"].dropna().head(1)
+    rows = rows[rows["threshold"].isna() | rows["threshold"].isin(threshold)]
+    failed = where(findings, check="subgroup", verdict="fail")
+    named = pd.concat([where(findings, check="target"), failed[failed["other_level"].isna()]])
+    levels = named[["attribute", "level"]].dropna().drop_duplicates().head(MOST_SITES).to_numpy()
+    parts = {f"{name} {level}": where(rows, attribute=name, level=level) for name, level in levels}
+    cells = [
+        [
+            name,
+            *(
+                _lowest(where(part, metric=m), PLAIN if m == "auc" else PERCENT)
+                for m in (*RATES, "auc")
+            ),
+        ]
+        for name, part in (parts | {"All test images": rows[rows["attribute"].isna()]}).items()
+        if len(part)
+    ]
+    caption = "".join(f"At the threshold {value:g}." for value in threshold)
+    caption = caption or "Each figure is that of the worst class."
+    return Table(caption, ["", *RATES.values(), "AUC"], cells) if cells else None
+
+
+def _lowest(rows: pd.DataFrame, style: str) -> str:
+    measured = rows.dropna(subset="value").sort_values("value")
+    return estimate(measured.iloc[0], style) if len(measured) else "not measured"
 
 
 def _tasks(findings: pd.DataFrame, summary: pd.DataFrame) -> Table:

@@ -1,15 +1,24 @@
-"""Puts the sections on one HTML page, and their plots into files."""
+"""Fills the templates."""
 
 import re
+from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from shortcut_audit.core.blocks import Page, Plot
-from shortcut_audit.core.files import atomic
+from shortcut_audit.core.blocks import Page
 
 
 def render_page(page: Page) -> str:
+    return rendered("page.html", **vars(page))
+
+
+def rendered(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
@@ -19,19 +28,7 @@ def render_page(page: Page) -> str:
     )
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.filters["without_interval"] = _without_interval
-    return environment.get_template("page.html").render(vars(page))
-
-
-def save_figures(page: Page, folder: Path) -> None:
-    """Saves each plot as a PDF, numbered within its section."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for section in page.sections:
-        plots = [block for block in section.blocks if isinstance(block, Plot)]
-        for number, plot in enumerate(plots, start=1):
-            if page.synthetic:
-                plot.figure.supxlabel("Synthetic data", x=1, ha="right", size="small")
-            with atomic(folder / f"{section.key}-{number}.pdf") as scratch:
-                plot.figure.savefig(scratch, metadata={"Title": plot.caption, "CreationDate": None})
+    return environment
 
 
 def _without_interval(cell: str) -> tuple[str, str]:

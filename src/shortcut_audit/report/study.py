@@ -9,6 +9,7 @@ from shortcut_audit.audits.context import Context
 from shortcut_audit.audits.registry import module_of
 from shortcut_audit.core.blocks import Page, Section
 from shortcut_audit.report.board import boards
+from shortcut_audit.report.sections.checklists import checklist_section
 from shortcut_audit.report.sections.provenance import provenance_section
 from shortcut_audit.study.schema import Study
 
@@ -37,6 +38,16 @@ def study_page(
             for picture in module.pictures(audit, context, results[audit.name], finding)
         ]
 
-    body = [*sections(decisive=True), *data_sections, *sections(decisive=False)]
-    appendix = provenance_section(study, record)
-    return Page(study.name, boards(context.result, pictures), body, appendix, context.synthetic)
+    body = [*sections(decisive=True), *sections(decisive=False)]
+    appendix = [
+        *data_sections,
+        *(
+            module.appendix(audit, context, results[audit.name])
+            for audit, module in modules
+            if hasattr(module, "appendix")
+        ),
+        provenance_section(study, record),
+    ]
+    appendix.append(checklist_section([*body, *appendix]))
+    first_screen = boards(context.result, pictures)
+    return Page(study.name, first_screen, body, appendix, context.synthetic, has_browser=True)

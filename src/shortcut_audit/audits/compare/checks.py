@@ -49,7 +49,7 @@ def _ungated(summary: pd.DataFrame) -> Iterator[Unexamined]:
     rows = rows[rows["low"].isna() & (rows["metric"] != "auc")]
     for (model, baseline), own in rows.groupby(["model", "baseline"], sort=False):
         levels = listing((own["attribute"] + " " + own["level"]).unique(), 4, quote=False)
-        what = f"Whether {model} is worse than {baseline} with {levels}: a class has too few cases."
+        what = f"Whether “{model}” is worse than “{baseline}” with {levels}: too few cases."
         yield Unexamined(what, "Add test images there.", model)
 
 
@@ -90,7 +90,7 @@ def _described(verdict: Verdict, row: pd.Series, baseline: str) -> Finding:
     style = PLAIN if row["metric"] == "auc" else PERCENT
     what = describe(Estimate(row["metric"], row["n"], keys=keys)).removeprefix("the")
     new, old = (number(row[name], style) for name in ("model_value", "baseline_value"))
-    reason = f"The{what} is {new}, against {old} for {baseline}."
+    reason = f"The{what} is {new}, against {old} for “{baseline}”."
     details = keys | row[["metric", "value", "low", "high", "limit"]].to_dict()
     details["least"] = -row["limit"]
     return REGRESSION.finding(

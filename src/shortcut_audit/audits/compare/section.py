@@ -30,16 +30,16 @@ def section(audit: CompareAudit, context: Context, results: Differences) -> Sect
     pairs = results.cases.groupby(["model", "baseline"], sort=False) if len(context.images) else []
     for (model, baseline), cases in pairs:
         rows = [
-            (f"Only {name} is right", context.samples[context.samples["sample_id"].isin(ids)])
+            (f"Only “{name}” is right", context.samples[context.samples["sample_id"].isin(ids)])
             for name, ids in cases.groupby("right", sort=False)["sample_id"]
         ]
         rows = [(label, samples.sort_values("sample_id")) for label, samples in rows]
-        page.blocks.append(shown(context, rows, f"Images on which {model} and {baseline} differ."))
+        page.blocks.append(shown(context, rows, f"Where “{model}” and “{baseline}” differ."))
     return page
 
 
 def comparison_section(result: AuditResult, results: Differences) -> Section:
-    blocks: list[Block] = [Text(METHOD)]
+    blocks: list[Block] = []
     for (model, baseline), rows in results.summary.groupby(["model", "baseline"], sort=False):
         blocks.append(Heading(f"{model} against {baseline}"))
         cases = where(results.cases, model=model, baseline=baseline)
@@ -51,12 +51,12 @@ def comparison_section(result: AuditResult, results: Differences) -> Section:
         f"{' / '.join(row[['model', 'task']].dropna())}: {row['verdict']}. {row['reason']}"
         for _, row in findings.iterrows()
     ]
-    return Section("compare", "Comparison", briefs, blocks)
+    return Section("compare", "Comparison", briefs, blocks, [METHOD])
 
 
 def _of_task(rows: pd.DataFrame, cases: pd.DataFrame, model: str, baseline: str) -> Iterator[Block]:
     gained, lost = ((cases["right"] == name).sum() for name in (model, baseline))
-    yield Text(f"Only {model} gets {gained:,} images right, and only {baseline} gets {lost:,}.")
+    yield Text(f"Only “{model}” gets {gained:,} images right, and only “{baseline}” {lost:,}.")
     # A level with next to no case may be an identifier.
     measured, cells = gated(rows).dropna(subset="low"), []
     classes = measured["class_name"].dropna().unique()
@@ -64,7 +64,7 @@ def _of_task(rows: pd.DataFrame, cases: pd.DataFrame, model: str, baseline: str)
     for (subgroup, name), own in measured.groupby([_subgroups(measured), names], sort=False):
         by_metric = {row["metric"]: _cell(row) for _, row in own.iterrows()}
         cells.append([subgroup, name, *(by_metric.get(metric, "") for metric in GATED)])
-    caption = f"From {baseline} to {model}, with the difference."
+    caption = f"From “{baseline}” to “{model}”, with the difference."
     yield Table(caption, ["Subgroup", "Class", *TITLES.values()], cells)
     others = rows.drop(gated(rows).index).dropna(subset="low")
     sureness = (others["value"].abs() / (others["high"] - others["low"])).nlargest(MOST_OTHERS)

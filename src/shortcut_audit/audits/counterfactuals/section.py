@@ -8,7 +8,7 @@ from shortcut_audit.audits.counterfactuals.results import Results
 from shortcut_audit.audits.counterfactuals.tables import comparison, details, under
 from shortcut_audit.core.blocks import Block, Caution, Gallery, Heading, Section, Text
 from shortcut_audit.core.pictures import difference, gallery
-from shortcut_audit.core.wording import PERCENT, estimate, one, where
+from shortcut_audit.core.wording import PERCENT, estimate, one, quoted, where
 from shortcut_audit.data.config.graph import Intervention
 from shortcut_audit.data.config.shifts import target_of, title_of
 from shortcut_audit.data.samples import examples_of, in_target
@@ -37,13 +37,13 @@ GAIN, FAINT_CHANGE = 3, 40
 def section(audit: CounterfactualsAudit, context: Context, results: Results) -> Section:
     summary, stores = results.summary, results.stores
     study, findings = context.study, list[str]()
-    blocks: list[Block] = [Text(METHOD), comparison(study, summary)]
+    blocks: list[Block] = [comparison(study, summary)]
     learned = [generator for generator in study.generators if generator.kind != "phantom"]
     notes = {
         FINE_TUNED: [generator.name for generator in learned if generator.fine_tuning],
         WHOLE_RESIDUAL: [generator.name for generator in learned if generator.temperature == 1],
     }
-    blocks += [Text(note.format(", ".join(names))) for note, names in notes.items() if names]
+    blocks += [Text(note.format(quoted(names))) for note, names in notes.items() if names]
     if study.counterfactuals.split != "test":
         blocks.insert(0, Caution("These are validation images, for tuning. Do not report them."))
     for intervention in study.interventions:
@@ -62,7 +62,7 @@ def section(audit: CounterfactualsAudit, context: Context, results: Results) -> 
         ]
     if not all(intervention.shift for intervention in study.interventions):
         findings += _graph_findings(summary)
-    return Section("counterfactuals", "Counterfactuals", findings, blocks)
+    return Section("counterfactuals", "Counterfactuals", findings, blocks, [METHOD])
 
 
 def _shift_finding(intervention: Intervention, generator: str, rows: pd.DataFrame) -> str:
@@ -72,9 +72,9 @@ def _shift_finding(intervention: Intervention, generator: str, rows: pd.DataFram
         for metric in ("accuracy", "accuracy_null_edit", "accuracy_real")
     )
     sentences = [
-        f"The attribute classifier takes {generated} of the counterfactuals from {generator} for "
-        f"{target_of(intervention.shift)}, against {null} of the null edits and {real} of the "
-        "real target.",
+        f"The attribute classifier takes {generated} of the images of the generator “{generator}” "
+        f"for {target_of(intervention.shift)}, against {null} of the null edits and {real} of "
+        "the real target.",
         *(
             f"The prediction of {row['attribute']} is unchanged in {estimate(row, PERCENT)}."
             for _, row in where(rows, metric="unchanged").iterrows()
@@ -102,7 +102,7 @@ def _graph_findings(summary: pd.DataFrame) -> list[str]:
     real = summary[summary["metric"].isin(["judge_mae", "judge_accuracy"])]
     return [
         *(
-            f"When {name} sets the attribute, {describe(rows)}."
+            f"When “{name}” sets the attribute, {describe(rows)}."
             for name, rows in intervened.groupby("generator", sort=False)
         ),
         f"On real images, according to the same attribute classifiers, {describe(real)}.",

@@ -37,10 +37,10 @@ def pictures(
 
 def discovery_section(result: AuditResult, results: Results) -> Section:
     findings, briefs = where(result.findings, check=HIDDEN.name), []
-    blocks: list[Block] = [Text(METHOD)]
+    blocks: list[Block] = []
     for model, found in results.items():
         own = where(findings, model=model)
-        briefs += [f"{model}: {reason}" for reason in own.drop_duplicates("cause")["reason"]]
+        briefs += [f"In “{model}”: {reason}" for reason in own.drop_duplicates("cause")["reason"]]
         if len(found.candidates):
             blocks += [Heading(f"{model}: candidates"), _table(found, own)]
         distinct = found.candidates[found.candidates["overlaps"].isna()].head(PICTURED)
@@ -48,7 +48,7 @@ def discovery_section(result: AuditResult, results: Results) -> Section:
         for _, row in found.candidates.iterrows():
             if row["candidate"] in pictured:
                 blocks += _candidate(row, found)
-    return Section("discovery", "Hidden shortcuts", briefs, blocks)
+    return Section("discovery", "Hidden shortcuts", briefs, blocks, [METHOD])
 
 
 def finding_pictures(results: Results, finding: pd.Series) -> list[tuple[str, str]]:

@@ -49,10 +49,10 @@ def _statement(view: View) -> tuple[Verdict, str]:
     cases = view.results.tables["cases"]
     groups = cases.loc[cases["case"].isin(explained["case"]), "group_id"].nunique()
     if explained.empty:
-        text = f"{view.name} already predicts every chosen image's target, so nothing is explained."
+        text = f"“{view.name}” already predicts every image's target, so nothing is explained."
         return "too_few", text
     outcome = verdict(estimates, recall, groups, view.subject.inject_p > 0)
-    text = f"The explanations of {view.name} {OPENINGS[outcome]}."
+    text = f"The explanations of “{view.name}” {OPENINGS[outcome]}."
     text += (
         f" The model predicts the target class for {estimate(estimates.loc['ta'], PERCENT)} of "
         f"them. The oracles predict it for {estimate(estimates.loc['ota'], PERCENT)}, against "

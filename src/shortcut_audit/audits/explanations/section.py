@@ -36,13 +36,15 @@ MOST_TARGETS_IN_TABLE = 20
 
 def section(audit: ExplanationsAudit, context: Context, results: Results) -> Section:
     views = results.views(audit.plan)
-    blocks: list[Block] = [Text(METHOD), ta_against_ota(views)]
+    blocks: list[Block] = [ta_against_ota(views)]
     for view in views:
         blocks.append(Heading(f"Explanations of {view.name}"))
         if not view.rows("maps", view.runs[0]).empty:
             blocks += [examples(view), mean_change(view), _runs(view), *_targets(view)]
         blocks.append(Text(_baselines(view)))
-    return Section("explanations", "Explanations", context.reasons("explanations"), blocks)
+    return Section(
+        "explanations", "Explanations", context.reasons("explanations"), blocks, [METHOD]
+    )
 
 
 def _runs(view: View) -> Table:

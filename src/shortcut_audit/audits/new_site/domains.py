@@ -8,18 +8,17 @@ import pandas as pd
 
 from shortcut_audit.audits.new_site.config import Site
 from shortcut_audit.audits.new_site.question import Images, Move
-from shortcut_audit.core.metrics import Floats, Integers
-from shortcut_audit.core.predictions import probabilities_in
-from shortcut_audit.core.tasks import Task, with_complement
+from shortcut_audit.core.metrics import Integers
+from shortcut_audit.core.tasks import Task
 from shortcut_audit.data.samples import (
     attribute,
     each_task,
     for_task,
     has_label,
     spelled_as_in,
-    task_names,
     tested,
 )
+from shortcut_audit.data.scores import task_probabilities
 
 
 def domains(samples: pd.DataFrame, site: Site) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -65,7 +64,7 @@ def moves(
             task,
             _images(home, scores.real, task, labels),
             _images(target, scores.real, task, returned[task.name]),
-            [_probabilities(home, table, task) for table in scores.forecast],
+            [task_probabilities(table, home, task.name) for table in scores.forecast],
             _numbers(labels, target),
         )
 
@@ -76,14 +75,9 @@ def _needs_estimate(target: pd.DataFrame, site: Site, task: str | None) -> bool:
 
 def _images(rows: pd.DataFrame, predictions: pd.DataFrame, task: Task, labels: pd.Series) -> Images:
     groups = pd.factorize(rows["group_id"], sort=True)[0]
-    probabilities = _probabilities(rows, predictions, task)
+    probabilities = task_probabilities(predictions, rows, task.name)
     return Images(pd.Index(rows["sample_id"]), groups, _numbers(labels, rows), probabilities)
 
 
 def _numbers(labels: pd.Series, rows: pd.DataFrame) -> Integers:
     return labels.reindex(rows.index).fillna(-1).to_numpy(np.intp)
-
-
-def _probabilities(rows: pd.DataFrame, predictions: pd.DataFrame, task: Task) -> Floats:
-    scores = probabilities_in(predictions, rows)
-    return with_complement(scores[:, task_names(rows).index(task.name)]) if task.name else scores

@@ -69,7 +69,7 @@ def new_site_section(results: Results, sites: Mapping[str, Site]) -> Section:
         is_one_of_many = pd.notna(facts["task"]) or pd.isna(facts["threshold"])
         named = f"{title}, {facts['class_name']}" if pd.isna(facts["threshold"]) else title
         blocks += [Details(named, parts)] if is_one_of_many else [Heading(title), *parts]
-    return Section("new_site", "New site", briefs or [ALL_LABELLED], [*blocks, Text(METHOD)])
+    return Section("new_site", "New site", briefs or [ALL_LABELLED], blocks, [METHOD])
 
 
 def _brief(facts: pd.Series, summary: pd.DataFrame) -> str:

@@ -26,7 +26,7 @@ METHOD = (
 
 
 def section(audit: OODSelectAudit, context: Context, results: Results) -> Section:
-    findings, blocks = list[str](), list[Block]([Text(METHOD)])
+    findings, blocks = list[str](), list[Block]()
     for shift in context.study.shifts:
         tables, selection = results.tables[shift.key], results.selection(shift)
         blocks.append(Heading(title_of(shift)))
@@ -43,7 +43,7 @@ def section(audit: OODSelectAudit, context: Context, results: Results) -> Sectio
             blocks += [*_overlaps(selection.overlaps), *details]
         if "model_scores" in tables:
             blocks.append(_model_scores(context, tables["model_scores"]))
-    return Section("oodselect", "OODSelect", findings, blocks)
+    return Section("oodselect", "OODSelect", findings, blocks, [METHOD])
 
 
 def _overlaps(overlaps: pd.DataFrame) -> list[Table]:

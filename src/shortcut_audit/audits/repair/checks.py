@@ -44,7 +44,7 @@ def repair_finding(model: str, results: Results, limit: float) -> Finding:
     recipe, summary, name = results.recipe, results.summary, repaired_name(model)
     if recipe.outcome != "repaired":
         reason = f"No repair is recommended: {NONE_BECAUSE[recipe.outcome]}."
-        return REPAIR.finding("inconclusive", f"{reason} {name} has the old weights.", model)
+        return REPAIR.finding("inconclusive", f"{reason} “{name}” has the old weights.", model)
     largest = summary[summary["is_largest"]]
     before, after, change = (one(largest, model=own) for own in (CONTROL, name, CHANGE))
     area = one(summary, metric="untied_auc", model=CHANGE)
@@ -58,7 +58,7 @@ def repair_finding(model: str, results: Results, limit: float) -> Finding:
     elif _size(after) > limit or abs(after["value"]) > max(limit, abs(before["value"]) / 2):
         words = "The dependence is smaller, but not removed, so the repair is not recommended."
     else:
-        verdict, words = "pass", f"We recommend {name} over {model}, but read its own verdict too."
+        verdict, words = "pass", f"We recommend “{name}” over “{model}”, but read its verdict too."
     reason = (
         f"After {METHODS[recipe.method]}, decisions follow {subgroup(before)} by "
         f"{points(after['value'])}, against {points(before['value'])} for the control. On untied "

@@ -8,8 +8,10 @@ from shortcut_audit.audits.context import Context
 from shortcut_audit.audits.repair.audit import RepairAudit
 from shortcut_audit.audits.repair.checks import REPAIR, subgroup
 from shortcut_audit.audits.repair.results import CHANGE, CONTROL, Recipe, Results
+from shortcut_audit.audits.repair.scores import DEPENDENCES
 from shortcut_audit.audits.repaired import repaired_name
-from shortcut_audit.core.blocks import Block, Details, Section, Table, Text
+from shortcut_audit.core.blocks import Block, Details, Plot, Section, Table, Text
+from shortcut_audit.core.pictures import forest, panels, plot
 from shortcut_audit.core.wording import PLAIN, SIGNED, estimate, number, one, where
 
 TITLES = {
@@ -25,33 +27,54 @@ POOLED = (
     "taking it, and so falls with a good repair. The untied AUC weighs the images so that every "
     "class has the same mix of levels, and gives all of them any edit that is repaired."
 )
+MOST_PLOTTED = 12
 KEYS = ["metric", "attribute", "level", "class_name", "test"]
 
 
 def section(audit: RepairAudit, context: Context, results: Results) -> Section:
     name, summary = repaired_name(audit.model.name), results.summary
-    blocks: list[Block] = [Text(_method(results.recipe, name)), Text(POOLED)]
+    blocks: list[Block] = []
     if results.recipe.outcome == "repaired":
-        blocks += _cost(summary)
+        blocks += [_plot(summary, name), *_cost(summary)]
     caption = "On the images that judge. The change has its paired 95% interval."
     header = ["Subgroup", "Measure", "Control", name, "Change"]
     blocks.append(Table(caption, header, list(_rows(summary, name))))
     blocks.append(Details("The best trial of each method", [_trials(results.trials)]))
-    return Section("repair", "Repair", context.reasons(REPAIR.name), blocks)
+    return Section(
+        "repair",
+        "Repair",
+        context.reasons(REPAIR.name),
+        blocks,
+        [_method(results.recipe, name), POOLED],
+    )
 
 
 def _method(recipe: Recipe, name: str) -> str:
     text = (
         f"{recipe.pool_images:,} images fitted and chose the repair, and {recipe.judged_images:,} "
-        f"of other patients judge it. Only those are in the audit of {name}. The control is the "
+        f"of other patients judge it. Only those are in the audit of “{name}”. The control is the "
         "old model with its threshold chosen again by the same rule."
     )
     if recipe.attributes:
         text += f" The repair balances {', '.join(recipe.attributes)}."
     if recipe.threshold is not None:
         text += f" The thresholds are {recipe.control_threshold:.3g} for the control, and "
-        text += f"{recipe.threshold:.3g} for {name}."
+        text += f"{recipe.threshold:.3g} for “{name}”."
     return text
+
+
+def _plot(summary: pd.DataFrame, name: str) -> Plot:
+    rows = summary[summary["metric"].isin(DEPENDENCES)]
+    before, after = (where(rows, model=model).reset_index(drop=True) for model in (CONTROL, name))
+    shown = before["value"].abs().nlargest(MOST_PLOTTED).index
+    figure, both = panels(2, height=1 + 0.3 * len(shown))
+    for axes, title, own in zip(both, ("Control", "Repaired"), (before, after), strict=True):
+        axes.axvline(0, color="grey", linewidth=0.8)
+        forest(axes, own.loc[shown], [subgroup(row) for _, row in own.loc[shown].iterrows()])
+        axes.set(title=title, xlabel="Change in decisions")
+        axes.label_outer()
+    both[1].sharex(both[0])
+    return plot(figure, "How far decisions follow each level or edit. A repair aims at 0.")
 
 
 def _cost(summary: pd.DataFrame) -> Iterator[Text]:

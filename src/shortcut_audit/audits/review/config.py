@@ -36,6 +36,9 @@ class Review(Settings):
     """The generator of the review's counterfactuals. It cannot be fine-tuned."""
     images: int = Field(400, ge=20)
     """How many test images get the markers and perturbations."""
+    heat_maps: int = Field(300, ge=0)
+    """How many of each model's cases get a heat map in the case browser. A model whose layers are
+    not known is mapped by occlusion, on a tenth as many."""
     show_paths: bool = False
     """Whether the report shows file paths below a model's most confident mistakes."""
 

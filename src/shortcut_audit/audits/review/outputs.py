@@ -22,16 +22,15 @@ from shortcut_audit.audits.review.review import Predictions
 from shortcut_audit.audits.review.sampling import PROBED_IMAGES, sampled_rows
 from shortcut_audit.core.folders import Frames
 from shortcut_audit.core.metrics import Floats, Integers
-from shortcut_audit.core.predictions import probabilities_in
-from shortcut_audit.core.tasks import Task, with_complement
+from shortcut_audit.core.tasks import Task
 from shortcut_audit.data.discovered import as_attributes
 from shortcut_audit.data.samples import (
     Thresholds,
     for_task,
-    task_names,
     tasks_of,
     tested,
 )
+from shortcut_audit.data.scores import task_probabilities
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,10 +117,8 @@ class ModelOutputs:
         self, predictions: pd.DataFrame, shown: pd.DataFrame, cases: EvaluationSet, task: str | None
     ) -> tuple[Integers, Floats]:
         """The positions of the images that have the task's label, and their probabilities."""
-        rows, scores = cases.positions(shown.index), probabilities_in(predictions, shown)
-        probabilities = (
-            with_complement(scores[:, task_names(self.samples).index(task)]) if task else scores
-        )
+        rows = cases.positions(shown.index)
+        probabilities = task_probabilities(predictions, shown, task)
         return rows[rows >= 0], probabilities[rows >= 0]
 
     @cached_property

@@ -14,9 +14,10 @@ class Results:
     summary: pd.DataFrame
     # The validity checks of the counterfactuals.
     checks: pd.DataFrame
-    # These four have a table for each model.
+    # These five have a table for each model.
     findings: Frames
     unexamined: Frames
+    curves: Frames
     predictions: Frames
     known: Frames
     # One image for each model and edit.

@@ -14,6 +14,7 @@ from shortcut_audit.audits.review.attributes import PAIRS, GapReview
 from shortcut_audit.audits.review.causes import with_causes
 from shortcut_audit.audits.review.conflicts import conflict_rows
 from shortcut_audit.audits.review.confounding import confounding, label_associations, leakage
+from shortcut_audit.audits.review.curves import curves_of
 from shortcut_audit.audits.review.edits import EditReview, Interventions
 from shortcut_audit.audits.review.encoding import Features, encoding
 from shortcut_audit.audits.review.evaluation import EvaluationSet, Partition, Target
@@ -77,9 +78,9 @@ def review_model(
 ) -> AuditResult:
     """Reviews each task by itself, and joins the results.
 
-    If the model `is_compared`, the result's tables are its `replicates` and its `decisions`.
+    The result's tables are its `curves`, and if it `is_compared` its `replicates` and `decisions`.
     """
-    replicates, decisions = list[Row](), list[pd.DataFrame]()
+    replicates, decisions, curves = list[Row](), list[pd.DataFrame](), list[pd.DataFrame]()
     rows, findings, unexamined = list[Row](), list[Finding](), list[Unexamined]()
     for predictions in tasks:
         review = TaskReview(
@@ -88,6 +89,7 @@ def review_model(
         keys = {"model": model, "task": predictions.task.name}
         findings += (finding.about(**keys) for finding in review.findings())
         rows += (row | keys for row in review.rows)
+        curves.append(curves_of(predictions.cases, review.point, predictions.probabilities))
         if review.estimates is not None:
             replicates += replicate_rows(review.estimates, review.point)
             decisions.append(
@@ -97,11 +99,11 @@ def review_model(
             replace(question, model=model, task=keys["task"]) for question in review.unexamined
         )
     summary = summary_table(rows, KEYS).drop_duplicates([*KEYS, "metric"], ignore_index=True)
-    tables = {}
+    tables = {"curves": pd.concat(curves, ignore_index=True)}
     if is_compared:
         kept = summary_table(replicates, KEYS | {"groups": "int64", "replicates": "object"})
         kept = kept.drop_duplicates([*KEYS, "metric"])
-        tables = {"replicates": kept, "decisions": pd.concat(decisions)}
+        tables |= {"replicates": kept, "decisions": pd.concat(decisions)}
     findings_and_questions = ranked(findings_table(findings)), unexamined_table(unexamined)
     return AuditResult(*findings_and_questions, summary, tables)
 

@@ -5,7 +5,7 @@ import pandas as pd
 from shortcut_audit.audits.context import Context
 from shortcut_audit.audits.review.audit import ReviewAudit
 from shortcut_audit.audits.review.report.card import model_card
-from shortcut_audit.audits.review.report.evidence import METHOD, evidence_blocks, tally
+from shortcut_audit.audits.review.report.evidence import METHODS, evidence_blocks, tally
 from shortcut_audit.audits.review.report.images import (
     captioned,
     counterfactual_blocks,
@@ -14,24 +14,31 @@ from shortcut_audit.audits.review.report.images import (
     failures,
 )
 from shortcut_audit.audits.review.results import Results
-from shortcut_audit.core.blocks import Block, Heading, Section, Text
+from shortcut_audit.core.blocks import Block, Heading, Section
+from shortcut_audit.core.wording import quoted
 
 
 def section(audit: ReviewAudit, context: Context, results: Results) -> Section:
-    blocks: list[Block] = [Text(METHOD)]
+    blocks: list[Block] = []
     for name in context.study.audited:
-        blocks += evidence_blocks(context.result, name)
+        blocks += evidence_blocks(context.result, name, results.curves[name])
         if len(context.images) and not context.study.dataset.tasks:
             blocks += failures(context, name, results, audit.settings.show_paths)
-        blocks.append(Heading(f"{name}: model card"))
-        blocks.append(model_card(context, name, results))
     if audit.counterfactual_specs:
         blocks += [
             Heading("The review's counterfactuals"),
             *counterfactual_blocks(audit, context, results),
         ]
     briefs = [tally(context.result, name) for name in context.study.audited]
-    return Section("review", "Review", briefs, blocks)
+    return Section("review", "Review", briefs, blocks, METHODS)
+
+
+def appendix(audit: ReviewAudit, context: Context, results: Results) -> Section:
+    blocks: list[Block] = []
+    for name in context.study.audited:
+        blocks += [Heading(f"{name}: model card"), model_card(context, name, results)]
+    finding = f"The verdicts hold only for {quoted(context.study.audited)} as described here."
+    return Section("models", "Models", [finding], blocks)
 
 
 def pictures(

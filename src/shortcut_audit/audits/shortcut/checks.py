@@ -47,12 +47,12 @@ def _sentence(rows: pd.DataFrame, rates: Rates, marked: str) -> str:
         for part in (control, strongest)
     )
     if rates == CONTROL:
-        return f"{model} never saw the {marker} marker; its reliance on it is {without}."
+        return f"“{model}” never saw the {marker} marker; its reliance on it is {without}."
     rest = f" and {rates.other_p:g}% of the others" if rates.other_p else ""
     return (
         f"Trained with the {marker} marker on {rates.inject_p:g}% of its “{marked}” images{rest}, "
-        f"{model} {_leaning(control, strongest)}: reliance is {highest}, against {without} when "
-        f"trained without it. RWR-Gap goes from {before} to {after}."
+        f"the model “{model}” {_leaning(control, strongest)}: reliance is {highest}, against "
+        f"{without} when trained without it. RWR-Gap goes from {before} to {after}."
     )
 
 

@@ -2,12 +2,16 @@
 
 from shortcut_audit.audits.context import Context
 from shortcut_audit.audits.shortcut.audit import ShortcutAudit
-from shortcut_audit.audits.shortcut.report.comparisons import comparison_blocks, comparison_finding
+from shortcut_audit.audits.shortcut.report.comparisons import (
+    COMPARISON,
+    comparison_blocks,
+    comparison_finding,
+)
 from shortcut_audit.audits.shortcut.report.dose import dose_blocks
-from shortcut_audit.audits.shortcut.report.energies import energy_blocks, triplet_galleries
-from shortcut_audit.audits.shortcut.report.states import state_blocks
+from shortcut_audit.audits.shortcut.report.energies import ENERGY, energy_blocks, triplet_galleries
+from shortcut_audit.audits.shortcut.report.states import STATES, state_blocks
 from shortcut_audit.audits.shortcut.results import Results
-from shortcut_audit.core.blocks import Block, Caution, Heading, Section, Text
+from shortcut_audit.core.blocks import Block, Caution, Heading, Section
 from shortcut_audit.core.pictures import gallery
 from shortcut_audit.core.wording import pooled, where
 from shortcut_audit.data.samples import class_names
@@ -30,7 +34,6 @@ def section(audit: ShortcutAudit, context: Context, results: Results) -> Section
     markers = [marker.name for marker in settings.markers]
     pooling = f" All but “{marked}” count as one class in these scores." * (len(classes) > 2)
     blocks: list[Block] = [
-        Text(METHOD.format(marked) + pooling),
         *_cautions(context),
         gallery(zip(["no marker", *markers], results.examples, strict=True), "Random test images."),
     ]
@@ -48,17 +51,19 @@ def section(audit: ShortcutAudit, context: Context, results: Results) -> Section
             *energy_blocks(summary, marked),
             *triplet_galleries(where(results.panels, marker=marker), results.panel_images, marked),
         ]
+    method = [METHOD.format(marked) + pooling, STATES, ENERGY.format(marked)]
     if len(results.comparisons):
+        method.append(COMPARISON)
         findings.append(comparison_finding(results.comparisons))
         blocks += [Heading("Models compared"), *comparison_blocks(results.comparisons)]
-    return Section("shortcut", "Planted marker", findings, blocks)
+    return Section("shortcut", "Planted marker", findings, blocks, method)
 
 
 def _cautions(context: Context) -> list[Block]:
     return [
         Caution(
-            f"{model.name} starts from weights that were trained on public chest X-rays. If these "
-            "test images were among those X-rays, the model's scores are too high."
+            f"“{model.name}” starts from weights that were trained on public chest X-rays. If "
+            "these test images were among those X-rays, the model's scores are too high."
         )
         for model in context.study.trained
         if model.is_chest and model.pretrained

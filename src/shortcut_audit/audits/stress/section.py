@@ -17,7 +17,7 @@ from shortcut_audit.audits.stress.report.forecast import (
 from shortcut_audit.audits.stress.report.galleries import artefact_gallery, flip_gallery
 from shortcut_audit.audits.stress.report.trust import check_blocks, overlay
 from shortcut_audit.audits.stress.results import Results
-from shortcut_audit.core.blocks import Block, Caution, Heading, Section, Text
+from shortcut_audit.core.blocks import Block, Caution, Heading, Section
 from shortcut_audit.core.wording import PERCENT, SIGNED, estimate, one, pooled, where
 from shortcut_audit.data.config.shifts import Shift, source_of, target_of, title_of
 from shortcut_audit.models.config import Model
@@ -45,12 +45,13 @@ INTERVALS = (
 
 def section(audit: StressAudit, context: Context, results: Results) -> Section:
     study, findings = context.study, list[str]()
-    blocks: list[Block] = [Text(METHOD), Text(INTERVALS.format(100 * audit.settings.fpr))]
+    blocks: list[Block] = []
     for shift in study.shifts:
         shift_results = results.of(shift)
         findings += [_finding(context, shift, model, shift_results) for model in study.runnable]
         blocks += _shift_blocks(audit, context, shift, shift_results)
-    return Section("stress", "Stress test", findings, blocks + agreement_blocks(results))
+    method = [METHOD, INTERVALS.format(100 * audit.settings.fpr)]
+    return Section("stress", "Stress test", findings, blocks + agreement_blocks(results), method)
 
 
 def _shift_blocks(
@@ -69,7 +70,7 @@ def _shift_blocks(
         for generator, reason in (
             rows[["generator", "unreliable"]].dropna().drop_duplicates().to_numpy()
         ):
-            yield Caution(f"The forecast of {generator} is unreliable: {reason}.")
+            yield Caution(f"The forecast of “{generator}” is unreliable: {reason}.")
         yield from (changes_plot(rows), scores_table(rows))
         yield from perturbation_curves(
             rows, audit.settings.perturbations, context.images.shape[1] == 1
@@ -91,16 +92,17 @@ def _shift_blocks(
 def _finding(context: Context, shift: Shift, model: Model | ExternalModel, results: Results) -> str:
     rows, seed = pooled(where(results.summary, model=model.name)), model.seeds[0]
     auc = estimate(one(rows, metric="auc", test="source"))
-    sentences = [f"Trained on {source_of(shift)}, {model.name} has AUC {auc} there."]
+    sentences = [f"Trained on {source_of(shift)}, the model “{model.name}” has AUC {auc} there."]
     if isinstance(model, ExternalModel):
-        sentences = [f"On {source_of(shift)}, {model.name} has AUC {auc}."]
+        sentences = [f"On {source_of(shift)}, the model “{model.name}” has AUC {auc}."]
     for generator, forecast_rows in where(rows, test="counterfactual").groupby(
         "generator", sort=False
     ):
         failure_reason = forecast_rows["unreliable"].iloc[0]
         kind = "Forecast" if pd.isna(failure_reason) else "Unreliable forecast"
         sentences.append(
-            f"{kind} for {target_of(shift)} from {generator}: {_changes(forecast_rows)}."
+            f"{kind} for {target_of(shift)} from the generator “{generator}”: "
+            f"{_changes(forecast_rows)}."
         )
         closed = one(results.realism, model=model.name, seed=seed, generator=generator)
         checks = where(results.checks, generator=generator, metric="label_drift")

@@ -45,8 +45,9 @@ def completed(dataset: Section) -> tuple[Section, pd.DataFrame | None]:
     dataset = dataset | {
         "classes": format_classes or _classes(rows, dataset.get("label_separator"))
     }
+    is_table_alone = Dataset(**dataset).is_table_alone
     present = rows[rows["reason"].isna() & rows["_found"]]
-    if dataset["format"] in ("table", "folders") and len(present):
+    if dataset["format"] in ("table", "folders") and len(present) and not is_table_alone:
         dataset = _with_tags(dataset, present)
     rows = read(dataset).rows
     assert rows is not None

@@ -2,14 +2,15 @@
 
 import re
 import textwrap
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import yaml
 
 from shortcut_audit.cli.drafting.choosing import completed, first_shift
-from shortcut_audit.cli.drafting.finding import find_dataset
+from shortcut_audit.cli.drafting.finding import Section, find_dataset
+from shortcut_audit.cli.drafting.given import Given
+from shortcut_audit.cli.drafting.predictions import dataset_of, predictions_entry
 from shortcut_audit.data.splits import attribute_names
 
 COMMENTS = {
@@ -25,39 +26,62 @@ COMMENTS = {
     "uncertain": "Decide what the label -1 means: positive, negative, unlabelled or drop.",
     "blank": "Decide what a blank label means: negative, unlabelled or drop.",
     "filters": "Conditions that a row must meet.",
-    "classes": "Each class with its labels, in the order of a model's outputs. The marker is "
-    "planted on the last.",
+    "classes": "Each class with its labels, in the order of a model's outputs.",
     "max_unreadable": "About this share of the table's images is not in the folder.",
-    "image_size": "The images are kept small, so that a laptop is enough.",
+    "split": "All images are test data. If the model was trained on some, leave those out.",
+    "image_size": "The size at which images are edited and shown. An external model has its own.",
 }
+GUESSED_INPUT = (
+    "CHECK `input`: a model's file does not say how its images are prepared, so these are only "
+    "the usual values. With others than yours, the audit is of another model. To confirm them, add "
+    "a few of your own scores, as in `known: {a.png: 0.93}`."
+)
+TRAINED_SIZE, BROWSED_SIZE = 64, 128
 EXAMPLE_SHIFT = "# shifts: [{attribute: site, source: [A], target: [B]}]\n"
 
 
-def draft_study(root: Path, table: Path | None = None) -> str:
-    root = root.absolute()
-    detected = find_dataset(root, table)
-    tasks = detected.pop("tasks", None)  # Tasks need an external model, which a draft lacks.
+def draft_study(given: Given) -> str:
+    source = given.folder or given.predictions
+    assert source
+    detected = find_dataset(source, given.table) if given.folder else dataset_of(source)
+    is_external = bool(given.model or given.factory or given.predictions)
+    tasks = detected.pop("tasks", None)
+    if is_external and "split" not in detected.get("columns", {}):
+        detected["split"] = "test"
     dataset, kept = completed(detected)
-    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", root.resolve().name).strip("-_.") or "study"
-    text = _comment("Guessed from the folder, so read it before you trust the results.")
-    text += _comment("config/README.md describes every key.") + _entry("name", name)
-    text += "\ndataset:\n"
-    last = {key: dataset[key] for key in ["classes"] if key in dataset}
-    others = {key: value for key, value in dataset.items() if key not in last}
-    for key, value in (others | {"image_size": 64} | last).items():
-        if value:
-            text += textwrap.indent(_comment(COMMENTS.get(key, "")) + _entry(key, value), "  ")
-    if len(classes := list(dataset.get("classes") or [])) == 2:
-        note = f"{classes[1]!r} is the positive class. If {classes[0]!r} is, swap the two."
-        text += textwrap.indent(_comment(note), "  ")
-    if tasks:
-        note = "For an external multi-label model, replace `classes` and `columns.label` by:"
-        text += textwrap.indent(_comment(note) + _comment(_entry("tasks", tasks)), "  ")
-    shift = None
+    if tasks and given.predictions:
+        columns = {role: name for role, name in dataset["columns"].items() if role != "label"}
+        dataset, tasks = dataset | {"columns": columns, "classes": None, "tasks": tasks}, None
+    if not given.predictions:
+        dataset["image_size"] = BROWSED_SIZE if is_external else TRAINED_SIZE
+    name = source.resolve().name if given.folder else source.name.partition(".")[0]
+    text = _comment("These settings are guesses, so read them before you trust the results.")
+    text += _comment("config/README.md describes every key.")
+    text += _entry("name", re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip("-_.") or "study")
+    text += f"\ndataset:\n{textwrap.indent(_dataset(dataset, tasks), '  ')}"
     if kept is not None and len(kept):
         text += "\n" + _summary(kept)
-        shift = first_shift(dataset, kept)
-    text += "\n" + _comment(
+    return f"{text}\n{_external(given, dataset) if is_external else _trained(dataset, kept)}"
+
+
+def _dataset(dataset: Section, tasks: list[str] | None) -> str:
+    keys = sorted((key for key in dataset if dataset[key]), key=lambda key: key == "classes")
+    text = "".join(_comment(COMMENTS.get(key, "")) + _entry(key, dataset[key]) for key in keys)
+    if len(classes := list(dataset.get("classes") or [])) == 2:
+        text += _comment(
+            f"{classes[1]!r} is the positive class. If {classes[0]!r} is, swap the two."
+        )
+    if tasks:
+        text += _comment(
+            "For an external multi-label model, replace `classes` and `columns.label` by:"
+        )
+        text += _comment(_entry("tasks", tasks))
+    return text
+
+
+def _trained(dataset: Section, kept: pd.DataFrame | None) -> str:
+    shift = first_shift(dataset, kept) if kept is not None and len(kept) else None
+    text = _comment(
         "Models are trained on the source and tested on the target. Without a shift, only the "
         "planted marker is tested."
     )
@@ -66,6 +90,24 @@ def draft_study(root: Path, table: Path | None = None) -> str:
         "`arch` can also be any timm or torchvision model, with `pretrained: true`."
     )
     return text + _entry("models", [{"name": "small", "arch": "small_cnn"}])
+
+
+def _external(given: Given, dataset: Section) -> str:
+    if given.predictions:
+        names = list(dataset.get("tasks") or dataset.get("classes") or [])
+        entry = predictions_entry(given.predictions, names)
+    else:
+        from shortcut_audit.cli.drafting.models import model_entry  # It imports torch.
+
+        entry = model_entry(given)
+    text = _comment(GUESSED_INPUT) * ("input" in entry)
+    text += _comment("Add the `threshold` that the model is used at, if it is not 0.5.")
+    return (
+        text
+        + _entry("models", [entry])
+        + _entry("audits", ["review", "discovery"])
+        * ("split" not in dataset and not given.predictions)
+    )
 
 
 def _summary(kept: pd.DataFrame) -> str:

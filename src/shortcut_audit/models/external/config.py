@@ -205,6 +205,12 @@ class Definition(OutputSpec):
         return "a model behind a `transform`" if self.input.transform else None
 
     @property
+    def has_known_layers(self) -> bool:
+        """Whether Grad-CAM can find its last feature map."""
+        is_plain = not (self.without_gradient or self.is_chest or code_file(self.arch))
+        return self.form == "arch" and is_plain
+
+    @property
     def files(self) -> list[Path]:
         code = map(code_file, (self.factory, self.arch, self.input.transform))
         named = dict.fromkeys([self.weights, self.predictions, *code])

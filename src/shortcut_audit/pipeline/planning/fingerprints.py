@@ -70,7 +70,7 @@ def _sources() -> dict[Path, Source]:
         cached = {key: Source(*fields) for key, fields in json.loads(CACHE.read_bytes()).items()}
     sources, current = {}, {}
     for file in PACKAGE.rglob("[!.]*"):
-        if file.suffix in (".py", ".html", ".css"):
+        if file.suffix in (".py", ".html", ".css", ".js", ".svg"):
             content = file.read_bytes().replace(b"\r\n", b"\n")
             key = hashlib.sha256(content).hexdigest()
             sources[file] = current[key] = (

@@ -13,7 +13,7 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import write_text
 
 RECORDS = Path(".snakemake/shortcut-audit")
-VERDICT_FILES = ("report.html", "findings.json", "findings.parquet")
+VERDICT_FILES = ("report.html", "findings.json", "findings.parquet", "cases.html", "cases.parquet")
 
 
 class Origin:

@@ -63,7 +63,7 @@ def end_after(waiting: Callable[[], object]) -> None:
 
 
 def end_with_parent() -> None:
-    """Ends this job when its Snakemake is killed. The job would otherwise go on for nobody."""
+    """Ends this process when its parent is killed. It would otherwise go on for nobody."""
     parent = os.getppid()
 
     def orphaned() -> None:

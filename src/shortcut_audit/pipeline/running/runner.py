@@ -25,6 +25,7 @@ from shortcut_audit.core.workspace import Workspace
 from shortcut_audit.pipeline.running.gpus import lease_gpu
 from shortcut_audit.pipeline.running.locks import working_in
 from shortcut_audit.pipeline.running.manifest import Manifest
+from shortcut_audit.pipeline.running.messages import JobFormatter
 
 log = logging.getLogger("shortcut_audit")
 
@@ -119,9 +120,9 @@ def _paths(files: dict[str, Any], wanted: Callable[[str], bool]) -> list[Path]:
 
 def _log_to(file: Path | None, title: str) -> None:
     logging.raiseExceptions = False  # On a full disk, each line would bring a traceback.
-    logging.basicConfig(format=f"[{title.replace('%', '%%')}] %(message)s")
+    logging.basicConfig()
     log.setLevel(logging.INFO)
     if file:
-        handler = logging.FileHandler(file, "w", encoding="utf-8")
-        handler.setFormatter(logging.root.handlers[0].formatter)
-        logging.root.addHandler(handler)
+        logging.root.addHandler(logging.FileHandler(file, "w", encoding="utf-8"))
+    for handler in logging.root.handlers:
+        handler.setFormatter(JobFormatter(title))

@@ -12,7 +12,8 @@ from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.pipeline.results import load_results
-from shortcut_audit.report.page import render_page, save_figures
+from shortcut_audit.report.exports import export
+from shortcut_audit.report.page import render_page
 from shortcut_audit.report.sections.checks import checks_section
 from shortcut_audit.report.sections.data import data_section
 from shortcut_audit.report.study import study_page
@@ -35,6 +36,7 @@ def main(
     unexamined: Path,
     report: Path,
     figures: Path,
+    tables: Path,
     images: Path | None = None,
     **results: Sequence[Path],
 ) -> None:
@@ -51,4 +53,4 @@ def main(
     ]
     page = study_page(study, context, loaded, data_sections, recorded)
     write_text(render_page(page), report)
-    save_figures(page, figures)
+    export(page, figures, tables)

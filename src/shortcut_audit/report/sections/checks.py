@@ -3,7 +3,7 @@
 import pandas as pd
 
 from shortcut_audit.audits.context import Context
-from shortcut_audit.core.blocks import Block, Gallery, Heading, Section, Table, Text
+from shortcut_audit.core.blocks import Block, Gallery, Heading, Section, Table
 from shortcut_audit.core.pictures import gallery
 from shortcut_audit.core.wording import PERCENT, count, estimate, where
 from shortcut_audit.data.leaks import KINDS, copies, leak_warning
@@ -34,10 +34,11 @@ def checks_section(
         findings.append(_association_finding(associations))
         blocks += [
             Heading("Attributes and the label"),
-            Text(METHOD),
             _association_table(associations, summary),
         ]
-    return Section("checks", "Checks on the data", findings, blocks, leak_warning(samples, leaks))
+    return Section(
+        "checks", "Checks on the data", findings, blocks, [METHOD], leak_warning(samples, leaks)
+    )
 
 
 def _leak_finding(context: Context, duplicates: pd.DataFrame, leaks: pd.DataFrame) -> str:
@@ -51,7 +52,7 @@ def _leak_finding(context: Context, duplicates: pd.DataFrame, leaks: pd.DataFram
     for model in study.external:
         reasons = context.reasons("leakage", model=model.name)
         unknown = "Leakage was not checked: the model's training table was not given."
-        sentences.append(f"For {model.name}: {reasons[0] if reasons else unknown}")
+        sentences.append(f"For “{model.name}”: {reasons[0] if reasons else unknown}")
     if len(duplicates):
         exact, near = ((duplicates["kind"] == kind).sum() for kind in ("exact", "near"))
         sentences.append(

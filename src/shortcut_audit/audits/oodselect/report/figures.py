@@ -8,12 +8,11 @@ from shortcut_audit.audits.oodselect.objective import probit
 from shortcut_audit.audits.oodselect.report.selection import METHODS
 from shortcut_audit.audits.oodselect.selection import Selection
 from shortcut_audit.core.blocks import Plot
-from shortcut_audit.core.pictures import COLOURS, curve, panels, plot
+from shortcut_audit.core.pictures import COLOURS, MARKERS, curve, panels, plot
 from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.wording import SIGNED, number, one, where
 
 PERCENTS = np.array([0.1, 1, 2, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98, 99, 99.9])
-MARKERS = "os^Dv"
 
 
 def by_size(selection: Selection) -> Plot:
@@ -29,7 +28,8 @@ def by_size(selection: Selection) -> Plot:
     shares = selection.class_shares
     common = shares.groupby("class_name")["share"].max().nlargest(len(COLOURS)).index
     lines = [
-        right.plot("size", "share", "o-", ms=4, data=where(shares, class_name=n))[0] for n in common
+        right.plot("size", "share", marker=mark, ms=4, data=where(shares, class_name=name))[0]
+        for name, mark in zip(common, MARKERS, strict=False)
     ]
     right.set(xlabel="Size of the subset", ylabel="Share of the class", ylim=(0, 1.02))
     left.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, columnspacing=1)

@@ -39,7 +39,7 @@ def model_card(context: Context, name: str, results: Results) -> Table:
     facts["Tested on"] = (
         f"{count(len(rows), 'image')} of {count(rows['group_id'].nunique(), 'group')}"
     )
-    return Table(f"The model card of {name}.", ["Item", ""], list(map(list, facts.items())))
+    return Table(f"The model card of “{name}”.", ["Item", ""], list(map(list, facts.items())))
 
 
 def _external(model: ExternalModel, differences: pd.Series, hashes: list[str]) -> dict[str, str]:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.core.blocks import Block, Table, Text
+from shortcut_audit.core.blocks import Block, Table
 from shortcut_audit.core.wording import SIGNED, estimate, where
 
-METHOD = (
+CHAIN = (
     "A shortcut needs four links. The attribute is tied to the label (Cramér's V). The model "
     "encodes the attribute, so that a probe can read it within each class (AUC; 0.5 is chance). "
     "The attribute moves the decision (the mean change in TPR and FPR). And the model loses "
@@ -38,7 +38,6 @@ def chain_blocks(summary: pd.DataFrame) -> Iterator[Block]:
     if cells:
         header = ["Attribute", *(LINKS[metric] for metric in metrics)]
         caption = "Of several levels or classes, the one with the most certain effect is shown."
-        yield Text(METHOD)
         yield Table(caption, header, cells)
 
 

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from shortcut_audit.audits.review.report.chains import chain_blocks
+from shortcut_audit.audits.review.report.chains import CHAIN, chain_blocks
+from shortcut_audit.audits.review.report.curves import curve_blocks
 from shortcut_audit.audits.review.report.performance import sensitivity_table, subgroup_tables
 from shortcut_audit.core.blocks import Block, Details, Heading, Table
 from shortcut_audit.core.findings import deciding
+from shortcut_audit.core.links import cases_link
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import allowed, estimate, where
 
@@ -18,21 +20,24 @@ METHOD = (
     "Bonferroni-corrected on the side that a fail rests on. Intervals come from a bootstrap over "
     "groups."
 )
+METHODS = [METHOD, CHAIN]
 
 
 def tally(result: AuditResult, model: str) -> str:
     counts = deciding(where(result.findings, model=model))["verdict"].value_counts(sort=False)
-    return f"The findings on {model}: {', '.join(f'{n} {v}' for v, n in counts.items())}."
+    return f"The findings on “{model}”: {', '.join(f'{n} {v}' for v, n in counts.items())}."
 
 
-def evidence_blocks(result: AuditResult, model: str) -> Iterator[Block]:
+def evidence_blocks(result: AuditResult, model: str, curves: pd.DataFrame) -> Iterator[Block]:
     findings, summary = (where(table, model=model) for table in (result.findings, result.summary))
     if summary["task"].isna().all():
-        yield from _of_task(findings, summary, model)
+        yield from _of_task(findings, summary, curves, model)
         return
     yield Heading(f"{model}: each task")
     for task, rows in summary.groupby("task", sort=False):
-        yield Details(task, list(_of_task(where(findings, task=task), rows, task)))
+        parts = _of_task(where(findings, task=task), rows, where(curves, task=task), task)
+        yield Details(task, list(parts))
+    yield from findings_blocks(findings[findings["task"].isna()])
 
 
 def findings_blocks(findings: pd.DataFrame) -> Iterator[Block]:
@@ -46,8 +51,11 @@ def findings_blocks(findings: pd.DataFrame) -> Iterator[Block]:
     yield from (Details(title, [_table(rows)]) for title, rows in parts.items() if len(rows))
 
 
-def _of_task(findings: pd.DataFrame, summary: pd.DataFrame, name: str) -> Iterator[Block]:
+def _of_task(
+    findings: pd.DataFrame, summary: pd.DataFrame, curves: pd.DataFrame, name: str
+) -> Iterator[Block]:
     parts: dict[str, list[Block]] = {
+        "curves": [*curve_blocks(curves)],
         "findings": [*findings_blocks(findings)],
         "subgroups": [*subgroup_tables(summary)],
         "attributes": [*chain_blocks(summary)],
@@ -70,4 +78,6 @@ def _table(findings: pd.DataFrame) -> Table:
         ]
         for _, row in findings.iterrows()
     ]
-    return Table("Each row is one finding.", ["Check", "Verdict", "Value", "Allowed", "Why"], rows)
+    links = [cases_link(row) for _, row in findings.iterrows()]
+    header = ["Check", "Verdict", "Value", "Allowed", "Why"]
+    return Table("Each row is one finding.", header, rows, links)

@@ -24,6 +24,7 @@ def load(audit: ReviewAudit, files: Sequence[Path]) -> Results:
         tables("checks")["review"],
         tables("findings"),
         tables("unexamined"),
+        tables("curves"),
         {model: predictions_in(folder)[CLEAN] for model, folder in named("real").items()},
         tables("known"),
         {model: arrays_in(folder) for model, folder in named("examples").items()},

@@ -33,6 +33,7 @@ def main(
     summary: Path,
     findings: Path,
     unexamined: Path,
+    curves: Path,
     paired: Path,
     leaks: Path | None = None,
     features: Path | None = None,
@@ -59,6 +60,7 @@ def main(
     write_table(result.summary, summary)
     write_table(result.findings, findings)
     write_table(result.unexamined, unexamined)
+    write_table(result.tables["curves"], curves)
     paired.mkdir(parents=True, exist_ok=True)
     if is_compared:
         write_table(result.tables["replicates"], paired / "replicates.parquet")

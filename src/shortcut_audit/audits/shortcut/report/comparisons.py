@@ -3,7 +3,7 @@
 import pandas as pd
 
 from shortcut_audit.audits.shortcut.report.view import by_rates, rates_label
-from shortcut_audit.core.blocks import Block, Caution, Table, Text
+from shortcut_audit.core.blocks import Block, Caution, Table
 from shortcut_audit.core.wording import SIGNED, estimate, one, where
 from shortcut_audit.edits.config.injection import Rates
 
@@ -14,7 +14,7 @@ METRIC_LABELS = {
     "marker_energy": "Marker energy",
 }
 SIGNIFICANCE_LEVEL = 0.05
-METHOD = (
+COMPARISON = (
     "Each cell is the first model's score minus the second's, on the same test images. A star "
     "marks a difference that is significant at the 5% level after correcting for all comparisons "
     "of its column."
@@ -36,15 +36,15 @@ def comparison_finding(comparisons: pd.DataFrame) -> str:
         rates = rates_label(Rates(row["inject_p"], row["other_p"]))
         clauses.append(
             f"at {rates}, reliance on the {row['marker']} marker is "
-            f"{'higher' if row['value'] > 0 else 'lower'} in {row['model']} than in "
-            f"{row['reference']}, with a difference of {estimate(row, SIGNED)}"
+            f"{'higher' if row['value'] > 0 else 'lower'} in “{row['model']}” than in "
+            f"“{row['reference']}”, with a difference of {estimate(row, SIGNED)}"
             + (", as trained with one seed" if row["seeds"] == 1 else "")
         )
     return f"The largest differences that are significant after correction: {'; '.join(clauses)}."
 
 
 def comparison_blocks(comparisons: pd.DataFrame) -> list[Block]:
-    blocks: list[Block] = [Text(METHOD)]
+    blocks: list[Block] = []
     if (comparisons["seeds"] == 1).any():
         blocks.append(Caution(ONE_SEED))
     keys = ["model", "reference", "marker"]
@@ -56,7 +56,7 @@ def comparison_blocks(comparisons: pd.DataFrame) -> list[Block]:
             ]
             for rates, rate_rows in by_rates(rows)
         ]
-        caption = f"{model} minus {reference}, {marker} marker."
+        caption = f"“{model}” minus “{reference}”, {marker} marker."
         blocks.append(Table(caption, ["Marked", *METRIC_LABELS.values()], cells))
     return blocks
 

@@ -63,5 +63,7 @@ def _table(model: str, seeds: int, rows: pd.DataFrame, metrics: dict[str, str]) 
         f"the mean of {seeds} seeds, with intervals over seeds too" if seeds > 1 else "one seed"
     )
     return Table(
-        f"{model} on {n_images:,} test images: {seeds_note}.", ["Marked", *metrics.values()], cells
+        f"“{model}” on {n_images:,} test images: {seeds_note}.",
+        ["Marked", *metrics.values()],
+        cells,
     )

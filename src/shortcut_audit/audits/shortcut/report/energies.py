@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from shortcut_audit.audits.shortcut.report.dose import against_dose
 from shortcut_audit.audits.shortcut.report.view import by_rates, rates_label
-from shortcut_audit.core.blocks import Block, Gallery, Table, Text
+from shortcut_audit.core.blocks import Block, Gallery, Table
 from shortcut_audit.core.pictures import gallery, panels, plot, under_heat
 from shortcut_audit.core.wording import estimate, one, where
 from shortcut_audit.edits.config.injection import Rates
@@ -20,7 +20,7 @@ ENERGIES = {
     "anatomy_energy": "On the anatomy",
     "anatomy_energy_control": "Anatomy, no marker",
 }
-METHOD = (
+ENERGY = (
     "Grad-CAM maps where a model finds evidence for “{}”. The energy of a region is the map's mean "
     "inside it over its mean in the whole image, so 1 is no more than elsewhere. Each map is "
     "scaled to its peak, so a faint one says little; an empty one is left out. Energies are "
@@ -59,7 +59,6 @@ def energy_blocks(summary: pd.DataFrame, marked: str) -> list[Block]:
     header = ["Model", "Marked", *map(ENERGIES.__getitem__, metrics), "Maps with / without marker"]
     anatomy = f"The anatomy is the data's masks or boxes of “{marked}” images."
     return [
-        Text(METHOD.format(marked)),
         plot(figure, "Grad-CAM energies by injection rate."),
         Table(anatomy if outlined else "No mask or box marks the anatomy.", header, rows),
     ]

@@ -1,10 +1,13 @@
 """The share of test images in each RWR state, by injection rate and by epoch."""
 
+from itertools import cycle
+from typing import Any
+
 import pandas as pd
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from shortcut_audit.audits.shortcut.report.view import by_rates, rates_label
-from shortcut_audit.core.blocks import Block, Plot, Text
+from shortcut_audit.core.blocks import Block, Plot
 from shortcut_audit.core.pictures import panels, plot
 from shortcut_audit.core.wording import where
 
@@ -15,7 +18,7 @@ STATE_STYLES = {
     "wrong": ("Wrong", "#BBBBBB"),
 }
 MOST_RATES_SHOWN = 5
-METHOD = (
+STATES = (
     "Each test image is classified with the marker agreeing with its label, and in conflict with "
     "it. “Right for the right reason” means right both times, so for a reason other than this "
     "marker. That reason may still be a shortcut that the data came with."
@@ -27,7 +30,7 @@ def state_blocks(summary: pd.DataFrame, epochs: pd.DataFrame) -> list[Block]:
         _plot(model, rows, where(epochs, model=model))
         for model, rows in summary.groupby("model", sort=False)
     ]
-    return [Text(METHOD), *plots]
+    return [*plots]
 
 
 def _plot(model: str, summary: pd.DataFrame, epochs: pd.DataFrame) -> Plot:
@@ -38,11 +41,15 @@ def _plot(model: str, summary: pd.DataFrame, epochs: pd.DataFrame) -> Plot:
         1 + len(chosen), 2.7, [len(chosen) / 2.5 + 0.3] + [1] * len(chosen)
     )
     labels, colours = zip(*STATE_STYLES.values(), strict=True)
+    fills: list[dict[str, Any]] = [
+        {"color": colour, "hatch": hatch, "edgecolor": "white", "linewidth": 0}
+        for colour, hatch in zip(colours, cycle(["", "///", "...", "xx", "--"]), strict=False)
+    ]
     names = [rates_label(rates).replace(", others ", "/").replace("%", "") for rates, _ in tracks]
     shares = [where(summary, metric=state)["value"].to_numpy() for state in STATE_STYLES]
     for number, share in enumerate(shares):
         below = sum(shares[:number])
-        bars.bar(names, share, bottom=below, color=colours[number], label=labels[number])
+        bars.bar(names, share, bottom=below, label=labels[number], **fills[number])
     bars.set(title="Epoch that was kept", xlabel="Marked in training (%)", ylim=(0, 1))
     bars.tick_params(axis="x", rotation=90 * (len(names) > MOST_RATES_SHOWN))
     bars.yaxis.set_major_formatter(PercentFormatter(1))
@@ -50,11 +57,11 @@ def _plot(model: str, summary: pd.DataFrame, epochs: pd.DataFrame) -> Plot:
         wide = rows.pivot(index="epoch", columns="metric", values="value")
         for number, state in enumerate(STATE_STYLES):
             below = wide[list(STATE_STYLES)[:number]].sum(axis=1)
-            axes.bar(wide.index.astype(int), wide[state], 1, below, color=colours[number])
+            axes.bar(wide.index.astype(int), wide[state], 1, below, **fills[number])
         axes.set(
             title=rates_label(rates).replace(", ", "\n"), xlabel="Epoch", ylim=(0, 1), yticks=[]
         )
         axes.xaxis.set_major_locator(MaxNLocator(3, integer=True, min_n_ticks=1))
         axes.margins(x=0)
     figure.legend(loc="outside lower center", ncols=len(STATE_STYLES))
-    return plot(figure, f"The states under {model}, by injection rate and during training.")
+    return plot(figure, f"The states under “{model}”, by injection rate and during training.")

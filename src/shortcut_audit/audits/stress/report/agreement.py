@@ -1,12 +1,14 @@
 """Forecast against reality, over all models and the shifts whose target has labels."""
 
+from itertools import cycle
+
 import pandas as pd
 
 from shortcut_audit.audits.stress.agreement import POINT
 from shortcut_audit.audits.stress.report.view import PLOTTED, TEST_LABELS, label_of
 from shortcut_audit.audits.stress.results import Results
 from shortcut_audit.core.blocks import Block, Heading, Plot, Table
-from shortcut_audit.core.pictures import panels, plot
+from shortcut_audit.core.pictures import MARKERS, panels, plot
 from shortcut_audit.core.wording import count, estimate, one, where
 
 
@@ -25,14 +27,15 @@ def _scatter(summary: pd.DataFrame) -> Plot:
     forecasts = points[points["test"].isin(["counterfactual", "confidence"])]
     figure, all_axes = panels(len(PLOTTED), height=2.8)
     for axes, (score, name) in zip(all_axes, PLOTTED.items(), strict=True):
-        for _, rows in forecasts.groupby(["test", "generator"], dropna=False, sort=False):
+        forecasters = forecasts.groupby(["test", "generator"], dropna=False, sort=False)
+        for (_, rows), mark in zip(forecasters, cycle(MARKERS), strict=False):
             label = label_of(rows.iloc[0].drop("unreliable"))
             changes = where(rows, metric=f"{score}_change")
             (dots,) = axes.plot(
-                changes["value_real"], changes["value"], "o", markerfacecolor="none", label=label
+                changes["value_real"], changes["value"], mark, markerfacecolor="none", label=label
             )
             trusted = changes[changes["unreliable"].isna()]
-            axes.plot(trusted["value_real"], trusted["value"], "o", color=dots.get_color())
+            axes.plot(trusted["value_real"], trusted["value"], mark, color=dots.get_color())
             axes.hlines(
                 changes["value"],
                 changes["low_real"],

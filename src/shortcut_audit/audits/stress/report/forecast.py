@@ -7,7 +7,7 @@ import pandas as pd
 
 from shortcut_audit.audits.stress.report.view import CHANGE, PLOTTED, SCORES, main_tests
 from shortcut_audit.core.blocks import Plot, Table
-from shortcut_audit.core.pictures import COLOURS, curve, forest, grid, panels, plot
+from shortcut_audit.core.pictures import COLOURS, DASHES, curve, forest, grid, panels, plot
 from shortcut_audit.core.predictions import custom_name
 from shortcut_audit.core.wording import PERCENT, estimate, one, where
 from shortcut_audit.edits.config.perturbations import COLOUR_KINDS, Perturbations, name_of, neutral
@@ -113,10 +113,9 @@ def _curves(rows: pd.DataFrame, kinds: dict[str, list[float]]) -> Plot:
             unchanged = {"strength": neutral(kind), "value": 0, "low": 0, "high": 0}
             curve(axes, pd.DataFrame([*points, unchanged]), "strength", "Classical test")
             for number, (label, test_rows) in enumerate(levels.items()):
-                colour = COLOURS[1 + number % (len(COLOURS) - 1)]
-                axes.axhline(
-                    one(test_rows, metric=metric)["value"], color=colour, ls="--", lw=1, label=label
-                )
+                place = 1 + number % (len(COLOURS) - 1)
+                style = {"color": COLOURS[place], "ls": DASHES[place], "lw": 1, "label": label}
+                axes.axhline(one(test_rows, metric=metric)["value"], **style)
             axes.set(xlabel=kind, ylabel=f"Change in {score.upper()}")
             axes.label_outer()
     figure.legend(*table[0][0].get_legend_handles_labels(), loc="outside upper center", ncols=4)

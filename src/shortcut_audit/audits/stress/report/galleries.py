@@ -27,7 +27,7 @@ def artefact_gallery(context: Context, artefacts: pd.DataFrame, store: Store) ->
         ]
     )
     caption = (
-        f"The counterfactuals from {store.generator} with the highest artefact score. The frame "
+        f"The counterfactuals from “{store.generator}” with the highest artefact score. The frame "
         "marks the place that differs most from both the original and every real target image."
     ) + (
         f" Half of the real images score under {real.median():.2f}, and all under {real.max():.2f}."
@@ -41,11 +41,11 @@ def artefact_gallery(context: Context, artefacts: pd.DataFrame, store: Store) ->
 def flip_gallery(context: Context, flips: pd.DataFrame, store: Store, model: str) -> Block:
     flips = where(flips, generator=store.generator)
     if flips.empty:
-        return Text(f"No counterfactual from {store.generator} flips a decision of {model}.")
+        return Text(f"No counterfactual from “{store.generator}” flips a decision of {model}.")
     shown, classes = flips.nlargest(SHOWN, "swing"), dict(enumerate(class_names(context.samples)))
     originals, counterfactuals = _pairs(context, store, shown)
     caption = (
-        f"The counterfactuals from {store.generator} flip {count(len(flips), 'decision')} of "
+        f"The counterfactuals from “{store.generator}” flip {count(len(flips), 'decision')} of "
         f"{model}. The images shown moved its probability furthest. Below each image is the "
         "decision."
     )

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from shortcut_audit.audits.stress.report.view import label_of
 from shortcut_audit.core.blocks import Block, Plot, Table, Text
-from shortcut_audit.core.pictures import panels, plot
+from shortcut_audit.core.pictures import DASHES, panels, plot
 from shortcut_audit.core.wording import PERCENT, estimate, number
 from shortcut_audit.generators.validity.findings import MEASURES
 
@@ -48,7 +48,7 @@ def overlay(components: pd.DataFrame, realism: pd.DataFrame, model: str) -> Plot
             axes.plot(
                 (edges[1:] + edges[:-1]) / 2,
                 density,
-                "--" if label.startswith("Gen") else "-",
+                linestyle=DASHES[len(axes.lines) % len(DASHES)],
                 label=label,
             )
         axes.set(
@@ -57,7 +57,7 @@ def overlay(components: pd.DataFrame, realism: pd.DataFrame, model: str) -> Plot
         )
     figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     closed = "; ".join(
-        f"{row['generator']} {estimate(row, PERCENT)}" for _, row in realism.iterrows()
+        f"“{row['generator']}” {estimate(row, PERCENT)}" for _, row in realism.iterrows()
     )
     return plot(
         figure,

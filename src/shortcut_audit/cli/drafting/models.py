@@ -1,0 +1,130 @@
+"""Drafts the entry of a model from its file. The file does not show the preprocessing."""
+
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from shortcut_audit.cli.drafting.finding import Section
+from shortcut_audit.cli.drafting.given import Given
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.models.architectures import build_network
+from shortcut_audit.models.external.config import Definition
+from shortcut_audit.models.external.forms import opened
+from shortcut_audit.models.external.named import UNUSED_KEYS
+from shortcut_audit.models.external.weights import checkpoint_in, unwrapped
+from shortcut_audit.models.pretrained import IMAGENET
+
+SIZE = 224
+# The architectures that a checkpoint is tried against. Others are named with --arch.
+TORCHVISION = (
+    "resnet18 resnet34 resnet50 resnet101 resnet152 densenet121 densenet161 densenet169 "
+    "densenet201 resnext50_32x4d wide_resnet50_2 efficientnet_b0 efficientnet_b2 efficientnet_b3 "
+    "efficientnet_b4 efficientnet_v2_s mobilenet_v2 mobilenet_v3_small mobilenet_v3_large vgg16 "
+    "vgg19 convnext_tiny convnext_small convnext_base vit_b_16 swin_t"
+)
+TIMM = (
+    "densenet121 efficientnet_b0 efficientnet_b3 efficientnet_b4 mobilenetv3_large_100 "
+    "convnext_tiny convnext_small convnext_base vit_tiny_patch16_224 vit_small_patch16_224 "
+    "vit_base_patch16_224 swin_tiny_patch4_window7_224"
+)
+
+
+def model_entry(given: Given) -> Section:
+    file = given.model
+    entry: Section = {"name": _name_of(file or Path("model"))}
+    if file and file.is_dir():
+        return entry | {"hub": str(file)}
+    if given.factory:
+        entry["factory"] = given.factory
+    elif file and (given.arch or not _is_program(file)):
+        entry["arch"] = given.arch or _architecture_of(file)
+    entry |= {"weights": str(file)} if file else {}
+    if "arch" in entry and file:
+        stem = next((t for t in checkpoint_in(file).state.values() if t.ndim == 4), None)
+        return entry | {"input": _usual_input(SIZE, 3 if stem is None else stem.shape[1])}
+    declared = entry | {"input": _usual_input(SIZE, 3), "output": "logits"}
+    network = opened(Definition.model_validate(declared), None, SIZE, 3).network
+    batch, channels, size = _input_shape(network)
+    output = (
+        "probabilities"
+        if _gives_probabilities(network, (batch, channels, size, size))
+        else "logits"
+    )
+    return entry | {"input": _usual_input(size, channels), "output": output}
+
+
+def _name_of(file: Path) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", file.name.partition(".")[0]).strip("-_") or "model"
+
+
+def _usual_input(size: int, channels: int) -> Section:
+    scaling = IMAGENET if channels == 3 else {"mean": [0.5], "std": [0.5]}
+    scaling = {key: list(scaling[key]) for key in ("mean", "std")}
+    return {"size": size, "channels": channels, "resize": "squash", **scaling}
+
+
+def _is_program(file: Path) -> bool:
+    parts = zipfile.ZipFile(file).namelist() if zipfile.is_zipfile(file) else []
+    is_script = any(part.endswith("constants.pkl") for part in parts)
+    return is_script or file.suffix.lower() in (".onnx", ".pt2")
+
+
+def _architecture_of(file: Path) -> str:
+    state = {k: t for k, t in checkpoint_in(file).state.items() if not UNUSED_KEYS.search(k)}
+    for arch, network in _candidates():
+        expected, found = (
+            _shapes(own) for own in (network.state_dict(), unwrapped(state, network))
+        )
+        # The first layer depends on the channels, and the last two tensors on the classes.
+        inner = list(expected)[1:-2]
+        if expected.keys() == found.keys() and all(expected[key] == found[key] for key in inner):
+            # Only timm builds a network for one channel.
+            is_grey = next(iter(expected.values())) != found[next(iter(expected))]
+            return arch.replace("torchvision/", "timm/") if is_grey else arch
+    raise AuditError(
+        f"{file} has weights without a network, and they fit none of the common architectures. "
+        "Name its timm or torchvision architecture with --arch, or your function that builds it "
+        "with --factory nets.py:build."
+    )
+
+
+def _candidates() -> Iterator[tuple[str, nn.Module]]:
+    for library, names in (("torchvision", TORCHVISION), ("timm", TIMM)):
+        for arch in (f"{library}/{name}" for name in names.split()):
+            with torch.device("meta"), warnings.catch_warnings(action="ignore"):
+                network = build_network(arch, 2, SIZE, 3, 0)
+            yield arch, network
+
+
+def _shapes(state: dict[str, Tensor]) -> dict[str, torch.Size]:
+    return {key: t.shape for key, t in state.items() if "num_batches_tracked" not in key}
+
+
+def _input_shape(network: nn.Module) -> tuple[int, int, int]:
+    """The batch size, channels and side that a program declares, or else the usual ones."""
+    shape = list(getattr(network, "shape", []))
+    if isinstance(network, torch.fx.GraphModule):
+        node = next(node for node in network.graph.nodes if node.op == "placeholder")
+        shape = [side if isinstance(side, int) else None for side in node.meta["val"].shape]
+    if len(shape) == 4:
+        batch, channels, side = (shape[n] for n in ((0, 3, 1) if shape[3] in (1, 3) else (0, 1, 2)))
+        return batch or 2, channels or 3, side or SIZE
+    stem = next((weight for weight in network.parameters() if weight.ndim == 4), None)
+    return 2, 3 if stem is None else stem.shape[1], SIZE
+
+
+@torch.no_grad()
+def _gives_probabilities(network: nn.Module, shape: tuple[int, ...]) -> bool:
+    """Logits leave the range from 0 to 1 for one input or another."""
+    noise = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    try:
+        given = [network(noise + offset) for offset in (0, -3, 3)]
+    except Exception:  # It is the user's code, and the check of the draft says what is wrong.
+        return False
+    tensors = (next(iter(own.values())) if isinstance(own, dict) else own for own in given)
+    return all(torch.is_tensor(own) and own.min() >= 0 and own.max() <= 1 for own in tensors)

@@ -1,0 +1,105 @@
+"""Runs a study in a Snakemake of its own, and gives the exit status."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+
+from rich.console import Console
+
+from shortcut_audit.cli.running.display import Display
+from shortcut_audit.cli.running.transcript import Transcript
+from shortcut_audit.cli.running.verdicts import show_verdicts, verdicts_in
+from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.extras import require_extra
+from shortcut_audit.core.home import HOME, SNAKEFILE
+from shortcut_audit.pipeline.planning.words import leading_targets, take_study
+from shortcut_audit.pipeline.running.messages import WATCHED
+from shortcut_audit.study.files import read_study_file
+
+GATE_STATUS, INTERRUPTED_STATUS = 3, 130
+DRY_RUN = {"-n", "--dry-run", "--dryrun"}
+GATED = {"fail": {"fail"}, "inconclusive": {"fail", "inconclusive"}}
+
+
+def run_study(
+    words: list[str], fail_on: str | None, strict: bool, cluster: str | None, verbose: bool
+) -> int:
+    study, words = take_study(words)
+    is_gated = bool(fail_on or strict) and not DRY_RUN & set(words)
+    command = [*_snakemake(study, cluster), *["report"] * is_gated, *words]
+    console, transcript = Console(stderr=True, soft_wrap=True, highlight=False), Transcript()
+    with TemporaryFile("w+", errors="replace") as printed:
+        status = _follow(command, transcript, None if verbose else printed, console)
+        printed.seek(0)
+        if not (status or transcript.is_a_run or verbose):
+            # This was a dry run, or another of Snakemake's listings.
+            sys.stderr.writelines(transcript.lines)
+            shutil.copyfileobj(printed, sys.stdout)
+    if status and transcript.was_interrupted:
+        console.print("Stopped. Give the same command to go on from here.")
+        return INTERRUPTED_STATUS
+    if status:
+        raise AuditError(transcript.failure())
+    if transcript.results and (is_gated or transcript.is_a_run):
+        # After a run for other targets, the verdicts on disk may be those of other settings.
+        is_current = is_gated or transcript.has_judged or leading_targets(words) <= {"report"}
+        show_verdicts(transcript.results, is_current)
+    return _gate(transcript.results, fail_on, strict) if is_gated else 0
+
+
+def _snakemake(study: Path | None, cluster: str | None) -> list[str]:
+    options = ["--cores", "all"]  # A later --cores from the user overrides this one.
+    if cluster:
+        require_extra("cluster")
+        options = ["--profile", str(HOME / "workflow" / "profiles" / cluster)]
+    if study:
+        read_study_file(study)  # Snakemake reads it before we do, and would show a traceback.
+        options += ["--configfile", str(study)]
+    # The workflow has its own lock, which a killed run does not leave behind.
+    options += ["--nolock", "--rerun-incomplete", "--snakefile", str(SNAKEFILE)]
+    return [sys.executable, "-m", "snakemake", *options]
+
+
+def _follow(
+    command: list[str], transcript: Transcript, printed: IO[str] | None, console: Console
+) -> int:
+    """Without a file for what Snakemake prints, all of its log is shown."""
+    environment = os.environ | {WATCHED: "1"}
+    streams = {"stdout": printed, "stderr": subprocess.PIPE}
+    process = subprocess.Popen(command, env=environment, text=True, errors="replace", **streams)  # type: ignore[call-overload]
+
+    def stop(number: int, frame: object) -> None:
+        transcript.was_interrupted = True
+        # A terminal sends its Ctrl-C to Snakemake too, and a second one would cut its cleanup.
+        if number != signal.SIGINT or not console.is_terminal:
+            process.send_signal(number)
+
+    handlers = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        with process, Display(console, is_shown=bool(printed)) as display:
+            for line in process.stderr:
+                transcript.read(line)
+                if printed:
+                    display.update(transcript)
+                else:
+                    sys.stderr.write(line)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    return process.returncode
+
+
+def _gate(results: Path | None, fail_on: str | None, strict: bool) -> int:
+    models = verdicts_in(results) if results else {}
+    roles = {finding["role"] for model in models.values() for finding in model["findings"]}
+    if "model" not in roles:
+        raise AuditError("The study has no finding to pass. Add `review` to its `audits`.")
+    verdicts = {model["verdict"] for model in models.values()}
+    if fail_on and verdicts & GATED[fail_on]:
+        return GATE_STATUS
+    return int(strict and "fail" in verdicts)

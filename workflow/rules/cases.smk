@@ -1,0 +1,69 @@
+# Lists every test image with its scores, and makes the page that browses them.
+REVIEWED = list(AUDITED) if "review" in study.planned_audits else []
+MAPPED = [name for name in REVIEWED if name in RUNNABLE]
+HAS_LAYERS = {name: model.has_known_layers for name, model in AUDITED.items()}
+CASE_EDITS = [REVIEW_EDITS[name] for name in MAPPED]
+
+
+use rule _scores as collect_cases with:
+    input:
+        samples="<study>/samples.parquet",
+        summaries=expand("<study>/review/{model}/summary.parquet", model=REVIEWED),
+        real=expand("<study>/predictions/review/{model}/real", model=REVIEWED),
+        edited=CASE_EDITS,
+        members=[REVIEW_MEMBERS[name] for name in REVIEWED if REVIEW_MEMBERS[name]],
+    output:
+        cases="<study>/cases.parquet",
+    log:
+        "<study>/logs/collect_cases.log",
+    params:
+        job=job("cases.collect"),
+
+
+use rule _inference as map_cases with:
+    input:
+        checkpoint=per("model", of=CHECKPOINTS),
+        samples="<study>/samples.parquet",
+        images=model_images,
+        cases=rules.collect_cases.output.cases,
+    output:
+        maps=directory("<study>/features/maps/{model}"),
+    log:
+        "<study>/logs/map_cases/{model}.log",
+    params:
+        job=job(
+            "cases.map",
+            model=wildcard("model"),
+            count=study.review.heat_maps,
+            has_layers=per("model", of=HAS_LAYERS),
+            device=study.device,
+        ),
+
+
+use rule _scores as write_browser with:
+    input:
+        samples="<study>/samples.parquet",
+        cases=rules.collect_cases.output.cases,
+        images=IMAGES,
+        maps=expand(rules.map_cases.output.maps, model=MAPPED),
+        edited=CASE_EDITS,
+        checks=rules.check_redrawn.output.checks if MAPPED else [],
+        counterfactuals=REVIEW_COUNTERFACTUALS if MAPPED else [],
+    output:
+        page="<study>/cases.html",
+        scripts=directory("<study>/case-images"),
+    log:
+        "<study>/logs/write_browser.log",
+    params:
+        job=job(
+            "cases.browse",
+            name=study.name,
+            categorical=study.review.categorical,
+            specs=REVIEW.counterfactual_specs,
+        ),
+
+
+rule cases:
+    input:
+        rules.write_browser.output,
+        rules.samples.input,
