@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from browsing import EXECUTABLE, launched
 from forking import forked_snakemake
 from helpers import HOME
 
@@ -72,3 +73,11 @@ def smoke(tmp_path_factory):
 @pytest.fixture
 def finished(smoke, tmp_path):
     return Project(shutil.copytree(smoke.parents[1], tmp_path / "finished"))
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if not EXECUTABLE:
+        pytest.skip("Chromium is not installed.")
+    with launched() as browser:
+        yield browser

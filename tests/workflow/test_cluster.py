@@ -51,7 +51,7 @@ def test_through_slurm_the_tables_are_those_of_a_local_run(slurm, smoke, tmp_pat
     assert_same_tables(tmp_path / "results/smoke", smoke)
     submitted = len(re.findall("has been submitted with SLURM jobid", said))
     assert 30 < submitted < jobs_done(smoke) - 10
-    assert "Nothing to be done" in run([*RUN, "smoke"], tmp_path)
+    assert "Nothing to be done" in run([*RUN, "smoke", "--verbose"], tmp_path)
 
 
 @pytest.mark.slow

@@ -1,5 +1,4 @@
 import os
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -8,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from browsing import seen_in
 from helpers import write_dataset
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 from shortcut_audit.api import load_classifier, load_study, read_table
 from shortcut_audit.cli import main
@@ -34,37 +33,9 @@ def run(project, *arguments):
     )  # fmt: skip
 
 
-def seen_in_chromium(report):
-    """The page's text, after checking that it is whole, quiet and offline."""
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed.")
-    with sync_playwright() as playwright:
-        page, requests, messages = (
-            playwright.chromium.launch(executable_path=chromium).new_page(),
-            [],
-            [],
-        )
-        page.on("request", lambda request: requests.append(request.url))
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda message: messages.append(message))
-        page.goto(report.as_uri())
-        widths = [
-            image.get_property("naturalWidth").json_value()
-            for image in page.query_selector_all("img")
-        ]
-        assert min(widths) > 0
-        assert messages == []
-        assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
-        assert page.query_selector_all("script, [onerror]") == []
-        return page.inner_text("body")
-
-
-def test_the_smoke_report_opens_in_a_browser_with_the_verdicts_first(smoke):
-    text = seen_in_chromium(smoke / "report.html")
-    assert text.index("What to do next") < text.index("Not examined") < text.index("model card")
-
-
-def test_a_model_that_reads_the_site_fails_the_gate_and_nothing_is_trained(project, tmp_path):
+def test_a_model_that_reads_the_site_fails_the_gate_and_nothing_is_trained(
+    project, tmp_path, chromium
+):
     dataset = write_dataset(tmp_path / "data", 160, LABELS)
     table = pd.read_csv(tmp_path / "data/labels.csv")
     scores = []
@@ -110,7 +81,7 @@ def test_a_model_that_reads_the_site_fails_the_gate_and_nothing_is_trained(proje
         name.endswith("findings.parquet")
         for name in zipfile.ZipFile(project.folder / "report.zip").namelist()
     )
-    text = seen_in_chromium(results / "report.html")
+    text = seen_in(chromium, results / "report.html")
     for words in (
         LABELS[1],
         "<b>Triage</b>",

@@ -73,8 +73,11 @@ def test_true_counterfactuals_pass_the_judge_and_their_null_edits_are_the_origin
 
 def test_the_report_is_self_contained_and_each_section_opens_with_its_finding(smoke):
     page = (smoke / "report.html").read_text()
-    assert all(link.startswith(("data:", "#")) for link in re.findall('(?:src|href)="(.*?)"', page))
-    assert len(re.findall(r'</h2>\s*<p class="finding">', page)) == page.count("<section") == 10
+    assert all(
+        link.startswith(("data:", "#", "cases.html"))
+        for link in re.findall('(?:src|href)="(.*?)"', page)
+    )
+    assert len(re.findall(r'</h2>\s*<p class="finding">', page)) == page.count("<section") == 13
     assert all("Synthetic" in text for text in re.findall("caption>(.*?)</", page) if text.strip())
     gap = read_table(smoke / "shortcut/summary.parquet").query("metric == 'rwr_gap'")["value"]
     assert f"RWR-Gap goes from {gap.iloc[0]:.2f}" in page

@@ -60,6 +60,8 @@ def test_check_lists_several_problems_at_once(project, tmp_path, capfd):
         ("--directory smoke", None, "--directory smoke"),
         ("-n results/phantom/report.html", None, "-n results/phantom/report.html"),
         ("results/phantom/samples.parquet", None, "results/phantom/samples.parquet"),
+        ("--config a=b.yaml seed=1 smoke -k", "smoke", "--config a=b.yaml seed=1 -k"),
+        ("stress -k smoke", "smoke", "stress -k"),
         ("--cores", None, "--cores"),
     ],
 )
@@ -70,7 +72,11 @@ def test_the_study_is_told_from_targets_and_from_an_options_value(typed, study, 
 
 @pytest.mark.parametrize(
     ("typed", "message"),
-    [("smok", "mean 'smoke'"), ("smoke reveiw", "mean 'review'"), ("zoo nih", "the study first")],
+    [
+        ("smok", "mean 'smoke'"),
+        ("smoke reveiw", "mean 'review'"),
+        ("smoke -k nih", "one at a time"),
+    ],
 )
 def test_a_word_that_is_no_study_and_no_target_is_named(typed, message):
     with pytest.raises(AuditError, match=message):

@@ -55,8 +55,8 @@ def test_generators_that_return_their_input_or_noise_are_marked_unreliable(finis
     assert doubts("vae").str.contains("for the source", na=False).all()
     assert doubts("truth").str.contains("does not give the image back", na=False).all()
     page = (results / "report.html").read_text()
-    assert "The forecast of vae is unreliable" in page
-    assert "Unreliable forecast for scanner B from vae" in page
+    assert "The forecast of “vae” is unreliable" in page
+    assert "Unreliable forecast for scanner B from the generator “vae”" in page
 
 
 def test_three_classes_and_two_shifts_of_which_one_has_no_target_labels(project, tmp_path):

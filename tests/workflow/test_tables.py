@@ -39,7 +39,8 @@ def table(project):
 def test_a_table_alone_gets_the_findings_that_python_gives(project, table):
     (training := pd.DataFrame({"Patient": range(1030)})).to_csv(project.folder / "train.csv")
     project.use(name="own", dataset=DATASET, models=[MODEL | {"trained_on": "train.csv"}])
-    assert "These findings fail" in run([*RUN, project.study, "--strict"], project.folder, False)
+    assert "m: fail" in run([*RUN, project.study, "--strict"], project.folder, False)
+    assert "These findings fail" in project.snakemake("strict", succeeds=False)
     training.columns = ["patient"]
     ours = audit_predictions(table, "y", "p", "site", "patient", name="m", training=training)
     results, columns = project.folder / "results/own", ["check", "verdict", "value", "cause"]
@@ -61,7 +62,7 @@ def test_a_study_gates_one_table_by_another_as_python_does(project, table):
     assert len(read_table(results / "comparison/cases.parquet")) == len(ours.tables["cases"]) > 0
     gate = read_table(results / "findings.parquet").query("check == 'regression'")
     assert gate[["model", "verdict", "metric"]].values.tolist() == [["new", "fail", "specificity"]]
-    assert "new against old" in (results / "report.html").read_text()
+    assert "“new” against “old”" in (results / "report.html").read_text()
 
 
 def test_tasks_from_a_table_whose_images_are_elsewhere(project, table):

@@ -115,7 +115,7 @@ class Card:
     title: str
     text: str
     numbers: str
-    # Names the other findings that have the same cause.
+    # Counts the other findings that have the same cause.
     also: str
     gauge: Gauge | None
     # Data URIs, each with the words below it.

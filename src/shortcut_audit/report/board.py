@@ -58,7 +58,7 @@ def _card(rows: pd.DataFrame, pictures: Pictures) -> Card:
     shown = edited.iloc[0] if len(edited) else first
     text += f" {shown['reason']}" * (shown["check"] != first["check"])
     others = [name for name in same_verdict["title"].unique() if name != first["title"]]
-    also = f"With the same cause: {'; '.join(others)}." * bool(others)
+    also = f"The same cause lies behind {count(len(others), 'other finding')}." * bool(others)
     if len(tasks := same_verdict["task"].dropna().unique()):
         text = f"{first['task']}: {text}"
         also += f" The problem concerns {count(len(tasks), 'task')}." * (len(tasks) > 1)

@@ -41,7 +41,7 @@ def section(audit: CompareAudit, context: Context, results: Differences) -> Sect
 def comparison_section(result: AuditResult, results: Differences) -> Section:
     blocks: list[Block] = []
     for (model, baseline), rows in results.summary.groupby(["model", "baseline"], sort=False):
-        blocks.append(Heading(f"{model} against {baseline}"))
+        blocks.append(Heading(f"“{model}” against “{baseline}”"))
         cases = where(results.cases, model=model, baseline=baseline)
         for task, own in rows.groupby(rows["task"].fillna(""), sort=False):
             parts = list(_of_task(own, where(cases, task=task) if task else cases, model, baseline))

@@ -42,7 +42,7 @@ def discovery_section(result: AuditResult, results: Results) -> Section:
         own = where(findings, model=model)
         briefs += [f"In “{model}”: {reason}" for reason in own.drop_duplicates("cause")["reason"]]
         if len(found.candidates):
-            blocks += [Heading(f"{model}: candidates"), _table(found, own)]
+            blocks += [Heading(f"“{model}”: candidates"), _table(found, own)]
         distinct = found.candidates[found.candidates["overlaps"].isna()].head(PICTURED)
         pictured = {*distinct["candidate"], *own.drop_duplicates("cause")["subject"]}
         for _, row in found.candidates.iterrows():
@@ -81,7 +81,7 @@ def _table(found: Discoveries, findings: pd.DataFrame) -> Table:
 
 def _candidate(row: pd.Series, found: Discoveries) -> Iterator[Block]:
     name, examples = row["candidate"], found.examples
-    yield Heading(f"{row['model']}, {name}: {row['description']}")
+    yield Heading(f"“{row['model']}”, {name}: {row['description']}")
     strips = {"Highest": "high", "Lowest": "low", "Mean difference": "mean"}
     caption = (
         "Images of one class from both ends. A square marks where a local factor lies. The mean "

@@ -38,7 +38,7 @@ def section(audit: ExplanationsAudit, context: Context, results: Results) -> Sec
     views = results.views(audit.plan)
     blocks: list[Block] = [ta_against_ota(views)]
     for view in views:
-        blocks.append(Heading(f"Explanations of {view.name}"))
+        blocks.append(Heading(f"Explanations of “{view.name}”"))
         if not view.rows("maps", view.runs[0]).empty:
             blocks += [examples(view), mean_change(view), _runs(view), *_targets(view)]
         blocks.append(Text(_baselines(view)))

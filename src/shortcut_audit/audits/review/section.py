@@ -36,7 +36,7 @@ def section(audit: ReviewAudit, context: Context, results: Results) -> Section:
 def appendix(audit: ReviewAudit, context: Context, results: Results) -> Section:
     blocks: list[Block] = []
     for name in context.study.audited:
-        blocks += [Heading(f"{name}: model card"), model_card(context, name, results)]
+        blocks += [Heading(f"“{name}”: model card"), model_card(context, name, results)]
     finding = f"The verdicts hold only for {quoted(context.study.audited)} as described here."
     return Section("models", "Models", [finding], blocks)
 

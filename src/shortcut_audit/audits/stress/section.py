@@ -66,7 +66,7 @@ def _shift_blocks(
             {"model": model.name, "seed": model.seeds[0]},
         )
         seeds_note = f", the mean of {len(model.seeds)} seeds" if len(model.seeds) > 1 else ""
-        yield Heading(f"{title_of(shift)}: {model.name}{seeds_note}")
+        yield Heading(f"{title_of(shift)}: “{model.name}”{seeds_note}")
         for generator, reason in (
             rows[["generator", "unreliable"]].dropna().drop_duplicates().to_numpy()
         ):

@@ -28,7 +28,8 @@ ATTRIBUTE_TAGS = {"scanner": "Manufacturer", "view": "ViewPosition", "sex": "Pat
 
 
 def read(dataset: Section) -> Intake:
-    return read_dataset(Dataset(**dataset).source, os.cpu_count() or 1)
+    source = Dataset(**dataset).source
+    return read_dataset(source, os.cpu_count() or 1, needs_images=not source.is_table_alone)
 
 
 def completed(dataset: Section) -> tuple[Section, pd.DataFrame | None]:

@@ -19,7 +19,7 @@ def predictions_entry(file: Path, names: list[str]) -> Section:
     """`names` are the dataset's classes or tasks."""
     scores = _score_columns(read_metadata(file))
     chosen = list(scores)
-    if order := columns_by_name(names, chosen):
+    if order := names and columns_by_name(names, chosen):
         chosen = [chosen[place] for place in order]
     elif len(chosen) > 1:
         shares = [name for name in chosen if scores[name].between(0, 1).all()] or chosen

@@ -102,12 +102,7 @@ def _external(given: Given, dataset: Section) -> str:
         entry = model_entry(given)
     text = _comment(GUESSED_INPUT) * ("input" in entry)
     text += _comment("Add the `threshold` that the model is used at, if it is not 0.5.")
-    return (
-        text
-        + _entry("models", [entry])
-        + _entry("audits", ["review", "discovery"])
-        * ("split" not in dataset and not given.predictions)
-    )
+    return text + _entry("models", [entry])
 
 
 def _summary(kept: pd.DataFrame) -> str:

@@ -108,7 +108,7 @@ class Transcript:
                 "time. Lower --cores, or on a cluster raise its resources, and run again. "
                 f"Snakemake's log is {self.results}/{LOG}."
             )
-        if usage := re.search(r"^snakemake: error: (.*)", text, re.MULTILINE):
+        if usage := re.search(r"^usage: (?s:.*): error: (.*)", text, re.MULTILINE):
             return f"Snakemake refuses the options: {usage[1]}. `snakemake --help` lists them."
         lines = BANNER.sub("", text).splitlines(keepends=True)
         kept = [line for line in lines if not (NOISE.match(line) or MESSAGE.match(line))]

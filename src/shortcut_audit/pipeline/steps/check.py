@@ -45,11 +45,12 @@ def _log_classes(samples: pd.DataFrame) -> None:
         log.info("The classes are, in this order, %s.", listing(classes))
 
 
-def _log_audits(study: Study, warn_of_all: bool) -> None:
+def _log_audits(study: Study, tell_of_all: bool) -> None:
     log.info("It runs the audits %s.", listing(study.planned_audits))
     for audit in study.all_audits:
-        if audit.name not in study.planned_audits and (
-            warn_of_all or audit.name in (study.audits or [])
-        ):
+        is_named = audit.name in (study.audits or [])
+        if audit.name not in study.planned_audits and (tell_of_all or is_named):
             reason = audit.skip_reason or "is not among the study's `audits`."
-            log.warning("The audit %r is skipped: it %s", audit.name, reason)
+            (log.warning if is_named else log.info)(
+                "The audit %r is skipped: it %s", audit.name, reason
+            )

@@ -93,7 +93,7 @@ class Selection {
 
   // For all filtered images and then for each level: its name, and its counts by label and by hit.
   rates(column) {
-    const names = ["All", ...(column?.levels ?? [])];
+    const names = ["All filtered", ...(column?.levels ?? [])];
     const counts = names.map(() => this.view.classes.map(() => ({ all: 0, right: 0 })));
     for (const n of this.filtered) {
       const label = this.view.label[n];

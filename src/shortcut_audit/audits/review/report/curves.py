@@ -22,7 +22,7 @@ def curve_blocks(curves: pd.DataFrame) -> Iterator[Block]:
     from shortcut_audit.core.pictures import panels, plot
 
     names = (curves["attribute"] + " " + curves["level"]).fillna("All images")
-    sites = dict(list(curves.groupby(names, sort=False)))
+    sites = {name: curves[names == name] for name in names.unique()}
     figure, both = panels(2, height=3.5)
     for axes, (curve, (title, across, up)) in zip(both, TITLES.items(), strict=True):
         axes.plot([0, 1], [0, 1], color="lightgrey", linewidth=0.8)

@@ -33,7 +33,7 @@ def evidence_blocks(result: AuditResult, model: str, curves: pd.DataFrame) -> It
     if summary["task"].isna().all():
         yield from _of_task(findings, summary, curves, model)
         return
-    yield Heading(f"{model}: each task")
+    yield Heading(f"“{model}”: each task")
     for task, rows in summary.groupby("task", sort=False):
         parts = _of_task(where(findings, task=task), rows, where(curves, task=task), task)
         yield Details(task, list(parts))
@@ -55,7 +55,7 @@ def _of_task(
     findings: pd.DataFrame, summary: pd.DataFrame, curves: pd.DataFrame, name: str
 ) -> Iterator[Block]:
     parts: dict[str, list[Block]] = {
-        "curves": [*curve_blocks(curves)],
+        "curves and confusion matrix": [*curve_blocks(curves)],
         "findings": [*findings_blocks(findings)],
         "subgroups": [*subgroup_tables(summary)],
         "attributes": [*chain_blocks(summary)],
@@ -63,7 +63,7 @@ def _of_task(
     }
     for title, blocks in parts.items():
         if blocks:
-            yield Heading(f"{name}: {title}")
+            yield Heading(f"“{name}”: {title}")
             yield from blocks
 
 

@@ -72,7 +72,7 @@ def triplet_galleries(
         for strip, strip_rows in triplet.groupby("strip", sort=False):
             first, layers = strip_rows.iloc[0], images[strip_rows.index]
             names.append(
-                f"{first['model']} at {rates_label(Rates(*first[['inject_p', 'other_p']]))}"
+                f"“{first['model']}” at {rates_label(Rates(*first[['inject_p', 'other_p']]))}"
             )
             if strip == "input":
                 rows.append(("Input", layers[:, :3]))

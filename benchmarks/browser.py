@@ -1,0 +1,82 @@
+"""How fast does the case browser open and filter 100,000 cases, and how large is their report?"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from browsing import launched, opened, widths_of
+from measuring import seconds, tell
+from scipy.special import expit
+
+from shortcut_audit.api import audit_predictions
+from shortcut_audit.core.files import write_text
+from shortcut_audit.core.predictions import predictions_table
+from shortcut_audit.core.tasks import with_complement
+from shortcut_audit.report.cases.browser import Browser
+from shortcut_audit.report.cases.table import Scored, cases_table
+
+CASES, SIDE = 100_000, 64
+# It returns the seconds until the frame after the change has been drawn.
+TIMED = """([selector, value]) => {
+  const start = performance.now(), control = document.querySelector(selector);
+  control.value = value;
+  control.dispatchEvent(new Event(control.tagName === "SELECT" ? "change" : "input"));
+  const drawn = new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+  return drawn.then(() => (performance.now() - start) / 1000);
+}"""
+CHANGES = [
+    ("[name='by:site']", "site 3"),
+    ("[name='by:sex']", "F"),
+    ("[name=outcome]", "false positive"),
+    ("[name='by:site']", ""),
+    ("[name=sort]", "lowest score first"),
+    ("#threshold", "0.3"),
+    ("[name='by:sex']", ""),
+    ("[name=outcome]", ""),
+]
+
+
+def write(folder):
+    random, ids = np.random.default_rng(0), pd.Series(range(CASES)).astype(str)
+    labels = pd.Series(random.random(CASES) < 0.3).astype("Int64")
+    samples = pd.DataFrame({"sample_id": ids, "path": "train/patient" + ids + "/study1/view1.png"})
+    samples = samples.assign(
+        label=labels, class_name=labels.astype("str"), group_id=ids, split="test"
+    )
+    attributes = {"site": [f"site {n}" for n in range(12)], "sex": ["F", "M"], "age": range(18, 90)}
+    for name, values in attributes.items():
+        samples[name] = random.choice(values, CASES).astype(str)
+    scores = expit(2 * labels.to_numpy(float) - 1 + random.normal(size=CASES))
+    scored = Scored(predictions_table(samples, with_complement(scores)), {}, {None: 0.5}, None)
+    cases = cases_table(samples, {"model": scored})
+    images = np.tile(
+        random.integers(256, size=(1000, 1, SIDE, SIDE), dtype=np.uint8), (CASES // 1000, 1, 1, 1)
+    )
+    for name, text in Browser("large", samples, cases, images).files():
+        write_text(text, folder / name)
+    audit_predictions(cases, "label", "score", list(attributes)).save(folder / "report.html")
+
+
+def main(folder):
+    print(f"Writing both pages takes {seconds(write, folder):.0f} s.")
+    with launched() as browser:
+        start = time.perf_counter()
+        with opened(browser, folder / "cases.html") as page:
+            widths_of(page)
+            opening = time.perf_counter() - start
+            assert page.inner_text("#count").startswith("100,000 of")
+            times = [page.evaluate(TIMED, list(change)) for change in CHANGES]
+    met = [
+        tell("Seconds until the first pictures show", opening, most=3),
+        tell("Seconds for the slowest filter", max(times), most=0.2),
+        tell("The report, in MB", (folder / "report.html").stat().st_size / 1e6, most=10),
+    ]
+    return all(met)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(not main(Path(scratch)))
