@@ -114,6 +114,14 @@ def test_init_finds_the_tasks_of_a_table(tmp_path, monkeypatch):
     )
 
 
+def test_init_reads_published_predictions_with_a_list_of_findings(real_data, tmp_path):
+    file, out = real_data / "chexnet-predictions/predictions.csv.gz", tmp_path / "study.yaml"
+    assert main(["init", str(file), "--out", str(out)]) == 0
+    study = load_study(out)
+    assert study.models[0].head == [f"prob_{task}" for task in study.dataset.tasks]
+    assert (len(study.dataset.tasks), study.dataset.columns.group) == (14, "Patient ID")
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -9,6 +9,7 @@ from shortcut_audit.cli.drafting.finding import Section
 from shortcut_audit.cli.drafting.roles import MAX_CATEGORIES, table_settings
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.text import fold
+from shortcut_audit.data.metadata.cells import items_of
 from shortcut_audit.data.tables.columns import columns_by_name
 from shortcut_audit.data.tables.reading import read_metadata
 
@@ -46,6 +47,10 @@ def dataset_of(file: Path) -> Section:
     if len(labels) > 1 and "classes" not in settings:
         attributes = {k: v for k, v in settings["attributes"].items() if v not in labels}
         settings |= {"tasks": labels, "attributes": attributes}
+    elif separator := settings.get("label_separator"):
+        cells = table[settings["columns"]["label"]].unique()
+        findings = sorted({item for cell in cells for item in items_of(cell, separator)})
+        settings["tasks"] = [name for name in findings if columns_by_name([name], scores)]
     return {"format": "table", "root": str(file.parent), "metadata": file.name, **settings}
 
 

@@ -49,8 +49,11 @@ def draft_study(given: Given) -> str:
     if is_external and "split" not in detected.get("columns", {}):
         detected["split"] = "test"
     dataset, kept = completed(detected)
+    kept = None if tasks and given.predictions else kept
     if tasks and given.predictions:
-        columns = {role: name for role, name in dataset["columns"].items() if role != "label"}
+        # The tasks are columns of their own, unless the label's column lists them.
+        unused = [] if "label_separator" in dataset else ["label"]
+        columns = {role: name for role, name in dataset["columns"].items() if role not in unused}
         dataset, tasks = dataset | {"columns": columns, "classes": None, "tasks": tasks}, None
     if not given.predictions:
         dataset["image_size"] = BROWSED_SIZE if is_external else TRAINED_SIZE
