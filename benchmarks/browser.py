@@ -51,7 +51,7 @@ def write(folder):
         samples[name] = random.choice(values, CASES).astype(str)
     scores = expit(2 * labels.to_numpy(float) - 1 + random.normal(size=CASES))
     scored = Scored(predictions_table(samples, with_complement(scores)), {}, {None: 0.5}, None)
-    cases = cases_table(samples, {"model": scored})
+    cases = cases_table(samples, "model", scored)
     images = np.tile(
         random.integers(256, size=(1000, 1, SIDE, SIDE), dtype=np.uint8), (CASES // 1000, 1, 1, 1)
     )

@@ -16,8 +16,9 @@ THREE_LINES = """
 import sys, pandas as pd
 from shortcut_audit.api import audit_predictions
 result = audit_predictions(pd.read_csv("t.csv"), label="y", scores="p", attributes=["site"])
+print(result.verdict, *{"matplotlib"} & set(sys.modules))
 result.save("report.html")
-print(result.verdict, *{"torch", "snakemake", "matplotlib"} & set(sys.modules))
+print(*{"torch", "snakemake"} & set(sys.modules))
 """
 
 

@@ -23,8 +23,8 @@ def test_where_all_cases_are_alike_the_interval_is_wilsons():
         ((0.2, 0.11, 0.3), "fail", None),
         ((-0.2, -0.3, -0.11), "fail", None),
         ((0, -0.1, 0.1), "pass", None),
-        ((0.05, -0.051, 0.151), "inconclusive", 310),
-        ((-0.15, -0.251, -0.049), "inconclusive", 310),
+        ((0.05, -0.051, 0.151), "inconclusive", 350),
+        ((-0.15, -0.251, -0.049), "inconclusive", 350),
         ((0.1, 0.0495, 0.1505), "inconclusive", None),
     ],
 )
@@ -36,9 +36,9 @@ def test_a_verdict_rests_on_the_interval_and_says_what_would_settle_it(interval,
 @pytest.mark.parametrize(
     ("value", "allowance", "more"),
     [
-        (0.3, (0.15, 0), 310),
-        (-0.3, (0, 0.15), 310),
-        (0, (0, 0.05), 310),
+        (0.3, (0.15, 0), 350),
+        (-0.3, (0, 0.15), 350),
+        (0, (0, 0.05), 350),
         (0.3, (0.25, 0), None),
         (0.2, (0.4, 0), None),
     ],

@@ -39,7 +39,9 @@ def test_a_model_trained_through_slurm_is_that_of_a_local_run(slurm, smoke, fini
     )
     (folder / target).unlink()
     said = run(
-        [*RUN, finished.study, target, "--on", "slurm", *QUICK, *SQUEUE], folder, timeout=600
+        [*RUN, finished.study, target, "--verbose", "--on", "slurm", *QUICK, *SQUEUE],
+        folder,
+        timeout=600,
     )
     assert "has been submitted with SLURM jobid" in said
     assert (folder / target).read_bytes() == (smoke.parents[1] / target).read_bytes()
@@ -47,7 +49,9 @@ def test_a_model_trained_through_slurm_is_that_of_a_local_run(slurm, smoke, fini
 
 @pytest.mark.slow
 def test_through_slurm_the_tables_are_those_of_a_local_run(slurm, smoke, tmp_path):
-    said = run([*RUN, "smoke", "--on", "slurm", *QUICK, *SQUEUE], tmp_path, timeout=1500)
+    said = run(
+        [*RUN, "smoke", "--verbose", "--on", "slurm", *QUICK, *SQUEUE], tmp_path, timeout=1500
+    )
     assert_same_tables(tmp_path / "results/smoke", smoke)
     submitted = len(re.findall("has been submitted with SLURM jobid", said))
     assert 30 < submitted < jobs_done(smoke) - 10

@@ -50,7 +50,7 @@ def test_a_study_finds_what_one_call_finds_and_repairs_it(project):
     result = audit(network(), *given, name="ours", output="logits", **options)
     pd.testing.assert_frame_equal(result.tables["candidates"], candidates, atol=1e-4)
 
-    assert "We recommend ours-repaired" in page
+    assert "We recommend “ours-repaired”" in page
     audited = pd.read_csv(
         results / "predictions/review/ours-repaired/real/clean.csv", dtype={0: str}
     )

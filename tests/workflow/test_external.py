@@ -66,7 +66,7 @@ def test_a_model_that_reads_the_site_fails_the_gate_and_nothing_is_trained(
 
     done = run(project, "--strict")
     assert done.returncode == 1
-    assert "These findings fail" in done.stderr, done.stderr
+    assert "swayed: fail" in done.stdout, done.stderr
     results = project.folder / "results/own"
     assert [file.name for file in results.rglob("*.safetensors")] == ["swayed.safetensors"]
     findings = read_table(results / "findings.parquet")

@@ -46,7 +46,7 @@ def test_from_a_wheel_on_one_core_and_killed_twice_the_tables_are_the_same(
     command = install(wheel_in(tmp_path), tmp_path / "environment")
     (empty := tmp_path / "empty").mkdir()
     results = empty / "results/smoke"
-    settings = ["-p", "--cores", "1", "--config", "checkpoint_seconds=0.2"]
+    settings = ["-p", "--verbose", "--cores", "1", "--config", "checkpoint_seconds=0.2"]
     study = [command, "run", "smoke", target, *settings]
     for moment in kill_moments(2, jobs or jobs_done(smoke)):
         assert run_and_kill(study, empty, results, moment)

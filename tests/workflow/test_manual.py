@@ -65,7 +65,9 @@ def test_the_example_gets_the_verdicts_that_the_readme_and_the_tutorial_state(fo
     assert sum("print(result.verdict)  # fail" in code for code in readme) == 2
     assert "Decisions by Hospital" in (folder / "report.html").read_text()
 
-    assert "Do not release." in output_of("--strict", readme)
+    assert "rule score_review" in output_of("run own.yaml", readme)
+    assert "ours: fail" in output_of("--fail-on", readme)
+    assert "Do not release." in output_of("--fail-on", readme)
     findings = read_table(folder / "results/audit/findings.parquet")
     verdicts = findings.query("check == 'difference'").set_index("subject")["verdict"]
     assert verdicts["site"] == "fail" != verdicts["sex"]

@@ -64,7 +64,7 @@ def test_several_classes_markers_seeds_and_sizes(project, tmp_path):
     ]
     assert stored["label"] != 1
     assert stored["p_1"] == pytest.approx(panel["probability"])
-    assert "large minus m, bitmap marker" in (results / "report.html").read_text()
+    assert "“large” minus “m”, bitmap marker" in (results / "report.html").read_text()
 
     picture(2).save(tmp_path / "logo.png")
     retrained = re.findall(

@@ -48,7 +48,7 @@ def test_the_report_shows_the_search_and_saves_its_figures(smoke):
     assert all(
         word in page for word in ("Farthest", "Shuffled null", "probit scale", "fine detail")
     )
-    figures = sorted((smoke / "figures").glob("oodselect-*"))
+    figures = sorted((smoke / "figures").glob("oodselect-*.pdf"))
     assert [file.read_bytes()[:4] for file in figures] == [b"%PDF"] * 2
 
 

@@ -129,7 +129,7 @@ def test_markup_stays_text_and_many_pictures_come_from_scripts(chromium, tmp_pat
     )
     scores = predictions_table(samples, np.eye(3)[samples.index % 2] * 0.7 + 0.1)
     members = samples[["sample_id"]].assign(candidate="hidden-1", member=samples.index < 30)
-    cases = cases_table(samples, {"m": Scored(scores, {}, {}, members)})
+    cases = cases_table(samples, "m", Scored(scores, {}, {}, members))
     images = np.random.default_rng(0).integers(256, size=(240, 3, 16, 16), dtype=np.uint8)
     monkeypatch.setattr(browser, "MOST_INSIDE", 100)
     for name, text in browser.Browser(MARKUP, samples, cases, images).files():

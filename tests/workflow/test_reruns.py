@@ -6,6 +6,7 @@ from helpers import picture, write_dataset
 from shortcut_audit.api import read_table
 
 CLASSIFIERS = {"train_marked", "train_on_source", "train_reader", "train_label_judge", "train_zoo"}
+CASES = {"collect_cases", "join_cases", "map_cases", "write_browser"}
 REPORTING = {"record", "write_report", "report"}
 PACKAGE = "src/shortcut_audit"
 SMOKE = "config/studies/smoke.yaml"
@@ -21,7 +22,7 @@ def test_a_second_run_does_nothing_even_after_a_checkout_changed_file_times(fini
 def test_editing_report_code_retrains_nothing(finished):
     finished.edit(f"{PACKAGE}/report/sections/data.py", "The study has", "It has")
     finished.edit(f"{PACKAGE}/report/templates/page.html", "<h1>", "<h1>Edited ")
-    assert finished.rules() == REPORTING
+    assert finished.rules() == REPORTING | {"write_browser"}
     report = (finished.folder / "results/smoke/report.html").read_text()
     assert "It has" in report
     assert "<h1>Edited" in report
@@ -41,7 +42,10 @@ def test_editing_a_check_reruns_its_findings_and_trains_nothing(finished):
     assert "The move scanner-A-to-B" in set(titles)
 
     finished.edit(f"{PACKAGE}/audits/review/criteria.py", '"Image quality"', '"Picture quality"')
-    assert finished.rules("-n") == {"score_review", "join_review", "judge_findings"} | REPORTING
+    assert (
+        finished.rules("-n")
+        == {"score_review", "join_review", "judge_findings"} | REPORTING | CASES
+    )
 
 
 def test_editing_training_code_retrains_the_classifiers_alone(finished):
@@ -69,7 +73,9 @@ def test_adding_a_model_retrains_no_other(finished):
     finished.edit(SMOKE, "models:\n", "models:\n  - name: added\n")
     plan = finished.snakemake("-n")
     assert "model=added" in plan
-    assert "model=small" not in plan
+    # The estimate for a new site reads the stress test's table of all models, and runs no network.
+    jobs = [job for job in plan.split("\nrule ") if "model=small" in job]
+    assert [job.partition(":")[0] for job in jobs] == ["estimate_new_site"]
 
 
 def test_changed_data_is_noticed_and_touched_data_is_not(project, tmp_path):

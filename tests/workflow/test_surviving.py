@@ -15,7 +15,7 @@ def test_a_job_ends_with_its_snakemake_and_then_resumes_its_training(smoke, fini
     results = finished.folder / "results/smoke"
     target = "results/smoke/models/generators/vae.safetensors"
     (finished.folder / target).unlink()
-    command = [*RUN, SMOKE, target, "--config", "checkpoint_seconds=0.1"]
+    command = [*RUN, SMOKE, target, "--verbose", "--config", "checkpoint_seconds=0.1"]
     process = subprocess.Popen(command, cwd=finished.folder, stderr=subprocess.DEVNULL)
     while process.poll() is None and not list(results.glob("jobs/unfinished/*/*/generator.pt")):
         time.sleep(0.01)

@@ -1,6 +1,7 @@
 """Studies of a table of predictions, and of several tasks."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -157,6 +158,7 @@ def test_the_report_holds_no_identifier_free_text_or_path(project, table, tmp_pa
     project.use(name="own", dataset=dataset, models=[model])
     project.snakemake()
     page = (project.folder / "results/own/report.html").read_text()
+    page = re.sub('"data:[^"]*"', "", page)  # Any four letters occur in a picture's code.
     assert "among the 2 listed values" in page
     assert [words for words in ("Muster", "MRN1", str(tmp_path)) if words in page] == []
 

@@ -8,16 +8,27 @@ CASE_EDITS = [REVIEW_EDITS[name] for name in MAPPED]
 use rule _scores as collect_cases with:
     input:
         samples="<study>/samples.parquet",
-        summaries=expand("<study>/review/{model}/summary.parquet", model=REVIEWED),
-        real=expand("<study>/predictions/review/{model}/real", model=REVIEWED),
-        edited=CASE_EDITS,
-        members=[REVIEW_MEMBERS[name] for name in REVIEWED if REVIEW_MEMBERS[name]],
+        summary=rules.score_review.output.summary,
+        real="<study>/predictions/review/{model}/real",
+        edited=per("model", of=REVIEW_EDITS),
+        members=per("model", of=REVIEW_MEMBERS),
+    output:
+        cases="<study>/features/cases/{model}.parquet",
+    log:
+        "<study>/logs/collect_cases/{model}.log",
+    params:
+        job=job("cases.collect", model=wildcard("model")),
+
+
+use rule _tables as join_cases with:
+    input:
+        parts=expand(rules.collect_cases.output.cases, model=REVIEWED),
     output:
         cases="<study>/cases.parquet",
     log:
-        "<study>/logs/collect_cases.log",
+        "<study>/logs/join_cases.log",
     params:
-        job=job("cases.collect"),
+        job=job("cases.join"),
 
 
 use rule _inference as map_cases with:
@@ -33,7 +44,6 @@ use rule _inference as map_cases with:
     params:
         job=job(
             "cases.map",
-            model=wildcard("model"),
             count=study.review.heat_maps,
             has_layers=per("model", of=HAS_LAYERS),
             device=study.device,
@@ -43,7 +53,7 @@ use rule _inference as map_cases with:
 use rule _scores as write_browser with:
     input:
         samples="<study>/samples.parquet",
-        cases=rules.collect_cases.output.cases,
+        cases=rules.join_cases.output.cases,
         images=IMAGES,
         maps=expand(rules.map_cases.output.maps, model=MAPPED),
         edited=CASE_EDITS,
@@ -59,7 +69,6 @@ use rule _scores as write_browser with:
             "cases.browse",
             name=study.name,
             categorical=study.review.categorical,
-            specs=REVIEW.counterfactual_specs,
         ),
 
 

@@ -72,6 +72,7 @@ def forest(axes: Axes, rows: pd.DataFrame, labels: Sequence[str]) -> None:
 def plot(figure: Figure, caption: str) -> Plot:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=150, metadata={"Software": None})
+    figure.set_layout_engine("none")  # The vector file need not be laid out again.
     return Plot(caption, _uri(buffer, "png"), figure)
 
 

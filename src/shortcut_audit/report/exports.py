@@ -56,6 +56,6 @@ def _save_table(table: Table, file: Path) -> None:
 
 def _save_plot(plot: Plot, file: Path, is_synthetic: bool) -> None:
     if is_synthetic:
-        plot.figure.supxlabel("Synthetic data", x=1, ha="right", size="small")
+        plot.figure.text(1, 0, "Synthetic data", ha="right", va="bottom", size="x-small")
     with atomic(file) as scratch:
         plot.figure.savefig(scratch, metadata={"Title": plot.caption, "CreationDate": None})

@@ -152,7 +152,7 @@ def test_the_comparison_table_puts_each_number_under_its_generator(scored):
     summary, context, stores = scored
     results = Results(summary, list(map(open_store, stores)))
     shown = section(STUDY.audit("counterfactuals"), context, results)
-    table = shown.blocks[1]
+    table = shown.blocks[0]
     assert table.header[2:] == ["idle", "exact", "fading", "Real images"]
     cells = [(row[1], [cell.partition(" ")[0] for cell in row[2:]]) for row in table.rows]
     assert ("Composition, pixels, 10 cycles", ["0.00", "0.00", "2.50", ""]) in cells

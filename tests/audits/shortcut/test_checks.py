@@ -31,11 +31,11 @@ def finding(followed, positives=50):
 @pytest.mark.parametrize(
     ("followed", "verdict"),
     [
-        ([1], "m leans on it: reliance is 1.00 (all cases alike)"),
-        ([0], "m is not shown to lean on it"),
-        ([-0.5], "m takes it as a sign of the other classes"),
-        ([1, 1, 0.4], "m leans on it in 3 of 3 seeds: reliance is 0.80"),
-        ([1, 0], "m leans on it in 1 of 2 seeds"),
+        ([1], "“m” leans on it: reliance is 1.00, against"),
+        ([0], "“m” is not shown to lean on it"),
+        ([-0.5], "“m” takes it as a sign of the other classes"),
+        ([1, 1, 0.4], "“m” leans on it in 3 of 3 seeds: reliance is 0.80"),
+        ([1, 0], "“m” leans on it in 1 of 2 seeds"),
     ],
 )
 def test_the_verdict_follows_the_scores(followed, verdict):

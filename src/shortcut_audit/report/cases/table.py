@@ -31,28 +31,16 @@ class Scored:
     members: pd.DataFrame | None
 
 
-def attribute_columns(samples: pd.DataFrame) -> dict[str, str]:
-    """Maps each attribute to its column, whose name differs if the table has a use for it."""
-    taken = (*COLUMNS, "p_0", "p_1")
-    return {name: name + "_attribute" * (name in taken) for name in attribute_names(samples)}
-
-
-def cases_table(samples: pd.DataFrame, models: Mapping[str, Scored]) -> pd.DataFrame:
-    parts = [pd.DataFrame(columns=list(COLUMNS))]
-    for model, scored in models.items():
-        rows = tested(samples)
-        rows = rows[rows["sample_id"].isin(scored.clean["sample_id"])]
-        names = attribute_columns(samples)
-        others = rows[list(names)].rename(columns=names)
-        if scored.members is not None:
-            others = others.join(as_attributes(scored.members, rows))
-        edited = dict(scored.edited)
-        for task in tasks_of(samples, None):
-            decided = Task(task.classes, scored.thresholds.get(task.name), task.name)
-            parts.append(
-                _of_task(rows, decided, scored.clean, edited).assign(model=model).join(others)
-            )
-    table = pd.concat(parts[len(parts) > 1 :], ignore_index=True)
+def cases_table(samples: pd.DataFrame, model: str, scored: Scored) -> pd.DataFrame:
+    rows, edited, parts = tested(samples), dict(scored.edited), []
+    rows = rows[rows["sample_id"].isin(scored.clean["sample_id"])]
+    for task in tasks_of(samples, None):
+        decided = Task(task.classes, scored.thresholds.get(task.name), task.name)
+        parts.append(_of_task(rows, decided, scored.clean, edited).assign(model=model))
+    others = rows[attribute_names(samples)]
+    if scored.members is not None:
+        others = others.join(as_attributes(scored.members, rows))
+    table = pd.concat(parts).join(others, rsuffix="_attribute").reset_index(drop=True)
     return table[[*COLUMNS, *(name for name in table if name not in COLUMNS)]].astype(COLUMNS)
 
 

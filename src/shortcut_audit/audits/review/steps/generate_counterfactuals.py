@@ -118,6 +118,11 @@ def main(
                     folder / role / f"{test}.csv",
                 )
     write_table(listed, folder / "rows.parquet")
+    stems = {counterfactual_name(n): level for n, level in enumerate(levels.categories)}
+    drawn = pd.DataFrame(
+        [pair for pair in stems.items() if pair[0] in listed], columns=["file", "level"]
+    )
+    write_table(drawn, folder / "levels.parquet")
 
 
 def _artefact_scores(

@@ -6,15 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.audits.review.config import CounterfactualSpec
-from shortcut_audit.audits.review.counterfactuals import (
-    counterfactual_levels,
-    counterfactual_name,
-    usable_pairs,
-)
 from shortcut_audit.core.files import write_text
 from shortcut_audit.core.folders import arrays_in, predictions_in
 from shortcut_audit.core.tables import read_table
+from shortcut_audit.core.wording import where
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.samples import class_names
 from shortcut_audit.report.cases.browser import Browser, Pictures
@@ -23,7 +18,6 @@ from shortcut_audit.report.cases.browser import Browser, Pictures
 def main(
     name: str,
     categorical: list[str],
-    specs: dict[str, CounterfactualSpec],
     samples: Path,
     cases: Path,
     page: Path,
@@ -38,8 +32,7 @@ def main(
     others = [pictures for folder in maps for pictures in _heat_maps(folder, class_names(table))]
     for folder in counterfactuals:
         assert checks
-        spec = specs[folder.parent.name]
-        others += _counterfactuals(folder, table, spec, read_table(checks), edited)
+        others += _counterfactuals(folder, table, edited, read_table(checks))
     array = open_images(images) if images else np.empty(0, np.uint8)
     scripts.mkdir(exist_ok=True)
     for file, text in Browser(name, table, read_table(cases), array, others, categorical).files():
@@ -57,28 +50,21 @@ def _heat_maps(folder: Path, classes: list[str]) -> Iterator[Pictures]:
 
 
 def _counterfactuals(
-    folder: Path,
-    samples: pd.DataFrame,
-    spec: CounterfactualSpec,
-    checks: pd.DataFrame,
-    edited: Sequence[Path],
+    folder: Path, samples: pd.DataFrame, edited: Sequence[Path], checks: pd.DataFrame
 ) -> Iterator[Pictures]:
     """Only the counterfactuals that passed their checks are shown."""
-    listed, usable = read_table(folder / "rows.parquet"), usable_pairs(checks, spec.attribute)
+    name, listed = folder.parent.name, read_table(folder / "rows.parquet")
+    doubts = where(checks, attribute=name).groupby(["reference", "level"])["doubt"].count()
     positions = pd.Index(samples["sample_id"]).get_indexer
-    for number, level in enumerate(counterfactual_levels(samples, spec).categories):
-        stem, partners = (
-            counterfactual_name(number),
-            {n for pair in usable if level in pair for n in pair},
-        )
+    for stem, level in read_table(folder / "levels.parquet").to_numpy():
+        partners = {other for pair in doubts.index[doubts == 0] if level in pair for other in pair}
         rows = listed[listed[stem]].reset_index(drop=True)
-        rows = rows[rows["level"].isin(partners - {level})]
-        scores = {}
+        rows, scores = rows[rows["level"].isin(partners - {level})], {}
         for own in edited:
-            predictions = predictions_in(own)[f"redrawn/{spec.attribute}/{stem}"]
+            predictions = predictions_in(own)[f"redrawn/{name}/{stem}"]
             shares = predictions.filter(regex=r"^p_\d+$").set_axis(
                 positions(predictions["sample_id"])
             )
             scores[own.parent.name] = shares["p_1"] if shares.shape[1] == 2 else shares.max(axis=1)
-        caption, images = f"As if with {spec.attribute} {level}", arrays_in(folder)[stem]
-        yield Pictures(caption, pd.Index(rows["row"]), images[rows.index], scores=scores)
+        images = arrays_in(folder)[stem][rows.index]
+        yield Pictures(f"As if with {name} {level}", pd.Index(rows["row"]), images, scores=scores)

@@ -10,7 +10,6 @@ from shortcut_audit.core.files import write_array
 from shortcut_audit.core.pictures import LONGEST_SIDE, under_heat
 from shortcut_audit.core.settings import Device
 from shortcut_audit.core.tables import read_table, write_table
-from shortcut_audit.core.wording import where
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.samples import task_names
@@ -25,7 +24,6 @@ OCCLUSION_COST = 10
 
 
 def main(
-    model: str,
     count: int,
     has_layers: bool,
     device: Device,
@@ -39,9 +37,7 @@ def main(
     table, array = read_table(samples), open_images(images)
     tasks = task_names(table)
     has_layers = has_layers and not tasks
-    chosen = _chosen(
-        where(read_table(cases), model=model), -(-count // (1 if has_layers else OCCLUSION_COST))
-    )
+    chosen = _chosen(read_table(cases), -(-count // (1 if has_layers else OCCLUSION_COST)))
     chosen["row"] = pd.Index(table["sample_id"]).get_indexer(chosen["sample_id"])
     chosen["method"] = "Grad-CAM" if has_layers else "Occlusion"
     # With two classes, the map is always of the second.
