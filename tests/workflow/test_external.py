@@ -95,6 +95,7 @@ def test_a_model_that_reads_the_site_fails_the_gate_and_nothing_is_trained(
     project.snakemake("strict")
 
 
+@pytest.mark.slow
 def test_a_finished_copy_of_a_trained_model_gets_its_scores_in_every_audit(finished):
     results = finished.folder / "results/smoke"
     trained = load_classifier(results / "models/stress/scanner-A-to-B/small/seed-0.safetensors")

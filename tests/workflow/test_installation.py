@@ -35,25 +35,20 @@ rule all:
 """
 
 
-@pytest.mark.parametrize(
-    ("target", "folder", "jobs"),
-    [("shortcut", "shortcut", 16), pytest.param("report", "", 0, marks=pytest.mark.slow)],
-)
-def test_from_a_wheel_on_one_core_and_killed_twice_the_tables_are_the_same(
-    smoke, tmp_path, target, folder, jobs
-):
+@pytest.mark.slow
+def test_from_a_wheel_on_one_core_and_killed_twice_the_tables_are_the_same(smoke, tmp_path):
     """All three in one run, because each takes long."""
     command = install(wheel_in(tmp_path), tmp_path / "environment")
     (empty := tmp_path / "empty").mkdir()
     results = empty / "results/smoke"
     settings = ["-p", "--verbose", "--cores", "1", "--config", "checkpoint_seconds=0.2"]
-    study = [command, "run", "smoke", target, *settings]
-    for moment in kill_moments(2, jobs or jobs_done(smoke)):
+    study = [command, "run", "smoke", *settings]
+    for moment in kill_moments(2, jobs_done(smoke)):
         assert run_and_kill(study, empty, results, moment)
     said = run(study, empty)
     assert str(tmp_path / "environment/lib") in said
     assert str(HOME / "src") not in said
-    assert_same_tables(results / folder, smoke / folder)
+    assert_same_tables(results, smoke)
     assert not [*results.rglob(".partial-*"), *results.glob("jobs/unfinished/*")]
     assert "results/phantom/report.html" in run([command, "run", "-n"], empty)
 

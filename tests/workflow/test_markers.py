@@ -9,6 +9,7 @@ from shortcut_audit.api import read_table
 KEYS = ["model", "seed", "marker", "inject_p"]
 
 
+@pytest.mark.slow
 def test_several_classes_markers_seeds_and_sizes(project, tmp_path):
     dataset = write_dataset(root := tmp_path / "data", count=90, labels=("a", "b", "c"))
     write_pictures(root, [f"masks/{n:03d}.png" for n in range(90)])

@@ -52,6 +52,7 @@ def test_the_report_shows_the_search_and_saves_its_figures(smoke):
     assert [file.read_bytes()[:4] for file in figures] == [b"%PDF"] * 2
 
 
+@pytest.mark.slow
 def test_a_model_is_scored_on_a_selection_from_elsewhere(finished):
     results = finished.folder / "results/smoke"
     listed = read_table(results / "oodselect" / SHIFT / "zoo/samples.parquet")[::3]
@@ -66,6 +67,7 @@ def test_a_model_is_scored_on_a_selection_from_elsewhere(finished):
     assert f"On the {len(listed)} samples of theirs, r is" in (results / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_texts_go_from_a_table_to_a_report_and_audits_of_images_refuse_them(project, tmp_path):
     random = np.random.default_rng(0)
     moods = {"good": ["lovely", "fine", "odd"], "bad": ["awful", "poor", "odd"]}

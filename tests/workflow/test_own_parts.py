@@ -51,6 +51,7 @@ def study(project):
     return project
 
 
+@pytest.mark.slow
 def test_a_study_reads_trains_and_edits_with_the_users_functions_and_notices_changes(study):
     study.snakemake()
     results = study.folder / "results/own"

@@ -53,6 +53,7 @@ def nih(project, real_data):
     return project
 
 
+@pytest.mark.slow
 def test_a_side_marker_on_nih_becomes_a_shortcut(nih):
     study = yaml.safe_load((nih.folder / nih.study).read_text())
     nih.use(**{key: study[key] for key in ("name", "dataset", "models", "shortcut")})

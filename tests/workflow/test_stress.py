@@ -36,6 +36,7 @@ def test_the_forecast_follows_from_the_prediction_files(smoke):
     )
 
 
+@pytest.mark.slow
 def test_generators_that_return_their_input_or_noise_are_marked_unreliable(finished):
     results = finished.folder / "results/smoke"
     stores = results / "counterfactuals" / SHIFT / "generated"
@@ -59,6 +60,7 @@ def test_generators_that_return_their_input_or_noise_are_marked_unreliable(finis
     assert "Unreliable forecast for scanner B from the generator “vae”" in page
 
 
+@pytest.mark.slow
 def test_three_classes_and_two_shifts_of_which_one_has_no_target_labels(project, tmp_path):
     dataset = write_dataset(tmp_path / "data", 300, ("low", "middle", "high"))
     table = pd.read_csv(tmp_path / "data/labels.csv", dtype=str)

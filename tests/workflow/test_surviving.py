@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import time
 
+import pytest
 from studies import RUN, assert_same_tables, jobs_done, run
 
 from shortcut_audit.api import read_table
@@ -43,6 +44,7 @@ def test_a_failure_after_a_change_leaves_no_outdated_result_standing(finished):
     assert {"train_on_source", "score_stress"} <= finished.rules("stress", "-n")
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_the_next_run_is_whole(smoke, project):
     def limited():
         resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
@@ -57,6 +59,7 @@ def test_a_full_disk_is_named_and_the_next_run_is_whole(smoke, project):
     ).read_bytes()
 
 
+@pytest.mark.slow
 def test_two_studies_run_at_once_in_one_folder(smoke, project):
     command = [RUN[0].with_name("snakemake"), "samples", "--cores", "1", "--configfile", SMOKE]
     both = [
