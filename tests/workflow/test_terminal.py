@@ -25,7 +25,7 @@ def command(*words, folder):
 
 def test_a_table_becomes_a_study_whose_run_is_brief_and_gates(tmp_path, monkeypatch):
     table = scored(*cohort(200), 0.85, 0.85).rename(columns={"y": "Diagnosis", "p": "Risk"})
-    table.assign(prediction=table["Risk"] > 0.5).to_csv(
+    table.assign(top1=table["Risk"] > 0.4, ok=(table["Risk"] > 0.4) == table["Diagnosis"]).to_csv(
         tmp_path / "scores.csv", sep=";", decimal=","
     )
     monkeypatch.chdir(tmp_path)
@@ -41,7 +41,9 @@ def test_a_table_becomes_a_study_whose_run_is_brief_and_gates(tmp_path, monkeypa
     assert "jobid" in (tmp_path / "results/scores/logs/snakemake.log").read_text()
     assert len(read_table(tmp_path / "results/scores/cases.parquet")) == 200
 
-    status, said = command("study.yaml", "--fail-on=fail", "--verbose", folder=tmp_path)
+    status, said = command(
+        "study.yaml", "-c1", "--fail-on=fail", "review", "--verbose", folder=tmp_path
+    )
     assert status == 0
     assert "Nothing to be done" in said
     assert "model: inconclusive" in said
@@ -100,6 +102,13 @@ def test_init_reads_a_programs_input_and_output(form, tmp_path, monkeypatch, cap
     assert (model.input.size, model.input.channels, model.output) == expected
 
 
+def test_init_takes_no_confidence_for_a_score(tmp_path, capsys):
+    table = scored(*cohort(200), 0.85, 0.85).eval("confidence = abs(p - 0.5) + 0.5")
+    table.drop(columns="p").rename(columns={"y": "label"}).to_csv(file := tmp_path / "scores.csv")
+    assert main(["init", str(file), "--out", str(tmp_path / "study.yaml")]) == 1
+    assert "the confidence in the predicted class" in capsys.readouterr().err
+
+
 def test_init_finds_the_tasks_of_a_table(tmp_path, monkeypatch):
     first, second = (scored(*cohort(200, seed=seed), 0.8, 0.8) for seed in (0, 1))
     columns = {"Mass": first["y"], "Edema": second["y"], "Hospital": first["site"]}
@@ -126,6 +135,7 @@ def test_init_reads_published_predictions_with_a_list_of_findings(real_data, tmp
     ("words", "message"),
     [
         (["smoke", "--config", "seed=many"], "The study is not valid:\n  seed:"),
+        (["smoke", "--fail-on", "fail", "--rerun-triggers=mtime"], "With '--rerun-triggers', the"),
         (["smoke", "--corse", "2"], "Snakemake refuses the options: unrecognized arguments"),
     ],
 )

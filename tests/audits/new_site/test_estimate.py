@@ -100,6 +100,7 @@ def test_sicker_patients_alone_fail_no_model():
         (site(prevalence=0.1, lift=1), 0.1, "changed", "changed"),
         (site(), None, "unchanged", "unchanged"),
         (site(20_000, 0.6), None, "changed", "unchanged"),
+        (site(prevalence=0, lift=2), None, "unknown", "unknown"),
         (site(lift=-2), None, "unknown", "changed"),
         (site(300, lift=0.6), None, "unknown", "unknown"),
     ],
@@ -188,7 +189,7 @@ def with_forecast(target, edited, prevalence, truth=None):
         move = replace(move, forecast=[home.probabilities, with_complement(edited["p"].values)])
     expected = Expectation(prevalence=prevalence)
     results = estimates([move], expected, Requirements(), Limits(), 0, model="m")
-    return replace(judged(results, {}, Limits()), summary=results.summary)
+    return replace(judged(results, {}, Limits()), summary=results.summary, tables=vars(results))
 
 
 def test_a_forecast_adds_a_loss_of_ranking_that_the_scores_hide():
@@ -214,6 +215,12 @@ def test_a_forecast_of_false_positives_fails_though_neither_auc_nor_prevalence_t
         ["fail", "specificity_change"]
     ]
     assert holds(result, target)
+
+
+def test_a_forecast_shows_a_change_of_appearance_that_looks_like_sicker_patients():
+    target = site(20_000, 0.6)
+    states = (with_forecast(target, site(lift=lift, seed=0), None) for lift in (0, 1))
+    assert [own.tables["changes"]["appearance"][0] for own in states] == ["unchanged", "changed"]
 
 
 def test_the_targets_own_scores_override_a_forecast():

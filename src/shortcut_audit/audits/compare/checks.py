@@ -18,7 +18,7 @@ from shortcut_audit.core.wording import PERCENT, PLAIN, number
 
 REGRESSION = Check(
     "regression",
-    "Against {}",
+    "Against “{}”",
     advice="Keep {0}, or look at the images that only {0} gets right to find what was lost.",
 )
 GATED = ("sensitivity", "specificity", "auc")

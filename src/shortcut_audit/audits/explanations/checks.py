@@ -33,7 +33,7 @@ CHECK_VERDICTS: dict[Verdict, findings.Verdict] = {
     "unmoved": "fail",
     "adversarial": "fail",
 }
-EXPLANATIONS = Check("explanations", "Explanations of {}", role="evidence")
+EXPLANATIONS = Check("explanations", "Explanations of “{}”", role="evidence")
 
 
 def explanation_finding(view: View) -> Finding:

@@ -17,6 +17,8 @@ LEAST_DISTANCE = 0.03
 # Nor does a smaller change in the log odds of the prevalence.
 LEAST_ODDS_CHANGE = 0.2
 ANY_PREVALENCE = 0.001, 0.999
+# An unknown prevalence usually has odds within these multiples of the home's.
+USUAL_ODDS = 0.1, 4
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,8 @@ class Changes:
 
     @cached_property
     def states(self) -> dict[str, State]:
-        appearance: State = "changed" if self.unexplained.is_clear else "unchanged"
+        is_drift = self.unexplained.is_clear or self._is_drift_forecast
+        appearance: State = "changed" if is_drift else "unchanged"
         if stated := self.tails.question.prevalence:
             return {"patients": self._patients(stated), "appearance": appearance}
         if appearance == "changed":
@@ -69,13 +72,27 @@ class Changes:
         home = self.tails.mixture(self.tails.home_prevalence)
         if not Distance.between(self.tails.target, home).is_clear:
             return {"patients": "unchanged", "appearance": "unchanged"}
-        if not Distance.between(self._drift_undone, home).is_clear:
+        # A scanner that makes all images look sick is mistaken for a prevalence near 100%.
+        is_usual = self.usual_range[0] <= self.best_prevalence <= self.usual_range[1]
+        if not (is_usual and Distance.between(self._drift_undone, home).is_clear):
             return {"patients": "unknown", "appearance": "unknown"}
         return {"patients": "changed", "appearance": "unchanged"}
 
-    def widened(self, least: float, most: float) -> tuple[float, float]:
-        """Widens a range of prevalences by one outside it that the scores speak for."""
-        tried, misfits = self._misfits
+    @property
+    def _is_drift_forecast(self) -> bool:
+        """Whether the counterfactuals move the scores of either class."""
+        pairs = zip(*self.tails.forecast, strict=True)
+        return any(Distance.between(*pair).is_clear for pair in pairs)
+
+    @property
+    def usual_range(self) -> tuple[float, float]:
+        least, most = expit(logit(self.tails.home_prevalence[0]) + np.log(USUAL_ODDS))
+        return least, most
+
+    @property
+    def possible_range(self) -> tuple[float, float]:
+        """The usual prevalences, and any other that the scores speak for."""
+        (tried, misfits), (least, most) = self._misfits, self.usual_range
         inside = misfits[(least <= tried) & (tried <= most)].min(initial=1)
         likely = [] if self.unexplained.is_clear else [self.best_prevalence]
         likely += [tried[misfits.argmin()]] * int(inside > misfits.min() + LEAST_DISTANCE / 2)

@@ -58,7 +58,7 @@ def _answer(question: Question, width: float, seed: int, keys: Row) -> Results:
     worklist, stated = Worklist(expected), question.prevalence
     facts |= changes.states | {
         "prevalence": "unknown" if not stated else "range" if stated[0] < stated[1] else "number",
-        "has_forecast": bool(expected.forecast),
+        "has_forecast": bool(tails.forecast),
         "has_labels": worklist.is_labelled,
         "is_selective": _is_selective(tails),
         "counted": worklist.counted.sum(),
@@ -111,8 +111,8 @@ def _summary(worklist: Worklist) -> Iterator[Row]:
     if tails.question.move.task.is_binary:
         for scenario, share in zip(scenarios, shares, strict=True):
             scenario["restoring_threshold"] = expected.restoring_threshold(share)
-    if expected.forecast:
-        before, after = (area(*curve) for curve in expected.forecast)
+    if tails.forecast:
+        before, after = (area(*curve) for curve in tails.forecast)
         scenarios = [scenario | {"auc_change": after - before} for scenario in scenarios]
     yield from _rows(ESTIMATE, n, scenarios, 95 if worklist.is_labelled else RANGE_LEVEL)
     for method, rates in baselines(tails, expected.prevalence).items():

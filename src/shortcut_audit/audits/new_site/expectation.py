@@ -16,8 +16,6 @@ from shortcut_audit.core.bootstrap import Replicates
 USUAL_LOSS, FULL_DISTANCE, MOST_NARROWING = 0.2, 0.1, 0.4
 # The standard deviation of the true change around the expected one, as a share of the separation.
 RANKING_ERROR = 0.15
-# An unknown prevalence has odds within these multiples of the home's.
-UNKNOWN_ODDS = 0.1, 4
 # How far the log odds of the prevalence, and the probit of the false-positive rate, usually move.
 USUAL_ODDS_CHANGE, USUAL_DRIFT = 1, 0.5
 # The usual error of that probit in a counterfactual forecast. Twice this is allowed for.
@@ -49,16 +47,10 @@ class Expected:
         return ndtr((self._separation + self._ranking_change) / np.sqrt(2))
 
     @cached_property
-    def forecast(self) -> list[tuple[Replicates, Replicates]]:
-        """The reference's tails after a null edit and as counterfactuals, if there are any."""
-        question = self.tails.question
-        return [self.tails.by_class(question.scores(p)) for p in question.move.forecast]
-
-    @cached_property
     def prevalence(self) -> float:
         if stated := self.tails.question.prevalence:
             return float(expit(logit(stated).mean()))
-        if self.changes.states["patients"] == "changed" and not self.forecast:
+        if self.changes.states["patients"] == "changed" and not self.tails.forecast:
             return self.changes.best_prevalence
         tried, surprises = self._surprises
         costs = ((logit(tried) - logit(self._at_home)) / USUAL_ODDS_CHANGE) ** 2 + surprises**2
@@ -70,7 +62,9 @@ class Expected:
             return stated
         tried, surprises = self._surprises
         # A forecast says how far the scores have drifted, which rules out some prevalences.
-        kept = np.r_[tried[np.abs(surprises) <= 2] if self.forecast else tried, self.prevalence]
+        kept = np.r_[
+            tried[np.abs(surprises) <= 2] if self.tails.forecast else tried, self.prevalence
+        ]
         return float(kept.min()), float(kept.max())
 
     def restoring_threshold(self, prevalence: Replicates) -> Replicates:
@@ -87,14 +81,15 @@ class Expected:
     def _surprises(self) -> tuple[np.ndarray, np.ndarray]:
         """Prevalences, and the drift that each implies, in standard errors from the expected."""
         tails, curve = self.tails, Curve.of(self.tails).central
-        usual = expit(logit(self._at_home) + np.log(UNKNOWN_ODDS))
-        tried = prevalence_grid(*self.changes.widened(*usual))
+        tried = prevalence_grid(*self.changes.possible_range)
         rejected = np.array([curve.rates(tails.flagged[:1], p).specificity[0] for p in tried])
         drifts = probit(1 - rejected) - probit(curve.fpr[0, tails.at + 1])
-        if not self.forecast:
+        if not self.tails.forecast:
             return tried, drifts / USUAL_DRIFT
         half = 0.5 / (~tails.question.positive).sum()
-        before, after = (np.clip(fpr[0, tails.at], half, 1 - half) for _, fpr in self.forecast)
+        before, after = (
+            np.clip(fpr[0, tails.at], half, 1 - half) for _, fpr in self.tails.forecast
+        )
         return tried, (drifts - probit(after) + probit(before)) / FORECAST_ERROR
 
     @cached_property
@@ -102,9 +97,9 @@ class Expected:
         unexplained = self.changes.unexplained
         moved = min(1, (unexplained.value + unexplained.by_chance) / FULL_DISTANCE)
         change = np.full(len(self._separation), -moved * (USUAL_LOSS + self._narrowing))
-        if self.forecast:
+        if self.tails.forecast:
             # An edit lacks the new site's patients, so it never makes the estimate more hopeful.
-            before, after = (separation(*tails) for tails in self.forecast)
+            before, after = (separation(*tails) for tails in self.tails.forecast)
             change = after - before if after[0] - before[0] < change[0] else change
         # No model is expected to rank worse than chance, unless it does so at home.
         change -= min(0, change[0] + max(self._separation[0], 0))

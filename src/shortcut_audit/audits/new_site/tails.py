@@ -53,6 +53,11 @@ class Tails:
         return self.by_class(self.home_scores)
 
     @cached_property
+    def forecast(self) -> list[tuple[Replicates, Replicates]]:
+        """The same after a null edit and as counterfactuals, if there are any."""
+        return [self.by_class(self.question.scores(p)) for p in self.question.move.forecast]
+
+    @cached_property
     def target(self) -> Replicates:
         return self.of_target(self.target_scores)
 

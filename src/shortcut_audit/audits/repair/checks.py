@@ -14,7 +14,7 @@ from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import SIGNED, estimate, one, points, where
 from shortcut_audit.data.discovered import rank_in
 
-REPAIR = Check("repair", "The repair of {}", role="description")
+REPAIR = Check("repair", "The repair of “{}”", role="description")
 METHODS = {
     "refit": "refitting the last layer on balanced images",
     "erase": "erasing the attribute's direction and refitting the last layer",

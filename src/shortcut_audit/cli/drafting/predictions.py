@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from shortcut_audit.cli.drafting.finding import Section
-from shortcut_audit.cli.drafting.roles import MAX_CATEGORIES, table_settings
+from shortcut_audit.cli.drafting.roles import ATTRIBUTE_WORDS, MAX_CATEGORIES, table_settings
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.text import fold
 from shortcut_audit.data.metadata.cells import items_of
@@ -31,6 +31,11 @@ def predictions_entry(file: Path, names: list[str]) -> Section:
                 f"{listing(names)}. Keep the columns of one model, and name each after its class."
             )
         chosen = shares
+    if len(chosen) == 1 and "conf" in fold(chosen[0]) and scores[chosen[0]].min() >= 0.5:
+        raise AuditError(
+            f"{chosen[0]!r} is never under 0.5, so it is the confidence in the predicted class. "
+            "Add a column with the probability of the positive class, and remove this one."
+        )
     are_shares = scores[chosen].stack().dropna().between(0, 1 + 1e-6).all()
     entry = {"name": "model", "predictions": str(file), "head": chosen}
     return entry | {"output": "probabilities" if are_shares else "logits"}
@@ -39,10 +44,17 @@ def predictions_entry(file: Path, names: list[str]) -> Section:
 def dataset_of(file: Path) -> Section:
     """The dataset of a table that has the labels and the attributes beside the scores."""
     table = read_metadata(file)
-    scores = list(_score_columns(table))
+    numbers = _score_columns(table)
+    scores = list(numbers)
     # A column of decisions is the model's, and neither a label nor an attribute.
     own = [name for name in table if name in scores or SCORE_WORDS.search(fold(name))]
     settings = table_settings(table.drop(columns=own), "")
+    classes = table.get(settings["columns"].get("label"), pd.Series("", table.index))
+    settings["attributes"] = {
+        key: name
+        for key, name in settings["attributes"].items()
+        if key in ATTRIBUTE_WORDS or not _follows_from(table[name], numbers, classes)
+    }
     labels = [name for name in table if name not in own and columns_by_name([name], scores)]
     if len(labels) > 1 and "classes" not in settings:
         attributes = {k: v for k, v in settings["attributes"].items() if v not in labels}
@@ -52,6 +64,19 @@ def dataset_of(file: Path) -> Section:
         findings = sorted({item for cell in cells for item in items_of(cell, separator)})
         settings["tasks"] = [name for name in findings if columns_by_name([name], scores)]
     return {"format": "table", "root": str(file.parent), "metadata": file.name, **settings}
+
+
+def _follows_from(cells: pd.Series, scores: pd.DataFrame, classes: pd.Series) -> bool:
+    """Whether a column is the model's own doing, as its decision or `correct` is.
+
+    Within each class, such a column changes at one threshold, or with the likeliest class.
+    """
+    if cells.groupby(classes).nunique().max() == 1:
+        return False  # It follows from the label, and may be a confounder.
+    by_score = cells[scores.iloc[:, -1].sort_values().index].groupby(classes)
+    changes = by_score.agg(lambda own: (own != own.shift()).sum() - own.nunique())
+    likeliest = scores.fillna(0).idxmax(axis=1)
+    return changes.max() == 0 or cells.groupby([classes, likeliest]).nunique().max() == 1
 
 
 def _score_columns(table: pd.DataFrame) -> pd.DataFrame:
@@ -64,7 +89,8 @@ def _score_columns(table: pd.DataFrame) -> pd.DataFrame:
     shares = [name for name in varied if varied[name].dropna().between(0, 1).all()]
     if not (named or shares):
         raise AuditError(
-            f"None of the columns {listing(table.columns)} looks like a model's scores. If this is "
-            "the table of a folder of images, name the folder, and the table with --table."
+            f"None of the columns {listing(table.columns)} looks like a model's probabilities or "
+            "logits. Divide percentages by 100. If this is the table of a folder of images, name "
+            "the folder, and the table with --table."
         )
     return fractions[named or shares]

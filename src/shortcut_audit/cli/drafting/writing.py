@@ -36,6 +36,9 @@ GUESSED_INPUT = (
     "the usual values. With others than yours, the audit is of another model. To confirm them, add "
     "a few of your own scores, as in `known: {a.png: 0.93}`."
 )
+OWN_COLUMNS = (
+    "Columns that follow from the scores, such as a decision, are not among the attributes."
+)
 TRAINED_SIZE, BROWSED_SIZE = 64, 128
 EXAMPLE_SHIFT = "# shifts: [{attribute: site, source: [A], target: [B]}]\n"
 
@@ -104,6 +107,7 @@ def _external(given: Given, dataset: Section) -> str:
 
         entry = model_entry(given)
     text = _comment(GUESSED_INPUT) * ("input" in entry)
+    text += _comment(OWN_COLUMNS) * bool(given.predictions and not given.folder)
     text += _comment("Add the `threshold` that the model is used at, if it is not 0.5.")
     return text + _entry("models", [entry])
 

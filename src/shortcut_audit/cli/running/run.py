@@ -14,7 +14,7 @@ from rich.console import Console
 from shortcut_audit.cli.running.display import Display
 from shortcut_audit.cli.running.transcript import Transcript
 from shortcut_audit.cli.running.verdicts import show_verdicts, verdicts_in
-from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.extras import require_extra
 from shortcut_audit.core.home import HOME, SNAKEFILE
 from shortcut_audit.pipeline.planning.words import leading_targets, take_study
@@ -22,6 +22,8 @@ from shortcut_audit.pipeline.running.messages import WATCHED
 from shortcut_audit.study.files import read_study_file
 
 GATE_STATUS, INTERRUPTED_STATUS = 3, 130
+# These options keep Snakemake from bringing all results up to date.
+PARTIAL = {"--rerun-triggers", "--touch", "-t", "--until", "-U", "--omit-from", "-O"}
 DRY_RUN = {"-n", "--dry-run", "--dryrun"}
 GATED = {"fail": {"fail"}, "inconclusive": {"fail", "inconclusive"}}
 
@@ -30,8 +32,21 @@ def run_study(
     words: list[str], fail_on: str | None, strict: bool, cluster: str | None, verbose: bool
 ) -> int:
     study, words = take_study(words)
-    is_gated = bool(fail_on or strict) and not DRY_RUN & set(words)
-    command = [*_snakemake(study, cluster), *["report"] * is_gated, *words]
+    is_gated = bool(fail_on or strict)
+    if is_gated and DRY_RUN & set(words):
+        print("This is a dry run, so no verdict is checked.", file=sys.stderr)
+        is_gated = False
+    partial = PARTIAL & {word.partition("=")[0] for word in words}
+    if is_gated and partial:
+        raise AuditError(
+            f"With {listing(sorted(partial))}, the verdicts on disk may be outdated, so no gate "
+            "can rest on them. Leave out that option, or the gate."
+        )
+    if is_gated:
+        # Snakemake takes its targets only in one row.
+        place = next((n for n, word in enumerate(words) if word in leading_targets(words)), 0)
+        words.insert(place, "report")
+    command = [*_snakemake(study, cluster), *words]
     console, transcript = Console(stderr=True, soft_wrap=True, highlight=False), Transcript()
     with TemporaryFile("w+", errors="replace") as printed:
         status = _follow(command, transcript, None if verbose else printed, console)
@@ -48,7 +63,7 @@ def run_study(
     if transcript.results and (is_gated or transcript.is_a_run):
         # After a run for other targets, the verdicts on disk may be those of other settings.
         is_current = is_gated or transcript.has_judged or leading_targets(words) <= {"report"}
-        show_verdicts(transcript.results, is_current)
+        show_verdicts(transcript.results, is_current and not partial)
     return _gate(transcript.results, fail_on, strict) if is_gated else 0
 
 

@@ -23,7 +23,7 @@ MEASURES = {
     "smeared": ("Smeared", "at most", PERCENT),
     "unusual": ("Stranger than 95% of real target images", "at most", PERCENT),
 }
-EDIT = Check("edit", "Counterfactuals of {}", role="evidence")
+EDIT = Check("edit", "Counterfactuals of “{}”", role="evidence")
 
 
 def edit_finding(row: Row, subject: str) -> Finding:

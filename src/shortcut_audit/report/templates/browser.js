@@ -115,6 +115,7 @@ function showCases() {
   const pages = Math.max(1, Math.ceil(cases.length / PAGE));
   const page = Math.min(pages, Math.max(1, Number.parseInt(selection.query.get("page")) || 1));
   byId("count").textContent = `${cases.length.toLocaleString("en")} of ${view.image.length.toLocaleString("en")} cases`;
+  if (selection.query.has(`by:${DATA.flips}`)) byId("count").append(". Not all cases were edited.");
   byId("page").textContent = `page ${page} of ${pages}`;
   byId("previous").onclick = () => change({ page: Math.max(1, page - 1) });
   byId("next").onclick = () => change({ page: Math.min(pages, page + 1) });
