@@ -69,6 +69,7 @@ def main(folder):
             opening = time.perf_counter() - start
             assert page.inner_text("#count").startswith("100,000 of")
             times = [page.evaluate(TIMED, list(change)) for change in CHANGES]
+    print("Seconds for each change:", np.round(times, 2))
     met = [
         tell("Seconds until the first pictures show", opening, most=3),
         tell("Seconds for the slowest filter", max(times), most=0.2),

@@ -181,16 +181,20 @@ def cost(cues, seeds):
     everything = Condition(large, np.arange(1500))
     # Its head reads the cue, or no repair would be tried.
     features = features_of(resnet, everything)
-    reading = LogisticRegression(max_iter=1000).fit(features, carries[:1500])
-    resnet.head[0].weight.data[1] = (
-        resnet.head[0].weight.data[0] + torch.tensor(reading.coef_[0]).float()
+    spreads = features.std(dim=0).numpy() + 1e-6
+    centred = (features - features.mean(dim=0)).numpy() / spreads
+    reading = LogisticRegression(max_iter=1000).fit(centred, carries[:1500]).coef_[0] / spreads
+    resnet.head[0].bias.data[1] = resnet.head[0].bias.data[0] - float(
+        features.mean(dim=0).numpy() @ reading
     )
+    resnet.head[0].weight.data[1] = resnet.head[0].weight.data[0] + torch.tensor(reading).float()
     plain, parts = seconds(predict, resnet, everything), Parts.of(samples, True, False)
     tried = []
     took = seconds(
         lambda: tried.append(repair(resnet, large, parts, named_levels(parts, ["cue"], [])))
     )
     print(f"A plain pass takes {plain:.0f} s. The repair has {len(tried[0].trials) - 1} trials.")
+    assert len(tried[0].trials) > 1, "No repair was tried, so its cost is not measured."
     return tell("The default repair of a ResNet-18 at 224 px, in passes", took / plain, most=3)
 
 

@@ -1,5 +1,5 @@
 // Shows the selection that the address names. Users' text only ever becomes a text node.
-const PAGE = 60;
+const PAGE = 48;
 const SORTS = ["highest score first", "lowest score first"];
 const byId = (id) => document.getElementById(id);
 const arrivals = new Map();
@@ -122,7 +122,7 @@ function showCases() {
   const tile = (n) => {
     const isWrong = view.label[n] >= 0 && view.label[n] !== selection.decision(n);
     const lines = [`${isWrong ? "✕ " : ""}${selection.outcome(n)}`, `${view.classes[view.label[n]] ?? "unknown"}, score ${view.score[n].toPrecision(3)}`];
-    const image = DATA.folder ? element("img", { alt: "" }) : `${DATA.paths[view.image[n]]}\n`;
+    const image = DATA.folder ? element("img", { alt: "", decoding: "async" }) : `${DATA.paths[view.image[n]]}\n`;
     picturesOf(n).then(([first]) => first && (image.src = first.uri));
     const button = element("button", { className: isWrong ? "wrong" : "", onclick: () => showCase(n) }, image, lines.join("\n"));
     return element("li", {}, button);

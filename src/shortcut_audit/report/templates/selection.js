@@ -43,7 +43,7 @@ class Selection {
   }
 
   filter() {
-    let cases = Array.from(this.view.image.keys());
+    let cases = this.view.image.map((_, n) => n);
     for (const [key, level] of [...this.query]) {
       if (!key.startsWith("by:")) continue;
       const name = key.slice(3);
@@ -86,7 +86,7 @@ class Selection {
     const { view } = this;
     view.rising ??= Array.from(view.score.keys()).sort((a, b) => view.score[a] - view.score[b]);
     const isKept = new Uint8Array(view.score.length);
-    for (const n of cases) isKept[n] = 1;
+    cases.forEach((n) => (isKept[n] = 1));
     const sorted = view.rising.filter((n) => isKept[n]);
     return this.query.get("sort") === "lowest score first" ? sorted : sorted.reverse();
   }
@@ -95,15 +95,17 @@ class Selection {
   rates(column) {
     const names = ["All filtered", ...(column?.levels ?? [])];
     const counts = names.map(() => this.view.classes.map(() => ({ all: 0, right: 0 })));
-    for (const n of this.filtered) {
+    const add = (count, isRight) => {
+      count.all += 1;
+      if (isRight) count.right += 1;
+    };
+    this.filtered.forEach((n) => {
       const label = this.view.label[n];
-      if (label < 0) continue;
-      const isRight = Number(label === this.decision(n));
-      for (const row of column && column.codes[n] >= 0 ? [0, 1 + column.codes[n]] : [0]) {
-        counts[row][label].all += 1;
-        counts[row][label].right += isRight;
-      }
-    }
+      if (label < 0) return;
+      const isRight = label === this.decision(n);
+      add(counts[0][label], isRight);
+      if (column?.codes[n] >= 0) add(counts[1 + column.codes[n]][label], isRight);
+    });
     return names.map((name, row) => [name, counts[row]]);
   }
 
