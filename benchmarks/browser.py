@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from browsing import launched, opened, widths_of
 from measuring import seconds, tell
+from playwright.sync_api import expect
 from scipy.special import expit
 
 from shortcut_audit.api import audit_predictions
@@ -27,6 +28,7 @@ TIMED = """([selector, value]) => {
   const drawn = new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
   return drawn.then(() => (performance.now() - start) / 1000);
 }"""
+WAITING = "#cases img:not([src])"
 CHANGES = [
     ("[name='by:site']", "site 3"),
     ("[name='by:sex']", "F"),
@@ -68,8 +70,12 @@ def main(folder):
             widths_of(page)
             opening = time.perf_counter() - start
             assert page.inner_text("#count").startswith("100,000 of")
-            times = [page.evaluate(TIMED, list(change)) for change in CHANGES]
+            times, pictures = [], []
+            for change in CHANGES:
+                pictures.append(seconds(expect(page.locator(WAITING)).to_have_count, 0))
+                times.append(page.evaluate(TIMED, list(change)))
     print("Seconds for each change:", np.round(times, 2))
+    print("And then until all its pictures show:", np.round(pictures[1:], 2))
     met = [
         tell("Seconds until the first pictures show", opening, most=3),
         tell("Seconds for the slowest filter", max(times), most=0.2),

@@ -116,6 +116,7 @@ def test_each_task_has_its_own_threshold_and_missing_labels():
     assert both.summary.query("task == 'y'")["n"].max() == 600
 
 
+@pytest.mark.slow
 def test_chexnets_numbers_equal_those_of_scikit_learn_and_fairlearn(real_data):
     table = pd.read_csv(real_data / "chexnet-predictions/predictions.csv.gz")
     scores = list(table.filter(like="prob_"))

@@ -1,10 +1,12 @@
 import pandas as pd
+import pytest
 from helpers import COLUMNS, write_dataset
 
 from shortcut_audit.api import read_table
 from shortcut_audit.cli import main
 
 
+@pytest.mark.slow
 def test_exclusions_label_counts_and_leaks_reach_the_report_before_any_score(project, tmp_path):
     dataset = write_dataset(root := tmp_path / "data", labels=("1", "0", "1", "0", "-1", ""))
     table = pd.read_csv(root / "labels.csv", dtype=str)

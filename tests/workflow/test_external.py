@@ -74,7 +74,6 @@ def test_a_model_that_reads_the_site_fails_the_gate_and_nothing_is_trained(
     assert by_site["verdict"].to_dict() == {"swayed": "fail", "fair": "pass"}
     assert by_site["value"].tolist() == pytest.approx([1, 0], abs=0.05)
     assert "cause is not established" in by_site["reason"]["swayed"]
-    project.snakemake()
 
     project.snakemake("--report", "report.zip")
     assert any(

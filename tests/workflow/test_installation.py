@@ -62,6 +62,7 @@ def test_the_conda_environments_run_every_rule(smoke, tmp_path):
     assert len(list(tmp_path.glob(".snakemake/conda/*/bin/python"))) == 2
 
 
+@pytest.mark.slow
 def test_another_workflow_imports_ours_as_a_module(smoke, tmp_path):
     (tmp_path / "Snakefile").write_text(IMPORTING)
     (tmp_path / "theirs.yaml").write_text("colour: red")

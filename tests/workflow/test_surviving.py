@@ -25,6 +25,7 @@ def test_a_job_ends_with_its_snakemake_and_then_resumes_its_training(smoke, fini
     assert (finished.folder / target).read_bytes() == (smoke.parents[1] / target).read_bytes()
 
 
+@pytest.mark.slow
 def test_a_damaged_file_stops_the_run_and_the_advice_mends_it(smoke, finished):
     folder = "results/smoke/predictions/shortcut/small/seed-0/unmarked"
     finished.edit(f"{folder}/clean.csv", ",0.", ",0.0")

@@ -92,6 +92,7 @@ def test_tasks_from_a_table_whose_images_are_elsewhere(project, table):
     assert "crosses the splits" not in page
 
 
+@pytest.mark.slow
 def test_a_multi_label_network_is_reviewed_and_edited_for_each_task(project, tmp_path):
     dataset = write_dataset(root := tmp_path / "data", 120)
     table, random = pd.read_csv(root / "labels.csv"), np.random.default_rng(0)

@@ -19,7 +19,7 @@ from shortcut_audit.data.splits import attribute_names
 from shortcut_audit.report.page import rendered
 
 # The pictures of this many images share a script, which is loaded when one of them is shown.
-SHARD = 100
+SHARD = 25
 # Up to this many images, the scripts are part of the page.
 MOST_INSIDE, FOLDER = 3000, "case-images"
 

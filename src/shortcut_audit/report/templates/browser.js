@@ -119,11 +119,13 @@ function showCases() {
   byId("page").textContent = `page ${page} of ${pages}`;
   byId("previous").onclick = () => change({ page: Math.max(1, page - 1) });
   byId("next").onclick = () => change({ page: Math.min(pages, page + 1) });
+  const drawn = new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
   const tile = (n) => {
     const isWrong = view.label[n] >= 0 && view.label[n] !== selection.decision(n);
     const lines = [`${isWrong ? "✕ " : ""}${selection.outcome(n)}`, `${view.classes[view.label[n]] ?? "unknown"}, score ${view.score[n].toPrecision(3)}`];
     const image = DATA.folder ? element("img", { alt: "", decoding: "async" }) : `${DATA.paths[view.image[n]]}\n`;
-    picturesOf(n).then(([first]) => first && (image.src = first.uri));
+    // The counts and rates are drawn first, and a tile that is gone by then loads nothing.
+    drawn.then(() => (image.isConnected ? picturesOf(n) : [])).then(([first]) => first && (image.src = first.uri));
     const button = element("button", { className: isWrong ? "wrong" : "", onclick: () => showCase(n) }, image, lines.join("\n"));
     return element("li", {}, button);
   };
