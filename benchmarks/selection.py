@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from measuring import fastest, seconds, tell
+from measuring import seconds, tell
 
 from shortcut_audit.api import read_table
 from shortcut_audit.audits.oodselect.config import Search
@@ -79,7 +79,7 @@ def autograd_trial(fit, tune, size):
         return torch.corrcoef(torch.special.ndtri(both.clamp(1e-6, 1 - 1e-6)))[0, 1]
 
     torch.manual_seed(0)
-    fitted, tuning = torch.from_numpy(fit.correct), torch.from_numpy(tune.correct)
+    fitted, tuning = (torch.from_numpy(models.correct).float() for models in (fit, tune))
     theta, lowest = torch.randn(fitted.shape[1], requires_grad=True), np.inf
     optimiser = torch.optim.Adam([theta], 0.3)
     for _ in range(THEIR_EPOCHS):
@@ -98,7 +98,7 @@ def speed(folder):
     write_zoo(zoo, folder / "zoo")
     ours, memory, r = selected(folder / "zoo", sizes, folder / "out")
     fit, tune, test = (
-        Models(zoo.correct[own.index].astype(np.float32), own["id_accuracy"].to_numpy().copy())
+        Models(zoo.correct[own.index], own["id_accuracy"].to_numpy().copy())
         for own in (zoo.models[zoo.models["split"] == part] for part in PARTS)
     )
     compared, start = sizes[[3, 5]], time.process_time()
@@ -108,17 +108,15 @@ def speed(folder):
     for size, other in zip(compared, test.correlation_on(subsets), strict=True):
         print(f"r at size {size:,}: {r[size]:.3f}, and {other:.3f} after one autograd trial")
 
-    search, square = Search(), np.ones((3000, 3000), np.float32)
-    rate = 2 * len(square) ** 3 / fastest({"product": lambda: square @ square})["product"]
-    solving = seconds(tuned_scores, fit, tune, Quotas.of(sizes), search, 0)
-    reached = 4 * fit.correct.size * len(sizes) * search.trials * search.steps / solving
-    print(f"The search takes {solving:.1f} s, at {reached / rate:.0%} of {rate / 1e9:.0f} GFLOP/s")
+    print(
+        f"The search takes {seconds(tuned_scores, fit, tune, Quotas.of(sizes), Search(), 0):.1f} s"
+    )
 
     write_zoo(simulated_zoo(10 * SAMPLES), folder / "zoo")
     larger = selected(folder / "zoo", 10 * sizes, folder / "out")[0]
     return [
         tell("Peak memory in MB", memory, most=1000),
-        tell("Times as fast as the autograd solver", theirs / ours, least=25),
+        tell("Times as fast as the autograd solver", theirs / ours, least=150),
         tell("Time for ten times the samples", larger / ours, most=12),
     ]
 

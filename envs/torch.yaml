@@ -8,7 +8,7 @@ dependencies:
   - imagecodecs >=2024.9
   - numpy >=2.0
   - onnx >=1.17
-  - onnxruntime >=1.20
+  - onnxruntime >=1.22
   - openpyxl >=3.1
   - optuna >=4.0
   - pandas >=3.0

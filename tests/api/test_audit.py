@@ -193,7 +193,8 @@ def test_training_patients_are_held_against_the_groups():
 
 def test_progress_counts_every_image_that_is_scored(capsys):
     audited(progress=True, edited_images=20)
-    assert f"{2 * COUNT + 40}/{2 * COUNT + 40}" in capsys.readouterr().err
+    # One pass, a marker and a perturbation, and six images that show which layers can be read.
+    assert f"{COUNT + 40 + 6}/{COUNT + 40 + 6}" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

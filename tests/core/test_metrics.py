@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from shortcut_audit.core.bootstrap import Bootstrap
-from shortcut_audit.core.metrics import auc, decisions, kendall, pearson, spearman
+from shortcut_audit.core.metrics import auc, decisions, kendall, midranks, pearson
 from shortcut_audit.core.summaries import estimate
 
 
@@ -31,6 +31,10 @@ def test_every_replicate_equals_scikit_learn_on_that_resample(seed, classes):
 def test_weighted_correlations_equal_scipy_on_repeated_rows(seed):
     random = np.random.default_rng(seed)
     x, y, weights = random.integers(6, size=(3, 30))
+
+    def spearman(x, y, weights):
+        return pearson(midranks(x, weights), midranks(y, weights), weights)
+
     for ours, theirs in ((pearson, stats.pearsonr), (spearman, stats.spearmanr)):
         expected = theirs(x.repeat(weights), y.repeat(weights)).statistic
         assert ours(x, y, weights[np.newaxis].astype(float))[0] == pytest.approx(expected)

@@ -1,5 +1,3 @@
-"""torch's `meta` device holds no values and, like a GPU, refuses tensors from the CPU."""
-
 import numpy as np
 import pytest
 import torch
@@ -20,8 +18,7 @@ IMAGES, ROWS = SMALL.repeat(2, axis=2).repeat(2, axis=3).repeat(3, axis=1), np.a
 EDITS = {
     "marker": Stamp(Marker(size=0.2, jitter=0.05), SAMPLES),
     "stored": StoredCounterfactuals(SMALL[ROWS], SMALL, ROWS),
-    # JPEG is encoded on the CPU.
-    **{name: Perturbation(*test, 0) for name, test in Perturbations(jpeg=[]).tests.items()},
+    **{name: Perturbation(*test, 0) for name, test in Perturbations().tests.items()},
 }
 VARIED = Augment(
     flip=True,
@@ -31,8 +28,12 @@ VARIED = Augment(
 
 
 @pytest.mark.parametrize("edit", EDITS)
-def test_an_edit_never_leaves_the_device(edit):
-    condition, random = Condition(IMAGES, ROWS, EDITS[edit]), np.random.default_rng(0)
-    feed = Feed(condition, iter([ROWS]), torch.device("meta"), lambda b: augment(b, VARIED, random))
-    ((batch, _),) = feed
-    assert (batch.device.type, batch.shape) == ("meta", (8, 3, 32, 32))
+def test_an_edit_gives_the_same_images_on_any_device(edit, device):
+    def shown(place):
+        condition, random = Condition(IMAGES, ROWS, EDITS[edit]), np.random.default_rng(0)
+        ((batch, _),) = Feed(condition, iter([ROWS]), place, lambda b: augment(b, VARIED, random))
+        return batch
+
+    batch = shown(device)
+    assert (batch.device.type, batch.shape) == (device.type, (8, 3, 32, 32))
+    assert (batch.cpu() - shown(torch.device("cpu"))).abs().mean() < 1 / 255

@@ -7,7 +7,7 @@ from helpers import assert_resumes, banded_images
 
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.graph import Node
-from shortcut_audit.data.variables import values_of
+from shortcut_audit.data.variables import intensity, values_of
 from shortcut_audit.generators.causal.model import CausalModel
 from shortcut_audit.generators.config import VAE, FineTuning
 from shortcut_audit.generators.fine_tuning import fine_tune
@@ -108,3 +108,24 @@ def test_it_goes_on_after_a_kill_as_if_there_had_been_none(world, tmp_path):
         return tuned.mechanism.state_dict()
 
     assert_resumes(work, images, tmp_path)
+
+
+def test_a_measured_intensity_is_learned_from_its_definition():
+    samples, _, images = banded_images()
+    levels = np.random.default_rng(0).integers(100, 250, len(images))
+    images = np.zeros_like(images)
+    images[..., 4:12, 4:12] = levels[:, None, None, None]
+    graph = {"level": Node(kind="continuous")}
+    samples, wrong = (samples.assign(level=own.astype(str)) for own in (levels, levels[::-1]))
+    settings = VAE(name="vae", width=8, steps=100, learning_rate=0.005, temperature=0)
+    generator = train_generator(wrong, images, graph, settings, 0, CPU)
+    factual = values_of(samples, graph)[samples["split"] == "test"]
+    changed = factual.assign(level=350 - factual["level"])
+
+    def error():
+        generated = np.concatenate([*generator.counterfactuals(images, factual, changed)])
+        return np.abs(list(map(intensity, generated)) - changed["level"]).mean()
+
+    before, tuning = error(), FineTuning(steps=150, learning_rate=2e-3)
+    fine_tune(generator, CausalModel.fitted(samples, graph, 0), {}, samples, images, tuning, 0)
+    assert error() < min(before / 3, 15)

@@ -24,6 +24,7 @@ GRAPH = {"site": Node()}
 VARIANTS = {
     "vae": {"kind": "vae"},
     "hvae": {"kind": "hvae"},
+    "detail": {"kind": "hvae", "detail": True},
     "mediator": {"kind": "hvae", "prior": "mediator"},
     "gan": {"kind": "gan", "learning_rate": 0.002},
     "flow": {"kind": "flow", "solver_steps": 12, "guidance": 1},
@@ -147,11 +148,15 @@ def test_the_solver_follows_the_flow_of_a_gaussian_both_ways():
 
 
 @each_variant
-def test_training_goes_on_after_a_kill_as_if_there_had_been_none(variant, tmp_path):
+def test_training_goes_on_after_a_kill_as_if_there_had_been_none(variant, tmp_path, device):
     settings = settings_of(variant, steps=30, width=16, batch_size=4, augment={"flip": True})
 
     def work(images):
-        return train_generator(SAMPLES, images, GRAPH, settings, 0, CPU).mechanism.state_dict()
+        return (
+            train_generator(SAMPLES, images, GRAPH, settings, 0, device)
+            .mechanism.cpu()
+            .state_dict()
+        )
 
     assert_resumes(work, IMAGES, tmp_path, (0.4, 0.97))
 
@@ -167,3 +172,21 @@ def test_it_trains_in_mixed_precision_and_keeps_full_weights(variant):
     pairs = list(zip(full.mechanism.parameters(), mixed.mechanism.parameters(), strict=True))
     assert {ours.dtype for _, ours in pairs} == {torch.float32}
     assert 0 < max((theirs - ours).abs().max() for theirs, ours in pairs) < 0.1
+
+
+def test_detail_latents_keep_an_image_under_no_a_tiny_and_an_undone_intervention():
+    random = np.random.default_rng(0)
+    images = IMAGES + random.integers(24, size=IMAGES.shape, dtype=np.uint8)
+    batch, values, errors = torch.from_numpy(images[:64]) / 255, values_of(SAMPLES, GRAPH)[:64], []
+    for detail in (False, True):
+        settings = settings_of("hvae", steps=300, detail=detail, temperature=0, learning_rate=0.01)
+        generator = train_generator(SAMPLES, images, GRAPH, settings, 0, CPU)
+        own = generator.codes(values)
+        other = own.flip(1)
+        with torch.no_grad():
+            there = generator.generate(batch, own, other)
+            ends = [generator.generate(batch, own, own.lerp(other, share)) for share in (0, 0.001)]
+            ends.append(generator.generate(there, other, own))
+        errors.append(np.array([255 * (end - batch).abs().mean() for end in ends]))
+        assert 255 * (there - batch).abs().mean() > 15
+    assert (errors[1] < 0.5 * errors[0]).all()

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import torchxrayvision as xrv
 from safetensors.torch import save_file
 
 from shortcut_audit.api import AuditError, load_classifier
+from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.classifier import new_classifier, save_classifier
 from shortcut_audit.models.config import Network
@@ -85,3 +87,16 @@ def test_wrong_names_and_sizes_are_found_beforehand():
 def test_patches_that_would_cut_off_the_edge_are_refused():
     (problem,) = network_problems([Network(arch="vit_tiny_patch16_224")], 72, "cpu")
     assert "last 8 of 72 px. Set its input.size to 80" in problem
+
+
+def test_a_pickled_chest_network_is_refused_with_advice_that_works(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    arch, theirs = "xrv/densenet121-res224-all", xrv.models.DenseNet()
+    torch.save(theirs, file := tmp_path / "published.pt")
+    with pytest.raises(AuditError, match="never unpickled") as refusal:
+        fetch_weights(Network(arch=arch, pretrained=file), tmp_path / "weights.safetensors")
+    name, folder = re.search(r"put its file (\S+) into (.+?), and", str(refusal.value)).groups()
+    Path(folder).mkdir(parents=True)
+    file.rename(Path(folder, name))
+    fetch_weights(Network(arch=arch, pretrained=True), tmp_path / "weights.safetensors")
+    assert (tmp_path / "weights.safetensors").is_file()

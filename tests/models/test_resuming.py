@@ -16,13 +16,13 @@ SAMPLES, _, IMAGES = banded_images()
 SAMPLES = SAMPLES.assign(label=(SAMPLES["site"] == "B").astype("Int64"))
 
 
-def trained(images=IMAGES, **settings):
-    classifier = new_classifier(Network(width=4), "ab", images.shape, 0)
+def trained(images=IMAGES, device="cpu", **settings):
+    classifier = new_classifier(Network(width=4), "ab", images.shape, 0).to(device)
     # Dropout draws from torch's own generator.
     classifier.network = torch.nn.Sequential(torch.nn.Dropout(0.1), classifier.network)
     examples = (Examples.of(SAMPLES, split, images) for split in ("train", "val"))
     history = train(classifier, *examples, Training(**{"epochs": 4} | settings), 0)
-    return dict(classifier.state_dict()) | dict(history.items())
+    return {key: own.cpu() for key, own in classifier.state_dict().items()} | dict(history.items())
 
 
 @pytest.mark.parametrize(
@@ -33,8 +33,8 @@ def trained(images=IMAGES, **settings):
         {"adversarial": {}, "balanced": False},
     ],
 )
-def test_training_goes_on_after_a_kill_as_if_there_had_been_none(settings, tmp_path):
-    assert_resumes(lambda images: trained(images, **settings), IMAGES, tmp_path)
+def test_training_goes_on_after_a_kill_as_if_there_had_been_none(settings, tmp_path, device):
+    assert_resumes(lambda images: trained(images, device, **settings), IMAGES, tmp_path)
 
 
 def test_a_damaged_checkpoint_is_not_believed(tmp_path, caplog):

@@ -6,6 +6,7 @@ import pytest
 from helpers import HOME
 
 from shortcut_audit.core.extras import EXTRAS
+from shortcut_audit.pipeline.planning.accelerators import Accelerators
 from shortcut_audit.pipeline.planning.resources import KINDS, ResourceRequests
 from shortcut_audit.study.schema import Study
 
@@ -15,9 +16,9 @@ STUDY = Study(name="a", dataset={"format": "phantom"})
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("resource", ["mem_mb", "runtime"])
 def test_a_need_grows_with_the_data_and_with_each_retry(kind, resource, tmp_path):
-    need = ResourceRequests(STUDY, rows := tmp_path / "rows.parquet", lambda: False).of(kind)[
-        resource
-    ]
+    need = ResourceRequests(STUDY, rows := tmp_path / "rows.parquet", Accelerators("cpu", bool)).of(
+        kind
+    )[resource]
     before = need({}, 1)
     pd.DataFrame({"path": range(50_000)}).to_parquet(rows)
     assert before < need({}, 1) < need({}, 2) < need({}, 3)

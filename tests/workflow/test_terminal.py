@@ -136,10 +136,13 @@ def test_init_reads_published_predictions_with_a_list_of_findings(real_data, tmp
     [
         (["smoke", "--config", "seed=many"], "The study is not valid:\n  seed:"),
         (["smoke", "--fail-on", "fail", "--rerun-triggers=mtime"], "With '--rerun-triggers', the"),
+        (["smoke", "--strict", "--rerun-trig", "mtime"], "With '--rerun-triggers', the"),
+        (["smoke", "--strict", "--profile", "."], "With '--touch', the"),
         (["smoke", "--corse", "2"], "Snakemake refuses the options: unrecognized arguments"),
     ],
 )
 def test_an_error_is_one_message(words, message, tmp_path):
+    (tmp_path / "config.yaml").write_text("touch: true")
     status, said = command(*words, folder=tmp_path)
     assert status == 1
     assert said.startswith(message)

@@ -132,7 +132,7 @@ use rule _tables as record with:
     group:
         "closing"
     conda:
-        "../../envs/torch.yaml"
+        TORCH_ENVIRONMENT
     params:
         job=job("record", study=study, code=package_fingerprint(), models=MODEL_HASHES),
 

@@ -15,6 +15,7 @@ use rule _inference as discover with:
         samples=per("model", of=SAMPLES),
         recipe=per("model", of=RECIPES),
         images=model_images,
+        reading=rules.predict_tested.output.reading,
         weights=weights_for(study.discovery.encoder) if study.discovery.encoder else [],
     output:
         candidates="<study>/discovery/{model}/candidates.parquet",

@@ -1,5 +1,5 @@
 # Generators learn from training images, and then draw held-out ones under each intervention.
-IMAGE_PARENTS = [name for name, node in NODES.items() if node.image]
+PREDICTED = [name for name, node in NODES.items() if node.image and node.measure == "judge"]
 ATTRIBUTE_CLASSIFIERS = {
     (role, name): node.read_by(getattr(study, role))
     for role in ("judge", "predictor")
@@ -56,7 +56,6 @@ use rule _training as train_reader with:
             "generators.train_attribute_classifier",
             name=wildcard("node"),
             node=node_of,
-            measured=is_measured,
             config=per("role", "node", of=ATTRIBUTE_CLASSIFIERS),
             seed=seed_of(wildcard("role"), wildcard("node")),
             device=study.device,
@@ -67,7 +66,7 @@ use rule _training as fine_tune with:
     input:
         checkpoint=rules.train_generator.output.checkpoint,
         causal_model=rules.fit_graph.output.causal_model,
-        predictors=expand("<study>/models/predictors/{node}.safetensors", node=IMAGE_PARENTS),
+        predictors=expand("<study>/models/predictors/{node}.safetensors", node=PREDICTED),
         samples="<study>/samples.parquet",
         images="<study>/images.npy",
     output:

@@ -193,10 +193,6 @@ def node_of(wildcards):
     return GRAPH[wildcards.node].model_copy(update={"parents": [], "image": True})
 
 
-def is_measured(wildcards):
-    return NODES[wildcards.node].measure != "judge"
-
-
 def final_generator(wildcards):
     folder = "fine-tuned" if LEARNED[wildcards.generator].fine_tuning else "generators"
     return f"<study>/models/{folder}/{wildcards.generator}.safetensors"

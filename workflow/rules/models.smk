@@ -57,7 +57,7 @@ use rule _decoding as prepare_images with:
         preprocessing="[0-9a-f]+",
     priority: 2
     conda:
-        "../../envs/torch.yaml"
+        TORCH_ENVIRONMENT
     params:
         job=job(
             "models.prepare_images",

@@ -27,6 +27,11 @@ MOVED_CHECKPOINTS = {
     (key, name): (name not in EXTERNAL and twin) or CHECKPOINTS[name]
     for (key, name), twin in STRESS_FILES["checkpoint"].items()
 }
+# The review has scored the test images already, unless the model here is the stress test's own.
+MOVED_READINGS = {
+    (key, name): REVIEW_FEATURES[name] if checkpoint == CHECKPOINTS[name] else []
+    for (key, name), checkpoint in MOVED_CHECKPOINTS.items()
+}
 # A site with labels needs no estimate. The stress test gets one, to compare it with the truth.
 MOVED_SITES = {
     move: SITES[move[0]].model_copy(update={"even_if_labelled": move in STRESSED}) for move in MOVES
@@ -39,6 +44,7 @@ use rule _inference as predict_new_site with:
         checkpoint=per("shift", "model", of=MOVED_CHECKPOINTS),
         samples=per("model", of=SAMPLES),
         images=model_images,
+        reading=per("shift", "model", of=MOVED_READINGS),
     output:
         predictions=NEW_SITE_SCORES,
     log:

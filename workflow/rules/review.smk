@@ -36,7 +36,7 @@ LEAKS = dict.fromkeys(MODELS, "<study>/checks/leaks.parquet") | {
 LEAKS |= {name: LEAKS[model.name] for name, model in study.repaired.items()}
 # A table of predictions has neither features nor predictions under edits.
 REVIEW_FEATURES = dict.fromkeys(TABLES, []) | {
-    name: f"<study>/features/review/{name}.npy" for name in RUNNABLE
+    name: f"<study>/features/tested/{name}" for name in RUNNABLE
 }
 REVIEW_EDITS = dict.fromkeys(TABLES, []) | {
     name: f"<study>/predictions/review/{name}/edited" for name in RUNNABLE
@@ -136,7 +136,7 @@ use rule _inference as predict_tested with:
         images=model_images,
     output:
         predictions=directory("<study>/predictions/review/{model}/real"),
-        features="<study>/features/review/{model}.npy",
+        reading=directory("<study>/features/tested/{model}"),
     log:
         "<study>/logs/predict_tested/{model}.log",
     wildcard_constraints:
@@ -151,6 +151,8 @@ use rule _inference as predict_edited with:
         samples=per("model", of=SAMPLES),
         images=model_images,
         originals="<study>/images.npy",
+        recipe=per("model", of=RECIPES),
+        real=rules.predict_tested.output.predictions,
         counterfactuals=REVIEW_COUNTERFACTUALS,
     output:
         predictions=directory("<study>/predictions/review/{model}/edited"),
@@ -163,6 +165,8 @@ use rule _inference as predict_edited with:
             markers=study.shortcut.markers,
             perturbations=study.edit_tests,
             count=study.review.images,
+            threshold=per("model", of=MODEL_THRESHOLDS),
+            limits=study.limits if study.stop_early else None,
             seed=study.seed,
             device=study.device,
             watching=marker_hashes(study.shortcut.markers),

@@ -111,6 +111,7 @@ use rule _inference as map_evidence with:
     params:
         job=job(
             "shortcut.map_evidence",
+            stop_early=study.stop_early,
             markers=per("variant", of=VARIANT_MARKERS),
             marked_class=study.shortcut.marked_class,
             device=study.device,

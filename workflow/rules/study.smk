@@ -16,6 +16,7 @@ from shortcut_audit.audits.registry import AUDITS
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import sha256
 from shortcut_audit.models.external.sources import model_files, preprocessing_files
+from shortcut_audit.pipeline.planning.accelerators import Accelerators
 from shortcut_audit.pipeline.planning.choice import chosen_study, study_of_module
 from shortcut_audit.pipeline.planning.fingerprints import package_fingerprint
 from shortcut_audit.pipeline.planning.inputs import DatasetWatch
@@ -66,21 +67,24 @@ if IS_WATCHED := os.environ.pop(WATCHED, None):
     end_with_parent()
     print(f"{RESULTS_ARE}{RESULTS.absolute()}", file=sys.stderr, flush=True)
 in_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+default_resources = workflow.resource_settings.default_resources or {}
+accelerators = Accelerators(
+    study.device,
+    lambda: workflow.local_exec,
+    in_conda,
+    {name: str(own.raw).strip("'\"") for name, own in default_resources.items()},
+)
+TORCH_ENVIRONMENT = str(accelerators.environment(HOME / "envs" / "torch.yaml"))
 jobs = Jobs(
     study,
     Manifest(RESULTS),
     "python" if in_conda else sys.executable,
     workflow.is_main_process,
     USER_CODE,
+    accelerators,
 )
 job, command = jobs.job, jobs.command
-# The host that submits to a cluster cannot see whether that has GPUs.
-requests = ResourceRequests(
-    study,
-    RESULTS / "data" / "rows.parquet",
-    lambda: study.device == "cuda"
-    or (study.device == "auto" and workflow.local_exec and bool(visible_gpus())),
-)
+requests = ResourceRequests(study, RESULTS / "data" / "rows.parquet", accelerators)
 dataset_watch, anatomy_watch = (
     DatasetWatch(study.dataset.root, records, workflow.is_main_process)
     for records in (RESULTS / "data", RESULTS / "data" / "anatomy")
@@ -125,6 +129,8 @@ onstart:
         raise WorkflowError("No job was started: see the message above.")
     if workflow.local_exec and visible_gpus() and "gpu" not in workflow.global_resources.keys():
         workflow.register_resource("gpu", len(visible_gpus()))
+        # The scheduler has copied the resources that it counts before this hook is run.
+        workflow.scheduler.global_resources["gpu"] = len(visible_gpus())
     dataset_watch.remember()
     anatomy_watch.remember()
     origin.remember()

@@ -5,7 +5,7 @@ rule _step:
     log:
         "<study>/logs/step.log",
     conda:
-        "../../envs/torch.yaml"
+        TORCH_ENVIRONMENT
     params:
         job=None,
         command=command,

@@ -53,6 +53,7 @@ def audit(
     perturbations: Mapping[str, Any] | None = None,
     edits: Mapping[str, Callable[..., Any]] | None = None,
     edited_images: int = 400,
+    stop_early: bool = True,
     discovery: bool | Mapping[str, Any] = True,
     device: str | None = None,
     name: str = "model",
@@ -81,7 +82,8 @@ def audit(
         perturbations: With the keys of a study's `stress.perturbations`.
         edits: Your own edits by name. Each takes a tensor of N x C x H x W floats from 0 to 1,
             and returns one of that shape.
-        edited_images: How many of the images get the markers, perturbations and edits.
+        edited_images: The most images that get the markers, perturbations and edits.
+        stop_early: Whether each of those stops as soon as its check is settled.
         discovery: Whether hidden shortcuts are searched for. Or the keys `candidates` and `disease`
             of a study's `discovery`.
         device: Where the batches go. By default, to a module's weights, or else to the CPU.
@@ -112,6 +114,7 @@ def audit(
         "perturbations": perturbations,
         "edits": edits,
         "discovery": discovery,
+        "stop_early": stop_early,
     }
     given |= {"edited_images": edited_images, "seed": seed, "progress": progress}
     options = validated(Options, given, "The arguments are not valid:")

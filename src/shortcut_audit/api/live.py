@@ -17,25 +17,24 @@ from shortcut_audit.audits.discovery.meter import Meter
 from shortcut_audit.audits.discovery.sizes import EDITED_SHARE
 from shortcut_audit.audits.review.config import Review
 from shortcut_audit.audits.review.inference import (
+    clean_predictions,
     edited_conditions,
     edited_predictions,
     first_images,
-    probed_features,
+    read_tested,
 )
 from shortcut_audit.audits.review.outputs import ModelOutputs
-from shortcut_audit.audits.review.sampling import PROBED_IMAGES
+from shortcut_audit.audits.review.stopping import Stopping
 from shortcut_audit.core.findings import Unexamined
 from shortcut_audit.core.limits import Limits
-from shortcut_audit.core.predictions import CLEAN, custom_name, predictions_table
+from shortcut_audit.core.predictions import CLEAN, custom_name
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.settings import Name, OneOrMany, Settings, require_distinct
 from shortcut_audit.data.conditions import Condition
-from shortcut_audit.data.samples import tested
 from shortcut_audit.edits.config.markers import Marker
 from shortcut_audit.edits.config.perturbations import Perturbations
-from shortcut_audit.models.external.batches import raw_outputs
-from shortcut_audit.models.live.classifier import LiveClassifier, Output
-from shortcut_audit.models.prediction import probabilities_of
+from shortcut_audit.models.external.batches import choose_layout
+from shortcut_audit.models.live.classifier import TRIED_IMAGES, LiveClassifier, Output
 from shortcut_audit.study.verdicts import joined
 
 NOT_SEARCHED = Unexamined("Shortcuts that no attribute names.", "Pass `discovery=True`.")
@@ -51,6 +50,7 @@ class Options(Settings):
     perturbations: Perturbations = Perturbations()
     edits: dict[Name, Callable[..., Any]] = {}
     edited_images: int = Field(Review().images, ge=20)
+    stop_early: bool = True
     discovery: Annotated[Search | None, BeforeValidator(_switched)] = Search()
     seed: int = Field(0, ge=0)
     progress: bool = True
@@ -76,37 +76,36 @@ def live_result(
         # A mistake in the labels or the edits shows before the long work starts.
         frame, tasks = labelled.read(count)
         samples, images = labelled.samples(frame, tasks), classifier.squares(is_array)
-        rows = tested(samples)
         conditions = edited_conditions(
             samples, images, options.markers, tests, options.edited_images, options.seed
         )
         examples = first_images(conditions)
-        total = (
-            len(rows)
-            + min(len(rows), PROBED_IMAGES)
-            + (len(conditions) - 1) * len(conditions[CLEAN])
-            + round((1 + EDITED_SHARE) * len(samples)) * bool(options.discovery)
-        )
+        total = round(len(samples) * (1 + EDITED_SHARE * bool(options.discovery)))
+        total += sum(len(condition) for condition in conditions.values() if condition.edit)
         with tqdm(total=total, desc="Scoring", unit=" images", disable=not options.progress) as bar:
+            choose_layout(classifier, Condition(images, conditions[CLEAN].rows[:TRIED_IMAGES]))
             classifier.on_batch = bar.update
-            raw = raw_outputs(classifier, Condition(images, rows.index.to_numpy())).double()
+            reading = read_tested(classifier, samples, images)
             names = [task.task.name for task in tasks if task.task.name]
-            classifier.read_as(raw, options.output, names or tasks[0].task.classes, bool(names))
+            classes = names or tasks[0].task.classes
+            classifier.read_as(reading.outputs.double(), options.output, classes, bool(names))
             labelled.require_unambiguous(classifier.adapter.gives_logits)
-            clean = predictions_table(
-                rows, probabilities_of(classifier, classifier.adapter.logits(raw))
-            )
-            features = probed_features(classifier, samples, images)
-            edited = edited_predictions(classifier, samples, conditions)
+            clean = clean_predictions(classifier, samples, reading)
+            judged_on = [(given.task, given.cases) for given in tasks]
+            stopping = Stopping(judged_on, clean, limits) if options.stop_early else None
+            edited = edited_predictions(classifier, samples, clean, conditions, stopping)
             found = members = None
             if search := options.discovery:
                 given = samples, images, [task.task for task in tasks], frame.levels
                 settings = labelled.requirements, limits, search.candidates, options.seed
-                found, members = Discoverer(name, Meter(classifier), *given, *settings).discover()
-            # How many images discovery edits is known only now.
+                discoverer = Discoverer(name, Meter(classifier), *given, *settings)
+                found, members = discoverer.discover(reading)
+            # How many images are edited is known only now.
             bar.total = bar.n
     review = Review(images=options.edited_images)
-    outputs = ModelOutputs(samples, review, clean, features, edited, list(edited), members=members)
+    outputs = ModelOutputs(
+        samples, review, clean, reading.embeddings, edited, list(edited), members=members
+    )
     predictions = [outputs.of_task(given.task, given.cases, given.leaked) for given in tasks]
     has_training = labelled.training_groups is not None
     result = review_result(name, predictions, limits, labelled.requirements, has_training, True)

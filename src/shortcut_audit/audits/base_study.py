@@ -30,8 +30,11 @@ class BaseStudy(Settings):
     seed: int = Field(0, ge=0)
     """The random seed of the split, of training and of the bootstrap."""
     device: Device = "auto"
-    """Where networks run. `auto` takes CUDA, then MPS, then the CPU. On a cluster, only `cuda`
-    asks for a GPU."""
+    """Where networks run. `auto` takes CUDA, then MPS, then the CPU. On a cluster, `auto`
+    asks for a GPU only if a default resource names one."""
+    stop_early: bool = True
+    """Whether the review's edits and the marker benchmark's heat maps stop as soon as their
+    intervals allow it. With `false`, each gets all of its images."""
     training_log: TrainingLog = "csv"
     """Where losses and scores go while a network trains."""
     checkpoint_seconds: float = Field(120, ge=0)

@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 from cyclopts import App, CycloptsError, Parameter
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.memory import keep_freed_memory
 from shortcut_audit.pipeline.planning.words import shipped_studies, study_file, targets
 
 USAGE_STATUS = 2
@@ -162,6 +163,7 @@ def select(
     from shortcut_audit.audits.oodselect.report.selection import selection_text
     from shortcut_audit.core.validation import validated
 
+    keep_freed_memory()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("shortcut_audit").setLevel(logging.INFO)
     search_options = {key: options[key] for key in Search.model_fields}

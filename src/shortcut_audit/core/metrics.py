@@ -137,17 +137,14 @@ def placements(cells: Integers, positive: NDArray[np.bool_], ranks: Integers) ->
 
 def pearson(x: Floats, y: Floats, weights: Floats) -> Replicates:
     """Pearson's r for each row of `weights`; `x` and `y` are one row, or one for each."""
-    shares = weights / weights.sum(axis=1, keepdims=True)
-    dx = x - (shares * x).sum(axis=1, keepdims=True)
-    dy = y - (shares * y).sum(axis=1, keepdims=True)
-    var_x, var_y = (shares * dx**2).sum(axis=1), (shares * dy**2).sum(axis=1)
+    total = weights.sum(axis=1)
+    dx, dy = (values - (np.vecdot(weights, values) / total)[:, None] for values in (x, y))
+    var_x, var_y, covariance = (
+        np.einsum("rn,rn,rn->r", weights, *pair) / total for pair in ((dx, dx), (dy, dy), (dx, dy))
+    )
     # Rounding leaves a constant with a tiny variance, whose r would look like a number.
     spread = np.where((var_x > 1e-20) & (var_y > 1e-20), np.sqrt(var_x * var_y), np.nan)
-    return np.clip((shares * dx * dy).sum(axis=1) / spread, -1, 1)
-
-
-def spearman(x: Floats, y: Floats, weights: Floats) -> Replicates:
-    return pearson(_midranks(x, weights), _midranks(y, weights), weights)
+    return np.clip(covariance / spread, -1, 1)
 
 
 def kendall(x: Floats, y: Floats) -> Replicates:
@@ -162,13 +159,13 @@ def _tau(x: Floats, y: Floats) -> float:
         return (a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum())
 
 
-def _midranks(values: Floats, weights: Floats) -> Floats:
+def midranks(values: Floats, weights: Floats) -> Floats:
     """Ranks within each resample, where a value of weight w stands w times."""
     order = np.argsort(values)
-    passed = np.pad(weights[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
+    passed = np.pad(weights.take(order, axis=1).cumsum(axis=1), ((0, 0), (1, 0)))
     below = np.searchsorted(values[order], values, side="left")
     up_to = np.searchsorted(values[order], values, side="right")
-    return (passed[:, below] + passed[:, up_to]) / 2
+    return (passed.take(below, axis=1) + passed.take(up_to, axis=1)) / 2
 
 
 def log_odds(probabilities: Floats, label: int) -> Floats:

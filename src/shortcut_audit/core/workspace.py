@@ -18,12 +18,15 @@ class Workspace:
     study: str
     training_log: TrainingLog
     checkpoint_seconds: float
+    # Words for the device that the job's networks run on, once it has chosen one.
+    device: str | None = None
     # What has to be closed when the job ends.
     opened: ExitStack = field(default_factory=ExitStack)
     _names: list[str] = field(default_factory=list)
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> "Workspace":
         self.opened.callback(CURRENT.reset, CURRENT.set(self))
+        return self
 
     def __exit__(self, *_: object) -> None:
         self.opened.close()

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import conv2d, pad
+from torch.nn.functional import adaptive_avg_pool2d, conv2d, pad
 
 from shortcut_audit.data.conditions import LUMA
 
@@ -23,6 +23,13 @@ def blurred(batch: Tensor, sigmas: NDArray[np.float64]) -> Tensor:
     for kernel in (kernels, kernels.transpose(2, 3)):
         swapped = conv2d(swapped, kernel, groups=len(batch))
     return swapped.transpose(0, 1)
+
+
+def pooled(maps: Tensor, side: int) -> Tensor:
+    """Averages each map down to this side. MPS can do so only where one side divides the other."""
+    if maps.device.type in ("cpu", "cuda") or not maps.shape[-1] % side:
+        return adaptive_avg_pool2d(maps, side)
+    return adaptive_avg_pool2d(maps.cpu(), side).to(maps.device)
 
 
 def rotate_hue(batch: Tensor, turns: NDArray[np.float64]) -> Tensor:

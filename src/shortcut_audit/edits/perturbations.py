@@ -23,10 +23,10 @@ class Perturbation:
     seed: int
 
     def __call__(self, batch: Tensor, rows: Rows) -> Tensor:
-        is_grey = batch.shape[1] == 1
-        if self.strength == neutral(self.kind) or (is_grey and self.kind in COLOUR_KINDS):
-            return batch
-        return rounded(self._changed(batch, rows))
+        return batch if self.is_idle(batch.shape[1]) else rounded(self._changed(batch, rows))
+
+    def is_idle(self, channels: int) -> bool:
+        return self.strength == neutral(self.kind) or (channels == 1 and self.kind in COLOUR_KINDS)
 
     def _changed(self, batch: Tensor, rows: Rows) -> Tensor:
         strength = self.strength
@@ -79,8 +79,9 @@ def _rotated(batch: Tensor, angle: float) -> Tensor:
     cosine, sine = math.cos(angle), math.sin(angle)
     matrix = batch.new_tensor([[cosine, -sine, 0], [sine, cosine, 0]]).expand(len(batch), -1, -1)
     grid = affine_grid(matrix, list(batch.shape), align_corners=False)
-    # Bilinear sampling would blur as well.
-    return grid_sample(batch, grid, "bicubic", "reflection", align_corners=False)
+    # Bilinear sampling would blur as well. MPS lacks the bicubic kind.
+    place = batch.device if batch.is_cuda else "cpu"
+    return grid_sample(batch.to(place), grid.to(place), "bicubic", "reflection", False).to(batch)
 
 
 def _smoothed(batch: Tensor) -> Tensor:

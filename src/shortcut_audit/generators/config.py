@@ -85,6 +85,8 @@ class HVAE(Learning):
     """The channels of the finest map. Coarser maps have up to four times as many."""
     beta: PositiveFloat = 8.0
     """The weight of the KL term."""
+    detail: bool = False
+    """Adds latents for what the others leave out, so that far less of an image is lost."""
     prior: Literal["exogenous", "mediator"] = "exogenous"
     """A `mediator`'s latents depend on the parents."""
     mediation: Fraction = InferenceSettings().mediation

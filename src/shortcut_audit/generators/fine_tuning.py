@@ -32,6 +32,8 @@ from shortcut_audit.models.config import Augment
 from shortcut_audit.models.optimisation import Optimiser
 
 DAMPING, MULTIPLIER_RATE = 10, 0.5
+# The window is a share of the brighter pixels. The weight is that of an error of one deviation.
+MEDIAN_WINDOW, INTENSITY_WEIGHT = 0.15, 4
 JITTER = Augment(shift=0.06)
 
 
@@ -46,7 +48,7 @@ def fine_tune(
 ) -> None:
     """Fine-tunes the generator in place, on the training split.
 
-    `predictors` has a classifier for each parent of the image.
+    `predictors` has a classifier for each parent of the image, except for a measured intensity.
     """
     checkpointer, inputs = (
         Checkpointer("fine-tuning"),
@@ -99,6 +101,8 @@ def _steps(
                 changed[v.name],
                 settings.preservation,
             )
+            if v.name in predictors
+            else _intensity_loss(v, generated, changed[v.name])
             for v in generator.parents
         )
         excess = (
@@ -160,6 +164,18 @@ def _attribute_loss(
     # A predictor is sure of its training images, so a drift shows in its logits alone.
     drift = (kept * (new - old).var(dim=1)).mean()
     return cross_entropy(new, targets) + preservation * drift
+
+
+def _intensity_loss(variable: Variable, generated: Tensor, wanted: pd.Series) -> Tensor:
+    """The median of the brighter pixels moves with all those near it, and not with one alone."""
+    levels = 255 * generated.flatten(1).sort(dim=1, descending=True).values
+    counts = (levels >= (levels[:, :1] + levels[:, -1:]) / 2).sum(dim=1, keepdim=True)
+    ranks = (torch.arange(levels.shape[1], device=levels.device) + 0.5) / counts
+    near = (-(((ranks - 0.5) / MEDIAN_WINDOW) ** 2)).softmax(dim=1)
+    smooth, exact = (near * levels).sum(dim=1), levels.gather(1, counts // 2)[:, 0]
+    errors = smooth + (exact - smooth).detach() - generated.new_tensor(wanted.fillna(0).to_numpy())
+    known = generated.new_tensor(wanted.notna().to_numpy())
+    return INTENSITY_WEIGHT * (known * errors.abs()).mean() / variable.std
 
 
 def _relative_loss_increase(

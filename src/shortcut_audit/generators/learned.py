@@ -15,7 +15,6 @@ from pydantic import TypeAdapter
 from torch import Tensor
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.progress import progress
 from shortcut_audit.data.conditions import Condition, Edit, to_uint8
 from shortcut_audit.data.config.graph import Graph
 from shortcut_audit.data.variables import Variable, codes_of, values_of, variables_of
@@ -25,7 +24,7 @@ from shortcut_audit.generators.mechanisms.base import Mechanism, Shape
 from shortcut_audit.models.augmentation import augment
 from shortcut_audit.models.checkpointer import Checkpointer
 from shortcut_audit.models.devices import computing_in
-from shortcut_audit.models.feeding import Feed
+from shortcut_audit.models.feeding import Feed, batches_of
 from shortcut_audit.models.tensors import load_tensors, save_tensors
 
 LOGGED_EVERY, FEWEST_EVENED = 25, 50
@@ -49,11 +48,11 @@ class Generator:
     def load(cls, path: Path, drawing: InferenceSettings, device: torch.device) -> "Generator":
         tensors, description = load_tensors(path)
         settings: Learned = TypeAdapter(Learned).validate_python(description["settings"])
-        mechanism = new_mechanism(Shape(**description["shape"]), settings)
+        mechanism = new_mechanism(Shape(**description["shape"]), settings, device)
         mechanism.load_state_dict(tensors)
         mechanism.drawing = drawing
         parents = [Variable(**fields) for fields in description["parents"]]
-        return cls(mechanism.to(device), parents, settings)
+        return cls(mechanism, parents, settings)
 
     @property
     def device(self) -> torch.device:
@@ -72,7 +71,7 @@ class Generator:
         self, images: NDArray[np.uint8], factual: pd.DataFrame, changed: pd.DataFrame
     ) -> Iterator[NDArray[np.uint8]]:
         """Yields batches of counterfactuals of `factual`, with the attributes of `changed`."""
-        for batch, before, after in self._batches(images, factual, changed, "generating"):
+        for batch, before, after in self._batches(images, factual, changed):
             yield to_uint8(self.generate(batch, before, after))
 
     @torch.no_grad()
@@ -86,7 +85,7 @@ class Generator:
         """
         ends, distances = [], []
         others = factual if changed is None else changed
-        for start, before, after in self._batches(images, factual, others, "cycling"):
+        for start, before, after in self._batches(images, factual, others):
             batch, stops = start, []
             for cycle in range(1, max(CYCLES) + 1):
                 if changed is not None:
@@ -98,19 +97,14 @@ class Generator:
         return np.concatenate(ends, axis=1), np.concatenate(distances, axis=1)
 
     def _batches(
-        self,
-        images: NDArray[np.uint8],
-        factual: pd.DataFrame,
-        changed: pd.DataFrame,
-        progress_label: str,
+        self, images: NDArray[np.uint8], factual: pd.DataFrame, changed: pd.DataFrame
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         condition = Condition(images, factual.index.to_numpy())
         before, after = self.codes(factual), self.codes(changed)
-        order = list(condition.in_order())
-        for batch, positions in progress(
-            Feed(condition, iter(order), self.device), len(order), progress_label
-        ):
-            yield batch, before[positions], after[positions]
+        start = 0
+        for batch in batches_of(condition, self.device):
+            yield batch, before[start : start + len(batch)], after[start : start + len(batch)]
+            start += len(batch)
 
 
 def train_generator(
@@ -131,7 +125,7 @@ def train_generator(
     random = checkpointer.seed(seed)
     parents = [v for name, v in variables_of(samples, graph).items() if graph[name].image]
     shape = Shape(images.shape[1], images.shape[-1], {v.name: v.width for v in parents})
-    generator = Generator(new_mechanism(shape, settings).to(device), parents, settings)
+    generator = Generator(new_mechanism(shape, settings, device), parents, settings)
     values = values_of(samples, graph)[samples["split"] == "train"]
     condition, codes = Condition(images, values.index.to_numpy(), edit), generator.codes(values)
     if row_probabilities is None and settings.even_levels:

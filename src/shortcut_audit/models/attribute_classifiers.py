@@ -7,19 +7,14 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from shortcut_audit.data.conditions import Condition, to_uint8
 from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.domains import target_is_labelled
-from shortcut_audit.data.filters import blurred
-from shortcut_audit.data.images.array import open_images, write_images
 from shortcut_audit.data.samples import class_names, in_source, in_target
 from shortcut_audit.data.variables import Variable
 from shortcut_audit.models.classifier import Classifier, new_classifier
 from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.training import train
-
-BLUR_SIGMA_RANGE = (0.2, 0.6)
 
 
 def train_attribute_classifier(
@@ -78,19 +73,3 @@ def train_across(
     )
     classifier = new_classifier(config, classes, images.shape, seed, weights).to(device)
     return classifier, train(classifier, examples, validation, config.training, seed)
-
-
-def softened(images: NDArray[np.uint8], seed: int, file: Path) -> NDArray[np.uint8]:
-    """Blurs each image slightly, with a random sigma, as generated images tend to be blurred.
-
-    The result is memory-mapped from `file`.
-    """
-    condition, cpu = Condition(images, np.arange(len(images))), torch.device("cpu")
-    sigmas = np.random.default_rng(seed).uniform(*BLUR_SIGMA_RANGE, len(images))
-    blocks = (
-        to_uint8(blurred(condition.batch(rows, cpu), sigmas[rows])) for rows in condition.in_order()
-    )
-    write_images(blocks, images.shape, file)
-    mapped = open_images(file)
-    file.unlink()  # The memory map keeps the data for as long as it is needed.
-    return mapped

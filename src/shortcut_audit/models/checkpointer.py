@@ -90,7 +90,7 @@ class Checkpointer:
             self._curve(*self._points[-1])
 
     def _save(self, path: Path) -> None:
-        gpu_state = torch.cuda.get_rng_state() if torch.cuda.is_initialized() else None
+        gpu_state = {gpu: torch.get_device_module(gpu).get_rng_state() for gpu in self._gpus}
         rng_state = [torch.get_rng_state(), gpu_state, self._rng and self._rng.bit_generator.state]
         parts = {name: part.state_dict() for name, part in self._parts.items()}
         with atomic(path) as scratch, scratch.open("wb") as file:
@@ -98,13 +98,19 @@ class Checkpointer:
         self._last_saved_at = time.monotonic()
 
     def _set_rng_state(
-        self, cpu_state: torch.Tensor, gpu_state: torch.Tensor | None, numpy_state: Any
+        self, cpu_state: torch.Tensor, gpu_state: dict[str, torch.Tensor], numpy_state: Any
     ) -> None:
         torch.set_rng_state(cpu_state)
-        if gpu_state is not None and torch.cuda.is_available():
-            torch.cuda.set_rng_state(gpu_state)
+        for gpu in self._gpus & set(gpu_state):
+            torch.get_device_module(gpu).set_rng_state(gpu_state[gpu])
         if self._rng:
             self._rng.bit_generator.state = numpy_state
+
+    @property
+    def _gpus(self) -> set[str]:
+        """The kinds of device that the loop's networks are on. Each has its own random state."""
+        networks = (part for part in self._parts.values() if isinstance(part, torch.nn.Module))
+        return {weight.device.type for net in networks for weight in net.parameters()} - {"cpu"}
 
 
 def _load(path: Path | None) -> dict[str, Any]:

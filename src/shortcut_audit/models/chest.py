@@ -1,6 +1,7 @@
 """The chest X-ray networks of TorchXRayVision (Cohen et al., MIDL 2022)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
@@ -10,6 +11,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
+from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.extras import require_extra
 
 # These networks take one channel, with values from -1024 to 1024.
@@ -67,6 +69,28 @@ def as_published(network: nn.Module, name: str, points: Tensor | None) -> None:
 def operating_points(name: str) -> Tensor | None:
     points = _models().model_urls[name].get("op_threshs")
     return None if points is None else torch.tensor(points)
+
+
+def offline_advice(name: str) -> str:
+    """The published files are whole pickled models, which only the library itself opens."""
+    from torchxrayvision.utils import get_cache_dir
+
+    file = _models().model_urls[name]["weights_url"].rpartition("/")[2]
+    return (
+        f"To use TorchXRayVision's published weights without a connection, put its file {file} "
+        f"into {get_cache_dir()}, and write `weights: published` or `pretrained: true`."
+    )
+
+
+@contextmanager
+def with_advice(library: str, name: str) -> Iterator[None]:
+    """Adds to a refusal of a weights file how the library's own files are used."""
+    try:
+        yield
+    except AuditError as error:
+        if library != "xrv":
+            raise
+        raise AuditError(f"{error} {offline_advice(name)}") from error
 
 
 def published_network(name: str) -> nn.Module:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from shortcut_audit.data.conditions import Condition, to_grey
 from shortcut_audit.models import chest
 from shortcut_audit.models.architectures import build_network
 from shortcut_audit.models.config import Network
+from shortcut_audit.models.devices import fast_layout, laid_out
 from shortcut_audit.models.pretrained import pretrained_network
 from shortcut_audit.models.tensors import save_tensors
 
@@ -53,10 +55,9 @@ class Classifier(nn.Module):
     def __init__(self, network: nn.Module, description: Description) -> None:
         super().__init__()
         # Channels-last is faster, but a user's `view` of a feature map would fail on it.
-        is_custom = is_reference(description.arch)
-        self._layout = torch.contiguous_format if is_custom else torch.channels_last
-        self.network = network if is_custom else network.to(memory_format=self._layout)
-        self.description = description
+        self.channels_last = not is_reference(description.arch)
+        self._laid_out = [laid_out(network)] if self.channels_last else []
+        self.network, self.description = network, description
         for name, values in (("mean", description.mean), ("std", description.std)):
             self.register_buffer(
                 name, torch.tensor(values).float().view(-1, 1, 1), persistent=False
@@ -73,15 +74,21 @@ class Classifier(nn.Module):
         layers = [m for m in self.network.modules() if isinstance(m, nn.Linear | nn.Conv2d)]
         return nn.ModuleList(declared if isinstance(declared, tuple) else [declared or layers[-1]])
 
+    def to(self, *arguments: Any, **options: Any) -> Self:
+        super().to(*arguments, **options)
+        for network in self._laid_out:
+            laid_out(network)
+        return self
+
     def embed(self, images: Tensor) -> Tensor:
         """Returns the features that the head receives, with one row for each image."""
         inputs: list[Tensor] = []
         with next(self.head.children()).register_forward_pre_hook(lambda _, x: inputs.append(x[0])):
-            self(images)
+            self.outputs(images)
         return inputs[0] if inputs[0].ndim == 2 else inputs[0].flatten(2).mean(dim=2)
 
     def shown(self, condition: Condition) -> Condition:
-        """Returns the condition's images in the form that this classifier takes."""
+        """Returns the condition's images in the form that `outputs` and `embed` take."""
         return condition
 
     def untrained(self, seed: int) -> "Classifier":
@@ -95,8 +102,20 @@ class Classifier(nn.Module):
         return twin.eval()
 
     def forward(self, images: Tensor) -> Tensor:
+        return self.network(self._in_layout(self.scaled(images)))
+
+    def outputs(self, images: Tensor) -> Tensor:
+        """Returns the outputs as the model gives them, before they are mapped to classes."""
+        return self(images)
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        return outputs
+
+    def _in_layout(self, inputs: Tensor) -> Tensor:
         # `clone` sets channels-last strides for one channel too, where `contiguous` would not.
-        return self.network(self.scaled(images).clone(memory_format=self._layout))
+        is_fast = self.channels_last and inputs.ndim == 4
+        layout = fast_layout(inputs.device) if is_fast else torch.contiguous_format
+        return inputs.clone(memory_format=layout)
 
     def scaled(self, images: Tensor) -> Tensor:
         size, channels = self.description.size, self.description.channels

@@ -1,17 +1,55 @@
-"""Reads the next batch while the device works on the current one."""
+"""Reads the next images while the device works on the current ones."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from shortcut_audit.data.conditions import Condition, Rows
+from shortcut_audit.core.progress import progress
+from shortcut_audit.data.conditions import PIXELS_PER_BATCH, Condition, Rows
+
+# A GPU idles on the batches that suit a CPU's cache.
+GPU_BATCH_FACTOR = 8
+BLOCKS_AHEAD = 12
+
+
+def batches_of(condition: Condition, device: torch.device) -> Iterator[Tensor]:
+    """All images in their order, in batches that suit the device.
+
+    Edits see the same blocks on every device. Pictures of different shapes are never joined.
+    """
+    pixels = PIXELS_PER_BATCH * (1 if device.type == "cpu" else GPU_BATCH_FACTOR)
+    blocks, most = list(condition.in_order()), max(4, pixels // condition.images.shape[-1] ** 2)
+    waiting: list[Tensor] = []
+    for block in progress(_read_ahead(condition, blocks, device), len(blocks), "blocks of images"):
+        is_full = sum(map(len, waiting)) + len(block) > most
+        if waiting and (is_full or block.shape[1:] != waiting[0].shape[1:]):
+            yield torch.cat(waiting)
+            waiting.clear()
+        waiting.append(block)
+    if waiting:
+        yield torch.cat(waiting)
+
+
+def _read_ahead(condition: Condition, blocks: list[Rows], device: torch.device) -> Iterator[Tensor]:
+    """One thread reads, since a user's dataset or transform may not bear several."""
+    executor = ThreadPoolExecutor(1)
+    reads = (executor.submit(condition.read, positions, device) for positions in blocks)
+    coming = deque(islice(reads, BLOCKS_AHEAD))
+    try:
+        for positions in blocks:
+            coming.extend(islice(reads, 1))
+            yield condition.shown(coming.popleft().result(), positions, device)
+    finally:
+        executor.shutdown(cancel_futures=True)
 
 
 class Feed:
-    """Yields the batches that `order` names, each with its positions in the condition."""
+    """Yields the training batches that `order` names, each with its positions in the condition."""
 
     def __init__(
         self,

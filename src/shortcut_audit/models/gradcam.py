@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from shortcut_audit.core.progress import progress
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.feeding import batches_of
 
 
 def grad_cam(classifier: Classifier, condition: Condition, label: int) -> NDArray[np.float32]:
@@ -28,10 +28,10 @@ def grad_cam(classifier: Classifier, condition: Condition, label: int) -> NDArra
         activations[:] = [output.detach().requires_grad_()]
         return activations[0].clone()  # The next layer may work in place.
 
-    maps, batches = [], list(condition.in_order())
+    maps = []
     with target_layer(classifier).register_forward_hook(start_graph), torch.enable_grad():
-        for positions in progress(batches, len(batches), "Grad-CAM batches"):
-            logits = classifier(condition.batch(positions, classifier.device))
+        for batch in batches_of(condition, classifier.device):
+            logits = classifier(batch)
             evidence = logits[:, label] - (logits.sum(1) - logits[:, label]) / (logits.shape[1] - 1)
             (gradient,) = torch.autograd.grad(evidence.sum(), activations)
             features, gradients = (

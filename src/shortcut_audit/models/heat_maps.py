@@ -8,7 +8,7 @@ from torch.nn.functional import interpolate
 
 from shortcut_audit.data.conditions import Condition, Rows
 from shortcut_audit.models.classifier import Classifier
-from shortcut_audit.models.prediction import outputs_of
+from shortcut_audit.models.prediction import raw_outputs
 
 # Occlusion hides each cell of a grid with this many along a side.
 CELLS = 5
@@ -27,7 +27,7 @@ def occlusion(classifier: Classifier, condition: Condition) -> NDArray[np.float3
             return torch.lerp(batch, batch.mean(dim=(2, 3), keepdim=True).expand_as(batch), mask)
 
         hidden = Condition(condition.images, condition.rows, hide if cell >= 0 else None)
-        logits = outputs_of(classifier.eval(), classifier.device, classifier.shown(hidden))
+        logits = classifier.logits(raw_outputs(classifier, hidden))
         return logits if classifier.has_tasks else logits - logits.mean(dim=1, keepdim=True)
 
     losses = evidence(-1)[..., None] - torch.stack(list(map(evidence, range(CELLS**2))), dim=2)

@@ -8,29 +8,31 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.progress import progress
 from shortcut_audit.core.tasks import sigmoid_with_ranks
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.classifier import Classifier
-from shortcut_audit.models.feeding import Feed
+from shortcut_audit.models.feeding import batches_of
 
 
 def predict(classifier: Classifier, condition: Condition) -> NDArray[np.float64]:
     """Returns class probabilities, with a row for each sample of the condition."""
     if not len(condition):
         return np.empty((0, len(classifier.description.classes)))
-    logits = outputs_of(classifier.eval(), classifier.device, classifier.shown(condition))
+    return probabilities_of(classifier, raw_outputs(classifier, condition))
+
+
+def raw_outputs(classifier: Classifier, condition: Condition) -> Tensor:
+    return outputs_of(classifier.eval().outputs, classifier.device, classifier.shown(condition))
+
+
+def probabilities_of(classifier: Classifier, outputs: Tensor) -> NDArray[np.float64]:
+    # In single precision, confident scores would all round to 1 and tie in the AUC.
+    logits = classifier.logits(outputs.double())
     if not logits.isfinite().all():
         raise AuditError(
             f"{classifier.description.arch} gives outputs that are not numbers: its training "
             "diverged. Lower training.learning_rate."
         )
-    return probabilities_of(classifier, logits)
-
-
-def probabilities_of(classifier: Classifier, logits: Tensor) -> NDArray[np.float64]:
-    # In single precision, confident scores would all round to 1 and tie in the AUC.
-    logits = logits.double()
     if classifier.has_tasks:
         return sigmoid_with_ranks(logits.numpy()).astype(np.float64)
     return logits.softmax(dim=1).numpy()
@@ -48,11 +50,5 @@ def outputs_of(
     network: Callable[..., Tensor], device: torch.device, *conditions: Condition
 ) -> Tensor:
     """Returns a row of outputs for each sample. The network gets a batch from each condition."""
-    feeds = [Feed(condition, conditions[0].in_order(), device) for condition in conditions]
-    count = sum(1 for _ in conditions[0].in_order())
-    return torch.cat(
-        [
-            network(*(batch for batch, _ in parts)).cpu()
-            for parts in progress(zip(*feeds, strict=True), count, "predicting batches")
-        ]
-    )
+    feeds = (batches_of(condition, device) for condition in conditions)
+    return torch.cat([network(*batches).cpu() for batches in zip(*feeds, strict=True)])

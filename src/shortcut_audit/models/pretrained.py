@@ -20,7 +20,8 @@ def fetch_weights(network: Network, destination: Path) -> None:
     """Saves the weights from the architecture's hub, or from the file that the study names."""
     library, name = resolve(network.arch)
     if network.weights_file:
-        tensors = read_weights(network.weights_file)
+        with chest.with_advice(library, name):
+            tensors = read_weights(network.weights_file)
     else:
         tensors = _download(library, name).state_dict()
     if library == "xrv":
@@ -102,9 +103,10 @@ def _download(library: str, name: str) -> nn.Module:
             return chest.published_network(name)
         return torchvision.models.get_model(name, weights="DEFAULT")
     except Exception as error:  # Each hub client has its own family of errors.
+        advice = "Without a connection, name a weights file as `pretrained` or `weights`."
         raise AuditError(
             f"Cannot download the {library} weights of {name}: {error}\n"
-            "Without a connection, set `pretrained` to the path of a weights file."
+            + (chest.offline_advice(name) if library == "xrv" else advice)
         ) from error
 
 

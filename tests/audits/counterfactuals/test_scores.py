@@ -69,7 +69,7 @@ def scored(tmp_path_factory):
         own = {"name": name, "node": node, "checkpoint": home / f"{name}.safetensors"}
         history = home / "history.parquet"
         train_attribute_classifier.main(
-            measured=False, config=STUDY.judge, seed=0, device="cpu", history=history, **own, **data
+            config=STUDY.judge, seed=0, device="cpu", history=history, **own, **data
         )
         judge.main(predictions=home / "p" / name, features=home / "f" / name, **own, **shown)
     vae = home / "vae.safetensors"

@@ -6,8 +6,11 @@ from helpers import planted_zoo
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shortcut_audit.audits.oodselect import factors
+from shortcut_audit.audits.oodselect.config import Search
 from shortcut_audit.audits.oodselect.objective import Models, gradient
 from shortcut_audit.audits.oodselect.sizes import Quotas, subset_sizes
+from shortcut_audit.audits.oodselect.tuning import tuned_scores
 from shortcut_audit.core.errors import AuditError
 
 
@@ -49,3 +52,26 @@ def test_default_sizes_scale_with_the_pool():
     assert subset_sizes(None, 2000).tolist() == [100, 200, 500, 1000, 1500]
     with pytest.raises(AuditError, match="too few for OODSelect to choose 2000"):
         subset_sizes([5, 2000], 2000)
+
+
+@given(st.integers(1, 200))
+def test_accuracies_are_exact_for_any_number_of_samples(count):
+    random = np.random.default_rng(count)
+    correct, members = random.random((7, count)) < 0.6, random.random((3, count)) < 0.5
+    members[:, 0] = True
+    expected = [correct[:, subset].mean(axis=1) for subset in members]
+    np.testing.assert_allclose(Models(correct, np.zeros(7)).accuracy_on(members), expected)
+
+
+def test_a_large_pool_is_searched_in_few_directions_and_as_well(monkeypatch):
+    zoo, quotas = planted_zoo(runs=1000), Quotas.of(np.array([30, 60]))
+    accuracy = zoo.models["id_accuracy"].to_numpy()
+    fit, tune, test = (Models(zoo.correct[n::3], accuracy[n::3]) for n in range(3))
+    exact = test.correlation_on(quotas.top(tuned_scores(fit, tune, quotas, Search(), 0)[0]))
+    monkeypatch.setattr(factors, "MOST_EXACT", 0)
+    answers = factors.Factors.of(fit.correct)
+    assert len(answers.right) == factors.RANK + 1
+    np.testing.assert_allclose(answers.ease, fit.correct.mean(axis=0), atol=1e-6)
+    found = test.correlation_on(quotas.top(tuned_scores(fit, tune, quotas, Search(), 0)[0]))
+    assert (found < exact + 0.02).all()
+    assert (found < -0.7).all()

@@ -8,7 +8,7 @@ import numpy as np
 
 from shortcut_audit.audits.discovery import criteria
 from shortcut_audit.audits.discovery.evidence import Evidence, Mask, p_value
-from shortcut_audit.audits.discovery.measurements import Measurements, Table
+from shortcut_audit.audits.discovery.measurements import Measurements
 from shortcut_audit.audits.discovery.outcomes import Outcome
 from shortcut_audit.audits.discovery.places import CLEARLY_LOCAL, Places, places_of
 from shortcut_audit.audits.discovery.scaling import Scaler
@@ -16,6 +16,7 @@ from shortcut_audit.audits.discovery.search import Factor, discreteness
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.models.features import Table
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ from shortcut_audit.core.tasks import Task
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.discovered import candidate_name
 from shortcut_audit.data.samples import tested
+from shortcut_audit.models.reading import Reading
 
 # The search's cost grows with the square of its images, so all beyond these serve to confirm.
 MOST_SEARCHED = 2000
@@ -43,7 +44,7 @@ OVERLAPPING = 0.4
 
 @dataclass(frozen=True)
 class Discoverer:
-    """Shows the model each test image once, and then fewer edited ones."""
+    """Searches the pass over the test images, and then shows the model a few edited ones."""
 
     model: str
     meter: Meter
@@ -58,11 +59,11 @@ class Discoverer:
     count: int
     seed: int
 
-    def discover(self) -> tuple[Discoveries, pd.DataFrame]:
-        """Returns the discoveries, and the table of their members."""
+    def discover(self, reading: Reading | None = None) -> tuple[Discoveries, pd.DataFrame]:
+        """Returns the discoveries and their members. `reading` is the pass, if it has been made."""
         random = np.random.default_rng(self.seed)
         is_enough = not images_lacking(tested(self.samples), FEWEST_TO_SEARCH)
-        candidates = self._candidates(self._population(random)) if is_enough else []
+        candidates = self._candidates(self._population(reading, random)) if is_enough else []
         rows, estimates, members, examples = [], list[Row](), [], dict[str, np.ndarray]()
         budgets = edit_budgets(len(self.samples), (each.is_suspect for each in candidates))
         for number, (candidate, budget) in enumerate(zip(candidates, budgets, strict=True)):
@@ -88,8 +89,8 @@ class Discoverer:
             every.reindex(columns=list(MEMBER_COLUMNS)).astype(MEMBER_COLUMNS),
         )
 
-    def _population(self, random: np.random.Generator) -> Population:
-        measurements = self.meter(self._condition)
+    def _population(self, reading: Reading | None, random: np.random.Generator) -> Population:
+        measurements = self.meter(self._condition, reading)
         known = measurements.probabilities, self.requirements, self.limits
         outcomes = list(outcomes_of(self.samples, self.tasks, *known))
         groups = pd.factorize(self.samples["group_id"])[0]

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shortcut_audit.audits.discovery.measurements import Measurements, Table
+from shortcut_audit.audits.discovery.measurements import Measurements
 from shortcut_audit.core.metrics import Integers
+from shortcut_audit.models.features import Table
 
 MOST_DEVIATIONS = 4
 

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from shortcut_audit.audits.discovery.measurements import Table
 from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.models.features import Table
 
 # The shares of the images that a start marks. Fewer marks than `FEWEST_MARKS` fit only noise.
 SHARES, FEWEST_MARKS = (0.025, 0.08, 0.15, 0.25, 0.4), 8

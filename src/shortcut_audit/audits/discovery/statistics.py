@@ -8,11 +8,13 @@ from itertools import pairwise
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, conv2d, pad
+from torch.nn.functional import avg_pool2d, conv2d, pad
 
-from shortcut_audit.audits.discovery.activations import peaks_of
-from shortcut_audit.audits.discovery.measurements import Features, Words
+from shortcut_audit.audits.discovery.measurements import Words
 from shortcut_audit.data.conditions import to_grey
+from shortcut_audit.data.filters import pooled
+from shortcut_audit.models.activations import peaks_of
+from shortcut_audit.models.features import Features
 
 Statistic = tuple[Words, Tensor]
 UNNAMED = ("", "")
@@ -70,14 +72,14 @@ def _tone(planes: dict[str, Tensor]) -> Iterator[Statistic]:
         "blue": ("bluer", "yellower"),
     }
     for name, plane in planes.items():
-        levels = adaptive_avg_pool2d(plane, 16).flatten(1).sort(dim=1).values
+        levels = pooled(plane, 16).flatten(1).sort(dim=1).values
         yield from ((UNNAMED, levels[:, rank]) for rank in (12, 64, 192, 243))
         yield words[name], levels[:, 128]
     yield ("more contrast", "less contrast"), (planes[""].std(dim=(1, 2, 3)) + FAINTEST).log()
 
 
 def _layout(grey: Tensor) -> Iterator[Statistic]:
-    logs = (adaptive_avg_pool2d(grey, 32)[:, 0] + DARKEST).log()
+    logs = (pooled(grey, 32)[:, 0] + DARKEST).log()
     logs = logs - logs.mean(dim=(1, 2), keepdim=True)
     across = torch.linspace(-1, 1, 32, device=grey.device)
     radii = across**2 + across[:, None] ** 2
@@ -87,7 +89,7 @@ def _layout(grey: Tensor) -> Iterator[Statistic]:
     yield ("bright corners", "dark corners"), rings[-1]
     yield ("brighter on the right", "brighter on the left"), (logs * across).mean(dim=(1, 2))
     yield ("brighter at the bottom", "brighter at the top"), (logs.mT * across).mean(dim=(1, 2))
-    yield from ((UNNAMED, cell) for cell in adaptive_avg_pool2d(logs, 4).flatten(1).T)
+    yield from ((UNNAMED, cell) for cell in pooled(logs, 4).flatten(1).T)
 
 
 def _texture(bands: dict[str, list[Tensor]]) -> Iterator[Statistic]:

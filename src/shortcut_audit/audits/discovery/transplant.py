@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d, interpolate
+from torch.nn.functional import interpolate
 
 from shortcut_audit.audits.discovery.statistics import DARKEST, smoothed
 from shortcut_audit.core.metrics import Floats
 from shortcut_audit.data.conditions import Condition, Rows, to_float
+from shortcut_audit.data.filters import pooled
 
 # The cells along a side for shading, and for what a patch leaves of the image that it lands on.
 SHADING_CELLS, BACKGROUND_CELLS = 6, 8
@@ -35,6 +36,9 @@ class Look:
         shading, contrast, energies = (torch.cat(p).mean(dim=0) for p in zip(*parts, strict=True))
         return cls(shading, contrast.exp(), energies.exp())
 
+    def to(self, device: torch.device) -> "Look":
+        return Look(*(part.to(device) for part in vars(self).values()))
+
 
 @dataclass(frozen=True)
 class Restyle:
@@ -44,7 +48,8 @@ class Restyle:
     target: Look
 
     def __call__(self, batch: Tensor, rows: Rows) -> Tensor:
-        source, target, size = self.source, self.target, batch.shape[-2:]
+        source, target = (look.to(batch.device) for look in (self.source, self.target))
+        size = batch.shape[-2:]
         gamma = (target.contrast / source.contrast)[:, None, None]
         shading = (target.shading - gamma * source.shading)[None]
         shading = interpolate(shading, size, mode="bicubic")
@@ -80,7 +85,7 @@ class Paste:
         distances = (down[:, :, None] ** 2 + right[:, None] ** 2).sqrt()[:, None]
         window = (3 * (1 - distances / PATCH_RADIUS) + 0.5).clamp(0, 1)
         difference = donors - batch
-        background = adaptive_avg_pool2d(difference, BACKGROUND_CELLS)
+        background = pooled(difference, BACKGROUND_CELLS)
         background = interpolate(background, side, mode="bicubic")
         return (batch + window * (difference - background)).clamp(0, 1)
 
@@ -88,10 +93,10 @@ class Paste:
 def _look(batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     logs = (batch + DARKEST).log()
     # The mean layout is taken out, so that shading does not count as contrast.
-    shading = adaptive_avg_pool2d(logs, SHADING_CELLS)
+    shading = pooled(logs, SHADING_CELLS)
     rest = logs - interpolate(shading, logs.shape[-2:], mode="bicubic")
-    contrast = (adaptive_avg_pool2d(rest, 16).std(dim=(2, 3)) + 1e-3).log()
-    local = [adaptive_avg_pool2d(band**2, 8).flatten(1) for band in _bands(batch.mean(1, True))]
+    contrast = (pooled(rest, 16).std(dim=(2, 3)) + 1e-3).log()
+    local = [pooled(band**2, 8).flatten(1) for band in _bands(batch.mean(1, True))]
     ordered = torch.stack(local, dim=2).sort(dim=1).values
     return shading, contrast, (ordered[:, [16, 56]] + 1e-7).log()
 

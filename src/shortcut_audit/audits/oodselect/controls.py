@@ -120,7 +120,7 @@ def _matched(target: pd.Series, source: pd.Series, rng: np.random.Generator) -> 
 
 
 def _models(panel: Panel, correct: NDArray[np.bool_], accuracy: Floats) -> Models:
-    return Models(correct[panel.rows].astype(np.float32), accuracy[panel.rows])
+    return Models(correct[panel.rows], accuracy[panel.rows])
 
 
 def _prediction_replicates(repeats: Floats, seed: int) -> Replicates:

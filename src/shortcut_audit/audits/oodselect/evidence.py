@@ -13,7 +13,7 @@ from shortcut_audit.audits.oodselect.config import Loss
 from shortcut_audit.audits.oodselect.objective import Members, Models, probit, saturated
 from shortcut_audit.audits.oodselect.solver import loss_of
 from shortcut_audit.core.bootstrap import Bootstrap, Replicates, widened
-from shortcut_audit.core.metrics import Floats, pearson, spearman
+from shortcut_audit.core.metrics import Floats, midranks, pearson
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.summaries import Row, estimate, missing
 
@@ -46,15 +46,15 @@ class Panel:
         )
 
     def scores(self, method: str, subsets: Members, accuracies: Floats) -> Iterator[Row]:
-        n, y = len(self.models), probit(self.correctness.id_accuracy)
-        largest = 0
+        n, largest = len(self.models), 0
         for size, accuracy in zip(subsets.sum(axis=1), accuracies, strict=True):
             keys, is_saturated = (
                 {"method": method, "size": size, "models": self.part},
                 saturated(accuracy),
             )
             r, reason = self.pearson(accuracy), SATURATED if is_saturated else CONSTANT
-            rho = self._widened(spearman(y, _scaled(accuracy), self._weights))
+            ranks = midranks(_scaled(accuracy), self._weights)
+            rho = self._widened(pearson(self._source_ranks, ranks, self._weights))
             yield keys | estimate("pearson", r, n, reason)
             yield keys | estimate("spearman", rho, n, reason)
             yield keys | estimate("accuracy", self.bootstrap.mean(accuracy, np.arange(n)), n, "")
@@ -66,6 +66,10 @@ class Panel:
     def pearson(self, accuracy: Floats) -> Replicates:
         source = probit(self.correctness.id_accuracy)
         return self._widened(pearson(source, _scaled(accuracy), self._weights))
+
+    @cached_property
+    def _source_ranks(self) -> Floats:
+        return midranks(probit(self.correctness.id_accuracy), self._weights)
 
     @cached_property
     def _weights(self) -> Floats:

@@ -4,6 +4,7 @@ Each subset is a row, which holds a membership from 0 to 1 for each sample.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,30 +15,33 @@ from shortcut_audit.core.metrics import Floats, pearson
 
 Members = NDArray[np.bool_]
 EPSILON = 1e-6
-BLOCK = 4096
 
 
 @dataclass(frozen=True)
 class Models:
-    # Models x samples. Booleans take a quarter of the memory of floats, and are slower.
-    correct: NDArray[np.bool_] | NDArray[np.float32]
+    # Models x samples.
+    correct: NDArray[np.bool_]
     id_accuracy: Floats
 
     def accuracy_on(self, members: Members) -> Floats:
         """Returns the accuracies, with the shape subsets x models."""
-        hits = np.zeros((len(members), len(self.correct)))
-        for start in range(0, members.shape[1], BLOCK):
-            chosen, correct = (
-                np.asarray(matrix[:, start : start + BLOCK], np.float32)
-                for matrix in (members, self.correct)
-            )
-            hits += chosen @ correct.T
-        return hits / members.sum(axis=1, keepdims=True)
+        hits = [np.bitwise_count(self._bits & subset).sum(axis=1) for subset in _packed(members)]
+        return np.reshape(hits, (-1, len(self.correct))) / members.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def _bits(self) -> NDArray[np.uint64]:
+        return _packed(self.correct)
 
     def correlation_on(self, members: Members) -> Floats:
         accuracy = self.accuracy_on(members)
         r = pearson(probit(self.id_accuracy), probit(accuracy), np.ones_like(accuracy))
         return np.where(saturated(accuracy), np.nan, r)
+
+
+def _packed(rows: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    """Each word holds 64 samples."""
+    octets = np.packbits(rows, axis=1)
+    return np.ascontiguousarray(np.pad(octets, ((0, 0), (0, -octets.shape[1] % 8)))).view(np.uint64)
 
 
 def probit(accuracy: Floats) -> Floats:

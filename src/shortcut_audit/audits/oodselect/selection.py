@@ -10,7 +10,8 @@ from shortcut_audit.audits.oodselect import evidence
 from shortcut_audit.audits.oodselect.config import Search
 from shortcut_audit.audits.oodselect.controls import class_mix, source_control
 from shortcut_audit.audits.oodselect.evidence import ALL, FROM_FILE, SELECTED, Panel
-from shortcut_audit.audits.oodselect.objective import Members, Models
+from shortcut_audit.audits.oodselect.factors import Factors
+from shortcut_audit.audits.oodselect.objective import Members
 from shortcut_audit.audits.oodselect.parts import PARTS, obstacle, parts_of
 from shortcut_audit.audits.oodselect.sizes import Quotas, subset_sizes
 from shortcut_audit.audits.oodselect.solver import Scores
@@ -52,8 +53,8 @@ def select(
         return _empty_selection(reason, pool, quotas, search, shift)
     panels = {part: Panel.of(zoo.correct, models, part, seed) for part in PARTS}
     fit, tune, test = (panels[part].correctness for part in PARTS)
-    fit = replace(fit, correct=fit.correct.astype(np.float32))
-    scores, trials = tuned_scores(fit, tune, quotas, search, seed)
+    answers = Factors.of(fit.correct)
+    scores, trials = tuned_scores(fit, tune, quotas, search, seed, answers)
     members = quotas.top(scores)
 
     rows, accuracies = list[Row](), list[pd.DataFrame]()
@@ -62,9 +63,9 @@ def select(
             accuracy = panel.correctness.accuracy_on(subsets)
             rows += panel.scores(method, subsets, accuracy)
             accuracies += panel.accuracies(method, subsets, accuracy)
-    for method, subsets in _baselines(zoo, fit, quotas, file_subsets, seed):
+    for method, subsets in _baselines(zoo, answers, quotas, file_subsets, seed):
         rows += panels["test"].scores(method, subsets, test.accuracy_on(subsets))
-    null = np.reshape([*_null(fit, panels, quotas, search, seed)], (-1, len(members)))
+    null = np.reshape([*_null(answers, panels, quotas, search, seed)], (-1, len(members)))
     rows += evidence.null_rows(null, test.correlation_on(members), quotas.sizes, search.loss)
     rows += class_mix(panels["test"], zoo.samples["class_name"], members)
     if search.loss == "r":
@@ -82,11 +83,11 @@ def select(
 
 
 def _baselines(
-    zoo: Zoo, fit: Models, quotas: Quotas, file_subsets: Mapping[str, Members], seed: int
+    zoo: Zoo, answers: Factors, quotas: Quotas, file_subsets: Mapping[str, Members], seed: int
 ) -> Iterator[tuple[str, Members]]:
     draws = np.random.default_rng(seed_for(seed, "baselines")).random(len(zoo.samples))
     yield "random", quotas.top(draws)
-    yield "hardest", quotas.top(-fit.correct.mean(axis=0))
+    yield "hardest", quotas.top(-answers.ease)
     if zoo.distances is not None:
         yield "farthest", quotas.top(zoo.distances)
     for name, members in file_subsets.items():
@@ -94,17 +95,17 @@ def _baselines(
 
 
 def _null(
-    fit: Models, panels: Mapping[str, Panel], quotas: Quotas, search: Search, seed: int
+    answers: Factors, panels: Mapping[str, Panel], quotas: Quotas, search: Search, seed: int
 ) -> Iterator[Floats]:
     """Yields the test models' r after each search with source accuracies shuffled among runs."""
-    real = [fit, panels["tune"].correctness, panels["test"].correctness]
     for number in progress(range(search.permutations), search.permutations, "permutations"):
         rng = np.random.default_rng(seed_for(seed, "permutation", number))
         fit, tune, test = (
-            replace(models, id_accuracy=panels[part].shuffled(rng))
-            for part, models in zip(PARTS, real, strict=True)
+            replace(panels[part].correctness, id_accuracy=panels[part].shuffled(rng))
+            for part in PARTS
         )
-        yield test.correlation_on(quotas.top(tuned_scores(fit, tune, quotas, search, seed)[0]))
+        scores, _ = tuned_scores(fit, tune, quotas, search, seed, answers)
+        yield test.correlation_on(quotas.top(scores))
 
 
 def _ranked(samples: pd.DataFrame, scores: Scores, members: Members) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shortcut_audit.audits.oodselect.config import Loss
+from shortcut_audit.audits.oodselect.factors import Factors
 from shortcut_audit.audits.oodselect.objective import Models, gradient, probit
 from shortcut_audit.audits.oodselect.sizes import Quotas
 from shortcut_audit.core.metrics import Floats
@@ -19,7 +20,8 @@ SIZE_TOLERANCE, MOST_SHIFTS = 0.02, 50
 
 
 def solve(
-    fit: Models,
+    answers: Factors,
+    id_accuracy: Floats,
     tune: Models,
     quotas: Quotas,
     loss: Loss,
@@ -29,18 +31,18 @@ def solve(
 ) -> tuple[Scores, Floats]:
     """Returns each row's scores at its best step on `tune`, and the r at that step.
 
+    `answers` and `id_accuracy` are the fitting models'.
     r is NaN if it was never defined. Fractional membership of many samples averages out noise that
     a real subset has. So `rounding` times the variance of drawing each sample with its probability
     s is added to the variance of the accuracies.
     """
-    y, correct = probit(fit.id_accuracy), np.asarray(fit.correct, np.float32)
-    ease = correct.mean(axis=0)
+    y, ease = probit(id_accuracy), answers.ease
     # The first step is along each sample's covariance with source accuracy.
     slopes = np.tile(y, (len(quotas.counts), 1))
     theta = np.zeros((len(slopes), len(ease)), np.float32)
     velocity, best, best_r = theta.copy(), theta.copy(), np.full(len(slopes), np.nan)
     for step in range(1, steps + 1):
-        push = _centred(slopes) @ correct
+        push = answers.pull(_centred(slopes))
         push *= (learning_rate / (push.std(axis=1) + 1e-12)).astype(np.float32)[:, None]
         velocity *= MOMENTUM
         velocity += push
@@ -52,9 +54,7 @@ def solve(
             best[better], best_r[better] = theta[better], r[better]
         sizes = shares.sum(axis=1, dtype=np.float64)
         extra_variance = rounding * ((shares * (1 - shares)) @ (ease * (1 - ease))) / sizes**2
-        slopes = gradient(
-            shares @ correct.T / sizes[:, None], fit.id_accuracy, loss, extra_variance
-        )
+        slopes = gradient(answers.hits(shares) / sizes[:, None], id_accuracy, loss, extra_variance)
     return best, best_r
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 from optuna.distributions import BaseDistribution, FloatDistribution
 
 from shortcut_audit.audits.oodselect.config import Search
+from shortcut_audit.audits.oodselect.factors import Factors
 from shortcut_audit.audits.oodselect.objective import Models
 from shortcut_audit.audits.oodselect.sizes import Quotas
 from shortcut_audit.audits.oodselect.solver import Scores, loss_of, solve
@@ -22,9 +23,18 @@ COLUMNS = ["size", "trial", *SPACE, "pearson_tune", "chosen"]
 
 
 def tuned_scores(
-    fit: Models, tune: Models, quotas: Quotas, search: Search, seed: int
+    fit: Models,
+    tune: Models,
+    quotas: Quotas,
+    search: Search,
+    seed: int,
+    answers: Factors | None = None,
 ) -> tuple[Scores, pd.DataFrame]:
-    """Returns the best trial's scores (sizes x samples), and a table of all trials."""
+    """Returns the best trial's scores (sizes x samples), and a table of all trials.
+
+    Searches on the same samples can share the `answers` of `fit`.
+    """
+    answers = answers or Factors.of(fit.correct)
     sizes = quotas.sizes.tolist()
     studies = [_study(seed_for(seed, size)) for size in sizes]
     best = np.zeros((len(sizes), fit.correct.shape[1]), np.float32)
@@ -33,7 +43,8 @@ def tuned_scores(
         count = min(TRIALS_AT_ONCE, search.trials - done)
         trials = [study.ask(SPACE) for _ in range(count) for study in studies]
         settings = {name: np.array([trial.params[name] for trial in trials]) for name in SPACE}
-        scores, r = solve(fit, tune, quotas.repeated(count), search.loss, search.steps, **settings)
+        given = answers, fit.id_accuracy, tune, quotas.repeated(count)
+        scores, r = solve(*given, search.loss, search.steps, **settings)
         for row, (trial, loss) in enumerate(zip(trials, loss_of(r, search.loss), strict=True)):
             size_index = row % len(sizes)
             studies[size_index].tell(trial, loss)

@@ -11,9 +11,8 @@ from shortcut_audit.audits.repair.heads import Head
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.classifier import Classifier
-from shortcut_audit.models.external.batches import raw_outputs
 from shortcut_audit.models.external.wrapped import WrappedClassifier
-from shortcut_audit.models.prediction import features_of, predict
+from shortcut_audit.models.prediction import features_of, predict, raw_outputs
 
 TOLERANCE = 0.01
 
@@ -46,7 +45,7 @@ class LastLayer:
         )
 
     def read(self, classifier: Classifier) -> Head:
-        weight, bias = (tensor.double().cpu().numpy() for tensor in self._tensors(classifier))
+        weight, bias = (tensor.cpu().double().numpy() for tensor in self._tensors(classifier))
         return Head(self.mapping @ weight.reshape(len(bias), -1), self.mapping @ bias)
 
     def write(self, classifier: Classifier, head: Head) -> None:

@@ -35,7 +35,7 @@ class Review(Settings):
     generator: Annotated[Learned, BeforeValidator(named_by_kind)] = Local(name="local")
     """The generator of the review's counterfactuals. It cannot be fine-tuned."""
     images: int = Field(400, ge=20)
-    """How many test images get the markers and perturbations."""
+    """The most test images that get each marker and perturbation."""
     heat_maps: int = Field(300, ge=0)
     """How many of each model's cases get a heat map in the case browser. A model whose layers are
     not known is mapped by occlusion, on a tenth as many."""

@@ -1,5 +1,6 @@
 """What a model does when the same images are edited: the only ground for a claim of reliance."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,7 @@ import numpy as np
 from shortcut_audit.audits.review import criteria
 from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.subgroups import FEWEST_FOR_RATE
-from shortcut_audit.core.checks import AcceptanceRange, Comparison
+from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison
 from shortcut_audit.core.estimates import TOO_FEW, Bounds, Change, Estimate, Proportion
 from shortcut_audit.core.findings import EDITED, Finding
 from shortcut_audit.core.limits import Limits
@@ -54,6 +55,15 @@ class Interventions:
     counterfactuals: Sequence[Counterfactuals] = ()
 
 
+def check_of(test: str) -> tuple[Check, str]:
+    """A test's check and its subject. Only the perturbations share one."""
+    separate = {criteria.MARKED: criteria.MARKER, criteria.CUSTOM: criteria.CUSTOM_EDIT}
+    for prefix, check in separate.items():
+        if test.startswith(prefix):
+            return check, test.removeprefix(prefix)
+    return criteria.PERTURBATION, "image quality"
+
+
 @dataclass(frozen=True)
 class EditReview:
     cases: EvaluationSet
@@ -71,36 +81,21 @@ class EditReview:
         return estimates, finding
 
     def robustness(self, edits: Mapping[str, Paired]) -> tuple[list[Estimate], list[Finding]]:
-        """Each marker and each user's edit gets a check. The perturbations share one check."""
-        estimates = {test: list(self._changes(test, pair)) for test, pair in edits.items()}
-        separate = {
-            criteria.MARKED: (criteria.MARKER, self.limits.marker),
-            criteria.CUSTOM: (criteria.CUSTOM_EDIT, self.limits.perturbation),
-        }
-        findings = [
-            check.evaluate(self._comparisons(estimates[test], limit), test.removeprefix(prefix))
-            for prefix, (check, limit) in separate.items()
-            for test in edits
-            if test.startswith(prefix)
-        ]
-        perturbed = [
-            change
-            for test in edits
-            if not test.startswith(tuple(separate))
-            for change in estimates[test]
-        ]
-        comparisons = self._comparisons(perturbed, self.limits.perturbation)
-        findings.append(criteria.PERTURBATION.evaluate(comparisons, "image quality"))
-        changes = [change for of_test in estimates.values() for change in of_test]
-        return changes, [finding for finding in findings if finding]
+        by_check, estimates = defaultdict[tuple[Check, str], list[Comparison]](list), []
+        for test, pair in edits.items():
+            by_check[check_of(test)] += (comparisons := self.comparisons(test, pair))
+            estimates += [comparison.estimate for comparison in comparisons]
+        findings = (check.evaluate(own, subject) for (check, subject), own in by_check.items())
+        return estimates, [finding for finding in findings if finding]
 
-    def _comparisons(self, estimates: Sequence[Estimate], size: float) -> list[Comparison]:
+    def comparisons(self, test: str, pair: Paired) -> list[Comparison]:
+        size = self.limits.marker if test.startswith(criteria.MARKED) else self.limits.perturbation
         limits = {
             "rate_change": AcceptanceRange(-size, size),
             "auc_change": AcceptanceRange(-size),
             "flipped": AcceptanceRange(most=self.limits.flipped),
         }
-        return [Comparison(estimate, limits[estimate.metric]) for estimate in estimates]
+        return [Comparison(change, limits[change.metric]) for change in self._changes(test, pair)]
 
     def _changes(self, test: str, pair: Paired) -> Iterator[Estimate]:
         cases, rows, keys = self.cases, pair.rows, {"test": test, "basis": EDITED}

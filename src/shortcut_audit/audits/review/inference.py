@@ -1,6 +1,7 @@
 """Runs a model on the original and the edited test images, for a study and for `audit`."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,24 +10,37 @@ import torch
 from numpy.typing import NDArray
 
 from shortcut_audit.audits.review.sampling import PROBED_IMAGES, sampled_rows
+from shortcut_audit.audits.review.stopping import Looks, Stopping
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.predictions import CLEAN, custom_name, predictions_table
-from shortcut_audit.data.conditions import Condition, Edit, to_uint8
+from shortcut_audit.core.metrics import Floats
+from shortcut_audit.core.predictions import CLEAN, custom_name, predictions_table, probabilities_in
+from shortcut_audit.data.conditions import Condition, Edit, Rows, to_uint8
+from shortcut_audit.data.samples import has_label
 from shortcut_audit.edits.config.markers import Marker
 from shortcut_audit.edits.config.perturbations import EditSpec
 from shortcut_audit.edits.custom import edits_of
 from shortcut_audit.edits.markers import marker_edits
+from shortcut_audit.edits.perturbations import Perturbation
 from shortcut_audit.models.classifier import Classifier
-from shortcut_audit.models.prediction import features_of, predict
+from shortcut_audit.models.devices import CPU
+from shortcut_audit.models.prediction import predict, probabilities_of
+from shortcut_audit.models.reading import Reader, Reading
 
-CPU = torch.device("cpu")
 
-
-def probed_features(
+def read_tested(
     classifier: Classifier, samples: pd.DataFrame, images: NDArray[np.uint8]
-) -> NDArray[np.float32]:
-    rows = sampled_rows(samples, PROBED_IMAGES).index.to_numpy()
-    return features_of(classifier, Condition(images, rows)).numpy()
+) -> Reading:
+    """The one pass over the test images, with or without a label. It embeds those of the probes."""
+    rows = samples.index[samples["split"] == "test"]
+    probed = rows.get_indexer(sampled_rows(samples, PROBED_IMAGES).index)
+    return Reader(classifier)(Condition(images, rows.to_numpy()), probed)
+
+
+def clean_predictions(
+    classifier: Classifier, samples: pd.DataFrame, reading: Reading
+) -> pd.DataFrame:
+    rows = samples[samples["split"] == "test"]
+    return predictions_table(rows, probabilities_of(classifier, reading.outputs))[has_label(rows)]
 
 
 def edited_conditions(
@@ -37,7 +51,10 @@ def edited_conditions(
     count: int,
     seed: int,
 ) -> dict[str, Condition]:
-    """The same `count` test images as they are, and under each marker and edit."""
+    """The same `count` test images as they are, and under each marker and edit.
+
+    A perturbation that leaves these images as they are has no edit, and needs no pass.
+    """
     rows = sampled_rows(samples, count).index.to_numpy()
     numbers = pd.Index(rows).get_indexer
 
@@ -46,7 +63,9 @@ def edited_conditions(
         return lambda batch, batch_rows: edit(batch, numbers(batch_rows))
 
     edits: dict[str, Edit | None] = {**marker_edits(markers, samples)}
-    edits |= {name: by_number(edit) for name, edit in edits_of(tests, seed).items()}
+    for name, edit in edits_of(tests, seed).items():
+        is_idle = isinstance(edit, Perturbation) and edit.is_idle(images.shape[1])
+        edits[name] = None if is_idle else by_number(edit)
     conditions = {name: Condition(images, rows, edit) for name, edit in edits.items()}
     for name in (name for name in tests if name.startswith(custom_name(""))):
         _require_a_change(name, conditions[CLEAN], conditions[name])
@@ -54,13 +73,29 @@ def edited_conditions(
 
 
 def edited_predictions(
-    classifier: Classifier, samples: pd.DataFrame, conditions: Mapping[str, Condition]
+    classifier: Classifier,
+    samples: pd.DataFrame,
+    clean: pd.DataFrame,
+    conditions: Mapping[str, Condition],
+    stopping: Stopping | None,
 ) -> dict[str, pd.DataFrame]:
-    return {
-        name: predictions_table(samples.loc[condition.rows], predict(classifier, condition))
-        for name, condition in conditions.items()
-        if name != CLEAN
-    }
+    """Each test has the images that it took to settle its check, or all without `stopping`."""
+    rows = conditions[CLEAN].rows
+
+    def score(test: str, positions: Rows) -> Floats:
+        condition = replace(conditions[test], rows=rows[positions])
+        if condition.edit is None:
+            return probabilities_in(clean, samples.loc[condition.rows])
+        return predict(classifier, condition)
+
+    tests = [test for test in conditions if test != CLEAN]
+    looks = Looks(samples.loc[rows], score)
+    if stopping:
+        stopping.run(looks, tests)
+    else:
+        for test in tests:
+            looks.extend(test, len(rows))
+    return {test: looks.predictions(test) for test in tests}
 
 
 def first_images(conditions: Mapping[str, Condition]) -> dict[str, NDArray[np.uint8]]:

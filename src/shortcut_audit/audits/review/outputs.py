@@ -94,8 +94,10 @@ class ModelOutputs:
     ) -> Interventions | None:
         if self.edited is None:
             return None
-        shown, edits = sampled_rows(self.samples, self.settings.images), {}
+        sample, edits = sampled_rows(self.samples, self.settings.images), {}
         for test in self.tests:
+            # An edit has only the images that it took to settle its check.
+            shown = sample[sample["sample_id"].isin(self.edited[test]["sample_id"])]
             rows, edited = self._scores(self.edited[test], shown, cases, task)
             edits[test] = Paired(rows, clean[rows], edited)
         return Interventions(edits, list(self._counterfactuals(cases, self.edited)))

@@ -59,18 +59,18 @@ def energy_scores(
     test: pd.DataFrame, energies: pd.DataFrame, marked_label: int, bootstrap: Bootstrap
 ) -> Scores:
     """The maps explain the marked class, so anatomy is scored on the images of that class."""
-    energies = energies.set_index("sample_id").loc[test["sample_id"]]
-    rows = np.arange(len(test))
-    outlined = energies["has_anatomy"].to_numpy() & (labels_of(test) == marked_label)
+    rows = np.flatnonzero(test["sample_id"].isin(energies["sample_id"]))
+    energies = energies.set_index("sample_id").loc[test["sample_id"].iloc[rows]]
+    outlined = energies["has_anatomy"].to_numpy() & (labels_of(test)[rows] == marked_label)
     energies["marker_energy_change"] = energies["marker_energy"] - energies["marker_energy_control"]
     scores = {}
     for metric, values in energies.filter(regex="energy|^map_").items():
         wanted = outlined if metric.startswith("anatomy") else rows >= 0
-        used = rows[wanted & values.notna().to_numpy()]
+        used = wanted & values.notna().to_numpy()
         undefined = EMPTY if wanted.any() else "no test image of the marked class has a mask or box"
         lowest = -math.inf if metric.endswith("change") else 0
-        mean = bootstrap.mean(values.to_numpy()[used], used)
-        scores[metric] = Score(mean, len(used), undefined, (lowest, math.inf))
+        mean = bootstrap.mean(values.to_numpy()[used], rows[used])
+        scores[metric] = Score(mean, int(used.sum()), undefined, (lowest, math.inf))
     for ending in ("", "_control"):
         empty = energies[f"marker_energy{ending}"].isna()
         scores[f"empty_maps{ending}"] = Score(bootstrap.mean(empty, rows), len(rows), EMPTY)

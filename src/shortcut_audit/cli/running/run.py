@@ -12,6 +12,7 @@ from typing import IO
 from rich.console import Console
 
 from shortcut_audit.cli.running.display import Display
+from shortcut_audit.cli.running.options import weakening_options
 from shortcut_audit.cli.running.transcript import Transcript
 from shortcut_audit.cli.running.verdicts import show_verdicts, verdicts_in
 from shortcut_audit.core.errors import AuditError, listing
@@ -22,9 +23,8 @@ from shortcut_audit.pipeline.running.messages import WATCHED
 from shortcut_audit.study.files import read_study_file
 
 GATE_STATUS, INTERRUPTED_STATUS = 3, 130
-# These options keep Snakemake from bringing all results up to date.
-PARTIAL = {"--rerun-triggers", "--touch", "-t", "--until", "-U", "--omit-from", "-O"}
-DRY_RUN = {"-n", "--dry-run", "--dryrun"}
+# With no other options than these, Snakemake brings all results up to date.
+PLAIN = {"--cores", "-c", "--config"}
 GATED = {"fail": {"fail"}, "inconclusive": {"fail", "inconclusive"}}
 
 
@@ -33,20 +33,22 @@ def run_study(
 ) -> int:
     study, words = take_study(words)
     is_gated = bool(fail_on or strict)
-    if is_gated and DRY_RUN & set(words):
+    snakemake = _snakemake(study, cluster)
+    is_plain = not any(word.startswith("-") and word not in PLAIN for word in words)
+    partial = [] if is_plain and not is_gated else weakening_options([*snakemake[3:], *words])
+    if is_gated and "--dry-run" in partial:
         print("This is a dry run, so no verdict is checked.", file=sys.stderr)
         is_gated = False
-    partial = PARTIAL & {word.partition("=")[0] for word in words}
     if is_gated and partial:
         raise AuditError(
-            f"With {listing(sorted(partial))}, the verdicts on disk may be outdated, so no gate "
+            f"With {listing(partial)}, the verdicts on disk may be outdated, so no gate "
             "can rest on them. Leave out that option, or the gate."
         )
     if is_gated:
         # Snakemake takes its targets only in one row.
         place = next((n for n, word in enumerate(words) if word in leading_targets(words)), 0)
         words.insert(place, "report")
-    command = [*_snakemake(study, cluster), *words]
+    command = [*snakemake, *words]
     console, transcript = Console(stderr=True, soft_wrap=True, highlight=False), Transcript()
     with TemporaryFile("w+", errors="replace") as printed:
         status = _follow(command, transcript, None if verbose else printed, console)

@@ -12,6 +12,7 @@ from shortcut_audit.generators.mechanisms.gan import EncoderGAN
 from shortcut_audit.generators.mechanisms.hvae import HierarchicalVAE
 from shortcut_audit.generators.mechanisms.local import LocalEdit
 from shortcut_audit.generators.mechanisms.vae import ConditionalVAE
+from shortcut_audit.models.devices import CPU, laid_out
 
 MECHANISMS: dict[str, Callable[[Shape, Any], Mechanism]] = {
     "vae": ConditionalVAE,
@@ -22,10 +23,7 @@ MECHANISMS: dict[str, Callable[[Shape, Any], Mechanism]] = {
 }
 
 
-def new_mechanism(shape: Shape, settings: Learned) -> Mechanism:
+def new_mechanism(shape: Shape, settings: Learned, device: torch.device = CPU) -> Mechanism:
     mechanism = MECHANISMS[settings.kind](shape, settings)
     mechanism.drawing = settings.drawing
-    for layer in mechanism.modules():
-        if isinstance(layer, torch.nn.Conv2d):
-            layer.to(memory_format=torch.channels_last)
-    return mechanism
+    return laid_out(mechanism.to(device))

@@ -34,9 +34,16 @@ def divergence(mean: Tensor, log_sigma: Tensor) -> Tensor:
 
 
 def variational_loss(images: Tensor, mean: Tensor, sigma: Tensor, weighted_kl: Tensor) -> Tensor:
+    squares = _squares(images, mean).detach()
+    sigma_fit = (squares / (2 * sigma**2) + (sigma / MIN_SIGMA).log()).mean()
+    return fit_of(images, mean) + SIGMA_WEIGHT * sigma_fit + weighted_kl / NOMINAL_PIXELS
+
+
+def fit_of(images: Tensor, mean: Tensor, rounding: float = ROUNDING) -> Tensor:
+    return ((_squares(images, mean) + rounding**2).sqrt().mean() - rounding) / NOMINAL_ERROR
+
+
+def _squares(images: Tensor, mean: Tensor) -> Tensor:
     # Black and white stand for everything beyond them, as they do in a saturated image.
     beyond = ((images == 0) & (mean < 0)) | ((images == 1) & (mean > 1))
-    squares = (images - mean).masked_fill(beyond, 0).square()
-    mean_fit = ((squares + ROUNDING**2).sqrt().mean() - ROUNDING) / NOMINAL_ERROR
-    sigma_fit = (squares.detach() / (2 * sigma**2) + (sigma / MIN_SIGMA).log()).mean()
-    return mean_fit + SIGMA_WEIGHT * sigma_fit + weighted_kl / NOMINAL_PIXELS
+    return (images - mean).masked_fill(beyond, 0).square()

@@ -16,10 +16,12 @@ from torch.nn.functional import interpolate, silu
 
 from shortcut_audit.generators.config import HVAE
 from shortcut_audit.generators.mechanisms.base import Mechanism, Shape
+from shortcut_audit.generators.mechanisms.detail import Detail
 from shortcut_audit.generators.mechanisms.gaussians import Pixels, divergence, variational_loss
 from shortcut_audit.generators.mechanisms.layers import (
     Block,
     Modulation,
+    arranged,
     centred,
     folded,
     perceptron,
@@ -72,6 +74,7 @@ class HierarchicalVAE(Mechanism):
         self.gain = Modulation(CONTEXT_WIDTH, settings.width)
         self.head = nn.Conv2d(settings.width, 8 * shape.channels, 3, padding=1)
         self.pixels = Pixels(shape)
+        self.detail = Detail(shape.channels, settings.width) if settings.detail else None
 
     def loss(self, images: Tensor, parents: Tensor) -> Tensor:
         posterior, terms = self._posterior(images, parents), []
@@ -82,8 +85,9 @@ class HierarchicalVAE(Mechanism):
             spread = log_ratio.exp() * torch.randn_like(offset)
             return prior_mean + prior_log_sigma.exp() * (offset + spread)
 
-        mean, sigma = self._top_down(parents, draw)
-        return variational_loss(images, mean, sigma, self.beta * torch.stack(terms).sum())
+        mean, sigma, state = self._top_down(parents, draw)
+        loss = variational_loss(images, mean, sigma, self.beta * torch.stack(terms).sum())
+        return loss + self.detail.loss(images, mean, state) if self.detail else loss
 
     def encode(self, images: Tensor, parents: Tensor) -> list[Tensor]:
         """Each level's latents, with the mean of their prior in the further channels."""
@@ -94,8 +98,8 @@ class HierarchicalVAE(Mechanism):
             latents.append(torch.cat([latent, mean], dim=1))
             return latent
 
-        self._top_down(parents, centre)
-        return latents
+        mean, _, state = self._top_down(parents, centre)
+        return [*latents, self.detail.encode(images, mean, state)] if self.detail else latents
 
     def decode(
         self, latents: list[Tensor], parents: Tensor, factual: Tensor
@@ -104,7 +108,8 @@ class HierarchicalVAE(Mechanism):
             latent, factual_mean = latents[level].chunk(2, dim=1)
             return latent + (1 - self.drawing.mediation) * (mean - factual_mean)
 
-        mean, sigma = self._top_down(parents, kept)
+        mean, sigma, state = self._top_down(parents, kept)
+        mean = self.detail.decode(latents[-1], mean, state) if self.detail else mean
         return mean.clamp(0, 1), sigma
 
     def _posterior(
@@ -123,10 +128,11 @@ class HierarchicalVAE(Mechanism):
 
         return posterior
 
-    def _top_down(self, parents: Tensor, choose: Choice) -> tuple[Tensor, Tensor]:
+    def _top_down(self, parents: Tensor, choose: Choice) -> tuple[Tensor, Tensor, Tensor]:
+        """Each pixel's mean and spread, and the last state."""
         context = self.context(parents)
         prior_context = context if self.mediator else torch.zeros_like(context)
-        state = self.start(context).view(-1, *self.top).to(memory_format=torch.channels_last)
+        state = arranged(self.start(context).view(-1, *self.top))
         prior_state = torch.zeros_like(state)
         for number in range(len(self.levels)):
             level = self._level(number)
@@ -140,8 +146,8 @@ class HierarchicalVAE(Mechanism):
                 level.block(state + state_update, context),
                 silu(prior_state + prior_update),
             )
-        maps = self.head(self.gain(silu(state), context))
-        return self.pixels(unfolded(maps, self.shape.size), parents)
+        state = self.gain(silu(state), context)
+        return *self.pixels(unfolded(self.head(state), self.shape.size), parents), state
 
     def _level(self, number: int) -> Level:
         return self.levels[number]  # type: ignore[return-value]

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, pixel_shuffle, pixel_unshuffle, silu
 
+from shortcut_audit.models.devices import fast_layout
+
 SMALLEST_MAP = 6
 
 
@@ -18,15 +20,19 @@ def pyramid(size: int, width: int) -> tuple[list[int], list[int]]:
     return sides, [width * min(2**level, 4) for level in range(len(sides))]
 
 
+def arranged(maps: Tensor) -> Tensor:
+    return maps.to(memory_format=fast_layout(maps.device))
+
+
 def centred(images: Tensor) -> Tensor:
-    return (4 * images - 2).to(memory_format=torch.channels_last)
+    return arranged(4 * images - 2)
 
 
 def folded(images: Tensor) -> Tensor:
     """Squares of 2 x 2 pixels become channels: no layer works at the costly full size."""
     odd = images.shape[-1] % 2
     even = pad(images, [0, odd, 0, odd], mode="replicate") if odd else images
-    return pixel_unshuffle(even, 2).to(memory_format=torch.channels_last)
+    return arranged(pixel_unshuffle(even, 2))
 
 
 def unfolded(maps: Tensor, size: int) -> Tensor:
@@ -106,7 +112,7 @@ class Decoder(nn.Module):
 
     def forward(self, latent: Tensor, parents: Tensor) -> Tensor:
         context = self.context(torch.cat([latent, parents], dim=1))
-        maps = self.start(context).to(memory_format=torch.channels_last)
+        maps = arranged(self.start(context))
         for side, layer, modulation in zip(self.sides, self.layers, self.modulations, strict=True):
             maps = silu(modulation(layer(nn.functional.interpolate(maps, side)), context))
         return unfolded(self.head(maps), self.size)

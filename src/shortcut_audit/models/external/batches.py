@@ -1,4 +1,4 @@
-"""Finds a batch size that an external model accepts, and at which images are scored separately."""
+"""Finds the size and layout of batches in which an external model gives its own scores."""
 
 from dataclasses import replace
 
@@ -7,8 +7,9 @@ from torch import Tensor
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
+from shortcut_audit.models.devices import CPU
 from shortcut_audit.models.external.wrapped import WrappedClassifier
-from shortcut_audit.models.prediction import outputs_of
+from shortcut_audit.models.prediction import raw_outputs
 
 # The tolerance is a share of the outputs' range. Rounding errors stay below it on each device.
 BATCH_TOLERANCE = {"cpu": 2e-4, "gpu": 3e-3}
@@ -29,8 +30,7 @@ def choose_batch_size(classifier: WrappedClassifier, few: Condition) -> None:
         alone = torch.cat([raw_outputs(classifier, single) for single in singles])
     except AuditError:  # A last batch of one image has to be filled up.
         classifier.batch = len(few)
-    share = BATCH_TOLERANCE["cpu" if classifier.device.type == "cpu" else "gpu"]
-    tolerance = share * (together.max() - together.min()) + 1e-5
+    tolerance = _tolerance(together, classifier.device)
     depends_on_batch = alone.shape != together.shape or bool(
         (alone - together).abs().max() > tolerance
     )
@@ -49,6 +49,23 @@ def choose_batch_size(classifier: WrappedClassifier, few: Condition) -> None:
         classifier.batch = 1
 
 
+def choose_layout(classifier: WrappedClassifier, few: Condition) -> None:
+    """Takes channels-last, which is faster on a CPU, if these images keep their outputs in it."""
+    if classifier.device != CPU:
+        return
+    plain, classifier.channels_last = raw_outputs(classifier, few), True
+    try:
+        difference = (raw_outputs(classifier, few) - plain).abs().max()
+        classifier.channels_last = bool(difference <= _tolerance(plain, CPU))
+    except AuditError:  # A `view` of a feature map needs the plain layout.
+        classifier.channels_last = False
+
+
+def _tolerance(outputs: Tensor, device: torch.device) -> Tensor:
+    share = BATCH_TOLERANCE["cpu" if device == CPU else "gpu"]
+    return share * (outputs.max() - outputs.min()) + 1e-5
+
+
 def _outputs_at_working_batch_size(classifier: WrappedClassifier, few: Condition) -> Tensor:
     errors = []
     for size in [classifier.batch] if classifier.batch else BATCH_SIZES:
@@ -58,10 +75,6 @@ def _outputs_at_working_batch_size(classifier: WrappedClassifier, few: Condition
         except AuditError as error:
             errors.append(error)
     raise errors[0]
-
-
-def raw_outputs(classifier: WrappedClassifier, condition: Condition) -> Tensor:
-    return outputs_of(classifier.outputs, classifier.device, classifier.shown(condition))
 
 
 def _is_unchanged(before: Tensor, after: Tensor) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +14,7 @@ from shortcut_audit.models.classifier import Classifier, Description
 from shortcut_audit.models.external.config import Definition, OutputSpec
 from shortcut_audit.models.external.forms import opened
 from shortcut_audit.models.external.framing import input_of
-from shortcut_audit.models.external.original_size import AtOriginalSize
+from shortcut_audit.models.external.original_size import at_original_size
 from shortcut_audit.models.external.outputs import TensorAdapter
 from shortcut_audit.models.external.pipelines import Pipeline, library_pipeline
 from shortcut_audit.models.external.transform import Transform
@@ -42,7 +43,9 @@ class ExternalClassifier(WrappedClassifier):
         output_spec = OutputSpec(**defaults | model.part(OutputSpec).model_dump(exclude_none=True))
         self.adapter = TensorAdapter(model.name, output_spec, loaded.names, classes, tasks, labels)
         self.ambiguity = loaded.ambiguity or _size_mismatch(model, pipeline)
-        self._transform = model.input.transform and Transform(model.input.transform, channels)
+        self._reopen = loaded.reopen
+        if model.input.transform:
+            self.transform = Transform(model.input.transform, channels)
         # A transform gets the samples' original pictures from this function.
         self.pictures: Callable[[], Pictures] | None = None
 
@@ -68,35 +71,36 @@ class ExternalClassifier(WrappedClassifier):
         side = self.description.size
         grey = self._prepared(torch.zeros(self.batch or 2, 1, side, side, device=self.device))
         try:
-            self.network(
-                grey.repeat_interleave(3, -1 if self.definition.input.layout == "nhwc" else 1)
-            )
+            axis = -1 if self.definition.input.layout == "nhwc" else 1
+            self.network(grey.repeat_interleave(3, axis).contiguous())
         except Exception:  # It is the user's code.
             return False
         return True
 
     def shown(self, condition: Condition) -> Condition:
-        if not (self._transform and self.pictures):
-            return condition
-        return AtOriginalSize(
-            condition.images,
-            condition.rows,
-            condition.edit,
-            pictures=self.pictures(),
-            transform=self._transform,
-        )
+        if self.transform and self.pictures:
+            return at_original_size(condition, self.pictures(), self.transform)
+        return super().shown(condition)
+
+    def to(self, *arguments: Any, **options: Any) -> Self:
+        before = self.device
+        super().to(*arguments, **options)
+        if self._reopen and self.device != before:
+            # A repair may have changed weights since the file was opened.
+            state, self.network = self.network.state_dict(), self._reopen(self.device)
+            self.network.load_state_dict(state)
+        return self
 
     def _prepared(self, images: Tensor) -> Tensor:
-        if self._transform:
-            inputs = self._transform(images)
-        else:
+        inputs = images
+        if not self.transform:
             # `mean` and `std` are in the model's order too.
             is_bgr = self._order == "bgr" and self.description.channels == 3
             inputs = self.scaled(images.flip(1) if is_bgr else images)
             inputs = inputs.movedim(1, -1) if self.definition.input.layout == "nhwc" else inputs
         weights = (weight for weight in self.network.parameters() if weight.is_floating_point())
         precision = next(weights, self.mean).dtype if inputs.is_floating_point() else None
-        return inputs.to(precision).contiguous()
+        return inputs.to(precision)
 
 
 def _size_mismatch(model: Definition, pipeline: Pipeline | None) -> str | None:

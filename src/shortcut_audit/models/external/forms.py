@@ -2,15 +2,18 @@
 
 import warnings
 import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
+from torch.export.passes import move_to_device_pass
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.user_code.functions import users_function
 from shortcut_audit.models.checkpoints import require_downloaded
+from shortcut_audit.models.devices import CPU
 from shortcut_audit.models.external.config import PUBLISHED, Definition
 from shortcut_audit.models.external.named import named_network
 from shortcut_audit.models.external.names import names_in
@@ -39,15 +42,15 @@ def opened(model: Definition, fetched: Path | None, size: int, channels: int) ->
             return _from_factory(model, weights)
     require_downloaded(weights)
     if model.form == "onnx":
-        network = OnnxNetwork(weights)
-        return Opened(network, names=network.names, batch=network.batch)
+        network, reopen = OnnxNetwork(weights), partial(OnnxNetwork, weights.absolute())
+        return Opened(network, names=network.names, batch=network.batch, reopen=reopen)
     return _exported(weights) if model.form == "export" else _scripted(weights)
 
 
 def _transformer(note: Path) -> Opened:
     if (config := load_part(note, "AutoConfig")).model_type == "timm_wrapper":
         return _timm_repository(folder_of(note), config)
-    network, _ = load_model(note, "AutoModelForImageClassification", None, torch.device("cpu"))
+    network, _ = load_model(note, "AutoModelForImageClassification", None, CPU)
     multi_label = config.problem_type == "multi_label_classification"
     return Opened(
         network,
@@ -105,7 +108,11 @@ def _exported(path: Path) -> Opened:
         allowed = program.range_constraints.get(batch.node.expr)
         is_bounded = allowed and allowed.upper < LARGE_BATCH
         batch = int(max(allowed.lower, min(allowed.upper, 8))) if is_bounded else None
-    return Opened(program.module(), batch=batch)
+
+    def on(device: torch.device) -> nn.Module:
+        return move_to_device_pass(program, str(device)).module()
+
+    return Opened(on(CPU), batch=batch, reopen=on)
 
 
 def _is_in_training_mode(graph: torch.fx.Graph) -> bool:
@@ -123,12 +130,17 @@ def _scripted(path: Path) -> Opened:
     if not any(part.endswith("constants.pkl") for part in parts):
         checkpoint_in(path)  # A pickled model, or one of Keras, gets its own message.
         raise AuditError(f"{path} has weights without a network. Add its `arch`, or a `factory`.")
-    try:
+    file = path.absolute()
+
+    def on(device: torch.device) -> nn.Module:
         with warnings.catch_warnings(action="ignore"):
-            network = torch.jit.load(path, map_location="cpu").eval()
+            return torch.jit.load(file, map_location=device).eval()
+
+    try:
+        network = on(CPU)
     except RuntimeError as error:
         raise AuditError(
             f"{path} cannot be loaded as TorchScript ({str(error).strip().splitlines()[0]}). Save "
             "it without optimize_for_inference, or load it in a `factory`, after its operators."
         ) from error
-    return Opened(network, names=names_in(lambda key: getattr(network, key, None)))
+    return Opened(network, names=names_in(lambda key: getattr(network, key, None)), reopen=on)

@@ -33,7 +33,8 @@ def named_network(model: Definition, weights: Path, size: int, channels: int) ->
     if published:
         state, names = load_tensors(weights)[0], _published_names(library, name)
     else:
-        state, names = checkpoint_in(weights, model.weights_key)
+        with chest.with_advice(library, name):
+            state, names = checkpoint_in(weights, model.weights_key)
     points = next((tensor for key, tensor in state.items() if key.endswith("op_threshs")), None)
     state = {key: tensor for key, tensor in state.items() if not UNUSED_KEYS.search(key)}
     try:

@@ -1,4 +1,4 @@
-"""An ONNX model as a torch module, without a gradient. It runs on the CPU."""
+"""An ONNX model as a torch module, without a gradient."""
 
 from pathlib import Path
 from typing import Any
@@ -9,9 +9,12 @@ from torch import Tensor, nn
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.extras import require_extra
+from shortcut_audit.models.devices import CPU
 from shortcut_audit.models.external.names import names_in
 from shortcut_audit.models.layers import LayerInputs, sampled_layers
 
+CUDA = "CUDAExecutionProvider"
+WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 INPUT_DTYPES = {
     **{"tensor(float)": np.float32, "tensor(double)": np.float64},
     **{"tensor(float16)": np.float16, "tensor(uint8)": np.uint8},
@@ -19,7 +22,8 @@ INPUT_DTYPES = {
 
 
 class OnnxNetwork(nn.Module):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, device: torch.device = CPU) -> None:
+        """It runs on CUDA only with onnxruntime-gpu, and otherwise on the CPU."""
         super().__init__()
         require_extra("onnx")
         import onnx
@@ -27,8 +31,14 @@ class OnnxNetwork(nn.Module):
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
+        # Only the graph is read here: with its weights, it may exceed protobuf's 2 GB.
+        options.add_session_config_entry(WEIGHTS_FOLDER, str(path.absolute().parent))
+        providers: list[Any] = ["CPUExecutionProvider"]
+        if device.type == "cuda" and CUDA in onnxruntime.get_available_providers():
+            exact = {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
+            providers.insert(0, (CUDA, exact | {"device_id": device.index or 0}))
         try:
-            model = onnx.load(path)
+            model = onnx.load(path, load_external_data=False)
             stored = {entry.key: entry.value for entry in model.metadata_props}
             self.names = _remove_zip_maps(model.graph) or names_in(stored.get)
             self._outputs = [output.name for output in model.graph.output]
@@ -40,7 +50,7 @@ class OnnxNetwork(nn.Module):
             self._layer_inputs = [*dict.fromkeys(inner[n] for n in sampled_layers(len(inner)))]
             model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in self._layer_inputs)
             self._session = onnxruntime.InferenceSession(
-                model.SerializeToString(), options, ["CPUExecutionProvider"]
+                model.SerializeToString(), options, providers
             )
         except Exception as error:  # Both libraries have their own families of errors.
             raise AuditError(

@@ -1,8 +1,10 @@
 """A model of any form, with what its files say about it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from torch import nn
 
 
@@ -16,3 +18,5 @@ class Opened:
     batch: int | None = None
     # A message on what the files leave open, which only the study or known scores can settle.
     ambiguity: str | None = None
+    # Opens the network on a device, if it holds constants or names devices that `to` cannot move.
+    reopen: Callable[[torch.device], nn.Module] | None = None

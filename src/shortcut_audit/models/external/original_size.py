@@ -19,6 +19,37 @@ SHARPENING_ITERATIONS = 12
 
 
 @dataclass(frozen=True)
+class Transformed(Condition):
+    """Decodes, edits and transforms on the CPU as it reads, while the network is at work."""
+
+    inner: Condition = field(kw_only=True)
+    transform: Transform | None = field(kw_only=True)
+
+    @classmethod
+    def of(cls, inner: Condition, transform: Transform | None) -> "Transformed":
+        return cls(inner.images, inner.rows, inner=inner, transform=transform)
+
+    def in_order(self) -> Iterator[Rows]:
+        return self.inner.in_order()
+
+    def read(self, positions: Rows, device: torch.device) -> Tensor:
+        batch = self.inner.batch(positions, torch.device("cpu"))
+        return self.transform(batch) if self.transform else batch
+
+    def shown(
+        self, pixels: Tensor, positions: Rows, device: torch.device, augment: Any = None
+    ) -> Tensor:
+        return pixels.to(device)
+
+
+def at_original_size(
+    condition: Condition, pictures: Pictures | Sequence[NDArray[Any]], transform: Transform | None
+) -> Condition:
+    given = condition.images, condition.rows, condition.edit
+    return Transformed.of(AtOriginalSize(*given, pictures=pictures, transform=transform), transform)
+
+
+@dataclass(frozen=True)
 class AtOriginalSize(Condition):
     """Gives one original picture a batch, plus the edit's change to its square copy."""
 
@@ -36,7 +67,7 @@ class AtOriginalSize(Condition):
     def shown(
         self, pixels: Any, positions: Rows, device: torch.device, augment: Any = None
     ) -> Tensor:
-        square, picture = (tensor.to(device) for tensor in pixels)
+        square, picture = pixels
         if not self.edit:
             return picture / 255
         box = slice(None), slice(None)
@@ -48,7 +79,7 @@ class AtOriginalSize(Condition):
         edited, whole = super().shown(square, positions, device), picture / 255
         if square.shape == picture.shape and torch.equal(square, picture):
             return edited
-        down, across = (_enlarging(square.shape[-1], n).to(device) for n in visible.shape[-2:])
+        down, across = (_enlarging(square.shape[-1], n) for n in visible.shape[-2:])
         whole = whole.expand(-1, max(len(whole[0]), len(edited[0])), -1, -1).clone()
         whole[..., *box] += down @ (edited - square / 255) @ across.T
         return whole.clamp(0, 1)

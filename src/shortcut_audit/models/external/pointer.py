@@ -37,6 +37,7 @@ def save_pointer(
         "labels": dict(classifier.adapter.labels),
         "tasks": classifier.has_tasks,
         "batch": classifier.batch,
+        "channels_last": classifier.channels_last,
         "fetched": classifier.fetched and str(classifier.fetched),
         "folder": str(Path.cwd()),
         "sha256": {str(file): sha256(file) for file in model_files(model)},
@@ -73,6 +74,7 @@ def follow_pointer(
         )
         classifier = ExternalClassifier(model, *arguments)
     classifier.batch = pointer.get("batch", classifier.batch)
+    classifier.channels_last = pointer.get("channels_last", False)
     classifier.zooms = tensors["zooms"].numpy() if "zooms" in tensors else None
     changed = {k.removeprefix(CHANGED): t for k, t in tensors.items() if k.startswith(CHANGED)}
     classifier.network.load_state_dict(changed, strict=False)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.samples import balanced_examples
-from shortcut_audit.models.external.batches import choose_batch_size, raw_outputs
+from shortcut_audit.models.external.batches import choose_batch_size, choose_layout
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.geometry import geometry_that_fits
 from shortcut_audit.models.external.known import (
@@ -19,7 +19,7 @@ from shortcut_audit.models.external.known import (
     require_order,
     require_varied,
 )
-from shortcut_audit.models.prediction import predict, probabilities_of
+from shortcut_audit.models.prediction import predict, probabilities_of, raw_outputs
 
 VERIFICATION_IMAGES, BATCH_CHECK_IMAGES = 128, 8
 
@@ -27,7 +27,7 @@ VERIFICATION_IMAGES, BATCH_CHECK_IMAGES = 128, 8
 def verify(
     classifier: ExternalClassifier, samples: pd.DataFrame, images: NDArray[np.uint8]
 ) -> pd.DataFrame:
-    """Checks the model and sets its batch size. Returns the differences from the known scores."""
+    """Checks the model and sets up its batches. Returns the differences from the known scores."""
     model, classes = classifier.definition, classifier.description.classes
     if classifier.ambiguity and not model.known:
         raise AuditError(f"The model {model.name}: {classifier.ambiguity}")
@@ -35,7 +35,9 @@ def verify(
     examples = balanced_examples(samples, max(VERIFICATION_IMAGES, 2 * len(classes)))
     condition = Condition(images, examples.index.to_numpy())
     _require_channels(classifier)
-    choose_batch_size(classifier, replace(condition, rows=condition.rows[:BATCH_CHECK_IMAGES]))
+    few = replace(condition, rows=condition.rows[:BATCH_CHECK_IMAGES])
+    choose_batch_size(classifier, few)
+    choose_layout(classifier, few)
     outputs = raw_outputs(classifier, condition).double()
     classifier.adapter.require_as_declared(outputs.numpy())
     known = Condition(images, known_rows(model, samples))
@@ -44,7 +46,7 @@ def verify(
     except AuditError as error:
         advice = geometry_that_fits(classifier, samples, known.rows) or classifier.ambiguity
         raise AuditError(f"{error} {advice or ''}".strip()) from None
-    probabilities = probabilities_of(classifier, classifier.adapter.logits(outputs))
+    probabilities = probabilities_of(classifier, outputs)
     require_varied(model.name, probabilities)
     if not (classifier.has_tasks or classifier.adapter.is_named(outputs.shape[1])):
         require_order(model.name, examples, probabilities, classes)

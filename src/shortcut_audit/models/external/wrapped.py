@@ -5,11 +5,14 @@ from collections.abc import Callable
 from typing import Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.data.conditions import Condition
+from shortcut_audit.models.classifier import Classifier, Description
+from shortcut_audit.models.external.original_size import Transformed
 from shortcut_audit.models.external.outputs import TensorAdapter
+from shortcut_audit.models.external.transform import Transform
 from shortcut_audit.models.layers import LayerInputs
 
 
@@ -17,6 +20,13 @@ class WrappedClassifier(Classifier):
     adapter: TensorAdapter
     # This advice ends the error message when the network fails.
     cure = "Check its `input`."
+    # The user's function from a picture to the network's input.
+    transform: Transform | None = None
+
+    def __init__(self, network: nn.Module, description: Description) -> None:
+        super().__init__(nn.Identity(), description)
+        # The user's weights keep their layout, and so do the inputs until `choose_layout` is run.
+        self.network, self.channels_last = network, False
 
     @property
     def name(self) -> str:
@@ -27,10 +37,15 @@ class WrappedClassifier(Classifier):
         return self
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.adapter.logits(self.outputs(images))
+        return self.logits(self.outputs(self.transform(images) if self.transform else images))
+
+    def shown(self, condition: Condition) -> Condition:
+        return Transformed.of(condition, self.transform) if self.transform else condition
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        return self.adapter.logits(outputs)
 
     def outputs(self, images: Tensor) -> Tensor:
-        """Returns the outputs as the model gives them, before they are mapped to classes."""
         return self._in_batches(
             lambda batch: self.adapter.table_in(self.network(batch), len(batch)).float(), images
         )
@@ -44,7 +59,7 @@ class WrappedClassifier(Classifier):
         size = self.batch or rows
         padded = inputs[torch.arange(rows + -rows % size).clamp(max=rows - 1)]
         try:
-            return torch.cat([network(batch) for batch in padded.split(size)])[:rows]
+            return torch.cat([network(self._in_layout(b)) for b in padded.split(size)])[:rows]
         except (AuditError, torch.OutOfMemoryError):
             raise
         except Exception as error:  # It is the user's code.
@@ -54,7 +69,7 @@ class WrappedClassifier(Classifier):
             ) from error
 
     def _prepared(self, images: Tensor) -> Tensor:
-        """Converts images in [0, 1] to the network's input."""
+        """Converts images in [0, 1], or what the transform made of them, to the network's input."""
         raise NotImplementedError
 
     def _features(self, inputs: Tensor) -> Tensor:

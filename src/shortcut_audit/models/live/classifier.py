@@ -14,14 +14,16 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.tasks import SUM_TOLERANCE
 from shortcut_audit.data.conditions import Condition, to_float
 from shortcut_audit.models.classifier import Description
+from shortcut_audit.models.devices import CPU, exact_arithmetic
 from shortcut_audit.models.external.adapter import LARGEST_LOGIT
-from shortcut_audit.models.external.batches import choose_batch_size, raw_outputs
+from shortcut_audit.models.external.batches import choose_batch_size
 from shortcut_audit.models.external.config import OutputSpec
-from shortcut_audit.models.external.original_size import AtOriginalSize
+from shortcut_audit.models.external.original_size import at_original_size
 from shortcut_audit.models.external.outputs import TensorAdapter
 from shortcut_audit.models.external.transform import Transform
 from shortcut_audit.models.external.wrapped import WrappedClassifier
 from shortcut_audit.models.live.images import Images, Squares, Transformation
+from shortcut_audit.models.prediction import raw_outputs
 
 Output = Literal["logits", "probabilities"]
 TRIED_IMAGES = 8
@@ -58,7 +60,7 @@ class LiveClassifier(WrappedClassifier):
                 module.training = False
 
         try:
-            with torch.random.fork_rng([]):
+            with torch.random.fork_rng([]), exact_arithmetic():
                 with register_module_forward_pre_hook(note):
                     count = self._tried()
                 yield count
@@ -69,12 +71,13 @@ class LiveClassifier(WrappedClassifier):
     def squares(self, is_array: bool) -> Any:
         """What edits are applied to: the images at the size that the network gets."""
         first = self._images[0]
-        prepared = self._prepared(to_float(np.moveaxis(first, -1, 0)[None], self.device))
+        prepared = to_float(np.moveaxis(first, -1, 0)[None], CPU)
+        prepared = self.transform(prepared) if self.transform else prepared
         is_image = sum(length > 3 for length in prepared.shape[1:]) > 1
         side = max(prepared.shape[1:] if is_image else first.shape)
         self._is_square = is_array and first.shape[:2] == (side, side)
-        if self._is_square and self._transform:
-            self._is_square = self._transform.visible_box(side, side) == (slice(0, side),) * 2
+        if self._is_square and self.transform:
+            self._is_square = self.transform.visible_box(side, side) == (slice(0, side),) * 2
         return Squares(self._images, side)
 
     def read_as(
@@ -89,18 +92,8 @@ class LiveClassifier(WrappedClassifier):
 
     def shown(self, condition: Condition) -> Condition:
         if self._is_square or not isinstance(condition.images, Squares):
-            return condition
-        return AtOriginalSize(
-            condition.images,
-            condition.rows,
-            condition.edit,
-            pictures=self._images,
-            transform=self._transform,
-        )
-
-    @property
-    def _transform(self) -> Transform | None:
-        return self._transforms.get(self._images.channels)
+            return super().shown(condition)
+        return at_original_size(condition, self._images, self.transform)
 
     def _tried(self) -> int:
         """A grey image is shown in three channels to a model that fails on one."""
@@ -116,6 +109,7 @@ class LiveClassifier(WrappedClassifier):
                 raise error from error.__cause__
 
     def _tried_as_they_are(self) -> int:
+        self.transform = self._transforms.get(self._images.channels)
         first = np.moveaxis(self._images[0], -1, 0)
         variants = [np.roll(first, step, -1) // (1 + step) for step in range(TRIED_IMAGES)]
         few = Condition(np.stack(variants), np.arange(TRIED_IMAGES))
@@ -123,8 +117,7 @@ class LiveClassifier(WrappedClassifier):
         return raw_outputs(self, few).shape[1]
 
     def _prepared(self, images: Tensor) -> Tensor:
-        images = self._transform(images) if self._transform else images
-        return images.to(self._precision if images.is_floating_point() else None).contiguous()
+        return images.to(self._precision if images.is_floating_point() else None)
 
     def _in_batches(self, network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
         outputs = super()._in_batches(network, images)

@@ -22,10 +22,12 @@ from pydantic_core import to_jsonable_python
 from shortcut_audit.audits.registry import AUDITS, Part, module_name
 from shortcut_audit.core.files import write_text
 from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.pipeline.planning.accelerators import Accelerators
 from shortcut_audit.pipeline.planning.fingerprints import fingerprint
 from shortcut_audit.pipeline.planning.origin import RECORDS
 from shortcut_audit.pipeline.running.locks import claim
 from shortcut_audit.pipeline.running.manifest import Manifest
+from shortcut_audit.pipeline.running.messages import LEVELS
 from shortcut_audit.pipeline.running.warm import LAUNCH, start_server
 from shortcut_audit.study.schema import Study
 
@@ -44,6 +46,7 @@ class Jobs:
     # The hashes of each user function's code. A job whose settings name a function reruns when that
     # function's hashes change.
     code_hashes: Mapping[str, list[str]]
+    accelerators: Accelerators
     _claim: IO[bytes] | None = None
     _server: str | None = None
 
@@ -51,7 +54,11 @@ class Jobs:
         """Checks the study through the warm server, whose imports then serve the jobs too."""
         if local and self.python == sys.executable:
             self._server = start_server()
-        return check_study(self.study, check_device=local, server=self._server)
+        is_sound = check_study(self.study, check_device=local, server=self._server)
+        if is_sound and self.accelerators.are_idle:
+            warning = f"This machine has a GPU, but networks run on {self.accelerators.obstacle}."
+            print(f"[check] {LEVELS[logging.WARNING]}{warning}", file=sys.stderr)
+        return is_sound
 
     def start(self) -> None:
         # On a full disk, Snakemake's own log would bury the job's message in tracebacks.
@@ -103,6 +110,7 @@ class Jobs:
             "folder": str(self.manifest.folder),
             "outputs": list(output.keys()),
             "threads": threads,
+            "may_lease": self.planning or not self.accelerators.are_idle,
             "training": training | {"study": self.study.name},
         }
         server = ["--server", self._server] if self._server and threads == 1 else []

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import pyarrow.parquet as pq
 
+from shortcut_audit.pipeline.planning.accelerators import Accelerators
 from shortcut_audit.study.schema import Study
 
 # Images smaller than THREADED_SIZE keep only one thread busy.
@@ -50,15 +51,22 @@ class ResourceRequests:
     study: Study
     # The table of the data's rows. Snakemake asks again just before a job starts.
     rows: Path
-    has_gpu: Callable[[], bool]
+    accelerators: Accelerators
 
     def threads(self, kind: str) -> int:
-        large = self.study.dataset.image_size >= THREADED_SIZE
         if KINDS[kind].parallel:
             return MAX_THREADS
-        return NETWORK_THREADS if KINDS[kind].network and large else 1
+        side = self._external_side if kind == "inference" else self.study.dataset.image_size
+        return NETWORK_THREADS if KINDS[kind].network and side >= THREADED_SIZE else 1
 
-    def of(self, kind: str) -> dict[str, Callable[..., int]]:
+    @property
+    def _external_side(self) -> int:
+        """An external model has its own size. One that does not state it is rarely small."""
+        external = (model for model in self.study.external if model.form != "table")
+        sides = (model.input.size or THREADED_SIZE for model in external)
+        return max([self.study.dataset.image_size, *sides])
+
+    def of(self, kind: str) -> dict[str, Callable[..., int | str | None]]:
         needs, area = KINDS[kind], (self.study.dataset.image_size / 64) ** 2
 
         def mem_mb(wildcards: Any, attempt: int) -> int:
@@ -66,15 +74,13 @@ class ResourceRequests:
             return self._amount(*needs.megabytes, attempt) + math.ceil(batches * attempt)
 
         def runtime(wildcards: Any, attempt: int) -> int:
-            effort = area / (GPU_SPEEDUP if self.has_gpu() else 1) if needs.network else 1
+            is_fast = needs.network and self.accelerators.are_used
+            effort = area / (GPU_SPEEDUP if is_fast else 1) if needs.network else 1
             return min(
                 MAX_MINUTES, self._amount(needs.minutes[0], needs.minutes[1] * effort, attempt)
             )
 
-        def gpu(wildcards: Any) -> int:
-            return int(needs.network and self.has_gpu())
-
-        return {"mem_mb": mem_mb, "runtime": runtime, "gpu": gpu}
+        return {"mem_mb": mem_mb, "runtime": runtime, **self.accelerators.requests(needs.network)}
 
     def _amount(self, fixed: float, each_thousand: float, attempt: int) -> int:
         samples = _row_count(self.rows, self.rows.stat().st_mtime_ns) if self.rows.exists() else 0

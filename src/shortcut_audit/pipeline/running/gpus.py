@@ -2,8 +2,10 @@
 
 import logging
 import os
+import platform
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -22,7 +24,9 @@ log = logging.getLogger(__name__)
 
 @cache
 def visible_gpus() -> list[str]:
-    """Lists the GPUs as CUDA names them. Asking torch would take seconds."""
+    """Lists the GPUs as CUDA names them, or Apple's one. Asking torch would take seconds."""
+    if (sys.platform, platform.machine()) == ("darwin", "arm64"):
+        return ["mps"]
     if VISIBLE_DEVICES in os.environ:
         names = [name.strip() for name in os.environ[VISIBLE_DEVICES].split(",")]
         return list(takewhile(lambda name: name.isdigit() or name[:4] in ("GPU-", "MIG-"), names))

@@ -23,13 +23,21 @@ sys.modules[PACKAGE.name] = importlib.util.module_from_spec(spec)
 
 
 def main(argv: list[str]) -> int:
+    from shortcut_audit.core.memory import keep_freed_memory
     from shortcut_audit.pipeline.running.locks import end_with_parent
     from shortcut_audit.pipeline.running.warm import hand_over, serve
 
+    keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a job as a kill does, silently.
     if argv[0] == "--serve":
         return serve(int(argv[1]))
     end_with_parent()
+    if argv[0] == "--probe":
+        from shortcut_audit.models.devices import CPU, find_device
+
+        device, description = find_device("auto")
+        print(description, flush=True)
+        return int(device == CPU)
     if argv[0] == "--server":
         _, address, *argv = argv
         if (status := hand_over(address, argv)) is not None:
@@ -41,4 +49,6 @@ def main(argv: list[str]) -> int:
 
 if __name__ == "__main__":
     gc.disable()  # Imports make no garbage, and collecting takes a sixth of their time.
+    # What MPS has no kernel for then runs on the CPU.
+    os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
     os._exit(main(sys.argv[1:]))  # Taking torch apart would cost another second.

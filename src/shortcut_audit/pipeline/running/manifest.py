@@ -23,13 +23,19 @@ class Manifest:
     folder: Path
 
     def record(
-        self, key: str, step: str, inputs: list[Path], outputs: list[Path], seconds: float
+        self,
+        key: str,
+        step: str,
+        inputs: list[Path],
+        outputs: list[Path],
+        seconds: float,
+        device: str | None = None,
     ) -> None:
         for output in outputs:
             checksums = {self._name(file): _checksum(file) for file in _files_in(output)}
             write_text(json.dumps(checksums), self._checksums(output))
         receipt = {"step": step, "cpu_seconds": seconds, "inputs": list(map(self._name, inputs))}
-        write_text(json.dumps(receipt), self._receipt(key))
+        write_text(json.dumps(receipt | {"device": device}), self._receipt(key))
         shutil.rmtree(self._scratches(key), ignore_errors=True)
 
     def verify(self, inputs: Iterable[Path]) -> list[Any]:
@@ -66,6 +72,9 @@ class Manifest:
 
     def receipts(self) -> list[dict[str, Any]]:
         return [_read(file) for file in sorted(self.folder.glob("jobs/receipts/*.json"))]
+
+    def devices(self) -> list[str]:
+        return sorted({device for receipt in self.receipts() if (device := receipt.get("device"))})
 
     def _name(self, path: Path) -> str:
         return os.path.relpath(path, self.folder)

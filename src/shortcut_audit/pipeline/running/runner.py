@@ -62,7 +62,7 @@ def _run(
     job: dict[str, Any], setup: dict[str, Any], log_file: Path | None, argv: list[str]
 ) -> None:
     with ExitStack() as stack:
-        if job["settings"].get("device") in ("auto", "cuda"):
+        if job["settings"].get("device", "cpu") != "cpu" and setup.get("may_lease"):
             stack.enter_context(lease_gpu())
         step = _imported(job["module"])
         hints = get_type_hints(step)
@@ -79,11 +79,12 @@ def _run(
         state = manifest.verify(inputs)
         remove_partial(outputs)
         scratch = manifest.scratch(job["key"], [job, state])
-        with Workspace(scratch, log_file.with_suffix(""), job["title"], **setup["training"]):
+        logs = log_file.with_suffix("")
+        with Workspace(scratch, logs, job["title"], **setup["training"]) as workspace:
             start = _cpu_seconds()
             validate_call(step)(**arguments)
             seconds = _cpu_seconds() - start
-        manifest.record(job["key"], job["step"], inputs, outputs, seconds)
+        manifest.record(job["key"], job["step"], inputs, outputs, seconds, workspace.device)
 
 
 def _cpu_seconds() -> float:

@@ -12,6 +12,7 @@ from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.pipeline.results import load_results
+from shortcut_audit.pipeline.running.manifest import Manifest
 from shortcut_audit.report.exports import export
 from shortcut_audit.report.page import render_page
 from shortcut_audit.report.sections.checks import checks_section
@@ -46,6 +47,7 @@ def main(
     result = AuditResult(read_table(findings), read_table(unexamined), summary)
     array = open_images(images) if images else np.empty(0, np.uint8)
     recorded = json.loads(record.read_text(encoding="utf-8"))
+    recorded["devices"] = Manifest(record.parent).devices()
     context = Context(study, table, array, result, recorded["model_sha256"])
     data_sections = [
         data_section(context, *map(read_table, (excluded, labels, losses, files))),

@@ -24,6 +24,7 @@ def provenance_section(study: Study, record: dict[str, Any]) -> Section:
     rows = [
         ["Images (SHA-256)", record["images_sha256"]],
         ["Code (SHA-256)", record["code_sha256"]],
+        *(["Networks ran on", device] for device in record["devices"]),
         ["Python", record["python"]],
         *([name, packages[name]] for name in PACKAGES if name in packages),
     ]

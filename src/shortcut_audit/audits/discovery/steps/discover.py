@@ -6,6 +6,7 @@ from shortcut_audit.audits.discovery.discovery import Discoverer
 from shortcut_audit.audits.discovery.meter import Meter
 from shortcut_audit.audits.repaired import threshold_of
 from shortcut_audit.core.files import write_array
+from shortcut_audit.core.folders import arrays_in
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.settings import Device
@@ -18,6 +19,7 @@ from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.config import Network
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.loading import load_classifier
+from shortcut_audit.models.reading import Reading
 
 
 def main(
@@ -33,6 +35,7 @@ def main(
     checkpoint: Path,
     samples: Path,
     images: Path,
+    reading: Path,
     candidates: Path,
     members: Path,
     summary: Path,
@@ -60,7 +63,8 @@ def main(
         requirements,
         limits,
     )
-    found, listed = Discoverer(model, meter, *given, count, seed).discover()
+    scored = Reading.of(arrays_in(reading))
+    found, listed = Discoverer(model, meter, *given, count, seed).discover(scored)
     write_table(found.candidates, candidates)
     write_table(listed, members)
     write_table(found.summary, summary)

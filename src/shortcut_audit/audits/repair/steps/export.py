@@ -35,7 +35,7 @@ def save_checkpoint(
 
 def save_for_owner(classifier: Classifier, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    state, network = weights_of(classifier), classifier.network.cpu()
+    state, network = weights_of(classifier), classifier.to("cpu").network
     if not isinstance(classifier, ExternalClassifier):
         return torch.save(state, folder / "weights.pt")
     model = classifier.definition

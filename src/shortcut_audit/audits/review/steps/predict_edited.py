@@ -7,17 +7,23 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from shortcut_audit.audits.repaired import threshold_of
+from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.inference import (
     edited_conditions,
     edited_predictions,
     first_images,
 )
+from shortcut_audit.audits.review.stopping import Stopping
 from shortcut_audit.core.files import write_array
-from shortcut_audit.core.predictions import predictions_table, write_predictions
+from shortcut_audit.core.folders import predictions_in
+from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.predictions import CLEAN, predictions_table, write_predictions
 from shortcut_audit.core.settings import Device
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images
+from shortcut_audit.data.samples import Thresholds, for_task, tasks_of
 from shortcut_audit.edits.config.markers import Marker
 from shortcut_audit.edits.config.perturbations import EditSpec
 from shortcut_audit.edits.stored import StoredCounterfactuals
@@ -30,23 +36,36 @@ def main(
     markers: list[Marker],
     perturbations: dict[str, EditSpec],
     count: int,
+    threshold: Thresholds,
+    limits: Limits | None,
     seed: int,
     device: Device,
     checkpoint: Path,
     samples: Path,
     images: Path,
     originals: Path,
+    real: Path,
     predictions: Path,
     examples: Path,
     counterfactuals: Sequence[Path] = (),
+    recipe: Path | None = None,
 ) -> None:
-    """`counterfactuals` has folders that end in <attribute>/<fold>."""
+    """`counterfactuals` has folders that end in <attribute>/<fold>.
+
+    With `limits`, each edit stops once its check is settled.
+    """
     classifier = load_classifier(checkpoint).to(resolve_device(device))
     table, array = read_table(samples), open_images(images)
     conditions = edited_conditions(table, array, markers, perturbations, count, seed)
     for name, image in first_images(conditions).items():
         write_array(image, examples / f"{name}.npy")
-    for name, edited in edited_predictions(classifier, table, conditions).items():
+    clean = predictions_in(real)[CLEAN]
+    tasks = [
+        (task, EvaluationSet.of(for_task(table, task.name), seed, attributes=[]))
+        for task in tasks_of(table, threshold_of(threshold, recipe))
+    ]
+    stopping = Stopping(tasks, clean, limits) if limits else None
+    for name, edited in edited_predictions(classifier, table, clean, conditions, stopping).items():
         write_predictions(edited, predictions / f"{name}.csv")
     parts = defaultdict(list)
     for folder in counterfactuals:

@@ -47,7 +47,7 @@ def main(
         table,
         settings,
         predictions_in(predictions)[CLEAN],
-        np.load(features) if features else None,
+        np.load(features / "embeddings.npy") if features else None,
         dict(predictions_in(edits)) if edits else None,
         tests,
         counterfactual_specs,

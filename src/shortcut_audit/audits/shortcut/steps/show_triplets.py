@@ -42,7 +42,8 @@ def main(
         scored[run] = test[["sample_id", "label"]].join(energies.loc[run.marker], on="sample_id")
         for name, file in (("p_clean", CLEAN), ("p_marked", marked_name(run.marker))):
             scored[run][name] = read_probabilities(folder / f"{file}.csv", test)[:, label]
-    panels = triplet_panels(scored, pairs, label)
+    is_mapped = np.all([own["map_side"].notna() for own in scored.values()], axis=0)
+    panels = triplet_panels({run: own[is_mapped] for run, own in scored.items()}, pairs, label)
 
     arrays, edits = list(map(open_images, images)), marker_edits(markers, table)
     size = min(max(array.shape[-1] for array in arrays), LARGEST_SHOWN)

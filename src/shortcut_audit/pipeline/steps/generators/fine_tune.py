@@ -21,10 +21,10 @@ def main(
     device: Device,
     checkpoint: Path,
     causal_model: Path,
-    predictors: Sequence[Path],
     samples: Path,
     images: Path,
     tuned: Path,
+    predictors: Sequence[Path] = (),
 ) -> None:
     generator = Generator.load(checkpoint, drawing, resolve_device(device))
     model, classifiers = (

@@ -2,14 +2,12 @@
 
 from pathlib import Path
 
-import pandas as pd
-
 from shortcut_audit.core.settings import Device
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.config.graph import Node
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.data.variables import intensity, values_of, variables_of
-from shortcut_audit.models.attribute_classifiers import softened, train_attribute_classifier
+from shortcut_audit.data.variables import values_of, variables_of
+from shortcut_audit.models.attribute_classifiers import train_attribute_classifier
 from shortcut_audit.models.classifier import save_classifier
 from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.devices import resolve_device
@@ -18,7 +16,6 @@ from shortcut_audit.models.devices import resolve_device
 def main(
     name: str,
     node: Node,
-    measured: bool,
     config: ModelConfig,
     seed: int,
     device: Device,
@@ -30,11 +27,6 @@ def main(
 ) -> None:
     table, array, graph = read_table(samples), open_images(images), {name: node}
     variable, values = variables_of(table, graph)[name], values_of(table, graph)[name]
-    if measured:
-        # On sharp images alone, the network would learn the brightest level, which blur does not
-        # lower.
-        array = softened(array, seed, checkpoint.with_suffix(".softened.npy"))
-        values = pd.Series(map(intensity, array))
     classifier, epochs = train_attribute_classifier(
         table, array, variable, values, config, seed, resolve_device(device), weights
     )

@@ -1,6 +1,7 @@
 """Reads a few of a network's layers while it scores a batch."""
 
 import math
+from collections import deque
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import count
@@ -10,20 +11,23 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_max_pool2d
 
-from shortcut_audit.audits.discovery.measurements import Features
 from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.features import Features
 from shortcut_audit.models.layers import LayerInputs, sampled_layers
 
 MOST_CHANNELS, SURVEYED_IMAGES = 96, 3
 
 
 class Activations:
-    """Maps a batch to its logits and features. A black box has no layers, and so no features."""
+    """Maps a batch to the model's outputs, its last layer's input, and the layers' features.
+
+    A black box has no layers, and so no features. Its outputs stand in for the last layer's input.
+    """
 
     def __init__(self, classifier: Classifier, batch: Tensor) -> None:
         """A layer is of use if its rows follow the images when their order changes."""
         self._classifier, few = classifier, batch[: classifier.batch or SURVEYED_IMAGES]
-        (_, before), (_, after) = (self._run(images) for images in (few, few.roll(1, 0)))
+        before, after = (self._run(images)[-1] for images in (few, few.roll(1, 0)))
         # The first layer receives the image itself.
         usable = [
             number
@@ -34,11 +38,12 @@ class Activations:
         chosen = (sorted(usable)[position] for position in sampled_layers(len(usable)))
         self._layers = {number: before[number] for number in chosen}
 
-    def __call__(self, batch: Tensor) -> tuple[Tensor, Features]:
-        logits, features = [], []
+    def __call__(self, batch: Tensor) -> tuple[Tensor, Tensor, Features]:
+        outputs, embeddings, features = [], [], []
         for images in batch.split(self._classifier.batch or len(batch)):
-            outputs, layers = self._run(images, self._layers)
-            logits.append(outputs)
+            scores, embedding, layers = self._run(images, self._layers)
+            outputs.append(scores)
+            embeddings.append(embedding)
             # A network with branches may skip a layer for some batches.
             found = (
                 layers[number]
@@ -47,22 +52,27 @@ class Activations:
                 for number, known in self._layers.items()
             )
             features.append(Features.joined([Features.empty(len(images)), *found]))
-        return torch.cat(logits), Features.stacked(features)
+        return torch.cat(outputs).cpu(), torch.cat(embeddings).cpu(), Features.stacked(features)
 
     def _run(
         self, images: Tensor, wanted: Collection[int] | None = None
-    ) -> tuple[Tensor, dict[int, Features]]:
-        layers, numbers = {}, count()
+    ) -> tuple[Tensor, Tensor, dict[int, Features]]:
+        layers, numbers, size = {}, count(), self._classifier.batch or len(images)
+        last = deque[Tensor](maxlen=1)
 
         def note(values: Tensor) -> None:
             number = next(numbers)
+            last.append(values)
             if wanted is None or number in wanted:
-                maps = _as_maps(values, self._classifier.batch or len(images))
+                maps = _as_maps(values, size)
                 if maps is not None:
                     layers[number] = _summed_up(maps[: len(images)])
 
         with LayerInputs(note):
-            return self._classifier(images), layers
+            outputs = self._classifier.outputs(images)
+        maps = _as_maps(last[0], size) if last else None
+        embedding = outputs if maps is None else maps[: len(images)].float().mean(dim=(2, 3))
+        return outputs, embedding, layers
 
 
 def peaks_of(maps: Tensor) -> tuple[Tensor, Tensor]:

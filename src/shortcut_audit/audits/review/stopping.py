@@ -1,0 +1,128 @@
+"""Shows a model edited images only until their check is settled.
+
+The images come in a random order, and are looked at several times. An edit passes early only if
+its intervals lie within the limits at three standard errors (Haybittle, 1971; Peto et al., 1976),
+so the last look keeps its 95% interval. A check fails only on an edit's whole sample, so the value
+that fails it is not one that chance had raised.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from shortcut_audit.audits.review.edits import EditReview, Paired, check_of
+from shortcut_audit.audits.review.evaluation import EvaluationSet
+from shortcut_audit.core.checks import CLEAR_Z, Comparison
+from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.core.predictions import predictions_table
+from shortcut_audit.core.tasks import Task
+from shortcut_audit.data.scores import task_probabilities
+
+# The looks are this many images apart, or a third of the images so far if that is more.
+STEP = 40
+
+
+class Looks:
+    """The predictions under each edit so far. `score` takes a test and positions in `sample`."""
+
+    def __init__(self, sample: pd.DataFrame, score: Callable[[str, Integers], Floats]) -> None:
+        self.sample, self._score = sample, score
+        self._order = np.random.default_rng(0).permutation(len(sample))
+        self._parts: dict[str, list[Floats]] = defaultdict(list)
+
+    def count(self, test: str) -> int:
+        return sum(map(len, self._parts[test]))
+
+    def extend(self, test: str, count: int) -> None:
+        if len(positions := self._order[self.count(test) : count]):
+            self._parts[test].append(self._score(test, positions))
+
+    def predictions(self, test: str) -> pd.DataFrame:
+        """The rows are in the sample's order, whatever the looks were."""
+        seen = self._order[: self.count(test)]
+        probabilities = np.concatenate(self._parts[test])[np.argsort(seen)]
+        return predictions_table(self.sample.iloc[np.sort(seen)], probabilities)
+
+
+@dataclass(frozen=True)
+class Stopping:
+    # Each task with its test images.
+    tasks: Sequence[tuple[Task, EvaluationSet]]
+    clean: pd.DataFrame
+    limits: Limits
+
+    def run(self, looks: Looks, tests: Sequence[str]) -> None:
+        by_check = defaultdict(list)
+        for test in tests:
+            by_check[check_of(test)].append(test)
+        judges = [
+            _Judge(EditReview(cases, task, self.limits), self.clean, looks)
+            for task, cases in self.tasks
+        ]
+        for shared in by_check.values():
+            _settle(looks, shared, judges)
+
+
+def _settle(looks: Looks, tests: list[str], judges: list["_Judge"]) -> None:
+    """`tests` share one check, which each task's judge makes."""
+    whole, unsettled = len(looks.sample), tests
+    for count in _counts(whole):
+        for test in unsettled:
+            looks.extend(test, count)
+        if count == whole:
+            return
+        judges = [judge for judge in judges if not judge.fails(tests)]
+        unsettled = [test for test in unsettled if not all(j.clears(test) for j in judges)]
+        if not unsettled:
+            return
+
+
+def _counts(whole: int) -> Iterator[int]:
+    count = STEP
+    while count < 0.9 * whole:
+        yield count
+        count += max(STEP, count // 3)
+    yield whole
+
+
+class _Judge:
+    """Makes one task's checks of the edits, on the images so far."""
+
+    def __init__(self, review: EditReview, clean: pd.DataFrame, looks: Looks) -> None:
+        self._review, self._looks = review, looks
+        before = task_probabilities(clean, looks.sample, review.task.name)
+        self._before = pd.DataFrame(before, looks.sample.index)
+        self._made: dict[tuple[str, int], list[Comparison]] = {}
+
+    def clears(self, test: str) -> bool:
+        return all(
+            not own.estimate.reason and own.limit.verdict(*own.estimate.interval(CLEAR_Z)) == "pass"
+            for own in self._comparisons(test)
+        )
+
+    def fails(self, tests: list[str]) -> bool:
+        """The edit that seems to fail the check gets all its images, and has to fail on those."""
+        (check, subject), whole = check_of(tests[0]), len(self._looks.sample)
+        while True:
+            comparisons = [own for test in tests for own in self._comparisons(test)]
+            finding = check.evaluate(comparisons, subject)
+            if not finding or finding.verdict != "fail":
+                return False
+            if self._looks.count(worst := finding.details["test"]) == whole:
+                return True
+            self._looks.extend(worst, whole)
+
+    def _comparisons(self, test: str) -> list[Comparison]:
+        if (key := (test, self._looks.count(test))) not in self._made:
+            predictions, review = self._looks.predictions(test), self._review
+            shown = self._looks.sample.loc[predictions.index]
+            rows = review.cases.positions(shown.index)
+            before = self._before.loc[shown.index].to_numpy()
+            after = task_probabilities(predictions, shown, review.task.name)
+            pair = Paired(rows[rows >= 0], before[rows >= 0], after[rows >= 0])
+            self._made[key] = review.comparisons(test, pair)
+        return self._made[key]

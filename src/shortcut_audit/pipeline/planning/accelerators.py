@@ -1,0 +1,77 @@
+"""Whether a study's networks get a GPU, and how a job asks a cluster for one."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from shortcut_audit.core.files import write_text
+from shortcut_audit.core.settings import Device
+from shortcut_audit.pipeline.planning.origin import RECORDS
+from shortcut_audit.pipeline.running.gpus import visible_gpus
+from shortcut_audit.pipeline.running.warm import LAUNCH
+
+# The solver takes this for the nodes' driver, which a login node does not have.
+ASSUMED_CUDA = "12.9"
+
+
+@dataclass(frozen=True)
+class Accelerators:
+    setting: Device
+    # Snakemake knows this only once it has read the Snakefile.
+    is_local: Callable[[], bool]
+    in_conda: bool = False
+    # The user's default resources.
+    defaults: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def are_used(self) -> bool:
+        """The host that submits to a cluster cannot see whether that has GPUs."""
+        if self.setting != "auto":
+            return self.setting != "cpu"
+        if not self.is_local():
+            return self._has_gres or bool({"gpu_model", "gpu_partition"} & set(self.defaults))
+        return bool(visible_gpus()) and (self.in_conda or not self.obstacle)
+
+    @property
+    def are_idle(self) -> bool:
+        """Whether this machine has a GPU that `auto` cannot use."""
+        is_open = self.setting == "auto" and self.is_local() and not self.in_conda
+        return is_open and bool(visible_gpus()) and bool(self.obstacle)
+
+    @cached_property
+    def obstacle(self) -> str:
+        """Asks torch in another process, which takes seconds. Only a job that is to run does."""
+        answer = subprocess.run([sys.executable, LAUNCH, "--probe"], capture_output=True, text=True)
+        return (answer.stdout.strip() or "the CPU") if answer.returncode else ""
+
+    def requests(self, is_network: bool) -> dict[str, Callable[..., int | str | None]]:
+        """The defaults that concern a GPU apply to the jobs that run a network, and to no other."""
+
+        def gpu(wildcards: object) -> int:
+            return int(is_network and not self._has_gres and self.are_used)
+
+        if not is_network:
+            dropped = {"gpu_model", *["gres"] * self._has_gres} & set(self.defaults)
+            return {"gpu": gpu} | dict.fromkeys(dropped, lambda wildcards: None)
+        if partition := self.defaults.get("gpu_partition"):
+            return {"gpu": gpu, "slurm_partition": lambda wildcards: partition}
+        return {"gpu": gpu}
+
+    def environment(self, plain: Path) -> Path:
+        """The conda environment for networks. Without a GPU in sight, conda takes a CPU's torch."""
+        if not (self.in_conda and self.setting == "cuda"):
+            return plain
+        write_text(
+            plain.read_text("utf-8").replace("- pytorch ", "- pytorch-gpu "),
+            file := RECORDS.absolute() / "torch-cuda.yaml",
+        )
+        os.environ.setdefault("CONDA_OVERRIDE_CUDA", ASSUMED_CUDA)
+        return file
+
+    @property
+    def _has_gres(self) -> bool:
+        return "gpu" in self.defaults.get("gres", "")

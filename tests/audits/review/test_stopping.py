@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import torch
+from flipping import COUNT, outcome, raised, swapped
+from worlds import network, world
+
+from shortcut_audit.api import audit
+
+HARMLESS = {f"gamma={n}": (raised, 0) for n in range(5)}
+
+
+def test_harmless_edits_pass_on_a_third_of_the_images():
+    (finding,), counts = outcome(HARMLESS, 0)
+    assert finding.verdict == "pass"
+    assert set(counts) == {120}
+
+
+def test_one_sure_failure_stops_the_others_and_is_measured_on_all_images():
+    edits = HARMLESS | {"blur=2": (raised, 0.45)}
+    ((finding,), counts), ((whole,), _) = (outcome(edits, 0, stops) for stops in (True, False))
+    assert counts.tolist() == [40] * 5 + [COUNT]
+    assert (finding.verdict, finding.details) == ("fail", whole.details)
+
+
+def test_each_marker_is_settled_by_itself():
+    findings, counts = outcome({"marked-a": (raised, 0.45), "marked-b": (raised, 0)} | HARMLESS, 0)
+    assert [finding.verdict for finding in findings] == ["fail", "pass", "pass"]
+    assert counts.tolist() == [COUNT] + [120] * 6
+
+
+@pytest.mark.parametrize("edit", [(raised, 0.1), (swapped, 0.15)])
+def test_at_the_limit_stopping_hardly_ever_changes_the_verdict(edit):
+    verdicts = np.array(
+        [
+            [outcome({"blur=2": edit}, seed, stops)[0][0].verdict for stops in (True, False)]
+            for seed in range(40)
+        ]
+    )
+    assert (verdicts[:, 0] != verdicts[:, 1]).sum() <= 1
+    assert ((verdicts[:, 0] == "fail") <= (verdicts[:, 1] == "fail")).all()
+
+
+@pytest.mark.parametrize("stop_early", [True, False])
+def test_an_audit_shows_each_image_once_and_then_few_edited_ones(stop_early):
+    known, model, shown = world(800), network(), []
+    model.register_forward_pre_hook(lambda _, inputs: shown.extend(inputs[0].flatten(1)))
+    result = audit(
+        model, known.images, known.labels, output="logits", stop_early=stop_early, progress=False
+    )
+    originals = {image.tobytes() for image in (torch.from_numpy(known.images) / 255).numpy()}
+    unedited = sum(image.numpy().tobytes() in originals for image in shown)
+    # A few more images try the model out. Six of the 35 tests leave a grey image as it is.
+    assert 800 <= unedited < 850
+    assert (len(shown) < 800 + 29 * 200) == stop_early == (len(shown) < 800 + 29 * 400)
+    assert (result.summary.query("metric == 'flipped'")["n"].min() < 400) == stop_early

@@ -1,0 +1,48 @@
+"""Edits with a known effect on a simulated model's decisions."""
+
+import numpy as np
+import pandas as pd
+from helpers import binary, samples_table
+from scipy.special import expit
+
+from shortcut_audit.audits.review.edits import EditReview, Paired
+from shortcut_audit.audits.review.evaluation import EvaluationSet
+from shortcut_audit.audits.review.stopping import Looks, Stopping
+from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.predictions import predictions_table, probabilities_in
+from shortcut_audit.core.tasks import Task
+
+COUNT, TASK = 400, Task(("class0", "class1"), 0.5)
+SAMPLES = samples_table([0, 1] * (COUNT // 2))
+CASES = EvaluationSet.of(SAMPLES, 0)
+
+
+def raised(logits, rise, random):
+    """This share of all images turns positive. The ranking stays as it is."""
+    # Half of the logits are negative, and they are spread evenly down to -1.
+    return logits + 2 * rise
+
+
+def swapped(logits, share, random):
+    """This share of the decisions changes, in either direction."""
+    return logits * np.where(random.random(COUNT) < share, -1, 1)
+
+
+def outcome(edits, seed, stops=True):
+    """The findings of edits such as {"blur=1": (raised, 0.1)}, and the images that each took."""
+    random = np.random.default_rng(seed)
+    logits = random.uniform(-1, 1, COUNT)
+    before = binary(expit(logits))
+    after = {
+        test: binary(expit(edit(logits, size, random))) for test, (edit, size) in edits.items()
+    }
+    looks = Looks(SAMPLES, lambda test, positions: after[test][positions])
+    if stops:
+        Stopping([(TASK, CASES)], predictions_table(SAMPLES, before), Limits()).run(looks, [*edits])
+    pairs = {}
+    for test in edits:
+        looks.extend(test, 0 if stops else COUNT)
+        rows = (table := looks.predictions(test)).index.to_numpy()
+        pairs[test] = Paired(rows, before[rows], probabilities_in(table, table))
+    _, findings = EditReview(CASES, TASK, Limits()).robustness(pairs)
+    return findings, pd.Series({test: looks.count(test) for test in edits})

@@ -1,0 +1,147 @@
+import json
+import os
+import re
+
+import pytest
+import torch
+import torchvision
+from helpers import HOME
+
+from shortcut_audit.models.perceptual_config import STANDARD_FILES
+from shortcut_audit.pipeline.planning.resources import KINDS
+from shortcut_audit.pipeline.planning.words import step_rules
+
+# These need a language model. tests/models/test_hub.py runs their networks on the simulated GPU.
+WITH_TEXTS = {"encode_texts", "propose_differences", "rank_differences"}
+BRIEF = {"width": 2, "training": {"epochs": 1, "steps_per_epoch": 2}}
+STEPS = {"width": 2, "steps": 2}
+ONE_MODEL = {
+    "name": "own",
+    "dataset": {"format": "phantom", "image_size": 24, "phantom": {"patients": 40}},
+    "audits": ["shortcut"],
+    "models": [{"name": "small", "seeds": [0, 1, 2], **BRIEF}],
+    "shortcut": {"markers": [{"size": 0.2}], "inject_p": [0]},
+}
+TRAINED = [f"results/own/models/shortcut/small/seed-{n}/unmarked.safetensors" for n in range(3)]
+NETWORK = """
+from torch import nn
+
+def build():
+    layers = nn.Conv2d(1, 3, 3), nn.ReLU(), nn.AdaptiveMaxPool2d(1), nn.Flatten()
+    return nn.Sequential(*layers, nn.Linear(3, 2))
+"""
+
+
+@pytest.fixture
+def with_a_gpu(project, monkeypatch, tmp_path):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setenv("PYTHONPATH", str(HOME / "tests"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    return project
+
+
+def simulate(project):
+    with (project.folder / "src/shortcut_audit/models/devices.py").open("a") as file:
+        file.write("from accelerator import find_device\n")
+
+
+def most_at_once(said, rule):
+    running = most = 0
+    for line in said.splitlines():
+        running += bool(re.match(rf" *(local)?rule {rule}:", line)) - (f"(Rule: {rule})" in line)
+        most = max(most, running)
+    return most
+
+
+def test_every_rule_that_runs_a_network_runs_on_a_gpu(with_a_gpu):
+    project, folder = with_a_gpu, with_a_gpu.folder
+    simulate(project)
+    torch.manual_seed(0)
+    vgg = torchvision.models.vgg.make_layers(torchvision.models.vgg.cfgs["D"])
+    torch.save(vgg.state_dict(prefix="features."), folder / STANDARD_FILES["lpips"])
+    (folder / "nets.py").write_text(NETWORK)
+    exec(NETWORK, built := {})
+    (theirs := built["build"]())[-1].weight.data *= 5
+    torch.save(theirs.state_dict(), folder / "theirs.pt")
+    scaling = {"size": 32, "channels": 1, "mean": 0.5, "std": 0.1}
+    external = {"name": "theirs", "factory": "nets.py:build", "weights": "theirs.pt"}
+    networks = [{"width": 2}, {"width": 3, "mode": "transfer"}]
+    project.use(
+        name="own",
+        device="cuda",
+        dataset={"format": "phantom", "image_size": 32, "phantom": {"patients": 260}},
+        shifts={"attribute": "scanner", "source": "A", "target": "B"},
+        models=[
+            {"name": "small", **BRIEF},
+            external | {"input": scaling, "output": "logits", "head": ["0", "1"]},
+        ],
+        review={"images": 20, "heat_maps": 10, "generator": STEPS},
+        repair={"model": "small", "attributes": "scanner", "trials": 1},
+        shortcut={"markers": [{"size": 0.15}], "inject_p": [0]},
+        generators=[{"kind": "hvae", "detail": True, **STEPS, "fine_tuning": {"steps": 2}}],
+        judge=BRIEF,
+        predictor=BRIEF,
+        counterfactuals={"lpips": str(folder), "minimality_steps": 2}
+        | {"composition_images": 2, "reversibility_images": 2},
+        stress={"label_judge": BRIEF},
+        explanations={"images": 2, "sampling": {"steps": 4}, "diffusion": STEPS, "guide": BRIEF}
+        | {"oracles": {"name": "oracle", **BRIEF}},
+        oodselect={"trials": 1, "permutations": 0}
+        | {"zoo": {"networks": networks, "runs": 5, "checkpoints": 1, "steps_per_checkpoint": 2}},
+    )
+    said = project.snakemake("--cores", "2", "--keep-going")
+    network_rules = {rule for rule, (_, kind) in step_rules().items() if KINDS[kind].network}
+    assert network_rules - set(re.findall(r"\(Rule: (\w+)\)", said)) == WITH_TEXTS
+    assert "Waiting for a GPU" not in said
+    receipts = (json.loads(f.read_text()) for f in folder.glob("results/own/jobs/receipts/*"))
+    assert {receipt["device"] for receipt in receipts} == {None, "a simulated GPU"}
+    assert "a simulated GPU" in (folder / "results/own/report.html").read_text()
+
+
+def test_snakemake_starts_one_job_for_each_gpu(with_a_gpu, monkeypatch):
+    simulate(with_a_gpu)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    with_a_gpu.use(**ONE_MODEL)
+    said = with_a_gpu.snakemake(*TRAINED, "--cores", "3")
+    assert most_at_once(said, "train_marked") == 2
+    assert "Waiting for a GPU" not in said
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch that cannot use CUDA")
+def test_beside_a_gpu_that_torch_cannot_use_all_cores_work_and_the_run_says_why(with_a_gpu):
+    with_a_gpu.use(**ONE_MODEL)
+    said = with_a_gpu.snakemake(*TRAINED, "--cores", "3")
+    assert re.search("has a GPU, but networks run on the CPU, because torch .* CUDA", said)
+    assert most_at_once(said, "train_marked") == 3
+    assert "Waiting for a GPU" not in said
+    receipts = with_a_gpu.folder.glob("results/own/jobs/receipts/*train_marked*")
+    assert {json.loads(f.read_text())["device"][:16] for f in receipts} == {"the CPU, because"}
+
+
+@pytest.mark.parametrize(
+    ("given", "for_networks"),
+    [
+        (["gpu_model=a100"], {"gpu=1", "gpu_model=a100", "slurm_partition=batch"}),
+        (["gres=gpu:a100:1"], {"gpu=0", "gres=gpu:a100:1", "slurm_partition=batch"}),
+        (["gpu_partition=fast"], {"gpu=1", "slurm_partition=fast"}),
+    ],
+)
+def test_one_default_resource_steers_the_networks_and_no_other_job(project, given, for_networks):
+    project.use(**ONE_MODEL, device="cuda")
+    plan = project.snakemake("-n", "--default-resources", "slurm_partition=batch", *given)
+    asked = dict(re.findall(r"^ *(?:local)?rule (\w+):\n(?:.+\n)*? +resources:(.*)", plan, re.M))
+    wanted = r"\b(?:gpu|gpu_model|gres|slurm_partition)=[^,]+"
+    assert set(re.findall(wanted, asked["train_marked"])) == for_networks
+    assert set(re.findall(wanted, asked["decode"])) == {"gpu=0", "slurm_partition=batch"}
+
+
+def test_with_cuda_conda_is_asked_for_that_build(monkeypatch, tmp_path):
+    from shortcut_audit.pipeline.planning.accelerators import Accelerators
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", {})
+    plain = HOME / "envs/torch.yaml"
+    assert Accelerators("auto", bool, in_conda=True).environment(plain) == plain
+    chosen = Accelerators("cuda", bool, in_conda=True).environment(plain)
+    assert set(chosen.read_text().split()) - set(plain.read_text().split()) == {"pytorch-gpu"}
+    assert os.environ["CONDA_OVERRIDE_CUDA"]
