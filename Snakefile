@@ -26,3 +26,4 @@ rule report:
     input:
         rules.write_report.output,
         rules.write_browser.output,
+        check_options,

@@ -10,7 +10,6 @@ import torchxrayvision as xrv
 from safetensors.torch import save_file
 
 from shortcut_audit.api import AuditError, load_classifier
-from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.classifier import new_classifier, save_classifier
 from shortcut_audit.models.config import Network

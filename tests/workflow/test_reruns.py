@@ -44,7 +44,8 @@ def test_editing_a_check_reruns_its_findings_and_trains_nothing(finished):
     finished.edit(f"{PACKAGE}/audits/review/criteria.py", '"Image quality"', '"Picture quality"')
     assert (
         finished.rules("-n")
-        == {"score_review", "join_review", "judge_findings"} | REPORTING | CASES
+        # The edits stop when their check is settled, so they depend on it.
+        == {"predict_edited", "score_review", "join_review", "judge_findings"} | REPORTING | CASES
     )
 
 

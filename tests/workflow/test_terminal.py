@@ -138,6 +138,7 @@ def test_init_reads_published_predictions_with_a_list_of_findings(real_data, tmp
         (["smoke", "--fail-on", "fail", "--rerun-triggers=mtime"], "With '--rerun-triggers', the"),
         (["smoke", "--strict", "--rerun-trig", "mtime"], "With '--rerun-triggers', the"),
         (["smoke", "--strict", "--profile", "."], "With '--touch', the"),
+        (["smoke", "--strict", "--quiet", "all", "--dry-r"], "Snakemake did not say that"),
         (["smoke", "--corse", "2"], "Snakemake refuses the options: unrecognized arguments"),
     ],
 )

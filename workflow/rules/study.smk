@@ -22,12 +22,13 @@ from shortcut_audit.pipeline.planning.fingerprints import package_fingerprint
 from shortcut_audit.pipeline.planning.inputs import DatasetWatch
 from shortcut_audit.pipeline.planning.jobs import Jobs
 from shortcut_audit.pipeline.planning.resources import ResourceRequests
+from shortcut_audit.pipeline.planning.options import tell_if_partial
 from shortcut_audit.pipeline.planning.origin import Origin
 from shortcut_audit.pipeline.planning.user_code import code_hashes, reader_digests
 from shortcut_audit.pipeline.running.gpus import visible_gpus
 from shortcut_audit.pipeline.running.locks import end_with_parent
 from shortcut_audit.pipeline.running.manifest import Manifest
-from shortcut_audit.pipeline.running.messages import RESULTS_ARE, STARTED, WATCHED
+from shortcut_audit.pipeline.running.messages import GATED, RESULTS_ARE, STARTED, WATCHED
 
 BUILT_IN = HOME / "config" / "config.yaml"
 try:
@@ -111,11 +112,19 @@ except AuditError as error:
     sys.exit(str(error))
 
 
+def check_options(wildcards):
+    """It stands among a target's inputs, since Snakemake has the options only as it plans."""
+    if IS_WATCHED:
+        tell_if_partial(workflow, IS_WATCHED == GATED)
+    return []
+
+
 def outputs_of(planned):
     return {str(file) for job in planned for file in job.output}
 
 
 onstart:
+    check_options(None)
     is_sound = jobs.check(workflow.local_exec)
     try:
         if is_sound or RESULTS.exists():

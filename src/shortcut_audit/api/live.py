@@ -17,13 +17,12 @@ from shortcut_audit.audits.discovery.meter import Meter
 from shortcut_audit.audits.discovery.sizes import EDITED_SHARE
 from shortcut_audit.audits.review.config import Review
 from shortcut_audit.audits.review.inference import (
-    clean_predictions,
     edited_conditions,
     edited_predictions,
     first_images,
-    read_tested,
 )
 from shortcut_audit.audits.review.outputs import ModelOutputs
+from shortcut_audit.audits.review.scoring import clean_predictions, read_tested
 from shortcut_audit.audits.review.stopping import Stopping
 from shortcut_audit.core.findings import Unexamined
 from shortcut_audit.core.limits import Limits

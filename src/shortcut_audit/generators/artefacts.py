@@ -15,7 +15,7 @@ from torch.nn.functional import unfold
 from shortcut_audit.core.progress import progress
 from shortcut_audit.data.conditions import Rows, to_float
 
-SIDE, STRIDE = 8, 4
+SIDE, STRIDE, BLOCK = 8, 4, 1000
 PATCH_SOURCE_IMAGES, REFERENCE_PATCHES = 1000, 20_000
 # Patches with more contrast are scaled down, or the sharpest edge would always be the strangest.
 FAINT_CONTRAST = 8 / 255
@@ -54,9 +54,7 @@ def strangest_places(
     for number, row in progress(enumerate(rows), len(rows), "searching images"):
         original = _patches(images[row], reference.device)
         patches = original if edited is None else _patches(edited[number], reference.device)
-        distances = torch.cat(
-            [torch.cdist(part, reference).amin(dim=1) for part in patches.split(256)]
-        )
+        distances = _nearest(patches, reference)
         scale, structure = patches.shape[1] ** 0.5, 1.0
         texture = distances.mean().item() / scale
         if edited is not None:
@@ -66,6 +64,16 @@ def strangest_places(
         centre = right * STRIDE + SIDE // 2, down * STRIDE + SIDE // 2
         places.append((distances.max().item() / scale, *centre, texture, structure))
     return pd.DataFrame(places, rows, COLUMNS)
+
+
+def _nearest(patches: Tensor, reference: Tensor) -> Tensor:
+    """Each patch's distance to the nearest real one. On a CPU, blocks of them stay in the cache."""
+    blocks = reference.split(BLOCK if reference.is_cpu else len(reference))
+    squares = [
+        torch.addmm(block.square().sum(dim=1), patches, block.T, alpha=-2).amin(dim=1)
+        for block in blocks
+    ]
+    return (torch.stack(squares).amin(dim=0) + patches.square().sum(dim=1)).clamp(min=0).sqrt()
 
 
 def _structure(image: NDArray[np.uint8], edited: NDArray[np.uint8]) -> float:

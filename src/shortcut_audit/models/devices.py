@@ -63,9 +63,9 @@ def _cuda_obstacle() -> str | None:
 @contextmanager
 def exact_arithmetic() -> Iterator[None]:
     """By default, CUDA convolves with 10 bits of mantissa, which moves probabilities by 0.01."""
-    cudnn: Any = torch.backends.cudnn
-    parts: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]
-    parts += [cudnn.conv, cudnn.rnn]
+    backends: Any = torch.backends
+    cudnn = backends.cudnn
+    parts = backends.cuda.matmul, backends.mkldnn.matmul, cudnn.conv, cudnn.rnn
     before = [part.fp32_precision for part in parts]
     choices = cudnn.benchmark, cudnn.deterministic
 

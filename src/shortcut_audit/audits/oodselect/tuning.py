@@ -43,8 +43,10 @@ def tuned_scores(
         count = min(TRIALS_AT_ONCE, search.trials - done)
         trials = [study.ask(SPACE) for _ in range(count) for study in studies]
         settings = {name: np.array([trial.params[name] for trial in trials]) for name in SPACE}
-        given = answers, fit.id_accuracy, tune, quotas.repeated(count)
-        scores, r = solve(*given, search.loss, search.steps, **settings)
+        problems = quotas.repeated(count)
+        scores, r = solve(
+            answers, fit.id_accuracy, tune, problems, search.loss, search.steps, **settings
+        )
         for row, (trial, loss) in enumerate(zip(trials, loss_of(r, search.loss), strict=True)):
             size_index = row % len(sizes)
             studies[size_index].tell(trial, loss)

@@ -1,4 +1,4 @@
-"""Runs a model on the original and the edited test images, for a study and for `audit`."""
+"""Runs a model on the edited test images, for a study and for `audit`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -9,13 +9,12 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from shortcut_audit.audits.review.sampling import PROBED_IMAGES, sampled_rows
+from shortcut_audit.audits.review.sampling import sampled_rows
 from shortcut_audit.audits.review.stopping import Looks, Stopping
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.metrics import Floats
-from shortcut_audit.core.predictions import CLEAN, custom_name, predictions_table, probabilities_in
+from shortcut_audit.core.predictions import CLEAN, custom_name, probabilities_in
 from shortcut_audit.data.conditions import Condition, Edit, Rows, to_uint8
-from shortcut_audit.data.samples import has_label
 from shortcut_audit.edits.config.markers import Marker
 from shortcut_audit.edits.config.perturbations import EditSpec
 from shortcut_audit.edits.custom import edits_of
@@ -23,24 +22,7 @@ from shortcut_audit.edits.markers import marker_edits
 from shortcut_audit.edits.perturbations import Perturbation
 from shortcut_audit.models.classifier import Classifier
 from shortcut_audit.models.devices import CPU
-from shortcut_audit.models.prediction import predict, probabilities_of
-from shortcut_audit.models.reading import Reader, Reading
-
-
-def read_tested(
-    classifier: Classifier, samples: pd.DataFrame, images: NDArray[np.uint8]
-) -> Reading:
-    """The one pass over the test images, with or without a label. It embeds those of the probes."""
-    rows = samples.index[samples["split"] == "test"]
-    probed = rows.get_indexer(sampled_rows(samples, PROBED_IMAGES).index)
-    return Reader(classifier)(Condition(images, rows.to_numpy()), probed)
-
-
-def clean_predictions(
-    classifier: Classifier, samples: pd.DataFrame, reading: Reading
-) -> pd.DataFrame:
-    rows = samples[samples["split"] == "test"]
-    return predictions_table(rows, probabilities_of(classifier, reading.outputs))[has_label(rows)]
+from shortcut_audit.models.prediction import predict
 
 
 def edited_conditions(

@@ -12,20 +12,18 @@ from typing import IO
 from rich.console import Console
 
 from shortcut_audit.cli.running.display import Display
-from shortcut_audit.cli.running.options import weakening_options
 from shortcut_audit.cli.running.transcript import Transcript
 from shortcut_audit.cli.running.verdicts import show_verdicts, verdicts_in
-from shortcut_audit.core.errors import AuditError, listing
+from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.extras import require_extra
 from shortcut_audit.core.home import HOME, SNAKEFILE
 from shortcut_audit.pipeline.planning.words import leading_targets, take_study
-from shortcut_audit.pipeline.running.messages import WATCHED
+from shortcut_audit.pipeline.running.messages import GATED, WATCHED
 from shortcut_audit.study.files import read_study_file
 
 GATE_STATUS, INTERRUPTED_STATUS = 3, 130
-# With no other options than these, Snakemake brings all results up to date.
-PLAIN = {"--cores", "-c", "--config"}
-GATED = {"fail": {"fail"}, "inconclusive": {"fail", "inconclusive"}}
+DRY_RUN = {"-n", "--dry-run", "--dryrun"}
+STOPPED = {"fail": {"fail"}, "inconclusive": {"fail", "inconclusive"}}
 
 
 def run_study(
@@ -33,27 +31,19 @@ def run_study(
 ) -> int:
     study, words = take_study(words)
     is_gated = bool(fail_on or strict)
-    snakemake = _snakemake(study, cluster)
-    is_plain = not any(word.startswith("-") and word not in PLAIN for word in words)
-    partial = [] if is_plain and not is_gated else weakening_options([*snakemake[3:], *words])
-    if is_gated and "--dry-run" in partial:
+    if is_gated and DRY_RUN & set(words):
         print("This is a dry run, so no verdict is checked.", file=sys.stderr)
         is_gated = False
-    if is_gated and partial:
-        raise AuditError(
-            f"With {listing(partial)}, the verdicts on disk may be outdated, so no gate "
-            "can rest on them. Leave out that option, or the gate."
-        )
     if is_gated:
         # Snakemake takes its targets only in one row.
         place = next((n for n, word in enumerate(words) if word in leading_targets(words)), 0)
         words.insert(place, "report")
-    command = [*snakemake, *words]
+    command = [*_snakemake(study, cluster), *words]
     console, transcript = Console(stderr=True, soft_wrap=True, highlight=False), Transcript()
     with TemporaryFile("w+", errors="replace") as printed:
-        status = _follow(command, transcript, None if verbose else printed, console)
+        status = _follow(command, is_gated, transcript, None if verbose else printed, console)
         printed.seek(0)
-        if not (status or transcript.is_a_run or verbose):
+        if not (status or transcript.is_a_run or verbose or is_gated):
             # This was a dry run, or another of Snakemake's listings.
             sys.stderr.writelines(transcript.lines)
             shutil.copyfileobj(printed, sys.stdout)
@@ -62,10 +52,15 @@ def run_study(
         return INTERRUPTED_STATUS
     if status:
         raise AuditError(transcript.failure())
-    if transcript.results and (is_gated or transcript.is_a_run):
+    if is_gated and not transcript.is_a_run:
+        raise AuditError(
+            "Snakemake did not say that the results are up to date, so no gate can rest on them. "
+            "Leave out the options that only list, or that silence it."
+        )
+    if transcript.results and transcript.is_a_run:
         # After a run for other targets, the verdicts on disk may be those of other settings.
         is_current = is_gated or transcript.has_judged or leading_targets(words) <= {"report"}
-        show_verdicts(transcript.results, is_current and not partial)
+        show_verdicts(transcript.results, is_current and not transcript.is_partial)
     return _gate(transcript.results, fail_on, strict) if is_gated else 0
 
 
@@ -83,10 +78,14 @@ def _snakemake(study: Path | None, cluster: str | None) -> list[str]:
 
 
 def _follow(
-    command: list[str], transcript: Transcript, printed: IO[str] | None, console: Console
+    command: list[str],
+    is_gated: bool,
+    transcript: Transcript,
+    printed: IO[str] | None,
+    console: Console,
 ) -> int:
     """Without a file for what Snakemake prints, all of its log is shown."""
-    environment = os.environ | {WATCHED: "1"}
+    environment = os.environ | {WATCHED: GATED if is_gated else "1"}
     streams = {"stdout": printed, "stderr": subprocess.PIPE}
     process = subprocess.Popen(command, env=environment, text=True, errors="replace", **streams)  # type: ignore[call-overload]
 
@@ -117,6 +116,6 @@ def _gate(results: Path | None, fail_on: str | None, strict: bool) -> int:
     if "model" not in roles:
         raise AuditError("The study has no finding to pass. Add `review` to its `audits`.")
     verdicts = {model["verdict"] for model in models.values()}
-    if fail_on and verdicts & GATED[fail_on]:
+    if fail_on and verdicts & STOPPED[fail_on]:
         return GATE_STATUS
     return int(strict and "fail" in verdicts)

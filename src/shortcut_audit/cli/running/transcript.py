@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from shortcut_audit.pipeline.planning.words import step_rules
-from shortcut_audit.pipeline.running.messages import INDENT, MESSAGE, RESULTS_ARE, STARTED
+from shortcut_audit.pipeline.running.messages import INDENT, MESSAGE, PARTIAL, RESULTS_ARE, STARTED
 
 # About how long a job of each kind takes, in jobs that only read and write tables.
 WEIGHTS = {"training": 25, "encoding": 15, "describing": 15, "inference": 5, "scores": 3}
@@ -35,6 +35,7 @@ class Transcript:
     results: Path | None = None
     # Whether Snakemake was to run jobs, and not only to list them.
     is_a_run: bool = False
+    is_partial: bool = False
     was_interrupted: bool = False
     planned: Counter[str] = field(default_factory=Counter)
     finished: Counter[str] = field(default_factory=Counter)
@@ -44,6 +45,9 @@ class Transcript:
     def read(self, line: str) -> None:
         if line.startswith(RESULTS_ARE):
             self.results = Path(line.removeprefix(RESULTS_ARE).rstrip("\n"))
+            return
+        if line.startswith(PARTIAL):
+            self.is_partial = True
             return
         self.lines.append(line)
         if line.startswith((STARTED, "Nothing to be done")):

@@ -110,10 +110,11 @@ class Jobs:
             "folder": str(self.manifest.folder),
             "outputs": list(output.keys()),
             "threads": threads,
+            "imports": _late_imports(self.study),
             "may_lease": self.planning or not self.accelerators.are_idle,
             "training": training | {"study": self.study.name},
         }
-        server = ["--server", self._server] if self._server and threads == 1 else []
+        server = ["--server", self._server] if self._server else []
         # With `exec`, the job is Snakemake's own child, and notices when that is killed.
         words = ["exec", self.python, LAUNCH, *server, "--setup", json.dumps(setup)]
         for name, paths in [*input.items(), *output.items()]:
@@ -130,11 +131,18 @@ def check_study(
     The check runs in a separate process, because it may import torch.
     """
     settings = {"study": study, "check_device": check_device, "thorough": thorough}
-    setup = json.dumps({"threads": min(os.cpu_count() or 1, 8)})
+    setup = json.dumps({"threads": min(os.cpu_count() or 1, 8), "imports": _late_imports(study)})
     start = [sys.executable, LAUNCH, *(["--server", server] if server else [])]
     with TemporaryDirectory() as folder:
         job = _argument(_description("check", None, settings, {}), Path(folder))
         return subprocess.call([*start, "--setup", setup, "--job", job]) == 0
+
+
+def _late_imports(study: Study) -> list[str]:
+    """What opening the study's networks imports. The warm server then does so once for all jobs."""
+    has_named = any(not (network.is_built_in or network.is_custom) for network in study.networks)
+    has_named = has_named or any(model.arch for model in study.external)
+    return ["shortcut_audit.models.external.pointer"] * bool(study.external) + ["timm"] * has_named
 
 
 def _argument(description: dict[str, Any], folder: Path) -> str:

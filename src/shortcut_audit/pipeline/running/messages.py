@@ -6,6 +6,9 @@ import re
 # The command sets this variable. The Snakefile then names its results, and ends with the command.
 WATCHED = "SHORTCUT_AUDIT_WATCHED"
 RESULTS_ARE, STARTED = "[run] The results are in ", "[run] Started."
+# The variable has this value if the exit status is to rest on the verdicts.
+GATED = "gated"
+PARTIAL = "[run] The options may leave results outdated."
 LEVELS = {logging.WARNING: "Warning: ", logging.ERROR: "Error: "}
 INDENT = "  "
 MESSAGE = re.compile(rf"^\[([^\]\n]*)\] (Warning: |Error: )?(.*(?:\n{INDENT}.*)*)", re.MULTILINE)

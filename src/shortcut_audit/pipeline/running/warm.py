@@ -22,7 +22,7 @@ from shortcut_audit.pipeline.running.locks import end_after
 
 LAUNCH = str(Path(__file__).with_name("launch.py"))
 GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
-# Libraries read these variables as they load, so only single-threaded jobs are served.
+# A pool of threads would not survive the fork, so each job starts its own.
 ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMEXPR")}
 
 
@@ -87,11 +87,17 @@ def serve(descriptor: int) -> int:
     return 0
 
 
+def _option(argv: list[str], name: str) -> dict[str, Any]:
+    return json.loads(argv[argv.index(name) + 1])
+
+
 def _import_for(argv: list[str]) -> None:
-    module = json.loads(argv[argv.index("--job") + 1])["module"]
+    job, setup = _option(argv, "--job"), _option(argv, "--setup")
     with contextlib.suppress(Exception):  # The job meets the error again, and reports it.
         importlib.import_module("shortcut_audit.pipeline.running.runner")
-        importlib.import_module(module)
+        importlib.import_module(job["module"])
+        for name in setup.get("imports", []) if "torch" in sys.modules else []:
+            importlib.import_module(name)
         if "shortcut_audit.models.optimisation" in sys.modules:
             # Each job's optimiser would spend a second on this import.
             importlib.import_module("torch._dynamo")
@@ -106,6 +112,7 @@ def _work(connection: socket.socket, streams: list[int], request: dict[str, Any]
         for number, stream in enumerate(streams):
             os.dup2(stream, number)
         os.environ.update(request["env"])
+        _use_threads(_option(request["argv"], "--setup")["threads"])
         tempfile.tempdir, descriptor = None, connection.fileno()
         # A pool's worker must not keep the connection open for a job that has died.
         os.register_at_fork(after_in_child=lambda: os.closerange(descriptor, descriptor + 1))
@@ -113,3 +120,13 @@ def _work(connection: socket.socket, streams: list[int], request: dict[str, Any]
         connection.sendall(bytes([run(request["argv"])]))
     finally:
         os._exit(0)
+
+
+def _use_threads(count: int) -> None:
+    """The libraries that are loaded have read the server's variables, and not the job's."""
+    if count > 1:
+        from threadpoolctl import threadpool_limits
+
+        threadpool_limits(count)
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(count)

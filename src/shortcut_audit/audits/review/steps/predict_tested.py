@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from shortcut_audit.audits.review.inference import clean_predictions, read_tested
+from shortcut_audit.audits.review.scoring import clean_predictions, read_tested
 from shortcut_audit.core.files import write_array
 from shortcut_audit.core.predictions import CLEAN, write_predictions
 from shortcut_audit.core.settings import Device
