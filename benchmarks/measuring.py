@@ -32,7 +32,7 @@ def time_and_memory(work, *arguments):
         running, peak = pool.submit(seconds, work, *arguments), 0
         while not running.done():
             peak = max(peak, sum(map(own_memory, [process, *process.children(recursive=True)])))
-            time.sleep(0.05)
+            time.sleep(0.25)
     return running.result(), peak / 1e6
 
 

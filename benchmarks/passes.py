@@ -34,11 +34,11 @@ MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
 def pictures(task, count, seed):
-    """Beyond the number of real images, they come again turned and cropped."""
+    """Beyond the number of real images, they come again turned and cropped. The seed 0 fits."""
     root, random = data("ham10000"), np.random.default_rng(seed)
     table = pd.read_csv(next(root.glob("*metadata*"))).query("dx in ('mel', 'nv')")
-    lesions = table["lesion_id"].unique()[: 2 * FITTED]
-    table = table[table["lesion_id"].isin(lesions) == (seed == 0)].sample(frac=1, random_state=0)
+    table = table.sample(frac=1, random_state=0)
+    table = table[table["lesion_id"].isin(table["lesion_id"][:FITTED]) == (seed == 0)]
     files = {file.stem: file for file in root.rglob("ISIC_*.jpg")}
     for number in range(count):
         row, turns = table.iloc[number % len(table)], number // len(table)

@@ -10,6 +10,7 @@ from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.stopping import Looks, Stopping
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.predictions import predictions_table, probabilities_in
+from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.tasks import Task
 
 COUNT, TASK = 400, Task(("class0", "class1"), 0.5)
@@ -38,7 +39,8 @@ def outcome(edits, seed, stops=True):
     }
     looks = Looks(SAMPLES, lambda test, positions: after[test][positions])
     if stops:
-        Stopping([(TASK, CASES)], predictions_table(SAMPLES, before), Limits()).run(looks, [*edits])
+        clean = predictions_table(SAMPLES, before)
+        Stopping(SAMPLES, [(TASK, CASES)], clean, Limits(), Requirements()).run(looks, [*edits])
     pairs = {}
     for test in edits:
         looks.extend(test, 0 if stops else COUNT)

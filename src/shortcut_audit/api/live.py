@@ -91,7 +91,8 @@ def live_result(
             labelled.require_unambiguous(classifier.adapter.gives_logits)
             clean = clean_predictions(classifier, samples, reading)
             judged_on = [(given.task, given.cases) for given in tasks]
-            stopping = Stopping(judged_on, clean, limits) if options.stop_early else None
+            rule = Stopping(samples, judged_on, clean, limits, labelled.requirements)
+            stopping = rule if options.stop_early else None
             edited = edited_predictions(classifier, samples, clean, conditions, stopping)
             found = members = None
             if search := options.discovery:

@@ -5,6 +5,7 @@ from flipping import COUNT, outcome, raised, swapped
 from worlds import network, world
 
 from shortcut_audit.api import audit
+from shortcut_audit.edits.config.perturbations import Perturbations
 
 HARMLESS = {f"gamma={n}": (raised, 0) for n in range(5)}
 
@@ -53,3 +54,22 @@ def test_an_audit_shows_each_image_once_and_then_few_edited_ones(stop_early):
     assert 800 <= unedited < 850
     assert (len(shown) < 800 + 29 * 200) == stop_early == (len(shown) < 800 + 29 * 400)
     assert (result.summary.query("metric == 'flipped'")["n"].min() < 400) == stop_early
+
+
+def test_edits_stop_by_the_threshold_that_the_review_chooses():
+    """No score is near 0.5, where every edit would look harmless."""
+    random, labels = np.random.default_rng(0), np.arange(400) % 2
+    levels = 100 + 40 * labels + random.integers(-25, 26, 400)
+    images = np.broadcast_to(levels[:, None, None], (400, 16, 16)).astype(np.uint8)
+    result = audit(
+        lambda batch: 4 * batch[..., 8, 8] - 8,
+        images,
+        labels,
+        output="logits",
+        perturbations={kind: [] for kind, _ in Perturbations()} | {"brightness": [1.04]},
+        discovery=False,
+        progress=False,
+    )
+    flipped = result.summary.query("metric == 'flipped' and test == 'brightness=1.04'").iloc[0]
+    assert flipped["threshold"] < 0.01 < 0.05 < flipped["value"]
+    assert flipped["n"] == 400

@@ -19,7 +19,9 @@ from shortcut_audit.core.checks import CLEAR_Z, Comparison
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.predictions import predictions_table
+from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.tasks import Task
+from shortcut_audit.core.thresholds import operating_points
 from shortcut_audit.data.scores import task_probabilities
 
 # The looks are this many images apart, or a third of the images so far if that is more.
@@ -50,21 +52,29 @@ class Looks:
 
 @dataclass(frozen=True)
 class Stopping:
+    samples: pd.DataFrame
     # Each task with its test images.
     tasks: Sequence[tuple[Task, EvaluationSet]]
     clean: pd.DataFrame
     limits: Limits
+    requirements: Requirements
 
     def run(self, looks: Looks, tests: Sequence[str]) -> None:
         by_check = defaultdict(list)
         for test in tests:
             by_check[check_of(test)].append(test)
-        judges = [
-            _Judge(EditReview(cases, task, self.limits), self.clean, looks)
-            for task, cases in self.tasks
-        ]
+        judges = [_Judge(self._review(*own), self.clean, looks) for own in self.tasks]
         for shared in by_check.values():
             _settle(looks, shared, judges)
+
+    def _review(self, task: Task, cases: EvaluationSet) -> EditReview:
+        """The edits are judged at the threshold that the review will take."""
+        scored = (
+            cases.labels,
+            task_probabilities(self.clean, self.samples.loc[cases.index], task.name),
+        )
+        point, *_ = operating_points(task, *scored, self.requirements, self.limits)
+        return EditReview(cases, point, self.limits)
 
 
 def _settle(looks: Looks, tests: list[str], judges: list["_Judge"]) -> None:

@@ -17,7 +17,9 @@ from shortcut_audit.generators.mechanisms.layers import folded, unfolded, zeroed
 # What is left out is this many times fainter than an image.
 GAIN = 16
 # With this weight of the KL term and this rounding of the error, about a grey level is kept.
-BETA, ROUNDING = 0.25, 1 / 255
+BETA, ROUNDING = 0.1, 1 / 255
+# Its errors are small beside the other levels', so that fine-tuning would give them up first.
+WEIGHT = 3
 
 
 class Detail(nn.Module):
@@ -39,7 +41,8 @@ class Detail(nn.Module):
         coarse, state = coarse.detach(), state.detach()
         mean, log_sigma = self.encode(images, coarse, state), self.log_sigma(state).clamp(-7, 1)
         drawn = self.decode(mean + log_sigma.exp() * torch.randn_like(mean), coarse, state)
-        return fit_of(images, drawn, ROUNDING) + BETA * divergence(mean, log_sigma) / NOMINAL_PIXELS
+        rate = divergence(mean, log_sigma) / NOMINAL_PIXELS
+        return WEIGHT * (fit_of(images, drawn, ROUNDING) + BETA * rate)
 
 
 class Gated(nn.Module):

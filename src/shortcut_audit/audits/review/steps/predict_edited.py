@@ -19,6 +19,7 @@ from shortcut_audit.core.files import write_array
 from shortcut_audit.core.folders import predictions_in
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.predictions import CLEAN, predictions_table, write_predictions
+from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.settings import Device
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.conditions import Condition
@@ -37,7 +38,9 @@ def main(
     perturbations: dict[str, EditSpec],
     count: int,
     threshold: Thresholds,
-    limits: Limits | None,
+    stop_early: bool,
+    limits: Limits,
+    requirements: Requirements,
     seed: int,
     device: Device,
     checkpoint: Path,
@@ -50,10 +53,7 @@ def main(
     counterfactuals: Sequence[Path] = (),
     recipe: Path | None = None,
 ) -> None:
-    """`counterfactuals` has folders that end in <attribute>/<fold>.
-
-    With `limits`, each edit stops once its check is settled.
-    """
+    """`counterfactuals` has folders that end in <attribute>/<fold>."""
     classifier = load_classifier(checkpoint).to(resolve_device(device))
     table, array = read_table(samples), open_images(images)
     conditions = edited_conditions(table, array, markers, perturbations, count, seed)
@@ -64,7 +64,7 @@ def main(
         (task, EvaluationSet.of(for_task(table, task.name), seed, attributes=[]))
         for task in tasks_of(table, threshold_of(threshold, recipe))
     ]
-    stopping = Stopping(tasks, clean, limits) if limits else None
+    stopping = Stopping(table, tasks, clean, limits, requirements) if stop_early else None
     for name, edited in edited_predictions(classifier, table, clean, conditions, stopping).items():
         write_predictions(edited, predictions / f"{name}.csv")
     parts = defaultdict(list)
