@@ -60,7 +60,7 @@ def test_edits_stop_by_the_threshold_that_the_review_chooses():
     """No score is near 0.5, where every edit would look harmless."""
     random, labels = np.random.default_rng(0), np.arange(400) % 2
     levels = 100 + 40 * labels + random.integers(-25, 26, 400)
-    images = np.broadcast_to(levels[:, None, None], (400, 16, 16)).astype(np.uint8)
+    images = np.broadcast_to(levels[:, None, None], (400, 32, 32)).astype(np.uint8)
     result = audit(
         lambda batch: 4 * batch[..., 8, 8] - 8,
         images,
