@@ -22,8 +22,8 @@ graph:
 generators:
   - {kind: vae, latents: 24, beta: 8, steps: 3500, batch_size: 64, learning_rate: 0.003,
      temperature: 0.1, fine_tuning: {steps: 600, learning_rate: 0.001, slack: 0.1}}
-  - {kind: hvae, width: 24, beta: 8, steps: 4000, learning_rate: 0.004,
-     temperature: 0.1, fine_tuning: {steps: 1000, learning_rate: 0.0015, slack: 0.12}}
+  - {kind: hvae, width: 24, beta: 8, steps: 4000, learning_rate: 0.004, detail: true,
+     temperature: 0.1, fine_tuning: {steps: 1200, learning_rate: 0.0015, slack: 0.2}}
   - {kind: gan, steps: 2500, batch_size: 64, temperature: 0}
   - {kind: flow, width: 24, steps: 4000, batch_size: 32, solver_steps: 10,
      noise_levels: [0.05, 40], guidance: {digit: 1.5}, fine_tuning: {steps: 250, batch_size: 12}}

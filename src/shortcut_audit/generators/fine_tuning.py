@@ -1,7 +1,7 @@
 """Counterfactual fine-tuning (De Sousa Ribeiro et al., ICML 2023).
 
 Frozen predictors should find the new attributes in a counterfactual, while a Lagrange multiplier
-holds the mechanism's own loss near what it was. For a category that did not change, the target
+holds the mechanism's own loss near what it was. For an attribute that did not change, the target
 is the predictor's output on the factual image, since its label would amplify it (Xia et al.,
 MICCAI 2024).
 """
@@ -33,7 +33,7 @@ from shortcut_audit.models.optimisation import Optimiser
 
 DAMPING, MULTIPLIER_RATE = 10, 0.5
 # The window is a share of the brighter pixels. The weight is that of an error of one deviation.
-MEDIAN_WINDOW, NUMBER_WEIGHT = 0.15, 6
+MEDIAN_WINDOW, INTENSITY_WEIGHT = 0.15, 6
 JITTER = Augment(shift=0.06)
 
 
@@ -156,9 +156,6 @@ def _attribute_loss(
     after: pd.Series,
     preservation: float,
 ) -> Tensor:
-    if not variable.levels:
-        reading = predictor(generated).softmax(dim=1) @ generated.new_tensor(variable.grid)
-        return _distance(variable, reading, after)
     kept = torch.tensor(((before == after) | before.isna()).to_numpy(), device=real.device)
     old, new = predictor(real).detach(), predictor(generated)
     targets = torch.where(
@@ -176,15 +173,9 @@ def _intensity_loss(variable: Variable, generated: Tensor, wanted: pd.Series) ->
     ranks = (torch.arange(levels.shape[1], device=levels.device) + 0.5) / counts
     near = (-(((ranks - 0.5) / MEDIAN_WINDOW) ** 2)).softmax(dim=1)
     smooth, exact = (near * levels).sum(dim=1), levels.gather(1, counts // 2)[:, 0]
-    return _distance(variable, smooth + (exact - smooth).detach(), wanted)
-
-
-def _distance(variable: Variable, reading: Tensor, wanted: pd.Series) -> Tensor:
-    """A number cannot be amplified, so its target is its value even if it did not change."""
-    known, values = (
-        reading.new_tensor(own.to_numpy(float)) for own in (wanted.notna(), wanted.fillna(0))
-    )
-    return NUMBER_WEIGHT * (known * (reading - values).abs()).mean() / variable.std
+    errors = smooth + (exact - smooth).detach() - generated.new_tensor(wanted.fillna(0).to_numpy())
+    known = generated.new_tensor(wanted.notna().to_numpy())
+    return INTENSITY_WEIGHT * (known * errors.abs()).mean() / variable.std
 
 
 def _relative_loss_increase(

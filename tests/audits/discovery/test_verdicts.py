@@ -203,7 +203,7 @@ def test_a_cue_is_found_among_several_classes():
     assert (members(result)["member"] == (known.cued == raises)).all()
 
 
-def test_it_costs_at_most_two_passes_and_can_be_left_out():
+def test_it_adds_under_a_third_of_a_pass_and_can_be_left_out():
     shown = []
 
     def counting(batch):
@@ -213,7 +213,7 @@ def test_it_costs_at_most_two_passes_and_can_be_left_out():
     for discovery in (True, False):
         shown.append(0)
         result = audited(counting, world(), discovery=discovery)
-    assert 640 < shown[0] - shown[1] <= 2 * 640
+    assert 100 < shown[0] - shown[1] < 640 / 3
     assert hidden(result).empty
     assert "Pass `discovery=True`." in set(result.unexamined["how"])
 
