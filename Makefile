@@ -6,7 +6,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 .PHONY: run test test-all lint benchmarks install
 
-BENCHMARKS ?= verdicts tables data training intervals selection own_model scaling kills \
+BENCHMARKS ?= verdicts tables data training intervals selection own_model passes stopping abduction scaling kills \
 	'pipeline planning' 'pipeline built-in' 'pipeline nih' \
 	discovery repair regressions new_site browser scanners shifts 'detection nih' 'detection ham10000'
 

@@ -10,6 +10,7 @@ from shortcut_audit.models.classifier import Classifier, Description
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.config import Definition
 from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.reading import Reader
 
 IMAGES = np.random.default_rng(0).integers(0, 100, (7, 3, 16, 16), np.uint8)
 ALL = Condition(IMAGES, np.arange(7))
@@ -67,3 +68,22 @@ def test_an_encoder_adds_its_layers_at_its_own_size():
     encoder = Classifier(convolutional(), Description("own.py:net", 0, [], 8, 3, [0], [1]))
     without, with_it = (Meter(wrapped(convolutional()), e)(ALL) for e in (None, encoder))
     assert with_it.activations.width == 2 * without.activations.width
+
+
+class LikeClip(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.texts = convolutional()[:-1], nn.Parameter(torch.randn(2, 6))
+
+    def forward(self, images):
+        return (self.texts @ self.body(images).T).T
+
+
+@pytest.mark.parametrize("batch", [None, 1])
+def test_embeddings_are_the_last_layers_inputs_only_if_those_follow_the_images(batch):
+    for network in (convolutional(), LikeClip()):
+        (classifier := wrapped(network)).batch = batch
+        reading = Reader(classifier)(ALL, np.array([6, 2]))
+        readable = network if isinstance(network, LikeClip) else network[:-1]
+        expected = readable(torch.from_numpy(IMAGES[[6, 2]]) / 255).detach().numpy()
+        assert reading.embeddings == pytest.approx(expected, abs=1e-5)

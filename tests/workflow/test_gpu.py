@@ -8,6 +8,7 @@ import torchvision
 from helpers import HOME
 
 from shortcut_audit.models.perceptual_config import STANDARD_FILES
+from shortcut_audit.pipeline.planning.accelerators import Accelerators
 from shortcut_audit.pipeline.planning.resources import KINDS
 from shortcut_audit.pipeline.planning.words import step_rules
 
@@ -119,25 +120,24 @@ def test_beside_a_gpu_that_torch_cannot_use_all_cores_work_and_the_run_says_why(
 
 
 @pytest.mark.parametrize(
-    ("given", "for_networks"),
+    ("setting", "given", "for_networks"),
     [
-        (["gpu_model=a100"], {"gpu=1", "gpu_model=a100", "slurm_partition=batch"}),
-        (["gres=gpu:a100:1"], {"gpu=0", "gres=gpu:a100:1", "slurm_partition=batch"}),
-        (["gpu_partition=fast"], {"gpu=1", "slurm_partition=fast"}),
+        ("cuda", "gpu_model=a100", "gpu=1 gpu_model=a100 slurm_partition=batch"),
+        ("cuda", "gres=gpu:1 gpu_model=a100", "gpu=0 gres=gpu:1 slurm_partition=batch"),
+        ("cuda", "gpu_partition=fast", "gpu=1 slurm_partition=fast"),
+        ("cpu", "gres=gpu:1 gpu_model=a100 gpu_partition=fast", "gpu=0 slurm_partition=batch"),
     ],
 )
-def test_one_default_resource_steers_the_networks_and_no_other_job(project, given, for_networks):
-    project.use(**ONE_MODEL, device="cuda")
-    plan = project.snakemake("-n", "--default-resources", "slurm_partition=batch", *given)
+def test_a_default_resource_steers_the_networks_alone(project, setting, given, for_networks):
+    project.use(**ONE_MODEL, device=setting)
+    plan = project.snakemake("-n", "--default-resources", "slurm_partition=batch", *given.split())
     asked = dict(re.findall(r"^ *(?:local)?rule (\w+):\n(?:.+\n)*? +resources:(.*)", plan, re.M))
     wanted = r"\b(?:gpu|gpu_model|gres|slurm_partition)=[^,]+"
-    assert set(re.findall(wanted, asked["train_marked"])) == for_networks
+    assert set(re.findall(wanted, asked["train_marked"])) == set(for_networks.split())
     assert set(re.findall(wanted, asked["decode"])) == {"gpu=0", "slurm_partition=batch"}
 
 
 def test_with_cuda_conda_is_asked_for_that_build(monkeypatch, tmp_path):
-    from shortcut_audit.pipeline.planning.accelerators import Accelerators
-
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(os, "environ", {})
     plain = HOME / "envs/torch.yaml"
@@ -145,3 +145,11 @@ def test_with_cuda_conda_is_asked_for_that_build(monkeypatch, tmp_path):
     chosen = Accelerators("cuda", bool, in_conda=True).environment(plain)
     assert set(chosen.read_text().split()) - set(plain.read_text().split()) == {"pytorch-gpu"}
     assert os.environ["CONDA_OVERRIDE_CUDA"]
+
+
+@pytest.mark.parametrize("named", [{"gpu": "1"}, {"gres": "gpu:1"}, {"gpu_partition": "fast"}, {}])
+def test_on_a_cluster_auto_takes_a_gpu_that_a_default_names(named, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", {})
+    plain, accelerators = HOME / "envs/torch.yaml", Accelerators("auto", lambda: False, True, named)
+    assert accelerators.are_used == (accelerators.environment(plain) != plain) == bool(named)

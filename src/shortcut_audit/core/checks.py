@@ -177,14 +177,19 @@ class Check:
         return Finding(self.name, self.role, verdict, title, reason, subject, **fields)
 
     def evaluate(
-        self, comparisons: Sequence[Comparison], subject: str | None = None, images: int = 0
+        self,
+        comparisons: Sequence[Comparison],
+        subject: str | None = None,
+        images: int = 0,
+        planned: int = 0,
     ) -> Finding | None:
         """The finding of the worst comparison, unless none was required and none was settled.
 
-        `images` counts the images that the comparisons were made on.
+        `images` counts the images that the comparisons were made on. If more were `planned` than
+        measured, the correction is for those.
         """
         measured = [comparison for comparison in comparisons if not comparison.estimate.reason]
-        z = corrected(Z_95, len(measured))
+        z = corrected(Z_95, max(len(measured), planned))
         outcomes = [comparison.outcome(z) for comparison in measured]
         if failed := [outcome for outcome in outcomes if outcome.verdict == "fail"]:
             return self._finding_of(max(failed, key=lambda outcome: outcome.sure_excess), subject)

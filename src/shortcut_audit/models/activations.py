@@ -27,12 +27,15 @@ class Activations:
     def __init__(self, classifier: Classifier, batch: Tensor) -> None:
         """A layer is of use if its rows follow the images when their order changes."""
         self._classifier, few = classifier, batch[: classifier.batch or SURVEYED_IMAGES]
-        before, after = (self._run(images)[-1] for images in (few, few.roll(1, 0)))
+        # One image has no order, so it is compared with a displaced copy.
+        others = few.roll(1, 0) if len(few) > 1 else few.roll(few.shape[-2] // 3, -2)
+        (_, last, before), (_, other_last, after) = map(self._run, (few, others))
+        self._has_embedding = _follows(last, other_last)
         # The first layer receives the image itself.
         usable = [
             number
             for number in before.keys() & after.keys()
-            if _is_rolled(before[number].means, after[number].means)
+            if (len(few) == 1 or _is_rolled(before[number].means, after[number].means))
             and (number or before[number].means.shape[1] > 3)
         ]
         chosen = (sorted(usable)[position] for position in sampled_layers(len(usable)))
@@ -43,7 +46,9 @@ class Activations:
         for images in batch.split(self._classifier.batch or len(batch)):
             scores, embedding, layers = self._run(images, self._layers)
             outputs.append(scores)
-            embeddings.append(embedding)
+            embeddings.append(
+                embedding if self._has_embedding and embedding is not None else scores
+            )
             # A network with branches may skip a layer for some batches.
             found = (
                 layers[number]
@@ -56,7 +61,7 @@ class Activations:
 
     def _run(
         self, images: Tensor, wanted: Collection[int] | None = None
-    ) -> tuple[Tensor, Tensor, dict[int, Features]]:
+    ) -> tuple[Tensor, Tensor | None, dict[int, Features]]:
         layers, numbers, size = {}, count(), self._classifier.batch or len(images)
         last = deque[Tensor](maxlen=1)
 
@@ -71,7 +76,7 @@ class Activations:
         with LayerInputs(note):
             outputs = self._classifier.outputs(images)
         maps = _as_maps(last[0], size) if last else None
-        embedding = outputs if maps is None else maps[: len(images)].float().mean(dim=(2, 3))
+        embedding = None if maps is None else maps[: len(images)].float().mean(dim=(2, 3))
         return outputs, embedding, layers
 
 
@@ -100,6 +105,13 @@ def _summed_up(maps: Tensor) -> Features:
     if maps.shape[-1] == 1:
         return replace(Features.empty(len(maps)), means=means)
     return Features(means, *(values.cpu().numpy() for values in peaks_of(maps)))
+
+
+def _follows(before: Tensor | None, after: Tensor | None) -> bool:
+    """A model like CLIP multiplies the other way round, and its last input is that of the texts."""
+    if before is None or after is None or torch.equal(before, after):
+        return False
+    return len(before) == 1 or _is_rolled(before.cpu().numpy(), after.cpu().numpy())
 
 
 def _is_rolled(before: np.ndarray, after: np.ndarray) -> bool:

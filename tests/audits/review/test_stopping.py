@@ -1,10 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from flipping import COUNT, outcome, raised, swapped
 from worlds import network, world
 
 from shortcut_audit.api import audit
+from shortcut_audit.audits.review.report.performance import sensitivity_table
 from shortcut_audit.edits.config.perturbations import Perturbations
 
 HARMLESS = {f"gamma={n}": (raised, 0) for n in range(5)}
@@ -21,6 +23,7 @@ def test_one_sure_failure_stops_the_others_and_is_measured_on_all_images():
     ((finding,), counts), ((whole,), _) = (outcome(edits, 0, stops) for stops in (True, False))
     assert counts.tolist() == [40] * 5 + [COUNT]
     assert (finding.verdict, finding.details) == ("fail", whole.details)
+    assert "stopped early" in finding.reason
 
 
 def test_each_marker_is_settled_by_itself():
@@ -73,3 +76,29 @@ def test_edits_stop_by_the_threshold_that_the_review_chooses():
     flipped = result.summary.query("metric == 'flipped' and test == 'brightness=1.04'").iloc[0]
     assert flipped["threshold"] < 0.01 < 0.05 < flipped["value"]
     assert flipped["n"] == 400
+
+
+def test_a_look_may_hold_no_label_of_a_rare_task():
+    known = world(400)
+    for start in range(0, 120, 12):
+        rare = np.full(400, np.nan)
+        rare[start : start + 12] = [0, 1] * 6
+        result = audit(
+            lambda batch: batch.mean(dim=(1, 2, 3))[:, None].expand(-1, 2),
+            known.images,
+            pd.DataFrame({"common": known.labels, "rare": rare}),
+            **{"output": "logits", "discovery": False, "progress": False},
+            perturbations={kind: [] for kind, _ in Perturbations()},
+        )
+        marker = result.findings.query("check == 'marker' and task == 'rare'")
+        assert marker["verdict"].item() != "pass"
+
+
+def test_the_report_gives_each_edit_its_own_number_of_images():
+    known = world(800)
+    result = audit(network(), known.images, known.labels, output="logits", progress=False)
+    (table,) = sensitivity_table(result.summary.query("model == 'model'"))
+    counts = result.summary.query("metric == 'flipped'").set_index("test")["n"]
+    shown = {row[0]: int(row[1]) for row in table.rows[1:]}
+    assert shown == counts[list(shown)].to_dict()
+    assert result.findings.query("check == 'perturbation'")["test"].item() in shown

@@ -82,7 +82,7 @@ def _reliance(estimate: Estimate) -> str:
 
 def _edit(estimate: Estimate) -> str:
     test = estimate.keys["test"]
-    opening = f"Under {test}, the worst of the edits,"
+    opening = f"Under {test},"
     if test.startswith(MARKED):
         opening = f"With the marker {test.removeprefix(MARKED)} added,"
     elif test.startswith(CUSTOM):

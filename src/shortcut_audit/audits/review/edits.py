@@ -64,6 +64,16 @@ def check_of(test: str) -> tuple[Check, str]:
     return criteria.PERTURBATION, "image quality"
 
 
+def finding_of(comparisons: Sequence[Comparison]) -> Finding | None:
+    """The comparisons share a check. Its correction counts those that stopping left unmeasured."""
+    check, subject = check_of(comparisons[0].estimate.keys["test"])
+    finding = check.evaluate(comparisons, subject, planned=len(comparisons))
+    has_stopped = len({comparison.estimate.n for comparison in comparisons}) > 1
+    if finding and finding.verdict == "fail" and has_stopped:
+        return finding.noting("Other perturbations were stopped early, and some may do more harm.")
+    return finding
+
+
 @dataclass(frozen=True)
 class EditReview:
     cases: EvaluationSet
@@ -85,7 +95,7 @@ class EditReview:
         for test, pair in edits.items():
             by_check[check_of(test)] += (comparisons := self.comparisons(test, pair))
             estimates += [comparison.estimate for comparison in comparisons]
-        findings = (check.evaluate(own, subject) for (check, subject), own in by_check.items())
+        findings = map(finding_of, by_check.values())
         return estimates, [finding for finding in findings if finding]
 
     def comparisons(self, test: str, pair: Paired) -> list[Comparison]:
@@ -101,8 +111,11 @@ class EditReview:
         cases, rows, keys = self.cases, pair.rows, {"test": test, "basis": EDITED}
         yield from self._rate_changes("rate_change", pair, keys)
         flips = self.task.decide(pair.before) != self.task.decide(pair.after)
-        share = Proportion(cases.bootstrap.mean(flips, rows), cases.groups_in(rows), len(rows))
-        yield Estimate("flipped", len(rows), share, None, keys | {"threshold": self.task.threshold})
+        share = None
+        if len(rows):
+            share = Proportion(cases.bootstrap.mean(flips, rows), cases.groups_in(rows), len(rows))
+        at_threshold = keys | {"threshold": self.task.threshold}
+        yield Estimate("flipped", len(rows), share, None if share else TOO_FEW, at_threshold)
         if min(groups := self._groups(rows)) < FEWEST_FOR_RATE:
             yield Estimate("auc_change", len(rows), None, TOO_FEW, keys)
             return

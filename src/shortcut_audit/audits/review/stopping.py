@@ -7,13 +7,13 @@ that fails it is not one that chance had raised.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.audits.review.edits import EditReview, Paired, check_of
+from shortcut_audit.audits.review.edits import EditReview, Paired, check_of, finding_of
 from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.core.checks import CLEAR_Z, Comparison
 from shortcut_audit.core.limits import Limits
@@ -26,6 +26,8 @@ from shortcut_audit.data.scores import task_probabilities
 
 # The looks are this many images apart, or a third of the images so far if that is more.
 STEP = 40
+# A look at more than this share of the images takes them all.
+LAST_SHARE = 0.9
 
 
 class Looks:
@@ -79,24 +81,20 @@ class Stopping:
 
 def _settle(looks: Looks, tests: list[str], judges: list["_Judge"]) -> None:
     """`tests` share one check, which each task's judge makes."""
-    whole, unsettled = len(looks.sample), tests
-    for count in _counts(whole):
-        for test in unsettled:
-            looks.extend(test, count)
-        if count == whole:
-            return
-        judges = [judge for judge in judges if not judge.fails(tests)]
-        unsettled = [test for test in unsettled if not all(j.clears(test) for j in judges)]
-        if not unsettled:
-            return
-
-
-def _counts(whole: int) -> Iterator[int]:
-    count = STEP
-    while count < 0.9 * whole:
-        yield count
+    whole, unsettled, count = len(looks.sample), tests, 0
+    while unsettled:
         count += max(STEP, count // 3)
-    yield whole
+        for test in unsettled:
+            looks.extend(test, count if count < LAST_SHARE * whole else whole)
+        # The images that one task asks for may change another's finding.
+        while suspect := next(filter(None, (judge.suspect(tests) for judge in judges)), None):
+            looks.extend(suspect, whole)
+        open_judges = [judge for judge in judges if not judge.failing(tests)]
+        unsettled = [
+            test
+            for test in tests
+            if looks.count(test) < whole and not all(judge.clears(test) for judge in open_judges)
+        ]
 
 
 class _Judge:
@@ -114,17 +112,15 @@ class _Judge:
             for own in self._comparisons(test)
         )
 
-    def fails(self, tests: list[str]) -> bool:
-        """The edit that seems to fail the check gets all its images, and has to fail on those."""
-        (check, subject), whole = check_of(tests[0]), len(self._looks.sample)
-        while True:
-            comparisons = [own for test in tests for own in self._comparisons(test)]
-            finding = check.evaluate(comparisons, subject)
-            if not finding or finding.verdict != "fail":
-                return False
-            if self._looks.count(worst := finding.details["test"]) == whole:
-                return True
-            self._looks.extend(worst, whole)
+    def failing(self, tests: list[str]) -> str | None:
+        """The edit that the check fails for, if it does."""
+        finding = finding_of([own for test in tests for own in self._comparisons(test)])
+        return finding.details["test"] if finding and finding.verdict == "fail" else None
+
+    def suspect(self, tests: list[str]) -> str | None:
+        """The failing edit, if it has yet to show that on all its images."""
+        test = self.failing(tests)
+        return test if test and self._looks.count(test) < len(self._looks.sample) else None
 
     def _comparisons(self, test: str) -> list[Comparison]:
         if (key := (test, self._looks.count(test))) not in self._made:

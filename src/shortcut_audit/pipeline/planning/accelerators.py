@@ -33,7 +33,7 @@ class Accelerators:
         if self.setting != "auto":
             return self.setting != "cpu"
         if not self.is_local():
-            return self._has_gres or bool({"gpu_model", "gpu_partition"} & set(self.defaults))
+            return self._are_named
         return bool(visible_gpus()) and (self.in_conda or not self.obstacle)
 
     @property
@@ -49,21 +49,28 @@ class Accelerators:
         return (answer.stdout.strip() or "the CPU") if answer.returncode else ""
 
     def requests(self, is_network: bool) -> dict[str, Callable[..., int | str | None]]:
-        """The defaults that concern a GPU apply to the jobs that run a network, and to no other."""
+        """The defaults that concern a GPU apply to the jobs that use one, and to no other."""
+        may_use = is_network and self.setting != "cpu"
 
         def gpu(wildcards: object) -> int:
-            return int(is_network and not self._has_gres and self.are_used)
+            return int(may_use and not self._has_gres and self.are_used)
 
-        if not is_network:
-            dropped = {"gpu_model", *["gres"] * self._has_gres} & set(self.defaults)
-            return {"gpu": gpu} | dict.fromkeys(dropped, lambda wildcards: None)
-        if partition := self.defaults.get("gpu_partition"):
-            return {"gpu": gpu, "slurm_partition": lambda wildcards: partition}
-        return {"gpu": gpu}
+        # SLURM would get a model with the count 0, or a GPU twice.
+        dropped = {
+            "gpu_model": self._has_gres or not may_use,
+            "gres": self._has_gres and not may_use,
+        }
+        requests: dict[str, Callable[..., int | str | None]] = {"gpu": gpu}
+        for name in (name for name in self.defaults if dropped.get(name)):
+            requests[name] = lambda wildcards: None
+        if may_use and (partition := self.defaults.get("gpu_partition")):
+            requests["slurm_partition"] = lambda wildcards: partition
+        return requests
 
     def environment(self, plain: Path) -> Path:
         """The conda environment for networks. Without a GPU in sight, conda takes a CPU's torch."""
-        if not (self.in_conda and self.setting == "cuda"):
+        is_cuda = self.setting == "cuda" or (self.setting == "auto" and self._are_named)
+        if not (self.in_conda and is_cuda):
             return plain
         write_text(
             plain.read_text("utf-8").replace("- pytorch ", "- pytorch-gpu "),
@@ -71,6 +78,11 @@ class Accelerators:
         )
         os.environ.setdefault("CONDA_OVERRIDE_CUDA", ASSUMED_CUDA)
         return file
+
+    @property
+    def _are_named(self) -> bool:
+        asks = self.defaults.get("gpu", "0") != "0"
+        return asks or self._has_gres or bool({"gpu_model", "gpu_partition"} & set(self.defaults))
 
     @property
     def _has_gres(self) -> bool:

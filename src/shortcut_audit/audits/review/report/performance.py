@@ -95,7 +95,9 @@ def sensitivity_table(summary: pd.DataFrame) -> Iterator[Table]:
     tests.sort(
         key=lambda of_test: (
             not of_test["test"].iloc[0].startswith((marked, custom)),
-            _worst(of_test, "auc_change")["value"],
+            # An edit that was not cleared early has had the most images.
+            -of_test["n"].max(),
+            -of_test["value"].abs().max(),
         )
     )
     rows = [
@@ -104,6 +106,7 @@ def sensitivity_table(summary: pd.DataFrame) -> Iterator[Table]:
             .iloc[0]
             .replace(marked, "The marker ", 1)
             .replace(custom, "The edit ", 1),
+            f"{of_test['n'].max():,}",
             estimate(_worst(of_test, "flipped"), PERCENT),
             *(
                 estimate(_worst(of_test, metric), SIGNED)
@@ -113,10 +116,8 @@ def sensitivity_table(summary: pd.DataFrame) -> Iterator[Table]:
         for of_test in tests[:MOST_EDITS]
     ]
     if rows:
-        caption = (
-            f"The markers and the worst perturbations, on {tests[0]['n'].max():,} test images."
-        )
-        yield Table(caption, ["Edit", "Decisions changed", "TPR and FPR", "AUC"], rows)
+        caption = "The markers, and the perturbations that needed most images or change most."
+        yield Table(caption, ["Edit", "Images", "Decisions changed", "TPR and FPR", "AUC"], rows)
 
 
 def _worst(rows: pd.DataFrame, metric: str) -> pd.Series:
