@@ -143,7 +143,7 @@ def test_with_cuda_conda_is_asked_for_that_build(monkeypatch, tmp_path):
     plain = HOME / "envs/torch.yaml"
     assert Accelerators("auto", bool, in_conda=True).environment(plain) == plain
     chosen = Accelerators("cuda", bool, in_conda=True).environment(plain)
-    assert set(chosen.read_text().split()) - set(plain.read_text().split()) == {"pytorch-gpu"}
+    assert set(chosen.read_text().split()) - set(plain.read_text().split()) == {"pytorch=*=cuda*"}
     assert os.environ["CONDA_OVERRIDE_CUDA"]
 
 

@@ -1,5 +1,6 @@
 """Whether a study's networks get a GPU, and how a job asks a cluster for one."""
 
+import json
 import os
 import subprocess
 import sys
@@ -45,8 +46,9 @@ class Accelerators:
     @cached_property
     def obstacle(self) -> str:
         """Asks torch in another process, which takes seconds. Only a job that is to run does."""
-        answer = subprocess.run([sys.executable, LAUNCH, "--probe"], capture_output=True, text=True)
-        return (answer.stdout.strip() or "the CPU") if answer.returncode else ""
+        job = {"module": "shortcut_audit.pipeline.steps.probe", "title": "probe", "settings": {}}
+        command = [sys.executable, LAUNCH, "--setup", "{}", "--job", json.dumps(job)]
+        return subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout.strip()
 
     def requests(self, is_network: bool) -> dict[str, Callable[..., int | str | None]]:
         """The defaults that concern a GPU apply to the jobs that use one, and to no other."""
@@ -73,7 +75,7 @@ class Accelerators:
         if not (self.in_conda and is_cuda):
             return plain
         write_text(
-            plain.read_text("utf-8").replace("- pytorch ", "- pytorch-gpu "),
+            plain.read_text("utf-8").replace("- pytorch ", "- pytorch=*=cuda*\n  - pytorch "),
             file := RECORDS.absolute() / "torch-cuda.yaml",
         )
         os.environ.setdefault("CONDA_OVERRIDE_CUDA", ASSUMED_CUDA)

@@ -32,12 +32,6 @@ def main(argv: list[str]) -> int:
     if argv[0] == "--serve":
         return serve(int(argv[1]))
     end_with_parent()
-    if argv[0] == "--probe":
-        from shortcut_audit.models.devices import CPU, find_device
-
-        device, description = find_device("auto")
-        print(description, flush=True)
-        return int(device == CPU)
     if argv[0] == "--server":
         _, address, *argv = argv
         if (status := hand_over(address, argv)) is not None:
