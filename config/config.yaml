@@ -34,4 +34,4 @@ review: {generator: {steps: 200}}
 judge: {training: {epochs: 4}}
 stress: {label_judge: {training: {epochs: 10}}}
 counterfactuals: {composition_images: 64, reversibility_images: 16, minimality_steps: 200}
-oodselect: {zoo: {runs: 15, checkpoints: 3, steps_per_checkpoint: 35}}
+oodselect: {zoo: {runs: 15, runs_per_job: 15, checkpoints: 3, steps_per_checkpoint: 80}}

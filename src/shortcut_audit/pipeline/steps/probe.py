@@ -1,0 +1,8 @@
+"""Prints why `auto` takes the CPU, or nothing if it takes a GPU."""
+
+from shortcut_audit.models.devices import CPU, find_device
+
+
+def main() -> None:
+    device, description = find_device("auto")
+    print(description if device == CPU else "")
