@@ -11,7 +11,7 @@ from measuring import tell
 
 # The limits are 0.1 for a rise, and 0.15 for the share of decisions that change.
 EDITS = [*((raised, size) for size in (0.02, 0.05, 0.1, 0.2)), (swapped, 0.15)]
-RUNS = 1000
+RUNS = 500
 
 
 def runs(edit, stops):

@@ -148,15 +148,11 @@ def test_the_solver_follows_the_flow_of_a_gaussian_both_ways():
 
 
 @each_variant
-def test_training_goes_on_after_a_kill_as_if_there_had_been_none(variant, tmp_path, device):
+def test_training_goes_on_after_a_kill_as_if_there_had_been_none(variant, tmp_path):
     settings = settings_of(variant, steps=30, width=16, batch_size=4, augment={"flip": True})
 
     def work(images):
-        return (
-            train_generator(SAMPLES, images, GRAPH, settings, 0, device)
-            .mechanism.cpu()
-            .state_dict()
-        )
+        return train_generator(SAMPLES, images, GRAPH, settings, 0, CPU).mechanism.state_dict()
 
     assert_resumes(work, IMAGES, tmp_path, (0.4, 0.97))
 
@@ -190,3 +186,16 @@ def test_detail_latents_keep_an_image_under_no_a_tiny_and_an_undone_intervention
         errors.append(np.array([255 * (end - batch).abs().mean() for end in ends]))
         assert 255 * (there - batch).abs().mean() > 15
     assert (errors[1] < 0.5 * errors[0]).all()
+
+
+@each_variant
+def test_each_kind_trains_resumes_and_draws_on_any_device(variant, tmp_path, device):
+    settings = settings_of(variant, steps=5, width=4, batch_size=4)
+    factual = values_of(SAMPLES, GRAPH)[:2]
+
+    def work(images):
+        generator = train_generator(SAMPLES, images, GRAPH, settings, 0, device)
+        (drawn,) = generator.counterfactuals(IMAGES, factual, factual.assign(site="B"))
+        return {"drawn": drawn, **generator.mechanism.cpu().state_dict()}
+
+    assert_resumes(work, IMAGES, tmp_path, [0.7])

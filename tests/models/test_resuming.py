@@ -33,8 +33,13 @@ def trained(images=IMAGES, device="cpu", **settings):
         {"adversarial": {}, "balanced": False},
     ],
 )
-def test_training_goes_on_after_a_kill_as_if_there_had_been_none(settings, tmp_path, device):
-    assert_resumes(lambda images: trained(images, device, **settings), IMAGES, tmp_path)
+def test_training_goes_on_after_a_kill_as_if_there_had_been_none(settings, tmp_path):
+    assert_resumes(lambda images: trained(images, **settings), IMAGES, tmp_path)
+
+
+def test_a_devices_own_random_state_goes_on_too(tmp_path, device):
+    settings = {"epochs": 2, "steps_per_epoch": 4}
+    assert_resumes(lambda images: trained(images, device, **settings), IMAGES, tmp_path, [0.3])
 
 
 def test_a_damaged_checkpoint_is_not_believed(tmp_path, caplog):
