@@ -4,6 +4,7 @@ import os
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -32,16 +33,17 @@ def time_and_memory(work, *arguments):
         running, peak = pool.submit(seconds, work, *arguments), 0
         while not running.done():
             peak = max(peak, sum(map(own_memory, [process, *process.children(recursive=True)])))
-            time.sleep(0.25)
+            time.sleep(0.5)
     return running.result(), peak / 1e6
 
 
 def own_memory(process):
+    """Pages that a fork shares with its parent count once, which they do not in the RSS."""
     try:
-        memory = process.memory_info()
-    except psutil.NoSuchProcess:
+        fields = Path(f"/proc/{process.pid}/smaps_rollup").read_text().split()
+        return 1024 * int(fields[fields.index("Pss_Anon:") + 1])
+    except (OSError, ValueError):  # The process has just ended.
         return 0
-    return memory.rss - getattr(memory, "shared", 0)
 
 
 def tell(what, value, least=None, most=None):

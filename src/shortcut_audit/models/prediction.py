@@ -12,6 +12,7 @@ from shortcut_audit.core.tasks import sigmoid_with_ranks
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.classifier import Classifier
 from shortcut_audit.models.feeding import batches_of
+from shortcut_audit.models.filling import Filling
 
 
 def predict(classifier: Classifier, condition: Condition) -> NDArray[np.float64]:
@@ -51,4 +52,7 @@ def outputs_of(
 ) -> Tensor:
     """Returns a row of outputs for each sample. The network gets a batch from each condition."""
     feeds = (batches_of(condition, device) for condition in conditions)
-    return torch.cat([network(*batches).cpu() for batches in zip(*feeds, strict=True)])
+    outputs = Filling(len(conditions[0]))
+    for batches in zip(*feeds, strict=True):
+        outputs.add(network(*batches).float().cpu().numpy())
+    return torch.from_numpy(outputs.array)

@@ -1,6 +1,6 @@
 """One pass of a model, which gives all that the audits read of an image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from shortcut_audit.models.activations import Activations
 from shortcut_audit.models.classifier import Classifier
 from shortcut_audit.models.features import Features, Table
 from shortcut_audit.models.feeding import batches_of
+from shortcut_audit.models.filling import Filling
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,15 @@ class Reader:
     def __call__(self, condition: Condition, embedded: NDArray[np.intp] | None = None) -> Reading:
         """Only the positions `embedded` keep their embeddings, which would fill the memory."""
         embedded = np.empty(0, np.intp) if embedded is None else embedded
-        is_kept, start = torch.from_numpy(np.isin(np.arange(len(condition)), embedded)), 0
-        outputs, embeddings, activations = [], [], []
+        is_kept, embeddings = np.isin(np.arange(len(condition)), embedded), Filling(len(embedded))
+        outputs, *activations = (Filling(len(condition)) for _ in range(1 + len(fields(Features))))
         for batch in batches_of(self.classifier.shown(condition), self.classifier.device):
             self._activations = self._activations or Activations(self.classifier, batch)
             scores, embedding, features = self._activations(batch)
-            outputs.append(scores)
-            embeddings.append(embedding[is_kept[start : start + len(batch)]])
-            activations.append(features)
-            start += len(batch)
-        kept = torch.cat(embeddings).numpy()[np.searchsorted(np.sort(embedded), embedded)]
-        return Reading(torch.cat(outputs), Features.stacked(activations), kept)
+            embeddings.add(embedding.numpy()[is_kept[outputs.filled :][: len(batch)]])
+            outputs.add(scores.numpy())
+            for filling, block in zip(activations, vars(features).values(), strict=True):
+                filling.add(block)
+        kept = embeddings.array[np.searchsorted(np.sort(embedded), embedded)]
+        layers = Features(*(filling.array for filling in activations))
+        return Reading(torch.from_numpy(outputs.array), layers, kept)
