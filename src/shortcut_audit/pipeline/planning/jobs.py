@@ -13,6 +13,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
@@ -105,14 +106,10 @@ class Jobs:
         return describe
 
     def command(self, wildcards: Wildcards, input: Any, output: Any, threads: int) -> str:
-        training = self.study.model_dump(include={"training_log", "checkpoint_seconds"})
-        setup = {
-            "folder": str(self.manifest.folder),
+        setup = self._common_setup | {
             "outputs": list(output.keys()),
             "threads": threads,
-            "imports": _late_imports(self.study),
             "may_lease": self.planning or not self.accelerators.are_idle,
-            "training": training | {"study": self.study.name},
         }
         server = ["--server", self._server] if self._server else []
         # With `exec`, the job is Snakemake's own child, and notices when that is killed.
@@ -121,6 +118,15 @@ class Jobs:
             if paths:
                 words += [f"--{name}", *([paths] if isinstance(paths, str) else paths)]
         return shlex.join(words)
+
+    @cached_property
+    def _common_setup(self) -> dict[str, Any]:
+        training = self.study.model_dump(include={"training_log", "checkpoint_seconds"})
+        return {
+            "folder": str(self.manifest.folder),
+            "imports": _late_imports(self.study),
+            "training": training | {"study": self.study.name},
+        }
 
 
 def check_study(
