@@ -9,7 +9,7 @@ from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.classifier import Classifier, Description
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.config import Definition
-from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.prediction import features_of, predict
 from shortcut_audit.models.reading import Reader
 
 IMAGES = np.random.default_rng(0).integers(0, 100, (7, 3, 16, 16), np.uint8)
@@ -87,3 +87,15 @@ def test_embeddings_are_the_last_layers_inputs_only_if_those_follow_the_images(b
         readable = network if isinstance(network, LikeClip) else network[:-1]
         expected = readable(torch.from_numpy(IMAGES[[6, 2]]) / 255).detach().numpy()
         assert reading.embeddings == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_features_are_never_the_texts_of_a_model_like_clip(tmp_path):
+    """It has two texts, which look like the features of two images."""
+    torch.jit.script(network := LikeClip()).save(file := tmp_path / "net.pt")
+    scaling = {"size": 16, "channels": 3, "mean": 0, "std": 1}
+    definition = Definition(name="m", weights=file, input=scaling, output="logits")
+    classifier = ExternalClassifier(definition, ["a", "b"], None)
+    expected = network(torch.from_numpy(IMAGES[:2]) / 255).detach().numpy()
+    features = features_of(classifier, Condition(IMAGES, np.arange(2)))
+    assert features.numpy() == pytest.approx(expected, abs=1e-5)

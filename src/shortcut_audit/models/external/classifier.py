@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
@@ -35,7 +35,7 @@ class ExternalClassifier(WrappedClassifier):
         input_spec = input_of(model.preprocessing, pipeline)
         size, channels = input_spec["size"], input_spec["channels"]
         scaling = size, channels, input_spec["mean"], input_spec["std"]
-        super().__init__(nn.Identity(), Description(model.name, 0, list(classes), *scaling))
+        super().__init__(Description(model.name, 0, list(classes), *scaling))
         loaded = opened(model, fetched, size, channels)
         self.network, self.definition, self.batch = loaded.network, model, loaded.batch
         self.fetched, self.has_tasks, self._order = fetched, tasks, input_spec["order"]

@@ -1,7 +1,5 @@
 """Puts a user's network behind the interface of a classifier."""
 
-from collections import deque
-from collections.abc import Callable
 from typing import Self
 
 import torch
@@ -9,11 +7,11 @@ from torch import Tensor, nn
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
+from shortcut_audit.models.activations import Activations
 from shortcut_audit.models.classifier import Classifier, Description
 from shortcut_audit.models.external.original_size import Transformed
 from shortcut_audit.models.external.outputs import TensorAdapter
 from shortcut_audit.models.external.transform import Transform
-from shortcut_audit.models.layers import LayerInputs
 
 
 class WrappedClassifier(Classifier):
@@ -23,10 +21,12 @@ class WrappedClassifier(Classifier):
     # The user's function from a picture to the network's input.
     transform: Transform | None = None
 
-    def __init__(self, network: nn.Module, description: Description) -> None:
+    def __init__(self, description: Description) -> None:
+        """A subclass sets `network` afterwards, so that the user's weights keep their layout."""
         super().__init__(nn.Identity(), description)
-        # The user's weights keep their layout, and so do the inputs until `choose_layout` is run.
-        self.network, self.channels_last = network, False
+        # The inputs keep theirs too, until `choose_layout` is run.
+        self.channels_last = False
+        self._activations: Activations | None = None
 
     @property
     def name(self) -> str:
@@ -45,21 +45,18 @@ class WrappedClassifier(Classifier):
     def logits(self, outputs: Tensor) -> Tensor:
         return self.adapter.logits(outputs)
 
-    def outputs(self, images: Tensor) -> Tensor:
-        return self._in_batches(
-            lambda batch: self.adapter.table_in(self.network(batch), len(batch)).float(), images
-        )
-
     def embed(self, images: Tensor) -> Tensor:
         """Returns the input of the network's last layer, or its outputs if no layer is found."""
-        return self._in_batches(self._features, images)
+        self._activations = self._activations or Activations(self, images)
+        return self._activations(images)[1]
 
-    def _in_batches(self, network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+    def outputs(self, images: Tensor) -> Tensor:
         inputs, rows = self._prepared(images), len(images)
         size = self.batch or rows
         padded = inputs[torch.arange(rows + -rows % size).clamp(max=rows - 1)]
         try:
-            return torch.cat([network(self._in_layout(b)) for b in padded.split(size)])[:rows]
+            answers = (self.network(self._in_layout(batch)) for batch in padded.split(size))
+            return torch.cat([self.adapter.table_in(own, size) for own in answers])[:rows].float()
         except (AuditError, torch.OutOfMemoryError):
             raise
         except Exception as error:  # It is the user's code.
@@ -71,12 +68,3 @@ class WrappedClassifier(Classifier):
     def _prepared(self, images: Tensor) -> Tensor:
         """Converts images in [0, 1], or what the transform made of them, to the network's input."""
         raise NotImplementedError
-
-    def _features(self, inputs: Tensor) -> Tensor:
-        layer_inputs = deque[Tensor](maxlen=1)
-        with LayerInputs(layer_inputs.append):
-            outputs = self.adapter.table_in(self.network(inputs), len(inputs))
-        features = (
-            layer_inputs[0] if layer_inputs and len(layer_inputs[0]) == len(inputs) else outputs
-        )
-        return (features if features.ndim == 2 else features.flatten(2).mean(dim=2)).float()

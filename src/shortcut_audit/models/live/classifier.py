@@ -35,7 +35,8 @@ class LiveClassifier(WrappedClassifier):
     def __init__(
         self, name: str, model: Callable[..., Any], images: Images, transform: Transformation | None
     ) -> None:
-        super().__init__(_Unregistered(model), Description(name, 0, [], 0, 0, [0], [1]))
+        super().__init__(Description(name, 0, [], 0, 0, [0], [1]))
+        self.network = _Unregistered(model)
         self.adapter = TensorAdapter(name, OutputSpec(), [], [])
         self._images = images
         self._transforms = {n: Transform(transform, n) for n in (1, 3) if transform}
@@ -119,8 +120,8 @@ class LiveClassifier(WrappedClassifier):
     def _prepared(self, images: Tensor) -> Tensor:
         return images.to(self._precision if images.is_floating_point() else None)
 
-    def _in_batches(self, network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-        outputs = super()._in_batches(network, images)
+    def outputs(self, images: Tensor) -> Tensor:
+        outputs = super().outputs(images)
         if not outputs.isfinite().all():
             raise AuditError(f"Some outputs of the model {self.name} are not numbers. {self.cure}")
         self.on_batch(len(images))
