@@ -68,8 +68,12 @@ class Condition:
             batch = augment(batch)
         return self.edit(batch, self.rows[positions]) if self.edit else batch
 
+    def batch_size(self, pixels: int) -> int:
+        """A batch's memory does not grow with the image size."""
+        return max(4, pixels // self.images.shape[-1] ** 2)
+
     def in_order(self) -> Iterator[Rows]:
-        """Yields all positions, in batches whose memory does not grow with the image size."""
-        size = max(4, PIXELS_PER_BATCH // self.images.shape[-1] ** 2)
+        """Yields all positions, in batches that suit a CPU."""
+        size = self.batch_size(PIXELS_PER_BATCH)
         for start in range(0, len(self), size):
             yield np.arange(start, min(start + size, len(self)))

@@ -23,7 +23,7 @@ def batches_of(condition: Condition, device: torch.device) -> Iterator[Tensor]:
     Edits see the same blocks on every device. Pictures of different shapes are never joined.
     """
     pixels = PIXELS_PER_BATCH * (1 if device.type == "cpu" else GPU_BATCH_FACTOR)
-    blocks, most = list(condition.in_order()), max(4, pixels // condition.images.shape[-1] ** 2)
+    blocks, most = list(condition.in_order()), condition.batch_size(pixels)
     waiting: list[Tensor] = []
     for block in progress(_read_ahead(condition, blocks, device), len(blocks), "blocks of images"):
         is_full = sum(map(len, waiting)) + len(block) > most

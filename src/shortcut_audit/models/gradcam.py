@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.classifier import Classifier
 from shortcut_audit.models.feeding import batches_of
+from shortcut_audit.models.filling import Filling
 
 
 def grad_cam(classifier: Classifier, condition: Condition, label: int) -> NDArray[np.float32]:
@@ -28,7 +29,7 @@ def grad_cam(classifier: Classifier, condition: Condition, label: int) -> NDArra
         activations[:] = [output.detach().requires_grad_()]
         return activations[0].clone()  # The next layer may work in place.
 
-    maps = []
+    maps = Filling(len(condition))
     with target_layer(classifier).register_forward_hook(start_graph), torch.enable_grad():
         for batch in batches_of(condition, classifier.device):
             logits = classifier(batch)
@@ -37,8 +38,9 @@ def grad_cam(classifier: Classifier, condition: Condition, label: int) -> NDArra
             features, gradients = (
                 _as_grid(t, classifier) for t in (activations[0].detach(), gradient)
             )
-            maps.append((features * gradients.mean(dim=(2, 3), keepdim=True)).sum(1).relu().cpu())
-    return torch.cat(maps).numpy()
+            weights = gradients.mean(dim=(2, 3), keepdim=True)
+            maps.add((features * weights).sum(1).relu().cpu().numpy())
+    return maps.array
 
 
 def target_layer(classifier: Classifier) -> nn.Module:

@@ -15,7 +15,7 @@ from shortcut_audit.core.predictions import CLEAN, marked_name
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.samples import examples_of, labelled
 from shortcut_audit.edits.config.markers import Marker
-from shortcut_audit.edits.markers import Stamp, marker_edits
+from shortcut_audit.edits.markers import Stamp
 from shortcut_audit.models.classifier import Classifier
 from shortcut_audit.models.gradcam import grad_cam
 
@@ -35,11 +35,12 @@ def mapped_evidence(
     stop_early: bool,
 ) -> tuple[dict[str, Maps], pd.DataFrame]:
     """Each condition's maps, which are NaN for an image that was not needed, and the energies."""
-    test, edits = labelled(samples, "test"), marker_edits(markers, samples)
+    test, stamps = labelled(samples, "test"), {m.name: Stamp(m, samples) for m in markers}
+    edits = {CLEAN: None} | {marked_name(name): stamp for name, stamp in stamps.items()}
     order = examples_of(test, len(test)).index.to_numpy()
     has_anatomy = len(anatomy) > 0 and any(anatomy[row].any() for row in order)
     cams: dict[str, Maps] = {}
-    parts: dict[str, list[pd.DataFrame]] = {marker.name: [] for marker in markers}
+    parts: dict[str, list[pd.DataFrame]] = {name: [] for name in stamps}
     for start in range(0, len(order), STEP):
         rows = np.sort(order[start : start + STEP])
         maps = {
@@ -47,17 +48,18 @@ def mapped_evidence(
             for name, edit in edits.items()
         }
         for name, values in maps.items():
-            blank = np.full((len(test), *values.shape[1:]), np.nan, np.float32)
-            cams.setdefault(name, blank)[test.index.get_indexer(rows)] = values
-        for marker in markers:
-            stamp, marked = Stamp(marker, samples), maps[marked_name(marker.name)]
+            if name not in cams:
+                cams[name] = np.full((len(test), *values.shape[1:]), np.nan, np.float32)
+            cams[name][test.index.get_indexer(rows)] = values
+        for name, stamp in stamps.items():
+            marked = maps[marked_name(name)]
             for block in Condition(images, rows).in_order():
                 own = rows[block]
                 body = anatomy[own, 0] if len(anatomy) else np.zeros((len(own), 1, 1), np.uint8)
                 regions = stamp.masks(own, images.shape[-1]), body
                 energies = image_energies(maps[CLEAN][block], marked[block], *regions)
-                ids = {"sample_id": samples["sample_id"].to_numpy()[own], "marker": marker.name}
-                parts[marker.name].append(energies.assign(**ids).set_axis(own))
+                ids = {"sample_id": samples["sample_id"].to_numpy()[own], "marker": name}
+                parts[name].append(energies.assign(**ids).set_axis(own))
         tables = [pd.concat(own).sort_index() for own in parts.values()]
         if stop_early and all(_is_precise(test, own, label, has_anatomy) for own in tables):
             break

@@ -40,7 +40,9 @@ def cases_table(samples: pd.DataFrame, model: str, scored: Scored) -> pd.DataFra
     others = rows[attribute_names(samples)]
     if scored.members is not None:
         others = others.join(as_attributes(scored.members, rows))
-    table = pd.concat(parts).join(others, rsuffix="_attribute").reset_index(drop=True)
+    table = pd.concat(parts)
+    others = others.rename(columns={name: f"{name}_attribute" for name in table})
+    table = table.join(others).reset_index(drop=True)
     return table[[*COLUMNS, *(name for name in table if name not in COLUMNS)]].astype(COLUMNS)
 
 
