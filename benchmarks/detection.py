@@ -23,19 +23,15 @@ from forecasting import in_folder, options
 from PIL import Image
 from torchvision.transforms.functional import gaussian_blur
 
-from shortcut_audit.api import load_study, read_table
-from shortcut_audit.audits.review.steps import predict_edited, predict_tested, score_review
+from shortcut_audit.api import read_table
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.conditions import Condition, to_uint8
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.config import Network, Training
 from shortcut_audit.models.examples import Examples
-from shortcut_audit.models.external.config import Definition
-from shortcut_audit.models.loading import load_classifier
 from shortcut_audit.models.prediction import predict
 from shortcut_audit.models.training import train
-from shortcut_audit.pipeline.steps.models import import_model
 
 HOME = Path(__file__).resolve().parents[1]
 DATASETS = {
@@ -84,14 +80,14 @@ def where_at_b(chosen, signed):
     )
 
 
-def snakemake(folder, study, target):
+def snakemake(folder, study, *targets):
     (file := folder / f"{study['name']}.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
     given = ["--snakefile", HOME / "Snakefile", "--configfile", file, "--cores", "all", "--quiet"]
-    subprocess.run([sys.executable, "-m", "snakemake", target, *given], cwd=folder, check=True)
+    subprocess.run([sys.executable, "-m", "snakemake", *targets, *given], cwd=folder, check=True)
 
 
 def prepare(name, folder, signed):
-    """Decodes the real images, writes the audited ones as a user's folder, and redraws them."""
+    """Decodes the real images, and writes the audited ones as a user's folder."""
     root, classes = DATASETS[name]
     root = Path(os.environ["SHORTCUT_AUDIT_DATA"], root).resolve()
     split = {"train": 0.38, "val": 0.02, "test": 0.6}
@@ -109,6 +105,36 @@ def prepare(name, folder, signed):
             )
     table = rows[["class_name", "group_id"]].assign(file=rows.index.astype(str) + ".png")
     table.assign(site=np.where(at_b[rows.index], "B", "A")).to_csv(folder / "audited/table.csv")
+
+
+def real_images(folder):
+    results = folder / "results/real"
+    return read_table(results / "samples.parquet"), open_images(results / "images.npy")
+
+
+def trained(folder, signed, strength, seed):
+    """Trains a model, and finds its true reliance by toggling the signature."""
+    torch.set_num_threads(1)
+    samples, images = real_images(folder)
+    classifier = new_classifier(Network(), "ab", images.shape, seed)
+    name = f"tied-{100 * strength:.0f}-{seed}"
+    if not (weights := folder / f"models/{name}.pt").exists():
+        planted = where_at_b(at_site_b(samples, strength, seed), signed)
+        examples = (Examples.of(samples, split, images, planted) for split in ("train", "val"))
+        train(classifier, *examples, TRAINING, seed)
+        torch.save(classifier.network.state_dict(), weights)
+    classifier.network.load_state_dict(torch.load(weights))
+    rows = samples.query("split == 'test'")
+    at_a, at_b = (
+        predict(classifier, Condition(images, rows.index.to_numpy(), edit))[:, 1] >= 0.5
+        for edit in (None, signed)
+    )
+    true = pd.Series(at_b.astype(int) - at_a, rows.index).groupby(rows["label"]).mean().mean()
+    return {"model": name, "strength": strength, "true": true}
+
+
+def audited(folder, classes, names):
+    """Each model's reliance as the pipeline finds it, and the difference seen on real images."""
     dataset = {
         "root": "audited",
         "metadata": "table.csv",
@@ -117,72 +143,19 @@ def prepare(name, folder, signed):
         "classes": {own: own for own in classes},
         "split": "test",
     }
-    # The models join later. A study needs one to be valid.
-    (folder / "none.pt").touch()
-    study = {"name": "audit", "dataset": dataset, "review": {"redraw": "site"}}
-    snakemake(
-        folder,
-        study | {"models": declared("none", "none.pt", 1)},
-        "results/audit/review/checks.parquet",
-    )
-
-
-def real_images(folder):
-    results = folder / "results/real"
-    return read_table(results / "samples.parquet"), open_images(results / "images.npy")
-
-
-def declared(name, weights, channels):
-    scaling = {"size": 64, "channels": channels, "mean": 0.5, "std": 0.25}
-    return {"name": name, "arch": "small_cnn", "weights": str(weights), "input": scaling}
-
-
-def trial(folder, signed, strength, seed):
-    """Trains a model and audits it with the pipeline's steps, less the time to start them."""
-    torch.set_num_threads(1)
-    (own := folder / f"models/{strength}-{seed}").mkdir(parents=True, exist_ok=True)
-    samples, images = real_images(folder)
-    if not (weights := own / "weights.pt").exists():
-        planted = where_at_b(at_site_b(samples, strength, seed), signed)
-        classifier = new_classifier(Network(), "ab", images.shape, seed)
-        examples = (Examples.of(samples, split, images, planted) for split in ("train", "val"))
-        train(classifier, *examples, TRAINING, seed)
-        torch.save(classifier.network.state_dict(), weights)
-
-    results, study = folder / "results/audit", load_study(folder / "audit.yaml")
-    table, array = results / "samples.parquet", results / "images.npy"
-    checkpoint, features, real, edited = (own / n for n in ("own", "f.npy", "real", "edited"))
-    model = Definition(**declared("own", weights, images.shape[1]))
-    # The images were written at the model's size, so the study's array is its own.
-    np.save(zooms := own / "zooms.npy", np.ones((len(open_images(array)), 2), np.float32))
-    given = table, results / "data/files.parquet", array, zooms, checkpoint, own / "known"
-    import_model.main(model, study.dataset.source, study.dataset.pixels, "cpu", *given)
-    predict_tested.main("cpu", checkpoint, table, array, real, features)
-    redrawn = sorted(results.glob("review/redrawn/site/*"))
-    predict_edited.main([], {}, 20, 0, "cpu", checkpoint, table, array, array, edited, own, redrawn)
-    settings = (
-        study.review,
-        [],
-        [*study.audit("review").counterfactual_specs.values()],
-        [],
-        study.limits,
-        study.requirements,
-        0,
-    )
-    outputs = [own / f"{name}.parquet" for name in ("summary", "findings", "unexamined")]
-    checks = results / "review/checks.parquet"
-    score_review.main("own", 0.5, *settings, table, checks, real, *outputs, edits=edited)
-    findings = read_table(outputs[1]).set_index("check")
-    found, observed = findings.loc["reliance"], findings.at["difference", "value"]
-
-    rows, classifier = samples.query("split == 'test'"), load_classifier(checkpoint)
-    at_a, at_b = (
-        predict(classifier, Condition(images, rows.index.to_numpy(), edit))[:, 1] >= 0.5
-        for edit in (None, signed)
-    )
-    true = pd.Series(at_b.astype(int) - at_a, rows.index).groupby(rows["label"]).mean().mean()
-    facts = {"strength": strength, "true": true, "observed": observed}
-    return facts | found[["value", "low", "high", "verdict"]].to_dict()
+    scaling = {"size": 64, "channels": real_images(folder)[1].shape[1], "mean": 0.5, "std": 0.25}
+    models = [
+        {"name": name, "arch": "small_cnn", "weights": f"models/{name}.pt", "input": scaling}
+        for name in names
+    ]
+    study = {"name": "audit", "dataset": dataset, "models": models, "audits": "review"}
+    review = {"review": {"redraw": "site", "images": 20}}
+    files = {name: f"results/audit/review/{name}/findings.parquet" for name in names}
+    snakemake(folder, study | review, *files.values())
+    print(read_table(folder / "results/audit/review/checks.parquet").to_string(), flush=True)
+    findings = pd.concat(read_table(folder / file) for file in files.values()).set_index("model")
+    found = findings.query("check == 'reliance'")[["value", "low", "high", "verdict"]]
+    return found.assign(observed=findings.query("check == 'difference'")["value"])
 
 
 def show(trials):
@@ -201,9 +174,9 @@ def show(trials):
 
 
 def measure(folder, dataset, signed):
-    (folder := folder / f"{dataset}-{signed.__name__}").mkdir(exist_ok=True)
+    folder /= f"{dataset}-{signed.__name__}"
+    (folder / "models").mkdir(parents=True, exist_ok=True)
     prepare(dataset, folder, signed)
-    print(read_table(folder / "results/audit/review/checks.parquet").to_string(), flush=True)
     strengths = STRENGTHS | MORE_STRENGTHS.get(dataset, {})
     runs = [
         (own, seed_for(str(own), n) % 10**6)
@@ -211,7 +184,8 @@ def measure(folder, dataset, signed):
         for n in range(count)
     ]
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        trials = pd.DataFrame(pool.map(partial(trial, folder, signed), *zip(*runs, strict=True)))
+        trials = pd.DataFrame(pool.map(partial(trained, folder, signed), *zip(*runs, strict=True)))
+    trials = trials.join(audited(folder, DATASETS[dataset][1], trials["model"]), on="model")
     trials.to_csv(folder / "trials.csv", index=False)
     show(trials)
 

@@ -12,7 +12,7 @@ import torchvision
 from measuring import seconds, tell
 from PIL import Image
 
-HOME, IMAGES = Path(__file__).resolve().parents[1], 5000
+IMAGES = 5000
 
 
 def write_inputs(folder):
@@ -37,13 +37,16 @@ def write_inputs(folder):
         for _ in range(30):
             network(batch.expand(-1, 3, -1, -1))
     torch.save(network.state_dict(), folder / "model.pt")
-    study = (HOME / "README.md").read_text().split("<<'END'\n")[1].partition("END\n")[0]
-    (folder / "audit.yaml").write_text(study)
+
+
+def audit(folder):
+    for words in ("init data/xrays model.pt --out own.yaml", "run own.yaml --cores 2"):
+        program = Path(sys.executable).with_name("shortcut-audit")
+        subprocess.run([program, *words.split()], cwd=folder, check=True)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         write_inputs(Path(scratch))
-        command = [Path(sys.executable).with_name("shortcut-audit"), "run", "audit.yaml"]
-        time = seconds(subprocess.run, [*command, "--cores", "2"], cwd=scratch, check=True)
+        time = seconds(audit, scratch)
     sys.exit(not tell("Seconds to the report", time, most=180))
