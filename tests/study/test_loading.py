@@ -30,6 +30,21 @@ def test_labels_stay_the_text_they_were(load):
     assert study.dataset.classes == {"no": ["No", "007"], "yes": ["1.10", "on"]}
 
 
+def test_choices_are_read_in_any_letter_case(load):
+    text = """
+        name: a
+        device: CUDA
+        audits: [Review, Shortcut]
+        dataset: {format: NIH, root: x, channels: Grey, split_map: {old: Train}}
+        generators: [VAE, {kind: HVAE, prior: Mediator}]
+        shortcut: {markers: [Side, {kind: Ruler, position: Center}]}
+        models:
+          - {name: own, weights: x.onnx, output: Logits,
+             input: {size: 64, mean: 0, std: 1, order: BGR}}
+    """
+    assert load(text) == load(text.lower())
+
+
 def test_data_root_overrides_the_root(load):
     assert str(load("name: a\ndataset: {root: x}", data_root="y").dataset.root) == "y"
 

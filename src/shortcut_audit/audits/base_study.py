@@ -83,7 +83,7 @@ class BaseStudy(Settings):
             return raw
         models = models if isinstance(models := raw.get("models"), list) else [models]
         tables = [isinstance(model, dict) and model.get("predictions") for model in models]
-        if not (tables and all(tables)) or dataset.get("format") == "phantom":
+        if not (tables and all(tables)) or str(dataset.get("format")).lower() == "phantom":
             return raw
         file = Path(str(dataset.get("metadata") or tables[0]))
         split = {} if (dataset.get("columns") or {}).get("split") else {"split": "test"}

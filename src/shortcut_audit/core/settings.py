@@ -1,7 +1,7 @@
 """Building blocks of the schema."""
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -35,11 +35,28 @@ class Settings(BaseModel):
                 f"Allowed: {', '.join(cls.model_fields)}."
             )
         # A key left empty, as when all its entries are commented out, takes its default.
-        return {key: value for key, value in raw.items() if value is not None}
+        stated = {key: value for key, value in raw.items() if value is not None}
+        return {key: _respelled(stated[key], cls.model_fields[key].annotation) for key in stated}
 
     def part(self, kind: type[Part]) -> Part:
         """Keeps only the keys of `kind`, so that a job depends on no others."""
         return kind(**{key: getattr(self, key) for key in kind.model_fields})
+
+
+def _respelled(value: Any, annotation: Any) -> Any:
+    """A choice such as `cuda` may be typed in any letter case."""
+    if not (choices := _choices(annotation)):
+        return value
+    if isinstance(value, list):
+        return [_respelled(item, annotation) for item in value]
+    if isinstance(value, dict) and get_origin(annotation) is dict:
+        return {key: _respelled(item, annotation) for key, item in value.items()}
+    return value.lower() if isinstance(value, str) and value.lower() in choices else value
+
+
+def _choices(annotation: Any) -> set[str]:
+    parts = get_args(annotation)
+    return set(parts) if get_origin(annotation) is Literal else set().union(*map(_choices, parts))
 
 
 def _file_safe(name: str) -> str:

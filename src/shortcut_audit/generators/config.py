@@ -154,7 +154,7 @@ def named_by_kind(entry: Any) -> Any:
     if not isinstance(entry, dict):
         return entry
     name = entry.get("name")
-    kind = entry.get("kind") or (name if name in KINDS else "local")
+    kind = str(entry.get("kind") or (name if name in KINDS else "local")).lower()
     if kind not in KINDS:
         raise ValueError(f"the kind {kind!r} is none of {listing(KINDS)}.")
     return entry | {"kind": kind, "name": name or kind}

@@ -248,7 +248,7 @@ class Split(Settings):
     @model_validator(mode="before")
     @classmethod
     def _all_test(cls, value: Any) -> Any:
-        is_all_test = value == "test" or value in [
+        is_all_test = str(value).lower() == "test" or value in [
             {"test": spelling} for spelling in (1, "1", "1.0")
         ]
         return {"train": 0, "val": 0, "test": 1} if is_all_test else value

@@ -61,7 +61,7 @@ class Marker(Settings):
             settings = {"kind": settings}
         if not isinstance(settings, dict):
             return settings
-        kind = str(settings.get("kind") or ("bitmap" if settings.get("file") else "corner"))
+        kind = str(settings.get("kind") or ("bitmap" if settings.get("file") else "corner")).lower()
         stated = {key: value for key, value in settings.items() if value is not None}
         return {"name": kind, "kind": kind, **DEFAULTS_BY_KIND.get(kind, {}), **stated}
 
@@ -69,7 +69,7 @@ class Marker(Settings):
     @classmethod
     def _a_place(cls, position: Any, handler: ValidatorFunctionWrapHandler) -> Any:
         try:
-            return handler("centre" if position == "center" else position)
+            return handler("centre" if str(position).lower() == "center" else position)
         except ValidationError:
             places = ", ".join(get_args(Place))
             raise ValueError(f"{position!r} is none of {places}, nor [x, y] from 0 to 1.") from None
