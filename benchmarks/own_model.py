@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import torch
 import torchvision
+import yaml
 from measuring import seconds, tell
 from PIL import Image
 
-IMAGES = 5000
+IMAGES, SIZE = 5000, 64
 
 
 def write_inputs(folder):
@@ -32,7 +33,7 @@ def write_inputs(folder):
         Image.fromarray(pixels).resize((1024, 1024), Image.Resampling.BILINEAR).save(root / name)
     # Its batch statistics come from such images, so that its answers vary.
     network = torchvision.models.resnet18(num_classes=2)
-    batch = torch.nn.functional.interpolate(torch.tensor(coarse[:16, None]) / 64 - 2, 64)
+    batch = torch.nn.functional.interpolate(torch.tensor(coarse[:16, None]) / 64 - 2, SIZE)
     with torch.no_grad():
         for _ in range(30):
             network(batch.expand(-1, 3, -1, -1))
@@ -40,13 +41,18 @@ def write_inputs(folder):
 
 
 def audit(folder):
-    for words in ("init data/xrays model.pt --out own.yaml", "run own.yaml --cores 2"):
-        program = Path(sys.executable).with_name("shortcut-audit")
-        subprocess.run([program, *words.split()], cwd=folder, check=True)
+    program, file = Path(sys.executable).with_name("shortcut-audit"), folder / "own.yaml"
+    drafting = [program, "init", "data/xrays", "model.pt", "--out", file.name]
+    subprocess.run(drafting, cwd=folder, check=True)
+    # A checkpoint does not tell its size, so the user corrects the draft.
+    study = yaml.safe_load(file.read_text())
+    study["models"][0]["input"]["size"] = SIZE
+    file.write_text(yaml.safe_dump(study, sort_keys=False))
+    subprocess.run([program, "run", file.name, "--cores", "2"], cwd=folder, check=True)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         write_inputs(Path(scratch))
-        time = seconds(audit, scratch)
+        time = seconds(audit, Path(scratch))
     sys.exit(not tell("Seconds to the report", time, most=180))

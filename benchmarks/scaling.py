@@ -29,13 +29,14 @@ def measured(folder, patients):
         process = subprocess.Popen(command, cwd=folder, stderr=log, env=cold)
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
-            for job in psutil.Process(process.pid).children():
+            for job in psutil.Process(process.pid).children(recursive=True):
                 if "--job" in (words := job.cmdline()):
                     step = json.loads(words[words.index("--job") + 1])["module"].rpartition(".")[2]
                     peaks[step] = max(peaks.get(step, 0), own_memory(job) / 1e6)
         time.sleep(0.05)
     if process.returncode:
         sys.exit((folder / f"{study['name']}.log").read_text()[-3000:])
+    assert peaks, "No job's process was seen."
     results = folder / "results" / study["name"]
     steps = pd.DataFrame(Manifest(results).receipts()).groupby("step")[["cpu_seconds"]].sum()
     print(f"{len(np.load(results / 'images.npy', 'r')):,} images", flush=True)
@@ -44,9 +45,14 @@ def measured(folder, patients):
 
 def main(folder):
     few, many = measured(folder, 500), measured(folder, 5000)
-    growth = many["cpu_seconds"] / few["cpu_seconds"]
+    # The small study has too few test images to be searched. discovery.py measures that growth.
+    few = few.drop("discover")
+    growth = (many["cpu_seconds"] / few["cpu_seconds"]).dropna()
     table = few.join(many.add_suffix(" x10")).assign(growth=growth)
     print(table.sort_values("growth").round(1).to_string())
+    more = table["megabytes x10"] - table["megabytes"]
+    print(f"The largest growth in memory, in {more.idxmax()}: {more.max():.0f} MB")
+    print(f"The largest step needs {many['megabytes'].max():.0f} MB.")
     return tell(f"The steepest growth, in {growth.idxmax()}", growth.max(), most=12)
 
 
