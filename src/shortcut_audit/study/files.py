@@ -57,6 +57,7 @@ def _require_convertible(path: Path) -> None:
             try:
                 loader.construct_object(yaml.ScalarNode(tag, token.value))
             except (ValueError, yaml.YAMLError):
+                assert token.start_mark is not None
                 raise AuditError(
                     f"{path}, line {token.start_mark.line + 1}: Snakemake would take {token.value} "
                     f"for a {tag.rpartition(':')[2]}, and fail. Put it in quotation marks."
