@@ -228,6 +228,9 @@ class ExternalModel(Definition):
     """The model's training table, which is used to check that no test patient is in it."""
     card: dict[str, str] = {}
     """Your own lines for the model card."""
+    guessed: list[str] = []
+    """The keys that `init` had to guess and that decide the model's scores, such as `input`. The
+    model cannot pass until `known` scores confirm them, or you check them and delete this key."""
 
     @property
     def seeds(self) -> list[int]:
