@@ -12,7 +12,7 @@ from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 from shortcut_audit.api import AuditError, audit
-from shortcut_audit.edits.config.perturbations import Perturbations
+from shortcut_audit.edits.config import Perturbations
 
 COUNT, RANDOM = 160, np.random.default_rng(0)
 LABELS = np.arange(COUNT) // (COUNT // 2)

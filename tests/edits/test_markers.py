@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition, to_uint8
-from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.injection import require_visible
 from shortcut_audit.edits.markers import Stamp
 

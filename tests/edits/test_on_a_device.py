@@ -4,8 +4,7 @@ import torch
 from helpers import banded_images
 
 from shortcut_audit.data.conditions import Condition
-from shortcut_audit.edits.config.markers import Marker
-from shortcut_audit.edits.config.perturbations import Perturbations
+from shortcut_audit.edits.config import Marker, Perturbations
 from shortcut_audit.edits.markers import Stamp
 from shortcut_audit.edits.perturbations import Perturbation
 from shortcut_audit.edits.stored import StoredCounterfactuals

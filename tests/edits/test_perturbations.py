@@ -6,7 +6,7 @@ from scipy import ndimage, signal
 from torchvision.transforms.v2 import functional
 
 from shortcut_audit.data.conditions import to_float, to_grey, to_uint8
-from shortcut_audit.edits.config.perturbations import Perturbations, neutral
+from shortcut_audit.edits.config import Perturbations, neutral
 from shortcut_audit.edits.perturbations import Perturbation
 
 GREY = to_float(np.array([[picture(seed)] for seed in range(6)]), torch.device("cpu"))

@@ -7,7 +7,7 @@ from pytorch_grad_cam import GradCAM
 
 from shortcut_audit.audits.shortcut.energy import energy, heat_maps
 from shortcut_audit.data.conditions import Condition
-from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.markers import Stamp
 from shortcut_audit.models.classifier import Classifier, Description, new_classifier
 from shortcut_audit.models.config import Network, Training

@@ -9,7 +9,7 @@ from helpers import HOME
 from worlds import network, world, write_world
 
 from shortcut_audit.api import audit, load_classifier, read_table
-from shortcut_audit.edits.config.perturbations import Perturbations
+from shortcut_audit.edits.config import Perturbations
 
 NO_PERTURBATIONS = {kind: [] for kind, _ in Perturbations()}
 

@@ -30,8 +30,7 @@ from shortcut_audit.core.predictions import CLEAN, custom_name
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.settings import Name, OneOrMany, Settings, require_distinct
 from shortcut_audit.data.conditions import Condition
-from shortcut_audit.edits.config.markers import Marker
-from shortcut_audit.edits.config.perturbations import Perturbations
+from shortcut_audit.edits.config import Marker, Perturbations
 from shortcut_audit.models.external.batches import choose_layout
 from shortcut_audit.models.live.classifier import TRIED_IMAGES, LiveClassifier, Output
 from shortcut_audit.study.verdicts import joined

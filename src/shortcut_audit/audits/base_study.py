@@ -15,8 +15,7 @@ from shortcut_audit.core.workspace import TrainingLog
 from shortcut_audit.data.config.dataset import Dataset
 from shortcut_audit.data.config.graph import Intervention, reaches_image
 from shortcut_audit.data.config.shifts import Shift, Shifts
-from shortcut_audit.edits.config.injection import Injection
-from shortcut_audit.edits.config.perturbations import EditSpec
+from shortcut_audit.edits.config import EditSpec, Injection
 from shortcut_audit.generators.config import Generator, Local
 from shortcut_audit.generators.graph_config import DeclaredGraph, MeasuredNode
 from shortcut_audit.generators.validity.config import Robustness, Validation

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.samples import class_names, labelled
-from shortcut_audit.edits.config.injection import Rates
+from shortcut_audit.edits.config import Rates
 
 
 def marked_label(classes: list[str], marked_class: str | None) -> int:

@@ -9,7 +9,7 @@ from torch import Tensor
 from shortcut_audit.core.predictions import CLEAN, marked_name
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.conditions import Rows, to_grey
-from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.decals import Decal, decal_of
 
 

@@ -6,7 +6,7 @@ from torchvision import transforms
 from worlds import fair, reads_the_dot, trusts_grain, world
 
 from shortcut_audit.api import AuditError, audit
-from shortcut_audit.edits.config.perturbations import Perturbations
+from shortcut_audit.edits.config import Perturbations
 
 PLAIN = {"perturbations": {kind: [] for kind, _ in Perturbations()}, "markers": []}
 PLAIN |= {"edited_images": 20, "progress": False, "output": "logits"}

@@ -7,7 +7,7 @@ from worlds import network, world
 
 from shortcut_audit.api import audit
 from shortcut_audit.audits.review.report.performance import sensitivity_table
-from shortcut_audit.edits.config.perturbations import Perturbations
+from shortcut_audit.edits.config import Perturbations
 
 HARMLESS = {f"gamma={n}": (raised, 0) for n in range(5)}
 

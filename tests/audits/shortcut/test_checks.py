@@ -7,7 +7,7 @@ from shortcut_audit.audits.shortcut.runs import KEYS, Run, score_rows
 from shortcut_audit.audits.shortcut.scores import shortcut_scores
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.summaries import summary_table
-from shortcut_audit.edits.config.injection import CONTROL, Rates
+from shortcut_audit.edits.config import CONTROL, Rates
 
 
 def finding(followed, positives=50):

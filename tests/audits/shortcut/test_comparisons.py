@@ -6,7 +6,7 @@ from scipy import stats
 from shortcut_audit.audits.shortcut.comparisons import METRICS, comparison_rows
 from shortcut_audit.audits.shortcut.runs import Run, Score, score_rows
 from shortcut_audit.core.bootstrap import Bootstrap, adjusted_p_values, over_seeds
-from shortcut_audit.edits.config.injection import Rates
+from shortcut_audit.edits.config import Rates
 
 PATIENTS = np.random.default_rng(0).normal(0, 0.2, 100)
 PATIENTS -= PATIENTS.mean()

@@ -9,7 +9,7 @@ from shortcut_audit.audits.shortcut.energy import energy, energy_scores, heat_ma
 from shortcut_audit.audits.shortcut.mapping import mapped_evidence
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.data.conditions import Condition
-from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config import Marker
 from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.config import Network
 from shortcut_audit.models.gradcam import grad_cam

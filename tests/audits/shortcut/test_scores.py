@@ -8,7 +8,7 @@ from shortcut_audit.audits.shortcut.scores import epoch_scores, shortcut_scores
 from shortcut_audit.audits.shortcut.states import STATES, states_table
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.edits.config.injection import Rates
+from shortcut_audit.edits.config import Rates
 from shortcut_audit.edits.injection import inject, require_reachable
 
 LABELS = np.repeat([0, 1], [60, 20])

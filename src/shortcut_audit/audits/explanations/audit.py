@@ -3,8 +3,7 @@
 from shortcut_audit.audits.audit import NEEDS_A_NETWORK, Audit
 from shortcut_audit.audits.explanations.config import Explanations
 from shortcut_audit.audits.explanations.runs import ClassifierKey, Plan
-from shortcut_audit.edits.config.injection import Rates
-from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config import Marker, Rates
 from shortcut_audit.models.config import Network
 
 

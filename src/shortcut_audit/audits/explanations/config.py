@@ -24,8 +24,7 @@ from shortcut_audit.core.settings import (
     Values,
     require_distinct,
 )
-from shortcut_audit.edits.config.injection import Injection, Percent, Rates
-from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config import Injection, Marker, Percent, Rates
 from shortcut_audit.generators.config import Flow
 from shortcut_audit.models.config import Adversarial, Augment, Model, ModelConfig, Training
 from shortcut_audit.models.external.config import ExternalModel

@@ -11,7 +11,7 @@ from shortcut_audit.audits.explanations.audit import ExplanationsAudit
 from shortcut_audit.audits.explanations.cases import choose_cases
 from shortcut_audit.audits.explanations.verdict import FEWEST_GROUPS_FOR_VERDICT
 from shortcut_audit.core.errors import problems_in
-from shortcut_audit.edits.config.injection import Rates
+from shortcut_audit.edits.config import Rates
 from shortcut_audit.edits.decals import decal_of
 from shortcut_audit.edits.injection import require_reachable
 

@@ -6,7 +6,7 @@ from shortcut_audit.audits.repaired import repaired_name
 from shortcut_audit.core.errors import listing, suggestion
 from shortcut_audit.core.predictions import custom_name
 from shortcut_audit.data.discovered import rank_in
-from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config import Marker
 from shortcut_audit.models.config import Model
 from shortcut_audit.models.external.config import FORM_NAMES, ExternalModel
 

@@ -15,11 +15,9 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.metrics import Floats
 from shortcut_audit.core.predictions import CLEAN, custom_name, probabilities_in
 from shortcut_audit.data.conditions import Condition, Edit, Rows, to_uint8
-from shortcut_audit.edits.config.markers import Marker
-from shortcut_audit.edits.config.perturbations import EditSpec
-from shortcut_audit.edits.custom import edits_of
+from shortcut_audit.edits.config import EditSpec, Marker
 from shortcut_audit.edits.markers import marker_edits
-from shortcut_audit.edits.perturbations import Perturbation
+from shortcut_audit.edits.perturbations import Perturbation, edits_of
 from shortcut_audit.models.classifier import Classifier
 from shortcut_audit.models.devices import CPU
 from shortcut_audit.models.prediction import predict

@@ -4,8 +4,7 @@ from shortcut_audit.audits.audit import Audit
 from shortcut_audit.audits.shortcut.config import Shortcut
 from shortcut_audit.audits.shortcut.runs import Run
 from shortcut_audit.core.errors import listing
-from shortcut_audit.edits.config.injection import CONTROL
-from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config import CONTROL, Marker
 
 
 class ShortcutAudit(Audit[Shortcut]):

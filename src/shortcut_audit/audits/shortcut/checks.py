@@ -16,7 +16,7 @@ from shortcut_audit.core.findings import EDITED, Finding
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import estimate, one, pooled, where
 from shortcut_audit.data.samples import class_names
-from shortcut_audit.edits.config.injection import CONTROL, Rates
+from shortcut_audit.edits.config import CONTROL, Rates
 from shortcut_audit.edits.injection import marked_label
 
 PLANTED = Check("planted_marker", "Trained with the marker {}", role="description")

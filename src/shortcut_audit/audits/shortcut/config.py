@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, model_validator
 
 from shortcut_audit.core.settings import Name, require_distinct
-from shortcut_audit.edits.config.injection import Injection
+from shortcut_audit.edits.config import Injection
 
 
 def _as_pairs(value: Any) -> Any:

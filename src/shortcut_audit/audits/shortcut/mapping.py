@@ -14,7 +14,7 @@ from shortcut_audit.core.estimates import Z_95
 from shortcut_audit.core.predictions import CLEAN, marked_name
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.samples import examples_of, labelled
-from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.markers import Stamp
 from shortcut_audit.models.classifier import Classifier
 from shortcut_audit.models.gradcam import grad_cam

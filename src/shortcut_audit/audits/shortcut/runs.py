@@ -10,7 +10,7 @@ import numpy as np
 from shortcut_audit.core.bootstrap import Replicates, over_seeds
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.summaries import Row, estimate
-from shortcut_audit.edits.config.injection import Rates
+from shortcut_audit.edits.config import Rates
 
 KEYS = {
     "model": "str",

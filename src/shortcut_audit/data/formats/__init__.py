@@ -1,26 +1,24 @@
 """The dataset formats, by the name a study uses."""
 
 from shortcut_audit.data.config.dataset import FormatName
-from shortcut_audit.data.formats.adni import ADNI
 from shortcut_audit.data.formats.base import Format
-from shortcut_audit.data.formats.celeba import CELEBA
-from shortcut_audit.data.formats.chexpert import CHEXPERT
-from shortcut_audit.data.formats.embed import EMBED
+from shortcut_audit.data.formats.counterfactual import ADNI, CELEBA, MORPHOMNIST
+from shortcut_audit.data.formats.dermoscopy import HAM10000, ISIC_2019, ISIC_2020
 from shortcut_audit.data.formats.folders import FOLDERS
-from shortcut_audit.data.formats.ham10000 import HAM10000
-from shortcut_audit.data.formats.isic import ISIC_2019, ISIC_2020
-from shortcut_audit.data.formats.mimic_cxr import MIMIC_CXR
-from shortcut_audit.data.formats.morphomnist import MORPHOMNIST
-from shortcut_audit.data.formats.nih import NIH
-from shortcut_audit.data.formats.padchest import PADCHEST
-from shortcut_audit.data.formats.phantom import PHANTOM
-from shortcut_audit.data.formats.vindr_cxr import VINDR_CXR
 from shortcut_audit.data.formats.wilds import CAMELYON17, CIVILCOMMENTS, FMOW
+from shortcut_audit.data.formats.xrays import CHEXPERT, EMBED, MIMIC_CXR, NIH, PADCHEST, VINDR_CXR
 
 FORMATS: dict[FormatName, Format] = {
     "table": Format(),
     "folders": FOLDERS,
-    "phantom": PHANTOM,
+    # The phantom's table is simulated rather than read.
+    "phantom": Format(
+        path_template="{path}",
+        label="disease",
+        labelling={"classes": {"healthy": ["absent"], "disease": ["present"]}},
+        group="patient",
+        attributes={"scanner": "scanner", "sex": "sex"},
+    ),
     "adni": ADNI,
     "camelyon17": CAMELYON17,
     "celeba": CELEBA,

@@ -1,6 +1,6 @@
 """A format says how a publisher's layout maps onto the generic table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,8 +17,7 @@ from shortcut_audit.data.metadata.paths import FIELD
 from shortcut_audit.data.metadata.supplied import stacked_files
 from shortcut_audit.data.metadata.tasks import BINARY_CODES
 from shortcut_audit.data.tables.columns import column, has_column, keys_of, places
-from shortcut_audit.data.tables.custom import custom_table
-from shortcut_audit.data.tables.joins import names_of
+from shortcut_audit.data.tables.reading import custom_table
 
 ONE_HOT_LABEL, NO_COLUMN_SET = "one-hot label", "none of the columns"
 
@@ -123,3 +122,44 @@ def _labels_from_one_hot(table: pd.DataFrame, names: list[str]) -> pd.Series:
     one_hot = keys.apply(lambda cells: cells.map(BINARY_CODES))
     fallback = one_hot.notna().all(axis=1).map({True: NO_COLUMN_SET, False: ""})
     return names_of(one_hot == 1).mask(~(one_hot == 1).any(axis=1), fallback)
+
+
+def joined(table: pd.DataFrame, other: pd.DataFrame, on: Sequence[str]) -> pd.DataFrame:
+    """Adds the further columns of `other` to `table`. They are blank where no row matches."""
+    added = other.loc[:, [not has_column(table, name) for name in other.columns]]
+    keys = _keys(other, on)
+    distinct = ~added.assign(_key=keys).duplicated()
+    if (clash := keys[distinct].duplicated(keep=False)).any():
+        raise AuditError(
+            f"{places(column(other, on[-1])[distinct][clash])}: a table to be joined lists this "
+            "key with different values. Keep one row for each."
+        )
+    if not keys.isin(table_keys := _keys(table, on)).any():
+        raise AuditError(
+            f"The dataset's tables share no value of {' and '.join(on)}. Were they changed, or "
+            "are they from different releases?"
+        )
+    matched = added[distinct].set_axis(keys[distinct]).reindex(table_keys).fillna("")
+    return pd.concat([table, matched.set_axis(table.index)], axis=1)
+
+
+def stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Stacks one table per split, and adds the column `split`."""
+    parts = [
+        table.loc[:, table.columns != ""]
+        .assign(split=split)
+        .set_axis(table.index.astype(str) + f" of the {split} table")
+        for split, table in tables.items()
+    ]
+    return pd.concat(parts).fillna("")
+
+
+def names_of(indicators: pd.DataFrame) -> pd.Series:
+    """Turns indicator columns into one column that lists the names of those set in each row."""
+    cells = [str(indicators.columns[row].tolist()) for row in indicators.to_numpy(dtype=bool)]
+    return pd.Series(cells, indicators.index, "str")
+
+
+def _keys(table: pd.DataFrame, on: Sequence[str]) -> pd.Series:
+    first, *rest = (keys_of(column(table, name)) for name in on)
+    return sum(("/" + keys for keys in rest), first)

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin, UnidentifiedImageError
 
-from shortcut_audit.data.images.damage import require_not_filled, strict_jpeg
 from shortcut_audit.data.images.deep import Deep, upright
 from shortcut_audit.data.images.picture import (
     DAMAGED,
     TOO_LARGE,
     UnreadableError,
     is_dicom,
+    require_not_filled,
     require_within_limit,
+    strict_jpeg,
 )
 
 # Pillow knows more formats, but some of them start other programs.

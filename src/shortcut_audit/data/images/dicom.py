@@ -1,32 +1,49 @@
 """DICOM's display pipeline (PS3.3 C.11): the modality LUT, the window, then one inversion."""
 
 import io
+import re
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pydicom
 from numpy.typing import NDArray
 from PIL import Image
-from pydicom import uid
+from pydicom import Dataset, uid
 from pydicom.encaps import get_frame
+from pydicom.multival import MultiValue
 from pydicom.pixels import apply_color_lut, get_decoder
 
-from shortcut_audit.data.images import dicom_codecs
-from shortcut_audit.data.images.damage import require_not_filled, require_whole_frame
 from shortcut_audit.data.images.deep import Deep
 from shortcut_audit.data.images.depth import DEPTHS, span_of, stretched
-from shortcut_audit.data.images.dicom_luts import Luts
-from shortcut_audit.data.images.picture import UnreadableError, is_dicom, require_within_limit
+from shortcut_audit.data.images.picture import (
+    UnreadableError,
+    is_dicom,
+    require_not_filled,
+    require_whole_frame,
+    require_within_limit,
+)
 
 Values = NDArray[np.number]
-dicom_codecs.register()
+DECIMAL_STRING = re.compile(r" *[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+CODECS = {
+    **dict.fromkeys([uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1], "jpeg_decode"),
+    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpegls_decode"),
+    **dict.fromkeys(
+        [uid.JPEG2000, uid.JPEG2000Lossless, uid.HTJ2K, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL],
+        "jpeg2k_decode",
+    ),
+}
+# pydicom asks a plugin's module for this constant, and for `is_available`.
+DECODER_DEPENDENCIES = dict.fromkeys(CODECS, ("imagecodecs",))
 
 
-def header_of(path: Path, tags: Sequence[int]) -> pydicom.Dataset:
+def header_of(path: Path, tags: Sequence[int]) -> Dataset:
     with path.open("rb") as file:
         if not is_dicom(file.read(132)):
-            return pydicom.Dataset()
+            return Dataset()
         file.seek(0)
         header = pydicom.dcmread(
             file, force=True, stop_before_pixels=True, specific_tags=list(tags)
@@ -53,7 +70,7 @@ def displayed(content: bytes) -> Image.Image | Deep:
     return _grey(stored, dataset)
 
 
-def _grey(stored: Values, dataset: pydicom.Dataset) -> Image.Image | Deep:
+def _grey(stored: Values, dataset: Dataset) -> Image.Image | Deep:
     inside, luts = ~_padding(stored, dataset), Luts(dataset)
     values = luts.modality(stored)
     # Both tags describe the same inversion.
@@ -69,7 +86,7 @@ def _grey(stored: Values, dataset: pydicom.Dataset) -> Image.Image | Deep:
     return Deep(values[..., None], span, inside[..., None].astype(np.uint8), inverted)
 
 
-def _stored_values(dataset: pydicom.Dataset) -> Values:
+def _stored_values(dataset: Dataset) -> Values:
     if not dataset.file_meta.get("TransferSyntaxUID"):
         implicit, little = dataset.original_encoding
         explicit = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
@@ -86,17 +103,119 @@ def _stored_values(dataset: pydicom.Dataset) -> Values:
         packages = "; ".join(decoder.missing_dependencies)
         cure = f" If the file is sound, install one of: {packages}" if packages else ""
         raise UnreadableError(f"{syntax_name} could not be decoded.{cure}") from error
-    if syntax in uid.JPEGTransferSyntaxes or syntax in dicom_codecs.CODECS:
+    if syntax in uid.JPEGTransferSyntaxes or syntax in CODECS:
         require_whole_frame(get_frame(dataset.PixelData, 0, number_of_frames=1))
     if syntax in uid.JPEGTransferSyntaxes:
         require_not_filled(values, dataset.BitsStored)
     return values
 
 
-def _padding(stored: Values, dataset: pydicom.Dataset) -> NDArray[np.bool_]:
+def _padding(stored: Values, dataset: Dataset) -> NDArray[np.bool_]:
     value = dataset.get("PixelPaddingValue")
     if not isinstance(value, int):
         return np.zeros(stored.shape, dtype=bool)
     limit = dataset.get("PixelPaddingRangeLimit")
     low, high = sorted([value, limit if isinstance(limit, int) else value])
     return (stored >= low) & (stored <= high)
+
+
+class Luts:
+    """A file's modality and VOI transformations (PS3.3 C.11.1 and C.11.2).
+
+    pydicom's own wrap around in an 8-bit table of over 256 entries, and skip functional groups.
+    """
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._byte_order = ">" if dataset.original_encoding[1] is False else "<"
+        # An enhanced file has the transformations in the functional groups of its frame.
+        self._datasets = [
+            *(
+                item
+                for kind in ("PerFrame", "Shared")
+                for group in (dataset.get(f"{kind}FunctionalGroupsSequence") or [])[:1]
+                for name in ("PixelValueTransformationSequence", "FrameVOILUTSequence")
+                for item in (group.get(name) or [])[:1]
+            ),
+            dataset,
+        ]
+
+    def modality(self, stored: Values) -> Values:
+        """Applies the modality LUT. Returns `stored` itself if the file changes nothing."""
+        if table := self._table("ModalityLUTSequence"):
+            return _looked_up(stored, self._entries(table), table.LUTDescriptor[1])
+        slope, intercept = self._number("RescaleSlope") or 1, self._number("RescaleIntercept") or 0
+        return stored if (slope, intercept) == (1, 0) else stored * float(slope) + intercept
+
+    def voi(self, values: Values) -> NDArray[np.uint8] | None:
+        """Applies the VOI table or the window. Returns None if the file has neither."""
+        if table := self._table("VOILUTSequence"):
+            entries = self._entries(table)
+            # Some tables declare 16 bits and hold 12.
+            white = 2 ** max(int(entries.max()).bit_length(), 8) - 1
+            return _looked_up(values, stretched(entries, 0, white), table.LUTDescriptor[1])
+        centre, width = self._number("WindowCenter"), self._number("WindowWidth")
+        if centre is None or width is None or width <= 0:
+            return None
+        if (function := self._tag("VOILUTFunction")) == "SIGMOID":
+            return stretched(np.tanh(2 * (values.astype(np.float32) - centre) / width), -1, 1)
+        exact = function == "LINEAR_EXACT" or width <= 1
+        return stretched(values, centre - width / 2, centre + width / 2 - (not exact))
+
+    def _table(self, keyword: str) -> Dataset | None:
+        return next((table for table in self._tag(keyword) or [] if table.get("LUTData")), None)
+
+    def _tag(self, keyword: str) -> Any:
+        return next(filter(None, (dataset.get(keyword) for dataset in self._datasets)), None)
+
+    def _number(self, keyword: str) -> float | None:
+        """Parses the tag's first value from the raw text, as pydicom refuses a decimal comma."""
+        elements = (dataset.get_item(keyword) for dataset in self._datasets if keyword in dataset)
+        for value in (element.value for element in elements):
+            value = value[0] if isinstance(value, MultiValue) else value
+            text = (
+                value.decode() if isinstance(value, bytes) else str("" if value is None else value)
+            )
+            if number := DECIMAL_STRING.match(text):
+                return float(number[0].replace(",", "."))
+        return None
+
+    def _entries(self, table: Dataset) -> Values:
+        count, data = table.LUTDescriptor[0] % 2**16 or 2**16, table.LUTData
+        if isinstance(data, bytes):
+            words = np.frombuffer(data, f"{self._byte_order}u2")
+        else:
+            words = np.array(data, np.uint16, ndmin=1)
+        is_packed = len(words) < count and table.LUTDescriptor[2] == 8
+        return (words.astype("<u2").view(np.uint8) if is_packed else words)[:count]
+
+
+def _looked_up(values: Values, entries: NDArray[Any], first: int) -> NDArray[Any]:
+    # A negative start is often stored as an unsigned number.
+    first -= 2**16 * (first >= 2**15 and first > values.max())
+    return entries[(np.rint(values).astype(np.int64) - first).clip(0, len(entries) - 1)]
+
+
+def is_available(syntax: str) -> bool:
+    return syntax in CODECS and find_spec("imagecodecs") is not None
+
+
+def decode_frame(frame: bytes, runner: Any) -> bytearray:
+    """Decodes for pydicom with imagecodecs, which covers what otherwise takes three packages."""
+    import imagecodecs
+
+    codec, options = CODECS[runner.transfer_syntax], {}
+    if codec == "jpeg_decode" and runner.samples_per_pixel == 3:
+        # The DICOM header knows the colour space, so the codec must not convert by its own guess.
+        options = {"colorspace": "RGB", "outcolorspace": "RGB"}
+    values = getattr(imagecodecs, codec)(frame, **options)
+    if values.shape[0] == 3 and values.shape[1:] == (runner.rows, runner.columns):
+        values = values.transpose(1, 2, 0)
+    if runner.photometric_interpretation in ("YBR_ICT", "YBR_RCT"):
+        runner.set_option("photometric_interpretation", "RGB")
+    runner.set_option("planar_configuration", 0)
+    runner.set_option("bits_allocated", 8 * values.itemsize)
+    return bytearray(values.tobytes())
+
+
+for _syntax in CODECS:
+    get_decoder(_syntax).add_plugin("shortcut-audit", (__name__, "decode_frame"))

@@ -1,5 +1,11 @@
 """What an image file is, and why decoding one may give nothing."""
 
+import re
+
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+
 IMAGE_SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".avif"}
     | {".jp2", ".j2k", ".pgm", ".ppm", ".pnm", ".dcm", ".dicom", ".ima"}
@@ -7,6 +13,11 @@ IMAGE_SUFFIXES = frozenset(
 MAX_PIXELS = 150_000_000
 TOO_LARGE = f"over the limit of {MAX_PIXELS:,} pixels"
 DAMAGED = "truncated or damaged image"
+# The warnings of libjpeg that mean lost pixels. Sound files may end in spare bytes.
+LOST_PIXELS = re.compile(
+    r"(?i)premature end|bad \w+ code|instead of RST|extraneous bytes before marker 0xd[0-7]"
+)
+END_MARKER = b"\xff\xd9"
 
 
 class UnreadableError(Exception):
@@ -28,3 +39,33 @@ def image_suffix(name: str) -> str:
     """Returns the suffix of an image file's name, and an empty string for any other name."""
     suffix = name[name.rfind(".") :].lower()
     return suffix if suffix in IMAGE_SUFFIXES else ""
+
+
+def strict_jpeg(content: bytes, grey: bool, size: tuple[int, int]) -> NDArray[np.uint8] | None:
+    """Decodes the pixels at this size or larger. Returns None if only a lenient decoder can."""
+    width, height = size
+    try:
+        pixels = simplejpeg.decode_jpeg(
+            content, "GRAY" if grey else "RGB", min_height=height, min_width=width, strict=True
+        )
+    except ValueError as error:
+        if LOST_PIXELS.search(str(error)):
+            raise UnreadableError(DAMAGED) from error
+        return None
+    return pixels[..., 0] if grey else pixels
+
+
+def require_whole_frame(frame: bytes) -> None:
+    """Refuses a truncated or damaged DICOM frame, in any of the JPEG formats."""
+    if END_MARKER not in frame.rstrip(b"\0\xff")[-64:]:
+        raise UnreadableError(DAMAGED)
+    strict_jpeg(frame, True, (1, 1))
+
+
+def require_not_filled(values: NDArray[np.number], bits: int) -> None:
+    """Where a file's data ends early, libjpeg gives the remaining rows the middle value."""
+    last_row, first_column = (
+        np.abs(edge.astype(int)) == 2 ** (bits - 1) for edge in (values[-1], values[:, 0])
+    )
+    if last_row.all() and not first_column.all():
+        raise UnreadableError(DAMAGED)

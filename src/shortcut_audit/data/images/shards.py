@@ -90,7 +90,7 @@ def _decode_all(
     chunks = [
         [items[n : n + size] for n in range(0, len(paths), size)] for items in (paths, scales)
     ]
-    work = partial(_shard, source, settings, folder)
+    work = partial(_decode_shard, source, settings, folder)
     try:
         with ProcessPoolExecutor(workers) as pool:
             stems = list(progress(pool.map(work, *chunks), len(chunks[0]), "decoding shards"))
@@ -103,7 +103,7 @@ def _decode_all(
     return stems, pd.concat(tables, ignore_index=True)
 
 
-def _shard(
+def _decode_shard(
     source: Source,
     settings: Pixels,
     folder: Path,

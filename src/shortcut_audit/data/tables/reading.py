@@ -1,5 +1,6 @@
-"""Finds a table's header, and reads the rows below it."""
+"""Reads a table as text, from below a file's header or from a user's own reader."""
 
+import hashlib
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -13,12 +14,20 @@ import pyarrow as pa
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.text import fold
+from shortcut_audit.core.user_code.functions import users_function
 from shortcut_audit.data.images.picture import image_suffix
-from shortcut_audit.data.tables.arrays import npz_lines
-from shortcut_audit.data.tables.lines import Line, Reading, require_within_limits, shape_of
-from shortcut_audit.data.tables.parquet import parquet_lines
+from shortcut_audit.data.tables.lines import (
+    Line,
+    Reading,
+    as_text,
+    npz_lines,
+    parquet_lines,
+    require_within_limits,
+    shape_of,
+    xls_sheets,
+    xlsx_sheets,
+)
 from shortcut_audit.data.tables.text import json_lines, separated
-from shortcut_audit.data.tables.workbooks import xls_sheets, xlsx_sheets
 
 HEADER_WITHIN = 100
 CELLS_PER_BLOCK = 500_000
@@ -182,3 +191,30 @@ def _blocks(path: Path, header: Header) -> Iterator[pd.DataFrame]:
             "header. Put quotation marks around a cell that holds the separator, such as a "
             "number with a decimal comma."
         )
+
+
+def custom_table(reader: str, root: Path) -> pd.DataFrame:
+    """Returns the reader's table as `read_metadata` would: cells as text, rows numbered from 2."""
+    read = users_function(reader)
+    try:
+        table = read(root.absolute())
+    except Exception as error:  # It is the user's code.
+        raise AuditError(
+            f"The reader {reader} failed with {error!r}. It takes dataset.root as a Path, and "
+            "returns a pandas DataFrame."
+        ) from error
+    if not isinstance(table, pd.DataFrame) or table.empty:
+        raise AuditError(f"The reader {reader} must return a DataFrame with a row for each image.")
+    table = table.reset_index(drop=not any(table.index.names)).astype(object)
+    cells = table.where(table.notna(), None).map(lambda cell: _cell_text(cell).strip())
+    cells.index += 2
+    return cells.astype("str").rename(columns=lambda name: str(name).strip())
+
+
+def table_digest(reader: str, root: Path) -> str:
+    """We cannot know which files or databases a reader opens, so what it returns is watched."""
+    return hashlib.sha256(custom_table(reader, root).to_csv().encode()).hexdigest()
+
+
+def _cell_text(cell: object) -> str:
+    return as_text(cell.tolist() if hasattr(cell, "tolist") else cell)

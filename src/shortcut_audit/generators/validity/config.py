@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from shortcut_audit.core.settings import Name, OneOrMany, Settings, require_distinct
-from shortcut_audit.edits.config.perturbations import Perturbations
+from shortcut_audit.edits.config import Perturbations
 from shortcut_audit.models.config import FlagOrPath, LabelClassifier
 from shortcut_audit.models.perceptual_config import STANDARD_FILES, Features, Standard
 

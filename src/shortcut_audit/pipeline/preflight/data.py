@@ -7,7 +7,7 @@ import pandas as pd
 
 from shortcut_audit.audits.registry import module_of
 from shortcut_audit.core.errors import problems_in
-from shortcut_audit.data.anatomy.outlines import find_outlines
+from shortcut_audit.data.anatomy import find_outlines
 from shortcut_audit.data.domains import source_rows
 from shortcut_audit.data.duplicates import NO_DUPLICATES
 from shortcut_audit.data.intake import has_images

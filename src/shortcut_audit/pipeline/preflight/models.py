@@ -69,7 +69,7 @@ def edit_problems(study: Study) -> list[str]:
         return []
     import torch
 
-    from shortcut_audit.edits.custom import CustomEdit
+    from shortcut_audit.edits.perturbations import CustomEdit
 
     problems, side = list[str](), study.dataset.image_size
     for name, function in study.edits.items():

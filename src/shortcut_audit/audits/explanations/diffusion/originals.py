@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from shortcut_audit.audits.explanations.diffusion.explaining import View
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.samples import class_names, labelled, labels_of
-from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.markers import Stamp
 
 

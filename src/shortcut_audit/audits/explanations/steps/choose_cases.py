@@ -12,7 +12,7 @@ from shortcut_audit.core.settings import Device
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.conditions import to_uint8
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config import Marker
 from shortcut_audit.models.devices import resolve_device
 
 

@@ -12,7 +12,7 @@ from shortcut_audit.core.files import write_array
 from shortcut_audit.core.settings import Device
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config import Marker
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.perceptual import embedder, lpips
 from shortcut_audit.models.perceptual_config import Features

@@ -11,7 +11,7 @@ from shortcut_audit.core.predictions import predictions_table, write_predictions
 from shortcut_audit.core.settings import Device
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config import Marker
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.loading import load_classifier
 from shortcut_audit.models.prediction import features_of, predict

@@ -7,7 +7,7 @@ import numpy as np
 from shortcut_audit.core.settings import Device
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.markers import Stamp
 from shortcut_audit.generators.config import Flow
 from shortcut_audit.generators.learned import train_generator

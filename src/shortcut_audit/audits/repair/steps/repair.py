@@ -23,9 +23,9 @@ from shortcut_audit.data.discovered import as_attributes
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.samples import tasks_of
 from shortcut_audit.data.splits import attribute_names, tied_groups
-from shortcut_audit.edits.config.markers import Marker
-from shortcut_audit.edits.custom import edits_of
+from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.markers import marker_edits
+from shortcut_audit.edits.perturbations import edits_of
 from shortcut_audit.edits.stored import StoredCounterfactuals
 from shortcut_audit.models.classifier import Classifier
 from shortcut_audit.models.devices import resolve_device

@@ -25,8 +25,7 @@ from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.samples import Thresholds, for_task, tasks_of
-from shortcut_audit.edits.config.markers import Marker
-from shortcut_audit.edits.config.perturbations import EditSpec
+from shortcut_audit.edits.config import EditSpec, Marker
 from shortcut_audit.edits.stored import StoredCounterfactuals
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.loading import load_classifier

@@ -5,7 +5,7 @@ import pandas as pd
 from shortcut_audit.audits.shortcut.report.view import by_rates, rates_label
 from shortcut_audit.core.blocks import Block, Caution, Table
 from shortcut_audit.core.wording import SIGNED, estimate, one, where
-from shortcut_audit.edits.config.injection import Rates
+from shortcut_audit.edits.config import Rates
 
 METRIC_LABELS = {
     "reliance": "Reliance",

@@ -12,7 +12,7 @@ from shortcut_audit.audits.shortcut.report.view import by_rates, rates_label
 from shortcut_audit.core.blocks import Block, Gallery, Table
 from shortcut_audit.core.pictures import gallery, panels, plot, under_heat
 from shortcut_audit.core.wording import estimate, one, where
-from shortcut_audit.edits.config.injection import Rates
+from shortcut_audit.edits.config import Rates
 
 ENERGIES = {
     "marker_energy": "On the marker",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from shortcut_audit.edits.config.injection import Rates
+from shortcut_audit.edits.config import Rates
 
 
 def by_rates(rows: pd.DataFrame) -> Iterator[tuple[Rates, pd.DataFrame]]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from shortcut_audit.core.tables import read_table, write_table
-from shortcut_audit.edits.config.injection import Rates
+from shortcut_audit.edits.config import Rates
 from shortcut_audit.edits.injection import inject
 
 

@@ -8,7 +8,7 @@ from shortcut_audit.core.settings import Device
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.samples import class_names
-from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.injection import marked_label
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.loading import load_classifier

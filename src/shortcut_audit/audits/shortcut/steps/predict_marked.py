@@ -7,7 +7,7 @@ from shortcut_audit.core.settings import Device
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.markers import marker_edits
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.loading import load_classifier

@@ -9,7 +9,7 @@ from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.conditions import Condition, to_uint8
 from shortcut_audit.data.images.array import open_images, write_images
 from shortcut_audit.data.samples import examples_of, labelled
-from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.injection import require_visible
 from shortcut_audit.edits.markers import marker_edits
 

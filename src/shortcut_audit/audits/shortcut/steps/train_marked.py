@@ -13,7 +13,7 @@ from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.samples import class_names, labelled
-from shortcut_audit.edits.config.markers import Marker
+from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.injection import marked_label
 from shortcut_audit.edits.markers import Stamp
 from shortcut_audit.models.checkpointer import Checkpointer

@@ -10,7 +10,7 @@ from shortcut_audit.core.blocks import Plot, Table
 from shortcut_audit.core.pictures import COLOURS, DASHES, curve, forest, grid, panels, plot
 from shortcut_audit.core.predictions import custom_name
 from shortcut_audit.core.wording import PERCENT, estimate, one, where
-from shortcut_audit.edits.config.perturbations import COLOUR_KINDS, Perturbations, name_of, neutral
+from shortcut_audit.edits.config import COLOUR_KINDS, Perturbations, name_of, neutral
 
 MOST_PANELS = 6
 CHANGES = (

@@ -20,8 +20,8 @@ from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.domains import embedded, stressed_rows
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.edits.config.perturbations import EditSpec
-from shortcut_audit.edits.custom import edits_of
+from shortcut_audit.edits.config import EditSpec
+from shortcut_audit.edits.perturbations import edits_of
 from shortcut_audit.generators.conditions import stored_condition
 from shortcut_audit.generators.store import COUNTERFACTUAL, TESTS
 from shortcut_audit.generators.store_files import open_store

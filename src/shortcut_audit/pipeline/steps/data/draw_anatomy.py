@@ -6,8 +6,7 @@ import numpy as np
 
 from shortcut_audit.core.progress import progress
 from shortcut_audit.core.tables import read_table, write_table
-from shortcut_audit.data.anatomy.masks import mask_of
-from shortcut_audit.data.anatomy.outlines import find_outlines
+from shortcut_audit.data.anatomy import find_outlines, mask_of
 from shortcut_audit.data.config.anatomy import Anatomy
 from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.folder import record_of, records_table

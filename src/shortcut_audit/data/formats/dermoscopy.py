@@ -1,17 +1,34 @@
-"""ISIC 2019 and 2020, the training sets of the International Skin Imaging Collaboration."""
+"""HAM10000 (Tschandl et al., Scientific Data 2018), and the training sets of ISIC 2019 and 2020."""
 
 import pandas as pd
 
+from shortcut_audit.data.config.anatomy import Anatomy
 from shortcut_audit.data.config.columns import Filter
 from shortcut_audit.data.folder import Folder
-from shortcut_audit.data.formats.base import Format
+from shortcut_audit.data.formats.base import Format, joined, names_of
 from shortcut_audit.data.tables.columns import column, has_column, keys_of
-from shortcut_audit.data.tables.joins import joined, names_of
 
 DIAGNOSES = ("MEL", "NV", "BCC", "AK", "BKL", "DF", "VASC", "SCC", "UNK")
 
 
-def _prepare_2019(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
+def _prepare_ham10000(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
+    # Some copies put the suffix in the id.
+    return table.assign(image=column(table, "image_id").str.removesuffix(".jpg"))
+
+
+HAM10000 = Format(
+    tables=("HAM10000_metadata.csv", "HAM10000_metadata", "HAM10000_metadata.tab"),
+    signature=("lesion_id", "image_id", "dx"),
+    path_template="**/{image}.jpg",
+    label="dx",
+    group="lesion_id",
+    attributes={"site": "dataset", "sex": "sex", "age": "age", "localization": "localization"},
+    anatomy=Anatomy(masks="**/{stem}_segmentation.png"),
+    prepare=_prepare_ham10000,
+)
+
+
+def _prepare_isic_2019(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
     one_hot = {
         name: keys_of(column(table, name)) == "1" for name in DIAGNOSES if has_column(table, name)
     }
@@ -23,7 +40,7 @@ def _prepare_2019(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
     )
 
 
-def _prepare_2020(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
+def _prepare_isic_2020(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
     names = ("image_name_1", "image_name_2")
     pairs = folder.optional_table("ISIC_2020_Training_Duplicates.csv", needed=names)
     images = column(table, "image_name")
@@ -43,7 +60,7 @@ ISIC_2019 = Format(
         "age": "age_approx",
         "localization": "anatom_site_general",
     },
-    prepare=_prepare_2019,
+    prepare=_prepare_isic_2019,
 )
 ISIC_2020 = Format(
     tables=(
@@ -60,5 +77,5 @@ ISIC_2020 = Format(
     filters=(
         Filter(column="duplicate", drop=["True"], reason="the publisher lists it as a duplicate"),
     ),
-    prepare=_prepare_2020,
+    prepare=_prepare_isic_2020,
 )

@@ -1,1 +1,0 @@
-"""Masks and boxes that mark where a model should look."""

@@ -1,0 +1,217 @@
+"""The settings of markers, of the rates at which they are planted, and of perturbations."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
+
+from shortcut_audit.core.settings import Fraction, Name, OneOrMany, Settings, require_distinct
+
+Place = Literal[
+    "top_left",
+    "top",
+    "top_right",
+    "left",
+    "centre",
+    "right",
+    "bottom_left",
+    "bottom",
+    "bottom_right",
+]
+DEFAULTS_BY_KIND: dict[str, dict[str, Any]] = {
+    "side": {"text": "L"},
+    "ruler": {"size": 0.8, "position": "top"},
+    "text": {"size": 0.6, "position": "top_left", "text": "PORTABLE"},
+}
+MODES = {"baseline": 0, "shortcut": 100}
+Factors = Annotated[list[NonNegativeFloat], OneOrMany]
+
+# A kind of perturbation with its strength, or the reference to a user's function.
+EditSpec = tuple[str, float] | str
+COLOUR_KINDS = ("saturation", "hue", "white_balance")
+
+
+class Marker(Settings):
+    name: Name = "corner"
+    """What paths and tables call the marker. By default, it is the marker's kind."""
+    kind: Literal["corner", "side", "ruler", "text", "bitmap"] = "corner"
+    """What the marker shows. `corner` is a framed square, and `side` a radiographic side marker."""
+    text: str | None = Field(None, min_length=1, max_length=80)
+    """The ASCII letters of a `side` marker (by default `L`) or a `text` marker (by default
+    `PORTABLE`)."""
+    file: Path | None = None
+    """The image file of a `bitmap` marker. If the file has no transparency, pixels brighter than
+    grey level 10 are opaque. Empty margins are cut off."""
+    size: float = Field(0.1, gt=0, le=1)
+    """The marker's width, as a share of the image's width. The default is 0.8 for `ruler`, and 0.6
+    for `text`."""
+    position: Place | tuple[Fraction, Fraction] = "top_right"
+    """A named place, or the marker's centre as `[x, y]` in shares of the image from the top left.
+    The default is `top` for `ruler`, and `top_left` for `text`."""
+    opacity: float = Field(1, gt=0, le=1)
+    """The marker's opacity. At 1, the marker hides what is beneath it."""
+    jitter: float = Field(0, ge=0, le=0.5)
+    """Moves the marker at random by up to this share of the image's side. Each image always gets
+    the same offset."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _by_kind(cls, settings: Any) -> Any:
+        if isinstance(settings, str):
+            settings = {"kind": settings}
+        if not isinstance(settings, dict):
+            return settings
+        kind = str(settings.get("kind") or ("bitmap" if settings.get("file") else "corner")).lower()
+        stated = {key: value for key, value in settings.items() if value is not None}
+        return {"name": kind, "kind": kind, **DEFAULTS_BY_KIND.get(kind, {}), **stated}
+
+    @field_validator("position", mode="wrap")
+    @classmethod
+    def _a_place(cls, position: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler("centre" if str(position).lower() == "center" else position)
+        except ValidationError:
+            places = ", ".join(get_args(Place))
+            raise ValueError(f"{position!r} is none of {places}, nor [x, y] from 0 to 1.") from None
+
+    @model_validator(mode="after")
+    def _fits_the_kind(self) -> Self:
+        if (self.kind == "bitmap") != (self.file is not None):
+            raise ValueError("a marker of kind 'bitmap' needs a `file`, and no other takes one.")
+        if self.text and self.kind not in ("side", "text"):
+            raise ValueError("only markers of kind 'side' and 'text' take a `text`.")
+        if self.text and not (self.text.isascii() and self.text.isprintable()):
+            raise ValueError("`text` is one line of ASCII. Draw other letters in a bitmap.")
+        return self
+
+
+def _from_mode(value: Any) -> Any:
+    return MODES.get(value, value) if isinstance(value, str) else value
+
+
+Percent = Annotated[float, Field(ge=0, le=100), BeforeValidator(_from_mode)]
+
+
+class Rates(NamedTuple):
+    """The percentages of training images that carry the marker: in its class, and in the rest."""
+
+    inject_p: float
+    other_p: float
+
+    @property
+    def key(self) -> str:
+        return f"p{self.inject_p:g}" + (f"-o{self.other_p:g}" if self.other_p else "")
+
+    def variant(self, marker: str | None) -> str:
+        """What paths call a model trained at these rates. All markers share the control."""
+        return f"{marker}-{self.key}" if any(self) else "unmarked"
+
+    @property
+    def mode(self) -> str:
+        return next((mode for mode, rate in MODES.items() if self == (rate, 0)), "injection")
+
+
+CONTROL = Rates(0, 0)
+
+
+class Injection(Settings):
+    markers: Annotated[list[Marker], OneOrMany] = Field([Marker()], min_length=1)
+    """The markers to plant. Each is the name of a kind, or a mapping of a marker's keys."""
+    inject_p: Annotated[list[Percent], OneOrMany] = Field([0, 25, 50, 75, 100], min_length=1)
+    """The percentages of the marked class that carry the marker in training. `baseline` is 0, and
+    is always added as the control; `shortcut` is 100."""
+    other_p: Annotated[list[Percent], OneOrMany] = Field([0], min_length=1)
+    """The percentages of the other classes that carry the marker in training, which make the marker
+    an unreliable cue. Each is combined with each `inject_p` above 0."""
+    marked_class: str | None = None
+    """The class that the marker stands for. By default, it is the last class."""
+
+    @model_validator(mode="after")
+    def _distinct_rates(self) -> Self:
+        require_distinct("marker names", (marker.name for marker in self.markers))
+        for rates in (self.inject_p, self.other_p):
+            require_distinct("injection rates", (f"{rate:g}" for rate in rates))
+        if any(self.other_p) and not any(self.inject_p):
+            raise ValueError("`other_p` needs an `inject_p` above 0. Or change `marked_class`.")
+        return self
+
+    @property
+    def strongest(self) -> Rates:
+        """The rates at which the marker says most about the label."""
+        return max(self.rates, key=lambda rates: (abs(rates.inject_p - rates.other_p), rates))
+
+    @property
+    def rates(self) -> list[Rates]:
+        """The rates to train at, with the unmarked control first."""
+        others = sorted(self.other_p)
+        return [CONTROL, *(Rates(p, q) for q in others for p in sorted(self.inject_p) if p)]
+
+
+class Perturbations(Settings):
+    """The strengths of each classical test."""
+
+    gamma: Annotated[list[PositiveFloat], OneOrMany] = [0.6, 0.8, 1.3, 1.7]
+    """The exponents of gamma correction. 1 changes nothing."""
+    contrast: Factors = [0.6, 0.8, 1.3, 1.7]
+    """The factors by which contrast is scaled. 1 changes nothing."""
+    brightness: Factors = [0.6, 0.8, 1.25, 1.5]
+    """The factors by which brightness is scaled. 1 changes nothing."""
+    blur: Annotated[list[Annotated[float, Field(ge=-20, le=20)]], OneOrMany] = [
+        -1.5,
+        -0.75,
+        0.75,
+        1.5,
+    ]
+    """The sigmas of Gaussian blur, in pixels. A value below 0 sharpens."""
+    sharpness: Factors = [0, 0.5, 2, 4]
+    """The factors by which sharpness is scaled. 1 changes nothing."""
+    noise: Annotated[list[Annotated[float, Field(ge=-1, le=1)]], OneOrMany] = [
+        -0.05,
+        -0.02,
+        0.02,
+        0.05,
+    ]
+    """The standard deviations of Gaussian noise. A value below 0 smooths."""
+    saturation: Factors = [0.8, 1.25]
+    """The factors by which saturation is scaled. 1 changes nothing, and grey images never
+    change."""
+    hue: Annotated[list[Annotated[float, Field(ge=-0.5, le=0.5)]], OneOrMany] = [-0.02, 0.02]
+    """The rotations of hue, as shares of the colour circle."""
+    white_balance: Annotated[list[Annotated[float, Field(ge=-1, le=1)]], OneOrMany] = [-0.03, 0.03]
+    """The shares by which red is raised and blue is lowered."""
+    jpeg: Annotated[list[Annotated[int, Field(ge=1, le=100)]], OneOrMany] = [75, 90]
+    """The qualities of JPEG compression. 100 changes nothing."""
+    rotation: Annotated[list[Annotated[float, Field(ge=-180, le=180)]], OneOrMany] = [-5, 5]
+    """The angles of rotation, in degrees anticlockwise. The image is mirrored into the corners."""
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        require_distinct(
+            "strengths", (name_of(kind, s) for kind, strengths in self for s in strengths)
+        )
+        return self
+
+    @property
+    def tests(self) -> dict[str, tuple[str, float]]:
+        """Each kind and strength, under the name that tables give it."""
+        return {name_of(kind, s): (kind, s) for kind, strengths in self for s in strengths}
+
+
+def name_of(kind: str, strength: float) -> str:
+    return f"{kind}={strength:g}"
+
+
+def neutral(kind: str) -> float:
+    """The strength that changes nothing."""
+    return {"blur": 0, "noise": 0, "hue": 0, "white_balance": 0, "rotation": 0, "jpeg": 100}.get(
+        kind, 1
+    )
