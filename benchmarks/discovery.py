@@ -24,13 +24,12 @@ from shortcut_audit.audits.discovery.checks import judged
 from shortcut_audit.audits.discovery.config import Discovery
 from shortcut_audit.audits.discovery.discovery import Discoverer
 from shortcut_audit.audits.discovery.meter import Meter
-from shortcut_audit.core.limits import Limits
-from shortcut_audit.core.requirements import Requirements
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.levels import levels_of
 from shortcut_audit.data.samples import labels_of, tasks_of
 from shortcut_audit.data.splits import attribute_names
-from shortcut_audit.models.classifier import Classifier, new_classifier
+from shortcut_audit.models.classifier import TorchClassifier, new_classifier
 from shortcut_audit.models.config import Network
 from shortcut_audit.models.prediction import predict
 
@@ -41,7 +40,7 @@ LEAST_RELIANCE, TOP = 0.2, 25
 MATCHES = 0.3
 
 
-class BlackBox(Classifier):
+class BlackBox(TorchClassifier):
     """Hides a classifier's layers, as a remote service would."""
 
     def forward(self, images):

@@ -26,8 +26,7 @@ from shortcut_audit.audits.repair.parts import Parts
 from shortcut_audit.audits.repair.repair import Repairer, Shortcuts
 from shortcut_audit.audits.repair.targets import named_levels, suspected_levels
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.limits import Limits
-from shortcut_audit.core.requirements import Requirements
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.discovered import as_attributes
 from shortcut_audit.data.samples import labels_of, tasks_of

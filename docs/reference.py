@@ -18,7 +18,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from shortcut_audit.core.settings import Settings
-from shortcut_audit.study.schema import Sections, Study
+from shortcut_audit.study.schema import Study
 
 PAGE = Path(__file__).parents[1] / "config" / "README.md"
 BLOCK = re.compile(r"(<!-- keys of (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -120,13 +120,7 @@ def briefly(value: Any) -> Any:
 
 
 def meaning(section: type[Settings], key: str) -> str:
-    if description := section.model_fields[key].description:
-        return description
-    known = (
-        meanings(own)
-        for own in section.__mro__
-        if issubclass(own, Settings) and own is not Sections
-    )
+    known = (meanings(own) for own in section.__mro__ if issubclass(own, Settings))
     return next(own[key] for own in known if key in own)
 
 

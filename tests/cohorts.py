@@ -7,8 +7,7 @@ from helpers import binary, samples_table
 from shortcut_audit.api import audit_predictions
 from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.review import Predictions, review_model
-from shortcut_audit.core.limits import Limits
-from shortcut_audit.core.requirements import Requirements
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.tasks import Task
 
 

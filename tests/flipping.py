@@ -8,9 +8,8 @@ from scipy.special import expit
 from shortcut_audit.audits.review.edits import EditReview, Paired
 from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.stopping import Looks, Stopping
-from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.predictions import predictions_table, probabilities_in
-from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.tasks import Task
 
 COUNT, TASK = 400, Task(("class0", "class1"), 0.5)

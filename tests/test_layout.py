@@ -1,14 +1,20 @@
 import re
 from graphlib import TopologicalSorter
 
+import grimp
 import pytest
 
 from shortcut_audit.audits.registry import AUDITS
-from shortcut_audit.pipeline.planning.fingerprints import PACKAGE, imported_by
+from shortcut_audit.pipeline.planning.fingerprints import PACKAGE
 
 MODULES = sorted(PACKAGE.rglob("*.py"))
 # These name files or open them. All else in an audit's folder is a computation.
-MAY_TAKE_PATHS = re.compile(r"(steps|files)/.*|audit.py|.*config.py|diffusion/denoisers.py")
+MAY_TAKE_PATHS = re.compile(
+    r"(steps|files)(/.*|.py)|results.py|audit.py|.*config.py|diffusion/denoisers.py"
+)
+
+
+GRAPH = grimp.build_graph(PACKAGE.name, exclude_type_checking_imports=True, cache_dir=None)
 
 
 def modules_of(audit):
@@ -16,20 +22,22 @@ def modules_of(audit):
 
 
 def test_no_modules_import_each_other_in_a_circle():
-    order = TopologicalSorter({file: imported_by(file) for file in MODULES}).static_order()
-    assert set(order) == set(MODULES)
+    imports = {module: GRAPH.find_modules_directly_imported_by(module) for module in GRAPH.modules}
+    assert set(TopologicalSorter(imports).static_order()) == GRAPH.modules
 
 
 @pytest.mark.parametrize("audit", AUDITS)
 def test_only_the_entry_points_import_an_audit_from_outside_its_folder(audit):
-    inside = set(modules_of(audit))
+    inside = GRAPH.find_descendants(package := f"{PACKAGE.name}.audits.{audit}")
+    # The study is made of the audits' settings.
     importers = {
-        file.relative_to(PACKAGE).parts[0]
-        for file in set(MODULES) - inside
-        if inside & set(imported_by(file))
+        importer.split(".")[1]
+        for module in inside - {f"{package}.config"}
+        for importer in GRAPH.find_modules_that_directly_import(module) - inside
     }
-    assert inside
+    of_settings = GRAPH.find_modules_that_directly_import(f"{package}.config") - inside
     assert importers <= {"api", "cli"}
+    assert {importer.split(".")[1] for importer in of_settings} <= {"api", "cli", "study"}
 
 
 @pytest.mark.parametrize("audit", AUDITS)

@@ -6,10 +6,9 @@ import pytest
 from helpers import binary, samples_table
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.files import atomic
+from shortcut_audit.core.files import FORMAT_KEY, atomic
 from shortcut_audit.core.predictions import predictions_table, read_probabilities, write_predictions
 from shortcut_audit.core.tables import read_table
-from shortcut_audit.core.versions import FORMAT_KEY
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

@@ -6,7 +6,7 @@ from torchvision.models import VisionTransformer
 
 from shortcut_audit.audits.discovery.meter import Meter
 from shortcut_audit.data.conditions import Condition
-from shortcut_audit.models.classifier import Classifier, Description
+from shortcut_audit.models.classifier import Description, TorchClassifier
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.config import Definition
 from shortcut_audit.models.prediction import features_of, predict
@@ -23,7 +23,7 @@ def convolutional():
 
 
 def wrapped(network):
-    return Classifier(network, Description("own.py:net", 0, ["a", "b"], 16, 3, [0], [1]))
+    return TorchClassifier(network, Description("own.py:net", 0, ["a", "b"], 16, 3, [0], [1]))
 
 
 def test_the_features_are_the_means_and_peaks_of_the_layers_inputs():
@@ -65,7 +65,7 @@ def test_a_transformers_features_belong_to_their_own_image():
 
 
 def test_an_encoder_adds_its_layers_at_its_own_size():
-    encoder = Classifier(convolutional(), Description("own.py:net", 0, [], 8, 3, [0], [1]))
+    encoder = TorchClassifier(convolutional(), Description("own.py:net", 0, [], 8, 3, [0], [1]))
     without, with_it = (Meter(wrapped(convolutional()), e)(ALL) for e in (None, encoder))
     assert with_it.activations.width == 2 * without.activations.width
 

@@ -18,7 +18,7 @@ from scipy.special import softmax
 from torch import nn
 
 from shortcut_audit.api import AuditError, load_classifier
-from shortcut_audit.core.validation import validated
+from shortcut_audit.core.settings import validated
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.dataset import Source
 from shortcut_audit.models import chest

@@ -9,7 +9,7 @@ from shortcut_audit.audits.shortcut.energy import energy, heat_maps
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.markers import Stamp
-from shortcut_audit.models.classifier import Classifier, Description, new_classifier
+from shortcut_audit.models.classifier import Description, TorchClassifier, new_classifier
 from shortcut_audit.models.config import Network, Training
 from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.gradcam import grad_cam, target_layer
@@ -27,7 +27,7 @@ def small_vit():
     torch.manual_seed(0)
     options = {"embed_dim": 32, "depth": 2, "num_heads": 2, "reg_tokens": 2, "num_classes": 2}
     network = timm.models.VisionTransformer(img_size=64, patch_size=8, **options)
-    return Classifier(network, Description("vit", 0, ["a", "b"], 64, 3, [0.5], [0.25]))
+    return TorchClassifier(network, Description("vit", 0, ["a", "b"], 64, 3, [0.5], [0.25]))
 
 
 @pytest.fixture(scope="module", params=["cnn", "vit"])

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from shortcut_audit.api import audit, load_classifier, load_study, read_table
 from shortcut_audit.audits.review.criteria import UNEXPLAINED
-from shortcut_audit.core.versions import FORMAT_KEY
+from shortcut_audit.core.files import FORMAT_KEY
 
 KEYS = {
     "review": [

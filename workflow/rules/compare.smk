@@ -1,6 +1,5 @@
 # Compares pairs of models, from the resamples and the decisions that their reviews keep.
 COMPARE = study.audit("compare")
-RESULT_FILES["compare"] = expand("<study>/comparison/{table}.parquet", table=["summary", "cases"])
 
 
 use rule _scores as compare_models with:

@@ -1,6 +1,5 @@
 # Networks that saw real images alone judge the generated ones.
 JUDGED = [name for name, node in NODES.items() if node.measure == "judge"]
-RESULT_FILES["counterfactuals"] = ["<study>/counterfactuals/summary.parquet", *STORES]
 
 
 use rule _training as train_minimality with:

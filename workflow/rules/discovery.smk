@@ -2,11 +2,7 @@
 DISCOVERY_TABLES = expand(
     "<study>/discovery/{table}.parquet", table=["candidates", "members", "summary"]
 )
-RESULT_FILES["discovery"] = [
-    *DISCOVERY_TABLES,
-    *expand("<study>/discovery/{model}/examples", model=RUNNABLE),
-    *expand("<study>/discovery/{model}/groups.parquet", model=RUNNABLE),
-]
+RESULT_FILES["discovery"] += DISCOVERY_TABLES
 
 
 use rule _inference as discover with:

@@ -45,13 +45,6 @@ DIFFUSION = (
 )
 EXPLAINED = expand("<study>/explanations/generated/{run}.npy", run=SAMPLER_RUNS)
 PERCEIVED = "<study>/explanations/features/{network}"
-RESULT_FILES["explanations"] = [
-    *expand(
-        "<study>/explanations/{table}.parquet", table=["summary", "explanations", "cases", "maps"]
-    ),
-    *expand("<study>/explanations/{array}.npy", array=["originals", "maps"]),
-    *EXPLAINED,
-]
 
 
 use rule _training as train_diffusion with:

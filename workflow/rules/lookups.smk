@@ -2,6 +2,7 @@
 import re
 from operator import attrgetter
 
+from shortcut_audit.audits.audit import files_in
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.config.graph import COMPOSITION
 from shortcut_audit.models.config import Network
@@ -10,8 +11,10 @@ from shortcut_audit.models.hub.names import file_key
 from shortcut_audit.models.perceptual_config import STANDARD_FILES
 from shortcut_audit.pipeline.planning.inputs import folder_state, has_new_revision
 
-# Each audit's rule file enters the files that its findings and its section are made from.
-RESULT_FILES = {}
+# The files that each audit's findings and its section are made from.
+RESULT_FILES = {
+    audit.name: [f"<study>/{file}" for file in files_in(audit.layout)] for audit in study.all_audits
+}
 
 IMAGES = [] if study.dataset.is_text else "<study>/images.npy"
 SHIFTS = {shift.key: shift for shift in study.shifts}
@@ -70,6 +73,11 @@ def per(*names, of, pick=None):
         return (attrgetter(pick) if isinstance(pick, str) else pick)(entry) if pick else entry
 
     return lookup
+
+
+def parts(parameter, **files):
+    """Names files as the fields or keys of one of a step's parameters."""
+    return {f"{parameter}/{name}": file for name, file in files.items()}
 
 
 def seed_of(*names):

@@ -5,7 +5,6 @@ NEW_SITE_TABLES = {
     name: f"<study>/new_site/{name}.parquet"
     for name in ("summary", "changes", "worklist", "histogram")
 }
-RESULT_FILES["new_site"] = list(NEW_SITE_TABLES.values())
 MOVES = [(key, name) for key in SITES for name in AUDITED]
 # Where the stress test runs, the estimate is for the model that it tests, at the first seed.
 STRESSED = {

@@ -1,4 +1,5 @@
 # A zoo is trained on each shift's source. Subsets of its target are searched, and one is described.
+from shortcut_audit.audits.oodselect.audit import SELECTION_TABLES
 from shortcut_audit.audits.oodselect.runs import run_id
 
 ZOO, DESCRIBE = study.oodselect.zoo, study.oodselect.describe
@@ -22,23 +23,7 @@ ZOO_SHARDS = expand(
 )
 SUBSET_HASHES = list(map(sha256, study.oodselect.subsets))
 DESCRIBED_PIXELS = study.dataset.pixels.model_copy(update={"image_size": DESCRIBE.image_size})
-SELECTION_TABLES = "summary trials subsets accuracies permutations overlaps class_shares".split()
-# A model is not trained on the source for the selected subset alone.
-SCORED_RUNS = [
-    run
-    for run in MODEL_RUNS
-    if run["model"] in EXTERNAL or study.oodselect.subsets or "stress" in study.planned_audits
-]
-SHOWN_TABLES = [
-    *SELECTION_TABLES,
-    "enrichment",
-    *["differences"] * bool(DESCRIBE.ranker),
-    *["model_scores"] * bool(SCORED_RUNS and IMAGES),
-]
-RESULT_FILES["oodselect"] = [
-    "<study>/oodselect/summary.parquet",
-    *expand("<study>/oodselect/{shift}/{table}.parquet", shift=SHIFTS, table=SHOWN_TABLES),
-]
+SCORED_RUNS = [run for run in MODEL_RUNS if run["model"] in study.audit("oodselect").scored_models]
 
 
 use rule _training as train_zoo with:

@@ -1,11 +1,5 @@
 # Repairs one model. The review and discovery then audit the result like any other model.
 REPAIR = study.audit("repair")
-REPAIR_FILES = ["recipe.json", "summary.parquet", "trials.parquet"]
-RESULT_FILES["repair"] = [
-    f"<study>/repair/{model.name}/{file}"
-    for model in study.repaired.values()
-    for file in REPAIR_FILES
-]
 DISCOVERED = {
     table: f"<study>/discovery/{{model}}/{table}.parquet" if REPAIR.uses_discovery else []
     for table in ("candidates", "members")

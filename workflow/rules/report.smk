@@ -1,10 +1,10 @@
 # Estimates become verdicts and a report, and a verdict can stop a release.
-PLANNED_FILES = {name: RESULT_FILES[name] for name in study.planned_audits}
+PLANNED_FILES = [file for name in study.planned_audits for file in RESULT_FILES[name]]
 
 
 use rule _tables as judge_findings with:
     input:
-        **PLANNED_FILES,
+        awaited=PLANNED_FILES,
         samples="<study>/samples.parquet",
     output:
         findings=report(
@@ -17,12 +17,12 @@ use rule _tables as judge_findings with:
     group:
         "closing"
     params:
-        job=job("findings", study=study, uses=["steps.load", "checks"]),
+        job=job("findings", study=study, uses=["checks"]),
 
 
 use rule _scores as write_report with:
     input:
-        **PLANNED_FILES,
+        awaited=PLANNED_FILES,
         samples="<study>/samples.parquet",
         images=IMAGES,
         excluded=rules.decode.output.excluded,
@@ -44,7 +44,7 @@ use rule _scores as write_report with:
     group:
         "closing"
     params:
-        job=job("report", study=study, uses=["steps.load", "checks", "section"]),
+        job=job("report", study=study, uses=["checks", "section"]),
 
 
 use rule _tables as strict with:

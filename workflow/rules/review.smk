@@ -50,19 +50,6 @@ REVIEW_MEMBERS = {
     )
     for name in AUDITED
 }
-RESULT_FILES["review"] = [
-    "<study>/review/summary.parquet",
-    "<study>/review/checks.parquet",
-    *expand(
-        "<study>/review/{model}/{table}.parquet",
-        model=AUDITED,
-        table=["findings", "unexamined", "curves"],
-    ),
-    *expand("<study>/predictions/review/{model}/real", model=AUDITED),
-    *expand("<study>/review/{model}/examples", model=RUNNABLE),
-    *expand("<study>/review/{model}/known.parquet", model=EXTERNAL),
-    *REVIEW_COUNTERFACTUALS,
-]
 
 
 use rule _training as redraw with:

@@ -12,11 +12,6 @@ INJECTIONS = {
 SMALLEST_MODEL = min(
     study.trained or study.models, key=lambda model: model.size_in(study.dataset.image_size)
 )
-RESULT_FILES["shortcut"] = [
-    *expand("<study>/shortcut/{table}.parquet", table=["summary", "epochs", "comparisons"]),
-    "<study>/shortcut/examples.npy",
-    "<study>/shortcut/triplets",
-]
 
 
 use rule _importing as show_markers with:

@@ -1,13 +1,4 @@
 # Models trained on a shift's source meet its counterfactuals, once those have been checked.
-RESULT_FILES["stress"] = [
-    *expand("<study>/stress/{table}.parquet", table=["summary", "agreement"]),
-    *expand(
-        "<study>/stress/{shift}/{table}.parquet",
-        shift=SHIFTS,
-        table=["checks", "artefacts", "prevalence", "flips", "realism", "components"],
-    ),
-    *expand(STORE, intervention=SHIFTS, generator=GENERATORS),
-]
 
 
 use rule _training as train_label_judge with:

@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.home import SNAKEFILE
-from shortcut_audit.core.limits import Limits
-from shortcut_audit.core.requirements import Requirements
+from shortcut_audit.core.files import SNAKEFILE
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.results import AuditResult
+from shortcut_audit.core.settings import validated
 from shortcut_audit.core.tables import read_table
-from shortcut_audit.core.validation import validated
 from shortcut_audit.study.loading import load_study
 
 if TYPE_CHECKING:
-    from shortcut_audit.models.classifier import Classifier
+    from shortcut_audit.models.classifier import TorchClassifier
 
 __all__ = [
     "SNAKEFILE",
@@ -284,7 +283,7 @@ def estimate_performance(
     return new_site_result(str(name), home, target, labels, specs, expected, allowed)
 
 
-def load_classifier(path: Path | str, folder: Path | str | None = None) -> "Classifier":
+def load_classifier(path: Path | str, folder: Path | str | None = None) -> "TorchClassifier":
     """A checkpoint of the pipeline, on the CPU and ready to predict.
 
     That of a finished model points to the user's files. They are looked for from the working

@@ -12,8 +12,7 @@ from shortcut_audit.audits.compare.section import comparison_section
 from shortcut_audit.audits.review.review import Predictions, review_model
 from shortcut_audit.core.blocks import Page
 from shortcut_audit.core.findings import Unexamined, ranked, unexamined_table
-from shortcut_audit.core.limits import Limits
-from shortcut_audit.core.requirements import Requirements
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.report.board import boards
 from shortcut_audit.report.page import render_page

@@ -10,7 +10,7 @@ import pandas as pd
 from shortcut_audit.audits.review.frames import Frame, as_list, task_specs
 from shortcut_audit.audits.review.review import Predictions
 from shortcut_audit.core.errors import AuditError, listing
-from shortcut_audit.core.requirements import Requirements
+from shortcut_audit.core.limits import Requirements
 from shortcut_audit.data.config.dataset import TASK
 
 LABELS, GROUPS = "labels", "groups"

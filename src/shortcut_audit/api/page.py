@@ -11,10 +11,9 @@ from shortcut_audit.audits.review.review import Predictions, review_model
 from shortcut_audit.audits.review.unexamined import unexamined_in_call
 from shortcut_audit.core.blocks import Page, Section
 from shortcut_audit.core.findings import unexamined_table
-from shortcut_audit.core.folders import Arrays
-from shortcut_audit.core.limits import Limits
-from shortcut_audit.core.requirements import Requirements
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.results import AuditResult
+from shortcut_audit.core.storage import Arrays
 from shortcut_audit.report.board import Pictures, boards
 from shortcut_audit.report.page import render_page
 

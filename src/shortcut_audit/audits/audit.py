@@ -1,14 +1,19 @@
 """What a study has to know of an audit to plan it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
-from shortcut_audit.audits.base_study import BaseStudy
 from shortcut_audit.core.settings import Settings
 from shortcut_audit.models.config import Network
 
+if TYPE_CHECKING:
+    from shortcut_audit.study.schema import Study
+
 Config = TypeVar("Config", bound=Settings)
+# Paths within a study's results, nested like the value that they hold. See core/storage.py.
+Layout = str | Sequence["Layout"] | Mapping[str, "Layout"]
 
 NEEDS_A_SHIFT = (
     "needs a shift. Add one, such as `shifts: [{attribute: site, source: [A], target: [B]}]`."
@@ -20,10 +25,10 @@ NEEDS_A_NETWORK = "shows a model new images, which a table of predictions cannot
 
 @dataclass(frozen=True)
 class Audit(Generic[Config]):
-    """One audit within one study. A subclass's docstring is the meaning of its key in the study."""
+    """One audit within one study."""
 
     name: str
-    study: BaseStudy
+    study: "Study"
     settings: Config
 
     config: ClassVar[type[Settings]]
@@ -31,8 +36,6 @@ class Audit(Generic[Config]):
     title: ClassVar[str | None] = None
     # A sentence that names the authors of the audit's method.
     credit: ClassVar[str | None] = None
-    # Whether the audit runs by default only in a study that has its key.
-    is_opt_in: ClassVar[bool] = False
     # Whether no model can pass without this audit. Its section then leads the report.
     is_decisive: ClassVar[bool] = False
     needs_images: ClassVar[bool] = True
@@ -44,7 +47,7 @@ class Audit(Generic[Config]):
 
     @property
     def is_default(self) -> bool:
-        has_key = getattr(self.study, self.name) is not None
+        has_key = getattr(self.study, self.name, True) is not None
         return has_key and not self.study.dataset.is_table_alone
 
     @property
@@ -98,6 +101,23 @@ class Audit(Generic[Config]):
         return []
 
     @property
+    def layout(self) -> Layout:
+        """Where the results lie that the audit's checks and its section read."""
+        raise NotImplementedError
+
+    @property
     def files(self) -> dict[Path, str]:
         """The files that the audit's settings name, each with its key."""
         return {}
+
+
+def store_of(intervention: str, generator: str) -> str:
+    """Where a generator's images for an intervention lie. Several audits read them."""
+    return f"counterfactuals/{intervention}/generated/{generator}"
+
+
+def files_in(layout: Layout) -> list[str]:
+    if isinstance(layout, str):
+        return [layout]
+    parts = layout.values() if isinstance(layout, Mapping) else layout
+    return [file for part in parts for file in files_in(part)]

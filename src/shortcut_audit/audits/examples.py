@@ -5,7 +5,7 @@ from textwrap import shorten
 
 import pandas as pd
 
-from shortcut_audit.audits.context import Context
+from shortcut_audit.audits.protocol import Context
 from shortcut_audit.core.blocks import Block, Table
 from shortcut_audit.core.pictures import gallery
 from shortcut_audit.data.config.dataset import TEXT

@@ -1,22 +1,23 @@
-"""Names the audits, and imports an audit only when it is asked for.
+"""Names the audits, and imports each part of an audit only when it is asked for.
 
-The audit `name` is the rule file workflow/rules/name.smk, and a folder here with these modules:
+An audit is a folder here, with these modules:
 
-    config       its section of the study
-    audit        AUDIT, a subclass of `Audit`: when it runs, and what it needs
-    preflight    problems(audit, samples) -> list[str], if it asks anything of the data;
-                 and try_model(audit, name, classifier, images), if it tests an external model
-    steps.*      main(...) for each of its rules
-    steps.load   load(audit, files) -> its results, from the files that its rule file lists
-    checks       evaluate(audit, samples, results) -> AuditResult
-    section      section(audit, context, results) -> Section;
-                 appendix(audit, context, results) -> Section, if a review board asks for more; and
-                 pictures(audit, context, results, finding), if a finding can be shown
+    config    its section of the study
+    audit     `AUDIT`, a subclass of `Audit`: when it runs, what it needs, and where its results lie
+    checks    `CHECKS`, a `Checks`: how its results become findings
+    section   `SECTIONS`, a `Sections`: how its results are shown
+
+An audit that needs no training also has `run`, with a function `run` of the type `Run`. Any other
+has the rule file workflow/rules/<name>.smk, whose jobs call the functions in its `steps`.
 """
 
 from importlib import import_module
-from importlib.util import find_spec
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
+
+from shortcut_audit.audits.audit import Audit
+
+if TYPE_CHECKING:  # Planning does not wait for what these import.
+    from shortcut_audit.audits.protocol import Checks, Sections
 
 # The report shows the audits in this order.
 AUDITS = (
@@ -32,14 +33,18 @@ AUDITS = (
     "oodselect",
 )
 
-Part = Literal["audit", "preflight", "steps.load", "checks", "section"]
-
 
 def module_name(audit: str, part: str) -> str:
     return f"shortcut_audit.audits.{audit}.{part}"
 
 
-def module_of(audit: str, part: Part) -> Any:
-    """Imports one part of an audit. Returns None if the audit lacks that part."""
-    name = module_name(audit, part)
-    return import_module(name) if find_spec(name) else None
+def audit_class(name: str) -> type[Audit[Any]]:
+    return import_module(module_name(name, "audit")).AUDIT
+
+
+def checks_of(name: str) -> "Checks[Any, Any]":
+    return import_module(module_name(name, "checks")).CHECKS
+
+
+def sections_of(name: str) -> "Sections[Any, Any]":
+    return import_module(module_name(name, "section")).SECTIONS

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from shortcut_audit.core.findings import Unexamined
-from shortcut_audit.core.requirements import Requirements
+from shortcut_audit.core.limits import Requirements
 
 
 def always_open(requirements: Requirements) -> Iterator[Unexamined]:

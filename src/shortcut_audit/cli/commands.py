@@ -161,7 +161,7 @@ def select(
     from shortcut_audit.audits.oodselect.config import Search
     from shortcut_audit.audits.oodselect.files.standalone import select_in
     from shortcut_audit.audits.oodselect.report.selection import selection_text
-    from shortcut_audit.core.validation import validated
+    from shortcut_audit.core.settings import validated
 
     keep_freed_memory()
     logging.basicConfig(format="%(message)s")

@@ -1,4 +1,4 @@
-"""Atomic writes and content hashes."""
+"""The package's own files: where the workflow is, atomic writes, hashes and the format version."""
 
 import errno
 import glob
@@ -13,11 +13,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from shortcut_audit.core.errors import AuditError
+
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 FULL_DISK = (
     "The disk is full, or a quota is used up. No half-written file was kept. Make room and run "
     "again: finished jobs are not repeated."
 )
+FORMAT_VERSION = 1
+FORMAT_KEY = "shortcut_audit.format"
+_PACKAGE = Path(__file__).resolve().parents[1]
+HOME = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parents[1]
+SNAKEFILE = HOME / "Snakefile"
 
 
 @contextmanager
@@ -63,3 +70,11 @@ def write_array(values: ArrayLike, path: Path) -> None:
         # Given a real file, NumPy writes past Python, and can miss that the disk is full.
         writer: Any = SimpleNamespace(write=file.write)
         np.save(writer, np.asarray(values))
+
+
+def require_readable(version: int, path: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise AuditError(
+            f"{path} has format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade shortcut-audit."
+        )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.core.files import write_text
+from shortcut_audit.core.files import FORMAT_VERSION, write_text
 from shortcut_audit.core.findings import (
     VERDICTS,
     Finding,
@@ -21,7 +21,6 @@ from shortcut_audit.core.findings import (
     unexamined_table,
     worst,
 )
-from shortcut_audit.core.versions import FORMAT_VERSION
 
 LEADING_CAUSES = 3
 

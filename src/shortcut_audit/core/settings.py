@@ -1,4 +1,4 @@
-"""Building blocks of the schema."""
+"""Building blocks of the schema, and the check of settings against it."""
 
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
@@ -9,10 +9,12 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ValidationError,
     model_validator,
 )
+from pydantic_core import ErrorDetails
 
-from shortcut_audit.core.errors import listing, suggestion
+from shortcut_audit.core.errors import AuditError, listing, suggestion
 
 Part = TypeVar("Part", bound="Settings")
 
@@ -29,14 +31,20 @@ class Settings(BaseModel):
     def _known_keys(cls, raw: Any) -> Any:
         if not isinstance(raw, dict):
             return raw
-        if unknown := [str(key) for key in raw if key not in cls.model_fields]:
+        known = cls.known_keys()
+        if unknown := [str(key) for key in raw if key not in known]:
             raise ValueError(
-                f"unknown key {listing(unknown)}.{suggestion(unknown[0], cls.model_fields)} "
-                f"Allowed: {', '.join(cls.model_fields)}."
+                f"unknown key {listing(unknown)}.{suggestion(unknown[0], known)} "
+                f"Allowed: {', '.join(known)}."
             )
         # A key left empty, as when all its entries are commented out, takes its default.
         stated = {key: value for key, value in raw.items() if value is not None}
-        return {key: _respelled(stated[key], cls.model_fields[key].annotation) for key in stated}
+        types = {key: field.annotation for key, field in cls.model_fields.items()}
+        return {key: _respelled(value, types.get(key)) for key, value in stated.items()}
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return list(cls.model_fields)
 
     def part(self, kind: type[Part]) -> Part:
         """Keeps only the keys of `kind`, so that a job depends on no others."""
@@ -96,3 +104,24 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 ImageSize = Annotated[int, Field(ge=16, le=2048)]
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "mixed", "full"]
+
+
+def validated(kind: type[Part], raw: Mapping[str, Any], heading: str) -> Part:
+    try:
+        return kind.model_validate(raw)
+    except ValidationError as error:
+        problems = "\n".join(f"  {_describe(problem)}" for problem in error.errors())
+        raise AuditError(f"{heading}\n{problems}") from None
+
+
+def _describe(problem: ErrorDetails) -> str:
+    where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
+    if problem["type"] == "value_error":
+        what = problem["msg"].removeprefix("Value error, ")
+    elif problem["type"] == "missing":
+        what = "this key is required."
+    elif problem["type"] == "model_type":
+        what = f"expected keys with values, but got {problem['input']!r}."
+    else:
+        what = f"{problem['msg']}, but got {problem['input']!r}."
+    return f"{where.lstrip('.') or 'study'}: {what}"

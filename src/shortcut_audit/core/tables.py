@@ -7,8 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.files import atomic
-from shortcut_audit.core.versions import FORMAT_KEY, FORMAT_VERSION, require_readable
+from shortcut_audit.core.files import FORMAT_KEY, FORMAT_VERSION, atomic, require_readable
 
 # A spreadsheet would run a cell that starts like a formula, unless this mark stands before it.
 FORMULA_GUARD = "'"

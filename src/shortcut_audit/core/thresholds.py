@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
-from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.metrics import Floats, Integers
-from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.tasks import Task
 
 DEFAULT_THRESHOLD = 0.5

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shortcut_audit.core.progress import progress
+from shortcut_audit.core.workspace import progress
 
 FREQUENCIES = 16
 MIN_SIMILARITY = 0.95

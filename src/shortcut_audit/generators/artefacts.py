@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter
 from torch import Tensor
 from torch.nn.functional import unfold
 
-from shortcut_audit.core.progress import progress
+from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.conditions import Rows, to_float
 
 SIDE, STRIDE, BLOCK = 8, 4, 1000

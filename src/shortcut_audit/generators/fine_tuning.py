@@ -27,7 +27,7 @@ from shortcut_audit.generators.learned import Generator, log_losses
 from shortcut_audit.generators.mechanisms.base import Mechanism
 from shortcut_audit.models.augmentation import augment
 from shortcut_audit.models.checkpointer import Checkpointer
-from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.config import Augment
 from shortcut_audit.models.optimisation import Optimiser
 
@@ -40,7 +40,7 @@ JITTER = Augment(shift=0.06)
 def fine_tune(
     generator: Generator,
     model: CausalModel,
-    predictors: Mapping[str, Classifier],
+    predictors: Mapping[str, TorchClassifier],
     samples: pd.DataFrame,
     images: NDArray[np.uint8],
     settings: FineTuning,
@@ -61,7 +61,7 @@ def fine_tune(
 def _steps(
     generator: Generator,
     model: CausalModel,
-    predictors: Mapping[str, Classifier],
+    predictors: Mapping[str, TorchClassifier],
     samples: pd.DataFrame,
     images: NDArray[np.uint8],
     settings: FineTuning,
@@ -149,7 +149,7 @@ def _intervened_epoch(
 
 def _attribute_loss(
     variable: Variable,
-    predictor: Classifier,
+    predictor: TorchClassifier,
     real: Tensor,
     generated: Tensor,
     before: pd.Series,

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shortcut_audit.core.folders import Arrays, Frames
+from shortcut_audit.core.storage import Arrays, Frames, arrays_in, tables_in
 from shortcut_audit.generators.config import CYCLES
 
 COUNTERFACTUAL, NULL_EDIT = TESTS = ("counterfactual", "null_edit")
@@ -19,6 +20,11 @@ class Store:
     generator: str
     arrays: Arrays
     tables: Frames
+
+    @classmethod
+    def from_path(cls, folder: Path) -> "Store":
+        """The folder ends in <intervention>/generated/<generator>."""
+        return cls(folder.parents[1].name, folder.name, arrays_in(folder), tables_in(folder))
 
     @property
     def names(self) -> list[str]:

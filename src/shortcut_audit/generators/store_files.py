@@ -10,17 +10,12 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from shortcut_audit.core.files import atomic
-from shortcut_audit.core.folders import arrays_in, tables_in
 from shortcut_audit.core.tables import write_table
 from shortcut_audit.data.images.array import open_images, write_images
 from shortcut_audit.generators.config import CYCLES
-from shortcut_audit.generators.store import COUNTERFACTUAL, Store, cycled, distances_l1
+from shortcut_audit.generators.store import COUNTERFACTUAL, cycled, distances_l1
 
 SHEET_ROWS, SHEET_COLUMNS = 16, 4
-
-
-def open_store(folder: Path) -> Store:
-    return Store(folder.parents[1].name, folder.name, arrays_in(folder), tables_in(folder))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shortcut_audit.core.progress import progress
+from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.config.dataset import Phantom, Pixels
 from shortcut_audit.data.images.fitting import fit
 from shortcut_audit.data.phantom.cases import case_at

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_max_pool2d
 
-from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.features import Features
 from shortcut_audit.models.layers import LayerInputs, sampled_layers
 
@@ -24,7 +24,7 @@ class Activations:
     A black box has no layers, and so no features. Its outputs stand in for the last layer's input.
     """
 
-    def __init__(self, classifier: Classifier, batch: Tensor) -> None:
+    def __init__(self, classifier: TorchClassifier, batch: Tensor) -> None:
         """A layer is of use if its rows follow the images when their order changes."""
         self._classifier, few = classifier, batch[: classifier.batch or SURVEYED_IMAGES]
         # One image has no order, so it is compared with a displaced copy.

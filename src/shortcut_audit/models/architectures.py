@@ -6,8 +6,7 @@ from typing import Any, Literal
 from torch import nn
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
-from shortcut_audit.core.user_code.functions import users_function
-from shortcut_audit.core.user_code.references import is_reference
+from shortcut_audit.core.user_code.functions import is_reference, users_function
 from shortcut_audit.models import chest
 from shortcut_audit.models.config import BUILT_IN_ARCHITECTURES
 

@@ -11,7 +11,7 @@ from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.domains import target_is_labelled
 from shortcut_audit.data.samples import class_names, in_source, in_target
 from shortcut_audit.data.variables import Variable
-from shortcut_audit.models.classifier import Classifier, new_classifier
+from shortcut_audit.models.classifier import TorchClassifier, new_classifier
 from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.training import train
@@ -26,7 +26,7 @@ def train_attribute_classifier(
     seed: int,
     device: torch.device,
     weights: Path | None = None,
-) -> tuple[Classifier, pd.DataFrame]:
+) -> tuple[TorchClassifier, pd.DataFrame]:
     """Trains on the real training images of all domains. Returns the network and its history."""
     rows, settings = samples.assign(label=variable.labels(values)), config.training
     examples, validation = (Examples.of(rows, split, images) for split in ("train", "val"))
@@ -47,7 +47,7 @@ def train_label_classifier(
     seed: int,
     device: torch.device,
     weights: Path | None = None,
-) -> tuple[Classifier, pd.DataFrame]:
+) -> tuple[TorchClassifier, pd.DataFrame]:
     """Trains on the source domain, and on the target domain too if the target has labels."""
     target, classes = in_target(samples, shift), class_names(samples)
     rows = samples[in_source(samples, shift) | (target & target_is_labelled(samples, shift))]
@@ -63,7 +63,7 @@ def train_across(
     seed: int,
     device: torch.device,
     weights: Path | None = None,
-) -> tuple[Classifier, pd.DataFrame]:
+) -> tuple[TorchClassifier, pd.DataFrame]:
     """Draws each label equally often in each domain, so that the domain does not predict it."""
     examples, validation = (Examples.of(rows, split, images) for split in ("train", "val"))
     domain_ids = domains[examples.condition.rows].to_numpy(np.intp)

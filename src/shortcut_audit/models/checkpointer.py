@@ -11,8 +11,7 @@ import numpy as np
 import torch
 
 from shortcut_audit.core.files import atomic
-from shortcut_audit.core.progress import progress
-from shortcut_audit.core.workspace import CURRENT
+from shortcut_audit.core.workspace import CURRENT, progress
 from shortcut_audit.models.curves import open_curve
 
 log = logging.getLogger(__name__)

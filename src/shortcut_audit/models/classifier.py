@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.user_code.references import is_reference
+from shortcut_audit.core.user_code.functions import is_reference
 from shortcut_audit.data.conditions import Condition, to_grey
 from shortcut_audit.models import chest
 from shortcut_audit.models.architectures import build_network
@@ -39,7 +39,7 @@ class Description:
         return build_network(self.arch, len(self.classes), self.size, self.channels, self.width)
 
 
-class Classifier(nn.Module):
+class TorchClassifier(nn.Module):
     """Maps grey or RGB images in [0, 1], N x C x size x size, to logits."""
 
     mean: Tensor
@@ -91,10 +91,10 @@ class Classifier(nn.Module):
         """Returns the condition's images in the form that `outputs` and `embed` take."""
         return condition
 
-    def untrained(self, seed: int) -> "Classifier":
+    def untrained(self, seed: int) -> "TorchClassifier":
         """Returns a classifier with the same architecture and random weights."""
         torch.manual_seed(seed)
-        twin = Classifier(self.description.build(), self.description)
+        twin = TorchClassifier(self.description.build(), self.description)
         for layer in twin.head.modules():
             # Some libraries start a head at zero, which would have no gradient.
             if isinstance(layer, nn.Linear | nn.Conv2d):
@@ -132,7 +132,7 @@ def new_classifier(
     image_shape: Sequence[int],
     seed: int,
     weights: Path | None = None,
-) -> Classifier:
+) -> TorchClassifier:
     """Builds a classifier, not yet trained, for images of `image_shape` (... x C x H x W)."""
     torch.manual_seed(seed)
     size, declared = image_shape[-1], network.input
@@ -148,8 +148,8 @@ def new_classifier(
         module = build_network(network.arch, len(classes), size, channels, network.width)
     mean, std = declared.mean or scaling["mean"], declared.std or scaling["std"]
     description = Description(network.arch, network.width, list(classes), size, channels, mean, std)
-    return Classifier(module, description)
+    return TorchClassifier(module, description)
 
 
-def save_classifier(classifier: Classifier, path: Path) -> None:
+def save_classifier(classifier: TorchClassifier, path: Path) -> None:
     save_tensors(classifier.network.state_dict(), asdict(classifier.description), path)

@@ -16,7 +16,7 @@ from shortcut_audit.core.settings import (
     Settings,
     require_distinct,
 )
-from shortcut_audit.core.user_code.references import is_reference
+from shortcut_audit.core.user_code.functions import is_reference
 
 BUILT_IN_ARCHITECTURES = ("small_cnn", "fine_cnn")
 

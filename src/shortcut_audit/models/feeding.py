@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from shortcut_audit.core.progress import progress
+from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.conditions import PIXELS_PER_BATCH, Condition, Rows
 
 # A GPU idles on the batches that suit a CPU's cache.

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from shortcut_audit.data.conditions import Condition
-from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.feeding import batches_of
 from shortcut_audit.models.filling import Filling
 
 
-def grad_cam(classifier: Classifier, condition: Condition, label: int) -> NDArray[np.float32]:
+def grad_cam(classifier: TorchClassifier, condition: Condition, label: int) -> NDArray[np.float32]:
     """Returns maps of where the target layer finds evidence for `label`.
 
     The maps are N x h x w, rectified and not scaled. Evidence is the class's logit less the mean of
@@ -43,7 +43,7 @@ def grad_cam(classifier: Classifier, condition: Condition, label: int) -> NDArra
     return maps.array
 
 
-def target_layer(classifier: Classifier) -> nn.Module:
+def target_layer(classifier: TorchClassifier) -> nn.Module:
     """Finds the last stage that has a feature map, or what feeds a transformer's last attention.
 
     An earlier stage has a finer map, but that map can miss a marker which decides every prediction.
@@ -66,7 +66,7 @@ def _is_attention(module: nn.Module) -> bool:
 
 
 @torch.no_grad()
-def _trace_calls(classifier: Classifier) -> list[tuple[nn.Module, torch.Size | None]]:
+def _trace_calls(classifier: TorchClassifier) -> list[tuple[nn.Module, torch.Size | None]]:
     """Lists the module calls of one forward pass, in order.
 
     A module is listed with None when it starts, and with its output's shape when it ends.
@@ -99,7 +99,7 @@ def _trunk(network: nn.Module) -> Iterator[nn.Module]:
             yield child
 
 
-def _as_grid(features: Tensor, classifier: Classifier) -> Tensor:
+def _as_grid(features: Tensor, classifier: TorchClassifier) -> Tensor:
     """Returns N x C x h x w, from channels-first, channels-last or tokens (less their prefix)."""
     if features.ndim == 3:
         prefix = int(getattr(classifier.network, "num_prefix_tokens", 0))

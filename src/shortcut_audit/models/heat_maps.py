@@ -7,14 +7,14 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from shortcut_audit.data.conditions import Condition, Rows
-from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.prediction import raw_outputs
 
 # Occlusion hides each cell of a grid with this many along a side.
 CELLS = 5
 
 
-def occlusion(classifier: Classifier, condition: Condition) -> NDArray[np.float32]:
+def occlusion(classifier: TorchClassifier, condition: Condition) -> NDArray[np.float32]:
     """N x outputs x h x w: the evidence that is lost if a cell gets the image's mean colour.
 
     After Zeiler and Fergus (ECCV 2014). It needs no gradient, and a pass for each cell.

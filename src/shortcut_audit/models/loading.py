@@ -4,12 +4,12 @@ from contextlib import chdir
 from pathlib import Path
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.user_code.references import code_file
-from shortcut_audit.models.classifier import EXTERNAL, Classifier, Description
+from shortcut_audit.core.user_code.functions import code_file
+from shortcut_audit.models.classifier import EXTERNAL, Description, TorchClassifier
 from shortcut_audit.models.tensors import load_tensors
 
 
-def load_classifier(path: Path, folder: Path | None = None) -> Classifier:
+def load_classifier(path: Path, folder: Path | None = None) -> TorchClassifier:
     """Loads a checkpoint of the pipeline onto the CPU, ready to predict."""
     tensors, fields = load_tensors(path)
     if EXTERNAL in fields:
@@ -25,7 +25,7 @@ def load_classifier(path: Path, folder: Path | None = None) -> Classifier:
         raise AuditError(
             f"{path} does not fit {description.arch} as it is today: {error} Run the study again."
         ) from error
-    return Classifier(network, description).eval()
+    return TorchClassifier(network, description).eval()
 
 
 def _code_folder(arch: str, path: Path, folder: Path | None) -> Path:

@@ -10,23 +10,23 @@ from torch import Tensor
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.tasks import sigmoid_with_ranks
 from shortcut_audit.data.conditions import Condition
-from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.feeding import batches_of
 from shortcut_audit.models.filling import Filling
 
 
-def predict(classifier: Classifier, condition: Condition) -> NDArray[np.float64]:
+def predict(classifier: TorchClassifier, condition: Condition) -> NDArray[np.float64]:
     """Returns class probabilities, with a row for each sample of the condition."""
     if not len(condition):
         return np.empty((0, len(classifier.description.classes)))
     return probabilities_of(classifier, raw_outputs(classifier, condition))
 
 
-def raw_outputs(classifier: Classifier, condition: Condition) -> Tensor:
+def raw_outputs(classifier: TorchClassifier, condition: Condition) -> Tensor:
     return outputs_of(classifier.eval().outputs, classifier.device, classifier.shown(condition))
 
 
-def probabilities_of(classifier: Classifier, outputs: Tensor) -> NDArray[np.float64]:
+def probabilities_of(classifier: TorchClassifier, outputs: Tensor) -> NDArray[np.float64]:
     # In single precision, confident scores would all round to 1 and tie in the AUC.
     logits = classifier.logits(outputs.double())
     if not logits.isfinite().all():
@@ -39,7 +39,7 @@ def probabilities_of(classifier: Classifier, outputs: Tensor) -> NDArray[np.floa
     return logits.softmax(dim=1).numpy()
 
 
-def features_of(classifier: Classifier, condition: Condition) -> Tensor:
+def features_of(classifier: TorchClassifier, condition: Condition) -> Tensor:
     """Returns the features that the classifier's head receives, with a row for each sample."""
     if not len(condition):
         return torch.empty(0, 0)

@@ -7,10 +7,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from shortcut_audit.core.folders import Arrays
+from shortcut_audit.core.storage import Arrays
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.activations import Activations
-from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.features import Features, Table
 from shortcut_audit.models.feeding import batches_of
 from shortcut_audit.models.filling import Filling
@@ -38,7 +38,7 @@ class Reading:
 class Reader:
     """Every call reads the same layers, so that edited images compare with real ones."""
 
-    def __init__(self, classifier: Classifier) -> None:
+    def __init__(self, classifier: TorchClassifier) -> None:
         self.classifier = classifier.eval()
         self._activations: Activations | None = None
 

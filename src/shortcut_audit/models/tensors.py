@@ -10,8 +10,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.files import atomic
-from shortcut_audit.core.versions import FORMAT_KEY, FORMAT_VERSION, require_readable
+from shortcut_audit.core.files import FORMAT_KEY, FORMAT_VERSION, atomic, require_readable
 
 # There is one key, because safetensors writes several in no fixed order, and equal runs would then
 # differ in bytes.

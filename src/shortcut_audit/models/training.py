@@ -20,7 +20,7 @@ from shortcut_audit.core.settings import Precision
 from shortcut_audit.models.attack import attacked
 from shortcut_audit.models.augmentation import augment
 from shortcut_audit.models.checkpointer import Checkpointer
-from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.config import Training
 from shortcut_audit.models.devices import computing_in
 from shortcut_audit.models.examples import Examples
@@ -42,7 +42,7 @@ class Epoch:
 
 
 def epochs(
-    classifier: Classifier,
+    classifier: TorchClassifier,
     examples: Examples,
     settings: Training,
     seed: int,
@@ -88,7 +88,7 @@ def epochs(
 
 
 def train(
-    classifier: Classifier,
+    classifier: TorchClassifier,
     examples: Examples,
     validation: Examples,
     settings: Training,
@@ -135,7 +135,7 @@ def train(
 
 
 def _loss(
-    classifier: Classifier, labels: torch.Tensor, precision: Precision, images: torch.Tensor
+    classifier: TorchClassifier, labels: torch.Tensor, precision: Precision, images: torch.Tensor
 ) -> torch.Tensor:
     with computing_in(precision, images.device):
         logits = classifier(images)

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from shortcut_audit.audits.context import Context
-from shortcut_audit.audits.registry import module_of
+from shortcut_audit.audits.protocol import Context
+from shortcut_audit.audits.registry import sections_of
 from shortcut_audit.core.blocks import Page, Section
 from shortcut_audit.report.board import boards
 from shortcut_audit.report.sections.checklists import checklist_section
@@ -21,7 +21,7 @@ def study_page(
     data_sections: Sequence[Section],
     record: dict[str, Any],
 ) -> Page:
-    modules = [(audit, module_of(audit.name, "section")) for audit in study.planned]
+    modules = [(audit, sections_of(audit.name)) for audit in study.planned]
 
     def sections(decisive: bool) -> list[Section]:
         return [
@@ -34,7 +34,7 @@ def study_page(
         return [
             picture
             for audit, module in modules
-            if hasattr(module, "pictures")
+            if module.pictures
             for picture in module.pictures(audit, context, results[audit.name], finding)
         ]
 
@@ -44,7 +44,7 @@ def study_page(
         *(
             module.appendix(audit, context, results[audit.name])
             for audit, module in modules
-            if hasattr(module, "appendix")
+            if module.appendix
         ),
         provenance_section(study, record),
     ]

@@ -1,13 +1,17 @@
 """The rules that span the sections that all audits share."""
 
-from shortcut_audit.audits.base_study import BaseStudy
+from typing import TYPE_CHECKING
+
 from shortcut_audit.core.errors import listing, suggestion
 from shortcut_audit.core.settings import require_distinct
 from shortcut_audit.data.config.graph import COMPOSITION, reaches_image
 from shortcut_audit.generators.config import Flow
 
+if TYPE_CHECKING:
+    from shortcut_audit.study.schema import Study
 
-def require_consistent(study: BaseStudy) -> None:
+
+def require_consistent(study: "Study") -> None:
     _has_distinct_names(study)
     _fits_the_models(study)
     _fits_the_tasks(study)
@@ -15,7 +19,7 @@ def require_consistent(study: BaseStudy) -> None:
     _fits_the_graph(study)
 
 
-def _has_distinct_names(study: BaseStudy) -> None:
+def _has_distinct_names(study: "Study") -> None:
     require_distinct("model names", (model.name for model in study.models))
     require_distinct("the names of `edits`", study.edits)
     require_distinct("generator names", (generator.name for generator in study.generators))
@@ -24,7 +28,7 @@ def _has_distinct_names(study: BaseStudy) -> None:
     )
 
 
-def _fits_the_models(study: BaseStudy) -> None:
+def _fits_the_models(study: "Study") -> None:
     names = [model.name for model in study.trained]
     if study.dataset.split.all_test and names:
         raise ValueError(
@@ -33,7 +37,7 @@ def _fits_the_models(study: BaseStudy) -> None:
         )
 
 
-def _fits_the_tasks(study: BaseStudy) -> None:
+def _fits_the_tasks(study: "Study") -> None:
     tasks = list(study.dataset.tasks)
     if tasks and study.trained:
         raise ValueError(
@@ -49,7 +53,7 @@ def _fits_the_tasks(study: BaseStudy) -> None:
                 )
 
 
-def _fits_the_table(study: BaseStudy) -> None:
+def _fits_the_table(study: "Study") -> None:
     dataset = study.dataset
     if not (dataset.is_table_alone and dataset.root and dataset.metadata) or study.runnable:
         return
@@ -62,7 +66,7 @@ def _fits_the_table(study: BaseStudy) -> None:
             )
 
 
-def _fits_the_graph(study: BaseStudy) -> None:
+def _fits_the_graph(study: "Study") -> None:
     nodes = study.nodes
     guides = [g.guidance for g in study.generators if isinstance(g, Flow)]
     guided = [name for weights in guides if isinstance(weights, dict) for name in weights]

@@ -6,8 +6,7 @@ from typing import Any
 
 import yaml
 
-from shortcut_audit.core.settings import merged
-from shortcut_audit.core.validation import validated
+from shortcut_audit.core.settings import merged, validated
 from shortcut_audit.study.files import TextLoader, read_study_file
 from shortcut_audit.study.schema import Study
 

@@ -1,40 +1,140 @@
 """A whole study: the shared settings, a section for each audit, and the audits that are planned."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Self
 
-from pydantic import Field, create_model, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from shortcut_audit.audits.audit import Audit
-from shortcut_audit.audits.base_study import BaseStudy
-from shortcut_audit.audits.registry import AUDITS, module_of
-from shortcut_audit.core.settings import OneOrMany
-from shortcut_audit.models.config import Network
+from shortcut_audit.audits.compare.config import Compare
+from shortcut_audit.audits.counterfactuals.config import Counterfactuals
+from shortcut_audit.audits.discovery.config import Discovery
+from shortcut_audit.audits.explanations.config import Explanations
+from shortcut_audit.audits.new_site.config import NewSite
+from shortcut_audit.audits.oodselect.config import OODSelect
+from shortcut_audit.audits.registry import AUDITS, audit_class
+from shortcut_audit.audits.repair.config import Repair
+from shortcut_audit.audits.repaired import repaired_name
+from shortcut_audit.audits.review.config import Review
+from shortcut_audit.audits.shortcut.config import Shortcut
+from shortcut_audit.audits.stress.config import Stress
+from shortcut_audit.core.errors import listing, suggestion
+from shortcut_audit.core.limits import Limits, Requirements
+from shortcut_audit.core.predictions import custom_name
+from shortcut_audit.core.settings import Device, Name, OneOrMany, Settings, validated
+from shortcut_audit.core.user_code.functions import Function
+from shortcut_audit.core.workspace import TrainingLog
+from shortcut_audit.data.config.dataset import Dataset
+from shortcut_audit.data.config.graph import Intervention, reaches_image
+from shortcut_audit.data.config.shifts import Shift, Shifts
+from shortcut_audit.edits.config import EditSpec
+from shortcut_audit.generators.config import Generator, Local
+from shortcut_audit.generators.graph_config import DeclaredGraph, MeasuredNode
+from shortcut_audit.models.config import AttributeClassifier, Model, Network
+from shortcut_audit.models.external.config import AnyModel, ExternalModel
 from shortcut_audit.study.consistency import require_consistent
 
-AUDIT_CLASSES: dict[str, type[Audit[Any]]] = {
-    name: module_of(name, "audit").AUDIT for name in AUDITS
-}
+
+def _is_absent(section: Settings | None) -> bool:
+    return section is None
 
 
-def _section(audit_class: type[Audit[Any]]) -> tuple[Any, Any]:
-    if audit_class.is_opt_in:
-        field = Field(None, description=audit_class.__doc__, exclude_if=lambda value: value is None)
-        return audit_class.config | None, field
-    return audit_class.config, Field(audit_class.config(), description=audit_class.__doc__)
+class Study(Settings):
+    # An audit that the registry names needs no field here: `audit` checks its section.
+    model_config = ConfigDict(extra="allow")
 
+    name: Name
+    """The study's name. Results go to `results/<name>/`."""
+    seed: int = Field(0, ge=0)
+    """The random seed of the split, of training and of the bootstrap."""
+    device: Device = "auto"
+    """Where networks run. `auto` takes CUDA, then MPS, then the CPU. On a cluster, `auto`
+    asks for a GPU only if a default resource names one."""
+    stop_early: bool = True
+    """Whether the review's edits and the marker benchmark's heat maps stop as soon as their
+    intervals allow it. With `false`, each gets all of its images."""
+    training_log: TrainingLog = "csv"
+    """Where losses and scores go while a network trains."""
+    checkpoint_seconds: float = Field(120, ge=0)
+    """How often training saves its state, in seconds, so that a killed job can resume."""
+    dataset: Dataset
+    """The images, and what their metadata means."""
+    shifts: Shifts = []
+    """The changes of domain to test."""
+    models: Annotated[list[AnyModel], OneOrMany] = Field([Model(name="small")], min_length=1)
+    """The classifiers to audit: models that are trained here, or external models."""
+    audits: Annotated[list[str], OneOrMany] | None = None
+    """The audits to run; by default, all that are possible. `counterfactuals` needs a shift or a
+    `graph`, and `stress` and `oodselect` need a shift. `stress` brings `counterfactuals` with it.
+    `explanations` is a default only where the study has that section. An audit that the models
+    cannot support is skipped."""
+    limits: Limits = Limits()
+    """The limits that decide whether a check passes."""
+    requirements: Requirements = Requirements()
+    """What the model's intended use requires of it."""
+    edits: dict[Name, Function] = {}
+    """Your own edits, which the review and the stress test apply beside the perturbations:
+    `{vignette: edits.py:vignette}`."""
+    graph: DeclaredGraph = {}
+    """The attributes that generators are conditioned on, and which causes which."""
+    generators: Annotated[list[Generator], OneOrMany] = [Local(name="local")]
+    """The models that generate counterfactuals. With `[]`, no counterfactuals are generated."""
+    judge: AttributeClassifier = AttributeClassifier()
+    """The attribute classifier that reads a node of the graph from generated images."""
+    predictor: AttributeClassifier = AttributeClassifier()
+    """The attribute classifier that guides a generator's fine-tuning, at the study's image size."""
 
-if TYPE_CHECKING:  # An audit's code sees its own section with its type, as `Audit.settings`.
-    Sections = BaseStudy
-else:
-    Sections = create_model(
-        "Sections",
-        __base__=BaseStudy,
-        audits=(Annotated[list[Literal[AUDITS]], OneOrMany] | None, None),
-        **{name: _section(audit_class) for name, audit_class in AUDIT_CLASSES.items()},
-    )
+    review: Review = Review()
+    """Reviews each model's subgroups, its reliance on attributes and its sensitivity to edits."""
+    new_site: NewSite = NewSite()
+    """Estimates the rates at each target that lacks labels, and says what to label there."""
+    discovery: Discovery = Discovery()
+    """The search for shortcuts that no column names."""
+    repair: Repair | None = Field(None, exclude_if=_is_absent)
+    """Frees a model from a shortcut, and audits the result as `<model>-repaired`."""
+    compare: Compare | None = Field(None, exclude_if=_is_absent)
+    """Pairs of models to compare on the same images: `[[new, old]]`."""
+    shortcut: Shortcut = Shortcut()
+    """Marker injection."""
+    counterfactuals: Counterfactuals = Counterfactuals()
+    """How generated images are evaluated."""
+    stress: Stress = Stress()
+    """Forecasts of each shift."""
+    explanations: Explanations | None = Field(None, exclude_if=_is_absent)
+    """Diffusion explanations, which show what would change a model's decision."""
+    oodselect: OODSelect = OODSelect()
+    """OODSelect, the search for target samples on which better models do worse."""
 
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return list(dict.fromkeys([*cls.model_fields, *AUDITS]))
 
-class Study(Sections):
+    @field_validator("audits")
+    @classmethod
+    def _registered(cls, names: list[str] | None) -> list[str] | None:
+        for name in names or []:
+            if name.lower() not in AUDITS:
+                hint = suggestion(name, AUDITS)
+                raise ValueError(f"{name!r} is no audit.{hint} Choose from {listing(AUDITS)}.")
+        return names and [name.lower() for name in names]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _table_alone(cls, raw: Any) -> Any:
+        """Without a folder of images, the predictions may be the metadata too."""
+        dataset = raw.get("dataset") if isinstance(raw, dict) else None
+        if not isinstance(dataset, dict) or dataset.get("root"):
+            return raw
+        if isinstance(dataset.get("metadata"), list):
+            return raw
+        models = models if isinstance(models := raw.get("models"), list) else [models]
+        tables = [isinstance(model, dict) and model.get("predictions") for model in models]
+        if not (tables and all(tables)) or str(dataset.get("format")).lower() == "phantom":
+            return raw
+        file = Path(str(dataset.get("metadata") or tables[0]))
+        split = {} if (dataset.get("columns") or {}).get("split") else {"split": "test"}
+        return raw | {"dataset": split | dataset | {"root": file.parent, "metadata": file.name}}
+
     @model_validator(mode="before")
     @classmethod
     def _opted_in(cls, config: Any) -> Any:
@@ -54,8 +154,64 @@ class Study(Sections):
             audit.require_possible()
         return self
 
+    @property
+    def trained(self) -> list[Model]:
+        return [model for model in self.models if isinstance(model, Model)]
+
+    @property
+    def external(self) -> list[ExternalModel]:
+        return [model for model in self.models if isinstance(model, ExternalModel)]
+
+    @property
+    def runnable(self) -> list[Model | ExternalModel]:
+        return [model for model in self.models if isinstance(model, Model) or model.form != "table"]
+
+    @property
+    def repaired(self) -> dict[str, Model | ExternalModel]:
+        """The name of the repaired model, if there is one, with the model that it is made from."""
+        if not self.repair:
+            return {}
+        name = self.repair.model or (self.models[0].name if len(self.models) == 1 else None)
+        return {repaired_name(model.name): model for model in self.models if model.name == name}
+
+    @property
+    def audited(self) -> dict[str, Model | ExternalModel]:
+        """Every name that gets a verdict, with the model that it is or is made from."""
+        return {model.name: model for model in self.models} | self.repaired
+
+    @property
+    def edit_tests(self) -> dict[str, EditSpec]:
+        """The perturbations and the user's edits, under the names that tables give them."""
+        custom = {custom_name(name): function for name, function in self.edits.items()}
+        return {**self.stress.perturbations.tests, **custom}
+
+    @property
+    def nodes(self) -> dict[str, MeasuredNode]:
+        """The graph, with a root for each shifted attribute that it lacks."""
+        shifted = sorted({self.node_of(shift) for shift in self.shifts} - set(self.graph))
+        return self.graph | dict.fromkeys(shifted, MeasuredNode())
+
+    @property
+    def interventions(self) -> list[Intervention]:
+        """One for each shift. By default, a study without shifts intervenes on each node."""
+        named = self.counterfactuals.interventions
+        if named is None:
+            named = [n for n in self.graph if reaches_image(self.graph, n) and not self.shifts]
+        shifts = [Intervention(node=self.node_of(shift), shift=shift) for shift in self.shifts]
+        return [*shifts, *(Intervention(node=name) for name in named)]
+
+    def node_of(self, shift: Shift) -> str:
+        named = (name for name, node in self.graph.items() if node.attribute == shift.attribute)
+        name = next(named, shift.attribute)
+        if name in self.graph and (self.graph[name].attribute or name) != shift.attribute:
+            raise ValueError(f"the node {name!r} is not the attribute {name!r}: rename the node.")
+        return name
+
     def audit(self, name: str) -> Audit[Any]:
-        return AUDIT_CLASSES[name](name, self, getattr(self, name) or AUDIT_CLASSES[name].config())
+        kind, section = audit_class(name), getattr(self, name, None)
+        if not isinstance(section, kind.config):
+            section = validated(kind.config, section or {}, f"The section `{name}` is not valid:")
+        return kind(name, self, section)
 
     @property
     def all_audits(self) -> list[Audit[Any]]:

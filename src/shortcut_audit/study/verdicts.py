@@ -1,26 +1,43 @@
 """Joins the findings of a study's audits, so that each model gets one verdict."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from shortcut_audit.audits.audit import NEEDS_A_SHIFT
-from shortcut_audit.audits.registry import module_of
+from shortcut_audit.audits.audit import NEEDS_A_SHIFT, Layout
+from shortcut_audit.audits.registry import checks_of
 from shortcut_audit.audits.unexamined import always_open
 from shortcut_audit.core.checks import COVERAGE
 from shortcut_audit.core.findings import DECIDING, Finding, Unexamined, ranked
 from shortcut_audit.core.results import AuditResult
+from shortcut_audit.core.storage import load
 from shortcut_audit.core.wording import where
+from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.study.schema import Study
 
 NOT_REVIEWED = "The model was not reviewed, so nothing shows whether it works alike everywhere."
 
 
-def study_result(study: Study, samples: pd.DataFrame, results: Mapping[str, Any]) -> AuditResult:
-    """`results` maps each planned audit's name to what that audit's loader returned."""
+def load_results(study: Study, folder: Path) -> dict[str, Any]:
+    """Opens the results of each planned audit in a study's folder of results."""
+
+    def located(layout: Layout) -> Any:
+        if isinstance(layout, Mapping):
+            return {name: located(part) for name, part in layout.items()}
+        return folder / layout if isinstance(layout, str) else list(map(located, layout))
+
+    return {
+        audit.name: load(checks_of(audit.name).results, located(audit.layout))
+        for audit in study.planned
+    }
+
+
+def study_result(study: Study, cohort: Cohort, results: Mapping[str, Any]) -> AuditResult:
+    """`results` maps each planned audit's name to its results."""
     parts = [
-        module_of(audit.name, "checks").evaluate(audit, samples, results[audit.name])
+        checks_of(audit.name).evaluate(audit, cohort, results[audit.name])
         for audit in study.planned
     ]
     parts.append(AuditResult.of(_gaps(study), [*_skipped(study), *always_open(study.requirements)]))

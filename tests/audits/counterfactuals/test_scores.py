@@ -6,18 +6,18 @@ import torch
 from helpers import BAND, banded_images
 
 from shortcut_audit.api import read_table
-from shortcut_audit.audits.context import Context
 from shortcut_audit.audits.counterfactuals.results import Results
 from shortcut_audit.audits.counterfactuals.section import section
 from shortcut_audit.audits.counterfactuals.steps import classify_attribute as judge
 from shortcut_audit.audits.counterfactuals.steps import embed, score_counterfactuals
+from shortcut_audit.audits.protocol import Context
 from shortcut_audit.core.tables import write_table
 from shortcut_audit.generators.causal.model import CausalModel
 from shortcut_audit.generators.config import VAE
 from shortcut_audit.generators.learned import Generator
 from shortcut_audit.generators.mechanisms.base import Mechanism, Shape
-from shortcut_audit.generators.store import TESTS
-from shortcut_audit.generators.store_files import StoreWriter, open_store
+from shortcut_audit.generators.store import TESTS, Store
+from shortcut_audit.generators.store_files import StoreWriter
 from shortcut_audit.generators.validity.effectiveness import failure_reason_of
 from shortcut_audit.pipeline.steps.generators import (
     train_attribute_classifier as train_attribute_classifier,
@@ -150,7 +150,7 @@ def test_the_stored_table_names_sample_intervention_and_attributes(scored):
 
 def test_the_comparison_table_puts_each_number_under_its_generator(scored):
     summary, context, stores = scored
-    results = Results(summary, list(map(open_store, stores)))
+    results = Results(summary, list(map(Store.from_path, stores)))
     shown = section(STUDY.audit("counterfactuals"), context, results)
     table = shown.blocks[0]
     assert table.header[2:] == ["idle", "exact", "fading", "Real images"]

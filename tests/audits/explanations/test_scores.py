@@ -19,7 +19,7 @@ from shortcut_audit.audits.explanations.measures import pixel_measures
 from shortcut_audit.audits.explanations.runs import ClassifierKey, Plan
 from shortcut_audit.audits.explanations.steps import choose_cases as choose
 from shortcut_audit.audits.explanations.steps import read_explanations, score_explanations
-from shortcut_audit.audits.explanations.steps.load import load
+from shortcut_audit.core.storage import load
 from shortcut_audit.core.tables import write_table
 from shortcut_audit.data.conditions import Condition, to_float, to_uint8
 from shortcut_audit.models.attack import attacked

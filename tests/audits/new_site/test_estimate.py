@@ -15,8 +15,7 @@ from shortcut_audit.audits.new_site.checks import judged
 from shortcut_audit.audits.new_site.config import Expectation
 from shortcut_audit.audits.new_site.estimation import estimates
 from shortcut_audit.audits.new_site.question import Images, Move
-from shortcut_audit.core.limits import Limits
-from shortcut_audit.core.requirements import Requirements
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.tasks import Task, with_complement
 
 RATES = ["sensitivity", "specificity"]

@@ -16,7 +16,7 @@ from shortcut_audit.audits.repair.repair import Repairer, Shortcuts
 from shortcut_audit.audits.repair.targets import named_levels, suspected_levels
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
-from shortcut_audit.models.classifier import Classifier, Description
+from shortcut_audit.models.classifier import Description, TorchClassifier
 from shortcut_audit.models.prediction import predict
 
 TIED = (0.1, 0.6)
@@ -32,7 +32,7 @@ def samples_of(known):
 
 def classifier_of(module, classes=2):
     names = list(map(str, range(classes)))
-    return Classifier(module, Description("own.py:net", 0, names, 32, 1, [0], [1]))
+    return TorchClassifier(module, Description("own.py:net", 0, names, 32, 1, [0], [1]))
 
 
 def add_dot(batch, rows):

@@ -9,8 +9,8 @@ from shortcut_audit.audits.stress.features import Cloud, closed_distances, princ
 from shortcut_audit.audits.stress.forecasts import flipped_images, stress_results, summary_of
 from shortcut_audit.audits.stress.outputs import Predictions
 from shortcut_audit.audits.stress.scores import Resampling, Scorer
-from shortcut_audit.core.folders import predictions_in
 from shortcut_audit.core.predictions import predictions_table, write_predictions
+from shortcut_audit.core.storage import predictions_in
 from shortcut_audit.core.summaries import summary_table
 from shortcut_audit.data.config.shifts import Shift
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from helpers import banded_images, binary, samples_table
 
-from shortcut_audit.audits.stress.preflight import _require_forecastable
+from shortcut_audit.audits.stress.checks import _require_forecastable
 from shortcut_audit.audits.stress.scores import Outputs, Resampling
 from shortcut_audit.audits.stress.trust import Checker, attribute_drifts, failure_reasons_by_model
 from shortcut_audit.core.errors import AuditError

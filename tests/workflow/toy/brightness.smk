@@ -1,6 +1,3 @@
-RESULT_FILES["brightness"] = ["<study>/brightness/levels.parquet"]
-
-
 use rule _tables as measure_brightness with:
     input:
         images="<study>/images.npy",

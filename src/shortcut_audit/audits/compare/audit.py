@@ -1,6 +1,6 @@
 """Decides when models are compared."""
 
-from shortcut_audit.audits.audit import Audit
+from shortcut_audit.audits.audit import Audit, Layout
 from shortcut_audit.audits.compare.config import Compare
 from shortcut_audit.core.errors import listing, suggestion
 
@@ -10,7 +10,6 @@ class CompareAudit(Audit[Compare]):
 
     config = Compare
     brings = ("review",)
-    is_opt_in = True
     needs_images = False
 
     @property
@@ -46,6 +45,10 @@ class CompareAudit(Audit[Compare]):
             )
         if self.models:
             self.require_possible()
+
+    @property
+    def layout(self) -> Layout:
+        return {table: f"comparison/{table}.parquet" for table in ("summary", "cases")}
 
 
 AUDIT = CompareAudit

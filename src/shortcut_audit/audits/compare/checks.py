@@ -8,6 +8,7 @@ from scipy.special import ndtri
 
 from shortcut_audit.audits.compare.audit import CompareAudit
 from shortcut_audit.audits.compare.pairing import SHARED_KEYS, Differences
+from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.core.checks import Check, describe
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.estimates import Estimate
@@ -15,6 +16,7 @@ from shortcut_audit.core.findings import REAL, Finding, Unexamined, Verdict
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import PERCENT, PLAIN, number
+from shortcut_audit.data.cohort import Cohort
 
 REGRESSION = Check(
     "regression",
@@ -30,7 +32,7 @@ NEGLIGIBLE = 0.4
 MINOR_SHARE = 0.05
 
 
-def evaluate(audit: CompareAudit, samples: pd.DataFrame, results: Differences) -> AuditResult:
+def evaluate(audit: CompareAudit, cohort: Cohort, results: Differences) -> AuditResult:
     return judged(results.summary, audit.study.limits)
 
 
@@ -96,3 +98,6 @@ def _described(verdict: Verdict, row: pd.Series, baseline: str) -> Finding:
     return REGRESSION.finding(
         verdict, reason, baseline, details=details, cause=f"against {baseline}"
     )
+
+
+CHECKS = Checks(Differences, evaluate)

@@ -7,7 +7,7 @@ import pandas as pd
 from shortcut_audit.audits.compare.audit import CompareAudit
 from shortcut_audit.audits.compare.checks import GATED, REGRESSION, gated
 from shortcut_audit.audits.compare.pairing import Differences
-from shortcut_audit.audits.context import Context
+from shortcut_audit.audits.protocol import Context, Sections
 from shortcut_audit.core.blocks import Block, Details, Heading, Section, Table, Text
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import SIGNED, estimate, number, where
@@ -89,3 +89,6 @@ def _cell(row: pd.Series) -> str:
     return (
         f"{number(row['baseline_value'])} to {number(row['model_value'])}: {estimate(row, SIGNED)}"
     )
+
+
+SECTIONS = Sections(section)

@@ -1,7 +1,8 @@
 """Decides when generated images are evaluated."""
 
-from shortcut_audit.audits.audit import NEEDS_A_GENERATOR, NEEDS_A_SHIFT, Audit
+from shortcut_audit.audits.audit import NEEDS_A_GENERATOR, NEEDS_A_SHIFT, Audit, Layout, store_of
 from shortcut_audit.audits.counterfactuals.config import Counterfactuals
+from shortcut_audit.data.config.graph import COMPOSITION
 
 
 class CounterfactualsAudit(Audit[Counterfactuals]):
@@ -27,6 +28,13 @@ class CounterfactualsAudit(Audit[Counterfactuals]):
     @property
     def model_skip_reason(self) -> str | None:
         return None if self.study.generators else NEEDS_A_GENERATOR
+
+    @property
+    def layout(self) -> Layout:
+        study = self.study
+        stores = [store_of(i.key, g.name) for i in study.interventions for g in study.generators]
+        stores += [store_of(COMPOSITION, g.name) for g in study.generators if g.kind != "phantom"]
+        return {"summary": "counterfactuals/summary.parquet", "stores": stores}
 
 
 AUDIT = CounterfactualsAudit

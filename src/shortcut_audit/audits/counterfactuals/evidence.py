@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from shortcut_audit.core.bootstrap import Bootstrap
-from shortcut_audit.core.folders import Arrays, Frames
 from shortcut_audit.core.predictions import probabilities_in
+from shortcut_audit.core.storage import Arrays, Frames
 from shortcut_audit.core.summaries import Row, estimate
 from shortcut_audit.data.config.graph import Intervention
 from shortcut_audit.data.variables import Variable, values_of, variables_of

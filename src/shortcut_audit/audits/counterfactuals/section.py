@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from shortcut_audit.audits.context import Context
 from shortcut_audit.audits.counterfactuals.audit import CounterfactualsAudit
 from shortcut_audit.audits.counterfactuals.results import Results
 from shortcut_audit.audits.counterfactuals.tables import comparison, details, under
+from shortcut_audit.audits.protocol import Context, Sections
 from shortcut_audit.core.blocks import Block, Caution, Gallery, Heading, Section, Text
 from shortcut_audit.core.pictures import difference, gallery
 from shortcut_audit.core.wording import PERCENT, estimate, one, quoted, where
@@ -138,3 +138,6 @@ def _examples(context: Context, intervention: Intervention, stores: list[Store])
 
 def _short(value: str | float) -> str:
     return value if isinstance(value, str) else f"{value:.3g}"
+
+
+SECTIONS = Sections(section)

@@ -1,14 +1,17 @@
 """Tables with a column for each generator, and one for real images."""
 
 import re
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from shortcut_audit.audits.base_study import BaseStudy
 from shortcut_audit.core.blocks import Table
 from shortcut_audit.core.wording import count, estimate, where
 from shortcut_audit.data.config.graph import Intervention
 from shortcut_audit.data.config.shifts import title_of
+
+if TYPE_CHECKING:
+    from shortcut_audit.study.schema import Study
 
 # For each pattern of a metric's name: what the table calls it, and how its numbers are written.
 EFFECTIVENESS = {
@@ -50,7 +53,7 @@ def under(summary: pd.DataFrame, intervention: Intervention) -> pd.DataFrame:
     return where(summary[summary["shift"].isna()], intervention=intervention.node)
 
 
-def comparison(study: BaseStudy, summary: pd.DataFrame) -> Table:
+def comparison(study: "Study", summary: pd.DataFrame) -> Table:
     learned = summary.dropna(subset="temperature").groupby("generator")["temperature"].first()
     temperatures = [f"{learned[g.name]:g}" if g.name in learned else "" for g in study.generators]
     composition = summary[summary["metric"].str.startswith("composition_")]
@@ -83,16 +86,16 @@ def comparison(study: BaseStudy, summary: pd.DataFrame) -> Table:
     return Table(COMPARISON, ["Intervention", *_header(study)], cells)
 
 
-def details(study: BaseStudy, rows: pd.DataFrame) -> Table:
+def details(study: "Study", rows: pd.DataFrame) -> Table:
     shown_above = [*EFFECTIVENESS, "accuracy_real"]
     return Table(DETAILS, _header(study), _lines(study, rows[~rows["metric"].isin(shown_above)]))
 
 
-def _header(study: BaseStudy) -> list[str]:
+def _header(study: "Study") -> list[str]:
     return ["Measure", *(generator.name for generator in study.generators), "Real images"]
 
 
-def _lines(study: BaseStudy, rows: pd.DataFrame) -> list[list[str]]:
+def _lines(study: "Study", rows: pd.DataFrame) -> list[list[str]]:
     rows = rows.fillna({"generator": "", "attribute": "", "cycles": 0})
     rows = rows.sort_values("generator", key=lambda names: names == "", kind="stable")
     lines = []

@@ -1,6 +1,6 @@
 """Decides when discovery runs."""
 
-from shortcut_audit.audits.audit import NEEDS_A_NETWORK, Audit
+from shortcut_audit.audits.audit import NEEDS_A_NETWORK, Audit, Layout
 from shortcut_audit.audits.discovery.config import Discovery
 from shortcut_audit.models.config import Network
 
@@ -18,6 +18,16 @@ class DiscoveryAudit(Audit[Discovery]):
     @property
     def networks(self) -> list[Network]:
         return [self.settings.encoder] if self.settings.encoder else []
+
+    @property
+    def layout(self) -> Layout:
+        tables = [model.name for model in self.study.external if model.form == "table"]
+        return {
+            name: {"examples": f"discovery/{name}/examples"}
+            | {t: f"discovery/{name}/{t}.parquet" for t in ("candidates", "summary", "groups")}
+            for name in self.study.audited
+            if name not in tables
+        }
 
 
 AUDIT = DiscoveryAudit

@@ -9,15 +9,17 @@ from shortcut_audit.audits.discovery.audit import DiscoveryAudit
 from shortcut_audit.audits.discovery.case import HIDDEN, Case
 from shortcut_audit.audits.discovery.results import Discoveries, Results
 from shortcut_audit.audits.discovery.sizes import FEWEST_TO_PASS, images_lacking
+from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.findings import REAL, Finding, Unexamined
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import count
+from shortcut_audit.data.cohort import Cohort
 
 SEARCH = replace(HIDDEN, title="Hidden shortcuts")
 
 
-def evaluate(audit: DiscoveryAudit, samples: pd.DataFrame, results: Results) -> AuditResult:
+def evaluate(audit: DiscoveryAudit, cohort: Cohort, results: Results) -> AuditResult:
     limit, disease = audit.study.limits.reliance, audit.settings.disease
     return judged(results, limit, disease)
 
@@ -27,9 +29,9 @@ def judged(results: Results, limit: float, disease: Collection[str]) -> AuditRes
     for model, found in results.items():
         cases = [Case(row, found, limit, disease) for _, row in found.candidates.iterrows()]
         own = _with_causes([finding for case in cases if (finding := case.finding())], found)
-        lacking = images_lacking(found.tested, FEWEST_TO_PASS)
+        lacking = images_lacking(found.groups, FEWEST_TO_PASS)
         if lacking or not own:
-            own.append(_too_few(len(found.tested), lacking) if lacking else _none_found(len(cases)))
+            own.append(_too_few(len(found.groups), lacking) if lacking else _none_found(len(cases)))
         findings += (finding.about(model=model) for finding in own)
         if tied := [case.name for case in cases if case.is_left_to_a_person]:
             what = (
@@ -61,3 +63,6 @@ def _none_found(candidates: int) -> Finding:
     reason = f"None of {count(candidates, 'candidate factor')} is shown to be a shortcut."
     reason += " The search can miss a rare or faint one, and one that is tied to the label."
     return SEARCH.finding("pass", reason, details={"basis": REAL})
+
+
+CHECKS = Checks(dict[str, Discoveries], evaluate)

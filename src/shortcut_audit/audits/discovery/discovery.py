@@ -24,9 +24,8 @@ from shortcut_audit.audits.discovery.results import (
 )
 from shortcut_audit.audits.discovery.search import Search
 from shortcut_audit.audits.discovery.sizes import FEWEST_TO_SEARCH, edit_budgets, images_lacking
-from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.metrics import Integers
-from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.summaries import Row, summary_table
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.data.conditions import Condition

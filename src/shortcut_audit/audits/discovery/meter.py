@@ -7,7 +7,7 @@ from torch.nn.functional import interpolate
 from shortcut_audit.audits.discovery.measurements import Measurements
 from shortcut_audit.audits.discovery.statistics import image_statistics
 from shortcut_audit.data.conditions import Condition, Rows
-from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.features import Features
 from shortcut_audit.models.feeding import batches_of
 from shortcut_audit.models.prediction import probabilities_of
@@ -15,7 +15,7 @@ from shortcut_audit.models.reading import Reader, Reading
 
 
 class Meter:
-    def __init__(self, classifier: Classifier, encoder: Classifier | None = None) -> None:
+    def __init__(self, classifier: TorchClassifier, encoder: TorchClassifier | None = None) -> None:
         self.device = classifier.device
         self._read, self._read_encoder = Reader(classifier), encoder and Reader(encoder)
 

@@ -8,9 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.metrics import Floats, log_odds
-from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.tasks import Task, with_complement
 from shortcut_audit.core.thresholds import operating_points

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from shortcut_audit.core.folders import Arrays
+from shortcut_audit.core.storage import Arrays
 
 CANDIDATE_COLUMNS = {
     **{"model": "str", "candidate": "str", "rank": "int64", "description": "str"},
@@ -33,8 +33,8 @@ class Discoveries:
     summary: pd.DataFrame
     # Pictures, under the candidate's name and their kind, such as `hidden-1-high`.
     examples: Arrays
-    # The labelled test images, of which only the column `group_id` is needed.
-    tested: pd.DataFrame
+    # The `group_id` of each labelled test image.
+    groups: pd.DataFrame
 
 
 Results = Mapping[str, Discoveries]

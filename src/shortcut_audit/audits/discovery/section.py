@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from shortcut_audit.audits.context import Context
 from shortcut_audit.audits.discovery.audit import DiscoveryAudit
 from shortcut_audit.audits.discovery.case import HIDDEN
 from shortcut_audit.audits.discovery.results import EDITED, UNCONFIRMED, Discoveries, Results
+from shortcut_audit.audits.protocol import Context, Sections
 from shortcut_audit.core.blocks import Block, Heading, Section, Table, Text
 from shortcut_audit.core.pictures import gallery
 from shortcut_audit.core.results import AuditResult
@@ -96,3 +96,6 @@ def _candidate(row: pd.Series, found: Discoveries) -> Iterator[Block]:
     notes += [f"It overlaps {row['overlaps']}."] * pd.notna(row["overlaps"])
     notes += ["The held-out patients did not confirm it."] * (row["evidence"] == UNCONFIRMED)
     yield Text(" ".join(notes))
+
+
+SECTIONS = Sections(section, pictures=pictures)

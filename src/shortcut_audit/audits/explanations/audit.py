@@ -1,6 +1,6 @@
 """When explanations are generated, and for which models."""
 
-from shortcut_audit.audits.audit import NEEDS_A_NETWORK, Audit
+from shortcut_audit.audits.audit import NEEDS_A_NETWORK, Audit, Layout
 from shortcut_audit.audits.explanations.config import Explanations
 from shortcut_audit.audits.explanations.runs import ClassifierKey, Plan
 from shortcut_audit.edits.config import Marker, Rates
@@ -18,7 +18,6 @@ class ExplanationsAudit(Audit[Explanations]):
         "evaluation Vaeth et al. (arXiv:2308.06100)."
     )
     # The audit trains four more networks.
-    is_opt_in = True
 
     @property
     def model_skip_reason(self) -> str | None:
@@ -71,6 +70,17 @@ class ExplanationsAudit(Audit[Explanations]):
         """Names the training variant in the marker benchmark that `key` refers to."""
         rate = self.settings.inject_p[0] if key.untrained else key.inject_p
         return Rates(rate, 0).variant(self.marker.name if self.marker else None)
+
+    @property
+    def layout(self) -> Layout:
+        tables = ("summary", "explanations", "cases", "maps")
+        return {
+            "tables": {name: f"explanations/{name}.parquet" for name in tables},
+            **{name: f"explanations/{name}.npy" for name in ("originals", "maps")},
+            "generated": {
+                run.key: f"explanations/generated/{run.key}.npy" for run in self.plan.runs
+            },
+        }
 
 
 AUDIT = ExplanationsAudit

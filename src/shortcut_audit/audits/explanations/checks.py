@@ -1,15 +1,26 @@
 """The verdict on a subject's explanations, in plain words."""
 
-import pandas as pd
+import logging
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
 
 from shortcut_audit.audits.explanations.audit import ExplanationsAudit
+from shortcut_audit.audits.explanations.cases import choose_cases
 from shortcut_audit.audits.explanations.results import Results, View
 from shortcut_audit.audits.explanations.verdict import FEWEST_GROUPS_FOR_VERDICT, Verdict, verdict
+from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.core import findings
 from shortcut_audit.core.checks import Check
+from shortcut_audit.core.errors import problems_in
 from shortcut_audit.core.findings import Finding, Unexamined
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import PERCENT, estimate, number
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.edits.config import Rates
+from shortcut_audit.edits.decals import decal_of
+from shortcut_audit.edits.injection import require_reachable
 
 OPENINGS: dict[Verdict, str] = {
     "too_few": f"cannot be judged: they come from fewer than {FEWEST_GROUPS_FOR_VERDICT} "
@@ -34,6 +45,12 @@ CHECK_VERDICTS: dict[Verdict, findings.Verdict] = {
     "adversarial": "fail",
 }
 EXPLANATIONS = Check("explanations", "Explanations of “{}”", role="evidence")
+if TYPE_CHECKING:
+    from shortcut_audit.models.classifier import TorchClassifier
+
+MANY_CASES = 10_000
+
+log = logging.getLogger(__name__)
 
 
 def explanation_finding(view: View) -> Finding:
@@ -66,7 +83,7 @@ def _statement(view: View) -> tuple[Verdict, str]:
     return outcome, text
 
 
-def evaluate(audit: ExplanationsAudit, samples: pd.DataFrame, results: Results) -> AuditResult:
+def evaluate(audit: ExplanationsAudit, cohort: Cohort, results: Results) -> AuditResult:
     advice = "Supply the model in a form that has a gradient."
     unexamined = (
         Unexamined(f"Explanations: {model.without_gradient} gives no gradient.", advice, model.name)
@@ -74,3 +91,36 @@ def evaluate(audit: ExplanationsAudit, samples: pd.DataFrame, results: Results) 
         if model.without_gradient and model.form != "table"
     )
     return AuditResult.of(map(explanation_finding, results.views(audit.plan)), unexamined)
+
+
+def problems(audit: ExplanationsAudit, cohort: Cohort) -> list[str]:
+    settings, messages = audit.settings, list[str]()
+    with problems_in(messages):
+        cases = choose_cases(cohort.samples, settings.pairs, settings.images, 1, settings.split)
+        if cases["group_id"].nunique() < FEWEST_GROUPS_FOR_VERDICT:
+            log.warning("Too few images are explained for a verdict. Raise explanations.images.")
+        if len(cases) > MANY_CASES:
+            log.warning("Each run explains %d cases. Narrow explanations.pairs.", len(cases))
+    with problems_in(messages):
+        rates = [Rates(rate, 0) for rate in settings.inject_p]
+        require_reachable(cohort.samples, rates, audit.study.shortcut.marked_class)
+    if audit.marker:
+        with problems_in(messages):
+            decal_of(audit.marker, audit.study.dataset.image_size)
+    return messages
+
+
+def try_model(
+    audit: ExplanationsAudit, name: str, classifier: "TorchClassifier", images: NDArray[np.uint8]
+) -> None:
+    """A subject needs a gradient, and weights that its control can shuffle."""
+    from shortcut_audit.audits.explanations.diffusion.explaining import Steering, View
+    from shortcut_audit.data.conditions import Condition
+
+    if name in audit.subjects:
+        condition = Condition(images, np.arange(2))
+        Steering(classifier, View(condition, condition)).require_gradient(name)
+        classifier.untrained(0)
+
+
+CHECKS = Checks(Results, evaluate, problems, try_model)

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shortcut_audit.audits.explanations.runs import ClassifierKey
-from shortcut_audit.core.folders import Arrays, Frames
 from shortcut_audit.core.predictions import probabilities_in
+from shortcut_audit.core.storage import Arrays, Frames
 
 ORACLES = "oracles"
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from shortcut_audit.audits.context import Context
 from shortcut_audit.audits.explanations.audit import ExplanationsAudit
 from shortcut_audit.audits.explanations.report.figures import examples, mean_change, ta_against_ota
 from shortcut_audit.audits.explanations.results import Results, View, label_of
+from shortcut_audit.audits.protocol import Context, Sections
 from shortcut_audit.core.blocks import Block, Heading, Section, Table, Text
 from shortcut_audit.core.wording import PERCENT, estimate
 
@@ -93,3 +93,6 @@ def _baselines(view: View) -> str:
         f"original images: {accuracies}. They recognise "
         f"{estimate(overall.loc['oracle_recall'], PERCENT)} of real images of the target classes."
     )
+
+
+SECTIONS = Sections(section)

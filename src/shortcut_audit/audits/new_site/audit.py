@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from shortcut_audit.audits.audit import NEEDS_A_SHIFT, Audit
+from shortcut_audit.audits.audit import NEEDS_A_SHIFT, Audit, Layout
 from shortcut_audit.audits.new_site.config import NewSite, Site
 from shortcut_audit.core.errors import listing, suggestion
 from shortcut_audit.core.text import value_key
@@ -58,6 +58,13 @@ class NewSiteAudit(Audit[NewSite]):
     @property
     def files(self) -> dict[Path, str]:
         return {self.settings.labels: "new_site.labels"} if self.settings.labels else {}
+
+    @property
+    def layout(self) -> Layout:
+        return {
+            table: f"new_site/{table}.parquet"
+            for table in ("summary", "changes", "worklist", "histogram")
+        }
 
 
 AUDIT = NewSiteAudit

@@ -10,11 +10,16 @@ from shortcut_audit.audits.new_site.config import Site
 from shortcut_audit.audits.new_site.question import RATES
 from shortcut_audit.audits.new_site.results import ESTIMATE, Results
 from shortcut_audit.audits.new_site.sentences import answer, label_advice, threshold_advice
+from shortcut_audit.audits.new_site.steps.labels import read_labels
+from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.core.checks import AcceptanceRange, Check
+from shortcut_audit.core.errors import problems_in
 from shortcut_audit.core.findings import REAL, Finding, Unexamined, worst
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import PLAIN, one, where
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.samples import tasks_of
 
 FORECAST = Check("forecast", "What to expect at {}")
 SELECTION = Check("selection", "The labelled images of {}", role="data")
@@ -24,7 +29,7 @@ SELECTIVE = (
 )
 
 
-def evaluate(audit: NewSiteAudit, samples: pd.DataFrame, results: Results) -> AuditResult:
+def evaluate(audit: NewSiteAudit, cohort: Cohort, results: Results) -> AuditResult:
     return judged(results, audit.sites, audit.study.limits)
 
 
@@ -100,3 +105,16 @@ def _open_questions(facts: pd.Series, title: str) -> Iterator[Unexamined]:
     elif facts["prevalence"] == "unknown":
         what = f"The prevalence at {title} is unknown, so the estimate's range is wide."
         yield Unexamined(what, "Give a number or a range as `prevalence`.")
+
+
+def problems(audit: NewSiteAudit, cohort: Cohort) -> list[str]:
+    messages: list[str] = []
+    for site in audit.sites.values():
+        with problems_in(messages):
+            audit.settings.at(site).require_known(tasks_of(cohort.samples, None))
+    with problems_in(messages):
+        read_labels(audit.settings.labels, cohort.samples, audit.study.dataset.class_of)
+    return messages
+
+
+CHECKS = Checks(Results, evaluate, problems)

@@ -8,8 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator, model_validator
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
-from shortcut_audit.core.limits import Limit
-from shortcut_audit.core.requirements import HEALTHY
+from shortcut_audit.core.limits import HEALTHY, Limit
 from shortcut_audit.core.settings import Name, Settings
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.core.text import fold, value_key

@@ -22,8 +22,7 @@ from shortcut_audit.audits.new_site.results import (
 from shortcut_audit.audits.new_site.tails import Tails, area, logits
 from shortcut_audit.audits.new_site.worklist import Worklist
 from shortcut_audit.core.bootstrap import Replicates
-from shortcut_audit.core.limits import Limits
-from shortcut_audit.core.requirements import Requirements
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.summaries import Row, estimate
 
 # The reference needs this many patients on each side of the class, and the target in all.

@@ -8,9 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shortcut_audit.audits.new_site.config import Expectation
-from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.metrics import Floats, Integers
-from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.tasks import THRESHOLD_TOLERANCE, Task
 from shortcut_audit.core.thresholds import operating_points
 

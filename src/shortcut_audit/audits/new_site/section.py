@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.audits.context import Context
 from shortcut_audit.audits.new_site.audit import NewSiteAudit
 from shortcut_audit.audits.new_site.config import Site
 from shortcut_audit.audits.new_site.results import (
@@ -22,6 +21,7 @@ from shortcut_audit.audits.new_site.sentences import (
     threshold_advice,
     what_changed,
 )
+from shortcut_audit.audits.protocol import Context, Sections
 from shortcut_audit.core.blocks import Block, Details, Heading, Plot, Section, Table, Text
 from shortcut_audit.core.pictures import COLOURS, panels, plot
 from shortcut_audit.core.wording import PERCENT, estimate, where
@@ -110,3 +110,6 @@ def _scores(own: Results) -> Plot:
     axes.set(xlabel="Score", ylabel="Share of the images", ylim=0)
     figure.legend(loc="outside upper center", ncols=4)
     return plot(figure, "The model's scores. Those at home are weighted to the site's prevalence.")
+
+
+SECTIONS = Sections(section)

@@ -2,9 +2,19 @@
 
 from pathlib import Path
 
-from shortcut_audit.audits.audit import NEEDS_A_SHIFT, Audit
+from shortcut_audit.audits.audit import NEEDS_A_SHIFT, Audit, Layout
 from shortcut_audit.audits.oodselect.config import OODSelect
 from shortcut_audit.models.config import Network
+
+SELECTION_TABLES = (
+    "summary",
+    "trials",
+    "subsets",
+    "accuracies",
+    "permutations",
+    "overlaps",
+    "class_shares",
+)
 
 
 class OODSelectAudit(Audit[OODSelect]):
@@ -47,6 +57,27 @@ class OODSelectAudit(Audit[OODSelect]):
     @property
     def files(self) -> dict[Path, str]:
         return dict.fromkeys(self.settings.subsets, "oodselect.subsets")
+
+    @property
+    def scored_models(self) -> list[str]:
+        """The models that are scored on the subsets. None is trained for that alone."""
+        are_trained = self.settings.subsets or "stress" in self.study.planned_audits
+        return [m.name for m in self.study.runnable if are_trained or m in self.study.external]
+
+    @property
+    def layout(self) -> Layout:
+        tables = [*SELECTION_TABLES, "enrichment"]
+        if self.settings.describe.ranker:
+            tables.append("differences")
+        if self.scored_models and not self.study.dataset.is_text:
+            tables.append("model_scores")
+        return {
+            "summary": "oodselect/summary.parquet",
+            "tables": {
+                shift.key: {name: f"oodselect/{shift.key}/{name}.parquet" for name in tables}
+                for shift in self.study.shifts
+            },
+        }
 
 
 AUDIT = OODSelectAudit

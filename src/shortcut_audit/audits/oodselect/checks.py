@@ -3,6 +3,7 @@
 import pandas as pd
 
 from shortcut_audit.audits.oodselect.audit import OODSelectAudit
+from shortcut_audit.audits.oodselect.comparison import class_named
 from shortcut_audit.audits.oodselect.evidence import (
     ALL,
     CLASS_MIX,
@@ -11,8 +12,10 @@ from shortcut_audit.audits.oodselect.evidence import (
     ON_TARGET,
     SELECTED,
 )
+from shortcut_audit.audits.oodselect.files.selections import subsets_in_pool
 from shortcut_audit.audits.oodselect.results import Results
 from shortcut_audit.audits.oodselect.selection import Selection
+from shortcut_audit.audits.oodselect.sizes import subset_sizes
 from shortcut_audit.audits.oodselect.verdict import (
     chosen_size,
     is_inverse,
@@ -20,11 +23,15 @@ from shortcut_audit.audits.oodselect.verdict import (
     reliability_warning,
     skew,
 )
+from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.core.checks import AcceptanceRange, Check
+from shortcut_audit.core.errors import AuditError, listing, problems_in
 from shortcut_audit.core.findings import REAL, Finding, Verdict
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import SIGNED, estimate, number, one, where
+from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.config.shifts import target_of
+from shortcut_audit.data.domains import held_out, require_every_class
 
 OODSELECT = Check("oodselect", "OODSelect on {}", role="description")
 # How far the target's r may lie below the source's r.
@@ -94,7 +101,7 @@ def _extent(tested: pd.DataFrame, pool: int) -> list[str]:
     return [sentence, *["No shuffled null was run to confirm the result."] * unconfirmed]
 
 
-def evaluate(audit: OODSelectAudit, samples: pd.DataFrame, results: Results) -> AuditResult:
+def evaluate(audit: OODSelectAudit, cohort: Cohort, results: Results) -> AuditResult:
     noun, findings = "texts" if audit.study.dataset.is_text else "images", []
     for shift in audit.study.shifts:
         finding = selection_finding(
@@ -102,3 +109,39 @@ def evaluate(audit: OODSelectAudit, samples: pd.DataFrame, results: Results) -> 
         )
         findings.append(finding.about(shift=shift.key))
     return AuditResult.of(findings)
+
+
+def problems(audit: OODSelectAudit, cohort: Cohort) -> list[str]:
+    settings, messages, matched_files = audit.settings, list[str](), set[str]()
+    if (
+        settings.split_by == "family"
+        and len({member.family_name for member in settings.zoo.members}) < 2
+    ):
+        messages.append(
+            "oodselect.split_by is family, but the zoo has one family. Add another architecture, "
+            "or give each network its `family`."
+        )
+    if settings.describe.within is not None:
+        with problems_in(messages):
+            class_named(cohort.samples, settings.describe.within)
+    for shift in audit.study.shifts:
+        with problems_in(messages):
+            require_every_class(cohort.samples, shift)
+        with problems_in(messages):
+            pool = held_out(cohort.samples, shift)[1]
+            sizes = subset_sizes(settings.sizes, len(pool), f"The shift {shift.key}")
+            if settings.describe.size not in (None, *sizes):
+                raise AuditError(
+                    f"oodselect.describe.size must be one of the `sizes`, which for {shift.key} "
+                    f"are {listing(sizes, quote=False)}."
+                )
+            matched_files.update(subsets_in_pool(settings.subsets, cohort.samples, pool))
+    return messages or [
+        f"Most samples in {file} are in no shift's target, or belong to groups in the shift's "
+        "source. Add the shift that the file was selected for."
+        for file in settings.subsets
+        if file.stem not in matched_files
+    ]
+
+
+CHECKS = Checks(Results, evaluate, problems)

@@ -26,9 +26,9 @@ from shortcut_audit.audits.oodselect.tuning import tuned_scores
 from shortcut_audit.audits.oodselect.zoo import HeldOut, Zoo
 from shortcut_audit.core.bootstrap import Replicates
 from shortcut_audit.core.metrics import Floats, Integers
-from shortcut_audit.core.progress import progress
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.summaries import Row, estimate, missing
+from shortcut_audit.core.workspace import progress
 
 SMALLEST_POOL, FEWEST_REPEATS = 4 * SMALLEST_DEFAULT, 3
 NO_SOURCE = "the zoo does not hold its answers on the source's samples"

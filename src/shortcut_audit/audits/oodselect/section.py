@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from shortcut_audit.audits.context import Context
 from shortcut_audit.audits.oodselect.audit import OODSelectAudit
 from shortcut_audit.audits.oodselect.report.contents import contents
 from shortcut_audit.audits.oodselect.report.figures import by_size, lines
 from shortcut_audit.audits.oodselect.report.selection import correlations, file_subset_findings
 from shortcut_audit.audits.oodselect.results import Results
 from shortcut_audit.audits.oodselect.verdict import chosen_size, refusal
+from shortcut_audit.audits.protocol import Context, Sections
 from shortcut_audit.core.blocks import Block, Heading, Section, Table, Text
 from shortcut_audit.core.wording import PERCENT, estimate, number, one
 from shortcut_audit.data.config.shifts import title_of
@@ -70,3 +70,6 @@ def _model_scores(context: Context, scores: pd.DataFrame) -> Table:
     ]
     caption = "The study's models. The models that it trains have seen only the source."
     return Table(caption, ["Model", "Subset", "Images", "Accuracy"], rows)
+
+
+SECTIONS = Sections(section)

@@ -19,9 +19,9 @@ from shortcut_audit.audits.oodselect.tuning import COLUMNS, tuned_scores
 from shortcut_audit.audits.oodselect.verdict import chosen_size
 from shortcut_audit.audits.oodselect.zoo import Zoo
 from shortcut_audit.core.metrics import Floats
-from shortcut_audit.core.progress import progress
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.summaries import Row, missing, summary_table
+from shortcut_audit.core.workspace import progress
 
 KEYS = {"shift": "str", "loss": "str", "method": "str", "size": "Int64", "models": "str"}
 

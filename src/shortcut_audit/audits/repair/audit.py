@@ -1,6 +1,8 @@
 """Decides whether a model can be repaired, and on which images."""
 
-from shortcut_audit.audits.audit import Audit
+from pathlib import Path
+
+from shortcut_audit.audits.audit import Audit, Layout
 from shortcut_audit.audits.repair.config import CHEAP, Repair
 from shortcut_audit.audits.repaired import repaired_name
 from shortcut_audit.core.errors import listing, suggestion
@@ -24,7 +26,6 @@ class RepairAudit(Audit[Repair]):
         "The repairs follow Kirichenko, Izmailov and Wilson (ICLR 2023), Belrose et al. (NeurIPS "
         "2023), and Sagawa, Koh, Hashimoto and Liang (ICLR 2020)."
     )
-    is_opt_in = True
 
     @property
     def is_asked_for(self) -> bool:
@@ -100,6 +101,14 @@ class RepairAudit(Audit[Repair]):
         """Candidates and counterfactuals exist only for test images."""
         is_needed = self.uses_discovery or self.may_use_counterfactuals
         return self.study.dataset.split.all_test or is_needed
+
+    @property
+    def layout(self) -> Layout:
+        return {
+            Path(file).stem: f"repair/{model.name}/{file}"
+            for model in self.study.repaired.values()
+            for file in ("recipe.json", "summary.parquet", "trials.parquet")
+        }
 
 
 AUDIT = RepairAudit

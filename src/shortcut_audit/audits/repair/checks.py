@@ -1,18 +1,30 @@
 """Says whether the repair held on the groups that judged it. It decides no model's verdict."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.audits.repair.audit import RepairAudit
+from shortcut_audit.audits.repair.cells import Cells, shortages
+from shortcut_audit.audits.repair.config import CHEAP
+from shortcut_audit.audits.repair.parts import Parts
 from shortcut_audit.audits.repair.results import CHANGE, CONTROL, Results
 from shortcut_audit.audits.repair.scores import DEPENDENCES, growth
+from shortcut_audit.audits.repair.targets import named_levels
 from shortcut_audit.audits.repaired import repaired_name
 from shortcut_audit.core.checks import Check
+from shortcut_audit.core.errors import problems_in
 from shortcut_audit.core.findings import Finding, Unexamined, Verdict
 from shortcut_audit.core.predictions import custom_name, marked_name
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import SIGNED, estimate, one, points, where
+from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.discovered import rank_in
+from shortcut_audit.data.samples import class_names
+from shortcut_audit.models.config import Model
 
 REPAIR = Check("repair", "The repair of “{}”", role="description")
 METHODS = {
@@ -31,9 +43,11 @@ NONE_BECAUSE = {
 # On untied images, a recommended repair loses at most the first of these in AUC, and its interval
 # rules out the second.
 MOST_LOSS, RULED_OUT_LOSS = 0.01, 0.05
+if TYPE_CHECKING:
+    from shortcut_audit.models.classifier import TorchClassifier
 
 
-def evaluate(audit: RepairAudit, samples: pd.DataFrame, results: Results) -> AuditResult:
+def evaluate(audit: RepairAudit, cohort: Cohort, results: Results) -> AuditResult:
     model, name = audit.model.name, repaired_name(audit.model.name)
     questions = [Unexamined(why, "Repair it then.", name) for why in results.recipe.left_out]
     finding = repair_finding(model, results, audit.study.limits.reliance)
@@ -98,3 +112,33 @@ def _grown(summary: pd.DataFrame, name: str, limit: float) -> str | None:
 def _size(row: pd.Series) -> float:
     """How far from zero an estimate surely is."""
     return max(row["low"], -row["high"], 0)
+
+
+def problems(audit: RepairAudit, cohort: Cohort) -> list[str]:
+    settings, messages = audit.settings, list[str]()
+    parts = Parts.of(cohort.samples, audit.divides_the_test_split, isinstance(audit.model, Model))
+    with problems_in(messages):
+        names = [
+            name for name in settings.attributes if name in cohort.samples or not rank_in(name)
+        ]
+        levels = named_levels(parts, names, [])
+        pool, judged = (
+            Cells.of(r, class_names(cohort.samples), levels) for r in (parts.pool, parts.judged)
+        )
+        messages += shortages(
+            pool, parts.held_out(set(settings.methods or []) <= set(CHEAP)), judged
+        )
+    return messages
+
+
+def try_model(
+    audit: RepairAudit, name: str, classifier: "TorchClassifier", images: NDArray[np.uint8]
+) -> None:
+    from shortcut_audit.audits.repair.last_layer import LastLayer
+    from shortcut_audit.data.conditions import Condition
+
+    if name == audit.model.name:
+        LastLayer.of(classifier, Condition(images, np.arange(len(images))))
+
+
+CHECKS = Checks(Results, evaluate, problems, try_model)

@@ -9,16 +9,16 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from shortcut_audit.audits.repair.cells import Cells
-from shortcut_audit.core.progress import progress
+from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.conditions import Condition, Edit
-from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.optimisation import Optimiser
 
 BATCH_SIZE, WEIGHT_DECAY = 32, 0.01
 
 
 def fine_tune(
-    classifier: Classifier,
+    classifier: TorchClassifier,
     condition: Condition,
     cells: Cells,
     edits: Sequence[Edit],

@@ -10,7 +10,7 @@ from torch import Tensor
 from shortcut_audit.audits.repair.heads import Head
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
-from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.external.wrapped import WrappedClassifier
 from shortcut_audit.models.prediction import features_of, predict, raw_outputs
 
@@ -25,7 +25,7 @@ class LastLayer:
     mapping: np.ndarray
 
     @classmethod
-    def of(cls, classifier: Classifier, few: Condition) -> "LastLayer":
+    def of(cls, classifier: TorchClassifier, few: Condition) -> "LastLayer":
         """It is the layer that reproduces the model's scores for these images."""
         features, scores = features_of(classifier, few).double().numpy(), predict(classifier, few)
         state = classifier.network.state_dict()
@@ -44,11 +44,11 @@ class LastLayer:
             "repair needs that. Give the network without its ensemble, augmentation or rescaling."
         )
 
-    def read(self, classifier: Classifier) -> Head:
+    def read(self, classifier: TorchClassifier) -> Head:
         weight, bias = (tensor.cpu().double().numpy() for tensor in self._tensors(classifier))
         return Head(self.mapping @ weight.reshape(len(bias), -1), self.mapping @ bias)
 
-    def write(self, classifier: Classifier, head: Head) -> None:
+    def write(self, classifier: TorchClassifier, head: Head) -> None:
         """The outputs that the study does not use stay as they are."""
         used = np.flatnonzero(self.mapping.any(axis=0))
         # A softmax ignores what all classes share, so only their differences have to be matched.
@@ -56,12 +56,12 @@ class LastLayer:
         for tensor, values in zip(self._tensors(classifier), vars(head).values(), strict=True):
             tensor[used] = torch.from_numpy(inverse @ values).to(tensor).view_as(tensor[used])
 
-    def _tensors(self, classifier: Classifier) -> list[Tensor]:
+    def _tensors(self, classifier: TorchClassifier) -> list[Tensor]:
         state = classifier.network.state_dict()
         return [state[self.prefix + name] for name in ("weight", "bias")]
 
 
-def _mappings(classifier: Classifier, few: Condition) -> list[np.ndarray]:
+def _mappings(classifier: TorchClassifier, few: Condition) -> list[np.ndarray]:
     if not isinstance(classifier, WrappedClassifier):
         return [np.eye(len(classifier.description.classes))]
     count = raw_outputs(classifier, few).shape[1]

@@ -27,7 +27,7 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.conditions import Condition, Edit
 from shortcut_audit.data.samples import class_names
-from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.prediction import features_of
 
 TRIED_IMAGES, MOST_EDITED = 16, 1000
@@ -51,7 +51,7 @@ class Shortcuts:
 class Repairer:
     # The name of the repaired model.
     name: str
-    classifier: Classifier
+    classifier: TorchClassifier
     images: np.ndarray
     parts: Parts
     shortcuts: Shortcuts

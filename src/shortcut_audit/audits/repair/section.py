@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from shortcut_audit.audits.context import Context
+from shortcut_audit.audits.protocol import Context, Sections
 from shortcut_audit.audits.repair.audit import RepairAudit
 from shortcut_audit.audits.repair.checks import REPAIR, subgroup
 from shortcut_audit.audits.repair.results import CHANGE, CONTROL, Recipe, Results
@@ -106,3 +106,6 @@ def _trials(trials: pd.DataFrame) -> Table:
     ]
     caption = "On the images that choose, which flatter the winner."
     return Table(caption, ["Method", "Untied AUC", "Largest dependence", "Merit"], rows)
+
+
+SECTIONS = Sections(section)

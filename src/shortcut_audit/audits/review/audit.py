@@ -1,6 +1,6 @@
 """When the review runs, and which attributes it edits."""
 
-from shortcut_audit.audits.audit import Audit
+from shortcut_audit.audits.audit import Audit, Layout
 from shortcut_audit.audits.review.config import CounterfactualSpec, Review
 
 
@@ -52,6 +52,24 @@ class ReviewAudit(Audit[Review]):
         """Where the models are to be used: each attribute with its values."""
         shifted = ((shift.attribute, shift.target) for shift in self.study.shifts)
         return [*self.study.requirements.target.items(), *shifted]
+
+    @property
+    def layout(self) -> Layout:
+        return {
+            **{name: f"review/{name}.parquet" for name in ("summary", "checks")},
+            **{
+                name: {m: f"review/{m}/{name}.parquet" for m in self.study.audited}
+                for name in ("findings", "unexamined", "curves")
+            },
+            "predictions": {m: f"predictions/review/{m}/real" for m in self.study.audited},
+            "known": {m.name: f"review/{m.name}/known.parquet" for m in self.study.external},
+            "examples": {
+                m: f"review/{m}/examples"
+                for m, own in self.study.audited.items()
+                if own in self.study.runnable
+            },
+            "folds": {a: f"review/redrawn/{a}/fold-0" for a in self.counterfactual_specs},
+        }
 
 
 AUDIT = ReviewAudit

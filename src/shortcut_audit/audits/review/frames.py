@@ -13,8 +13,8 @@ from pandas.api.types import is_list_like
 from shortcut_audit.audits.review.evaluation import EvaluationSet, Target
 from shortcut_audit.audits.review.review import Predictions
 from shortcut_audit.core.errors import AuditError, listing, suggestion
+from shortcut_audit.core.limits import Requirements
 from shortcut_audit.core.metrics import Floats, Integers
-from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.tasks import SUM_TOLERANCE, Task, with_complement
 from shortcut_audit.core.text import value_key
 from shortcut_audit.data.leaks import among

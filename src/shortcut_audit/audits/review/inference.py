@@ -18,7 +18,7 @@ from shortcut_audit.data.conditions import Condition, Edit, Rows, to_uint8
 from shortcut_audit.edits.config import EditSpec, Marker
 from shortcut_audit.edits.markers import marker_edits
 from shortcut_audit.edits.perturbations import Perturbation, edits_of
-from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.devices import CPU
 from shortcut_audit.models.prediction import predict
 
@@ -53,7 +53,7 @@ def edited_conditions(
 
 
 def edited_predictions(
-    classifier: Classifier,
+    classifier: TorchClassifier,
     samples: pd.DataFrame,
     clean: pd.DataFrame,
     conditions: Mapping[str, Condition],

@@ -20,8 +20,8 @@ from shortcut_audit.audits.review.encoding import Features
 from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.review import Predictions
 from shortcut_audit.audits.review.sampling import PROBED_IMAGES, sampled_rows
-from shortcut_audit.core.folders import Frames
 from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.core.storage import Frames
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.data.discovered import as_attributes
 from shortcut_audit.data.samples import (

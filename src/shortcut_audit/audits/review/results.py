@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from shortcut_audit.audits.review.counterfactuals import Fold
-from shortcut_audit.core.folders import Arrays, Frames
+from shortcut_audit.core.predictions import CLEAN
+from shortcut_audit.core.storage import Arrays, Frames, PredictionTables
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Results:
     findings: Frames
     unexamined: Frames
     curves: Frames
-    predictions: Frames
+    predictions: Mapping[str, PredictionTables]
     known: Frames
     # One image for each model and edit.
     examples: Mapping[str, Arrays]
@@ -27,4 +28,4 @@ class Results:
 
     def scored(self, model: str, rows: pd.DataFrame) -> pd.DataFrame:
         """Those of the samples that the model was tested on. A repaired model may have fewer."""
-        return rows[rows["sample_id"].isin(self.predictions[model]["sample_id"])]
+        return rows[rows["sample_id"].isin(self.predictions[model][CLEAN]["sample_id"])]

@@ -30,10 +30,9 @@ from shortcut_audit.core.findings import (
     ranked,
     unexamined_table,
 )
-from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.metrics import Floats
 from shortcut_audit.core.orders import better_order
-from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.summaries import Row, summary_table
 from shortcut_audit.core.tasks import Task

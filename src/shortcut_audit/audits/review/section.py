@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from shortcut_audit.audits.context import Context
+from shortcut_audit.audits.protocol import Context, Sections
 from shortcut_audit.audits.review.audit import ReviewAudit
 from shortcut_audit.audits.review.report.card import model_card
 from shortcut_audit.audits.review.report.evidence import METHODS, evidence_blocks, tally
@@ -50,3 +50,6 @@ def pictures(
     pair = finding[["reference", "level"]].tolist()
     images = example_pairs(audit, context, results, finding["subject"], pair, 1)
     return captioned(images, [f"{finding['subject']} {pair[0]}", f"edited to {pair[1]}"])
+
+
+SECTIONS = Sections(section, appendix=appendix, pictures=pictures)

@@ -16,10 +16,9 @@ import pandas as pd
 from shortcut_audit.audits.review.edits import EditReview, Paired, check_of, finding_of
 from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.core.checks import CLEAR_Z, Comparison
-from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.predictions import predictions_table
-from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.core.thresholds import operating_points
 from shortcut_audit.data.scores import task_probabilities

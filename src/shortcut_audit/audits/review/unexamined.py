@@ -8,7 +8,7 @@ from shortcut_audit.audits.review.audit import ReviewAudit
 from shortcut_audit.audits.unexamined import always_open
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.findings import Unexamined
-from shortcut_audit.core.requirements import Requirements
+from shortcut_audit.core.limits import Requirements
 from shortcut_audit.core.wording import count
 from shortcut_audit.data.samples import labelled
 from shortcut_audit.data.splits import attribute_names

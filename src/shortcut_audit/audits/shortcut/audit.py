@@ -1,6 +1,6 @@
 """When the marker benchmark runs, and which models it trains."""
 
-from shortcut_audit.audits.audit import Audit
+from shortcut_audit.audits.audit import Audit, Layout
 from shortcut_audit.audits.shortcut.config import Shortcut
 from shortcut_audit.audits.shortcut.runs import Run
 from shortcut_audit.core.errors import listing
@@ -55,6 +55,14 @@ class ShortcutAudit(Audit[Shortcut]):
         """The control is tested under every marker."""
         markers = self.settings.markers
         return [marker for marker in markers if run.rates == CONTROL or marker.name == run.marker]
+
+    @property
+    def layout(self) -> Layout:
+        return {
+            **{name: f"shortcut/{name}.parquet" for name in ("summary", "epochs", "comparisons")},
+            "examples": "shortcut/examples.npy",
+            "triplets": "shortcut/triplets",
+        }
 
 
 AUDIT = ShortcutAudit

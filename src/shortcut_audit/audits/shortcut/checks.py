@@ -3,23 +3,28 @@
 The result describes the model config, and not the audited model.
 """
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 
 import pandas as pd
 
+from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.audits.shortcut.audit import ShortcutAudit
 from shortcut_audit.audits.shortcut.results import Results
 from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison
+from shortcut_audit.core.errors import problems_in
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import EDITED, Finding
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import estimate, one, pooled, where
+from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.samples import class_names
 from shortcut_audit.edits.config import CONTROL, Rates
-from shortcut_audit.edits.injection import marked_label
+from shortcut_audit.edits.injection import marked_label, require_reachable
 
 PLANTED = Check("planted_marker", "Trained with the marker {}", role="description")
+log = logging.getLogger(__name__)
 
 
 def marker_findings(
@@ -75,7 +80,25 @@ def _leaning(control: pd.DataFrame, injected: pd.DataFrame) -> str:
     return " and ".join(phrases) or "is not shown to lean on it"
 
 
-def evaluate(audit: ShortcutAudit, samples: pd.DataFrame, results: Results) -> AuditResult:
-    classes, settings = class_names(samples), audit.settings
+def evaluate(audit: ShortcutAudit, cohort: Cohort, results: Results) -> AuditResult:
+    classes, settings = class_names(cohort.samples), audit.settings
     marked, most = classes[marked_label(classes, settings.marked_class)], audit.study.limits.marker
     return AuditResult.of(marker_findings(results.summary, settings.strongest, marked, most))
+
+
+def problems(audit: ShortcutAudit, cohort: Cohort) -> list[str]:
+    settings, messages = audit.settings, list[str]()
+    with problems_in(messages):
+        require_reachable(cohort.samples, settings.rates, settings.marked_class)
+    if 0 < max(settings.inject_p) <= 1:
+        log.warning("shortcut.inject_p is in percent, so no rate marks more than 1 image in 100.")
+    if third_party := [model for model in audit.study.trained if not model.is_built_in]:
+        from shortcut_audit.models.dry_run import network_problems  # torch is slow to import.
+
+        messages += network_problems(
+            third_party, audit.study.dataset.image_size, "auto", third_party
+        )
+    return messages
+
+
+CHECKS = Checks(Results, evaluate, problems)

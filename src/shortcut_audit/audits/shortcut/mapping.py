@@ -16,7 +16,7 @@ from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.samples import examples_of, labelled
 from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.markers import Stamp
-from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.gradcam import grad_cam
 
 # An interval may reach this share of its energy to either side, or of 1 if the energy is lower.
@@ -26,7 +26,7 @@ STEP, FEWEST_VALUES = 500, 50
 
 
 def mapped_evidence(
-    classifier: Classifier,
+    classifier: TorchClassifier,
     samples: pd.DataFrame,
     images: NDArray[np.uint8],
     anatomy: NDArray[np.uint8],

@@ -1,6 +1,6 @@
 """How much each model leans on a planted marker."""
 
-from shortcut_audit.audits.context import Context
+from shortcut_audit.audits.protocol import Context, Sections
 from shortcut_audit.audits.shortcut.audit import ShortcutAudit
 from shortcut_audit.audits.shortcut.report.comparisons import (
     COMPARISON,
@@ -49,7 +49,9 @@ def section(audit: ShortcutAudit, context: Context, results: Results) -> Section
             *state_blocks(summary, epochs),
             Heading(f"Where the models look: {marker} marker"),
             *energy_blocks(summary, marked),
-            *triplet_galleries(where(results.panels, marker=marker), results.panel_images, marked),
+            *triplet_galleries(
+                where(results.triplets.panels, marker=marker), results.triplets.images, marked
+            ),
         ]
     method = [METHOD.format(marked) + pooling, STATES, ENERGY.format(marked)]
     if len(results.comparisons):
@@ -68,3 +70,6 @@ def _cautions(context: Context) -> list[Block]:
         for model in context.study.trained
         if model.is_chest and model.pretrained
     ]
+
+
+SECTIONS = Sections(section)

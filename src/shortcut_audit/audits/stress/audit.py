@@ -1,6 +1,13 @@
 """Decides when the stress test runs."""
 
-from shortcut_audit.audits.audit import NEEDS_A_GENERATOR, NEEDS_A_NETWORK, NEEDS_A_SHIFT, Audit
+from shortcut_audit.audits.audit import (
+    NEEDS_A_GENERATOR,
+    NEEDS_A_NETWORK,
+    NEEDS_A_SHIFT,
+    Audit,
+    Layout,
+    store_of,
+)
 from shortcut_audit.audits.stress.config import Stress
 from shortcut_audit.data.config.graph import LABEL, descendants
 
@@ -43,6 +50,16 @@ class StressAudit(Audit[Stress]):
                 "a stress test needs counterfactuals of the test split. While you tune on "
                 "another split, set `audits: [counterfactuals]`."
             )
+
+    @property
+    def layout(self) -> Layout:
+        shifts = [shift.key for shift in self.study.shifts]
+        by_shift = ("checks", "artefacts", "prevalence", "flips", "realism", "components")
+        return {
+            **{name: f"stress/{name}.parquet" for name in ("summary", "agreement")},
+            **{name: [f"stress/{key}/{name}.parquet" for key in shifts] for name in by_shift},
+            "stores": [store_of(key, own.name) for key in shifts for own in self.study.generators],
+        }
 
 
 AUDIT = StressAudit

@@ -1,25 +1,34 @@
 """Checks a model's loss at a shift's target that has labels, with the forecast beside it."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 
 import pandas as pd
 
+from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.audits.stress.audit import StressAudit
 from shortcut_audit.audits.stress.results import Results
 from shortcut_audit.audits.stress.trust import closeness
 from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison
+from shortcut_audit.core.errors import AuditError, problems_in
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import EDITED, REAL, Finding
 from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.metrics import positive_classes
 from shortcut_audit.core.predictions import REAL_TARGET
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import SIGNED, number, one, points, pooled, where
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.config.graph import LABEL
 from shortcut_audit.data.config.shifts import Shift, target_of
+from shortcut_audit.data.domains import require_every_class, source_rows, target_is_labelled
+from shortcut_audit.data.samples import class_names, labelled
 from shortcut_audit.generators.store import COUNTERFACTUAL
 from shortcut_audit.generators.validity.findings import edit_finding
 
 RATES = {"tpr_change": "sensitivity", "fpr_change": "false-positive rate"}
+log = logging.getLogger(__name__)
 
 
 def _change(estimate: Estimate) -> str:
@@ -107,7 +116,7 @@ def _evaluate_changes(shift: Shift, rows: pd.DataFrame, limits: Limits, basis: s
     return finding
 
 
-def evaluate(audit: StressAudit, samples: pd.DataFrame, results: Results) -> AuditResult:
+def evaluate(audit: StressAudit, cohort: Cohort, results: Results) -> AuditResult:
     findings: list[Finding] = []
     for shift in audit.study.shifts:
         rows = results.of(shift)
@@ -115,3 +124,41 @@ def evaluate(audit: StressAudit, samples: pd.DataFrame, results: Results) -> Aud
             shift, rows.summary, rows.checks, rows.realism, audit.study.limits
         )
     return AuditResult.of(findings)
+
+
+def problems(audit: StressAudit, cohort: Cohort) -> list[str]:
+    messages: list[str] = []
+    for shift in audit.study.shifts:
+        with problems_in(messages):
+            require_every_class(cohort.samples, shift)
+            _require_forecastable(audit, cohort.samples, shift)
+    return messages
+
+
+def _require_forecastable(audit: StressAudit, samples: pd.DataFrame, shift: Shift) -> None:
+    source, name = source_rows(samples, shift), f"The source of the shift {shift.key}"
+    if labelled(source, "test").empty:
+        raise AuditError(f"{name} has no labelled test image. Choose a larger source.")
+    labels = labelled(source, "val")["label"]
+    negatives = min(
+        (labels != label).sum() for label in positive_classes(len(class_names(samples)))
+    )
+    cure = "Choose a larger source, or raise dataset.split.val."
+    if not negatives:
+        raise AuditError(f"{name} has no negative validation image to set a threshold on. {cure}")
+    if negatives * audit.settings.fpr < 1:
+        log.warning(
+            "%s has only %d negative validation images, too few to meet stress.fpr. %s",
+            name,
+            negatives,
+            cure,
+        )
+    image_parents = [node.attribute or key for key, node in audit.study.nodes.items() if node.image]
+    if LABEL in image_parents and not target_is_labelled(samples, shift):
+        raise AuditError(
+            f"The label is a parent of the image, but the target of the shift {shift.key} has too "
+            "few labels for a generator to learn its classes. Remove that node from the graph."
+        )
+
+
+CHECKS = Checks(Results, evaluate, problems)

@@ -6,12 +6,12 @@ from functools import cached_property
 import pandas as pd
 
 from shortcut_audit.audits.stress.scores import Outputs
-from shortcut_audit.core.folders import Frames
 from shortcut_audit.core.predictions import (
     SOURCE_TEST,
     probabilities_in,
     stressed_name,
 )
+from shortcut_audit.core.storage import Frames
 from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.domains import stressed_rows
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from shortcut_audit.audits.context import Context
+from shortcut_audit.audits.protocol import Context, Sections
 from shortcut_audit.audits.stress.audit import StressAudit
 from shortcut_audit.audits.stress.report.agreement import agreement_blocks
 from shortcut_audit.audits.stress.report.forecast import (
@@ -127,3 +127,6 @@ def _finding(context: Context, shift: Shift, model: Model | ExternalModel, resul
 def _changes(rows: pd.DataFrame) -> str:
     auc, fpr = (estimate(one(rows, metric=f"{score}_change"), SIGNED) for score in ("auc", "fpr"))
     return f"AUC changes by {auc} and the false-positive rate by {fpr}"
+
+
+SECTIONS = Sections(section)

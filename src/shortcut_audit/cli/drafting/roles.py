@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing
-from shortcut_audit.core.requirements import HEALTHY
+from shortcut_audit.core.limits import HEALTHY
 from shortcut_audit.core.text import fold
 from shortcut_audit.data.config.dataset import SAMPLE_COLUMNS
 from shortcut_audit.data.images.containers import file_of

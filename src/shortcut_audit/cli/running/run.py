@@ -16,7 +16,7 @@ from shortcut_audit.cli.running.transcript import Transcript
 from shortcut_audit.cli.running.verdicts import show_verdicts, verdicts_in
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.extras import require_extra
-from shortcut_audit.core.home import HOME, SNAKEFILE
+from shortcut_audit.core.files import HOME, SNAKEFILE
 from shortcut_audit.pipeline.planning.words import leading_targets, take_study
 from shortcut_audit.pipeline.running.messages import GATED, WATCHED
 from shortcut_audit.study.files import read_study_file

@@ -5,13 +5,34 @@ import runpy
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.user_code.references import code_file
 
 # The folders that the users' code of this process has imported from.
 _folders: set[Path] = set()
+
+
+def is_reference(text: str) -> bool:
+    module, _, function = text.rpartition(":")
+    return bool(module) and function.isidentifier()
+
+
+def _function(reference: str) -> str:
+    if not is_reference(reference):
+        raise ValueError("name a file or module with its function, as in nets.py:build.")
+    return reference
+
+
+def code_file(reference: str | None) -> Path | None:
+    """The file that holds the function, or None if the reference names a module."""
+    module = (reference or "").rpartition(":")[0]
+    return Path(module).expanduser() if module.endswith(".py") else None
+
+
+Function = Annotated[str, AfterValidator(_function)]
 
 
 def users_function(reference: str) -> Callable[..., Any]:

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from shortcut_audit.core.user_code.references import code_file
+from shortcut_audit.core.user_code.functions import code_file
 
 PLACE, DOTTED = re.compile(r"[\w ./-]{0,200}"), re.compile(r"[\w.]{1,200}")
 

@@ -17,7 +17,7 @@ from shortcut_audit.core.settings import (
     require_distinct,
 )
 from shortcut_audit.core.text import value_key
-from shortcut_audit.core.user_code.references import Function
+from shortcut_audit.core.user_code.functions import Function
 from shortcut_audit.data.config.anatomy import Anatomy
 from shortcut_audit.data.config.columns import Attribute, Columns, Filter
 

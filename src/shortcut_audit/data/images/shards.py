@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import write_array
-from shortcut_audit.core.progress import progress
 from shortcut_audit.core.tables import read_table, write_table
+from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.images.array import write_images
 from shortcut_audit.data.images.depth import Scale, scale_warning

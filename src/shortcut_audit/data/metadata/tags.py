@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, suggestion
-from shortcut_audit.core.progress import progress
+from shortcut_audit.core.workspace import progress
 
 PREFIX = "dicom:"
 FILES_PER_TASK = 200

@@ -10,7 +10,7 @@ from torch import Tensor
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.files import Pictures
-from shortcut_audit.models.classifier import Classifier, Description
+from shortcut_audit.models.classifier import Description, TorchClassifier
 from shortcut_audit.models.external.config import Definition, OutputSpec
 from shortcut_audit.models.external.forms import opened
 from shortcut_audit.models.external.framing import input_of
@@ -49,7 +49,7 @@ class ExternalClassifier(WrappedClassifier):
         # A transform gets the samples' original pictures from this function.
         self.pictures: Callable[[], Pictures] | None = None
 
-    def untrained(self, seed: int) -> Classifier:
+    def untrained(self, seed: int) -> TorchClassifier:
         """Shuffles each layer's weights in place, since a program cannot be initialised again."""
         generator = torch.Generator().manual_seed(seed)
         if not (weights := [weight.data for weight in self.parameters() if weight.ndim > 1]):

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.settings import Fraction, Name, OneOrMany, Settings, Values
-from shortcut_audit.core.user_code.references import Function, code_file
+from shortcut_audit.core.user_code.functions import Function, code_file
 from shortcut_audit.data.config.dataset import Resize
 from shortcut_audit.data.config.training_table import TrainedOn
 from shortcut_audit.models.config import Input, Model, Network

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from shortcut_audit.core.progress import progress
+from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.config.dataset import Resize
 from shortcut_audit.data.images.files import Pictures
 from shortcut_audit.data.images.fitting import padded, visible_fractions

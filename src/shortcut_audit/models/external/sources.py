@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.user_code.functions import is_reference
 from shortcut_audit.core.user_code.modules import is_users, modules_of
-from shortcut_audit.core.user_code.references import is_reference
 from shortcut_audit.models.external.config import Definition, Preprocessing
 
 

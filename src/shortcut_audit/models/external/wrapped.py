@@ -8,13 +8,13 @@ from torch import Tensor, nn
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.activations import Activations
-from shortcut_audit.models.classifier import Classifier, Description
+from shortcut_audit.models.classifier import Description, TorchClassifier
 from shortcut_audit.models.external.original_size import Transformed
 from shortcut_audit.models.external.outputs import TensorAdapter
 from shortcut_audit.models.external.transform import Transform
 
 
-class WrappedClassifier(Classifier):
+class WrappedClassifier(TorchClassifier):
     adapter: TensorAdapter
     # This advice ends the error message when the network fails.
     cure = "Check its `input`."

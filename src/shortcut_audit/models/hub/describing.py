@@ -10,7 +10,7 @@ from PIL import Image
 from torch.nn.functional import normalize
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.progress import progress
+from shortcut_audit.core.workspace import progress
 from shortcut_audit.models.hub.loading import load_model
 
 CAPTION_PROMPT = "Describe the colours, shapes and objects in this image in one sentence."

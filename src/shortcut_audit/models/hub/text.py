@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from shortcut_audit.core.progress import progress
+from shortcut_audit.core.workspace import progress
 from shortcut_audit.models.hub.loading import load_model
 
 TEXTS_PER_BATCH = 64

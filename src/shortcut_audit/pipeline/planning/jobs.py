@@ -13,18 +13,18 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 from pydantic_core import to_jsonable_python
 
-from shortcut_audit.audits.registry import AUDITS, Part, module_name
+from shortcut_audit.audits.registry import AUDITS, module_name
 from shortcut_audit.core.files import write_text
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.pipeline.planning.accelerators import Accelerators
-from shortcut_audit.pipeline.planning.fingerprints import fingerprint
+from shortcut_audit.pipeline.planning.fingerprints import fingerprint, is_imported, modules
 from shortcut_audit.pipeline.planning.origin import RECORDS
 from shortcut_audit.pipeline.running.locks import claim
 from shortcut_audit.pipeline.running.manifest import Manifest
@@ -70,7 +70,7 @@ class Jobs:
         self,
         step: str,
         watching: Any = None,
-        uses: Sequence[Part] = (),
+        uses: Sequence[str] = (),
         is_outdated: Callable[[Wildcards], bool] | None = None,
         **settings: Any,
     ) -> Callable[[Wildcards], str]:
@@ -81,19 +81,22 @@ class Jobs:
         that the step imports through the registry.
         """
 
-        modules = [module_name(name, part) for name in self.study.planned_audits for part in uses]
-        modules += [module_name(name, "audit") for name in AUDITS if uses]
+        used = [module_name(name, part) for name in self.study.planned_audits for part in uses]
+        used += [module_name(name, "audit") for name in AUDITS if uses]
+        # The runner loads the step's arguments and saves its result.
+        used.append("shortcut_audit.core.storage")
 
         def describe(wildcards: Wildcards) -> str:
             description = _description(step, watching, settings, wildcards)
-            description["code"] = fingerprint(description["module"], *modules)
+            function = f"{description['module']}.{description['function']}"
+            description["code"] = fingerprint(function, *used)
             settings_json = json.dumps(description["settings"]) if self.code_hashes else ""
-            if used := [
+            if users_code := [
                 hashes
                 for name, hashes in self.code_hashes.items()
                 if json.dumps(name) in settings_json
             ]:
-                description["user_code"] = used
+                description["user_code"] = users_code
             # A job that failed leaves no record. Snakemake would take its missing output for a
             # deleted working file, and keep all that was made from the earlier output.
             if self.planning and (
@@ -167,17 +170,36 @@ def _description(
     step: str, watching: Any, settings: dict[str, Any], wildcards: Wildcards
 ) -> dict[str, Any]:
     def resolved(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: resolved(part) for key, part in value.items()}
         return to_jsonable_python(value(wildcards) if callable(value) else value)
 
-    folder, _, name = step.rpartition(".")
-    shared = f"shortcut_audit.pipeline.steps.{step}"
-    module = module_name(folder, f"steps.{name}") if folder in AUDITS else shared
+    (module, function), name = _step_function(step), step.rpartition(".")[2]
     assignments = sorted(f"{key}={value}" for key, value in wildcards.items())
     return {
         "step": name,
         "module": module,
+        "function": function,
         "title": " ".join([name, *(str(value) for _, value in wildcards.items())]),
         "key": f"{step}-{seed_for(*assignments):x}",
-        "settings": {key: resolved(value) for key, value in settings.items()},
+        "settings": resolved(settings),
         "watching": resolved(watching),
     }
+
+
+@cache
+def _step_function(step: str) -> tuple[str, str]:
+    """Finds the module with a step's function, among an audit's steps or the shared ones."""
+    owner, _, name = step.rpartition(".")
+    steps = module_name(owner, "steps") if owner in AUDITS else "shortcut_audit.pipeline.steps"
+    if (own := f"{steps}.{name if owner in AUDITS else step}") in modules() and "main" in modules()[
+        own
+    ]:
+        return own, "main"
+    steps += f".{owner}" if owner and owner not in AUDITS else ""
+    (module,) = (
+        module
+        for module, names in modules().items()
+        if module.startswith(steps) and name in names and not is_imported(module, name)
+    )
+    return module, name

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import sha256
+from shortcut_audit.core.user_code.functions import code_file
 from shortcut_audit.core.user_code.modules import files_named_in, is_users, modules_of
-from shortcut_audit.core.user_code.references import code_file
 from shortcut_audit.data.config.dataset import Source
 from shortcut_audit.data.tables.reading import table_digest
 from shortcut_audit.study.schema import Study

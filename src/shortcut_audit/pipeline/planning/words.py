@@ -5,7 +5,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
-from shortcut_audit.core.home import HOME, SNAKEFILE
+from shortcut_audit.core.files import HOME, SNAKEFILE
 
 # The word after one of these Snakemake options is its value, even if it looks like a study.
 PATH_OPTIONS = (

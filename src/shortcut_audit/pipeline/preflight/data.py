@@ -5,9 +5,10 @@ from itertools import product
 
 import pandas as pd
 
-from shortcut_audit.audits.registry import module_of
+from shortcut_audit.audits.registry import checks_of
 from shortcut_audit.core.errors import problems_in
 from shortcut_audit.data.anatomy import find_outlines
+from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.domains import source_rows
 from shortcut_audit.data.duplicates import NO_DUPLICATES
 from shortcut_audit.data.intake import has_images
@@ -78,6 +79,6 @@ def audit_problems(study: Study, samples: pd.DataFrame) -> list[str]:
         with problems_in(problems):
             source_rows(samples, shift)
     for audit in study.planned:
-        if preflight := module_of(audit.name, "preflight"):
-            problems += preflight.problems(audit, samples)
+        if audit_check := checks_of(audit.name).problems:
+            problems += audit_check(audit, Cohort(samples))
     return list(dict.fromkeys(problems))

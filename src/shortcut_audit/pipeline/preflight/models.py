@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.audits.registry import module_of
+from shortcut_audit.audits.registry import checks_of
 from shortcut_audit.core.errors import AuditError, problems_in
 from shortcut_audit.data.samples import tested
 from shortcut_audit.edits.decals import decal_of
@@ -51,7 +51,7 @@ def _try_network(model: ExternalModel, study: Study, samples: pd.DataFrame) -> N
     for marker in study.shortcut.markers:
         decal_of(marker, classifier.description.size)
     for audit in study.planned:
-        if try_model := getattr(module_of(audit.name, "preflight"), "try_model", None):
+        if try_model := checks_of(audit.name).try_model:
             try_model(audit, model.name, classifier, images)
 
 

@@ -1,7 +1,10 @@
 """Runs one job: `launch.py --job JOB --log FILE --setup SETUP --NAME PATH...`.
 
-JOB is JSON with the step's name and settings. Settings and paths become the arguments of the
-step's `main`, converted to the types in its signature. SETUP has what cannot affect a result.
+JOB is JSON with the step's function and its settings. SETUP has what cannot affect a result.
+
+Settings and input files are loaded as the types of the function's parameters (core/storage.py). A
+file named `a/b` is the field or key `b` of the parameter `a`. An output that is a parameter is the
+step's to write. Each other output gets the result's field of that name, or else the whole result.
 """
 
 import argparse
@@ -14,18 +17,23 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import reduce
 from pathlib import Path
 from typing import Any, get_type_hints
 
-from pydantic import validate_call
-
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import FULL_DISK, is_full_disk, remove_partial
+from shortcut_audit.core.settings import merged
+from shortcut_audit.core.storage import call, parts_of, save
 from shortcut_audit.core.workspace import Workspace
 from shortcut_audit.pipeline.running.gpus import lease_gpu
 from shortcut_audit.pipeline.running.locks import working_in
 from shortcut_audit.pipeline.running.manifest import Manifest
 from shortcut_audit.pipeline.running.messages import JobFormatter
+
+# The job waits for the input of this name and verifies it, but the step does not get it.
+AWAITED = "awaited"
+Files = dict[str, list[Path]]
 
 log = logging.getLogger("shortcut_audit")
 
@@ -62,61 +70,68 @@ def _run(
     job: dict[str, Any], setup: dict[str, Any], log_file: Path | None, argv: list[str]
 ) -> None:
     with ExitStack() as stack:
-        if job["settings"].get("device", "cpu") != "cpu" and setup.get("may_lease"):
+        if _device_in(job["settings"]) != "cpu" and setup.get("may_lease"):
             stack.enter_context(lease_gpu())
-        step = _imported(job["module"])
-        hints = get_type_hints(step)
-        files = _files(hints, argv)
-        threads = {"threads": setup["threads"]} if "threads" in hints else {}
-        arguments = {**job["settings"], **files, **threads}
+        step, files = getattr(importlib.import_module(job["module"]), job["function"]), _files(argv)
+        gc.freeze()
+        gc.enable()
         if not log_file:
-            validate_call(step)(**arguments)
+            _call(step, job["settings"], files, setup)
             return
         manifest = Manifest(Path(setup["folder"]))
         stack.enter_context(working_in(manifest.folder))
-        outputs = _paths(files, lambda name: name in setup["outputs"])
-        inputs = _paths(files, lambda name: name not in setup["outputs"])
+        outputs = [path for name in setup["outputs"] for path in files.get(name, [])]
+        inputs = list({path: None for own in files.values() for path in own if path not in outputs})
         state = manifest.verify(inputs)
         remove_partial(outputs)
         scratch = manifest.scratch(job["key"], [job, state])
         logs = log_file.with_suffix("")
         with Workspace(scratch, logs, job["title"], **setup["training"]) as workspace:
             start = _cpu_seconds()
-            validate_call(step)(**arguments)
+            _call(step, job["settings"], files, setup)
             seconds = _cpu_seconds() - start
         manifest.record(job["key"], job["step"], inputs, outputs, seconds, workspace.device)
 
 
-def _cpu_seconds() -> float:
-    return time.process_time() + os.times().children_user + os.times().children_system
+def _call(
+    step: Callable[..., Any], settings: dict[str, Any], files: Files, setup: dict[str, Any]
+) -> None:
+    hints = get_type_hints(step, include_extras=True)
+    unwritten = [name for name in setup.get("outputs", []) if name.partition("/")[0] not in hints]
+    offered = {"threads": setup["threads"], "results_folder": Path(setup.get("folder", ""))}
+    arguments = settings | {name: value for name, value in offered.items() if name in hints}
+    for name in (name for name in files if name not in (*unwritten, AWAITED)):
+        nested = reduce(lambda inner, key: {key: inner}, name.split("/")[::-1], files[name])
+        arguments = merged(arguments, nested)
+    result = call(step, arguments)
+    parts = parts_of(hints["return"], result)
+    for name in filter(files.get, unwritten):
+        (path,) = files[name]
+        kind, value = (
+            parts[name] if name in parts or len(unwritten) > 1 else (hints["return"], result)
+        )
+        save(kind, value, path)
 
 
-def _imported(name: str) -> Callable[..., None]:
-    module = importlib.import_module(name)
-    gc.freeze()
-    gc.enable()
-    return module.main
+def _device_in(settings: dict[str, Any]) -> str:
+    """The device is a setting of the step, or of one of its parameters."""
+    holders = (own for own in (settings, *settings.values()) if isinstance(own, dict))
+    return next((own["device"] for own in holders if "device" in own), "cpu")
 
 
-def _files(hints: dict[str, Any], argv: Sequence[str]) -> dict[str, Any]:
+def _files(argv: Sequence[str]) -> Files:
     """Groups the paths by name. In `argv`, each `--name` is followed by its paths."""
-    files: dict[str, list[Path]] = {}
+    files: Files = {}
     for word in argv:
         if word.startswith("--"):
             paths = files.setdefault(word.removeprefix("--"), [])
         else:
             paths.append(Path(word))
-    single = {name for name, hint in hints.items() if hint in (Path, Path | None)}
-    return {name: paths[0] if name in single else paths for name, paths in files.items()}
+    return files
 
 
-def _paths(files: dict[str, Any], wanted: Callable[[str], bool]) -> list[Path]:
-    lists = [
-        value if isinstance(value, list) else [value]
-        for name, value in files.items()
-        if wanted(name)
-    ]
-    return list(dict.fromkeys(path for paths in lists for path in paths))
+def _cpu_seconds() -> float:
+    return time.process_time() + os.times().children_user + os.times().children_system
 
 
 def _log_to(file: Path | None, title: str) -> None:

@@ -6,9 +6,8 @@ import platform
 from importlib.metadata import distributions
 from pathlib import Path
 
-from shortcut_audit.core.files import write_text
+from shortcut_audit.core.files import FORMAT_VERSION, write_text
 from shortcut_audit.core.tables import read_table
-from shortcut_audit.core.versions import FORMAT_VERSION
 from shortcut_audit.study.schema import Study
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.core.folders import Frames
 from shortcut_audit.core.links import counterfactuals_of
+from shortcut_audit.core.storage import Frames
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.data.discovered import as_attributes
 from shortcut_audit.data.samples import for_task, tasks_of, tested

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from shortcut_audit.audits.context import Context
+from shortcut_audit.audits.protocol import Context
 from shortcut_audit.core.blocks import Block, Gallery, Heading, Section, Table
 from shortcut_audit.core.pictures import gallery
 from shortcut_audit.core.wording import PERCENT, count, estimate, where

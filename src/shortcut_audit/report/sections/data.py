@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from shortcut_audit.audits.context import Context
 from shortcut_audit.audits.examples import shown
+from shortcut_audit.audits.protocol import Context
 from shortcut_audit.core.blocks import Block, Caution, Heading, Section, Table
 from shortcut_audit.core.wording import count
 from shortcut_audit.data.config.dataset import DOMAIN

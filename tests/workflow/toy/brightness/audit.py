@@ -8,6 +8,7 @@ class BrightnessAudit(Audit[Brightness]):
 
     config = Brightness
     credit = "Brightness is a toy."
+    layout = "brightness/levels.parquet"
 
 
 AUDIT = BrightnessAudit

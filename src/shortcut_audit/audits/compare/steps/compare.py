@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from shortcut_audit.audits.compare.pairing import differences
-from shortcut_audit.core.folders import tables_in
+from shortcut_audit.core.storage import tables_in
 from shortcut_audit.core.tables import write_table
 
 

@@ -11,7 +11,7 @@ from shortcut_audit.data.config.graph import Intervention, Node
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.variables import values_of, variables_of
 from shortcut_audit.generators.conditions import evaluation_conditions
-from shortcut_audit.generators.store_files import open_store
+from shortcut_audit.generators.store import Store
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.loading import load_classifier
 from shortcut_audit.models.prediction import features_of, predict
@@ -35,7 +35,7 @@ def main(
     labels = variables_of(table, {name: node})[name].labels(values_of(table, {name: node})[name])
     arrays = open_images(images), open_images(originals)
     for key, condition in evaluation_conditions(
-        table, interventions, split, map(open_store, stores), *arrays
+        table, interventions, split, map(Store.from_path, stores), *arrays
     ):
         rows = table.loc[condition.rows].assign(label=labels)
         write_predictions(

@@ -11,7 +11,7 @@ from shortcut_audit.data.config.graph import Intervention
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.generators.conditions import evaluation_conditions
 from shortcut_audit.generators.learned import posterior_of
-from shortcut_audit.generators.store_files import open_store
+from shortcut_audit.generators.store import Store
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.perceptual import embedder
 from shortcut_audit.models.perceptual_config import Features
@@ -37,6 +37,6 @@ def main(
         embed = embedder(network, weights, array.shape, place)
     table, arrays = read_table(samples), (array, open_images(originals))
     for key, condition in evaluation_conditions(
-        table, interventions, split, map(open_store, stores), *arrays
+        table, interventions, split, map(Store.from_path, stores), *arrays
     ):
         write_array(outputs_of(embed, place, condition), features / f"{key}.npy")

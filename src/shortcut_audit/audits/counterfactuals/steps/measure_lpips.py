@@ -8,7 +8,7 @@ from shortcut_audit.core.settings import Device
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.generators.conditions import stored_condition
-from shortcut_audit.generators.store_files import open_store
+from shortcut_audit.generators.store import Store
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.perceptual import lpips
 from shortcut_audit.models.prediction import outputs_of
@@ -19,7 +19,7 @@ def main(
 ) -> None:
     array, place = open_images(images), resolve_device(device)
     distance = lpips(weights, place)
-    for store in map(open_store, stores):
+    for store in map(Store.from_path, stores):
         for name in store.names:
             generated = stored_condition(store, name, array, array)
             measured = outputs_of(distance, place, generated, Condition(array, generated.rows))

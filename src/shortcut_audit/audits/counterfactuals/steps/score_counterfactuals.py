@@ -5,13 +5,13 @@ from pathlib import Path
 
 from shortcut_audit.audits.counterfactuals.evidence import Evidence
 from shortcut_audit.audits.counterfactuals.scores import KEYS, counterfactual_scores
-from shortcut_audit.core.folders import arrays_in, predictions_in
+from shortcut_audit.core.storage import arrays_in, predictions_in
 from shortcut_audit.core.summaries import summary_table
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.config.graph import Intervention
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.generators.graph_config import MeasuredNode
-from shortcut_audit.generators.store_files import open_store
+from shortcut_audit.generators.store import Store
 from shortcut_audit.models.perceptual_config import CLASSIFIER_FEATURES
 
 
@@ -46,5 +46,5 @@ def main(
         latents=arrays_in(latents),
         distances={folder.name: arrays_in(folder) for folder in distances},
     )
-    rows = counterfactual_scores(evidence, list(map(open_store, stores)), temperatures)
+    rows = counterfactual_scores(evidence, list(map(Store.from_path, stores)), temperatures)
     write_table(summary_table(rows, KEYS), summary)

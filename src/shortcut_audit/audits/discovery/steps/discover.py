@@ -6,10 +6,9 @@ from shortcut_audit.audits.discovery.discovery import Discoverer
 from shortcut_audit.audits.discovery.meter import Meter
 from shortcut_audit.audits.repaired import threshold_of
 from shortcut_audit.core.files import write_array
-from shortcut_audit.core.folders import arrays_in
-from shortcut_audit.core.limits import Limits
-from shortcut_audit.core.requirements import Requirements
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.settings import Device
+from shortcut_audit.core.storage import arrays_in
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.levels import levels_of
@@ -68,7 +67,7 @@ def main(
     write_table(found.candidates, candidates)
     write_table(listed, members)
     write_table(found.summary, summary)
-    write_table(found.tested[["group_id"]], groups)
+    write_table(found.groups[["group_id"]], groups)
     examples.mkdir(parents=True, exist_ok=True)
     for name, pictures in found.examples.items():
         write_array(pictures, examples / f"{name}.npy")

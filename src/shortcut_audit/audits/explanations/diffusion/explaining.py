@@ -13,11 +13,11 @@ from shortcut_audit.audits.explanations.config import Cell, Sampling
 from shortcut_audit.audits.explanations.diffusion.denoisers import Denoiser
 from shortcut_audit.audits.explanations.diffusion.sampler import Guidance, Objective, sample
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.progress import progress
 from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.conditions import Condition, Rows, to_uint8
 from shortcut_audit.edits.stored import apply_change
-from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.classifier import TorchClassifier
 
 # Gradients keep every layer's output, so batches are smaller than in prediction.
 PIXELS_PER_BATCH = 16 * 64 * 64
@@ -47,7 +47,7 @@ class View:
 
 @dataclass(frozen=True)
 class Steering:
-    classifier: Classifier
+    classifier: TorchClassifier
     view: View
 
     def objective(self, positions: Rows, targets: Tensor) -> Objective:

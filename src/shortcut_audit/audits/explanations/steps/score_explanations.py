@@ -10,7 +10,7 @@ from shortcut_audit.audits.explanations.evidence import Evidence
 from shortcut_audit.audits.explanations.runs import Plan
 from shortcut_audit.audits.explanations.scores import KEYS, RUN_KEYS, Subject
 from shortcut_audit.core.files import write_array
-from shortcut_audit.core.folders import arrays_in, predictions_in
+from shortcut_audit.core.storage import arrays_in, predictions_in
 from shortcut_audit.core.summaries import summary_table
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.images.array import open_images

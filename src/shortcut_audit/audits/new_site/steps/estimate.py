@@ -9,10 +9,9 @@ from shortcut_audit.audits.new_site.estimation import estimates
 from shortcut_audit.audits.new_site.results import Results
 from shortcut_audit.audits.new_site.steps.labels import read_labels
 from shortcut_audit.audits.repaired import threshold_of
-from shortcut_audit.core.folders import predictions_in
-from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.predictions import read_predictions, stressed_name
-from shortcut_audit.core.requirements import Requirements
+from shortcut_audit.core.storage import predictions_in
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.core.wording import where
 from shortcut_audit.data.samples import Thresholds, tasks_of

@@ -7,9 +7,9 @@ import torch
 
 from shortcut_audit.audits.new_site.config import Site
 from shortcut_audit.audits.new_site.domains import scored_rows
-from shortcut_audit.core.folders import arrays_in
 from shortcut_audit.core.predictions import predictions_table, write_predictions
 from shortcut_audit.core.settings import Device
+from shortcut_audit.core.storage import arrays_in
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images

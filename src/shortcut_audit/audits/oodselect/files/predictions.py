@@ -13,8 +13,8 @@ from pyarrow import csv
 from shortcut_audit.audits.oodselect.zoo import HeldOut, Zoo, model_row
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.metrics import decisions
-from shortcut_audit.core.progress import progress
 from shortcut_audit.core.text import fold
+from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.metadata.cells import natural
 from shortcut_audit.data.tables.columns import column, has_column, places
 from shortcut_audit.data.tables.reading import read_metadata

@@ -18,7 +18,7 @@ from shortcut_audit.audits.oodselect.parts import PART_CYCLE
 from shortcut_audit.audits.oodselect.runs import run_id
 from shortcut_audit.audits.oodselect.zoo import HeldOut, Zoo, model_row
 from shortcut_audit.core.metrics import decisions
-from shortcut_audit.core.progress import progress
+from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.samples import labels_of
 
 

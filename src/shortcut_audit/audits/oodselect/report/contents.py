@@ -2,12 +2,12 @@
 
 import pandas as pd
 
-from shortcut_audit.audits.context import Context
 from shortcut_audit.audits.examples import shown
 from shortcut_audit.audits.oodselect.config import Comparison
 from shortcut_audit.audits.oodselect.verdict import SIGNIFICANT
+from shortcut_audit.audits.protocol import Context
 from shortcut_audit.core.blocks import Block, Table, Text
-from shortcut_audit.core.folders import Frames
+from shortcut_audit.core.storage import Frames
 from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.wording import PERCENT, estimate, number, where
 from shortcut_audit.data.config.shifts import Shift, source_of

@@ -9,13 +9,13 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
-from shortcut_audit.models.classifier import Classifier, save_classifier
+from shortcut_audit.models.classifier import TorchClassifier, save_classifier
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.pointer import save_changed
 from shortcut_audit.models.hub.loading import folder_of
 
 
-def weights_of(classifier: Classifier) -> dict[str, Tensor]:
+def weights_of(classifier: TorchClassifier) -> dict[str, Tensor]:
     state = classifier.network.state_dict()
     return {
         key: tensor.cpu().clone(memory_format=torch.contiguous_format)
@@ -24,7 +24,7 @@ def weights_of(classifier: Classifier) -> dict[str, Tensor]:
 
 
 def save_checkpoint(
-    classifier: Classifier, before: Mapping[str, Tensor], original: Path, path: Path
+    classifier: TorchClassifier, before: Mapping[str, Tensor], original: Path, path: Path
 ) -> None:
     if not isinstance(classifier, ExternalClassifier):
         return save_classifier(classifier, path)
@@ -33,7 +33,7 @@ def save_checkpoint(
     return save_changed(original, changed, path)
 
 
-def save_for_owner(classifier: Classifier, folder: Path) -> None:
+def save_for_owner(classifier: TorchClassifier, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     state, network = weights_of(classifier), classifier.to("cpu").network
     if not isinstance(classifier, ExternalClassifier):

@@ -13,8 +13,7 @@ from shortcut_audit.audits.repair.steps.export import save_checkpoint, save_for_
 from shortcut_audit.audits.repair.targets import named_levels, suspected_levels
 from shortcut_audit.audits.repaired import repaired_name
 from shortcut_audit.core.files import write_text
-from shortcut_audit.core.limits import Limits
-from shortcut_audit.core.requirements import Requirements
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.settings import Device
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.core.thresholds import least_rates
@@ -27,7 +26,7 @@ from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.markers import marker_edits
 from shortcut_audit.edits.perturbations import edits_of
 from shortcut_audit.edits.stored import StoredCounterfactuals
-from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.loading import load_classifier
@@ -103,7 +102,7 @@ def main(
 def _verified(
     folders: Sequence[Path],
     checks: Path,
-    classifier: Classifier,
+    classifier: TorchClassifier,
     images: np.ndarray,
     originals: Path,
 ) -> dict[str, list[Condition]]:

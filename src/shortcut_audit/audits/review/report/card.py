@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from shortcut_audit.audits.context import Context
+from shortcut_audit.audits.protocol import Context
 from shortcut_audit.audits.review.results import Results
 from shortcut_audit.core.blocks import Table
 from shortcut_audit.core.errors import listing

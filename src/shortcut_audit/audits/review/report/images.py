@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shortcut_audit.audits.context import Context
 from shortcut_audit.audits.examples import IMAGES_PER_ROW
+from shortcut_audit.audits.protocol import Context
 from shortcut_audit.audits.review.audit import ReviewAudit
 from shortcut_audit.audits.review.counterfactuals import (
     counterfactual_levels,
@@ -17,9 +17,9 @@ from shortcut_audit.audits.review.counterfactuals import (
 )
 from shortcut_audit.audits.review.results import Results
 from shortcut_audit.core.blocks import Block, Caution, Gallery, Text
-from shortcut_audit.core.folders import Arrays
 from shortcut_audit.core.pictures import difference, gallery
 from shortcut_audit.core.predictions import CLEAN, probabilities_in
+from shortcut_audit.core.storage import Arrays
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.core.wording import PERCENT, number, where
 from shortcut_audit.data.samples import class_names, labelled, labels_of
@@ -80,7 +80,10 @@ def counterfactual_blocks(
 def failures(context: Context, model: str, results: Results, show_paths: bool) -> Iterator[Gallery]:
     tested = results.scored(model, labelled(context.samples, "test"))
     classes = class_names(context.samples)
-    probabilities, labels = probabilities_in(results.predictions[model], tested), labels_of(tested)
+    probabilities, labels = (
+        probabilities_in(results.predictions[model][CLEAN], tested),
+        labels_of(tested),
+    )
     y_pred = Task(tuple(classes), context.threshold(model)).decide(probabilities)
     wrong = tested[["label", "path"]].assign(
         y_pred=y_pred, confidence=probabilities[np.arange(len(y_pred)), y_pred]

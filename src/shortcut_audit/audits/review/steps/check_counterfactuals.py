@@ -7,10 +7,10 @@ from shortcut_audit.audits.review.config import CounterfactualSpec
 from shortcut_audit.audits.review.counterfactuals import (
     KEYS,
     CounterfactualValidator,
+    Fold,
     counterfactual_levels,
 )
 from shortcut_audit.audits.review.evaluation import EvaluationSet
-from shortcut_audit.audits.review.steps.load import read_fold
 from shortcut_audit.core.summaries import Row, summary_table
 from shortcut_audit.core.tables import read_table, write_table
 
@@ -27,7 +27,9 @@ def main(
     cases = EvaluationSet.of(table, seed, [])
     for spec in counterfactual_specs:
         folds = [
-            read_fold(folder) for folder in counterfactuals if folder.parent.name == spec.attribute
+            Fold.from_path(folder)
+            for folder in counterfactuals
+            if folder.parent.name == spec.attribute
         ]
         levels = list(counterfactual_levels(table, spec).categories)
         rows += CounterfactualValidator(cases, spec, levels, folds).checks()

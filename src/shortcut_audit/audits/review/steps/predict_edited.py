@@ -16,11 +16,10 @@ from shortcut_audit.audits.review.inference import (
 )
 from shortcut_audit.audits.review.stopping import Stopping
 from shortcut_audit.core.files import write_array
-from shortcut_audit.core.folders import predictions_in
-from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.predictions import CLEAN, predictions_table, write_predictions
-from shortcut_audit.core.requirements import Requirements
 from shortcut_audit.core.settings import Device
+from shortcut_audit.core.storage import predictions_in
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images

@@ -8,10 +8,9 @@ from shortcut_audit.audits.repaired import threshold_of
 from shortcut_audit.audits.review.config import CounterfactualSpec, Review
 from shortcut_audit.audits.review.outputs import ModelOutputs
 from shortcut_audit.audits.review.review import review_model
-from shortcut_audit.core.folders import predictions_in
-from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.predictions import CLEAN
-from shortcut_audit.core.requirements import Requirements
+from shortcut_audit.core.storage import predictions_in
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.samples import Thresholds
 

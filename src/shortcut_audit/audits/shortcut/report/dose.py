@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
-from shortcut_audit.audits.context import Context
+from shortcut_audit.audits.protocol import Context
 from shortcut_audit.audits.shortcut.report.view import by_rates, rates_label, series
 from shortcut_audit.core.blocks import Block, Plot, Table
 from shortcut_audit.core.pictures import curve, panels, plot

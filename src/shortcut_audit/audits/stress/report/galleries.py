@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shortcut_audit.audits.context import Context
+from shortcut_audit.audits.protocol import Context
 from shortcut_audit.core.blocks import Block, Gallery, Text
 from shortcut_audit.core.pictures import framed, gallery
 from shortcut_audit.core.wording import count, where

@@ -6,8 +6,8 @@ from pathlib import Path
 from shortcut_audit.audits.stress.outputs import Predictions
 from shortcut_audit.audits.stress.scores import Resampling
 from shortcut_audit.audits.stress.trust import KEYS, Checker, attribute_drifts
-from shortcut_audit.core.folders import predictions_in
 from shortcut_audit.core.predictions import REAL_TARGET, SOURCE_TEST
+from shortcut_audit.core.storage import predictions_in
 from shortcut_audit.core.summaries import summary_table
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.config.graph import Graph
@@ -15,8 +15,7 @@ from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.domains import target_is_labelled
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.variables import values_of
-from shortcut_audit.generators.store import COUNTERFACTUAL, NULL_EDIT, distances_l1
-from shortcut_audit.generators.store_files import open_store
+from shortcut_audit.generators.store import COUNTERFACTUAL, NULL_EDIT, Store, distances_l1
 from shortcut_audit.generators.validity.effectiveness import effectiveness
 
 
@@ -40,7 +39,7 @@ def main(
         target_is_labelled(table, shift),
     )
     checker, rows = Checker(Resampling.of(table, seed), source.samples), []
-    for store in map(open_store, stores):
+    for store in map(Store.from_path, stores):
         name, originals = store.generator, (array[row] for row in store.rows())
         generator_quality = quality_table[
             (quality_table["shift"] == shift.key) & (quality_table["generator"] == name)

@@ -12,8 +12,7 @@ from shortcut_audit.data.domains import embedded
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.samples import in_target
 from shortcut_audit.generators.artefacts import reference_patches, strangest_places
-from shortcut_audit.generators.store import COUNTERFACTUAL
-from shortcut_audit.generators.store_files import open_store
+from shortcut_audit.generators.store import COUNTERFACTUAL, Store
 from shortcut_audit.models.devices import resolve_device
 
 
@@ -34,7 +33,7 @@ def main(
         strangest_places(array, store.rows(), reference, store.images(COUNTERFACTUAL)).assign(
             generator=store.generator
         )
-        for store in map(open_store, stores)
+        for store in map(Store.from_path, stores)
     ]
     places = pd.concat(
         [*generated, strangest_places(array, embedded(held_out).index.to_numpy(), reference)]

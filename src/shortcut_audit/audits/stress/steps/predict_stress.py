@@ -23,8 +23,7 @@ from shortcut_audit.data.images.array import open_images
 from shortcut_audit.edits.config import EditSpec
 from shortcut_audit.edits.perturbations import edits_of
 from shortcut_audit.generators.conditions import stored_condition
-from shortcut_audit.generators.store import COUNTERFACTUAL, TESTS
-from shortcut_audit.generators.store_files import open_store
+from shortcut_audit.generators.store import COUNTERFACTUAL, TESTS, Store
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.loading import load_classifier
 from shortcut_audit.models.prediction import features_of, predict
@@ -49,7 +48,7 @@ def main(
         name: Condition(array, domain_rows.index.to_numpy())
         for name, domain_rows in stressed_rows(table, shift).items()
     }
-    for store, test in product(map(open_store, stores), TESTS):
+    for store, test in product(map(Store.from_path, stores), TESTS):
         stored = stored_condition(store, test, array, open_images(originals), classifier.zooms)
         conditions[stressed_name(test, store.generator)] = stored
     for name, edit in edits_of(perturbations, seed).items():

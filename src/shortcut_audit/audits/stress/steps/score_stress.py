@@ -15,8 +15,8 @@ from shortcut_audit.audits.stress.forecasts import (
 from shortcut_audit.audits.stress.outputs import Predictions
 from shortcut_audit.audits.stress.scores import Resampling, Scorer
 from shortcut_audit.audits.stress.trust import failure_reasons_by_model
-from shortcut_audit.core.folders import predictions_in
 from shortcut_audit.core.predictions import SOURCE_TEST, VALIDATION
+from shortcut_audit.core.storage import predictions_in
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.samples import class_names

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.core.files import write_text
-from shortcut_audit.core.folders import arrays_in, predictions_in
+from shortcut_audit.core.storage import arrays_in, predictions_in
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.core.wording import where
 from shortcut_audit.data.images.array import open_images

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from shortcut_audit.core.folders import predictions_in
 from shortcut_audit.core.predictions import CLEAN
+from shortcut_audit.core.storage import predictions_in
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.report.cases.table import Scored, cases_table
 

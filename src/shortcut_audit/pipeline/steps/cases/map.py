@@ -13,7 +13,7 @@ from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.samples import task_names
-from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.gradcam import grad_cam
 from shortcut_audit.models.heat_maps import enlarged, occlusion
@@ -64,7 +64,7 @@ def _chosen(cases: pd.DataFrame, count: int) -> pd.DataFrame:
 
 
 def _maps(
-    classifier: Classifier, images: NDArray[np.uint8], chosen: pd.DataFrame, has_layers: bool
+    classifier: TorchClassifier, images: NDArray[np.uint8], chosen: pd.DataFrame, has_layers: bool
 ) -> NDArray[np.float32]:
     if not has_layers:
         maps = occlusion(classifier, Condition(images, chosen["row"].to_numpy()))

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from shortcut_audit.core.progress import progress
 from shortcut_audit.core.tables import read_table, write_table
+from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.anatomy import find_outlines, mask_of
 from shortcut_audit.data.config.anatomy import Anatomy
 from shortcut_audit.data.config.dataset import Pixels, Source

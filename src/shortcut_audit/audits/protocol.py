@@ -1,0 +1,83 @@
+"""What an audit provides beside its plan. `A` is its `Audit`, and `R` the type of its results."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from shortcut_audit.audits.audit import Audit
+from shortcut_audit.core.blocks import Section
+from shortcut_audit.core.results import AuditResult
+from shortcut_audit.core.wording import where
+from shortcut_audit.data.cohort import Cohort
+
+if TYPE_CHECKING:
+    from shortcut_audit.models.classifier import TorchClassifier
+    from shortcut_audit.study.schema import Study
+
+A = TypeVar("A", bound=Audit[Any])
+R = TypeVar("R")
+# Data URIs, each with the words below it.
+CaptionedPictures = list[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What every section of the report may draw on."""
+
+    study: "Study"
+    cohort: Cohort
+    result: AuditResult
+    # The hashes of each external model's files.
+    model_hashes: Mapping[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def samples(self) -> pd.DataFrame:
+        return self.cohort.samples
+
+    @property
+    def images(self) -> NDArray[np.uint8]:
+        return self.cohort.images
+
+    def reasons(self, check: str, **keys: str) -> list[str]:
+        """The reasons of a check's findings. The report states no verdict of its own."""
+        return where(self.result.findings, check=check, **keys)["reason"].unique().tolist()
+
+    def threshold(self, model: str) -> float | None:
+        """The threshold at which the review judged a model with two classes."""
+        return next(iter(where(self.result.summary, model=model)["threshold"].dropna()), None)
+
+    @property
+    def noun(self) -> str:
+        return "text" if self.study.dataset.is_text else "image"
+
+    @property
+    def synthetic(self) -> bool:
+        return self.study.dataset.format == "phantom"
+
+    def model_label(self, model: str, seed: int) -> str:
+        seeds = next(known.seeds for known in self.study.models if known.name == model)
+        return f"“{model}”" + f" (seed {seed})" * (len(seeds) > 1)
+
+
+@dataclass(frozen=True)
+class Checks(Generic[A, R]):
+    # The results are loaded as this type, from the audit's `layout`.
+    results: type[R]
+    evaluate: Callable[[A, Cohort, R], AuditResult]
+    # Lists what is wrong with the data for this audit, before any work starts.
+    problems: Callable[[A, Cohort], list[str]] | None = None
+    # Raises if the audit cannot use the external model of this name, given some of its images.
+    try_model: Callable[[A, str, "TorchClassifier", NDArray[np.uint8]], None] | None = None
+
+
+@dataclass(frozen=True)
+class Sections(Generic[A, R]):
+    section: Callable[[A, Context, R], Section]
+    # What a review board asks for beyond the section.
+    appendix: Callable[[A, Context, R], Section] | None = None
+    # The pictures that show a finding on the first screen.
+    pictures: Callable[[A, Context, R, pd.Series], CaptionedPictures] | None = None
