@@ -51,6 +51,10 @@ def test_editing_a_check_reruns_its_findings_and_trains_nothing(finished):
 
 def test_editing_training_code_retrains_the_classifiers_alone(finished):
     finished.edit(f"{PACKAGE}/models/training.py", "1e-12", "1e-11")
+    # The zoo trains with other functions of that file, and validates nothing.
+    assert CLASSIFIERS - finished.rules("-n") == {"train_zoo"}
+
+    finished.edit(f"{PACKAGE}/models/training.py", ".seed(seed)", ".seed(seed + 1)")
     stale = finished.rules("-n")
     assert stale >= CLASSIFIERS
     assert not stale & {"decode", "train_generator", "fit_graph"}

@@ -98,7 +98,8 @@ def load(kind: Any, location: Any) -> Any:
     """Loads a value of the type `kind`. What is no path in `location` is a plain setting."""
     required, container = _required(kind), get_origin(_required(kind))
     if is_dataclass(required) and isinstance(location, Mapping):
-        return call(getattr(required, "from_files", required), location)
+        builder: Any = getattr(required, "from_files", required)
+        return call(builder, location)
     if container in (Mapping, dict) and isinstance(location, Mapping) and _are_files(location):
         return {name: load(get_args(required)[1], part) for name, part in location.items()}
     if container in (Sequence, list) and isinstance(location, list) and _are_files(location):

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations, product
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +11,10 @@ import pandas as pd
 
 from shortcut_audit.audits.review.config import CounterfactualSpec
 from shortcut_audit.audits.review.evaluation import EvaluationSet
+from shortcut_audit.audits.review.results import Fold
 from shortcut_audit.core.bootstrap import Replicates
 from shortcut_audit.core.metrics import Floats, Integers, auc
 from shortcut_audit.core.predictions import CLEAN, probabilities_in
-from shortcut_audit.core.storage import Arrays, Frames, arrays_in, predictions_in, tables_in
 from shortcut_audit.core.summaries import Row, estimate
 from shortcut_audit.core.text import value_key
 from shortcut_audit.core.wording import where
@@ -101,21 +100,6 @@ def usable_pairs(checks: pd.DataFrame, name: str) -> dict[Pair, EditValidity]:
         for pair, rows in pairs
         if rows["doubt"].isna().all()
     }
-
-
-@dataclass(frozen=True)
-class Fold:
-    """One fold's counterfactuals of one attribute."""
-
-    # `rows` lists the test images. If any have counterfactuals, `looks` has the artefact scores.
-    tables: Frames
-    images: Arrays
-    # The attribute classifier's are under `judge/`, and the label classifier's under `label/`.
-    predictions: Frames
-
-    @classmethod
-    def from_path(cls, folder: Path) -> "Fold":
-        return cls(tables_in(folder), arrays_in(folder), predictions_in(folder))
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,34 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
-from shortcut_audit.audits.review.counterfactuals import Fold
 from shortcut_audit.core.predictions import CLEAN
-from shortcut_audit.core.storage import Arrays, Frames, PredictionTables
+from shortcut_audit.core.storage import (
+    Arrays,
+    Frames,
+    PredictionTables,
+    arrays_in,
+    predictions_in,
+    tables_in,
+)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One fold's counterfactuals of one attribute."""
+
+    # `rows` lists the test images. If any have counterfactuals, `looks` has the artefact scores.
+    tables: Frames
+    images: Arrays
+    # The attribute classifier's are under `judge/`, and the label classifier's under `label/`.
+    predictions: Frames
+
+    @classmethod
+    def from_path(cls, folder: Path) -> "Fold":
+        return cls(tables_in(folder), arrays_in(folder), predictions_in(folder))
 
 
 @dataclass(frozen=True)

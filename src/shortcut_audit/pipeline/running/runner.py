@@ -17,7 +17,6 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import reduce
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -101,7 +100,9 @@ def _call(
     offered = {"threads": setup["threads"], "results_folder": Path(setup.get("folder", ""))}
     arguments = settings | {name: value for name, value in offered.items() if name in hints}
     for name in (name for name in files if name not in (*unwritten, AWAITED)):
-        nested = reduce(lambda inner, key: {key: inner}, name.split("/")[::-1], files[name])
+        nested: Any = files[name]
+        for key in reversed(name.split("/")):
+            nested = {key: nested}
         arguments = merged(arguments, nested)
     result = call(step, arguments)
     parts = parts_of(hints["return"], result)

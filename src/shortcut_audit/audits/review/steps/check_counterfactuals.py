@@ -7,10 +7,10 @@ from shortcut_audit.audits.review.config import CounterfactualSpec
 from shortcut_audit.audits.review.counterfactuals import (
     KEYS,
     CounterfactualValidator,
-    Fold,
     counterfactual_levels,
 )
 from shortcut_audit.audits.review.evaluation import EvaluationSet
+from shortcut_audit.audits.review.results import Fold
 from shortcut_audit.core.summaries import Row, summary_table
 from shortcut_audit.core.tables import read_table, write_table
 
