@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import COLUMNS, rows_of
+from helpers import COLUMNS, dicom, rows_of
 from PIL import Image
 
 from shortcut_audit.api import AuditError, read_table
@@ -38,7 +38,11 @@ def study(tmp_path):
 
 @pytest.mark.parametrize("resize", ["squash", "crop", "pad"])
 @pytest.mark.parametrize("anatomy", [{"masks": "masks/{stem}_m.png"}, {"boxes": BOXES}])
-def test_a_mask_lands_on_its_lesion(study, tmp_path, resize, anatomy):
+@pytest.mark.parametrize("has_tall_pixels", [False, True])
+def test_a_mask_lands_on_its_lesion(study, tmp_path, resize, anatomy, has_tall_pixels):
+    if has_tall_pixels:
+        content = dicom(Image.open(tmp_path / "a.png"), PixelAspectRatio=[3, 2])
+        (tmp_path / "a.png").write_bytes(content)
     dataset = Dataset(**study, resize=resize, anatomy=anatomy)
     _, masks = masks_of(tmp_path, dataset)
     build_array(["a.png"], dataset.source, dataset.pixels, tmp_path / "images.npy")

@@ -2,9 +2,8 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -159,19 +158,18 @@ def _mask_paths(paths: pd.Series, template: str, folder: Folder, allow_outside: 
 
 def mask_of(outline: Outline, root: Path, image: str, settings: Pixels) -> NDArray[np.uint8]:
     """Returns an H x W mask of how much of each pixel lies inside the outline, from 0 to 255."""
-    size = cache(lambda: _size_of(root / image))
-    if isinstance(outline, BoxOutline):
-        mask = _drawn(outline, size, image)
-    else:
-        mask = _read(root / outline)
+    mask = (
+        _drawn(outline, root, image) if isinstance(outline, BoxOutline) else _read(root / outline)
+    )
     if settings.resize != "squash":
         # A mask is often stored squashed. It has to be cropped or padded as its image is.
-        mask = mask.resize((CANVAS, max(1, round(CANVAS * size()[1] / size()[0]))))
+        width, height = _size_of(root / image, as_shown=True)
+        mask = mask.resize((CANVAS, max(1, round(CANVAS * height / width))))
     return np.asarray(squared(mask, settings))
 
 
-def _drawn(outline: BoxOutline, size: Callable[[], tuple[int, int]], image: str) -> Image.Image:
-    shares = outline.corners / (outline.frame or np.tile(size(), 2))
+def _drawn(outline: BoxOutline, root: Path, image: str) -> Image.Image:
+    shares = outline.corners / (outline.frame or np.tile(_size_of(root / image, as_shown=False), 2))
     if np.abs(shares - 0.5).max() > 0.5 + OVERHANG:
         raise AuditError(
             f"A box of {image!r} lies outside the image. If the images were resized, set "
@@ -198,15 +196,13 @@ def _read(path: Path) -> Image.Image:
     return Image.fromarray(values > (values.max() / 2 if lossy else 0)).convert("L")
 
 
-def _size_of(path: Path) -> tuple[int, int]:
-    """Width and height, as the image is shown."""
-    from shortcut_audit.data.images.dicom import header_of  # pydicom is slow to import
+def _size_of(path: Path, as_shown: bool) -> tuple[int, int]:
+    """Returns the upright width and height. Boxes count stored pixels, which may not be square."""
+    from shortcut_audit.data.images.dicom import Display, header_of  # pydicom is slow to import
 
-    if "Rows" in (header := header_of(path, [0x00280010, 0x00280011])):
-        return header.Columns, header.Rows
+    if "Rows" in (header := header_of(path)):
+        return Display(header).size() if as_shown else (header.Columns, header.Rows)
     with Image.open(path, formats=IMAGE_FORMATS) as image:
         # Pillow has already applied a TIFF's orientation to its size.
-        is_transposed = (
-            image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
-        )
-        return (image.height, image.width) if is_transposed else image.size
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        return image.size if image.format == "TIFF" or orientation < 5 else image.size[::-1]

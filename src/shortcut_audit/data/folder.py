@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import stat
 from collections.abc import Collection, Iterable
 from functools import cached_property
 from pathlib import Path
@@ -49,11 +50,21 @@ class FileRecord(NamedTuple):
     sha256: str = ""
 
 
-def record_of(root: Path, path: str) -> FileRecord:
+def stat_of(root: Path, path: str) -> FileRecord:
+    """Returns the file's record without a hash. Anything but a file has the size -1."""
     try:
-        stat = (root / path).stat()
-        return FileRecord(path, stat.st_size, stat.st_mtime_ns, sha256(root / path))
+        status = (root / path).stat()
     except (OSError, ValueError):
+        return FileRecord(path)
+    is_file = stat.S_ISREG(status.st_mode)
+    return FileRecord(path, status.st_size, status.st_mtime_ns) if is_file else FileRecord(path)
+
+
+def record_of(root: Path, path: str) -> FileRecord:
+    record = stat_of(root, path)
+    try:
+        return record._replace(sha256=sha256(root / path)) if record.size >= 0 else record
+    except OSError:
         return FileRecord(path)
 
 

@@ -64,3 +64,9 @@ def test_masks_are_no_samples_unless_a_class_is_named_so(tmp_path):
     tree(tmp_path / "b", ["mask", "no_mask"])
     rows = rows_of(format="folders", root=tmp_path / "b", classes={"a": "mask", "b": "no_mask"})
     assert rows["reason"].isna().all()
+
+
+def test_a_folder_that_may_be_a_class_or_masks_is_asked_about(tmp_path):
+    tree(tmp_path, ["mask", "no_mask", "scarf", "thumbnails"])
+    with pytest.raises(AuditError, match=r"folder 'mask' may hold a class.*dataset\.classes"):
+        rows_of(format="folders", root=tmp_path)

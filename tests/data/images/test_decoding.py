@@ -42,6 +42,63 @@ def test_a_deep_image_is_its_eight_bit_twin(write, bits, image):
     assert distance(bytes(write(deep(image, bits))), image) == 0
 
 
+def jpeg2000(values, bits, container="jp2"):
+    return bytes(imagecodecs.jpeg2k_encode(values, 0, codecformat=container, bitspersample=bits))
+
+
+def pnm(values, white, as_text=False):
+    kind = (2 if as_text else 5) + (values.ndim == 3)
+    text = " ".join(map(str, values.ravel())).encode()
+    body = text if as_text else values.astype(">u2").tobytes()
+    return f"P{kind}\n# 4 5\n32 32\n{white}\n".encode() + body
+
+
+WITH_A_HEADER = {
+    "jp2": jpeg2000,
+    "j2k": lambda values, bits: jpeg2000(values, bits, "j2k"),
+    "pnm": lambda values, bits: pnm(values, 2**bits - 1),
+    "pnm as text": lambda values, bits: pnm(values, 2**bits - 1, as_text=True),
+}
+
+
+@pytest.mark.parametrize("image", [GREY, COLOUR], ids=["grey", "colour"])
+@pytest.mark.parametrize(("bits", "declared"), [(9, 9), (11, 11), (12, 12), (12, 16), (16, 16)])
+@pytest.mark.parametrize("form", WITH_A_HEADER)
+def test_a_file_that_states_its_depth_is_its_eight_bit_twin(form, bits, declared, image):
+    content = WITH_A_HEADER[form](deep(image, bits), declared)
+    assert distance(content, image) == distance(content, image, bit_depth=bits) == 0
+
+
+def test_any_white_of_a_pgm_file_is_white():
+    assert distance(pnm(np.round(np.asarray(GREY) / 255 * 3000), 3000), GREY) == 0
+
+
+@pytest.mark.parametrize("bits", [12, 16])
+def test_a_signed_jpeg_2000_file_is_its_tiff_twin(bits):
+    values = np.asarray(GREY, np.int16) * 8 - 1000
+    np.testing.assert_array_equal(shown(jpeg2000(values, bits)), shown(tiff(values)))
+
+
+@pytest.mark.parametrize("image", [GREY, COLOUR], ids=["grey", "colour"])
+@pytest.mark.parametrize("form", WITH_A_HEADER)
+def test_a_deep_file_that_is_cut_short_is_refused(form, image):
+    content = WITH_A_HEADER[form](deep(image, 12), 12)
+    with pytest.raises(UnreadableError, match="damaged"):
+        shown(content[: len(content) // 2])
+
+
+def test_an_eight_bit_jpeg_2000_file_in_colour():
+    content = jpeg2000(np.asarray(COLOUR), 8)
+    assert distance(content, COLOUR) == 0
+    with pytest.raises(UnreadableError, match="damaged"):
+        shown(content[: len(content) // 2])
+
+
+def test_values_beyond_the_white_of_a_pgm_file_are_refused():
+    with pytest.raises(UnreadableError, match="damaged"):
+        shown(pnm(deep(GREY, 12).byteswap(), 4095))
+
+
 def test_a_stated_depth_is_used_and_never_clips():
     assert shown(tiff(deep(GREY, 12)), bit_depth=14).max() == round(np.max(GREY) / 4)
     with pytest.raises(UnreadableError, match=r"exceed dataset\.bit_depth"):

@@ -90,6 +90,31 @@ def test_signed_values():
     assert (shown(content) == TWIN).all()
 
 
+TALL_PIXELS = {
+    "aspect": {"PixelAspectRatio": [2, 1]},
+    "spacing": {"PixelSpacing": [0.5, 0.25]},
+    "spacing first": {"PixelSpacing": [0.5, 0.25], "PixelAspectRatio": [1, 1]},
+    "detector": {"ImagerPixelSpacing": [0.2, 0.1], "PixelSpacing": [0, 0]},
+    "enhanced": {
+        "SharedFunctionalGroupsSequence": group(PixelMeasuresSequence={"PixelSpacing": [2, 1]})
+    },
+}
+
+
+@pytest.mark.parametrize("window", [WINDOW, {}], ids=["window", "none"])
+@pytest.mark.parametrize("name", TALL_PIXELS)
+def test_pixels_that_are_not_square_are_shown_in_proportion(name, window):
+    square = np.add.outer(np.arange(32) * 2, np.arange(32) * 6).astype(np.uint8)
+    content = dicom(square[::2], **TALL_PIXELS[name], **window)
+    assert np.abs(shown(content, resize="pad") - square).max() <= 2
+
+
+def test_wide_pixels():
+    square = np.add.outer(np.arange(32) * 6, np.arange(32) * 2).astype(np.uint8)
+    content = dicom(square[:, ::2], PixelAspectRatio=[1, 2])
+    assert np.abs(shown(content, resize="crop") - square).max() <= 2
+
+
 CODECS = {
     uid.JPEGLosslessSV1: lambda v: imagecodecs.jpeg8_encode(v, lossless=True, bitspersample=12),
     uid.JPEGExtended12Bit: lambda v: imagecodecs.jpeg8_encode(v, level=100, bitspersample=12),

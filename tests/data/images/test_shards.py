@@ -8,9 +8,13 @@ from helpers import dicom, encoded, picture, values, write_pictures
 from PIL import Image
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.tables import write_table
 from shortcut_audit.data.config.dataset import Pixels, Source
+from shortcut_audit.data.images.depth import scale_warning
 from shortcut_audit.data.images.shards import build_array
 from shortcut_audit.data.intake import loss_warning, uneven_losses
+from shortcut_audit.data.texts import without_files
+from shortcut_audit.pipeline.planning.inputs import DatasetWatch
 
 PATHS = [f"{n}.bmp" for n in range(40)]
 FAULTS = {
@@ -79,13 +83,13 @@ def test_one_vendors_share_does_not_vanish_quietly():
     assert "they are 3 of 3 with scanner “Y”." in warning
 
 
-def test_a_hot_pixel_darkens_no_other_image_and_is_warned_of(build, tmp_path, caplog):
+def test_a_hot_pixel_darkens_no_other_image_and_is_warned_of(build, tmp_path):
     for n in range(20):
         ramp = np.linspace(0, 4095 + (n == 0), 1024, dtype="u2").reshape(32, 32)
         Image.fromarray(ramp).save(tmp_path / f"{n}.png")
-    _, images = build([f"{n}.png" for n in range(20)])
+    files, images = build([f"{n}.png" for n in range(20)])
     assert (images[1:].max(axis=(1, 2, 3)) == 255).all()
-    assert "19 as 12-bit, 1 as 14-bit" in caplog.text
+    assert "19 as 12-bit, 1 as 14-bit" in scale_warning(files)
 
 
 TISSUE = [np.asarray(picture(n)).clip(4, 250) for n in range(12)]
@@ -163,3 +167,105 @@ def test_a_hot_pixel_in_one_ct_darkens_no_other(build, tmp_path):
         values = tissue(1500, -1000, "i2", pixel=1500 if number else 32767)
         tifffile.imwrite(tmp_path / f"{number}.tif", values)
     assert (build([f"{number}.tif" for number in range(12)])[1].max(axis=(1, 2, 3)) == 255).all()
+
+
+def ramps(tops, low=0, kind="u2"):
+    return [np.linspace(low, top, 1024).reshape(32, 32).astype(kind) for top in tops]
+
+
+def dicoms(arrays, **tags):
+    return [dicom(values, **tags) for values in arrays]
+
+
+@pytest.fixture
+def warning_for(build, tmp_path):
+    def warning_for(images, **settings):
+        paths = [f"{number}.x" for number in range(len(images))]
+        for path, image in zip(paths, images, strict=True):
+            if isinstance(image, bytes):
+                (tmp_path / path).write_bytes(image)
+            else:
+                tifffile.imwrite(tmp_path / path, image)
+        return scale_warning(build(paths, **settings)[0])
+
+    return warning_for
+
+
+CT = ramps(np.linspace(900, 2000, 20), -1024, "i2")
+BYTES, TWELVE_BITS = ramps([255] * 20, kind="u1"), ramps(np.linspace(3500, 4095, 20))
+UNEQUAL_SOURCES = {
+    "CT, and int16 up to 255": (CT + ramps([255] * 20, kind="i2"), "never in 20"),
+    "CT, and a few such": (CT * 5 + ramps([255] * 5, kind="i2"), "never in 5"),
+    "CT, with and without offset": (CT + ramps([3000] * 20, kind="i2"), "never in 20"),
+    "CT, and MRI that rings": (CT + ramps([255] * 20, -9, "i2"), "leaves 20"),
+    "CT, and 8-bit files": (CT + BYTES, "20 from -1024 to 2000, 20 as 8-bit"),
+    "CT, and floats": (CT + ramps([1] * 20, kind="f4"), "20 from 0 to 1"),
+    "DICOM without a window": (dicoms(CT + ramps([255] * 20, kind="i2")), "never in 20"),
+    "DICOM with and without one": (
+        dicoms(CT) + dicoms(CT, WindowCenter=40, WindowWidth=400),
+        "20 as 8-bit",
+    ),
+    "two depths": (TWELVE_BITS + ramps([1023] * 20), "20 as 10-bit, 20 as 12-bit"),
+    "a dark source": (TWELVE_BITS + ramps([600] * 20), "leaves 20"),
+    "an unclear depth beside 8 bits": (ramps([5000] * 20) + BYTES, "20 as 14-bit"),
+    "nearly all dark": (ramps([3000] * 17 + [4200] * 3), "leaves 17"),
+}
+SOUND_COLLECTIONS = {
+    "8 bits": BYTES,
+    "CT": CT,
+    "CT as DICOM": dicoms(CT),
+    "12 bits": TWELVE_BITS,
+    "12 bits beside their 8-bit twins": TWELVE_BITS + BYTES,
+    "12 bits with any exposure": ramps(np.linspace(200, 4095, 150)),
+    "12 bits with a tail of dark images": ramps([*range(850, 2000, 20), *range(2000, 4095, 50)]),
+    "one hot pixel in many images": TWELVE_BITS * 6 + ramps([4096]),
+    "floats": ramps(np.linspace(0.4, 1, 20), kind="f4"),
+    "standardised floats": ramps(np.linspace(2, 6, 20), -2, "f4"),
+    "standardised floats, mostly background": ramps([3, 6] * 10, -0.8, "f4"),
+    "DICOM files that state two depths": dicoms(TWELVE_BITS + BYTES),
+}
+
+
+@pytest.mark.parametrize("name", UNEQUAL_SOURCES)
+def test_a_guess_that_may_set_sources_apart_is_named(warning_for, name):
+    images, evidence = UNEQUAL_SOURCES[name]
+    assert evidence in warning_for(images)
+
+
+@pytest.mark.parametrize("name", SOUND_COLLECTIONS)
+def test_a_sound_collection_gets_no_warning(warning_for, name):
+    assert warning_for(SOUND_COLLECTIONS[name]) is None
+
+
+@pytest.mark.parametrize("name", ["two depths", "a dark source", "an unclear depth beside 8 bits"])
+def test_a_stated_depth_is_no_guess(warning_for, name):
+    assert warning_for(UNEQUAL_SOURCES[name][0], bit_depth=14) is None
+
+
+def test_a_stated_depth_holds_for_dicom_files_but_says_nothing_of_ct(warning_for):
+    dark_source = dicoms(UNEQUAL_SOURCES["a dark source"][0], BitsStored=16, HighBit=15)
+    assert "leaves 20" in warning_for(dark_source)
+    assert warning_for(dark_source, bit_depth=12) is None
+    assert "never in 20" in warning_for(CT + ramps([255] * 20, kind="i2"), bit_depth=12)
+
+
+@pytest.mark.parametrize(
+    ("path", "content"),
+    [*(("bad.png", content) for content in FAULTS.values()), ("bad.nii", b"0"), ("bad.png", None)],
+    ids=[*FAULTS, "volume", "missing"],
+)
+def test_an_unusable_file_counts_as_changed_only_once_it_changes(build, tmp_path, path, content):
+    if content is not None:
+        (tmp_path / path).write_bytes(content)
+    write_table(build([*PATHS, path])[0], tmp_path / "out/files.parquet")
+    if content is not None:
+        os.utime(tmp_path / path, (0, 0))
+    assert not DatasetWatch(tmp_path, tmp_path / "out").revision
+    picture().save(tmp_path / path, "PNG")
+    assert DatasetWatch(tmp_path, tmp_path / "out").revision
+
+
+def test_images_that_a_study_does_without_never_count_as_changed(tmp_path):
+    write_pictures(tmp_path, PATHS[:2])
+    write_table(without_files(PATHS), tmp_path / "out/files.parquet")
+    assert not DatasetWatch(tmp_path, tmp_path / "out").revision

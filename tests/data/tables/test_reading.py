@@ -165,3 +165,12 @@ def test_a_report_of_several_lines_is_one_cell(read, columns):
 def test_one_accent_far_down_a_long_table_is_read(read, encoding):
     content = text_of([HEADER, *[ROWS[0]] * 20_000, ROWS[1], *[ROWS[2]] * 9_000])
     assert read(content.encode(encoding))["Finding"].iloc[20_000] == "Ödem; mild"
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"), [("Ödem", "utf-8"), ("выпот", "cp1251"), ("胸腔积液", "gbk")]
+)
+def test_text_that_windows_1252_would_garble_is_refused(read, word, encoding):
+    content = SAVED_AS["windows"] + f"d.png;{word};4\r\n".encode(encoding)
+    with pytest.raises(AuditError, match=r"line 5 is no Windows-1252.*`encoding`"):
+        read(content)

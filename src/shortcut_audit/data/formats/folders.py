@@ -1,6 +1,5 @@
 """Trees of folders without a table, such as `<class>/` and `<domain>/<class>/`."""
 
-import logging
 import re
 
 import pandas as pd
@@ -16,10 +15,11 @@ from shortcut_audit.data.metadata.paths import without_suffix
 from shortcut_audit.data.metadata.supplied import SPLIT_WORDS
 
 SIDE_FOLDER = r"(?i)(?:masks?|segmentations?|thumbnails?|thumbs|previews?)(?:[ _.-].*)?"
+# Other side folders could be classes, as `mask` is beside `no_mask`.
+NEVER_A_CLASS = r"(?i)masks|segmentations?|thumbnails?|thumbs|previews?"
 MASK_ENDING = re.compile(r"(?i)[ _.-](?:mask|seg|segmentation)(?:[ _-]?\d+)?$")
 # A layout is taken for granted if it explains this share of the images.
 CLEAR_SHARE = 0.8
-log = logging.getLogger(__name__)
 
 
 class Folders(Format):
@@ -42,9 +42,13 @@ class Folders(Format):
             fits &= ~table["class"].map(fold).isin(tiny)
         named = [fold(label) for labels in (origin.classes or {}).values() for label in labels]
         aside = _is_mask_or_preview(folder, named)
-        if aside.any():
-            examples = listing(pd.Series(folder.images)[aside], 3)
-            log.warning("Left out as masks or previews: %s. Name a class to keep it.", examples)
+        classes = table["class"][fits]
+        is_side = classes.str.fullmatch(SIDE_FOLDER) & ~classes.str.fullmatch(NEVER_A_CLASS)
+        if is_side.any() and not origin.classes:
+            raise AuditError(
+                f"The folder {listing(classes[is_side].unique())} may hold a class, or masks or "
+                "previews. List the folders that are classes in dataset.classes."
+            )
         table = table.assign(
             path=folder.images, stray=(~fits).astype("str"), aside=aside.astype("str")
         )

@@ -3,13 +3,14 @@
 import contextlib
 import io
 import warnings
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin, UnidentifiedImageError
 
-from shortcut_audit.data.images.deep import Deep, upright
+from shortcut_audit.data.images.deep import Deep, deep_jpeg2000, deep_pnm, deep_tiff, upright
 from shortcut_audit.data.images.picture import (
     DAMAGED,
     TOO_LARGE,
@@ -40,9 +41,7 @@ def decode(content: bytes, bit_depth: int | None, side: int | None = None) -> Im
     except UnreadableError:
         raise
     except ImportError as error:
-        raise UnreadableError(
-            f"needs the package {error.name}: pip install {error.name}"
-        ) from error
+        raise UnreadableError(f"needs a package: pip install {error.name}") from error
     except Image.DecompressionBombError as error:
         raise UnreadableError(TOO_LARGE) from error
     except UnidentifiedImageError as error:
@@ -62,16 +61,19 @@ def _decoded(content: bytes, bit_depth: int | None, side: int | None) -> Image.I
     if is_dicom(content):
         from shortcut_audit.data.images.dicom import displayed  # pydicom is slow to import
 
-        return displayed(content)
-    if content.startswith(TIFF_STARTS) and (deep := _deep_tiff(content, bit_depth)):
+        return displayed(content, bit_depth)
+    if content.startswith(TIFF_STARTS) and (deep := deep_tiff(content, bit_depth)):
         return deep
     image: Image.Image = Image.open(io.BytesIO(content), formats=IMAGE_FORMATS)
     require_within_limit(image.width * image.height)
+    read_deep = {"JPEG2000": deep_jpeg2000, "PPM": deep_pnm}.get(str(image.format))
+    if read_deep and (deep := read_deep(content, bit_depth)):
+        return deep
     if side:
         image.draft(None, (side, side))
     values, orientation = _decode_strictly(image, content), _orientation(image, content)
     if values is not None and values.itemsize > 1:
-        return Deep.of(values, bit_depth, orientation=orientation)
+        return replace(Deep.of(values, bit_depth), orientation=orientation)
     if values is not None and image.mode in ("L", "RGB") and not image.has_transparency_data:
         info, image = image.info, Image.fromarray(values)
         image.info = info
@@ -87,14 +89,11 @@ def _decode_strictly(image: Image.Image, content: bytes) -> Any:
         return values
     if image.format == "WEBP" and content.endswith(bytes(256)):
         raise UnreadableError(DAMAGED)
-    is_deep = image.mode.startswith(("I", "F"))
-    if image.format == "PNG" or (image.format == "JPEG2000" and image.mode != "L" and not is_deep):
+    if image.format == "PNG":
         import imagecodecs
 
-        return (imagecodecs.png_decode if image.format == "PNG" else imagecodecs.jpeg2k_decode)(
-            content
-        )
-    return np.asarray(image) if is_deep else None
+        return imagecodecs.png_decode(content)
+    return np.asarray(image) if image.mode.startswith(("I", "F")) else None
 
 
 def _orientation(image: Image.Image, content: bytes) -> int:
@@ -103,28 +102,6 @@ def _orientation(image: Image.Image, content: bytes) -> int:
         with contextlib.suppress(Exception):  # A viewer ignores metadata that it cannot read.
             return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     return 1
-
-
-def _deep_tiff(content: bytes, bit_depth: int | None) -> Deep | None:
-    import tifffile
-
-    with tifffile.TiffFile(io.BytesIO(content)) as file:
-        page = file.pages.first
-        # Pages of another size are previews.
-        if file.pages.is_multipage and file.pages[1].shape == page.shape:
-            raise UnreadableError("TIFF file with several frames")
-        if page.dtype is None or page.dtype.name in ("uint8", "bool"):
-            return None
-        require_within_limit(page.size // min(page.samplesperpixel, 4))
-        kind, kinds = page.photometric, tifffile.PHOTOMETRIC
-        colours = {kinds.MINISBLACK: 1, kinds.MINISWHITE: 1, kinds.RGB: 3}.get(kind)  # type: ignore[call-overload]
-        alpha = page.extrasamples in ((1,), (2,))
-        if not colours or page.samplesperpixel > colours + 1 or page.imagedepth > 1:
-            raise UnreadableError("a TIFF of more than 8 bits that is neither grey nor RGB")
-        values = np.moveaxis(page.asarray(), 0, -1) if page.axes[0] == "S" else page.asarray()
-        values = np.atleast_3d(values)[..., : colours + alpha]
-        orientation = int(page.tags.valueof(ExifTags.Base.Orientation.value, 1))
-    return Deep.of(values, bit_depth, kind == kinds.MINISWHITE, orientation)
 
 
 def _plain(image: Image.Image) -> Image.Image:

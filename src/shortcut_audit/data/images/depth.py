@@ -12,18 +12,27 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shortcut_audit.core.errors import listing
 from shortcut_audit.data.images.picture import UnreadableError
 
 DEPTHS = (8, 10, 12, 14, 16)
 # Images are outliers if they number less than this share of the images with another scale. A hot
 # pixel makes an outlier.
 OUTLIERS = 0.1
-# This many images are a source with its own bit depth, if most reach this share of white.
-MIN_SOURCE_IMAGES, MIN_SOURCE_FILL = 5, 0.8
+# This many alike images are no accident, but may be a source of their own.
+MIN_SOURCE_IMAGES = 5
+# Images evidently have a bit depth if most reach this share of its white.
+MIN_SOURCE_FILL = 0.8
+# A few stray images with another scale move no result, if they stay below this share.
+NEGLIGIBLE = 0.01
+# Below a quarter of the scale, images would fit the next smaller depth. A sixteenth looks black.
+DARK_LEVELS = (1 / 4, 1 / 16)
 # A bicubic resize takes values from 0 to 1 a little beyond both.
 OVERSHOOT = 0.2
 # Floats whose ranges differ by this factor, with none between, are in other units.
 UNIT_RATIO = 2
+# Standardised images stay below this, and images from 0 to 255 reach beyond it.
+MAX_Z_SCORE = 20
 # Values below this are Hounsfield units, which mean the same in every image.
 AIR_LEVEL = -100
 # A lowest value that lies this share of the range below all others pads the field of view.
@@ -36,7 +45,7 @@ class Span(NamedTuple):
     kind: Literal["unsigned", "signed", "float", "physical"]
     low: float
     high: float
-    # The bits that the image's header declares, or 0.
+    # The bits that the image's header or the user states, or 0.
     bits: int = 0
 
 
@@ -45,7 +54,11 @@ class Scale(NamedTuple):
     white: float
 
 
-def span_of(values: NDArray[np.number], bit_depth: int | None) -> Span:
+# The usual ranges of grey levels, with their names in a message.
+CUSTOMARY = {Scale(0, 2**bits - 1): f"as {bits}-bit" for bits in DEPTHS}
+
+
+def span_of(values: NDArray[np.number], bit_depth: int | None, header_bits: int = 0) -> Span:
     low, high = float(values.min()), float(values.max())
     if not np.isfinite(high - low):
         raise UnreadableError("pixel values are not finite")
@@ -53,9 +66,10 @@ def span_of(values: NDArray[np.number], bit_depth: int | None) -> Span:
         low = above if above - low > PADDING_GAP * (high - above) else low
     if bit_depth and low >= 0 and high >= 2**bit_depth:
         raise UnreadableError(f"pixel values exceed dataset.bit_depth ({bit_depth} bits)")
+    bits = min(filter(None, (bit_depth, header_bits)), default=0)
     if values.dtype.kind == "i" or (values.dtype.kind == "u" and high >= 2**16):
-        return Span("signed", low, high)
-    return Span("float" if values.dtype.kind == "f" else "unsigned", low, high)
+        return Span("signed", low, high, bits)
+    return Span("float" if values.dtype.kind == "f" else "unsigned", low, high, bits)
 
 
 def stretched(values: NDArray[np.number], black: float, white: float) -> NDArray[np.uint8]:
@@ -76,66 +90,99 @@ def settled(spans: Sequence[Span], bit_depth: int | None) -> list[Scale]:
             return "physical"
         if span.kind == "float" and not (bit_depth and span.low >= 0 and span.high > 1 + OVERSHOOT):
             return "float"
-        return span.bits or "counts"
+        return span.bits or bit_depth or "counts"
 
     families: dict[str | int, list[Span]] = defaultdict(list)
     for span in spans:
         families[family(span)].append(span)
-    scales = _by_depth(families.pop("counts", []), bit_depth) | _by_units(families.pop("float", []))
+    scales = _by_depth(families.pop("counts", [])) | _by_units(families.pop("float", []))
     for bits, members in families.items():
         scale = _range_of(members)
         if isinstance(bits, int):  # Scanners often fill a small part of what they declare.
-            scale = Scale(0, 2 ** min(bits, _depth_of(scale.white)) - 1)
+            scale = Scale(0, 2 ** min(bits, bit_depth or _depth_of(scale.white)) - 1)
         scales |= dict.fromkeys(members, scale)
     return [scales[span] for span in spans]
 
 
 def scale_warning(files: pd.DataFrame) -> str | None:
-    """Warns if one dataset's images were given several scales, or if many were taken for dark."""
-    inferred = files[files["kind"].notna() & (files["white"] != 2 ** files["bits"] - 1)]
-    counts = Counter(inferred[["black", "white"]].itertuples(index=False))
-    scale_counts = ", ".join(
-        f"{n:,} {_name(Scale(*scale))}" for scale, n in sorted(counts.items())[:8]
+    """Says why a guessed scale may set sources apart or leave images nearly black, if it may."""
+    images = files[files["reason"].isna()].fillna({"black": 0, "white": 255})
+    is_stated = (images["black"] == 0) & (images["white"] == 2 ** images["bits"] - 1)
+    guessed = images[images["kind"].notna() & ~is_stated]
+    if guessed.empty or not (doubt := _unequal_scales(guessed, images) or _unequal_values(guessed)):
+        return None
+    return (
+        f"The files of {len(guessed):,} images do not say which values are black and white, so "
+        f"that was guessed. {doubt} Save all images with 8 bits on one grey scale, such as one CT "
+        "window. For unsigned integers, a study may state dataset.bit_depth instead."
     )
-    dark = (inferred["high"] < inferred["white"] / 4) & (inferred["black"] == 0)
-    if len(counts) > 1:
+
+
+def _unequal_scales(guessed: pd.DataFrame, images: pd.DataFrame) -> str | None:
+    """A guess may differ from a stated scale only if the images evidently fill a customary one."""
+    [(usual, _)] = _scale_counts(guessed).most_common(1)
+    is_customary = usual in CUSTOMARY or usual == (0, 1)
+    is_evident = is_customary and _fills(guessed).median() >= MIN_SOURCE_FILL
+    counts = _scale_counts(guessed if is_evident else images)
+    if min(len(guessed), counts.total() - counts[usual]) < _source_size(images, NEGLIGIBLE):
+        return None
+    names = (f"{n:,} {_name(scale)}" for scale, n in sorted(counts.items()))
+    return f"Equal tissue may differ in grey, as we read {listing(names, 8, quote=False)}."
+
+
+def _unequal_values(guessed: pd.DataFrame) -> str | None:
+    """Looks for images that share the others' scale, although they seem to be in other units."""
+    fewest, fills = max(2, _source_size(guessed, OUTLIERS)), _fills(guessed)
+    with_air = (guessed["low"] < np.minimum(AIR_LEVEL, -OVERSHOOT * guessed["high"])).sum()
+    if min(with_air, positive := (guessed["low"] >= 0).sum()) >= fewest:
         return (
-            f"Images were scaled by their values: {scale_counts}. If all are alike, set "
-            "dataset.bit_depth."
+            f"Values go far below 0 in {with_air:,} of them, as in CT, and never in {positive:,}."
         )
-    if dark.sum() >= max(MIN_SOURCE_IMAGES, OUTLIERS * len(dark)):
-        return (
-            f"Images were scaled by their values: {scale_counts}. Of these, {dark.sum():,} stay "
-            "in the darkest quarter. If they are from a source with another range, convert them "
-            "first."
-        )
+    for level in DARK_LEVELS:
+        dark, next_brighter = (fills < level).sum(), fills.between(level, 1.5 * level).sum()
+        # Within one collection, dark images shade gradually into the others.
+        if dark >= fewest and dark > 3 * next_brighter:
+            return f"The guess leaves {dark:,} of them with under {level:.0%} of the grey levels."
     return None
 
 
+def _source_size(images: pd.DataFrame, share: float) -> float:
+    return min(MIN_SOURCE_IMAGES, share * len(images))
+
+
+def _scale_counts(images: pd.DataFrame) -> Counter[Scale]:
+    return Counter(map(Scale, images["black"], images["white"]))
+
+
+def _fills(images: pd.DataFrame) -> pd.Series:
+    """Returns the share of its scale that each image uses."""
+    return (images["high"] - images["low"].clip(upper=0)) / (images["white"] - images["black"])
+
+
 def _name(scale: Scale) -> str:
-    bits = [depth for depth in DEPTHS if scale == (0, 2**depth - 1)]
-    return f"as {bits[0]}-bit" if bits else f"from {scale.black:.4g} to {scale.white:.4g}"
+    return CUSTOMARY.get(scale, f"from {scale.black:.5g} to {scale.white:.5g}")
 
 
 def _depth_of(high: float) -> int:
     return next(bits for bits in DEPTHS if high < 2**bits)
 
 
-def _by_depth(spans: list[Span], bit_depth: int | None) -> dict[Span, Scale]:
+def _by_depth(spans: list[Span]) -> dict[Span, Scale]:
     """Images that fall one step short of a depth that others use are dark images of that depth.
 
     On their own they would come out four times as bright, and brightness may be tied to the label.
     """
-    groups, used, scales = defaultdict(list), dict[int, int](), dict[Span, Scale]()
-    for span in spans:
-        groups[bit_depth or _depth_of(span.high)].append(span)
-    for depth, members in sorted(groups.items(), reverse=True):
-        fill = np.median([span.high for span in members]) / 2**depth
-        is_source = len(members) >= MIN_SOURCE_IMAGES and fill >= MIN_SOURCE_FILL
-        is_dark = not is_source and used.get(depth + 2, 0) >= OUTLIERS * len(members)
-        used[depth] = 0 if is_dark else len(members)
-        scales |= dict.fromkeys(members, Scale(0, 2 ** (depth + 2 * is_dark) - 1))
-    return scales
+    highs = np.array([span.high for span in spans])
+    depths, scales = np.array(list(map(_depth_of, highs))), dict[int, Scale]()
+    for depth in sorted(set(depths.tolist()), reverse=True):
+        own = highs[depths == depth] / 2**depth
+        # A source's values stop at its white, whereas those of dark images run on beyond it.
+        below, above = np.histogram(highs / 2**depth, [MIN_SOURCE_FILL, 1, 1.5])[0]
+        is_filled = len(own) >= MIN_SOURCE_IMAGES and np.median(own) >= MIN_SOURCE_FILL
+        is_source = is_filled and below > above
+        is_dark = not is_source and (depths == depth + 2).sum() >= OUTLIERS * len(own)
+        scales[depth] = scales[depth + 2] if is_dark else Scale(0, 2**depth - 1)
+    return {span: scales[_depth_of(span.high)] for span in spans}
 
 
 def _by_units(spans: list[Span]) -> dict[Span, Scale]:
@@ -167,8 +214,9 @@ def _by_units(spans: list[Span]) -> dict[Span, Scale]:
 
 
 def _magnitude(span: Span) -> tuple[bool, float]:
-    is_centred = span.low < -OVERSHOOT * max(span.high, min(1, -span.low))
-    return is_centred, max(span.high, -span.low)
+    """Returns whether the values go further below 0 than a resize takes them, and their size."""
+    size = max(span.high, -span.low)
+    return span.low < -OVERSHOOT * (size if size > MAX_Z_SCORE else min(size, 1)), size
 
 
 def _range_of(spans: list[Span]) -> Scale:
@@ -185,11 +233,8 @@ def _range_of(spans: list[Span]) -> Scale:
 
 def _customary(observed: Scale) -> Scale:
     """The range that such values were most likely meant for."""
-    if observed.black >= -OVERSHOOT and OUTLIERS <= observed.white <= 1 + OVERSHOOT:
+    low, high = observed
+    if low >= -OVERSHOOT and OUTLIERS <= high <= 1 + OVERSHOOT:
         return Scale(0, 1)
-    for white in (2**depth - 1 for depth in DEPTHS):
-        if observed.black >= -OVERSHOOT * observed.white and white / 4 < observed.white <= white * (
-            1 + OVERSHOOT
-        ):
-            return Scale(0, white)
-    return observed
+    fitting = (scale for scale in CUSTOMARY if 1 / 4 < high / scale.white <= 1 + OVERSHOOT)
+    return next(fitting, observed) if low >= -OVERSHOOT * high else observed

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import get_frame
-from pydicom.multival import MultiValue
 from pydicom.pixels import apply_color_lut, get_decoder
 
 from shortcut_audit.data.images.deep import Deep
@@ -27,7 +26,16 @@ from shortcut_audit.data.images.picture import (
 )
 
 Values = NDArray[np.number]
-DECIMAL_STRING = re.compile(r" *[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+DECIMAL_STRING = re.compile(r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?")
+# An enhanced file has its tags for display in these functional groups of its frame.
+FRAME_SEQUENCES = "PixelValueTransformationSequence", "FrameVOILUTSequence", "PixelMeasuresSequence"
+# Each tag gives a pixel's height and width. The first that a file has counts (PS3.3 C.7.6.3.1.7).
+PIXEL_SHAPES = (
+    "PixelSpacing",
+    "ImagerPixelSpacing",
+    "NominalScannedPixelSpacing",
+    "PixelAspectRatio",
+)
 CODECS = {
     **dict.fromkeys([uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1], "jpeg_decode"),
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpegls_decode"),
@@ -40,26 +48,29 @@ CODECS = {
 DECODER_DEPENDENCIES = dict.fromkeys(CODECS, ("imagecodecs",))
 
 
-def header_of(path: Path, tags: Sequence[int]) -> Dataset:
+def header_of(path: Path, tags: list[Any] | None = None) -> Dataset:
     with path.open("rb") as file:
         if not is_dicom(file.read(132)):
             return Dataset()
         file.seek(0)
-        header = pydicom.dcmread(
-            file, force=True, stop_before_pixels=True, specific_tags=list(tags)
-        )
+        header = pydicom.dcmread(file, force=True, stop_before_pixels=True, specific_tags=tags)
     header.update(header.file_meta)
     return header
 
 
-def displayed(content: bytes) -> Image.Image | Deep:
+def displayed(content: bytes, bit_depth: int | None) -> Image.Image | Deep:
     dataset = pydicom.dcmread(io.BytesIO(content), force=True)
     if not any(f"{kind}PixelData" in dataset for kind in ("", "Float", "DoubleFloat")):
         raise UnreadableError("DICOM file without an image")
     if int(dataset.get("NumberOfFrames") or 1) > 1:
         raise UnreadableError("DICOM file with several frames")
-    require_within_limit(dataset.Rows * dataset.Columns)
-    stored = _stored_values(dataset)
+    size = Display(dataset).size()
+    require_within_limit(size[0] * size[1])
+    image = _picture(_stored_values(dataset), dataset, bit_depth)
+    return replace(image, size=size) if isinstance(image, Deep) else image.resize(size)
+
+
+def _picture(stored: Values, dataset: Dataset, bit_depth: int | None) -> Image.Image | Deep:
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         colours = apply_color_lut(stored, dataset)[..., :3]
         return Image.fromarray(stretched(colours, 0, 255 if colours.max() < 256 else 65535))
@@ -67,22 +78,20 @@ def displayed(content: bytes) -> Image.Image | Deep:
         return Image.fromarray(stretched(stored, 0, 2**dataset.BitsStored - 1))
     if not np.isfinite(stored).all():
         raise UnreadableError("pixel values are not finite")
-    return _grey(stored, dataset)
-
-
-def _grey(stored: Values, dataset: Dataset) -> Image.Image | Deep:
-    inside, luts = ~_padding(stored, dataset), Luts(dataset)
-    values = luts.modality(stored)
+    inside, display = ~_padding(stored, dataset), Display(dataset)
+    values = display.modality(stored)
     # Both tags describe the same inversion.
     shape = dataset.get("PresentationLUTShape")
     inverted = dataset.PhotometricInterpretation == "MONOCHROME1" or shape == "INVERSE"
-    if (grey := luts.voi(values)) is not None:
+    if (grey := display.voi(values)) is not None:
         return Image.fromarray((255 - grey if inverted else grey) * inside)
-    span = span_of(values[inside | ~inside.any()], None)
+    visible = values[inside | ~inside.any()]
+    if values is stored and stored.dtype.kind == "u":
+        span = span_of(visible, bit_depth, min(dataset.BitsStored, DEPTHS[-1]))
+    else:
+        span = span_of(visible, None)
     if values is not stored or span.kind == "signed":
         span = span._replace(kind="physical")
-    elif span.kind == "unsigned":
-        span = span._replace(bits=min(dataset.BitsStored, DEPTHS[-1]))
     return Deep(values[..., None], span, inside[..., None].astype(np.uint8), inverted)
 
 
@@ -92,7 +101,8 @@ def _stored_values(dataset: Dataset) -> Values:
         explicit = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
     syntax = dataset.file_meta.TransferSyntaxUID
-    syntax_name = f"DICOM transfer syntax {syntax.name}" + f" ({syntax})" * (syntax.name != syntax)
+    name = syntax if syntax.name == syntax else f"{syntax.name} ({syntax})"
+    syntax_name = f"DICOM transfer syntax {name}"
     try:
         decoder = get_decoder(syntax)
     except NotImplementedError as error:
@@ -119,25 +129,28 @@ def _padding(stored: Values, dataset: Dataset) -> NDArray[np.bool_]:
     return (stored >= low) & (stored <= high)
 
 
-class Luts:
-    """A file's modality and VOI transformations (PS3.3 C.11.1 and C.11.2).
+class Display:
+    """A file's pixel shape, and its modality and VOI transformations (PS3.3 C.11.1 and C.11.2).
 
     pydicom's own wrap around in an 8-bit table of over 256 entries, and skip functional groups.
     """
 
     def __init__(self, dataset: Dataset) -> None:
         self._byte_order = ">" if dataset.original_encoding[1] is False else "<"
-        # An enhanced file has the transformations in the functional groups of its frame.
         self._datasets = [
-            *(
-                item
-                for kind in ("PerFrame", "Shared")
-                for group in (dataset.get(f"{kind}FunctionalGroupsSequence") or [])[:1]
-                for name in ("PixelValueTransformationSequence", "FrameVOILUTSequence")
-                for item in (group.get(name) or [])[:1]
-            ),
-            dataset,
-        ]
+            item
+            for kind in ("PerFrame", "Shared")
+            for group in (dataset.get(f"{kind}FunctionalGroupsSequence") or [])[:1]
+            for name in FRAME_SEQUENCES
+            for item in (group.get(name) or [])[:1]
+        ] + [dataset]
+
+    def size(self) -> tuple[int, int]:
+        """Returns the width and height once the pixels are stretched to be square."""
+        pairs = (pair for pair in map(self._numbers, PIXEL_SHAPES) if len(pair) == 2)
+        tall, wide = next((pair for pair in pairs if min(pair) > 0), (1, 1))
+        columns, rows, unit = self._tag("Columns"), self._tag("Rows"), min(tall, wide)
+        return round(columns * wide / unit), round(rows * tall / unit)
 
     def modality(self, stored: Values) -> Values:
         """Applies the modality LUT. Returns `stored` itself if the file changes nothing."""
@@ -168,16 +181,15 @@ class Luts:
         return next(filter(None, (dataset.get(keyword) for dataset in self._datasets)), None)
 
     def _number(self, keyword: str) -> float | None:
-        """Parses the tag's first value from the raw text, as pydicom refuses a decimal comma."""
-        elements = (dataset.get_item(keyword) for dataset in self._datasets if keyword in dataset)
-        for value in (element.value for element in elements):
-            value = value[0] if isinstance(value, MultiValue) else value
-            text = (
-                value.decode() if isinstance(value, bytes) else str("" if value is None else value)
-            )
-            if number := DECIMAL_STRING.match(text):
-                return float(number[0].replace(",", "."))
-        return None
+        return next(iter(self._numbers(keyword)), None)
+
+    def _numbers(self, keyword: str) -> list[float]:
+        """Parses the tag's values from the raw text, as pydicom refuses a decimal comma."""
+        for value in (item.get_item(keyword).value for item in self._datasets if keyword in item):
+            text = value.decode() if isinstance(value, bytes) else str(value)
+            if numbers := DECIMAL_STRING.findall(text):
+                return [float(number.replace(",", ".")) for number in numbers]
+        return []
 
     def _entries(self, table: Dataset) -> Values:
         count, data = table.LUTDescriptor[0] % 2**16 or 2**16, table.LUTData

@@ -1,7 +1,6 @@
 """What became of each image file."""
 
 import hashlib
-import stat
 import zipfile
 import zlib
 from collections.abc import Iterable
@@ -17,7 +16,7 @@ from PIL import Image
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.config.dataset import Pixels, Source
-from shortcut_audit.data.folder import VOLUMES, FileRecord
+from shortcut_audit.data.folder import VOLUMES, FileRecord, record_of, stat_of
 from shortcut_audit.data.images.containers import MEMBER, file_of, unpacked
 from shortcut_audit.data.images.decoding import decode, in_srgb
 from shortcut_audit.data.images.deep import Deep
@@ -39,12 +38,7 @@ UNKNOWN = {
 
 
 def state_of(path: str, source: Source) -> FileRecord:
-    try:
-        status = Path(source.root or "", file_of(path)).stat()
-    except (OSError, ValueError):
-        return FileRecord(path)
-    is_file = stat.S_ISREG(status.st_mode)
-    return FileRecord(path, status.st_size, status.st_mtime_ns) if is_file else FileRecord(path)
+    return stat_of(source.root or Path(), file_of(path))._replace(path=path)
 
 
 def decode_file(
@@ -63,7 +57,9 @@ def decode_file(
             row, image = row | image.span._asdict() | scale._asdict(), image.shown(scale)
         pixels = fit(in_srgb(image), settings)
     except UnreadableError as error:
-        return row | {"reason": str(error)}, None
+        # Without its hash, the file would seem to have changed at each start.
+        digest = record_of(source.root or Path(), state.path).sha256
+        return row | {"sha256": digest, "reason": str(error)}, None
     aspect = 1 if settings.window else image.width / image.height
     return row | {"channels": len(pixels), "aspect": aspect}, pixels
 

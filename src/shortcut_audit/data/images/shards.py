@@ -20,7 +20,7 @@ from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.images.array import write_images
-from shortcut_audit.data.images.depth import Scale, scale_warning
+from shortcut_audit.data.images.depth import Scale
 from shortcut_audit.data.images.files import (
     decode_file,
     files_table,
@@ -45,22 +45,12 @@ def build_array(
     shards = destination.with_name(f".shards-{destination.stem}")
     decoding = partial(_decode_all, paths, source, settings, shards, workers)
     stems, files = decoding([None] * len(paths))
-    settled_scales = with_shared_scales(files, settings)[list(Scale._fields)]
-    if (
-        differs := (settled_scales.ne(files[settled_scales.columns]) & settled_scales.notna()).any(
-            axis=1
-        )
-    ).any():
-        scales = map(Scale._make, settled_scales.itertuples(index=False))
-        stems, files = decoding(
-            [
-                scale if is_rescaled else None
-                for scale, is_rescaled in zip(scales, differs, strict=True)
-            ]
-        )
-    for message in require_readable(files, settings.max_unreadable), scale_warning(files):
-        if message:
-            log.warning("%s", message)
+    # Each deep image was scaled as if it were the only one.
+    own, shared = _scales_in(files), _scales_in(with_shared_scales(files, settings))
+    if any(rescales := [None if new == old else new for old, new in zip(own, shared, strict=True)]):
+        stems, files = decoding(rescales)
+    if failures := require_readable(files, settings.max_unreadable):
+        log.warning("%s", failures)
     count, side = int(files["reason"].isna().sum()), settings.image_size
     blocks = filter(len, (np.load(stem.with_suffix(".npy")) for stem in stems))
     write_images(blocks, (count, int(files["channels"].max()), side, side), destination)
@@ -74,6 +64,11 @@ def decoded(paths: Sequence[str], source: Source, settings: Pixels) -> NDArray[n
         strict = settings.model_copy(update={"max_unreadable": 0})
         build_array(paths, source, strict, file := Path(folder, "images.npy"))
         return np.load(file)
+
+
+def _scales_in(files: pd.DataFrame) -> list[Scale | None]:
+    scales = map(Scale, files["black"], files["white"])
+    return [None if np.isnan(scale.white) else scale for scale in scales]
 
 
 def _decode_all(

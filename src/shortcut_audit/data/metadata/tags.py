@@ -42,7 +42,7 @@ def read_tags(root: Path, paths: pd.Series, tags: dict[str, int], workers: int) 
     return table.loc[:, (table != "").any()]
 
 
-def _values(path: str, root: Path, tags: Sequence[int]) -> list[str]:
+def _values(path: str, root: Path, tags: list[int]) -> list[str]:
     from shortcut_audit.data.images.dicom import header_of
 
     try:

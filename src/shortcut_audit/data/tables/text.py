@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import json
-import logging
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -20,10 +19,12 @@ from shortcut_audit.data.tables.lines import Line, Reading, as_text, require_wit
 SEPARATORS = ",;\t| "
 # If it may choose among all encodings, the detector misreads most Western files.
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# Read as Windows-1252, these bytes could split or merge labels and patients. They are a letter in
+# UTF-8, or a word in another script.
+NOT_WESTERN = re.compile(rb"[\xc2-\xc5\xe2][\x80-\xbf]|([\x80-\xff])(?!\1{3})[\x80-\xff]{3}")
 BLOCK = 1 << 22
 # Exports use this formula to keep a spreadsheet from reading 007 as 7.
 TEXT_FORMULA = re.compile(r'="([^"]*)"')
-log = logging.getLogger(__name__)
 csv.field_size_limit(BLOCK)
 
 
@@ -58,12 +59,12 @@ def _require_readable_size(path: Path) -> None:
 
 def _encoding_of(path: Path) -> str:
     with _open(path) as file:
-        detected = from_bytes(file.read(), cp_isolation=ENCODINGS, threshold=1e9).best()
-    if detected and detected.encoding == "cp1252":
-        log.warning(
-            "%s is not UTF-8 and is read as Windows-1252. If its letters look wrong, set its "
-            "`encoding`.",
-            path.name,
+        detected = from_bytes(content := file.read(), cp_isolation=ENCODINGS, threshold=1e9).best()
+    if detected and detected.encoding == "cp1252" and (odd := NOT_WESTERN.search(content)):
+        line = content.count(b"\n", 0, odd.start()) + 1
+        raise AuditError(
+            f"{path} is not UTF-8, and line {line} is no Windows-1252 text. Is the file joined "
+            "from two encodings? Save it all as UTF-8, or set its `encoding`."
         )
     return detected.encoding if detected else "utf-8"
 

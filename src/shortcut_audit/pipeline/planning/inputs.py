@@ -6,30 +6,31 @@ from pathlib import Path
 
 from shortcut_audit.core.files import write_text
 from shortcut_audit.core.tables import read_table
-from shortcut_audit.data.folder import LISTING, FileRecord, Folder, record_of
+from shortcut_audit.data.folder import LISTING, FileRecord, Folder, record_of, stat_of
 
 
 class DatasetWatch:
     """`revision` changes when the content of a file that the last run read has changed."""
 
     def __init__(self, root: Path | None, records: Path, look: bool = True) -> None:
-        self._revision_file = records / "revision.txt"
-        self.revision = (
-            self._revision_file.read_text(encoding="utf-8") if self._revision_file.is_file() else ""
-        )
+        self._file = records / "revision.txt"
+        self.revision = self._file.read_text(encoding="utf-8") if self._file.is_file() else ""
         if root and look and (change := next(_changes(root, records), None)):
             self.revision = hashlib.sha256(repr((self.revision, change)).encode()).hexdigest()
 
     def remember(self) -> None:
         """Saves the revision. Call this once the run starts: a dry run must leave no trace."""
         if self.revision:
-            write_text(self.revision, self._revision_file)
+            write_text(self.revision, self._file)
 
 
 def _changes(root: Path, records: Path) -> Iterator[FileRecord]:
     for table in (records / "tables.parquet", records / "files.parquet"):
         if table.is_file():
-            recorded = read_table(table)[list(FileRecord._fields)]
+            files = read_table(table)
+            # A study that does without images lists their paths, but has not looked at them.
+            files = files.query("size >= 0 or reason.notna()") if "reason" in files else files
+            recorded = files[list(FileRecord._fields)]
             for before in map(FileRecord._make, recorded.itertuples(index=False)):
                 if (now := _current(root, before, table.stem == "files")).sha256 != before.sha256:
                     yield now
@@ -43,11 +44,7 @@ def _current(root: Path, before: FileRecord, trust_times: bool) -> FileRecord:
     if before.path.endswith(LISTING):
         folder = root / before.path
         return Folder(folder).listing() if folder.is_dir() else FileRecord(before.path)
-    try:
-        stat = (root / before.path).stat()
-    except (OSError, ValueError):
-        return FileRecord(before.path)
-    untouched = trust_times and (stat.st_size, stat.st_mtime_ns) == (before.size, before.mtime_ns)
+    untouched = trust_times and stat_of(root, before.path) == before._replace(sha256="")
     return before if untouched and before.sha256 else record_of(root, before.path)
 
 
