@@ -10,8 +10,8 @@ from publishers import PUBLISHED
 
 from shortcut_audit.api import load_study
 from shortcut_audit.cli import main
-from shortcut_audit.cli.drafting.choosing import completed
-from shortcut_audit.cli.drafting.finding import find_dataset
+from shortcut_audit.cli.drafting.datasets import completed, find_dataset
+from shortcut_audit.cli.drafting.inputs import Inputs
 from shortcut_audit.data.config.dataset import Pixels
 from shortcut_audit.data.images.shards import decoded
 from shortcut_audit.data.metadata.harmonise import harmonise
@@ -78,7 +78,7 @@ def test_a_supplied_split_is_used_or_asked_about(init, table, tmp_path, capfd):
 
 def test_the_split_of_a_named_format_is_used(tmp_path):
     root = PUBLISHED["chexpert"].write(tmp_path)
-    assert completed(find_dataset(root, None))[0]["columns"] == {"split": "split"}
+    assert completed(find_dataset(Inputs(root), []))[0]["columns"] == {"split": "split"}
 
 
 def test_columns_of_flags_are_classes_or_tasks_and_never_attributes(init, table, tmp_path):
@@ -142,7 +142,7 @@ def test_the_draft_for_a_real_dataset_passes_its_check(init, real_data, folder, 
 def drafted(root, **columns):
     write_pictures(root, files := columns.pop("file", [f"{n}.png" for n in range(60)]))
     pd.DataFrame({"file": files, **columns}).to_csv(root / "labels.csv", index=False)
-    return completed(find_dataset(root, None))[0]
+    return completed(find_dataset(Inputs(root), []))[0]
 
 
 THIRD = np.arange(60) % 3

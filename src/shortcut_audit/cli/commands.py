@@ -10,11 +10,16 @@ from typing import Annotated, Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
+from shortcut_audit.audits.oodselect.config import Search
+from shortcut_audit.cli.drafting.inputs import Inputs
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.memory import keep_freed_memory
 from shortcut_audit.pipeline.planning.words import shipped_studies, study_file, targets
 
+# This is the status with which argparse and most shell commands refuse their options.
 USAGE_STATUS = 2
+# Each field of a parameter that is marked so becomes an option of its own.
+OPTIONS = Parameter(name="*")
 app = App(
     "shortcut-audit",
     "Audit image classifiers.",
@@ -61,36 +66,23 @@ def run(
 
 @app.command
 def init(
-    *paths: Path,
-    model: Path | None = None,
-    arch: str | None = None,
-    factory: str | None = None,
-    predictions: Path | None = None,
-    table: Path | None = None,
-    out: Path = Path("study.yaml"),
+    *paths: Path, inputs: Annotated[Inputs | None, OPTIONS] = None, out: Path = Path("study.yaml")
 ) -> int:
     """Draft a study for a folder of images, a model or a table of predictions.
 
     Args:
         paths: A folder of images, a model's file, a table of predictions, or the folder and one
             of the other two.
-        model: The model's file, or its Hugging Face folder.
-        arch: A checkpoint's timm or torchvision architecture, if it is not recognised.
-        factory: Your function that builds a checkpoint's network, as in nets.py:build.
-        predictions: The table of predictions.
-        table: The metadata table, if it is not found.
         out: Where the study goes.
     """
-    from shortcut_audit.cli.drafting.given import Given
-    from shortcut_audit.cli.drafting.writing import draft_study
+    from shortcut_audit.cli.drafting.study import draft_study
     from shortcut_audit.core.files import write_text
 
     if out.exists():
         raise AuditError(f"{out} exists already. Name another file with --out.")
-    given = Given.of(paths, model, predictions, table, arch, factory)
     logging.disable(logging.WARNING)  # The check below repeats what still applies to the draft.
     try:
-        text = draft_study(given)
+        text = draft_study((inputs or Inputs()).with_paths(paths))
     finally:
         logging.disable(logging.NOTSET)
     write_text(text, out)
@@ -124,14 +116,7 @@ def select(
     /,
     *,
     out: Path = Path("oodselect"),
-    sizes: list[int] | None = None,
-    loss: Literal["r", "r2"] | None = None,
-    trials: int | None = None,
-    steps: int | None = None,
-    permutations: int | None = None,
-    controls: int | None = None,
-    split_by: Literal["run", "family"] | None = None,
-    keep_class_shares: bool = False,
+    search: Annotated[Search | None, OPTIONS] = None,
     subset: list[Path] | None = None,
     target_env: int | None = None,
     source_envs: list[int] | None = None,
@@ -143,30 +128,18 @@ def select(
     Args:
         folder: A zoo, or one folder of prediction CSVs for each run.
         out: Where the tables and the selections go.
-        sizes: By default 5, 10, 25, 50 and 75% of the pool.
-        loss: Seek an inverse correlation (r, the default) or none (r2).
-        trials: The number of Optuna trials for each size.
-        steps: The number of solver steps in each trial.
-        permutations: Repeats of the search for the null; 0 for none.
-        controls: Repeats of the search on held-out source samples.
-        split_by: What the test models differ in.
-        keep_class_shares: Keep the pool's class proportions.
         subset: CSV files of subsets to score too.
         target_env: The held-out environment; by default the last.
         source_envs: The source environments; by default all but the target.
         name: The dataset's name in the selection files; by default the folder's.
         seed: The random seed.
     """
-    options = locals()
-    from shortcut_audit.audits.oodselect.config import Search
     from shortcut_audit.audits.oodselect.files.standalone import select_in
     from shortcut_audit.audits.oodselect.report.selection import selection_text
-    from shortcut_audit.core.settings import validated
 
     keep_freed_memory()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("shortcut_audit").setLevel(logging.INFO)
-    search_options = {key: options[key] for key in Search.model_fields}
-    search = validated(Search, search_options, "The options are not valid:")
+    search = search or Search()
     selection = select_in(folder, out, search, seed, name, subset or [], target_env, source_envs)
     print(f"{selection_text(selection)}\nThe tables and selections are in {out}.")

@@ -8,7 +8,8 @@ from helpers import HOME, values
 from publishers import PUBLISHED
 
 from shortcut_audit.api import load_study
-from shortcut_audit.cli.drafting.finding import find_dataset
+from shortcut_audit.cli.drafting.datasets import find_dataset
+from shortcut_audit.cli.drafting.inputs import Inputs
 from shortcut_audit.data.config.dataset import FormatName
 from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.formats.wilds import IDENTITIES
@@ -42,7 +43,7 @@ def test_the_shipped_study_reads_the_publishers_layout(tmp_path, name, zipped):
     assert values(rows["reason"].dropna()) == published.reasons
     files = build_array(list(kept["path"]), dataset.source, dataset.pixels, tmp_path / "a.npy")
     assert files["reason"].isna().all()
-    assert find_dataset(root, None)["format"] == name
+    assert find_dataset(Inputs(root), [])["format"] == name
 
 
 def test_vindr_from_physionet_takes_the_majority_of_readers(tmp_path):

@@ -8,7 +8,8 @@ from PIL import Image
 from publishers import PUBLISHED
 
 from shortcut_audit.api import load_study
-from shortcut_audit.cli.drafting.finding import find_dataset
+from shortcut_audit.cli.drafting.datasets import find_dataset
+from shortcut_audit.cli.drafting.inputs import Inputs
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.images.shards import build_array
 
@@ -38,7 +39,7 @@ def test_morphomnist_is_matched_by_index_and_padded_without_resampling(tmp_path)
     assert rows[["class_name", "thickness"]].to_numpy().tolist() == [["1", "3.5"], ["7", "1.25"]]
     expected = np.pad(DIGITS[[2, 0]], [(0, 0), (2, 2), (2, 2)])
     np.testing.assert_array_equal(decoded("morphomnist", tmp_path, rows["path"])[:, 0], expected)
-    assert find_dataset(tmp_path, None)["format"] == "morphomnist"
+    assert find_dataset(Inputs(tmp_path), [])["format"] == "morphomnist"
 
 
 def test_morphomnist_keeps_the_published_split_only_if_it_has_both_parts(tmp_path):

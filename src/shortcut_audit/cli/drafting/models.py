@@ -3,14 +3,13 @@
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from shortcut_audit.cli.drafting.finding import Section
-from shortcut_audit.cli.drafting.given import Given
+from shortcut_audit.cli.drafting.inputs import Inputs, Section
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.models.architectures import build_network
 from shortcut_audit.models.external.config import Definition
@@ -19,6 +18,7 @@ from shortcut_audit.models.external.named import UNUSED_KEYS
 from shortcut_audit.models.external.weights import checkpoint_in, unwrapped
 from shortcut_audit.models.pretrained import IMAGENET
 
+# Most pretrained networks take images of this side.
 SIZE = 224
 # The architectures that a checkpoint is tried against. Others are named with --arch.
 TORCHVISION = (
@@ -34,32 +34,36 @@ TIMM = (
 )
 
 
-def model_entry(given: Given) -> Section:
-    file = given.model
-    entry: Section = {"name": _name_of(file or Path("model"))}
+def model_entry(inputs: Inputs) -> tuple[Section, list[str]]:
+    """Returns the model's entry, with the keys that are `guessed`, and the names of its outputs."""
+    file = inputs.model
+    name = re.sub(r"[^A-Za-z0-9_-]+", "-", file.name.partition(".")[0] if file else "").strip("-_")
+    entry: Section = {"name": name or "model"}
     if file and file.is_dir():
-        return entry | {"hub": str(file)}
-    if given.factory:
-        entry["factory"] = given.factory
-    elif file and (given.arch or not _is_program(file)):
-        entry["arch"] = given.arch or _architecture_of(file)
-    entry |= {"weights": str(file)} if file else {}
-    if "arch" in entry and file:
-        stem = next((t for t in checkpoint_in(file).state.values() if t.ndim == 4), None)
-        return entry | {"input": _usual_input(SIZE, 3 if stem is None else stem.shape[1])}
-    declared = entry | {"input": _usual_input(SIZE, 3), "output": "logits"}
-    network = opened(Definition.model_validate(declared), None, SIZE, 3).network
-    batch, channels, size = _input_shape(network)
-    output = (
-        "probabilities"
-        if _gives_probabilities(network, (batch, channels, size, size))
-        else "logits"
-    )
-    return entry | {"input": _usual_input(size, channels), "output": output}
+        entry["hub"] = str(file)
+        return entry, opened(Definition.model_validate(entry), file, SIZE, 3).names
+    if file and not inputs.factory and (inputs.arch or not _is_program(file)):
+        checkpoint = checkpoint_in(file)
+        # Architectures that differ in padding or activation have the same weights.
+        entry |= {"arch": inputs.arch or _architecture_of(checkpoint.state, file)}
+        entry |= {"weights": str(file), "guessed": [] if inputs.arch else ["arch"]}
+        if not entry["arch"].startswith("xrv/"):  # That library brings its own preprocessing.
+            entry["input"] = _usual_input(SIZE, _channels(checkpoint.state.values()))
+            entry["guessed"].append("input")
+        return entry, checkpoint.names
+    entry |= {"factory": inputs.factory, "weights": file and str(file)}
+    entry |= {"input": _usual_input(SIZE, 3), "output": "logits"}
+    loaded = opened(Definition.model_validate(entry), None, SIZE, 3)
+    batch, channels, size = _input_shape(loaded.network)
+    if _gives_probabilities(loaded.network, (batch, channels, size, size)):
+        entry["output"] = "probabilities"
+    entry |= {"input": _usual_input(size, channels), "guessed": ["input", "output"]}
+    return entry, loaded.names
 
 
-def _name_of(file: Path) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]+", "-", file.name.partition(".")[0]).strip("-_") or "model"
+def _channels(weights: Iterable[Tensor]) -> int:
+    """Returns the number of channels that the first convolution takes."""
+    return next((weight.shape[1] for weight in weights if weight.ndim == 4), 3)
 
 
 def _usual_input(size: int, channels: int) -> Section:
@@ -74,12 +78,10 @@ def _is_program(file: Path) -> bool:
     return is_script or file.suffix.lower() in (".onnx", ".pt2")
 
 
-def _architecture_of(file: Path) -> str:
-    state = {k: t for k, t in checkpoint_in(file).state.items() if not UNUSED_KEYS.search(k)}
+def _architecture_of(state: dict[str, Tensor], file: Path) -> str:
+    state = {key: tensor for key, tensor in state.items() if not UNUSED_KEYS.search(key)}
     for arch, network in _candidates():
-        expected, found = (
-            _shapes(own) for own in (network.state_dict(), unwrapped(state, network))
-        )
+        expected, found = _shapes(network.state_dict()), _shapes(unwrapped(state, network))
         # The first layer depends on the channels, and the last two tensors on the classes.
         inner = list(expected)[1:-2]
         if expected.keys() == found.keys() and all(expected[key] == found[key] for key in inner):
@@ -114,8 +116,7 @@ def _input_shape(network: nn.Module) -> tuple[int, int, int]:
     if len(shape) == 4:
         batch, channels, side = (shape[n] for n in ((0, 3, 1) if shape[3] in (1, 3) else (0, 1, 2)))
         return batch or 2, channels or 3, side or SIZE
-    stem = next((weight for weight in network.parameters() if weight.ndim == 4), None)
-    return 2, 3 if stem is None else stem.shape[1], SIZE
+    return 2, _channels(network.parameters()), SIZE
 
 
 @torch.no_grad()

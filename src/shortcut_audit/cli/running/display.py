@@ -1,21 +1,34 @@
-"""One progress bar on a terminal, and a few plain lines anywhere else."""
+"""What a run shows: its progress, and then each model's verdict."""
 
+import json
+import os
 import time
-from typing import Self
+from pathlib import Path
+from typing import Any, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn
+from rich.text import Text
 
 from shortcut_audit.cli.running.transcript import Transcript
 
+# More warnings would push the verdicts off a small screen.
 MOST_NOTES = 6
 # Without a terminal, there is a line each time that another of this many parts is done.
 PARTS = 8
 # Before this share is done, the time left would be a wild guess.
 LEAST_SHARE = 0.05
+# The verdicts and their findings share this many lines, which is half a small screen.
+MOST_LINES = 12
+# The report has the further findings on a model.
+MOST_CAUSES = 3
+STYLES = {"fail": "bold red", "inconclusive": "bold yellow", "pass": "bold green"}
+PAGES = {"Report": "report.html", "Cases": "cases.html"}
 
 
 class Display:
+    """One progress bar on a terminal, and a few plain lines anywhere else."""
+
     def __init__(self, console: Console, is_shown: bool) -> None:
         self._console, self._notes = console, set[str]()
         self._start, self._share, self._left = time.monotonic(), 0.0, ""
@@ -59,3 +72,37 @@ def _time_left(seconds: float) -> str:
     if minutes >= 90:
         return f", about {round(minutes / 60)} h left"
     return f", about {minutes} min left" if minutes else ", under a minute left"
+
+
+def verdicts_in(results: Path) -> dict[str, Any]:
+    file = results / "findings.json"
+    return json.loads(file.read_bytes())["models"] if file.is_file() else {}
+
+
+def show_verdicts(results: Path, is_current: bool) -> None:
+    console = Console(soft_wrap=True, highlight=False, markup=False)
+    models = verdicts_in(results) if is_current else {}
+    ranked = sorted(models, key=lambda name: list(STYLES).index(models[name]["verdict"]))
+    shown = ranked if len(ranked) <= MOST_LINES else ranked[: MOST_LINES - 1]
+    for name in shown:
+        verdict = models[name]["verdict"]
+        console.print(Text.assemble(f"{name}: ", (verdict, STYLES[verdict])))
+        for line in _causes(models[name]["findings"])[: MOST_LINES // len(shown) - 1]:
+            console.print(f"  - {line}")
+    if len(ranked) > len(shown):
+        console.print(f"The other {len(ranked) - len(shown)} models are no worse.")
+    pages = {name: file for name, file in PAGES.items() if models and (results / file).is_file()}
+    for name, file in (pages or {"Results": ""}).items():
+        console.print(f"{name}: {os.path.relpath(results / file)}")
+
+
+def _causes(findings: list[dict[str, Any]]) -> list[str]:
+    """Returns a line for each leading cause. The findings come with the worst first."""
+    lines: dict[str, str] = {}
+    for row in findings:
+        if row["role"] in ("model", "data") and row["verdict"] != "pass":
+            title = " / ".join(filter(None, [row["task"], row["title"]]))
+            line = f"{title} ({row['verdict']}). {row['reason']}"
+            # A label may hold line breaks, or the codes that steer a terminal.
+            lines.setdefault(row["cause"], "".join(c if c.isprintable() else " " for c in line))
+    return list(lines.values())[:MOST_CAUSES]

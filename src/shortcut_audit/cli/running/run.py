@@ -11,9 +11,8 @@ from typing import IO
 
 from rich.console import Console
 
-from shortcut_audit.cli.running.display import Display
+from shortcut_audit.cli.running.display import Display, show_verdicts, verdicts_in
 from shortcut_audit.cli.running.transcript import Transcript
-from shortcut_audit.cli.running.verdicts import show_verdicts, verdicts_in
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.extras import require_extra
 from shortcut_audit.core.files import HOME, SNAKEFILE
@@ -21,7 +20,10 @@ from shortcut_audit.pipeline.planning.words import leading_targets, take_study
 from shortcut_audit.pipeline.running.messages import GATED, WATCHED
 from shortcut_audit.study.files import read_study_file
 
-GATE_STATUS, INTERRUPTED_STATUS = 3, 130
+# A script can tell this from an error (1) and from a wrong option (2).
+GATE_STATUS = 3
+# Shells report this status after Ctrl-C.
+INTERRUPTED_STATUS = 130
 DRY_RUN = {"-n", "--dry-run", "--dryrun"}
 STOPPED = {"fail": {"fail"}, "inconclusive": {"fail", "inconclusive"}}
 
@@ -84,7 +86,7 @@ def _follow(
     printed: IO[str] | None,
     console: Console,
 ) -> int:
-    """Without a file for what Snakemake prints, all of its log is shown."""
+    """Runs Snakemake and returns its status. Without a file for `printed`, its log is shown."""
     environment = os.environ | {WATCHED: GATED if is_gated else "1"}
     streams = {"stdout": printed, "stderr": subprocess.PIPE}
     process = subprocess.Popen(command, env=environment, text=True, errors="replace", **streams)  # type: ignore[call-overload]

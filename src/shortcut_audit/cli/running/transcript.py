@@ -26,7 +26,9 @@ NOISE = re.compile(
     r"Provided |Rules claiming|Shutting down|Exiting because|\s*$"
 )
 BANNER = re.compile(r"^SNAKEMAKE\n=+\n(  .*\n)*", re.MULTILINE)
-LOG, MOST_LINES = "logs/snakemake.log", 20
+LOG = "logs/snakemake.log"
+# An error of Snakemake's own fits into this many lines at the end of its log.
+MOST_LINES = 20
 
 
 @dataclass
@@ -54,7 +56,7 @@ class Transcript:
             self.is_a_run = True
             self._saved = 0 if line.startswith(STARTED) else None
         elif match := re.match(r"(\w+) +(\d+)$", line):
-            self.planned[match[1]] = int(match[2]) * (match[1] in self._rules)
+            self.planned[match[1]] = int(match[2]) if match[1] in self._rules else 0
         elif (match := re.match(r" *(?:local)?rule (\w+):", line)) and match[1] in self._rules:
             self.running.append(match[1])
         elif match := re.match(r"Finished jobid: \S+ \(Rule: (\w+)\)", line):
@@ -85,14 +87,14 @@ class Transcript:
 
     @property
     def note(self) -> str | None:
-        """The last line, if the user should see it: a warning, or what the check found."""
+        """Returns the last line if the user should see it: a warning, or what the check found."""
         match = MESSAGE.match(self.lines[-1]) if self.lines else None
         if not match or match[2] == "Error: ":
             return None
         return match[0].partition("] ")[2] if match[2] or match[1] == "check" else None
 
     def failure(self) -> str:
-        """One message, with its cause and its cure as far as they are known."""
+        """Returns one message, with the cause and the cure as far as they are known."""
         text = "".join(self.lines)
         failed = re.search(r"Error in rule (\w+):(?s:.*?)log: (.*?) \(check log", text)
         log = self.results and failed and self.results / "logs" / failed[2].rpartition("logs/")[2]

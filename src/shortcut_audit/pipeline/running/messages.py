@@ -5,7 +5,8 @@ import re
 
 # The command sets this variable. The Snakefile then names its results, and ends with the command.
 WATCHED = "SHORTCUT_AUDIT_WATCHED"
-RESULTS_ARE, STARTED = "[run] The results are in ", "[run] Started."
+RESULTS_ARE = "[run] The results are in "
+STARTED = "[run] Started."
 # The variable has this value if the exit status is to rest on the verdicts.
 GATED = "gated"
 PARTIAL = "[run] The options may leave results outdated."
