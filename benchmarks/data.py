@@ -12,7 +12,7 @@ from measuring import fastest, tell, time_and_memory
 from PIL import Image
 
 from shortcut_audit.data.config.dataset import Dataset, Pixels, Source
-from shortcut_audit.data.images.shards import build_array
+from shortcut_audit.data.images.files import build_array
 from shortcut_audit.pipeline.steps.data import decode, find_duplicates, harmonise, split
 
 RANDOM = np.random.default_rng(0)

@@ -16,7 +16,7 @@ from torchvision.datasets import ImageFolder
 
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.dataset import Pixels, Source
-from shortcut_audit.data.images.shards import build_array
+from shortcut_audit.data.images.files import build_array
 from shortcut_audit.models.architectures import build_network
 from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.config import Network, Training

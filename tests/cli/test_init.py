@@ -13,7 +13,7 @@ from shortcut_audit.cli import main
 from shortcut_audit.cli.drafting.datasets import completed, find_dataset
 from shortcut_audit.cli.drafting.inputs import Inputs
 from shortcut_audit.data.config.dataset import Pixels
-from shortcut_audit.data.images.shards import decoded
+from shortcut_audit.data.images.files import decoded
 from shortcut_audit.data.metadata.harmonise import harmonise
 from shortcut_audit.data.splits import with_splits
 

@@ -6,7 +6,7 @@ from PIL import Image
 from shortcut_audit.api import AuditError, read_table
 from shortcut_audit.core.tables import write_table
 from shortcut_audit.data.config.dataset import Dataset
-from shortcut_audit.data.images.shards import build_array
+from shortcut_audit.data.images.files import build_array
 from shortcut_audit.pipeline.steps.data import draw_anatomy
 
 BOXES = {"table": "boxes.csv", "image": "Image", "label": "Finding", "xywh": list("xywh")}

@@ -20,7 +20,7 @@ from shortcut_audit.api import AuditError, load_classifier
 from shortcut_audit.core.tables import write_table
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.dataset import Pixels, Source
-from shortcut_audit.data.images.shards import build_array
+from shortcut_audit.data.images.files import build_array
 from shortcut_audit.edits.perturbations import Perturbation
 from shortcut_audit.edits.stored import StoredCounterfactuals
 from shortcut_audit.models.external.config import ExternalModel

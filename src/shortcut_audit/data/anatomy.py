@@ -19,9 +19,9 @@ from shortcut_audit.data.folder import FileRecord, Folder
 from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.images.decoding import IMAGE_FORMATS
 from shortcut_audit.data.images.fitting import squared
-from shortcut_audit.data.metadata.labels import ANY_OTHER, Classes
+from shortcut_audit.data.metadata.labels import ANY_OTHER
 from shortcut_audit.data.metadata.paths import fill_template, locate, without_suffix
-from shortcut_audit.data.tables.columns import column, places
+from shortcut_audit.data.tables.columns import column, each_value, places
 from shortcut_audit.data.tables.numbers import numbers
 
 log = logging.getLogger(__name__)
@@ -36,21 +36,17 @@ class BoxOutline:
     frame: float | None
 
 
-def find_boxes(
-    samples: pd.DataFrame,
-    boxes: Boxes,
-    folder: Folder,
-    classes: Classes | None,
-    decimal: str | None,
+def _find_boxes(
+    samples: pd.DataFrame, boxes: Boxes, folder: Folder, origin: Origin
 ) -> dict[int, BoxOutline]:
+    """Gives each image the boxes that outline its class."""
     table = folder.table(boxes.table, needed=[boxes.image, *(boxes.xywh or boxes.xyxy or ())])
-    corners = _corners(table, boxes, decimal)
+    corners = _corners(table, boxes, origin.decimal)
     rows = _rows_named(column(table, boxes.image)[corners.index], samples["path"])
     if boxes.label:
         labels = column(table, boxes.label)[rows.index]
-        fits = _classes_of(labels, boxes.map, classes) == rows.map(
-            samples["class_name"].fillna("").map(value_key)
-        )
+        own = rows.map(samples["class_name"].fillna("").map(value_key))
+        fits = _classes_of(labels, boxes.map, origin) == own
         if len(others := labels[~fits].unique()):
             log.info("Boxes of another class than their image's are not used: %s.", listing(others))
         rows = rows[fits]
@@ -82,18 +78,17 @@ def _rows_named(names: pd.Series, paths: pd.Series) -> pd.Series:
         parts = without_suffix(fold(path)).split("/")
         for start in range(len(parts)):
             rows["/".join(parts[start:])].append(row)
-    matches = names.astype(object).map(
-        lambda name: rows[without_suffix(fold(name).replace("\\", "/"))]
-    )
+    keys = each_value(names, lambda name: without_suffix(fold(name).replace("\\", "/")))
+    matches = keys.astype(object).map(rows)
     if (ambiguous := matches.map(len) > 1).any():
         raise AuditError(f"{places(names[ambiguous])}: several images have this name. Give paths.")
     return matches.explode().dropna().astype(int)
 
 
-def _classes_of(labels: pd.Series, spelling: dict[str, str], classes: Classes | None) -> pd.Series:
+def _classes_of(labels: pd.Series, spelling: dict[str, str], origin: Origin) -> pd.Series:
     renamed = {value_key(old): value_key(new) for old, new in spelling.items()}
     keys = labels.map(lambda label: renamed.get(value_key(label), value_key(label)))
-    if not classes:
+    if not (classes := FORMATS[origin.format].complete(origin).classes):
         return keys
     class_of = {value_key(v): value_key(name) for name, values in classes.items() for v in values}
     return keys.map(lambda key: class_of.get(key, class_of.get(ANY_OTHER)))
@@ -120,13 +115,10 @@ def find_outlines(
         part_root = Path() if configured else part_root
         folder = Folder(source.root / part_root, origin.encoding)
         if anatomy.masks:
-            paths = _mask_paths(
-                part_samples["path"], anatomy.masks, folder, origin.allow_outside_root
-            )
+            paths = _mask_paths(part_samples["path"], anatomy.masks, folder, origin)
             outlines |= {row: (part_root / path).as_posix() for row, path in paths.items()}
         elif anatomy.boxes and (configured or folder.find(anatomy.boxes.table)):
-            classes = FORMATS[origin.format].complete(origin).classes
-            outlines |= find_boxes(part_samples, anatomy.boxes, folder, classes, origin.decimal)
+            outlines |= _find_boxes(part_samples, anatomy.boxes, folder, origin)
         records += [record._replace(path=f"{part_root}/{record.path}") for record in folder.records]
     if configured and (configured.masks or configured.boxes) and not outlines:
         raise AuditError(
@@ -143,11 +135,11 @@ def _origins(samples: pd.DataFrame, source: Source) -> Iterator[tuple[Origin, Pa
         yield part, part.root or Path(), samples[samples[DOMAIN] == part.name]
 
 
-def _mask_paths(paths: pd.Series, template: str, folder: Folder, allow_outside: bool) -> pd.Series:
+def _mask_paths(paths: pd.Series, template: str, folder: Folder, origin: Origin) -> pd.Series:
     files = [PurePosixPath(without_suffix(path)) for path in paths.tolist()]
     fields = {"stem": [file.name for file in files], "folder": [str(file.parent) for file in files]}
     folders, wanted = fill_template(pd.DataFrame(fields, paths.index, dtype="str"), template)
-    problems: list[str] = []
+    problems, allow_outside = list[str](), origin.allow_outside_root
     mask_paths, exists = locate(wanted.rename("masks"), folders, folder, allow_outside, problems)
     if len(shared := mask_paths[exists & mask_paths.duplicated()]):
         problems.append(f"{shared.iloc[0]!r} would be the mask of several images. Add {{folder}}.")

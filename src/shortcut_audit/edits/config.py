@@ -34,9 +34,13 @@ DEFAULTS_BY_KIND: dict[str, dict[str, Any]] = {
 }
 MODES = {"baseline": 0, "shortcut": 100}
 Factors = Annotated[list[NonNegativeFloat], OneOrMany]
+Shares = Annotated[list[Annotated[float, Field(ge=-1, le=1)]], OneOrMany]
+Sigmas = Annotated[list[Annotated[float, Field(ge=-20, le=20)]], OneOrMany]
 
 # A kind of perturbation with its strength, or the reference to a user's function.
 EditSpec = tuple[str, float] | str
+# The other kinds are factors or exponents, for which 1 changes nothing.
+NEUTRAL = {"blur": 0, "noise": 0, "hue": 0, "white_balance": 0, "rotation": 0, "jpeg": 100}
 COLOUR_KINDS = ("saturation", "hue", "white_balance")
 
 
@@ -165,28 +169,18 @@ class Perturbations(Settings):
     """The factors by which contrast is scaled. 1 changes nothing."""
     brightness: Factors = [0.6, 0.8, 1.25, 1.5]
     """The factors by which brightness is scaled. 1 changes nothing."""
-    blur: Annotated[list[Annotated[float, Field(ge=-20, le=20)]], OneOrMany] = [
-        -1.5,
-        -0.75,
-        0.75,
-        1.5,
-    ]
+    blur: Sigmas = [-1.5, -0.75, 0.75, 1.5]
     """The sigmas of Gaussian blur, in pixels. A value below 0 sharpens."""
     sharpness: Factors = [0, 0.5, 2, 4]
     """The factors by which sharpness is scaled. 1 changes nothing."""
-    noise: Annotated[list[Annotated[float, Field(ge=-1, le=1)]], OneOrMany] = [
-        -0.05,
-        -0.02,
-        0.02,
-        0.05,
-    ]
+    noise: Shares = [-0.05, -0.02, 0.02, 0.05]
     """The standard deviations of Gaussian noise. A value below 0 smooths."""
     saturation: Factors = [0.8, 1.25]
     """The factors by which saturation is scaled. 1 changes nothing, and grey images never
     change."""
     hue: Annotated[list[Annotated[float, Field(ge=-0.5, le=0.5)]], OneOrMany] = [-0.02, 0.02]
     """The rotations of hue, as shares of the colour circle."""
-    white_balance: Annotated[list[Annotated[float, Field(ge=-1, le=1)]], OneOrMany] = [-0.03, 0.03]
+    white_balance: Shares = [-0.03, 0.03]
     """The shares by which red is raised and blue is lowered."""
     jpeg: Annotated[list[Annotated[int, Field(ge=1, le=100)]], OneOrMany] = [75, 90]
     """The qualities of JPEG compression. 100 changes nothing."""
@@ -195,9 +189,7 @@ class Perturbations(Settings):
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
-        require_distinct(
-            "strengths", (name_of(kind, s) for kind, strengths in self for s in strengths)
-        )
+        require_distinct("strengths", (name_of(kind, s) for kind, own in self for s in own))
         return self
 
     @property
@@ -212,6 +204,4 @@ def name_of(kind: str, strength: float) -> str:
 
 def neutral(kind: str) -> float:
     """The strength that changes nothing."""
-    return {"blur": 0, "noise": 0, "hue": 0, "white_balance": 0, "rotation": 0, "jpeg": 100}.get(
-        kind, 1
-    )
+    return NEUTRAL.get(kind, 1)

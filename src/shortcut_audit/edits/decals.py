@@ -13,7 +13,9 @@ from shortcut_audit.data.images.decoding import IMAGE_FORMATS
 from shortcut_audit.edits.config import Marker
 
 MARGIN = 0.02
-SMALLEST_SIDE, SMALLEST_LETTER = 3, 4
+# With fewer pixels, a frame has no inside, and a letter no shape.
+SMALLEST_SIDE = 3
+SMALLEST_LETTER = 4
 # Thin strokes are averaged away: some pixel must be covered by this share.
 MIN_COVERAGE = 0.3
 # The published rule for a bitmap without transparency: what is brighter than this is opaque.
@@ -69,13 +71,9 @@ def _corner_of(marker: Marker, size: int, width: int, height: int, reach: int) -
     def start(length: int, low: str, high: str) -> int:
         room = size - length
         edge = min(round(MARGIN * size) + reach, room // 2)
-        return (
-            edge
-            if low in marker.position
-            else room - edge
-            if high in marker.position
-            else room // 2
-        )
+        if low in marker.position:
+            return edge
+        return room - edge if high in marker.position else room // 2
 
     return start(width, "left", "right"), start(height, "top", "bottom")
 

@@ -48,9 +48,8 @@ class Stamp:
         """N x H x W: the pixels that the marker touches, or would if the image were marked."""
         decal = decal_of(self._marker, image_size)
         masks = torch.zeros(len(rows), image_size, image_size, dtype=torch.bool)
-        masks[self._pixel_indices(decal, np.arange(len(rows)), rows)] = torch.from_numpy(
-            decal.alpha > 0
-        )
+        indices = self._pixel_indices(decal, np.arange(len(rows)), rows)
+        masks[indices] = torch.from_numpy(decal.alpha > 0)
         return masks.numpy()
 
     def _pixel_indices(self, decal: Decal, positions: Rows, rows: Rows) -> tuple[Tensor, ...]:

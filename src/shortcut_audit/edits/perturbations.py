@@ -117,9 +117,8 @@ class CustomEdit:
             with torch.random.fork_rng([]):
                 torch.default_generator.manual_seed(seed_for(self._seed, int(rows[0])))
                 result = self._function(batch.cpu().clone())
-            edited = (result if torch.is_tensor(result) else torch.tensor(np.array(result))).to(
-                batch
-            )
+            result = result if torch.is_tensor(result) else torch.tensor(np.array(result))
+            edited = result.to(batch)
         except Exception as error:  # It is the user's code.
             raise AuditError(
                 f"The edit {self._name} failed with {error!r}. It takes a tensor of N x C x H x W "

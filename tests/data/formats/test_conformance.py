@@ -13,7 +13,7 @@ from shortcut_audit.cli.drafting.inputs import Inputs
 from shortcut_audit.data.config.dataset import FormatName
 from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.formats.wilds import IDENTITIES
-from shortcut_audit.data.images.shards import build_array
+from shortcut_audit.data.images.files import build_array
 from shortcut_audit.data.metadata.harmonise import harmonise
 
 

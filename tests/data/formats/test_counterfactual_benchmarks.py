@@ -11,7 +11,7 @@ from shortcut_audit.api import load_study
 from shortcut_audit.cli.drafting.datasets import find_dataset
 from shortcut_audit.cli.drafting.inputs import Inputs
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.data.images.shards import build_array
+from shortcut_audit.data.images.files import build_array
 
 DIGITS = np.array([np.asarray(picture(seed, 28)) for seed in range(3)])
 

@@ -11,7 +11,7 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.tables import write_table
 from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.images.depth import scale_warning
-from shortcut_audit.data.images.shards import build_array
+from shortcut_audit.data.images.files import build_array
 from shortcut_audit.data.intake import loss_warning, uneven_losses
 from shortcut_audit.data.texts import without_files
 from shortcut_audit.pipeline.planning.inputs import DatasetWatch

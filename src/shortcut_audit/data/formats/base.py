@@ -19,7 +19,9 @@ from shortcut_audit.data.metadata.tasks import BINARY_CODES
 from shortcut_audit.data.tables.columns import column, has_column, keys_of, places
 from shortcut_audit.data.tables.reading import custom_table
 
-ONE_HOT_LABEL, NO_COLUMN_SET = "one-hot label", "none of the columns"
+# The column that one-hot columns become, and its label for a row of only zeros.
+ONE_HOT_LABEL = "one-hot label"
+NO_COLUMN_SET = "none of the columns"
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,16 @@ class Format:
     tables: tuple[str, ...] = ()
     # Columns by which the main table, and its header, are recognised.
     signature: tuple[str, ...] = ()
+    # Whether the main table's name is enough to recognise the format.
+    known_by_name: bool = False
     path_template: str | None = None
     text: str | None = None
     label: str | None = None
     # The `classes`, `label_separator` and `blank` that go with that label column.
     labelling: dict[str, Any] = field(default_factory=dict)
     group: str | None = None
+    # The columns of further roles, such as `split`, which are used where a copy has them.
+    optional_roles: dict[str, str] = field(default_factory=dict)
     # An attribute whose column a copy of the dataset lacks is left out.
     attributes: dict[str, str] = field(default_factory=dict)
     filters: tuple[Filter, ...] = ()
@@ -46,6 +52,8 @@ class Format:
     packed: bool = False
 
     def is_in(self, folder: Folder) -> bool:
+        if self.known_by_name:
+            return folder.find(*self.tables) is not None
         table = folder.optional_table(*self.tables, needed=self.signature)
         return table is not None and all(has_column(table, name) for name in self.signature)
 
@@ -74,10 +82,11 @@ class Format:
     def read(self, folder: Folder, origin: Origin) -> pd.DataFrame:
         if not (origin.tables or self.tables or origin.reader):
             raise AuditError("Set dataset.metadata to the table's path within dataset.root.")
+        one_hot = _one_hot_columns(origin)
         configured_columns = [
             *FIELD.findall(origin.path_template or ""),
             *origin.columns.model_dump().values(),
-            *_one_hot_columns(origin),
+            *one_hot,
             *([] if origin.columns.label else origin.tasks.values()),
             *(attribute.column for attribute in origin.attributes.values()),
         ]
@@ -85,22 +94,18 @@ class Format:
         if origin.reader:
             table = custom_table(origin.reader, folder.root)
         elif len(origin.tables) > 1:
-            table = stacked_files(
-                {path: folder.table(path, needed=needed) for path in origin.tables}
-            )
+            table = stacked_files({p: folder.table(p, needed=needed) for p in origin.tables})
         else:
             table = folder.table(*origin.tables or self.tables, needed=needed)
-        if any(has_column(table, name) for name in _one_hot_columns(origin)):
-            table = table.assign(
-                **{ONE_HOT_LABEL: _labels_from_one_hot(table, _one_hot_columns(origin))}
-            )
+        if any(has_column(table, name) for name in one_hot):
+            table = table.assign(**{ONE_HOT_LABEL: _labels_from_one_hot(table, one_hot)})
         return self.prepare(table, folder) if self.prepare else table
 
     def fitted(self, origin: Origin, table: pd.DataFrame) -> Origin:
         """Fills in the defaults that only the table can give."""
-        if ONE_HOT_LABEL not in table:
-            return origin
-        columns = origin.columns.model_copy(update={"label": ONE_HOT_LABEL})
+        roles = {"label": ONE_HOT_LABEL, **self.optional_roles}
+        found = {role: name for role, name in roles.items() if name in table}
+        columns = Columns(**found | origin.columns.model_dump(exclude_none=True))
         return origin.model_copy(update={"columns": columns})
 
 

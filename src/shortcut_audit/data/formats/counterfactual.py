@@ -17,6 +17,8 @@ PREFIXES = {"train": "train", "test": "t10k"}
 IMAGE = "image_id"
 YES_NO = {"1": "yes", "-1": "no"}
 PARTITIONS = {"0": "train", "1": "val", "2": "test"}
+# The further columns of CelebA, and the files that hold them.
+CELEBA_LISTS = {"partition": "list_eval_partition", "identity": "identity_CelebA"}
 SLICE = (
     r"(?i)(?:^|/)(?P<subject>\d{3}_S_\d{4,5})/(?:.*/)?(?P<day>\d{4}-\d\d-\d\d)[^/]*/.*"
     r"slice(?P<slice>\d+)\.tiff?$"
@@ -27,9 +29,6 @@ DATE_FORMS = ("ISO8601", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y")
 
 
 class MorphoMNIST(Format):
-    def is_in(self, folder: Folder) -> bool:
-        return folder.find(*self.tables) is not None
-
     def read(self, folder: Folder, origin: Origin) -> pd.DataFrame:
         folder.table(*self.tables, needed=self.signature)  # At least one table must exist.
         parts = {}
@@ -41,16 +40,12 @@ class MorphoMNIST(Format):
 
     def fitted(self, origin: Origin, table: pd.DataFrame) -> Origin:
         """Uses the published split, if both of its parts are present."""
-        split = origin.columns.split or ("split" if table["split"].nunique() > 1 else None)
-        return origin.model_copy(
-            update={"columns": origin.columns.model_copy(update={"split": split})}
-        )
+        return super().fitted(origin, table) if table["split"].nunique() > 1 else origin
 
 
 def _with_images(table: pd.DataFrame, folder: Folder, prefix: str) -> pd.DataFrame:
-    images, labels = (
-        _file(folder, f"{prefix}-{name}-ubyte") for name in ("images-idx3", "labels-idx1")
-    )
+    images = _file(folder, f"{prefix}-images-idx3-ubyte")
+    labels = _file(folder, f"{prefix}-labels-idx1-ubyte")
     digits, cells = read_idx(labels, 1), column(table, "index")
     if len(digits) != len(read_idx(images, 3)):
         raise AuditError(f"{images} and {labels} differ in length. Download both again.")
@@ -72,44 +67,30 @@ MORPHOMNIST = MorphoMNIST(  # Castro et al., JMLR 2019, with the attributes of P
     tables=tuple(f"{prefix}-morpho.csv" for prefix in PREFIXES.values()),
     signature=("index", "thickness", "intensity"),
     path_template="{image}",
+    known_by_name=True,
     label="digit",
+    optional_roles={"split": "split"},
     attributes={"thickness": "thickness", "intensity": "intensity"},
     packed=True,
 )
 
 
 class CelebA(Format):
-    def is_in(self, folder: Folder) -> bool:
-        return folder.find(*self.tables) is not None
-
     def read(self, folder: Folder, origin: Origin) -> pd.DataFrame:
         names = origin.tables or self.tables
         table = _read_list(folder, *names, needed=self.signature)
         if table is None:
             table = folder.table(*names, needed=self.signature)  # This raises, and names the file.
         table = table.replace(YES_NO | {f"{code}.0": word for code, word in YES_NO.items()})
-        for name, column_name in (
-            ("list_eval_partition", "partition"),
-            ("identity_CelebA", "identity"),
-        ):
-            extra = _read_list(
-                folder, *_candidate_paths(name), needed=(IMAGE, column_name), header=False
-            )
+        for added, stem in CELEBA_LISTS.items():
+            extra = _read_list(folder, *_celeba_tables(stem), needed=(IMAGE, added), header=False)
             table = table if extra is None else joined(table, extra, [IMAGE])
         if "partition" in table:
             table = table.assign(split=keys_of(table["partition"]).replace(PARTITIONS))
         return table
 
-    def fitted(self, origin: Origin, table: pd.DataFrame) -> Origin:
-        defaults = {"group": "identity", "split": "split"}
-        roles = {role: name for role, name in defaults.items() if name in table}
-        columns = origin.columns.model_copy(
-            update=roles | origin.columns.model_dump(exclude_none=True)
-        )
-        return origin.model_copy(update={"columns": columns})
 
-
-def _candidate_paths(name: str) -> tuple[str, ...]:
+def _celeba_tables(name: str) -> tuple[str, ...]:
     return f"{name}.txt", f"*/{name}.txt", f"{name}.csv"
 
 
@@ -132,10 +113,12 @@ def _read_list(
 
 
 CELEBA = CelebA(  # Liu et al., ICCV 2015; with its own text files or Kaggle's CSV files
-    tables=_candidate_paths("list_attr_celeba"),
+    tables=_celeba_tables("list_attr_celeba"),
     signature=(IMAGE, "Smiling"),
     path_template=f"**/img_align_celeba/{{{IMAGE}}}",
+    known_by_name=True,
     label="Smiling",
+    optional_roles={"group": "identity", "split": "split"},
     attributes={name.lower(): name for name in ("Eyeglasses", "Young", "Male", "No_Beard", "Bald")},
 )
 

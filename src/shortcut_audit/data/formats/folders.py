@@ -49,19 +49,14 @@ class Folders(Format):
                 f"The folder {listing(classes[is_side].unique())} may hold a class, or masks or "
                 "previews. List the folders that are classes in dataset.classes."
             )
-        table = table.assign(
-            path=folder.images, stray=(~fits).astype("str"), aside=aside.astype("str")
-        )
+        table = table.assign(path=folder.images, stray=~fits, aside=aside).astype("str")
         return table.set_axis(table.index + 1)
 
     def fitted(self, origin: Origin, table: pd.DataFrame) -> Origin:
-        roles = {role: role for role in ("group", "split") if role in table}
-        levels = [name for name in table if name not in ("class", "path", "stray", "aside", *roles)]
-        columns = origin.columns.model_copy(
-            update=roles | origin.columns.model_dump(exclude_none=True)
-        )
-        attributes = {name: Attribute(column=name) for name in levels} | origin.attributes
-        return origin.model_copy(update={"columns": columns, "attributes": attributes})
+        levels = table.columns.drop(["class", "path", "stray", "aside"])
+        attributes = {n: Attribute(column=n) for n in levels if n not in self.optional_roles}
+        origin = origin.model_copy(update={"attributes": attributes | origin.attributes})
+        return super().fitted(origin, table)
 
 
 def layout_of(folder: Folder) -> str:
@@ -112,9 +107,7 @@ def _levels(names: pd.DataFrame) -> list[str] | None:
     # As in <class>/images/, a level with one name says nothing.
     fixed = [n for n in others[1:] if names[n].map(fold).nunique() == 1]
     others = [n for n in others if n not in fixed]
-    roles = dict(zip(reversed(others), ("class", "domain"), strict=False)) | dict.fromkeys(
-        fixed, "*"
-    )
+    roles = dict(zip(reversed(others), ("class", "domain"), strict=False))
     if len(others) == 2:
         # Classes recur across domains. Folders that do not recur could be patients within classes.
         outer, inner = (names[n].map(fold) for n in others)
@@ -122,12 +115,13 @@ def _levels(names: pd.DataFrame) -> list[str] | None:
             return None
     if not 1 <= len(others) <= 2 or sum(is_split.values()) > 1:
         return None
-    return [roles.get(n, "split") for n in names]
+    return ["*" if n in fixed else roles.get(n, "split") for n in names]
 
 
 FOLDERS = Folders(
     path_template="{path}",
     label="class",
+    optional_roles={"group": "group", "split": "split"},
     labelling={"label_separator": "none"},
     filters=(
         Filter(column="aside", drop=["True"], reason="a mask or preview"),

@@ -10,7 +10,10 @@ from shortcut_audit.data.tables.columns import column, has_column
 from shortcut_audit.data.tables.numbers import numbers
 
 IDENTITIES = ("male", "female", "LGBTQ", "christian", "muslim", "other_religions", "black", "white")
-RATER_THRESHOLD, REASSIGNED_SHARE = 0.5, 0.2
+# WILDS counts what half of the raters saw.
+RATER_THRESHOLD = 0.5
+# OODSelect's authors move this share of the comments to another identity.
+REASSIGNED_SHARE = 0.2
 
 
 def _prepare_camelyon17(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
@@ -21,6 +24,7 @@ def _prepare_camelyon17(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
 def _prepare_fmow(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
     countries = folder.table("country_code_mapping.csv", needed=("alpha-3", "region"))
     regions = dict(zip(column(countries, "alpha-3"), column(countries, "region"), strict=True))
+    regions.pop("", None)
     # Files are named <category>_<place>_<visit>_rgb.jpg, and each split numbers its own places.
     place = pd.Series("", table.index, "str")
     if has_column(table, "img_filename"):
@@ -29,9 +33,7 @@ def _prepare_fmow(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
     return table.assign(
         number=[str(number) for number in range(len(table))],
         place=place,
-        region=column(table, "country_code").map(
-            lambda code: (code and regions.get(code)) or "Other"
-        ),
+        region=column(table, "country_code").map(regions).fillna("").replace("", "Other"),
         year=column(table, "timestamp").str[:4],
     )
 
@@ -42,9 +44,8 @@ def _prepare_civilcomments(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
     # Each comment has its own row of draws, so that added comments change no earlier one.
     draws = np.random.default_rng(0).random((len(table), len(IDENTITIES) + 2))
     drawn = ((shares >= RATER_THRESHOLD).to_numpy() + draws[:, 2:]).argmax(axis=1)
-    moves = (draws[:, 0] < REASSIGNED_SHARE) * (
-        1 + (draws[:, 1] * (len(IDENTITIES) - 1)).astype(int)
-    )
+    steps = 1 + (draws[:, 1] * (len(IDENTITIES) - 1)).astype(int)
+    moves = np.where(draws[:, 0] < REASSIGNED_SHARE, steps, 0)
     toxicity = _share(table, "toxicity")
     return table.assign(
         environment=np.array(IDENTITIES)[(drawn + moves) % len(IDENTITIES)],

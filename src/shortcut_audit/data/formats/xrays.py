@@ -23,8 +23,7 @@ NIH_BOXES = Boxes(
     xywh=("Bbox [x", "y", "w", "h]"),
     frame=1024,
 )
-CHEXPERT_SIGNATURE = ("Path", "Frontal/Lateral", "No Finding")
-# The column is 1 or blank.
+# In CheXpert's labels, which MIMIC-CXR has too, this column is 1 or blank.
 NO_FINDING = {"classes": {"no_finding": ["1"], "finding": ["0"]}, "blank": "negative"}
 MIMIC_STUDY = ("subject_id", "study_id")
 # The ends of the file names that are known to be missing, truncated or broken.
@@ -33,7 +32,9 @@ PADCHEST_BROKEN = (
     "00-102-064|00-129-131|00-157-045|00-163-058|00-168-009|00-176-115|00-196-188|01-178-104|"
     r"02-026-007|02-056-111|02-065-198|02-092-190|04-014-084|04-020-102|04-024-184)\.png"
 )
-NORMAL, DISPUTED = "No finding", "Disputed finding"
+# VinDr-CXR's label for no finding, and ours for an image on which no majority agrees.
+NORMAL = "No finding"
+DISPUTED = "Disputed finding"
 DENSITIES = {"1": "A", "2": "B", "3": "C", "4": "D"}
 
 
@@ -69,10 +70,8 @@ NIH = Format(  # NIH ChestX-ray14 (Wang et al., CVPR 2017)
 
 def _prepare_chexpert(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
     if not column(table, "Path").str.contains(r"valid[/\\]").any():
-        valid = folder.optional_table(
-            "valid.csv", "CheXpert-v1.0*/valid.csv", needed=CHEXPERT_SIGNATURE
-        )
-        if valid is not None:
+        names = ("valid.csv", "CheXpert-v1.0*/valid.csv")
+        if (valid := folder.optional_table(*names, needed=CHEXPERT.signature)) is not None:
             table = stacked({"train": table, "valid": valid})
     path, age = column(table, "Path"), column(table, "Age")
     lateral = keys_of(column(table, "Frontal/Lateral")) == "lateral"
@@ -87,7 +86,7 @@ def _prepare_chexpert(table: pd.DataFrame, folder: Folder) -> pd.DataFrame:
 
 CHEXPERT = Format(  # Irvin et al., AAAI 2019
     tables=("train.csv", "CheXpert-v1.0*/train.csv", "train_cheXbert.csv"),
-    signature=CHEXPERT_SIGNATURE,
+    signature=("Path", "Frontal/Lateral", "No Finding"),
     path_template="**/{image}",
     label="No Finding",
     labelling=NO_FINDING,
@@ -177,9 +176,8 @@ def _votes(table: pd.DataFrame) -> pd.DataFrame:
     else:
         names = [name for name in table.columns if name.lower() not in ("", "image_id", "rad_id")]
         indicators = pd.DataFrame({name: keys_of(table[name]) == "1" for name in names})
-    votes = (
-        indicators.groupby([image, *readers], sort=False).any().groupby(level=0, sort=False).mean()
-    )
+    by_reader = indicators.groupby([image, *readers], sort=False).any()
+    votes = by_reader.groupby(level=0, sort=False).mean()
     return votes.rename(columns={"Other diseases": "Other disease"})
 
 

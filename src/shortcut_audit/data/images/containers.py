@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from shortcut_audit.core.errors import AuditError
 
 MEMBER = re.compile(r"(.+(?:idx3-ubyte(?:\.gz)?|\.npz|\.parquet))#(?:(.+)-)?(\d+)")
-UNSIGNED_BYTES = b"\0\0\x08"
+IDX_OF_BYTES = b"\0\0\x08"
 
 
 def file_of(path: str) -> str:
@@ -62,11 +62,12 @@ def _column(file: Path, mtime_ns: int, name: str, group: int) -> Any:
 
 
 def read_idx(path: Path, dimensions: int) -> NDArray[np.uint8]:
-    return _read(path, dimensions, path.stat().st_mtime_ns)
+    """Reads one of MNIST's IDX files."""
+    return _idx(path, path.stat().st_mtime_ns, dimensions)
 
 
 @lru_cache(maxsize=4)
-def _read(path: Path, dimensions: int, mtime_ns: int) -> NDArray[np.uint8]:
+def _idx(path: Path, mtime_ns: int, dimensions: int) -> NDArray[np.uint8]:
     try:
         content = path.read_bytes()
         # Browsers unzip a download and keep its name, so the name does not show the compression.
@@ -75,8 +76,7 @@ def _read(path: Path, dimensions: int, mtime_ns: int) -> NDArray[np.uint8]:
         raise AuditError(f"{path} is damaged ({error}). Download it again.") from error
     start = 4 + 4 * dimensions
     shape = [int.from_bytes(content[at : at + 4], "big") for at in range(4, start, 4)]
-    if content[:4] != UNSIGNED_BYTES + bytes([dimensions]) or len(content) != start + math.prod(
-        shape
-    ):
+    size = math.prod(shape)
+    if content[:4] != bytes([*IDX_OF_BYTES, dimensions]) or len(content) != start + size:
         raise AuditError(f"{path} is cut short, or is no IDX file of bytes. Download it again.")
     return np.frombuffer(content, np.uint8, offset=start).reshape(shape)

@@ -225,9 +225,7 @@ def _range_of(spans: list[Span]) -> Scale:
     reach, ends = UNIT_RATIO * np.median(highs - lows), []
     for extremes in (-lows, highs):
         is_near = extremes <= np.median(extremes) + reach
-        ends.append(
-            float(extremes[is_near].max() if is_near.mean() >= 1 - OUTLIERS else extremes.max())
-        )
+        ends.append(float(max(extremes[is_near] if is_near.mean() >= 1 - OUTLIERS else extremes)))
     return Scale(-ends[0], ends[1])
 
 

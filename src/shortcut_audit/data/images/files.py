@@ -1,11 +1,17 @@
-"""What became of each image file."""
+"""Decodes a dataset's files, in parallel shards that resume, and records what became of each."""
 
 import hashlib
+import logging
+import shutil
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,9 +20,12 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.tables import read_table
+from shortcut_audit.core.files import write_array
+from shortcut_audit.core.tables import read_table, write_table
+from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.folder import VOLUMES, FileRecord, record_of, stat_of
+from shortcut_audit.data.images.array import write_images
 from shortcut_audit.data.images.containers import MEMBER, file_of, unpacked
 from shortcut_audit.data.images.decoding import decode, in_srgb
 from shortcut_audit.data.images.deep import Deep
@@ -25,6 +34,8 @@ from shortcut_audit.data.images.fitting import HEADROOM, cleaned, fit
 from shortcut_audit.data.images.picture import DAMAGED, MAX_PIXELS, UnreadableError
 from shortcut_audit.data.phantom.cases import case_at
 
+# The paths of some images, each with its scale if that is known.
+Shard = list[tuple[str, Scale | None]]
 MISSING = "file is missing"
 # This is the size of the largest allowed image, in 16-bit colour with transparency.
 MAX_BYTES = 8 * MAX_PIXELS
@@ -35,6 +46,12 @@ UNKNOWN = {
     **dict.fromkeys(["aspect", "low", "high", *Scale._fields], np.nan),
     **dict.fromkeys(["kind", "reason"]),
 }
+# So many shards keep all workers busy, and lose little work when a run is killed.
+MIN_SHARDS = 64
+IMAGES_PER_SHARD = (8, 256)
+# A worker holds one shard in memory.
+PIXELS_PER_SHARD = 256 * 256**2
+log = logging.getLogger(__name__)
 
 
 def state_of(path: str, source: Source) -> FileRecord:
@@ -153,3 +170,75 @@ def _content(state: FileRecord, source: Source) -> bytes | NDArray[np.number]:
     except (OSError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         reason = getattr(error, "strerror", None)
         raise UnreadableError(f"cannot be opened: {reason}" if reason else DAMAGED) from error
+
+
+def build_array(
+    paths: Sequence[str], source: Source, settings: Pixels, destination: Path, workers: int = 1
+) -> pd.DataFrame:
+    """Writes the readable images in order.
+
+    Returns one row per path, which describes the file or gives the `reason` why it is unreadable.
+    """
+    shards = destination.with_name(f".shards-{destination.stem}")
+    work = partial(_decode_shard, source, settings, shards)
+    decode_all = partial(_in_shards, work, settings.image_size, workers)
+    stems, files = decode_all([(path, None) for path in paths])
+    # Each deep image was scaled as if it were the only one.
+    own, shared = _scales_in(files), _scales_in(with_shared_scales(files, settings))
+    if any(rescales := [None if new == old else new for old, new in zip(own, shared, strict=True)]):
+        stems, files = decode_all(list(zip(paths, rescales, strict=True)))
+    if failures := require_readable(files, settings.max_unreadable):
+        log.warning("%s", failures)
+    count, side = int(files["reason"].isna().sum()), settings.image_size
+    blocks = filter(len, (np.load(stem.with_suffix(".npy")) for stem in stems))
+    write_images(blocks, (count, int(files["channels"].max()), side, side), destination)
+    shutil.rmtree(shards)
+    return files
+
+
+def decoded(paths: Sequence[str], source: Source, settings: Pixels) -> NDArray[np.uint8]:
+    """Decodes a few of the study's images into memory. Raises if any is unreadable."""
+    with TemporaryDirectory() as folder:
+        strict = settings.model_copy(update={"max_unreadable": 0})
+        build_array(paths, source, strict, file := Path(folder, "images.npy"))
+        return np.load(file)
+
+
+def _scales_in(files: pd.DataFrame) -> list[Scale | None]:
+    scales = map(Scale, files["black"], files["white"])
+    return [None if np.isnan(scale.white) else scale for scale in scales]
+
+
+def _in_shards(
+    work: Callable[[Shard], Path], side: int, workers: int, images: Shard
+) -> tuple[list[Path], pd.DataFrame]:
+    # The shard size does not depend on the number of workers, so that a run resumes on any machine.
+    size = np.clip(min(len(images) // MIN_SHARDS, PIXELS_PER_SHARD // side**2), *IMAGES_PER_SHARD)
+    shards = [images[start : start + size] for start in range(0, len(images), size)]
+    try:
+        with ProcessPoolExecutor(workers) as pool:
+            stems = list(progress(pool.map(work, shards), len(shards), "decoding shards"))
+    except BrokenProcessPool as error:
+        raise AuditError(
+            "A decoding process was killed, most likely for memory. Run again with fewer cores: "
+            "the shards that were finished are kept."
+        ) from error
+    tables = [read_table(stem.with_suffix(".parquet")) for stem in stems]
+    return stems, pd.concat(tables, ignore_index=True)
+
+
+def _decode_shard(source: Source, settings: Pixels, folder: Path, shard: Shard) -> Path:
+    """Decodes the files, unless an interrupted run left them decoded in the same way."""
+    files = [(state_of(path, source), scale) for path, scale in shard]
+    key = files, source.root, source.phantom, settings.model_dump(exclude={"max_unreadable"})
+    stem = folder / hashlib.sha256(repr(key).encode()).hexdigest()
+    # Failures are tried again: the user may have installed a codec since.
+    if stem.with_suffix(".parquet").exists():
+        reasons = read_table(stem.with_suffix(".parquet"))["reason"]
+        if not reasons.str.contains("install|cannot be opened").any():
+            return stem
+    results = [decode_file(state, source, settings, scale) for state, scale in files]
+    images = [pixels for _, pixels in results if pixels is not None]
+    write_array(np.array(np.broadcast_arrays(*images), dtype=np.uint8), stem.with_suffix(".npy"))
+    write_table(files_table(row for row, _ in results), stem.with_suffix(".parquet"))
+    return stem

@@ -81,6 +81,5 @@ def _largest_region(image: Image.Image) -> Image.Image:
     if not count:
         raise UnreadableError(f"nothing is brighter than grey level {BACKGROUND_LEVEL}")
     largest = 1 + np.bincount(regions[regions > 0] - 1).argmax()
-    return Image.composite(
-        image, Image.new(image.mode, image.size), Image.fromarray(regions == largest)
-    )
+    mask = Image.fromarray(regions == largest)
+    return Image.composite(image, Image.new(image.mode, image.size), mask)

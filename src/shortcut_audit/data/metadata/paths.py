@@ -96,15 +96,13 @@ class Search:
 
     def matches(self, path: str) -> list[str]:
         wanted = fold(path)
-        bare = wanted == without_suffix(wanted)
-        return [
-            candidate
-            for candidate in self._by_ending(wanted.count("/") + 1).get(without_suffix(wanted), [])
-            if (folded := without_suffix(fold(candidate)) if bare else fold(candidate)).endswith(
-                wanted
-            )
-            and self._admits(folded.removesuffix(wanted))
-        ]
+        stem = without_suffix(wanted)
+
+        def fits(candidate: str) -> bool:
+            name = without_suffix(fold(candidate)) if wanted == stem else fold(candidate)
+            return name.endswith(wanted) and bool(self._admits(name.removesuffix(wanted)))
+
+        return list(filter(fits, self._by_ending(wanted.count("/") + 1).get(stem, [])))
 
 
 def without_suffix(path: str) -> str:
@@ -170,10 +168,8 @@ class _Disk:
         """
         if self._allow_outside or not folder:
             return True
-        is_plain = not os.path.islink(self._root + folder)
-        return (is_plain and self._folder_is_inside(folder.rpartition("/")[0])) or self._is_inside(
-            folder
-        )
+        is_plain, parent = not os.path.islink(self._root + folder), folder.rpartition("/")[0]
+        return (is_plain and self._folder_is_inside(parent)) or self._is_inside(folder)
 
     def _is_inside(self, path: str) -> bool:
         return (os.path.realpath(os.path.join(self._root, path)) + "/").startswith(self._root)

@@ -68,9 +68,8 @@ def xlsx_sheets(path: Path) -> dict[str, Reading]:
             sheets = [name for name in archive.namelist() if name.startswith("xl/worksheets/")]
             merged = any(b"mergeCell " in archive.read(name) for name in sheets)
         # The fast reader does not know about merged cells.
-        book = openpyxl.load_workbook(
-            io.BytesIO(path.read_bytes()), read_only=not merged, data_only=True
-        )
+        content = io.BytesIO(path.read_bytes())
+        book = openpyxl.load_workbook(content, read_only=not merged, data_only=True)
     except (KeyError, OSError, SyntaxError, ValueError, zipfile.BadZipFile) as error:
         raise AuditError(f"{path} is not an Excel workbook. Save it as .xlsx or .csv.") from error
 
@@ -102,9 +101,8 @@ def xls_sheets(path: Path) -> dict[str, Reading]:
 
     def lines(sheet: Any) -> Iterator[Line]:
         rows = ([shown(cell) for cell in row] for row in sheet.get_rows())
-        return _filled_down(
-            rows, [(top + 1, end, left + 1) for top, end, left, _ in sheet.merged_cells]
-        )
+        merges = [(top + 1, end, left + 1) for top, end, left, _ in sheet.merged_cells]
+        return _filled_down(rows, merges)
 
     return {sheet.name: partial(lines, sheet) for sheet in book.sheets()}
 
@@ -146,10 +144,7 @@ def parquet_lines(path: Path) -> Iterator[Line]:
             cells = (_cells(batch[name].to_pylist(), labels.get(name, {})) for name in others)
             yield from map(list, zip(*cells, strict=True))
 
-    full_rows = (
-        [*(member_column[number] for member_column in members), *row]
-        for number, row in enumerate(rows())
-    )
+    full_rows = ([*(names[n] for names in members), *row] for n, row in enumerate(rows()))
     return numbered([*images, *others], full_rows)
 
 

@@ -28,8 +28,7 @@ def numbers(cells: pd.Series, decimal: str | None = None) -> pd.Series:
                 f"{places(cells[texts.isin(unclear)])}: thousands or decimals? "
                 "Set dataset.decimal to '.' or ','."
             )
-    runs_by_classifier = marks or ["."]
-    parsed = each_value(texts, lambda text: _number(text, runs_by_classifier), "float64")
+    parsed = each_value(texts, lambda text: _number(text, marks or ["."]), "float64")
     if (wrong := parsed.isna() & ~texts.isin(NO_VALUE)).any():
         raise AuditError(
             f"{places(cells[wrong])}: not a number. Correct the cell, or replace its value with "

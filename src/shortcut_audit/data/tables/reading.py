@@ -71,12 +71,9 @@ def _find_header(path: Path, needed: set[str], encoding: str | None, sheet: str 
         reading = {b"PAR1": parquet_lines, b"PK\x03\x04": npz_lines}.get(magic)
         chosen_reading = partial(reading, path) if reading else partial(json_lines, path, encoding)
         return Header(chosen_reading, *next(chosen_reading()), len(needed))
-    runs_by_classifier = (
-        _chosen(path, workbook(path), sheet) if workbook else separated(path, encoding)
-    )
-
+    readings = _chosen(path, workbook(path), sheet) if workbook else separated(path, encoding)
     headers, errors = {}, []
-    for name, candidate in runs_by_classifier.items():
+    for name, candidate in readings.items():
         try:
             if header := _best_header(candidate, needed):
                 headers[name] = header
@@ -103,13 +100,12 @@ def _require_no_lost_row(path: Path, header: Header) -> None:
     below = [row for number, row in lines if number > header.row and row != header.names]
     shapes = {(place, shape_of(cell)) for row in below for place, cell in enumerate(row)}
     files = {(place, image_suffix(cell)) for row in below for place, cell in enumerate(row)}
+    files = {(place, suffix) for place, suffix in files if suffix}
     fewest = min((sum(map(bool, row)) for row in below), default=0)
     for number, row in (line for line in lines if line[0] < header.row + (not header.matched)):
         cells = {(place, shape_of(cell)) for place, cell in enumerate(row) if cell}
         has_number = any("0" in shape for _, shape in cells)
-        names_a_file = any(
-            end and (n, end) in files for n, end in enumerate(map(image_suffix, row))
-        )
+        names_a_file = not files.isdisjoint(enumerate(map(image_suffix, row)))
         if names_a_file or (has_number and len(cells) >= max(2, fewest) and cells <= shapes):
             raise AuditError(
                 f"{path}, row {number}: this looks like a sample, and no header stands above it. "
@@ -118,9 +114,7 @@ def _require_no_lost_row(path: Path, header: Header) -> None:
 
 
 def _chosen(path: Path, sheets: dict[str, Reading], sheet: str | None) -> dict[str, Reading]:
-    chosen = {
-        name: reading for name, reading in sheets.items() if not sheet or fold(name) == fold(sheet)
-    }
+    chosen = {name: sheets[name] for name in sheets if fold(name) == fold(sheet or name)}
     if sheet and not chosen:
         raise AuditError(
             f"{path} has no sheet {sheet!r}.{suggestion(sheet, sheets)} It has {listing(sheets)}."
@@ -146,11 +140,8 @@ def _best_header(reading: Reading, needed: set[str]) -> Header | None:
     matched = [len(needed.intersection(map(fold, row))) for _, row in lines]
     filled = [sum(map(bool, row)) for _, row in lines]
     usual = Counter(filled).most_common(1)[0][0]
-    first = (
-        matched.index(max(matched))
-        if any(matched)
-        else [n >= usual - (n > 1) for n in filled].index(True)
-    )
+    is_wide = [n >= usual - (n > 1) for n in filled]
+    first = matched.index(max(matched)) if any(matched) else is_wide.index(True)
     return Header(reading, *lines[first], matched[first])
 
 

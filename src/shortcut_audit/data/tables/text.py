@@ -81,13 +81,13 @@ def json_lines(path: Path, encoding: str | None) -> Iterator[Line]:
     names = list(dict.fromkeys(key for record in records for key in record))
     # The header has no line of its own.
     yield 0, names
-    yield from enumerate(
-        ([as_text(record.get(key)) for key in names] for record in records), start=1
-    )
+    for number, record in enumerate(records, start=1):
+        yield number, [as_text(record.get(key)) for key in names]
 
 
 def _lines(path: Path, encoding: str, separator: str) -> Iterator[Line]:
     record: list[str] = []
+    parse = partial(csv.reader, delimiter=separator, skipinitialspace=True)
 
     def cleaned(file: Iterable[str]) -> Iterator[str]:
         for line in file:
@@ -98,12 +98,10 @@ def _lines(path: Path, encoding: str, separator: str) -> Iterator[Line]:
     number = 1
     try:
         with io.TextIOWrapper(_open(path), encoding=encoding, newline="") as file:
-            for row in csv.reader(cleaned(file), delimiter=separator, skipinitialspace=True):
+            for row in parse(cleaned(file)):
                 if len(record) > 1:
                     # A quotation mark that is left open would swallow the rows below it.
-                    next(
-                        csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True)
-                    )
+                    next(parse(record, strict=True))
                     _require_no_swallowed_rows(path, number, row, record, separator)
                 if '="' in record[0]:
                     row = [m[1] if (m := TEXT_FORMULA.fullmatch(cell)) else cell for cell in row]

@@ -10,7 +10,7 @@ from shortcut_audit.audits.oodselect.differences import origins_of, ranked
 from shortcut_audit.core.settings import Device
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.config.dataset import Pixels, Source
-from shortcut_audit.data.images.shards import decoded
+from shortcut_audit.data.images.files import decoded
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.hub.describing import similarities
 

@@ -8,7 +8,7 @@ import pandas as pd
 from shortcut_audit.core.files import write_array
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.config.dataset import Pixels, Source
-from shortcut_audit.data.images.shards import build_array
+from shortcut_audit.data.images.files import build_array
 from shortcut_audit.data.intake import has_images
 from shortcut_audit.data.texts import without_files
 

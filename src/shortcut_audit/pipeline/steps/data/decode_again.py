@@ -4,7 +4,7 @@ from pathlib import Path
 
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.config.dataset import Pixels, Source
-from shortcut_audit.data.images.shards import build_array
+from shortcut_audit.data.images.files import build_array
 
 
 def main(
