@@ -158,7 +158,7 @@ def _may_hold_labels(file: Path, search: Search) -> bool:
 
 def _start_of(table: pd.DataFrame, paths: pd.Series, search: Search, root: Path) -> str:
     """Returns the folder in which the `paths` start, as a path template writes it."""
-    firsts = paths.groupby(table["folder"]).first() if "folder" in table else []
+    firsts = paths.groupby(table["folder"]).first() if "folder" in table else {}
     if len(firsts) > 1 and all((root / own / path).is_file() for own, path in firsts.items()):
         return "{folder}/"  # Each table names the images of its own folder.
     starts = set()
