@@ -1,14 +1,20 @@
+from contextlib import contextmanager
+
 import numpy as np
+import pandas as pd
 import pytest
+import timm
 import torch
 from torch import nn
 from torchvision.models import VisionTransformer
 
+from shortcut_audit.api import audit
 from shortcut_audit.audits.discovery.meter import Meter
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.classifier import Description, TorchClassifier
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.config import Definition
+from shortcut_audit.models.layers import LayerInputs
 from shortcut_audit.models.prediction import features_of, predict
 from shortcut_audit.models.reading import Reader
 
@@ -62,6 +68,59 @@ def test_a_transformers_features_belong_to_their_own_image():
     assert together.activations.peaks.shape[1] > 0
     assert alone.table == pytest.approx(together.table[[5]], abs=1e-4)
     assert together.probabilities == pytest.approx(predict(classifier, ALL))
+
+
+@contextmanager
+def linear_as_on_mps():
+    """Gives `linear` a kernel of its own, so that torch no longer splits it up."""
+    with torch.library._scoped_library("aten", "IMPL") as kernels:
+        kernels.impl(
+            "linear", lambda x, weight, bias=None: (x[..., None, :] * weight).sum(-1), "CPU"
+        )
+        yield
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("setting", [torch.inference_mode, linear_as_on_mps])
+@pytest.mark.parametrize(
+    "build",
+    [
+        convolutional,
+        lambda: nn.Sequential(nn.Conv2d(3, 4, 3, padding="same"), nn.ConvTranspose2d(4, 4, 2)),
+        lambda: VisionTransformer(16, 4, 2, 2, 8, 16, num_classes=2),
+        lambda: timm.create_model("test_vit", img_size=16, patch_size=4),
+        lambda: timm.create_model("test_convnext", patch_size=1),
+    ],
+)
+@torch.no_grad()
+def test_the_same_layers_are_seen_however_torch_dispatches_them(build, setting):
+    network, batch, plain, seen = build().eval(), torch.from_numpy(IMAGES) / 255, [], []
+    with LayerInputs(plain.append):
+        network(batch)
+    with setting(), LayerInputs(seen.append):
+        network(batch)
+    assert len(plain) > 1
+    torch.testing.assert_close(seen, plain)
+
+
+def test_an_audit_inside_inference_mode_reads_the_same_layers():
+    """The network sees a bright square, which comes with the label in most images."""
+    rng, labels = np.random.default_rng(0), np.arange(300) % 2
+    images = rng.integers(0, 100, (300, 32, 32, 3), np.uint8)
+    images[rng.random(300) < 0.1 + 0.6 * labels, :8, :8] = 255
+
+    def audited():
+        network = convolutional()
+        network[-1].weight.data *= 300
+        quick = {"edited_images": 20, "discovery": {"candidates": 2}, "progress": False}
+        return audit(network, images, labels, output="logits", **quick)
+
+    plain = audited()
+    with torch.inference_mode():
+        inside = audited()
+    assert len(plain.tables["members"])
+    pd.testing.assert_frame_equal(inside.tables["members"], plain.tables["members"])
+    pd.testing.assert_frame_equal(inside.findings, plain.findings)
 
 
 def test_an_encoder_adds_its_layers_at_its_own_size():

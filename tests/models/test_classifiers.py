@@ -58,6 +58,13 @@ def test_pretrained_weights_arrive_under_a_new_head(arch, build, body, tmp_path)
         from_file(arch, tensors, tmp_path)
 
 
+def test_a_network_that_timm_builds_differently_when_pretrained_is_loaded_that_way(tmp_path):
+    classifier = from_file("fbnetc_100", timm.create_model("fbnetc_100").state_dict(), tmp_path)
+    save_classifier(classifier, tmp_path / "m.safetensors")
+    loaded = load_classifier(tmp_path / "m.safetensors")
+    np.testing.assert_array_equal(predict(loaded, SOME), predict(classifier, SOME))
+
+
 def test_a_chest_network_sees_images_as_its_own_library_scales_them(tmp_path):
     theirs = xrv.models.DenseNet(op_threshs=torch.full([18], 0.1)).eval()
     classifier = from_file("xrv/densenet121-res224-all", theirs.state_dict(), tmp_path).eval()

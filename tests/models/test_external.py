@@ -1,13 +1,17 @@
 """One network in every form that a user may bring it in."""
 
+import ast
 import shutil
 import warnings
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pandas as pd
 import pytest
+import timm
 import torch
 import torchvision
 from helpers import COLUMNS, picture, samples_table
@@ -27,6 +31,7 @@ from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.config import ExternalModel, OutputSpec
 from shortcut_audit.models.external.outputs import TensorAdapter
 from shortcut_audit.models.external.pointer import save_pointer
+from shortcut_audit.models.external.sources import model_files
 from shortcut_audit.models.external.tables import listed_probabilities
 from shortcut_audit.models.external.verification import verify
 from shortcut_audit.models.prediction import features_of, predict
@@ -394,6 +399,79 @@ def test_an_architecture_that_may_transform_its_input_is_asked_about(tmp_path):
         scores_of(arch="googlenet", weights=file)
     found = scores_of(arch="googlenet", weights=file, as_published=True)
     assert found == pytest.approx(network(SCALED).softmax(dim=1)[:, 1], abs=1e-3)
+
+
+@pytest.mark.parametrize("as_published", [True, False])
+def test_an_architecture_that_timm_builds_in_two_ways_is_asked_about(tmp_path, as_published):
+    save_file(timm.create_model("fbnetc_100").state_dict(), file := tmp_path / "w.safetensors")
+    options = {"num_classes": 2, "pretrained_cfg_overlay": {"file": str(file)}}
+    network = settled(timm.create_model("fbnetc_100", as_published, **options), SCALED)
+    torch.save(network.state_dict(), file := tmp_path / "w.pt")
+    with pytest.raises(AuditError, match="Set `as_published: true`"):
+        scores_of(arch="fbnetc_100", weights=file)
+    found = predict(finished(arch="fbnetc_100", weights=file, as_published=as_published), ALL)
+    assert found == pytest.approx(network(SCALED).softmax(dim=1), abs=1e-3)
+
+
+def test_no_other_architecture_of_timm_depends_on_being_pretrained():
+    """If this fails with a newer timm, see whether `published_options` needs the newcomer."""
+    branching = {
+        function.name
+        for file in Path(timm.models.__file__).parent.glob("[!_]*.py")
+        for function in ast.parse(file.read_text(encoding="utf-8")).body
+        for node in ast.walk(function)
+        if isinstance(node, ast.If | ast.IfExp)
+        and any(getattr(name, "id", "") == "pretrained" for name in ast.walk(node.test))
+    }
+    # The iFormer only reads its file in another way.
+    assert branching - {"_create_iformer"} == {"fbnetc_100"}
+
+
+@pytest.mark.parametrize("form", ["torchvision", "factory"])
+def test_averaged_weights_need_a_key_or_known_scores(form, network, weights, tmp_path):
+    state, expected = network.state_dict(), network(SCALED).softmax(dim=1)[:, 1]
+    settings = supplied(form, network, weights, tmp_path) | {"weights": tmp_path / "both.pt"}
+    swapped = state | {key: state[key].flip(0) for key in ("fc.weight", "fc.bias")}
+    torch.save({"model": state, "model_ema": swapped}, settings["weights"])
+    surest = int((expected - 0.5).abs().argmax())
+    path, score = SAMPLES.at[surest, "path"], float(expected[surest])
+    for known in ({}, {path: 1 - score}):
+        with pytest.raises(AuditError, match=r"'model', 'model_ema'\. Name .* `weights_key`"):
+            scores_of(**settings, known=known)
+    assert scores_of(**settings, known={path: score}) == pytest.approx(expected, abs=1e-4)
+    assert scores_of(**settings, weights_key="model_ema") == pytest.approx(1 - expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("links", [["m.onnx", "m.data"], ["m.onnx"]])
+def test_an_onnx_model_and_its_data_may_be_links(tmp_path, links):
+    model = onnx.load(exported(network := tiny(SCALED), tmp_path))
+    for name in ("store", "snapshot"):
+        (tmp_path / name).mkdir()
+    external = {"save_as_external_data": True, "location": "m.data", "size_threshold": 500}
+    onnx.save(model, tmp_path / "store/m.onnx", **external)
+    data = tmp_path / "store/m.data"
+    if "m.data" in links:  # A cache names its files by their hashes.
+        data = data.rename(tmp_path / "0a1b")
+        (tmp_path / "snapshot/m.data").symlink_to(data)
+    (file := tmp_path / "snapshot/m.onnx").symlink_to("../store/m.onnx")
+    assert scores_of(weights=file) == pytest.approx(network(SCALED).softmax(1)[:, 1], abs=1e-4)
+    assert data in [path.resolve() for path in model_files(finished(weights=file).definition)]
+    data.unlink()
+    with pytest.raises(AuditError, match=r"keeps its weights in 'm\.data', which is no file"):
+        finished(weights=file)
+
+
+@pytest.mark.parametrize("device", [b'"cuda", "index": 1', b'"mps", "index": 0'])
+def test_a_program_from_another_device_gives_its_scores_on_the_cpu(tmp_path, device):
+    shifted = Lambda(lambda images: images + torch.ones(1, device=images.device))
+    network = nn.Sequential(shifted, tiny(SCALED + 1)).eval()
+    torch.export.save(torch.export.export(network, (SCALED[:4],)), tmp_path / "cpu.pt2")
+    file = tmp_path / "gpu.pt2"
+    with zipfile.ZipFile(tmp_path / "cpu.pt2") as old, zipfile.ZipFile(file, "w") as new:
+        for name in old.namelist():
+            content = old.read(name).replace(b'"cpu", "index": null', device)
+            new.writestr(name, content.replace(b"X\x03\0\0\0cpu", b"X\x03\0\0\0mps"))
+    assert scores_of(weights=file) == pytest.approx(network(SCALED).softmax(1)[:, 1], abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Our scores against those of the owner's own pipeline, from real files."""
 
+import json
 import runpy
 import warnings
 from importlib.util import find_spec
@@ -231,6 +232,61 @@ def test_whatever_a_hugging_face_processor_does(imported, files, kind, options):
         imported(files, hub="folder", input={"size": 40})
 
 
+def hub_folder(processor, outputs=2, **config):
+    """Saves a small ResNet with the processor, and returns its outputs for the photographs."""
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = {"embedding_size": 8, "hidden_sizes": [8, 16], "depths": [1, 1], "num_labels": outputs}
+    network = transformers.ResNetForImageClassification(
+        transformers.ResNetConfig(**sizes, **config)
+    )
+    photos = pictures(PHOTOS / name for name in NAMES)
+    batches = [processor(photo, return_tensors="pt")["pixel_values"] for photo in photos]
+    settled(network, torch.cat([batch[..., :24, :24] for batch in batches]))
+    for part in (network, processor):
+        part.save_pretrained("folder")
+    return network, lambda: torch.cat([network(batch).logits for batch in batches])
+
+
+@pytest.mark.parametrize("size", [{"shortest_edge": 32}, {"height": 32, "width": 48}])
+def test_a_processor_that_gives_no_square_is_used_as_a_transform(imported, size):
+    import transformers
+
+    processor = transformers.BitImageProcessor(size=size, do_center_crop=False)
+    _, logits = hub_folder(processor)
+    classifier, clean = imported(files := [PHOTOS / name for name in NAMES], hub="folder")
+    np.testing.assert_allclose(predict(classifier, clean), logits().softmax(dim=1), atol=1e-5)
+    darker = Condition(clean.images, clean.rows, Perturbation("brightness", 0.5, 0))
+    assert np.abs(predict(classifier, darker) - predict(classifier, clean)).max() > 0.01
+    with pytest.raises(AuditError, match="Remove 'mean' from `input`"):
+        imported(files, hub="folder", input={"mean": 0})
+    declared, _ = imported(files, hub="folder", input={"size": 32, "resize": "crop"})
+    assert declared.description.mean == pytest.approx(processor.image_mean)
+
+
+def test_a_regression_on_the_hub_gets_no_sigmoid(imported):
+    import transformers
+
+    processor, files = transformers.ViTImageProcessor(size=32), [PHOTOS / name for name in NAMES]
+    network, outputs = hub_folder(processor, 1, problem_type="regression")
+
+    def spread(low, high):
+        head = network.classifier[1]
+        head.weight *= (high - low) / np.ptp(outputs().numpy())
+        head.bias += low - outputs().min()
+        network.save_pretrained("folder")
+        return outputs()[:, 0]
+
+    scores = spread(0.1, 0.9)
+    assert predict(*imported(files, hub="folder"))[:, 1] == pytest.approx(scores, abs=1e-3)
+    scores = spread(-0.1, 1.1)
+    with pytest.raises(AuditError, match=r"It is a regression.*`output: probabilities` to clip"):
+        imported(files, hub="folder")
+    clipped = predict(*imported(files, hub="folder", output="probabilities"))
+    assert clipped[:, 1] == pytest.approx(scores.clamp(0, 1), abs=1e-3)
+
+
 def test_the_real_resnet_50_of_the_hub(imported, few):
     import transformers
 
@@ -291,3 +347,11 @@ def test_a_fine_tuned_timm_model_as_timm_saves_it(imported):
     torch.nn.init.normal_(network.fc.weight)
     timm.models._hub.save_for_hf(network, "folder", safe_serialization=True)
     assert_same(imported(files, hub="folder"), network(batch))
+
+    config = json.loads((file := Path("folder/config.json")).read_text())
+    file.write_text(json.dumps(config | {"label_names": {1: "class0", 0: "class1"}}))
+    assert_same(imported(files, hub="folder"), network(batch).flip(1))
+    multi_label = {"label_names": ["Edema", "Mass"], "problem_type": "multi_label_classification"}
+    file.write_text(json.dumps(config | multi_label))
+    found = predict(*imported(files, hub="folder", head="Mass"))[:, 1]
+    assert found == pytest.approx(network(batch)[:, 1].sigmoid(), abs=1e-3)

@@ -1,6 +1,7 @@
 """Networks by name. timm and torchvision are slow to import, so they load only when named."""
 
 import inspect
+import re
 from typing import Any, Literal
 
 from torch import nn
@@ -16,6 +17,10 @@ CNN_LAYERS = {
     "small_cnn": [(1, 2), (2, 2), (4, 2), (4, 2)],
     "fine_cnn": [(1, 1), (2, 2), (2, 1), (4, 2), (4, 1), (8, 2)],
 }
+# For their published weights, torchvision has these networks rescale their input to -1 to 1.
+RESCALING_ARCHITECTURES = ("googlenet", "inception_v3")
+# Auxiliary heads and TorchXRayVision's operating points are no part of the networks built here.
+UNUSED_KEYS = re.compile(r"(^|\.)(aux[12]\.|AuxLogits\.|op_threshs$)")
 
 
 def resolve(arch: str) -> tuple[Library, str]:
@@ -48,18 +53,32 @@ def resolve(arch: str) -> tuple[Library, str]:
     )
 
 
-def build_network(arch: str, classes: int, size: int, channels: int, width: int) -> nn.Module:
-    """Builds a network with random weights. A library's networks ignore `channels` and `width`."""
+def build_network(
+    arch: str, classes: int, size: int, channels: int, width: int, as_published: bool = False
+) -> nn.Module:
+    """Builds a network with random weights. Only the built-in ones have a `width`."""
     library, name = resolve(arch)
     if library == "custom":
         return _custom_network(arch, classes, size=size, channels=channels)
     if library == "timm":
-        return timm_network(name, size, num_classes=classes)
+        options = published_options(name) if as_published else {}
+        return timm_network(name, size, num_classes=classes, in_chans=channels, **options)
     if library == "torchvision":
         return _torchvision_network(name, classes, size)
     if library == "xrv":
         return chest.chest_network(name, classes)
     return _built_in_network(CNN_LAYERS[name], channels, classes, width)
+
+
+def published_options(name: str) -> dict[str, Any]:
+    """Returns what timm changes in an architecture when it is built with `pretrained=True`."""
+    return {"bn_eps": 1e-3} if name.partition(".")[0] == "fbnetc_100" else {}
+
+
+def head_keys(network: nn.Module, wider: nn.Module) -> list[str]:
+    """Returns the keys whose shape differs in `wider`, the same network with one more class."""
+    other = wider.state_dict()
+    return [key for key, tensor in network.state_dict().items() if tensor.shape != other[key].shape]
 
 
 def _custom_network(reference: str, classes: int, **options: int) -> nn.Module:
@@ -108,7 +127,7 @@ def _torchvision_network(name: str, classes: int, size: int) -> nn.Module:
     options: dict[str, Any] = {}
     if name.startswith("vit_"):
         options = {"image_size": size}
-    elif name in ("googlenet", "inception_v3"):
+    elif name in RESCALING_ARCHITECTURES:
         # The auxiliary heads of these two networks would need a separate loss.
         options = {"aux_logits": False, "init_weights": True}
     return torchvision.models.get_model(name, num_classes=classes, **options)

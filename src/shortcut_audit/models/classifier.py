@@ -34,9 +34,12 @@ class Description:
     channels: int
     mean: list[float]
     std: list[float]
+    # Whether the network started from pretrained weights, for which timm may build it differently.
+    as_published: bool = False
 
     def build(self) -> nn.Module:
-        return build_network(self.arch, len(self.classes), self.size, self.channels, self.width)
+        shape = len(self.classes), self.size, self.channels, self.width
+        return build_network(self.arch, *shape, self.as_published)
 
 
 class TorchClassifier(nn.Module):
@@ -147,7 +150,9 @@ def new_classifier(
     else:
         module = build_network(network.arch, len(classes), size, channels, network.width)
     mean, std = declared.mean or scaling["mean"], declared.std or scaling["std"]
-    description = Description(network.arch, network.width, list(classes), size, channels, mean, std)
+    description = Description(
+        network.arch, network.width, list(classes), size, channels, mean, std, bool(weights)
+    )
     return TorchClassifier(module, description)
 
 

@@ -1,5 +1,6 @@
 """Shows what a network's layers receive, whatever form the network has."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,10 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 
 # The operators that layers are made of. Each number is the input's position among the arguments.
 INPUT_POSITIONS = {"addmm": 1, "mm": 0, "convolution": 0, "_convolution": 0}
+# torch splits these into the operators above before they are seen, except in inference mode and
+# where a device has a kernel for the whole, as MPS has for `linear`.
+COMPOSITES = re.compile(r"linear|matmul|tensordot|conv(_transpose)?\dd|_convolution_mode")
+# More layers would add features that mostly repeat those of their neighbours.
 SAMPLED_LAYERS = 6
 
 
@@ -28,6 +33,11 @@ class LayerInputs(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if (name := func.overloadpacket.__name__) in INPUT_POSITIONS:
             self.listener(args[INPUT_POSITIONS[name]])
+        elif COMPOSITES.fullmatch(name):
+            with self:
+                result = func.decompose(*args, **kwargs or {})
+            if result is not NotImplemented:
+                return result
         return func(*args, **kwargs or {})
 
 

@@ -64,7 +64,7 @@ class Optimiser:
                 optimiser.zero_grad()
             loss.backward()
             if self._clipped:
-                nn.utils.clip_grad_norm_(self._clipped, 1, foreach=True)
+                nn.utils.clip_grad_norm_(self._clipped, 1)
             for part in self._parts:
                 part.step()
 

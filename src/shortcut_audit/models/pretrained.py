@@ -8,8 +8,15 @@ from torch import Tensor, nn
 
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.models import chest
-from shortcut_audit.models.architectures import build_network, resolve, timm_network
-from shortcut_audit.models.checkpoints import read_checkpoint
+from shortcut_audit.models.architectures import (
+    RESCALING_ARCHITECTURES,
+    UNUSED_KEYS,
+    build_network,
+    head_keys,
+    resolve,
+    timm_network,
+)
+from shortcut_audit.models.checkpoints import NEVER_UNPICKLED, read_checkpoint
 from shortcut_audit.models.config import Network
 from shortcut_audit.models.tensors import load_tensors, save_tensors
 
@@ -37,7 +44,7 @@ def scaling_of(library: str, name: str) -> dict[str, Any]:
 
         if config := timm.get_pretrained_cfg(name):
             return {"mean": list(config.mean), "std": list(config.std)}
-    elif name in ("googlenet", "inception_v3"):
+    elif name in RESCALING_ARCHITECTURES:
         return {"mean": [0.5] * 3, "std": [0.5] * 3}
     elif library == "custom":  # Only `input` can say how a user's weights were trained.
         return {"mean": [0], "std": [1]}
@@ -56,7 +63,10 @@ def pretrained_network(
         if library == "timm":
             module = _timm_from_file(name, weights, classes, size, module, tensors)
         else:
-            _load_body(module, tensors, build_network(network.arch, classes + 1, size, channels, 1))
+            state = module.state_dict()
+            wider = build_network(network.arch, classes + 1, size, channels, 1)
+            body = {key: tensor for key, tensor in tensors.items() if not UNUSED_KEYS.search(key)}
+            module.load_state_dict(body | {key: state[key] for key in head_keys(module, wider)})
     except (RuntimeError, KeyError) as error:
         raise AuditError(
             f"The pretrained weights do not fit {network.arch} at {size} px: {error}\n"
@@ -84,14 +94,6 @@ def _timm_from_file(
     )
 
 
-def _load_body(module: nn.Module, tensors: dict[str, Tensor], wider: nn.Module) -> None:
-    """The head is whatever changes shape in `wider`, the same network with one more class."""
-    state, wider_state = module.state_dict(), wider.state_dict()
-    head = {key: tensor for key, tensor in state.items() if tensor.shape != wider_state[key].shape}
-    body = {k: t for k, t in tensors.items() if not k.startswith(("aux1.", "aux2.", "AuxLogits."))}
-    module.load_state_dict(body | head)
-
-
 def _download(library: str, name: str) -> nn.Module:
     import timm
     import torchvision
@@ -113,8 +115,5 @@ def _download(library: str, name: str) -> nn.Module:
 def read_weights(path: Path) -> dict[str, Tensor]:
     tensors = read_checkpoint(path)
     if not isinstance(tensors, dict) or not all(map(torch.is_tensor, tensors.values())):
-        raise AuditError(
-            f"{path} is not a state dict, and other objects are never unpickled. Save "
-            "model.state_dict() alone."
-        )
+        raise AuditError(f"{path} is not a state dict. {NEVER_UNPICKLED}")
     return tensors

@@ -11,10 +11,9 @@ from torch import Tensor, nn
 
 from shortcut_audit.cli.drafting.inputs import Inputs, Section
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.models.architectures import build_network
+from shortcut_audit.models.architectures import UNUSED_KEYS, build_network
 from shortcut_audit.models.external.config import Definition
 from shortcut_audit.models.external.forms import opened
-from shortcut_audit.models.external.named import UNUSED_KEYS
 from shortcut_audit.models.external.weights import checkpoint_in, unwrapped
 from shortcut_audit.models.pretrained import IMAGENET
 

@@ -28,6 +28,8 @@ class OutputAdapter:
     tasks: bool = False
     # The class of each label that the dataset spells otherwise.
     labels: Mapping[str, str] = field(default_factory=dict)
+    # Replaces the usual advice on outputs that are not of the declared kind.
+    hint: str | None = None
 
     def probabilities(self, table: Floats) -> Floats:
         """Converts a table of predictions. A single output is taken to have its own sigmoid."""
@@ -55,7 +57,7 @@ class OutputAdapter:
         # Logits that barely vary are a separate fault, which gets other advice.
         if self.gives_logits == in_unit_range and not (in_unit_range and np.ptp(table) < 1e-3):
             actual_kind = "probabilities" if in_unit_range else "logits"
-            raise AuditError(f"{opening} {span}. Set `output: {actual_kind}`.")
+            raise AuditError(f"{opening} {span}. " + (self.hint or f"Set `output: {actual_kind}`."))
         several, sums = len(self.columns(table.shape[1])) > 1, table.sum(axis=1)
         sums_fall_short = sums.min() < 1 - SUM_TOLERANCE and not self.settings.head
         if (

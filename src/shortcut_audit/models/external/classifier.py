@@ -41,11 +41,13 @@ class ExternalClassifier(WrappedClassifier):
         self.fetched, self.has_tasks, self._order = fetched, tasks, input_spec["order"]
         defaults = loaded.output_defaults | ({"multi_label": None} if tasks else {})
         output_spec = OutputSpec(**defaults | model.part(OutputSpec).model_dump(exclude_none=True))
-        self.adapter = TensorAdapter(model.name, output_spec, loaded.names, classes, tasks, labels)
+        self.adapter = TensorAdapter(
+            model.name, output_spec, loaded.names, classes, tasks, labels, loaded.output_hint
+        )
         self.ambiguity = loaded.ambiguity or _size_mismatch(model, pipeline)
         self._reopen = loaded.reopen
-        if model.input.transform:
-            self.transform = Transform(model.input.transform, channels)
+        if "transform" in input_spec:
+            self.transform = Transform(input_spec["transform"], channels)
         # A transform gets the samples' original pictures from this function.
         self.pictures: Callable[[], Pictures] | None = None
 

@@ -104,11 +104,12 @@ class Definition(OutputSpec):
     """A checkpoint for the `arch` or the `factory`, or a whole exported program. `published` takes
     the library's weights."""
     weights_key: str | None = None
-    """The key or prefix of the state dict to audit in a checkpoint, such as `state_dict_ema`."""
+    """The key or prefix of the state dict to audit in a checkpoint, such as `state_dict_ema` or
+    `state_dict.teacher`. `.` names the weights without a prefix."""
     as_published: bool | None = None
     """Whether the `arch` was built with its published weights, which adds steps that a checkpoint
-    does not show: torchvision's GoogLeNet and Inception then rescale their input, and
-    TorchXRayVision resizes it and applies its operating points."""
+    does not show: torchvision's GoogLeNet and Inception then rescale their input, TorchXRayVision
+    resizes it and applies its operating points, and timm's FBNet has another BatchNorm epsilon."""
     predictions: Path | None = None
     """A table of the model's predictions."""
     path_column: str | None = None

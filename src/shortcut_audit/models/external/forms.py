@@ -1,10 +1,11 @@
 """Opens each form of external model, and reads what its files say about its outputs."""
 
+import io
+import re
 import warnings
 import zipfile
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import nn
@@ -15,15 +16,19 @@ from shortcut_audit.core.user_code.functions import users_function
 from shortcut_audit.models.checkpoints import require_downloaded
 from shortcut_audit.models.devices import CPU
 from shortcut_audit.models.external.config import PUBLISHED, Definition
-from shortcut_audit.models.external.named import named_network
-from shortcut_audit.models.external.names import names_in
+from shortcut_audit.models.external.named import Opened, named_network
 from shortcut_audit.models.external.onnx_network import OnnxNetwork
-from shortcut_audit.models.external.opened import Opened
-from shortcut_audit.models.external.weights import checkpoint_in, load_strictly
+from shortcut_audit.models.external.weights import checkpoint_in, names_in
 from shortcut_audit.models.hub.loading import folder_of, load_model, load_part
 
 # No batch is ever this large, so a limit from here on counts as no limit.
 LARGE_BATCH = 10_000
+# This is how an exported program records a device, for each tensor and in operators' arguments.
+DEVICE_RECORD = re.compile(rb'"type": "(?!cpu|meta)\w+", "index": (\d+|null)')
+REGRESSION_HINT = (
+    "It is a regression, whose outputs its library gives as they are. Set `output: probabilities` "
+    "to clip them to the range 0 to 1."
+)
 
 
 def opened(model: Definition, fetched: Path | None, size: int, channels: int) -> Opened:
@@ -34,7 +39,7 @@ def opened(model: Definition, fetched: Path | None, size: int, channels: int) ->
     weights = (model.weights or Path()).expanduser()
     match model.form:
         case "hub" if fetched:
-            return _transformer(fetched)
+            return _hub_model(model, fetched)
         case "arch":
             file = fetched if model.weights == PUBLISHED and fetched else weights
             return named_network(model, file, size, channels)
@@ -47,32 +52,38 @@ def opened(model: Definition, fetched: Path | None, size: int, channels: int) ->
     return _exported(weights) if model.form == "export" else _scripted(weights)
 
 
-def _transformer(note: Path) -> Opened:
-    if (config := load_part(note, "AutoConfig")).model_type == "timm_wrapper":
-        return _timm_repository(folder_of(note), config)
-    network, _ = load_model(note, "AutoModelForImageClassification", None, CPU)
+def _hub_model(model: Definition, note: Path) -> Opened:
+    """Reads the outputs as the pipeline of transformers does, which follows `problem_type`."""
+    config = load_part(note, "AutoConfig")
+    names = [config.id2label[index] for index in range(config.num_labels)]
+    if config.model_type == "timm_wrapper":
+        network = _timm_repository(folder_of(note))
+        # transformers takes the keys of a dict of names for the names.
+        names = names_in(getattr(network, "pretrained_cfg", {}).get) or names
+    else:
+        network, _ = load_model(note, "AutoModelForImageClassification", None, CPU)
     multi_label = config.problem_type == "multi_label_classification"
-    return Opened(
-        network,
-        {"output": "logits", "tensor": "logits", "multi_label": multi_label},
-        [config.id2label[index] for index in range(config.num_labels)],
-    )
+    defaults = {"output": "logits", "tensor": "logits", "multi_label": multi_label}
+    if config.problem_type != "regression":
+        return Opened(network, defaults, names)
+    if model.output == "probabilities":
+        network.register_forward_hook(lambda _, __, out: getattr(out, "logits", out).clamp(0, 1))
+    defaults = {"output": "probabilities", "tensor": "logits"}
+    return Opened(network, defaults, names, output_hint=REGRESSION_HINT)
 
 
-def _timm_repository(folder: Path, config: Any) -> Opened:
+def _timm_repository(folder: Path) -> nn.Module:
     """Loads with timm, because transformers fails on what newer releases of timm save."""
     import timm
 
     try:
-        network = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
+        return timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
     except (OSError, RuntimeError, KeyError) as error:
         raise AuditError(f"timm cannot load the model in {folder}: {error}") from error
-    names = [config.id2label[index] for index in range(config.num_labels)]
-    return Opened(network, {"output": "logits", "multi_label": False}, names)
 
 
 def _from_factory(model: Definition, weights: Path) -> Opened:
-    factory, names = users_function(model.factory or ""), list[str]()
+    factory = users_function(model.factory or "")
     try:
         network = factory()
     except (Exception, SystemExit) as error:  # It is the user's code.
@@ -82,20 +93,39 @@ def _from_factory(model: Definition, weights: Path) -> Opened:
         ) from error
     if not isinstance(network, nn.Module):
         raise AuditError(f"The factory {model.factory} must return a torch.nn.Module.")
-    if model.weights:
-        state, names = checkpoint_in(weights, model.weights_key)
-        load_strictly(network, state, weights)
-    return Opened(network.eval(), names=names or names_in(lambda key: getattr(network, key, None)))
+    names = names_in(lambda key: getattr(network, key, None))
+    if not model.weights:
+        return Opened(network.eval(), names=names)
+    checkpoint = checkpoint_in(weights, model.weights_key)
+    ambiguity = checkpoint.load_into(network)
+    return Opened(network.eval(), names=checkpoint.names or names, ambiguity=ambiguity)
+
+
+def read_program(path: Path) -> torch.export.ExportedProgram:
+    """Loads an exported program onto the CPU. torch would ask for the device of its export."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            texts = {n: archive.read(n) for n in archive.namelist() if n.endswith(".json")}
+            if not any(map(DEVICE_RECORD.search, texts.values())):
+                return torch.export.load(path)
+            with zipfile.ZipFile(moved := io.BytesIO(), "w") as copy:
+                for name in archive.namelist():
+                    if name in texts:
+                        content = DEVICE_RECORD.sub(b'"type": "cpu", "index": null', texts[name])
+                    else:  # The example input is pickled with its device, and is not needed.
+                        content = b"" if "sample_inputs/" in name else archive.read(name)
+                    copy.writestr(name, content)
+        moved.seek(0)
+        return torch.export.load(moved)
+    except Exception as error:  # Each release of torch raises different errors.
+        raise AuditError(
+            f"{path} cannot be read as a torch.export program ({error}). Export it on the CPU, and "
+            f"save it with torch.export.save, in torch {torch.__version__}."
+        ) from error
 
 
 def _exported(path: Path) -> Opened:
-    try:
-        program = torch.export.load(path)
-    except Exception as error:  # Each release of torch raises different errors.
-        raise AuditError(
-            f"{path} cannot be read as a torch.export program ({error}). Save it again with "
-            f"torch.export.save, in torch {torch.__version__}."
-        ) from error
+    program = read_program(path)
     if program.graph_signature.buffers_to_mutate or _is_in_training_mode(program.graph):
         raise AuditError(
             f"{path} was exported in training mode. Call model.eval() and export again."

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.config.dataset import Resize
 from shortcut_audit.data.images.files import Pictures
 from shortcut_audit.data.images.fitting import padded, visible_fractions
 from shortcut_audit.models.external.config import Preprocessing
-from shortcut_audit.models.external.pipelines import Pipeline, in_channels, library_pipeline
-from shortcut_audit.models.external.transform import Transform
+from shortcut_audit.models.external.pipelines import Pipeline, library_pipeline
+from shortcut_audit.models.external.transform import Transform, in_channels
 
 PICTURES_PER_BLOCK, RAMP_SIDE = 64, 512
 
@@ -28,22 +29,17 @@ class Framing:
     """
 
     def __init__(self, preprocessing: Preprocessing, resize: Resize, fetched: Path | None) -> None:
-        self._declared_input, pipeline = (
-            preprocessing.input,
-            library_pipeline(preprocessing, fetched),
-        )
+        declared, pipeline = preprocessing.input, library_pipeline(preprocessing, fetched)
         self.input = input_of(preprocessing, pipeline)
-        sizes_match = pipeline and pipeline.input["size"] == self.input["size"]
-        self._pipeline = (
-            pipeline if sizes_match and not self._declared_input.declares_geometry else None
-        )
+        is_replaced = declared.declares_geometry or "transform" in self.input
+        fits = pipeline and pipeline.input["size"] == self.input["size"]
+        self._pipeline = pipeline if fits and not is_replaced else None
         # A transform gets the original picture. The array then only carries the edits.
-        self._resize = (
-            "squash" if self._declared_input.transform else self._declared_input.resize or resize
-        )
+        self._resize = "squash" if "transform" in self.input else declared.resize or resize
+        self._resample = Image.Resampling[(declared.interpolation or "bilinear").upper()]
 
     def __str__(self) -> str:
-        if self._pipeline or self._declared_input.transform:
+        if self._pipeline or "transform" in self.input:
             return f"from its {'own pipeline' if self._pipeline else 'transform'}"
         return f"from `resize: {self._resize}`"
 
@@ -114,8 +110,7 @@ class Framing:
 
     def _framed_as_declared(self, picture: Image.Image) -> Image.Image:
         """Resizes and crops with the rounding of torchvision's Resize and CenterCrop."""
-        side, resize = self.input["size"], self._resize
-        resample = Image.Resampling[(self._declared_input.interpolation or "bilinear").upper()]
+        side, resize, resample = self.input["size"], self._resize, self._resample
         if resize == "pad":
             size = [max(1, round(length * side / max(picture.size))) for length in picture.size]
             return padded(picture.resize((size[0], size[1]), resample), side)
@@ -132,10 +127,18 @@ class Framing:
 
 def input_of(preprocessing: Preprocessing, pipeline: Pipeline | None) -> dict[str, Any]:
     """Returns the input settings. What the study declares overrides what the model brings."""
-    declared = preprocessing.input
-    merged = {"order": "rgb", "channels": 3, **(pipeline.input if pipeline else {})}
-    merged |= declared.model_dump(exclude_defaults=True)
-    if declared.transform:
-        side = declared.size or Transform(declared.transform, merged["channels"]).side
+    brought = dict(pipeline.input) if pipeline else {}
+    declared = preprocessing.input.model_dump(exclude_defaults=True)
+    if preprocessing.input.declares_geometry and {"mean", "std"} <= {*brought, *declared}:
+        brought.pop("transform", None)
+    if "transform" in brought and (keys := [k for k in declared if declared[k] != brought.get(k)]):
+        raise AuditError(
+            f"The pipeline of {preprocessing.hub or preprocessing.arch} gives no square, or scales "
+            f"each image in its own way, so it is used as a whole. Remove {listing(keys)} from "
+            "`input`, or replace the pipeline with `resize`, `size`, `mean` and `std`."
+        )
+    merged = {"order": "rgb", "channels": 3, **brought, **declared}
+    if transform := merged.get("transform"):
+        side = merged.get("size") or Transform(transform, merged["channels"]).side
         merged |= {"size": side, "mean": [0], "std": [1]}
     return merged

@@ -26,7 +26,7 @@ MATCH_TOLERANCE = 0.001
 def geometry_that_fits(classifier: ExternalClassifier, samples: pd.DataFrame, rows: Rows) -> str:
     """Returns a sentence of advice, or an empty string. `rows` have the known scores."""
     model, side = classifier.definition, classifier.description.size
-    if model.input.transform or not classifier.pictures:
+    if classifier.transform or not classifier.pictures:
         return ""
     pictures = replace(originals := classifier.pictures(), files=originals.files.iloc[rows])
     sides = dict.fromkeys([*(int(side / share) for share in CROP_SHARES), side + 32, side + 8])

@@ -1,5 +1,6 @@
 """An ONNX model as a torch module, without a gradient."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,10 @@ from torch import Tensor, nn
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.extras import require_extra
+from shortcut_audit.models.checkpoints import require_downloaded
 from shortcut_audit.models.devices import CPU
-from shortcut_audit.models.external.names import names_in
+from shortcut_audit.models.external.sources import data_entries, data_file
+from shortcut_audit.models.external.weights import names_in
 from shortcut_audit.models.layers import LayerInputs, sampled_layers
 
 CUDA = "CUDAExecutionProvider"
@@ -31,14 +34,14 @@ class OnnxNetwork(nn.Module):
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
-        # Only the graph is read here: with its weights, it may exceed protobuf's 2 GB.
-        options.add_session_config_entry(WEIGHTS_FOLDER, str(path.absolute().parent))
         providers: list[Any] = ["CPUExecutionProvider"]
         if device.type == "cuda" and CUDA in onnxruntime.get_available_providers():
             exact = {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
             providers.insert(0, (CUDA, exact | {"device_id": device.index or 0}))
         try:
+            # Only the graph is read here: with its weights, it may exceed protobuf's 2 GB.
             model = onnx.load(path, load_external_data=False)
+            options.add_session_config_entry(WEIGHTS_FOLDER, _resolve_data(model.graph, path))
             stored = {entry.key: entry.value for entry in model.metadata_props}
             self.names = _remove_zip_maps(model.graph) or names_in(stored.get)
             self._outputs = [output.name for output in model.graph.output]
@@ -52,6 +55,8 @@ class OnnxNetwork(nn.Module):
             self._session = onnxruntime.InferenceSession(
                 model.SerializeToString(), options, providers
             )
+        except AuditError:
+            raise
         except Exception as error:  # Both libraries have their own families of errors.
             raise AuditError(
                 f"{path} cannot be read as ONNX ({error}). Export it again."
@@ -101,6 +106,27 @@ class OnnxNetwork(nn.Module):
         inputs = np.ascontiguousarray(pixels, dtype)
         outputs = self._session.run(names, {self._input.name: inputs})
         return [torch.from_numpy(output).float().to(images.device) for output in outputs]
+
+
+def _resolve_data(graph: Any, path: Path) -> str:
+    """Points the graph to the real files of its external data, and returns the folder above them.
+
+    ONNX Runtime refuses a link that leaves its folder, as all in Hugging Face's cache do.
+    """
+    entries, files = list(data_entries(graph)), dict[str, Path]()
+    for location in {entry.value for entry in entries}:
+        file = data_file(path, location)
+        if Path(location).is_absolute() or ".." in Path(location).parts or not file.is_file():
+            raise AuditError(
+                f"{path} keeps its weights in {location!r}, which is no file in its folder. Copy "
+                "the model together with its data."
+            )
+        require_downloaded(file)
+        files[location] = file.resolve()
+    folder = os.path.commonpath([file.parent for file in files.values()] or [path.parent])
+    for entry in entries:
+        entry.value = files[entry.value].relative_to(folder).as_posix()
+    return folder
 
 
 def _remove_zip_maps(graph: Any) -> list[str]:

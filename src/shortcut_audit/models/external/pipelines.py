@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from shortcut_audit.core.errors import AuditError
 from shortcut_audit.models import chest
 from shortcut_audit.models.architectures import resolve
 from shortcut_audit.models.external.config import Preprocessing
+from shortcut_audit.models.external.transform import in_channels
 from shortcut_audit.models.hub.loading import folder_of, load_part
 
-PROBE_SIZE = (320, 240)
+# A pipeline that keeps the aspect may still round a nearly square picture to a square.
+PROBE_SIZES = ((256, 256), (640, 160), (160, 640))
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,6 @@ class Pipeline:
     This class undoes the scaling, so that edits can be applied between the two steps.
     """
 
-    name: str
     function: Callable[[Image.Image], Any]
     channels: int
 
@@ -38,18 +38,23 @@ class Pipeline:
 
     @cached_property
     def input(self) -> dict[str, Any]:
-        """The pipeline's `input` settings, as a study would declare them."""
-        (black, white), grey = self._black_and_white, self.levels(_solid_image("grey"))
-        _, height, width = grey.shape
-        if height != width or np.abs(_centre(grey) - 128).max() > 0.5:
-            raise AuditError(
-                f"The pipeline of {self.name} gives no square, or scales each image in its own "
-                "way. Call it in a function of yours, and name that as `input.transform`."
-            )
-        std = 1 / (white - black).astype(float).ravel()
-        scaling = {"mean": (-black.ravel() * std).tolist(), "std": std.tolist()}
-        order = "bgr" if self._is_bgr else "rgb"
-        return {"size": width, "channels": self.channels, "order": order, **scaling}
+        """The pipeline's `input` settings, as a study would declare them.
+
+        One that gives no square, or scales each picture in its own way, is also a `transform`.
+        """
+        shapes = [self._output(Image.new("RGB", size)).shape[1:] for size in PROBE_SIZES]
+        side = max(shapes[0])
+        settings: dict[str, Any] = {"size": side, "channels": self.channels}
+        with np.errstate(all="ignore"):
+            is_linear = np.abs(_centre(self.levels(_solid_image("grey"))) - 128).max() <= 0.5
+        if is_linear:
+            black, white = self._black_and_white
+            std = 1 / (white - black).astype(float).ravel()
+            settings |= {"mean": (-black.ravel() * std).tolist(), "std": std.tolist()}
+            settings["order"] = "bgr" if self._is_bgr else "rgb"
+        if not is_linear or set(shapes) != {(side, side)}:
+            settings["transform"] = self.function
+        return settings
 
     @cached_property
     def _black_and_white(self) -> list[NDArray[np.float32]]:
@@ -75,40 +80,36 @@ def library_pipeline(preprocessing: Preprocessing, fetched: Path | None) -> Pipe
             config, "pretrained_cfg"
         )
         is_declared = declared.size and declared.mean and declared.std
-        return None if is_declared and not has_processor else _processor(preprocessing.hub, fetched)
+        return None if is_declared and not has_processor else _processor(fetched)
     if not (arch := preprocessing.arch):
         return None
     library, name = resolve(arch)
     if library == "xrv":
-        return Pipeline(arch, chest.pipeline(preprocessing.input.size or chest.side_of(name)), 1)
+        return Pipeline(chest.pipeline(preprocessing.input.size or chest.side_of(name)), 1)
     if library == "timm":
         from timm import get_pretrained_cfg
         from timm.data.config import resolve_data_config
         from timm.data.transforms_factory import create_transform
 
         config = resolve_data_config(pretrained_cfg=vars(get_pretrained_cfg(name)))
-        return Pipeline(arch, create_transform(**config), config["input_size"][0])
+        return Pipeline(create_transform(**config), config["input_size"][0])
     import torchvision
 
-    return Pipeline(arch, torchvision.models.get_model_weights(name).DEFAULT.transforms(), 3)
+    return Pipeline(torchvision.models.get_model_weights(name).DEFAULT.transforms(), 3)
 
 
-def in_channels(picture: Image.Image, channels: int | None) -> Image.Image:
-    return picture.convert("L" if channels == 1 else "RGB")
-
-
-def _processor(name: str, note: Path) -> Pipeline:
+def _processor(note: Path) -> Pipeline:
     config, processor = (load_part(note, kind) for kind in ("AutoConfig", "AutoImageProcessor"))
     shape = getattr(config, "pretrained_cfg", {}).get("input_size", [3])
 
     def prepared(picture: Image.Image) -> Any:
         return processor(images=picture, return_tensors="pt")["pixel_values"][0]
 
-    return Pipeline(name, prepared, getattr(config, "num_channels", shape[0]))
+    return Pipeline(prepared, getattr(config, "num_channels", shape[0]))
 
 
 def _solid_image(colour: str) -> Image.Image:
-    return Image.new("RGB", PROBE_SIZE, colour)
+    return Image.new("RGB", PROBE_SIZES[0], colour)
 
 
 def _centre(values: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -42,7 +42,7 @@ def save_pointer(
         "folder": str(Path.cwd()),
         "sha256": {str(file): sha256(file) for file in model_files(model)},
     }
-    if originals and model.input.transform:
+    if originals and classifier.transform:
         files, source, pixels = originals
         location = source.model_dump(mode="json", include={"format", "root", "phantom"})
         pointer["originals"] = str(files), location, pixels.model_dump(mode="json")

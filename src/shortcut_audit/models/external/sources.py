@@ -1,10 +1,10 @@
 """Lists the files that an external model is made from. A change to any makes it another model."""
 
-import contextlib
 import importlib.util
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.user_code.functions import is_reference
@@ -19,7 +19,7 @@ def model_files(model: Definition) -> list[Path]:
     elif model.arch and is_reference(model.arch):
         others |= modules_of(model.arch)
     elif model.form == "onnx" and importlib.util.find_spec("onnx"):
-        others |= set(_external_data(model.files[0]))
+        others |= _onnx_data(model.files[0])
     return [*model.files, *sorted(file for file in others - set(model.files) if file.is_file())]
 
 
@@ -50,12 +50,26 @@ def require_watched(model: Definition) -> None:
             )
 
 
-def _external_data(file: Path) -> Iterator[Path]:
+def data_entries(graph: Any) -> Iterator[Any]:
+    """Yields each entry of an ONNX graph whose `value` names a file of external data."""
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    for tensor in (*graph.initializer, *(attribute.t for attribute in attributes)):
+        yield from (entry for entry in tensor.external_data if entry.key == "location")
+    for attribute in attributes:
+        yield from data_entries(attribute.g)
+
+
+def data_file(model: Path, location: str) -> Path:
+    """Finds an ONNX model's external data beside the model or, if that is a link, its target."""
+    beside = model.parent / location
+    return beside if beside.exists() else model.resolve().parent / location
+
+
+def _onnx_data(file: Path) -> set[Path]:
     import onnx
 
-    with contextlib.suppress(Exception):  # Opening the model will say what is wrong with it.
+    try:
         graph = onnx.load(file, load_external_data=False).graph
-        constants = (attribute.t for node in graph.node for attribute in node.attribute)
-        for tensor in (*graph.initializer, *constants):
-            locations = (entry.value for entry in tensor.external_data if entry.key == "location")
-            yield from (file.parent / location for location in locations)
+    except Exception:  # Opening the model will say what is wrong with it.
+        return set()
+    return {data_file(file, entry.value) for entry in data_entries(graph)}

@@ -17,7 +17,6 @@ from torch import Tensor
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.user_code.functions import users_function
 from shortcut_audit.data.conditions import to_uint8
-from shortcut_audit.models.external.pipelines import in_channels
 
 
 class Transform:
@@ -85,3 +84,7 @@ class Transform:
             )
         # Some transforms add the batch dimension themselves.
         return prepared[0] if prepared.ndim == 4 else prepared
+
+
+def in_channels(picture: Image.Image, channels: int | None) -> Image.Image:
+    return picture.convert("L" if channels == 1 else "RGB")

@@ -6,6 +6,7 @@ from pathlib import Path
 from shortcut_audit.audits.explanations.cases import ORIGINALS, REFERENCE, reference_rows
 from shortcut_audit.audits.explanations.diffusion.originals import Originals
 from shortcut_audit.audits.explanations.runs import Plan
+from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import write_array
 from shortcut_audit.core.predictions import predictions_table, write_predictions
 from shortcut_audit.core.settings import Device
@@ -41,6 +42,8 @@ def main(
         plan.runs_by_classifier.items(), checkpoints, network_images, strict=True
     ):
         classifier = load_classifier(checkpoint)
+        if getattr(classifier, "transform", None):  # Planning cannot see a hub model's processor.
+            raise AuditError(f"{key.model} is behind a transform. Name another oracle.")
         view = real.view(open_images(image_file), classifier.zooms)
         classifier = classifier.untrained(seed) if key.untrained else classifier
         classifier.to(resolve_device(device))

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from shortcut_audit.models.classifier import TorchClassifier, save_classifier
 from shortcut_audit.models.external.classifier import ExternalClassifier
+from shortcut_audit.models.external.forms import read_program
 from shortcut_audit.models.external.pointer import save_changed
 from shortcut_audit.models.hub.loading import folder_of
 
@@ -50,7 +51,7 @@ def save_for_owner(classifier: TorchClassifier, folder: Path) -> None:
         with warnings.catch_warnings(action="ignore"):
             return torch.jit.save(network, folder / weights.name)
     if model.form == "export":
-        program = torch.export.load(weights)
+        program = read_program(weights)
         for key, tensor in program.state_dict.items():
             tensor.data.copy_(state[key])
         return torch.export.save(program, folder / weights.name)
