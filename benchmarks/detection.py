@@ -29,9 +29,8 @@ from shortcut_audit.data.conditions import Condition, to_uint8
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.config import Network, Training
-from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.prediction import predict
-from shortcut_audit.models.training import train
+from shortcut_audit.models.training import Examples, train
 
 HOME = Path(__file__).resolve().parents[1]
 DATASETS = {

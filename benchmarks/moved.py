@@ -14,9 +14,8 @@ from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.samples import class_names
 from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.config import Network, Training
-from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.prediction import predict
-from shortcut_audit.models.training import train
+from shortcut_audit.models.training import Examples, train
 
 FOLDER = Path("results/new-site-benchmark")
 MODERN, QUEENSLAND, MOLEMAX, SLIDES = "vidir_modern", "rosendahl", "vidir_molemax", "vienna_dias"

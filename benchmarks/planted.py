@@ -17,9 +17,8 @@ from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.samples import class_names, labels_of
 from shortcut_audit.models.classifier import new_classifier, save_classifier
 from shortcut_audit.models.config import Network, Training
-from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.prediction import predict
-from shortcut_audit.models.training import train
+from shortcut_audit.models.training import Examples, train
 
 SKIN = {"format": "ham10000", "root": "ham10000", "classes": {"nevus": "nv", "melanoma": "mel"}}
 DATASETS = {

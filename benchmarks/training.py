@@ -20,8 +20,7 @@ from shortcut_audit.data.images.files import build_array
 from shortcut_audit.models.architectures import build_network
 from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.config import Network, Training
-from shortcut_audit.models.examples import Examples
-from shortcut_audit.models.training import epochs
+from shortcut_audit.models.training import Examples, epochs
 
 RANDOM = np.random.default_rng(0)
 CORES = os.cpu_count()

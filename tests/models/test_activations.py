@@ -11,10 +11,10 @@ from torchvision.models import VisionTransformer
 from shortcut_audit.api import audit
 from shortcut_audit.audits.discovery.meter import Meter
 from shortcut_audit.data.conditions import Condition
+from shortcut_audit.models.activations import LayerInputs
 from shortcut_audit.models.classifier import Description, TorchClassifier
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.config import Definition
-from shortcut_audit.models.layers import LayerInputs
 from shortcut_audit.models.prediction import features_of, predict
 from shortcut_audit.models.reading import Reader
 

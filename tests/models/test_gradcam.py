@@ -11,9 +11,8 @@ from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.markers import Stamp
 from shortcut_audit.models.classifier import Description, TorchClassifier, new_classifier
 from shortcut_audit.models.config import Network, Training
-from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.gradcam import grad_cam, target_layer
-from shortcut_audit.models.training import train
+from shortcut_audit.models.training import Examples, train
 
 LABELS = np.arange(360) % 2
 SAMPLES = samples_table(LABELS, split=np.repeat(["train", "val", "test"], [300, 30, 30]))

@@ -3,11 +3,11 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from shortcut_audit.models.config import Training
-from shortcut_audit.models.heads import Features, Head, head_epochs, head_probabilities
+from shortcut_audit.models.heads import Head, StandardisedFeatures, head_epochs, head_probabilities
 
 STORED = np.random.default_rng(0).normal(5, 3, (300, 6)).astype(np.float32)
 LABELS, ROWS = STORED[:, :3].argmax(axis=1), np.arange(200)
-FEATURES = Features(STORED, ROWS, torch.device("cpu"))
+FEATURES = StandardisedFeatures(STORED, ROWS, torch.device("cpu"))
 
 
 def head(seed, rate, decay=0.1, share=1):

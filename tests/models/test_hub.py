@@ -7,9 +7,13 @@ import transformers as hf
 from helpers import ENCODER, picture
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.models.hub.describing import captions_of, numbered_list, similarities
 from shortcut_audit.models.hub.fetching import fetch_model
-from shortcut_audit.models.hub.text import text_features
+from shortcut_audit.models.hub.inference import (
+    captions_of,
+    numbered_list,
+    similarities,
+    text_features,
+)
 
 IMAGES = np.array([picture(seed) for seed in range(3)])[:, np.newaxis]
 TINY = {

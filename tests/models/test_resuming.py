@@ -9,8 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.config import Network, Training
-from shortcut_audit.models.examples import Examples
-from shortcut_audit.models.training import train
+from shortcut_audit.models.training import Examples, train
 
 SAMPLES, _, IMAGES = banded_images()
 SAMPLES = SAMPLES.assign(label=(SAMPLES["site"] == "B").astype("Int64"))

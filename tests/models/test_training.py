@@ -8,9 +8,8 @@ from helpers import samples_table
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.config import Network, Training
-from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.prediction import predict
-from shortcut_audit.models.training import train
+from shortcut_audit.models.training import Examples, Order, train
 
 LABELS = np.arange(150) % 3
 IMAGES = np.random.default_rng(0).integers(100, size=(150, 1, 32, 32), dtype=np.uint8)
@@ -79,5 +78,5 @@ def test_the_rate_drops_when_the_monitored_score_stalls():
 @pytest.mark.parametrize(("balanced", "share"), [(True, 0.5), (False, 0.1)])
 def test_balanced_sampling(balanced, share):
     examples = Examples.of(samples_table([0] * 90 + [1] * 10, "train"), "train", IMAGES)
-    batches = examples.batches(20, balanced, np.random.default_rng(0))
+    batches = Order(examples.labels, 20, balanced, np.random.default_rng(0))
     assert np.mean([examples.labels[next(batches)] for _ in range(10)]) == share

@@ -7,7 +7,7 @@ from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.config.graph import COMPOSITION
 from shortcut_audit.models.config import Network
 from shortcut_audit.models.external.config import Definition, ExternalModel
-from shortcut_audit.models.hub.names import file_key
+from shortcut_audit.models.hub.fetching import file_key
 from shortcut_audit.models.perceptual_config import STANDARD_FILES
 from shortcut_audit.pipeline.planning.inputs import folder_state, has_new_revision
 

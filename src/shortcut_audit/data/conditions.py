@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
 
 Rows = NDArray[np.intp]
@@ -21,6 +22,10 @@ def to_float(images: NDArray[np.uint8], device: torch.device) -> Tensor:
 
 def to_uint8(batch: Tensor) -> NDArray[np.uint8]:
     return batch.clamp(0, 1).mul(255).round().to(torch.uint8).cpu().numpy()
+
+
+def as_picture(image: NDArray[np.uint8]) -> Image.Image:
+    return Image.fromarray(np.moveaxis(image, 0, -1).squeeze())
 
 
 def to_grey(images: Tensor) -> Tensor:

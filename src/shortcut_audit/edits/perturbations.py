@@ -17,7 +17,7 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.predictions import custom_name
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.user_code.functions import users_function
-from shortcut_audit.data.conditions import Edit, Rows, to_float, to_grey, to_uint8
+from shortcut_audit.data.conditions import Edit, Rows, as_picture, to_float, to_grey, to_uint8
 from shortcut_audit.data.filters import blurred, rotate_hue
 from shortcut_audit.edits.config import COLOUR_KINDS, EditSpec, neutral
 
@@ -80,7 +80,7 @@ def rounded(batch: Tensor) -> Tensor:
 
 def _compressed(image: NDArray[np.uint8], quality: int) -> NDArray[np.uint8]:
     buffer = io.BytesIO()
-    Image.fromarray(np.moveaxis(image, 0, -1).squeeze()).save(buffer, "jpeg", quality=quality)
+    as_picture(image).save(buffer, "jpeg", quality=quality)
     return np.moveaxis(np.atleast_3d(np.asarray(Image.open(buffer))), -1, 0)
 
 

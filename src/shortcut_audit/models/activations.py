@@ -1,21 +1,66 @@
-"""Reads a few of a network's layers while it scores a batch."""
+"""Reads a few of a network's layers while it scores a batch, whatever form the network has."""
 
 import math
+import re
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_max_pool2d
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 
 from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.features import Features
-from shortcut_audit.models.layers import LayerInputs, sampled_layers
 
-MOST_CHANNELS, SURVEYED_IMAGES = 96, 3
+# The operators that layers are made of. Each number is the input's position among the arguments.
+INPUT_POSITIONS = {"addmm": 1, "mm": 0, "convolution": 0, "_convolution": 0}
+# torch splits these into the operators above before they are seen, except in inference mode and
+# where a device has a kernel for the whole, as MPS has for `linear`.
+COMPOSITES = re.compile(r"linear|matmul|tensordot|conv(_transpose)?\dd|_convolution_mode")
+# More layers would add features that mostly repeat those of their neighbours.
+SAMPLED_LAYERS = 6
+# A wider layer is thinned out to this, since its features are kept for every image.
+MOST_CHANNELS = 96
+# Rolling this many images tells their order from its reverse.
+SURVEYED_IMAGES = 3
+
+
+class LayerInputs(TorchDispatchMode):
+    """Watches operators, since a scripted or exported program has no modules to hook."""
+
+    def __init__(self, listener: Callable[[Tensor], object]) -> None:
+        super().__init__()
+        self.listener = listener
+
+    @staticmethod
+    def active() -> "LayerInputs | None":
+        """A network that runs outside torch has to tell the listener itself."""
+        mode = _get_current_dispatch_mode()
+        return mode if isinstance(mode, LayerInputs) else None
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if (name := func.overloadpacket.__name__) in INPUT_POSITIONS:
+            self.listener(args[INPUT_POSITIONS[name]])
+        elif COMPOSITES.fullmatch(name):
+            with self:
+                result = func.decompose(*args, **kwargs or {})
+            if result is not NotImplemented:
+                return result
+        return func(*args, **kwargs or {})
+
+
+def sampled_layers(count: int) -> list[int]:
+    """Returns a few positions, from the first to the last.
+
+    Early layers show texture and small objects, so they are sampled more densely.
+    """
+    positions = np.linspace(0, 1, SAMPLED_LAYERS) ** 1.5 * (count - 1)
+    return sorted({round(position) for position in positions if count})
 
 
 class Activations:
@@ -81,7 +126,7 @@ class Activations:
 
 
 def peaks_of(maps: Tensor) -> tuple[Tensor, Tensor]:
-    """The largest value in each map of N x C x H x W, and its place in 256ths of the side."""
+    """Returns the peak of each map in N x C x H x W, and its place in 256ths of the side."""
     height, width = maps.shape[2:]
     peaks, indices = (part.flatten(1) for part in adaptive_max_pool2d(maps, 1, True))
     places = (indices // width + 0.5) / height, (indices % width + 0.5) / width

@@ -13,8 +13,7 @@ from shortcut_audit.data.samples import class_names, in_source, in_target
 from shortcut_audit.data.variables import Variable
 from shortcut_audit.models.classifier import TorchClassifier, new_classifier
 from shortcut_audit.models.config import ModelConfig
-from shortcut_audit.models.examples import Examples
-from shortcut_audit.models.training import train
+from shortcut_audit.models.training import Examples, train
 
 
 def train_attribute_classifier(

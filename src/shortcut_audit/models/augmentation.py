@@ -9,8 +9,10 @@ from shortcut_audit.data.conditions import to_grey
 from shortcut_audit.data.filters import blurred, rotate_hue
 from shortcut_audit.models.config import Augment
 
+# These are the ranges of torchvision's GaussianBlur and RandomErasing.
 MIN_BLUR_SIGMA = 0.1
-ERASED_AREA, ERASED_ASPECT = (0.02, 0.33), 3.3
+ERASED_AREA = (0.02, 0.33)
+ERASED_ASPECT = 3.3
 
 
 def augment(batch: Tensor, settings: Augment, random: np.random.Generator) -> Tensor:
@@ -36,12 +38,8 @@ def _shifted(batch: Tensor, max_shift: int, rng: np.random.Generator) -> Tensor:
     """Shifts by whole pixels: interpolation would blur training images and not test images."""
     padded, size = pad(batch, [max_shift] * 4, mode="replicate"), batch.shape[-1]
     corners = rng.integers(2 * max_shift + 1, size=(len(batch), 2)).tolist()
-    return torch.stack(
-        [
-            padded[i, :, top : top + size, left : left + size]
-            for i, (top, left) in enumerate(corners)
-        ]
-    )
+    crops = (padded[i, :, y : y + size, x : x + size] for i, (y, x) in enumerate(corners))
+    return torch.stack(list(crops))
 
 
 def _warped(batch: Tensor, settings: Augment, rng: np.random.Generator) -> Tensor:

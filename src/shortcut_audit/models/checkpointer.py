@@ -1,20 +1,24 @@
-"""Lets a training loop resume after a kill, with exactly the result of an uninterrupted run."""
+"""Logs a training loop's curves, and lets it resume after a kill with exactly the same result."""
 
+import csv
 import logging
+import os
+import shutil
 import time
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import torch
 
+from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import atomic
-from shortcut_audit.core.workspace import CURRENT, progress
-from shortcut_audit.models.curves import open_curve
+from shortcut_audit.core.workspace import CURRENT, Workspace, progress
 
 log = logging.getLogger(__name__)
+Curve = Callable[[int, Mapping[str, float]], None]
 
 
 class Stateful(Protocol):
@@ -38,11 +42,9 @@ class Checkpointer:
         self._curve, self._interval = None, 0.0
         if name and (workspace := CURRENT.get()):
             name = workspace.numbered(name)
-            self._file, self._interval = (
-                workspace.scratch / f"{name}.pt",
-                workspace.checkpoint_seconds,
-            )
-            self._curve = open_curve(workspace, name)
+            self._file = workspace.scratch / f"{name}.pt"
+            self._interval = workspace.checkpoint_seconds
+            self._curve = _open_curve(workspace, name)
         self._saved, self._last_saved_at = _load(self._file), time.monotonic()
         self._parts: dict[str, Stateful] = {}
         self._notes: dict[str, Any] = {}
@@ -123,3 +125,56 @@ def _load(path: Path | None) -> dict[str, Any]:
         log.warning("%s", error)
     log.warning("The checkpoint %s is damaged, so this training starts again.", path)
     return {}
+
+
+def _open_curve(workspace: Workspace, name: str) -> Curve:
+    """Opens an empty training curve, which replaces the curve of any earlier attempt."""
+    if workspace.training_log == "none":
+        return lambda step, values: None
+    workspace.logs.mkdir(parents=True, exist_ok=True)
+    opener = {"csv": _csv, "tensorboard": _tensorboard, "wandb": _wandb}[workspace.training_log]
+    return opener(workspace, workspace.logs / name)
+
+
+def _csv(workspace: Workspace, path: Path) -> Curve:
+    file = path.with_suffix(".csv").open("w", buffering=1, encoding="utf-8", newline="")
+    writer = csv.writer(workspace.opened.enter_context(file))
+    writer.writerow(["step", "metric", "value"])
+    return lambda step, values: writer.writerows((step, *pair) for pair in values.items())
+
+
+def _tensorboard(workspace: Workspace, path: Path) -> Curve:
+    from torch.utils.tensorboard import SummaryWriter
+
+    shutil.rmtree(path, ignore_errors=True)
+    writer = workspace.opened.enter_context(SummaryWriter(str(path), flush_secs=10))
+
+    def add(step: int, values: Mapping[str, float]) -> None:
+        for metric, value in values.items():
+            writer.add_scalar(metric, value, step)
+
+    return add
+
+
+def _wandb(workspace: Workspace, path: Path) -> Curve:
+    import wandb
+
+    # Only numbers are sent: the command line and the console can hold paths and labels.
+    settings = wandb.Settings(console="off", silent=True, x_disable_meta=True, disable_git=True)
+    try:
+        run = wandb.init(
+            project=os.environ.get("WANDB_PROJECT", "shortcut-audit"),
+            group=workspace.study,
+            name=f"{workspace.title} {path.name}",
+            dir=path.parent,
+            reinit="create_new",
+            settings=settings,
+        )
+    except wandb.Error as error:
+        raise AuditError(
+            f"Weights & Biases cannot start: {error}\nRun `wandb login`, set WANDB_MODE=offline, "
+            "or choose another training_log."
+        ) from error
+    workspace.opened.callback(run.finish)
+    run.define_metric("*", step_metric="step")
+    return lambda step, values: run.log({"step": step, **values})

@@ -14,10 +14,9 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.user_code.functions import is_reference
 from shortcut_audit.data.conditions import Condition, to_grey
 from shortcut_audit.models import chest
-from shortcut_audit.models.architectures import build_network
+from shortcut_audit.models.architectures import build_network, pretrained_network
 from shortcut_audit.models.config import Network
 from shortcut_audit.models.devices import fast_layout, laid_out
-from shortcut_audit.models.pretrained import pretrained_network
 from shortcut_audit.models.tensors import save_tensors
 
 # This key marks a checkpoint that only points to an external model.

@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy, pad
 
 from shortcut_audit.models.config import Training
 
+# The stored features are scaled and moved to the device in blocks, which bounds the memory.
 ROWS_PER_BLOCK = 4096
 
 
@@ -23,7 +24,7 @@ class Head:
     feature_share: float
 
 
-class Features:
+class StandardisedFeatures:
     """Gives stored rows, standardised by the `training` rows, with a 1 appended for the bias."""
 
     def __init__(
@@ -40,7 +41,9 @@ class Features:
         return pad(scaled.to(self.device), [0, 1], value=1)
 
 
-def head_epochs(features: Features, heads: Sequence[Head], classes: int) -> Iterator[Tensor]:
+def head_epochs(
+    features: StandardisedFeatures, heads: Sequence[Head], classes: int
+) -> Iterator[Tensor]:
     """Yields the weights, heads x features x classes, after each epoch.
 
     The heads share a schedule. Each head has its own batches and its own AdamW, so no head depends
@@ -61,32 +64,28 @@ def head_epochs(features: Features, heads: Sequence[Head], classes: int) -> Iter
     optimiser = torch.optim.Adam([unscaled], 1, eps=1e-14, fused=True)
     for _ in range(schedule.epochs):
         for _ in range(schedule.steps_per_epoch or 1):
-            drawn = [
-                (head, rng.integers(len(head.rows), size=schedule.batch_size))
+            picks = [
+                rng.integers(len(head.rows), size=schedule.batch_size)
                 for head, rng in zip(heads, rngs, strict=True)
             ]
-            logits = features[np.array([head.rows[picks] for head, picks in drawn])] @ (
-                factors * unscaled
-            )
-            labels = torch.tensor(
-                np.array([head.labels[picks] for head, picks in drawn]), device=device
-            )
+            drawn = [
+                (head.rows[at], head.labels[at]) for head, at in zip(heads, picks, strict=True)
+            ]
+            rows, labels = map(np.array, zip(*drawn, strict=True))
+            logits = features[rows] @ (factors * unscaled)
+            targets = torch.tensor(labels, device=device).flatten()
             optimiser.zero_grad()
-            cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum").backward()
+            cross_entropy(logits.flatten(0, 1), targets, reduction="sum").backward()
             unscaled.data *= 1 - rates * decays
             optimiser.step()
         yield factors * unscaled.detach()
 
 
 def head_probabilities(
-    features: Features, weights: Tensor, rows: NDArray[np.intp]
+    features: StandardisedFeatures, weights: Tensor, rows: NDArray[np.intp]
 ) -> NDArray[np.float32]:
     """Maps weights, ... x features x classes, to probabilities, ... x rows x classes."""
-    blocks = (
-        features[rows[start : start + ROWS_PER_BLOCK]]
-        for start in range(0, len(rows), ROWS_PER_BLOCK)
-    )
+    starts = range(0, len(rows), ROWS_PER_BLOCK)
+    blocks = (features[rows[start : start + ROWS_PER_BLOCK]] for start in starts)
     logits = (torch.einsum("rf,...fc->...rc", block, weights) for block in blocks)
-    return np.concatenate(
-        [block_logits.softmax(dim=-1).cpu().numpy() for block_logits in logits], axis=-2
-    )
+    return np.concatenate([block.softmax(dim=-1).cpu().numpy() for block in logits], axis=-2)

@@ -1,4 +1,4 @@
-"""The optimiser and schedule that classifiers and generators share."""
+"""The optimisers and the schedule that classifiers and generators share."""
 
 import math
 from typing import Any
@@ -8,10 +8,19 @@ from torch import Tensor, nn
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 
 from shortcut_audit.models.devices import computing_in
-from shortcut_audit.models.muon import Muon, hidden_matrices
 
+# Adam's first steps are erratic, so the rate rises over this share of all steps.
 WARM_UP_SHARE = 0.05
+# A plateau multiplies the rate by this, as in torch's ReduceLROnPlateau.
 SLOWDOWN = 0.1
+# Muon's momentum, and the coefficients and rounds of its iteration, are those of its authors.
+MOMENTUM = 0.95
+QUINTIC = (3.4445, -4.7750, 2.0315)
+ITERATIONS = 5
+# This factor gives a step the size of AdamW's, so both share a learning rate (Liu et al., 2025).
+STEP_SIZE = 0.2
+# A narrower convolution is an input or output layer, which Muon is not meant for.
+MIN_CHANNELS = 16
 
 
 class Optimiser:
@@ -79,3 +88,45 @@ def _schedule(optimiser: torch.optim.Optimizer, steps: int) -> LRScheduler:
         return warm_up * (1 + math.cos(math.pi * done / steps)) / 2
 
     return LambdaLR(optimiser, factor)
+
+
+class Muon(torch.optim.Optimizer):
+    """Steps along the momentum, with its singular values brought near 1 (Jordan et al., 2024).
+
+    The versions in torch and timm compute in bfloat16, which most CPUs only emulate.
+    """
+
+    def __init__(self, matrices: list[Tensor], rate: float, decay: float) -> None:
+        super().__init__(matrices, {"lr": rate, "decay": decay})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        (group,) = self.param_groups
+        for matrix in (matrix for matrix in group["params"] if matrix.grad is not None):
+            if "momentum" not in (state := self.state[matrix]):
+                state["momentum"] = torch.zeros_like(matrix)
+            momentum = state["momentum"].lerp_(matrix.grad, 1 - MOMENTUM)
+            update = orthogonalised(matrix.grad.lerp(momentum, MOMENTUM).flatten(1))
+            size = group["lr"] * STEP_SIZE * max(update.shape) ** 0.5
+            matrix.mul_(1 - group["lr"] * group["decay"])
+            matrix.sub_(update.view(matrix.shape), alpha=size)
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """Applies Newton-Schulz iteration, which leaves singular values between about 0.7 and 1.2."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalised(matrix.T).T.contiguous()
+    (a, b, c), matrix = QUINTIC, matrix / (matrix.norm() + 1e-12)
+    for _ in range(ITERATIONS):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
+    return matrix
+
+
+def hidden_matrices(module: nn.Module) -> list[Tensor]:
+    """Returns the weights of the convolutions that have many input and output channels.
+
+    Dense layers are left out: orthogonalising their weights would cost more than their pass.
+    """
+    weights = [layer.weight for layer in module.modules() if isinstance(layer, nn.Conv2d)]
+    return [w for w in weights if w.requires_grad and min(w.shape[:2]) >= MIN_CHANNELS]

@@ -1,4 +1,4 @@
-"""The one loop that trains classifiers."""
+"""The one loop that trains classifiers, and the order in which it draws labelled images."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -17,13 +17,14 @@ from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.metrics import auc, decisions
 from shortcut_audit.core.settings import Precision
+from shortcut_audit.data.conditions import Condition, Edit
+from shortcut_audit.data.samples import labelled, labels_of
 from shortcut_audit.models.attack import attacked
 from shortcut_audit.models.augmentation import augment
 from shortcut_audit.models.checkpointer import Checkpointer
 from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.config import Training
 from shortcut_audit.models.devices import computing_in
-from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.feeding import Feed
 from shortcut_audit.models.optimisation import Optimiser
 from shortcut_audit.models.prediction import predict
@@ -31,6 +32,49 @@ from shortcut_audit.models.prediction import predict
 # An attack grows over this share of the steps. If it started at full strength, the network might
 # never learn.
 RAMP_SHARE = 0.3
+
+
+@dataclass(frozen=True)
+class Examples:
+    condition: Condition
+    labels: NDArray[np.intp]
+    # If given, these probabilities are learned in place of the labels.
+    targets: NDArray[np.float32] | None = None
+
+    @classmethod
+    def of(
+        cls, samples: pd.DataFrame, split: str, images: NDArray[np.uint8], edit: Edit | None = None
+    ) -> "Examples":
+        rows = labelled(samples, split)
+        if rows.empty:
+            raise AuditError(f"No labelled image of this task is in the split {split!r}. Add data.")
+        return cls(Condition(images, rows.index.to_numpy(), edit), labels_of(rows))
+
+
+class Order(Iterator[NDArray[np.intp]]):
+    """Yields full batches forever. With `balanced`, each pass draws the classes equally often."""
+
+    def __init__(
+        self, labels: NDArray[np.intp], size: int, balanced: bool, random: np.random.Generator
+    ) -> None:
+        self._classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+        self._per_class = math.ceil(len(labels) / len(self._classes)) if balanced else None
+        self._size, self._rng, self._waiting = size, random, np.empty(0, dtype=np.intp)
+
+    def __next__(self) -> NDArray[np.intp]:
+        while len(self._waiting) < self._size:
+            drawn, shuffled = self._classes, self._rng.permutation
+            if self._per_class:
+                drawn = [np.resize(shuffled(members), self._per_class) for members in drawn]
+            self._waiting = np.concatenate([self._waiting, shuffled(np.concatenate(drawn))])
+        batch, self._waiting = self._waiting[: self._size], self._waiting[self._size :]
+        return batch
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"waiting": torch.tensor(self._waiting)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._waiting = state["waiting"].numpy()
 
 
 @dataclass(frozen=True)
@@ -52,11 +96,10 @@ def epochs(
     checkpointer = checkpointer or Checkpointer()
     rng = checkpointer.seed(seed)
     per_epoch = settings.steps_per_epoch or math.ceil(len(examples.labels) / settings.batch_size)
-    order = examples.batches(settings.batch_size, settings.balanced, rng)
+    order = Order(examples.labels, settings.batch_size, settings.balanced, rng)
     augmentation = partial(augment, settings=settings.augment, random=rng)
-    feed = checkpointer.follow(
-        "feed", Feed(examples.condition, order, classifier.device, augmentation)
-    )
+    feed = Feed(examples.condition, order, classifier.device, augmentation)
+    checkpointer.follow("feed", feed)
     checkpointer.follow("order", order)
     checkpointer.follow("classifier", classifier)
     losses: list[torch.Tensor] = checkpointer.notes("losses", [])
@@ -116,19 +159,17 @@ def train(
         epoch_number, best = len(history) + 1, state["best"]
         scores = _validation_scores(predict(classifier, validation.condition), validation.labels)
         # A model under a weak attack scores well, and is not yet robust.
-        merit = best if epoch.ramping else _merit(scores, settings.monitor)
+        objective = best if epoch.ramping else _objective(scores, settings.monitor)
         early = epoch.ramping or epoch_number <= settings.head_epochs
-        stalled = 0 if merit[0] > best[0] or early else state["stalled"] + 1
-        if merit > best or settings.keep == "last":
+        stalled = 0 if objective[0] > best[0] or early else state["stalled"] + 1
+        if objective > best or settings.keep == "last":
             state.update(kept_epoch=epoch_number, kept=deepcopy(classifier.state_dict()))
-        state.update(best=max(best, merit), stalled=stalled)
+        state.update(best=max(best, objective), stalled=stalled)
         if settings.schedule == "plateau" and stalled and stalled % settings.patience == 0:
             epoch.optimiser.slow_down()
-        stage_fields = {"head_only": epoch.head_only, "learning_rate": epoch.optimiser.rate}
-        history.append({"epoch": epoch_number, "train_loss": epoch.loss, **scores, **stage_fields})
-        checkpointer.log(
-            epoch_number, train_loss=epoch.loss, **scores, learning_rate=epoch.optimiser.rate
-        )
+        values = {"train_loss": epoch.loss, **scores, "learning_rate": epoch.optimiser.rate}
+        history.append({"epoch": epoch_number, **values, "head_only": epoch.head_only})
+        checkpointer.log(epoch_number, **values)
         after_epoch()
     classifier.load_state_dict(state["kept"])
     return pd.DataFrame(history).assign(kept=lambda frame: frame["epoch"] == state["kept_epoch"])
@@ -157,7 +198,7 @@ def _validation_scores(
     return per_image.groupby(labels).mean().mean().to_dict() | {"val_auc": float(val_auc)}
 
 
-def _merit(scores: dict[str, float], monitor: str) -> tuple[float, float]:
+def _objective(scores: dict[str, float], monitor: str) -> tuple[float, float]:
     """Ranks epochs, and higher is better. The loss breaks the ties of AUC and accuracy at 1."""
     if math.isnan(score := scores[f"val_{monitor}"]):
         raise AuditError("The validation images have one class, and no AUC. Set monitor to loss.")

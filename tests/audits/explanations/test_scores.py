@@ -25,9 +25,8 @@ from shortcut_audit.data.conditions import Condition, to_float, to_uint8
 from shortcut_audit.models.attack import attacked
 from shortcut_audit.models.classifier import new_classifier, save_classifier
 from shortcut_audit.models.config import Network, Training
-from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.prediction import predict
-from shortcut_audit.models.training import train
+from shortcut_audit.models.training import Examples, train
 
 CPU, SUBJECT = torch.device("cpu"), ClassifierKey("subject")
 PLAN = Plan([SUBJECT], [SUBJECT, ClassifierKey("oracle")], [Cell(False, True, False)])

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from shortcut_audit.audits.oodselect.zoo_config import Zoo
 from shortcut_audit.core.settings import ImageSize, OneOrMany, Settings, require_distinct
-from shortcut_audit.models.hub.names import HubModel
+from shortcut_audit.models.hub.fetching import HubModel
 
 Loss = Literal["r", "r2"]
 

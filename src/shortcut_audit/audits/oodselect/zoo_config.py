@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from shortcut_audit.core.settings import OneOrMany, Settings
 from shortcut_audit.models.config import Network
-from shortcut_audit.models.hub.names import HubModel, file_key
+from shortcut_audit.models.hub.fetching import HubModel, file_key
 
 
 def _leading_word(name: str) -> str:

@@ -2,7 +2,6 @@
 
 import re
 import warnings
-import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -11,11 +10,10 @@ from torch import Tensor, nn
 
 from shortcut_audit.cli.drafting.inputs import Inputs, Section
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.models.architectures import UNUSED_KEYS, build_network
+from shortcut_audit.models.architectures import IMAGENET, UNUSED_KEYS, build_network
 from shortcut_audit.models.external.config import Definition
-from shortcut_audit.models.external.forms import opened
+from shortcut_audit.models.external.forms import is_torchscript, opened
 from shortcut_audit.models.external.weights import checkpoint_in, unwrapped
-from shortcut_audit.models.pretrained import IMAGENET
 
 # Most pretrained networks take images of this side.
 SIZE = 224
@@ -72,9 +70,7 @@ def _usual_input(size: int, channels: int) -> Section:
 
 
 def _is_program(file: Path) -> bool:
-    parts = zipfile.ZipFile(file).namelist() if zipfile.is_zipfile(file) else []
-    is_script = any(part.endswith("constants.pkl") for part in parts)
-    return is_script or file.suffix.lower() in (".onnx", ".pt2")
+    return is_torchscript(file) or file.suffix.lower() in (".onnx", ".pt2")
 
 
 def _architecture_of(state: dict[str, Tensor], file: Path) -> str:

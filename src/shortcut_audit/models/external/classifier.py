@@ -13,11 +13,9 @@ from shortcut_audit.data.images.files import Pictures
 from shortcut_audit.models.classifier import Description, TorchClassifier
 from shortcut_audit.models.external.config import Definition, OutputSpec
 from shortcut_audit.models.external.forms import opened
-from shortcut_audit.models.external.framing import input_of
-from shortcut_audit.models.external.original_size import at_original_size
+from shortcut_audit.models.external.framing import Pipeline, input_of, library_pipeline
 from shortcut_audit.models.external.outputs import TensorAdapter
-from shortcut_audit.models.external.pipelines import Pipeline, library_pipeline
-from shortcut_audit.models.external.transform import Transform
+from shortcut_audit.models.external.transform import Transform, at_original_size
 from shortcut_audit.models.external.wrapped import WrappedClassifier
 
 

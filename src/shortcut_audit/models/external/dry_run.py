@@ -19,6 +19,7 @@ from shortcut_audit.data.images.files import (
     with_shared_scales,
 )
 from shortcut_audit.data.samples import balanced_examples, class_names, task_names
+from shortcut_audit.models.architectures import fetch_weights
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.config import Definition
 from shortcut_audit.models.external.framing import Framing
@@ -26,7 +27,6 @@ from shortcut_audit.models.external.known import known_rows
 from shortcut_audit.models.external.verification import verify
 from shortcut_audit.models.hub.fetching import fetch_model
 from shortcut_audit.models.prediction import raw_outputs
-from shortcut_audit.models.pretrained import fetch_weights
 
 DRY_RUN_IMAGES = 32
 log = logging.getLogger(__name__)

@@ -155,9 +155,13 @@ def _is_in_training_mode(graph: torch.fx.Graph) -> bool:
     )
 
 
-def _scripted(path: Path) -> Opened:
+def is_torchscript(path: Path) -> bool:
     parts = zipfile.ZipFile(path).namelist() if zipfile.is_zipfile(path) else []
-    if not any(part.endswith("constants.pkl") for part in parts):
+    return any(part.endswith("constants.pkl") for part in parts)
+
+
+def _scripted(path: Path) -> Opened:
+    if not is_torchscript(path):
         checkpoint_in(path)  # A pickled model, or one of Keras, gets its own message.
         raise AuditError(f"{path} has weights without a network. Add its `arch`, or a `factory`.")
     file = path.absolute()

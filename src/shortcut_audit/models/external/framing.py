@@ -1,7 +1,8 @@
-"""Builds an external model's image array, with each picture framed as the model's owner does."""
+"""Frames each picture as a model's owner does: as declared, or by a library's pipeline."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,102 @@ from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.config.dataset import Resize
 from shortcut_audit.data.images.files import Pictures
 from shortcut_audit.data.images.fitting import padded, visible_fractions
+from shortcut_audit.models import chest
+from shortcut_audit.models.architectures import resolve
 from shortcut_audit.models.external.config import Preprocessing
-from shortcut_audit.models.external.pipelines import Pipeline, library_pipeline
 from shortcut_audit.models.external.transform import Transform, in_channels
+from shortcut_audit.models.hub.loading import folder_of, load_part
 
-PICTURES_PER_BLOCK, RAMP_SIDE = 64, 512
+# A pipeline that keeps the aspect may still round a nearly square picture to a square.
+PROBE_SIZES = ((256, 256), (640, 160), (160, 640))
+# A block keeps the threads busy, and the whole array out of memory.
+PICTURES_PER_BLOCK = 64
+# Each of a ramp's 256 levels gets two pixels.
+RAMP_SIDE = 512
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A library's pipeline frames a picture, and then scales its values.
+
+    This class undoes the scaling, so that edits can be applied between the two steps.
+    """
+
+    function: Callable[[Image.Image], Any]
+    channels: int
+
+    def levels(self, picture: Image.Image) -> NDArray[np.float32]:
+        """Returns the framed picture as C x H x W, from 0 to 255, in RGB order."""
+        black, white = self._black_and_white
+        levels = 255 * (self._output(picture) - black) / (white - black)
+        return levels[::-1] if self._is_bgr else levels
+
+    @cached_property
+    def input(self) -> dict[str, Any]:
+        """The pipeline's `input` settings, as a study would declare them.
+
+        One that gives no square, or scales each picture in its own way, is also a `transform`.
+        """
+        shapes = [self._output(Image.new("RGB", size)).shape[1:] for size in PROBE_SIZES]
+        side = max(shapes[0])
+        settings: dict[str, Any] = {"size": side, "channels": self.channels}
+        black, white = self._black_and_white
+        level = (white - black) / 255
+        if is_linear := np.all(np.abs(self._response("grey") - black - 128 * level) < level / 2):
+            std = 1 / (white - black).astype(float).ravel()
+            settings |= {"mean": (-black.ravel() * std).tolist(), "std": std.tolist()}
+            settings["order"] = "bgr" if self._is_bgr else "rgb"
+        if not is_linear or set(shapes) != {(side, side)}:
+            settings["transform"] = self.function
+        return settings
+
+    @cached_property
+    def _black_and_white(self) -> list[NDArray[np.float32]]:
+        return [self._response("black"), self._response("white")]
+
+    @cached_property
+    def _is_bgr(self) -> bool:
+        return bool((self._response("red") - self._black_and_white[0]).argmax() == 2)
+
+    def _response(self, colour: str) -> NDArray[np.float32]:
+        """Returns the centre of the output for a picture of one colour, as C x 1 x 1."""
+        values = self._output(Image.new("RGB", PROBE_SIZES[0], colour))
+        return values[:, values.shape[1] // 2, values.shape[2] // 2, None, None]
+
+    def _output(self, picture: Image.Image) -> NDArray[np.float32]:
+        return np.asarray(self.function(in_channels(picture, self.channels)), np.float32)
+
+
+def library_pipeline(preprocessing: Preprocessing, fetched: Path | None) -> Pipeline | None:
+    """Returns the model's published pipeline. `fetched` names a Hugging Face model's folder."""
+    if preprocessing.input.transform:
+        return None
+    if preprocessing.hub and fetched:
+        declared, config = preprocessing.input, load_part(fetched, "AutoConfig")
+        timm_config = getattr(config, "pretrained_cfg", {})
+        has_processor = timm_config or any(folder_of(fetched).glob("*processor_config.json"))
+        if declared.size and declared.mean and declared.std and not has_processor:
+            return None
+        processor = load_part(fetched, "AutoImageProcessor")
+        return Pipeline(
+            lambda picture: processor(images=picture, return_tensors="pt")["pixel_values"][0],
+            getattr(config, "num_channels", timm_config.get("input_size", [3])[0]),
+        )
+    if not (arch := preprocessing.arch):
+        return None
+    library, name = resolve(arch)
+    if library == "xrv":
+        return Pipeline(chest.pipeline(preprocessing.input.size or chest.side_of(name)), 1)
+    if library == "timm":
+        from timm import get_pretrained_cfg
+        from timm.data.config import resolve_data_config
+        from timm.data.transforms_factory import create_transform
+
+        config = resolve_data_config(pretrained_cfg=vars(get_pretrained_cfg(name)))
+        return Pipeline(create_transform(**config), config["input_size"][0])
+    import torchvision
+
+    return Pipeline(torchvision.models.get_model_weights(name).DEFAULT.transforms(), 3)
 
 
 class Framing:
@@ -59,11 +151,9 @@ class Framing:
 
     def shape(self, pictures: Pictures) -> tuple[int, ...]:
         """Grey pictures keep one channel, unless the pipeline pads them in colour."""
-        is_grey = (
-            pictures.files["channels"].max() == 1
-            and np.ptp(self._framed_noise, axis=0).max() < 0.01
-        )
-        channels = 1 if is_grey else len(self._framed_noise)
+        noise = self._framed_noise
+        is_grey = pictures.files["channels"].max() == 1 and np.ptp(noise, axis=0).max() < 0.01
+        channels = 1 if is_grey else len(noise)
         return len(pictures.files), channels, self.input["size"], self.input["size"]
 
     @cached_property
@@ -72,9 +162,8 @@ class Framing:
 
         Rounding those floats would move the scores.
         """
-        return (
-            "|u1" if np.abs(self._framed_noise - self._framed_noise.round()).max() < 0.01 else "<f4"
-        )
+        noise = self._framed_noise
+        return "|u1" if np.abs(noise - noise.round()).max() < 0.01 else "<f4"
 
     def zooms(self, aspects: Iterable[float], resize: Resize) -> NDArray[np.float32]:
         """Returns how much of the study's square each picture spans: N x 2, across and down."""

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.models import chest
 from shortcut_audit.models.architectures import (
+    IMAGENET,
     RESCALING_ARCHITECTURES,
     UNUSED_KEYS,
     build_network,
@@ -21,7 +22,6 @@ from shortcut_audit.models.architectures import (
 )
 from shortcut_audit.models.external.config import PUBLISHED, Definition
 from shortcut_audit.models.external.weights import Checkpoint, checkpoint_in, unwrapped
-from shortcut_audit.models.pretrained import IMAGENET
 from shortcut_audit.models.tensors import load_tensors
 
 

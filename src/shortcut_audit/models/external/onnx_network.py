@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.extras import require_extra
+from shortcut_audit.models.activations import LayerInputs, sampled_layers
 from shortcut_audit.models.checkpoints import require_downloaded
 from shortcut_audit.models.devices import CPU
 from shortcut_audit.models.external.sources import data_entries, data_file
 from shortcut_audit.models.external.weights import names_in
-from shortcut_audit.models.layers import LayerInputs, sampled_layers
 
 CUDA = "CUDAExecutionProvider"
 WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"

@@ -9,9 +9,8 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.activations import Activations
 from shortcut_audit.models.classifier import Description, TorchClassifier
-from shortcut_audit.models.external.original_size import Transformed
 from shortcut_audit.models.external.outputs import TensorAdapter
-from shortcut_audit.models.external.transform import Transform
+from shortcut_audit.models.external.transform import Transform, Transformed
 
 
 class WrappedClassifier(TorchClassifier):

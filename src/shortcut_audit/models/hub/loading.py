@@ -1,6 +1,5 @@
 """Loads a fetched model, and never runs code that comes with it."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -59,12 +58,10 @@ def load_diffusion(note: Path, device: torch.device) -> tuple[Any, Any]:
         f"{note.stem} is not an unconditional diffusers pipeline on pixels, such as DDPMPipeline"
     )
     try:
-        config = json.loads((unet / "config.json").read_text(encoding="utf-8"))
+        config = diffusers.UNet2DModel.load_config(unet)
+        scheduler_config = diffusers.DDPMScheduler.load_config(schedule)
         conditional = config.get("num_class_embeds") or config.get("class_embed_type")
         latent = any((folder / part).is_dir() for part in ("vae", "vqvae"))
-        scheduler_config = json.loads(
-            (schedule / "scheduler_config.json").read_text(encoding="utf-8")
-        )
         discrete = "beta_schedule" in scheduler_config
         if config.get("_class_name") != "UNet2DModel" or conditional or latent or not discrete:
             raise AuditError(f"{refusal}. Name another model.")

@@ -18,9 +18,8 @@ from shortcut_audit.models.devices import CPU, exact_arithmetic
 from shortcut_audit.models.external.adapter import LARGEST_LOGIT
 from shortcut_audit.models.external.batches import choose_batch_size
 from shortcut_audit.models.external.config import OutputSpec
-from shortcut_audit.models.external.original_size import at_original_size
 from shortcut_audit.models.external.outputs import TensorAdapter
-from shortcut_audit.models.external.transform import Transform
+from shortcut_audit.models.external.transform import Transform, at_original_size
 from shortcut_audit.models.external.wrapped import WrappedClassifier
 from shortcut_audit.models.live.images import Images, Squares, Transformation
 from shortcut_audit.models.prediction import raw_outputs

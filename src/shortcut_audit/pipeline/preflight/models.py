@@ -56,7 +56,7 @@ def _try_network(model: ExternalModel, study: Study, samples: pd.DataFrame) -> N
 
 
 def _try_weights(network: Network, image_size: int) -> None:
-    from shortcut_audit.models.pretrained import fetch_weights, pretrained_network
+    from shortcut_audit.models.architectures import fetch_weights, pretrained_network
 
     with TemporaryDirectory() as folder:
         fetch_weights(network, file := Path(folder, "weights.safetensors"))

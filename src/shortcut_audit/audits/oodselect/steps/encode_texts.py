@@ -7,7 +7,7 @@ from shortcut_audit.core.settings import Device
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.config.dataset import TEXT
 from shortcut_audit.models.devices import resolve_device
-from shortcut_audit.models.hub.text import text_features
+from shortcut_audit.models.hub.inference import text_features
 
 
 def main(max_tokens: int, device: Device, encoder: Path, samples: Path, features: Path) -> None:

@@ -13,7 +13,7 @@ from shortcut_audit.core.predictions import SOURCE, TARGET, predictions_table, w
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.domains import held_out
-from shortcut_audit.models.hub.names import file_key
+from shortcut_audit.models.hub.fetching import file_key
 
 
 def main(shift: Shift, settings: Zoo, samples: Path, shards: Sequence[Path], folder: Path) -> None:

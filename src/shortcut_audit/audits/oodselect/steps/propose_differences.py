@@ -12,7 +12,7 @@ from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.images.files import decoded
 from shortcut_audit.models.devices import resolve_device
-from shortcut_audit.models.hub.describing import captions_of, numbered_list
+from shortcut_audit.models.hub.inference import captions_of, numbered_list
 
 
 def main(

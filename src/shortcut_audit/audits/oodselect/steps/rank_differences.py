@@ -12,7 +12,7 @@ from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.images.files import decoded
 from shortcut_audit.models.devices import resolve_device
-from shortcut_audit.models.hub.describing import similarities
+from shortcut_audit.models.hub.inference import similarities
 
 
 def main(

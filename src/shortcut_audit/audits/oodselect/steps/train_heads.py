@@ -16,7 +16,7 @@ from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.domains import held_out, source_rows
 from shortcut_audit.data.samples import class_names, labelled, labels_of
 from shortcut_audit.models.devices import resolve_device
-from shortcut_audit.models.heads import Features, Head, head_epochs, head_probabilities
+from shortcut_audit.models.heads import Head, StandardisedFeatures, head_epochs, head_probabilities
 
 
 def main(
@@ -35,7 +35,7 @@ def main(
         run_samples = run.share_of(trained)
         rows = run_samples.index.to_numpy()
         heads.append(Head(run.seed, run.training, rows, labels_of(run_samples), run.feature_share))
-    scaled = Features(stored, trained.index.to_numpy(), resolve_device(device))
+    scaled = StandardisedFeatures(stored, trained.index.to_numpy(), resolve_device(device))
     weights = torch.stack([*head_epochs(scaled, heads, len(class_names(table)))], dim=1)
     scored = pd.concat([source, pool]).index.to_numpy()
     for name, head_weights in zip(names, weights, strict=True):

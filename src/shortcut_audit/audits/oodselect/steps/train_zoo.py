@@ -21,9 +21,8 @@ from shortcut_audit.models.checkpointer import Checkpointer
 from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.config import Network
 from shortcut_audit.models.devices import resolve_device
-from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.prediction import features_of, predict
-from shortcut_audit.models.training import epochs
+from shortcut_audit.models.training import Examples, epochs
 
 
 def main(

@@ -20,9 +20,8 @@ from shortcut_audit.models.checkpointer import Checkpointer
 from shortcut_audit.models.classifier import new_classifier, save_classifier
 from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.devices import resolve_device
-from shortcut_audit.models.examples import Examples
 from shortcut_audit.models.prediction import predict
-from shortcut_audit.models.training import train
+from shortcut_audit.models.training import Examples, train
 
 
 def main(

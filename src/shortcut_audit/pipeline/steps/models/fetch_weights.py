@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from shortcut_audit.models.architectures import fetch_weights
 from shortcut_audit.models.config import Network
-from shortcut_audit.models.pretrained import fetch_weights
 
 
 def main(network: Network, weights: Path) -> None:

@@ -1,4 +1,4 @@
-"""Runs the three models that put a difference between images into words. None of them samples."""
+"""Runs frozen models that caption images, list differences and embed texts. None samples."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,15 +6,20 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
 from torch.nn.functional import normalize
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.workspace import progress
+from shortcut_audit.data.conditions import as_picture
 from shortcut_audit.models.hub.loading import load_model
 
 CAPTION_PROMPT = "Describe the colours, shapes and objects in this image in one sentence."
-CAPTION_TOKENS, TOKENS_PER_ITEM, IMAGES_PER_BATCH = 40, 24, 16
+# A caption is one sentence, and an item of a list is a phrase.
+CAPTION_TOKENS = 40
+TOKENS_PER_ITEM = 24
+# These batches are small enough for a large model on a CPU.
+IMAGES_PER_BATCH = 16
+TEXTS_PER_BATCH = 64
 
 
 @torch.no_grad()
@@ -30,14 +35,14 @@ def captions_of(note: Path, images: NDArray[np.uint8], device: torch.device) -> 
         processor.image_processor.do_image_splitting = False  # Tiles would only enlarge the image.
     captions = []
     for image in progress(images, len(images), "captions"):
-        inputs = processor(images=[_picture(image)], text=prompt, return_tensors="pt")
+        picture = as_picture(image).convert("RGB")
+        inputs = processor(images=[picture], text=prompt, return_tensors="pt")
         (tokens,) = model.generate(
             **inputs.to(device, model.dtype), max_new_tokens=CAPTION_TOKENS, do_sample=False
         )
         prompt_length = inputs["input_ids"].shape[1] if prompt else 0
-        captions.append(
-            " ".join(processor.decode(tokens[prompt_length:], skip_special_tokens=True).split())
-        )
+        caption = processor.decode(tokens[prompt_length:], skip_special_tokens=True)
+        captions.append(" ".join(caption.split()))
     return captions
 
 
@@ -49,20 +54,16 @@ def numbered_list(note: Path, request: str, items: int, device: torch.device) ->
         chat = [{"role": "user", "content": request}]
         prompt = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
     # Starting the answer keeps a small model to the form of a list.
-    inputs = tokenizer(prompt + "1.", add_special_tokens=not is_chat, return_tensors="pt").to(
-        device
-    )
+    inputs = tokenizer(prompt + "1.", add_special_tokens=not is_chat, return_tensors="pt")
     prompt_length, answer_length = inputs["input_ids"].shape[1], TOKENS_PER_ITEM * items
-    if prompt_length + answer_length > getattr(
-        model.config, "max_position_embeddings", prompt_length + answer_length
-    ):
+    if prompt_length + answer_length > getattr(model.config, "max_position_embeddings", np.inf):
         raise AuditError(
             f"The captions and the answer are too long for {note.stem}. Lower `captions` or "
             "`proposals` in oodselect.describe."
         )
     (tokens,) = model.generate(
-        inputs["input_ids"],
-        attention_mask=inputs["attention_mask"],
+        inputs["input_ids"].to(device),
+        attention_mask=inputs["attention_mask"].to(device),
         max_new_tokens=answer_length,
         do_sample=False,
         repetition_penalty=1.1,
@@ -83,16 +84,34 @@ def similarities(
     tokens = processor.tokenizer(
         list(phrases), padding="max_length", max_length=length, truncation=True, return_tensors="pt"
     )
-    text_features = normalize(model.get_text_features(**tokens.to(device)).pooler_output.float())
+    phrase_features = normalize(model.get_text_features(**tokens.to(device)).pooler_output.float())
     starts, blocks = range(0, len(images), IMAGES_PER_BATCH), []
     for start in progress(starts, len(starts), "image batches"):
-        pictures = list(map(_picture, images[start : start + IMAGES_PER_BATCH]))
+        pictures = [as_picture(image).convert("RGB") for image in images[start:][:IMAGES_PER_BATCH]]
         inputs = processor.image_processor(pictures, return_tensors="pt").to(device, model.dtype)
-        blocks.append(
-            normalize(model.get_image_features(**inputs).pooler_output.float()) @ text_features.T
-        )
+        image_features = normalize(model.get_image_features(**inputs).pooler_output.float())
+        blocks.append(image_features @ phrase_features.T)
     return torch.cat(blocks).cpu().double().numpy()
 
 
-def _picture(image: NDArray[np.uint8]) -> Image.Image:
-    return Image.fromarray(np.squeeze(np.moveaxis(np.array(image), 0, -1))).convert("RGB")
+@torch.no_grad()
+def text_features(
+    note: Path, texts: Sequence[str], max_tokens: int, device: torch.device
+) -> NDArray[np.float32]:
+    """Returns the mean of each text's last hidden states."""
+    model, tokenizer = load_model(note, "AutoModel", "AutoTokenizer", device)
+    encoder = model.get_encoder() if model.config.is_encoder_decoder else model
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    limit = min(max_tokens, tokenizer.model_max_length)
+    # Texts of like length need little padding.
+    order, blocks = np.argsort([len(text) for text in texts], kind="stable"), []
+    starts = range(0, len(texts), TEXTS_PER_BATCH)
+    for start in progress(starts, len(starts), "encoding batches"):
+        batch = [texts[position] for position in order[start : start + TEXTS_PER_BATCH]]
+        tokens = tokenizer(
+            batch, padding=True, truncation=True, max_length=limit, return_tensors="pt"
+        ).to(device)
+        states = encoder(**tokens).last_hidden_state.float()
+        mask = tokens["attention_mask"][..., None]
+        blocks.append(((states * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)).cpu().numpy())
+    return np.concatenate(blocks)[np.argsort(order)]
