@@ -1,11 +1,7 @@
 # Estimates each model's rates at the targets that lack labels.
 NEW_SITE = study.audit("new_site")
 SITES = NEW_SITE.sites
-NEW_SITE_TABLES = {
-    name: f"<study>/new_site/{name}.parquet"
-    for name in ("summary", "changes", "worklist", "histogram")
-}
-MOVES = [(key, name) for key in SITES for name in AUDITED]
+SITE_MODELS = [(key, name) for key in SITES for name in AUDITED]
 # Where the stress test runs, the estimate is for the model that it tests, at the first seed.
 STRESSED = {
     (key, model.name): {"shift": key, "model": model.name, "seed": model.seeds[0]}
@@ -14,7 +10,7 @@ STRESSED = {
     if "stress" in study.planned_audits
 }
 STRESS_FILES = {
-    name: {move: path.format(**STRESSED[move]) if move in STRESSED else [] for move in MOVES}
+    name: {pair: path.format(**STRESSED[pair]) if pair in STRESSED else [] for pair in SITE_MODELS}
     for name, path in {
         "checkpoint": SOURCE_CHECKPOINT,
         "summary": "<study>/stress/{shift}/summary.parquet",
@@ -22,28 +18,29 @@ STRESS_FILES = {
         "predictions": "<study>/predictions/stress/{shift}/{model}/seed-{seed}",
     }.items()
 }
-MOVED_CHECKPOINTS = {
+NEW_SITE_CHECKPOINTS = {
     (key, name): (name not in EXTERNAL and twin) or CHECKPOINTS[name]
     for (key, name), twin in STRESS_FILES["checkpoint"].items()
 }
 # The review has scored the test images already, unless the model here is the stress test's own.
-MOVED_READINGS = {
+NEW_SITE_READINGS = {
     (key, name): REVIEW_FEATURES[name] if checkpoint == CHECKPOINTS[name] else []
-    for (key, name), checkpoint in MOVED_CHECKPOINTS.items()
+    for (key, name), checkpoint in NEW_SITE_CHECKPOINTS.items()
 }
 # A site with labels needs no estimate. The stress test gets one, to compare it with the truth.
-MOVED_SITES = {
-    move: SITES[move[0]].model_copy(update={"even_if_labelled": move in STRESSED}) for move in MOVES
+ESTIMATED_SITES = {
+    pair: SITES[pair[0]].model_copy(update={"even_if_labelled": pair in STRESSED})
+    for pair in SITE_MODELS
 }
 NEW_SITE_SCORES = "<study>/predictions/new_site/{shift}/{model}.csv"
 
 
 use rule _inference as predict_new_site with:
     input:
-        checkpoint=per("shift", "model", of=MOVED_CHECKPOINTS),
+        checkpoint=per("shift", "model", of=NEW_SITE_CHECKPOINTS),
         samples=per("model", of=SAMPLES),
         images=model_images,
-        reading=per("shift", "model", of=MOVED_READINGS),
+        reading=per("shift", "model", of=NEW_SITE_READINGS),
     output:
         predictions=NEW_SITE_SCORES,
     log:
@@ -51,7 +48,9 @@ use rule _inference as predict_new_site with:
     wildcard_constraints:
         model=any_of(RUNNABLE),
     params:
-        job=job("new_site.predict", site=per("shift", "model", of=MOVED_SITES), device=study.device),
+        job=job(
+            "new_site.predict", site=per("shift", "model", of=ESTIMATED_SITES), device=study.device
+        ),
 
 
 use rule _importing as import_new_site with:
@@ -77,12 +76,15 @@ use rule _importing as import_new_site with:
 
 use rule _scores as estimate_new_site with:
     input:
+        **parts(
+            "stress",
+            summary=per("shift", "model", of=STRESS_FILES["summary"]),
+            thresholds=per("shift", "model", of=STRESS_FILES["thresholds"]),
+            predictions=per("shift", "model", of=STRESS_FILES["predictions"]),
+        ),
         samples=per("model", of=SAMPLES),
         recipe=per("model", of=RECIPES),
         predictions=NEW_SITE_SCORES,
-        stress_summary=per("shift", "model", of=STRESS_FILES["summary"]),
-        stress_thresholds=per("shift", "model", of=STRESS_FILES["thresholds"]),
-        stress_predictions=per("shift", "model", of=STRESS_FILES["predictions"]),
     output:
         tables=directory("<study>/new_site/parts/{shift}/{model}"),
     log:
@@ -90,25 +92,29 @@ use rule _scores as estimate_new_site with:
     params:
         job=job(
             "new_site.estimate",
-            site=per("shift", "model", of=MOVED_SITES),
+            site=per("shift", "model", of=ESTIMATED_SITES),
             model=wildcard("model"),
-            expected=per("shift", of=SITES, pick=study.new_site.at),
             labels=study.new_site.labels,
             class_of=study.dataset.class_of,
             threshold=per("model", of=MODEL_THRESHOLDS),
-            limits=study.limits,
-            requirements=study.requirements,
-            seed=study.seed,
+            estimator={
+                "expected": per("shift", of=SITES, pick=study.new_site.at),
+                "requirements": study.requirements,
+                "limits": study.limits,
+                "seed": study.seed,
+            },
             watching=AUDIT_FILE_HASHES.get(study.new_site.labels),
         ),
 
 
 use rule _tables as join_new_site with:
     input:
-        parts=if_possible("new_site", [f"<study>/new_site/parts/{k}/{name}" for k, name in MOVES]),
+        parts=if_possible(
+            "new_site", [f"<study>/new_site/parts/{k}/{name}" for k, name in SITE_MODELS]
+        ),
         samples="<study>/samples.parquet",
     output:
-        **NEW_SITE_TABLES,
+        **{table: f"<study>/{file}" for table, file in NEW_SITE.layout.items()},
         sheet="<study>/new_site/worklist.csv",
     log:
         "<study>/logs/join_new_site.log",

@@ -10,8 +10,8 @@ import pandas as pd
 
 from shortcut_audit.audits.new_site.checks import judged
 from shortcut_audit.audits.new_site.config import Expectation
-from shortcut_audit.audits.new_site.estimation import estimates
-from shortcut_audit.audits.new_site.question import Images, Move
+from shortcut_audit.audits.new_site.estimation import Estimator
+from shortcut_audit.audits.new_site.problem import Domain, DomainShift
 from shortcut_audit.audits.new_site.results import Results
 from shortcut_audit.audits.review.frames import Frame, TaskSpec
 from shortcut_audit.core.blocks import Page
@@ -27,13 +27,13 @@ from shortcut_audit.report.board import boards
 from shortcut_audit.report.page import render_page
 
 ONLY_ESTIMATED = Unexamined(
-    "Whether the model is good enough at home, and works alike for all patients.",
+    "Whether the model is good enough on the reference, and works alike for all patients.",
     "Give the reference to `audit_predictions`.",
 )
 SENTENCES = {
-    "fail": "will not work at the new site as it does at home",
+    "fail": "will not work at the new site as it does on the reference",
     "inconclusive": "is not shown to work at the new site, nor to fail there",
-    "pass": "works at the new site about as it does at home",
+    "pass": "works at the new site about as it does on the reference",
 }
 
 
@@ -48,9 +48,10 @@ def new_site_result(
 ) -> AuditResult:
     if not isinstance(target, pd.DataFrame) or target.empty:
         raise AuditError("`target` is a pandas DataFrame, with a row for each image of the site.")
-    moves = list(_moves(reference, target, labels, specs))
-    expected.require_known([move.task for move in moves])
-    found = estimates(moves, expected, reference.requirements, limits, reference.seed, model=model)
+    shifts = list(_shifts(reference, target, labels, specs))
+    expected.require_known([shift.task for shift in shifts])
+    estimator = Estimator(expected, reference.requirements, limits, reference.seed)
+    found = estimator.estimate(shifts, model=model)
     result = judged(found, {}, limits)
     unexamined = pd.concat([result.unexamined, unexamined_table([ONLY_ESTIMATED])])
     tables = {"changes": found.changes, "worklist": found.worklist}
@@ -58,9 +59,9 @@ def new_site_result(
     return AuditResult(*findings, found.summary, tables, partial(_page, found))
 
 
-def _moves(
+def _shifts(
     reference: Frame, table: pd.DataFrame, labels: Any, specs: Sequence[TaskSpec]
-) -> Iterator[Move]:
+) -> Iterator[DomainShift]:
     # An image is known by its index, or by its position where the index has repeats.
     table = table if table.index.is_unique else table.reset_index(drop=True)
     target = replace(reference, table=table)
@@ -70,10 +71,10 @@ def _moves(
             scored = target.groups, target.probabilities(spec, classes)
         except AuditError as error:
             raise AuditError(f"`target`: {error}") from None
-        yield Move(
+        yield DomainShift(
             given.task,
-            Images(cases.index, cases.groups, cases.labels, given.probabilities),
-            Images(table.index, scored[0], _numbers(labels, spec, table.index, classes), scored[1]),
+            Domain(cases.index, cases.groups, cases.labels, given.probabilities),
+            Domain(table.index, scored[0], _numbers(labels, spec, table.index, classes), scored[1]),
         )
 
 

@@ -13,8 +13,8 @@ from sklearn.isotonic import IsotonicRegression
 from shortcut_audit.api import AuditError, estimate_performance
 from shortcut_audit.audits.new_site.checks import judged
 from shortcut_audit.audits.new_site.config import Expectation
-from shortcut_audit.audits.new_site.estimation import estimates
-from shortcut_audit.audits.new_site.question import Images, Move
+from shortcut_audit.audits.new_site.estimation import Estimator
+from shortcut_audit.audits.new_site.problem import Domain, DomainShift
 from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.tasks import Task, with_complement
 
@@ -178,22 +178,24 @@ def test_labels_in_the_target_are_never_read():
 
 def with_forecast(target, edited, prevalence, truth=None):
     def images(table, labels):
-        return Images(
+        return Domain(
             table.index, table.index.to_numpy(), labels, with_complement(table["p"].values)
         )
 
     home = images(HOME, HOME["y"].to_numpy())
-    move = Move(Task(("0", "1"), 0.5), home, images(target, np.full(len(target), -1)), truth=truth)
+    shift = DomainShift(
+        Task(("0", "1"), 0.5), home, images(target, np.full(len(target), -1)), truth=truth
+    )
     if edited is not None:
-        move = replace(move, forecast=[home.probabilities, with_complement(edited["p"].values)])
+        shift = replace(shift, forecast=[home.probabilities, with_complement(edited["p"].values)])
     expected = Expectation(prevalence=prevalence)
-    results = estimates([move], expected, Requirements(), Limits(), 0, model="m")
+    results = Estimator(expected, Requirements(), Limits(), 0).estimate([shift], model="m")
     return replace(judged(results, {}, Limits()), summary=results.summary, tables=vars(results))
 
 
 def test_a_forecast_adds_a_loss_of_ranking_that_the_scores_hide():
     def blurred(seed):
-        """The scores spread as at home, but half of them belong to other images."""
+        """The scores spread as in the reference, but half of them belong to other images."""
         table = site(seed=seed)
         table.loc[::2, "p"] = np.random.default_rng(0).permutation(table["p"][::2])
         return table

@@ -32,7 +32,7 @@ class NewSiteAudit(Audit[NewSite]):
 
     @property
     def sites(self) -> dict[str, Site]:
-        """The shifts' targets, and those of `requirements` that no shift has."""
+        """Returns the shifts' targets, and those of `requirements` that no shift has."""
         shifts = self.study.shifts
         sites = [Site(key=s.key, **s.model_dump(exclude={"name"})) for s in shifts]
         known = {(s.attribute, *map(value_key, s.target)) for s in shifts}

@@ -1,4 +1,4 @@
-"""What has changed at the new site: how common the class is, or how its images score."""
+"""Detects what has changed at the new site: how common the class is, or how its images score."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,23 +7,24 @@ from typing import Literal
 import numpy as np
 from scipy.special import expit, logit
 
-from shortcut_audit.audits.new_site.tails import Tails, logits
+from shortcut_audit.audits.new_site.problem import SurvivalFunctions, logits
 from shortcut_audit.core.bootstrap import Replicates
 from shortcut_audit.core.estimates import Z_95
 
 State = Literal["changed", "unchanged", "unknown"]
-# A smaller distance between two tails does not matter, however many images show it.
+# A smaller distance between two distributions does not matter, however many images show it.
 LEAST_DISTANCE = 0.03
 # Nor does a smaller change in the log odds of the prevalence.
 LEAST_ODDS_CHANGE = 0.2
+# The search for a prevalence stays inside these ends, where the log odds are finite.
 ANY_PREVALENCE = 0.001, 0.999
-# An unknown prevalence usually has odds within these multiples of the home's.
+# An unknown prevalence usually has odds within these multiples of the reference's.
 USUAL_ODDS = 0.1, 4
 
 
 @dataclass(frozen=True)
 class Distance:
-    """The largest gap between two tails (Kolmogorov and Smirnov), and what chance would give."""
+    """The Kolmogorov-Smirnov distance of two survival functions, and what chance would give."""
 
     value: float
     by_chance: float
@@ -35,7 +36,7 @@ class Distance:
         return cls(float(np.abs(gaps[0]).max()), float(np.quantile(noise, 0.95)))
 
     @property
-    def is_clear(self) -> bool:
+    def is_significant(self) -> bool:
         return self.value > max(self.by_chance, LEAST_DISTANCE)
 
 
@@ -47,82 +48,84 @@ def prevalence_grid(least: float, most: float) -> np.ndarray:
 class Changes:
     """Tests whether a new prevalence alone explains the scores (after Roschewitz et al., 2025)."""
 
-    tails: Tails
+    survival: SurvivalFunctions
 
     @cached_property
     def best_prevalence(self) -> float:
-        """Of those that the user allows, the prevalence that explains the target's scores best."""
-        tails, (positives, negatives) = self.tails, (tail[0] for tail in self.tails.home)
-        tried = prevalence_grid(*tails.question.prevalence or ANY_PREVALENCE)[:, None]
-        gaps = tried * positives + (1 - tried) * negatives - tails.target[0]
+        """Returns the allowed prevalence that explains the target's scores best."""
+        tried = prevalence_grid(*self.survival.problem.prevalence or ANY_PREVALENCE)[:, None]
+        positives, negatives = (function[0] for function in self.survival.reference)
+        gaps = tried * positives + (1 - tried) * negatives - self.survival.target[0]
         return float(tried[np.abs(gaps).max(axis=1).argmin(), 0])
 
     @cached_property
     def unexplained(self) -> Distance:
-        return Distance.between(self.tails.target, self.tails.mixture(self.best_prevalence))
+        return Distance.between(self.survival.target, self.survival.mixture(self.best_prevalence))
 
     @cached_property
     def states(self) -> dict[str, State]:
-        is_drift = self.unexplained.is_clear or self._is_drift_forecast
+        is_drift = self.unexplained.is_significant or self._is_drift_forecast
         appearance: State = "changed" if is_drift else "unchanged"
-        if stated := self.tails.question.prevalence:
+        if stated := self.survival.problem.prevalence:
             return {"patients": self._patients(stated), "appearance": appearance}
         if appearance == "changed":
             return {"patients": "unknown", "appearance": appearance}
-        home = self.tails.mixture(self.tails.home_prevalence)
-        if not Distance.between(self.tails.target, home).is_clear:
+        reference = self.survival.mixture(self.survival.reference_prevalence)
+        if not Distance.between(self.survival.target, reference).is_significant:
             return {"patients": "unchanged", "appearance": "unchanged"}
         # A scanner that makes all images look sick is mistaken for a prevalence near 100%.
         is_usual = self.usual_range[0] <= self.best_prevalence <= self.usual_range[1]
-        if not (is_usual and Distance.between(self._drift_undone, home).is_clear):
+        if not (is_usual and Distance.between(self._drift_undone, reference).is_significant):
             return {"patients": "unknown", "appearance": "unknown"}
         return {"patients": "changed", "appearance": "unchanged"}
 
     @property
     def _is_drift_forecast(self) -> bool:
-        """Whether the counterfactuals move the scores of either class."""
-        pairs = zip(*self.tails.forecast, strict=True)
-        return any(Distance.between(*pair).is_clear for pair in pairs)
+        """Tests whether the counterfactuals move the scores of either class."""
+        pairs = zip(*self.survival.forecast, strict=True)
+        return any(Distance.between(*pair).is_significant for pair in pairs)
 
     @property
     def usual_range(self) -> tuple[float, float]:
-        least, most = expit(logit(self.tails.home_prevalence[0]) + np.log(USUAL_ODDS))
+        least, most = expit(logit(self.survival.reference_prevalence[0]) + np.log(USUAL_ODDS))
         return least, most
 
     @property
     def possible_range(self) -> tuple[float, float]:
-        """The usual prevalences, and any other that the scores speak for."""
+        """Spans the usual prevalences, and any other that the scores speak for."""
         (tried, misfits), (least, most) = self._misfits, self.usual_range
         inside = misfits[(least <= tried) & (tried <= most)].min(initial=1)
-        likely = [] if self.unexplained.is_clear else [self.best_prevalence]
-        likely += [tried[misfits.argmin()]] * int(inside > misfits.min() + LEAST_DISTANCE / 2)
+        likely = [] if self.unexplained.is_significant else [self.best_prevalence]
+        if inside > misfits.min() + LEAST_DISTANCE / 2:
+            likely.append(tried[misfits.argmin()])
         ends = [least, most, *expit(logit(likely)[:, None] + [-0.5, 0.5]).flat]
         return min(ends), max(ends)
 
     @property
     def _misfits(self) -> tuple[np.ndarray, np.ndarray]:
-        """Prevalences, and the distance that each leaves if all logits may have drifted too."""
-        tails, tried = self.tails, prevalence_grid(*ANY_PREVALENCE)
-        home, target = logits(tails.home_scores), np.sort(logits(tails.target_scores))
-        positive, (positives, negatives) = tails.question.positive, (t[0, 1:-1] for t in tails.home)
-        drifts = (
-            target.mean() - tried * home[positive].mean() - (1 - tried) * home[~positive].mean()
-        )
-        below = np.searchsorted(target, logits(tails.edges[1:-1]) + drifts[:, None]) / len(target)
+        """Returns prevalences, and the distance that each leaves if all logits may drift too."""
+        problem, tried = self.survival.problem, prevalence_grid(*ANY_PREVALENCE)
+        reference, target = logits(problem.reference_scores), np.sort(logits(problem.target_scores))
+        high, low = reference[problem.positive].mean(), reference[~problem.positive].mean()
+        drifts = target.mean() - tried * high - (1 - tried) * low
+        edges = logits(self.survival.edges[1:-1]) + drifts[:, None]
+        below = np.searchsorted(target, edges) / len(target)
+        positives, negatives = (function[0, 1:-1] for function in self.survival.reference)
         mixtures = np.outer(tried, positives) + np.outer(1 - tried, negatives)
         return tried, np.abs(1 - below - mixtures).max(axis=1)
 
     def _patients(self, stated: tuple[float, float]) -> State:
-        odds = logits(self.tails.home_prevalence)
-        reach = max(Z_95 * odds[1:].std(), LEAST_ODDS_CHANGE)
+        odds = logits(self.survival.reference_prevalence)
+        margin = max(Z_95 * odds[1:].std(), LEAST_ODDS_CHANGE)
         least, most = logit(stated) - odds[0]
-        if least > reach or most < -reach:
+        if least > margin or most < -margin:
             return "changed"
-        return "unchanged" if -reach <= least and most <= reach else "unknown"
+        return "unchanged" if -margin <= least and most <= margin else "unknown"
 
     @property
     def _drift_undone(self) -> Replicates:
-        """The target's tail, after its logits are given the mean and the spread of the home's."""
-        home, target = logits(self.tails.home_scores), logits(self.tails.target_scores)
-        scale = home.std() / (target.std() or 1)
-        return self.tails.of_target(expit(home.mean() + scale * (target - target.mean())))
+        """Returns the target's function, with logits of the reference's mean and spread."""
+        problem = self.survival.problem
+        reference, target = logits(problem.reference_scores), logits(problem.target_scores)
+        scale = reference.std() / (target.std() or 1)
+        return self.survival.of_target(expit(reference.mean() + scale * (target - target.mean())))

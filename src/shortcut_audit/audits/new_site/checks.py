@@ -7,17 +7,16 @@ import pandas as pd
 
 from shortcut_audit.audits.new_site.audit import NewSiteAudit
 from shortcut_audit.audits.new_site.config import Site
-from shortcut_audit.audits.new_site.question import RATES
-from shortcut_audit.audits.new_site.results import ESTIMATE, Results
-from shortcut_audit.audits.new_site.sentences import answer, label_advice, threshold_advice
-from shortcut_audit.audits.new_site.steps.labels import read_labels
+from shortcut_audit.audits.new_site.inputs import read_labels
+from shortcut_audit.audits.new_site.problem import RATES
+from shortcut_audit.audits.new_site.results import ESTIMATE, REFERENCE, Results
 from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.core.checks import AcceptanceRange, Check
 from shortcut_audit.core.errors import problems_in
 from shortcut_audit.core.findings import REAL, Finding, Unexamined, worst
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.results import AuditResult
-from shortcut_audit.core.wording import PLAIN, one, where
+from shortcut_audit.core.wording import PERCENT, PLAIN, estimate, number, one, rounded_up, where
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.samples import tasks_of
 
@@ -35,7 +34,7 @@ def evaluate(audit: NewSiteAudit, cohort: Cohort, results: Results) -> AuditResu
 
 def judged(results: Results, sites: Mapping[str, Site], limits: Limits) -> AuditResult:
     """Without any site, the results are those of a call from Python."""
-    findings, questions = list[Finding](), list[Unexamined]()
+    findings, unexamined = list[Finding](), list[Unexamined]()
     for _, facts in results.changes.iterrows():
         site = sites.get(facts["shift"])
         title, cause = (site.title, site.attribute) if site else ("the new site", None)
@@ -47,12 +46,12 @@ def judged(results: Results, sites: Mapping[str, Site], limits: Limits) -> Audit
         # Where most images have a label, the review measures the rates, and that overrides.
         if facts["labelled"] < facts["images"] / 2 or not facts["images"]:
             found.append(_forecast(facts, results.about(facts).summary, title, limits))
-            questions += (
-                replace(question, model=keys["model"], task=keys.get("task"))
-                for question in _open_questions(facts, title)
+            unexamined += (
+                replace(own, model=keys["model"], task=keys.get("task"))
+                for own in _unexamined(facts, title)
             )
         findings += (replace(finding, cause=cause).about(**keys) for finding in found)
-    return AuditResult.of(findings, questions)
+    return AuditResult.of(findings, unexamined)
 
 
 def _forecast(facts: pd.Series, summary: pd.DataFrame, title: str, limits: Limits) -> Finding:
@@ -76,8 +75,8 @@ def _forecast(facts: pd.Series, summary: pd.DataFrame, title: str, limits: Limit
     elif verdict == "pass" and not facts["has_labels"]:
         verdict, reason = "inconclusive", f"{reason} That is within the limits, but not measured."
     details["basis"] = REAL
-    advice_field = None if verdict == "pass" else advice
-    return FORECAST.finding(verdict, reason, title, details=details, advice=advice_field)
+    hint = None if verdict == "pass" else advice
+    return FORECAST.finding(verdict, reason, title, details=details, advice=hint)
 
 
 def _minima(facts: pd.Series, limits: Limits) -> dict[str, float]:
@@ -88,7 +87,7 @@ def _minima(facts: pd.Series, limits: Limits) -> dict[str, float]:
     return minima
 
 
-def _open_questions(facts: pd.Series, title: str) -> Iterator[Unexamined]:
+def _unexamined(facts: pd.Series, title: str) -> Iterator[Unexamined]:
     if pd.notna(facts["problem"]):
         return
     if (given := facts["counted"] + facts["left_out"]) and not facts["has_labels"]:
@@ -105,6 +104,53 @@ def _open_questions(facts: pd.Series, title: str) -> Iterator[Unexamined]:
     elif facts["prevalence"] == "unknown":
         what = f"The prevalence at {title} is unknown, so the estimate's range is wide."
         yield Unexamined(what, "Give a number or a range as `prevalence`.")
+
+
+def answer(facts: pd.Series, summary: pd.DataFrame) -> str:
+    """Says what rates to expect, from a row of `changes` and that class's summary."""
+    here, there = (where(summary, method=method) for method in (ESTIMATE, REFERENCE))
+    rates = [f"a {rate} of {estimate(one(here, metric=rate), PERCENT)}" for rate in RATES]
+    before = " and ".join(number(one(there, metric=rate)["value"], PERCENT) for rate in RATES)
+    opening = f"{facts['counted']:,} labels show" if facts["has_labels"] else "Expect"
+    expected = " and ".join(rates) + class_phrase(facts, "for")
+    return f"{opening} {expected}, against {before} on the reference."
+
+
+def class_phrase(facts: pd.Series, word: str) -> str:
+    is_plain = pd.notna(facts["threshold"]) and facts["class_name"] in ("1", "True")
+    return "" if is_plain else f" {word} “{facts['class_name']}”"
+
+
+def threshold_advice(summary: pd.DataFrame) -> str:
+    rows = where(summary, method=ESTIMATE, metric="restoring_threshold")
+    if rows.empty:
+        return ""
+    if pd.isna((row := rows.iloc[0])["value"]):
+        return "So many scores are tied that no threshold restores the operating point."
+    # Where the scores lie close together, the digits that matter come late.
+    room = min(row["high"] - row["value"], row["value"] - row["low"]) / 4
+    is_near = (abs(float(f"{row['value']:.{d}g}") - row["value"]) <= room for d in range(2, 17))
+    digits = next((d for d, near in enumerate(is_near, start=2) if near), 17)
+    return (
+        f"A threshold of {estimate(row, f'.{digits}g')} in place of "
+        f"{row['threshold']:.{max(digits, 3)}g} restores the operating point there, as far as the "
+        "ranking has held."
+    )
+
+
+def label_advice(facts: pd.Series) -> str:
+    needed, points = rounded_up(facts["needed"]), f"{100 * facts['width']:.2g} points"
+    if facts["needed"] > facts["images"]:
+        return (
+            f"Label all {facts['images']:,} images. Intervals that are {points} wide need about "
+            f"{needed:,} labels, so collect more images too."
+        )
+    if facts["has_labels"] and facts["counted"] >= facts["needed"]:
+        return "For narrower intervals, lower `width` and label more of the worklist."
+    return (
+        f"Label the first {min(needed, facts['images']):,} images of the worklist, for intervals "
+        f"that are about {points} wide."
+    )
 
 
 def problems(audit: NewSiteAudit, cohort: Cohort) -> list[str]:

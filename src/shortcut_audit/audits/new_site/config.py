@@ -13,7 +13,7 @@ from shortcut_audit.core.settings import Name, Settings
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.core.text import fold, value_key
 
-WORKLIST = "worklist.csv"
+# A prevalence that is given as one of these words is unknown.
 UNKNOWN = ("unknown", "none")
 
 
@@ -76,7 +76,7 @@ class NewSite(Expectation):
 
     @model_validator(mode="after")
     def _is_a_copy(self) -> Self:
-        if self.labels and self.labels.parts[-2:] == ("new_site", WORKLIST):
+        if self.labels and self.labels.parts[-2:] == ("new_site", "worklist.csv"):
             raise ValueError(
                 "`labels` names the worklist itself, which a run overwrites. Copy it to a folder "
                 "outside the results, and name the copy."
@@ -90,7 +90,7 @@ class NewSite(Expectation):
 
 
 class Site(Settings):
-    """Where a model is to be used. Without a `source`, all other images are the reference."""
+    """A place where a model is to be used. Without a `source`, the reference is all the rest."""
 
     key: Name
     attribute: str
@@ -104,5 +104,5 @@ class Site(Settings):
 
     @property
     def names(self) -> list[str]:
-        """What `prevalence_at` may call the site. A pooled target has only its shift's name."""
-        return [self.key, *self.target * (len(self.target) == 1)]
+        """Lists the site's names for `prevalence_at`. A pooled target has only its shift's."""
+        return [self.key, *self.target] if len(self.target) == 1 else [self.key]

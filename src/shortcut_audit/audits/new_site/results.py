@@ -1,10 +1,11 @@
-"""What the estimate for a new site gives, from a study or from Python."""
+"""The tables of the estimate for a new site, from a study or from Python."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import pandas as pd
 
+from shortcut_audit.core.storage import Stored
 from shortcut_audit.core.summaries import ESTIMATE_COLUMNS, Row
 
 KEYS = dict.fromkeys(["model", "shift", "task", "class_name"], "str") | {"threshold": "float64"}
@@ -18,13 +19,15 @@ COLUMNS = {
     "worklist": {"order": "int64", "sample_id": "object", "score": "float64", "stratum": "int64"},
     "histogram": dict.fromkeys(["score", "expected", "observed"], "float64"),
 }
-ESTIMATE, HOME, MEASURED, WITHOUT_LABELS = "estimate", "home", "measured", "without_labels"
+# These are values of the summary's `method`, beside the names of the baselines.
+ESTIMATE = "estimate"
+REFERENCE = "home"
+MEASURED = "measured"
+WITHOUT_LABELS = "without_labels"
 
 
 @dataclass(frozen=True)
-class Results:
-    """Each table is named after its file."""
-
+class Results(Stored):
     summary: pd.DataFrame
     changes: pd.DataFrame
     worklist: pd.DataFrame
@@ -41,13 +44,9 @@ class Results:
     @classmethod
     def joined(cls, parts: Iterable["Results"]) -> "Results":
         listed = [*parts] or [cls.of({})]
-        return cls(*(pd.concat([getattr(p, n) for p in listed], ignore_index=True) for n in TABLES))
+        return cls(*(pd.concat([vars(p)[n] for p in listed], ignore_index=True) for n in COLUMNS))
 
-    def about(self, question: pd.Series) -> "Results":
-        """The rows of the class that a row of `changes` is about."""
-        keys = question[list(KEYS)].dropna()
-        tables = (getattr(self, name) for name in TABLES)
-        return Results(*(table[(table[keys.index] == keys).all(axis=1)] for table in tables))
-
-
-TABLES = [field.name for field in fields(Results)]
+    def about(self, facts: pd.Series) -> "Results":
+        """Returns the rows of the class that a row of `changes` is about."""
+        keys = facts[list(KEYS)].dropna()
+        return Results(*(t[(t[keys.index] == keys).all(axis=1)] for t in vars(self).values()))

@@ -6,36 +6,36 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.new_site.audit import NewSiteAudit
-from shortcut_audit.audits.new_site.config import Site
-from shortcut_audit.audits.new_site.results import (
-    ESTIMATE,
-    HOME,
-    MEASURED,
-    WITHOUT_LABELS,
-    Results,
-)
-from shortcut_audit.audits.new_site.sentences import (
+from shortcut_audit.audits.new_site.checks import (
     answer,
-    basis,
+    class_phrase,
     label_advice,
     threshold_advice,
-    what_changed,
+)
+from shortcut_audit.audits.new_site.config import Site
+from shortcut_audit.audits.new_site.problem import SATURATED
+from shortcut_audit.audits.new_site.results import (
+    ESTIMATE,
+    MEASURED,
+    REFERENCE,
+    WITHOUT_LABELS,
+    Results,
 )
 from shortcut_audit.audits.protocol import Context, Sections
 from shortcut_audit.core.blocks import Block, Details, Heading, Plot, Section, Table, Text
 from shortcut_audit.core.pictures import COLOURS, panels, plot
-from shortcut_audit.core.wording import PERCENT, estimate, where
+from shortcut_audit.core.wording import PERCENT, estimate, number, one, where
 
 METHOD = (
     "The share of images that the model flags at a new site needs no label. Given the prevalence, "
-    "the ROC curve at home divides that share into true and false alarms. The range allows for "
+    "the reference's ROC curve divides that share into true and false alarms. The range allows for "
     "sampling error, for the prevalence if that is uncertain, and for a ranking that is worse or "
-    "better than at home. It is meant to hold the truth nine times in ten. Scores cannot show a "
-    "loss of ranking. Counterfactuals can, and are used where they passed their checks. Only "
-    "labels measure the rates."
+    "better than on the reference. It is meant to hold the truth nine times in ten. Scores cannot "
+    "show a loss of ranking. Counterfactuals can, and are used where they passed their checks. "
+    "Only labels measure the rates."
 )
 METHODS = {
-    HOME: "At home",
+    REFERENCE: "Reference",
     ESTIMATE: "Our estimate",
     WITHOUT_LABELS: "Our estimate without the labels",
     MEASURED: "Measured with the dataset's labels",
@@ -43,10 +43,28 @@ METHODS = {
     "cbpe": "Baseline: calibrated confidence (CBPE)",
     "cm_atc": "Baseline: thresholded confidence (CM-ATC)",
     "alignment": "Baseline: alignment",
-    "alignment_at_home": "Baseline: alignment at the home's prevalence",
+    "alignment_at_home": "Baseline: alignment at the reference's prevalence",
 }
-METRICS = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV"}
-METRICS |= {"flagged": "Flagged"}
+METRICS = {
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "ppv": "PPV",
+    "flagged": "Flagged",
+}
+NOTHING = "The scores show no change, neither in the patients nor in the images' appearance."
+APPEARANCE = "the model scores the same classes differently, as after a change of appearance"
+# The keys are the states of the patients and of the appearance.
+CHANGES = {
+    ("unchanged", "unchanged"): NOTHING,
+    ("changed", "unchanged"): "The patients have changed: a new prevalence explains the scores.",
+    ("unknown", "unchanged"): "A prevalence within the given range explains the scores.",
+    ("unchanged", "changed"): f"The prevalence is as in the reference, but {APPEARANCE}.",
+    ("changed", "changed"): f"The prevalence has changed, and {APPEARANCE}.",
+    ("unknown", "changed"): f"The prevalence may have changed, and {APPEARANCE}.",
+    ("unknown", "unknown"): (
+        "The scores have moved, and other patients explain that as well as another appearance does."
+    ),
+}
 ALL_LABELLED = "Every site has labels, so its rates are measured and nothing is estimated."
 
 
@@ -75,12 +93,12 @@ def new_site_section(results: Results, sites: Mapping[str, Site]) -> Section:
 def _brief(facts: pd.Series, summary: pd.DataFrame) -> str:
     if facts["labelled"] < facts["images"] / 2:
         return answer(facts, summary)
-    return f"It has labels, which decide. {what_changed(facts)}"
+    return f"It has labels, which decide. {_what_changed(facts)}"
 
 
 def _blocks(facts: pd.Series, own: Results) -> Iterator[Block]:
     yield _scores(own)
-    yield Text(f"{basis(facts, own.summary)} {what_changed(facts)}")
+    yield Text(f"{_basis(facts, own.summary)} {_what_changed(facts)}")
     if facts["appearance"] != "unchanged" and (advice := threshold_advice(own.summary)):
         yield Text(advice)
     if facts["labelled"] < facts["images"] / 2:
@@ -94,14 +112,44 @@ def _blocks(facts: pd.Series, own: Results) -> Iterator[Block]:
     yield Table(caption, ["Method", *METRICS.values()], rows)
 
 
+def _what_changed(facts: pd.Series) -> str:
+    return CHANGES[facts["patients"], facts["appearance"]]
+
+
+def _basis(facts: pd.Series, summary: pd.DataFrame) -> str:
+    here = where(summary, method=ESTIMATE)
+    share, flagged = (one(here, metric=metric) for metric in ("prevalence", "flagged"))
+    value, low, high = (f"{100 * share[end]:.2g}%" for end in ("value", "low", "high"))
+    what = f"prevalence{class_phrase(facts, 'of')}"
+    prevalence = {
+        "number": f"The {what} is given as {value}.",
+        "range": f"The {what} is given as {low} to {high}.",
+        "unknown": f"The {what} is unknown, so the ranges allow for {low} to {high}.",
+    }[facts["prevalence"]]
+    if facts["has_labels"]:
+        prevalence = f"The labels put the {what} at {value} ({low} to {high})."
+    before = number(one(summary, method=REFERENCE, metric="flagged")["value"], PERCENT)
+    sentences = [
+        f"The model flags {number(flagged['value'], PERCENT)} of the {facts['images']:,} images, "
+        f"against {before} on the reference.",
+        prevalence,
+    ]
+    if facts["has_forecast"] and not facts["has_labels"]:
+        change = estimate(one(here, metric="auc_change"), "+z.2f")
+        sentences.append(f"Counterfactuals that passed their checks change the AUC by {change}.")
+    return " ".join(sentences)
+
+
 def _scores(own: Results) -> Plot:
     figure, (axes,) = panels(1, height=2.4)
     bins, threshold = own.histogram, own.changes["threshold"].fillna(0.5).iloc[0]
     axes.fill_between(
-        bins["score"], bins["expected"], step="mid", color="lightgrey", label="At home"
+        bins["score"], bins["expected"], step="mid", color="lightgrey", label="Reference"
     )
     axes.step(bins["score"], bins["observed"], where="mid", label="At the new site")
-    axes.axvline(np.clip(threshold, 1e-7, 1 - 1e-7), color="black", lw=1, label="Threshold")
+    axes.axvline(
+        np.clip(threshold, SATURATED, 1 - SATURATED), color="black", lw=1, label="Threshold"
+    )
     for value in where(own.summary, metric="restoring_threshold")["value"].dropna():
         axes.axvline(value, color=COLOURS[1], ls="--", label="Restoring threshold")
     axes.set_xscale("logit")
@@ -109,7 +157,7 @@ def _scores(own: Results) -> Plot:
     axes.minorticks_off()
     axes.set(xlabel="Score", ylabel="Share of the images", ylim=0)
     figure.legend(loc="outside upper center", ncols=4)
-    return plot(figure, "The model's scores. Those at home are weighted to the site's prevalence.")
+    return plot(figure, "The model's scores. The reference is weighted to the site's prevalence.")
 
 
 SECTIONS = Sections(section)

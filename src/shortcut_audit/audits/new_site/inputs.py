@@ -1,0 +1,134 @@
+"""Gathers what the estimate needs from a study: images, scores and the worklist's labels."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from shortcut_audit.audits.new_site.config import Site
+from shortcut_audit.audits.new_site.problem import Domain, DomainShift
+from shortcut_audit.core.errors import AuditError, listing
+from shortcut_audit.core.metrics import Integers
+from shortcut_audit.core.tables import FORMULA_GUARD
+from shortcut_audit.core.tasks import Task
+from shortcut_audit.core.text import value_key
+from shortcut_audit.data.matching import positions_of
+from shortcut_audit.data.samples import (
+    attribute,
+    each_task,
+    for_task,
+    has_label,
+    spelled_as_in,
+    task_names,
+    tasks_of,
+    tested,
+)
+from shortcut_audit.data.scores import task_probabilities
+from shortcut_audit.data.tables.columns import column, has_column, keys_of, places
+from shortcut_audit.data.tables.reading import read_metadata
+
+# The file of returned labels has these columns.
+LABEL = "label"
+PATH = "path"
+# In `dataset.classes`, this stands for every label that is not listed.
+ANY_OTHER = "*"
+
+
+def domains(samples: pd.DataFrame, site: Site) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Returns the reference and the target, without the patients that a model here trained on."""
+    values = attribute(samples, site.attribute)
+    is_target = values.isin(spelled_as_in(values, site.target))
+    is_source = values.isin(spelled_as_in(values, site.source)) if site.source else ~is_target
+    is_seen = samples["group_id"].isin(
+        samples["group_id"][has_label(samples) & (samples["split"] != "test")]
+    )
+    return tested(samples[is_source]), samples[is_target & ~is_seen]
+
+
+def scored_rows(samples: pd.DataFrame, site: Site) -> pd.DataFrame:
+    """Returns the images that the estimate needs scores of, if the site needs an estimate."""
+    reference, target = domains(samples, site)
+    is_needed = any(_needs_estimate(target, site, task) for task in each_task(samples))
+    return pd.concat([reference, target]) if is_needed else samples.head(0)
+
+
+def domain_shifts(
+    samples: pd.DataFrame,
+    site: Site,
+    tasks: Sequence[Task],
+    predictions: pd.DataFrame,
+    forecast: Sequence[pd.DataFrame],
+    returned: Mapping[str | None, pd.Series],
+) -> Iterator[DomainShift]:
+    """Yields a shift for each task that needs an estimate. `returned` has the worklist's labels."""
+    reference, target = domains(samples, site)
+    for task in (task for task in tasks if _needs_estimate(target, site, task.name)):
+        labels = for_task(samples, task.name)["label"]
+        labelled = reference[labels[reference.index].notna()]
+        yield DomainShift(
+            task,
+            _domain(labelled, predictions, task, labels),
+            _domain(target, predictions, task, returned[task.name]),
+            [task_probabilities(table, labelled, task.name) for table in forecast],
+            _numbers(labels, target),
+        )
+
+
+def _needs_estimate(target: pd.DataFrame, site: Site, task: str | None) -> bool:
+    return site.even_if_labelled or for_task(target, task)["label"].isna().any()
+
+
+def _domain(rows: pd.DataFrame, predictions: pd.DataFrame, task: Task, labels: pd.Series) -> Domain:
+    groups = pd.factorize(rows["group_id"], sort=True)[0]
+    probabilities = task_probabilities(predictions, rows, task.name)
+    return Domain(pd.Index(rows["sample_id"]), groups, _numbers(labels, rows), probabilities)
+
+
+def _numbers(labels: pd.Series, rows: pd.DataFrame) -> Integers:
+    return labels.reindex(rows.index).fillna(-1).to_numpy(np.intp)
+
+
+def read_labels(
+    file: Path | None, samples: pd.DataFrame, class_of: Mapping[str, str]
+) -> dict[str | None, pd.Series]:
+    """Maps each task to its labels."""
+    tasks, names = tasks_of(samples, None), task_names(samples) or [LABEL]
+    if not file:
+        return {task.name: pd.Series(dtype=float) for task in tasks}
+    table = read_metadata(file.expanduser(), [PATH, *names])
+    try:
+        labels = {t.name: _of_task(table, file, samples, t, class_of) for t in tasks}
+    except AuditError as error:
+        raise AuditError(f"{file}: {error}") from error
+    if all(own.empty for own in labels.values()):
+        raise AuditError(f"{file} has no label. Write them into the column {listing(names)}.")
+    return labels
+
+
+def _of_task(
+    table: pd.DataFrame, file: Path, samples: pd.DataFrame, task: Task, class_of: Mapping[str, str]
+) -> pd.Series:
+    """Returns class numbers under the samples' index. `class_of` maps the dataset's labels."""
+    if task.name and not has_column(table, task.name):
+        return pd.Series(dtype=float)
+    cells = column(table, task.name or LABEL)
+    cells = cells[cells != ""]
+    paths = column(table, PATH)[cells.index].str.removeprefix(FORMULA_GUARD)
+    rows = pd.Series(positions_of(paths, samples["path"], file, names_suffice=True), cells.index)
+    if (rows < 0).any():
+        raise AuditError(
+            f"{places(paths[rows < 0])}: no sample has this path. Keep the worklist's."
+        )
+    names = {label: name for label, name in class_of.items() if label != ANY_OTHER}
+    names |= {name: name for name in task.classes}
+    numbers = {value_key(label): task.classes.index(name) for label, name in names.items()}
+    labels = keys_of(cells).map(numbers)
+    if labels.isna().any():
+        raise AuditError(
+            f"{places(cells[labels.isna()])}: this is no class. Write one of "
+            f"{listing(task.classes)}, or leave the cell empty."
+        )
+    if (differs := labels.groupby(rows).transform("nunique") > 1).any():
+        raise AuditError(f"{places(paths[differs])}: one image has different labels. Keep one.")
+    return labels.groupby(rows).first()
