@@ -7,7 +7,7 @@ All on one thread. The largest zoo needs about 8 GB of memory and 1.3 GB of disk
 
 import os
 
-from shortcut_audit.audits.oodselect.files.zoos import write_zoo
+from shortcut_audit.audits.oodselect.splits import MODEL_SPLITS
 
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
@@ -23,11 +23,10 @@ import torch
 from measuring import seconds, tell
 
 from shortcut_audit.api import read_table
-from shortcut_audit.audits.oodselect.config import Search
-from shortcut_audit.audits.oodselect.objective import Models
-from shortcut_audit.audits.oodselect.parts import PART_CYCLE, PARTS
-from shortcut_audit.audits.oodselect.sizes import Quotas
-from shortcut_audit.audits.oodselect.tuning import tuned_scores
+from shortcut_audit.audits.oodselect.config import SearchSettings
+from shortcut_audit.audits.oodselect.objective import Correctness
+from shortcut_audit.audits.oodselect.solver import Quotas, tuned_scores
+from shortcut_audit.audits.oodselect.splits import SPLIT_CYCLE
 from shortcut_audit.audits.oodselect.zoo import Zoo
 
 RUNS, CHECKPOINTS, SAMPLES, TRAITS = 450, 4, 70_000, 12
@@ -55,7 +54,7 @@ def simulated_zoo(samples):
     ease, correct = random.normal(0.5, 1, samples), np.empty((len(run), samples), bool)
     for row, own in zip(correct, traits.astype(np.float32), strict=True):
         row[:] = own @ loadings + ease > random.standard_normal(samples, np.float32)
-    parts = np.array(PART_CYCLE)[run % len(PART_CYCLE)]
+    parts = np.array(SPLIT_CYCLE)[run % len(SPLIT_CYCLE)]
     models = pd.DataFrame({"run_id": run, "id_accuracy": accuracy, "split": parts})
     ids = pd.DataFrame({"sample_id": [f"s{n}" for n in range(samples)]})
     return Zoo(correct, models, ids.assign(label=random.integers(2, size=samples)))
@@ -95,11 +94,11 @@ def autograd_trial(fit, tune, size):
 
 def speed(folder):
     zoo, sizes = simulated_zoo(SAMPLES), (SHARES * SAMPLES).astype(int)
-    write_zoo(zoo, folder / "zoo")
+    zoo.save(folder / "zoo")
     ours, memory, r = selected(folder / "zoo", sizes, folder / "out")
     fit, tune, test = (
-        Models(zoo.correct[own.index], own["id_accuracy"].to_numpy().copy())
-        for own in (zoo.models[zoo.models["split"] == part] for part in PARTS)
+        Correctness(zoo.correct[own.index], own["id_accuracy"].to_numpy().copy())
+        for own in (zoo.models[zoo.models["split"] == part] for part in MODEL_SPLITS)
     )
     compared, start = sizes[[3, 5]], time.process_time()
     subsets = np.concatenate([autograd_trial(fit, tune, size) for size in compared])
@@ -108,11 +107,10 @@ def speed(folder):
     for size, other in zip(compared, test.correlation_on(subsets), strict=True):
         print(f"r at size {size:,}: {r[size]:.3f}, and {other:.3f} after one autograd trial")
 
-    print(
-        f"The search takes {seconds(tuned_scores, fit, tune, Quotas.of(sizes), Search(), 0):.1f} s"
-    )
+    searching = seconds(tuned_scores, fit, tune, Quotas.of(sizes), SearchSettings(), 0)
+    print(f"The search takes {searching:.1f} s")
 
-    write_zoo(simulated_zoo(10 * SAMPLES), folder / "zoo")
+    simulated_zoo(10 * SAMPLES).save(folder / "zoo")
     larger = selected(folder / "zoo", 10 * sizes, folder / "out")[0]
     return [
         tell("Peak memory in MB", memory, most=1000),

@@ -11,7 +11,7 @@ from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 
-from shortcut_audit.audits.oodselect.parts import PART_CYCLE
+from shortcut_audit.audits.oodselect.splits import SPLIT_CYCLE
 from shortcut_audit.audits.oodselect.zoo import Zoo
 from shortcut_audit.core.workspace import Workspace
 from shortcut_audit.data.config.dataset import Pixels, Source
@@ -139,7 +139,7 @@ def planted_zoo(inverse=60, runs=300):
         {
             "run_id": [f"run{number}" for number in numbers],
             "family": np.array(list("abc"))[numbers % 3],
-            "split": np.array(PART_CYCLE)[numbers % len(PART_CYCLE)],
+            "split": np.array(SPLIT_CYCLE)[numbers % len(SPLIT_CYCLE)],
             "id_accuracy": 0.75 + 0.15 * skill[:, 0],
         }
     )

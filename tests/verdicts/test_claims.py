@@ -11,24 +11,23 @@ from scipy.special import expit, softmax
 
 from shortcut_audit.api import audit_predictions
 from shortcut_audit.audits.oodselect.checks import selection_finding
-from shortcut_audit.audits.oodselect.config import Search
-from shortcut_audit.audits.oodselect.files.zoos import read_zoo
-from shortcut_audit.audits.oodselect.parts import PART_CYCLE
+from shortcut_audit.audits.oodselect.config import SearchSettings
 from shortcut_audit.audits.oodselect.selection import select
-from shortcut_audit.audits.oodselect.zoo import HeldOut, Zoo
+from shortcut_audit.audits.oodselect.splits import SPLIT_CYCLE
+from shortcut_audit.audits.oodselect.zoo import Zoo
 from shortcut_audit.audits.review.edits import Counterfactuals, Interventions
 
 RUNS = 200
-SEARCH = Search(sizes=[40], permutations=0, trials=1)
+SEARCH = SearchSettings(sizes=[40], permutations=0, trials=1)
 
 
 def zoo_of(chance, labels, random):
     """`chance` is models x samples. The first 600 are the source's, and the rest the target's."""
     correct, samples = random.random(chance.shape) < chance, samples_table(labels)
-    runs = {"run_id": np.arange(RUNS).astype(str), "split": np.resize(PART_CYCLE, RUNS)}
+    runs = {"run_id": np.arange(RUNS).astype(str), "split": np.resize(SPLIT_CYCLE, RUNS)}
     models = pd.DataFrame(runs).assign(id_accuracy=correct[:, :600].mean(axis=1))
-    source = HeldOut(correct[:, :600], samples[:600])
-    return Zoo(correct[:, 600:], models, samples[600:].reset_index(drop=True), source=source)
+    source = {"source_correct": correct[:, :600], "source_samples": samples[:600]}
+    return Zoo(correct[:, 600:], models, samples[600:].reset_index(drop=True), **source)
 
 
 def inverse_zoo(at_source, at_target, seed):
@@ -53,15 +52,16 @@ def test_a_shift_is_blamed_only_for_what_exceeds_the_search_on_the_source(seed, 
 @pytest.mark.parametrize("seed", range(3))
 def test_real_models_without_a_shift_have_an_inverse_line_that_blames_nothing(real_data, seed):
     """The images of one clinic are dealt at random into a source and a target."""
-    zoo = read_zoo(real_data / "zoo-ham10000")
+    zoo = Zoo.load(real_data / "zoo-ham10000")
     here = np.random.default_rng(seed).random(len(zoo.samples)) < 2 / 3
     source, target = (
-        HeldOut(zoo.correct[:, own], zoo.samples[own].reset_index(drop=True))
+        Zoo(zoo.correct[:, own], zoo.models, zoo.samples[own].reset_index(drop=True))
         for own in (here, ~here)
     )
     models = zoo.models.assign(id_accuracy=source.correct.mean(axis=1))
-    search = Search(sizes=[75], permutations=0, trials=1, keep_class_shares=bool(seed))
-    selection = select(Zoo(target.correct, models, target.samples, source=source), search, seed)
+    search = SearchSettings(sizes=[75], permutations=0, trials=1, keep_class_shares=bool(seed))
+    zoo = Zoo(target.correct, models, target.samples, None, source.correct, source.samples)
+    selection = select(zoo, search, seed)
     found = selection_finding(selection, "images")
     assert found.verdict != "fail"
     assert "not clearly more than without a shift" in found.reason or "class effect" in found.reason

@@ -5,11 +5,10 @@ from helpers import ENCODER, PROPOSER, write_dataset
 from PIL import Image
 
 from shortcut_audit.api import AuditError, load_study, read_table
-from shortcut_audit.audits.oodselect.config import Proposal
-from shortcut_audit.audits.oodselect.files.predictions import import_zoo
-from shortcut_audit.audits.oodselect.files.zoos import read_zoo
-from shortcut_audit.audits.oodselect.steps import propose_differences, rank_differences
-from shortcut_audit.core.tables import write_table
+from shortcut_audit.audits.oodselect.config import Proposal, Ranking
+from shortcut_audit.audits.oodselect.standalone import import_zoo
+from shortcut_audit.audits.oodselect.steps.networks import propose_differences, rank_differences
+from shortcut_audit.audits.oodselect.zoo import Zoo
 from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.pipeline.steps.models import fetch_model
 
@@ -18,12 +17,12 @@ SHIFT, SMOKE = "scanner-A-to-B", "config/studies/smoke.yaml"
 
 def test_a_zoo_grows_without_training_what_it_has(finished):
     folder = finished.folder / "results/smoke/oodselect" / SHIFT
-    before = read_zoo(folder / "zoo")
+    before = Zoo.load(folder / "zoo")
     finished.edit(
         SMOKE, "runs: 15,", "networks: [{mode: transfer}, {width: 4}, {width: 8}], runs: 15,"
     )
     assert {"train_heads", "train_zoo"} & finished.rules("zoo_predictions") == {"train_heads"}
-    after = read_zoo(folder / "zoo")
+    after = Zoo.load(folder / "zoo")
     assert after.models["mode"].tolist() == ["transfer"] * 30 + ["finetune"] * 60
     np.testing.assert_array_equal(after.correct[30:], before.correct)
 
@@ -100,7 +99,7 @@ def test_texts_go_from_a_table_to_a_report_and_audits_of_images_refuse_them(proj
     assert read_table(results / "excluded.parquet").to_numpy().tolist() == [["row_243", "no text"]]
     assert len(read_table(results / "checks/duplicates.parquet")) == 1
     for forum in "xy":
-        zoo = read_zoo(results / f"oodselect/forum-{forum}/zoo")
+        zoo = Zoo.load(results / f"oodselect/forum-{forum}/zoo")
         assert set(zoo.samples["forum"]) == {forum}
         assert zoo.correct.mean() > 0.65
     page = (results / "report.html").read_text()
@@ -122,25 +121,22 @@ def test_real_models_caption_propose_and_rank_a_planted_colour_cast_first(tmp_pa
         Image.fromarray(np.uint8(grey * ([0.6, 1, 0.6] if tinted else [1] * 3))).save(
             tmp_path / path
         )
-    files = {name: tmp_path / f"{name}.parquet" for name in ("compared", "captions", "proposals")}
-    write_table(rows, files["compared"])
     captioner, proposer, ranker = (tmp_path / f"{role}.txt" for role in "cpr")
     fetch_model.main("HuggingFaceTB/SmolVLM-256M-Instruct", captioner)
     fetch_model.main(PROPOSER, proposer)
     fetch_model.main("google/siglip-base-patch16-224", ranker)
     shared = (source, Pixels(image_size=224), 0, "cpu")
-    propose_differences.main(
-        Proposal(captions=2, proposals=3), *shared, captioner, proposer, **files
-    )
-    captions, proposals = (read_table(files[name]) for name in ("captions", "proposals"))
+    proposal = Proposal(captions=2, proposals=3)
+    proposed = propose_differences(proposal, *shared, captioner, proposer, rows)
+    captions, proposals = proposed.captions, proposed.proposals
     assert captions["caption"].str.contains("green").tolist() == captions["selected"].tolist()
     assert 1 <= len(proposals) <= 3
 
     colours = [f"an image with a {colour} tint" for colour in ("red", "blue", "green", "yellow")]
     phrases = [*colours, "a black and white image", "a ruler", "a sharp image", "dark hair"]
-    ranked = tmp_path / "differences.parquet"
-    rank_differences.main("s", phrases, 50, *shared, ranker, differences=ranked, **files)
-    table = read_table(ranked)
+    table = rank_differences(
+        "s", Ranking(phrases=phrases, tested=50), *shared, ranker, rows, proposed
+    )
     assert set(table["phrase"]) == {*phrases, *proposals["phrase"]}
     assert set(table["n"]) == {10}
     own = table[table["origin"] == "study"]

@@ -13,8 +13,8 @@ import pytest
 import torch
 
 from shortcut_audit.api import load_classifier, read_table
-from shortcut_audit.audits.oodselect.config import Search
-from shortcut_audit.audits.oodselect.files.standalone import select_in
+from shortcut_audit.audits.oodselect.config import SearchSettings
+from shortcut_audit.audits.oodselect.standalone import select_in
 from shortcut_audit.core.files import sha256
 from shortcut_audit.generators.config import InferenceSettings
 from shortcut_audit.generators.learned import Generator
@@ -51,7 +51,7 @@ def test_a_generator_gives_the_counterfactuals_that_were_stored(kind):
 
 
 def test_a_zoo_gives_the_correlation_that_was_stored(tmp_path):
-    search = Search(trials=1, permutations=0)
+    search = SearchSettings(trials=1, permutations=0)
     found = select_in(STORED / "oodselect/scanner-A-to-B/zoo", tmp_path, search).summary
     ours, stored = (
         own.query("method == 'all' and metric == 'pearson'")["value"].tolist()

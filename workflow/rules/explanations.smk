@@ -1,15 +1,12 @@
 # Classifiers steer a diffusion model towards other classes, and oracles judge what it draws.
+from shortcut_audit.audits.explanations.config import CaseSelection
 from shortcut_audit.models.config import ModelConfig
 
 EXPLANATIONS = study.audit("explanations")
 PLAN = EXPLANATIONS.plan
 SAMPLER_RUNS = {run.key: run for run in PLAN.runs}
-PLANTED_MARKERS = [EXPLANATIONS.marker] if EXPLANATIONS.marker else []
-PLANTING = {
-    "marker": EXPLANATIONS.marker,
-    "marked_class": study.shortcut.marked_class,
-    "watching": marker_hashes(PLANTED_MARKERS),
-}
+MARKER_HASHES = marker_hashes([EXPLANATIONS.marker] if EXPLANATIONS.marker else [])
+PLANTING = {"marker": EXPLANATIONS.marker, "marked_class": study.shortcut.marked_class}
 # The networks that are trained for this audit alone: the guide of the cone, and the oracles.
 ORACLES = {oracle.name: oracle for oracle in EXPLANATIONS.settings.trained_oracles}
 BYSTANDERS = {"guide": EXPLANATIONS.settings.guide} | {
@@ -30,21 +27,32 @@ SUBJECT_CHECKPOINTS = {
 }
 PIXELS = {key: images_for((ORACLES | MODELS)[key.model]) for key in PLAN.runs_by_classifier}
 # A run is steered by its subject and, with a cone, by the guide. An unguided run has neither.
+STEERING = {
+    key: [] if not run.subject else [run.subject, "guide"] if run.switches.cone else [run.subject]
+    for key, run in SAMPLER_RUNS.items()
+}
 STEERING_CHECKPOINTS, STEERING_IMAGES = (
-    {
-        key: [of_subjects[run.subject], *[of_guide] * run.cell.cone] if run.subject else []
-        for key, run in SAMPLER_RUNS.items()
-    }
-    for of_subjects, of_guide in (
-        (SUBJECT_CHECKPOINTS, BYSTANDER.format(bystander="guide")),
-        (PIXELS, images_for(BYSTANDERS["guide"])),
+    {key: [files[network] for network in networks] for key, networks in STEERING.items()}
+    for files in (
+        SUBJECT_CHECKPOINTS | {"guide": BYSTANDER.format(bystander="guide")},
+        PIXELS | {"guide": images_for(BYSTANDERS["guide"])},
     )
 )
 DIFFUSION = (
     hub_note(EXPLANATIONS.settings.diffusion.pretrained) or "<study>/models/diffusion.safetensors"
 )
-EXPLAINED = expand("<study>/explanations/generated/{run}.npy", run=SAMPLER_RUNS)
+REAL_IMAGES = parts(
+    "real",
+    samples="<study>/samples.parquet",
+    images="<study>/images.npy",
+    cases="<study>/explanations/cases.parquet",
+)
+EXPLAINED = {run: f"<study>/explanations/generated/{run}.npy" for run in SAMPLER_RUNS}
 PERCEIVED = "<study>/explanations/features/{network}"
+EMBEDDED, MEASURED = (
+    {network: PERCEIVED.format(network=network) for network in networks}
+    for networks in ([*FEATURES, *standard_names("inception")], standard_names("lpips"))
+)
 
 
 use rule _training as train_diffusion with:
@@ -63,7 +71,7 @@ use rule _training as train_diffusion with:
             marker=EXPLANATIONS.marker,
             seed=seed_for(study.seed, "diffusion"),
             device=study.device,
-            watching=marker_hashes(PLANTED_MARKERS),
+            watching=MARKER_HASHES,
         ),
 
 
@@ -102,20 +110,16 @@ use rule _inference as choose_cases with:
     params:
         job=job(
             "explanations.choose_cases",
-            pairs=EXPLANATIONS.settings.pairs,
-            count=EXPLANATIONS.settings.images,
-            draws=EXPLANATIONS.settings.draws,
-            split=EXPLANATIONS.settings.split,
+            settings=EXPLANATIONS.settings.part(CaseSelection),
             device=study.device,
+            watching=MARKER_HASHES,
             **PLANTING,
         ),
 
 
 use rule _training as explain with:
     input:
-        samples="<study>/samples.parquet",
-        images="<study>/images.npy",
-        cases=rules.choose_cases.output.cases,
+        **REAL_IMAGES,
         diffusion=DIFFUSION,
         checkpoints=per("run", of=STEERING_CHECKPOINTS),
         network_images=per("run", of=STEERING_IMAGES),
@@ -132,16 +136,15 @@ use rule _training as explain with:
             sampling=EXPLANATIONS.settings.sampling,
             seed=study.seed,
             device=study.device,
-            **PLANTING,
+            real=PLANTING,
+            watching=MARKER_HASHES,
         ),
 
 
 use rule _inference as read_explanations with:
     input:
-        samples="<study>/samples.parquet",
-        images="<study>/images.npy",
-        cases=rules.choose_cases.output.cases,
-        generated=EXPLAINED,
+        **REAL_IMAGES,
+        **parts("generated", **EXPLAINED),
         checkpoints=list(SUBJECT_CHECKPOINTS.values()),
         network_images=list(PIXELS.values()),
     output:
@@ -155,18 +158,17 @@ use rule _inference as read_explanations with:
             plan=PLAN,
             seed=study.seed,
             device=study.device,
-            **PLANTING,
+            real=PLANTING,
+            watching=MARKER_HASHES,
         ),
 
 
 use rule _inference as perceive_explanations with:
     input:
+        **REAL_IMAGES,
+        **parts("generated", **EXPLAINED),
         weights=embedder_weights,
-        samples="<study>/samples.parquet",
-        images="<study>/images.npy",
         network_images=embedder_images,
-        cases=rules.choose_cases.output.cases,
-        generated=EXPLAINED,
     output:
         features=directory(PERCEIVED),
     log:
@@ -175,22 +177,27 @@ use rule _inference as perceive_explanations with:
         network=any_of([*FEATURES, *STANDARD_NAMES.values()]),
     params:
         job=job(
-            "explanations.perceive_explanations", network=embedder, device=study.device, **PLANTING
+            "explanations.perceive_explanations",
+            network=embedder,
+            device=study.device,
+            real=PLANTING,
+            watching=MARKER_HASHES,
         ),
 
 
 use rule _scores as score_explanations with:
     input:
-        samples="<study>/samples.parquet",
-        cases=rules.choose_cases.output.cases,
-        originals=rules.choose_cases.output.originals,
-        marker_masks=rules.choose_cases.output.marker_masks,
-        anatomy=rules.draw_anatomy.output.masks,
-        generated=EXPLAINED,
-        predictions=rules.read_explanations.output.predictions,
-        oracle_features=rules.read_explanations.output.features,
-        features=expand(PERCEIVED, network=[*FEATURES, *standard_names("inception")]),
-        distances=expand(PERCEIVED, network=standard_names("lpips")),
+        **parts(
+            "outputs",
+            samples="<study>/samples.parquet",
+            anatomy=rules.draw_anatomy.output.masks,
+            predictions=rules.read_explanations.output.predictions,
+            oracle_features=rules.read_explanations.output.features,
+            **rules.choose_cases.output,
+            **parts("generated", **EXPLAINED),
+            **parts("features", **EMBEDDED),
+            **parts("distances", **MEASURED),
+        ),
     output:
         summary="<study>/explanations/summary.parquet",
         explanations="<study>/explanations/explanations.parquet",

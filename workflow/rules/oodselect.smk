@@ -1,6 +1,13 @@
 # A zoo is trained on each shift's source. Subsets of its target are searched, and one is described.
 from shortcut_audit.audits.oodselect.audit import SELECTION_TABLES
-from shortcut_audit.audits.oodselect.runs import run_id
+from shortcut_audit.audits.oodselect.config import (
+    Comparison,
+    Proposal,
+    Ranking,
+    Schedule,
+    SearchSettings,
+    run_id,
+)
 
 ZOO, DESCRIBE = study.oodselect.zoo, study.oodselect.describe
 MEMBERS = {member.key: member for member in ZOO.members}
@@ -21,6 +28,7 @@ ZOO_SHARDS = expand(
     member=MEMBERS,
     shard=range(len(ZOO.shards)),
 )
+SELECTION = {table: f"<study>/oodselect/{{shift}}/{table}.parquet" for table in SELECTION_TABLES}
 SUBSET_HASHES = list(map(sha256, study.oodselect.subsets))
 DESCRIBED_PIXELS = study.dataset.pixels.model_copy(update={"image_size": DESCRIBE.image_size})
 SCORED_RUNS = [run for run in MODEL_RUNS if run["model"] in study.audit("oodselect").scored_models]
@@ -43,7 +51,7 @@ use rule _training as train_zoo with:
             "oodselect.train_zoo",
             shift=per("shift", of=SHIFTS),
             network=per("member", of=MEMBER_NETWORKS),
-            schedule=ZOO.schedule,
+            schedule=ZOO.part(Schedule),
             names=per("member", "shard", of=SHARD_RUNS),
             seed=study.seed,
             device=study.device,
@@ -101,7 +109,7 @@ use rule _inference as train_heads with:
         job=job(
             "oodselect.train_heads",
             shift=per("shift", of=SHIFTS),
-            schedule=ZOO.schedule,
+            schedule=ZOO.part(Schedule),
             names=per("member", "shard", of=SHARD_RUNS),
             seed=study.seed,
             device=study.device,
@@ -138,7 +146,7 @@ use rule _scores as select_subsets with:
         samples="<study>/samples.parquet",
         zoo=rules.assemble_zoo.output.zoo,
     output:
-        tables=expand("<study>/oodselect/{{shift}}/{table}.parquet", table=SELECTION_TABLES),
+        **SELECTION,
         selections=directory("<study>/oodselect/{shift}/selections"),
     log:
         "<study>/logs/select_subsets/{shift}.log",
@@ -149,7 +157,7 @@ use rule _scores as select_subsets with:
             "oodselect.select_subsets",
             dataset=study.name,
             shift=wildcard("shift"),
-            search=study.oodselect.search,
+            search=study.oodselect.part(SearchSettings),
             files=study.oodselect.subsets,
             seed=study.seed,
             watching=SUBSET_HASHES,
@@ -158,10 +166,8 @@ use rule _scores as select_subsets with:
 
 use rule _inference as score_subsets with:
     input:
+        **parts("selection", **SELECTION),
         samples="<study>/samples.parquet",
-        selection=expand(
-            "<study>/oodselect/{{shift}}/{table}.parquet", table=["summary", "subsets"]
-        ),
         checkpoints=[source_checkpoint(run | {"shift": "{shift}"}) for run in SCORED_RUNS],
         images=[images_for(MODELS[run["model"]]) for run in SCORED_RUNS],
     output:
@@ -183,13 +189,12 @@ use rule _inference as score_subsets with:
 
 use rule _scores as describe_subset with:
     input:
+        **parts("selection", **SELECTION),
         samples="<study>/samples.parquet",
         images=IMAGES,
-        summary="<study>/oodselect/{shift}/summary.parquet",
-        subsets="<study>/oodselect/{shift}/subsets.parquet",
     output:
         compared="<study>/oodselect/{shift}/compared.parquet",
-        enriched="<study>/oodselect/{shift}/enrichment.parquet",
+        enrichment="<study>/oodselect/{shift}/enrichment.parquet",
     log:
         "<study>/logs/describe_subset/{shift}.log",
     group:
@@ -198,7 +203,7 @@ use rule _scores as describe_subset with:
         job=job(
             "oodselect.describe_subset",
             shift=per("shift", of=SHIFTS),
-            comparison=DESCRIBE.comparison,
+            comparison=DESCRIBE.part(Comparison),
             seed=study.seed,
         ),
 
@@ -216,7 +221,7 @@ use rule _describing as propose_differences with:
     params:
         job=job(
             "oodselect.propose_differences",
-            proposal=DESCRIBE.proposal,
+            proposal=DESCRIBE.part(Proposal),
             source=study.dataset.source,
             pixels=DESCRIBED_PIXELS,
             seed=study.seed,
@@ -226,10 +231,9 @@ use rule _describing as propose_differences with:
 
 use rule _describing as rank_differences with:
     input:
+        **parts("proposed", **rules.propose_differences.output) if DESCRIBE.proposer else {},
         ranker=hub_note(DESCRIBE.ranker),
         compared=rules.describe_subset.output.compared,
-        captions=rules.propose_differences.output.captions if DESCRIBE.proposer else [],
-        proposals=rules.propose_differences.output.proposals if DESCRIBE.proposer else [],
     output:
         differences="<study>/oodselect/{shift}/differences.parquet",
     log:
@@ -238,8 +242,7 @@ use rule _describing as rank_differences with:
         job=job(
             "oodselect.rank_differences",
             shift=wildcard("shift"),
-            phrases=DESCRIBE.phrases,
-            count=DESCRIBE.tested,
+            ranking=DESCRIBE.part(Ranking),
             source=study.dataset.source,
             pixels=DESCRIBED_PIXELS,
             seed=study.seed,

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
-from shortcut_audit.audits.oodselect.config import Search
+from shortcut_audit.audits.oodselect.config import SearchSettings as Search
 from shortcut_audit.cli.drafting.inputs import Inputs
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.memory import keep_freed_memory
@@ -134,8 +134,7 @@ def select(
         name: The dataset's name in the selection files; by default the folder's.
         seed: The random seed.
     """
-    from shortcut_audit.audits.oodselect.files.standalone import select_in
-    from shortcut_audit.audits.oodselect.report.selection import selection_text
+    from shortcut_audit.audits.oodselect.standalone import select_in, selection_text
 
     keep_freed_memory()
     logging.basicConfig(format="%(message)s")

@@ -8,14 +8,15 @@ from helpers import samples_table
 
 from shortcut_audit.api import AuditError
 from shortcut_audit.audits.explanations.config import Diffusion, Sampling
-from shortcut_audit.audits.explanations.diffusion.cone import within_cone
-from shortcut_audit.audits.explanations.diffusion.denoisers import (
+from shortcut_audit.audits.explanations.sampler import (
     LINEAR_SCHEDULE,
     Denoiser,
+    Guidance,
     pretrained_denoiser,
+    sample,
     trained_denoiser,
+    within_cone,
 )
-from shortcut_audit.audits.explanations.diffusion.sampler import Guidance, sample
 from shortcut_audit.generators.learned import train_generator
 from shortcut_audit.pipeline.steps.models import fetch_model
 

@@ -23,7 +23,7 @@ def test_a_cone_brings_a_run_without_it_and_each_run_its_controls():
     ]
 
 
-def test_the_ablation_has_four_cells_for_each_subject_and_none_is_its_own_oracle():
+def test_the_ablation_has_four_runs_for_each_subject_and_none_is_its_own_oracle():
     plan = study(explanations={"ablation": True, "oracles": ["a", "b"]}).audit("explanations").plan
     assert len({run.key for run in plan.runs if run.method == "guided"}) == 8
     assert [[o.model for o in plan.oracles_of(own)] for own in plan.subjects] == [["b"], ["a"]]

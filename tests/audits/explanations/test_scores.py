@@ -9,18 +9,16 @@ import torch
 from helpers import samples_table
 from torch.nn.functional import cross_entropy
 
-from shortcut_audit.api import AuditError, read_table
-from shortcut_audit.audits.explanations import results as view
-from shortcut_audit.audits.explanations.cases import choose_cases
+from shortcut_audit.api import AuditError
+from shortcut_audit.audits.explanations.audit import ClassifierKey, Plan
+from shortcut_audit.audits.explanations.cases import case_table
 from shortcut_audit.audits.explanations.checks import explanation_finding
-from shortcut_audit.audits.explanations.config import Cell, Pairs
-from shortcut_audit.audits.explanations.diffusion.explaining import Steering, View
-from shortcut_audit.audits.explanations.measures import pixel_measures
-from shortcut_audit.audits.explanations.runs import ClassifierKey, Plan
-from shortcut_audit.audits.explanations.steps import choose_cases as choose
-from shortcut_audit.audits.explanations.steps import read_explanations, score_explanations
-from shortcut_audit.core.storage import load
-from shortcut_audit.core.tables import write_table
+from shortcut_audit.audits.explanations.config import CaseSelection, Pairs, Switches
+from shortcut_audit.audits.explanations.explaining import GuidingClassifier, Originals, ResizedView
+from shortcut_audit.audits.explanations.measures import NetworkOutputs, pixel_measures
+from shortcut_audit.audits.explanations.results import Results, SubjectResults
+from shortcut_audit.audits.explanations.steps.networks import choose_cases, read_explanations
+from shortcut_audit.audits.explanations.steps.tables import score_explanations
 from shortcut_audit.data.conditions import Condition, to_float, to_uint8
 from shortcut_audit.models.attack import attacked
 from shortcut_audit.models.classifier import new_classifier, save_classifier
@@ -29,7 +27,7 @@ from shortcut_audit.models.prediction import predict
 from shortcut_audit.models.training import Examples, train
 
 CPU, SUBJECT = torch.device("cpu"), ClassifierKey("subject")
-PLAN = Plan([SUBJECT], [SUBJECT, ClassifierKey("oracle")], [Cell(False, True, False)])
+PLAN = Plan([SUBJECT], [SUBJECT, ClassifierKey("oracle")], [Switches(False, True, False)])
 SAMPLES = samples_table([0, 1] * 200, ["train"] * 300 + ["val"] * 40 + ["test"] * 60)
 SQUARE = np.pad(np.ones((6, 6)), 5)
 STRIPES = np.tile([1, -1], (16, 8))
@@ -62,33 +60,26 @@ def networks():
 
 def judged(folder, networks, make, control=lambda cases: IMAGES[cases["row"]], pairs=None):
     """`make` and `control` give the guided run's images, and those of the others."""
-    arrays = {name: folder / f"{name}.npy" for name in ("originals", "marker_masks")}
-    shared = {name: folder / f"{name}.parquet" for name in ("samples", "cases")}
-    write_table(SAMPLES, shared["samples"])
-    np.save(images := folder / "images.npy", IMAGES)
-    np.save(anatomy := folder / "masks.npy", np.broadcast_to(np.uint8(255 * SQUARE), IMAGES.shape))
-    choose.main(
-        [pairs or Pairs()], 30, 1, "test", None, None, "cpu", images=images, **shared, **arrays
-    )
-    cases, generated = read_table(shared["cases"]), [folder / f"{r.key}.npy" for r in PLAN.runs]
-    for file, run in zip(generated, PLAN.runs, strict=True):
-        np.save(file, (make if run.method == "guided" else control)(cases))
+    settings = CaseSelection(pairs=pairs or Pairs(), images=30, draws=1)
+    chosen = choose_cases(settings, None, None, "cpu", SAMPLES, IMAGES)
+    cases = chosen.cases
+    generated = {run.key: (make if run.method == "guided" else control)(cases) for run in PLAN.runs}
     for name, network in zip(("subject", "oracle"), networks, strict=True):
         save_classifier(network, folder / name)
-    shared |= {"generated": generated, "predictions": folder / "predictions"}
-    checkpoints = [folder / reader.model for reader in PLAN.runs_by_classifier]
-    readers = {"checkpoints": checkpoints, "network_images": [images] * len(checkpoints)}
-    read_explanations.main(
-        PLAN, None, None, 0, "cpu", images=images, features=folder, **readers, **shared
+    checkpoints = [folder / classifier.model for classifier in PLAN.runs_by_classifier]
+    real, images = Originals(SAMPLES, cases, IMAGES, None, None), [IMAGES] * len(checkpoints)
+    classified = read_explanations(PLAN, 0, "cpu", real, generated, checkpoints, images)
+    outputs = NetworkOutputs(
+        SAMPLES,
+        **vars(chosen),
+        anatomy=np.broadcast_to(np.uint8(255 * SQUARE), IMAGES.shape),
+        generated=generated,
+        predictions=classified.predictions,
+        oracle_features=classified.features,
     )
-    outputs = [folder / f"{name}.parquet" for name in ("summary", "explanations", "maps")]
-    written = dict(zip(("summary", "explanations", "map_keys"), outputs, strict=True))
-    written["maps"] = folder / "maps.npy"
-    score_explanations.main(
-        PLAN, None, 0, anatomy=anatomy, oracle_features=folder, **shared, **arrays, **written
-    )
-    files = [*written.values(), shared["cases"], arrays["originals"], *generated]
-    return view.View(load(None, files), PLAN, SUBJECT)
+    scores = vars(score_explanations(PLAN, None, 0, outputs))
+    Results(**scores, cases=cases, originals=chosen.originals, generated=generated).save(folder)
+    return SubjectResults(Results.load(folder), PLAN, SUBJECT)
 
 
 def true_counterfactuals(cases):
@@ -104,17 +95,17 @@ def test_an_adversarial_attack_scores_a_high_ta_and_a_low_ota(tmp_path, networks
         )
 
     found = judged(tmp_path, networks, attack)
-    values = found.estimates(found.runs[0])["value"]
+    values = found.estimates(found.main_run)["value"]
     assert values["ta"] > 0.95
     assert values[["oa", "ota", "os"]].max() < 0.05
     assert 0.5 < values["l2"] < 1.02  # The radius, on a scale twice as wide.
     assert "are adversarial" in explanation_finding(found).reason
-    assert set(found.rows("summary", found.runs[0])["oracle"].dropna()) == {"oracle"}
+    assert set(found.rows(found.results.summary, found.main_run)["oracle"].dropna()) == {"oracle"}
 
 
 def test_true_counterfactuals_are_meaningful_and_lie_on_the_anatomy(tmp_path, networks):
     found = judged(tmp_path, networks, true_counterfactuals)
-    values = found.estimates(found.runs[0])["value"]
+    values = found.estimates(found.main_run)["value"]
     total = 120 * 36 + 6 * 220
     assert values[["ta", "ota", "os", "ota_gain"]].tolist() == [1] * 4
     assert values["l1"] == pytest.approx(total * 2 / 255)
@@ -123,12 +114,12 @@ def test_true_counterfactuals_are_meaningful_and_lie_on_the_anatomy(tmp_path, ne
     assert found.estimates(None).at["nearest_real_l1", "value"] == pytest.approx(
         values["l1"], rel=0.02
     )
-    assert found.estimates(found.runs[0]).at["diversity", "reason"] == "there is one draw"
+    assert found.estimates(found.main_run).at["diversity", "reason"] == "there is one draw"
     floor = found.estimates(None).loc["fid_oracles"]
     assert floor["n"] == 60
     assert values["fid_oracles"] < 3 * floor["high"]
     assert "are meaningful" in explanation_finding(found).reason
-    (place,) = found.rows("maps", found.runs[0]).query("target == 'class0'").index
+    (place,) = found.rows(found.results.map_keys, found.main_run).query("target == 'class0'").index
     change = (120 * SQUARE + 6 * STRIPES) * 2 / 255
     np.testing.assert_allclose(found.results.maps[place], [np.abs(change), -change], atol=1e-6)
 
@@ -152,7 +143,7 @@ def test_images_that_have_their_target_already_are_left_out(tmp_path, networks):
     stubborn.network[-1].bias.data[1] = 1e4
     found = judged(tmp_path, (stubborn, networks[1]), lambda cases: IMAGES[cases["row"]])
     assert found.estimates(None).at["already_target", "value"] == 0.5
-    assert found.estimates(found.runs[0]).loc["ta", ["value", "n"]].tolist() == [0, 30]
+    assert found.estimates(found.main_run).loc["ta", ["value", "n"]].tolist() == [0, 30]
     assert "mostly fail to change" in explanation_finding(found).reason
 
 
@@ -170,12 +161,12 @@ def test_distances_are_each_images_own_and_diversity_is_over_pairs_of_draws():
 def test_pairs_never_lead_to_their_own_class_and_take_their_first_name():
     near = Pairs(name="near", source="class0", target="class1")
     samples = samples_table([0, 1, 2] * 4)
-    cases = choose_cases(samples, [near, Pairs(name="far")], 3, 2, "test")
+    cases = case_table(samples, CaseSelection(pairs=[near, Pairs(name="far")], images=3))
     assert cases["case"].is_unique
     assert (cases["label"] != cases["target_label"]).all()
     assert cases["pairs"].value_counts().to_dict() == {"near": 6, "far": 30}
     with pytest.raises(AuditError, match="Did you mean 'class1'"):
-        choose_cases(samples, [Pairs(target="clas1")], 3, 2, "test")
+        case_table(samples, CaseSelection(pairs=[Pairs(target="clas1")], images=3))
 
 
 def test_adversarial_training_resists_the_attack_that_fools_plain_training():
@@ -197,7 +188,10 @@ def test_a_model_without_a_gradient_gets_a_clear_message(breaks):
         new_classifier(Network(), "ab", IMAGES.shape, 0),
         Condition(IMAGES, ROWS),
     )
-    check = partial(Steering(classifier.eval(), View(originals, originals)).require_gradient, "odd")
+    check = partial(
+        GuidingClassifier(classifier.eval(), ResizedView(originals, originals)).require_gradient,
+        "odd",
+    )
     check()
     classifier.network.register_forward_pre_hook(lambda _, given: breaks(given[0]))
     with pytest.raises(AuditError, match="odd has no gradient"):
@@ -207,5 +201,5 @@ def test_a_model_without_a_gradient_gets_a_clear_message(breaks):
 def test_a_model_at_another_size_sees_the_change_on_its_own_pixels():
     large = np.random.default_rng(0).integers(200, size=(400, 1, 32, 32), dtype=np.uint8)
     rows = np.array([5, 5, 2])
-    shown = View(Condition(IMAGES, rows), Condition(large, rows)).of(IMAGES[rows] + 10)
+    shown = ResizedView(Condition(IMAGES, rows), Condition(large, rows)).of(IMAGES[rows] + 10)
     np.testing.assert_array_equal(to_uint8(shown.batch(np.arange(3), CPU)), large[rows] + 10)

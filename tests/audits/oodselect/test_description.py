@@ -2,11 +2,17 @@ import numpy as np
 import pytest
 from helpers import samples_table
 
-from shortcut_audit.audits.oodselect import comparison
 from shortcut_audit.audits.oodselect.config import Comparison
-from shortcut_audit.audits.oodselect.contrasts import contrasts, holm
-from shortcut_audit.audits.oodselect.differences import origins_of, phrases_in
-from shortcut_audit.audits.oodselect.enrichment import enrichment
+from shortcut_audit.audits.oodselect.description import (
+    compared_rows,
+    contrasts,
+    enrichment,
+    holm,
+    origins_of,
+    phrases_in,
+    proposal_rows,
+    unseen_rows,
+)
 from shortcut_audit.data.config.shifts import Shift
 
 
@@ -45,7 +51,7 @@ def test_a_subset_is_held_against_the_rest_or_the_source_within_a_class():
         (Comparison(within="Class1"), range(17, 40, 2)),
         (Comparison(within="class1", against="source"), range(1, 10, 2)),
     ]:
-        rows = comparison.compared_rows(samples, shift, subset, settings)
+        rows = compared_rows(samples, shift, subset, settings)
         assert rows.index[rows["_selected"]].tolist() == [11, 13, 15]
         assert rows.index[~rows["_selected"]].tolist() == list(others)
 
@@ -54,8 +60,8 @@ def test_phrases_are_tested_on_groups_that_the_proposer_did_not_see():
     rows = samples_table([0] * 200, groups=np.arange(200) % 70).assign(
         _selected=np.arange(200) < 30
     )
-    seen = comparison.proposing(rows, 25, 0)
-    tested = comparison.tested(rows, seen["sample_id"], 50)
+    seen = proposal_rows(rows, 25, 0)
+    tested = unseen_rows(rows, seen["sample_id"], 50)
     assert seen["_selected"].value_counts().tolist() == [10, 10]
     assert tested["_selected"].value_counts().to_dict() == {False: 50, True: 20}
     assert not set(seen["group_id"]) & set(tested["group_id"])

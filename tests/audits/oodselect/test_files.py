@@ -8,10 +8,9 @@ import pytest
 from helpers import planted_zoo, samples_table
 
 from shortcut_audit.api import AuditError, read_table
-from shortcut_audit.audits.oodselect.files.predictions import import_zoo
-from shortcut_audit.audits.oodselect.files.selections import read_selection, write_selections
-from shortcut_audit.audits.oodselect.files.zoos import read_zoo, write_zoo
-from shortcut_audit.audits.oodselect.zoo import HeldOut
+from shortcut_audit.audits.oodselect.selection_files import read_selection, write_selections
+from shortcut_audit.audits.oodselect.standalone import import_zoo
+from shortcut_audit.audits.oodselect.zoo import Zoo
 from shortcut_audit.cli import main
 
 DOMAINS = np.repeat(["env0_in", "env0_out", "env1_in", "env1_out", "env2_out"], [2, 4, 3, 2, 4])
@@ -38,7 +37,7 @@ def test_source_accuracy_pools_held_out_rows_and_the_pool_has_both_parts(tmp_pat
     assert (found.sources, found.target) == ([0, 2], 1)
     assert found.zoo.models["id_accuracy"].tolist() == [1, 0.75]
     assert found.zoo.correct.tolist() == [[True] * 5, [False] + [True] * 4]
-    assert found.zoo.source.correct.mean(axis=1).tolist() == [1, 0.75]
+    assert found.zoo.source_correct.mean(axis=1).tolist() == [1, 0.75]
 
 
 def test_rows_with_ids_are_joined_by_them(tmp_path):
@@ -68,7 +67,9 @@ def test_files_that_do_not_fit_together_are_refused(tmp_path, change, message):
 
 def test_the_command_writes_selections_that_it_can_score_again(tmp_path, capsys):
     zoo, unshifted = planted_zoo(), planted_zoo(inverse=0)
-    write_zoo(replace(zoo, source=HeldOut(unshifted.correct, zoo.samples)), tmp_path / "my zoo")
+    replace(zoo, source_correct=unshifted.correct, source_samples=zoo.samples).save(
+        tmp_path / "my zoo"
+    )
     command = ["select", str(tmp_path / "my zoo"), "--permutations", "0", "--sizes", "50", "--out"]
     assert main([*command, str(tmp_path)]) == 0
     assert "On 50 selected samples, better models do worse" in capsys.readouterr().out
@@ -83,7 +84,7 @@ def test_the_command_writes_selections_that_it_can_score_again(tmp_path, capsys)
 
 
 def test_the_command_gives_a_small_zoo_a_message_and_no_selection(tmp_path, capsys):
-    write_zoo(planted_zoo(runs=10), tmp_path)
+    planted_zoo(runs=10).save(tmp_path)
     assert main(["select", str(tmp_path), "--out", str(tmp_path)]) == 1
     assert "too few models" in capsys.readouterr().err
     assert not [*tmp_path.glob("*.csv"), *tmp_path.glob("summary.*")]
@@ -98,9 +99,9 @@ def test_a_faulty_zoo_is_refused(tmp_path):
         "column 'run_id'": replace(zoo, models=zoo.models.drop(columns="run_id")),
     }
     for message, faulty in faults.items():
-        write_zoo(faulty, tmp_path)
+        faulty.save(tmp_path)
         with pytest.raises(AuditError, match=message):
-            read_zoo(tmp_path)
+            Zoo.load(tmp_path)
 
 
 def test_a_file_name_is_no_formula_in_a_selection(tmp_path):

@@ -7,17 +7,17 @@ from helpers import planted_zoo
 from scipy.special import ndtri
 from scipy.stats import spearmanr
 
-from shortcut_audit.audits.oodselect.config import Search
-from shortcut_audit.audits.oodselect.evidence import Panel
-from shortcut_audit.audits.oodselect.parts import PART_CYCLE, parts_of
+from shortcut_audit.audits.oodselect.checks import skew
+from shortcut_audit.audits.oodselect.config import SearchSettings
+from shortcut_audit.audits.oodselect.results import chosen_size, is_inverse, refusal
 from shortcut_audit.audits.oodselect.selection import select
-from shortcut_audit.audits.oodselect.verdict import chosen_size, is_inverse, refusal, skew
+from shortcut_audit.audits.oodselect.splits import SPLIT_CYCLE, ModelSplit, split_models
 from shortcut_audit.audits.oodselect.zoo import Zoo
 from shortcut_audit.core.errors import AuditError
 
 
 def selected(zoo, **settings):
-    return select(zoo, Search(**{"sizes": [50], "permutations": 0} | settings), 0)
+    return select(zoo, SearchSettings(**{"sizes": [50], "permutations": 0} | settings), 0)
 
 
 def held_out(selection, metric="pearson"):
@@ -102,20 +102,20 @@ def test_too_few_or_too_alike_models_give_a_message_and_no_number():
 def test_no_run_or_tested_family_is_in_two_parts(families):
     runs = np.arange(70).repeat(3)
     models = pd.DataFrame({"run_id": runs.astype(str), "family": runs % families})
-    by_run, by_family = (parts_of(models, way, 0) for way in ("run", "family"))
+    by_run, by_family = (split_models(models, way, 0) for way in ("run", "family"))
     assert by_run.value_counts().to_dict() == {"fit": 126, "tune": 42, "test": 42}
     for parts in (by_run, by_family):
         assert parts.nunique() == 3
         assert parts.groupby(runs).nunique().max() == 1
     assert (by_family == "test").groupby(models["family"]).nunique().max() == 1
     with pytest.raises(AuditError, match="divides the runs"):
-        parts_of(models.assign(split=["fit", "tune", "test"] * 70), "run", 0)
+        split_models(models.assign(split=["fit", "tune", "test"] * 70), "run", 0)
 
 
 def test_the_null_does_not_find_what_checkpoints_of_every_run_share():
     zoo = planted_zoo()
     by_skill, run = zoo.models.sort_values("id_accuracy").index, np.arange(300) % 75
-    models = zoo.models.loc[by_skill].assign(run_id=run, split=np.array(PART_CYCLE)[run % 5])
+    models = zoo.models.loc[by_skill].assign(run_id=run, split=np.array(SPLIT_CYCLE)[run % 5])
     zoo = Zoo(zoo.correct[by_skill], models.reset_index(drop=True), zoo.samples)
     r = held_out(selected(zoo, permutations=9))
     assert r["oodselect"] < -0.8
@@ -128,7 +128,7 @@ def test_intervals_over_few_runs_seldom_exclude_a_true_r_of_zero(runs):
     for seed in range(200):
         x, y = 0.7 + 0.05 * random.normal(size=(2, runs, 1)) + random.normal(0, 0.01, (2, runs, 4))
         table = {"run_id": np.arange(runs).repeat(4), "id_accuracy": x.ravel(), "split": "test"}
-        panel = Panel.of(np.ones((4 * runs, 1), bool), pd.DataFrame(table), "test", seed)
+        panel = ModelSplit.of(np.ones((4 * runs, 1), bool), pd.DataFrame(table), "test", seed)
         row = next(panel.scores("random", np.ones((1, 1), bool), y.reshape(1, -1)))
         missed.append(row["low"] > 0 or row["high"] < 0)
     assert 0.005 <= np.mean(missed) <= 0.08

@@ -6,11 +6,10 @@ from helpers import planted_zoo
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shortcut_audit.audits.oodselect import factors
-from shortcut_audit.audits.oodselect.config import Search
-from shortcut_audit.audits.oodselect.objective import Models, gradient
-from shortcut_audit.audits.oodselect.sizes import Quotas, subset_sizes
-from shortcut_audit.audits.oodselect.tuning import tuned_scores
+from shortcut_audit.audits.oodselect import objective
+from shortcut_audit.audits.oodselect.config import SearchSettings
+from shortcut_audit.audits.oodselect.objective import Correctness, gradient
+from shortcut_audit.audits.oodselect.solver import Quotas, subset_sizes, tuned_scores
 from shortcut_audit.core.errors import AuditError
 
 
@@ -31,7 +30,7 @@ def test_the_gradient_matches_autograd(loss, power):
 def test_a_subset_that_nearly_all_get_wrong_has_no_r():
     correct = np.zeros((20, 4), bool)
     correct[:3, 0], correct[5:, 2], correct[10:, 3] = True, True, True
-    models = Models(correct, np.linspace(0.6, 0.9, 20))
+    models = Correctness(correct, np.linspace(0.6, 0.9, 20))
     wrong, mixed = models.correlation_on(np.array([[1, 1, 0, 0], [0, 1, 1, 1]], bool))
     assert np.isnan(wrong)
     assert mixed > 0.7
@@ -60,18 +59,18 @@ def test_accuracies_are_exact_for_any_number_of_samples(count):
     correct, members = random.random((7, count)) < 0.6, random.random((3, count)) < 0.5
     members[:, 0] = True
     expected = [correct[:, subset].mean(axis=1) for subset in members]
-    np.testing.assert_allclose(Models(correct, np.zeros(7)).accuracy_on(members), expected)
+    np.testing.assert_allclose(Correctness(correct, np.zeros(7)).accuracy_on(members), expected)
 
 
 def test_a_large_pool_is_searched_in_few_directions_and_as_well(monkeypatch):
     zoo, quotas = planted_zoo(runs=1000), Quotas.of(np.array([30, 60]))
     accuracy = zoo.models["id_accuracy"].to_numpy()
-    fit, tune, test = (Models(zoo.correct[n::3], accuracy[n::3]) for n in range(3))
-    exact = test.correlation_on(quotas.top(tuned_scores(fit, tune, quotas, Search(), 0)[0]))
-    monkeypatch.setattr(factors, "MOST_EXACT", 0)
-    answers = factors.Factors.of(fit.correct)
-    assert len(answers.right) == factors.RANK + 1
+    fit, tune, test = (Correctness(zoo.correct[n::3], accuracy[n::3]) for n in range(3))
+    exact = test.correlation_on(quotas.top(tuned_scores(fit, tune, quotas, SearchSettings(), 0)[0]))
+    monkeypatch.setattr(objective, "MOST_EXACT", 0)
+    answers = objective.Factorisation.of(fit.correct)
+    assert len(answers.right) == objective.RANK + 1
     np.testing.assert_allclose(answers.ease, fit.correct.mean(axis=0), atol=1e-6)
-    found = test.correlation_on(quotas.top(tuned_scores(fit, tune, quotas, Search(), 0)[0]))
+    found = test.correlation_on(quotas.top(tuned_scores(fit, tune, quotas, SearchSettings(), 0)[0]))
     assert (found < exact + 0.02).all()
     assert (found < -0.7).all()

@@ -1,20 +1,19 @@
-"""The verdict on a subject's explanations, in plain words."""
+"""Decides from the intervals whether a subject's explanations are meaningful, and says so."""
 
 import logging
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from shortcut_audit.audits.explanations.audit import ExplanationsAudit
-from shortcut_audit.audits.explanations.cases import choose_cases
-from shortcut_audit.audits.explanations.results import Results, View
-from shortcut_audit.audits.explanations.verdict import FEWEST_GROUPS_FOR_VERDICT, Verdict, verdict
+from shortcut_audit.audits.explanations.cases import case_table
+from shortcut_audit.audits.explanations.results import Results, SubjectResults
 from shortcut_audit.audits.protocol import Checks
-from shortcut_audit.core import findings
 from shortcut_audit.core.checks import Check
 from shortcut_audit.core.errors import problems_in
-from shortcut_audit.core.findings import Finding, Unexamined
+from shortcut_audit.core.findings import EDITED, Finding, Unexamined, Verdict
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import PERCENT, estimate, number
 from shortcut_audit.data.cohort import Cohort
@@ -22,7 +21,21 @@ from shortcut_audit.edits.config import Rates
 from shortcut_audit.edits.decals import decal_of
 from shortcut_audit.edits.injection import require_reachable
 
-OPENINGS: dict[Verdict, str] = {
+if TYPE_CHECKING:
+    from shortcut_audit.models.classifier import TorchClassifier
+
+Outcome = Literal[
+    "too_few", "unmoved", "marker", "meaningful", "leaked", "adversarial", "inconclusive"
+]
+# A bootstrap over fewer groups gives intervals that are too narrow to decide on.
+FEWEST_GROUPS_FOR_VERDICT = 10
+# Each outcome is a claim about most explanations.
+MAJORITY = 0.5
+# A change is concentrated on the marker if its share there is this many times the marker's area.
+CONCENTRATED = 5
+# More cases than this take hours in each run, which few users intend.
+MANY_CASES = 10_000
+OPENINGS: dict[Outcome, str] = {
     "too_few": f"cannot be judged: they come from fewer than {FEWEST_GROUPS_FOR_VERDICT} "
     "independent cases",
     "unmoved": "mostly fail to change its decision, so they explain little",
@@ -35,41 +48,40 @@ OPENINGS: dict[Verdict, str] = {
     "networks do not take for the target class, be it noise or a shortcut of its own",
     "inconclusive": "are neither clearly meaningful nor clearly adversarial",
 }
-
-# Adversarial explanations do not explain the model. A verdict that is not listed leaves open
+# Adversarial explanations do not explain the model. An outcome that is not listed leaves open
 # whether they do, so the check is inconclusive.
-CHECK_VERDICTS: dict[Verdict, findings.Verdict] = {
+CHECK_VERDICTS: dict[Outcome, Verdict] = {
     "marker": "pass",
     "meaningful": "pass",
     "unmoved": "fail",
     "adversarial": "fail",
 }
 EXPLANATIONS = Check("explanations", "Explanations of “{}”", role="evidence")
-if TYPE_CHECKING:
-    from shortcut_audit.models.classifier import TorchClassifier
-
-MANY_CASES = 10_000
 
 log = logging.getLogger(__name__)
 
 
-def explanation_finding(view: View) -> Finding:
-    outcome, reason = _statement(view)
-    finding = EXPLANATIONS.finding(CHECK_VERDICTS.get(outcome, "inconclusive"), reason, view.name)
-    return finding.about(model=view.subject.model, basis=findings.EDITED, test=outcome)
+def explanation_finding(subject: SubjectResults) -> Finding:
+    outcome, reason = _statement(subject)
+    finding = EXPLANATIONS.finding(
+        CHECK_VERDICTS.get(outcome, "inconclusive"), reason, subject.name
+    )
+    return finding.about(model=subject.key.model, basis=EDITED, test=outcome)
 
 
-def _statement(view: View) -> tuple[Verdict, str]:
-    estimates, control = view.estimates(view.runs[0]), view.estimates(view.untrained)
-    recall = view.estimates(None).loc["oracle_recall"]
-    explained = view.rows("explanations", view.runs[0]).query("not already_target")
-    cases = view.results.tables["cases"]
+def _statement(subject: SubjectResults) -> tuple[Outcome, str]:
+    estimates, control = subject.estimates(subject.main_run), subject.estimates(subject.untrained)
+    recall = subject.estimates(None).loc["oracle_recall"]
+    explained = subject.rows(subject.results.explanations, subject.main_run).query(
+        "not already_target"
+    )
+    cases = subject.results.cases
     groups = cases.loc[cases["case"].isin(explained["case"]), "group_id"].nunique()
     if explained.empty:
-        text = f"“{view.name}” already predicts every image's target, so nothing is explained."
+        text = f"“{subject.name}” already predicts every image's target, so nothing is explained."
         return "too_few", text
-    outcome = verdict(estimates, recall, groups, view.subject.inject_p > 0)
-    text = f"The explanations of “{view.name}” {OPENINGS[outcome]}."
+    outcome = _outcome(estimates, recall, groups, subject.key.inject_p > 0)
+    text = f"The explanations of “{subject.name}” {OPENINGS[outcome]}."
     text += (
         f" The model predicts the target class for {estimate(estimates.loc['ta'], PERCENT)} of "
         f"them. The oracles predict it for {estimate(estimates.loc['ota'], PERCENT)}, against "
@@ -83,6 +95,28 @@ def _statement(view: View) -> tuple[Verdict, str]:
     return outcome, text
 
 
+def _outcome(run: pd.DataFrame, oracle_recall: pd.Series, groups: int, marked: bool) -> Outcome:
+    """Judges a guided `run` from its estimates by metric.
+
+    `marked` says whether the subject was trained with a marker.
+    """
+    if groups < FEWEST_GROUPS_FOR_VERDICT:
+        return "too_few"
+    if run.at["ta", "high"] < MAJORITY:
+        return "unmoved"
+    if marked and (
+        run.at["marker_share", "low"] > CONCENTRATED * run.at["marker_area", "value"]
+        and run.at["marker_share_gain", "low"] > run.at["marker_area", "value"]
+    ):
+        return "marker"
+    if run.at["confirmed", "low"] > MAJORITY:
+        return "meaningful" if run.at["ota_gain", "low"] > 0 else "leaked"
+    # Oracles that miss the target class in real images too say nothing against an explanation.
+    if run.at["confirmed", "high"] < MAJORITY < oracle_recall["low"]:
+        return "adversarial"
+    return "inconclusive"
+
+
 def evaluate(audit: ExplanationsAudit, cohort: Cohort, results: Results) -> AuditResult:
     advice = "Supply the model in a form that has a gradient."
     unexamined = (
@@ -90,13 +124,14 @@ def evaluate(audit: ExplanationsAudit, cohort: Cohort, results: Results) -> Audi
         for model in audit.study.external
         if model.without_gradient and model.form != "table"
     )
-    return AuditResult.of(map(explanation_finding, results.views(audit.plan)), unexamined)
+    subjects = (SubjectResults(results, audit.plan, key) for key in audit.plan.subjects)
+    return AuditResult.of(map(explanation_finding, subjects), unexamined)
 
 
 def problems(audit: ExplanationsAudit, cohort: Cohort) -> list[str]:
     settings, messages = audit.settings, list[str]()
     with problems_in(messages):
-        cases = choose_cases(cohort.samples, settings.pairs, settings.images, 1, settings.split)
+        cases = case_table(cohort.samples, settings).query("draw == 0")
         if cases["group_id"].nunique() < FEWEST_GROUPS_FOR_VERDICT:
             log.warning("Too few images are explained for a verdict. Raise explanations.images.")
         if len(cases) > MANY_CASES:
@@ -113,13 +148,13 @@ def problems(audit: ExplanationsAudit, cohort: Cohort) -> list[str]:
 def try_model(
     audit: ExplanationsAudit, name: str, classifier: "TorchClassifier", images: NDArray[np.uint8]
 ) -> None:
-    """A subject needs a gradient, and weights that its control can shuffle."""
-    from shortcut_audit.audits.explanations.diffusion.explaining import Steering, View
+    """Raises unless a subject has a gradient, and weights that its control can shuffle."""
+    from shortcut_audit.audits.explanations.explaining import GuidingClassifier, ResizedView
     from shortcut_audit.data.conditions import Condition
 
     if name in audit.subjects:
         condition = Condition(images, np.arange(2))
-        Steering(classifier, View(condition, condition)).require_gradient(name)
+        GuidingClassifier(classifier, ResizedView(condition, condition)).require_gradient(name)
         classifier.untrained(0)
 
 

@@ -148,23 +148,7 @@ AnyOracle = Annotated[
 ]
 
 
-class Cell(NamedTuple):
-    """The switches of one run."""
-
-    cone: bool
-    x0_prediction: bool
-    masked: bool
-
-
-class Explanations(Settings):
-    subjects: Annotated[list[Name], OneOrMany, Field(min_length=1)] | None = None
-    """The `models` to explain; by default, all."""
-    inject_p: Annotated[list[Percent], OneOrMany] = Field([0], min_length=1)
-    """The subjects are explained as trained with a marker at these rates. Each rate must be in
-    `shortcut.inject_p`."""
-    marker: Name | None = None
-    """The name of the marker that `inject_p` refers to; by default, the first in
-    `shortcut.markers`."""
+class CaseSelection(Settings):
     pairs: Annotated[list[Pairs], OneOrMany] = Field([Pairs()], min_length=1)
     """The source and target classes of the explanations."""
     images: int = Field(24, ge=1)
@@ -173,6 +157,25 @@ class Explanations(Settings):
     """The number of noise draws for each image and target."""
     split: Literal["val", "test"] = "test"
     """The split whose images are explained. Use `val` for tuning."""
+
+
+class Switches(NamedTuple):
+    """The switches of one run."""
+
+    cone: bool
+    x0_prediction: bool
+    masked: bool
+
+
+class Explanations(CaseSelection):
+    subjects: Annotated[list[Name], OneOrMany, Field(min_length=1)] | None = None
+    """The `models` to explain; by default, all."""
+    inject_p: Annotated[list[Percent], OneOrMany] = Field([0], min_length=1)
+    """The subjects are explained as trained with a marker at these rates. Each rate must be in
+    `shortcut.inject_p`."""
+    marker: Name | None = None
+    """The name of the marker that `inject_p` refers to; by default, the first in
+    `shortcut.markers`."""
     cone: bool = True
     """Whether the main run, which gets the verdict, projects the guide's gradient onto a cone
     around the subject's gradient."""
@@ -215,11 +218,13 @@ class Explanations(Settings):
         return [oracle for oracle in self.oracles if isinstance(oracle, Oracle)]
 
     @property
-    def cells(self) -> list[Cell]:
-        """Lists the configured cell first. A cone leaks the guide's skill: it never runs alone."""
-        cones = [self.cone, not self.cone][: 1 + (self.cone or self.ablation)]
-        predictions = [self.x0_prediction, not self.x0_prediction][: 1 + self.ablation]
-        return [Cell(c, p, m) for m, p, c in product(self.masked, predictions, cones)]
+    def switches(self) -> list[Switches]:
+        """Lists the main run first. A cone leaks the guide's skill, so it never runs alone."""
+        cones = [self.cone, not self.cone] if self.cone or self.ablation else [False]
+        predictions = [self.x0_prediction]
+        if self.ablation:
+            predictions.append(not self.x0_prediction)
+        return [Switches(c, p, m) for m, p, c in product(self.masked, predictions, cones)]
 
     def planted(self, shortcut: Injection) -> Marker | None:
         named = (marker for marker in shortcut.markers if self.marker in (None, marker.name))
@@ -238,9 +243,8 @@ class Explanations(Settings):
                     "steer an explanation. Supply it as a torch model, or remove it from the "
                     "`subjects`."
                 )
-            if (
-                external.form == "table" or external.input.transform
-            ) and external.name in self.oracles:
+            needs_files = external.form == "table" or external.input.transform
+            if needs_files and external.name in self.oracles:
                 raise ValueError(
                     f"{external.name} is {external.without_gradient}, and cannot be an oracle. "
                     "Name another."

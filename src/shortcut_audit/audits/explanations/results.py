@@ -1,4 +1,4 @@
-"""The outputs of the audit's steps, and a view of one subject's part of them."""
+"""The outputs of the audit's steps, and one subject's part of them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,62 +7,72 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shortcut_audit.audits.explanations.runs import ClassifierKey, Plan, Run
-from shortcut_audit.audits.explanations.scores import run_keys
+from shortcut_audit.audits.explanations.audit import ClassifierKey, Plan, SamplerRun
+from shortcut_audit.core.storage import Stored
+from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.wording import where
 
+# A summary's row is pooled over those of these keys that it lacks.
 LEVELS = ("pairs", "source", "target", "oracle")
 
 
 @dataclass(frozen=True)
-class Results:
-    tables: Mapping[str, pd.DataFrame]
-    originals: NDArray[np.uint8]
+class Scores(Stored):
+    summary: pd.DataFrame
+    explanations: pd.DataFrame
+    # Each row of `map_keys` names the run and the target of a map.
     maps: NDArray[np.float32]
-    generated: Mapping[str, NDArray[np.uint8]]
-
-    def views(self, plan: Plan) -> list["View"]:
-        return [View(self, plan, subject) for subject in plan.subjects]
+    map_keys: pd.DataFrame
 
 
 @dataclass(frozen=True)
-class View:
+class Results(Scores):
+    cases: pd.DataFrame
+    originals: NDArray[np.uint8]
+    generated: Mapping[str, NDArray[np.uint8]]
+
+
+@dataclass(frozen=True)
+class SubjectResults:
     results: Results
     plan: Plan
-    subject: ClassifierKey
+    key: ClassifierKey
 
     @property
     def name(self) -> str:
-        marked = any(subject.inject_p for subject in self.plan.subjects)
-        return self.subject.model + f" ({self.subject.inject_p:g}% marked)" * marked
+        if any(subject.inject_p for subject in self.plan.subjects):
+            return f"{self.key.model} ({self.key.inject_p:g}% marked)"
+        return self.key.model
 
     @property
-    def runs(self) -> list[Run]:
-        """The subject's runs. The first is the run that the study asks for."""
-        return self.plan.runs_of(self.subject)
+    def runs(self) -> list[SamplerRun]:
+        return self.plan.runs_of(self.key)
 
     @property
-    def untrained(self) -> Run:
-        return next(run for run in self.runs if run.method == "untrained")
+    def main_run(self) -> SamplerRun:
+        """This is the run that the study asks for, which gets the verdict."""
+        return self.runs[0]
 
-    def rows(self, table: str, run: Run | None) -> pd.DataFrame:
+    @property
+    def untrained(self) -> SamplerRun:
+        return self.main_run._replace(subject=self.key.control)
+
+    def rows(self, table: pd.DataFrame, run: SamplerRun | None) -> pd.DataFrame:
         """Selects a run's rows of a table, or without a run the rows about the original images."""
-        rows = self.results.tables[table]
-        keys = {"method": None} | run_keys(self.subject, run)
-        for name, value in keys.items():
-            rows = rows[rows[name].isna()] if value is None else where(rows, **{name: value})
-        return rows
+        rows = where(table, **run_keys(self.key, run))
+        return rows if run else rows[rows["method"].isna()]
 
-    def estimates(self, run: Run | None, *by: str) -> pd.DataFrame:
+    def estimates(self, run: SamplerRun | None, *by: str) -> pd.DataFrame:
         """Returns the estimates that are pooled over all levels but `by`, indexed by metric."""
-        rows = self.rows("summary", run)
+        rows = self.rows(self.results.summary, run)
         for level in LEVELS:
             rows = rows[rows[level].notna() == (level in by)]
         return rows.set_index("metric")
 
 
-def label_of(run: Run) -> str:
-    words = [run.method.capitalize()]
-    if run.subject:
-        words += ["cone" if run.cell.cone else "no cone", *["no x0"] * (not run.cell.x0_prediction)]
-    return ", ".join(words + ["masked"] * run.cell.masked)
+def run_keys(subject: ClassifierKey, run: SamplerRun | None) -> Row:
+    keys: Row = {"model": subject.model, "inject_p": subject.inject_p}
+    if run:
+        switches = run.switches._asdict() if run.subject else {"masked": run.switches.masked}
+        keys |= {"method": run.method, **switches}
+    return keys

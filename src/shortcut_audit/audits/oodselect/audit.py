@@ -6,6 +6,7 @@ from shortcut_audit.audits.audit import NEEDS_A_SHIFT, Audit, Layout
 from shortcut_audit.audits.oodselect.config import OODSelect
 from shortcut_audit.models.config import Network
 
+# These are the fields of `Selection`, which planning does not import.
 SELECTION_TABLES = (
     "summary",
     "trials",
@@ -73,7 +74,7 @@ class OODSelectAudit(Audit[OODSelect]):
             tables.append("model_scores")
         return {
             "summary": "oodselect/summary.parquet",
-            "tables": {
+            "shifts": {
                 shift.key: {name: f"oodselect/{shift.key}/{name}.parquet" for name in tables}
                 for shift in self.study.shifts
             },

@@ -3,26 +3,22 @@
 import pandas as pd
 
 from shortcut_audit.audits.oodselect.audit import OODSelectAudit
-from shortcut_audit.audits.oodselect.comparison import class_named
-from shortcut_audit.audits.oodselect.evidence import (
+from shortcut_audit.audits.oodselect.description import class_named
+from shortcut_audit.audits.oodselect.results import (
     ALL,
     CLASS_MIX,
     INVERSE,
     ON_SOURCE,
     ON_TARGET,
     SELECTED,
-)
-from shortcut_audit.audits.oodselect.files.selections import subsets_in_pool
-from shortcut_audit.audits.oodselect.results import Results
-from shortcut_audit.audits.oodselect.selection import Selection
-from shortcut_audit.audits.oodselect.sizes import subset_sizes
-from shortcut_audit.audits.oodselect.verdict import (
+    Results,
+    Selection,
     chosen_size,
     is_inverse,
     refusal,
-    reliability_warning,
-    skew,
 )
+from shortcut_audit.audits.oodselect.selection_files import subsets_in_pool
+from shortcut_audit.audits.oodselect.solver import subset_sizes
 from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.core.checks import AcceptanceRange, Check
 from shortcut_audit.core.errors import AuditError, listing, problems_in
@@ -36,6 +32,12 @@ from shortcut_audit.data.domains import held_out, require_every_class
 OODSELECT = Check("oodselect", "OODSelect on {}", role="description")
 # How far the target's r may lie below the source's r.
 EXCESS = AcceptanceRange(-0.1)
+# A model that gives one class to this share of the pool ignores its input.
+CONSTANT_PREDICTION_SHARE = 0.98
+# Source accuracies within one point of each other differ mostly by chance.
+LEAST_RANGE = 0.01
+# At this multiple of its odds in the pool, one class could account for a subset.
+SKEWED_ODDS = 3
 
 
 def selection_finding(selection: Selection, pool_name: str, subject: str | None = None) -> Finding:
@@ -97,26 +99,58 @@ def _extent(tested: pd.DataFrame, pool: int) -> list[str]:
         f"The largest subset with an r of {number(INVERSE, '.1f')} or less has {largest:,.0f} "
         f"samples, or {largest / pool:.0%} of the pool."
     )
-    unconfirmed = where(tested, metric="p_value").empty
-    return [sentence, *["No shuffled null was run to confirm the result."] * unconfirmed]
+    if where(tested, metric="p_value").empty:
+        return [sentence, "No shuffled null was run to confirm the result."]
+    return [sentence]
+
+
+def reliability_warning(accuracies: pd.DataFrame) -> str | None:
+    models = where(accuracies, method=ALL)
+    constant = (models.get("top_answer_share", pd.Series([0])) >= CONSTANT_PREDICTION_SHARE).mean()
+    if constant >= 0.5:
+        return (
+            f"{constant:.0%} of the models predict one class for nearly every target sample, so r "
+            "shows which class that is and little else."
+        )
+    low, high = models["id_accuracy"].quantile([0.25, 0.75])
+    if high - low >= LEAST_RANGE:
+        return None
+    return (
+        f"Half of the models have a source accuracy between {low:.1%} and {high:.1%}, so few "
+        "are really better than others, and r says little."
+    )
+
+
+def skew(class_shares: pd.DataFrame, size: int) -> str | None:
+    if class_shares.empty:
+        return None
+    shares = class_shares.pivot(index="class_name", columns="size", values="share")
+    selected, overall = shares[size], shares[shares.columns.max()]
+    # Odds let a common class stand out too. Only a class that fills half of the subset counts.
+    odds = (selected / (1 - selected) / (overall / (1 - overall))).where(selected >= 0.5).fillna(0)
+    name = odds.idxmax()
+    if odds[name] < SKEWED_ODDS:
+        return None
+    return (
+        f"The subset is {selected[name]:.0%} “{name}”, against {overall[name]:.0%} overall, so the "
+        "subset may reflect which class the models favour rather than a shortcut. A search that "
+        "keeps the class shares can tell the two apart."
+    )
 
 
 def evaluate(audit: OODSelectAudit, cohort: Cohort, results: Results) -> AuditResult:
     noun, findings = "texts" if audit.study.dataset.is_text else "images", []
     for shift in audit.study.shifts:
-        finding = selection_finding(
-            results.selection(shift), f"{noun} of {target_of(shift)}", shift.key
-        )
+        pool_name = f"{noun} of {target_of(shift)}"
+        finding = selection_finding(results.shifts[shift.key], pool_name, shift.key)
         findings.append(finding.about(shift=shift.key))
     return AuditResult.of(findings)
 
 
 def problems(audit: OODSelectAudit, cohort: Cohort) -> list[str]:
     settings, messages, matched_files = audit.settings, list[str](), set[str]()
-    if (
-        settings.split_by == "family"
-        and len({member.family_name for member in settings.zoo.members}) < 2
-    ):
+    families = {member.family_name for member in settings.zoo.members}
+    if settings.split_by == "family" and len(families) < 2:
         messages.append(
             "oodselect.split_by is family, but the zoo has one family. Add another architecture, "
             "or give each network its `family`."

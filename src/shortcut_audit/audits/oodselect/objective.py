@@ -8,19 +8,31 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import eigh
 from scipy.special import ndtri
 
 from shortcut_audit.audits.oodselect.config import Loss
 from shortcut_audit.core.metrics import Floats, pearson
 
 Members = NDArray[np.bool_]
+Matrix = NDArray[np.float32]
+# An accuracy of 0 or 1 has no probit, so accuracies stay this far from both.
 EPSILON = 1e-6
+# Up to this many answers, the solver is fast enough without a low-rank approximation.
+MOST_EXACT = 20_000_000
+# The ways in which models differ lie in about this many directions.
+RANK = 64
+# This many samples suffice to find those directions.
+SURVEYED = 6000
+# Blocks of this many samples spare a copy of all answers as floats.
+BLOCK = 2048
 
 
 @dataclass(frozen=True)
-class Models:
-    # Models x samples.
-    correct: NDArray[np.bool_]
+class Correctness:
+    """Which samples some models get right, and how accurate the models are on the source."""
+
+    correct: NDArray[np.bool_]  # models x samples
     id_accuracy: Floats
 
     def accuracy_on(self, members: Members) -> Floats:
@@ -39,9 +51,47 @@ class Models:
 
 
 def _packed(rows: NDArray[np.bool_]) -> NDArray[np.uint64]:
-    """Each word holds 64 samples."""
+    """Packs 64 samples into each word."""
     octets = np.packbits(rows, axis=1)
     return np.ascontiguousarray(np.pad(octets, ((0, 0), (0, -octets.shape[1] % 8)))).view(np.uint64)
+
+
+@dataclass(frozen=True)
+class Factorisation:
+    """The fitting models' answers as `left @ right`, or without `left` simply as `right`.
+
+    In a large pool, the ways in which models differ lie in a few directions, and the rest is each
+    answer's own chance. The solver then works in those directions. Every reported r is exact.
+    """
+
+    left: Matrix | None
+    right: Matrix
+    # The share of the models that get each sample right.
+    ease: Matrix
+
+    @classmethod
+    def of(cls, correct: NDArray[np.bool_]) -> "Factorisation":
+        models, samples = correct.shape
+        if correct.size <= MOST_EXACT or models <= 4 * RANK:
+            return cls(None, answers := correct.astype(np.float32), answers.mean(axis=0))
+        columns = np.sort(np.random.default_rng(0).permutation(samples)[:SURVEYED])
+        survey = correct.take(columns, axis=1).astype(np.float32)
+        survey -= survey.mean(axis=0)
+        _, directions = eigh(survey @ survey.T, subset_by_index=[models - RANK, models - 1])
+        left = np.c_[np.full(models, models**-0.5), directions].astype(np.float32)
+        blocks = (correct[:, start : start + BLOCK] for start in range(0, samples, BLOCK))
+        right = np.hstack([left.T @ block.astype(np.float32) for block in blocks])
+        # The counts are whole numbers, and samples with the same count must tie.
+        return cls(left, right, (right[0] * models**0.5).round() / models)
+
+    def sample_scores(self, slopes: Matrix) -> Matrix:
+        """Turns weights of the models into a score for each sample."""
+        return (slopes if self.left is None else slopes @ self.left) @ self.right
+
+    def correct_counts(self, shares: Matrix) -> Matrix:
+        """Turns memberships of the samples into each model's number of right answers."""
+        sums = shares @ self.right.T
+        return sums if self.left is None else sums @ self.left.T
 
 
 def probit(accuracy: Floats) -> Floats:
@@ -49,8 +99,13 @@ def probit(accuracy: Floats) -> Floats:
 
 
 def saturated(accuracy: Floats) -> NDArray[np.bool_]:
-    """Where most models get all of a subset wrong, or all right, r rests on the few others."""
+    """Tests whether most models get a whole subset wrong or right. r would rest on the others."""
     return np.maximum((accuracy == 0).mean(axis=-1), (accuracy == 1).mean(axis=-1)) > 0.5
+
+
+def loss_of(r: Floats, loss: Loss) -> Floats:
+    """Returns the loss of each r. An undefined r is worse than any other."""
+    return np.nan_to_num(r if loss == "r" else r**2, nan=2)
 
 
 def gradient(accuracy: Floats, id_accuracy: Floats, loss: Loss, extra_variance: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Selections as CSV files in the layout of OODSelect's authors."""
+"""Reads and writes selections as CSV files in the layout of OODSelect's authors."""
 
 import logging
 from pathlib import Path
@@ -14,7 +14,11 @@ from shortcut_audit.data.matching import positions_of
 from shortcut_audit.data.tables.columns import column, has_column, keys_of
 from shortcut_audit.data.tables.reading import read_metadata
 
-LEAST_MATCHED, LEAST_AGREEING = 0.5, 0.95
+# A file of which less than this share is found was selected for other data.
+LEAST_MATCHED = 0.5
+# A few labels may have been corrected since the file was written.
+LEAST_AGREEING = 0.95
+
 log = logging.getLogger(__name__)
 
 
@@ -33,9 +37,10 @@ def write_selections(
         log.warning("%s in %s come from an earlier search.", listing(sorted(others), 3), folder)
     for size, subset in subsets.groupby("size"):
         rows = known.loc[subset["sample_id"]].reset_index()
+        labels = rows["label"]
         table = pd.DataFrame({"rank": subset["rank"].array}).assign(
-            file_path=inert(rows["path"]),
-            label=rows["label"] if rows["label"].dtype.kind in "iuf" else inert(rows["label"], "'"),
+            file_path=escape_formulas(rows["path"]),
+            label=labels if labels.dtype.kind in "iuf" else escape_formulas(labels, "'"),
             selection_score=subset["score"].array,
             dataset=dataset,
             train_idxs=sources,
@@ -64,24 +69,23 @@ def read_selection(file: Path, samples: pd.DataFrame, target: int | None = None)
     positions = positions_of(paths, samples["path"], file, target is None)
     matched = positions >= 0
     if matched.mean() < LEAST_MATCHED:
-        cure = "Is it a selection for another dataset or domain?"
+        hint = "Is it a selection for another dataset or domain?"
         if _counts_rows(paths):
-            cure = "The file counts its own zoo's rows, and fits only that zoo's prediction files."
+            hint = "The file counts its own zoo's rows, and fits only that zoo's prediction files."
         elif _counts_rows(samples["path"]):
-            cure = "The prediction files do not name their samples: give them a column 'path'."
+            hint = "The prediction files do not name their samples: give them a column 'path'."
         elif target is not None:
-            cure += " If the files only moved, cut its paths down to their names."
+            hint += " If the files only moved, cut its paths down to their names."
         raise AuditError(
             f"Only {matched.sum():,} of the {len(paths):,} paths in {file} are among the samples. "
             f"The file has {listing(paths[~matched], 2)}, and the samples have "
-            f"{listing(samples['path'], 2)}. " + cure
+            f"{listing(samples['path'], 2)}. " + hint
         )
     if not matched.all():
         log.warning("%s: %s are not among the samples.", file.name, listing(paths[~matched], 3))
     if has_column(table, "label"):
-        _require_same_classes(
-            column(table, "label")[matched], samples.iloc[positions[matched]], file
-        )
+        labels = column(table, "label")[matched]
+        _require_same_classes(labels, samples.iloc[positions[matched]], file)
     return np.isin(np.arange(len(samples)), positions)
 
 
@@ -92,15 +96,14 @@ def subsets_in_pool(
     subsets = {}
     for file in files:
         listed = samples.loc[read_selection(file, samples), "sample_id"]
-        if (members := pool["sample_id"].isin(listed).to_numpy()).sum() >= LEAST_MATCHED * len(
-            listed
-        ):
+        members = pool["sample_id"].isin(listed).to_numpy()
+        if members.sum() >= LEAST_MATCHED * len(listed):
             subsets[file.stem] = members
     return subsets
 
 
-def inert(cells: pd.Series, prefix: str = "./") -> pd.Series:
-    """A spreadsheet would run '=x.png' as a formula; './=x.png' is the same file."""
+def escape_formulas(cells: pd.Series, prefix: str = "./") -> pd.Series:
+    """Prefixes what a spreadsheet would run as a formula. './=x.png' is the file '=x.png'."""
     cells = cells.astype("str")
     return cells.mask(cells.str.match(r"[=+\-@\s]"), prefix + cells)
 

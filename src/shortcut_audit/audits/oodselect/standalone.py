@@ -1,37 +1,111 @@
-"""Reads a zoo from prediction CSVs in the layout of OODSelect's authors."""
+"""OODSelect without a study, on a zoo's folder or on prediction CSVs in the authors' layout."""
 
 import logging
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from itertools import starmap
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from shortcut_audit.audits.oodselect.zoo import HeldOut, Zoo, model_row
+from shortcut_audit.audits.oodselect.checks import selection_finding
+from shortcut_audit.audits.oodselect.config import SearchSettings
+from shortcut_audit.audits.oodselect.results import (
+    ALL,
+    Selection,
+    correlations,
+    file_subset_findings,
+    refusal,
+)
+from shortcut_audit.audits.oodselect.selection import select
+from shortcut_audit.audits.oodselect.selection_files import read_selection, write_selections
+from shortcut_audit.audits.oodselect.zoo import REQUIRED_FILES, Zoo
 from shortcut_audit.core.errors import AuditError, listing
-from shortcut_audit.core.metrics import decisions
+from shortcut_audit.core.metrics import Integers, decisions
+from shortcut_audit.core.predictions import SOURCE, TARGET
+from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.text import fold
+from shortcut_audit.core.wording import where
 from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.metadata.cells import natural
 from shortcut_audit.data.tables.columns import column, has_column, places
 from shortcut_audit.data.tables.reading import read_metadata
 
+# The authors name a checkpoint's file by its step or by its epoch.
 PATTERNS = ("global_step_*_predictions.csv", "predictions_epoch_*.csv")
+# A domain is an environment's number, with `in` for its training rows and `out` for the others.
 DOMAIN = r"env(\d+)_(in|out)"
+
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Imported:
+class ImportedZoo(NamedTuple):
     zoo: Zoo
     sources: list[int]
     target: int
 
 
-def import_zoo(folder: Path, target: int | None, sources: list[int] | None) -> Imported:
+def select_in(
+    folder: Path,
+    out: Path,
+    search: SearchSettings,
+    seed: int = 0,
+    name: str | None = None,
+    subsets: Sequence[Path] = (),
+    target: int | None = None,
+    sources: list[int] | None = None,
+) -> Selection:
+    """Searches the zoo in `folder`, and writes the tables and the selections into `out`."""
+    if not folder.is_dir():
+        raise AuditError(f"{folder} is not a folder. Name a zoo, or a folder of prediction CSVs.")
+    if len({file.stem for file in subsets}) < len(subsets):
+        raise AuditError("The files after --subset need different names.")
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise AuditError(
+            f"Cannot make the folder {out}: {error.strerror}. Change --out."
+        ) from error
+    if any((folder / file).exists() for file in REQUIRED_FILES[:2]):
+        sources, target = sources or [SOURCE], TARGET if target is None else target
+        if target in sources:
+            raise AuditError(
+                f"The environment {target} is both source and target. For a zoo, --source-envs "
+                "and --target-env only name the selections: give both, or neither."
+            )
+        zoo = Zoo.load(folder)
+    else:
+        zoo, sources, target = import_zoo(folder, target, sources)
+    file_subsets = {file.stem: read_selection(file, zoo.samples, target) for file in subsets}
+    selection = select(zoo, search, seed, file_subsets)
+    if message := refusal(selection.summary):
+        raise AuditError(message)
+    selection.save(out)
+    dataset = re.sub(r"[^\w.-]+", "-", name or folder.resolve().name).strip("-.") or "zoo"
+    write_selections(selection.subsets, zoo.samples, dataset, out, (sources, target))
+    return selection
+
+
+def selection_text(selection: Selection) -> str:
+    table = correlations(selection.summary)
+    cells = pd.DataFrame(table.rows, columns=table.header).to_string(index=False)
+    splits = starmap(_split_text, where(selection.accuracies, method=ALL).groupby("split"))
+    finding = selection_finding(selection, "samples").reason
+    files = file_subset_findings(selection.summary)
+    return "\n".join([cells, table.caption, *splits, "", finding, *files])
+
+
+def _split_text(name: str, models: pd.DataFrame) -> str:
+    families = sorted(models["family"].dropna().unique()) if "family" in models else []
+    kinds = f", of the families {listing(families, 6)}" if families else ""
+    return f"The part '{name}' has {models['run_id'].nunique():,} runs{kinds}."
+
+
+def import_zoo(folder: Path, target: int | None, sources: list[int] | None) -> ImportedZoo:
     """Reads the prediction CSVs under `folder` as a zoo.
 
     A run is a folder of files. The run's parent folder, if it lies within `folder`, is its family.
@@ -41,31 +115,25 @@ def import_zoo(folder: Path, target: int | None, sources: list[int] | None) -> I
     environment = first["domain"].str.extract(DOMAIN)[0].astype(int).to_numpy()
     sources, target = _environments(sorted(set(environment.tolist())), sources, target)
     in_source = np.isin(environment, sources) & first["domain"].str.endswith("out").to_numpy()
-    in_target, labels = environment == target, first["label"].to_numpy()
+    in_target = environment == target
     if not in_source.any():
         raise AuditError(
             f"{files[0]} has no held-out row, such as env{sources[0]}_out, of a source."
         )
-    correct, source_correct = (
-        np.empty((len(files), rows.sum()), bool) for rows in (in_target, in_source)
-    )
-    models = []
-    for row, file in enumerate(progress(files, len(files), "reading predictions")):
-        y_pred = _aligned(_read(file), first, file, files[0])["answer"].to_numpy()
-        correct[row], source_correct[row] = (
-            (y_pred == labels)[in_target],
-            (y_pred == labels)[in_source],
-        )
-        run = file.parent.relative_to(folder)
+
+    def model_in(file: Path) -> tuple[Row, Integers, Integers]:
+        y_pred = _aligned(_read(file), first, file, files[0])["y_pred"].to_numpy()
+        path = file.relative_to(folder)
         metadata = {
-            "model_id": file.relative_to(folder).as_posix().removesuffix(".csv"),
-            "run_id": run.as_posix(),
-            "family": run.parent.name or None,
+            "model_id": path.as_posix().removesuffix(".csv"),
+            "run_id": path.parent.as_posix(),
+            "family": path.parent.parent.name or None,
         }
-        models.append(metadata | model_row(source_correct[row], y_pred[in_target]))
-    held_out = HeldOut(source_correct, _samples(first[in_source]))
-    zoo = Zoo(correct, pd.DataFrame(models), _samples(first[in_target]), source=held_out)
-    return Imported(zoo, sources, target)
+        return metadata, y_pred[in_source], y_pred[in_target]
+
+    models = map(model_in, progress(files, len(files), "reading predictions"))
+    zoo = Zoo.from_predictions(models, _samples(first[in_source]), _samples(first[in_target]))
+    return ImportedZoo(zoo, sources, target)
 
 
 def _samples(rows: pd.DataFrame) -> pd.DataFrame:
@@ -126,9 +194,8 @@ def _aligned(
                 "again from the same data, or remove the faulty file."
             )
         table = table.set_index("sample_id").reindex(first["sample_id"]).reset_index()
-    if differing := (
-        (table["domain"] != first["domain"]) | (table["label"] != first["label"])
-    ).sum():
+    differs = (table["domain"] != first["domain"]) | (table["label"] != first["label"])
+    if differing := differs.sum():
         raise AuditError(
             f"{file} and {first_file} differ in the domain or label of {differing:,} rows, so they "
             "do not list the same samples in the same order. Write them unshuffled, or give each "
@@ -138,7 +205,7 @@ def _aligned(
 
 
 def _read(file: Path) -> pd.DataFrame:
-    """Returns the columns `domain, label, answer`, and `sample_id` and `path` if present."""
+    """Returns the columns `domain, label, y_pred`, and `sample_id` and `path` if present."""
     try:
         options = csv.ConvertOptions(column_types=dict.fromkeys(["sample_id", "path"], pa.string()))
         return _parsed(csv.read_csv(file, convert_options=options).to_pandas(), strict=True)
@@ -163,7 +230,7 @@ def _parsed(table: pd.DataFrame, strict: bool) -> pd.DataFrame:
         "a domain is env<number>_in or env<number>_out": domain[~domain.str.fullmatch(DOMAIN)],
         f"a label is a whole number below {count}": label[~label.isin(range(count))],
     }
-    parsed = pd.DataFrame({"domain": domain, "answer": decisions(np.column_stack(scores))})
+    parsed = pd.DataFrame({"domain": domain, "y_pred": decisions(np.column_stack(scores))})
     if has_column(table, "path"):
         parsed["path"] = column(table, "path")
     if has_column(table, "sample_id"):

@@ -1,1 +1,0 @@
-"""An unconditional diffusion model, which a classifier steers to explain itself."""

@@ -1,1 +1,0 @@
-"""OODSelect's files: zoos, selections, and the prediction CSVs of its authors."""
