@@ -461,15 +461,15 @@ def test_an_onnx_model_and_its_data_may_be_links(tmp_path, links):
         finished(weights=file)
 
 
-@pytest.mark.parametrize("device", [b'"cuda", "index": 1', b'"mps", "index": 0'])
-def test_a_program_from_another_device_gives_its_scores_on_the_cpu(tmp_path, device):
+@pytest.mark.parametrize("record", [b'"cuda", "index": 1', b'"mps", "index": 0'])
+def test_a_program_from_another_device_gives_its_scores_on_the_cpu(tmp_path, record):
     shifted = Lambda(lambda images: images + torch.ones(1, device=images.device))
     network = nn.Sequential(shifted, tiny(SCALED + 1)).eval()
     torch.export.save(torch.export.export(network, (SCALED[:4],)), tmp_path / "cpu.pt2")
     file = tmp_path / "gpu.pt2"
     with zipfile.ZipFile(tmp_path / "cpu.pt2") as old, zipfile.ZipFile(file, "w") as new:
         for name in old.namelist():
-            content = old.read(name).replace(b'"cpu", "index": null', device)
+            content = old.read(name).replace(b'"cpu", "index": null', record)
             new.writestr(name, content.replace(b"X\x03\0\0\0cpu", b"X\x03\0\0\0mps"))
     assert scores_of(weights=file) == pytest.approx(network(SCALED).softmax(1)[:, 1], abs=1e-4)
 

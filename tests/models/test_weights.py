@@ -1,5 +1,4 @@
 import argparse
-import enum
 import pickle
 import shutil
 from collections import defaultdict
@@ -10,6 +9,7 @@ import pytest
 import torch
 import torchvision
 from helpers import write_pictures
+from pickled import History, Marked, Settings
 from torch import nn
 
 from shortcut_audit.api import AuditError, load_study
@@ -111,19 +111,6 @@ def test_a_network_that_checks_the_version_of_its_weights_gets_it(tmp_path):
     torch.save(original.state_dict(), file := tmp_path / "w.pt")
     checkpoint_in(file).load_into(network)
     assert torch.equal(network.classifier[1].weight, original.classifier[1].weight)
-
-
-class Settings(dict):
-    class Stage(enum.Enum):
-        FIT = 1
-
-
-class History(list):
-    pass
-
-
-class Marked(torch.Tensor):
-    pass
 
 
 class Trap:

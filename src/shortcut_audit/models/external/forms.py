@@ -6,6 +6,7 @@ import warnings
 import zipfile
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -67,9 +68,13 @@ def _hub_model(model: Definition, note: Path) -> Opened:
     if config.problem_type != "regression":
         return Opened(network, defaults, names)
     if model.output == "probabilities":
-        network.register_forward_hook(lambda _, __, out: getattr(out, "logits", out).clamp(0, 1))
+        network.register_forward_hook(_clipped)
     defaults = {"output": "probabilities", "tensor": "logits"}
     return Opened(network, defaults, names, output_hint=REGRESSION_HINT)
+
+
+def _clipped(network: nn.Module, inputs: Any, output: Any) -> torch.Tensor:
+    return (output if torch.is_tensor(output) else output.logits).clamp(0, 1)
 
 
 def _timm_repository(folder: Path) -> nn.Module:
