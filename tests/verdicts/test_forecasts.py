@@ -9,7 +9,7 @@ from scipy.special import expit
 from shortcut_audit.audits.stress.checks import stress_findings
 from shortcut_audit.audits.stress.forecasts import stress_results, summary_of
 from shortcut_audit.audits.stress.scores import Outputs, Resampling, Scorer
-from shortcut_audit.audits.stress.trust import failure_reasons_by_model
+from shortcut_audit.audits.stress.validity import failure_reasons_by_model
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.generators.validity.limits import check_limit

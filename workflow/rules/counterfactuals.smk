@@ -1,4 +1,7 @@
 # Networks that saw real images alone judge the generated ones.
+from shortcut_audit.models.perceptual_config import CLASSIFIER_FEATURES
+
+EMBEDDERS = [*FEATURES, *standard_names("inception")]
 JUDGED = [name for name, node in NODES.items() if node.measure == "judge"]
 
 
@@ -55,7 +58,7 @@ use rule _inference as embed with:
     log:
         "<study>/logs/embed/{network}.log",
     wildcard_constraints:
-        network=any_of(["minimality", *FEATURES, *standard_names("inception")]),
+        network=any_of(["minimality", *EMBEDDERS]),
     params:
         job=job(
             "counterfactuals.embed",
@@ -83,16 +86,26 @@ use rule _inference as measure_lpips with:
 
 use rule _scores as score_counterfactuals with:
     input:
-        samples="<study>/samples.parquet",
-        images="<study>/images.npy",
-        stores=if_possible("counterfactuals", STORES),
-        predictions=expand(rules.judge.output.predictions, node=JUDGED),
-        judge_features=expand(rules.judge.output.features, node=JUDGED),
-        features=expand(
-            "<study>/features/{network}", network=[*FEATURES, *standard_names("inception")]
+        **parts(
+            "evidence",
+            samples="<study>/samples.parquet",
+            images="<study>/images.npy",
+            latents="<study>/features/minimality",
         ),
-        latents="<study>/features/minimality",
-        distances=expand("<study>/features/{network}", network=standard_names("lpips")),
+        **parts(
+            "evidence/predictions",
+            **{node: rules.judge.output.predictions.format(node=node) for node in JUDGED},
+        ),
+        **parts(
+            "evidence/features",
+            **{CLASSIFIER_FEATURES: expand(rules.judge.output.features, node=JUDGED)},
+            **{name: f"<study>/features/{name}" for name in EMBEDDERS},
+        ),
+        **parts(
+            "evidence/distances",
+            **{name: f"<study>/features/{name}" for name in standard_names("lpips")},
+        ),
+        stores=if_possible("counterfactuals", STORES),
     output:
         summary="<study>/counterfactuals/summary.parquet",
     log:
@@ -100,11 +113,13 @@ use rule _scores as score_counterfactuals with:
     params:
         job=job(
             "counterfactuals.score_counterfactuals",
-            graph=NODES,
-            interventions=study.interventions,
-            split=study.counterfactuals.split,
+            evidence={
+                "graph": NODES,
+                "interventions": study.interventions,
+                "split": study.counterfactuals.split,
+                "seed": study.seed,
+            },
             temperatures={name: generator.temperature for name, generator in LEARNED.items()},
-            seed=study.seed,
         ),
 
 

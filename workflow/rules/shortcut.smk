@@ -1,5 +1,5 @@
 # Marker injection: train with a marker at several rates, test with and without it.
-from shortcut_audit.audits.shortcut.runs import for_runs
+from shortcut_audit.audits.shortcut.audit import for_runs
 
 SHORTCUT = study.audit("shortcut")
 SHORTCUT_RUNS, SHOWN_RUNS = SHORTCUT.runs, SHORTCUT.shown_runs
@@ -118,7 +118,7 @@ use rule _scores as score_shortcut with:
     input:
         samples="<study>/samples.parquet",
         predictions=for_runs(rules.predict_marked.output.predictions, SHORTCUT_RUNS),
-        maps=for_runs(rules.map_evidence.output.maps, SHORTCUT_RUNS),
+        energies=for_runs(rules.map_evidence.output.maps, SHORTCUT_RUNS),
         tracks=for_runs(rules.train_marked.output.states, SHORTCUT_RUNS),
     output:
         summary="<study>/shortcut/summary.parquet",
@@ -143,8 +143,10 @@ use rule _importing as show_triplets with:
         images=[images_for(MODELS[run.model]) for run in SHOWN_RUNS],
         predictions=for_runs(rules.predict_marked.output.predictions, SHOWN_RUNS),
         maps=for_runs(rules.map_evidence.output.maps, SHOWN_RUNS),
+        energies=for_runs(rules.map_evidence.output.maps, SHOWN_RUNS),
     output:
-        triplets=directory("<study>/shortcut/triplets"),
+        panels="<study>/shortcut/triplets/panels.parquet",
+        panel_images="<study>/shortcut/triplets/panels.npy",
     log:
         "<study>/logs/show_triplets.log",
     params:

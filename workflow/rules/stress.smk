@@ -126,12 +126,14 @@ use rule _scores as score_stress with:
             "stress.score_stress",
             shift=per("shift", of=SHIFTS),
             runs=MODEL_RUNS,
-            generators=list(GENERATORS),
-            perturbations=list(study.edit_tests),
-            fpr=study.stress.fpr,
-            declared=THRESHOLDS,
-            drop=study.stress.prevalence_drop,
-            seed=study.seed,
+            settings={
+                "generators": list(GENERATORS),
+                "perturbations": list(study.edit_tests),
+                "fpr": study.stress.fpr,
+                "prevalence_drop": study.stress.prevalence_drop,
+                "thresholds": THRESHOLDS,
+                "seed": study.seed,
+            },
         ),
 
 

@@ -13,7 +13,7 @@ The parts of a mapping or a dataclass may also lie apart. Its location then maps
 to that part's location.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from functools import partial
 from pathlib import Path
@@ -53,6 +53,10 @@ class Lazy(Mapping[str, T]):
     def __init__(self, functions: Mapping[str, Callable[[], T]]) -> None:
         self._functions = functions
 
+    @classmethod
+    def of(cls, function: Callable[[str], T], names: Iterable[str]) -> Self:
+        return cls({name: partial(function, name) for name in names})
+
     def __getitem__(self, name: str) -> T:
         return self._functions[name]()
 
@@ -84,13 +88,13 @@ def save(kind: Any, value: Any, path: Path) -> None:
                 save(part_kind, part, path / f"{name}{_suffix(part_kind)}")
 
 
-def parts_of(kind: Any, value: Any) -> dict[str, tuple[Any, Any]]:
+def parts_of(kind: Any, value: Any) -> Mapping[str, tuple[Any, Any]]:
     """Returns the type and the value of each field or key. Other values have no parts."""
     if is_dataclass(value):
         hints = _hints(type(value))
         return {f.name: (hints[f.name], getattr(value, f.name)) for f in fields(value)}
     if isinstance(value, Mapping):
-        return {name: (get_args(kind)[1], part) for name, part in value.items()}
+        return Lazy.of(lambda name: (get_args(kind)[1], value[name]), value)
     return {}
 
 

@@ -1,6 +1,7 @@
 """Runs a network over a condition's images. Every prediction takes this path."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -8,11 +9,20 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.storage import Arrays, PredictionTables
 from shortcut_audit.core.tasks import sigmoid_with_ranks
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.feeding import batches_of
 from shortcut_audit.models.filling import Filling
+
+
+@dataclass(frozen=True)
+class Inference:
+    """A classifier's predictions and features, under the names of their conditions."""
+
+    predictions: PredictionTables
+    features: Arrays
 
 
 def predict(classifier: TorchClassifier, condition: Condition) -> NDArray[np.float64]:

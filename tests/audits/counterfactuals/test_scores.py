@@ -6,12 +6,14 @@ import torch
 from helpers import BAND, banded_images
 
 from shortcut_audit.api import read_table
-from shortcut_audit.audits.counterfactuals.results import Results
+from shortcut_audit.audits.counterfactuals.checks import Results
+from shortcut_audit.audits.counterfactuals.evidence import Evidence
 from shortcut_audit.audits.counterfactuals.section import section
-from shortcut_audit.audits.counterfactuals.steps import classify_attribute as judge
-from shortcut_audit.audits.counterfactuals.steps import embed, score_counterfactuals
+from shortcut_audit.audits.counterfactuals.steps.networks import classify_attribute, embed
+from shortcut_audit.audits.counterfactuals.steps.scoring import score_counterfactuals
 from shortcut_audit.audits.protocol import Context
 from shortcut_audit.core.tables import write_table
+from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.generators.causal.model import CausalModel
 from shortcut_audit.generators.config import VAE
 from shortcut_audit.generators.learned import Generator
@@ -62,30 +64,35 @@ def scored(tmp_path_factory):
     data = {"samples": home / "samples.parquet", "images": home / "images.npy"}
     write_table(samples, data["samples"])
     np.save(data["images"], images)
-    stores = write_stores(home, samples, images)
-    seen = {"interventions": STUDY.interventions, "split": "test", "stores": stores, **data}
-    shown = {"device": "cpu", "originals": data["images"], **seen}
+    folders = write_stores(home, samples, images)
+    stores, inferred = list(map(Store.from_path, folders)), {}
+    seen = {
+        "interventions": STUDY.interventions,
+        "split": "test",
+        "samples": samples,
+        "images": images,
+    }
+    shown = {"device": "cpu", "originals": images, "stores": stores, **seen}
     for name, node in STUDY.nodes.items():
         own = {"name": name, "node": node, "checkpoint": home / f"{name}.safetensors"}
         history = home / "history.parquet"
         train_attribute_classifier.main(
             config=STUDY.judge, seed=0, device="cpu", history=history, **own, **data
         )
-        judge.main(predictions=home / "p" / name, features=home / "f" / name, **own, **shown)
+        inferred[name] = classify_attribute(**own, **shown)
     vae = home / "vae.safetensors"
     train_generator.main(VAE(name="v", width=4, steps=60), {}, 0, "cpu", checkpoint=vae, **data)
-    embed.main("minimality", weights=vae, features=home / "latents", **shown)
-    score_counterfactuals.main(
+    evidence = Evidence(
         graph=STUDY.nodes,
-        temperatures={generator.name: 0 for generator in STUDY.generators},
         seed=0,
-        latents=home / "latents",
-        summary=home / "summary.parquet",
-        predictions=list((home / "p").iterdir()),
-        judge_features=list((home / "f").iterdir()),
+        latents=dict(embed("minimality", weights=vae, **shown)),
+        predictions={name: dict(own.predictions) for name, own in inferred.items()},
+        features={"judges": [dict(own.features) for own in inferred.values()]},
         **seen,
     )
-    return read_table(home / "summary.parquet"), Context(STUDY, samples, images, None), stores
+    temperatures = {generator.name: 0 for generator in STUDY.generators}
+    summary = score_counterfactuals(evidence, stores, temperatures)
+    return summary, Context(STUDY, Cohort(samples, images), None), folders
 
 
 def write_stores(home, samples, images):

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from shortcut_audit.audits.shortcut.comparisons import METRICS, comparison_rows
-from shortcut_audit.audits.shortcut.runs import Run, Score, score_rows
+from shortcut_audit.audits.shortcut.audit import Run
+from shortcut_audit.audits.shortcut.scores import Score
+from shortcut_audit.audits.shortcut.summary import COMPARED, comparison_rows, score_rows
 from shortcut_audit.core.bootstrap import Bootstrap, adjusted_p_values, over_seeds
 from shortcut_audit.edits.config import Rates
 
@@ -16,7 +17,7 @@ NOISE = Bootstrap(range(100), 0).mean(PATIENTS, np.arange(100))
 def scored(**models):
     """Models whose seeds have these values, and share the patients' noise."""
     return {
-        Run(model, seed, "m", Rates(50, 0)): dict.fromkeys(METRICS, Score(value + NOISE, 100, ""))
+        Run(model, seed, "m", Rates(50, 0)): dict.fromkeys(COMPARED, Score(value + NOISE, 100, ""))
         | {"map_side": Score(0 * NOISE + 4 + (model == "fine"), 100, "")}
         for model, values in models.items()
         for seed, value in enumerate(values)

@@ -4,8 +4,12 @@ import pytest
 from helpers import binary, samples_table
 
 from shortcut_audit.audits.shortcut.config import Shortcut
-from shortcut_audit.audits.shortcut.scores import epoch_scores, shortcut_scores
-from shortcut_audit.audits.shortcut.states import STATES, states_table
+from shortcut_audit.audits.shortcut.scores import (
+    STATES,
+    epoch_scores,
+    shortcut_scores,
+    states_table,
+)
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.edits.config import Rates

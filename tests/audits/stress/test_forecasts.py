@@ -4,11 +4,15 @@ import pytest
 from helpers import binary, samples_table
 from scipy import stats
 
-from shortcut_audit.audits.stress.agreement import KEYS, agreement
-from shortcut_audit.audits.stress.features import Cloud, closed_distances, principal_components
-from shortcut_audit.audits.stress.forecasts import flipped_images, stress_results, summary_of
-from shortcut_audit.audits.stress.outputs import Predictions
-from shortcut_audit.audits.stress.scores import Resampling, Scorer
+from shortcut_audit.audits.stress.features import Embedding, closed_distances, principal_components
+from shortcut_audit.audits.stress.forecasts import (
+    AGREEMENT_KEYS,
+    agreement,
+    flipped_images,
+    stress_results,
+    summary_of,
+)
+from shortcut_audit.audits.stress.scores import Resampling, Scorer, predictions_of
 from shortcut_audit.core.predictions import predictions_table, write_predictions
 from shortcut_audit.core.storage import predictions_in
 from shortcut_audit.core.summaries import summary_table
@@ -31,7 +35,7 @@ def predicted(folder, samples):
         write_predictions(
             predictions_table(samples[rows], binary(SCORES[rows] + drift)), folder / f"{name}.csv"
         )
-    read = Predictions(predictions_in(folder), samples, SHIFT)
+    read = predictions_of(predictions_in(folder), samples, SHIFT)
     return Scorer.of(Resampling.of(samples, 0), read("source"), read("validation"), 0.1), read
 
 
@@ -98,7 +102,7 @@ def test_agreement_is_over_models_and_shifts_with_a_real_score():
         for test, generator, values in (("real", None, real), ("counterfactual", "g", forecast))
         for i, value in enumerate(values)
     ]
-    table = summary_table(agreement(pd.DataFrame(rows)), KEYS).fillna({"shift": "all"})
+    table = summary_table(agreement(pd.DataFrame(rows)), AGREEMENT_KEYS).fillna({"shift": "all"})
     got = table.set_index(["shift", "test", "metric"])["value"]
     x, y = forecast[:6], real[:6]
     assert got["all", "counterfactual", "mae"] == pytest.approx(np.abs(x - y).mean())
@@ -116,25 +120,27 @@ def test_the_closed_distance_runs_from_the_source_to_the_target():
     samples, features = samples_table([0] * 800), np.random.default_rng(0).normal(size=(800, 6))
     here, way = features[:400], np.eye(6)[2] * 3
     moves = {"idle": 0, "half": 0.5, "whole": 1, "astray": -1}
-    clouds = {
-        ("source", None): Cloud(samples[:400], here),
-        ("real", None): Cloud(samples[400:], features[400:] + way),
+    embeddings = {
+        ("source", None): Embedding(samples[:400], here),
+        ("real", None): Embedding(samples[400:], features[400:] + way),
     }
-    clouds |= {
-        ("counterfactual", g): Cloud(samples[:400], here + s * way) for g, s in moves.items()
+    embeddings |= {
+        ("counterfactual", g): Embedding(samples[:400], here + s * way) for g, s in moves.items()
     }
     idle, half, whole, astray = (
-        r["value"] for r in closed_distances(Resampling.of(samples, 0), clouds)
+        r["value"] for r in closed_distances(Resampling.of(samples, 0), embeddings)
     )
     assert astray < idle == 0 < 0.35 < half < 0.55 < 0.9 < whole <= 1
-    first = principal_components(clouds).query("component == 1").groupby("test")["position"].mean()
+    first = (
+        principal_components(embeddings).query("component == 1").groupby("test")["position"].mean()
+    )
     assert abs(first["real"] - first["source"]) == pytest.approx(3, abs=0.3)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_no_distance_is_closed_between_domains_that_do_not_differ(seed):
     samples, features = samples_table([0] * 200), np.random.default_rng(seed).normal(size=(200, 4))
-    here, there = Cloud(samples[:100], features[:100]), Cloud(samples[100:], features[100:])
-    clouds = {("source", None): here, ("real", None): there, ("counterfactual", "g"): here}
-    (row,) = closed_distances(Resampling.of(samples, 0), clouds)
+    here, there = Embedding(samples[:100], features[:100]), Embedding(samples[100:], features[100:])
+    embeddings = {("source", None): here, ("real", None): there, ("counterfactual", "g"): here}
+    (row,) = closed_distances(Resampling.of(samples, 0), embeddings)
     assert "do not tell the domains apart" in row["reason"]

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from scipy.special import expit, softmax
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, roc_auc_score, roc_curve
 
-from shortcut_audit.audits.stress.confidence import calibration
-from shortcut_audit.audits.stress.forecasts import changes
+from shortcut_audit.audits.stress.forecasts import calibration, changes
 from shortcut_audit.audits.stress.scores import Outputs, Resampling, Scorer, frozen_thresholds
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.summaries import estimate

@@ -1,15 +1,25 @@
 """Checks whether each shift's counterfactuals are classified as its target."""
 
+from dataclasses import dataclass
+
+import pandas as pd
+
 from shortcut_audit.audits.counterfactuals.audit import CounterfactualsAudit
-from shortcut_audit.audits.counterfactuals.results import Results
 from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.core.errors import problems_in
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.variables import variables_of
 from shortcut_audit.generators.interventions import new_values
+from shortcut_audit.generators.store import Store
 from shortcut_audit.generators.validity.effectiveness import effectiveness
 from shortcut_audit.generators.validity.findings import edit_finding
+
+
+@dataclass(frozen=True)
+class Results:
+    summary: pd.DataFrame
+    stores: list[Store]
 
 
 def evaluate(audit: CounterfactualsAudit, cohort: Cohort, results: Results) -> AuditResult:

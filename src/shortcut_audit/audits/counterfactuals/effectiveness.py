@@ -1,4 +1,4 @@
-"""Does an image show the attributes that the causal model says it has?"""
+"""Measures whether an image shows the attributes that the causal model says it has."""
 
 from collections.abc import Iterable, Iterator
 
@@ -23,9 +23,7 @@ def classifier_errors(evidence: Evidence) -> Iterator[Row]:
     """
     rows = evidence.held_out
     for node in evidence.graph:
-        y_pred = _predict_attribute(
-            evidence, node, REAL, rows, (evidence.images[row] for row in rows)
-        )
+        y_pred = _predicted(evidence, node, REAL, rows, (evidence.images[row] for row in rows))
         for row in _agreement(evidence, node, y_pred, evidence.values.loc[rows, node]):
             yield row | {"attribute": node, "metric": f"judge_{row['metric']}"}
 
@@ -37,16 +35,14 @@ def effectiveness(evidence: Evidence, intervention: Intervention, store: Store) 
         if intervention.shift and node == intervention.node:
             rows = list(_taken_for_target(evidence, node, intervention.shift, store))
         else:
-            y_pred = _predict_attribute(
-                evidence, node, key, table.index, store.images(COUNTERFACTUAL)
-            )
+            y_pred = _predicted(evidence, node, key, table.index, store.images(COUNTERFACTUAL))
             rows = list(_agreement(evidence, node, y_pred, after))
         if variable.levels and node != intervention.node:
             rows += _drift(evidence, node, key, before[before == after])
         yield from (row | {"attribute": node} for row in rows)
 
 
-def _predict_attribute(
+def _predicted(
     evidence: Evidence, node: str, key: str, rows: pd.Index, images: Iterable[NDArray[np.uint8]]
 ) -> pd.Series:
     if evidence.graph[node].measure == "intensity":
@@ -65,12 +61,10 @@ def _agreement(
         return
     yield evidence.mean("accuracy", rows, y_pred == y_true)
     if kind == "binary":
-        predicted_positive, positive = (
-            values == evidence.variables[node].levels[-1] for values in (y_pred, y_true)
-        )
-        shares = evidence.bootstrap(rows).mean(
-            np.c_[predicted_positive & positive, predicted_positive, positive], np.arange(len(rows))
-        )
+        positive = evidence.variables[node].levels[-1]
+        predicted, actual = y_pred == positive, y_true == positive
+        counted = np.c_[predicted & actual, predicted, actual]
+        shares = evidence.bootstrap(rows).mean(counted, np.arange(len(rows)))
         with np.errstate(invalid="ignore"):
             f1 = 2 * shares[:, 0] / (shares[:, 1] + shares[:, 2])
         yield estimate("f1", f1, len(rows), "no image is positive, or is predicted to be")
@@ -79,9 +73,7 @@ def _agreement(
 def _drift(evidence: Evidence, node: str, key: str, kept: pd.Series) -> Iterator[Row]:
     """Measures how the classifier's prediction moves where the attribute should stay unchanged."""
     labels = evidence.variables[node].labels(kept).dropna()
-    before, after = (
-        evidence.probabilities(node, images_key, labels.index) for images_key in (REAL, key)
-    )
+    before, after = (evidence.probabilities(node, name, labels.index) for name in (REAL, key))
     gains = (after - before)[np.arange(len(labels)), labels.to_numpy(np.intp)]
     yield evidence.mean("unchanged", labels.index, before.argmax(axis=1) == after.argmax(axis=1))
     yield evidence.mean("amplification", labels.index, gains)
@@ -101,9 +93,8 @@ def _taken_for_target(evidence: Evidence, node: str, shift: Shift, store: Store)
     for metric, (key, rows) in image_sets.items():
         # Probabilities are averaged, so that a domain does not gain from having more values.
         probabilities = evidence.probabilities(node, key, rows)
-        source_score, target_score = (
-            probabilities[:, in_domain].mean(axis=1) for in_domain in (source, target)
-        )
+        source_score = probabilities[:, source].mean(axis=1)
+        target_score = probabilities[:, target].mean(axis=1)
         other_score = probabilities[:, ~source & ~target].max(axis=1, initial=0)
         taken = target_score >= np.maximum(source_score, other_score)
         yield evidence.mean(metric, rows, taken, "this domain has no held-out image")

@@ -1,7 +1,7 @@
 """The evaluation networks' outputs for the real and the generated images."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.predictions import probabilities_in
-from shortcut_audit.core.storage import Arrays, Frames
+from shortcut_audit.core.storage import Arrays, PredictionTables
 from shortcut_audit.core.summaries import Row, estimate
 from shortcut_audit.data.config.graph import Intervention
 from shortcut_audit.data.variables import Variable, values_of, variables_of
@@ -28,12 +28,12 @@ class Evidence:
     interventions: Sequence[Intervention]
     split: str
     seed: int
+    latents: Arrays
     # `predictions` is keyed by node, `features` by network and `distances` by the distance's name.
     # Where one key has several sets of features, they are joined.
-    predictions: Mapping[str, Frames]
-    features: Mapping[str, Sequence[Arrays]]
-    latents: Arrays
-    distances: Mapping[str, Arrays]
+    predictions: Mapping[str, PredictionTables] = field(default_factory=dict)
+    features: Mapping[str, Sequence[Arrays]] = field(default_factory=dict)
+    distances: Mapping[str, Arrays] = field(default_factory=dict)
 
     @cached_property
     def values(self) -> pd.DataFrame:

@@ -1,10 +1,35 @@
-"""When the marker benchmark runs, and which models it trains."""
+"""Decides when the marker benchmark runs, and which models it trains."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from shortcut_audit.audits.audit import Audit, Layout
 from shortcut_audit.audits.shortcut.config import Shortcut
-from shortcut_audit.audits.shortcut.runs import Run
 from shortcut_audit.core.errors import listing
-from shortcut_audit.edits.config import CONTROL, Marker
+from shortcut_audit.edits.config import CONTROL, Marker, Rates
+
+
+class Run(NamedTuple):
+    """A model under one marker. A run without a seed stands for the mean over the model's seeds."""
+
+    model: str
+    seed: int | None
+    marker: str
+    rates: Rates
+    epoch: int | None = None
+
+    @property
+    def variant(self) -> str:
+        return self.rates.variant(self.marker)
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return self._asdict() | self.rates._asdict() | {"mode": self.rates.mode}
+
+
+def for_runs(pattern: str, runs: Iterable[Run]) -> list[str]:
+    """Returns a rule's output for each of the runs."""
+    return [pattern.format(model=run.model, seed=run.seed, variant=run.variant) for run in runs]
 
 
 class ShortcutAudit(Audit[Shortcut]):
@@ -46,7 +71,7 @@ class ShortcutAudit(Audit[Shortcut]):
 
     @property
     def shown_runs(self) -> list[Run]:
-        """Each model's first seed, unmarked and under the strongest cue."""
+        """The report shows each model's first seed, unmarked and under the strongest cue."""
         seeds = {model.name: model.seeds[0] for model in self.study.trained}
         rates = CONTROL, self.settings.strongest
         return [run for run in self.runs if run.seed == seeds[run.model] and run.rates in rates]
@@ -61,7 +86,8 @@ class ShortcutAudit(Audit[Shortcut]):
         return {
             **{name: f"shortcut/{name}.parquet" for name in ("summary", "epochs", "comparisons")},
             "examples": "shortcut/examples.npy",
-            "triplets": "shortcut/triplets",
+            "panels": "shortcut/triplets/panels.parquet",
+            "panel_images": "shortcut/triplets/panels.npy",
         }
 
 

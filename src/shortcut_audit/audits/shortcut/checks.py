@@ -5,18 +5,20 @@ The result describes the model config, and not the audited model.
 
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.audits.shortcut.audit import ShortcutAudit
-from shortcut_audit.audits.shortcut.results import Results
 from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison
 from shortcut_audit.core.errors import problems_in
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import EDITED, Finding
 from shortcut_audit.core.results import AuditResult
+from shortcut_audit.core.storage import Stored
 from shortcut_audit.core.wording import estimate, one, pooled, where
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.samples import class_names
@@ -27,19 +29,27 @@ PLANTED = Check("planted_marker", "Trained with the marker {}", role="descriptio
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Results(Stored):
+    summary: pd.DataFrame
+    epochs: pd.DataFrame
+    comparisons: pd.DataFrame
+    examples: NDArray[np.uint8]
+    # The triplets of heat maps. Each row's image has three colour channels, and then its map.
+    panels: pd.DataFrame
+    panel_images: NDArray[np.uint8]
+
+
 def marker_findings(
     summary: pd.DataFrame, rates: Rates, marked: str, most: float
 ) -> Iterator[Finding]:
     """Yields a finding for each marker and model, at the strongest `rates`."""
     for (marker, model), rows in summary.groupby(["marker", "model"], sort=False):
         reliance = one(pooled(where(rows, **rates._asdict())), metric="reliance")
-        finding = PLANTED.evaluate(
-            [Comparison(Estimate.from_row(reliance), AcceptanceRange(-most, most))], marker
-        )
+        comparison = Comparison(Estimate.from_row(reliance), AcceptanceRange(-most, most))
+        finding, reason = PLANTED.evaluate([comparison], marker), _sentence(rows, rates, marked)
         assert finding, "The comparison is required."
-        yield replace(finding, reason=_sentence(rows, rates, marked)).about(
-            model=model, basis=EDITED
-        )
+        yield replace(finding, reason=reason).about(model=model, basis=EDITED)
 
 
 def _sentence(rows: pd.DataFrame, rates: Rates, marked: str) -> str:
@@ -56,27 +66,26 @@ def _sentence(rows: pd.DataFrame, rates: Rates, marked: str) -> str:
     rest = f" and {rates.other_p:g}% of the others" if rates.other_p else ""
     return (
         f"Trained with the {marker} marker on {rates.inject_p:g}% of its “{marked}” images{rest}, "
-        f"the model “{model}” {_leaning(control, strongest)}: reliance is {highest}, against "
-        f"{without} when trained without it. RWR-Gap goes from {before} to {after}."
+        f"the model “{model}” {_reliance_phrase(control, strongest)}: reliance is {highest}, "
+        f"against {without} when trained without it. RWR-Gap goes from {before} to {after}."
     )
 
 
-def _leaning(control: pd.DataFrame, injected: pd.DataFrame) -> str:
-    """Counts seed by seed: if all seeds lean but by different amounts, their mean is imprecise."""
+def _reliance_phrase(control: pd.DataFrame, injected: pd.DataFrame) -> str:
+    """Counts seed by seed, since seeds that all rely on it can still have an imprecise mean."""
     before, after = (
         where(rows, metric="reliance").dropna(subset="seed").set_index("seed")
         for rows in (control, injected)
     )
     if before["low"].isna().any() or after["low"].isna().any():
         return "cannot be judged from so few test images"
-    counts = {
-        "leans on it": (after["low"] > before["high"].clip(lower=0)).sum(),
-        "takes it as a sign of the other classes": (
-            after["high"] < before["low"].clip(upper=0)
-        ).sum(),
-    }
-    seeds = len(after)
-    phrases = [text + f" in {n} of {seeds} seeds" * (seeds > 1) for text, n in counts.items() if n]
+    rises = (after["low"] > before["high"].clip(lower=0)).sum()
+    falls = (after["high"] < before["low"].clip(upper=0)).sum()
+    phrases = [
+        f"{text} in {n} of {len(after)} seeds" if len(after) > 1 else text
+        for text, n in (("leans on it", rises), ("takes it as a sign of the other classes", falls))
+        if n
+    ]
     return " and ".join(phrases) or "is not shown to lean on it"
 
 
@@ -95,9 +104,8 @@ def problems(audit: ShortcutAudit, cohort: Cohort) -> list[str]:
     if third_party := [model for model in audit.study.trained if not model.is_built_in]:
         from shortcut_audit.models.dry_run import network_problems  # torch is slow to import.
 
-        messages += network_problems(
-            third_party, audit.study.dataset.image_size, "auto", third_party
-        )
+        size = audit.study.dataset.image_size
+        messages += network_problems(third_party, size, "auto", third_party)
     return messages
 
 

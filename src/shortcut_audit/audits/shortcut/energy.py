@@ -1,4 +1,4 @@
-"""Energy: the mean of a heat map inside a region, over its mean in the whole image."""
+"""Measures energy: the mean of a heat map inside a region, over its mean in the whole image."""
 
 import math
 
@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shortcut_audit.audits.shortcut.runs import Score, Scores
+from shortcut_audit.audits.shortcut.scores import Score, Scores
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.data.samples import labels_of
 
 Maps = NDArray[np.float32]
 # The published regions, as shares of the side: top, bottom, left, right.
 TOP_CORNERS = ((0, 0.22, 0, 0.22), (0, 0.22, 0.78, 1))
+# The published stand-in for the body, where no mask outlines it.
 CENTRE = (0.2, 0.85, 0.15, 0.85)
 EMPTY = "a trained model has only empty maps"
 

@@ -21,8 +21,10 @@ from shortcut_audit.models.gradcam import grad_cam
 
 # An interval may reach this share of its energy to either side, or of 1 if the energy is lower.
 PRECISION = 0.1
-# Each look adds this many images. Fewer values than the second number say little of their spread.
-STEP, FEWEST_VALUES = 500, 50
+# Each interim analysis adds this many images, which makes its bootstrap cheap beside the maps.
+STEP = 500
+# Fewer values than this say little of their spread.
+MIN_VALUES = 50
 
 
 def mapped_evidence(
@@ -34,7 +36,7 @@ def mapped_evidence(
     label: int,
     stop_early: bool,
 ) -> tuple[dict[str, Maps], pd.DataFrame]:
-    """Each condition's maps, which are NaN for an image that was not needed, and the energies."""
+    """Returns each condition's maps and the energies. An image that was not needed has NaNs."""
     test, stamps = labelled(samples, "test"), {m.name: Stamp(m, samples) for m in markers}
     edits = {CLEAN: None} | {marked_name(name): stamp for name, stamp in stamps.items()}
     order = examples_of(test, len(test)).index.to_numpy()
@@ -67,11 +69,11 @@ def mapped_evidence(
 
 
 def _is_precise(test: pd.DataFrame, energies: pd.DataFrame, label: int, has_anatomy: bool) -> bool:
-    """The controls do not count: a model that leans on the marker has few maps without it."""
+    """The controls do not count: a model that relies on the marker has few maps without it."""
     scores = energy_scores(test, energies, label, Bootstrap(test["group_id"], 0, draws=200))
-    watched = [scores[name] for name in ["marker_energy", *["anatomy_energy"] * has_anatomy]]
+    watched = ["marker_energy", "anatomy_energy"] if has_anatomy else ["marker_energy"]
     return all(
-        score.n >= FEWEST_VALUES
+        score.n >= MIN_VALUES
         and Z_95 * np.nanstd(score.replicates[1:]) <= PRECISION * max(score.replicates[0], 1)
-        for score in watched
+        for score in (scores[name] for name in watched)
     )

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from shortcut_audit.audits.shortcut.runs import Run
+from shortcut_audit.audits.shortcut.audit import Run
 from shortcut_audit.data.samples import examples_of
 
+# This many random images and as many extreme ones fill a row of the page.
 IMAGES_PER_PICK = 4
 
 
@@ -54,10 +55,8 @@ def _two_runs(
     """
     first_table, second_table = scored[first], scored[second]
     body = second_table["anatomy_energy"].fillna(second_table["centre_box_energy"])
-    picks = _picked(
-        first_table[first_table["label"] == marked_label],
-        first_table["marker_energy"] + body - second_table["marker_energy"],
-    )
+    extremity = first_table["marker_energy"] + body - second_table["marker_energy"]
+    picks = _picked(first_table[first_table["label"] == marked_label], extremity)
     yield _strip("input", first, first_table, picks, marked=True)
     yield _strip("first", first, first_table, picks, marked=True)
     yield _strip("second", second, second_table, picks, marked=True)
@@ -66,10 +65,8 @@ def _two_runs(
 def _picked(table: pd.DataFrame, extremity: pd.Series) -> pd.Series:
     random = examples_of(table, IMAGES_PER_PICK).index
     extreme = extremity[table.index.difference(random)].sort_values(ascending=False, kind="stable")
-    picks = {
-        **dict.fromkeys(random, "random"),
-        **dict.fromkeys(extreme.index[:IMAGES_PER_PICK], "extreme"),
-    }
+    picks = dict.fromkeys(random, "random")
+    picks |= dict.fromkeys(extreme.index[:IMAGES_PER_PICK], "extreme")
     return pd.Series(picks, dtype="str")
 
 

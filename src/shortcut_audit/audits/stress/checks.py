@@ -1,15 +1,14 @@
 """Checks a model's loss at a shift's target that has labels, with the forecast beside it."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.audits.stress.audit import StressAudit
-from shortcut_audit.audits.stress.results import Results
-from shortcut_audit.audits.stress.trust import closeness
+from shortcut_audit.audits.stress.validity import check_distance
 from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison
 from shortcut_audit.core.errors import AuditError, problems_in
 from shortcut_audit.core.estimates import Estimate
@@ -24,11 +23,31 @@ from shortcut_audit.data.config.graph import LABEL
 from shortcut_audit.data.config.shifts import Shift, target_of
 from shortcut_audit.data.domains import require_every_class, source_rows, target_is_labelled
 from shortcut_audit.data.samples import class_names, labelled
-from shortcut_audit.generators.store import COUNTERFACTUAL
+from shortcut_audit.generators.store import COUNTERFACTUAL, Store
 from shortcut_audit.generators.validity.findings import edit_finding
 
 RATES = {"tpr_change": "sensitivity", "fpr_change": "false-positive rate"}
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Results:
+    """Each table is named after its file, and holds the rows of all shifts."""
+
+    summary: pd.DataFrame
+    agreement: pd.DataFrame
+    checks: pd.DataFrame
+    artefacts: pd.DataFrame
+    prevalence: pd.DataFrame
+    flips: pd.DataFrame
+    realism: pd.DataFrame
+    components: pd.DataFrame
+    stores: Sequence[Store] = ()
+
+    def of(self, shift: Shift) -> "Results":
+        tables = {name: table for name, table in vars(self).items() if name != "stores"}
+        stores = [store for store in self.stores if store.intervention == shift.key]
+        return Results(**{k: where(t, shift=shift.key) for k, t in tables.items()}, stores=stores)
 
 
 def _change(estimate: Estimate) -> str:
@@ -59,11 +78,9 @@ def stress_findings(
     for model, rows in pooled(summary).groupby("model", sort=False):
         keys, evidence = {"model": model, "shift": shift.key}, list[Finding]()
         for generator, generator_checks in checks.groupby("generator", sort=False):
-            closeness_row = closeness(where(realism, model=model, generator=generator))
-            evidence += (
-                edit_finding(row, generator)
-                for row in [*generator_checks.to_dict("records"), closeness_row]
-            )
+            distance = check_distance(where(realism, model=model, generator=generator))
+            for row in [*generator_checks.to_dict("records"), distance]:
+                evidence.append(edit_finding(row, generator))
         measured = _evaluate_changes(shift, where(rows, test=REAL_TARGET), limits, REAL)
         # A target without labels gets its one finding from the estimate for a new site.
         if "value" in measured.details:
@@ -76,15 +93,12 @@ def _forecast(shift: Shift, rows: pd.DataFrame, evidence: list[Finding], limits:
     """Evaluates the forecast of the first generator that no check rejects."""
     forecasts = where(rows, test=COUNTERFACTUAL)
     first = forecasts.sort_values("unreliable", key=pd.notna, kind="stable").iloc[0]
-    finding = _evaluate_changes(
-        shift, where(forecasts, generator=first["generator"]), limits, EDITED
-    )
+    generator = first["generator"]
+    finding = _evaluate_changes(shift, where(forecasts, generator=generator), limits, EDITED)
     if pd.notna(first["unreliable"]):
         reason = f"The forecast is unreliable, because {first['unreliable']}."
         return FORECAST.finding("inconclusive", reason, shift.key, details={"basis": EDITED})
-    unsettled = any(
-        check.verdict != "pass" and check.subject == first["generator"] for check in evidence
-    )
+    unsettled = any(check.verdict != "pass" and check.subject == generator for check in evidence)
     if finding.verdict == "pass" and unsettled:
         note = "But a check of the edit is inconclusive, so the loss may be larger."
         return replace(finding, verdict="inconclusive").noting(note)
@@ -92,7 +106,7 @@ def _forecast(shift: Shift, rows: pd.DataFrame, evidence: list[Finding], limits:
 
 
 def _overridden(forecast: Finding, measured: Finding) -> Finding:
-    """A measurement that is too imprecise to decide still keeps a forecast from passing."""
+    """Lets the measurement decide. If it is too imprecise, a forecast can fail but not pass."""
     if measured.verdict == "inconclusive" and forecast.verdict == "fail":
         return forecast.noting("The labelled images of the target are too few to decide.")
     if forecast.verdict not in (measured.verdict, "inconclusive"):

@@ -1,10 +1,11 @@
-"""A model's scores on one set of images, weighted to the source's class mix."""
+"""Scores a model on one set of images, weighted to the source's class mix."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from shortcut_audit.core.bootstrap import Bootstrap, Replicates, recentred
 from shortcut_audit.core.metrics import (
@@ -17,7 +18,17 @@ from shortcut_audit.core.metrics import (
     positive_classes,
     tpr_at_fpr,
 )
+from shortcut_audit.core.predictions import (
+    REAL_TARGET,
+    SOURCE_TEST,
+    probabilities_in,
+    stressed_name,
+)
+from shortcut_audit.core.storage import Frames
+from shortcut_audit.data.config.shifts import Shift
+from shortcut_audit.data.domains import stressed_rows
 from shortcut_audit.data.samples import labels_of
+from shortcut_audit.generators.store import COUNTERFACTUAL
 
 Scores = dict[str, Replicates]
 # With more classes than this, this many labels are sampled for each image from its calibrated
@@ -42,6 +53,26 @@ class Outputs:
         return labels_of(self.samples)
 
 
+# Returns a model's outputs under a test. A test with generated images also names the generator.
+Predictions = Callable[..., Outputs]
+
+
+def predictions_of(tables: Frames, samples: pd.DataFrame, shift: Shift) -> Predictions:
+    """Matches the tables of one model's predictions with the samples that each test shows."""
+    domains = stressed_rows(samples, shift)
+
+    def outputs(test: str, generator: str | None = None) -> Outputs:
+        rows = domains.get(test, domains[SOURCE_TEST])
+        return Outputs(rows, probabilities_in(tables[stressed_name(test, generator)], rows))
+
+    return outputs
+
+
+def compared_tests(generators: Iterable[str]) -> list[tuple[str, str | None]]:
+    """Lists the source, the real target and each generator's counterfactuals."""
+    return [(SOURCE_TEST, None), (REAL_TARGET, None), *((COUNTERFACTUAL, g) for g in generators)]
+
+
 @dataclass(frozen=True)
 class Resampling:
     """One bootstrap over the whole test split, which pairs all domains, models and shifts."""
@@ -56,6 +87,9 @@ class Resampling:
 
     def rows(self, samples: pd.DataFrame) -> Integers:
         return self.index.get_indexer(samples.index)
+
+    def mean(self, values: ArrayLike, samples: pd.DataFrame) -> Replicates:
+        return self.bootstrap.mean(values, self.rows(samples))
 
 
 @dataclass(frozen=True)
@@ -72,8 +106,7 @@ class Scorer:
         cls, resampling: Resampling, source: Outputs, validation: Outputs, fpr: float
     ) -> "Scorer":
         source, classes = source.labelled, source.probabilities.shape[1]
-        one_hot = np.eye(classes)[source.labels]
-        mix = resampling.bootstrap.mean(one_hot, resampling.rows(source.samples))
+        mix = resampling.mean(np.eye(classes)[source.labels], source.samples)
         return cls(resampling, mix, frozen_thresholds(validation.labelled, fpr), fpr)
 
     def at(self, threshold: float) -> "Scorer":
@@ -91,10 +124,9 @@ class Scorer:
         return (probabilities[:, 1] > self.thresholds[1]).astype(np.intp)
 
     def scores(self, outputs: Outputs) -> Scores:
-        labelled = outputs.labelled
-        scores = self._scores(
-            self.resampling.rows(labelled.samples), labelled.labels, labelled.probabilities
-        )
+        known = outputs.labelled
+        rows = self.resampling.rows(known.samples)
+        scores = self._scores(rows, known.labels, known.probabilities)
         return scores | {"calibration_error": recentred(scores["calibration_error"])}
 
     def expected(self, outputs: Outputs, class_weights: Floats) -> Scores:
@@ -102,12 +134,10 @@ class Scorer:
         count, classes = class_weights.shape
         labels = np.tile(np.arange(classes), (count, 1))
         if classes > MAX_SAMPLED_LABELS:
-            quantiles = (
-                np.random.default_rng(0).random((count, 1)) + np.arange(MAX_SAMPLED_LABELS)
-            ) / MAX_SAMPLED_LABELS
-            labels = np.array(
-                list(map(np.searchsorted, class_weights.cumsum(axis=1), quantiles))
-            ).clip(max=classes - 1)
+            offsets = np.random.default_rng(0).random((count, 1))
+            quantiles = (offsets + np.arange(MAX_SAMPLED_LABELS)) / MAX_SAMPLED_LABELS
+            sampled = list(map(np.searchsorted, class_weights.cumsum(axis=1), quantiles))
+            labels = np.array(sampled).clip(max=classes - 1)
             class_weights = np.ones(labels.shape)
         rows = self.resampling.rows(outputs.samples).repeat(labels.shape[1])
         probabilities = outputs.probabilities.repeat(labels.shape[1], axis=0)
@@ -116,12 +146,11 @@ class Scorer:
         return scores
 
     def flipped(self, before: Outputs, after: Outputs) -> Replicates:
-        """The share of the same images whose decision differs."""
+        """Estimates the share of the same images whose decision differs."""
         flips = self.decided(before.probabilities) != self.decided(after.probabilities)
-        shares = self.resampling.bootstrap.mean(flips, self.resampling.rows(before.samples))
-        return shares * (
-            np.nan if len(self.thresholds) == 2 and np.isnan(self.thresholds[1]) else 1
-        )
+        shares = self.resampling.mean(flips, before.samples)
+        lacks_threshold = len(self.thresholds) == 2 and np.isnan(self.thresholds[1])
+        return shares * np.nan if lacks_threshold else shares
 
     def _scores(
         self, rows: Integers, labels: Integers, probabilities: Floats, weights: Floats | float = 1
@@ -141,12 +170,11 @@ class Scorer:
         def rates(y_pred: Floats) -> tuple[Replicates, Replicates]:
             true = shares @ (y_pred * one_hot) / totals
             false = shares @ (y_pred * (1 - one_hot)) / (shares @ (1 - one_hot))
-            return true[:, positives].mean(axis=1), false[:, positives].mean(axis=1) * (
-                matched if classes > 2 else 1
-            )
+            tpr, fpr = true[:, positives].mean(axis=1), false[:, positives].mean(axis=1)
+            return tpr, fpr * matched if classes > 2 else fpr
 
         flagged = np.where(np.isnan(self.thresholds), np.nan, probabilities > self.thresholds)
-        (tpr, fpr), (recall, false_alarms) = rates(flagged), rates(most_probable)
+        (tpr, fpr), (recall, top_class_fpr) = rates(flagged), rates(most_probable)
         on_curves = [
             tpr_at_fpr(shares, labels == c, probabilities[:, c], self.fpr) for c in positives
         ]
@@ -159,7 +187,7 @@ class Scorer:
             "accuracy": correct.sum(axis=1) * matched,
             "balanced_accuracy": (correct / totals).mean(axis=1),
             "recall": recall,
-            "specificity": 1 - false_alarms,
+            "specificity": 1 - top_class_fpr,
             "calibration_error": calibration_error(shares, labels, probabilities) * matched,
         }
 

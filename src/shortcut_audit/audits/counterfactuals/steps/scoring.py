@@ -1,7 +1,6 @@
-"""All measures of all generators, as rows of the summary."""
+"""The step that summarises how well each generator's counterfactuals hold up."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from itertools import product
 
 import numpy as np
@@ -9,8 +8,8 @@ import pandas as pd
 
 from shortcut_audit.audits.counterfactuals.effectiveness import classifier_errors, effectiveness
 from shortcut_audit.audits.counterfactuals.evidence import Evidence, joined_features
-from shortcut_audit.audits.counterfactuals.minimality import latent_divergence
-from shortcut_audit.core.summaries import Row
+from shortcut_audit.audits.counterfactuals.minimality import minimality
+from shortcut_audit.core.summaries import Row, summary_table
 from shortcut_audit.data.config.graph import COMPOSITION, Intervention
 from shortcut_audit.data.samples import examples_of, in_target
 from shortcut_audit.generators.config import CYCLES
@@ -18,46 +17,36 @@ from shortcut_audit.generators.interventions import REFERENCE_IMAGES, reference_
 from shortcut_audit.generators.store import COUNTERFACTUAL, Store, cycled, distances_l1
 from shortcut_audit.generators.validity.realism import FEWEST_FOR_REALISM, Reference, realism_rows
 
-KEYS = {
-    "shift": "str",
-    "generator": "str",
-    "intervention": "str",
-    "attribute": "str",
-    "cycles": "Int64",
-    "temperature": "float64",
-}
+KEYS = dict.fromkeys(["shift", "generator", "intervention", "attribute"], "str")
+KEYS |= {"cycles": "Int64", "temperature": "float64"}
 
 
-def counterfactual_scores(
+def score_counterfactuals(
     evidence: Evidence, stores: Sequence[Store], temperatures: Mapping[str, float]
-) -> Iterator[Row]:
-    """Yields every row of the summary.
-
-    `temperatures` lists the learned generators. Any other generator renders the ground truth.
-    """
+) -> pd.DataFrame:
+    """`temperatures` lists the learned generators. Any other generator renders the ground truth."""
 
     def keys_of(store: Store) -> Row:
         return {"generator": store.generator, "temperature": temperatures.get(store.generator)}
 
-    yield from classifier_errors(evidence)
+    rows = list(classifier_errors(evidence))
     for store in (store for store in stores if store.intervention == COMPOSITION):
-        yield from (keys_of(store) | row for row in _cycles(evidence, store, "composition"))
+        rows += (keys_of(store) | row for row in _cycles(evidence, store, "composition"))
     for intervention in evidence.interventions:
         keys = {"shift": intervention.shift and intervention.key, "intervention": intervention.node}
-        intervention_stores = [store for store in stores if store.intervention == intervention.key]
-        truth = next(
-            (store for store in intervention_stores if store.generator not in temperatures), None
-        )
-        for store in intervention_stores:
-            rows = [
+        own_stores = [store for store in stores if store.intervention == intervention.key]
+        truth = next((store for store in own_stores if store.generator not in temperatures), None)
+        for store in own_stores:
+            measures = [
                 *effectiveness(evidence, intervention, store),
                 *_changes(evidence, store, truth),
                 *_cycles(evidence, store, "reversibility"),
-                _minimality(evidence, intervention, store),
+                minimality(evidence, intervention, store),
             ]
-            yield from (keys | keys_of(store) | row for row in rows)
-        for scored_store, row in _realism(evidence, intervention, intervention_stores):
-            yield keys | (keys_of(scored_store) if scored_store else {}) | row
+            rows += (keys | keys_of(store) | row for row in measures)
+        for scored, row in _realism(evidence, intervention, own_stores):
+            rows.append(keys | (keys_of(scored) if scored else {}) | row)
+    return summary_table(rows, KEYS)
 
 
 def _changes(evidence: Evidence, store: Store, truth: Store | None) -> Iterator[Row]:
@@ -94,11 +83,8 @@ def _realism(
     samples, generated, real = evidence.samples, stores[0].table(), evidence.held_out
     if intervention.shift:
         real = real[in_target(samples, intervention.shift)[real]]
-    size = min(
-        len(generated),
-        REFERENCE_IMAGES,
-        len(real if len(real) >= FEWEST_FOR_REALISM else generated),
-    )
+    most = len(real) if len(real) >= FEWEST_FOR_REALISM else len(generated)
+    size = min(len(generated), REFERENCE_IMAGES, most)
     shown, real = (examples_of(samples.loc[rows], size).index for rows in (generated.index, real))
     node, (_, reference_index) = intervention.node, reference_rows(samples, intervention)
     # Against an unweighted reference, doing nothing would beat setting a rare value.
@@ -113,31 +99,10 @@ def _realism(
         else:
             rows, weights = real, np.ones(len(reference_index))
             features = evidence.real_features(sources, real)
-        reference_data = (
+        reference = Reference(
             evidence.real_features(sources, reference_index),
             evidence.groups(reference_index),
+            weights / (weights.sum() or 1),
         )
-        reference = Reference(*reference_data, weights / (weights.sum() or 1))
         for row in realism_rows(network, features, evidence.groups(rows), reference, evidence.seed):
             yield store, row
-
-
-def _minimality(evidence: Evidence, intervention: Intervention, store: Store) -> Row:
-    node, table, sources = intervention.node, store.table(), [evidence.latents]
-    bins = partial(evidence.bins, node)
-    pool = pd.Index.union(*reference_rows(evidence.samples, intervention))
-    real, pool_bins = evidence.real_features(sources, pool), bins(evidence.values.loc[pool, node])
-    members = {code: real[pool_bins == code] for code in set(pool_bins) - {-1}}
-    scores = [
-        latent_divergence(
-            factual, counterfactual, members.get(old, real[:0]), members.get(new, real[:0])
-        )
-        for factual, counterfactual, old, new in zip(
-            evidence.real_features(sources, table.index),
-            joined_features(sources, store.key(COUNTERFACTUAL)),
-            bins(table[f"factual_{node}"]),
-            bins(table[f"counterfactual_{node}"]),
-            strict=True,
-        )
-    ]
-    return evidence.mean("cld", table.index, scores, "no training image has these values")

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,18 +8,22 @@ from helpers import banded_images, binary, samples_table
 
 from shortcut_audit.audits.stress.checks import _require_forecastable
 from shortcut_audit.audits.stress.scores import Outputs, Resampling
-from shortcut_audit.audits.stress.trust import Checker, attribute_drifts, failure_reasons_by_model
+from shortcut_audit.audits.stress.validity import (
+    check_attributes,
+    check_label,
+    failure_reasons_by_model,
+)
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.generators.artefacts import reference_patches, strangest_places
+from shortcut_audit.generators.validity.looks import artefact_checks
 from shortcut_audit.models.attribute_classifiers import train_label_classifier
 from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.prediction import predict
 from shortcut_audit.study.schema import Study
 
 SAMPLES = samples_table([0, 1] * 100)
-CHECKER = Checker(Resampling.of(SAMPLES, 0), SAMPLES)
 READ = np.linspace(0.1, 0.3, 200) + [0, 0.4] * 100
 CPU = torch.device("cpu")
 FAINT = 0.4 + np.linspace(-0.1, 0.1, 200) + [-0.015, 0.015] * 100
@@ -25,11 +31,8 @@ FAINT = 0.4 + np.linspace(-0.1, 0.1, 200) + [-0.015, 0.015] * 100
 
 def label_checks(source, made, target=None):
     there = Outputs(SAMPLES[:0], binary([])) if target is None else Outputs(SAMPLES, binary(target))
-    return list(
-        CHECKER.label(
-            *(Outputs(SAMPLES, binary(p)) for p in (source, made)), there, target is not None
-        )
-    )
+    outputs = (Outputs(SAMPLES, binary(p)) for p in (source, made))
+    return list(check_label(Resampling.of(SAMPLES, 0), *outputs, there, target is not None))
 
 
 @pytest.mark.parametrize(
@@ -75,7 +78,7 @@ def test_other_attributes_must_stay_where_a_judge_can_read_them(true, measured, 
     rows = rows.assign(
         attribute="other", intervention="site", low=measured, high=measured, n=50, reason=None
     )
-    (row,) = attribute_drifts(rows[:1], rows[1:], pd.DataFrame({"other": true}))
+    (row,) = check_attributes(rows[:1], rows[1:], pd.DataFrame({"other": true}))
     assert row["verdict"] == verdict
 
 
@@ -107,12 +110,10 @@ def test_an_invented_pattern_is_found_and_one_that_the_original_has_is_not():
     true = plain[rows] + images[2] - plain[2]
     spoilt, chequer = true.copy(), 255 * (np.indices((8, 8)).sum(axis=0) % 2)
     spoilt[..., :8, 8:] = chequer
-    checker = Checker(Resampling.of(samples, 0), samples.loc[rows])
+    mean = partial(Resampling.of(samples, 0).mean, samples=samples.loc[rows])
     good, bad = (strangest_places(images, rows, reference, made) for made in (true, spoilt))
-    assert [next(checker.artefacts(own, real))["verdict"] for own in (good, bad)] == [
-        "pass",
-        "fail",
-    ]
+    verdicts = [next(artefact_checks(own, real, mean))["verdict"] for own in (good, bad)]
+    assert verdicts == ["pass", "fail"]
     assert set(bad[["x", "y"]].itertuples(False)) == {(12, 4)}
     images[rows, :, :8, 8:] = chequer
     assert strangest_places(images, rows, reference, spoilt)["score"].max() <= good["score"].max()

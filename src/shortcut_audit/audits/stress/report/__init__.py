@@ -1,1 +1,0 @@
-"""The tables and figures of this audit's section."""
