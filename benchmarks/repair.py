@@ -22,9 +22,8 @@ from shortcut_audit.audits.discovery.discovery import Discoverer
 from shortcut_audit.audits.discovery.meter import Meter
 from shortcut_audit.audits.repair.checks import repair_finding
 from shortcut_audit.audits.repair.config import Repair
-from shortcut_audit.audits.repair.parts import Parts
 from shortcut_audit.audits.repair.repair import Repairer, Shortcuts
-from shortcut_audit.audits.repair.targets import named_levels, suspected_levels
+from shortcut_audit.audits.repair.splits import Splits
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.data.conditions import Condition
@@ -37,10 +36,10 @@ from shortcut_audit.models.prediction import features_of, predict
 WATCHED = ["site", "view", "sex", "age"]
 
 
-def repair(classifier, images, parts, levels, **settings):
-    others = named_levels(parts, [n for n in WATCHED if n in parts.samples], [])
+def repair(classifier, images, splits, levels, **settings):
+    others = splits.levels([n for n in WATCHED if n in splits.samples])
     given = (
-        parts,
+        splits,
         Shortcuts(levels, {}, {}, others),
         Repair(**settings),
         (0.25, 0.25),
@@ -93,28 +92,28 @@ def repaired(trial, cue, case, way):
         found, members = Discoverer("m", Meter(classifier), *given).discover()
         samples = samples.join(as_attributes(members, samples))
         searched, names = members["sample_id"][~members["held_out"]], [way]
-    parts = Parts.of(samples, True, False, searched)
+    splits = Splits.of(samples, True, False, searched)
     levels = (
-        suspected_levels(parts, found.candidates)[0]
-        if way == "suspects"
-        else named_levels(parts, names, [])
+        splits.suspected_levels(found.candidates)[0] if way == "suspects" else splits.levels(names)
     )
     row = {"dataset": trial.dataset, "cue": cue.__name__, "seed": trial.seed, "case": case}
-    before = truth(trial, cue, parts.judged, scoring(classifier), 0.5)
+    before = truth(trial, cue, splits.test, scoring(classifier), 0.5)
     row |= {f"{name}_before": value for name, value in before.items()}
     others = {"baseline refit": False, "baseline erase": True} if way == "column" else {}
     rows = [
         row
         | {"way": name}
-        | truth(trial, cue, parts.judged, baseline(classifier, images, parts.pool, erases), 0.5)
+        | truth(
+            trial, cue, splits.test, baseline(classifier, images, splits.development, erases), 0.5
+        )
         for name, erases in others.items()
     ]
     try:
         methods = {"methods": ["fine_tune", "group_dro"]} if way == "fine_tune" else {}
-        results = repair(classifier, images, parts, levels, **methods)
+        results = repair(classifier, images, splits, levels, **methods)
     except AuditError:
         return [*rows, row | before | {"way": way, "method": "refused"}]
-    after = truth(trial, cue, parts.judged, scoring(classifier), results.recipe.threshold)
+    after = truth(trial, cue, splits.test, scoring(classifier), results.recipe.threshold)
     told = {
         "method": results.recipe.method,
         "verdict": repair_finding("m", results, Limits().reliance).verdict,
@@ -187,11 +186,9 @@ def cost(cues, seeds):
         features.mean(dim=0).numpy() @ reading
     )
     resnet.head[0].weight.data[1] = resnet.head[0].weight.data[0] + torch.tensor(reading).float()
-    plain, parts = seconds(predict, resnet, everything), Parts.of(samples, True, False)
+    plain, splits = seconds(predict, resnet, everything), Splits.of(samples, True, False)
     tried = []
-    took = seconds(
-        lambda: tried.append(repair(resnet, large, parts, named_levels(parts, ["cue"], [])))
-    )
+    took = seconds(lambda: tried.append(repair(resnet, large, splits, splits.levels(["cue"]))))
     print(f"A plain pass takes {plain:.0f} s. The repair has {len(tried[0].trials) - 1} trials.")
     assert len(tried[0].trials) > 1, "No repair was tried, so its cost is not measured."
     return tell("The default repair of a ResNet-18 at 224 px, in passes", took / plain, most=3)

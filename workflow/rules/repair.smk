@@ -1,22 +1,26 @@
 # Repairs one model. The review and discovery then audit the result like any other model.
 REPAIR = study.audit("repair")
-DISCOVERED = {
-    table: f"<study>/discovery/{{model}}/{table}.parquet" if REPAIR.uses_discovery else []
-    for table in ("candidates", "members")
-}
+DISCOVERED = parts(
+    "discovered",
+    candidates="<study>/discovery/{model}/candidates.parquet",
+    members="<study>/discovery/{model}/members.parquet",
+)
+REDRAWN_FOR_REPAIR = parts(
+    "counterfactuals",
+    folders=REPAIR_COUNTERFACTUALS,
+    checks=rules.check_redrawn.output.checks,
+    originals="<study>/images.npy",
+)
 
 
 use rule _inference as repair_model with:
     input:
+        **(DISCOVERED if REPAIR.uses_discovery else {}),
+        **(REDRAWN_FOR_REPAIR if REPAIR_COUNTERFACTUALS else {}),
         original=per("model", of=CHECKPOINTS),
         samples="<study>/samples.parquet",
         images=model_images,
-        originals="<study>/images.npy",
         duplicates=rules.find_duplicates.output.duplicates,
-        candidates=DISCOVERED["candidates"],
-        members=DISCOVERED["members"],
-        checks=rules.check_redrawn.output.checks if REPAIR_COUNTERFACTUALS else [],
-        counterfactuals=REPAIR_COUNTERFACTUALS,
     output:
         checkpoint="<study>/repair/{model}/model.safetensors",
         weights=directory("<study>/repair/{model}/weights"),
@@ -29,16 +33,18 @@ use rule _inference as repair_model with:
     params:
         job=job(
             "repair.repair",
-            model=wildcard("model"),
-            settings=REPAIR.settings,
-            divides=REPAIR.divides_the_test_split,
-            markers=REPAIR.markers,
-            edits=REPAIR.edits,
-            threshold=per("model", of=MODEL_THRESHOLDS),
-            categorical=study.review.categorical,
-            limits=study.limits,
-            requirements=study.requirements,
-            seed=study.seed,
+            plan={
+                "model": wildcard("model"),
+                "settings": REPAIR.settings,
+                "divides_the_test_split": REPAIR.divides_the_test_split,
+                "markers": REPAIR.markers,
+                "edits": REPAIR.edits,
+                "threshold": per("model", of=MODEL_THRESHOLDS),
+                "categorical": study.review.categorical,
+                "limits": study.limits,
+                "requirements": study.requirements,
+                "seed": study.seed,
+            },
             device=study.device,
             watching=marker_hashes(REPAIR.markers),
         ),

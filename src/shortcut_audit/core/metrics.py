@@ -9,6 +9,7 @@ from shortcut_audit.core.bootstrap import Bootstrap, Replicates
 
 Floats = NDArray[np.floating]
 Integers = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 CONFIDENCE_BINS = 10
 
 

@@ -12,9 +12,9 @@ from torch import nn
 from worlds import network, world
 
 from shortcut_audit.api import AuditError, load_classifier
-from shortcut_audit.audits.repair.heads import Head
-from shortcut_audit.audits.repair.last_layer import LastLayer
-from shortcut_audit.audits.repair.steps.export import save_checkpoint, save_for_owner, weights_of
+from shortcut_audit.audits.repair.last_layer import Head, LastLayer
+from shortcut_audit.audits.repair.methods import weights_of
+from shortcut_audit.audits.repair.steps import save_checkpoint, save_for_owner
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.config import Definition

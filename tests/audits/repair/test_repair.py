@@ -8,18 +8,16 @@ import torch
 from sklearn.metrics import roc_auc_score
 from worlds import CORNER, network, world
 
-from shortcut_audit.audits.repair.cells import Cells
 from shortcut_audit.audits.repair.checks import repair_finding
 from shortcut_audit.audits.repair.config import Repair
-from shortcut_audit.audits.repair.parts import Parts
 from shortcut_audit.audits.repair.repair import Repairer, Shortcuts
-from shortcut_audit.audits.repair.targets import named_levels, suspected_levels
+from shortcut_audit.audits.repair.splits import Splits, Strata
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.classifier import Description, TorchClassifier
 from shortcut_audit.models.prediction import predict
 
-TIED = (0.1, 0.6)
+CORRELATED = (0.1, 0.6)
 
 
 def samples_of(known):
@@ -42,9 +40,9 @@ def add_dot(batch, rows):
 
 
 def repaired(classifier, known, names=("site",), point=(0.25, 0.25), shortcuts=None, **settings):
-    parts = Parts.of(samples_of(known), divides=True, is_trained=False)
-    shortcuts = replace(shortcuts or Shortcuts({}, {}, {}), levels=named_levels(parts, names, []))
-    given = parts, shortcuts, Repair(**{"trials": 3} | settings), point, 0.1, 0
+    splits = Splits.of(samples_of(known), divides=True, is_trained=False)
+    shortcuts = replace(shortcuts or Shortcuts({}, {}, {}), levels=splits.levels(names))
+    given = splits, shortcuts, Repair(**{"trials": 3} | settings), point, 0.1, 0
     return Repairer("m-repaired", classifier, known.images[:, None], *given).repair()
 
 
@@ -65,17 +63,17 @@ def value(results, metric, model, **keys):
 
 @pytest.fixture(scope="module")
 def mended():
-    known, classifier = world(1200, TIED), classifier_of(network())
+    known, classifier = world(1200, CORRELATED), classifier_of(network())
     return known, classifier, repaired(classifier, known)
 
 
-def test_the_repaired_model_ignores_the_cue_and_ranks_untied_images_better(mended):
+def test_the_repaired_model_ignores_the_cue_and_ranks_balanced_images_better(mended):
     _, classifier, results = mended
     assert true_reliance(classifier_of(network()), results.recipe.control_threshold) > 0.4
     assert abs(true_reliance(classifier, results.recipe.threshold)) < 0.06
-    untied = world(shares=(0.5, 0.5))
+    balanced = world(shares=(0.5, 0.5))
     before, after = (
-        roc_auc_score(untied.labels, scores(own, untied)[:, 1])
+        roc_auc_score(balanced.labels, scores(own, balanced)[:, 1])
         for own in (classifier_of(network()), classifier)
     )
     assert after > before + 0.05
@@ -90,12 +88,12 @@ def test_the_repaired_model_ignores_the_cue_and_ranks_untied_images_better(mende
         assert words in repair_finding("m", replace(results, summary=summary), 0.1).reason
 
 
-def test_its_proof_is_the_saved_models_own_scores_on_patients_that_took_no_part(mended):
+def test_its_summary_is_the_saved_models_own_scores_on_patients_that_took_no_part(mended):
     known, classifier, results = mended
-    parts = Parts.of(samples_of(known), divides=True, is_trained=False)
-    assert not set(parts.pool["group_id"]) & set(parts.judged["group_id"])
-    assert len(parts.pool) == len(parts.judged) == 600
-    judged = parts.judged.assign(p=scores(classifier, known)[parts.judged.index, 1])
+    splits = Splits.of(samples_of(known), divides=True, is_trained=False)
+    assert not set(splits.development["group_id"]) & set(splits.test["group_id"])
+    assert len(splits.development) == len(splits.test) == 600
+    judged = splits.test.assign(p=scores(classifier, known)[splits.test.index, 1])
     area = roc_auc_score(judged["label"], judged["p"])
     assert value(results, "auc", "m-repaired") == pytest.approx(area)
     passed = judged.query("site == 'B' and label == 0")["p"] < results.recipe.threshold
@@ -104,7 +102,7 @@ def test_its_proof_is_the_saved_models_own_scores_on_patients_that_took_no_part(
 
 def test_the_judged_images_change_neither_the_weights_nor_the_threshold(mended):
     known, classifier, results = copy.deepcopy(mended)
-    judged = Parts.of(samples_of(known), divides=True, is_trained=False).judged.index
+    judged = Splits.of(samples_of(known), divides=True, is_trained=False).test.index
     known.labels[judged], known.images[judged] = 1 - known.labels[judged], known.images[judged] // 2
     again = classifier_of(network())
     other = repaired(again, known)
@@ -113,7 +111,7 @@ def test_the_judged_images_change_neither_the_weights_nor_the_threshold(mended):
 
 
 def test_its_probabilities_have_the_real_prevalence():
-    known, classifier = world(3000, TIED), classifier_of(network())
+    known, classifier = world(3000, CORRELATED), classifier_of(network())
     kept = (known.labels == 0) | (np.arange(3000) % 4 == 0)
     rare = replace(known, **{name: values[kept] for name, values in vars(known).items()})
     results = repaired(classifier, rare)
@@ -122,14 +120,14 @@ def test_its_probabilities_have_the_real_prevalence():
 
 
 def test_a_declared_threshold_keeps_its_operating_point():
-    results = repaired(classifier_of(network()), world(1200, TIED), point=0.1)
+    results = repaired(classifier_of(network()), world(1200, CORRELATED), point=0.1)
     assert results.recipe.control_threshold == pytest.approx(0.1, abs=0.01)
     assert value(results, "sensitivity", "m-repaired") > 0.9
 
 
-def test_a_model_that_leans_on_nothing_keeps_its_weights_and_none_is_recommended():
+def test_a_model_that_relies_on_nothing_keeps_its_weights_and_none_is_recommended():
     classifier = classifier_of(network(dot=0))
-    results = repaired(classifier, world(1200, TIED))
+    results = repaired(classifier, world(1200, CORRELATED))
     assert torch.equal(classifier.network[1].weight, network(dot=0)[1].weight)
     assert results.recipe.outcome == "nothing to repair"
     assert "No repair is recommended" in repair_finding("m", results, 0.1).reason
@@ -154,7 +152,7 @@ def test_each_method_lowers_the_reliance(method):
     module[1].weight.data /= 100
     classifier = classifier_of(module)
     results = repaired(
-        classifier, world(1200, TIED), methods=method, fine_tuning_trials=1, epochs=8
+        classifier, world(1200, CORRELATED), methods=method, fine_tuning_trials=1, epochs=8
     )
     assert results.recipe.method == method
     assert abs(true_reliance(classifier, results.recipe.threshold)) < 0.15
@@ -163,13 +161,13 @@ def test_each_method_lowers_the_reliance(method):
 def test_a_marker_that_real_images_carry_too_is_not_kept_for_its_auc():
     classifier = classifier_of(network())
     edits = Shortcuts({}, {"dot": add_dot}, {})
-    results = repaired(classifier, world(1200, TIED), names=[], shortcuts=edits)
+    results = repaired(classifier, world(1200, CORRELATED), names=[], shortcuts=edits)
     assert abs(true_reliance(classifier, results.recipe.threshold)) < 0.05
 
 
 @pytest.mark.parametrize("in_negatives", [0.08, 0])
 def test_another_shortcut_that_a_repair_learns_is_balanced_too_or_else_fails_it(in_negatives):
-    """The model follows the background. Its new last layer takes to the dot, which is tied."""
+    """The model follows the background. Its new last layer learns the correlated dot."""
     known, module = world(1200, (in_negatives, 0.8)), network(dot=0)
     site, known.cued = pd.Categorical(np.where(known.cued, "B", "A")), known.groups % 2 == 0
     known.images[known.cued, 24:] += 20
@@ -185,7 +183,7 @@ def test_another_shortcut_that_a_repair_learns_is_balanced_too_or_else_fails_it(
 
 
 def test_a_dependence_that_no_listed_method_fits_is_not_denied():
-    results = repaired(classifier_of(network()), world(shares=TIED), methods="augment")
+    results = repaired(classifier_of(network()), world(shares=CORRELATED), methods="augment")
     assert "shows a dependence" in repair_finding("m", results, 0.1).reason
 
 
@@ -200,7 +198,10 @@ def test_three_classes_are_repaired_without_a_threshold():
 
 @pytest.mark.parametrize(
     ("known", "words"),
-    [(world(shares=(0, 0.6)), "“0” with site B"), (world(120, TIED), "Only 60 labelled images")],
+    [
+        (world(shares=(0, 0.6)), "“0” with site B"),
+        (world(120, CORRELATED), "Only 60 labelled images"),
+    ],
 )
 def test_an_empty_cell_or_too_few_images_are_named(known, words):
     with pytest.raises(AuditError, match=words):
@@ -208,33 +209,33 @@ def test_an_empty_cell_or_too_few_images_are_named(known, words):
 
 
 def test_a_suspect_with_an_empty_cell_is_left_out_and_an_overlapping_one_is_not_repeated():
-    samples = samples_of(world(shares=TIED))
+    samples = samples_of(world(shares=CORRELATED))
     samples["hidden-1"] = samples["hidden-2"] = samples["hidden-4"] = samples["site"]
     samples["hidden-3"] = samples["class_name"]
     candidates = pd.DataFrame({"candidate": [f"hidden-{n}" for n in (1, 2, 3, 4)]})
     candidates["overlaps"], candidates["is_suspect"] = [None, "hidden-1", None, None], [1, 1, 1, 0]
-    parts = Parts.of(samples, divides=True, is_trained=False)
-    levels, left_out = suspected_levels(parts, candidates.astype({"is_suspect": bool}))
+    splits = Splits.of(samples, divides=True, is_trained=False)
+    levels, left_out = splits.suspected_levels(candidates.astype({"is_suspect": bool}))
     assert list(levels) == ["hidden-1"]
     assert "with hidden-3" in left_out[0]
 
 
-def test_what_discovery_searched_never_judges_and_a_trained_model_is_chosen_on_validation():
+def test_what_discovery_searched_is_never_tested_on_and_a_trained_model_is_chosen_on_validation():
     samples = samples_of(world())
     searched = samples["sample_id"][samples.index % 8 < 2]
-    assert set(searched) < set(Parts.of(samples, True, False, searched).pool["sample_id"])
+    assert set(searched) < set(Splits.of(samples, True, False, searched).development["sample_id"])
     samples["split"] = np.repeat(["train", "val", "test"], [400, 100, 140])
-    parts = Parts.of(samples, divides=False, is_trained=True)
-    (held_out,) = parts.held_out(cross_fits=True)
-    assert set(parts.pool["split"][held_out]) == {"val"}
-    assert len(parts.judged) == 140
+    splits = Splits.of(samples, divides=False, is_trained=True)
+    (held_out,) = splits.folds(cross_validates=True)
+    assert set(splits.development["split"][held_out]) == {"val"}
+    assert len(splits.test) == 140
 
 
 def test_the_weights_give_every_class_the_same_mix_of_two_attributes():
     random = np.random.default_rng(0)
     labels = (random.random(2000) < 0.2).astype(int)
     levels = {name: pd.Categorical(random.random(2000) < 0.2 + 0.5 * labels) for name in "ab"}
-    weights = Cells(["0", "1"], labels, np.arange(2000), levels).weights
+    weights = Strata(["0", "1"], labels, np.arange(2000), levels).weights
     for own in levels.values():
         table = pd.crosstab(own, labels, weights, aggfunc="sum")
         assert table[0].tolist() == pytest.approx(table[1].tolist(), abs=1e-4)
@@ -244,5 +245,5 @@ def test_it_shows_the_model_each_image_once_and_as_many_edited_ones():
     classifier, shown = classifier_of(network()), []
     classifier.register_forward_pre_hook(lambda _, given: shown.append(len(given[0])))
     edits = Shortcuts({}, {"dot": add_dot, "again": add_dot}, {})
-    repaired(classifier, world(shares=TIED), shortcuts=edits)
+    repaired(classifier, world(shares=CORRELATED), shortcuts=edits)
     assert sum(shown) <= 2 * 640 + 32

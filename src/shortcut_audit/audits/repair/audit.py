@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from shortcut_audit.audits.audit import Audit, Layout
-from shortcut_audit.audits.repair.config import CHEAP, Repair
+from shortcut_audit.audits.repair.config import Repair
 from shortcut_audit.audits.repaired import repaired_name
 from shortcut_audit.core.errors import listing, suggestion
 from shortcut_audit.core.predictions import custom_name
@@ -66,7 +66,7 @@ class RepairAudit(Audit[Repair]):
             raise ValueError(f"repair.markers has {unknown[0]!r}. The study has {listing(known)}.")
         self.require_possible()
         has_transform = isinstance(self.model, ExternalModel) and self.model.input.transform
-        if has_transform and set(settings.methods or []) - set(CHEAP):
+        if has_transform and settings.fine_tunes:
             raise ValueError(
                 "a model behind a `transform` cannot be fine-tuned here. Declare its preprocessing "
                 "with the other keys of `input`, or leave fine-tuning out of repair.methods."
@@ -93,7 +93,7 @@ class RepairAudit(Audit[Repair]):
 
     @property
     def may_use_counterfactuals(self) -> bool:
-        """Only on request, because the review can then no longer judge by them."""
+        """A repair uses them only on request, because the review can then no longer do so."""
         return bool(self.settings.attributes) and "augment" in (self.settings.methods or [])
 
     @property

@@ -1,4 +1,4 @@
-"""Says whether the repair held on the groups that judged it. It decides no model's verdict."""
+"""Says whether the repair held on its test set. It decides no model's verdict."""
 
 from typing import TYPE_CHECKING
 
@@ -8,12 +8,9 @@ from numpy.typing import NDArray
 
 from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.audits.repair.audit import RepairAudit
-from shortcut_audit.audits.repair.cells import Cells, shortages
-from shortcut_audit.audits.repair.config import CHEAP
-from shortcut_audit.audits.repair.parts import Parts
+from shortcut_audit.audits.repair.evaluation import DEPENDENCES, growth
 from shortcut_audit.audits.repair.results import CHANGE, CONTROL, Results
-from shortcut_audit.audits.repair.scores import DEPENDENCES, growth
-from shortcut_audit.audits.repair.targets import named_levels
+from shortcut_audit.audits.repair.splits import Splits
 from shortcut_audit.audits.repaired import repaired_name
 from shortcut_audit.core.checks import Check
 from shortcut_audit.core.errors import problems_in
@@ -23,7 +20,6 @@ from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import SIGNED, estimate, one, points, where
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.discovered import rank_in
-from shortcut_audit.data.samples import class_names
 from shortcut_audit.models.config import Model
 
 REPAIR = Check("repair", "The repair of “{}”", role="description")
@@ -36,22 +32,23 @@ METHODS = {
 }
 NONE_BECAUSE = {
     "nothing suspected": "discovery suspects no factor that can be repaired, and none was named",
-    "nothing to repair": "with its threshold chosen again, the model shows no clear dependence",
+    "nothing to repair": "with a new threshold, the model shows no significant dependence",
     "no method": "the model shows a dependence, but none of repair.methods applies to it",
-    "nothing better": "none had both less dependence and more merit than the control",
+    "nothing better": "none beat the control in both its dependence and its objective",
 }
-# On untied images, a recommended repair loses at most the first of these in AUC, and its interval
-# rules out the second.
-MOST_LOSS, RULED_OUT_LOSS = 0.01, 0.05
+# A recommended repair loses at most this much group-balanced AUC.
+MOST_LOSS = 0.01
+# The interval of that change has to rule out a loss of this much.
+RULED_OUT_LOSS = 0.05
 if TYPE_CHECKING:
     from shortcut_audit.models.classifier import TorchClassifier
 
 
 def evaluate(audit: RepairAudit, cohort: Cohort, results: Results) -> AuditResult:
     model, name = audit.model.name, repaired_name(audit.model.name)
-    questions = [Unexamined(why, "Repair it then.", name) for why in results.recipe.left_out]
+    unexamined = [Unexamined(why, "Repair it then.", name) for why in results.recipe.left_out]
     finding = repair_finding(model, results, audit.study.limits.reliance)
-    return AuditResult.of([finding.about(model=name)], questions)
+    return AuditResult.of([finding.about(model=name)], unexamined)
 
 
 def repair_finding(model: str, results: Results, limit: float) -> Finding:
@@ -75,8 +72,8 @@ def repair_finding(model: str, results: Results, limit: float) -> Finding:
         verdict, words = "pass", f"We recommend “{name}” over “{model}”, but read its verdict too."
     reason = (
         f"After {METHODS[recipe.method]}, decisions follow {subgroup(before)} by "
-        f"{points(after['value'])}, against {points(before['value'])} for the control. On untied "
-        f"images, the AUC changes by {estimate(area, SIGNED)}. {words}"
+        f"{points(after['value'])}, against {points(before['value'])} for the control. The "
+        f"group-balanced AUC changes by {estimate(area, SIGNED)}. {words}"
     )
     details = after[["metric", "value", "low", "high", "level", "class_name", "test"]].to_dict()
     return REPAIR.finding(verdict, reason, model, details=details)
@@ -99,35 +96,26 @@ def _grown(summary: pd.DataFrame, name: str, limit: float) -> str | None:
         where(rows, model=own).reset_index(drop=True) for own in (CONTROL, name, CHANGE)
     )
     grown = np.fmin(old["value"].combine(new["value"], growth), change.apply(_size, axis=1))
-    grown *= new.apply(_size, axis=1) > 0
+    grown = grown.where(new.apply(_size, axis=1) > 0, 0)
     if grown.max() < limit:
         return None
     now, then = (own.loc[grown.idxmax()] for own in (new, old))
-    return (
-        f"decisions now follow {subgroup(now)} by {points(now['value'])}, against "
-        f"{points(then['value'])}{' the other way' * int(now['value'] * then['value'] < 0)}"
-    )
+    words = f"{subgroup(now)} by {points(now['value'])}, against {points(then['value'])}"
+    direction = " the other way" if now["value"] * then["value"] < 0 else ""
+    return f"decisions now follow {words}{direction}"
 
 
 def _size(row: pd.Series) -> float:
-    """How far from zero an estimate surely is."""
+    """Returns how far an estimate's interval lies from zero."""
     return max(row["low"], -row["high"], 0)
 
 
 def problems(audit: RepairAudit, cohort: Cohort) -> list[str]:
-    settings, messages = audit.settings, list[str]()
-    parts = Parts.of(cohort.samples, audit.divides_the_test_split, isinstance(audit.model, Model))
+    settings, samples, messages = audit.settings, cohort.samples, list[str]()
+    splits = Splits.of(samples, audit.divides_the_test_split, isinstance(audit.model, Model))
+    names = [name for name in settings.attributes if name in samples or not rank_in(name)]
     with problems_in(messages):
-        names = [
-            name for name in settings.attributes if name in cohort.samples or not rank_in(name)
-        ]
-        levels = named_levels(parts, names, [])
-        pool, judged = (
-            Cells.of(r, class_names(cohort.samples), levels) for r in (parts.pool, parts.judged)
-        )
-        messages += shortages(
-            pool, parts.held_out(set(settings.methods or []) <= set(CHEAP)), judged
-        )
+        messages += splits.shortages(splits.levels(names), splits.folds(not settings.fine_tunes))
     return messages
 
 

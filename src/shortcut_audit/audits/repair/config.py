@@ -9,7 +9,7 @@ from shortcut_audit.core.settings import Name, OneOrMany
 
 Method = Literal["refit", "erase", "augment", "fine_tune", "group_dro"]
 # These change only the last layer, so the model sees each image once.
-CHEAP: tuple[Method, ...] = ("refit", "erase", "augment")
+LAST_LAYER_METHODS: tuple[Method, ...] = ("refit", "erase", "augment")
 
 
 class Repair(Repaired):
@@ -26,3 +26,7 @@ class Repair(Repaired):
     """The trials for `fine_tune` and for `group_dro`, each of which trains the whole network."""
     epochs: int = Field(10, ge=1)
     """The passes over the fitting images in each of those trials."""
+
+    @property
+    def fine_tunes(self) -> bool:
+        return any(method not in LAST_LAYER_METHODS for method in self.methods or [])

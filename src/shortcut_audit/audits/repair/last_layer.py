@@ -4,17 +4,30 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.special import softmax
 from torch import Tensor
 
-from shortcut_audit.audits.repair.heads import Head
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.metrics import Floats
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.external.wrapped import WrappedClassifier
 from shortcut_audit.models.prediction import features_of, predict, raw_outputs
 
+# The layer has to reproduce the probabilities within this, which allows for half precision.
 TOLERANCE = 0.01
+
+
+@dataclass(frozen=True)
+class Head:
+    """A linear layer, with a row of weights and a bias for each class."""
+
+    weights: Floats
+    biases: Floats
+
+    def __call__(self, features: NDArray[np.floating]) -> Floats:
+        return features @ self.weights.T + self.biases
 
 
 @dataclass(frozen=True)
@@ -26,7 +39,7 @@ class LastLayer:
 
     @classmethod
     def of(cls, classifier: TorchClassifier, few: Condition) -> "LastLayer":
-        """It is the layer that reproduces the model's scores for these images."""
+        """Finds the layer that reproduces the model's scores for these images."""
         features, scores = features_of(classifier, few).double().numpy(), predict(classifier, few)
         state = classifier.network.state_dict()
         mappings = _mappings(classifier, few)
@@ -49,7 +62,7 @@ class LastLayer:
         return Head(self.mapping @ weight.reshape(len(bias), -1), self.mapping @ bias)
 
     def write(self, classifier: TorchClassifier, head: Head) -> None:
-        """The outputs that the study does not use stay as they are."""
+        """Gives the network this head. The outputs that the study does not use stay as they are."""
         used = np.flatnonzero(self.mapping.any(axis=0))
         # A softmax ignores what all classes share, so only their differences have to be matched.
         inverse = np.linalg.pinv((self.mapping - self.mapping.mean(axis=0))[:, used])
@@ -69,5 +82,5 @@ def _mappings(classifier: TorchClassifier, few: Condition) -> list[np.ndarray]:
     if len(chosen) > 1:
         return [chosen]
     # One output has a sigmoid of its own or shares a softmax with one other, for either class.
-    rests = [0 * chosen, *[1 - chosen] * (count == 2)]
+    rests = [0 * chosen, 1 - chosen] if count == 2 else [0 * chosen]
     return [np.r_[rest, chosen][::order] for rest in rests for order in (1, -1)]

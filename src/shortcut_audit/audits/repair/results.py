@@ -6,14 +6,17 @@ from typing import Literal
 import pandas as pd
 
 from shortcut_audit.core.settings import Settings
+from shortcut_audit.core.storage import Stored
 
-CONTROL, CHANGE = "control", "change"
+# In the summary's `model`, these stand for the old model and for the paired difference from it.
+CONTROL = "control"
+CHANGE = "change"
 SUMMARY_KEYS = dict.fromkeys(["model", "attribute", "level", "class_name", "test"], "str")
 SUMMARY_KEYS |= {"is_largest": "bool"}
 
 
-class Recipe(Settings):
-    """What was done to the model."""
+class AppliedRepair(Settings):
+    """Records what was done to the model, in recipe.json."""
 
     # It is `control` if the weights are unchanged.
     method: str
@@ -25,7 +28,7 @@ class Recipe(Settings):
     edits: list[str]
     threshold: float | None = None
     control_threshold: float | None = None
-    # The numbers of images that fitted and chose the repair, and that judged it.
+    # The numbers of images in the development set and in the test set.
     pool_images: int
     judged_images: int
     # Why a suspected candidate could not be repaired.
@@ -33,8 +36,8 @@ class Recipe(Settings):
 
 
 @dataclass(frozen=True)
-class Results:
-    recipe: Recipe
-    # Each estimate on the judged images: of the control, of the repaired model, and their change.
+class Results(Stored):
+    recipe: AppliedRepair
+    # Each estimate on the test set: of the control, of the repaired model, and their change.
     summary: pd.DataFrame
     trials: pd.DataFrame

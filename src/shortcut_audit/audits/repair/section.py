@@ -7,8 +7,8 @@ import pandas as pd
 from shortcut_audit.audits.protocol import Context, Sections
 from shortcut_audit.audits.repair.audit import RepairAudit
 from shortcut_audit.audits.repair.checks import REPAIR, subgroup
-from shortcut_audit.audits.repair.results import CHANGE, CONTROL, Recipe, Results
-from shortcut_audit.audits.repair.scores import DEPENDENCES
+from shortcut_audit.audits.repair.evaluation import DEPENDENCES
+from shortcut_audit.audits.repair.results import CHANGE, CONTROL, AppliedRepair, Results
 from shortcut_audit.audits.repaired import repaired_name
 from shortcut_audit.core.blocks import Block, Details, Plot, Section, Table, Text
 from shortcut_audit.core.pictures import forest, panels, plot
@@ -16,17 +16,18 @@ from shortcut_audit.core.wording import PLAIN, SIGNED, estimate, number, one, wh
 
 TITLES = {
     "auc": "AUC",
-    "untied_auc": "AUC on untied images",
+    "untied_auc": "Group-balanced AUC",
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
     "difference": "Decisions against the other levels",
     "rate_change": "Decisions under the edit",
 }
 POOLED = (
-    "Where the shortcut is tied to the label in these images, the plain AUC rewards a model for "
-    "taking it, and so falls with a good repair. The untied AUC weighs the images so that every "
-    "class has the same mix of levels, and gives all of them any edit that is repaired."
+    "Where the shortcut is correlated with the label, the plain AUC rewards a model for taking it, "
+    "and so falls with a good repair. The group-balanced AUC weighs the images so that every class "
+    "has the same mix of levels, and gives all of them any edit that is repaired."
 )
+# The plot shows this many of the largest dependences, and the table shows all.
 MOST_PLOTTED = 12
 KEYS = ["metric", "attribute", "level", "class_name", "test"]
 
@@ -36,24 +37,19 @@ def section(audit: RepairAudit, context: Context, results: Results) -> Section:
     blocks: list[Block] = []
     if results.recipe.outcome == "repaired":
         blocks += [_plot(summary, name), *_cost(summary)]
-    caption = "On the images that judge. The change has its paired 95% interval."
+    caption = "These are on the test images. The change has its paired 95% interval."
     header = ["Subgroup", "Measure", "Control", name, "Change"]
     blocks.append(Table(caption, header, list(_rows(summary, name))))
     blocks.append(Details("The best trial of each method", [_trials(results.trials)]))
-    return Section(
-        "repair",
-        "Repair",
-        context.reasons(REPAIR.name),
-        blocks,
-        [_method(results.recipe, name), POOLED],
-    )
+    method = [_method(results.recipe, name), POOLED]
+    return Section("repair", "Repair", context.reasons(REPAIR.name), blocks, method)
 
 
-def _method(recipe: Recipe, name: str) -> str:
+def _method(recipe: AppliedRepair, name: str) -> str:
     text = (
-        f"{recipe.pool_images:,} images fitted and chose the repair, and {recipe.judged_images:,} "
-        f"of other patients judge it. Only those are in the audit of “{name}”. The control is the "
-        "old model with its threshold chosen again by the same rule."
+        f"{recipe.pool_images:,} images served to fit and select the repair, and "
+        f"{recipe.judged_images:,} of other patients to test it. Only those are in the audit of "
+        f"“{name}”. The control is the old model with its threshold chosen again by the same rule."
     )
     if recipe.attributes:
         text += f" The repair balances {', '.join(recipe.attributes)}."
@@ -93,8 +89,8 @@ def _rows(summary: pd.DataFrame, name: str) -> Iterator[list[str]]:
 
 
 def _measure(row: pd.Series) -> str:
-    of_class = f" for “{row['class_name']}”" * pd.notna(row["class_name"])
-    return TITLES[row["metric"]] + of_class
+    title = TITLES[row["metric"]]
+    return f"{title} for “{row['class_name']}”" if pd.notna(row["class_name"]) else title
 
 
 def _trials(trials: pd.DataFrame) -> Table:
@@ -104,8 +100,8 @@ def _trials(trials: pd.DataFrame) -> Table:
         [row["method"], *(number(row[measure], ".3f") for measure in measures)]
         for _, row in best.iterrows()
     ]
-    caption = "On the images that choose, which flatter the winner."
-    return Table(caption, ["Method", "Untied AUC", "Largest dependence", "Merit"], rows)
+    caption = "These are on the validation images, which flatter the winner."
+    return Table(caption, ["Method", "Balanced AUC", "Largest dependence", "Objective"], rows)
 
 
 SECTIONS = Sections(section)

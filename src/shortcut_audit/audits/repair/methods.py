@@ -1,0 +1,121 @@
+"""The methods of repair: a new last layer for a model's features, or fine-tuning of all of it."""
+
+import math
+from collections.abc import Sequence
+from warnings import catch_warnings
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from shortcut_audit.audits.repair.evaluation import Pairs
+from shortcut_audit.audits.repair.last_layer import Head
+from shortcut_audit.audits.repair.splits import Strata
+from shortcut_audit.core.metrics import Floats
+from shortcut_audit.core.workspace import progress
+from shortcut_audit.data.conditions import Condition, Edit
+from shortcut_audit.models.classifier import TorchClassifier
+from shortcut_audit.models.optimisation import Optimiser
+
+# This share of the mean spread is added, or a feature that is nearly always zero would blow up.
+LEAST_SPREAD = 0.01
+# Fine-tuning has few images, so small batches give it enough steps.
+BATCH_SIZE = 32
+# This is AdamW's usual decay.
+WEIGHT_DECAY = 0.01
+
+
+def fitted_head(
+    features: NDArray[np.floating],
+    strata: Strata,
+    penalty: float,
+    erasure: float = 0,
+    pairs: Sequence[Pairs] = (),
+) -> Head:
+    """Fits a group-balanced logistic regression, with `penalty` on its standardised weights.
+
+    It also pays `erasure` times the squared change of its logits from level to level within a
+    class, and between the versions of each pair. That is a smooth form of removing the directions.
+    """
+    centre, spreads = features.mean(axis=0, dtype=float), features.std(axis=0, dtype=float)
+    spreads = spreads + LEAST_SPREAD * spreads.mean() + 1e-12
+    standard = (features - centre) / spreads
+    changes = [_level_shifts(standard, strata)]
+    changes += ((p.after - p.before) / spreads / len(p.rows) ** 0.5 for p in pairs if len(p.rows))
+    # Shrinking the features along the changes turns both penalties into an ordinary one.
+    _, sizes, directions = np.linalg.svd(np.vstack(changes), full_matrices=False)
+    lost = 1 - (1 + erasure / penalty * sizes**2) ** -0.5
+
+    def shrunk(table: Floats) -> Floats:
+        return table - (table @ directions.T * lost) @ directions
+
+    rows = np.concatenate([np.arange(len(strata)), *(pair.rows for pair in pairs)])
+    table = np.vstack([standard, *((pair.after - centre) / spreads for pair in pairs)])
+    weights = strata.weights[rows] / strata.weights[rows].sum()
+    with catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = LogisticRegression(C=1 / (penalty * len(rows)), max_iter=200)
+        model.fit(shrunk(table), strata.labels[rows], len(rows) * weights)
+    signs = [[-0.5], [0.5]] if len(strata.classes) == 2 else 1
+    slopes = signs * shrunk(model.coef_) / spreads
+    return Head(slopes, (signs * model.intercept_[:, None])[:, 0] - slopes @ centre)
+
+
+def _level_shifts(standard: Floats, strata: Strata) -> Floats:
+    """Regresses the features on each level. The class is a covariate, or its signal would go."""
+    classes = np.eye(len(strata.classes))[strata.labels]
+    levels = [
+        own.codes == code for own in strata.levels.values() for code in range(len(own.categories))
+    ]
+    if not levels:
+        return np.zeros((1, standard.shape[1]))
+    indicators = np.column_stack(levels).astype(float)
+    residuals = indicators - classes @ np.linalg.lstsq(classes, indicators)[0]
+    # Each level is compared with all other images, so two levels give one shift twice.
+    return residuals.T @ standard / (residuals**2).sum(axis=0).clip(min=1e-9)[:, None] / 2**0.5
+
+
+def fine_tune(
+    classifier: TorchClassifier,
+    condition: Condition,
+    strata: Strata,
+    edits: Sequence[Edit],
+    epochs: int,
+    seed: int,
+    rate: float,
+    step_size: float = 0,
+) -> None:
+    """Trains on group-balanced batches, of which half the images get an edit.
+
+    With a `step_size` this is GroupDRO: each stratum's weight grows with that times its loss.
+    """
+    random, device = np.random.default_rng(seed), classifier.device
+    codes = [strata.labels, *(levels.codes for levels in strata.levels.values())]
+    stratum_of = torch.tensor(pd.MultiIndex.from_arrays(codes).factorize()[0], device=device)
+    labels, count = torch.tensor(strata.labels, device=device), int(stratum_of.max()) + 1
+    logs, steps = torch.zeros(count, device=device), epochs * math.ceil(len(strata) / BATCH_SIZE)
+    # The network stays in evaluation mode: balanced batches would shift its batch statistics.
+    optimiser = Optimiser(classifier.eval().requires_grad_(True), rate, WEIGHT_DECAY, steps)
+    for _ in progress(range(steps), steps, "fine-tuning steps"):
+        positions = random.choice(len(strata), BATCH_SIZE, p=strata.weights)
+        batch = condition.batch(positions, device)
+        if edits:
+            edit, rows = edits[int(random.integers(len(edits)))], condition.rows[positions]
+            batch[::2] = edit(batch[::2], rows[::2])
+        losses = cross_entropy(classifier(batch).float(), labels[positions], reduction="none")
+        own = torch.eye(count, device=device)[stratum_of[positions]]
+        logs += step_size * (losses.detach() @ own) / own.sum(dim=0).clamp(min=1)
+        optimiser.step((own @ logs).softmax(dim=0) @ losses)
+
+
+def weights_of(classifier: TorchClassifier) -> dict[str, Tensor]:
+    """Returns a copy of the network's weights, on the CPU."""
+    state = classifier.network.state_dict()
+    return {
+        key: tensor.cpu().clone(memory_format=torch.contiguous_format)
+        for key, tensor in state.items()
+    }

@@ -1,0 +1,234 @@
+"""Tunes each method with Optuna, and selects among the trials and the control."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, FloatDistribution
+from scipy.optimize import minimize
+from scipy.special import log_softmax, logit, softmax
+from torch import Tensor
+
+from shortcut_audit.audits.repair.config import Method
+from shortcut_audit.audits.repair.evaluation import (
+    BALANCED_AUC,
+    Evaluator,
+    Key,
+    Pairs,
+    Predictions,
+    Score,
+    growth,
+    largest_dependence,
+)
+from shortcut_audit.audits.repair.last_layer import Head
+from shortcut_audit.audits.repair.results import CONTROL
+from shortcut_audit.audits.repair.splits import Strata
+from shortcut_audit.core.bootstrap import Replicates
+from shortcut_audit.core.estimates import Mean
+from shortcut_audit.core.metrics import Floats, Mask
+from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.core.summaries import Row
+
+# Optuna draws each setting from its range, on a log scale.
+RANGES = {
+    "penalty": (0.003, 3),
+    "erasure": (0.03, 300),
+    "rate": (1e-5, 1e-2),
+    "step_size": (0.003, 0.3),
+}
+# Each method's settings, with the values of its first trials.
+FIRST_TRIALS: dict[Method, list[dict[str, float]]] = {
+    "refit": [{"penalty": 0.03}],
+    "erase": [{"penalty": 0.1, "erasure": 100}],
+    "augment": [{"penalty": 0.1, "erasure": 100}],
+    "fine_tune": [{"rate": 1e-3}, {"rate": 1e-4}],
+    "group_dro": [{"rate": 1e-3, "step_size": 0.02}, {"rate": 1e-4, "step_size": 0.02}],
+}
+# A dependence is significant from this many standard errors on, which chance reaches once in 80.
+SIGNIFICANT_Z = 2.5
+# Optuna draws this many trials at random, since its model needs some to learn from.
+RANDOM_TRIALS = 5
+# A repair may give up this much balanced AUC to remove a dependence that changes every decision.
+EXCHANGE_RATE = 0.2
+# This pulls towards the old logits. Without it, separable classes have no finite temperature.
+STIFFNESS = 1e-4
+
+# The sensitivity and the specificity that the threshold aims at.
+OperatingPoint = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """What a linear layer receives for some images, as they are and edited."""
+
+    features: Floats
+    pairs: Sequence[Pairs]
+
+    def __getitem__(self, mask: Mask) -> "Embeddings":
+        return Embeddings(self.features[mask], [pairs.among(mask) for pairs in self.pairs])
+
+    def predictions(self, head: Head, threshold: float | None) -> Predictions:
+        def scored(features: Floats) -> Floats:
+            return softmax(head(features), axis=1)
+
+        edited = [Pairs(p.name, p.rows, scored(p.before), scored(p.after)) for p in self.pairs]
+        return Predictions(scored(self.features), threshold, edited)
+
+
+@dataclass(frozen=True)
+class Trial:
+    method: str
+    settings: Mapping[str, float]
+    # These three are of the validation images.
+    predictions: Predictions
+    balanced_auc: float
+    dependence: float
+    # Makes the final last layer. That may fit once more, so only the selected trial does it.
+    head: Callable[[], Head]
+    # The network's weights, if they were fine-tuned.
+    state: Mapping[str, Tensor] = field(default_factory=dict)
+
+    @property
+    def objective(self) -> float:
+        return self.balanced_auc - EXCHANGE_RATE * self.dependence
+
+    def to_row(self, is_chosen: bool) -> Row:
+        row = {"method": self.method, "untied_auc": self.balanced_auc}
+        row |= {"dependence": self.dependence, "merit": self.objective, "chosen": is_chosen}
+        return {**row, **self.settings}
+
+
+class CrossValidation:
+    """Scores each trial on the development images that its fits did not see."""
+
+    def __init__(self, development: Strata, folds: Sequence[Mask], aim: OperatingPoint) -> None:
+        self.development, self._folds, self._aim = development, folds, aim
+        self.is_held_out = np.any(folds, axis=0)
+        self.held_out = development[self.is_held_out]
+
+    def trial(
+        self,
+        method: str,
+        settings: Mapping[str, float],
+        embeddings: Embeddings,
+        fit: Callable[[Mask], Head],
+    ) -> Trial:
+        """`fit` makes a last layer from the masked images. The control is not calibrated."""
+        heads, strata = [fit(~fold) for fold in self._folds], self.held_out
+        logits = self._out_of_fold(embeddings, heads)[self.is_held_out]
+        scaling = Head(np.eye(len(strata.classes)), np.zeros(len(strata.classes)))
+        if method != CONTROL:
+            scaling = _calibration(logits.features, strata)
+        predictions = logits.predictions(scaling, None)
+        threshold = _threshold(predictions.probabilities, strata, self._aim)
+        predictions = replace(predictions, threshold=threshold)
+        scores = Evaluator(strata, 0, draws=0)(predictions)
+        worst, area = largest_dependence(scores), scores[BALANCED_AUC].replicates[0]
+
+        def final() -> Head:
+            head = fit(self.is_held_out) if len(heads) > 1 else heads[0]
+            return Head(scaling.weights @ head.weights, scaling(head.biases))
+
+        dependence = abs(scores[worst].replicates[0]) if worst else 0
+        return Trial(method, settings, predictions, area, dependence, final)
+
+    def _out_of_fold(self, embeddings: Embeddings, heads: Sequence[Head]) -> Embeddings:
+        """Returns the logits of each image, from the fit that did not see it."""
+        folds = np.argmax(self._folds, axis=0)
+
+        def logits(features: Floats, rows: np.ndarray) -> Floats:
+            return np.array([head(features) for head in heads])[folds[rows], np.arange(len(rows))]
+
+        pairs = [
+            Pairs(p.name, p.rows, logits(p.before, p.rows), logits(p.after, p.rows))
+            for p in embeddings.pairs
+        ]
+        return Embeddings(logits(embeddings.features, np.arange(len(folds))), pairs)
+
+
+def tuned(
+    method: Method, attempt: Callable[[Method, Mapping[str, float]], Trial], count: int, seed: int
+) -> Iterator[Trial]:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    seed = seed_for(seed, method) % 2**32
+    sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)
+    study = optuna.create_study(sampler=sampler, direction="maximize")
+    for settings in FIRST_TRIALS[method]:
+        study.enqueue_trial(settings)
+    space: dict[str, BaseDistribution] = {
+        name: FloatDistribution(*RANGES[name], log=True) for name in FIRST_TRIALS[method][0]
+    }
+    for _ in range(count):
+        asked = study.ask(space)
+        yield (trial := attempt(method, asked.params))
+        study.tell(asked, trial.objective)
+
+
+def needs_repair(control: dict[Key, Score], limit: float) -> bool:
+    """Tests whether the control has a significant dependence of at least half the limit."""
+    if (worst := largest_dependence(control)) is None:
+        return False
+    dependence = control[worst].replicates
+    return abs(dependence[0]) >= limit / 2 and _is_significant(dependence)
+
+
+def grown(control: dict[Key, Score], repaired: dict[Key, Score], limit: float) -> list[str]:
+    """Names the attributes whose dependence has grown significantly, and by at least the limit."""
+    names = []
+    for key in (key for key in control if key.metric == "difference"):
+        before, after = control[key].replicates, repaired[key].replicates
+        is_significant = _is_significant(after) and _is_significant(after - before)
+        if is_significant and growth(before[0], after[0]) >= limit:
+            names.append(str(key.attribute))
+    return list(dict.fromkeys(names))
+
+
+def best_of(trials: Sequence[Trial], control: Trial) -> Trial:
+    """A repair wins only with less dependence than the control, and a higher objective."""
+    better = (trial for trial in trials if trial.dependence < control.dependence)
+    return max([control, *better], key=lambda trial: trial.objective)
+
+
+def _is_significant(replicates: Replicates) -> bool:
+    low, high = Mean(replicates).bounds(SIGNIFICANT_Z)
+    return low * high > 0
+
+
+def _calibration(logits: Floats, strata: Strata) -> Head:
+    """Fits a temperature and class biases, which restore the prevalence that balancing lost."""
+    size, rows = logits.shape[1], np.arange(len(strata))
+    weights = strata.weights * np.bincount(strata.labels, minlength=size)[strata.labels]
+    weights, one_hot = weights / weights.sum(), np.eye(size)[strata.labels]
+
+    def loss(values: Floats) -> tuple[float, Floats]:
+        scaled = np.exp(values[0]) * logits
+        logs = log_softmax(scaled + values[1:], axis=1)
+        errors = weights[:, None] * (np.exp(logs) - one_hot)
+        gradient = np.r_[(errors * scaled).sum(), errors.sum(axis=0)] + STIFFNESS * values
+        return -weights @ logs[rows, strata.labels] + STIFFNESS * values @ values / 2, gradient
+
+    values = minimize(loss, np.zeros(size + 1), jac=True, method="L-BFGS-B").x
+    return Head(np.exp(values[0]) * np.eye(size), values[1:])
+
+
+def _threshold(probabilities: Floats, strata: Strata, aim: OperatingPoint) -> float | None:
+    """Returns the threshold at which both group-balanced rates exceed their aims alike."""
+    if probabilities.shape[1] > 2:
+        return None
+    distinct, ranks = np.unique(probabilities[:, 1], return_inverse=True)
+    specificity, missed = (
+        np.r_[0, np.bincount(ranks, own).cumsum()[:-1]] / own.sum()
+        for own in (strata.weights * (strata.labels == label) for label in (0, 1))
+    )
+    rates = np.c_[1 - missed, specificity].clip(1e-6, 1 - 1e-6)
+    best = (logit(rates) - logit(aim)).min(axis=1).argmax()
+    return float(distinct[max(best - 1, 0) : best + 1].mean())
+
+
+def rates_at(threshold: float, probabilities: Floats, strata: Strata) -> OperatingPoint:
+    """Returns the operating point of a declared threshold, which a repair then keeps."""
+    is_right = (probabilities[:, 1] >= threshold) == strata.labels
+    sides = (strata.weights * (strata.labels == label) for label in (1, 0))
+    sensitivity, specificity = (np.average(is_right, weights=own).clip(0.01, 0.99) for own in sides)
+    return sensitivity, specificity

@@ -1,0 +1,187 @@
+"""Divides the images of a repair into splits and strata, and says what they lack."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from shortcut_audit.core.errors import AuditError, listing
+from shortcut_audit.core.metrics import Floats, Integers, Mask
+from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.data.discovered import rank_in
+from shortcut_audit.data.folds import fold_of
+from shortcut_audit.data.levels import BLANK, OTHERS, levels_of
+from shortcut_audit.data.samples import attribute, class_names, labelled, labels_of
+
+# With fewer images, a new last layer fits mostly noise.
+FEWEST_TO_FIT = 100
+# With fewer images, the rates of a level say next to nothing.
+FEWEST_TO_SCORE = 40
+# A stratum of fewer patients shows those patients, and not their class and level.
+FEWEST_GROUPS = 3
+# A level with a smaller share of the images is not balanced, and neither are blanks.
+MINOR_SHARE = 0.02
+# Raking balances one attribute after another. The weights have settled after so many rounds.
+RAKING_ROUNDS = 10
+# Cross-validation has this many folds. Each costs one fit of a last layer.
+FOLDS = 4
+# Fine-tuning is too slow for that, so it is validated on one fold of this many.
+FINE_TUNING_FOLDS = 3
+# More images would cost time and hardly improve a last layer.
+MOST_IMAGES = 20_000
+
+# Each sample's level of each attribute. Minor levels are missing.
+Levels = Mapping[str, pd.Categorical]
+
+
+@dataclass(frozen=True)
+class Strata:
+    """The class and the levels of some labelled images, which are addressed by position."""
+
+    classes: list[str]
+    labels: Integers
+    groups: Integers
+    levels: Levels
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: np.ndarray) -> "Strata":
+        levels = {name: values[rows] for name, values in self.levels.items()}
+        return Strata(self.classes, self.labels[rows], self.groups[rows], levels)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Returns weights that make the classes equal, each with the same mix of all levels."""
+        weights, size = np.ones(len(self)), len(self.classes)
+        partitions = [levels.codes.astype(np.intp) + 1 for levels in self.levels.values()]
+        for _ in range(RAKING_ROUNDS):
+            for codes in [*partitions, np.zeros(len(self), np.intp)]:
+                strata = codes * size + self.labels
+                # A few minor images must not stand for a whole class.
+                is_balanced = (codes > 0) | (not codes.any())
+                ratios = np.bincount(codes)[codes] / size / np.bincount(strata, weights)[strata]
+                weights = np.where(is_balanced, weights * ratios, weights)
+        return weights / weights.sum()
+
+    def problems(self, purpose: str, fewest: int) -> Iterator[str]:
+        if len(self) < fewest:
+            yield (
+                f"Only {len(self):,} labelled images can {purpose}, and that needs {fewest}. Add "
+                "images."
+            )
+            return
+        whole = {"": pd.Categorical([""] * len(self))}
+        for name, levels in {**whole, **self.levels}.items():
+            if name and len(levels.categories) < 2:
+                yield f"Nearly all images have one value of {name}. Leave it out of the repair."
+            elif empty := [
+                f"“{class_name}” with {name} {level}" if name else f"“{class_name}”"
+                for level in levels.categories
+                for label, class_name in enumerate(self.classes)
+                if len(set(self.groups[(levels == level) & (self.labels == label)])) < FEWEST_GROUPS
+            ]:
+                yield (
+                    f"Of the images that {purpose}, those of {listing(empty, 6, quote=False)} come "
+                    f"from fewer than {FEWEST_GROUPS} patients, so nothing tells the class from "
+                    "the level. Add such images, or leave the level out with dataset.filters."
+                )
+
+
+@dataclass(frozen=True)
+class Splits:
+    """A development set fits and selects a repair, and a test set of other groups evaluates it."""
+
+    # The samples, with only the repair's test set in the test split.
+    samples: pd.DataFrame
+    # Whether the model was trained on the training split. It then looks too good there.
+    is_in_sample: bool
+
+    @classmethod
+    def of(
+        cls,
+        samples: pd.DataFrame,
+        divides: bool,
+        is_trained: bool,
+        searched: pd.Series | None = None,
+    ) -> "Splits":
+        """A divided test split gives half of its groups to development, the searched ones first."""
+        if not divides:
+            return cls(samples, is_trained)
+        test = samples[samples["split"] == "test"]
+        first = test["sample_id"].isin([] if searched is None else searched)
+        lots = test["group_id"].map({g: seed_for("repair", g) for g in test["group_id"].unique()})
+        order = pd.DataFrame({"later": ~first, "lot": lots}).sort_values(["later", "lot"]).index
+        taken = test["group_id"][order[: max(len(test) // 2, first.sum())]]
+        split = np.where(test["group_id"].isin(taken), "train", "test")
+        # The other splits have no candidates and no counterfactuals, and take no part.
+        unused = samples.assign(split="unused")
+        unused.loc[test.index, "split"] = split
+        return cls(unused, False)
+
+    @cached_property
+    def development(self) -> pd.DataFrame:
+        rows = labelled(self.samples, "train", "val")
+        return rows.sort_values("sample_id").head(MOST_IMAGES).sort_index()
+
+    @cached_property
+    def test(self) -> pd.DataFrame:
+        return labelled(self.samples, "test")
+
+    def folds(self, cross_validates: bool) -> list[Mask]:
+        """Marks, for each fit, the development images that it does not see and is scored on."""
+        if self.is_in_sample:
+            return [(self.development["split"] == "val").to_numpy()]
+        count = FOLDS if cross_validates else FINE_TUNING_FOLDS
+        folds = fold_of(self.development, count, "choosing").to_numpy()
+        return [folds == fold for fold in range(count if cross_validates else 1)]
+
+    def strata(self, rows: pd.DataFrame, levels: Levels) -> Strata:
+        own = {name: values[rows.index] for name, values in levels.items()}
+        groups = pd.factorize(rows["group_id"])[0]
+        return Strata(class_names(self.samples), labels_of(rows), groups, own)
+
+    def shortages(self, levels: Levels, folds: Sequence[Mask]) -> list[str]:
+        """Says what the images lack for a repair that balances these levels."""
+        development, is_validation = self.strata(self.development, levels), np.any(folds, axis=0)
+        fitting = development if len(folds) > 1 else development[~is_validation]
+        return (
+            [*fitting.problems("fit a repair", FEWEST_TO_FIT)]
+            or [*development[is_validation].problems("select a repair", FEWEST_TO_SCORE)]
+            or [*self.strata(self.test, levels).problems("test a repair", FEWEST_TO_SCORE)]
+        )
+
+    def levels(self, names: Sequence[str], categorical: Collection[str] = ()) -> Levels:
+        """Returns the major levels of these attributes, which may be candidates of discovery."""
+        samples, levels = self.samples, {}
+        for name in names:
+            if rank_in(name) and name not in samples:
+                raise AuditError(
+                    f"Discovery found no candidate {name} in this model. Take the names in "
+                    "repair.attributes from discovery/candidates.parquet."
+                )
+            values = attribute(samples, name).where(samples["split"] != "unused")
+            levels[name] = _major(levels_of(values, samples["group_id"], name in categorical))
+        return levels
+
+    def suspected_levels(self, candidates: pd.DataFrame) -> tuple[Levels, list[str]]:
+        """Returns the suspects' levels, and why any is left out. That must not stop the study."""
+        suspects = candidates[candidates["is_suspect"]]
+        names = suspects["candidate"][~suspects["overlaps"].isin(suspects["candidate"])].tolist()
+        levels, left_out = {}, []
+        for name, values in self.levels(names).items():
+            both = (self.strata(rows, {name: values}) for rows in (self.development, self.test))
+            if problems := [problem for own in both for problem in own.problems("take part", 0)]:
+                left_out.append(problems[0])
+            else:
+                levels[name] = values
+        return levels, left_out
+
+
+def _major(levels: pd.Categorical) -> pd.Categorical:
+    """Keeps the levels that a repair balances. All other images have none."""
+    shares = pd.Series(levels).value_counts() / max((levels != BLANK).sum(), 1)
+    is_minor = (shares < MINOR_SHARE) | shares.index.isin([BLANK, OTHERS])
+    return levels.remove_categories(shares.index[is_minor].tolist())
