@@ -6,19 +6,21 @@ import pytest
 from helpers import binary, samples_table
 from scipy.special import expit
 
-from shortcut_audit.audits.stress.checks import stress_findings
+from shortcut_audit.audits.stress.checks import Results, evaluate, stress_findings
 from shortcut_audit.audits.stress.forecasts import stress_results, summary_of
 from shortcut_audit.audits.stress.scores import Outputs, Resampling, Scorer
 from shortcut_audit.audits.stress.validity import failure_reasons_by_model
 from shortcut_audit.core.limits import Limits
+from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.generators.validity.limits import check_limit
+from shortcut_audit.study.schema import Study
 
 SHIFT, COUNT = Shift(attribute="site", source="A", target="B"), 2000
 KEPT = {"metric": "label_kept", "value": 0.9, "low": 0.8, "high": 1}
 
 
-def findings(forecast, real, check=KEPT, labelled=COUNT):
+def tables(forecast, real, check=KEPT, labelled=COUNT):
     """Each of the two is how much signal is lost and how far all scores rise."""
     samples, random = samples_table([0, 1] * COUNT), np.random.default_rng(0)
     source, target = samples[:COUNT], samples[COUNT:]
@@ -48,7 +50,11 @@ def findings(forecast, real, check=KEPT, labelled=COUNT):
     summary = summary_of(
         results.assign(model="m", seed=0, shift="s"), failure_reasons_by_model(checks, realism), 0
     )
-    return list(stress_findings(SHIFT, summary, checks, realism, Limits()))
+    return summary, checks, realism
+
+
+def findings(*arguments, **options):
+    return list(stress_findings(SHIFT, *tables(*arguments, **options), Limits()))
 
 
 def test_a_forecast_of_false_positives_fails_where_the_labels_are_too_few_to_decide():
@@ -83,3 +89,24 @@ def test_an_edit_that_is_not_shown_to_work_neither_passes_nor_fails_the_model(nu
     check = KEPT | dict(zip(("value", "low", "high"), numbers, strict=True))
     forecast, edit, _ = findings((0, 0), (0, 0), check, labelled=40)
     assert (forecast.verdict, edit.verdict, edit.role) == ("inconclusive", of_edit, "evidence")
+
+
+@pytest.mark.parametrize(
+    ("negatives", "threshold", "lost", "verdict"),
+    [
+        (10, None, 0, "pass"),
+        (9, None, 0, "inconclusive"),
+        (9, None, 1, "fail"),
+        (9, 0.5, 0, "pass"),
+    ],
+)
+def test_a_threshold_from_too_few_images_cannot_pass_a_model(negatives, threshold, lost, verdict):
+    model = {"name": "m", "hub": "owner/m", "threshold": threshold} if threshold else {"name": "m"}
+    study = Study(name="s", dataset={"format": "phantom"}, shifts=[SHIFT], models=[model])
+    summary, checks, realism = (t.assign(shift=SHIFT.key) for t in tables((0, 0), (lost, 0)))
+    unused = dict.fromkeys(["agreement", "artefacts", "prevalence", "flips", "components"], checks)
+    results = Results(summary=summary, checks=checks, realism=realism, **unused)
+    validation = samples_table([0] * negatives + [1] * 20, "val", site="A")
+    found = evaluate(study.audit("stress"), Cohort(validation), results).findings.iloc[0]
+    assert (found["check"], found["verdict"]) == ("forecast", verdict)
+    assert ("only 9 negative validation" in found["reason"]) == (negatives == 9 and not threshold)

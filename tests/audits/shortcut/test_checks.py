@@ -3,12 +3,13 @@ import pytest
 from helpers import binary, samples_table
 
 from shortcut_audit.audits.shortcut.audit import Run
-from shortcut_audit.audits.shortcut.checks import marker_findings
+from shortcut_audit.audits.shortcut.checks import marker_findings, pretraining_overlaps
 from shortcut_audit.audits.shortcut.scores import shortcut_scores
 from shortcut_audit.audits.shortcut.summary import KEYS, score_rows
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.summaries import summary_table
 from shortcut_audit.edits.config import CONTROL, Rates
+from shortcut_audit.study.schema import Study
 
 
 def finding(followed, positives=50):
@@ -45,3 +46,11 @@ def test_the_verdict_follows_the_scores(followed, verdict):
 
 def test_too_few_cases_are_no_acquittal():
     assert "cannot be judged" in finding([1], positives=2)
+
+
+def test_weights_that_may_have_seen_the_test_images_leave_a_question_open():
+    chest = {"name": "chest", "arch": "xrv/densenet121-res224-all", "pretrained": True}
+    study = Study(name="s", dataset={"format": "phantom"}, models=[chest, {"name": "plain"}])
+    (question,) = pretraining_overlaps(study.audit("shortcut"))
+    assert question.model == "chest"
+    assert "public chest X-rays" in question.what

@@ -16,7 +16,7 @@ from shortcut_audit.audits.shortcut.audit import ShortcutAudit
 from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison
 from shortcut_audit.core.errors import problems_in
 from shortcut_audit.core.estimates import Estimate
-from shortcut_audit.core.findings import EDITED, Finding
+from shortcut_audit.core.findings import EDITED, Finding, Unexamined
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.storage import Stored
 from shortcut_audit.core.wording import estimate, one, pooled, where
@@ -92,7 +92,19 @@ def _reliance_phrase(control: pd.DataFrame, injected: pd.DataFrame) -> str:
 def evaluate(audit: ShortcutAudit, cohort: Cohort, results: Results) -> AuditResult:
     classes, settings = class_names(cohort.samples), audit.settings
     marked, most = classes[marked_label(classes, settings.marked_class)], audit.study.limits.marker
-    return AuditResult.of(marker_findings(results.summary, settings.strongest, marked, most))
+    findings = marker_findings(results.summary, settings.strongest, marked, most)
+    return AuditResult.of(findings, pretraining_overlaps(audit))
+
+
+def pretraining_overlaps(audit: ShortcutAudit) -> Iterator[Unexamined]:
+    """Yields a question for each model whose pretraining may have included the test images."""
+    for model in audit.study.trained:
+        if model.is_chest and model.pretrained:
+            what = (
+                f"“{model.name}” starts from weights that were trained on public chest X-rays. If "
+                "these test images were among those X-rays, the model's scores are too high."
+            )
+            yield Unexamined(what, "Test on images that these weights never saw.", model.name)
 
 
 def problems(audit: ShortcutAudit, cohort: Cohort) -> list[str]:

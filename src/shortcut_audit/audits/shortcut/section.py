@@ -8,7 +8,7 @@ import pandas as pd
 from shortcut_audit.audits.protocol import Context, Sections
 from shortcut_audit.audits.shortcut import figures
 from shortcut_audit.audits.shortcut.audit import ShortcutAudit
-from shortcut_audit.audits.shortcut.checks import Results
+from shortcut_audit.audits.shortcut.checks import Results, pretraining_overlaps
 from shortcut_audit.audits.shortcut.figures import METRIC_LABELS, by_rates, rates_label
 from shortcut_audit.core.blocks import Block, Caution, Heading, Section, Table
 from shortcut_audit.core.pictures import gallery
@@ -57,14 +57,7 @@ def section(audit: ShortcutAudit, context: Context, results: Results) -> Section
     classes, settings = class_names(context.samples), audit.settings
     marked = classes[marked_label(classes, settings.marked_class)]
     markers = [marker.name for marker in settings.markers]
-    blocks: list[Block] = [
-        Caution(
-            f"“{model.name}” starts from weights that were trained on public chest X-rays. If "
-            "these test images were among those X-rays, the model's scores are too high."
-        )
-        for model in audit.study.trained
-        if model.is_chest and model.pretrained
-    ]
+    blocks: list[Block] = [Caution(overlap.what) for overlap in pretraining_overlaps(audit)]
     examples = zip(["no marker", *markers], results.examples, strict=True)
     blocks.append(gallery(examples, "Random test images."))
     for marker in markers:

@@ -12,12 +12,12 @@ from shortcut_audit.audits.stress.validity import check_distance
 from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison
 from shortcut_audit.core.errors import AuditError, problems_in
 from shortcut_audit.core.estimates import Estimate
-from shortcut_audit.core.findings import EDITED, REAL, Finding
+from shortcut_audit.core.findings import EDITED, REAL, Finding, worst
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.metrics import positive_classes
 from shortcut_audit.core.predictions import REAL_TARGET
 from shortcut_audit.core.results import AuditResult
-from shortcut_audit.core.wording import SIGNED, number, one, points, pooled, where
+from shortcut_audit.core.wording import SIGNED, count, number, one, points, pooled, where
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.config.graph import LABEL
 from shortcut_audit.data.config.shifts import Shift, target_of
@@ -131,13 +131,32 @@ def _evaluate_changes(shift: Shift, rows: pd.DataFrame, limits: Limits, basis: s
 
 
 def evaluate(audit: StressAudit, cohort: Cohort, results: Results) -> AuditResult:
-    findings: list[Finding] = []
-    for shift in audit.study.shifts:
-        rows = results.of(shift)
-        findings += stress_findings(
-            shift, rows.summary, rows.checks, rows.realism, audit.study.limits
-        )
+    study, findings = audit.study, []
+    # A model that declares its threshold does not use the frozen one.
+    exempt = {model.name for model in study.external if model.threshold is not None}
+    for shift in study.shifts:
+        own, doubt = results.of(shift), _threshold_doubt(cohort.samples, shift, audit.settings.fpr)
+        for finding in stress_findings(shift, own.summary, own.checks, own.realism, study.limits):
+            if doubt and finding.check == FORECAST.name and finding.details["model"] not in exempt:
+                # Rates that hold at an arbitrary threshold may not hold at the intended one.
+                verdict = worst([finding.verdict, "inconclusive"])
+                finding = replace(finding, verdict=verdict).noting(doubt)
+            findings.append(finding)
     return AuditResult.of(findings)
+
+
+def _threshold_doubt(samples: pd.DataFrame, shift: Shift, fpr: float) -> str | None:
+    """Says if the frozen threshold rests on too few images. Without any, it raises an error."""
+    labels = labelled(source_rows(samples, shift), "val")["label"]
+    negatives = min((labels != c).sum() for c in positive_classes(len(class_names(samples))))
+    name = f"The source of the shift {shift.key}"
+    cure = "Choose a larger source, or raise dataset.split.val."
+    if not negatives:
+        raise AuditError(f"{name} has no negative validation image to set a threshold on. {cure}")
+    if negatives * fpr >= 1:
+        return None
+    images = count(negatives, "negative validation image")
+    return f"{name} has only {images}, too few to meet stress.fpr. {cure}"
 
 
 def problems(audit: StressAudit, cohort: Cohort) -> list[str]:
@@ -150,23 +169,11 @@ def problems(audit: StressAudit, cohort: Cohort) -> list[str]:
 
 
 def _require_forecastable(audit: StressAudit, samples: pd.DataFrame, shift: Shift) -> None:
-    source, name = source_rows(samples, shift), f"The source of the shift {shift.key}"
-    if labelled(source, "test").empty:
+    if labelled(source_rows(samples, shift), "test").empty:
+        name = f"The source of the shift {shift.key}"
         raise AuditError(f"{name} has no labelled test image. Choose a larger source.")
-    labels = labelled(source, "val")["label"]
-    negatives = min(
-        (labels != label).sum() for label in positive_classes(len(class_names(samples)))
-    )
-    cure = "Choose a larger source, or raise dataset.split.val."
-    if not negatives:
-        raise AuditError(f"{name} has no negative validation image to set a threshold on. {cure}")
-    if negatives * audit.settings.fpr < 1:
-        log.warning(
-            "%s has only %d negative validation images, too few to meet stress.fpr. %s",
-            name,
-            negatives,
-            cure,
-        )
+    if doubt := _threshold_doubt(samples, shift, audit.settings.fpr):
+        log.warning("%s", doubt)
     image_parents = [node.attribute or key for key, node in audit.study.nodes.items() if node.image]
     if LABEL in image_parents and not target_is_labelled(samples, shift):
         raise AuditError(
