@@ -13,8 +13,8 @@ from shortcut_audit.api.page import page_with_images, review_result
 from shortcut_audit.audits.discovery.checks import judged
 from shortcut_audit.audits.discovery.config import Search
 from shortcut_audit.audits.discovery.discovery import Discoverer
+from shortcut_audit.audits.discovery.intervention import EDITED_SHARE
 from shortcut_audit.audits.discovery.meter import Meter
-from shortcut_audit.audits.discovery.sizes import EDITED_SHARE
 from shortcut_audit.audits.review.config import Review
 from shortcut_audit.audits.review.inference import (
     edited_conditions,

@@ -1,22 +1,83 @@
 """A factor among all test images, with what can be observed of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtri
 
-from shortcut_audit.audits.discovery import criteria
-from shortcut_audit.audits.discovery.evidence import Evidence, Mask, p_value
-from shortcut_audit.audits.discovery.measurements import Measurements
-from shortcut_audit.audits.discovery.outcomes import Outcome
-from shortcut_audit.audits.discovery.places import CLEARLY_LOCAL, Places, places_of
-from shortcut_audit.audits.discovery.scaling import Scaler
+from shortcut_audit.audits.discovery.criteria import (
+    SIGNIFICANCE_LEVEL,
+    is_unexplained,
+    is_unlike_a_disease,
+)
+from shortcut_audit.audits.discovery.evidence import Evidence, p_value
+from shortcut_audit.audits.discovery.measurements import Measurements, Places, Scaler, places_of
 from shortcut_audit.audits.discovery.search import Factor, discreteness
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.estimates import Estimate
-from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.core.limits import Limits, Requirements
+from shortcut_audit.core.metrics import Floats, Integers, Mask, log_odds
+from shortcut_audit.core.summaries import Row
+from shortcut_audit.core.tasks import Task, with_complement
+from shortcut_audit.core.thresholds import operating_points
+from shortcut_audit.data.samples import for_task
 from shortcut_audit.models.features import Table
+
+# From this gain in the agreement of its peaks, a factor is a local object beyond doubt.
+CLEARLY_LOCAL = 0.2
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One class of one task, at the operating point at which the review judges the model."""
+
+    task: Task
+    label: int
+    # The task's column among the model's outputs, if the model has several tasks.
+    column: int | None
+    # Each image's class, and -1 where it has no label.
+    labels: Integers
+
+    @property
+    def keys(self) -> Row:
+        task = self.task
+        name = task.classes[self.label]
+        return {"task": task.name, "class_name": name, "threshold": task.threshold}
+
+    @property
+    def sides(self) -> Integers:
+        """Returns 1 for the images of the class, 0 for the others, and -1 without a label."""
+        return np.where(self.labels < 0, -1, self.labels == self.label)
+
+    def flagged(self, probabilities: Floats) -> Mask:
+        return self.task.decide(_of_task(probabilities, self.column)) == self.label
+
+    def normal_scores(self, probabilities: Floats) -> Floats:
+        """Only the order of the scores counts, so that a model's calibration changes nothing."""
+        ranks = pd.Series(log_odds(_of_task(probabilities, self.column), self.label)).rank()
+        return ndtri(ranks.to_numpy() / (len(ranks) + 1))
+
+
+def outcomes_of(
+    samples: pd.DataFrame,
+    tasks: Sequence[Task],
+    probabilities: Floats,
+    requirements: Requirements,
+    limits: Limits,
+) -> Iterator[Outcome]:
+    for number, task in enumerate(tasks):
+        column = number if task.name else None
+        labels = for_task(samples, task.name)["label"].fillna(-1).to_numpy(np.intp)
+        scored = labels[labels >= 0], _of_task(probabilities, column)[labels >= 0]
+        point = operating_points(task, *scored, requirements, limits)[0]
+        yield from (Outcome(point, label, column, labels) for label in task.positives)
+
+
+def _of_task(probabilities: Floats, column: int | None) -> Floats:
+    return probabilities if column is None else with_complement(probabilities[:, column])
 
 
 @dataclass(frozen=True)
@@ -39,7 +100,7 @@ class Population:
 
     @cached_property
     def scores(self) -> Floats:
-        """Images x outcomes."""
+        """Returns the normal scores, as images x outcomes."""
         probabilities = self.measurements.probabilities
         return np.column_stack([outcome.normal_scores(probabilities) for outcome in self.outcomes])
 
@@ -74,7 +135,7 @@ class Candidate:
 
     @property
     def members(self) -> Mask:
-        """The images in which the model's score is the higher."""
+        """Marks the images in which the model's score is the higher."""
         return self.present == self.factor.raises
 
     @property
@@ -83,7 +144,7 @@ class Candidate:
 
     @property
     def contrary_side(self) -> int:
-        """The side that the factor's presence speaks against."""
+        """Returns the side that the factor's presence speaks against."""
         return int(not self.factor.raises)
 
     @property
@@ -117,24 +178,24 @@ class Candidate:
             difference,
             evidence.label_share(self._scores, self.least_auc, self.factor.saw_labels),
             evidence.separation("separation", levels),
-            *evidence.strays(levels if self.factor.raises else 1 - levels),
+            *evidence.off_class(levels if self.factor.raises else 1 - levels),
         ]
         return {estimate.metric: estimate for estimate in estimates}
 
     @property
     def p_adjusted(self) -> float:
-        """Whether members score higher within each class, in the groups that were not searched."""
+        """Tests whether members score higher within each class, in the held-out groups."""
         return min(1, self.tried * p_value(self.estimates["score_gap"]))
 
     @property
     def p_label(self) -> float:
-        """Whether the label bears out less than all of that."""
+        """Tests whether the labels explain less of the effect than a sign of disease would."""
         share = self.estimates["label_share"]
         return min(1, self.tried * (1 - p_value(share, 1))) if share.statistic else 1
 
     @property
     def is_confirmed(self) -> bool:
-        return self.p_adjusted < criteria.SIGNIFICANCE_LEVEL
+        return self.p_adjusted < SIGNIFICANCE_LEVEL
 
     @property
     def is_suspect(self) -> bool:
@@ -148,14 +209,14 @@ class Candidate:
         explained = np.nan_to_num(self.estimates["label_share"].value, nan=1).clip(0, 1)
         return (
             self.is_confirmed,
-            criteria.is_unexplained(self.estimates, self.p_label),
-            criteria.is_unlike_a_disease(self.estimates),
+            is_unexplained(self.estimates, self.p_label),
+            is_unlike_a_disease(self.estimates),
             effect * float(discreteness(self.strengths, marks)) * (1.5 - explained),
         )
 
     @cached_property
     def weights(self) -> Floats:
-        """Weights for the images without the factor, which give them the others' mix of classes."""
+        """Weights the images without the factor, so that they have the others' mix of classes."""
         sides = self.outcome.sides + 1
         with_it, without = (
             np.bincount(sides[cell], minlength=3) for cell in (self.present, ~self.present)
@@ -165,7 +226,7 @@ class Candidate:
 
     @cached_property
     def effects(self) -> Floats:
-        """How far the factor moves each feature, in the other images' standard deviations."""
+        """Returns how far the factor moves each feature, in standard deviations of the rest."""
         table = self.population.measurements.table
         change = table[self.present].mean(axis=0) - self.weights @ table
         return change / np.fmax(table[~self.present].std(axis=0), 0.1 * table.std(axis=0) + 1e-6)

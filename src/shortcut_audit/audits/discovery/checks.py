@@ -6,9 +6,13 @@ from dataclasses import replace
 import pandas as pd
 
 from shortcut_audit.audits.discovery.audit import DiscoveryAudit
-from shortcut_audit.audits.discovery.case import HIDDEN, Case
+from shortcut_audit.audits.discovery.criteria import (
+    FEWEST_TO_PASS,
+    HIDDEN,
+    Assessment,
+    images_lacking,
+)
 from shortcut_audit.audits.discovery.results import Discoveries, Results
-from shortcut_audit.audits.discovery.sizes import FEWEST_TO_PASS, images_lacking
 from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.findings import REAL, Finding, Unexamined
@@ -27,7 +31,7 @@ def evaluate(audit: DiscoveryAudit, cohort: Cohort, results: Results) -> AuditRe
 def judged(results: Results, limit: float, disease: Collection[str]) -> AuditResult:
     findings, unexamined = list[Finding](), list[Unexamined]()
     for model, found in results.items():
-        cases = [Case(row, found, limit, disease) for _, row in found.candidates.iterrows()]
+        cases = [Assessment(row, found, limit, disease) for _, row in found.candidates.iterrows()]
         own = _with_causes([finding for case in cases if (finding := case.finding())], found)
         lacking = images_lacking(found.groups, FEWEST_TO_PASS)
         if lacking or not own:

@@ -1,17 +1,52 @@
-"""What the estimates of a candidate have to show. Ranking and findings follow the same rules."""
+"""Says what a candidate's estimates have to show, and which finding follows from them."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
-from shortcut_audit.core.estimates import Estimate
+import pandas as pd
 
+from shortcut_audit.audits.discovery.results import UNCONFIRMED, Discoveries
+from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison, class_in
+from shortcut_audit.core.estimates import Z_95, Estimate, corrected
+from shortcut_audit.core.findings import EDITED, REAL, Finding, Verdict
+from shortcut_audit.core.text import fold
+from shortcut_audit.core.wording import PERCENT, number, points, where
+
+# This is the usual level. The p-values are already corrected for the number of candidates.
 SIGNIFICANCE_LEVEL = 0.05
-# The label fails to explain a factor if it bears out less than this share of its effect.
+# The label fails to explain a factor if it accounts for less than this share of its effect.
 MOST_LABEL_SHARE = 0.5
 # A factor is discrete from this separation on. Natural variation seldom reaches it.
 LEAST_SEPARATION = 0.1
-# A good model may be sure and wrong about this share of a class, so fewer strays count only if
-# they lie far apart from the rest.
-FEWEST_STRAYS, FAR_APART = 0.02, 0.3
+# A good model may be confidently wrong about this share of the negatives.
+FEWEST_OFF_CLASS = 0.02
+# Fewer off-class members count only if they have this separation from the other negatives.
+FAR_APART = 0.3
+# Below these numbers of labelled images and of groups, nothing is searched.
+FEWEST_TO_SEARCH = 200, 50
+# Below these, the search misses too many shortcuts for a pass.
+FEWEST_TO_PASS = 600, 150
+
+HIDDEN = Check("hidden_shortcut", "The factor {}")
+RETRAIN = (
+    "Look at the images of {} to name the factor. Then remove it from the images, or name it "
+    "under `repair` in a study."
+)
+TRACE = "Look at the images of {} to name the factor, and record it as an attribute."
+LOOK = (
+    "Look at the images of {}. If they show a sign of the disease, add the description to "
+    "`discovery.disease`. Otherwise, add test images that have the factor, from every class alike."
+)
+NO_EDIT = "But no edit has shown that the factor itself moves that many decisions."
+UNSETTLED = "It may be a shortcut, but too few images have it to tell."
+CORRELATED = (
+    "The factor is correlated with the label in these images, so it may be the disease. But it is "
+    "either there or not, and images of both classes have it in full."
+)
+# Below this edit strength, the finding says that the edit added only part of the factor.
+FULL_STRENGTH = 0.75
 
 Estimates = Mapping[str, Estimate]
 
@@ -25,9 +60,113 @@ def is_discrete(estimates: Estimates) -> bool:
 
 
 def is_unlike_a_disease(estimates: Estimates) -> bool:
-    """A disease can look discrete, since the classes differ. But its strays thin out gradually."""
+    """A sign of disease fades gradually among the negatives. An artefact is present or absent."""
     lows = {metric: estimate.interval()[0] for metric, estimate in estimates.items()}
-    is_in_negatives = lows["strays"] > FEWEST_STRAYS or lows["negative_separation"] > FAR_APART
+    is_in_negatives = lows["strays"] > FEWEST_OFF_CLASS or lows["negative_separation"] > FAR_APART
     return (
         is_discrete(estimates) and lows["stray_separation"] > LEAST_SEPARATION and is_in_negatives
     )
+
+
+def images_lacking(tested: pd.DataFrame, fewest: tuple[int, int]) -> int:
+    """Returns how many more images of the same mix would make enough images and groups."""
+    images, groups = fewest
+    per_group = len(tested) / max(tested["group_id"].nunique(), 1)
+    return max(max(images, math.ceil(groups * per_group)) - len(tested), 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """Judges one candidate. It fails only if the label does not account for its effect."""
+
+    row: pd.Series
+    found: Discoveries
+    limit: float
+    disease: Collection[str]
+
+    @property
+    def name(self) -> str:
+        return self.row["candidate"]
+
+    @property
+    def is_left_to_a_person(self) -> bool:
+        """A factor that follows the label may show no gap within a class, and be a cue."""
+        follows_label = self._estimates["label_share"].interval()[0] > MOST_LABEL_SHARE
+        matters = follows_label or self._exceeds("difference") or self._exceeds("rate_change")
+        return matters and not self.finding() and not self._is_accepted
+
+    def finding(self) -> Finding | None:
+        """A candidate that passes has no finding of its own."""
+        if not any(self._is_large(metric) for metric in ("difference", "rate_change")):
+            return None
+        if self._is_confirmed and is_unexplained(self._estimates, self.row["p_label"]):
+            share = number(max(self._estimates["label_share"].value, 0), PERCENT)
+            why = f"The labels account for {share} of its effect on the score."
+            if self._exceeds("rate_change"):
+                return self._finding("fail", why, RETRAIN)
+            if self._exceeds("difference") and is_discrete(self._estimates):
+                return self._finding("fail", why, TRACE)
+            return self._finding("inconclusive", f"{why} {NO_EDIT}", TRACE)
+        if self._is_accepted or not (self._is_unsettled or self._is_correlated):
+            return None
+        return self._finding("inconclusive", UNSETTLED if self._is_unsettled else CORRELATED, LOOK)
+
+    @property
+    def _is_unsettled(self) -> bool:
+        """The labels speak against it before the correction, or it is too rare for any test."""
+        estimates = self._estimates
+        if estimates["score_gap"].reason and is_discrete(estimates) and self._exceeds("difference"):
+            return not estimates["label_share"].value >= MOST_LABEL_SHARE
+        p_label = self.row["p_label"] / len(self.found.candidates)
+        is_doubtful = self.row["p_label"] < 1 and is_unexplained(estimates, p_label)
+        return is_doubtful and (self._is_confirmed or is_discrete(estimates))
+
+    @property
+    def _is_correlated(self) -> bool:
+        """An edit overrides an observed gap, which may come from the disease beside the factor."""
+        metric = "rate_change" if "rate_change" in self._estimates else "difference"
+        matters = self._exceeds(metric) or (self._exceeds("difference") and self._is_large(metric))
+        return self._is_confirmed and matters and is_unlike_a_disease(self._estimates)
+
+    def _finding(self, verdict: Verdict, why: str, advice: str) -> Finding:
+        row, is_edited = self.row, self._exceeds("rate_change") or not self._is_large("difference")
+        effect = self._estimates["rate_change" if is_edited else "difference"]
+        says = f"{class_in(effect) or 'positive'} {points(effect.value)} more often"
+        how = f"Among images of the same class, the model predicts {says} in these."
+        if is_edited:
+            strength = self._estimates["reach"].value
+            part = "" if strength >= FULL_STRENGTH else f", at {strength:{PERCENT}} strength,"
+            how = f"Adding the pattern to other images{part} makes the model predict {says}."
+        reason = f"{number(row['share'], PERCENT)} of the images stand apart: {row['description']}."
+        if pd.notna(row["goes_with"]):
+            reason += f" They go with {row['goes_with']}."
+        low, high = Comparison(effect, AcceptanceRange(most=self.limit)).outcome(self._z).bounds
+        details = effect.keys | {"value": effect.value, "low": low, "high": high}
+        details |= {"limit": self.limit, "most": self.limit, "metric": effect.metric}
+        details |= {"basis": EDITED if is_edited else REAL}
+        fields = {"advice": advice.format(self.name), "details": details}
+        return HIDDEN.finding(verdict, f"{reason} {how} {why}", self.name, **fields)
+
+    def _is_large(self, metric: str) -> bool:
+        return metric in self._estimates and self._estimates[metric].value > self.limit
+
+    def _exceeds(self, metric: str) -> bool:
+        return self._is_large(metric) and self._estimates[metric].interval(self._z)[0] > self.limit
+
+    @property
+    def _is_confirmed(self) -> bool:
+        return self.row["evidence"] != UNCONFIRMED
+
+    @property
+    def _is_accepted(self) -> bool:
+        return fold(self.row["description"]) in map(fold, self.disease)
+
+    @property
+    def _z(self) -> float:
+        return corrected(Z_95, len(self.found.candidates))
+
+    @cached_property
+    def _estimates(self) -> dict[str, Estimate]:
+        keys = self.row[["task", "class_name", "threshold"]].dropna().to_dict()
+        rows = where(self.found.summary, candidate=self.name)
+        return {row["metric"]: Estimate.from_row(row, **keys) for _, row in rows.iterrows()}

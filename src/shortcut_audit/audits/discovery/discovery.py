@@ -7,12 +7,12 @@ from itertools import chain, islice
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.audits.discovery.candidate import Candidate, Population
-from shortcut_audit.audits.discovery.describing import associations, description, pictures
-from shortcut_audit.audits.discovery.evidence import FEWEST_GROUPS, Mask
-from shortcut_audit.audits.discovery.intervention import Intervention, Result
+from shortcut_audit.audits.discovery.candidate import Candidate, Population, outcomes_of
+from shortcut_audit.audits.discovery.criteria import FEWEST_TO_SEARCH, images_lacking
+from shortcut_audit.audits.discovery.descriptions import associations, description, pictures
+from shortcut_audit.audits.discovery.evidence import FEWEST_GROUPS
+from shortcut_audit.audits.discovery.intervention import EditResult, Intervention, edit_budgets
 from shortcut_audit.audits.discovery.meter import Meter
-from shortcut_audit.audits.discovery.outcomes import outcomes_of
 from shortcut_audit.audits.discovery.results import (
     CANDIDATE_COLUMNS,
     EDITED,
@@ -22,10 +22,9 @@ from shortcut_audit.audits.discovery.results import (
     UNCONFIRMED,
     Discoveries,
 )
-from shortcut_audit.audits.discovery.search import Search
-from shortcut_audit.audits.discovery.sizes import FEWEST_TO_SEARCH, edit_budgets, images_lacking
+from shortcut_audit.audits.discovery.search import FactorSearch
 from shortcut_audit.core.limits import Limits, Requirements
-from shortcut_audit.core.metrics import Integers
+from shortcut_audit.core.metrics import Integers, Mask
 from shortcut_audit.core.summaries import Row, summary_table
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.data.conditions import Condition
@@ -73,7 +72,7 @@ class Discoverer:
             shown = dict(pictures(candidate, self._condition, random))
             measured = list(candidate.estimates.values())
             if result:
-                measured += [result.reach, *[result.change] * result.is_valid]
+                measured += [result.strength, *[result.change] * result.is_valid]
                 shown |= {"before": result.before, "after": result.after} if result.is_valid else {}
             rows.append(keys | self._row(candidate, result, candidates[:number]))
             estimates += (estimate.to_row() | keys for estimate in measured)
@@ -99,7 +98,7 @@ class Discoverer:
         kept, searched = list[Candidate](), ~population.held_out
         features, scores = population.features[searched], population.scores[searched]
         families, groups = population.measurements.families, population.groups[searched]
-        search = Search(features, families, scores, groups)
+        search = FactorSearch(features, families, scores, groups)
         sides = np.column_stack([outcome.sides[searched] for outcome in population.outcomes])
         strongest = search.strongest()
         first = islice(strongest, (self.count + 1) // 2)
@@ -113,7 +112,9 @@ class Discoverer:
                 break
         return sorted(kept, key=lambda candidate: candidate.priority, reverse=True)
 
-    def _row(self, candidate: Candidate, result: Result | None, earlier: list[Candidate]) -> Row:
+    def _row(
+        self, candidate: Candidate, result: EditResult | None, earlier: list[Candidate]
+    ) -> Row:
         effect, evidence = candidate.estimates["difference"], {"evidence": OBSERVED}
         if not candidate.is_confirmed:
             evidence = {"evidence": UNCONFIRMED}

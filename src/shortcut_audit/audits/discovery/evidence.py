@@ -11,9 +11,9 @@ from scipy.special import expit, ndtr, ndtri
 
 from shortcut_audit.core.bootstrap import Bootstrap, Replicates
 from shortcut_audit.core.estimates import TOO_FEW, Change, Estimate, Increasing, Mean, Proportion
-from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.core.metrics import Floats, Integers, Mask
 
-Mask = NDArray[np.bool_]
+# With fewer groups in a cell, the bootstrap gives no usable interval.
 FEWEST_GROUPS = 5
 # The sides weigh equally, unless one has fewer groups than this in a cell, as a site may.
 FULL_WEIGHT = 20
@@ -23,7 +23,7 @@ LEAST_SURPLUS = 0.01
 
 @dataclass(frozen=True)
 class Evidence:
-    """One factor against one outcome. Members are the images in which the score is higher."""
+    """Sets one factor against one outcome. Members are the images with the higher score."""
 
     bootstrap: Bootstrap
     groups: Integers
@@ -33,7 +33,7 @@ class Evidence:
     held_out: Mask
 
     def gap(self, metric: str, values: NDArray[np.generic]) -> Estimate:
-        """The members' mean minus the other images', within each side, in the held-out groups."""
+        """Estimates the members' mean minus the others', within each side, on held-out groups."""
         known = self.held_out & (self.sides >= 0)
         gaps = self._gaps(values, [known & (self.sides == side) for side in (0, 1)])
         if len(gaps) < 2 and sum(size for _, size in gaps) < FULL_WEIGHT:
@@ -47,7 +47,7 @@ class Evidence:
         return Estimate(metric, int(known.sum()), Mean(np.average(replicates, 0, weights)))
 
     def change(self, rows: Integers, changes: Floats) -> Estimate:
-        """The mean of the changes in TPR and FPR, from the paired changes of these rows."""
+        """Estimates the mean of the changes in TPR and FPR, from these rows' paired changes."""
         sides = [self.sides[rows] == side for side in (0, 1)]
         sides = [side for side in sides if self._groups_in(rows[side]) >= FEWEST_GROUPS]
         if not sides:
@@ -57,7 +57,7 @@ class Evidence:
         return Estimate("rate_change", len(rows), Change(np.mean(means, axis=0), sizes))
 
     def separation(self, metric: str, levels: Floats) -> Estimate:
-        """How empty the range between level 0 and level 1 is, compared with level 1 itself.
+        """Estimates how empty the range between level 0 and level 1 is, compared with level 1.
 
         It is 1 where no image lies between, and at most about 0 for the tail of a single hump.
         """
@@ -66,8 +66,8 @@ class Evidence:
         scaled = share.statistic and Increasing(lambda value: 2 * value - 1, [share.statistic])
         return replace(share, statistic=scaled)
 
-    def strays(self, levels: Floats) -> list[Estimate]:
-        """A stray has the level of the other side: members have level 1, and the others 0."""
+    def off_class(self, levels: Floats) -> list[Estimate]:
+        """Describes the images that look like the other class. Members have level 1, others 0."""
         of_negatives = np.where(self.sides == 0, levels, np.nan)
         of_both = np.where(self.sides == 1, 1 - levels, of_negatives)
         return [
@@ -77,7 +77,7 @@ class Evidence:
         ]
 
     def label_share(self, scores: Floats, least_auc: float, saw_labels: bool) -> Estimate:
-        """How much of the members' higher score their labels bear out.
+        """Estimates how much of the members' higher score their labels explain.
 
         A sign of the disease goes with the label as much as the score suggests, which gives 1. A
         factor that only the model follows gives 0. The searched groups count too, unless their
@@ -100,7 +100,7 @@ class Evidence:
         return Estimate("label_share", count, Mean(1 + shortfall / surplus))
 
     def _expected(self, scores: Floats, known: Mask, least_auc: float) -> Floats:
-        """The probability of the class, if the label follows the score alike in all images.
+        """Returns the probability of the class, if the label follows the score alike everywhere.
 
         A model that sees nothing else would give a flat curve, and so excuse any factor. So the
         curve is at least as steep as that of a model with the least acceptable AUC.
@@ -110,14 +110,14 @@ class Evidence:
         predictors, positive = np.c_[scores, self.members][known], self.sides[known]
         slope = LogisticRegression().fit(predictors, positive).coef_[0, 0]
         logits = max(slope, math.sqrt(2) * ndtri(least_auc)) * scores
-        reach = np.abs(logits).max() + 20
-        offset = brentq(lambda x: expit(logits[known] + x).mean() - positive.mean(), -reach, reach)
+        bound = np.abs(logits).max() + 20
+        offset = brentq(lambda x: expit(logits[known] + x).mean() - positive.mean(), -bound, bound)
         return expit(logits + offset)
 
     def _gaps(
         self, values: NDArray[np.generic], strata: list[Mask]
     ) -> list[tuple[Replicates, int]]:
-        """The gap in each stratum that has enough groups, with the size of its smaller cell."""
+        """Returns the gap in each stratum that has enough groups, and its smaller cell's size."""
         pairs = [(stratum & self.members, stratum & ~self.members) for stratum in strata]
         return [
             (self._mean(values, members) - self._mean(values, others), size)
@@ -144,7 +144,7 @@ class Evidence:
 
 
 def p_value(estimate: Estimate, null: float = 0) -> float:
-    """The one-sided p-value for a value above `null`. It is 1 without an estimate."""
+    """Returns the one-sided p-value for a value above `null`. It is 1 without an estimate."""
     if not isinstance(estimate.statistic, Mean):
         return 1
     return float(ndtr((null - estimate.value) / math.sqrt(estimate.statistic.variance + 1e-18)))

@@ -1,24 +1,133 @@
 """Tests a candidate by adding its factor to held-out images that lack it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from shortcut_audit.audits.discovery.candidate import Candidate
-from shortcut_audit.audits.discovery.evidence import Mask
+from shortcut_audit.audits.discovery.descriptions import IMAGES_PER_END
+from shortcut_audit.audits.discovery.measurements import PATCH_RADIUS
 from shortcut_audit.audits.discovery.meter import Meter
-from shortcut_audit.audits.discovery.transplant import Look, Paste, Restyle
+from shortcut_audit.audits.discovery.statistics import DARKEST, frequency_bands
 from shortcut_audit.core.checks import CLEAR_Z
 from shortcut_audit.core.estimates import Estimate, Mean
-from shortcut_audit.core.metrics import Floats, Integers
-from shortcut_audit.data.conditions import Condition, Edit, to_uint8
+from shortcut_audit.core.metrics import Floats, Integers, Mask
+from shortcut_audit.data.conditions import Condition, Edit, Rows, to_float, to_uint8
+from shortcut_audit.data.filters import pooled
 
-MOST_DONORS, TRIAL_IMAGES, SHOWN_IMAGES = 100, 8, 6
-# An edit counts if it moves the factor by this share of the way from absence to presence.
-LEAST_REACH, MOST_REACH = 0.3, 1.6
+# Shading has this many cells along a side, which is too coarse to hold any anatomy.
+SHADING_CELLS = 6
+# A pasted patch keeps the tone of its recipient, at this many cells along a side.
+BACKGROUND_CELLS = 8
+# The mean appearance of this many images is stable.
+MOST_DONORS = 100
+# This many searched images decide which of the two edits is used.
+TRIAL_IMAGES = 8
+# An edit counts if its strength, the share of the way from absence to presence, is in this range.
+VALID_STRENGTHS = 0.3, 1.6
+# The edits may cost this share of a pass of the model.
+EDITED_SHARE = 1 / 4
+# A small test set still gets this many edited images, so that one candidate can be tested.
+FEWEST_EDITED = 190
+# One candidate gets a number of images in this range, or else none.
+BUDGET_RANGE = 100, 450
+# A suspect gets at least this many, since a verdict may rest on its interval.
+SUSPECT_BUDGET = 220
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """The mean tone, shading and fine texture of some images."""
+
+    # The logarithm of the brightness in a few cells, and its spread, for each channel.
+    shading: Tensor
+    contrast: Tensor
+    # For the two finest bands, the energy in the flat parts and at the edges.
+    energies: Tensor
+
+    @classmethod
+    def of(cls, condition: Condition, device: torch.device) -> "Appearance":
+        parts = [_appearance(condition.batch(block, device)) for block in condition.in_order()]
+        shading, contrast, energies = (torch.cat(p).mean(dim=0) for p in zip(*parts, strict=True))
+        return cls(shading, contrast.exp(), energies.exp())
+
+    def to(self, device: torch.device) -> "Appearance":
+        return Appearance(*(part.to(device) for part in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Restyle:
+    """Takes images from one appearance to another."""
+
+    source: Appearance
+    target: Appearance
+
+    def __call__(self, batch: Tensor, rows: Rows) -> Tensor:
+        source, target = (own.to(batch.device) for own in (self.source, self.target))
+        size = batch.shape[-2:]
+        gamma = (target.contrast / source.contrast)[:, None, None]
+        shading = (target.shading - gamma * source.shading)[None]
+        shading = interpolate(shading, size, mode="bicubic")
+        toned = (gamma * (batch + DARKEST).log() + shading).exp() - DARKEST
+        # Sharpening scales a band's energy everywhere. Noise adds the same amount everywhere.
+        (flat, edge), (new_flat, new_edge) = source.energies, target.energies
+        gains = ((new_edge - new_flat) / (edge - flat).clamp(min=1e-9)).clamp(0.1, 10)
+        added = (new_flat - gains * flat).clamp(min=0)
+        noise = torch.stack([_noise(row, size) for row in rows]).to(batch)
+        grey = (_fine_bands(images) for images in (batch, toned, noise))
+        layers = zip(*grey, gains, added, strict=True)
+        for band, toned_band, noise_band, gain, energy in layers:
+            grain = noise_band / noise_band.std(dim=(2, 3), keepdim=True)
+            toned += gain.sqrt() * band - toned_band + energy.sqrt() * grain
+        return toned.clamp(0, 1)
+
+
+@dataclass(frozen=True)
+class Paste:
+    """Replaces the detail around a place by a donor's. The image keeps its own tone there."""
+
+    images: NDArray[np.uint8]
+    # For each recipient: its donor's row in the array, and the place as shares of the side.
+    donors: Rows
+    places: Floats
+
+    def __call__(self, batch: Tensor, rows: Rows) -> Tensor:
+        donors, side = to_float(self.images[self.donors[rows]], batch.device), batch.shape[-1]
+        across = (torch.arange(side, device=batch.device) + 0.5) / side
+        down, right = (
+            across - torch.tensor(self.places[rows, axis]).to(batch)[:, None] for axis in (0, 1)
+        )
+        distances = (down[:, :, None] ** 2 + right[:, None] ** 2).sqrt()[:, None]
+        window = (3 * (1 - distances / PATCH_RADIUS) + 0.5).clamp(0, 1)
+        difference = donors - batch
+        background = pooled(difference, BACKGROUND_CELLS)
+        background = interpolate(background, side, mode="bicubic")
+        return (batch + window * (difference - background)).clamp(0, 1)
+
+
+def _appearance(batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    logs = (batch + DARKEST).log()
+    # The mean layout is taken out, so that shading does not count as contrast.
+    shading = pooled(logs, SHADING_CELLS)
+    rest = logs - interpolate(shading, logs.shape[-2:], mode="bicubic")
+    contrast = (pooled(rest, 16).std(dim=(2, 3)) + 1e-3).log()
+    local = [pooled(band**2, 8).flatten(1) for band in _fine_bands(batch)]
+    ordered = torch.stack(local, dim=2).sort(dim=1).values
+    return shading, contrast, (ordered[:, [16, 56]] + 1e-7).log()
+
+
+def _fine_bands(images: Tensor) -> Iterator[Tensor]:
+    return islice(frequency_bands(images.mean(1, True)), 2)
+
+
+def _noise(row: int, size: torch.Size) -> Tensor:
+    return torch.randn(1, *size, generator=torch.Generator().manual_seed(int(row)))
 
 
 @dataclass(frozen=True)
@@ -30,9 +139,9 @@ class Transplant:
 
 
 @dataclass(frozen=True)
-class Result:
+class EditResult:
     edit: str
-    reach: Estimate
+    strength: Estimate
     # The change in decisions, counted in the direction of the members.
     change: Estimate
     before: NDArray[np.uint8]
@@ -44,11 +153,8 @@ class Result:
     def is_valid(self) -> bool:
         """An edit that moves far more decisions than the real factor adds something else."""
         is_plausible = not self.change.interval()[0] > self.observed.interval(CLEAR_Z)[1]
-        return (
-            LEAST_REACH <= self.reach.value <= MOST_REACH
-            and not self.change.reason
-            and is_plausible
-        )
+        least, most = VALID_STRENGTHS
+        return least <= self.strength.value <= most and not self.change.reason and is_plausible
 
 
 @dataclass(frozen=True)
@@ -60,7 +166,7 @@ class Intervention:
     condition: Condition
     random: np.random.Generator
 
-    def run(self, budget: int) -> Result | None:
+    def run(self, budget: int) -> EditResult | None:
         """Shows the model at most `budget` images."""
         candidate = self.candidate
         held_out, absent = candidate.population.held_out, ~candidate.present
@@ -72,19 +178,16 @@ class Intervention:
         rows = self._recipients(held_out & absent, room)
         if not len(rows):
             return None
-        reaches, changes = self._apply(transplant, rows)
-        reach = Mean(candidate.population.bootstrap.mean(reaches, rows))
+        strengths, changes = self._apply(transplant, rows)
+        mean = Mean(candidate.population.bootstrap.mean(strengths, rows))
+        shown = np.arange(len(rows))[:IMAGES_PER_END]
         before, after = (
-            to_uint8(
-                self._under(edit, rows).batch(
-                    np.arange(len(rows))[:SHOWN_IMAGES], self.meter.device
-                )
-            )
+            to_uint8(self._under(edit, rows).batch(shown, self.meter.device))
             for edit in (None, transplant.edit)
         )
         change = candidate.evidence.change(rows, candidate.sign * changes)
-        reached, observed = Estimate("reach", len(rows), reach), candidate.estimates["difference"]
-        return Result(transplant.name, reached, change, before, after, observed)
+        strength, observed = Estimate("reach", len(rows), mean), candidate.estimates["difference"]
+        return EditResult(transplant.name, strength, change, before, after, observed)
 
     def _transplants(self) -> Iterator[Transplant]:
         candidate, rows, images = self.candidate, self.condition.rows, self.condition.images
@@ -95,15 +198,17 @@ class Intervention:
         # The same mix of classes on both sides keeps the disease out of their difference.
         chances = searched * candidate.weights
         others = self.random.choice(len(rows), MOST_DONORS, p=chances / chances.sum())
-        looks = (Look.of(self._under(None, own), self.meter.device) for own in (others, donors))
-        yield Transplant("restyled", Restyle(*looks))
+        ends = (
+            Appearance.of(self._under(None, own), self.meter.device) for own in (others, donors)
+        )
+        yield Transplant("restyled", Restyle(*ends))
         with_it, without = (self.random.choice(own, len(rows)) for own in (donors, others))
         places = candidate.places.centres[with_it]
         pastes = (Paste(images, rows[own], places) for own in (with_it, without))
         yield Transplant("pasted", *pastes)
 
     def _apply(self, transplant: Transplant, rows: Integers) -> tuple[Floats, Floats]:
-        """For each image, how far the edit moves the factor, and how the decision changes."""
+        """Returns how far the edit moves the factor in each image, and how its decision changes."""
         candidate = self.candidate
         (weak, before), (strong, after) = (
             self._measure(edit, rows) for edit in (transplant.control, transplant.edit)
@@ -139,3 +244,14 @@ class Intervention:
             return edit(batch, np.searchsorted(all_rows, batch_rows))
 
         return replace(self.condition, rows=all_rows[rows], edit=edit and by_position)
+
+
+def edit_budgets(images: int, suspects: Iterable[bool]) -> Iterator[int]:
+    """Yields how many images each candidate's edit may show the model. Suspects get more."""
+    left = total = max(int(EDITED_SHARE * images), FEWEST_EDITED)
+    fewest, most = BUDGET_RANGE
+    for is_suspect in suspects:
+        wanted = max(SUSPECT_BUDGET if is_suspect else fewest, total // 3)
+        budget = min(wanted, most, left) if left >= fewest else 0
+        left -= budget
+        yield budget

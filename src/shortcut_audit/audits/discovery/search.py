@@ -13,20 +13,29 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.core.metrics import Floats, Integers, Mask
 from shortcut_audit.models.features import Table
 
-# The shares of the images that a start marks. Fewer marks than `FEWEST_MARKS` fit only noise.
-SHARES, FEWEST_MARKS = (0.025, 0.08, 0.15, 0.25, 0.4), 8
-STARTS, ROUNDS, RIDGE_PENALTY = 30, 6, 0.1
+# A start marks each of these shares of the images, from a rare cue to a common one.
+SHARES = 0.025, 0.08, 0.15, 0.25, 0.4
+# Fewer marks would fit only noise.
+FEWEST_MARKS = 8
+# The search starts from this many features of each family: those that follow the score most.
+STARTS = 30
+# The marks have mostly settled after this many rounds.
+ROUNDS = 6
+# The penalty for each image keeps a regression on hundreds of features from fitting noise.
+RIDGE_PENALTY = 0.1
 # After these rounds, the number of marks follows the data.
 FIXED_ROUNDS = 4
-# Two sets of marks are one factor from the first correlation on, and are averaged from the second.
-SAME, AVERAGED = 0.5, 0.65
+# From this correlation on, two sets of marks are one factor.
+SAME = 0.5
+# From this one on, they are alike enough to be averaged.
+AVERAGED = 0.65
 # A version of a factor gives way to one whose discreteness is higher by this much.
 PURER = 0.7
-# The correlation of label and score that is assumed at least.
-LEAST_TIE = 0.3
+# Label and score are assumed to correlate at least this much, or a poor model excuses any factor.
+LEAST_CORRELATION = 0.3
 
 
 @dataclass(frozen=True)
@@ -44,7 +53,7 @@ class Factor:
     saw_labels: bool
 
     def reversed(self) -> "Factor":
-        """The same division of the images, with the other side as the one that has something."""
+        """Returns the same division of the images, with the factor on the other side."""
         flipped = -self.weights, -self.cut, self.column, not self.raises, -self.left_out
         return Factor(*flipped, self.saw_labels)
 
@@ -58,8 +67,8 @@ class _Fits:
     marks: Table
 
 
-class Search:
-    """`scores` has the model's normal scores for each outcome, in columns."""
+class FactorSearch:
+    """Self-trains from many starts. `scores` has the model's normal scores for each outcome."""
 
     def __init__(
         self, features: Table, families: Sequence[Integers], scores: Floats, groups: Integers
@@ -87,17 +96,17 @@ class Search:
         known = sides >= 0
         shares = (sides == 1).sum(axis=0) / known.sum(axis=0).clip(min=1)
         labels, size = _unit(known * (sides - shares)), np.abs(self._effects)
-        expected = size * (labels * self._scores).sum(axis=0).clip(min=LEAST_TIE)
+        expected = size * (labels * self._scores).sum(axis=0).clip(min=LEAST_CORRELATION)
         shortfall = expected - np.sign(self._effects) * (self._marks.T @ labels)
-        for promise in (shortfall, shortfall * size):
-            yield from islice(self._factors(promise * self._discreteness, True), 1)
+        for objective in (shortfall, shortfall * size):
+            yield from islice(self._factors(objective * self._discreteness, True), 1)
 
-    def _factors(self, promises: Floats, saw_labels: bool) -> Iterator[Factor]:
-        """Each factor is the mean of every family's most promising version of it."""
-        fits, family, promise = self._fits, self._family, promises.max(axis=1).clip(min=0)
-        free, spreads = promise > 0, fits.left_out.std(axis=0).clip(min=1e-9)
+    def _factors(self, objectives: Floats, saw_labels: bool) -> Iterator[Factor]:
+        """Each factor is the mean of every family's best version of it."""
+        fits, family, objective = self._fits, self._family, objectives.max(axis=1).clip(min=0)
+        free, spreads = objective > 0, fits.left_out.std(axis=0).clip(min=1e-9)
         while free.any():
-            best = np.where(free, promise, 0).argmax()
+            best = np.where(free, objective, 0).argmax()
             free &= np.abs(likeness := self._marks.T @ self._marks[:, best]) < SAME
             # A cue joined with the disease has the discreteness of one and the effect of the other.
             purer = (np.abs(likeness) > SAME) * self._discreteness[:, 0]
@@ -105,19 +114,19 @@ class Search:
                 best = purer.argmax()
                 free &= np.abs(likeness := self._marks.T @ self._marks[:, best]) < SAME
             as_pure = self._discreteness[:, 0] > self._discreteness[best, 0] - PURER
-            ballots, votes = (promise + 1e-6) * (likeness > AVERAGED) * as_pure, 0 * promise
+            ballots, votes = (objective + 1e-6) * (likeness > AVERAGED) * as_pure, 0 * objective
             for number in np.unique(family):
                 alike = ballots * (family == number)
                 votes[alike.argmax()] += alike.max() / spreads[alike.argmax()]
             votes /= (fits.left_out @ votes).std() + 1e-12
-            weights, column = fits.weights @ votes, int(promises[best].argmax())
+            weights, column = fits.weights @ votes, int(objectives[best].argmax())
             left_out = fits.left_out @ votes + self._centre @ weights
             cut, raises = _cut(left_out, fits.marks[:, best] > 0), self._effects[best, column] > 0
             yield Factor(weights, cut, column, bool(raises), left_out, saw_labels)
 
 
 def _fit(features: Table, columns: Integers, targets: Table, groups: Integers) -> _Fits:
-    """Written out, since one matrix serves hundreds of regressions in every round."""
+    """The ridge regression is written out, since one matrix serves hundreds in every round."""
     own, count = features[:, columns], len(features)
     penalty = RIDGE_PENALTY * count * np.eye(len(columns), dtype=np.float32)
     solver = np.linalg.solve(own.T @ own + penalty, own.T)
@@ -142,7 +151,7 @@ def _fit(features: Table, columns: Integers, targets: Table, groups: Integers) -
 
 
 def _beyond_the_middle(values: Table, marks: Table) -> Integers:
-    """How many values in each column lie nearer to the marked ones' mean than to the others'."""
+    """Counts the values in each column that lie nearer to the marked mean than to the other."""
     means = [(values * m).sum(axis=0) / m.sum(axis=0).clip(min=1) for m in (marks, 1 - marks)]
     return (2 * values > means[0] + means[1]).sum(axis=0)
 
@@ -154,15 +163,15 @@ def _highest(values: Table, sizes: Integers) -> Table:
 
 
 def discreteness(strengths: Table, marks: Table) -> Floats:
-    """How much more of each column's variance the marks explain than in a normal variable."""
+    """Measures how much more of each column's variance the marks explain than in a Gaussian."""
     shares = marks.mean(axis=0).clip(1e-3, 1 - 1e-3)
     explained = (_unit(strengths) * _unit(marks)).sum(axis=0) ** 2
     by_chance = np.exp(-(ndtri(shares) ** 2)) / (2 * np.pi * shares * (1 - shares))
     return np.log((1 - by_chance) / (1 - explained).clip(min=1e-3)).clip(min=1e-3)
 
 
-def _cut(strengths: Table, marked: NDArray[np.bool_]) -> float:
-    """Two-means in one dimension, from the marks."""
+def _cut(strengths: Table, marked: Mask) -> float:
+    """Finds the cut by two-means in one dimension, starting from the marks."""
     for _ in range(ROUNDS):
         cut = (np.median(strengths[marked]) + np.median(strengths[~marked])) / 2
         if not FEWEST_MARKS / 2 < (strengths >= cut).sum() < len(strengths) - FEWEST_MARKS / 2:
@@ -172,6 +181,6 @@ def _cut(strengths: Table, marked: NDArray[np.bool_]) -> float:
 
 
 def _unit(columns: NDArray[np.floating]) -> Table:
-    """The products of such columns are correlations."""
+    """Centres and normalises the columns, so that their products are correlations."""
     centred = columns - columns.mean(axis=0)
     return centred / np.linalg.norm(centred, axis=0).clip(min=1e-9)

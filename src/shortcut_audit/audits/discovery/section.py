@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from shortcut_audit.audits.discovery.audit import DiscoveryAudit
-from shortcut_audit.audits.discovery.case import HIDDEN
+from shortcut_audit.audits.discovery.criteria import HIDDEN
 from shortcut_audit.audits.discovery.results import EDITED, UNCONFIRMED, Discoveries, Results
 from shortcut_audit.audits.protocol import Context, Sections
 from shortcut_audit.core.blocks import Block, Heading, Section, Table, Text

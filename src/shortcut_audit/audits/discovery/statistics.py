@@ -18,9 +18,16 @@ from shortcut_audit.models.features import Features
 
 Statistic = tuple[Words, Tensor]
 UNNAMED = ("", "")
-# Added before a logarithm, so that black does not dominate. Both are shares of white.
-DARKEST, FAINTEST = 0.05, 1e-3
-COARSEST_SIDE, LINE_SIDE, LINE_DIRECTIONS = 16, 128, 8
+# This share of white is added before the logarithm of a brightness, so black does not dominate.
+DARKEST = 0.05
+# This one is added before that of a filter's response. It is a quarter of a grey level.
+FAINTEST = 1e-3
+# The pyramid ends at this side, where a spot has become a large patch.
+COARSEST_SIDE = 16
+# Lines are searched at no more than this side, since the filters have a fixed width.
+LINE_SIDE = 128
+# With this many directions, every line lies near enough to one of the filters.
+LINE_DIRECTIONS = 8
 # With this divisor, a line answers its filter most, and a spot or a patch its own band.
 RIDGE_SCALE = 15
 # The squared radii between which brightness is averaged. The corners lie beyond 1.
@@ -34,7 +41,7 @@ def image_statistics(batch: Tensor) -> tuple[Features, list[Words]]:
         colours = avg_pool2d(batch, 2) if batch.shape[-1] > LINE_SIDE else batch
         red, green, blue = (colours + DARKEST).log().split(1, dim=1)
         planes |= {"red": red - green, "blue": blue - (red + green) / 2}
-    bands = {name: frequency_bands(plane) for name, plane in planes.items()}
+    bands = {name: list(frequency_bands(plane)) for name, plane in planes.items()}
     means = [*_tone(planes), *_layout(planes[""]), *_texture(bands)]
     maps = [*_spots(bands), *_lines(planes[""])]
     peaks, places = zip(*(peaks_of(values) for _, values in maps), strict=True)
@@ -53,15 +60,15 @@ def smoothed(images: Tensor) -> Tensor:
     return (rows[..., :-2] + rows[..., 2:]).add_(rows[..., 1:-1], alpha=2).div_(16)
 
 
-def frequency_bands(plane: Tensor) -> list[Tensor]:
-    """A Laplacian pyramid, finest first. Its two finest bands keep the full size."""
+def frequency_bands(plane: Tensor) -> Iterator[Tensor]:
+    """Yields a Laplacian pyramid, finest first. Its two finest bands keep the full size."""
     soft = smoothed(plane)
-    bands = [plane - soft]
+    yield plane - soft
     while True:
         softer = smoothed(smoothed(soft))
-        bands.append(soft - softer)
+        yield soft - softer
         if soft.shape[-1] <= COARSEST_SIDE:
-            return bands
+            return
         soft = avg_pool2d(softer, 2)
 
 

@@ -8,26 +8,39 @@ from numpy.typing import NDArray
 from scipy.stats.contingency import association
 
 from shortcut_audit.audits.discovery.candidate import Candidate
-from shortcut_audit.audits.discovery.places import HARDLY_LOCAL, LOCAL
-from shortcut_audit.audits.discovery.transplant import PATCH_RADIUS
+from shortcut_audit.audits.discovery.measurements import PATCH_RADIUS
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.pictures import framed
 from shortcut_audit.core.summaries import Row
 from shortcut_audit.data.conditions import Condition
 
-# A word needs this effect in standard deviations, and this share of the strongest word's.
-LEAST_EFFECT, LEAST_SHARE, MOST_WORDS = 0.5, 0.6, 3
+# A word needs this effect, in standard deviations, or a person would not see it.
+LEAST_EFFECT = 0.5
+# It also needs this share of the strongest word's effect.
+LEAST_SHARE = 0.6
+# More words would hide the main one.
+MOST_WORDS = 3
+# From this effect on, a peak is plainly raised, however much more another one is.
 CLEAR_EFFECT = 4
+# From this gain in the agreement of its peaks, a factor lies in one place.
+LOCAL = 0.15
+# This gain is enough if the peaks also outweigh all global changes.
+HARDLY_LOCAL = 0.07
 NO_SHAPE = ("a local detail", "without a local detail")
-NO_WORDS = "nothing that a plain statistic describes"
+NO_WORDS = "a pattern that we cannot put into words (see the pictures)"
 REGIONS = [
     *("at the top left", "at the top", "at the top right"),
     *("on the left", "in the centre", "on the right"),
     *("at the bottom left", "at the bottom", "at the bottom right"),
 ]
-# An attribute is named from the first Cramér's V on, and is the same factor from the second.
-GOES_WITH, MIRRORS = 0.3, 0.6
-IMAGES_PER_END, AVERAGED_IMAGES = 6, 300
+# From this Cramér's V on, an attribute is named as going with the factor.
+GOES_WITH = 0.3
+# From this one on, the attribute and the factor count as the same cause.
+MIRRORS = 0.6
+# This many images fill a row of the report.
+IMAGES_PER_END = 6
+# The anatomy cancels out in a mean of this many images.
+AVERAGED_IMAGES = 300
 
 
 def description(candidate: Candidate) -> str:
@@ -51,7 +64,7 @@ def description(candidate: Candidate) -> str:
 
 
 def associations(candidate: Candidate, levels: Mapping[str, pd.Categorical]) -> Row:
-    """The known attributes that go with the candidate, each with the level most typical of it."""
+    """Names the known attributes that go with the candidate, each with its most typical level."""
     found = []
     for name, values in levels.items():
         counts = pd.crosstab(values, candidate.members)
@@ -71,7 +84,7 @@ def associations(candidate: Candidate, levels: Mapping[str, pd.Categorical]) -> 
 def pictures(
     candidate: Candidate, condition: Condition, random: np.random.Generator
 ) -> Iterator[tuple[str, NDArray[np.uint8]]]:
-    """The images at both ends, and the mean difference between the members and the others.
+    """Yields the images at both ends, and the mean difference between members and others.
 
     Both ends come from one class, so that the disease does not catch the eye.
     """
@@ -92,9 +105,9 @@ def pictures(
     if _is_local(candidate):
         side = ends[0].shape[-1]
         centres = (side * candidate.places.centres[with_it]).astype(int)
-        reach = round(PATCH_RADIUS * side * 0.7)
+        radius = round(PATCH_RADIUS * side * 0.7)
         ends[0] = np.array(
-            [framed(image, x, y, reach) for image, (y, x) in zip(ends[0], centres, strict=True)]
+            [framed(image, x, y, radius) for image, (y, x) in zip(ends[0], centres, strict=True)]
         )
     yield from zip(("high", "low"), ends[:: candidate.sign], strict=True)
     samples = (
@@ -106,7 +119,7 @@ def pictures(
 
 
 def _named_effects(candidate: Candidate) -> list[Floats]:
-    """The effects on the statistics' means and on their peaks. Those without a word are 0."""
+    """Returns the effects on the statistics' means and peaks. Those without a word are 0."""
     measurements = candidate.population.measurements
     named = [bool(more) for more, _ in measurements.words]
     effects = candidate.effects[: len(named)] * named
@@ -114,7 +127,7 @@ def _named_effects(candidate: Candidate) -> list[Floats]:
 
 
 def _is_local(candidate: Candidate) -> bool:
-    """Its peaks agree on a place. If only slightly, they must outweigh the global changes."""
+    """Tests whether the factor's peaks agree on a place."""
     (of_means, of_peaks), gain = _named_effects(candidate), candidate.places.gain(candidate.present)
     stands_out = of_peaks.max() >= max(LEAST_EFFECT, np.abs(of_means).max())
     return gain >= (HARDLY_LOCAL if stands_out else LOCAL)
