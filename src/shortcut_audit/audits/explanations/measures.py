@@ -61,7 +61,7 @@ class NetworkOutputs:
     def embeddings(self, oracles: Sequence[ClassifierKey], name: str) -> dict[str, Floats]:
         oracle_features = [self.oracle_features[f"{oracle.key}/{name}"] for oracle in oracles]
         others = {network: runs[name].astype(np.float64) for network, runs in self.features.items()}
-        return {ORACLES: np.hstack(oracle_features, dtype=np.float64)} | others
+        return {ORACLES: np.hstack(oracle_features, dtype=np.float64), **others}
 
 
 def subject_measures(cases: pd.DataFrame, probabilities: Floats) -> pd.DataFrame:
