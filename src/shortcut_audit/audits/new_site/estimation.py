@@ -59,7 +59,7 @@ class Estimator:
     def _problems(self, shift: DomainShift) -> Iterator[BinaryProblem]:
         scored = shift.reference.labels, shift.reference.probabilities
         task = operating_points(shift.task, *scored, self.requirements, self.limits)[0]
-        fields = vars(shift) | {"task": task, "seed": self.seed}
+        fields: Row = vars(shift) | {"task": task, "seed": self.seed}
         for label in task.positives:
             yield BinaryProblem(**fields, label=label, prevalence=self._prevalence(task, label))
 
