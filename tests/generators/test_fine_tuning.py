@@ -18,96 +18,109 @@ from shortcut_audit.models.prediction import predict
 
 CPU = torch.device("cpu")
 GRAPH = {"site": Node(), "sex": Node()}
+SAMPLES, _, IMAGES = banded_images()
+SAMPLES = SAMPLES.assign(sex=["F", "M"] * 200)
+# With equal sites, a gain on the way from A to B would cancel against the loss on the way back.
+SAMPLES.loc[(SAMPLES.index < 200) & (SAMPLES["site"] == "B"), "split"] = "val"
+# Sex shows only faintly, so that there is room to amplify it.
+SEX_REGION = np.s_[..., 8:, 6:]
+IMAGES[::2][SEX_REGION] += 12
+MODEL, VALUES = CausalModel.fitted(SAMPLES, GRAPH, 0), values_of(SAMPLES, GRAPH)
+FACTUAL = VALUES[SAMPLES["split"] == "test"].query("site == 'A'")
+
+
+class Brightness(torch.nn.Module):
+    """Its logit for F is zero at the grey `level`, and grows by one for each `unit` above it."""
+
+    def __init__(self, region, level, unit):
+        super().__init__()
+        self.region, self.level, self.unit = region, level, unit
+
+    def forward(self, images):
+        logit = (255 * images[self.region].mean(dim=(1, 2, 3)) - self.level) / self.unit
+        return torch.stack([logit, torch.zeros_like(logit)], dim=1)
+
+
+UNSURE = Brightness(SEX_REGION, IMAGES[SEX_REGION].mean(), 4)
+
+
+def tuned(generator, predictors, images=IMAGES, **settings):
+    generator, settings = deepcopy(generator), FineTuning(learning_rate=1e-3, **settings)
+    fine_tune(generator, MODEL, predictors, SAMPLES, images, settings, 0)
+    return generator
 
 
 @pytest.fixture(scope="module")
 def world():
-    """Sex shows only faintly, so that there is room to amplify it."""
-    samples, _, images = banded_images()
-    samples = samples.assign(sex=["F", "M"] * 200)
-    images[::2, :, 8:] += 12
-    model, values = CausalModel.fitted(samples, GRAPH, 0), values_of(samples, GRAPH)
+    """A generator before and after fine-tuning, and a predictor and a judge of the site."""
     config = ModelConfig(width=8, training={"epochs": 10, "augment": {"shift": 0}})
-    readers = [
-        {
-            name: train_attribute_classifier(
-                samples, images, variable, values[name], config, seed, CPU
-            )[0]
-            for name, variable in model.variables.items()
-        }
-        for seed in (0, 1)
-    ]
-    # Given wrong attributes, the decoder learns to ignore them.
-    shuffled = samples.assign(site=np.random.default_rng(0).permutation(samples["site"]))
-    settings = VAE(name="vae", width=8, steps=150, learning_rate=0.005)
-    before = train_generator(shuffled, images, GRAPH, settings, 0, CPU)
-    after = deepcopy(before)
-    fine_tune(
-        after, model, readers[0], samples, images, FineTuning(steps=150, learning_rate=1e-3), 0
+    site = MODEL.variables["site"], VALUES["site"]
+    predictor, judge = (
+        train_attribute_classifier(SAMPLES, IMAGES, *site, config, seed, CPU)[0] for seed in (0, 1)
     )
-    return images, values[samples["split"] == "test"].query("site == 'A'"), before, after, readers
+    # Given wrong attributes, the decoder learns to ignore them.
+    shuffled = SAMPLES.assign(site=np.random.default_rng(0).permutation(SAMPLES["site"]))
+    settings = VAE(name="vae", width=8, steps=150, learning_rate=0.005)
+    before = train_generator(shuffled, IMAGES, GRAPH, settings, 0, CPU)
+    return before, tuned(before, {"site": predictor, "sex": UNSURE}, steps=150), predictor, judge
 
 
-def read(reader, images):
-    return predict(reader, Condition(images, np.arange(len(images))))
+def as_site_b(generator):
+    return np.concatenate([*generator.counterfactuals(IMAGES, FACTUAL, FACTUAL.assign(site="B"))])
 
 
-def as_site_b(generator, images, factual):
-    return np.concatenate([*generator.counterfactuals(images, factual, factual.assign(site="B"))])
+def share_taken_for_site_b(judge, generator):
+    return (predict(judge, Condition(as_site_b(generator), np.arange(30)))[:, 1] > 0.5).mean()
+
+
+def logits_before_and_after(predictor, generator):
+    shown = IMAGES[FACTUAL.index], as_site_b(generator)
+    return (predictor(torch.from_numpy(images) / 255) for images in shown)
 
 
 def test_it_makes_a_generator_obey_in_the_eyes_of_another_judge(world):
-    images, factual, before, after, (_, judges) = world
-    shares = [read(judges["site"], as_site_b(g, images, factual))[:, 1] for g in (before, after)]
-    assert (shares[0] > 0.5).mean() < 0.5
-    assert (shares[1] > 0.5).mean() > 0.9
+    before, after, _, judge = world
+    assert share_taken_for_site_b(judge, before) < 0.5
+    assert share_taken_for_site_b(judge, after) > 0.9
 
 
 def test_it_does_not_amplify_an_attribute_that_was_left_alone(world):
-    images, factual, _, after, (predictors, _) = world
-    own = np.arange(len(factual)), (factual["sex"] == "M").to_numpy(int)
-    real, made = (
-        read(predictors["sex"], shown)[own].mean()
-        for shown in (images[factual.index], as_site_b(after, images, factual))
-    )
+    """With its label as the target, the probability of the true sex would rise by 0.3."""
+    own = np.arange(len(FACTUAL)), (FACTUAL["sex"] == "M").to_numpy(int)
+    real, made = (z.softmax(dim=1)[own].mean() for z in logits_before_and_after(UNSURE, world[1]))
     assert real < 0.85
     assert made - real < 0.05
 
 
 def test_it_keeps_the_generators_fit(world):
-    images, factual, before, after, _ = world
-    batch, losses = torch.from_numpy(images[factual.index]) / 255, []
-    for generator in (before, after):
+    batch, losses = torch.from_numpy(IMAGES[FACTUAL.index]) / 255, []
+    for generator in world[:2]:
         torch.manual_seed(0)
-        losses.append(generator.mechanism.loss(batch, generator.codes(factual)).item())
+        losses.append(generator.mechanism.loss(batch, generator.codes(FACTUAL)).item())
     assert losses[1] < 1.2 * losses[0]
 
 
 def test_preservation_holds_the_logits_of_an_attribute_that_was_left_alone(world):
-    images, factual, before, after, (predictors, _) = world
-    samples = banded_images()[0].assign(sex=["F", "M"] * 200)
-    held, settings = deepcopy(before), FineTuning(steps=150, learning_rate=1e-3, preservation=30)
-    fine_tune(held, CausalModel.fitted(samples, GRAPH, 0), predictors, samples, images, settings, 0)
-    real, loose, tight = (
-        np.diff(np.log(read(predictors["sex"], shown)))
-        for shown in (
-            images[factual.index],
-            *(as_site_b(g, images, factual) for g in (after, held)),
-        )
-    )
-    assert np.abs(tight - real).mean() < 0.7 * np.abs(loose - real).mean()
+    """This predictor feels the site's band, and is too sure for its probabilities to show that."""
+    before, _, predictor, judge = world
+    sure, drifts = Brightness(np.s_[:], -50, 10), []
+    for weight in (0, 1):
+        generator = tuned(before, {"site": predictor, "sex": sure}, steps=90, preservation=weight)
+        real, made = logits_before_and_after(sure, generator)
+        drifts.append((made - real).abs().mean())
+        # A generator that did nothing would hold the logits too.
+        assert share_taken_for_site_b(judge, generator) > 0.5
+    assert drifts[1] < 0.3 * drifts[0]
 
 
 def test_it_goes_on_after_a_kill_as_if_there_had_been_none(world, tmp_path):
-    images, _, before, _, (predictors, _) = world
-    samples = banded_images()[0].assign(sex=["F", "M"] * 200)
-    model, settings = CausalModel.fitted(samples, GRAPH, 0), FineTuning(steps=20, batch_size=100)
+    before, _, predictor, _ = world
 
     def work(images):
-        fine_tune(tuned := deepcopy(before), model, predictors, samples, images, settings, 0)
-        return tuned.mechanism.state_dict()
+        predictors = {"site": predictor, "sex": UNSURE}
+        return tuned(before, predictors, images, steps=20, batch_size=100).mechanism.state_dict()
 
-    assert_resumes(work, images, tmp_path)
+    assert_resumes(work, IMAGES, tmp_path)
 
 
 def test_a_measured_intensity_is_learned_from_its_definition():
@@ -117,7 +130,7 @@ def test_a_measured_intensity_is_learned_from_its_definition():
     images[..., 4:12, 4:12] = levels[:, None, None, None]
     graph = {"level": Node(kind="continuous")}
     samples, wrong = (samples.assign(level=own.astype(str)) for own in (levels, levels[::-1]))
-    settings = VAE(name="vae", width=8, steps=100, learning_rate=0.005, temperature=0)
+    settings = VAE(name="vae", width=8, steps=60, learning_rate=0.005, temperature=0)
     generator = train_generator(wrong, images, graph, settings, 0, CPU)
     factual = values_of(samples, graph)[samples["split"] == "test"]
     changed = factual.assign(level=350 - factual["level"])
@@ -126,6 +139,6 @@ def test_a_measured_intensity_is_learned_from_its_definition():
         generated = np.concatenate([*generator.counterfactuals(images, factual, changed)])
         return np.abs(list(map(intensity, generated)) - changed["level"]).mean()
 
-    before, tuning = error(), FineTuning(steps=150, learning_rate=2e-3)
+    before, tuning = error(), FineTuning(steps=80, learning_rate=2e-3)
     fine_tune(generator, CausalModel.fitted(samples, graph, 0), {}, samples, images, tuning, 0)
     assert error() < min(before / 3, 15)
