@@ -18,7 +18,7 @@ from shortcut_audit.data.conditions import to_float
 from shortcut_audit.data.config.graph import Intervention
 from shortcut_audit.data.images.array import open_images
 from shortcut_audit.data.variables import values_of
-from shortcut_audit.generators.causal.model import CausalModel
+from shortcut_audit.generators.causal import CausalModel
 from shortcut_audit.generators.learned import Generator
 from shortcut_audit.models.devices import CPU
 from shortcut_audit.pipeline.planning.words import study_file
@@ -49,10 +49,10 @@ def measure(folder):
         run([*RUN, "morphomnist", "--config", f"data_root={data('morphomnist')}"], folder)
     (settings,) = (g for g in load_study(study_file("morphomnist")).generators if g.kind == "hvae")
     generator = Generator.load(
-        results / "models/fine-tuned/hvae.safetensors", settings.drawing, CPU
+        results / "models/fine-tuned/hvae.safetensors", settings.inference, CPU
     )
     given = (
-        CausalModel.load(results / "models/graph.safetensors"),
+        CausalModel.from_path(results / "models/graph.safetensors"),
         read_table(results / "samples.parquet"),
         open_images(results / "images.npy"),
     )

@@ -5,7 +5,7 @@ from helpers import samples_table
 
 from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.domains import held_out, source_rows
-from shortcut_audit.generators.validity.effectiveness import failure_reason_of
+from shortcut_audit.generators.validity import failure_reason_of
 
 SHIFT = Shift(attribute="site", source="a", target="b")
 SAMPLES = samples_table(

@@ -11,8 +11,7 @@ from shortcut_audit.data.config.graph import Intervention, Node
 from shortcut_audit.data.metadata.harmonise import harmonise
 from shortcut_audit.data.splits import with_splits
 from shortcut_audit.data.variables import values_of, variables_of
-from shortcut_audit.generators.causal.discrete import GumbelMax
-from shortcut_audit.generators.causal.model import CausalModel
+from shortcut_audit.generators.causal import CausalModel, GumbelMax
 from shortcut_audit.generators.interventions import new_values
 
 SIZE = 4000
@@ -48,7 +47,7 @@ def samples():
 def model(samples, tmp_path_factory):
     path = tmp_path_factory.mktemp("graph") / "graph.safetensors"
     CausalModel.fitted(samples, GRAPH, 0).save(path)
-    return CausalModel.load(path)
+    return CausalModel.from_path(path)
 
 
 @pytest.mark.parametrize("node", GRAPH)

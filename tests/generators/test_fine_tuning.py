@@ -8,10 +8,10 @@ from helpers import assert_resumes, banded_images
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.graph import Node
 from shortcut_audit.data.variables import intensity, values_of
-from shortcut_audit.generators.causal.model import CausalModel
+from shortcut_audit.generators.causal import CausalModel
 from shortcut_audit.generators.config import VAE, FineTuning
-from shortcut_audit.generators.fine_tuning import fine_tune
-from shortcut_audit.generators.learned import train_generator
+from shortcut_audit.generators.fine_tuning import fine_tune_generator
+from shortcut_audit.generators.learned import fit_generator
 from shortcut_audit.models.attribute_classifiers import train_attribute_classifier
 from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.prediction import predict
@@ -46,7 +46,7 @@ UNSURE = Brightness(SEX_REGION, IMAGES[SEX_REGION].mean(), 4)
 
 def tuned(generator, predictors, images=IMAGES, **settings):
     generator, settings = deepcopy(generator), FineTuning(learning_rate=1e-3, **settings)
-    fine_tune(generator, MODEL, predictors, SAMPLES, images, settings, 0)
+    fine_tune_generator(generator, MODEL, predictors, SAMPLES, images, settings, 0)
     return generator
 
 
@@ -61,7 +61,7 @@ def world():
     # Given wrong attributes, the decoder learns to ignore them.
     shuffled = SAMPLES.assign(site=np.random.default_rng(0).permutation(SAMPLES["site"]))
     settings = VAE(name="vae", width=8, steps=150, learning_rate=0.005)
-    before = train_generator(shuffled, IMAGES, GRAPH, settings, 0, CPU)
+    before = fit_generator(shuffled, IMAGES, GRAPH, settings, 0, CPU)
     return before, tuned(before, {"site": predictor, "sex": UNSURE}, steps=150), predictor, judge
 
 
@@ -131,7 +131,7 @@ def test_a_measured_intensity_is_learned_from_its_definition():
     graph = {"level": Node(kind="continuous")}
     samples, wrong = (samples.assign(level=own.astype(str)) for own in (levels, levels[::-1]))
     settings = VAE(name="vae", width=8, steps=60, learning_rate=0.005, temperature=0)
-    generator = train_generator(wrong, images, graph, settings, 0, CPU)
+    generator = fit_generator(wrong, images, graph, settings, 0, CPU)
     factual = values_of(samples, graph)[samples["split"] == "test"]
     changed = factual.assign(level=350 - factual["level"])
 
@@ -140,5 +140,7 @@ def test_a_measured_intensity_is_learned_from_its_definition():
         return np.abs(list(map(intensity, generated)) - changed["level"]).mean()
 
     before, tuning = error(), FineTuning(steps=80, learning_rate=2e-3)
-    fine_tune(generator, CausalModel.fitted(samples, graph, 0), {}, samples, images, tuning, 0)
+    fine_tune_generator(
+        generator, CausalModel.fitted(samples, graph, 0), {}, samples, images, tuning, 0
+    )
     assert error() < min(before / 3, 15)

@@ -13,10 +13,9 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.config.graph import Node
 from shortcut_audit.data.variables import values_of
 from shortcut_audit.generators.config import KINDS, Learned
-from shortcut_audit.generators.learned import Generator, train_generator
-from shortcut_audit.generators.mechanisms import MECHANISMS, new_mechanism
+from shortcut_audit.generators.learned import MECHANISMS, Generator, fit_generator, new_mechanism
 from shortcut_audit.generators.mechanisms.base import Shape
-from shortcut_audit.generators.mechanisms.paths import integrate, times
+from shortcut_audit.generators.mechanisms.flow import integrate, times
 
 CPU = torch.device("cpu")
 SAMPLES, PLAIN, IMAGES = banded_images()
@@ -77,9 +76,9 @@ def test_a_counterfactual_depends_on_neither_chance_nor_its_batch(variant):
 @each_variant
 def test_counterfactuals_approach_a_known_effect_after_a_checkpoint(variant, tmp_path):
     settings, path = settings_of(variant, steps=400, temperature=1), tmp_path / "g.safetensors"
-    train_generator(SAMPLES, IMAGES, GRAPH, settings, 0, CPU).save(path)
+    fit_generator(SAMPLES, IMAGES, GRAPH, settings, 0, CPU).save(path)
     factual = values_of(SAMPLES.query("split == 'test' and site == 'A'"), GRAPH)
-    generator = Generator.load(path, settings.drawing, CPU)
+    generator = Generator.load(path, settings.inference, CPU)
     made = np.concatenate([*generator.counterfactuals(IMAGES, factual, factual.assign(site="B"))])
     assert np.abs(made.astype(int) - (PLAIN[factual.index] + BAND)).mean() < 0.5 * BAND.mean()
 
@@ -88,7 +87,7 @@ def test_counterfactuals_approach_a_known_effect_after_a_checkpoint(variant, tmp
 def test_held_out_images_do_not_reach_the_generator(variant):
     altered = np.where((SAMPLES["split"] == "train").to_numpy().reshape(-1, 1, 1, 1), IMAGES, 9)
     first, second = (
-        train_generator(SAMPLES, images, GRAPH, settings_of(variant, steps=7), 0, CPU).mechanism
+        fit_generator(SAMPLES, images, GRAPH, settings_of(variant, steps=7), 0, CPU).mechanism
         for images in (IMAGES, altered)
     )
     torch.testing.assert_close(first.state_dict(), second.state_dict(), rtol=0, atol=0)
@@ -104,7 +103,7 @@ def test_even_levels_show_a_small_site_as_often_as_a_large_one():
         drawn.append(batch.mean().item())
         return batch
 
-    train_generator(
+    fit_generator(
         samples, images, GRAPH, settings_of("vae", steps=30, even_levels=True), 0, CPU, noting
     )
     assert np.mean(drawn) == pytest.approx(0.5, abs=0.08)
@@ -112,7 +111,7 @@ def test_even_levels_show_a_small_site_as_often_as_a_large_one():
 
 def test_a_diverging_generator_says_so():
     with pytest.raises(AuditError, match="vae diverged"):
-        train_generator(SAMPLES, IMAGES, GRAPH, settings_of("vae", learning_rate=1e4), 0, CPU)
+        fit_generator(SAMPLES, IMAGES, GRAPH, settings_of("vae", learning_rate=1e4), 0, CPU)
 
 
 @pytest.mark.parametrize(("variant", "moves"), [("hvae", False), ("mediator", True)])
@@ -120,7 +119,7 @@ def test_only_a_mediator_follows_its_prior(variant, moves):
     mechanism, images, parents = shaken(variant)
     noise, drawn = mechanism.abduct(images, parents), []
     for mediation in (0, 1):
-        mechanism.drawing = mechanism.drawing.model_copy(update={"mediation": mediation})
+        mechanism.inference = mechanism.inference.model_copy(update={"mediation": mediation})
         drawn.append(mechanism.predict(noise, parents.roll(1, dims=1)))
     assert torch.equal(*drawn) != moves
 
@@ -152,7 +151,7 @@ def test_training_goes_on_after_a_kill_as_if_there_had_been_none(variant, tmp_pa
     settings = settings_of(variant, steps=30, width=16, batch_size=4, augment={"flip": True})
 
     def work(images):
-        return train_generator(SAMPLES, images, GRAPH, settings, 0, CPU).mechanism.state_dict()
+        return fit_generator(SAMPLES, images, GRAPH, settings, 0, CPU).mechanism.state_dict()
 
     assert_resumes(work, IMAGES, tmp_path, (0.4, 0.97))
 
@@ -160,9 +159,7 @@ def test_training_goes_on_after_a_kill_as_if_there_had_been_none(variant, tmp_pa
 @each_variant
 def test_it_trains_in_mixed_precision_and_keeps_full_weights(variant):
     full, mixed = (
-        train_generator(
-            SAMPLES, IMAGES, GRAPH, settings_of(variant, steps=4, precision=own), 0, CPU
-        )
+        fit_generator(SAMPLES, IMAGES, GRAPH, settings_of(variant, steps=4, precision=own), 0, CPU)
         for own in ("full", "mixed")
     )
     pairs = list(zip(full.mechanism.parameters(), mixed.mechanism.parameters(), strict=True))
@@ -176,7 +173,7 @@ def test_detail_latents_keep_an_image_under_no_a_tiny_and_an_undone_intervention
     batch, values, errors = torch.from_numpy(images[:64]) / 255, values_of(SAMPLES, GRAPH)[:64], []
     for detail in (False, True):
         settings = settings_of("hvae", steps=300, detail=detail, temperature=0, learning_rate=0.01)
-        generator = train_generator(SAMPLES, images, GRAPH, settings, 0, CPU)
+        generator = fit_generator(SAMPLES, images, GRAPH, settings, 0, CPU)
         own = generator.codes(values)
         other = own.flip(1)
         with torch.no_grad():
@@ -194,7 +191,7 @@ def test_each_kind_trains_resumes_and_draws_on_any_device(variant, tmp_path, dev
     factual = values_of(SAMPLES, GRAPH)[:2]
 
     def work(images):
-        generator = train_generator(SAMPLES, images, GRAPH, settings, 0, device)
+        generator = fit_generator(SAMPLES, images, GRAPH, settings, 0, device)
         (drawn,) = generator.counterfactuals(IMAGES, factual, factual.assign(site="B"))
         return {"drawn": drawn, **generator.mechanism.cpu().state_dict()}
 

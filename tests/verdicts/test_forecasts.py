@@ -13,7 +13,7 @@ from shortcut_audit.audits.stress.validity import failure_reasons_by_model
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.config.shifts import Shift
-from shortcut_audit.generators.validity.limits import check_limit
+from shortcut_audit.generators.validity import check_limit
 from shortcut_audit.study.schema import Study
 
 SHIFT, COUNT = Shift(attribute="site", source="A", target="B"), 2000

@@ -5,6 +5,11 @@ ATTRIBUTE_CLASSIFIERS = {
     for role in ("judge", "predictor")
     for name, node in NODES.items()
 }
+# A step loads a generator's checkpoint with these settings.
+LOADED_GENERATOR = {
+    "inference": per("generator", of=LEARNED, pick="inference"),
+    "device": study.device,
+}
 
 
 use rule _importing as fit_graph with:
@@ -53,7 +58,7 @@ use rule _training as train_reader with:
         role="judge|predictor",
     params:
         job=job(
-            "generators.train_attribute_classifier",
+            "generators.train_node_classifier",
             name=wildcard("node"),
             node=node_of,
             config=per("role", "node", of=ATTRIBUTE_CLASSIFIERS),
@@ -64,7 +69,7 @@ use rule _training as train_reader with:
 
 use rule _training as fine_tune with:
     input:
-        checkpoint=rules.train_generator.output.checkpoint,
+        **parts("generator", checkpoint=rules.train_generator.output.checkpoint),
         causal_model=rules.fit_graph.output.causal_model,
         predictors=expand("<study>/models/predictors/{node}.safetensors", node=PREDICTED),
         samples="<study>/samples.parquet",
@@ -78,15 +83,14 @@ use rule _training as fine_tune with:
         job=job(
             "generators.fine_tune",
             settings=per("generator", of=LEARNED, pick="fine_tuning"),
-            drawing=per("generator", of=LEARNED, pick="drawing"),
+            generator=LOADED_GENERATOR,
             seed=seed_of("generator", wildcard("generator")),
-            device=study.device,
         ),
 
 
 use rule _inference as generate with:
     input:
-        checkpoint=final_generator,
+        **parts("generator", checkpoint=final_generator),
         causal_model=rules.fit_graph.output.causal_model,
         samples="<study>/samples.parquet",
         images="<study>/images.npy",
@@ -101,17 +105,16 @@ use rule _inference as generate with:
         job=job(
             "generators.generate",
             intervention=per("intervention", of=INTERVENTIONS),
-            drawing=per("generator", of=LEARNED, pick="drawing"),
+            generator=LOADED_GENERATOR,
             split=study.counterfactuals.split,
             cycled=study.counterfactuals.reversibility_images,
             seed=study.seed,
-            device=study.device,
         ),
 
 
 use rule _inference as compose with:
     input:
-        checkpoint=final_generator,
+        **parts("generator", checkpoint=final_generator),
         samples="<study>/samples.parquet",
         images="<study>/images.npy",
     output:
@@ -124,10 +127,9 @@ use rule _inference as compose with:
         job=job(
             "generators.compose",
             graph=GRAPH,
-            drawing=per("generator", of=LEARNED, pick="drawing"),
+            generator=LOADED_GENERATOR,
             split=study.counterfactuals.split,
             cycled=study.counterfactuals.composition_images,
-            device=study.device,
         ),
 
 

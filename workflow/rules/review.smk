@@ -1,6 +1,6 @@
 # Scores each model on the original and the edited test images, and derives its findings.
 from shortcut_audit.core.predictions import marked_name
-from shortcut_audit.data.folds import FOLDS
+from shortcut_audit.data.domains import FOLDS
 
 REVIEW = study.audit("review")
 REVIEW_COUNTERFACTUAL_SPECS = list(REVIEW.counterfactual_specs.values())

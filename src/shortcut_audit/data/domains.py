@@ -1,22 +1,31 @@
-"""The rows that a model for a shift is trained and tested on."""
+"""Chooses the rows that a network is trained and tested on: by a shift's domains, or by folds."""
 
+import numpy as np
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.predictions import REAL_TARGET, SOURCE_TEST, VALIDATION
+from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.samples import class_names, examples_of, in_source, in_target, labelled
 
-EMBEDDED_IMAGES, MIN_TARGET_LABELS = 1000, 10
+# This many images show a domain's features well enough, and bound the time to compare them.
+EMBEDDED_IMAGES = 1000
+# A label classifier needs this many target images of each class to learn from them.
+MIN_TARGET_LABELS = 10
+# If all images are test data, an auxiliary network is cross-fitted on this many folds of groups.
+FOLDS = 2
+# Of its training groups, one in this many validates it.
+ONE_IN_VALIDATION = 8
 
 
 def source_rows(samples: pd.DataFrame, shift: Shift) -> pd.DataFrame:
-    """The rows that a model for this shift may train and validate on."""
+    """Returns the rows that a model for this shift may train and validate on."""
     return samples[in_source(samples, shift)]
 
 
 def stressed_rows(samples: pd.DataFrame, shift: Shift) -> dict[str, pd.DataFrame]:
-    """The test split's source and target rows, and the validation rows that set a threshold."""
+    """Returns the source's and the target's test rows, and the rows that set a threshold."""
     test, source = samples["split"] == "test", in_source(samples, shift)
     return {
         SOURCE_TEST: samples[test & source],
@@ -26,18 +35,18 @@ def stressed_rows(samples: pd.DataFrame, shift: Shift) -> dict[str, pd.DataFrame
 
 
 def embedded(rows: pd.DataFrame) -> pd.DataFrame:
-    """The subset of a domain's rows whose features are compared."""
+    """Returns the subset of a domain's rows whose features are compared."""
     return examples_of(rows, EMBEDDED_IMAGES)
 
 
 def target_is_labelled(samples: pd.DataFrame, shift: Shift) -> bool:
-    """Whether the target has enough labels for a label classifier to learn each class there."""
+    """Tests whether a label classifier has enough labels to learn each class in the target."""
     counts = labelled(samples[in_target(samples, shift)], "train")["label"].value_counts()
     return len(counts) == len(class_names(samples)) and counts.min() >= MIN_TARGET_LABELS
 
 
 def held_out(samples: pd.DataFrame, shift: Shift) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The source rows that measure a zoo's source accuracy, and its pool of target rows.
+    """Returns the source rows that measure a zoo's source accuracy, and its pool of target rows.
 
     A patient whom the zoo has seen in the source is not out of distribution in the target.
     """
@@ -55,3 +64,16 @@ def require_every_class(samples: pd.DataFrame, shift: Shift) -> None:
             f"The source of the shift {shift.key} has no training image of the class "
             f"{listing(absent)}. Choose a larger source, or leave the class out."
         )
+
+
+def fold_of(samples: pd.DataFrame, folds: int, purpose: str = "fold") -> pd.Series:
+    groups = samples["group_id"]
+    return groups.map({group: seed_for(purpose, group) % folds for group in groups.unique()})
+
+
+def fold_view(samples: pd.DataFrame, fold: int) -> pd.DataFrame:
+    """Makes this fold the test split, unless the study has a training split of its own."""
+    if (samples["split"] == "train").any():
+        return samples
+    held_out = [fold_of(samples, FOLDS) == fold, fold_of(samples, ONE_IN_VALIDATION, "val") == 0]
+    return samples.assign(split=np.select(held_out, ["test", "val"], "train"))

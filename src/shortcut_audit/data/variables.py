@@ -15,7 +15,9 @@ from shortcut_audit.data.tables.numbers import numbers
 MAX_NODE_LEVELS = 200
 # An attribute classifier predicts a number as a histogram over this many points (Imani and White,
 # ICML 2018).
-GRID_POINTS, GRID_MARGIN = 48, 3
+GRID_POINTS = 48
+# This many points lie beyond each end of the values, so that the ends keep whole Gaussians.
+GRID_MARGIN = 3
 INTERVALS = 9
 
 
@@ -51,10 +53,7 @@ class Variable:
         return self.levels or [repr(point) for point in self.grid.tolist()]
 
     def targets(self, values: pd.Series) -> NDArray[np.float32]:
-        """The probabilities that a perfect attribute classifier would give.
-
-        They are all zero for an unknown value.
-        """
+        """Returns a perfect classifier's probabilities, which are all zero for an unknown."""
         if self.levels:
             return np.stack([values == level for level in self.levels], axis=1).astype(np.float32)
         grid = self.grid
@@ -84,7 +83,7 @@ class Variable:
 
 
 def values_of(samples: pd.DataFrame, graph: Graph) -> pd.DataFrame:
-    """A column for each node: numbers if it is continuous, else text."""
+    """Returns a column for each node, with numbers if it is continuous, else text."""
     columns = {name: _values(samples, name, node) for name, node in graph.items()}
     return pd.DataFrame(columns, index=samples.index)
 
@@ -137,7 +136,5 @@ def _variable(name: str, node: Node, trained: pd.Series, samples: pd.DataFrame) 
             "or a `map`."
         )
     if (node.attribute or name) == LABEL:
-        return Variable(
-            name, [class_name for class_name in class_names(samples) if class_name in distinct]
-        )
+        return Variable(name, [level for level in class_names(samples) if level in distinct])
     return Variable(name, sorted(distinct, key=natural))

@@ -15,13 +15,21 @@ from torch.nn.functional import unfold
 from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.conditions import Rows, to_float
 
-SIDE, STRIDE, BLOCK = 8, 4, 1000
-PATCH_SOURCE_IMAGES, REFERENCE_PATCHES = 1000, 20_000
+# Patches have this side in pixels, and overlap by half.
+SIDE = 8
+STRIDE = 4
+# On a CPU, this many real patches stay in the cache.
+BLOCK = 1000
+# The time of the search grows with the number of real patches, so they are sampled.
+PATCH_SOURCE_IMAGES = 1000
+REFERENCE_PATCHES = 20_000
 # Patches with more contrast are scaled down, or the sharpest edge would always be the strangest.
 FAINT_CONTRAST = 8 / 255
 # Fine detail is the difference of two blurs, and is compared within the window of a third.
 # These are the blurs' sigmas for an image side of 64 pixels.
-FINE, COARSE, WINDOW = 0.7, 1.5, 3
+FINE = 0.7
+COARSE = 1.5
+WINDOW = 3
 # This floor, in squared grey levels, keeps flat places from being compared by their noise.
 FLAT = 0.5
 COLUMNS = ["score", "x", "y", "texture", "structure"]
@@ -39,13 +47,13 @@ def reference_patches(
     return torch.cat(sampled)
 
 
-def strangest_places(
+def anomaly_scores(
     images: NDArray[np.uint8],
     rows: Rows,
     reference: Tensor,
     edited: NDArray[np.uint8] | None = None,
 ) -> pd.DataFrame:
-    """Finds the `score` and centre `x, y` of each image's strangest patch.
+    """Finds the `score` and centre `x, y` of each image's most anomalous patch.
 
     `texture` is the mean over all patches. If `edited` is given, each row's edited image is scored
     instead, and what the original also shows does not count as an artefact.
@@ -67,7 +75,7 @@ def strangest_places(
 
 
 def _nearest(patches: Tensor, reference: Tensor) -> Tensor:
-    """Each patch's distance to the nearest real one. On a CPU, blocks of them stay in the cache."""
+    """Returns each patch's distance to the nearest real one."""
     blocks = reference.split(BLOCK if reference.is_cpu else len(reference))
     squares = [
         torch.addmm(block.square().sum(dim=1), patches, block.T, alpha=-2).amin(dim=1)
@@ -77,7 +85,7 @@ def _nearest(patches: Tensor, reference: Tensor) -> Tensor:
 
 
 def _structure(image: NDArray[np.uint8], edited: NDArray[np.uint8]) -> float:
-    """The median local correlation of the images' fine detail, which no change of tone lowers."""
+    """Returns the median local correlation of fine detail, which no change of tone lowers."""
     unit = max(1, image.shape[-1] / 64)
     detail, edited_detail = (
         gaussian_filter(grey, FINE * unit) - gaussian_filter(grey, COARSE * unit)

@@ -1,17 +1,27 @@
-"""Settings of the counterfactual generators, with one class for each kind."""
+"""The settings of the generators, of their causal graph, and of the checks on their images."""
 
+from graphlib import CycleError
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
-from shortcut_audit.core.errors import listing
+from shortcut_audit.core.errors import listing, suggestion
 from shortcut_audit.core.settings import (
     Fraction,
     Name,
+    OneOrMany,
     Precision,
     Settings,
+    require_distinct,
 )
-from shortcut_audit.models.config import Augment
+from shortcut_audit.data.config.graph import Graph, Node, causal_order
+from shortcut_audit.edits.config import Perturbations
+from shortcut_audit.models.config import Augment, FlagOrPath, LabelClassifier, ModelConfig
+from shortcut_audit.models.perceptual_config import STANDARD_FILES, Features, Standard
+
+# Composition and reversibility are measured after this many cycles, as by Melistas et al.
+CYCLES = (1, 10)
 
 
 class FineTuning(Settings):
@@ -37,7 +47,7 @@ class InferenceSettings(Settings):
     mediation: Fraction = 0.65
 
 
-class Learning(Settings):
+class GeneratorSettings(Settings):
     name: Name
     """By default, the kind."""
     width: int = Field(16, ge=2)
@@ -60,16 +70,16 @@ class Learning(Settings):
     """Fine-tunes the generator against the `predictor`. `{}` takes the defaults."""
 
     @property
-    def drawing(self) -> InferenceSettings:
+    def inference(self) -> InferenceSettings:
         return InferenceSettings(**self.model_dump(include=set(InferenceSettings.model_fields)))
 
     @property
     def training(self) -> dict[str, Any]:
-        """The settings that the first checkpoint depends on."""
+        """Returns the settings that the first checkpoint depends on."""
         return self.model_dump(exclude={*InferenceSettings.model_fields, "fine_tuning"})
 
 
-class VAE(Learning):
+class VAE(GeneratorSettings):
     kind: Literal["vae"] = "vae"
     """A conditional VAE."""
     latents: int = Field(16, ge=1)
@@ -78,7 +88,7 @@ class VAE(Learning):
     """The weight of the KL term. Raising it pushes attributes out of the latents, and blurs."""
 
 
-class HVAE(Learning):
+class HVAE(GeneratorSettings):
     kind: Literal["hvae"] = "hvae"
     """A hierarchical VAE."""
     latents: int = Field(2, ge=1)
@@ -100,14 +110,14 @@ class HVAE(Learning):
         return self
 
 
-class GAN(Learning):
+class GAN(GeneratorSettings):
     kind: Literal["gan"] = "gan"
     """A conditional GAN with an encoder."""
     latents: int = Field(32, ge=1)
     """The number of latent dimensions."""
 
 
-class Flow(Learning):
+class Flow(GeneratorSettings):
     kind: Literal["flow"] = "flow"
     """Flow matching."""
     steps: int = Field(2000, ge=1)
@@ -129,7 +139,7 @@ class Flow(Learning):
         return self
 
 
-class Local(Learning):
+class Local(GeneratorSettings):
     kind: Literal["local"] = "local"
     """Changes tone and texture alone."""
     steps: int = Field(1000, ge=1)
@@ -167,4 +177,97 @@ Generator = Annotated[
     BeforeValidator(named_by_kind),
 ]
 
-CYCLES = (1, 10)
+
+class MeasuredNode(Node):
+    """A node as the study declares it, with how it is read from an image."""
+
+    measure: Literal["judge", "intensity"] = "judge"
+    """`intensity` is read from the pixels."""
+    augment: Augment | None = None
+    """Replaces the augmentation of this node's attribute classifier and predictor."""
+
+    @model_validator(mode="after")
+    def _fits_the_kind(self) -> Self:
+        if self.kind != "continuous" and (self.range or self.measure != "judge"):
+            raise ValueError("only a node of kind 'continuous' takes a `range` or a `measure`.")
+        if self.range and self.range[0] >= self.range[1]:
+            raise ValueError("`range` must give the lowest and then the highest possible value.")
+        require_distinct("parents", self.parents)
+        return self
+
+    @property
+    def causal(self) -> Node:
+        return Node(**self.model_dump(include=set(Node.model_fields)))
+
+    def read_by(self, config: ModelConfig) -> ModelConfig:
+        """Applies this node's augmentation: one that suits an attribute may hide another."""
+        training = config.training.model_copy(update={"augment": self.augment})
+        return config.model_copy(update={"training": training}) if self.augment else config
+
+
+def _from_kind(entry: Any) -> Any:
+    return {"kind": entry} if isinstance(entry, str) else entry or {}
+
+
+def _acyclic(graph: Graph) -> Graph:
+    require_distinct("the names of nodes", graph)
+    require_distinct("the attributes of nodes", (n.attribute or name for name, n in graph.items()))
+    for name, node in graph.items():
+        if unknown := [parent for parent in node.parents if parent not in graph]:
+            raise ValueError(
+                f"{name!r} has the unknown parent {listing(unknown)}."
+                f"{suggestion(unknown[0], graph)} Declare it too; the graph has {listing(graph)}."
+            )
+    try:
+        causal_order(graph)
+    except CycleError as error:
+        cycle = " -> ".join(error.args[1])
+        raise ValueError(f"the graph has the cycle {cycle}. Remove one of these parents.") from None
+    return graph
+
+
+DeclaredGraph = Annotated[
+    dict[Name, Annotated[MeasuredNode, BeforeValidator(_from_kind)]], AfterValidator(_acyclic)
+]
+
+
+class Validation(Settings):
+    interventions: Annotated[list[Name], OneOrMany] | None = None
+    """Nodes to set to other values, beside the shifts. By default every node, unless there are
+    shifts."""
+    split: Literal["val", "test"] = "test"
+    """`val` evaluates validation images, for tuning. A stress test needs `test`."""
+    composition_images: int = Field(200, ge=1)
+    """How many random images go through ten null edits."""
+    reversibility_images: int = Field(32, ge=1)
+    """How many images go through an edit and its inverse ten times."""
+    features: Annotated[list[Features], OneOrMany] = []
+    """Further networks for distances and realism."""
+    inception: FlagOrPath = False
+    """The standard network of FID and KID. `true` downloads it; a path names the file or its
+    folder."""
+    lpips: FlagOrPath = False
+    """The standard network of LPIPS. It takes the same values as `inception`."""
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        require_distinct("interventions", self.interventions or [])
+        require_distinct("the names of `features`", (network.name for network in self.features))
+        return self
+
+    @property
+    def standards(self) -> dict[Standard, Path | None]:
+        """Maps each requested standard network to its file, or to None to download it."""
+        files: dict[Standard, Path | None] = {}
+        for name, published in STANDARD_FILES.items():
+            if setting := getattr(self, name):
+                path = None if setting is True else setting.expanduser()
+                files[name] = path / published if path and path.is_dir() else path
+        return files
+
+
+class Robustness(Settings):
+    perturbations: Perturbations = Perturbations()
+    """The strengths of each classical test. `[]` leaves one out."""
+    label_judge: LabelClassifier = LabelClassifier()
+    """The label classifier, which checks that an edit kept the label."""

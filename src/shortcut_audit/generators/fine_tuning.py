@@ -20,10 +20,10 @@ from torch.nn.functional import cross_entropy
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.graph import reaches_image
 from shortcut_audit.data.variables import Variable, values_of
-from shortcut_audit.generators.causal.model import CausalModel
+from shortcut_audit.generators.causal import CausalModel
 from shortcut_audit.generators.config import FineTuning
 from shortcut_audit.generators.interventions import other_values
-from shortcut_audit.generators.learned import Generator, log_losses
+from shortcut_audit.generators.learned import Generator, loss_logger
 from shortcut_audit.generators.mechanisms.base import Mechanism
 from shortcut_audit.models.augmentation import augment
 from shortcut_audit.models.checkpointer import Checkpointer
@@ -31,13 +31,20 @@ from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.config import Augment
 from shortcut_audit.models.optimisation import Optimiser
 
-DAMPING, MULTIPLIER_RATE = 10, 0.5
-# The window is a share of the brighter pixels. The weight is that of an error of one deviation.
-MEDIAN_WINDOW, INTENSITY_WEIGHT = 0.15, 6
+# The multiplier follows the modified differential method (Platt and Barr, NIPS 1987), in which
+# damping keeps it from oscillating.
+DAMPING = 10
+MULTIPLIER_RATE = 0.5
+# The smooth median averages over this share of the brighter pixels.
+MEDIAN_WINDOW = 0.15
+# An error in intensity of one standard deviation costs this much.
+INTENSITY_WEIGHT = 6
+# A real image and its counterfactual get the same random shift. Without it, a pattern on the
+# predictor's grid could sway the predictor, and no other network.
 JITTER = Augment(shift=0.06)
 
 
-def fine_tune(
+def fine_tune_generator(
     generator: Generator,
     model: CausalModel,
     predictors: Mapping[str, TorchClassifier],
@@ -50,24 +57,8 @@ def fine_tune(
 
     `predictors` has a classifier for each parent of the image, except for a measured intensity.
     """
-    checkpointer, inputs = (
-        Checkpointer("fine-tuning"),
-        (generator, model, predictors, samples, images),
-    )
-    losses = _steps(*inputs, settings, seed, checkpointer)
-    log_losses(losses, settings.steps, generator.settings.name, checkpointer)
-
-
-def _steps(
-    generator: Generator,
-    model: CausalModel,
-    predictors: Mapping[str, TorchClassifier],
-    samples: pd.DataFrame,
-    images: NDArray[np.uint8],
-    settings: FineTuning,
-    seed: int,
-    checkpointer: Checkpointer,
-) -> Iterator[Tensor]:
+    checkpointer = Checkpointer("fine-tuning")
+    log_loss = loss_logger(generator.settings.name, settings.steps, checkpointer)
     mechanism, device = generator.mechanism, generator.device
     start = deepcopy(mechanism).requires_grad_(False)
     for predictor in predictors.values():
@@ -76,9 +67,7 @@ def _steps(
     checkpointer.follow("mechanism", mechanism)
     optimiser = Optimiser(mechanism, settings.learning_rate, 0, settings.steps, orthogonal=True)
     checkpointer.follow("optimiser", optimiser)
-    state: dict[str, Any] = checkpointer.notes(
-        "state", {"multiplier": 1.0, "drawn": None, "asked": 0}
-    )
+    state: dict[str, Any] = checkpointer.notes("state", {"multiplier": 1.0, "rng": None, "row": 0})
     random = checkpointer.seed(seed)
     batches = _intervened_batches(model, values, settings.batch_size, random, state)
     for step in checkpointer.steps("fine-tuning steps", settings.steps):
@@ -86,32 +75,20 @@ def _steps(
         batch = Condition(images, factual.index.to_numpy()).batch(np.arange(len(factual)), device)
         before = generator.codes(factual)
         generated = generator.generate(batch, before, generator.codes(changed))
-        # Both images get the same shift. Otherwise a pattern on the predictor's grid could sway
-        # the predictor, and no other network.
-        real, generated = augment(torch.cat([batch, generated], dim=1), JITTER, random).chunk(
-            2, dim=1
-        )
-        attribute_loss = sum(
-            _attribute_loss(
-                v,
-                predictors[v.name],
-                real,
-                generated,
-                factual[v.name],
-                changed[v.name],
-                settings.preservation,
-            )
-            if v.name in predictors
-            else _intensity_loss(v, generated, changed[v.name])
-            for v in generator.parents
-        )
-        excess = (
-            _relative_loss_increase(mechanism, start, batch, before, seed + step) - settings.slack
-        )
+        real, generated = augment(torch.cat([batch, generated], 1), JITTER, random).chunk(2, 1)
+        loss = batch.new_zeros(())
+        for parent in generator.parents:
+            old, new = factual[parent.name], changed[parent.name]
+            if parent.name in predictors:
+                logits = predictors[parent.name](real).detach(), predictors[parent.name](generated)
+                loss = loss + _attribute_loss(parent, *logits, old, new, settings.preservation)
+            else:
+                loss = loss + _intensity_loss(parent, generated, new)
+        excess = _loss_increase(mechanism, start, batch, before, seed + step) - settings.slack
         weight = max(0, state["multiplier"] + DAMPING * excess.item())
-        optimiser.step(loss := attribute_loss + weight * excess)
+        optimiser.step(loss := loss + weight * excess)
         state["multiplier"] = max(0, state["multiplier"] + MULTIPLIER_RATE * excess.item())
-        yield loss.detach()
+        log_loss(loss)
 
 
 def _intervened_batches(
@@ -123,17 +100,17 @@ def _intervened_batches(
 ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
     """Yields batches of rows without end, each before and after intervening on a random node."""
     while True:
-        if state["drawn"]:  # After a kill, the interrupted epoch is sampled again as it was.
+        if state["rng"]:  # After a kill, the interrupted epoch is sampled again as it was.
             earlier = deepcopy(random)
-            earlier.bit_generator.state = state["drawn"]
+            earlier.bit_generator.state = state["rng"]
             changed = _intervened_epoch(model, values, earlier)
         else:
-            state["drawn"] = random.bit_generator.state
+            state["rng"] = random.bit_generator.state
             changed = _intervened_epoch(model, values, random)
-        while len(batch := changed.iloc[state["asked"] : state["asked"] + size]):
-            state["asked"] += size
+        while len(batch := changed.iloc[state["row"] : state["row"] + size]):
+            state["row"] += size
             yield values.loc[batch.index], batch
-        state.update(drawn=None, asked=0)
+        state.update(rng=None, row=0)
 
 
 def _intervened_epoch(
@@ -148,22 +125,15 @@ def _intervened_epoch(
 
 
 def _attribute_loss(
-    variable: Variable,
-    predictor: TorchClassifier,
-    real: Tensor,
-    generated: Tensor,
-    before: pd.Series,
-    after: pd.Series,
-    preservation: float,
+    variable: Variable, old: Tensor, new: Tensor, before: pd.Series, after: pd.Series, weight: float
 ) -> Tensor:
-    kept = torch.tensor(((before == after) | before.isna()).to_numpy(), device=real.device)
-    old, new = predictor(real).detach(), predictor(generated)
-    targets = torch.where(
-        kept[:, None], old.softmax(dim=1), real.new_tensor(variable.targets(after))
-    )
+    """`old` and `new` are a predictor's logits. `weight` penalises their unintended drift."""
+    kept = torch.tensor(((before == after) | before.isna()).to_numpy(), device=old.device)
+    intended = old.new_tensor(variable.targets(after))
+    targets = torch.where(kept[:, None], old.softmax(dim=1), intended)
     # A predictor is sure of its training images, so a drift shows in its logits alone.
     drift = (kept * (new - old).var(dim=1)).mean()
-    return cross_entropy(new, targets) + preservation * drift
+    return cross_entropy(new, targets) + weight * drift
 
 
 def _intensity_loss(variable: Variable, generated: Tensor, wanted: pd.Series) -> Tensor:
@@ -178,10 +148,10 @@ def _intensity_loss(variable: Variable, generated: Tensor, wanted: pd.Series) ->
     return INTENSITY_WEIGHT * (known * errors.abs()).mean() / variable.std
 
 
-def _relative_loss_increase(
+def _loss_increase(
     now: Mechanism, start: Mechanism, images: Tensor, parents: Tensor, seed: int
 ) -> Tensor:
-    """Both mechanisms sample the same noise, which would otherwise swamp the difference."""
+    """Returns the relative increase under the same noise, which would otherwise swamp it."""
     losses = []
     for mechanism in (now, start):
         torch.manual_seed(seed)

@@ -19,7 +19,7 @@ REAL = "real"
 def new_values(
     samples: pd.DataFrame, graph: Graph, intervention: Intervention, split: str, seed: int
 ) -> pd.Series:
-    """The node's new value for each row of `split` that is changed."""
+    """Returns the node's new value for each row of `split` that is changed."""
     random = np.random.default_rng(seed_for(seed, "intervention", intervention.key))
     name, shift = intervention.node, intervention.shift
     values, chosen = values_of(samples, graph)[name], samples["split"] == split

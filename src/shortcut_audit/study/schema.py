@@ -28,8 +28,7 @@ from shortcut_audit.data.config.dataset import Dataset
 from shortcut_audit.data.config.graph import Intervention, reaches_image
 from shortcut_audit.data.config.shifts import Shift, Shifts
 from shortcut_audit.edits.config import EditSpec
-from shortcut_audit.generators.config import Generator, Local
-from shortcut_audit.generators.graph_config import DeclaredGraph, MeasuredNode
+from shortcut_audit.generators.config import DeclaredGraph, Generator, Local, MeasuredNode
 from shortcut_audit.models.config import AttributeClassifier, Model, Network
 from shortcut_audit.models.external.config import AnyModel, ExternalModel
 from shortcut_audit.study.consistency import require_consistent

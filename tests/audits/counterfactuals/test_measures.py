@@ -4,7 +4,7 @@ from scipy.linalg import sqrtm
 
 from shortcut_audit.audits.counterfactuals.minimality import divergences, latent_divergence
 from shortcut_audit.data.variables import intensity
-from shortcut_audit.generators.validity.realism import Reference, frechet_distance, kernel_distance
+from shortcut_audit.generators.realism import Reference, frechet_distance, kernel_distance
 
 RANDOM = np.random.default_rng(0)
 

@@ -1,6 +1,5 @@
 """Generators with known faults go through the real judges and scores."""
 
-import numpy as np
 import pytest
 import torch
 from helpers import BAND, banded_images
@@ -12,19 +11,14 @@ from shortcut_audit.audits.counterfactuals.section import section
 from shortcut_audit.audits.counterfactuals.steps.networks import classify_attribute, embed
 from shortcut_audit.audits.counterfactuals.steps.scoring import score_counterfactuals
 from shortcut_audit.audits.protocol import Context
-from shortcut_audit.core.tables import write_table
 from shortcut_audit.data.cohort import Cohort
-from shortcut_audit.generators.causal.model import CausalModel
+from shortcut_audit.generators.causal import CausalModel
 from shortcut_audit.generators.config import VAE
 from shortcut_audit.generators.learned import Generator
 from shortcut_audit.generators.mechanisms.base import Mechanism, Shape
-from shortcut_audit.generators.store import TESTS, Store
-from shortcut_audit.generators.store_files import StoreWriter
-from shortcut_audit.generators.validity.effectiveness import failure_reason_of
-from shortcut_audit.pipeline.steps.generators import (
-    train_attribute_classifier as train_attribute_classifier,
-)
-from shortcut_audit.pipeline.steps.generators import train_generator
+from shortcut_audit.generators.store import NULL_EDIT, Store, StoreWriter
+from shortcut_audit.generators.validity import failure_reason_of
+from shortcut_audit.pipeline.steps.generators import train_generator, train_node_classifier
 from shortcut_audit.study.schema import Study
 
 STUDY = Study(
@@ -44,7 +38,7 @@ class Known(Mechanism):
     def __init__(self, obedience, fade):
         super().__init__(Shape(1, 16, {"site": 2, "level": 2}))
         self.band = torch.nn.Parameter(obedience * torch.from_numpy(BAND) / 255)
-        self.fade, self.drawing = fade, STUDY.generators[0].drawing
+        self.fade, self.inference = fade, STUDY.generators[0].inference
 
     def encode(self, images, parents):
         return [images]
@@ -61,9 +55,7 @@ class Known(Mechanism):
 def scored(tmp_path_factory):
     home, (samples, plain, images) = tmp_path_factory.mktemp("known"), banded_images()
     samples = samples.assign(level=plain.mean(axis=(1, 2, 3)).astype(str))
-    data = {"samples": home / "samples.parquet", "images": home / "images.npy"}
-    write_table(samples, data["samples"])
-    np.save(data["images"], images)
+    data = {"samples": samples, "images": images}
     folders = write_stores(home, samples, images)
     stores, inferred = list(map(Store.from_path, folders)), {}
     seen = {
@@ -75,13 +67,10 @@ def scored(tmp_path_factory):
     shown = {"device": "cpu", "originals": images, "stores": stores, **seen}
     for name, node in STUDY.nodes.items():
         own = {"name": name, "node": node, "checkpoint": home / f"{name}.safetensors"}
-        history = home / "history.parquet"
-        train_attribute_classifier.main(
-            config=STUDY.judge, seed=0, device="cpu", history=history, **own, **data
-        )
+        train_node_classifier(config=STUDY.judge, seed=0, device="cpu", **own, **data)
         inferred[name] = classify_attribute(**own, **shown)
     vae = home / "vae.safetensors"
-    train_generator.main(VAE(name="v", width=4, steps=60), {}, 0, "cpu", checkpoint=vae, **data)
+    train_generator(VAE(name="v", width=4, steps=60), {}, 0, "cpu", checkpoint=vae, **data)
     evidence = Evidence(
         graph=STUDY.nodes,
         seed=0,
@@ -100,15 +89,17 @@ def write_stores(home, samples, images):
     for settings, faults in zip(STUDY.generators, [(0, 0), (1, 0), (1, 0.25)], strict=True):
         generator = Generator(Known(*faults), list(model.variables.values()), settings)
         for own in STUDY.interventions:
-            stores.append(store := StoreWriter(home / own.key / "generated" / settings.name))
+            store = StoreWriter(home / own.key / "generated" / settings.name, samples, images)
             factual, changed = model.intervene(samples, own, "test", 0)
-            for name, values in zip(TESTS, (changed, factual), strict=True):
-                blocks = generator.counterfactuals(images, factual, values)
-                store.write_images(name, blocks, len(factual), images)
-            store.describe(samples, own.node, factual, changed, images)
-            store.write_cycles(samples, factual.index, *generator.cycles(images, factual, changed))
-        stores.append(store := StoreWriter(home / "composition/generated" / settings.name))
-        store.write_cycles(samples, factual.index, *generator.cycles(images, factual))
+            edited, null = (
+                generator.counterfactuals(images, factual, v) for v in (changed, factual)
+            )
+            store.write_counterfactuals(edited, own.node, factual, changed)
+            store.write_images(NULL_EDIT, null, len(factual))
+            store.write_cycles(factual.index, *generator.cycles(images, factual, changed))
+            stores.append(store)
+        stores.append(StoreWriter(home / "composition/generated" / settings.name, samples, images))
+        stores[-1].write_cycles(factual.index, *generator.cycles(images, factual))
     return [store.folder for store in stores]
 
 

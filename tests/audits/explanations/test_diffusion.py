@@ -17,7 +17,7 @@ from shortcut_audit.audits.explanations.sampler import (
     trained_denoiser,
     within_cone,
 )
-from shortcut_audit.generators.learned import train_generator
+from shortcut_audit.generators.learned import fit_generator
 from shortcut_audit.pipeline.steps.models import fetch_model
 
 CPU = torch.device("cpu")
@@ -134,7 +134,7 @@ def test_the_mask_leaves_pixels_far_from_the_edit_exactly_as_they_were():
 def test_a_trained_flow_is_a_denoiser_that_restores_its_images(tmp_path):
     image = np.tile(np.uint8([40, 220]).repeat(8), (1, 1, 16, 1))
     settings = Diffusion(width=4, steps=150, learning_rate=0.02).generator
-    generator = train_generator(samples_table([0], "train"), image, {}, settings, 0, CPU)
+    generator = fit_generator(samples_table([0], "train"), image, {}, settings, 0, CPU)
     generator.save(file := tmp_path / "diffusion.safetensors")
     clean = torch.from_numpy(image) / 127.5 - 1
     restored = drawn(-clean, denoiser=trained_denoiser(file, CPU), start=0.7, distance_weight=0)

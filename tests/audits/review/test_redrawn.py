@@ -8,7 +8,7 @@ from shortcut_audit.audits.review.counterfactuals import counterfactual_pairs, u
 from shortcut_audit.audits.review.steps import check_counterfactuals as check_redrawn
 from shortcut_audit.audits.review.steps import generate_counterfactuals as redraw
 from shortcut_audit.core.tables import write_table
-from shortcut_audit.data.folds import fold_view
+from shortcut_audit.data.domains import fold_view
 from shortcut_audit.generators.config import Local
 from shortcut_audit.models.config import ModelConfig
 

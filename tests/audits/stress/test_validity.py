@@ -16,8 +16,8 @@ from shortcut_audit.audits.stress.validity import (
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.shifts import Shift
-from shortcut_audit.generators.artefacts import reference_patches, strangest_places
-from shortcut_audit.generators.validity.looks import artefact_checks
+from shortcut_audit.generators.artefacts import anomaly_scores, reference_patches
+from shortcut_audit.generators.validity import artefact_checks
 from shortcut_audit.models.attribute_classifiers import train_label_classifier
 from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.prediction import predict
@@ -105,18 +105,18 @@ def test_an_invented_pattern_is_found_and_one_that_the_original_has_is_not():
     samples, plain, images = banded_images()
     site_b = samples.query("site == 'B'")
     reference = reference_patches(images, site_b.query("split == 'train'").index.to_numpy(), 0, CPU)
-    real = strangest_places(images, site_b.query("split != 'train'").index.to_numpy(), reference)
+    real = anomaly_scores(images, site_b.query("split != 'train'").index.to_numpy(), reference)
     rows = samples.query("site == 'A' and split == 'test'").index.to_numpy()
     true = plain[rows] + images[2] - plain[2]
     spoilt, chequer = true.copy(), 255 * (np.indices((8, 8)).sum(axis=0) % 2)
     spoilt[..., :8, 8:] = chequer
     mean = partial(Resampling.of(samples, 0).mean, samples=samples.loc[rows])
-    good, bad = (strangest_places(images, rows, reference, made) for made in (true, spoilt))
+    good, bad = (anomaly_scores(images, rows, reference, made) for made in (true, spoilt))
     verdicts = [next(artefact_checks(own, real, mean))["verdict"] for own in (good, bad)]
     assert verdicts == ["pass", "fail"]
     assert set(bad[["x", "y"]].itertuples(False)) == {(12, 4)}
     images[rows, :, :8, 8:] = chequer
-    assert strangest_places(images, rows, reference, spoilt)["score"].max() <= good["score"].max()
+    assert anomaly_scores(images, rows, reference, spoilt)["score"].max() <= good["score"].max()
 
 
 def test_the_label_judge_does_not_take_the_domain_for_the_label():

@@ -12,8 +12,7 @@ from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.variables import variables_of
 from shortcut_audit.generators.interventions import new_values
 from shortcut_audit.generators.store import Store
-from shortcut_audit.generators.validity.effectiveness import effectiveness
-from shortcut_audit.generators.validity.findings import edit_finding
+from shortcut_audit.generators.validity import edit_finding, effectiveness
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,7 @@
 
 from pydantic import Field
 
-from shortcut_audit.generators.config import VAE
-from shortcut_audit.generators.validity.config import Validation
+from shortcut_audit.generators.config import VAE, Validation
 
 
 class Counterfactuals(Validation):

@@ -14,7 +14,7 @@ from shortcut_audit.core.storage import Arrays, PredictionTables
 from shortcut_audit.core.summaries import Row, estimate
 from shortcut_audit.data.config.graph import Intervention
 from shortcut_audit.data.variables import Variable, values_of, variables_of
-from shortcut_audit.generators.graph_config import MeasuredNode
+from shortcut_audit.generators.config import MeasuredNode
 from shortcut_audit.generators.interventions import REAL, real_rows
 
 NO_IMAGE = "no held-out image has a value for this measure"

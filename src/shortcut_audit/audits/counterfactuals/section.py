@@ -17,7 +17,7 @@ from shortcut_audit.data.config.graph import Intervention
 from shortcut_audit.data.config.shifts import Shift, target_of, title_of
 from shortcut_audit.data.samples import examples_of, in_target
 from shortcut_audit.generators.store import COUNTERFACTUAL, Store
-from shortcut_audit.generators.validity.effectiveness import failure_reason_of
+from shortcut_audit.generators.validity import failure_reason_of
 
 METHOD = (
     "A generator makes counterfactuals of held-out images: it changes one attribute, and all that "

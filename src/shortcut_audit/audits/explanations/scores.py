@@ -22,7 +22,7 @@ from shortcut_audit.core.metrics import decisions
 from shortcut_audit.core.predictions import probabilities_in
 from shortcut_audit.core.summaries import Row, estimate
 from shortcut_audit.data.samples import labels_of
-from shortcut_audit.generators.validity.realism import Reference, realism_rows
+from shortcut_audit.generators.realism import Reference, realism_rows
 
 RUN_KEYS = {
     "model": "str",

@@ -11,7 +11,7 @@ from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.metrics import Floats, Integers, Mask
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.discovered import rank_in
-from shortcut_audit.data.folds import fold_of
+from shortcut_audit.data.domains import fold_of
 from shortcut_audit.data.levels import BLANK, OTHERS, levels_of
 from shortcut_audit.data.samples import attribute, class_names, labelled, labels_of
 

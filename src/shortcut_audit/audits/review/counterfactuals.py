@@ -20,16 +20,16 @@ from shortcut_audit.core.text import value_key
 from shortcut_audit.core.wording import where
 from shortcut_audit.data.levels import BLANK, OTHERS, levels_of
 from shortcut_audit.data.samples import attribute
-from shortcut_audit.generators.validity.limits import (
+from shortcut_audit.generators.validity import (
     MAX_LABEL_DRIFT,
     MAX_NULL_EDIT_L1,
     MIN_CLASSIFIER_GAP,
     MIN_CLOSED_SHARE,
     MIN_LABEL_AUC,
     MIN_LABEL_KEPT,
+    artefact_checks,
     check_limit,
 )
-from shortcut_audit.generators.validity.looks import artefact_checks
 
 KEYS = {
     **dict.fromkeys(["attribute", "reference", "level", "class_name"], "str"),

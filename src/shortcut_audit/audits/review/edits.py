@@ -16,7 +16,7 @@ from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.metrics import Floats, Integers, auc
 from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.tasks import Task
-from shortcut_audit.generators.validity.limits import MIN_CLOSED_SHARE
+from shortcut_audit.generators.validity import MIN_CLOSED_SHARE
 
 # An edit may exaggerate an appearance by a quarter, and its artefacts move a few decisions.
 MAX_OVERSHOOT, MIN_EDIT_ERROR = 1.25, 0.02

@@ -24,7 +24,7 @@ from shortcut_audit.data.config.shifts import Shift, target_of
 from shortcut_audit.data.domains import require_every_class, source_rows, target_is_labelled
 from shortcut_audit.data.samples import class_names, labelled
 from shortcut_audit.generators.store import COUNTERFACTUAL, Store
-from shortcut_audit.generators.validity.findings import edit_finding
+from shortcut_audit.generators.validity import edit_finding
 
 RATES = {"tpr_change": "sensitivity", "fpr_change": "false-positive rate"}
 log = logging.getLogger(__name__)

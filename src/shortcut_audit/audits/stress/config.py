@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from shortcut_audit.generators.validity.config import Robustness
+from shortcut_audit.generators.config import Robustness
 
 
 class Stress(Robustness):

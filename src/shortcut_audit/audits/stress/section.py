@@ -14,7 +14,7 @@ from shortcut_audit.core.blocks import Block, Caution, Heading, Section, Table, 
 from shortcut_audit.core.predictions import custom_name
 from shortcut_audit.core.wording import PERCENT, SIGNED, count, estimate, number, one, pooled, where
 from shortcut_audit.data.config.shifts import Shift, source_of, target_of, title_of
-from shortcut_audit.generators.validity.findings import MEASURES
+from shortcut_audit.generators.validity import MEASURES
 from shortcut_audit.models.external.config import AnyModel, ExternalModel
 
 METHOD = (

@@ -12,7 +12,7 @@ from shortcut_audit.core.bootstrap import ClassMeans, Replicates
 from shortcut_audit.core.metrics import auc
 from shortcut_audit.core.summaries import Row, estimate, missing, row_of
 from shortcut_audit.core.wording import where
-from shortcut_audit.generators.validity.limits import (
+from shortcut_audit.generators.validity import (
     MAX_CLASSIFIER_ERROR_SHARE,
     MAX_ERROR_IN_SPREADS,
     MAX_LABEL_DRIFT,

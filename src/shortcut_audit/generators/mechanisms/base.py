@@ -43,25 +43,25 @@ class Noise:
 class Mechanism(nn.Module, ABC):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.shape, self.drawing = shape, InferenceSettings()
+        self.shape, self.inference = shape, InferenceSettings()
 
     @abstractmethod
     def encode(self, images: Tensor, parents: Tensor) -> list[Tensor]:
-        """The latents, without any random draw."""
+        """Returns the latents, without any random draw."""
 
     @abstractmethod
     def decode(
         self, latents: list[Tensor], parents: Tensor, factual: Tensor
     ) -> tuple[Tensor, Tensor | float]:
-        """Each pixel's mean and spread under `parents`, from latents found under `factual`."""
+        """Returns each pixel's mean and spread under `parents`, from the latents of `factual`."""
 
     @abstractmethod
     def loss(self, images: Tensor, parents: Tensor) -> Tensor:
-        """How badly real images are modelled: a positive number."""
+        """Returns a positive number that says how badly real images are modelled."""
 
     def abduct(self, images: Tensor, parents: Tensor) -> Noise:
         latents = self.encode(images, parents)
-        if not self.drawing.temperature:
+        if not self.inference.temperature:
             return Noise(latents, 0, parents)
         mean, spread = self.decode(latents, parents, parents)
         return Noise(latents, (images - mean) / spread, parents)
@@ -69,9 +69,9 @@ class Mechanism(nn.Module, ABC):
     def predict(self, noise: Noise, parents: Tensor) -> Tensor:
         """At temperature 1 the factual parents return the image, however poor the decoder is."""
         mean, spread = self.decode(noise.latents, parents, noise.parents)
-        return (mean + self.drawing.temperature * spread * noise.residual).clamp(0, 1)
+        return (mean + self.inference.temperature * spread * noise.residual).clamp(0, 1)
 
-    def learn(
+    def fit(
         self, batches: Batches, steps: int, rate: float, checkpointer: Checkpointer
     ) -> Iterator[Tensor]:
         """Trains in place, and yields each step's loss."""
@@ -79,4 +79,4 @@ class Mechanism(nn.Module, ABC):
         checkpointer.follow("optimiser", optimiser)
         for _ in checkpointer.steps("training steps", steps):
             optimiser.step(loss := self.loss(*next(batches)))
-            yield loss.detach()
+            yield loss

@@ -17,7 +17,9 @@ from shortcut_audit.generators.mechanisms.layers import Decoder, Encoder
 from shortcut_audit.models.checkpointer import Checkpointer
 from shortcut_audit.models.optimisation import Optimiser
 
+# This share of the steps, at the end, trains the encoder alone.
 ENCODER_SHARE = 0.15
+# With more momentum, adversarial training oscillates (Radford et al., ICLR 2016).
 MOMENTUM = 0.5
 # Without a cycle term, a small BiGAN's encoder and generator drift apart (Li et al., NIPS 2017).
 CYCLE_WEIGHT = 30
@@ -44,23 +46,21 @@ class EncoderGAN(Mechanism):
     def loss(self, images: Tensor, parents: Tensor) -> Tensor:
         return (self._generate(self.encoder(images, parents), parents) - images).abs().mean()
 
-    def learn(
+    def fit(
         self, batches: Batches, steps: int, rate: float, checkpointer: Checkpointer
     ) -> Iterator[Tensor]:
         encoder_steps = round(ENCODER_SHARE * steps)
         yield from self._train_adversarially(batches, steps - encoder_steps, rate, checkpointer)
         self.generator.requires_grad_(False)
-        optimiser = checkpointer.follow(
-            "optimiser", Optimiser(self.encoder, rate, 0, encoder_steps)
-        )
+        optimiser = Optimiser(self.encoder, rate, 0, encoder_steps)
+        checkpointer.follow("optimiser", optimiser)
         for _ in checkpointer.steps("steps of the encoder", encoder_steps):
             images, parents = next(batches)
             latent = torch.randn(len(images), self.latents, device=images.device)
-            cycle = (
-                (self.encoder(self._generate(latent, parents), parents) - latent).square().mean()
-            )
+            encoded = self.encoder(self._generate(latent, parents), parents)
+            cycle = (encoded - latent).square().mean()
             optimiser.step(loss := self.loss(images, parents) + LATENT_WEIGHT * cycle)
-            yield loss.detach()
+            yield loss
         self.generator.requires_grad_(True)
 
     def _generate(self, latent: Tensor, parents: Tensor) -> Tensor:
@@ -72,12 +72,11 @@ class EncoderGAN(Mechanism):
         self, batches: Batches, steps: int, rate: float, checkpointer: Checkpointer
     ) -> Iterator[Tensor]:
         critic = Critic(self.shape, self.latents, self.width).to(next(self.parameters()).device)
-        optimiser, critic_optimiser = (
-            Optimiser(m, rate, 0, steps, MOMENTUM, orthogonal=m is self) for m in (self, critic)
-        )
+        optimiser = Optimiser(self, rate, 0, steps, MOMENTUM, orthogonal=True)
+        critic_optimiser = Optimiser(critic, rate, 0, steps, MOMENTUM)
         checkpointer.follow("critic", critic)
-        checkpointer.follow("own descent", optimiser)
-        checkpointer.follow("critic's descent", critic_optimiser)
+        checkpointer.follow("adversarial optimiser", optimiser)
+        checkpointer.follow("critic's optimiser", critic_optimiser)
         for _ in checkpointer.steps("training steps", steps):
             images, parents = next(batches)
             latent = torch.randn(len(images), self.latents, device=images.device)
@@ -89,13 +88,12 @@ class EncoderGAN(Mechanism):
             )
             sides = images.new_tensor([1, -1]).repeat_interleave(len(images))
             critic.requires_grad_(True)
-            critic_optimiser.step(
-                softplus(-sides * critic(*(part.detach() for part in pairs))).mean()
-            )
+            scores = critic(*(part.detach() for part in pairs))
+            critic_optimiser.step(softplus(-sides * scores).mean())
             critic.requires_grad_(False)
             cycle = (self._generate(encoded, parents) - images).abs().mean()
             optimiser.step(loss := softplus(sides * critic(*pairs)).mean() + CYCLE_WEIGHT * cycle)
-            yield loss.detach()
+            yield loss
 
 
 class Critic(nn.Module):

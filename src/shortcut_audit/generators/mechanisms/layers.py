@@ -13,7 +13,7 @@ SMALLEST_MAP = 6
 
 
 def pyramid(size: int, width: int) -> tuple[list[int], list[int]]:
-    """The side and the channels of each map, from half the image down."""
+    """Returns the side and the channels of each map, from half the image down."""
     sides = [math.ceil(size / 2)]
     while sides[-1] > SMALLEST_MAP:
         sides.append(math.ceil(sides[-1] / 2))
@@ -71,7 +71,7 @@ class Block(nn.Module):
         return maps + self.second(silu(self.modulation(self.norm(self.first(maps)), context)))
 
 
-def perceptron(*widths: int) -> nn.Sequential:
+def mlp(*widths: int) -> nn.Sequential:
     return nn.Sequential(*(m for pair in pairwise(widths) for m in (nn.Linear(*pair), nn.SiLU())))
 
 
@@ -85,10 +85,8 @@ class Encoder(nn.Module):
         for before, after in pairwise([channels, *widths]):
             layers += [nn.Conv2d(before, after, 3, stride=2, padding=1), nn.SiLU()]
         flat = widths[-1] * sides[-1] ** 2
-        self.body = nn.Sequential(*layers, nn.Flatten(), perceptron(flat, hidden))
-        self.head = nn.Sequential(
-            perceptron(hidden + conditions, hidden), nn.Linear(hidden, outputs)
-        )
+        self.body = nn.Sequential(*layers, nn.Flatten(), mlp(flat, hidden))
+        self.head = nn.Sequential(mlp(hidden + conditions, hidden), nn.Linear(hidden, outputs))
 
     def forward(self, images: Tensor, condition: Tensor) -> Tensor:
         return self.head(torch.cat([self.body(centred(images)), condition], dim=1))
@@ -102,10 +100,8 @@ class Decoder(nn.Module):
         sides, widths = (values[::-1] for values in pyramid(size, width))
         hidden, smallest = 16 * width, (widths[0], sides[0], sides[0])
         self.size, self.sides = size, sides[1:]
-        self.context = perceptron(latents + parents, hidden)
-        self.start = nn.Sequential(
-            perceptron(hidden, math.prod(smallest)), nn.Unflatten(1, smallest)
-        )
+        self.context = mlp(latents + parents, hidden)
+        self.start = nn.Sequential(mlp(hidden, math.prod(smallest)), nn.Unflatten(1, smallest))
         self.layers = nn.ModuleList(nn.Conv2d(*pair, 3, padding=1) for pair in pairwise(widths))
         self.modulations = nn.ModuleList(Modulation(hidden, after) for after in widths[1:])
         self.head = nn.Conv2d(width, 4 * outputs, 3, padding=1)

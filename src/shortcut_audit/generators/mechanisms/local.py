@@ -2,11 +2,12 @@
 
     x* = x + f(what lies around the pixel, its place, grain; pa, pa*)
 
-f is a small perceptron, the same for every pixel. It learns to give each place the tone and texture
+f is a small mlp, the same for every pixel. It learns to give each place the tone and texture
 that real images with the new parents have there, by the energy distance (Székely and Rizzo, 2013).
 """
 
 import zlib
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -14,35 +15,43 @@ from torch.nn.functional import silu
 
 from shortcut_audit.generators.config import Local
 from shortcut_audit.generators.mechanisms.base import Mechanism, Shape
-from shortcut_audit.generators.mechanisms.layers import perceptron, zeroed
-from shortcut_audit.generators.mechanisms.surroundings import SCALES, Surroundings
+from shortcut_audit.generators.mechanisms.layers import mlp, zeroed
 
-STEERING_WIDTH, PLACE_CHANNELS, COMPARED_PLACES = 32, 4, 384
+# The context that adjusts the layers' weights has this many numbers.
+STEERING_WIDTH = 32
+# Each pixel's position has a learned embedding with this many channels.
+PLACE_CHANNELS = 4
+# A step compares the images at this many random pixels, whatever their size.
+COMPARED_PLACES = 384
 # Small inputs and factors make their weights learn slowly, and large ones quickly.
-GRAIN_GAINS, PLACE_GAIN, STEERING_GAIN = (0.3, 1, 2), 5, 0.3
+GRAIN_GAINS = (0.3, 1, 2)
+PLACE_GAIN = 5
+STEERING_GAIN = 0.3
 # Without this penalty, each place would learn the chance differences between the domains' patients.
 SMOOTHNESS_WEIGHT = 0.5
 # Without this penalty, a tone that the target lacks may be turned into its opposite.
 INVERSION_WEIGHT = 3
 # Keeps the gradient of a distance finite at zero.
 DISTANCE_EPSILON = 0.01
+# The sigmas of Gaussian blurs, as shares of the image's side.
+SCALES = (0.011, 0.025, 0.06, 0.15)
+# Brings the differences between blurs to about the spread of the pixels.
+BAND_GAIN = 4
 
 
 class LocalEdit(Mechanism):
     def __init__(self, shape: Shape, settings: Local) -> None:
         super().__init__(shape)
         features = shape.channels * (len(SCALES) + 2) + len(GRAIN_GAINS) + PLACE_CHANNELS
-        self.surroundings = Surroundings(shape.size)
-        self.context = perceptron(2 * shape.parents, STEERING_WIDTH)
+        self.scale_space = ScaleSpace(shape.size)
+        self.context = mlp(2 * shape.parents, STEERING_WIDTH)
         self.places = nn.Parameter(torch.zeros(1, PLACE_CHANNELS, shape.size, shape.size))
-        self.first, self.second = (
-            Steered(inputs, settings.width) for inputs in (features, settings.width)
-        )
-        self.head, self.direct = (
-            Steered(inputs, shape.channels) for inputs in (settings.width, features)
-        )
-        for last in (self.head, self.direct):
-            zeroed(last.shared)
+        self.first = HyperLinear(features, settings.width)
+        self.second = HyperLinear(settings.width, settings.width)
+        self.head = HyperLinear(settings.width, shape.channels)
+        self.direct = HyperLinear(features, shape.channels)
+        zeroed(self.head.shared)
+        zeroed(self.direct.shared)
 
     def encode(self, images: Tensor, parents: Tensor) -> list[Tensor]:
         """Returns the image, and grain that its pixels seed, so that the batch does not matter."""
@@ -56,8 +65,8 @@ class LocalEdit(Mechanism):
     ) -> tuple[Tensor, float]:
         images, grain = latents
         maps = [
-            self.surroundings.maps(4 * images - 2),
-            *map(torch.mul, self.surroundings.levels(grain), GRAIN_GAINS),
+            self.scale_space.maps(4 * images - 2),
+            *map(torch.mul, self.scale_space.levels(grain), GRAIN_GAINS),
             PLACE_GAIN * self.places.expand(len(images), -1, -1, -1),
         ]
         features = torch.cat(maps, dim=1).flatten(2)
@@ -69,17 +78,17 @@ class LocalEdit(Mechanism):
         return images + changed * change.view(images.shape) / 4, 1
 
     def loss(self, images: Tensor, parents: Tensor) -> Tensor:
-        """The energy distance at random places, without its term for the real images alone."""
+        """Returns the energy distance at random places, less its term for real images alone."""
         # Each image takes the first differing parents in the batch, so many share one transition.
         others = parents[(parents[:, None] != parents).any(dim=2).byte().argmax(dim=1)]
         edited, _ = self.decode([images, torch.randn_like(images[:, :1])], others, parents)
         edited = edited + (edited.clamp(0, 1) - edited).detach()
         places = torch.randint(self.shape.size**2, [COMPARED_PLACES], device=images.device)
-        generated, real = (self.surroundings.sampled(batch, places) for batch in (edited, images))
+        generated, real = (self.scale_space.sampled(batch, places) for batch in (edited, images))
         generated, real = (points / (real.std(dim=(0, 1)) + 1e-3) for points in (generated, real))
         transitions = torch.cat([parents, others], dim=1)
-        peers = _likeness(transitions, transitions).fill_diagonal_(0)
-        across = _weighted(_distances(generated, real), _likeness(others, parents))
+        peers = _similarity(transitions, transitions).fill_diagonal_(0)
+        across = _weighted(_distances(generated, real), _similarity(others, parents))
         gaps = 2 * across - _weighted(_distances(generated, generated), peers)
         tones = (points[..., : self.shape.channels] for points in (real, generated))
         gaps = gaps + INVERSION_WEIGHT * _weighted(_inversions(*tones), peers)
@@ -89,7 +98,7 @@ class LocalEdit(Mechanism):
         return (weights * gaps).sum() / (weights.sum() + 1e-6) + SMOOTHNESS_WEIGHT * roughness
 
 
-class Steered(nn.Module):
+class HyperLinear(nn.Module):
     """A linear layer for every pixel, whose weights each image's context adjusts."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
@@ -103,20 +112,19 @@ class Steered(nn.Module):
         return torch.baddbmm(weights[..., :1], weights[..., 1:], maps)
 
 
-def _likeness(codes: Tensor, others: Tensor) -> Tensor:
-    """1 for equal parents, about 0 for another category, and between for near numbers."""
+def _similarity(codes: Tensor, others: Tensor) -> Tensor:
+    """Returns 1 for equal parents, about 0 for another category, and between for near numbers."""
     return (-4 * (codes[:, None] - others).square().sum(dim=2)).exp()
 
 
 def _distances(points: Tensor, others: Tensor) -> Tensor:
     norms = points.square().sum(dim=2)[..., None] + others.square().sum(dim=2)[:, None]
-    return (
-        torch.baddbmm(norms, points, others.mT, alpha=-2).clamp(min=0) + DISTANCE_EPSILON
-    ).sqrt()
+    squares = torch.baddbmm(norms, points, others.mT, alpha=-2).clamp(min=0)
+    return (squares + DISTANCE_EPSILON).sqrt()
 
 
 def _inversions(before: Tensor, after: Tensor) -> Tensor:
-    """-(x_i - x_j) (x*_i - x*_j), where the darker of two pixels has become the lighter."""
+    """Returns -(x_i - x_j) (x*_i - x*_j), where the darker of two pixels has become the lighter."""
     products = before @ after.mT
     diagonal = products.diagonal(dim1=1, dim2=2)
     return (products + products.mT - diagonal[:, None] - diagonal[..., None]).relu()
@@ -125,3 +133,42 @@ def _inversions(before: Tensor, after: Tensor) -> Tensor:
 def _weighted(pairs: Tensor, weights: Tensor) -> Tensor:
     """Reduces places x images x images to each image's weighted mean."""
     return (pairs.mean(dim=0) * weights).sum(dim=1) / (weights.sum(dim=1) + 1e-6)
+
+
+class ScaleSpace(nn.Module):
+    """Describes what lies around each pixel, at several scales."""
+
+    blurs: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        gaps = (torch.arange(size) - torch.arange(size)[:, None]) / size
+        blurs = torch.stack([(-((gaps / scale) ** 2) / 2).softmax(dim=1) for scale in SCALES])
+        self.register_buffer("blurs", blurs, persistent=False)
+
+    def blurred(self, images: Tensor, level: int) -> Tensor:
+        return self.blurs[level] @ images @ self.blurs[level].T
+
+    def levels(self, images: Tensor) -> list[Tensor]:
+        return [images, *(self.blurred(images, level) for level in range(len(SCALES)))]
+
+    def maps(self, images: Tensor) -> Tensor:
+        """Stacks the pixels, their detail at each scale, and the local contrast as channels."""
+        levels = self.levels(images)
+        bands = [BAND_GAIN * (finer - coarser) for finer, coarser in pairwise(levels)]
+        contrast = BAND_GAIN * self.blurred((images - levels[-2]).abs(), -2) - 1
+        return torch.cat([images, *bands, contrast], dim=1)
+
+    def sampled(self, images: Tensor, places: Tensor) -> Tensor:
+        """Returns places x images x features: the values, and the detail and slopes by scale."""
+        size, levels = images.shape[-1], [level.flatten(2) for level in self.levels(images)]
+        rows, columns = places // size, places % size
+        values = [level[..., places] for level in levels]
+        features = [values[0], *(finer - coarser for finer, coarser in pairwise(values))]
+        for level, value, scale in zip(levels, values, (0, *SCALES), strict=True):
+            step = max(1, round(2 * scale * size))
+            below = (rows + step).clamp(max=size - 1) * size + columns
+            beside = rows * size + (columns + step).clamp(max=size - 1)
+            features += [level[..., below] - value, level[..., beside] - value]
+        # Counted once, the tone would drown in the many measures of detail.
+        return torch.cat([*features, *values[:1] * 3], dim=1).permute(2, 0, 1).contiguous()

@@ -14,8 +14,8 @@ from shortcut_audit.data.config.graph import COMPOSITION, Intervention
 from shortcut_audit.data.samples import examples_of, in_target
 from shortcut_audit.generators.config import CYCLES
 from shortcut_audit.generators.interventions import REFERENCE_IMAGES, reference_rows
+from shortcut_audit.generators.realism import FEWEST_FOR_REALISM, Reference, realism_rows
 from shortcut_audit.generators.store import COUNTERFACTUAL, Store, cycled, distances_l1
-from shortcut_audit.generators.validity.realism import FEWEST_FOR_REALISM, Reference, realism_rows
 
 KEYS = dict.fromkeys(["shift", "generator", "intervention", "attribute"], "str")
 KEYS |= {"cycles": "Int64", "temperature": "float64"}

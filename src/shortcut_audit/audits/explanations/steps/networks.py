@@ -32,7 +32,7 @@ from shortcut_audit.data.images.array import write_images
 from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.markers import Stamp
 from shortcut_audit.generators.config import Flow
-from shortcut_audit.generators.learned import train_generator
+from shortcut_audit.generators.learned import fit_generator
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.loading import load_classifier
 from shortcut_audit.models.perceptual import embedder, lpips
@@ -67,7 +67,7 @@ def train_diffusion(
     # marker goes with the disease.
     marked = np.random.default_rng(seed).random(len(samples)) < 0.5
     stamp = Stamp(marker, samples, marked) if marker else None
-    trained = train_generator(samples, images, {}, generator, seed, resolve_device(device), stamp)
+    trained = fit_generator(samples, images, {}, generator, seed, resolve_device(device), stamp)
     trained.save(checkpoint)
 
 

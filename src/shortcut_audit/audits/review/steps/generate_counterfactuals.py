@@ -16,13 +16,13 @@ from shortcut_audit.core.predictions import CLEAN, predictions_table, write_pred
 from shortcut_audit.core.settings import Device
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.data.conditions import Condition
-from shortcut_audit.data.folds import fold_view
+from shortcut_audit.data.domains import fold_view
 from shortcut_audit.data.images.array import open_images, write_images
 from shortcut_audit.data.samples import class_names
 from shortcut_audit.edits.stored import StoredCounterfactuals
-from shortcut_audit.generators.artefacts import reference_patches, strangest_places
-from shortcut_audit.generators.balanced import train_balanced_generator
+from shortcut_audit.generators.artefacts import anomaly_scores, reference_patches
 from shortcut_audit.generators.config import Learned
+from shortcut_audit.generators.learned import fit_balanced_generator
 from shortcut_audit.generators.store import distances_l1
 from shortcut_audit.models.attribute_classifiers import train_across
 from shortcut_audit.models.config import ModelConfig
@@ -56,7 +56,7 @@ def main(
     rows = table[table["split"] == "test"]
     listed = rows[["sample_id"]].assign(row=rows.index, level=rows[name], null_edit_l1=np.nan)
     if len(rows) and pairs:
-        trained_generator = train_balanced_generator(
+        trained_generator = fit_balanced_generator(
             table, array, name, generator, seed, torch_device
         )
         looks = []
@@ -141,6 +141,6 @@ def _artefact_scores(
     others = shown.index[(shown[name] != level) & shown.index.isin(stored.rows)].to_numpy()
     reference = reference_patches(images, trained.index[trained[name] == level], seed, device)
     generated = stored.generated[np.searchsorted(stored.rows, others)]
-    edited = strangest_places(images, others, reference, generated)
-    scores = pd.concat([strangest_places(images, real, reference), edited])
+    edited = anomaly_scores(images, others, reference, generated)
+    scores = pd.concat([anomaly_scores(images, real, reference), edited])
     return scores.assign(row=scores.index, level=rows[name], drawn=level)

@@ -26,7 +26,7 @@ from shortcut_audit.data.domains import embedded, stressed_rows
 from shortcut_audit.data.samples import in_target
 from shortcut_audit.edits.config import EditSpec
 from shortcut_audit.edits.perturbations import edits_of
-from shortcut_audit.generators.artefacts import reference_patches, strangest_places
+from shortcut_audit.generators.artefacts import anomaly_scores, reference_patches
 from shortcut_audit.generators.conditions import stored_condition
 from shortcut_audit.generators.store import COUNTERFACTUAL, TESTS, Store
 from shortcut_audit.models.attribute_classifiers import train_label_classifier as train_on_shift
@@ -101,7 +101,7 @@ def find_artefacts(
     reference = reference_patches(images, trained.index.to_numpy(), seed, resolve_device(device))
     tables = []
     for store in stores:
-        places = strangest_places(images, store.rows(), reference, store.images(COUNTERFACTUAL))
+        places = anomaly_scores(images, store.rows(), reference, store.images(COUNTERFACTUAL))
         tables.append(places.assign(generator=store.generator))
-    tables.append(strangest_places(images, embedded(held_out).index.to_numpy(), reference))
+    tables.append(anomaly_scores(images, embedded(held_out).index.to_numpy(), reference))
     return pd.concat(tables).assign(sample_id=samples["sample_id"], shift=shift.key)

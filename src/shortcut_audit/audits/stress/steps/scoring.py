@@ -40,8 +40,7 @@ from shortcut_audit.data.domains import embedded, stressed_rows, target_is_label
 from shortcut_audit.data.samples import class_names
 from shortcut_audit.data.variables import values_of
 from shortcut_audit.generators.store import COUNTERFACTUAL, NULL_EDIT, Store, distances_l1
-from shortcut_audit.generators.validity.effectiveness import effectiveness
-from shortcut_audit.generators.validity.looks import artefact_checks
+from shortcut_audit.generators.validity import artefact_checks, effectiveness
 
 
 class ForecastSettings(Settings):

@@ -1,4 +1,4 @@
-"""How far a set of images is from real ones, in a network's features.
+"""Measures how far a set of images is from real ones, in a network's features.
 
 Intervals resample the evaluated images, and hold the reference fixed.
 """
@@ -42,7 +42,7 @@ def realism_rows(
 def frechet_distance(
     features: Floats, groups: NDArray[np.generic], reference: Reference, seed: int
 ) -> Replicates:
-    """|m - n|^2 + tr(C + D - 2 (C D)^(1/2)), between Gaussians (Heusel et al., NIPS 2017).
+    """Returns |m - n|^2 + tr(C + D - 2 (C D)^(1/2)) of two Gaussians (Heusel et al., NIPS 2017).
 
     The distance grows as the sample shrinks, and a resample holds fewer distinct images. So the
     resamples give only the spread around the value.
@@ -68,7 +68,7 @@ def frechet_distance(
 def kernel_distance(
     features: Floats, groups: NDArray[np.generic], reference: Reference, seed: int
 ) -> Replicates:
-    """The unbiased squared MMD under a cubic kernel (Binkowski et al., ICLR 2018)."""
+    """Returns the unbiased squared MMD under a cubic kernel (Binkowski et al., ICLR 2018)."""
     bootstrap, rows = Bootstrap(groups, seed), np.arange(len(features))
     within = _mean_kernel(features, groups, np.concatenate(list(bootstrap.weights(rows))))
     within_reference = _mean_kernel(

@@ -1,6 +1,6 @@
-"""Fits a mechanism to each node that has parents, and answers counterfactual questions with them.
+"""The structural causal model over the attributes, which answers counterfactual questions.
 
-A root is its own noise, and needs no mechanism.
+Each node with parents has a mechanism. A root is its own noise, and needs none.
 """
 
 from collections.abc import Mapping
@@ -12,18 +12,112 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+from zuko.distributions import DiagNormal
+from zuko.flows import ElementWiseTransform, Flow, UnconditionalDistribution
+from zuko.transforms import MonotonicRQSTransform
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.config.graph import Graph, Intervention, Node, causal_order
 from shortcut_audit.data.variables import Variable, codes_of, values_of, variables_of
-from shortcut_audit.generators.causal.continuous import ConditionalFlow
-from shortcut_audit.generators.causal.discrete import GumbelMax
 from shortcut_audit.generators.interventions import new_values
 from shortcut_audit.models.optimisation import Optimiser
 from shortcut_audit.models.tensors import load_tensors, save_tensors
 
-STEPS, STEPS_PER_CHECK, BATCH_SIZE, RATE, DECAY = 1000, 50, 512, 5e-3, 0.01
+# A node has few parents, so small networks and splines suffice.
+HIDDEN = 32
+KNOTS = 8
+# A value on a bound of its range would have an infinite logit.
+EDGE = 1e-4
+# Each mechanism trains for seconds, and keeps the weights that did best on validation.
+STEPS = 1000
+STEPS_PER_CHECK = 50
+BATCH_SIZE = 512
+RATE = 5e-3
+DECAY = 0.01
+
+
+class GumbelMax(nn.Module):
+    """Models a discrete node as v = argmax(logits(pa) + g), with Gumbel noise g.
+
+    After Oberst and Sontag (ICML 2019), with the exact posterior of Maddison et al. (NIPS 2014).
+    """
+
+    def __init__(self, parents: int, levels: int) -> None:
+        super().__init__()
+        self.logits = nn.Sequential(
+            nn.Linear(parents, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, levels)
+        )
+
+    def loss(self, values: Tensor, parents: Tensor) -> Tensor:
+        return cross_entropy(self.logits(parents), values)
+
+    def abduct(self, values: Tensor, parents: Tensor) -> Tensor:
+        """Samples g given that `values` won: the maximum first, then the others below it."""
+        logits = self.logits(parents)
+        top = _gumbel(logits.logsumexp(dim=1, keepdim=True))
+        below = -torch.logaddexp(-top, -_gumbel(logits))
+        # The margin keeps rounding from reversing a near tie.
+        return below.minimum(top - 1e-9).scatter(1, values[:, None], top) - logits
+
+    def predict(self, noise: Tensor, parents: Tensor) -> Tensor:
+        return (self.logits(parents) + noise).argmax(dim=1)
+
+
+def _gumbel(location: Tensor) -> Tensor:
+    return location - torch.empty_like(location).exponential_().log()
+
+
+class ConditionalFlow(nn.Module):
+    """Models a continuous node as v = f(u; pa), a normalising flow with Gaussian noise u.
+
+    A value is mapped to its noise by a logit if the node has a range, a standard score, an affine
+    map and a monotonic spline (Durkan et al., NeurIPS 2019). The parents set the last two.
+    """
+
+    moments: Tensor
+
+    def __init__(self, parents: int, bounds: tuple[float, float] | None) -> None:
+        super().__init__()
+        spline = {"univariate": MonotonicRQSTransform, "shapes": [[KNOTS], [KNOTS], [KNOTS - 1]]}
+        stages = [
+            ElementWiseTransform(1, parents, hidden_features=[HIDDEN], **options)
+            for options in ({}, spline)
+        ]
+        for stage in stages:  # Both start as the identity.
+            for parameter in stage.hyper[-1].parameters():
+                nn.init.zeros_(parameter)
+        base = UnconditionalDistribution(DiagNormal, torch.zeros(1), torch.ones(1), buffer=True)
+        self.flow, self.bounds = Flow(stages, base), bounds
+        self.register_buffer("moments", torch.tensor([0.0, 1.0]))
+
+    def standardise_on(self, values: Tensor) -> None:
+        free = self._unbounded(values)
+        self.moments = torch.stack([free.mean(), free.std().nan_to_num().clamp(min=1e-9)])
+
+    def loss(self, values: Tensor, parents: Tensor) -> Tensor:
+        """Returns the negative log-likelihood, up to a term that no parameter moves."""
+        return -self.flow(parents).log_prob(self._scores(values)).mean()
+
+    def abduct(self, values: Tensor, parents: Tensor) -> Tensor:
+        return self.flow(parents).transform(self._scores(values))
+
+    def predict(self, noise: Tensor, parents: Tensor) -> Tensor:
+        free = self.flow(parents).transform.inv(noise)[:, 0] * self.moments[1] + self.moments[0]
+        if not self.bounds:
+            return free
+        low, high = self.bounds
+        return (low + (high - low) * (free.sigmoid() - EDGE) / (1 - 2 * EDGE)).clamp(low, high)
+
+    def _scores(self, values: Tensor) -> Tensor:
+        return ((self._unbounded(values) - self.moments[0]) / self.moments[1])[:, None]
+
+    def _unbounded(self, values: Tensor) -> Tensor:
+        if not self.bounds:
+            return values
+        low, high = self.bounds
+        return (EDGE + (1 - 2 * EDGE) * (values - low) / (high - low)).logit()
 
 
 class CausalModel:
@@ -52,19 +146,18 @@ class CausalModel:
         save_tensors(nn.ModuleList(self.mechanisms.values()).state_dict(), description, path)
 
     @classmethod
-    def load(cls, path: Path) -> "CausalModel":
+    def from_path(cls, path: Path) -> "CausalModel":
         tensors, description = load_tensors(path)
         graph = {name: Node(**node) for name, node in description["graph"].items()}
-        model = cls(
-            graph, {fields["name"]: Variable(**fields) for fields in description["variables"]}
-        )
+        variables = {fields["name"]: Variable(**fields) for fields in description["variables"]}
+        model = cls(graph, variables)
         nn.ModuleList(model.mechanisms.values()).load_state_dict(tensors)
         return model
 
     def intervene(
         self, samples: pd.DataFrame, intervention: Intervention, split: str, seed: int
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The attributes of the rows that the intervention changes, before and after."""
+        """Returns the attributes of the rows that the intervention changes, before and after."""
         values = new_values(samples, self.graph, intervention, split, seed)
         factual = values_of(samples, self.graph).loc[values.index]
         noise = seed_for(seed, "noise", intervention.key)
@@ -74,7 +167,7 @@ class CausalModel:
     def counterfactual(
         self, factual: pd.DataFrame, node: str, values: pd.Series, seed: int
     ) -> pd.DataFrame:
-        """All attributes, had `node` been `values`. An unknown value stays unknown."""
+        """Returns all attributes, had `node` been `values`. An unknown value stays unknown."""
         torch.manual_seed(seed)
         result = factual.assign(**{node: values})
         for name, mechanism in self.mechanisms.items():

@@ -1,1 +1,0 @@
-"""The structural causal model over the attributes."""

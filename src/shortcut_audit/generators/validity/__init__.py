@@ -1,1 +1,0 @@
-"""The checks that generated images must pass before any audit believes them."""

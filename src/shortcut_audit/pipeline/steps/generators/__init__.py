@@ -1,1 +1,0 @@
-"""Steps that train generators and generate counterfactuals."""
