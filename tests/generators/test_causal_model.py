@@ -76,9 +76,9 @@ def test_abducted_noise_gives_a_rare_class_back_every_time(rare):
 def test_discrete_counterfactuals_have_their_closed_form():
     torch.manual_seed(0)
     mechanism, (before, after) = fixed_gumbel([0.9, 0.1], [0.5, 0.5]), torch.eye(2).double()
-    values = torch.arange(40_000) % 2
-    noise = mechanism.abduct(values, before.expand(40_000, 2))
-    result = mechanism.predict(noise, after.expand(40_000, 2)).double()
+    values = torch.arange(200_000) % 2
+    noise = mechanism.abduct(values, before.expand(200_000, 2))
+    result = mechanism.predict(noise, after.expand(200_000, 2)).double()
     assert result[values == 1].mean() == 1
     assert result[values == 0].mean() == pytest.approx((0.5 - 0.1) / 0.9, abs=0.01)
 
@@ -119,11 +119,12 @@ def check_intensity_equation(samples, graph):
 @pytest.mark.parametrize("bounds", [(64, 255), None])
 def test_the_flows_recover_the_intensity_equation(bounds):
     random = np.random.default_rng(0)
-    thickness = 0.5 + random.gamma(10, 1 / 5, 10_000)
-    intensity = 64 + 191 * expit(2 * thickness - 5 + 0.5 * random.normal(size=10_000))
-    splits = ["train"] * 8000 + ["val"] * 500 + ["test"] * 1500
+    thickness = 0.5 + random.gamma(10, 1 / 5, 20_000)
+    intensity = 64 + 191 * expit(2 * thickness - 5 + 0.5 * random.normal(size=20_000))
+    # With few validation rows, chance would choose among the early, rough fits.
+    splits = ["train"] * 15_000 + ["val"] * 4000 + ["test"] * 1000
     samples = samples_table(
-        [0] * 10_000, splits, thickness=thickness.astype(str), intensity=intensity.astype(str)
+        [0] * 20_000, splits, thickness=thickness.astype(str), intensity=intensity.astype(str)
     )
     graph = {
         "thickness": Node(kind="continuous"),
@@ -135,7 +136,8 @@ def test_the_flows_recover_the_intensity_equation(bounds):
 def test_the_flows_recover_it_from_morphomnist_too(real_data):
     path = HOME / "config/studies/morphomnist.yaml"
     study = load_study(path, data_root=real_data / "morphomnist")
-    samples = with_splits(harmonise(study.dataset.source)[0], study.dataset.split, 0)
+    split = study.dataset.split.model_copy(update={"train": 0.6, "val": 0.3, "test": 0.1})
+    samples = with_splits(harmonise(study.dataset.source)[0], split, 0)
     check_intensity_equation(samples, study.nodes)
 
 

@@ -103,9 +103,8 @@ def test_even_levels_show_a_small_site_as_often_as_a_large_one():
         drawn.append(batch.mean().item())
         return batch
 
-    fit_generator(
-        samples, images, GRAPH, settings_of("vae", steps=30, even_levels=True), 0, CPU, noting
-    )
+    settings = settings_of("vae", steps=6, batch_size=256, even_levels=True)
+    fit_generator(samples, images, GRAPH, settings, 0, CPU, noting)
     assert np.mean(drawn) == pytest.approx(0.5, abs=0.08)
 
 

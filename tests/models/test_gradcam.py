@@ -14,12 +14,12 @@ from shortcut_audit.models.config import Network, Training
 from shortcut_audit.models.gradcam import grad_cam, target_layer
 from shortcut_audit.models.training import Examples, train
 
-LABELS = np.arange(360) % 2
-SAMPLES = samples_table(LABELS, split=np.repeat(["train", "val", "test"], [300, 30, 30]))
-IMAGES = np.random.default_rng(0).integers(80, 120, size=(360, 1, 64, 64), dtype=np.uint8)
+LABELS = np.arange(480) % 2
+SAMPLES = samples_table(LABELS, split=np.repeat(["train", "val", "test"], [300, 30, 150]))
+IMAGES = np.random.default_rng(0).integers(80, 120, size=(480, 1, 64, 64), dtype=np.uint8)
 # The patch lands anywhere, so that a map must find it, and cannot have learned its place.
 PATCH = Marker(size=0.2, position="centre", jitter=0.35)
-TESTED = Condition(IMAGES, np.arange(330, 360), Stamp(PATCH, SAMPLES))
+TESTED = Condition(IMAGES, np.arange(330, 480), Stamp(PATCH, SAMPLES))
 
 
 def small_vit():
@@ -34,23 +34,25 @@ def detector(request):
     """A trained patch detector, and how the library should look at it."""
     if request.param == "cnn":
         classifier = new_classifier(Network(width=8), "ab", IMAGES.shape, 0)
-        layer, reshape = classifier.network[11], None
+        layer, reshape, rate = classifier.network[11], None, 2e-3
     else:
         classifier = small_vit()
-        layer = classifier.network.blocks[-1].norm1
+        # At a higher rate, the quality of its maps swings with the course of the training.
+        layer, rate = classifier.network.blocks[-1].norm1, 3e-4
 
         def reshape(tokens):
             return tokens[:, 3:].reshape(-1, 8, 8, 32).permute(0, 3, 1, 2)
 
     planted = Stamp(PATCH, SAMPLES, LABELS == 1)
     examples = (Examples.of(SAMPLES, split, IMAGES, planted) for split in ("train", "val"))
-    assert train(classifier, *examples, Training(epochs=8), 0)["val_auc"].max() == 1
+    training = Training(epochs=8, learning_rate=rate)
+    assert train(classifier, *examples, training, 0)["val_auc"].max() == 1
     return classifier, layer, reshape
 
 
 def test_the_planted_patch_is_found(detector):
     maps, masks = grad_cam(detector[0], TESTED, 1), TESTED.edit.masks(TESTED.rows, 64)
-    # A transformer's map misses about one patch in ten, whatever the seed.
+    # A transformer's map misses about one patch in twenty.
     assert (energy(maps, masks) > 2).mean() > 0.8
     assert np.nanmedian(energy(maps, np.roll(masks, 32, axis=(1, 2)))) < 1
 

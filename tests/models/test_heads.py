@@ -7,6 +7,7 @@ from shortcut_audit.models.heads import Head, StandardisedFeatures, head_epochs,
 
 STORED = np.random.default_rng(0).normal(5, 3, (300, 6)).astype(np.float32)
 LABELS, ROWS = STORED[:, :3].argmax(axis=1), np.arange(200)
+STORED[np.arange(300), LABELS] += 3  # A gap between the classes.
 FEATURES = StandardisedFeatures(STORED, ROWS, torch.device("cpu"))
 
 

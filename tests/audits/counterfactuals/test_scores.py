@@ -1,5 +1,6 @@
 """Generators with known faults go through the real judges and scores."""
 
+import numpy as np
 import pytest
 import torch
 from helpers import BAND, banded_images
@@ -28,7 +29,7 @@ STUDY = Study(
     graph={"site": "binary", "level": "continuous"},
     generators=[{"name": name, "temperature": 0} for name in ("idle", "exact", "fading")],
     counterfactuals={"interventions": ["site"]},
-    judge={"width": 8, "training": {"epochs": 30, "augment": {"shift": 0}}},
+    judge={"width": 8, "training": {"epochs": 20, "augment": {"shift": 0}}},
 )
 
 
@@ -54,6 +55,9 @@ class Known(Mechanism):
 @pytest.fixture(scope="module")
 def scored(tmp_path_factory):
     home, (samples, plain, images) = tmp_path_factory.mktemp("known"), banded_images()
+    # The level must vary by more than the pictures' own shapes do, or no judge could read it.
+    fainter = plain // 2 + np.uint8(np.arange(400) * 37 % 81).reshape(-1, 1, 1, 1)
+    images, plain = images - plain + fainter, fainter
     samples = samples.assign(level=plain.mean(axis=(1, 2, 3)).astype(str))
     data = {"samples": samples, "images": images}
     folders = write_stores(home, samples, images)

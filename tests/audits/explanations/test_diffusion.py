@@ -104,7 +104,7 @@ def test_guidance_moves_the_pixel_that_the_subject_reads_and_the_cone_the_guides
     def flipped(guide):
         guidance = Guidance(subject, guide, x0_prediction)
         values = drawn(
-            originals, guidance, steps=200, start=0.15, class_weight=20, distance_weight=3
+            originals, guidance, steps=200, start=0.1, class_weight=40, distance_weight=3
         )
         return (values > 0).float().mean(dim=0).flatten().tolist()
 

@@ -73,7 +73,7 @@ def test_held_out_models_do_not_steer_the_selection():
 
 
 def test_r2_finds_a_subset_without_correlation():
-    selection = selected(planted_zoo(), sizes=[80], loss="r2", trials=10)
+    selection = selected(planted_zoo(runs=1200), sizes=[80], loss="r2", trials=10)
     assert abs(held_out(selection)["oodselect"]) < 0.3
     assert selection.trials["trial"].tolist() == list(range(10))
     assert selection.trials["pearson_tune"].abs().idxmin() == selection.trials["chosen"].idxmax()
