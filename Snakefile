@@ -12,11 +12,12 @@ include: "workflow/rules/models.smk"
 include: "workflow/rules/generators.smk"
 
 
-for audit_name in AUDITS:
+for audit_name in filter(has_rule_file, AUDITS):
 
     include: f"workflow/rules/{audit_name}.smk"
 
 
+include: "workflow/rules/model_audits.smk"
 include: "workflow/rules/cases.smk"
 include: "workflow/rules/report.smk"
 

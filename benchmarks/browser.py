@@ -13,11 +13,11 @@ from playwright.sync_api import expect
 from scipy.special import expit
 
 from shortcut_audit.api import audit_predictions
-from shortcut_audit.core.files import write_text
-from shortcut_audit.core.predictions import predictions_table
+from shortcut_audit.audits.review.cases import cases_table
 from shortcut_audit.core.tasks import with_complement
-from shortcut_audit.report.cases.browser import Browser
-from shortcut_audit.report.cases.table import Scored, cases_table
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.report.browser import Browser
 
 CASES, SIDE = 100_000, 64
 # It returns the seconds until the frame after the change has been drawn.
@@ -52,13 +52,12 @@ def write(folder):
     for name, values in attributes.items():
         samples[name] = random.choice(values, CASES).astype(str)
     scores = expit(2 * labels.to_numpy(float) - 1 + random.normal(size=CASES))
-    scored = Scored(predictions_table(samples, with_complement(scores)), {}, {None: 0.5}, None)
-    cases = cases_table(samples, "model", scored)
+    summary = pd.DataFrame({"task": [None], "threshold": 0.5})
+    cases = cases_table(Cohort(samples), Classifier("model", with_complement(scores)), summary)
     images = np.tile(
         random.integers(256, size=(1000, 1, SIDE, SIDE), dtype=np.uint8), (CASES // 1000, 1, 1, 1)
     )
-    for name, text in Browser("large", samples, cases, images).files():
-        write_text(text, folder / name)
+    Browser("large", Cohort(samples, images), cases).save(folder / "cases.html")
     audit_predictions(cases, "label", "score", list(attributes)).save(folder / "report.html")
 
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 from shortcut_audit.data.config.dataset import Dataset, Pixels, Source
 from shortcut_audit.data.images.files import build_array
-from shortcut_audit.pipeline.steps.data import decode, find_duplicates, harmonise, split
+from shortcut_audit.pipeline.steps.data import decode, harmonise, list_duplicates, split
 
 RANDOM = np.random.default_rng(0)
 
@@ -72,11 +72,9 @@ def dataset_of(root, count):
 
 
 def table_to_samples(dataset, out):
-    rows, files, images, pairs = (out / name for name in ("r", "f", "images.npy", "d"))
-    harmonise.main(dataset.source, True, rows, out / "t")
-    decode.main(dataset.source, dataset.pixels, True, rows, files, out / "e", images, threads=2)
-    find_duplicates.main(rows=rows, files=files, images=images, duplicates=pairs)
-    split.main(dataset.split, 0, rows, files, pairs, out / "s", out / "l")
+    rows, images = harmonise(dataset.source)["rows"], out / "images.npy"
+    files = decode(dataset.source, dataset.pixels, True, rows, images, threads=2)["files"]
+    split(dataset.split, 0, rows, files, list_duplicates(rows, files, np.load(images, "r")))
 
 
 def many_images(root):

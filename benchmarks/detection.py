@@ -27,9 +27,9 @@ from shortcut_audit.api import read_table
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.conditions import Condition, to_uint8
 from shortcut_audit.data.images.array import open_images
-from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.config import Network, Training
 from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.torch_classifier import new_classifier
 from shortcut_audit.models.training import Examples, train
 
 HOME = Path(__file__).resolve().parents[1]

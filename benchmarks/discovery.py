@@ -21,17 +21,16 @@ from planted import TIED, UNTIED, Trial, real_images
 from slices import BASELINES
 
 from shortcut_audit.audits.discovery.checks import judged
-from shortcut_audit.audits.discovery.config import Discovery
-from shortcut_audit.audits.discovery.discovery import Discoverer
+from shortcut_audit.audits.discovery.config import CandidateSearch
 from shortcut_audit.audits.discovery.meter import Meter
-from shortcut_audit.core.limits import Limits, Requirements
+from shortcut_audit.audits.discovery.run import Discoverer
+from shortcut_audit.core.limits import Limits
+from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.conditions import Condition
-from shortcut_audit.data.levels import levels_of
-from shortcut_audit.data.samples import labels_of, tasks_of
-from shortcut_audit.data.splits import attribute_names
-from shortcut_audit.models.classifier import TorchClassifier, new_classifier
+from shortcut_audit.data.samples import labels_of
 from shortcut_audit.models.config import Network
 from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.torch_classifier import TorchClassifier, new_classifier
 
 FOLDER = Path("results/discovery-benchmark")
 DATASETS, CASES = ("nih", "ham10000"), {"untied": UNTIED, "tied": TIED}
@@ -50,11 +49,11 @@ class BlackBox(TorchClassifier):
 
 def discover(classifier, samples, images):
     """The candidates with their verdicts, their scores and members, and the model's verdict."""
-    levels = {n: levels_of(samples[n], samples["group_id"]) for n in attribute_names(samples)}
-    given = samples, images, tasks_of(samples, None), levels, Requirements(), Limits()
-    found, members = Discoverer(
-        "m", Meter(classifier), *given, Discovery().candidates, 0
+    cohort = Cohort(samples)
+    found = Discoverer(
+        "m", Meter(classifier), cohort, images, cohort.tasks, CandidateSearch()
     ).discover()
+    members = found.members
     result = judged({"m": found}, Limits().reliance, [])
     verdicts = result.findings.dropna(subset="subject").set_index("subject")["verdict"]
     candidates = found.candidates.assign(verdict=found.candidates["candidate"].map(verdicts))

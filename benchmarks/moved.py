@@ -12,9 +12,9 @@ from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.tables import write_table
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.samples import class_names
-from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.config import Network, Training
 from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.torch_classifier import new_classifier
 from shortcut_audit.models.training import Examples, train
 
 FOLDER = Path("results/new-site-benchmark")

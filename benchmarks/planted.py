@@ -15,9 +15,9 @@ from shortcut_audit.api import SNAKEFILE, load_classifier, read_table
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.samples import class_names, labels_of
-from shortcut_audit.models.classifier import new_classifier, save_classifier
 from shortcut_audit.models.config import Network, Training
 from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.torch_classifier import new_classifier, save_classifier
 from shortcut_audit.models.training import Examples, train
 
 SKIN = {"format": "ham10000", "root": "ham10000", "classes": {"nevus": "nv", "melanoma": "mel"}}

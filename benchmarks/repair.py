@@ -18,20 +18,23 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
-from shortcut_audit.audits.discovery.discovery import Discoverer
+from shortcut_audit.audits.discovery.config import CandidateSearch
 from shortcut_audit.audits.discovery.meter import Meter
+from shortcut_audit.audits.discovery.run import Discoverer
 from shortcut_audit.audits.repair.checks import repair_finding
 from shortcut_audit.audits.repair.config import Repair
 from shortcut_audit.audits.repair.repair import Repairer, Shortcuts
 from shortcut_audit.audits.repair.splits import Splits
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.limits import Limits, Requirements
+from shortcut_audit.core.limits import Limits
+from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.discovered import as_attributes
-from shortcut_audit.data.samples import labels_of, tasks_of
-from shortcut_audit.models.classifier import new_classifier
+from shortcut_audit.data.samples import labels_of
+from shortcut_audit.data.splits import attribute_names
 from shortcut_audit.models.config import Network
 from shortcut_audit.models.prediction import features_of, predict
+from shortcut_audit.models.torch_classifier import new_classifier
 
 WATCHED = ["site", "view", "sex", "age"]
 
@@ -87,9 +90,10 @@ def repaired(trial, cue, case, way):
     samples, classifier = trial.samples.assign(cue=carries.astype(str)), trial.classifier()
     searched, names = None, ["cue"]
     if way not in ("column", "fine_tune"):
-        test = samples.query("split == 'test'")
-        given = test, images, tasks_of(test, None), {}, Requirements(), Limits(), 6, 0
-        found, members = Discoverer("m", Meter(classifier), *given).discover()
+        cohort = Cohort(samples.drop(columns=attribute_names(samples)))
+        given = cohort, images, cohort.tasks, CandidateSearch()
+        found = Discoverer("m", Meter(classifier), *given).discover()
+        members = found.members
         samples = samples.join(as_attributes(members, samples))
         searched, names = members["sample_id"][~members["held_out"]], [way]
     splits = Splits.of(samples, True, False, searched)

@@ -17,8 +17,8 @@ from PIL import Image
 from simulated import SCANNERS
 
 from shortcut_audit.data.config.dataset import Dataset
-from shortcut_audit.data.metadata.harmonise import harmonise
 from shortcut_audit.data.splits import with_splits
+from shortcut_audit.pipeline.steps.data import harmonise
 
 CLASSES = {"no_finding": ["No Finding"], "effusion": ["Effusion"]}
 
@@ -26,7 +26,7 @@ CLASSES = {"no_finding": ["No Finding"], "effusion": ["Effusion"]}
 def cases(root, tested):
     """A row for each image and site. Other findings have no label, and serve the generator."""
     dataset = Dataset(format="nih", root=root, classes=CLASSES | {"other": ["*"]})
-    rows = harmonise(dataset.source)[0]
+    rows = harmonise(dataset.source)["rows"]
     rows = with_splits(rows[rows["reason"].isna()], dataset.split, seed=0)
     rows["class_name"] = rows["class_name"].replace("other", "")
     patients = np.random.default_rng(0).permutation(sorted(set(rows["group_id"])))

@@ -18,8 +18,8 @@ from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.images.files import build_array
 from shortcut_audit.models.architectures import build_network
-from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.config import Network, Training
+from shortcut_audit.models.torch_classifier import new_classifier
 from shortcut_audit.models.training import Examples, epochs
 
 RANDOM = np.random.default_rng(0)

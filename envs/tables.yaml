@@ -7,6 +7,7 @@ dependencies:
   - imagecodecs >=2024.9
   - jinja2 >=3.1
   - matplotlib-base >=3.9
+  - narwhals >=2.0
   - numpy >=2.0
   - openpyxl >=3.1
   - optuna >=4.0

@@ -6,6 +6,7 @@ dependencies:
   - charset-normalizer >=3.4
   - diffusers >=0.32
   - imagecodecs >=2024.9
+  - narwhals >=2.0
   - numpy >=2.0
   - onnx >=1.17
   - onnxruntime >=1.22

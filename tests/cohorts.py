@@ -5,10 +5,13 @@ import pandas as pd
 from helpers import binary, samples_table
 
 from shortcut_audit.api import audit_predictions
+from shortcut_audit.audits.review.config import Scoring
 from shortcut_audit.audits.review.evaluation import EvaluationSet
-from shortcut_audit.audits.review.review import Predictions, review_model
-from shortcut_audit.core.limits import Limits, Requirements
+from shortcut_audit.audits.review.review import ScoredTask
+from shortcut_audit.audits.review.scoring import review_tasks
+from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.tasks import Task
+from shortcut_audit.data.cohort import Cohort
 
 
 def cohort(count, prevalence=0.5, sites="AB", seed=0):
@@ -41,6 +44,8 @@ def finding(result, check, subject=None):
 def reviewed(table, **known):
     """`known` has what only a model that can be run gives: `features` and `interventions`."""
     samples = samples_table(table["y"].tolist(), site=table["site"])
-    cases = EvaluationSet.of(samples, 0)
-    predictions = Predictions(Task(tuple(cases.classes), 0.5), cases, binary(table["p"]), **known)
-    return review_model("m", [predictions], Limits(), Requirements())
+    task = Task(("class0", "class1"), 0.5)
+    cases = EvaluationSet.of(Cohort(samples), task, 0)
+    predictions = ScoredTask(task, cases, binary(table["p"]), **known)
+    review = review_tasks("m", [predictions], Scoring(), samples["sample_id"])
+    return AuditResult(review.findings, review.unexamined, review.summary)

@@ -7,14 +7,17 @@ from scipy.special import expit
 
 from shortcut_audit.audits.review.edits import EditReview, Paired
 from shortcut_audit.audits.review.evaluation import EvaluationSet
-from shortcut_audit.audits.review.stopping import Looks, Stopping
-from shortcut_audit.core.limits import Limits, Requirements
-from shortcut_audit.core.predictions import predictions_table, probabilities_in
+from shortcut_audit.audits.review.stopping import EditedSample, score_until_settled
+from shortcut_audit.core.limits import Criteria, Limits
+from shortcut_audit.core.predictions import probabilities_in
 from shortcut_audit.core.tasks import Task
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.models.classifier import Classifier
 
 COUNT, TASK = 400, Task(("class0", "class1"), 0.5)
 SAMPLES = samples_table([0, 1] * (COUNT // 2))
-CASES = EvaluationSet.of(SAMPLES, 0)
+COHORT = Cohort(SAMPLES)
+CASES = EvaluationSet.of(COHORT, TASK, 0)
 
 
 def raised(logits, rise, random):
@@ -36,10 +39,9 @@ def outcome(edits, seed, stops=True):
     after = {
         test: binary(expit(edit(logits, size, random))) for test, (edit, size) in edits.items()
     }
-    looks = Looks(SAMPLES, lambda test, positions: after[test][positions])
+    looks = EditedSample(SAMPLES, lambda test, positions: after[test][positions])
     if stops:
-        clean = predictions_table(SAMPLES, before)
-        Stopping(SAMPLES, [(TASK, CASES)], clean, Limits(), Requirements()).run(looks, [*edits])
+        score_until_settled(looks, [*edits], COHORT, Classifier("m", before, 0.5), Criteria())
     pairs = {}
     for test in edits:
         looks.extend(test, 0 if stops else COUNT)

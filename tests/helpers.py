@@ -17,7 +17,7 @@ from shortcut_audit.core.workspace import Workspace
 from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.images.files import decode_file, state_of
 from shortcut_audit.data.images.picture import UnreadableError
-from shortcut_audit.data.metadata.harmonise import harmonise
+from shortcut_audit.pipeline.steps.data import harmonise
 
 HOME = Path(__file__).parents[1]
 ENCODER, PROPOSER = "sentence-transformers/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -87,7 +87,7 @@ def write_dataset(root, count=60, labels=("normal", "effusion")):
 
 
 def rows_of(**source):
-    return harmonise(Source(**source))[0]
+    return harmonise(Source(**source))["rows"]
 
 
 def values(cells):

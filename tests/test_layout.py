@@ -10,7 +10,7 @@ from shortcut_audit.pipeline.planning.fingerprints import PACKAGE
 MODULES = sorted(PACKAGE.rglob("*.py"))
 # These name files or open them. All else in an audit's folder is a computation.
 MAY_TAKE_PATHS = re.compile(
-    r"(steps|files)(/.*|.py)|results.py|audit.py|.*config.py|diffusion/denoisers.py"
+    r"steps/.*|(steps|audit|config|results|inputs|sampler|zoo|selection_files|standalone)\.py"
 )
 
 

@@ -153,6 +153,7 @@ def test_a_model_in_training_mode_is_judged_in_evaluation_mode_and_left_as_it_wa
     layers = nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.Dropout(), nn.Flatten(), nn.Linear(1296, 2)
     model = nn.Sequential(*layers)
     model[0].eval()
+    model[-1].weight.data *= 50
     before, random = copy.deepcopy(model), torch.get_rng_state()
     result = audited((lambda batch: model(batch)) if wrapped else model, output="logits")
 
@@ -192,7 +193,7 @@ def test_training_patients_are_held_against_the_groups():
 
 
 def test_progress_counts_every_image_that_is_scored(capsys):
-    audited(progress=True, edited_images=20)
+    audited(progress=True, edited_images=20, heat_maps=0)
     # One pass, a marker and a perturbation, and six images that show which layers can be read.
     assert f"{COUNT + 40 + 6}/{COUNT + 40 + 6}" in capsys.readouterr().err
 
@@ -206,7 +207,7 @@ def test_progress_counts_every_image_that_is_scored(capsys):
             {"labels": np.eye(2)[LABELS], "model": lambda b: centre(b)[:, None].repeat(1, 2)},
             "one-hot",
         ),
-        ({"labels": np.arange(COUNT) % 3}, "the scores are for 2 classes"),
+        ({"labels": np.arange(COUNT) % 3}, "1 output, and `classes` has 3"),
         ({"attributes": ["site"]}, "Give the values themselves"),
         ({"images": IMAGES / 40 - 1.5}, "before they are normalised"),
         ({"images": pd.Series(list(IMAGES))[::-1]}, "one index in different orders"),
@@ -218,7 +219,7 @@ def test_progress_counts_every_image_that_is_scored(capsys):
         ({"model": lambda batch: centre(batch) / 0 * 0}, "not numbers"),
         ({"model": lambda batch: (centre(batch), batch)}, "returns 2 things"),
         ({"model": lambda batch: 100 * centre(batch).sigmoid()}, "percentages"),
-        ({"model": lambda b: centre(b).sigmoid()[:, None].repeat(1, 2)}, "do not add up to 1"),
+        ({"model": lambda b: torch.stack([centre(b), b[:, 0, 0, 0]], 1).sigmoid()}, "and not to 1"),
         ({"output": "probabilities"}, "not probabilities"),
         (
             {"transform": transforms.Compose([transforms.RandomCrop(12), transforms.ToTensor()])},

@@ -14,8 +14,8 @@ from shortcut_audit.cli.drafting.datasets import completed, find_dataset
 from shortcut_audit.cli.drafting.inputs import Inputs
 from shortcut_audit.data.config.dataset import Pixels
 from shortcut_audit.data.images.files import decoded
-from shortcut_audit.data.metadata.harmonise import harmonise
 from shortcut_audit.data.splits import with_splits
+from shortcut_audit.pipeline.steps.data import harmonise
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def table(tmp_path):
 
 
 def samples_of(study):
-    rows = harmonise(study.dataset.source)[0]
+    rows = harmonise(study.dataset.source)["rows"]
     return with_splits(rows[rows["reason"].isna()], study.dataset.split, 0)
 
 

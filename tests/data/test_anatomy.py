@@ -3,8 +3,7 @@ import pytest
 from helpers import COLUMNS, dicom, rows_of
 from PIL import Image
 
-from shortcut_audit.api import AuditError, read_table
-from shortcut_audit.core.tables import write_table
+from shortcut_audit.api import AuditError
 from shortcut_audit.data.config.dataset import Dataset
 from shortcut_audit.data.images.files import build_array
 from shortcut_audit.pipeline.steps.data import draw_anatomy
@@ -14,10 +13,9 @@ BOXES = {"table": "boxes.csv", "image": "Image", "label": "Finding", "xywh": lis
 
 def masks_of(folder, dataset):
     rows = rows_of(**dataset.source.model_dump()).query("reason.isna()")
-    samples, masks = folder / "samples.parquet", folder / "masks.npy"
-    write_table(rows, samples)
-    draw_anatomy.main(dataset.source, dataset.pixels, dataset.anatomy, samples, masks, folder / "f")
-    return read_table(samples), np.load(masks)
+    samples, masks = rows.reset_index(drop=True), folder / "masks.npy"
+    draw_anatomy(dataset.source, dataset.pixels, dataset.anatomy, samples, masks)
+    return samples, np.load(masks)
 
 
 @pytest.fixture

@@ -4,13 +4,14 @@ import pytest
 from helpers import samples_table
 from scipy.stats.contingency import association
 
-from shortcut_audit.data.association import association_scores
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.description import associations
 from shortcut_audit.data.levels import levels_of
 
 
 def scores(labels, groups=None, **attributes):
     table = samples_table(labels, groups=groups, **attributes)
-    return pd.DataFrame(association_scores(table, seed=0))
+    return associations(Cohort(table), seed=0)
 
 
 def test_cramers_v_and_shares_agree_with_the_counts():

@@ -8,11 +8,11 @@ from scipy.special import expit, logit
 from shortcut_audit.api import load_study
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.config.graph import Intervention, Node
-from shortcut_audit.data.metadata.harmonise import harmonise
 from shortcut_audit.data.splits import with_splits
 from shortcut_audit.data.variables import values_of, variables_of
 from shortcut_audit.generators.causal import CausalModel, GumbelMax
 from shortcut_audit.generators.interventions import new_values
+from shortcut_audit.pipeline.steps.data import harmonise
 
 SIZE = 4000
 GRAPH = {
@@ -137,7 +137,7 @@ def test_the_flows_recover_it_from_morphomnist_too(real_data):
     path = HOME / "config/studies/morphomnist.yaml"
     study = load_study(path, data_root=real_data / "morphomnist")
     split = study.dataset.split.model_copy(update={"train": 0.6, "val": 0.3, "test": 0.1})
-    samples = with_splits(harmonise(study.dataset.source)[0], split, 0)
+    samples = with_splits(harmonise(study.dataset.source)["rows"], split, 0)
     check_intensity_equation(samples, study.nodes)
 
 

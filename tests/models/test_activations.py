@@ -12,11 +12,12 @@ from shortcut_audit.api import audit
 from shortcut_audit.audits.discovery.meter import Meter
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.activations import LayerInputs
-from shortcut_audit.models.classifier import Description, TorchClassifier
+from shortcut_audit.models.classifier import Description
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.config import Definition
 from shortcut_audit.models.prediction import features_of, predict
 from shortcut_audit.models.reading import Reader
+from shortcut_audit.models.torch_classifier import TorchClassifier
 
 IMAGES = np.random.default_rng(0).integers(0, 100, (7, 3, 16, 16), np.uint8)
 ALL = Condition(IMAGES, np.arange(7))

@@ -12,10 +12,10 @@ from safetensors.torch import save_file
 from shortcut_audit.api import AuditError, load_classifier
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.architectures import fetch_weights
-from shortcut_audit.models.classifier import new_classifier, save_classifier
 from shortcut_audit.models.config import Network
 from shortcut_audit.models.dry_run import network_problems
 from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.torch_classifier import new_classifier, save_classifier
 
 IMAGES = np.random.default_rng(0).integers(256, size=(4, 1, 32, 32), dtype=np.uint8)
 SOME = Condition(IMAGES, np.arange(4))

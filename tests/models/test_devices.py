@@ -14,9 +14,9 @@ from worlds import network, world
 from shortcut_audit.api import AuditError, audit
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.devices import exact_arithmetic, find_device, resolve_device
-from shortcut_audit.models.external.batches import choose_layout
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.config import Definition
+from shortcut_audit.models.external.verification import choose_layout
 from shortcut_audit.models.feeding import batches_of
 from shortcut_audit.models.prediction import predict
 

@@ -22,11 +22,13 @@ from scipy.special import softmax
 from torch import nn
 
 from shortcut_audit.api import AuditError, load_classifier
+from shortcut_audit.core.files import write_text
 from shortcut_audit.core.settings import validated
+from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.dataset import Source
 from shortcut_audit.models import chest
-from shortcut_audit.models.external.adapter import OutputAdapter
+from shortcut_audit.models.adapter import OutputAdapter
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.config import ExternalModel, OutputSpec
 from shortcut_audit.models.external.outputs import TensorAdapter
@@ -35,7 +37,7 @@ from shortcut_audit.models.external.sources import model_files
 from shortcut_audit.models.external.tables import listed_probabilities
 from shortcut_audit.models.external.verification import verify
 from shortcut_audit.models.prediction import features_of, predict
-from shortcut_audit.pipeline.steps.models import fetch_model
+from shortcut_audit.pipeline.steps.models import fetch_hub_model
 
 CLASSES, SAMPLES = ["class0", "class1"], samples_table([0, 1] * 5 + [0])
 IMAGES = np.array([[np.asarray(picture(3 * n + c)) for c in range(3)] for n in range(11)])
@@ -85,7 +87,7 @@ def as_transformer(network, folder):
     twin.load_state_dict(state)
     twin.save_pretrained(folder)
     transformers.ViTImageProcessor(size=32, image_mean=MEAN, image_std=STD).save_pretrained(folder)
-    fetch_model.main(str(folder), folder / "note.txt")
+    write_text(fetch_hub_model(str(folder)), folder / "note.txt")
     return {
         "hub": str(folder),
         "input": {"size": 32},
@@ -127,7 +129,7 @@ def test_each_form_gives_the_networks_predictions_and_features(form, network, we
         settings = supplied(form, network, weights, tmp_path)
     expected = network(SCALED).softmax(dim=1).numpy()
     own = finished(**settings, known={"/home/s0003.png": float(expected[3, 1])})
-    assert verify(own, SAMPLES, IMAGES)["difference"].item() < 1e-4
+    assert verify(own, Cohort(SAMPLES), IMAGES).known["difference"].item() < 1e-4
     save_pointer(own, tmp_path / "kept.safetensors")
     again = load_classifier(tmp_path / "kept.safetensors")
     assert np.ptp(expected[:, 1]) > 0.2
@@ -185,10 +187,10 @@ def test_a_trace_with_dropout_is_refused_and_a_squeezed_output_is_not(tmp_path):
     def tried(network):
         with warnings.catch_warnings(action="ignore"):
             torch.jit.trace(network, SCALED, check_trace=False).save(file := tmp_path / "m.pt")
-        return verify(finished(weights=file), SAMPLES, IMAGES)
+        return verify(finished(weights=file), Cohort(SAMPLES), IMAGES)
 
     torch.manual_seed(0)
-    assert tried(Squeezing().eval()).empty
+    assert tried(Squeezing().eval()).known.empty
     with pytest.raises(AuditError, match="other scores in another batch"):
         tried(Squeezing())
 
@@ -219,7 +221,7 @@ def test_channel_order_and_layout_are_the_declared_ones(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"output": "probabilities"}, "Set `output: logits`"),
+        ({"output": "probabilities"}, "Set `output` to logits"),
         ({"input": INPUT | {"std": 1e4}}, "nearly the same probabilities"),
         ({"known": {"s0001.png": [0.999, 0.001]}}, "should give .* for s0001.png"),
         ({"known": {"other.png": 0.5}}, "not one image among the samples"),
@@ -233,7 +235,9 @@ def test_channel_order_and_layout_are_the_declared_ones(tmp_path):
 )
 def test_a_mistaken_declaration_is_caught(weights, settings, message):
     with pytest.raises(AuditError, match=message):
-        verify(finished(**{"arch": "resnet18", "weights": weights} | settings), SAMPLES, IMAGES)
+        verify(
+            finished(**{"arch": "resnet18", "weights": weights} | settings), Cohort(SAMPLES), IMAGES
+        )
 
 
 def test_pickles_changed_files_and_programs_in_training_mode_are_refused(network, tmp_path):
@@ -272,8 +276,9 @@ def test_a_head_is_read_as_declared(settings, outputs, expected):
 @pytest.mark.parametrize(
     ("output", "outputs", "message"),
     [
-        ("logits", [[0.2, 0.8], [0.6, 0.4]], "Set `output: probabilities`"),
-        ("probabilities", [[0.9, 0.8], [0.1, 0.2]], "multi-label"),
+        ("logits", [[0.2, 0.8], [0.6, 0.4]], "Set `output` to probabilities"),
+        ("probabilities", [[0.9, 0.4], [0.1, 0.5]], "multi-label"),
+        ("probabilities", [[0.9, 0.8], [0.1, 0.2]], "several models or folds"),
         ("logits", [[-1, 2, 3], [0, 1, -2]], "has 3 outputs"),
     ],
 )
@@ -307,7 +312,7 @@ class Lambda(nn.Module):
 
 
 def scores_of(**settings):
-    verify(own := finished(**settings), SAMPLES, IMAGES)
+    verify(own := finished(**settings), Cohort(SAMPLES), IMAGES)
     return predict(own, ALL)[:, 1]
 
 

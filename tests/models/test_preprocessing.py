@@ -18,20 +18,18 @@ from safetensors.torch import save_file
 from torchvision import transforms
 
 from shortcut_audit.api import AuditError, load_classifier
+from shortcut_audit.core.files import write_text
 from shortcut_audit.core.tables import write_table
+from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.images.files import build_array
 from shortcut_audit.edits.perturbations import Perturbation
 from shortcut_audit.edits.stored import StoredCounterfactuals
+from shortcut_audit.models.architectures import fetch_weights
 from shortcut_audit.models.external.config import ExternalModel
 from shortcut_audit.models.prediction import outputs_of, predict
-from shortcut_audit.pipeline.steps.models import (
-    fetch_model,
-    fetch_weights,
-    import_model,
-    prepare_images,
-)
+from shortcut_audit.pipeline.steps.models import fetch_hub_model, import_model, prepare_images
 
 PHOTOS = Path(find_spec("skimage").origin).with_name("data")
 NAMES = ["chelsea.png", "rocket.jpg", "coffee.png", "retina.jpg", "coins.png", "cell.png"]
@@ -75,16 +73,19 @@ def imported(tmp_path, monkeypatch):
     def imported(files, resize="squash", **settings):
         model, fetched = ExternalModel(name="own", **settings), None
         source, pixels = Source(root="/"), Pixels(image_size=32, resize=resize)
-        table, listed, images, zooms = map(Path, ("samples", "files", "own.npy", "zooms.npy"))
-        write_table(samples_table(np.arange(len(files)) % 2), table)
+        listed, images, samples = (
+            Path("files"),
+            Path("own.npy"),
+            samples_table(np.arange(len(files)) % 2),
+        )
         write_table(build_array(list(map(str, files)), source, pixels, Path("images.npy")), listed)
         if model.hub:
-            fetch_model.main(model.hub, fetched := Path("note.txt"))
-        prepare_images.main(model.preprocessing, source, pixels, listed, images, zooms, fetched)
+            write_text(fetch_hub_model(model.hub), fetched := Path("note.txt"))
+        zooms = prepare_images(model.preprocessing, source, pixels, listed, images, fetched)
         if model.published:
-            fetch_weights.main(model.published, fetched := Path("published"))
-        given = table, listed, images, zooms, Path("kept"), Path("known"), fetched
-        import_model.main(model, source, pixels, "cpu", *given)
+            fetch_weights(model.published, fetched := Path("published"))
+        cohort = Cohort(samples, np.load(images))
+        import_model(model, source, pixels, "cpu", cohort, listed, zooms, Path("kept"), fetched)
         return load_classifier("kept"), Condition(np.load(images), np.arange(len(files)))
 
     return imported

@@ -7,8 +7,8 @@ import torch
 from helpers import Killed, assert_resumes, banded_images, counted, workspace
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.config import Network, Training
+from shortcut_audit.models.torch_classifier import new_classifier
 from shortcut_audit.models.training import Examples, train
 
 SAMPLES, _, IMAGES = banded_images()

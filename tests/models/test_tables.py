@@ -12,12 +12,13 @@ from sklearn.metrics import roc_auc_score
 from shortcut_audit.api import AuditError, audit_predictions
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.metrics import log_odds
-from shortcut_audit.core.orders import better_order
 from shortcut_audit.core.tasks import with_complement
+from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.config.dataset import Source
-from shortcut_audit.models.external.adapter import OutputAdapter
+from shortcut_audit.models.adapter import OutputAdapter
 from shortcut_audit.models.external.config import ExternalModel, OutputSpec
-from shortcut_audit.models.external.tables import listed_probabilities, verified_table
+from shortcut_audit.models.external.tables import listed_probabilities, table_classifier
+from shortcut_audit.models.verification import better_order
 
 STEMS = [f"Röntgen{n}_jpg.rf.a{n}" for n in range(200)]
 LABELS = np.arange(200) % 2
@@ -77,7 +78,7 @@ def test_labels_are_no_scores_and_a_slip_is_named(read, table, words):
 def test_tiny_probabilities_that_rank_well_are_not_constant(tmp_path):
     TABLE.assign(score=TABLE["score"] * 1e-9).to_csv(file := tmp_path / "s.csv", index=False)
     model = ExternalModel(name="m", predictions=file, output="probabilities")
-    _, found, _ = verified_table(model, SAMPLES, SAMPLES, Source(root=tmp_path, columns=COLUMNS))
+    found = table_classifier(model, Cohort(SAMPLES), Source(root=tmp_path, columns=COLUMNS)).scores
     assert (np.diff(found[:, 1]) > 0).all()
 
 
@@ -109,10 +110,10 @@ def test_outputs_in_the_order_of_an_image_folder_are_noticed(tmp_path, classes):
         listing(sorted(classes)),
     )
     with pytest.raises(AuditError, match=f"far better in the order {told}"):
-        listed_probabilities(model, samples, samples, Source(root=tmp_path, columns=COLUMNS))
+        table_classifier(model, Cohort(samples), Source(root=tmp_path, columns=COLUMNS))
     frame = scores.assign(y=samples["class_name"])
-    found = audit_predictions(frame, "y", list(scores)[:-1], classes=classes).findings
-    assert told in found.query("check == 'auc'")["reason"].item()
+    with pytest.raises(AuditError, match=f"far better in the order {told}"):
+        audit_predictions(frame, "y", list(scores)[:-1], classes=classes)
 
 
 @pytest.mark.parametrize("count", [3, 12, 100])

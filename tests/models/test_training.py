@@ -6,9 +6,9 @@ import torch
 from helpers import samples_table
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.config import Network, Training
 from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.torch_classifier import new_classifier
 from shortcut_audit.models.training import Examples, Order, train
 
 LABELS = np.arange(150) % 3

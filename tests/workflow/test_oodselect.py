@@ -9,8 +9,9 @@ from shortcut_audit.audits.oodselect.config import Proposal, Ranking
 from shortcut_audit.audits.oodselect.standalone import import_zoo
 from shortcut_audit.audits.oodselect.steps.networks import propose_differences, rank_differences
 from shortcut_audit.audits.oodselect.zoo import Zoo
+from shortcut_audit.core.files import write_text
 from shortcut_audit.data.config.dataset import Pixels, Source
-from shortcut_audit.pipeline.steps.models import fetch_model
+from shortcut_audit.pipeline.steps.models import fetch_hub_model
 
 SHIFT, SMOKE = "scanner-A-to-B", "config/studies/smoke.yaml"
 
@@ -122,9 +123,9 @@ def test_real_models_caption_propose_and_rank_a_planted_colour_cast_first(tmp_pa
             tmp_path / path
         )
     captioner, proposer, ranker = (tmp_path / f"{role}.txt" for role in "cpr")
-    fetch_model.main("HuggingFaceTB/SmolVLM-256M-Instruct", captioner)
-    fetch_model.main(PROPOSER, proposer)
-    fetch_model.main("google/siglip-base-patch16-224", ranker)
+    write_text(fetch_hub_model("HuggingFaceTB/SmolVLM-256M-Instruct"), captioner)
+    write_text(fetch_hub_model(PROPOSER), proposer)
+    write_text(fetch_hub_model("google/siglip-base-patch16-224"), ranker)
     shared = (source, Pixels(image_size=224), 0, "cpu")
     proposal = Proposal(captions=2, proposals=3)
     proposed = propose_differences(proposal, *shared, captioner, proposer, rows)

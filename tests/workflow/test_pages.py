@@ -10,10 +10,10 @@ from helpers import samples_table
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 from shortcut_audit.api import audit_predictions, read_table
-from shortcut_audit.core.files import write_text
-from shortcut_audit.core.predictions import predictions_table
-from shortcut_audit.report.cases import browser
-from shortcut_audit.report.cases.table import Scored, cases_table
+from shortcut_audit.audits.review.cases import cases_table
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.report import browser
 
 MARKUP = '</script><img src=x onerror="alert(1)">'
 
@@ -127,13 +127,13 @@ def test_markup_stays_text_and_many_pictures_come_from_scripts(chromium, tmp_pat
     samples = samples.assign(
         class_name=samples["label"].map({0: "a", 1: MARKUP, 2: "c"}), path=MARKUP
     )
-    scores = predictions_table(samples, np.eye(3)[samples.index % 2] * 0.7 + 0.1)
+    scores = np.eye(3)[samples.index % 2] * 0.7 + 0.1
     members = samples[["sample_id"]].assign(candidate="hidden-1", member=samples.index < 30)
-    cases = cases_table(samples, "m", Scored(scores, {}, {}, members))
     images = np.random.default_rng(0).integers(256, size=(240, 3, 16, 16), dtype=np.uint8)
     monkeypatch.setattr(browser, "MOST_INSIDE", 100)
-    for name, text in browser.Browser(MARKUP, samples, cases, images).files():
-        write_text(text, tmp_path / name)
+    cohort, summary = Cohort(samples, images), pd.DataFrame(columns=["task", "threshold"])
+    cases = cases_table(cohort, Classifier("m", scores, members=members), summary)
+    browser.Browser(MARKUP, cohort, cases).save(tmp_path / "cases.html")
     assert "data:image" not in (tmp_path / "cases.html").read_text()
     with opened(chromium, tmp_path / "cases.html") as page:
         assert set(widths_of(page)) == {16}

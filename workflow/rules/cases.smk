@@ -1,23 +1,21 @@
 # Lists every test image with its scores, and makes the page that browses them.
 REVIEWED = list(AUDITED) if "review" in study.planned_audits else []
 MAPPED = [name for name in REVIEWED if name in RUNNABLE]
-HAS_LAYERS = {name: model.has_known_layers for name, model in AUDITED.items()}
-CASE_EDITS = [REVIEW_EDITS[name] for name in MAPPED]
+SHOWS_COUNTERFACTUALS = bool(MAPPED and REVIEW_COUNTERFACTUALS)
 
 
 use rule _scores as collect_cases with:
     input:
-        samples="<study>/samples.parquet",
+        **cohort_files(),
+        **classifier_files(members=per("model", of=REVIEW_MEMBERS)),
         summary=rules.score_review.output.summary,
-        real="<study>/predictions/review/{model}/real",
         edited=per("model", of=REVIEW_EDITS),
-        members=per("model", of=REVIEW_MEMBERS),
     output:
         cases="<study>/features/cases/{model}.parquet",
     log:
         "<study>/logs/collect_cases/{model}.log",
     params:
-        job=job("cases.collect", model=wildcard("model")),
+        job=job("review.cases.cases_table", classifier=CLASSIFIER),
 
 
 use rule _tables as join_cases with:
@@ -28,14 +26,13 @@ use rule _tables as join_cases with:
     log:
         "<study>/logs/join_cases.log",
     params:
-        job=job("cases.join"),
+        job=job("review.join_cases"),
 
 
 use rule _inference as map_cases with:
     input:
-        checkpoint=per("model", of=CHECKPOINTS),
-        samples="<study>/samples.parquet",
-        images=model_images,
+        **cohort_files(),
+        **network_files(),
         cases=rules.collect_cases.output.cases,
     output:
         maps=directory("<study>/features/maps/{model}"),
@@ -43,33 +40,41 @@ use rule _inference as map_cases with:
         "<study>/logs/map_cases/{model}.log",
     params:
         job=job(
-            "cases.map",
-            count=study.review.heat_maps,
-            has_layers=per("model", of=HAS_LAYERS),
-            device=study.device,
+            "review.inference.map_cases",
+            classifier=NETWORK,
+            settings=per("model", of=REVIEW_SETTINGS, pick="heat_maps"),
         ),
+
+
+use rule _scores as list_counterfactuals with:
+    input:
+        **cohort_files(),
+        **parts("edited", **{name: REVIEW_EDITS[name] for name in MAPPED}),
+        checks=rules.check_redrawn.output.checks,
+        counterfactuals=REVIEW_COUNTERFACTUALS,
+    output:
+        pictures=directory("<study>/features/counterfactuals"),
+    log:
+        "<study>/logs/list_counterfactuals.log",
+    params:
+        job=job("review.list_counterfactuals"),
 
 
 use rule _scores as write_browser with:
     input:
-        samples="<study>/samples.parquet",
+        **cohort_files(images=IMAGES),
         cases=rules.join_cases.output.cases,
-        images=IMAGES,
-        maps=expand(rules.map_cases.output.maps, model=MAPPED),
-        edited=CASE_EDITS,
-        checks=rules.check_redrawn.output.checks if MAPPED else [],
-        counterfactuals=REVIEW_COUNTERFACTUALS if MAPPED else [],
+        pictures=[
+            *expand(rules.map_cases.output.maps, model=MAPPED),
+            *(rules.list_counterfactuals.output if SHOWS_COUNTERFACTUALS else []),
+        ],
     output:
         page="<study>/cases.html",
         scripts=directory("<study>/case-images"),
     log:
         "<study>/logs/write_browser.log",
     params:
-        job=job(
-            "cases.browse",
-            name=study.name,
-            categorical=study.review.categorical,
-        ),
+        job=job("pages.write_browser", name=study.name, cohort=COHORT),
 
 
 rule cases:

@@ -4,14 +4,15 @@ COMPARE = study.audit("compare")
 
 use rule _scores as compare_models with:
     input:
-        reviews=if_possible("compare", expand("<study>/features/paired/{m}", m=COMPARE.models)),
+        **parts("reviews", **{name: f"<study>/features/paired/{name}" for name in COMPARE.models}),
+        awaited=if_possible("compare", []),
     output:
         summary="<study>/comparison/summary.parquet",
         cases="<study>/comparison/cases.parquet",
     log:
         "<study>/logs/compare_models.log",
     params:
-        job=job("compare.compare", pairs=COMPARE.settings.pairs),
+        job=job("compare.pairing.compare_models", pairs=COMPARE.settings.pairs),
 
 
 rule compare:

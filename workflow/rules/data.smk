@@ -5,6 +5,7 @@ use rule _decoding as harmonise with:
     output:
         rows="<study>/data/rows.parquet",
         tables="<study>/data/tables.parquet",
+        doubts="<study>/data/doubts.parquet",
     log:
         "<study>/logs/harmonise.log",
     params:
@@ -46,7 +47,7 @@ use rule _tables as find_duplicates with:
     group:
         "samples"
     params:
-        job=job("data.find_duplicates"),
+        job=job("data.list_duplicates"),
 
 
 use rule _tables as split with:
@@ -67,13 +68,15 @@ use rule _tables as split with:
 
 use rule _scores as describe_samples with:
     input:
+        **cohort_files(),
         rows=rules.harmonise.output.rows,
         files=rules.decode.output.files,
-        samples="<study>/samples.parquet",
+        doubts=rules.harmonise.output.doubts,
     output:
         labels="<study>/checks/labels.parquet",
         losses="<study>/checks/losses.parquet",
         summary="<study>/checks/summary.parquet",
+        findings="<study>/checks/findings.parquet",
     log:
         "<study>/logs/describe_samples.log",
     group:
@@ -82,7 +85,7 @@ use rule _scores as describe_samples with:
         job=job(
             "data.describe_samples",
             source=study.dataset.source,
-            categorical=study.review.categorical,
+            cohort=COHORT,
             seed=study.seed,
         ),
 
@@ -134,7 +137,7 @@ use rule _tables as record with:
     conda:
         TORCH_ENVIRONMENT
     params:
-        job=job("record", study=study, code=package_fingerprint(), models=MODEL_HASHES),
+        job=job("record_run", study=study, code=package_fingerprint(), models=MODEL_HASHES),
 
 
 rule samples:

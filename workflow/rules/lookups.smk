@@ -2,7 +2,6 @@
 import re
 from operator import attrgetter
 
-from shortcut_audit.audits.audit import files_in
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.config.graph import COMPOSITION
 from shortcut_audit.models.config import Network
@@ -13,7 +12,7 @@ from shortcut_audit.pipeline.planning.inputs import folder_state, has_new_revisi
 
 # The files that each audit's findings and its section are made from.
 RESULT_FILES = {
-    audit.name: [f"<study>/{file}" for file in files_in(audit.layout)] for audit in study.all_audits
+    audit.name: [f"<study>/{file}" for file in audit.result_files] for audit in study.all_audits
 }
 
 IMAGES = [] if study.dataset.is_text else "<study>/images.npy"
@@ -133,7 +132,49 @@ def or_repaired(file, others):
 
 CHECKPOINTS = or_repaired("model.safetensors", {n: checkpoint_of(m) for n, m in MODELS.items()})
 SAMPLES = or_repaired("samples.parquet", dict.fromkeys(MODELS, "<study>/samples.parquet"))
+THRESHOLD_DOUBTS = dict.fromkeys(AUDITED, []) | {
+    name: f"<study>/features/threshold_doubts/{name}.txt" for name in EXTERNAL
+}
 RECIPES = or_repaired("recipe.json", dict.fromkeys(MODELS, []))
+
+
+# A table of predictions has no features.
+READINGS = dict.fromkeys(TABLES, []) | {
+    name: f"<study>/features/tested/{name}" for name in RUNNABLE
+}
+
+
+def has_rule_file(audit):
+    return (HOME / "workflow" / "rules" / f"{audit}.smk").exists()
+
+
+def cohort_files(samples="<study>/samples.parquet", **others):
+    """The inputs of a step's parameter `cohort`."""
+    return parts(
+        "cohort", samples=samples, duplicates="<study>/checks/duplicates.parquet", **others
+    )
+
+
+def classifier_files(parameter="classifier", **others):
+    """The inputs of a step's `Classifier`, for the wildcard `model`."""
+    return parts(
+        parameter,
+        samples=per("model", of=SAMPLES),
+        predictions="<study>/predictions/review/{model}/real",
+        recipe=per("model", of=RECIPES),
+        threshold_doubt=per("model", of=THRESHOLD_DOUBTS),
+        **others,
+    )
+
+
+def network_files():
+    """The inputs of a step's `NetworkClassifier`, for the wildcard `model`."""
+    files = {
+        "checkpoint": per("model", of=CHECKPOINTS),
+        "images": model_images,
+        "reading": per("model", of=READINGS),
+    }
+    return classifier_files("classifier/scores") | parts("classifier", **files)
 
 
 def source_checkpoint(wildcards):
@@ -191,6 +232,10 @@ def model_zooms(wildcards):
     return model_images(wildcards).replace(".npy", ".zooms.npy")
 
 
+# The settings that go with `cohort_files`, `classifier_files` and `network_files`.
+COHORT = {"categorical": study.review.categorical}
+CLASSIFIER = {"name": wildcard("model"), "threshold": per("model", of=MODEL_THRESHOLDS)}
+NETWORK = {"scores": CLASSIFIER, "device": study.device}
 model_images = per("model", of=AUDITED, pick=images_for)
 model_weights = per("model", of=MODELS, pick=weights_for)
 # The same at every injection rate, so that the marker is all that differs between them.
@@ -227,3 +272,28 @@ def embedder_weights(wildcards):
     if network := FEATURES.get(wildcards.network):
         return weights_for(network)
     return f"<study>/models/{embedder(wildcards)}.safetensors"
+
+
+def work_of(audit):
+    return "inference" if audit.needs_images else "scores"
+
+
+def model_audit_inputs(audit):
+    samples = per("model", of=SAMPLES)
+    if not audit.needs_images:
+        return cohort_files(samples) | classifier_files()
+    weights = parts("settings", weights=list(map(weights_for, audit.networks)))
+    return cohort_files(samples, images=IMAGES) | network_files() | weights
+
+
+def model_audit_outputs(audit):
+    files = {name: f"<study>/{file}" for name, file in audit.layout_of("{model}").items()}
+    return {name: file if Path(file).suffix else directory(file) for name, file in files.items()}
+
+
+def tables_of_models(audit):
+    def lookup(wildcards):
+        files = [f"<study>/{audit.name}/{name}/{wildcards.table}.parquet" for name in audit.models]
+        return if_possible(audit.name, files)(wildcards)
+
+    return lookup

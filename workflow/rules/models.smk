@@ -8,7 +8,7 @@ use rule _importing as fetch_weights with:
         "<study>/logs/fetch_weights/{weights}.log",
     localrule: True
     params:
-        job=job("models.fetch_weights", network=pretrained_network, watching=local_weights_hash),
+        job=job("models.copy_weights", network=pretrained_network, watching=local_weights_hash),
 
 
 use rule _importing as fetch_standard with:
@@ -22,7 +22,7 @@ use rule _importing as fetch_standard with:
     localrule: True
     params:
         job=job(
-            "models.fetch_standard",
+            "models.copy_standard",
             name=wildcard("standard"),
             file=per("standard", of=study.counterfactuals.standards),
             watching=per("standard", of=STANDARD_HASHES),
@@ -37,7 +37,7 @@ use rule _importing as fetch_model with:
     localrule: True
     params:
         job=job(
-            "models.fetch_model",
+            "models.fetch_hub_model",
             name=per("model", of=HUB_MODELS),
             watching=per("model", of=HUB_MODELS, pick=folder_state),
             is_outdated=hub_moved_on,
@@ -70,14 +70,14 @@ use rule _decoding as prepare_images with:
 
 use rule _inference as import_model with:
     input:
-        samples="<study>/samples.parquet",
+        **parts("cohort", samples="<study>/samples.parquet", images=model_images),
         files=rules.decode.output.files,
-        images=model_images,
         zooms=model_zooms,
         fetched=fetched_for,
     output:
         checkpoint=EXTERNAL_CHECKPOINT,
         known="<study>/review/{model}/known.parquet",
+        threshold_doubt="<study>/features/threshold_doubts/{model}.txt",
     log:
         "<study>/logs/import_model/{model}.log",
     wildcard_constraints:

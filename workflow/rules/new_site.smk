@@ -24,7 +24,7 @@ NEW_SITE_CHECKPOINTS = {
 }
 # The review has scored the test images already, unless the model here is the stress test's own.
 NEW_SITE_READINGS = {
-    (key, name): REVIEW_FEATURES[name] if checkpoint == CHECKPOINTS[name] else []
+    (key, name): READINGS[name] if checkpoint == CHECKPOINTS[name] else []
     for (key, name), checkpoint in NEW_SITE_CHECKPOINTS.items()
 }
 # A site with labels needs no estimate. The stress test gets one, to compare it with the truth.

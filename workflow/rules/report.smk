@@ -4,8 +4,8 @@ PLANNED_FILES = [file for name in study.planned_audits for file in RESULT_FILES[
 
 use rule _tables as judge_findings with:
     input:
+        **cohort_files(findings=rules.describe_samples.output.findings),
         awaited=PLANNED_FILES,
-        samples="<study>/samples.parquet",
     output:
         findings=report(
             "<study>/findings.parquet", caption="../report/findings.rst", category="Tables"
@@ -17,24 +17,21 @@ use rule _tables as judge_findings with:
     group:
         "closing"
     params:
-        job=job("findings", study=study, uses=["checks"]),
+        job=job("judge_findings", study=study, cohort=COHORT, uses=["checks"]),
 
 
 use rule _scores as write_report with:
     input:
-        awaited=PLANNED_FILES,
-        samples="<study>/samples.parquet",
-        images=IMAGES,
-        excluded=rules.decode.output.excluded,
-        files=rules.decode.output.files,
-        labels=rules.describe_samples.output.labels,
-        losses=rules.describe_samples.output.losses,
-        duplicates=rules.find_duplicates.output.duplicates,
-        leaks=rules.split.output.leaks,
-        associations=rules.describe_samples.output.summary,
+        **cohort_files(images=IMAGES, findings=rules.describe_samples.output.findings),
+        **parts(
+            "description",
+            labels=rules.describe_samples.output.labels,
+            associations=rules.describe_samples.output.summary,
+            excluded=rules.decode.output.excluded,
+            leaks=rules.split.output.leaks,
+        ),
         record=rules.record.output.record,
-        findings=rules.judge_findings.output.findings,
-        unexamined=rules.judge_findings.output.unexamined,
+        awaited=[*PLANNED_FILES, *rules.judge_findings.output],
     output:
         report=report("<study>/report.html", caption="../report/report.rst", category="Report"),
         figures=directory("<study>/figures"),
@@ -44,7 +41,7 @@ use rule _scores as write_report with:
     group:
         "closing"
     params:
-        job=job("report", study=study, uses=["checks", "section"]),
+        job=job("write_report", study=study, cohort=COHORT, uses=["checks", "section"]),
 
 
 use rule _tables as strict with:

@@ -1,4 +1,5 @@
 # Every rule that runs a step is made from the template of its kind of work, with `use rule`.
+RUN_STEP = "{params.command} --log {log:q} --job {params.job:q}"
 
 
 rule _step:
@@ -10,7 +11,7 @@ rule _step:
         job=None,
         command=command,
     shell:
-        "{params.command} --log {log:q} --job {params.job:q}"
+        RUN_STEP
 
 
 use rule _step as _tables with:

@@ -1,7 +1,6 @@
 """The public Python surface. Everything else in the package may change between releases."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -9,14 +8,13 @@ import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import SNAKEFILE
-from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.settings import validated
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.study.loading import load_study
 
 if TYPE_CHECKING:
-    from shortcut_audit.models.classifier import TorchClassifier
+    from shortcut_audit.models.torch_classifier import TorchClassifier
 
 __all__ = [
     "SNAKEFILE",
@@ -48,16 +46,20 @@ def audit(
     requirements: Mapping[str, Any] | None = None,
     limits: Mapping[str, float] | None = None,
     training_groups: Any = None,
+    held_out: bool = False,
+    known: Mapping[Any, Any] | None = None,
+    tolerance: float = 0.01,
     markers: Sequence[str | Mapping[str, Any]] | None = None,
     perturbations: Mapping[str, Any] | None = None,
     edits: Mapping[str, Callable[..., Any]] | None = None,
     edited_images: int = 400,
     stop_early: bool = True,
-    discovery: bool | Mapping[str, Any] = True,
+    heat_maps: int = 300,
     device: str | None = None,
     name: str = "model",
     seed: int = 0,
     progress: bool = True,
+    **audits: bool | Mapping[str, Any],
 ) -> AuditResult:
     """Audits a model on images that it was not trained on: as they are, and under edits.
 
@@ -77,18 +79,23 @@ def audit(
         requirements: What the model's use requires, with the keys of a study's `requirements`.
         limits: With the keys of a study's `limits`.
         training_groups: The patients that the model was trained on, to check for leakage.
+        held_out: Says that it was trained on none of the images, although an attribute or their
+            folders mark some as training images.
+        known: Scores that you know, under the images' paths or positions. They check the whole
+            way from an image to its score, to within `tolerance`.
         markers: As a study's `shortcut.markers`.
         perturbations: With the keys of a study's `stress.perturbations`.
         edits: Your own edits by name. Each takes a tensor of N x C x H x W floats from 0 to 1,
             and returns one of that shape.
         edited_images: The most images that get the markers, perturbations and edits.
         stop_early: Whether each of those stops as soon as its check is settled.
-        discovery: Whether hidden shortcuts are searched for. Or the keys `candidates` and `disease`
-            of a study's `discovery`.
+        heat_maps: As a study's `review.heat_maps`, for the case browser.
         device: Where the batches go. By default, to a module's weights, or else to the CPU.
         name: What the tables and the report call the model.
         seed: Decides the bootstrap and the noise.
         progress: Whether a progress bar is shown.
+        **audits: Each further audit by its name, such as `discovery`. False leaves it out, and a
+            dictionary has the keys of its section in a study.
 
     Returns:
         The verdict, with the findings and the estimates behind it.
@@ -102,33 +109,37 @@ def audit(
         >>> result.save("report.html")
     """
     # A Snakefile must not wait for torch.
-    from shortcut_audit.api.labels import LabelledImages
-    from shortcut_audit.api.live import Options, live_result
-    from shortcut_audit.models.live.classifier import LiveClassifier
+    from shortcut_audit.api.calls import audit_sections, study_of, with_edits
+    from shortcut_audit.api.images import LabelledImages, audited
     from shortcut_audit.models.live.images import images_of
 
-    given: dict[str, Any] = {
-        "output": output,
-        "markers": markers,
-        "perturbations": perturbations,
-        "edits": edits,
-        "discovery": discovery,
-        "stop_early": stop_early,
-    }
-    given |= {"edited_images": edited_images, "seed": seed, "progress": progress}
-    options = validated(Options, given, "The arguments are not valid:")
-    allowed, required = _limits_and_requirements(limits, requirements)
     if not callable(model):
         raise AuditError(f"`model` is a {type(model).__name__}. Give a torch module or a function.")
-    pictures, transform = images_of(images, transform)
-    classifier = LiveClassifier(repr(str(name)), model, pictures, transform)
-    classifier.to(device or classifier.device)
-    known = labels, attributes, groups, training_groups, classes, threshold, required, seed
-    labelled = LabelledImages(
-        len(pictures), images.index if isinstance(images, pd.Series) else None, *known
+    source = images_of(images, transform)
+    given = LabelledImages(images, labels, attributes, groups, training_groups)
+    called = {
+        "name": str(name),
+        "is_table": False,
+        "output": output,
+        "threshold": threshold,
+        "known": source.by_path(known or {}),
+        "tolerance": tolerance,
+        "held_out": held_out,
+        "has_training_data": training_groups is not None,
+    }
+    study = study_of(
+        given.tasks,
+        [called],
+        **audit_sections(audits),
+        review={"images": edited_images, "heat_maps": heat_maps},
+        shortcut={"markers": markers},
+        stress={"perturbations": perturbations},
+        stop_early=stop_early,
+        limits=limits,
+        requirements=requirements,
+        seed=seed,
     )
-    is_array = hasattr(images, "shape") and len(images.shape) > 2
-    return live_result(str(name), classifier, labelled, is_array, options, allowed)
+    return audited(model, given, source, classes, with_edits(study, edits), device, progress)
 
 
 def audit_predictions(
@@ -143,13 +154,15 @@ def audit_predictions(
     requirements: Mapping[str, Any] | None = None,
     limits: Mapping[str, float] | None = None,
     training: pd.DataFrame | None = None,
+    output: Literal["logits", "probabilities"] = "probabilities",
+    held_out: bool = False,
     name: str = "model",
     seed: int = 0,
 ) -> AuditResult:
     """Reviews a model by its scores for images that it was not trained on.
 
     Args:
-        frame: A row for each image. It is not changed.
+        frame: A row for each image, in pandas, polars or another common library. It is not changed.
         label: The column of the true class; a row without one is left out. A list of columns makes
             a task of each.
         scores: The column with the probability of the second class, or one for each class. With
@@ -161,6 +174,9 @@ def audit_predictions(
         requirements: What its use requires, with the keys of a study's `requirements`.
         limits: With the keys of a study's `limits`.
         training: The model's training table, with the column `group`, to check for leakage.
+        output: What the scores are.
+        held_out: Says that the model was trained on none of the rows, although a column marks some
+            as training images.
         name: What the tables and the report call the model.
         seed: Decides the bootstrap.
 
@@ -175,13 +191,12 @@ def audit_predictions(
         'fail'
     """
     # A Snakefile must not wait for SciPy.
-    from shortcut_audit.api.page import review_result
-    from shortcut_audit.audits.review.frames import Frame, as_list, task_specs
+    from shortcut_audit.api.tables import ScoreTable, reviewed
 
-    allowed, required = _limits_and_requirements(limits, requirements)
-    table = Frame(frame, as_list(attributes), group, as_list(classes), required, training, seed)
-    tasks = table.tasks(task_specs(label, scores, threshold))
-    return review_result(str(name), tasks, allowed, required, training is not None)
+    table = ScoreTable.of(frame, label, [scores], attributes, group, classes)
+    model = {"name": str(name), "threshold": threshold, "has_training_data": training is not None}
+    criteria = {"limits": limits, "requirements": requirements, "seed": seed}
+    return reviewed(table, table.study([model], output, held_out, **criteria), training)
 
 
 def compare_predictions(
@@ -194,6 +209,8 @@ def compare_predictions(
     threshold: Threshold = None,
     *,
     old_threshold: Threshold = None,
+    output: Literal["logits", "probabilities"] = "probabilities",
+    held_out: bool = False,
     classes: Sequence[Any] | None = None,
     requirements: Mapping[str, Any] | None = None,
     limits: Mapping[str, float] | None = None,
@@ -217,18 +234,15 @@ def compare_predictions(
         'pass'
     """
     # A Snakefile must not wait for SciPy.
-    from shortcut_audit.api.comparison import comparison_result
-    from shortcut_audit.audits.review.frames import Frame, as_list, task_specs
+    from shortcut_audit.api.tables import ScoreTable, compared
 
-    allowed, required = _limits_and_requirements(limits, requirements)
-    table = Frame(frame, as_list(attributes), group, as_list(classes), required, None, seed)
-    table = replace(table, table=frame.reset_index(drop=True))
+    table = ScoreTable.of(frame, label, [new, old], attributes, group, classes)
     old_threshold = threshold if old_threshold is None else old_threshold
-    models = {
-        "new": list(table.tasks(task_specs(label, new, threshold))),
-        "old": list(table.tasks(task_specs(label, old, old_threshold))),
-    }
-    return comparison_result(models, allowed, required)
+    models = [{"name": "new", "threshold": threshold}, {"name": "old", "threshold": old_threshold}]
+    criteria = {"limits": limits, "requirements": requirements, "seed": seed}
+    return compared(
+        table, table.study(models, output, held_out, compare=["new", "old"], **criteria)
+    )
 
 
 def estimate_performance(
@@ -242,6 +256,8 @@ def estimate_performance(
     group: Hashable = None,
     labels: pd.Series | pd.DataFrame | None = None,
     width: float = 0.2,
+    output: Literal["logits", "probabilities"] = "probabilities",
+    held_out: bool = False,
     classes: Sequence[Any] | None = None,
     requirements: Mapping[str, Any] | None = None,
     limits: Mapping[str, float] | None = None,
@@ -271,16 +287,16 @@ def estimate_performance(
         >>> result.summary.query("method == 'estimate'")[["metric", "value", "low", "high"]]
     """
     # A Snakefile must not wait for SciPy.
-    from shortcut_audit.api.new_site import new_site_result
+    from shortcut_audit.api.calls import INVALID
+    from shortcut_audit.api.new_site import estimated
+    from shortcut_audit.api.tables import ScoreTable
     from shortcut_audit.audits.new_site.config import Expectation
-    from shortcut_audit.audits.review.frames import Frame, as_list, task_specs
 
-    allowed, required = _limits_and_requirements(limits, requirements)
-    given = {"prevalence": prevalence, "width": width}
-    expected = validated(Expectation, given, "The arguments are not valid:")
-    home = Frame(reference, [], group, as_list(classes), required, None, seed)
-    specs = task_specs(label, scores, threshold)
-    return new_site_result(str(name), home, target, labels, specs, expected, allowed)
+    expected = validated(Expectation, {"prevalence": prevalence, "width": width}, INVALID)
+    table = ScoreTable.of(reference, label, [scores], (), group, classes)
+    criteria = {"limits": limits, "requirements": requirements, "seed": seed}
+    study = table.study([{"name": str(name), "threshold": threshold}], output, held_out, **criteria)
+    return estimated(table, target, labels, study, expected)
 
 
 def load_classifier(path: Path | str, folder: Path | str | None = None) -> "TorchClassifier":
@@ -292,12 +308,3 @@ def load_classifier(path: Path | str, folder: Path | str | None = None) -> "Torc
     from shortcut_audit.models import loading  # A Snakefile must not wait for torch.
 
     return loading.load_classifier(Path(path), Path(folder) if folder else None)
-
-
-def _limits_and_requirements(
-    limits: Mapping[str, float] | None, requirements: Mapping[str, Any] | None
-) -> tuple[Limits, Requirements]:
-    return (
-        validated(Limits, dict(limits or {}), "`limits` is not valid:"),
-        validated(Requirements, dict(requirements or {}), "`requirements` is not valid:"),
-    )

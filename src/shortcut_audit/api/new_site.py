@@ -1,6 +1,6 @@
 """Estimates a model's performance at a new site from two data frames."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,23 +8,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shortcut_audit.api.tables import ScoreTable, required_frame
 from shortcut_audit.audits.new_site.checks import judged
 from shortcut_audit.audits.new_site.config import Expectation
 from shortcut_audit.audits.new_site.estimation import Estimator
 from shortcut_audit.audits.new_site.problem import Domain, DomainShift
 from shortcut_audit.audits.new_site.results import Results
-from shortcut_audit.audits.review.frames import Frame, TaskSpec
+from shortcut_audit.audits.new_site.section import new_site_section
+from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.core.blocks import Page
 from shortcut_audit.core.errors import AuditError, listing
-from shortcut_audit.core.findings import Unexamined, ranked, unexamined_table
-from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.findings import Unexamined, unexamined_table
 from shortcut_audit.core.metrics import Integers
 from shortcut_audit.core.results import AuditResult
+from shortcut_audit.core.tasks import Task
 from shortcut_audit.core.text import value_key
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.frames import as_plain, group_numbers, patients_in
 from shortcut_audit.data.levels import as_text
 from shortcut_audit.data.tables.columns import keys_of
+from shortcut_audit.models.classifier import Classifier
 from shortcut_audit.report.board import boards
 from shortcut_audit.report.page import render_page
+from shortcut_audit.study.schema import Study
+from shortcut_audit.study.verdicts import joined
 
 ONLY_ESTIMATED = Unexamined(
     "Whether the model is good enough on the reference, and works alike for all patients.",
@@ -37,57 +44,62 @@ SENTENCES = {
 }
 
 
-def new_site_result(
-    model: str,
-    reference: Frame,
-    target: Any,
-    labels: Any,
-    specs: Sequence[TaskSpec],
-    expected: Expectation,
-    limits: Limits,
+def estimated(
+    reference: ScoreTable, target: Any, labels: Any, study: Study, expected: Expectation
 ) -> AuditResult:
-    if not isinstance(target, pd.DataFrame) or target.empty:
-        raise AuditError("`target` is a pandas DataFrame, with a row for each image of the site.")
-    shifts = list(_shifts(reference, target, labels, specs))
+    if (table := required_frame("target", target)).empty:
+        raise AuditError("`target` is empty. Give a row for each image of the site.")
+    cohort, (classifier,) = reference.read(study)
+    study.requirements.require_known(cohort.tasks)
+    # An image is known by its index, or by its position where the index has repeats.
+    site = replace(
+        reference, frame=table if table.index.is_unique else table.reset_index(drop=True)
+    )
+    shifts = list(_shifts(cohort, classifier, site, as_plain(labels), study))
     expected.require_known([shift.task for shift in shifts])
-    estimator = Estimator(expected, reference.requirements, limits, reference.seed)
-    found = estimator.estimate(shifts, model=model)
-    result = judged(found, {}, limits)
-    unexamined = pd.concat([result.unexamined, unexamined_table([ONLY_ESTIMATED])])
+    estimator = Estimator(expected, study.requirements, study.limits, study.seed)
+    found = estimator.estimate(shifts, model=classifier.name)
+    parts = [
+        AuditResult(cohort.findings, unexamined_table([])),
+        judged(found, {}, study.limits),
+        AuditResult.of([], [ONLY_ESTIMATED]),
+    ]
     tables = {"changes": found.changes, "worklist": found.worklist}
-    findings = ranked(result.findings), unexamined.reset_index(drop=True)
-    return AuditResult(*findings, found.summary, tables, partial(_page, found))
+    return replace(
+        joined(study, parts), summary=found.summary, tables=tables, render=partial(_page, found)
+    )
 
 
 def _shifts(
-    reference: Frame, table: pd.DataFrame, labels: Any, specs: Sequence[TaskSpec]
+    cohort: Cohort, classifier: Classifier, site: ScoreTable, labels: Any, study: Study
 ) -> Iterator[DomainShift]:
-    # An image is known by its index, or by its position where the index has repeats.
-    table = table if table.index.is_unique else table.reset_index(drop=True)
-    target = replace(reference, table=table)
-    for spec, given in zip(specs, reference.tasks(specs), strict=True):
-        cases, classes = given.cases, list(given.task.classes)
-        try:
-            scored = target.groups, target.probabilities(spec, classes)
-        except AuditError as error:
-            raise AuditError(f"`target`: {error}") from None
+    (columns,), index = site.scores, site.frame.index
+    adapter = site.adapter(study.external[0], columns, cohort, {})
+    try:
+        outputs = site.outputs(adapter, columns, [np.ones(len(index), bool)] * len(cohort.tasks))
+        adapter.require_as_declared(outputs)
+        groups = group_numbers(patients_in(site.patients))
+    except AuditError as error:
+        raise AuditError(f"`target`: {error}") from None
+    for task, label in zip(classifier.tasks(cohort), site.tasks or [site.label], strict=True):
+        cases = EvaluationSet.of(cohort, task, study.seed, [])
+        known = cohort.task_scores(classifier.scores, task)[cases.index]
+        scores = cohort.task_scores(adapter.probabilities(outputs), task)
         yield DomainShift(
-            given.task,
-            Domain(cases.index, cases.groups, cases.labels, given.probabilities),
-            Domain(table.index, scored[0], _numbers(labels, spec, table.index, classes), scored[1]),
+            task,
+            Domain(cases.index, cases.groups, cases.labels, known),
+            Domain(index, groups, _numbers(labels, label, task, index), scores),
         )
 
 
-def _numbers(labels: Any, spec: TaskSpec, index: pd.Index, classes: list[str]) -> Integers:
+def _numbers(labels: Any, label: Hashable, task: Task, index: pd.Index) -> Integers:
     """Each target image's class, or -1."""
-    if labels is None or (
-        isinstance(labels, pd.DataFrame) and spec.name and spec.label not in labels
-    ):
+    if labels is None or (isinstance(labels, pd.DataFrame) and task.name and label not in labels):
         return np.full(len(index), -1)
-    cells = labels.get(spec.label) if isinstance(labels, pd.DataFrame) else labels
-    if not isinstance(cells, pd.Series) or (spec.name and cells is labels):
+    cells = labels.get(label) if isinstance(labels, pd.DataFrame) else labels
+    if not isinstance(cells, pd.Series) or (task.name and cells is labels):
         raise AuditError(
-            f"`labels` is a frame with the column {spec.label!r}, or for one task a Series. Its "
+            f"`labels` is a frame with the column {label!r}, or for one task a Series. Its "
             "index is the worklist's `sample_id`."
         )
     texts = as_text(cells).dropna()
@@ -96,19 +108,16 @@ def _numbers(labels: Any, spec: TaskSpec, index: pd.Index, classes: list[str]) -
             f"The index of `labels` has {listing(stray, 3)}, which is repeated or is not in that "
             "of `target`. Index the labels by the worklist's `sample_id`."
         )
-    numbers = pd.Index(map(value_key, classes)).get_indexer(keys_of(texts))
+    numbers = pd.Index(map(value_key, task.classes)).get_indexer(keys_of(texts))
     if (numbers < 0).any():
         raise AuditError(
-            f"`labels` has {listing(texts[numbers < 0].unique(), 3)}. Use {listing(classes)}, or "
-            "NaN for an image without a label."
+            f"`labels` has {listing(texts[numbers < 0].unique(), 3)}. Use {listing(task.classes)}, "
+            "or NaN for an image without a label."
         )
     return pd.Series(numbers, texts.index).reindex(index, fill_value=-1).to_numpy(np.intp)
 
 
 def _page(found: Results, result: AuditResult) -> str:
-    # It imports Matplotlib, which an estimate does not wait for.
-    from shortcut_audit.audits.new_site.section import new_site_section
-
     (model,) = result.verdicts
     findings = result.findings.assign(
         title=result.findings["title"] + (": " + result.findings["task"]).fillna(""),

@@ -39,6 +39,8 @@ class Audit(Generic[Config]):
     # Whether no model can pass without this audit. Its section then leads the report.
     is_decisive: ClassVar[bool] = False
     needs_images: ClassVar[bool] = True
+    # Whether one of its findings can fail a model.
+    judges_models: ClassVar[bool] = False
     uses_markers: ClassVar[bool] = False
 
     @property
@@ -106,9 +108,55 @@ class Audit(Generic[Config]):
         raise NotImplementedError
 
     @property
+    def result_files(self) -> list[str]:
+        return files_in(self.layout)
+
+    @property
     def files(self) -> dict[Path, str]:
         """The files that the audit's settings name, each with its key."""
         return {}
+
+
+class ModelAudit(Audit[Config]):
+    """An audit that needs no training, and so runs from Python as it does in a study.
+
+    Its `run` examines one model. A study saves the fields of each result in `<audit>/<model>/`.
+    """
+
+    judges_models = True
+    # The file or folder for each field of the result.
+    outputs: ClassVar[tuple[str, ...]]
+    # The tables that a study also joins over all models, as `<audit>/<table>.parquet`.
+    joined: ClassVar[tuple[str, ...]] = ()
+    # The name of its rule in a study. The default is `run_<audit>`.
+    rule: ClassVar[str | None] = None
+
+    @property
+    def skip_reason(self) -> str | None:
+        return self.missing_requirement or (None if self.models else NEEDS_A_NETWORK)
+
+    @property
+    def models(self) -> list[str]:
+        """The models that it examines. One that needs images examines no table of predictions."""
+        audited = self.study.audited.items()
+        return [
+            name for name, own in audited if not self.needs_images or own in self.study.runnable
+        ]
+
+    def run_settings(self, model: str) -> Settings:
+        """What `run` gets as its `settings`. A change in them makes a study run it again."""
+        return self.settings
+
+    def layout_of(self, model: str) -> dict[str, Layout]:
+        return {Path(file).stem: f"{self.name}/{model}/{file}" for file in self.outputs}
+
+    @property
+    def layout(self) -> Layout:
+        return {model: self.layout_of(model) for model in self.models}
+
+    @property
+    def result_files(self) -> list[str]:
+        return [*super().result_files, *(f"{self.name}/{table}.parquet" for table in self.joined)]
 
 
 def store_of(intervention: str, generator: str) -> str:

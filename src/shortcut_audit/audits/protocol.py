@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from shortcut_audit.audits.audit import Audit
 from shortcut_audit.core.blocks import Section
 from shortcut_audit.core.results import AuditResult
+from shortcut_audit.core.storage import Stored
 from shortcut_audit.core.wording import where
 from shortcut_audit.data.cohort import Cohort
 
 if TYPE_CHECKING:
-    from shortcut_audit.models.classifier import TorchClassifier
+    from shortcut_audit.models.torch_classifier import TorchClassifier
     from shortcut_audit.study.schema import Study
 
 A = TypeVar("A", bound=Audit[Any])
@@ -31,8 +32,8 @@ class Context:
     study: "Study"
     cohort: Cohort
     result: AuditResult
-    # The hashes of each external model's files.
-    model_hashes: Mapping[str, list[str]] = field(default_factory=dict)
+    # What the run rests on, with the keys of run.json.
+    record: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def samples(self) -> pd.DataFrame:
@@ -61,6 +62,22 @@ class Context:
     def model_label(self, model: str, seed: int) -> str:
         seeds = next(known.seeds for known in self.study.models if known.name == model)
         return f"“{model}”" + f" (seed {seed})" * (len(seeds) > 1)
+
+
+@dataclass(frozen=True)
+class CasePictures(Stored):
+    """Other versions of some samples, which the case browser shows beside them."""
+
+    # For each image: its sample's `row`, a `caption`, and perhaps the one `model` and `task` that
+    # it is shown for. A column `score:<model>` has that model's score for it.
+    rows: pd.DataFrame
+    images: NDArray[np.uint8]
+
+
+class Run(Protocol):
+    """Examines one model. An audit that needs images gets a `NetworkClassifier`."""
+
+    def __call__(self, cohort: Cohort, classifier: Any, settings: Any) -> Stored: ...
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ An audit is a folder here, with these modules:
     checks    `CHECKS`, a `Checks`: how its results become findings
     section   `SECTIONS`, a `Sections`: how its results are shown
 
-An audit that needs no training also has `run`, with a function `run` of the type `Run`. Any other
-has the rule file workflow/rules/<name>.smk, whose jobs call the functions in its `steps`.
+A `ModelAudit` also has `run`, with a function `run` of the type `Run`. Any other audit has the
+rule file workflow/rules/<name>.smk, whose jobs call the functions in its `steps`.
 """
 
 from importlib import import_module
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from shortcut_audit.audits.audit import Audit
 
 if TYPE_CHECKING:  # Planning does not wait for what these import.
-    from shortcut_audit.audits.protocol import Checks, Sections
+    from shortcut_audit.audits.protocol import Checks, Run, Sections
 
 # The report shows the audits in this order.
 AUDITS = (
@@ -48,3 +48,7 @@ def checks_of(name: str) -> "Checks[Any, Any]":
 
 def sections_of(name: str) -> "Sections[Any, Any]":
     return import_module(module_name(name, "section")).SECTIONS
+
+
+def run_of(name: str) -> "Run":
+    return import_module(module_name(name, "run")).run

@@ -70,8 +70,6 @@ class Section:
     findings: list[str]
     blocks: list[Block]
     method: Sequence[str] = ()
-    # The alarm stands at the top of the page, before any number.
-    alarm: str | None = None
 
     @cached_property
     def picture(self) -> Plot | Gallery | None:

@@ -63,6 +63,10 @@ class Limits(Settings):
         return raw
 
 
+def is_healthy(class_name: str) -> bool:
+    return bool(HEALTHY.match(fold(class_name)))
+
+
 def _as_texts(raw: Any) -> Any:
     """From Python, a site may be any value of a frame."""
     if not isinstance(raw, dict):
@@ -106,7 +110,7 @@ class Requirements(Settings):
                         f"number, or one for any of {listing(names)}."
                     )
             for first, second in (task.classes for task in tasks if task.is_binary):
-                if isinstance(stated, float) and HEALTHY.match(fold(second)):
+                if isinstance(stated, float) and is_healthy(second):
                     raise AuditError(
                         f"requirements.{key} would apply to the second class, {second!r}. Name "
                         f"the class that you mean, as in {{{first!r}: {stated}}}."
@@ -119,3 +123,11 @@ class Requirements(Settings):
             (value for stated_name, value in named if value_key(stated_name) == value_key(name)),
             None,
         )
+
+
+class Criteria(Settings):
+    """The keys of a study that decide how any model is judged."""
+
+    limits: Limits = Limits()
+    requirements: Requirements = Requirements()
+    seed: int = 0

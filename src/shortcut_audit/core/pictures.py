@@ -3,17 +3,18 @@
 import base64
 import io
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from shortcut_audit.core.blocks import Gallery, Plot
+
+if TYPE_CHECKING:  # A verdict, and a page that draws nothing, do not wait for Matplotlib.
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # The palette of Okabe and Ito, which survives colour blindness.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
@@ -21,36 +22,35 @@ COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 MARKERS = "os^DvPX"
 DASHES: list[Any] = ["-", "--", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (1, 3))]
 # These bound the page's size. Small pictures stay exact.
-LONGEST_SIDE, MOST_EXACT_BYTES = 192, 5000
-matplotlib.rcParams.update(
-    {
-        "axes.prop_cycle": matplotlib.cycler(color=COLOURS),  # type: ignore[attr-defined]
-        "axes.spines.right": False,
-        "axes.spines.top": False,
-        "font.size": 9,
-        "legend.frameon": False,
-        "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
-        "text.parse_math": False,  # A label with dollar signs is still a label.
-    }
-)
+LONGEST_SIDE = 192
+MOST_EXACT_BYTES = 5000
+STYLE = {
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.size": 9,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
+    "text.parse_math": False,  # A label with dollar signs is still a label.
+}
 
 
 def panels(
     count: int, height: float = 3.0, widths: Sequence[float] | None = None
-) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(8.6, height), layout="constrained")
+) -> "tuple[Figure, list[Axes]]":
+    figure = _figure(height)
     return figure, list(figure.subplots(1, count, squeeze=False, width_ratios=widths)[0])
 
 
-def grid(rows: int, columns: int, height: float) -> tuple[Figure, list[list[Axes]]]:
+def grid(rows: int, columns: int, height: float) -> "tuple[Figure, list[list[Axes]]]":
     """Panels that share a scale along each row."""
-    figure = Figure(figsize=(8.6, height), layout="constrained")
+    figure = _figure(height)
     return figure, figure.subplots(
         rows, columns, squeeze=False, sharex="col", sharey="row"
     ).tolist()
 
 
-def curve(axes: Axes, rows: pd.DataFrame, x: str, label: str) -> None:
+def curve(axes: "Axes", rows: pd.DataFrame, x: str, label: str) -> None:
     """Plots estimates against the column `x`, in a band of their intervals."""
     rows = rows.sort_values(x)
     along = rows[x].astype(float)
@@ -59,7 +59,7 @@ def curve(axes: Axes, rows: pd.DataFrame, x: str, label: str) -> None:
     axes.fill_between(along, rows["low"], rows["high"], color=line.get_color(), alpha=0.15, lw=0)
 
 
-def forest(axes: Axes, rows: pd.DataFrame, labels: Sequence[str]) -> None:
+def forest(axes: "Axes", rows: pd.DataFrame, labels: Sequence[str]) -> None:
     """Plots one estimate per line, from top to bottom, with its interval."""
     lines = range(len(rows))
     axes.hlines(lines, rows["low"], rows["high"])
@@ -69,7 +69,7 @@ def forest(axes: Axes, rows: pd.DataFrame, labels: Sequence[str]) -> None:
     axes.set_ylim(len(rows) - 0.5, -0.5)
 
 
-def plot(figure: Figure, caption: str) -> Plot:
+def plot(figure: "Figure", caption: str) -> Plot:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=150, metadata={"Software": None})
     figure.set_layout_engine("none")  # The vector file need not be laid out again.
@@ -99,7 +99,9 @@ def framed(image: NDArray[np.uint8], x: int, y: int, reach: int) -> NDArray[np.u
 
 def under_heat(images: NDArray[np.uint8], heat: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """Lays a heat map over grey images, because a colour image's own hues would read as heat."""
-    colours = np.moveaxis(matplotlib.colormaps["plasma"](heat, bytes=True)[..., :3], -1, 1)
+    from matplotlib import colormaps
+
+    colours = np.moveaxis(colormaps["plasma"](heat, bytes=True)[..., :3], -1, 1)
     cover = 0.65 * np.sqrt(heat[:, None] / 255)
     return ((1 - cover) * images.mean(axis=1, keepdims=True) + cover * colours).astype(np.uint8)
 
@@ -114,6 +116,14 @@ def image_uri(pixels: NDArray[np.uint8], is_one_of_many: bool = False) -> str:
             return _uri(buffer, "png")
     picture.save(buffer := io.BytesIO(), format="jpeg", quality=90, subsampling=0)
     return _uri(buffer, "jpeg")
+
+
+def _figure(height: float) -> "Figure":
+    from matplotlib import rcParams
+    from matplotlib.figure import Figure
+
+    rcParams.update(STYLE)
+    return Figure(figsize=(8.6, height), layout="constrained")
 
 
 def _uri(buffer: io.BytesIO, kind: str) -> str:

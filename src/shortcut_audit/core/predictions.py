@@ -14,6 +14,7 @@ from shortcut_audit.core.files import atomic
 SOURCE, TARGET = 0, 1
 # The name of the files with a model's outputs under no marker.
 CLEAN = "clean"
+SCORE_COLUMNS = r"^p_\d+$"
 # The names of the files with a model's outputs for the unedited images of a shift.
 SOURCE_TEST, REAL_TARGET, VALIDATION = "source", "real", "validation"
 
@@ -45,11 +46,16 @@ def read_predictions(path: Path) -> pd.DataFrame:
     return frame
 
 
+def scores_in(predictions: pd.DataFrame) -> NDArray[np.float64]:
+    """Returns the probabilities in the table's own order."""
+    return predictions.filter(regex=SCORE_COLUMNS).to_numpy(np.float64)
+
+
 def probabilities_in(
     predictions: pd.DataFrame, samples: pd.DataFrame, key: str = "sample_id"
 ) -> NDArray[np.float64]:
     """The probabilities of `samples`, in their order: rows are matched by id, not position."""
-    probabilities = predictions.set_index(key).filter(regex=r"^p_\d+$").reindex(samples[key])
+    probabilities = predictions.set_index(key).filter(regex=SCORE_COLUMNS).reindex(samples[key])
     if absent := int(probabilities.isna().any(axis=1).sum()):
         raise AuditError(
             f"{predictions.attrs.get('file', 'A table')} has no prediction for {absent} of the "

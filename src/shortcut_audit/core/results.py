@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import FORMAT_VERSION, write_text
 from shortcut_audit.core.findings import (
     VERDICTS,
@@ -33,8 +34,7 @@ class AuditResult:
         findings: A row for each check, as in findings.parquet. The worst come first.
         unexamined: What was not examined, with the way to examine it.
         summary: Every estimate with its 95% interval, as in review/summary.parquet.
-        tables: From `audit`, the `candidates` and the `members` of discovery. From
-            `compare_predictions`, the `cases` that only one model gets right.
+        tables: Further tables by name, such as the `cases` and the `curves`.
     """
 
     findings: pd.DataFrame
@@ -43,6 +43,8 @@ class AuditResult:
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     # Renders the report's page. A higher layer supplies this function.
     render: Callable[["AuditResult"], str] | None = None
+    # Writes the case browser to a path.
+    browse: Callable[[Path], None] | None = None
 
     @classmethod
     def of(
@@ -86,9 +88,19 @@ class AuditResult:
         return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
 
     def save(self, path: Path | str) -> None:
-        """Write the report as one HTML file, or findings.json if the path ends in .json."""
+        """Writes the report as one HTML file, or findings.json if the path ends in .json."""
         path = Path(path).expanduser()
-        write_text(self.to_json() if path.suffix.lower() == ".json" else self._page(), path)
+        if path.suffix.lower() == ".json":
+            write_text(self.to_json(), path)
+        else:
+            page = _html_file(path)
+            write_text(self._page(), page)
+
+    def save_cases(self, path: Path | str) -> None:
+        """Writes the case browser. It shows patients' images and paths, so do not hand it on."""
+        if not self.browse:
+            raise AuditError("Only `audit` and `audit_predictions` have a case browser.")
+        self.browse(_html_file(Path(path).expanduser()))
 
     def __repr__(self) -> str:
         lines = []
@@ -109,6 +121,15 @@ class AuditResult:
     def _page(self) -> str:
         assert self.render, "A study's report is written by its own step."
         return self.render(self)
+
+
+def _html_file(path: Path) -> Path:
+    if path.suffix.lower() not in ("", ".html", ".htm"):
+        raise AuditError(
+            f"{path.name} would hold HTML: end its name in .html. For a PDF, print that page from "
+            "a Chromium browser. For a table, save `findings` or `summary` with pandas."
+        )
+    return path
 
 
 def _worst_task_first(findings: pd.DataFrame) -> pd.DataFrame:

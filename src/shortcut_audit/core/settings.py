@@ -1,5 +1,6 @@
 """Building blocks of the schema, and the check of settings against it."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
@@ -16,6 +17,8 @@ from pydantic_core import ErrorDetails
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 
+# pydantic names a branch of a union like this, among the keys that lead to a mistake.
+TYPE_NAME = re.compile(r"\w\[|^constrained-")
 Part = TypeVar("Part", bound="Settings")
 
 
@@ -46,9 +49,10 @@ class Settings(BaseModel):
     def known_keys(cls) -> list[str]:
         return list(cls.model_fields)
 
-    def part(self, kind: type[Part]) -> Part:
+    def part(self, kind: type[Part], **others: Any) -> Part:
         """Keeps only the keys of `kind`, so that a job depends on no others."""
-        return kind(**{key: getattr(self, key) for key in kind.model_fields})
+        own = (key for key in kind.model_fields if key in type(self).model_fields)
+        return kind(**{key: getattr(self, key) for key in own} | others)
 
 
 def _respelled(value: Any, annotation: Any) -> Any:
@@ -110,8 +114,21 @@ def validated(kind: type[Part], raw: Mapping[str, Any], heading: str) -> Part:
     try:
         return kind.model_validate(raw)
     except ValidationError as error:
-        problems = "\n".join(f"  {_describe(problem)}" for problem in error.errors())
+        problems = "\n".join(f"  {_describe(problem)}" for problem in _telling(error.errors()))
         raise AuditError(f"{heading}\n{problems}") from None
+
+
+def _telling(problems: list[ErrorDetails]) -> list[ErrorDetails]:
+    """A key that takes several types fails for each. A wrong type matters only if all are wrong."""
+    for problem in problems:
+        problem["loc"] = tuple(part for part in problem["loc"] if not TYPE_NAME.search(str(part)))
+    others = [problem["loc"] for problem in problems if not problem["type"].endswith("_type")]
+    return [
+        problem
+        for problem in problems
+        if not problem["type"].endswith("_type")
+        or not any(place[: len(problem["loc"])] == problem["loc"] for place in others)
+    ]
 
 
 def _describe(problem: ErrorDetails) -> str:

@@ -5,7 +5,7 @@
 | `pd.DataFrame` | A Parquet file. Several files are loaded as one table. |
 | `PredictionTable` | A CSV file |
 | `NDArray` | A .npy file, which is mapped into memory |
-| `Settings` | A JSON file |
+| `Settings`, `str` | A JSON file, a text file |
 | `Mapping[str, T]` | A folder with an entry for each key, which is read when it is asked for |
 | A dataclass | A folder with an entry for each field |
 
@@ -125,6 +125,8 @@ def call(function: Callable[..., T], locations: Mapping[str, Any]) -> T:
 def _read(kind: Any, path: Path) -> Any:
     if kind is Path:
         return path
+    if kind is str:
+        return path.read_text(encoding="utf-8")
     if hasattr(kind, "from_path"):
         return kind.from_path(path)
     if is_dataclass(kind):

@@ -8,8 +8,6 @@ from shortcut_audit.core.metrics import Floats, Integers, decisions, positive_cl
 
 # A score that equals the threshold stays positive, whatever rounding it has been through.
 THRESHOLD_TOLERANCE = 1e-9
-# Probabilities that a table has rounded add up to 1 within this.
-SUM_TOLERANCE = 0.02
 LARGE_LOGIT = 20
 MOST_CLASSES = 1000
 # The classes of each task of a multi-label model.

@@ -1,16 +1,122 @@
 """The samples that a model is audited on, with all that is known about them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-NO_IMAGES = np.empty(0, np.uint8)
+from shortcut_audit.core.findings import findings_table
+from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.core.tasks import Task, with_complement
+from shortcut_audit.data.config.dataset import TASK
+from shortcut_audit.data.duplicates import NO_DUPLICATES
+from shortcut_audit.data.levels import levels_of, narrow_bins
+from shortcut_audit.data.samples import attribute, each_task, task_names, tasks_of
+from shortcut_audit.data.splits import attribute_names, tied_groups
+
+# An attribute from Python that is named like a column of the samples gets this prefix there.
+ATTRIBUTE = "attribute:"
 
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
+    """A study loads its cohort from its files, and data/frames.py makes one from Python's tables.
+
+    A sample's row is its position: the index of `samples`, and its place in `images`.
+    """
+
     samples: pd.DataFrame
     # Empty where the samples are texts, or rows of a table.
-    images: NDArray[np.uint8] = field(default_factory=NO_IMAGES.copy)
+    images: NDArray[np.uint8] = field(default_factory=np.empty(0, np.uint8).copy)
+    duplicates: pd.DataFrame = field(default_factory=NO_DUPLICATES.copy)
+    # The findings about the data, which hold for every model.
+    findings: pd.DataFrame = field(default_factory=partial(findings_table, ()))
+    # The attributes whose numbers are codes.
+    categorical: Sequence[str] = ()
+    # From Python: each task's classes, of which the labels may lack some, and the patients' names.
+    classes: Sequence[tuple[str, ...]] = ()
+    group_names: pd.Series | None = None
+    # Many tasks share the work of dividing an attribute.
+    _levels: dict[str, pd.Categorical] = field(default_factory=dict, init=False)
+    _narrow: dict[str, pd.Categorical | None] = field(default_factory=dict, init=False)
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    @cached_property
+    def tasks(self) -> list[Task]:
+        """The tasks, without a threshold. One label is one task, whose name is None."""
+        if not self.classes:
+            return tasks_of(self.samples, None)
+        named = zip(self.classes, each_task(self.samples), strict=True)
+        return [Task(classes, name=name) for classes, name in named]
+
+    @property
+    def has_tasks(self) -> bool:
+        return self.tasks[0].name is not None
+
+    @property
+    def outputs(self) -> list[str]:
+        """What a model has to score: each task, or else each class."""
+        return task_names(self.samples) or list(self.tasks[0].classes)
+
+    def labels(self, task: Task) -> Integers:
+        """Returns each sample's class, and -1 where it has no label."""
+        column = TASK + task.name if task.name else "label"
+        return self.samples[column].to_numpy(np.intp, na_value=-1)
+
+    def task_scores(self, scores: Floats, task: Task) -> Floats:
+        """Picks the probabilities of one task's classes from a model's scores for the `outputs`."""
+        return with_complement(scores[:, self.outputs.index(task.name)]) if task.name else scores
+
+    def rows_of(self, table: pd.DataFrame) -> Integers:
+        """Finds the rows of the samples that a table names by their `sample_id`."""
+        return self._ids.get_indexer(table["sample_id"])
+
+    @cached_property
+    def attributes(self) -> pd.DataFrame:
+        columns = self.samples[attribute_names(self.samples)]
+        return columns.rename(columns=lambda name: name.removeprefix(ATTRIBUTE))
+
+    def attribute(self, name: str) -> pd.Series:
+        return (
+            attribute(self.samples, name) if name not in self.attributes else self.attributes[name]
+        )
+
+    def levels(self, name: str) -> pd.Categorical:
+        """Returns each sample's level of an attribute."""
+        if name not in self._levels:
+            values, groups = self.attribute(name), self.samples["group_id"]
+            self._levels[name] = levels_of(values, groups, name in self.categorical)
+        return self._levels[name]
+
+    def narrow_levels(self, name: str) -> pd.Categorical | None:
+        """Returns finer bins than the levels, if the attribute is a quantity."""
+        if name not in self._narrow and name not in self.categorical:
+            self._narrow[name] = narrow_bins(self.attribute(name))
+        return self._narrow.get(name)
+
+    @cached_property
+    def patients(self) -> pd.Series:
+        """Each sample's patient or lesion, which is missing where none was named."""
+        if self.group_names is not None:
+            return self.group_names
+        return self.samples["group_id"].mask(self.samples["group_id"].isin(self._ids))
+
+    @cached_property
+    def groups(self) -> pd.Series:
+        """The independent cases: patients, joined where they share an image.
+
+        Images of different patients can be alike, so a near copy joins only unnamed ones.
+        """
+        pairs, is_unnamed = self.duplicates, self.patients.isna().to_numpy()
+        ends = (self._ids.get_indexer(pairs[end]) for end in ("sample_id", "other_id"))
+        are_unnamed = np.logical_and(*(is_unnamed[rows] for rows in ends))
+        return tied_groups(self.samples, pairs[(pairs["kind"] == "exact") | are_unnamed])
+
+    @cached_property
+    def _ids(self) -> pd.Index:
+        return pd.Index(self.samples["sample_id"])

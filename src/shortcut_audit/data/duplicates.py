@@ -1,4 +1,4 @@
-"""Finds copies of one image, exact or saved anew, in time that grows linearly with their number."""
+"""Finds copies of one sample, in time that grows linearly with the number of samples."""
 
 import hashlib
 
@@ -6,7 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from shortcut_audit.core.text import fold
 from shortcut_audit.core.workspace import progress
+from shortcut_audit.data.config.dataset import TASK, TEXT
+from shortcut_audit.data.splits import attribute_names
 
 FREQUENCIES = 16
 MIN_SIMILARITY = 0.95
@@ -15,6 +18,11 @@ MIN_SIMILARITY = 0.95
 ROUNDS, SIGNS, NEIGHBOURS = 64, 20, 4
 PIXELS_PER_BLOCK = 1 << 22
 PAIRS_PER_BLOCK = 20_000
+# Scores with no more decimals than this are often equal by chance.
+ROUND_DECIMALS = 4
+FLOAT32_ERROR = 1e-7
+# Equal scores mean copies if this share of them goes with equal labels and attributes.
+MIN_AGREEMENT = 0.9
 NO_DUPLICATES = pd.DataFrame(columns=["sample_id", "other_id", "kind"], dtype="str").assign(
     similarity=1.0
 )
@@ -89,3 +97,44 @@ def _similar_pairs(vectors: NDArray[np.float32]) -> tuple[NDArray[np.intp], NDAr
     ranked = sorted(similarity_of, key=lambda pair: (-similarity_of[pair], pair))
     similarities = np.array([similarity_of[pair] for pair in ranked], dtype=float)
     return np.array(ranked, dtype=np.intp).reshape(-1, 2), similarities
+
+
+def repeated_texts(rows: pd.DataFrame) -> pd.DataFrame:
+    """Finds the texts that differ only in letter case and spacing."""
+    return _exact_pairs(rows["sample_id"], rows[TEXT].map(fold))
+
+
+def score_hashes(scores: pd.DataFrame) -> pd.Series:
+    """Hashes each row of scores, unless they are so round or extreme as to recur by chance."""
+    values = scores.to_numpy(float, na_value=np.nan)
+    is_precise = np.abs(values - values.round(ROUND_DECIMALS)) > FLOAT32_ERROR
+    is_extreme = np.minimum(np.abs(values), np.abs(1 - values)) < 10.0**-ROUND_DECIMALS
+    hashes = pd.Series(pd.NA, scores.index, "UInt64")
+    if (is_distinctive := (is_precise & ~is_extreme).any(axis=1)).any():
+        hashes[is_distinctive] = pd.util.hash_pandas_object(scores[is_distinctive], index=False)
+    return hashes
+
+
+def repeated_rows(samples: pd.DataFrame, hashes: pd.Series) -> pd.DataFrame:
+    """Finds the rows of a table of predictions that stand for one image.
+
+    They have the same scores, labels and attributes. A model with few distinct scores also gives
+    them to rows that differ otherwise, and then no row counts as a copy.
+    """
+    is_repeated = hashes.notna() & hashes.duplicated(keep=False)
+    rows, hashes = samples[is_repeated], hashes[is_repeated]
+    facts = rows[
+        ["label", *(name for name in rows if name.startswith(TASK)), *attribute_names(rows)]
+    ]
+    versions = pd.util.hash_pandas_object(facts, index=False).groupby(hashes)
+    if not (versions.nunique() == 1).mean() >= MIN_AGREEMENT:
+        return NO_DUPLICATES
+    agree = versions.transform("nunique") == 1
+    return _exact_pairs(rows["sample_id"][agree], hashes[agree])
+
+
+def _exact_pairs(ids: pd.Series, contents: pd.Series) -> pd.DataFrame:
+    """Pairs each copy with the first sample that has its content."""
+    first = ids.groupby(contents).transform("first")
+    pairs = pd.DataFrame({"sample_id": first, "other_id": ids})
+    return pairs[first != ids].assign(kind="exact", similarity=1.0)

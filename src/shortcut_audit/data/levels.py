@@ -1,12 +1,15 @@
 """The levels of an attribute: its values, or the quartiles of a quantity."""
 
 import re
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_numeric_dtype
+from pandas.api.types import is_bool_dtype, is_datetime64_dtype, is_numeric_dtype
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.dates import dates_in
 from shortcut_audit.data.metadata.attributes import binned
 from shortcut_audit.data.metadata.cells import natural, one_spelling
 from shortcut_audit.data.tables.numbers import NO_VALUE, numbers
@@ -75,7 +78,7 @@ def as_text(values: pd.Series) -> pd.Series:
 
 
 def quantity_in(values: pd.Series) -> pd.Series | None:
-    """Returns the values as numbers if they measure something, unlike the ids of 20 hospitals."""
+    """Returns the values as numbers or dates if they measure something, unlike hospitals' ids."""
     is_coded = is_bool_dtype(values) or isinstance(values.dtype, pd.CategoricalDtype)
     if (
         is_coded
@@ -83,21 +86,20 @@ def quantity_in(values: pd.Series) -> pd.Series | None:
         <= MAX_PLAIN_LEVELS
     ):
         return None
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", str(values.name)).lower()
+    if (dates := dates_in(values, words)) is not None:
+        return dates
     amounts = values if is_numeric_dtype(values) else _amounts(as_text(values).rename(values.name))
     if amounts is None:
         return None
     amounts = pd.Series(amounts.to_numpy(float, na_value=np.nan), values.index)
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", str(values.name)).lower()
     if QUANTITY.search(words) or (amounts.dropna() % 1).any():
         return amounts
     return None if CODE.search(words) or amounts.count() >= CODE_RECURRENCE * distinct else amounts
 
 
 def _amounts(texts: pd.Series) -> pd.Series | None:
-    """A date is a number of years, and an age of `90+` is 90."""
-    if texts.dropna().str.match(r"\d{4}-\d\d-\d\d").all():
-        dates = pd.to_datetime(texts.str[:10], errors="coerce", format="%Y-%m-%d")
-        return (dates.dt.year + (dates.dt.day_of_year - 0.5) / 366).round(3)
+    """Reads numbers as a table has them. An age of `90+` is 90."""
     bare = texts.str.lstrip("<>≤≥= ").str.rstrip("+")
     # De-identified tables have a few cells such as `withheld`, which count as blank.
     non_numeric = bare.notna() & ~bare.str.fullmatch(AMOUNT) & ~bare.str.lower().isin(NO_VALUE)
@@ -105,8 +107,13 @@ def _amounts(texts: pd.Series) -> pd.Series | None:
     return numbers(bare.mask(non_numeric)) if is_numeric else None
 
 
-def _bins(amounts: pd.Series, borders: list[float]) -> pd.Categorical:
-    texts = binned(amounts, borders or [amounts.max()])
+def _bins(amounts: pd.Series, borders: list[Any]) -> pd.Categorical:
+    borders, names = borders or [amounts.max()], None
+    if is_datetime64_dtype(amounts):
+        days = [f"{border:%Y-%m-%d}" for border in borders]
+        between = [f"{first} to before {last}" for first, last in pairwise(days)]
+        names = [f"before {days[0]}", *between, f"from {days[-1]}"]
+    texts = binned(amounts, borders, names)
     return _levels(texts, amounts.groupby(texts.array).min().sort_values().index.tolist())
 
 

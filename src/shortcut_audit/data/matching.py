@@ -1,9 +1,7 @@
 """Finds samples by paths that another machine or program wrote."""
 
-import logging
 import re
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,10 +10,9 @@ from shortcut_audit.core.text import fold
 from shortcut_audit.data.images.picture import IMAGE_SUFFIXES
 
 SUFFIX = f"(?i)(?:{'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))})$"
-log = logging.getLogger(__name__)
 
 
-def positions_of(paths: pd.Series, known: pd.Series, file: Path, names_suffice: bool) -> np.ndarray:
+def positions_of(paths: pd.Series, known: pd.Series, names_suffice: bool) -> np.ndarray:
     """Returns each path's position in `known`, or -1 if it has no single match.
 
     Two paths match if one ends in the other. With `names_suffice`, a file name that only one
@@ -34,15 +31,13 @@ def positions_of(paths: pd.Series, known: pd.Series, file: Path, names_suffice: 
         whole[path_endings[0]] = -1 if path_endings[0] in whole else position
         for ending in path_endings:
             endings[ending].append(position)
-    positions, by_name = [], 0
+    positions = []
     for path_endings in map(_endings, paths):
         contained = [whole[ending] for ending in path_endings if ending in whole]
         matches = contained[:1] or endings.get(path_endings[0], [])
-        if not matches and names_suffice and len(matches := endings.get(path_endings[-1], [])) == 1:
-            by_name += 1
+        if not matches and names_suffice:
+            matches = endings.get(path_endings[-1], [])
         positions.append(matches[0] if len(matches) == 1 else -1)
-    if by_name:
-        log.warning("%s: %s paths lie in other folders, and match by name.", file.name, by_name)
     return np.array(positions, dtype=np.intp)
 
 

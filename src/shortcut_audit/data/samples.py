@@ -5,12 +5,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
-from shortcut_audit.core.tasks import Task
+from shortcut_audit.core.metrics import Floats
+from shortcut_audit.core.predictions import probabilities_in
+from shortcut_audit.core.tasks import Task, with_complement
 from shortcut_audit.core.text import value_key
 from shortcut_audit.data.config.dataset import TASK
 from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.splits import attribute_names
 
+# The probes need no more images than this, and the embeddings of all would fill the memory.
+PROBED_IMAGES = 2000
 # One threshold for all tasks, or one for each.
 Thresholds = float | dict[str, float] | None
 
@@ -113,3 +117,19 @@ def in_source(samples: pd.DataFrame, shift: Shift) -> pd.Series:
 def in_target(samples: pd.DataFrame, shift: Shift) -> pd.Series:
     values = spelled_as_in(attribute(samples, shift.attribute), shift.target)
     return samples[shift.attribute].isin(values)
+
+
+def task_probabilities(predictions: pd.DataFrame, rows: pd.DataFrame, task: str | None) -> Floats:
+    """`rows` are some of the samples, with all their columns."""
+    scores = probabilities_in(predictions, rows)
+    return with_complement(scores[:, task_names(rows).index(task)]) if task else scores
+
+
+def sampled_rows(samples: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Samples test images at random, from each class in turn.
+
+    Images are sampled by position, so that `audit`, which knows no paths, gets the same ones.
+    """
+    rows = tested(samples)
+    order = np.random.default_rng(0).permutation(len(rows))
+    return rows.loc[balanced_examples(rows.assign(sample_id=order), count).index]

@@ -1,6 +1,7 @@
 """One stratified split of the groups into train, val and test."""
 
 from collections import defaultdict
+from typing import Any
 
 import pandas as pd
 
@@ -51,12 +52,18 @@ def with_splits(
 
 
 def tied_groups(rows: pd.DataFrame, duplicates: pd.DataFrame) -> pd.Series:
-    """Merges groups that share an image, up to a size limit: blank tiles could tie all together."""
-    group_of = rows.set_index("sample_id")["group_id"]
-    sizes, leader = rows["group_id"].value_counts().to_dict(), dict[str, str]()
+    """Merges groups that share an image, up to a size limit: blank tiles could tie all together.
+
+    Exact copies of one image add nothing to a group's size.
+    """
+    if duplicates.empty:
+        return rows["group_id"]
+    group_of, leader = rows.set_index("sample_id")["group_id"], dict[Any, Any]()
+    is_copy = rows["sample_id"].isin(duplicates.loc[duplicates["kind"] == "exact", "other_id"])
+    sizes = (~is_copy).groupby(rows["group_id"]).sum().to_dict()
     largest = max(MAX_TIED_SHARE * len(rows), ALWAYS_TIED)
 
-    def leader_of(group: str) -> str:
+    def leader_of(group: Any) -> Any:
         while group in leader:
             leader[group] = leader.get(leader[group], leader[group])
             group = leader[group]
@@ -66,7 +73,9 @@ def tied_groups(rows: pd.DataFrame, duplicates: pd.DataFrame) -> pd.Series:
         group_of[duplicates["sample_id"]], group_of[duplicates["other_id"]], strict=True
     ):
         first, second = sorted(map(leader_of, pair))
-        if first != second and sizes[first] + sizes[second] <= largest:
+        if first != second and (
+            sizes[first] + sizes[second] <= largest or not (sizes[first] and sizes[second])
+        ):
             leader[second], sizes[first] = first, sizes[first] + sizes[second]
     return rows["group_id"].map(leader_of)
 

@@ -27,9 +27,9 @@ from shortcut_audit.generators.learned import Generator, loss_logger
 from shortcut_audit.generators.mechanisms.base import Mechanism
 from shortcut_audit.models.augmentation import augment
 from shortcut_audit.models.checkpointer import Checkpointer
-from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.config import Augment
 from shortcut_audit.models.optimisation import Optimiser
+from shortcut_audit.models.torch_classifier import TorchClassifier
 
 # The multiplier follows the modified differential method (Platt and Barr, NIPS 1987), in which
 # damping keeps it from oscillating.

@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.nn.functional import adaptive_max_pool2d
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 
-from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.features import Features
+from shortcut_audit.models.torch_classifier import TorchClassifier
 
 # The operators that layers are made of. Each number is the input's position among the arguments.
 INPUT_POSITIONS = {"addmm": 1, "mm": 0, "convolution": 0, "_convolution": 0}

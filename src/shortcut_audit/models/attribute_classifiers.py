@@ -11,8 +11,8 @@ from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.domains import target_is_labelled
 from shortcut_audit.data.samples import class_names, in_source, in_target
 from shortcut_audit.data.variables import Variable
-from shortcut_audit.models.classifier import TorchClassifier, new_classifier
 from shortcut_audit.models.config import ModelConfig
+from shortcut_audit.models.torch_classifier import TorchClassifier, new_classifier
 from shortcut_audit.models.training import Examples, train
 
 

@@ -1,31 +1,41 @@
-"""A network with its preprocessing, and the checkpoint that keeps the two together."""
+"""A model under audit, whether it is a function, a model's files or a table of scores."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+import json
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor, nn
+import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.user_code.functions import is_reference
-from shortcut_audit.data.conditions import Condition, to_grey
-from shortcut_audit.models import chest
-from shortcut_audit.models.architectures import build_network, pretrained_network
-from shortcut_audit.models.config import Network
-from shortcut_audit.models.devices import fast_layout, laid_out
-from shortcut_audit.models.tensors import save_tensors
+from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.core.predictions import CLEAN, SCORE_COLUMNS, predictions_table
+from shortcut_audit.core.storage import PredictionTables
+from shortcut_audit.core.tasks import Task
+from shortcut_audit.core.thresholds import DEFAULT_THRESHOLD
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.discovered import as_attributes
+from shortcut_audit.data.samples import Thresholds
+from shortcut_audit.models.adapter import OutputAdapter
+from shortcut_audit.models.external.config import Definition
+from shortcut_audit.models.verification import (
+    PROBABILITY_FLOOR,
+    known_rows,
+    reproduced,
+    require_order,
+    require_separate_tasks,
+    require_varied,
+    threshold_doubt,
+)
 
-# This key marks a checkpoint that only points to an external model.
-EXTERNAL = "finished"
-SCRATCH_SCALING = {"mean": [0.5], "std": [0.25]}
+# Our preprocessing can saturate a network, but not a table, whose tiny scores may still rank well.
+TABLE_FLOOR = 1e-300
 
 
 @dataclass(frozen=True)
 class Description:
+    """What a network is, and how it takes its images."""
+
     arch: str
     width: int
     classes: list[str]
@@ -36,124 +46,93 @@ class Description:
     # Whether the network started from pretrained weights, for which timm may build it differently.
     as_published: bool = False
 
-    def build(self) -> nn.Module:
-        shape = len(self.classes), self.size, self.channels, self.width
-        return build_network(self.arch, *shape, self.as_published)
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """A model with its scores for a cohort. Its arrays have a row for each sample."""
+
+    name: str
+    # The probability of each of the cohort's `outputs`. It is NaN where an image was not scored.
+    scores: Floats
+    threshold: Thresholds = None
+    # The differences from the scores that the model's owner knows.
+    known: pd.DataFrame = field(default_factory=pd.DataFrame)
+    # Which samples leak from the model's training data, as far as that is known.
+    leaked: pd.Series | None = None
+    # The members of the candidates that discovery found in this model.
+    members: pd.DataFrame | None = None
+    # Why a threshold could be meant for either class, if it could.
+    threshold_doubt: str = ""
+
+    def __post_init__(self) -> None:
+        if self.threshold_doubt and self.threshold not in (None, DEFAULT_THRESHOLD):
+            raise AuditError(self.threshold_doubt)
+
+    @staticmethod
+    def verify(
+        model: Definition, adapter: OutputAdapter, outputs: Floats, rows: Integers, cohort: Cohort
+    ) -> "Classifier":
+        """Makes a classifier of a model's outputs for some rows, which include the known ones.
+
+        Every model from outside passes through here, so each guard holds for all of them.
+        """
+        count = outputs.shape[1]
+        adapter.require_as_declared(outputs)
+        if cohort.has_tasks and adapter.gives_logits and count == len(cohort.tasks):
+            require_separate_tasks(model, [cohort.labels(task) for task in cohort.tasks])
+        scores = np.full((len(cohort), len(cohort.outputs)), np.nan)
+        scores[rows] = adapter.probabilities(outputs)
+        referenced = known_rows(model, cohort.samples)
+        known = reproduced(model, cohort.samples.iloc[referenced], scores[referenced])
+        floor = TABLE_FLOOR if model.form == "table" else PROBABILITY_FLOOR
+        require_varied(model.name, scores[rows], floor)
+        for task in cohort.tasks:
+            labels = cohort.labels(task)
+            labelled = rows[labels[rows] >= 0]
+            probabilities = cohort.task_scores(scores, task)[labelled]
+            require_order(adapter, count, task, labels[labelled], probabilities)
+        return Classifier(
+            model.name, scores, known=known, threshold_doubt=threshold_doubt(adapter, count)
+        )
+
+    @staticmethod
+    def from_files(
+        name: str,
+        samples: pd.DataFrame,
+        predictions: PredictionTables,
+        threshold: Thresholds = None,
+        recipe: Path | None = None,
+        leaks: pd.DataFrame | None = None,
+        members: pd.DataFrame | None = None,
+        threshold_doubt: str = "",
+    ) -> "Classifier":
+        """Loads what a study has stored of a model. A repaired one's threshold is in `recipe`."""
+        clean = predictions[CLEAN].set_index("sample_id").filter(regex=SCORE_COLUMNS)
+        scores = clean.reindex(samples["sample_id"]).to_numpy(float)
+        leaked = None if leaks is None else samples["sample_id"].isin(leaks["sample_id"])
+        threshold = threshold_of(threshold, recipe)
+        return Classifier(
+            name, scores, threshold, leaked=leaked, members=members, threshold_doubt=threshold_doubt
+        )
+
+    def tasks(self, cohort: Cohort) -> list[Task]:
+        """Returns the cohort's tasks, each with this model's threshold for it."""
+        declared = self.threshold
+        if not isinstance(declared, dict):
+            return [replace(task, threshold=declared) for task in cohort.tasks]
+        return [replace(task, threshold=declared.get(task.name or "")) for task in cohort.tasks]
+
+    def discovered(self, cohort: Cohort) -> pd.DataFrame:
+        """Returns discovery's candidates as attributes of the samples."""
+        samples = cohort.samples
+        return samples[[]] if self.members is None else as_attributes(self.members, samples)
+
+    def predictions(self, cohort: Cohort) -> pd.DataFrame:
+        """Returns the table of the scored samples, as a study stores it."""
+        is_scored = ~np.isnan(self.scores).all(axis=1)
+        return predictions_table(cohort.samples[is_scored], self.scores[is_scored])
 
 
-class TorchClassifier(nn.Module):
-    """Maps grey or RGB images in [0, 1], N x C x size x size, to logits."""
-
-    mean: Tensor
-    std: Tensor
-    # Whether each class is a separate task, with its own sigmoid.
-    has_tasks = False
-    # The one size of batch that the network takes, if it takes no other.
-    batch: int | None = None
-    # If the model frames images in its own way, this has the share of the study's square that each
-    # image spans.
-    zooms: NDArray[np.float32] | None = None
-
-    def __init__(self, network: nn.Module, description: Description) -> None:
-        super().__init__()
-        # Channels-last is faster, but a user's `view` of a feature map would fail on it.
-        self.channels_last = not is_reference(description.arch)
-        self._laid_out = [laid_out(network)] if self.channels_last else []
-        self.network, self.description = network, description
-        for name, values in (("mean", description.mean), ("std", description.std)):
-            self.register_buffer(
-                name, torch.tensor(values).float().view(-1, 1, 1), persistent=False
-            )
-
-    @property
-    def device(self) -> torch.device:
-        return self.mean.device
-
-    @property
-    def head(self) -> nn.Module:
-        """The layer that gives the logits. A distilled transformer has two."""
-        declared = getattr(self.network, "get_classifier", lambda: None)()
-        layers = [m for m in self.network.modules() if isinstance(m, nn.Linear | nn.Conv2d)]
-        return nn.ModuleList(declared if isinstance(declared, tuple) else [declared or layers[-1]])
-
-    def to(self, *arguments: Any, **options: Any) -> Self:
-        super().to(*arguments, **options)
-        for network in self._laid_out:
-            laid_out(network)
-        return self
-
-    def embed(self, images: Tensor) -> Tensor:
-        """Returns the features that the head receives, with one row for each image."""
-        inputs: list[Tensor] = []
-        with next(self.head.children()).register_forward_pre_hook(lambda _, x: inputs.append(x[0])):
-            self.outputs(images)
-        return inputs[0] if inputs[0].ndim == 2 else inputs[0].flatten(2).mean(dim=2)
-
-    def shown(self, condition: Condition) -> Condition:
-        """Returns the condition's images in the form that `outputs` and `embed` take."""
-        return condition
-
-    def untrained(self, seed: int) -> "TorchClassifier":
-        """Returns a classifier with the same architecture and random weights."""
-        torch.manual_seed(seed)
-        twin = TorchClassifier(self.description.build(), self.description)
-        for layer in twin.head.modules():
-            # Some libraries start a head at zero, which would have no gradient.
-            if isinstance(layer, nn.Linear | nn.Conv2d):
-                layer.reset_parameters()
-        return twin.eval()
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.network(self._in_layout(self.scaled(images)))
-
-    def outputs(self, images: Tensor) -> Tensor:
-        """Returns the outputs as the model gives them, before they are mapped to classes."""
-        return self(images)
-
-    def logits(self, outputs: Tensor) -> Tensor:
-        return outputs
-
-    def _in_layout(self, inputs: Tensor) -> Tensor:
-        # `clone` sets channels-last strides for one channel too, where `contiguous` would not.
-        is_fast = self.channels_last and inputs.ndim == 4
-        layout = fast_layout(inputs.device) if is_fast else torch.contiguous_format
-        return inputs.clone(memory_format=layout)
-
-    def scaled(self, images: Tensor) -> Tensor:
-        size, channels = self.description.size, self.description.channels
-        if images.shape[-2:] != (size, size):
-            raise AuditError(f"The model takes {size} x {size} images, not {images.shape[-2:]}.")
-        if images.shape[1] > channels:
-            images = to_grey(images)
-        return (images.expand(-1, channels, -1, -1) - self.mean) / self.std
-
-
-def new_classifier(
-    network: Network,
-    classes: Sequence[str],
-    image_shape: Sequence[int],
-    seed: int,
-    weights: Path | None = None,
-) -> TorchClassifier:
-    """Builds a classifier, not yet trained, for images of `image_shape` (... x C x H x W)."""
-    torch.manual_seed(seed)
-    size, declared = image_shape[-1], network.input
-    channels, scaling = (1, chest.SCALING) if network.is_chest else (3, SCRATCH_SCALING)
-    if network.is_built_in:
-        scaling_channels = max(len(declared.mean or []), len(declared.std or []))
-        channels = declared.channels or max(image_shape[-3], scaling_channels)
-    elif network.is_custom:
-        channels = declared.channels or channels
-    if weights:
-        module, scaling = pretrained_network(network, weights, len(classes), size)
-    else:
-        module = build_network(network.arch, len(classes), size, channels, network.width)
-    mean, std = declared.mean or scaling["mean"], declared.std or scaling["std"]
-    description = Description(
-        network.arch, network.width, list(classes), size, channels, mean, std, bool(weights)
-    )
-    return TorchClassifier(module, description)
-
-
-def save_classifier(classifier: TorchClassifier, path: Path) -> None:
-    save_tensors(classifier.network.state_dict(), asdict(classifier.description), path)
+def threshold_of(declared: Thresholds, recipe: Path | None) -> Thresholds:
+    """A repaired model's threshold is in its recipe."""
+    return json.loads(recipe.read_text(encoding="utf-8"))["threshold"] if recipe else declared

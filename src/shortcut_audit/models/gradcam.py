@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from shortcut_audit.data.conditions import Condition
-from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.feeding import batches_of
 from shortcut_audit.models.filling import Filling
+from shortcut_audit.models.torch_classifier import TorchClassifier
 
 
 def grad_cam(classifier: TorchClassifier, condition: Condition, label: int) -> NDArray[np.float32]:

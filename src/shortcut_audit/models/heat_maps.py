@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from shortcut_audit.data.conditions import Condition, Rows
-from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.prediction import raw_outputs
+from shortcut_audit.models.torch_classifier import TorchClassifier
 
 # Occlusion hides each cell of a grid with this many along a side.
 CELLS = 5

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.user_code.functions import code_file
-from shortcut_audit.models.classifier import EXTERNAL, Description, TorchClassifier
+from shortcut_audit.models.classifier import Description
 from shortcut_audit.models.tensors import load_tensors
+from shortcut_audit.models.torch_classifier import EXTERNAL, TorchClassifier, untrained_network
 
 
 def load_classifier(path: Path, folder: Path | None = None) -> TorchClassifier:
@@ -18,7 +19,7 @@ def load_classifier(path: Path, folder: Path | None = None) -> TorchClassifier:
         return follow_pointer(path, tensors, fields[EXTERNAL], folder)
     description = Description(**fields)
     with chdir(_code_folder(description.arch, path, folder)):
-        network = description.build()
+        network = untrained_network(description)
     try:
         network.load_state_dict(tensors)
     except RuntimeError as error:

@@ -14,9 +14,9 @@ from torch import Tensor
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.extras import require_extra
 from shortcut_audit.models.architectures import read_weights
-from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.perceptual_config import STANDARD_FILES, Features, Standard
 from shortcut_audit.models.tensors import load_tensors, save_tensors
+from shortcut_audit.models.torch_classifier import new_classifier
 
 INCEPTION = "torch_fidelity.feature_extractor_inceptionv3"
 

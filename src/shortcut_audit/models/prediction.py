@@ -8,13 +8,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.storage import Arrays, PredictionTables
-from shortcut_audit.core.tasks import sigmoid_with_ranks
 from shortcut_audit.data.conditions import Condition
-from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.feeding import batches_of
 from shortcut_audit.models.filling import Filling
+from shortcut_audit.models.torch_classifier import TorchClassifier
 
 
 @dataclass(frozen=True)
@@ -29,24 +27,11 @@ def predict(classifier: TorchClassifier, condition: Condition) -> NDArray[np.flo
     """Returns class probabilities, with a row for each sample of the condition."""
     if not len(condition):
         return np.empty((0, len(classifier.description.classes)))
-    return probabilities_of(classifier, raw_outputs(classifier, condition))
+    return classifier.probabilities(raw_outputs(classifier, condition))
 
 
 def raw_outputs(classifier: TorchClassifier, condition: Condition) -> Tensor:
     return outputs_of(classifier.eval().outputs, classifier.device, classifier.shown(condition))
-
-
-def probabilities_of(classifier: TorchClassifier, outputs: Tensor) -> NDArray[np.float64]:
-    # In single precision, confident scores would all round to 1 and tie in the AUC.
-    logits = classifier.logits(outputs.double())
-    if not logits.isfinite().all():
-        raise AuditError(
-            f"{classifier.description.arch} gives outputs that are not numbers: its training "
-            "diverged. Lower training.learning_rate."
-        )
-    if classifier.has_tasks:
-        return sigmoid_with_ranks(logits.numpy()).astype(np.float64)
-    return logits.softmax(dim=1).numpy()
 
 
 def features_of(classifier: TorchClassifier, condition: Condition) -> Tensor:

@@ -1,38 +1,41 @@
-"""One pass of a model, which gives all that the audits read of an image."""
+"""A model that can be run, and its one pass, which gives all that the audits read of an image."""
 
 from dataclasses import dataclass, fields
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from shortcut_audit.core.storage import Arrays
+from shortcut_audit.core.settings import Device
+from shortcut_audit.core.storage import Stored
 from shortcut_audit.data.conditions import Condition
+from shortcut_audit.data.samples import PROBED_IMAGES, sampled_rows
 from shortcut_audit.models.activations import Activations
-from shortcut_audit.models.classifier import TorchClassifier
+from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.features import Features, Table
 from shortcut_audit.models.feeding import batches_of
 from shortcut_audit.models.filling import Filling
+from shortcut_audit.models.loading import load_classifier
+from shortcut_audit.models.torch_classifier import TorchClassifier
 
 
 @dataclass(frozen=True)
-class Reading:
+class Reading(Stored):
     # As the model gives them, before they are mapped to classes.
-    outputs: Tensor
-    activations: Features
+    outputs: Table
     # What the last layer receives, for the rows that were asked for.
     embeddings: Table
-
-    @classmethod
-    def of(cls, arrays: Arrays) -> "Reading":
-        activations = Features(*(arrays[name] for name in ("means", "peaks", "places")))
-        return cls(torch.tensor(arrays["outputs"]), activations, arrays["embeddings"])
+    # The fields of the layers' `Features`.
+    means: Table
+    peaks: Table
+    places: NDArray[np.uint8]
 
     @property
-    def arrays(self) -> Arrays:
-        own = {"outputs": self.outputs.numpy(), "embeddings": self.embeddings}
-        return own | vars(self.activations)
+    def activations(self) -> Features:
+        return Features(self.means, self.peaks, self.places)
 
 
 class Reader:
@@ -56,5 +59,34 @@ class Reader:
             for filling, block in zip(activations, vars(features).values(), strict=True):
                 filling.add(block)
         kept = embeddings.array[np.searchsorted(np.sort(embedded), embedded)]
-        layers = Features(*(filling.array for filling in activations))
-        return Reading(torch.from_numpy(outputs.array), layers, kept)
+        return Reading(outputs.array, kept, *(filling.array for filling in activations))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NetworkClassifier(Classifier):
+    """A classifier that can score further images."""
+
+    network: TorchClassifier
+    # The cohort's images as the network takes them, and its pass over the test images.
+    images: NDArray[np.uint8]
+    reading: Reading
+
+    @staticmethod
+    def from_files(  # type: ignore[override]
+        scores: Classifier,
+        checkpoint: Path,
+        images: NDArray[np.uint8],
+        reading: Reading,
+        device: Device,
+    ) -> "NetworkClassifier":
+        network = load_classifier(checkpoint).to(resolve_device(device))
+        return NetworkClassifier(**vars(scores), network=network, images=images, reading=reading)
+
+
+def read_tested(
+    network: TorchClassifier, samples: pd.DataFrame, images: NDArray[np.uint8]
+) -> Reading:
+    """Reads all test images, with or without a label, and embeds those that the probes use."""
+    rows = samples.index[samples["split"] == "test"]
+    probed = rows.get_indexer(sampled_rows(samples, PROBED_IMAGES).index)
+    return Reader(network)(Condition(images, rows.to_numpy()), probed)

@@ -22,12 +22,12 @@ from shortcut_audit.data.samples import labelled, labels_of
 from shortcut_audit.models.attack import attacked
 from shortcut_audit.models.augmentation import augment
 from shortcut_audit.models.checkpointer import Checkpointer
-from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.config import Training
 from shortcut_audit.models.devices import computing_in
 from shortcut_audit.models.feeding import Feed
 from shortcut_audit.models.optimisation import Optimiser
 from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.torch_classifier import TorchClassifier
 
 # An attack grows over this share of the steps. If it started at full strength, the network might
 # never learn.

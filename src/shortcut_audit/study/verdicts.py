@@ -1,6 +1,6 @@
 """Joins the findings of a study's audits, so that each model gets one verdict."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +8,20 @@ import pandas as pd
 
 from shortcut_audit.audits.audit import NEEDS_A_SHIFT, Layout
 from shortcut_audit.audits.registry import checks_of
-from shortcut_audit.audits.unexamined import always_open
-from shortcut_audit.core.checks import COVERAGE
-from shortcut_audit.core.findings import DECIDING, Finding, Unexamined, ranked
+from shortcut_audit.core.checks import COVERAGE, Check
+from shortcut_audit.core.errors import listing
+from shortcut_audit.core.findings import DECIDING, Finding, Unexamined, ranked, unexamined_table
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.storage import load
 from shortcut_audit.core.wording import where
 from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.doubts import UNUSED_SPLIT
+from shortcut_audit.models.config import Model
+from shortcut_audit.models.external.config import ExternalModel
 from shortcut_audit.study.schema import Study
 
+GUESSED = Check("guessed", "Guessed settings", role="data")
+MAY_BE_OURS = " The fault may be ours, since settings of the model are guessed."
 NOT_REVIEWED = "The model was not reviewed, so nothing shows whether it works alike everywhere."
 
 
@@ -34,18 +39,21 @@ def load_results(study: Study, folder: Path) -> dict[str, Any]:
     }
 
 
-def study_result(study: Study, cohort: Cohort, results: Mapping[str, Any]) -> AuditResult:
-    """`results` maps each planned audit's name to its results."""
+def study_result(
+    study: Study, cohort: Cohort, results: Mapping[str, Any], skipped: Iterable[Unexamined] = ()
+) -> AuditResult:
+    """Gives each model its verdict. `results` maps each planned audit's name to its results."""
     parts = [
-        checks_of(audit.name).evaluate(audit, cohort, results[audit.name])
-        for audit in study.planned
+        AuditResult(cohort.findings, unexamined_table([])),
+        *(checks_of(own.name).evaluate(own, cohort, results[own.name]) for own in study.planned),
+        AuditResult.of([*_guesses(study), *_gaps(study)], [*skipped, *_always_open(study)]),
     ]
-    parts.append(AuditResult.of(_gaps(study), [*_skipped(study), *always_open(study.requirements)]))
-    return joined(parts, list(study.audited))
+    return joined(study, parts)
 
 
-def joined(parts: Sequence[AuditResult], names: list[str]) -> AuditResult:
-    """One result for the models with these names."""
+def joined(study: Study, parts: Sequence[AuditResult]) -> AuditResult:
+    """Makes one result of the parts, in which each finding names its model."""
+    names = list(study.audited)
     findings = parts[-1].findings.head(0)
     for part in parts:
         added = _with_earlier_causes(_for_each_model(part.findings, names), findings)
@@ -55,7 +63,21 @@ def joined(parts: Sequence[AuditResult], names: list[str]) -> AuditResult:
     )
     unexamined = pd.concat([part.unexamined for part in parts], ignore_index=True)
     summary = pd.concat([part.summary for part in parts], ignore_index=True)
-    return AuditResult(ranked(findings), unexamined, summary)
+    tables = {name: table for part in parts for name, table in part.tables.items()}
+    return AuditResult(ranked(_for_these_models(study, findings)), unexamined, summary, tables)
+
+
+def _for_these_models(study: Study, findings: pd.DataFrame) -> pd.DataFrame:
+    """Applies what the study says of each model: what it was trained on, and what is guessed."""
+    for name, model in study.audited.items():
+        is_own = findings["model"] == name
+        if isinstance(model, Model) or not model.doubts_split:
+            findings = findings[~is_own | (findings["check"] != UNUSED_SPLIT.name)]
+        if isinstance(model, ExternalModel) and model.open_guesses:
+            has_failed = is_own & (findings["verdict"] == "fail") & (findings["role"] == "model")
+            reasons = findings["reason"].mask(has_failed, findings["reason"] + MAY_BE_OURS)
+            findings = findings.assign(reason=reasons)
+    return findings
 
 
 def _for_each_model(findings: pd.DataFrame, names: list[str]) -> pd.DataFrame:
@@ -76,14 +98,33 @@ def _with_earlier_causes(findings: pd.DataFrame, earlier: pd.DataFrame) -> pd.Da
     return findings.assign(cause=findings["cause"].mask(findings["role"].isin(DECIDING), shared))
 
 
+def _guesses(study: Study) -> Iterator[Finding]:
+    for name, model in study.audited.items():
+        if isinstance(model, ExternalModel) and model.open_guesses:
+            reason = (
+                f"The study only guesses the model's {listing(model.open_guesses, quote=False)}, "
+                "so the scores may be those of another function than yours."
+            )
+            advice = (
+                "Give `known` scores, one of them far from 0 and 1. Or check the keys that "
+                "`guessed` lists, and delete it."
+            )
+            yield GUESSED.finding("inconclusive", reason, advice=advice).about(model=name)
+
+
 def _gaps(study: Study) -> Iterator[Finding]:
-    for audit in study.all_audits:
-        if audit.is_decisive and audit.name not in study.planned_audits:
+    """A model cannot pass without the review, or without a check that the study asks for."""
+    for audit in (own for own in study.all_audits if own.name not in study.planned_audits):
+        if audit.is_decisive:
             advice = f"Add `{audit.name}` to `audits`."
             yield COVERAGE.finding("inconclusive", NOT_REVIEWED, advice=advice)
+        elif audit.judges_models and audit.name in (study.audits or []):
+            reason = f"The audit {audit.name} was asked for, and skipped: it {audit.skip_reason}"
+            advice = f"Give it what it needs, or remove `{audit.name}` from `audits`."
+            yield COVERAGE.finding("inconclusive", reason, audit.name, advice=advice)
 
 
-def _skipped(study: Study) -> Iterator[Unexamined]:
+def skipped_audits(study: Study) -> Iterator[Unexamined]:
     by_reason: dict[tuple[str, str], list[str]] = {}
     for audit in study.all_audits if study.needs_images else []:
         if audit.title and audit.name not in study.planned_audits:
@@ -96,3 +137,13 @@ def _skipped(study: Study) -> Iterator[Unexamined]:
     for (explanation, advice), titles in by_reason.items():
         listed, subject = ", ".join(titles), "each" if len(titles) > 1 else "it"
         yield Unexamined(f"{listed[0].upper()}{listed[1:]}: {subject} {explanation}", advice)
+
+
+def _always_open(study: Study) -> Iterator[Unexamined]:
+    if not (study.requirements.sensitivity or study.requirements.specificity):
+        what = "Whether the model's sensitivity and specificity are enough for its use."
+        yield Unexamined(what, "State the minimum of each in `requirements`.")
+    yield Unexamined(
+        "Anything that these images and attributes do not show. This is not external validation.",
+        "Test the model on labelled images from the hospital that will use it.",
+    )

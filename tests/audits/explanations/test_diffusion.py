@@ -18,7 +18,8 @@ from shortcut_audit.audits.explanations.sampler import (
     within_cone,
 )
 from shortcut_audit.generators.learned import fit_generator
-from shortcut_audit.pipeline.steps.models import fetch_model
+from shortcut_audit.core.files import write_text
+from shortcut_audit.pipeline.steps.models import fetch_hub_model
 
 CPU = torch.device("cpu")
 SPREAD, CENTRE = 0.1, 0.5
@@ -151,7 +152,7 @@ def pipeline(folder, outputs=1, scheduler=None, **network):
     )
     schedule = diffusers.DDPMScheduler(100, clip_sample=False, **scheduler or {})
     diffusers.DDPMPipeline(unet, schedule).save_pretrained(folder / "pipeline")
-    fetch_model.main(str(folder / "pipeline"), note := folder / "pipeline.txt")
+    write_text(fetch_hub_model(str(folder / "pipeline")), note := folder / "pipeline.txt")
     return note, unet, schedule
 
 
@@ -186,7 +187,7 @@ def test_a_pipeline_that_does_not_fit_is_refused(tmp_path):
 
 
 def test_a_published_pipeline_from_the_hub_removes_noise(tmp_path):
-    fetch_model.main("google/ddpm-cifar10-32", note := tmp_path / "ddpm.txt")
+    write_text(fetch_hub_model("google/ddpm-cifar10-32"), note := tmp_path / "ddpm.txt")
     ramp = torch.linspace(-0.5, 0.5, 32).expand(1, 3, 32, 32)
     restored = drawn(ramp, denoiser=pretrained_denoiser(note, ramp.shape, CPU), start=0.1)
     assert (restored - ramp).abs().mean() < 0.05  # The noise was 0.2.

@@ -21,9 +21,9 @@ from shortcut_audit.audits.explanations.steps.networks import choose_cases, read
 from shortcut_audit.audits.explanations.steps.tables import score_explanations
 from shortcut_audit.data.conditions import Condition, to_float, to_uint8
 from shortcut_audit.models.attack import attacked
-from shortcut_audit.models.classifier import new_classifier, save_classifier
 from shortcut_audit.models.config import Network, Training
 from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.torch_classifier import new_classifier, save_classifier
 from shortcut_audit.models.training import Examples, train
 
 CPU, SUBJECT = torch.device("cpu"), ClassifierKey("subject")

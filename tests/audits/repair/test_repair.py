@@ -14,8 +14,9 @@ from shortcut_audit.audits.repair.repair import Repairer, Shortcuts
 from shortcut_audit.audits.repair.splits import Splits, Strata
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
-from shortcut_audit.models.classifier import Description, TorchClassifier
+from shortcut_audit.models.classifier import Description
 from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.torch_classifier import TorchClassifier
 
 CORRELATED = (0.1, 0.6)
 

@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 from helpers import banded_images, samples_table
 
-from shortcut_audit.api import read_table
 from shortcut_audit.audits.review.config import CounterfactualSpec
 from shortcut_audit.audits.review.counterfactuals import counterfactual_pairs, usable_pairs
-from shortcut_audit.audits.review.steps import check_counterfactuals as check_redrawn
-from shortcut_audit.audits.review.steps import generate_counterfactuals as redraw
-from shortcut_audit.core.tables import write_table
 from shortcut_audit.data.domains import fold_view
+from shortcut_audit.audits.review.steps.networks import Verifier, redraw
+from shortcut_audit.audits.review.steps.tables import check_counterfactuals
+from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.generators.config import Local
 from shortcut_audit.models.config import ModelConfig
 
@@ -32,15 +31,14 @@ def test_a_redrawn_site_keeps_the_label_that_goes_with_it_and_an_idle_generator_
         samples.index < 220, "train", np.where(samples.index < 240, "val", "test")
     )
     images[labels == 1, :, 6:12, 8:14] += 110
-    write_table(samples, table := tmp_path / "samples.parquet")
-    np.save(array := tmp_path / "images.npy", images)
     judge = ModelConfig(width=4, training={"epochs": 12, "learning_rate": 0.02, "keep": "last"})
     generator, folder = Local(name="local", width=8, steps=steps), tmp_path / "site/fold-0"
     generator = generator.model_copy(update={"learning_rate": 0.02 if trusted else 1e-6})
     site = CounterfactualSpec(attribute="site")
-    redraw.main(site, 0, generator, judge, judge, 0, "cpu", table, array, array, array, folder)
-    check_redrawn.main([site], 0, table, checks := tmp_path / "checks.parquet", [folder])
-    assert set(usable_pairs(read_table(checks), "site")) == trusted
+    verifier, cohort = Verifier(judge, images), Cohort(samples, images)
+    redraw(site, 0, generator, verifier, verifier, 0, "cpu", cohort, folder)
+    checks = check_counterfactuals([site], 0, cohort, [folder])
+    assert set(usable_pairs(checks, "site")) == trusted
     change = np.load(folder / "as-1.npy").astype(int) - np.load(folder / "as-0.npy")
     assert change[..., :4].mean() == pytest.approx(100 * bool(trusted), abs=15)
     assert abs(change[..., 6:12, 8:14].mean()) < 15  # Unbalanced, the sites differ by 66 there.
@@ -62,14 +60,13 @@ def test_an_edit_that_would_have_to_move_the_anatomy_is_rejected(tmp_path, attri
         image[0] = (
             body + 30 * ((attribute, level) == ("tone", "B")) + random.uniform(0, 6, (32, 32))
         )
-    write_table(samples, table := tmp_path / "samples.parquet")
-    np.save(array := tmp_path / "images.npy", images)
     judge, folder = ModelConfig(width=2, training={"epochs": 1}), tmp_path / attribute / "fold-0"
     generator = Local(name="local", width=8, steps=150, learning_rate=0.02)
     both = CounterfactualSpec(attribute=attribute)
-    redraw.main(both, 0, generator, judge, judge, 0, "cpu", table, array, array, array, folder)
-    check_redrawn.main([both], 0, table, checks := tmp_path / "checks.parquet", [folder])
-    smeared = read_table(checks).query("metric == 'smeared'").iloc[0]
+    verifier, cohort = Verifier(judge, images), Cohort(samples, images)
+    redraw(both, 0, generator, verifier, verifier, 0, "cpu", cohort, folder)
+    checks = check_counterfactuals([both], 0, cohort, [folder])
+    smeared = checks.query("metric == 'smeared'").iloc[0]
     assert smeared["verdict"] == ("fail" if rejected else "pass")
     assert ("does not look real" in str(smeared["doubt"])) == rejected
 

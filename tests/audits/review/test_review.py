@@ -5,7 +5,8 @@ from cohorts import audited, cohort, finding, reviewed, scored
 from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
 from shortcut_audit.api import audit_predictions
-from shortcut_audit.audits.review.encoding import Features
+from shortcut_audit.audits.review.chain import ProbeInput
+from shortcut_audit.core.errors import AuditError
 
 
 def tied(count):
@@ -101,7 +102,7 @@ def test_encoding_is_found_within_classes_and_is_no_finding():
     table, at_b, random = tied(800)
     noise = random.normal(size=(800, 30))
     of_site, of_label = (
-        reviewed(table.assign(p=table["y"]), features=Features(np.arange(800), np.c_[noise, own]))
+        reviewed(table.assign(p=table["y"]), features=ProbeInput(np.arange(800), np.c_[noise, own]))
         for own in (at_b, table["y"])
     )
     assert of_site.summary.query("metric == 'encoding'")["value"].item() > 0.99
@@ -128,4 +129,6 @@ def test_with_three_classes_the_difference_names_the_class_that_moves():
     summary = answering(np.where(table["site"] == "B", 2, table["y"])).summary
     values = summary.query("metric == 'difference'").set_index("class_name")["value"]
     assert values.tolist() == pytest.approx([-0.5, -0.5, 0.5])
-    assert answering(0 * table["y"]).verdict == "fail"
+    assert answering(2 * (table["y"] == 2)).verdict == "fail"
+    with pytest.raises(AuditError, match="nearly the same probabilities"):
+        answering(0 * table["y"])

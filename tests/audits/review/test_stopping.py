@@ -6,7 +6,7 @@ from flipping import COUNT, outcome, raised, swapped
 from worlds import network, world
 
 from shortcut_audit.api import audit
-from shortcut_audit.audits.review.report.performance import sensitivity_table
+from shortcut_audit.audits.review.report.tables import sensitivity_table
 from shortcut_audit.edits.config import Perturbations
 
 HARMLESS = {f"gamma={n}": (raised, 0) for n in range(5)}
@@ -48,9 +48,8 @@ def test_at_the_limit_stopping_hardly_ever_changes_the_verdict(edit):
 def test_an_audit_shows_each_image_once_and_then_few_edited_ones(stop_early):
     known, model, shown = world(800), network(), []
     model.register_forward_pre_hook(lambda _, inputs: shown.extend(inputs[0].flatten(1)))
-    result = audit(
-        model, known.images, known.labels, output="logits", stop_early=stop_early, progress=False
-    )
+    options = {"stop_early": stop_early, "heat_maps": 0, "progress": False}
+    result = audit(model, known.images, known.labels, output="logits", **options)
     originals = {image.tobytes() for image in (torch.from_numpy(known.images) / 255).numpy()}
     unedited = sum(image.numpy().tobytes() in originals for image in shown)
     # A few more images try the model out. Six of the 35 tests leave a grey image as it is.
@@ -84,10 +83,10 @@ def test_a_look_may_hold_no_label_of_a_rare_task():
         rare = np.full(400, np.nan)
         rare[start : start + 12] = [0, 1] * 6
         result = audit(
-            lambda batch: batch.mean(dim=(1, 2, 3))[:, None].expand(-1, 2),
+            lambda batch: 20 * (batch.mean(dim=(1, 2, 3)) - 0.35)[:, None].expand(-1, 2),
             known.images,
             pd.DataFrame({"common": known.labels, "rare": rare}),
-            **{"output": "logits", "discovery": False, "progress": False},
+            **{"output": "logits", "discovery": False, "heat_maps": 0, "progress": False},
             perturbations={kind: [] for kind, _ in Perturbations()},
         )
         marker = result.findings.query("check == 'marker' and task == 'rare'")

@@ -10,9 +10,9 @@ from shortcut_audit.audits.shortcut.mapping import mapped_evidence
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.edits.config import Marker
-from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.config import Network
 from shortcut_audit.models.gradcam import grad_cam
+from shortcut_audit.models.torch_classifier import new_classifier
 
 QUADRANT = np.pad(np.ones((4, 4), np.float32), (0, 4))
 

@@ -14,7 +14,7 @@ from shortcut_audit.data.config.dataset import FormatName
 from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.formats.wilds import IDENTITIES
 from shortcut_audit.data.images.files import build_array
-from shortcut_audit.data.metadata.harmonise import harmonise
+from shortcut_audit.pipeline.steps.data import harmonise
 
 
 def shipped(name, root):
@@ -35,7 +35,7 @@ def test_the_shipped_study_reads_the_publishers_layout(tmp_path, name, zipped):
         table.with_name(f"{table.name}.gz").write_bytes(gzip.compress(table.read_bytes()))
         table.unlink()
     dataset = shipped(name, root)
-    rows, _ = harmonise(dataset.source)
+    rows = harmonise(dataset.source)["rows"]
     kept = rows[rows["reason"].isna()]
     kept = kept.assign(group_id=kept["group_id"].mask(kept["group_id"] == kept["sample_id"]))
     columns = [values(kept[c]) for c in ("class_name", "group_id", *published.attributes)]
@@ -56,7 +56,7 @@ def test_vindr_from_physionet_takes_the_majority_of_readers(tmp_path):
     (root / "annotations/image_labels_test.csv").write_text(
         "image_id,Cardiomegaly,Other disease,No finding\nt,1,0,0\n"
     )
-    rows, _ = harmonise(shipped("vindr-cxr", root).source)
+    rows = harmonise(shipped("vindr-cxr", root).source)["rows"]
     assert values(rows["class_name"]) == ["no_finding", "cardiomegaly", "cardiomegaly"]
     assert values(rows["path"]) == ["train/a.dicom", "train/b.dicom", "test/t"]
 
@@ -67,7 +67,7 @@ def test_a_comment_mostly_goes_to_one_of_its_own_identities(tmp_path):
     table.loc[2000:] = np.nan
     table = table.assign(comment_text='Well, "yes"\nand no', toxicity=[0.49, 0.5, 1] * 1000)
     table.to_csv(tmp_path / "all_data_with_identities.csv")
-    rows, _ = harmonise(shipped("civilcomments", tmp_path).source)
+    rows = harmonise(shipped("civilcomments", tmp_path).source)["rows"]
     assert values(rows["class_name"]) == ["civil", "toxic", "toxic"] * 1000
     assert set(rows["text"]) == {'Well, "yes"\nand no'}
     named, unnamed = (own["identity"].value_counts(True) for own in (rows[:2000], rows[2000:]))
@@ -79,7 +79,7 @@ def test_five_hospitals_become_one_study_with_common_labels_and_attributes(tmp_p
     dataset = shipped("no-finding", tmp_path)
     for part in dataset.parts:
         PUBLISHED[part.format].write(tmp_path / part.root)
-    rows, _ = harmonise(dataset.source)
+    rows = harmonise(dataset.source)["rows"]
     kept = rows[rows["reason"].isna() & rows["_found"]]
     normal = kept[kept["label"] == 0]
     assert values(normal["domain"]) == ["mimic", "chexpert", "nih", "padchest", "vindr"]

@@ -7,7 +7,7 @@ import pandas as pd
 from helpers import rows_of, write_pictures
 
 from shortcut_audit.data.config.dataset import Source
-from shortcut_audit.data.metadata.harmonise import harmonise
+from shortcut_audit.pipeline.steps.data import harmonise
 
 TABLES = Path(find_spec("torchxrayvision").origin).with_name("data")
 
@@ -18,7 +18,7 @@ def test_padchest_leaves_out_what_its_labels_do_not_settle(tmp_path):
     table = pd.read_csv(TABLES / name, usecols=columns, dtype=str)
     table = table[table["Labels"].str.contains("normal'|unchanged", na=False)]
     table.to_csv(tmp_path / name.removesuffix(".gz"), index=False)
-    rows = harmonise(Source(format="padchest", root=tmp_path), needs_images=False)[0]
+    rows = harmonise(Source(format="padchest", root=tmp_path), needs_images=False)["rows"]
     reasons, kept = rows["reason"].value_counts(), rows[rows["reason"].isna()]
     assert reasons["labelled normal beside findings"] == 217
     assert reasons["labelled only as unchanged"] > 3_700
@@ -27,7 +27,7 @@ def test_padchest_leaves_out_what_its_labels_do_not_settle(tmp_path):
 
 def test_vindr_has_the_published_numbers(tmp_path):
     (tmp_path / "train.csv.gz").symlink_to(TABLES / "vinbigdata-train.csv.gz")
-    rows = harmonise(Source(format="vindr-cxr", root=tmp_path), needs_images=False)[0]
+    rows = harmonise(Source(format="vindr-cxr", root=tmp_path), needs_images=False)["rows"]
     assert rows["class_name"].value_counts().to_dict() == {"no_finding": 10_606, "finding": 4_394}
 
 

@@ -10,10 +10,10 @@ from PIL import Image
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.tables import write_table
 from shortcut_audit.data.config.dataset import Pixels, Source
+from shortcut_audit.data.description import losses_by_level
+from shortcut_audit.data.doubts import uneven_losses
 from shortcut_audit.data.images.depth import scale_warning
-from shortcut_audit.data.images.files import build_array
-from shortcut_audit.data.intake import loss_warning, uneven_losses
-from shortcut_audit.data.texts import without_files
+from shortcut_audit.data.images.files import build_array, without_files
 from shortcut_audit.pipeline.planning.inputs import DatasetWatch
 
 PATHS = [f"{n}.bmp" for n in range(40)]
@@ -79,7 +79,7 @@ def test_a_dark_image_among_twelve_bit_ones_stays_dark(build, tmp_path):
 def test_one_vendors_share_does_not_vanish_quietly():
     rows = pd.DataFrame({"class_name": ["a", "b"] * 50, "scanner": ["X"] * 97 + ["Y"] * 3})
     files = pd.DataFrame({"reason": ["lost"] + [None] * 96 + ["lost"] * 3})
-    warning = loss_warning(uneven_losses(rows.assign(reason=None), files))
+    warning = uneven_losses(losses_by_level(rows.assign(reason=None), files)).reason
     assert "they are 3 of 3 with scanner “Y”." in warning
 
 

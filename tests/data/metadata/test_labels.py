@@ -3,7 +3,7 @@ import pytest
 from helpers import fates
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.data.intake import label_counts
+from shortcut_audit.data.description import label_counts
 from shortcut_audit.data.metadata.labels import classify
 
 CODED = {"Finding": ["1.0", "0.0", "-1.0", "", ""], "No Finding": ["", "", "", "1.0", ""]}
@@ -76,8 +76,8 @@ def test_a_second_separator_is_named(harmonised):
 
 def test_a_note_in_one_cell_is_no_class(caplog):
     cells = pd.Series(["normal", "effusion"] * 20 + ["ask Erika Muster"], dtype="str", name="y")
-    classes, _, reasons = classify(cells, None, None, [])
-    assert (classes, reasons.dropna().to_dict()) == (
+    found = classify(cells, None, None, [])
+    assert (found.classes, found.reasons.dropna().to_dict()) == (
         ["effusion", "normal"],
         {40: "label is in no class"},
     )

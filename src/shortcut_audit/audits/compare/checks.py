@@ -1,6 +1,7 @@
 """The release gate: is the new model worse than the old one, on all images or in any subgroup?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,8 @@ REGRESSION = Check(
     "Against “{}”",
     advice="Keep {0}, or look at the images that only {0} gets right to find what was lost.",
 )
+CHANCE = 0.5
+BACKWARDS = "Both rank the images backwards, so the comparison would be reversed too."
 GATED = ("sensitivity", "specificity", "auc")
 # The chance that a model which is as good everywhere fails, over all comparisons of a pair.
 FALSE_ALARMS = 0.05
@@ -69,6 +72,12 @@ def _finding(rows: pd.DataFrame, baseline: str, z: float, limits: Limits) -> Fin
         # A few changed decisions that all go one way would have too small a standard error.
         top=rows["value"] + z * np.fmax(rows["standard_error"], z / (rows["n"] + z**2)),
     )
+    areas = rows[is_overall & (rows["metric"] == "auc")]
+    # Scores that are read backwards make the worse model look the better.
+    backwards = areas[areas[["model_value", "baseline_value"]].max(axis=1) < CHANCE]
+    if len(backwards):
+        finding = _described("fail", backwards.iloc[0], baseline).noting(BACKWARDS)
+        return replace(finding, advice="Check the order of `classes`, and of the scores.")
     measured = rows.dropna(subset="low")
     lost = measured[(measured["top"] < 0) & (measured["value"] < -NEGLIGIBLE * limits.regression)]
     if len(lost):
@@ -79,6 +88,9 @@ def _finding(rows: pd.DataFrame, baseline: str, z: float, limits: Limits) -> Fin
     required = rows[is_overall | ((rows["n"] >= MINOR_SHARE * totals) & rows["low"].notna())]
     room = (required["low"] + required["limit"]).fillna(-np.inf)
     nearest = required.loc[room.idxmin()]
+    if room.min() >= 0 and (areas["baseline_value"] < CHANCE).any():
+        finding = _described("inconclusive", areas.loc[areas["baseline_value"].idxmin()], baseline)
+        return finding.noting("That is below chance, so matching it shows nothing.")
     if room.min() >= 0:
         return _described("pass", nearest, baseline).noting(
             "No required check comes nearer its limit."

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.core.estimates import Change, Estimate
+from shortcut_audit.core.storage import Frames, Stored
 from shortcut_audit.core.summaries import Row, summary_table
 
 # What identifies an estimate within one model's review, apart from its threshold.
@@ -16,18 +17,24 @@ KEYS = {
     **dict.fromkeys(["model", "baseline", *SHARED_KEYS], "str"),
     **dict.fromkeys(["model_value", "baseline_value", "standard_error"], "float64"),
 }
-# A review's `replicates` and `decisions`.
-Reviewed = Mapping[str, pd.DataFrame]
 
 
 @dataclass(frozen=True)
-class Differences:
+class Differences(Stored):
     summary: pd.DataFrame
     # The images that one model gets right and the other wrong.
     cases: pd.DataFrame
 
 
-def differences(model: str, baseline: str, reviews: Mapping[str, Reviewed]) -> Differences:
+def compare_models(pairs: list[tuple[str, str]], reviews: Mapping[str, Frames]) -> Differences:
+    """Each model's review has its `replicates` and its `decisions`."""
+    found = [_differences(model, baseline, reviews) for model, baseline in pairs]
+    return Differences(
+        pd.concat(own.summary for own in found), pd.concat(own.cases for own in found)
+    )
+
+
+def _differences(model: str, baseline: str, reviews: Mapping[str, Frames]) -> Differences:
     def joined(table: str, keys: list[str]) -> pd.DataFrame:
         new, old = (reviews[name][table] for name in (model, baseline))
         return new.merge(old, on=keys, suffixes=("", "_old"), validate="one_to_one")

@@ -7,9 +7,9 @@ import pandas as pd
 from shortcut_audit.audits.compare.audit import CompareAudit
 from shortcut_audit.audits.compare.checks import GATED, REGRESSION, gated
 from shortcut_audit.audits.compare.pairing import Differences
+from shortcut_audit.audits.examples import shown
 from shortcut_audit.audits.protocol import Context, Sections
 from shortcut_audit.core.blocks import Block, Details, Heading, Section, Table, Text
-from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import SIGNED, estimate, number, where
 
 METHOD = (
@@ -23,22 +23,6 @@ MOST_OTHERS = 12
 
 
 def section(audit: CompareAudit, context: Context, results: Differences) -> Section:
-    # It imports Matplotlib, which a comparison from Python does not wait for.
-    from shortcut_audit.audits.examples import shown
-
-    page = comparison_section(context.result, results)
-    pairs = results.cases.groupby(["model", "baseline"], sort=False) if len(context.images) else []
-    for (model, baseline), cases in pairs:
-        rows = [
-            (f"Only “{name}” is right", context.samples[context.samples["sample_id"].isin(ids)])
-            for name, ids in cases.groupby("right", sort=False)["sample_id"]
-        ]
-        rows = [(label, samples.sort_values("sample_id")) for label, samples in rows]
-        page.blocks.append(shown(context, rows, f"Where “{model}” and “{baseline}” differ."))
-    return page
-
-
-def comparison_section(result: AuditResult, results: Differences) -> Section:
     blocks: list[Block] = []
     for (model, baseline), rows in results.summary.groupby(["model", "baseline"], sort=False):
         blocks.append(Heading(f"“{model}” against “{baseline}”"))
@@ -46,7 +30,16 @@ def comparison_section(result: AuditResult, results: Differences) -> Section:
         for task, own in rows.groupby(rows["task"].fillna(""), sort=False):
             parts = list(_of_task(own, where(cases, task=task) if task else cases, model, baseline))
             blocks += [Details(task, parts)] if task else parts
-    findings = where(result.findings, check=REGRESSION.name).drop_duplicates(["model", "subject"])
+        if len(context.images) and len(cases):
+            samples = context.samples.sort_values("sample_id")
+            strips = [
+                (f"Only “{name}” is right", samples[samples["sample_id"].isin(ids)])
+                for name, ids in cases.groupby("right", sort=False)["sample_id"]
+            ]
+            blocks.append(shown(context, strips, f"Where “{model}” and “{baseline}” differ."))
+    findings = where(context.result.findings, check=REGRESSION.name).drop_duplicates(
+        ["model", "subject"]
+    )
     briefs = [
         f"{' / '.join(row[['model', 'task']].dropna())}: {row['verdict']}. {row['reason']}"
         for _, row in findings.iterrows()

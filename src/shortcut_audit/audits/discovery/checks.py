@@ -24,8 +24,11 @@ SEARCH = replace(HIDDEN, title="Hidden shortcuts")
 
 
 def evaluate(audit: DiscoveryAudit, cohort: Cohort, results: Results) -> AuditResult:
-    limit, disease = audit.study.limits.reliance, audit.settings.disease
-    return judged(results, limit, disease)
+    names = ("candidates", "members")
+    tables = {name: pd.concat(getattr(own, name) for own in results.values()) for name in names}
+    return replace(
+        judged(results, audit.study.limits.reliance, audit.settings.disease), tables=tables
+    )
 
 
 def judged(results: Results, limit: float, disease: Collection[str]) -> AuditResult:

@@ -7,11 +7,10 @@ from torch.nn.functional import interpolate
 from shortcut_audit.audits.discovery.measurements import Measurements
 from shortcut_audit.audits.discovery.statistics import image_statistics
 from shortcut_audit.data.conditions import Condition, Rows
-from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.features import Features
 from shortcut_audit.models.feeding import batches_of
-from shortcut_audit.models.prediction import probabilities_of
 from shortcut_audit.models.reading import Reader, Reading
+from shortcut_audit.models.torch_classifier import TorchClassifier
 
 
 class Meter:
@@ -30,7 +29,7 @@ class Meter:
         batches = batches_of(condition, self.device)
         statistics, words = zip(*map(image_statistics, batches), strict=True)
         return Measurements(
-            probabilities_of(self._read.classifier, reading.outputs),
+            self._read.classifier.probabilities(torch.tensor(reading.outputs)),
             Features.stacked(statistics),
             words[0],
             Features.joined(activations),

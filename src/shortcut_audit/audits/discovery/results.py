@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from shortcut_audit.core.storage import Arrays
+from shortcut_audit.core.storage import Arrays, Stored
 
 CANDIDATE_COLUMNS = {
     **{"model": "str", "candidate": "str", "rank": "int64", "description": "str"},
@@ -25,10 +25,12 @@ EDITED, OBSERVED, UNCONFIRMED = "edited", "observed", "unconfirmed"
 
 
 @dataclass(frozen=True)
-class Discoveries:
+class Discoveries(Stored):
     """What was found in one model."""
 
     candidates: pd.DataFrame
+    # Each test image's place in each candidate.
+    members: pd.DataFrame
     # Every estimate behind the candidates.
     summary: pd.DataFrame
     # Pictures, under the candidate's name and their kind, such as `hidden-1-high`.

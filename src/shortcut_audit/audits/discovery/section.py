@@ -10,7 +10,6 @@ from shortcut_audit.audits.discovery.results import EDITED, UNCONFIRMED, Discove
 from shortcut_audit.audits.protocol import Context, Sections
 from shortcut_audit.core.blocks import Block, Heading, Section, Table, Text
 from shortcut_audit.core.pictures import gallery
-from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import PERCENT, SIGNED, estimate, number, one, where
 
 PICTURED = 3
@@ -26,17 +25,7 @@ EDITS = {"pasted": "pasted from other images", "restyled": "added as tone, shadi
 
 
 def section(audit: DiscoveryAudit, context: Context, results: Results) -> Section:
-    return discovery_section(context.result, results)
-
-
-def pictures(
-    audit: DiscoveryAudit, context: Context, results: Results, finding: pd.Series
-) -> list[tuple[str, str]]:
-    return finding_pictures(results, finding)
-
-
-def discovery_section(result: AuditResult, results: Results) -> Section:
-    findings, briefs = where(result.findings, check=HIDDEN.name), []
+    findings, briefs = where(context.result.findings, check=HIDDEN.name), []
     blocks: list[Block] = []
     for model, found in results.items():
         own = where(findings, model=model)
@@ -51,7 +40,9 @@ def discovery_section(result: AuditResult, results: Results) -> Section:
     return Section("discovery", "Hidden shortcuts", briefs, blocks, [METHOD])
 
 
-def finding_pictures(results: Results, finding: pd.Series) -> list[tuple[str, str]]:
+def pictures(
+    audit: DiscoveryAudit, context: Context, results: Results, finding: pd.Series
+) -> list[tuple[str, str]]:
     """An image from each end of the finding's candidate, for the first screen."""
     if finding["check"] != HIDDEN.name or pd.isna(name := finding["subject"]):
         return []

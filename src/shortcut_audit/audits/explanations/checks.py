@@ -22,7 +22,7 @@ from shortcut_audit.edits.decals import decal_of
 from shortcut_audit.edits.injection import require_reachable
 
 if TYPE_CHECKING:
-    from shortcut_audit.models.classifier import TorchClassifier
+    from shortcut_audit.models.torch_classifier import TorchClassifier
 
 Outcome = Literal[
     "too_few", "unmoved", "marker", "meaningful", "leaked", "adversarial", "inconclusive"

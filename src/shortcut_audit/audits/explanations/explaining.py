@@ -20,7 +20,7 @@ from shortcut_audit.data.samples import class_names, labelled, labels_of
 from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.markers import Stamp
 from shortcut_audit.edits.stored import apply_change
-from shortcut_audit.models.classifier import TorchClassifier
+from shortcut_audit.models.torch_classifier import TorchClassifier
 
 # Gradients keep every layer's output, so batches are smaller than in prediction.
 PIXELS_PER_BATCH = 16 * 64 * 64

@@ -13,6 +13,7 @@ class NewSiteAudit(Audit[NewSite]):
     """Estimates the rates at each target that lacks labels, and says what to label there."""
 
     config = NewSite
+    judges_models = True
     credit = (
         "The estimate for a new site builds on Roschewitz et al. (Nature Communications, 2023)."
     )

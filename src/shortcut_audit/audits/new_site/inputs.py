@@ -21,10 +21,10 @@ from shortcut_audit.data.samples import (
     has_label,
     spelled_as_in,
     task_names,
+    task_probabilities,
     tasks_of,
     tested,
 )
-from shortcut_audit.data.scores import task_probabilities
 from shortcut_audit.data.tables.columns import column, has_column, keys_of, places
 from shortcut_audit.data.tables.reading import read_metadata
 
@@ -115,7 +115,7 @@ def _of_task(
     cells = column(table, task.name or LABEL)
     cells = cells[cells != ""]
     paths = column(table, PATH)[cells.index].str.removeprefix(FORMULA_GUARD)
-    rows = pd.Series(positions_of(paths, samples["path"], file, names_suffice=True), cells.index)
+    rows = pd.Series(positions_of(paths, samples["path"], names_suffice=True), cells.index)
     if (rows < 0).any():
         raise AuditError(
             f"{places(paths[rows < 0])}: no sample has this path. Keep the worklist's."

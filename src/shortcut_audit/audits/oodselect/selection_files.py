@@ -66,7 +66,7 @@ def read_selection(file: Path, samples: pd.DataFrame, target: int | None = None)
     paths = column(table, "file_path")
     if target is not None and _counts_rows(paths) and has_column(table, "test_idx"):
         _require_target(column(table, "test_idx"), target, file)
-    positions = positions_of(paths, samples["path"], file, target is None)
+    positions = positions_of(paths, samples["path"], target is None)
     matched = positions >= 0
     if matched.mean() < LEAST_MATCHED:
         hint = "Is it a selection for another dataset or domain?"

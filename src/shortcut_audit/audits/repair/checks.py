@@ -41,7 +41,7 @@ MOST_LOSS = 0.01
 # The interval of that change has to rule out a loss of this much.
 RULED_OUT_LOSS = 0.05
 if TYPE_CHECKING:
-    from shortcut_audit.models.classifier import TorchClassifier
+    from shortcut_audit.models.torch_classifier import TorchClassifier
 
 
 def evaluate(audit: RepairAudit, cohort: Cohort, results: Results) -> AuditResult:

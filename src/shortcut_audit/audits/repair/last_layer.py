@@ -11,9 +11,9 @@ from torch import Tensor
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.metrics import Floats
 from shortcut_audit.data.conditions import Condition
-from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.external.wrapped import WrappedClassifier
 from shortcut_audit.models.prediction import features_of, predict, raw_outputs
+from shortcut_audit.models.torch_classifier import TorchClassifier
 
 # The layer has to reproduce the probabilities within this, which allows for half precision.
 TOLERANCE = 0.01

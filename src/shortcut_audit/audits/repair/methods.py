@@ -19,8 +19,8 @@ from shortcut_audit.audits.repair.splits import Strata
 from shortcut_audit.core.metrics import Floats
 from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.conditions import Condition, Edit
-from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.optimisation import Optimiser
+from shortcut_audit.models.torch_classifier import TorchClassifier
 
 # This share of the mean spread is added, or a feature that is nearly always zero would blow up.
 LEAST_SPREAD = 0.01

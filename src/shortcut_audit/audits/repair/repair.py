@@ -29,8 +29,8 @@ from shortcut_audit.audits.repair.splits import Levels, Splits
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.metrics import Mask
 from shortcut_audit.data.conditions import Condition, Edit
-from shortcut_audit.models.classifier import TorchClassifier
 from shortcut_audit.models.prediction import features_of
+from shortcut_audit.models.torch_classifier import TorchClassifier
 
 # The last layer is recognised by its scores for this many images.
 TRIED_IMAGES = 16

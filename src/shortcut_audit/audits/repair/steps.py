@@ -32,13 +32,13 @@ from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.markers import marker_edits
 from shortcut_audit.edits.perturbations import edits_of
 from shortcut_audit.edits.stored import StoredCounterfactuals
-from shortcut_audit.models.classifier import TorchClassifier, save_classifier
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.forms import read_program
 from shortcut_audit.models.external.pointer import save_changed
 from shortcut_audit.models.hub.loading import folder_of
 from shortcut_audit.models.loading import load_classifier
+from shortcut_audit.models.torch_classifier import TorchClassifier, save_classifier
 
 # A strong cue alone makes plain images near duplicates, so a copy has to be more alike than that.
 COPY_SIMILARITY = 0.995

@@ -1,16 +1,27 @@
 """When the review runs, and which attributes it edits."""
 
-from shortcut_audit.audits.audit import Audit, Layout
-from shortcut_audit.audits.review.config import CounterfactualSpec, Review
+from shortcut_audit.audits.audit import Layout, ModelAudit
+from shortcut_audit.audits.review.config import (
+    CounterfactualSpec,
+    Editing,
+    HeatMapSettings,
+    Review,
+    ReviewSettings,
+    Scoring,
+)
+from shortcut_audit.core.predictions import marked_name
+from shortcut_audit.models.config import Model
 
 
-class ReviewAudit(Audit[Review]):
+class ReviewAudit(ModelAudit[Review]):
     """Reviews each model's subgroups, its reliance on attributes and its sensitivity to edits."""
 
     config = Review
     uses_markers = True
     is_decisive = True
     needs_images = False
+    outputs = ("summary.parquet", "findings.parquet", "unexamined.parquet", "curves.parquet")
+    joined = ("summary",)
 
     @property
     def is_asked_for(self) -> bool:
@@ -19,10 +30,6 @@ class ReviewAudit(Audit[Review]):
     @property
     def is_default(self) -> bool:
         return True
-
-    @property
-    def skip_reason(self) -> str | None:
-        return self.missing_requirement
 
     def validate(self) -> None:
         if self.study.dataset.tasks and self.settings.redraw:
@@ -47,29 +54,47 @@ class ReviewAudit(Audit[Review]):
             for name in (names if study.runnable and not study.dataset.tasks else [])
         }
 
-    @property
-    def targets(self) -> list[tuple[str, list[str]]]:
-        """Where the models are to be used: each attribute with its values."""
-        shifted = ((shift.attribute, shift.target) for shift in self.study.shifts)
-        return [*self.study.requirements.target.items(), *shifted]
+    def run_settings(self, model: str) -> ReviewSettings:
+        study, audited = self.study, self.study.audited[model]
+        markers, tests = study.shortcut.markers, study.edit_tests
+        shifted = ((shift.attribute, shift.target) for shift in study.shifts)
+        pairs = study.compare.pairs if study.compare else []
+        scoring = study.part(
+            Scoring,
+            attributes=self.settings.attributes,
+            targets=[*study.requirements.target.items(), *shifted],
+            tests=[*(marked_name(marker.name) for marker in markers), *tests],
+            counterfactuals=self._judging_specs(model),
+            knows_training_data=isinstance(audited, Model) or audited.knows_training_data,
+            is_compared=any(model in pair for pair in pairs),
+        )
+        return ReviewSettings(
+            editing=study.part(Editing, markers=markers, tests=tests, images=self.settings.images),
+            scoring=scoring,
+            heat_maps=HeatMapSettings(
+                count=self.settings.heat_maps, has_layers=audited.has_known_layers
+            ),
+        )
 
-    @property
-    def layout(self) -> Layout:
-        return {
-            **{name: f"review/{name}.parquet" for name in ("summary", "checks")},
-            **{
-                name: {m: f"review/{m}/{name}.parquet" for m in self.study.audited}
-                for name in ("findings", "unexamined", "curves")
-            },
-            "predictions": {m: f"predictions/review/{m}/real" for m in self.study.audited},
-            "known": {m.name: f"review/{m.name}/known.parquet" for m in self.study.external},
-            "examples": {
-                m: f"review/{m}/examples"
-                for m, own in self.study.audited.items()
-                if own in self.study.runnable
-            },
-            "folds": {a: f"review/redrawn/{a}/fold-0" for a in self.counterfactual_specs},
+    def _judging_specs(self, model: str) -> list[CounterfactualSpec]:
+        """A repaired model is never judged by a generator that it may have learned from."""
+        repair = self.study.repair if model in self.study.repaired else None
+        learned = repair.attributes if repair and "augment" in (repair.methods or []) else []
+        return [spec for name, spec in self.counterfactual_specs.items() if name not in learned]
+
+    def layout_of(self, model: str) -> dict[str, Layout]:
+        audited = self.study.audited[model]
+        layout: dict[str, Layout] = {
+            **super().layout_of(model),
+            "predictions": f"predictions/review/{model}/real",
+            "checks": "review/checks.parquet",
+            "folds": {name: f"review/redrawn/{name}/fold-0" for name in self.counterfactual_specs},
         }
+        if audited in self.study.runnable:
+            layout["examples"] = f"review/{model}/examples"
+        if audited in self.study.external:
+            layout["known"] = f"review/{audited.name}/known.parquet"
+        return layout
 
 
 AUDIT = ReviewAudit

@@ -1,40 +1,70 @@
-"""The review's part of a study's findings."""
+"""What the review needs of the data, its findings, and what it leaves open."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Iterator, Mapping
 
+import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.audits.review.audit import ReviewAudit
+from shortcut_audit.audits.review.counterfactuals import omitted_levels
 from shortcut_audit.audits.review.evaluation import EvaluationSet
-from shortcut_audit.audits.review.results import Results
-from shortcut_audit.audits.review.unexamined import unexamined_in_study
+from shortcut_audit.audits.review.results import ModelReview, Results
 from shortcut_audit.core.checks import Check
-from shortcut_audit.core.errors import problems_in
-from shortcut_audit.core.findings import EDITED, Finding, worst
+from shortcut_audit.core.errors import listing, problems_in
+from shortcut_audit.core.findings import EDITED, Finding, Unexamined, worst
 from shortcut_audit.core.results import AuditResult
-from shortcut_audit.core.tasks import Task
+from shortcut_audit.core.wording import count, where
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.discovered import rank_in
 from shortcut_audit.data.samples import (
-    attribute,
-    class_names,
-    each_task,
-    for_task,
     labelled,
-    spelled_as_in,
+    tested,
 )
-from shortcut_audit.data.training_table import seen_in_training
+from shortcut_audit.models.external.config import ExternalModel
 
 COUNTERFACTUAL_VALIDITY = Check("redrawn", "Counterfactuals of {}", role="evidence")
+log = logging.getLogger(__name__)
+NO_EDITS = (
+    "What in the images moves the model, such as a marker, blur or a scanner's look: a table of "
+    "predictions cannot show that."
+)
+NO_COUNTERFACTUALS = (
+    "Whether a site's look moves the model: no attribute was changed in the images."
+)
+NO_TRAINING_DATA = "Leakage was not checked: the model's training data is unknown."
 
 
-def counterfactual_findings(checks: pd.DataFrame, names: Sequence[str]) -> Iterator[Finding]:
+def evaluate(audit: ReviewAudit, cohort: Cohort, results: Results) -> AuditResult:
+    """Joins each model's findings with those on the counterfactuals, which all models share."""
+    reviews, specs = results.values(), audit.counterfactual_specs
+    checks = next(iter(reviews)).checks
+    omitted = {name: omitted_levels(cohort.samples, spec) for name, spec in specs.items()}
+    shared = AuditResult.of(
+        _counterfactual_findings(checks, omitted),
+        [
+            *_open_in_models(audit),
+            *_open_in_data(audit, cohort),
+            *_open_in_edits(audit, checks, omitted),
+        ],
+    )
+    return AuditResult(
+        pd.concat([*(own.findings for own in reviews), shared.findings], ignore_index=True),
+        pd.concat([*(own.unexamined for own in reviews), shared.unexamined], ignore_index=True),
+        pd.concat([own.summary for own in reviews], ignore_index=True),
+        {"curves": pd.concat([own.curves for own in reviews], ignore_index=True)},
+    )
+
+
+def _counterfactual_findings(
+    checks: pd.DataFrame, omitted: Mapping[str, str | None]
+) -> Iterator[Finding]:
     """Says for each pair of levels whether its counterfactuals are used."""
-    for name in names:
+    for name, omission in omitted.items():
         pairs = checks[checks["attribute"] == name].dropna(subset="verdict")
-        if pairs.empty:
-            reason = f"{name} has no counterfactuals: too few of its levels have enough images."
+        if omission or pairs.empty:
+            reason = omission or f"{name} has no counterfactuals: it has only one level."
             yield COUNTERFACTUAL_VALIDITY.finding("inconclusive", reason, name)
         for (reference, level), rows in pairs.groupby(["reference", "level"], sort=False):
             status, unsettled = "passed their checks", rows["metric"][rows["verdict"] != "pass"]
@@ -49,22 +79,58 @@ def counterfactual_findings(checks: pd.DataFrame, names: Sequence[str]) -> Itera
             )
 
 
-def evaluate(audit: ReviewAudit, cohort: Cohort, results: Results) -> AuditResult:
-    """Joins the findings from each model's step with the findings on the counterfactuals."""
-    others = AuditResult.of(
-        counterfactual_findings(results.checks, list(audit.counterfactual_specs)),
-        unexamined_in_study(audit, cohort.samples, results.checks),
-    )
-    return AuditResult(
-        pd.concat([*results.findings.values(), others.findings], ignore_index=True),
-        pd.concat([*results.unexamined.values(), others.unexamined], ignore_index=True),
-        results.summary,
-    )
+def _open_in_models(audit: ReviewAudit) -> Iterator[Unexamined]:
+    for name, model in audit.study.audited.items():
+        if not isinstance(model, ExternalModel):
+            continue
+        if model.form == "table":
+            yield Unexamined(NO_EDITS, "Give the model itself, and its images.", name)
+        elif not model.known:
+            what = "Whether our preprocessing matches yours: no reference scores were given."
+            yield Unexamined(what, "Give a few scores as `known`.", name)
+        if not model.knows_training_data:
+            how = f"Give the model's training data as `{model.training_key}`."
+            yield Unexamined(NO_TRAINING_DATA, how, name)
+
+
+def _open_in_data(audit: ReviewAudit, cohort: Cohort) -> Iterator[Unexamined]:
+    study, reviewed = audit.study, audit.settings.attributes
+    if unnamed := cohort.patients[tested(cohort.samples).index].isna().sum():
+        what = (
+            f"Whether images share a patient: none is named for {count(unnamed, 'test image')}, so "
+            "all but copies count as independent, and the intervals may be too narrow."
+        )
+        yield Unexamined(what, "Give each image's patient as its group.")
+    unused = len(labelled(cohort.samples, "train", "val"))
+    if unused and not (study.trained or study.repair):
+        what = f"{count(unused, 'labelled image')} outside the test split."
+        yield Unexamined(what, "If the model was trained on none of them, set `split: test`.")
+    if omitted := [n for n in cohort.attributes if reviewed is not None and n not in reviewed]:
+        what = f"The attributes {listing(omitted, quote=False)}."
+        yield Unexamined(what, "Add them to the attributes that are reviewed.")
+
+
+def _open_in_edits(
+    audit: ReviewAudit, checks: pd.DataFrame, omitted: Mapping[str, str | None]
+) -> Iterator[Unexamined]:
+    if audit.study.runnable and not omitted and not audit.study.dataset.tasks:
+        yield Unexamined(
+            NO_COUNTERFACTUALS, "Name a site or a scanner in a study's `review.redraw`."
+        )
+    for name, omission in omitted.items():
+        rows, what = where(checks, attribute=name), f"Whether the look of {name} moves the model"
+        if omission:
+            yield Unexamined(f"{what} at every level. {omission}", "Add images of those levels.")
+        if rows["doubt"].notna().any() or (rows.empty and not omission):
+            how = "Add images, or choose another review.generator."
+            yield Unexamined(f"{what}: not all counterfactuals were usable.", how)
 
 
 def problems(audit: ReviewAudit, cohort: Cohort) -> list[str]:
     study, messages, reviewed = audit.study, list[str](), audit.settings.attributes
-    discovered = [name for name in reviewed or [] if rank_in(name) and name not in cohort.samples]
+    discovered = [
+        name for name in reviewed or [] if rank_in(name) and name not in cohort.attributes
+    ]
     if discovered and "discovery" not in study.planned_audits:
         messages.append(
             f"review.attributes has {discovered[0]!r}, a candidate of discovery, which does not "
@@ -73,36 +139,33 @@ def problems(audit: ReviewAudit, cohort: Cohort) -> list[str]:
     reviewed = reviewed and [name for name in reviewed if name not in discovered]
     for name in [*(reviewed or []), *audit.settings.categorical, *audit.counterfactual_specs]:
         with problems_in(messages):
-            attribute(cohort.samples, name)
-    for name, values in study.requirements.target.items():
-        with problems_in(messages):
-            spelled_as_in(attribute(cohort.samples, name), values)
-    classes = class_names(cohort.samples)
+            cohort.attribute(name)
     with problems_in(messages):
-        study.requirements.require_known(
-            [Task(tuple(classes), name=task) for task in each_task(cohort.samples)]
-        )
+        study.requirements.require_known(cohort.tasks)
     if not messages:
         with problems_in(messages):
-            EvaluationSet.of(cohort.samples, study.seed, reviewed, audit.settings.categorical)
+            targets = list(study.requirements.target.items())
+            EvaluationSet.of(cohort, cohort.tasks[0], study.seed, reviewed, targets)
+            for spec in audit.counterfactual_specs.values():
+                if omission := omitted_levels(cohort.samples, spec):
+                    log.warning("%s The report will list this as not examined.", omission)
     if reviewed is not None and (unused := set(audit.settings.redraw or []) - set(reviewed)):
         messages.append(f"review.redraw has {min(unused)!r}. Add it to review.attributes too.")
-    for task in each_task(cohort.samples):
-        if labelled(for_task(cohort.samples, task), "test")["label"].nunique() < 2:
-            what = f"The task {task!r}" if task else "A review"
-            messages.append(
-                f"{what} needs labelled test images of two classes or more. Add labels."
-            )
-    for model in study.external:
-        if model.threshold is not None and len(classes) > 2:
-            messages.append(
-                "A threshold separates two classes, and the dataset has more. "
-                f"Remove the threshold of {model.name}."
-            )
-        if model.trained_on:
-            with problems_in(messages):
-                seen_in_training(cohort.samples, study.dataset.source, model.trained_on)
-    return messages
+    return [*messages, *_label_problems(audit, cohort)]
 
 
-CHECKS = Checks(Results, evaluate, problems)
+def _label_problems(audit: ReviewAudit, cohort: Cohort) -> Iterator[str]:
+    is_test = (cohort.samples["split"] == "test").to_numpy()
+    for task in cohort.tasks:
+        if len({*np.unique(cohort.labels(task)[is_test])} - {-1}) < 2:
+            what = f"The task {task.name!r}" if task.name else "A review"
+            yield f"{what} needs labelled test images of two classes or more. Add labels."
+    for model in audit.study.external:
+        if model.threshold is not None and not cohort.tasks[0].is_binary:
+            yield (
+                "A threshold separates two classes, and the labels have more. "
+                f"Remove the `threshold` of {model.name}."
+            )
+
+
+CHECKS = Checks(dict[str, ModelReview], evaluate, problems)

@@ -1,11 +1,14 @@
 """Settings of the review of a model."""
 
-from typing import Annotated, Self
+from collections.abc import Callable
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from shortcut_audit.core.limits import Criteria
 from shortcut_audit.core.settings import Name, OneOrMany, Settings
 from shortcut_audit.data.config.shifts import Shift
+from shortcut_audit.edits.config import EditSpec, Marker
 from shortcut_audit.generators.config import Learned, Local, named_by_kind
 
 Names = Annotated[list[Name], OneOrMany]
@@ -47,3 +50,40 @@ class Review(Settings):
         if self.generator.fine_tuning:
             raise ValueError("the review's generator is not fine-tuned: remove `fine_tuning`.")
         return self
+
+
+class Editing(Criteria):
+    """What decides which edited images a model is shown."""
+
+    markers: list[Marker]
+    # The perturbations and the user's edits, under the names of their tests.
+    tests: dict[str, EditSpec | Callable[..., Any]]
+    images: int
+    stop_early: bool
+
+
+class Scoring(Criteria):
+    """What decides the estimates and the findings, given a model's scores."""
+
+    attributes: list[str] | None = None
+    # Where the model is to be used: each attribute with its values.
+    targets: list[tuple[str, list[str]]] = []
+    # The names of the markers, perturbations and edits, in the order of the tables.
+    tests: list[str] = []
+    counterfactuals: list[CounterfactualSpec] = []
+    knows_training_data: bool = False
+    is_compared: bool = False
+
+
+class HeatMapSettings(Settings):
+    """What decides a model's heat maps."""
+
+    count: int
+    # Whether Grad-CAM can find the model's last feature map.
+    has_layers: bool
+
+
+class ReviewSettings(Settings):
+    editing: Editing
+    scoring: Scoring
+    heat_maps: HeatMapSettings

@@ -13,6 +13,7 @@ from shortcut_audit.audits.review.config import CounterfactualSpec
 from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.results import Fold
 from shortcut_audit.core.bootstrap import Replicates
+from shortcut_audit.core.errors import listing
 from shortcut_audit.core.metrics import Floats, Integers, auc
 from shortcut_audit.core.predictions import CLEAN, probabilities_in
 from shortcut_audit.core.summaries import Row, estimate
@@ -31,12 +32,6 @@ from shortcut_audit.generators.validity import (
     check_limit,
 )
 
-KEYS = {
-    **dict.fromkeys(["attribute", "reference", "level", "class_name"], "str"),
-    "limit": "float64",
-    "verdict": "str",
-    "doubt": "str",
-}
 # A level needs this many groups in each of two classes, so that a generator can be shown the same
 # class mix at every level.
 FEWEST_GROUPS_TO_GENERATE = 15
@@ -66,6 +61,19 @@ def counterfactual_levels(samples: pd.DataFrame, spec: CounterfactualSpec) -> pd
     usable = classes.index[classes > 1].tolist()
     kept = levels.where(samples["label"].notna()).astype("str")
     return pd.Categorical(kept.where(kept.isin(usable)), usable if len(usable) > 1 else [])
+
+
+def omitted_levels(samples: pd.DataFrame, spec: CounterfactualSpec) -> str | None:
+    """Says which levels the study asks for and have too few images to be generated."""
+    levels = levels_of(attribute(samples, spec.attribute), samples["group_id"], spec.categorical)
+    wanted = counterfactual_pairs(levels.categories.drop([BLANK, OTHERS], errors="ignore"), spec)
+    usable = counterfactual_levels(samples, spec).categories
+    if not (omitted := sorted({level for pair in wanted for level in pair} - {*usable})):
+        return None
+    return (
+        f"No counterfactuals are generated for {spec.attribute} {listing(omitted, 8)}: that takes "
+        f"two levels with {FEWEST_GROUPS_TO_GENERATE} groups in each of two classes."
+    )
 
 
 def counterfactual_pairs(levels: Sequence[str], spec: CounterfactualSpec) -> dict[Pair, list[str]]:

@@ -95,8 +95,12 @@ def _edit(estimate: Estimate) -> str:
 
 
 def _leakage(estimate: Estimate) -> str:
-    leaked = f"{round(estimate.value * estimate.n):,} of {estimate.n:,} test images"
-    return f"The training data has the patient or a copy of {leaked}."
+    leaked = round(estimate.value * estimate.n)
+    if not leaked:
+        return f"None of the {estimate.n:,} test images is of a patient in the training data."
+    return (
+        f"The training data has the patient or a copy of {leaked:,} of {estimate.n:,} test images."
+    )
 
 
 GAP_ADVICE = (

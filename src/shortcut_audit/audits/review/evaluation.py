@@ -1,6 +1,6 @@
 """The labelled test images of one task, and the ways in which they are divided."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from shortcut_audit.core.bootstrap import Bootstrap, ClassMeans, Replicates
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.metrics import Floats, Integers, positive_classes
+from shortcut_audit.core.predictions import scores_in
 from shortcut_audit.core.summaries import Row
-from shortcut_audit.core.tasks import MOST_CLASSES
-from shortcut_audit.data.levels import BLANK, levels_of, narrow_bins
-from shortcut_audit.data.samples import attribute, class_names, labels_of, spelled_as_in
-from shortcut_audit.data.splits import attribute_names
+from shortcut_audit.core.tasks import MOST_CLASSES, Task
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.levels import BLANK, as_text
+from shortcut_audit.data.samples import spelled_as_in
 
 # A pair of levels with fewer groups is not reported on.
 FEWEST_GROUPS_IN_PAIR = 20
@@ -23,7 +24,8 @@ FEWEST_GROUPS_IN_PAIR = 20
 MINOR_SHARE = 0.05
 # Each level gets estimates for each class that is compared with the rest, and so does each pair of
 # levels. This bounds their number, and with it the time and memory of a review.
-MOST_CELLS, MOST_ATTRIBUTES = 20_000, 200
+MOST_CELLS = 20_000
+MOST_ATTRIBUTES = 200
 
 
 @dataclass(frozen=True)
@@ -75,27 +77,28 @@ class EvaluationSet:
     @classmethod
     def of(
         cls,
-        samples: pd.DataFrame,
+        cohort: Cohort,
+        task: Task,
         seed: int,
         attributes: Sequence[str] | None = None,
-        categorical: Collection[str] = (),
         targets: Sequence[tuple[str, Sequence[str]]] = (),
     ) -> "EvaluationSet":
-        """Builds the set from a study's samples, with the named attributes or else all."""
-        is_tested = (samples["label"].notna() & (samples["split"] == "test")).to_numpy()
-        rows, levels, narrow, members_of = samples[is_tested], {}, {}, {}
-        for name in attribute_names(samples) if attributes is None else attributes:
-            whole = levels_of(attribute(samples, name), samples["group_id"], name in categorical)
-            levels[name] = whole[is_tested].remove_unused_categories()
-            if name not in categorical and (bins := narrow_bins(samples[name])) is not None:
-                narrow[name] = bins[is_tested].remove_unused_categories()
+        """Builds the set of a task, with the named attributes or else all."""
+        labels = cohort.labels(task)
+        rows = np.flatnonzero((labels >= 0) & (cohort.samples["split"] == "test"))
+        levels, narrow, members_of = {}, {}, {}
+        for name in cohort.attributes if attributes is None else attributes:
+            levels[name] = cohort.levels(name)[rows].remove_unused_categories()
+            if (bins := cohort.narrow_levels(name)) is not None:
+                narrow[name] = bins[rows].remove_unused_categories()
         for name, values in targets:
-            for value in spelled_as_in(attribute(samples, name), list(values)):
-                members_of[name, value] = rows[name].isin([value]).to_numpy()
-        groups = pd.factorize(rows["group_id"], sort=True)[0]
+            texts = as_text(cohort.attribute(name)).rename(name)
+            for value in spelled_as_in(texts, list(values)):
+                members_of[name, value] = texts.isin([value]).to_numpy()[rows]
+        groups = pd.factorize(cohort.groups.iloc[rows], sort=True)[0]
         target_sets = [Target(*key, members) for key, members in members_of.items()]
-        classes, labels = class_names(samples), labels_of(rows)
-        return cls(classes, labels, groups, rows.index, seed, levels, target_sets, narrow)
+        index = pd.Index(rows)
+        return cls(task.classes, labels[rows], groups, index, seed, levels, target_sets, narrow)
 
     def __post_init__(self) -> None:
         sizes = {name: len(levels.categories) for name, levels in self.levels.items()}
@@ -127,7 +130,7 @@ class EvaluationSet:
     def all_rows(self) -> Integers:
         return np.arange(len(self))
 
-    def positions(self, rows: pd.Index) -> Integers:
+    def positions(self, rows: pd.Index | Integers) -> Integers:
         return self.index.get_indexer(rows)
 
     def groups_in(self, rows: Integers | NDArray[np.bool_]) -> int:
@@ -173,3 +176,12 @@ class EvaluationSet:
         order = np.argsort(counts.sum(axis=1), kind="stable")
         shares = counts[order].cumsum(axis=0) / counts.sum(axis=0).clip(min=1)
         return levels.categories[order[shares.max(axis=1) <= MINOR_SHARE]].tolist()
+
+
+def task_rows(
+    cohort: Cohort, task: Task, cases: EvaluationSet, predictions: pd.DataFrame
+) -> tuple[Integers, Floats]:
+    """Returns the positions of a table's images that have the task's label, with their scores."""
+    positions = cases.positions(cohort.rows_of(predictions))
+    scores = cohort.task_scores(scores_in(predictions), task)
+    return positions[positions >= 0], scores[positions >= 0]

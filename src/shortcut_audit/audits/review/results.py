@@ -1,20 +1,31 @@
-"""The outputs of the review's steps, which its checks and its section read."""
+"""What the review makes of one model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
+from shortcut_audit.audits.protocol import CasePictures
 from shortcut_audit.core.predictions import CLEAN
 from shortcut_audit.core.storage import (
     Arrays,
     Frames,
     PredictionTables,
+    Stored,
     arrays_in,
     predictions_in,
     tables_in,
 )
+from shortcut_audit.core.summaries import summary_table
+
+CHECK_KEYS = {
+    **dict.fromkeys(["attribute", "reference", "level", "class_name"], "str"),
+    "limit": "float64",
+    "verdict": "str",
+    "doubt": "str",
+}
 
 
 @dataclass(frozen=True)
@@ -33,21 +44,37 @@ class Fold:
 
 
 @dataclass(frozen=True)
-class Results:
-    summary: pd.DataFrame
-    # The validity checks of the counterfactuals.
-    checks: pd.DataFrame
-    # These five have a table for each model.
-    findings: Frames
-    unexamined: Frames
-    curves: Frames
-    predictions: Mapping[str, PredictionTables]
-    known: Frames
-    # One image for each model and edit.
-    examples: Mapping[str, Arrays]
-    # The first fold of each attribute's counterfactuals.
-    folds: Mapping[str, Fold]
+class EditedScores(Stored):
+    # By the name of the marker or perturbation. Counterfactuals lie under `redrawn/`.
+    predictions: PredictionTables
+    # One image under each edit.
+    examples: Arrays
 
-    def scored(self, model: str, rows: pd.DataFrame) -> pd.DataFrame:
-        """Those of the samples that the model was tested on. A repaired model may have fewer."""
-        return rows[rows["sample_id"].isin(self.predictions[model][CLEAN]["sample_id"])]
+
+@dataclass(frozen=True)
+class ModelReview(Stored):
+    summary: pd.DataFrame
+    findings: pd.DataFrame
+    unexamined: pd.DataFrame
+    curves: pd.DataFrame
+    # Of a model that is compared with another: its `replicates` and its `decisions`.
+    paired: Frames = field(default_factory=dict)
+    # The differences from the model's known scores.
+    known: pd.DataFrame = field(default_factory=pd.DataFrame)
+    # What the pages show of a model with images.
+    predictions: PredictionTables = field(default_factory=dict)
+    edited: PredictionTables = field(default_factory=dict)
+    examples: Arrays = field(default_factory=dict)
+    heat_maps: CasePictures | None = None
+    # In a study: the checks of the counterfactuals, and the first fold of each attribute's.
+    checks: pd.DataFrame = field(default_factory=partial(summary_table, (), CHECK_KEYS))
+    folds: Mapping[str, Fold] = field(default_factory=dict)
+
+    def scored(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Keeps the samples that the model was tested on. A repaired model may have fewer."""
+        if not self.predictions:
+            return rows
+        return rows[rows["sample_id"].isin(self.predictions[CLEAN]["sample_id"])]
+
+
+Results = Mapping[str, ModelReview]

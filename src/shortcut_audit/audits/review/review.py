@@ -1,4 +1,4 @@
-"""Reviews one model on each of its tasks, for a study and for `audit_predictions`."""
+"""Reviews one model on one task: its estimates, its findings, and what stays open."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,38 +12,31 @@ from numpy.typing import NDArray
 from shortcut_audit.audits.review import criteria
 from shortcut_audit.audits.review.attributes import PAIRS, GapReview
 from shortcut_audit.audits.review.causes import with_causes
-from shortcut_audit.audits.review.conflicts import conflict_rows
-from shortcut_audit.audits.review.confounding import confounding, label_associations, leakage
-from shortcut_audit.audits.review.curves import curves_of
+from shortcut_audit.audits.review.chain import (
+    ProbeInput,
+    conflict_rows,
+    confounding,
+    encoding,
+    label_associations,
+)
 from shortcut_audit.audits.review.edits import EditReview, Interventions
-from shortcut_audit.audits.review.encoding import Features, encoding
 from shortcut_audit.audits.review.evaluation import EvaluationSet, Partition, Target
-from shortcut_audit.audits.review.pairable import decision_table, replicate_rows
 from shortcut_audit.audits.review.performance import Performance, at_prevalence
 from shortcut_audit.core.checks import COVERAGE, AcceptanceRange, Comparison, Weight
-from shortcut_audit.core.estimates import Estimate
+from shortcut_audit.core.estimates import Estimate, Stated
 from shortcut_audit.core.findings import (
     REAL,
     Finding,
     Unexamined,
-    findings_table,
-    ranked,
-    unexamined_table,
 )
 from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.metrics import Floats
-from shortcut_audit.core.orders import better_order
-from shortcut_audit.core.results import AuditResult
-from shortcut_audit.core.summaries import Row, summary_table
+from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.core.thresholds import operating_points
 from shortcut_audit.core.wording import PERCENT, number
+from shortcut_audit.models.verification import better_order
 
-KEYS = {
-    **dict.fromkeys(["model", "task", "attribute", "level", "reference"], "str"),
-    **dict.fromkeys(["other_attribute", "other_level", "class_name", "basis", "test"], "str"),
-    **dict.fromkeys(["threshold", "bias"], "float64"),
-}
 RATES = ("sensitivity", "specificity")
 OVERALL = "overall performance"
 NO_ATTRIBUTE = (
@@ -53,65 +46,30 @@ NO_ATTRIBUTE = (
 
 
 @dataclass(frozen=True)
-class Predictions:
+class ScoredTask:
     """All that is known of a model on one task."""
 
     task: Task
     cases: EvaluationSet
     probabilities: Floats
     # Only a model that can be run has features and interventions.
-    features: Features | None = None
+    features: ProbeInput | None = None
     interventions: Interventions | None = None
     # Which test images leak from the model's training data, if that data is known.
     leaked: NDArray[np.bool_] | None = None
     # The levels of discovery's candidates. They get estimates, and discovery judges them.
     discovered: Mapping[str, pd.Categorical] = field(default_factory=dict)
 
-
-def review_model(
-    model: str,
-    tasks: Iterable[Predictions],
-    limits: Limits,
-    requirements: Requirements,
-    is_compared: bool = False,
-) -> AuditResult:
-    """Reviews each task by itself, and joins the results.
-
-    The result's tables are its `curves`, and if it `is_compared` its `replicates` and `decisions`.
-    """
-    replicates, decisions, curves = list[Row](), list[pd.DataFrame](), list[pd.DataFrame]()
-    rows, findings, unexamined = list[Row](), list[Finding](), list[Unexamined]()
-    for predictions in tasks:
-        review = TaskReview(
-            predictions, limits, requirements, estimates=[] if is_compared else None
-        )
-        keys = {"model": model, "task": predictions.task.name}
-        findings += (finding.about(**keys) for finding in review.findings())
-        rows += (row | keys for row in review.rows)
-        curves.append(curves_of(predictions.cases, review.point, predictions.probabilities))
-        if review.estimates is not None:
-            replicates += replicate_rows(review.estimates, review.point)
-            decisions.append(
-                decision_table(predictions.cases, review.point, predictions.probabilities)
-            )
-        unexamined += (
-            replace(question, model=model, task=keys["task"]) for question in review.unexamined
-        )
-    summary = summary_table(rows, KEYS).drop_duplicates([*KEYS, "metric"], ignore_index=True)
-    tables = {"curves": pd.concat(curves, ignore_index=True)}
-    if is_compared:
-        kept = summary_table(replicates, KEYS | {"groups": "int64", "replicates": "object"})
-        kept = kept.drop_duplicates([*KEYS, "metric"])
-        tables |= {"replicates": kept, "decisions": pd.concat(decisions)}
-    findings_and_questions = ranked(findings_table(findings)), unexamined_table(unexamined)
-    return AuditResult(*findings_and_questions, summary, tables)
+    def operating_points(self, requirements: Requirements, limits: Limits) -> list[Task]:
+        labels = self.cases.labels
+        return operating_points(self.task, labels, self.probabilities, requirements, limits)
 
 
 @dataclass
 class TaskReview:
     """`findings` also collects the estimates behind them, and the questions that stay open."""
 
-    predictions: Predictions
+    scored: ScoredTask
     limits: Limits
     requirements: Requirements
     rows: list[Row] = field(default_factory=list)
@@ -121,21 +79,19 @@ class TaskReview:
 
     def findings(self) -> list[Finding]:
         """Findings come in order of importance: the data, the target, all images, subgroups."""
-        predictions, overall = self.predictions, list(self._overall())
-        y_pred = self.point.decide(predictions.probabilities)
-        true_class_scores = predictions.probabilities[self._cases.all_rows, self._cases.labels]
+        scored, overall = self.scored, list(self._overall())
+        y_pred = self.point.decide(scored.probabilities)
+        true_class_scores = scored.probabilities[self._cases.all_rows, self._cases.labels]
         outcomes = np.column_stack([y_pred == self._cases.labels, true_class_scores])
         targets = [self._target(target) for target in self._cases.targets]
         candidates = [*self._data(), *targets, *overall, *self._edits(), *self._attributes()]
         for name in self._varying:
             rows = conflict_rows(self._cases, self._cases.levels[name], y_pred)
             self.rows += ({"attribute": name} | row for row in rows)
-        for name, levels in predictions.discovered.items():
+        for name, levels in scored.discovered.items():
             estimates = self._performance.of(Partition.of(name, levels))
             self._keep([*estimates.scores, *estimates.gaps])
-        features = predictions.features or Features.of_scores(
-            self._cases, predictions.probabilities
-        )
+        features = scored.features or ProbeInput.of_scores(self._cases, scored.probabilities)
         self._keep(encoding(self._cases, self._varying, features))
         findings = _note_unexplained(
             [self._with_threshold(finding) for finding in candidates if finding]
@@ -147,11 +103,18 @@ class TaskReview:
             yield confounding(
                 name, self._keep(label_associations(self._cases, name)), self.limits.confounding
             )
-        if self.predictions.leaked is not None:
-            yield leakage(self.predictions.leaked, self.limits.leakage)
+        if self.scored.leaked is not None:
+            yield self._leakage(self.scored.leaked)
         if all(len(self._gaps.major_levels(name)) < 2 for name in self._cases.levels):
             advice = "Add the site, the scanner and the patients' sex and age as attributes."
             yield COVERAGE.finding("inconclusive", NO_ATTRIBUTE, advice=advice)
+
+    def _leakage(self, leaked: NDArray[np.bool_]) -> Finding | None:
+        """The leaked share is counted exactly, so it has no sampling error."""
+        share = float(leaked.mean())
+        counted = Estimate("leaked", len(leaked), Stated(share, share, share))
+        limit = AcceptanceRange(most=self.limits.leakage)
+        return criteria.LEAKAGE.evaluate([Comparison(counted, limit)])
 
     def _overall(self) -> Iterator[Finding]:
         scores = self._keep(self._performance.of(self._cases.whole).scores)
@@ -164,9 +127,9 @@ class TaskReview:
             if finding := check.evaluate(chosen, images=len(self._cases)):
                 if check is criteria.RATES and len(self._points) > 1:
                     finding = finding.noting(self._threshold_note(scores))
-                if finding.verdict != "pass" and not self.predictions.task.is_binary:
-                    scored = self._cases.labels, self.predictions.probabilities
-                    order = better_order(*scored, self._cases.classes)
+                if finding.verdict != "pass" and not self.scored.task.is_binary:
+                    labels, classes = self._cases.labels, self._cases.classes
+                    order = better_order(labels, self.scored.probabilities, classes)
                     finding = finding.noting(order) if order else finding
                 yield replace(finding, cause=OVERALL)
 
@@ -225,7 +188,7 @@ class TaskReview:
                 self.unexamined.append(result)
 
     def _edits(self) -> Iterator[Finding | None]:
-        if not (interventions := self.predictions.interventions):
+        if not (interventions := self.scored.interventions):
             return
         review = EditReview(self._cases, self.point, self.limits)
         for name in dict.fromkeys(pair.attribute for pair in interventions.counterfactuals):
@@ -255,7 +218,7 @@ class TaskReview:
                 yield from at_prevalence(sensitivity, specificity, prevalence)
 
     def _required(self, key: str, class_name: str) -> float | None:
-        task = self.predictions.task
+        task = self.scored.task
         return self.requirements.of(key, task, task.classes.index(class_name))
 
     def _least(self, rate: str, class_name: str) -> float:
@@ -291,7 +254,7 @@ class TaskReview:
 
     @property
     def _cases(self) -> EvaluationSet:
-        return self.predictions.cases
+        return self.scored.cases
 
     @cached_property
     def _varying(self) -> list[str]:
@@ -304,12 +267,11 @@ class TaskReview:
 
     @cached_property
     def _points(self) -> list[Task]:
-        scored = self._cases.labels, self.predictions.probabilities
-        return operating_points(self.predictions.task, *scored, self.requirements, self.limits)
+        return self.scored.operating_points(self.requirements, self.limits)
 
     @cached_property
     def _performance(self) -> Performance:
-        return Performance(self._cases, self._points, self.predictions.probabilities)
+        return Performance(self._cases, self._points, self.scored.probabilities)
 
     @cached_property
     def _gaps(self) -> GapReview:

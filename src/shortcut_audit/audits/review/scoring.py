@@ -1,29 +1,202 @@
-"""The one pass of a model over the test images, for a study and for `audit`."""
+"""Reviews one model on each of its tasks, from its scores for real and edited images."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from shortcut_audit.audits.review.sampling import PROBED_IMAGES, sampled_rows
-from shortcut_audit.core.predictions import predictions_table
-from shortcut_audit.data.conditions import Condition
-from shortcut_audit.data.samples import has_label
-from shortcut_audit.models.classifier import TorchClassifier
-from shortcut_audit.models.prediction import probabilities_of
-from shortcut_audit.models.reading import Reader, Reading
+from shortcut_audit.audits.review.chain import ProbeInput
+from shortcut_audit.audits.review.config import Scoring
+from shortcut_audit.audits.review.counterfactuals import (
+    counterfactual_levels,
+    counterfactual_name,
+    counterfactual_pairs,
+    usable_pairs,
+)
+from shortcut_audit.audits.review.curves import curves_of
+from shortcut_audit.audits.review.edits import Counterfactuals, Interventions, Paired
+from shortcut_audit.audits.review.evaluation import EvaluationSet, task_rows
+from shortcut_audit.audits.review.results import ModelReview
+from shortcut_audit.audits.review.review import ScoredTask, TaskReview
+from shortcut_audit.core.estimates import Change, Contrast, Estimate, Mean, Proportion
+from shortcut_audit.core.findings import (
+    Finding,
+    Unexamined,
+    findings_table,
+    ranked,
+    unexamined_table,
+)
+from shortcut_audit.core.metrics import Floats
+from shortcut_audit.core.predictions import probabilities_in
+from shortcut_audit.core.storage import Arrays, PredictionTables
+from shortcut_audit.core.summaries import Row, summary_table
+from shortcut_audit.core.tasks import Task
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.discovered import rank_in
+from shortcut_audit.data.samples import PROBED_IMAGES, sampled_rows
+from shortcut_audit.models.classifier import Classifier
+
+KEYS = {
+    **dict.fromkeys(["model", "task", "attribute", "level", "reference"], "str"),
+    **dict.fromkeys(["other_attribute", "other_level", "class_name", "basis", "test"], "str"),
+    **dict.fromkeys(["threshold", "bias"], "float64"),
+}
 
 
-def read_tested(
-    classifier: TorchClassifier, samples: pd.DataFrame, images: NDArray[np.uint8]
-) -> Reading:
-    """Reads all test images, with or without a label, and embeds those that the probes use."""
-    rows = samples.index[samples["split"] == "test"]
-    probed = rows.get_indexer(sampled_rows(samples, PROBED_IMAGES).index)
-    return Reader(classifier)(Condition(images, rows.to_numpy()), probed)
+def review_model(
+    cohort: Cohort,
+    classifier: Classifier,
+    settings: Scoring,
+    evidence: "NetworkEvidence | None" = None,
+) -> ModelReview:
+    """Only a model that can be run has further `evidence`."""
+    tasks = ModelScores(cohort, classifier, settings, evidence).tasks()
+    return review_tasks(classifier.name, tasks, settings, cohort.samples["sample_id"])
 
 
-def clean_predictions(
-    classifier: TorchClassifier, samples: pd.DataFrame, reading: Reading
-) -> pd.DataFrame:
-    rows = samples[samples["split"] == "test"]
-    return predictions_table(rows, probabilities_of(classifier, reading.outputs))[has_label(rows)]
+def review_tasks(
+    model: str, tasks: Iterable[ScoredTask], settings: Scoring, ids: pd.Series
+) -> ModelReview:
+    """Reviews each task by itself, and joins the results. `ids` has each row's `sample_id`."""
+    replicates, decisions, curves = list[Row](), list[pd.DataFrame](), list[pd.DataFrame]()
+    rows, findings, unexamined = list[Row](), list[Finding](), list[Unexamined]()
+    for scored in tasks:
+        kept: list[Estimate] | None = [] if settings.is_compared else None
+        review = TaskReview(scored, settings.limits, settings.requirements, estimates=kept)
+        task, keys = scored.task.name, {"model": model, "task": scored.task.name}
+        findings += (finding.about(**keys) for finding in review.findings())
+        unexamined += (replace(own, model=model, task=task) for own in review.unexamined)
+        rows += (row | keys for row in review.rows)
+        curves.append(curves_of(scored.cases, review.point, scored.probabilities))
+        if kept is not None:
+            replicates += _replicate_rows(kept, review.point)
+            decisions.append(_decision_table(scored, review.point).join(ids))
+    paired = {}
+    if settings.is_compared:
+        table = summary_table(replicates, KEYS | {"groups": "int64", "replicates": "object"})
+        paired["replicates"] = table.drop_duplicates([*KEYS, "metric"])
+        paired["decisions"] = pd.concat(decisions)
+    return ModelReview(
+        summary_table(rows, KEYS).drop_duplicates([*KEYS, "metric"], ignore_index=True),
+        ranked(findings_table(findings)),
+        unexamined_table(unexamined),
+        pd.concat(curves, ignore_index=True),
+        paired,
+    )
+
+
+@dataclass(frozen=True)
+class NetworkEvidence:
+    """What a network has shown beyond its scores for the real images."""
+
+    # The arrays of its `Reading`, which this module cannot import without torch.
+    reading: Arrays
+    edited: PredictionTables
+    # The checks of the counterfactuals among the edited images.
+    checks: pd.DataFrame | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class ModelScores:
+    """Divides a model's scores into those of each task."""
+
+    cohort: Cohort
+    classifier: Classifier
+    settings: Scoring
+    evidence: NetworkEvidence | None = None
+
+    def tasks(self) -> Iterator[ScoredTask]:
+        cohort, settings, leaked = self.cohort, self.settings, self.classifier.leaked
+        discovered = self.classifier.discovered(cohort)
+        # A candidate that the study names is blank where the model has no such candidate.
+        if named := [name for name in settings.attributes or [] if name not in cohort.attributes]:
+            candidates = discovered.reindex(columns=named).astype("str")
+            cohort = replace(cohort, samples=cohort.samples.join(candidates))
+        for task in self.classifier.tasks(cohort):
+            cases = EvaluationSet.of(
+                cohort, task, settings.seed, settings.attributes, settings.targets
+            )
+            clean = cohort.task_scores(self.classifier.scores, task)[cases.index]
+            leaks = np.zeros(len(cases), bool) if leaked is None else leaked.to_numpy()[cases.index]
+            yield ScoredTask(
+                task,
+                cases,
+                clean,
+                self._probe_input(cases),
+                self._interventions(task, cases, clean),
+                leaks if settings.knows_training_data or leaks.any() else None,
+                {
+                    str(name): pd.Categorical(levels[cases.index])
+                    for name, levels in discovered.items()
+                    if name not in cases.levels
+                },
+            )
+
+    def _probe_input(self, cases: EvaluationSet) -> ProbeInput | None:
+        if not self.evidence:
+            return None
+        rows = cases.positions(sampled_rows(self.cohort.samples, PROBED_IMAGES).index)
+        embeddings = self.evidence.reading["embeddings"]
+        return ProbeInput(rows[rows >= 0], embeddings[rows >= 0].astype(float))
+
+    def _interventions(
+        self, task: Task, cases: EvaluationSet, clean: Floats
+    ) -> Interventions | None:
+        if not self.evidence:
+            return None
+        edits = {}
+        for test in self.settings.tests:
+            rows, edited = task_rows(self.cohort, task, cases, self._edited[test])
+            edits[test] = Paired(rows, clean[rows], edited)
+        return Interventions(edits, list(self._counterfactuals(cases, self.evidence.checks)))
+
+    def _counterfactuals(
+        self, cases: EvaluationSet, checks: pd.DataFrame | None
+    ) -> Iterator[Counterfactuals]:
+        samples = self.cohort.samples
+        for spec in self.settings.counterfactuals:
+            name, levels = spec.attribute, counterfactual_levels(samples, spec)
+            edited = counterfactual_pairs(levels.categories, spec)
+            for pair, validity in usable_pairs(checks, name).items():
+                rows = np.flatnonzero(levels.isin(edited[pair])[cases.index])
+                shown = samples.loc[cases.index[rows]]
+                stems = (counterfactual_name(levels.categories.get_loc(level)) for level in pair)
+                tables = (self._edited[f"redrawn/{name}/{stem}"] for stem in stems)
+                before, after = (probabilities_in(table, shown) for table in tables)
+                yield Counterfactuals(rows, before, after, name, *pair, *validity)
+
+    @cached_property
+    def _edited(self) -> PredictionTables:
+        """Each table is read once, however many tasks there are."""
+        return dict(self.evidence.edited) if self.evidence else {}
+
+
+def _replicate_rows(estimates: Iterable[Estimate], task: Task) -> list[Row]:
+    """The model's own estimates at its operating point, each with its resamples.
+
+    A candidate of discovery holds other images in each model, so it cannot be paired.
+    """
+    rows = []
+    for estimate in estimates:
+        keys, statistic = estimate.keys, estimate.statistic
+        is_shared = not any(
+            rank_in(keys.get(key) or "") for key in ("attribute", "other_attribute")
+        )
+        is_own = (
+            keys.get("threshold", task.threshold) == task.threshold
+            and estimate.metric != "cramers_v"
+        )
+        if is_shared and is_own and isinstance(statistic, Mean | Contrast):
+            groups = statistic.groups if isinstance(statistic, Proportion | Change) else estimate.n
+            kept = {"replicates": statistic.replicates, "groups": int(np.min(groups))}
+            rows.append(estimate.to_row() | kept | {"task": task.name})
+    return rows
+
+
+def _decision_table(scored: ScoredTask, point: Task) -> pd.DataFrame:
+    """Its index has each image's row among the samples."""
+    decided = {"class_name": scored.cases.labels, "decision": point.decide(scored.probabilities)}
+    names = {column: np.take(point.classes, labels) for column, labels in decided.items()}
+    return pd.DataFrame({"task": point.name} | names, scored.cases.index).astype("str")

@@ -1,10 +1,9 @@
-"""Puts each model's findings and their evidence together."""
+"""Puts each model's findings and their evidence together, and describes the model."""
 
 import pandas as pd
 
 from shortcut_audit.audits.protocol import Context, Sections
 from shortcut_audit.audits.review.audit import ReviewAudit
-from shortcut_audit.audits.review.report.card import model_card
 from shortcut_audit.audits.review.report.evidence import METHODS, evidence_blocks, tally
 from shortcut_audit.audits.review.report.images import (
     captioned,
@@ -13,21 +12,24 @@ from shortcut_audit.audits.review.report.images import (
     example_pairs,
     failures,
 )
-from shortcut_audit.audits.review.results import Results
-from shortcut_audit.core.blocks import Block, Heading, Section
-from shortcut_audit.core.wording import quoted
+from shortcut_audit.audits.review.results import ModelReview, Results
+from shortcut_audit.core.blocks import Block, Heading, Section, Table
+from shortcut_audit.core.errors import listing
+from shortcut_audit.core.wording import count, quoted
+from shortcut_audit.data.samples import tested
+from shortcut_audit.models.external.config import FORM_NAMES, ExternalModel
 
 
 def section(audit: ReviewAudit, context: Context, results: Results) -> Section:
     blocks: list[Block] = []
     for name in context.study.audited:
-        blocks += evidence_blocks(context.result, name, results.curves[name])
+        blocks += evidence_blocks(context.result, name, results[name].curves)
         if len(context.images) and not context.study.dataset.tasks:
-            blocks += failures(context, name, results, audit.settings.show_paths)
+            blocks += failures(context, name, results[name], audit.settings.show_paths)
     if audit.counterfactual_specs:
         blocks += [
             Heading("The review's counterfactuals"),
-            *counterfactual_blocks(audit, context, results),
+            *counterfactual_blocks(audit, context, next(iter(results.values()))),
         ]
     briefs = [tally(context.result, name) for name in context.study.audited]
     return Section("review", "Review", briefs, blocks, METHODS)
@@ -36,7 +38,7 @@ def section(audit: ReviewAudit, context: Context, results: Results) -> Section:
 def appendix(audit: ReviewAudit, context: Context, results: Results) -> Section:
     blocks: list[Block] = []
     for name in context.study.audited:
-        blocks += [Heading(f"“{name}”: model card"), model_card(context, name, results)]
+        blocks += [Heading(f"“{name}”: model card"), model_card(context, name, results[name])]
     finding = f"The verdicts hold only for {quoted(context.study.audited)} as described here."
     return Section("models", "Models", [finding], blocks)
 
@@ -46,10 +48,72 @@ def pictures(
 ) -> list[tuple[str, str]]:
     """One image without and with the edit that a finding rests on, for the first screen."""
     if finding["check"] != "reliance" or pd.isna(finding["level"]):
-        return edit_pictures(results.examples.get(finding["model"], {}), finding)
+        return edit_pictures(results[finding["model"]].examples, finding)
     pair = finding[["reference", "level"]].tolist()
-    images = example_pairs(audit, context, results, finding["subject"], pair, 1)
+    images = example_pairs(audit, context, results[finding["model"]], finding["subject"], pair, 1)
     return captioned(images, [f"{finding['subject']} {pair[0]}", f"edited to {pair[1]}"])
 
 
 SECTIONS = Sections(section, appendix=appendix, pictures=pictures)
+
+
+def model_card(context: Context, name: str, review: ModelReview) -> Table:
+    model, classes = context.study.audited[name], context.cohort.tasks[0].classes
+    rows = review.scored(tested(context.samples))
+    if name != model.name:
+        facts = {"Model": f"{model.name}, repaired here"}
+    elif isinstance(model, ExternalModel):
+        facts = _external(model, review.known["difference"], context.record["model_sha256"][name])
+    else:
+        start = "pretrained" if model.pretrained else "random"
+        facts = {
+            "Model": f"{model.arch}, trained here from {start} weights on all domains",
+            "Training": f"{count(model.training.epochs, 'epoch')}, seed {model.seeds[0]}",
+        }
+        if "stress" in context.study.planned_audits:
+            facts["Its forecasts"] = (
+                "Made with the same model config, trained on a shift's source alone"
+            )
+    if tasks := context.study.dataset.tasks:
+        facts["Tasks"] = ", ".join(tasks)
+    else:
+        facts |= {"Classes": ", ".join(classes), "Decision": "the most probable class"}
+        if (threshold := context.threshold(name)) is not None:
+            facts["Decision"] = f"“{classes[1]}” from a probability of {threshold:g}"
+    facts["Tested on"] = (
+        f"{count(len(rows), 'image')} of {count(rows['group_id'].nunique(), 'group')}"
+    )
+    return Table(f"The model card of “{name}”.", ["Item", ""], list(map(list, facts.items())))
+
+
+def _external(model: ExternalModel, differences: pd.Series, hashes: list[str]) -> dict[str, str]:
+    declared = model.input.model_dump(exclude_defaults=True, exclude={"transform"})
+    if model.form == "memory":
+        declared = {"prepared by": "the caller's transform, or else as floats from 0 to 1"}
+    elif model.input.transform or model.hub or model.library_arch:
+        preparer = "the owner's function" if model.input.transform else "its library's pipeline"
+        declared = {"prepared by": preparer} | declared
+    output_spec = model.model_dump(include={"output", "tensor", "head"}, exclude_none=True)
+    known = (
+        f"{count(len(differences), 'score')} reproduced to {differences.max():.1g}"
+        if len(differences)
+        else "none given"
+    )
+    facts = {
+        "Model": f"Supplied as {FORM_NAMES[model.form]}" + f", {model.arch}" * bool(model.arch),
+        "Weights (SHA-256)" if model.form == "memory" else "Files (SHA-256)": listing(
+            [digest[:16] for digest in hashes], 4, quote=False
+        )
+        if hashes
+        else "",
+        "On the hub": "" if hashes else model.hub or "",
+        "Weights under the key": model.weights_key or "",
+        "Input": "; ".join(f"{key} {value}" for key, value in declared.items()),
+        "Output": "; ".join(f"{key} {value}" for key, value in output_spec.items()),
+        "Known scores": known,
+        "Guessed": ", ".join(model.open_guesses),
+        "Its training data": "Listed, and compared with the test images."
+        if model.knows_training_data
+        else "Unknown here. If the model was trained on these images, the scores are too high.",
+    }
+    return {key: value for key, value in facts.items() if value} | model.card

@@ -16,6 +16,7 @@ class StressAudit(Audit[Stress]):
     """Forecasts of each shift."""
 
     config = Stress
+    judges_models = True
     title = "the stress test"
     credit = (
         "The stress test follows Stammel, De Sousa Ribeiro, Mehta, Roschewitz and Glocker "

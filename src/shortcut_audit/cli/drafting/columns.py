@@ -14,10 +14,10 @@ from shortcut_audit.core.text import fold
 from shortcut_audit.data.config.dataset import RESERVED_COLUMNS
 from shortcut_audit.data.images.containers import file_of
 from shortcut_audit.data.images.picture import image_suffix
-from shortcut_audit.data.intake import NEARLY_ALL
 from shortcut_audit.data.metadata.cells import items_of
 from shortcut_audit.data.metadata.labels import MISSING_WORDS
 from shortcut_audit.data.metadata.paths import Search
+from shortcut_audit.data.metadata.rows import NEARLY_ALL
 from shortcut_audit.data.metadata.supplied import split_column, words_in
 from shortcut_audit.data.metadata.tasks import BINARY_CODES
 from shortcut_audit.data.tables.columns import column, columns_by_name, keys_of

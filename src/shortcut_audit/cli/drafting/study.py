@@ -18,7 +18,7 @@ from shortcut_audit.core.text import fold, value_key
 from shortcut_audit.data.config.dataset import DOMAIN
 from shortcut_audit.data.metadata.tasks import BINARY_CODES
 from shortcut_audit.data.splits import attribute_names, with_splits
-from shortcut_audit.pipeline.preflight.data import audit_problems
+from shortcut_audit.pipeline.preflight import audit_problems
 from shortcut_audit.study.schema import Study
 
 COMMENTS = {

@@ -1,6 +1,7 @@
-"""What the columns of a dataset's table mean."""
+"""What the columns of a dataset's table mean, and where a model's training data is listed."""
 
 from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -74,3 +75,16 @@ class Filter(Settings):
         if (self.keep, self.drop, self.min, self.max) == (None,) * 4:
             raise ValueError("a filter needs `keep`, `drop`, `min` or `max`.")
         return self
+
+
+class TrainedOn(Settings):
+    table: Path
+    """The table that lists the model's training data."""
+    column: str | None = None
+    """The column of the training table that names the group, or the image if the dataset has no
+    groups. By default, it has the same name as in the dataset."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _table_alone(cls, value: Any) -> Any:
+        return value if isinstance(value, dict | TrainedOn) else {"table": value}

@@ -183,9 +183,7 @@ def build_array(
     work = partial(_decode_shard, source, settings, shards)
     decode_all = partial(_in_shards, work, settings.image_size, workers)
     stems, files = decode_all([(path, None) for path in paths])
-    # Each deep image was scaled as if it were the only one.
-    own, shared = _scales_in(files), _scales_in(with_shared_scales(files, settings))
-    if any(rescales := [None if new == old else new for old, new in zip(own, shared, strict=True)]):
+    if any(rescales := changed_scales(files, settings)):
         stems, files = decode_all(list(zip(paths, rescales, strict=True)))
     if failures := require_readable(files, settings.max_unreadable):
         log.warning("%s", failures)
@@ -202,6 +200,12 @@ def decoded(paths: Sequence[str], source: Source, settings: Pixels) -> NDArray[n
         strict = settings.model_copy(update={"max_unreadable": 0})
         build_array(paths, source, strict, file := Path(folder, "images.npy"))
         return np.load(file)
+
+
+def changed_scales(files: pd.DataFrame, settings: Pixels) -> list[Scale | None]:
+    """Each deep image was scaled as if it were the only one. Lists the scales that change."""
+    own, shared = _scales_in(files), _scales_in(with_shared_scales(files, settings))
+    return [None if new == old else new for old, new in zip(own, shared, strict=True)]
 
 
 def _scales_in(files: pd.DataFrame) -> list[Scale | None]:
@@ -242,3 +246,15 @@ def _decode_shard(source: Source, settings: Pixels, folder: Path, shard: Shard) 
     write_array(np.array(np.broadcast_arrays(*images), dtype=np.uint8), stem.with_suffix(".npy"))
     write_table(files_table(row for row, _ in results), stem.with_suffix(".parquet"))
     return stem
+
+
+def without_files(paths: list[str]) -> pd.DataFrame:
+    """A text or a row of scores has no file of its own, and none is unreadable."""
+    return files_table(FileRecord(path)._asdict() | UNKNOWN for path in paths)
+
+
+def files_sha256(files: pd.DataFrame) -> str:
+    """Hashes the paths and the contents of all files."""
+    return hashlib.sha256(
+        "".join(files["path"] + " " + files["sha256"] + "\n").encode()
+    ).hexdigest()

@@ -1,20 +1,23 @@
-"""From a column to an attribute: its values mapped, or its numbers binned."""
+"""From a column to an attribute, or to the identifiers of patients or lesions."""
 
-import logging
+import re
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.core.errors import listing
+from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.text import value_key
 from shortcut_audit.data.config.columns import Attribute
 from shortcut_audit.data.metadata.cells import one_spelling
-from shortcut_audit.data.metadata.labels import MISSING_WORDS
-from shortcut_audit.data.tables.columns import each_value, places
-from shortcut_audit.data.tables.numbers import numbers, with_decimal_points
+from shortcut_audit.data.tables.columns import each_value, keys_of, places
+from shortcut_audit.data.tables.numbers import NO_VALUE, numbers, with_decimal_points
 
-log = logging.getLogger(__name__)
+# A spreadsheet shortens a long number like this.
+ROUNDED = r"\d(?:[.,]\d+)?[Ee]\+\d+"
+# Zeros that pad a number, as in 007 or P-007.
+PADDING = re.compile(r"(?<![\d.])0+(?=\d)")
 
 
 def attribute_values(cells: pd.Series, settings: Attribute, decimal: str | None) -> pd.Series:
@@ -22,21 +25,23 @@ def attribute_values(cells: pd.Series, settings: Attribute, decimal: str | None)
         cells = _mapped(cells, settings.map)
     if settings.bins:
         return binned(numbers(cells, decimal), settings.bins, settings.names)
-    words = cells[each_value(cells, lambda cell: value_key(cell) in MISSING_WORDS, "bool")]
-    if len(words := words[~words.isin(settings.map.values())]):
-        log.warning(
-            "%s: taken for a value. If it is missing, say so with `map: {%s: null}`.",
-            places(words.drop_duplicates()),
-            words.iloc[0],
-        )
     return one_spelling(with_decimal_points(cells, decimal))
 
 
-def binned(values: pd.Series, borders: list[float], names: list[str] | None = None) -> pd.Series:
+def is_unmapped(cells: pd.Series, replacements: dict[str, str | None]) -> bool:
+    """Whether a map names none of the column's values, neither as old nor as new ones."""
+    named = {value_key(value or "") for pair in replacements.items() for value in pair}
+    present = set(map(value_key, cells.unique().tolist())) - {""}
+    return bool(named and present) and "*" not in named and named.isdisjoint(present)
+
+
+def binned(values: pd.Series, borders: list[Any], names: list[str] | None = None) -> pd.Series:
     """A value on a border belongs to the bin above it."""
-    between = [f"{low:g} to under {high:g}" for low, high in pairwise(borders)]
-    names = names or [f"under {borders[0]:g}", *between, f"{borders[-1]:g} and over"]
-    bins = np.array(names)[np.searchsorted(borders, values, side="right")]
+    if not names:
+        ends = [f"{border:.0f}" if abs(border) >= 1e6 else f"{border:g}" for border in borders]
+        between = [f"{low} to under {high}" for low, high in pairwise(ends)]
+        names = [f"under {ends[0]}", *between, f"{ends[-1]} and over"]
+    bins = np.array(names)[pd.Index(borders).searchsorted(values, side="right")]
     return pd.Series(bins, values.index, "str").mask(values.isna())
 
 
@@ -46,12 +51,22 @@ def _mapped(cells: pd.Series, replacements: dict[str, str | None]) -> pd.Series:
     def replaced(cell: str) -> str:
         return new.get(value_key(cell), new.get("*", cell) if cell else "")
 
-    present = sorted(filter(None, cells.unique().tolist()))
-    known = {*new, *map(value_key, new.values())}
-    if present and "*" not in new and known.isdisjoint(map(value_key, present)):
-        log.warning(
-            "The map for column %r names none of its values, which are %s.",
-            cells.name,
-            listing(present),
-        )
     return each_value(cells, replaced)
+
+
+def group_ids(cells: pd.Series) -> pd.Series:
+    """Gives each patient one identifier, however it is written. A word for missing is blank.
+
+    Joined tables often spell one patient as 007 and as 7. Taking two patients for one only widens
+    an interval, whereas taking one for two narrows it and hides a leak.
+    """
+    if len(rounded := cells[cells.str.fullmatch(ROUNDED)]):
+        raise AuditError(
+            f"{places(rounded)}: this identifier has been rounded, so different groups may look "
+            "alike. Export the column again, as text."
+        )
+    return one_spelling(cells.mask(keys_of(cells).isin(NO_VALUE), ""), group_key)
+
+
+def group_key(identifier: str) -> str:
+    return PADDING.sub("", value_key(identifier))

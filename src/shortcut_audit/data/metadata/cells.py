@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+from collections.abc import Callable
 from functools import lru_cache
 
 import pandas as pd
@@ -29,10 +30,10 @@ def is_list(cell: str) -> bool:
     return _as_list(cell) is not None
 
 
-def one_spelling(cells: pd.Series) -> pd.Series:
+def one_spelling(cells: pd.Series, key_of: Callable[[str], str] = value_key) -> pd.Series:
     """Values that differ in letter case, spaces or a final .0 take their commonest spelling."""
     counts = cells.value_counts(sort=False).sort_index(ascending=False).sort_values(kind="stable")
-    keys = {value: value_key(value) for value in counts.index.tolist()}
+    keys = {value: key_of(value) for value in counts.index.tolist()}
     usual = {key: value for value, key in keys.items()}
     return each_value(cells, lambda value: (value and usual[keys[value]]) or None)
 

@@ -1,28 +1,27 @@
 """Which rows a study's filters leave out, and why."""
 
-import logging
-
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
+from shortcut_audit.core.findings import Finding
 from shortcut_audit.core.text import value_key
 from shortcut_audit.core.wording import count
 from shortcut_audit.data.config.columns import Filter
+from shortcut_audit.data.doubts import unmatched
 from shortcut_audit.data.metadata.cells import items_of
+from shortcut_audit.data.metadata.labels import absent_among
 from shortcut_audit.data.tables.columns import each_value
 from shortcut_audit.data.tables.numbers import numbers
-
-MAX_PUBLIC_VALUES = 30
-log = logging.getLogger(__name__)
 
 
 def filtered_out(
     cells: pd.Series, rule: Filter, separator: str | None, decimal: str | None, is_private: bool
 ) -> pd.Series:
-    """The reason for each row that fails. A cell with several labels matches by any of them."""
+    """The reason for each row that fails. A cell with several labels matches by any of them.
+
+    A reason reaches the report, which shows no value of a column that `is_private`.
+    """
     name, tests = rule.column or rule.attribute, {}
-    # A reason reaches the report, which shows no identifier.
-    is_private = is_private or (not separator and cells.nunique() > MAX_PUBLIC_VALUES)
     if rule.keep:
         tests[f"{name} is not {_either(rule.keep, is_private)}"] = ~_holds(
             cells, rule.keep, separator
@@ -48,16 +47,16 @@ def filtered_out(
     return reasons
 
 
-def warn_of_typos(cells: pd.Series, rule: Filter, separator: str | None) -> None:
-    """A value that no row has is harmless, unless it is a misspelling of a value that rows have."""
-    cells_present = cells.dropna().unique().tolist()
-    present = sorted({item for cell in cells_present for item in items_of(cell, separator)})
-    known = {"", *map(value_key, present)}
-    if absent := [v for v in [*(rule.keep or []), *(rule.drop or [])] if value_key(v) not in known]:
-        name = rule.column or rule.attribute
-        log.warning(
-            "No row has %s = %s.%s", name, listing(absent, 5), suggestion(absent[0], present)
-        )
+def filter_doubt(
+    cells: pd.Series, rule: Filter, separator: str | None, is_private: bool
+) -> Finding | None:
+    """Says which of a filter's values no row has. A list of identifiers may have some to spare."""
+    distinct, named = cells.dropna().unique().tolist(), [*(rule.keep or []), *(rule.drop or [])]
+    present = sorted({item for cell in distinct for item in items_of(cell, separator)})
+    absent, setting = absent_among(named, present), f"The filter on {rule.column or rule.attribute}"
+    if not absent or (is_private and len(absent) < len(named)):
+        return None
+    return unmatched(setting, [] if is_private else absent, present)
 
 
 def _holds(cells: pd.Series, values: list[str], separator: str | None) -> pd.Series:

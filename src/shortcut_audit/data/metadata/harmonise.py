@@ -7,13 +7,14 @@ from functools import partial
 
 import pandas as pd
 
-from shortcut_audit.core.errors import AuditError, listing, problems_in, require_none
+from shortcut_audit.core.errors import AuditError, listing, problems_in
+from shortcut_audit.core.findings import Finding
 from shortcut_audit.data.config.dataset import Origin, Source
 from shortcut_audit.data.folder import FileRecord, Folder
 from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.metadata.parts import joined_parts, placed
 from shortcut_audit.data.metadata.rows import Rows
-from shortcut_audit.data.metadata.supplied import split_column
+from shortcut_audit.data.metadata.supplied import split_column, split_doubt
 from shortcut_audit.data.metadata.tags import is_tag
 from shortcut_audit.data.phantom.cases import phantom_table
 
@@ -27,17 +28,9 @@ class Intake:
     path_column: str = "path"
     # A column that looks like a supplied split, and that the study does not name.
     unused_split: str | None = None
+    doubts: list[Finding] = field(default_factory=list)
     records: list[FileRecord] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
-
-
-def harmonise(
-    source: Source, workers: int = 1, needs_images: bool = True
-) -> tuple[pd.DataFrame, list[FileRecord]]:
-    """Returns the rows, with a `reason` for each that is left out, and the files that were read."""
-    intake = read_dataset(source, workers, needs_images)
-    require_none(intake.problems, "The dataset cannot be read:")
-    return intake.rows, intake.records
 
 
 def read_dataset(source: Source, workers: int = 1, needs_images: bool = True) -> Intake:
@@ -59,6 +52,7 @@ def _from_parts(source: Source, read: Callable[[Origin], Intake]) -> Intake:
         root = source.root / part.root  # type: ignore[operator]
         intake = read(part.model_copy(update={"root": root}))
         combined.problems += [f"Part {part.name}: {problem}" for problem in intake.problems]
+        combined.doubts += intake.doubts
         combined.records += [r._replace(path=f"{part.root}/{r.path}") for r in intake.records]
         if intake.rows is not None:
             frames[part.name], classes[part.name] = placed(intake.rows, part), intake.classes
@@ -93,7 +87,13 @@ def _from_origin(configured: Origin, source: Source, workers: int, needs_images:
         _fill(rows, configured, files, bool(source.parts), workers, needs_images)
         intake.rows, intake.classes = rows.frame, rows.classes
         intake.path_column = rows.path_column
-        intake.unused_split = None if origin.columns.split else split_column(table)
+        if not origin.columns.split:
+            intake.unused_split = split_column(table)
+            used = filter(
+                None, (origin.columns.label, origin.columns.group, *origin.tasks.values())
+            )
+            rows.doubts.append(split_doubt(rows.kept, list(used)))
+        intake.doubts = list(filter(None, rows.doubts))
         intake.records = folder.records if folder else []
     return intake
 
@@ -127,12 +127,14 @@ def _fill(
     if origin.tasks:
         rows.add_tasks()
     elif origin.columns.label:
-        rows.add_labels(is_part)
+        rows.add_labels(is_part, from_study=bool(configured.classes))
     if origin.columns.group:
         rows.add_groups(origin.columns.group)
     if origin.columns.split:
         rows.add_splits(origin.columns.split)
     rows.drop_repeats()
+    if not needs_images:
+        rows.add_score_hashes()
 
 
 def _with_ids(rows: pd.DataFrame, classes: list[str]) -> pd.DataFrame:

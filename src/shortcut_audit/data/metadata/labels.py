@@ -3,6 +3,8 @@
 import logging
 import re
 from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import pandas as pd
 
@@ -16,10 +18,26 @@ Classes = dict[str, list[str]]
 ANY_OTHER = "*"
 # A label in fewer rows is a typo or a note, unless many rows have such labels.
 SMALLEST_CLASS = 3
+# Fractional labels with more values than this measure something, and are no grades.
+MOST_GRADES = 20
+REGRESSION = (
+    "That is a regression, which is not audited. Cut the labels into classes, and give a score "
+    "for each class."
+)
 JOINERS = re.compile(r"([|;]|,(?!\d)|\+(?=\s*\w))")
 # What programs write for a missing value. "None" is left out: it is often a finding's absence.
 MISSING_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null"})
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ClassifiedCells:
+    classes: list[str]
+    # Each cell's class, and the reason where its label fits none.
+    names: pd.Series
+    reasons: pd.Series
+    # The labels that the cells hold.
+    present: list[str]
 
 
 def classify(
@@ -28,8 +46,8 @@ def classify(
     separator: str | None,
     problems: list[str],
     partial: bool = False,
-) -> tuple[list[str], pd.Series, pd.Series]:
-    """The classes in order, each cell's class, and the reason where a label fits none.
+) -> ClassifiedCells:
+    """Finds the class of each label cell.
 
     A blank cell is an unlabelled sample. A `partial` dataset need not hold every class.
     """
@@ -53,7 +71,7 @@ def classify(
     names = each_value(cells, lambda cell: min(fits[cell]) if len(fits[cell]) == 1 else None)
     reasons = each_value(cells, lambda cell: _reason(len(fits[cell]), bool(items[cell])))
     _check_classes(classes, present, set(names.dropna().unique()), problems, partial)
-    return list(classes), names, reasons
+    return ClassifiedCells(list(classes), names, reasons, present)
 
 
 def _reason(class_count: int, labelled: bool) -> str | None:
@@ -88,12 +106,20 @@ def _without_rare(present: list[str], cells: pd.Series, items: dict[str, list[st
 def _one_class_each(present: list[str]) -> Classes:
     # A number is named 1, whether it was written 1.0 or 1,0.
     spellings = {value_key(v): value_key(v) if NUMBER.fullmatch(v) else v for v in present[::-1]}
+    are_numbers = all(map(NUMBER.fullmatch, spellings))
+    if are_numbers and len(spellings) > MOST_GRADES and any("." in key for key in spellings):
+        raise AuditError(f"The labels are {len(spellings):,} different numbers. {REGRESSION}")
     if len(spellings) > MOST_CLASSES:
         raise AuditError(
-            f"The label column holds {len(spellings):,} values ({listing(present, 5)}), and a "
-            f"study takes up to {MOST_CLASSES:,}. Check dataset.columns.label."
+            f"The label column holds {len(spellings):,} values ({listing(present, 5)}), and an "
+            f"audit takes up to {MOST_CLASSES:,} classes. Check that it is the right column."
         )
-    return {value: [value] for value in sorted(spellings.values(), key=natural)}
+    ordered = sorted(spellings, key=_number if are_numbers else natural)
+    return {spellings[key]: [spellings[key]] for key in ordered}
+
+
+def _number(label: str) -> float:
+    return float(label.replace(",", ""))
 
 
 def _missing_words(cells: pd.Series, named: set[str]) -> list[str]:
@@ -101,8 +127,8 @@ def _missing_words(cells: pd.Series, named: set[str]) -> list[str]:
     if words.empty:
         return []
     return [
-        f"{places(words)}: a class, or a missing label? Empty the cell, drop it with a filter, "
-        "or list each class's labels in dataset.classes."
+        f"{places(words)}: a class, or a missing label? Empty the cell, drop the row, "
+        "or list it in `classes`."
     ]
 
 
@@ -132,17 +158,16 @@ def _unsplit(
 def _check_classes(
     classes: Classes, present: list[str], filled: set[str], problems: list[str], partial: bool
 ) -> None:
-    known = {ANY_OTHER, "", *map(value_key, present)}
-    labels = f"The labels in the table are {listing(present)}."
-    for name, values in classes.items():
-        if absent := [value for value in values if value_key(value) not in known]:
+    if partial and (filled or not present):
+        return
+    for name in (name for name in classes if name not in filled):
+        problem = "no row belongs to this class alone. List the classes that the study needs."
+        if absent := absent_among(classes[name], [ANY_OTHER, *present]):
             problem = f"no row has the label {listing(absent)}.{suggestion(absent[0], present)}"
-        elif name not in filled:
-            problem = "no row belongs to this class alone. List the classes that the study needs."
-        else:
-            continue
-        message = f"dataset.classes.{name}: {problem} {labels}"
-        if name in filled or (partial and (filled or not present)):
-            log.warning("%s", message)
-        else:
-            problems.append(message)
+        problems.append(f"classes.{name}: {problem} The labels are {listing(present)}.")
+
+
+def absent_among(values: Iterable[str], present: Iterable[str]) -> list[str]:
+    """Lists the values that a study names and that no cell holds. A blank is always present."""
+    known = {"", *map(value_key, present)}
+    return [value for value in values if value_key(value) not in known]

@@ -1,31 +1,40 @@
 """The one path from any format's table to rows with our columns.
 
 Beside the samples' columns, a row has the `reason` why it is left out, and for messages and counts
-its number (`_row`), its label as written (`_label`) and whether its file exists (`_found`).
+its number (`_row`), its label as written (`_label`) and whether its file exists (`_found`). It also
+has whether a supplied split lists it for training or validation (`_trained`), and a hash of its
+scores (`_scores`) if the table holds any.
 """
 
 import pandas as pd
 
-from shortcut_audit.core.errors import AuditError, problems_in
+from shortcut_audit.core.errors import AuditError, problems_in, suggestion
+from shortcut_audit.core.findings import Finding
 from shortcut_audit.core.tasks import ABSENT_PRESENT
 from shortcut_audit.core.text import fold
 from shortcut_audit.data.config.columns import Filter
 from shortcut_audit.data.config.dataset import TASK, TEXT, Origin
+from shortcut_audit.data.doubts import unmatched
+from shortcut_audit.data.duplicates import score_hashes
 from shortcut_audit.data.folder import Folder
-from shortcut_audit.data.intake import NEARLY_ALL
-from shortcut_audit.data.metadata.attributes import attribute_values
-from shortcut_audit.data.metadata.filters import filtered_out, warn_of_typos
-from shortcut_audit.data.metadata.groups import group_ids
-from shortcut_audit.data.metadata.labels import classify
+from shortcut_audit.data.metadata.attributes import attribute_values, group_ids, is_unmapped
+from shortcut_audit.data.metadata.filters import filter_doubt, filtered_out
+from shortcut_audit.data.metadata.labels import ANY_OTHER, absent_among, classify
 from shortcut_audit.data.metadata.paths import FIELD, fill_template, locate
-from shortcut_audit.data.metadata.policy import apply_policy
 from shortcut_audit.data.metadata.supplied import supplied_splits
 from shortcut_audit.data.metadata.tags import is_tag, read_tags, tag_number
-from shortcut_audit.data.metadata.tasks import task_labels
+from shortcut_audit.data.metadata.tasks import apply_policy, task_labels
 from shortcut_audit.data.splits import ANY_SPLIT
 from shortcut_audit.data.tables.columns import column, has_column, places, row_names
 
 TEXT_COLUMNS = ("path", "class_name", "group_id", "_label", "reason")
+# A column with more values may hold identifiers, which the report does not show.
+MAX_PUBLIC_VALUES = 30
+# A study of tables uses the images if this share of them is found.
+NEARLY_ALL = 0.95
+# A column holds scores if one of its first rows has a number with decimals.
+PROBED_ROWS = 100
+FRACTION = r"-?\d*[.,]\d+([eE][-+]?\d+)?"
 
 
 class Rows:
@@ -34,9 +43,13 @@ class Rows:
     def __init__(self, table: pd.DataFrame, origin: Origin, problems: list[str]) -> None:
         self.table, self.origin, self.problems = table, origin, problems
         self.classes: list[str] = []
+        # What the study may have got wrong, although it can run.
+        self.doubts: list[Finding | None] = []
         self.path_column = " and ".join(FIELD.findall(origin.path_template or ""))
         self.frame = pd.DataFrame(index=table.index, columns=list(TEXT_COLUMNS), dtype="str")
-        self.frame = self.frame.assign(split=ANY_SPLIT, _row=table.index.astype(str), _found=True)
+        self.frame = self.frame.assign(
+            split=ANY_SPLIT, _row=table.index.astype(str), _found=True, _trained=False
+        )
 
     @property
     def kept(self) -> pd.DataFrame:
@@ -55,9 +68,10 @@ class Rows:
             kept = cells[self.frame["reason"].isna()]
             names = [self.origin.columns.group, *FIELD.findall(self.origin.path_template or "")]
             is_private = fold(str(cells.name)) in map(fold, filter(None, names))
+            is_private = is_private or (not separator and cells.nunique() > MAX_PUBLIC_VALUES)
             self.leave_out(filtered_out(kept, rule, separator, self.origin.decimal, is_private))
             if from_study:
-                warn_of_typos(cells, rule, separator)
+                self.doubts.append(filter_doubt(cells, rule, separator, is_private))
 
     def find_files(self, folder: Folder | None, optional: bool) -> None:
         """If the images are `optional`, they are used only if nearly all are found."""
@@ -111,17 +125,24 @@ class Rows:
             with problems_in(self.problems):
                 cells = column(self.kept, source)
                 self.frame[name] = attribute_values(cells, settings, self.origin.decimal)
+                if not optional and is_unmapped(column(self.table, source), settings.map):
+                    self.doubts.append(unmatched(f"The map of {name}", list(settings.map), []))
 
-    def add_labels(self, partial: bool) -> None:
+    def add_labels(self, partial: bool, from_study: bool) -> None:
+        """A `partial` dataset shares the classes with others. `from_study` says who set them."""
         with problems_in(self.problems):
             self.frame["_label"] = column(self.kept, str(self.origin.columns.label))
             cells, reasons = apply_policy(self.kept, self.origin)
             self.leave_out(reasons)
             configured, separator = self.origin.classes, self.origin.label_separator
-            self.classes, self.frame["class_name"], reasons = classify(
-                cells[reasons.isna()], configured, separator, self.problems, partial
-            )
-            self.leave_out(reasons)
+            found = classify(cells[reasons.isna()], configured, separator, self.problems, partial)
+            self.classes, self.frame["class_name"] = found.classes, found.names
+            self.leave_out(found.reasons)
+            listed = [label for label in self.origin.class_of if label != ANY_OTHER]
+            unlisted = absent_among(found.present, listed)
+            absent = absent_among(listed, found.present) if from_study and unlisted else []
+            if absent := [label for label in absent if not partial or suggestion(label, unlisted)]:
+                self.doubts.append(unmatched("`classes`", absent, unlisted))
 
     def add_tasks(self) -> None:
         """The first task is also the label, by which the split is stratified."""
@@ -144,7 +165,18 @@ class Rows:
         with problems_in(self.problems):
             splits, reasons = supplied_splits(column(self.kept, name), self.origin.split_map)
             self.frame["split"] = splits
+            self.frame.loc[splits.index, "_trained"] = splits.str.match("train|val")
             self.leave_out(reasons)
+
+    def add_score_hashes(self) -> None:
+        """A table of predictions has no images by which a repeated row could be recognised."""
+        attributes = {fold(own.column or name) for name, own in self.origin.attributes.items()}
+        probes = self.table.head(PROBED_ROWS).items()
+        is_score = [
+            fold(n) not in attributes and c.str.fullmatch(FRACTION).any() for n, c in probes
+        ]
+        cells = self.table.loc[:, is_score].replace(",", ".", regex=True)
+        self.frame["_scores"] = score_hashes(cells.apply(pd.to_numeric, errors="coerce"))
 
     def drop_repeats(self) -> None:
         """A row that is listed twice counts once.
@@ -160,3 +192,14 @@ class Rows:
                 f"{places(clashes.rename(self.path_column))}: one image is listed with "
                 "different values. Keep one row per image, with several labels in one cell."
             )
+
+
+def has_images(rows: pd.DataFrame, needed: bool) -> bool:
+    """A study of tables uses images only if nearly all of them were found."""
+    kept = rows[rows["reason"].isna()]
+    return needed or bool(kept["_found"].mean() >= NEARLY_ALL)
+
+
+def decoded_rows(rows: pd.DataFrame, files: pd.DataFrame) -> pd.DataFrame:
+    """The rows that have an image in the array, in the array's order."""
+    return rows[rows["reason"].isna()][files["reason"].isna().to_numpy()]

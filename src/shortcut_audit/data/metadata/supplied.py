@@ -1,13 +1,15 @@
 """A split that comes with the data."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.findings import Finding
 from shortcut_audit.core.text import fold, value_key
+from shortcut_audit.data.doubts import unused_split
 from shortcut_audit.data.splits import SPLITS
 from shortcut_audit.data.tables.columns import each_value, has_column, places
 
@@ -19,6 +21,8 @@ SPLIT_WORDS = {
 SPLIT_NAME = re.compile(r"(?i)split([ _]?id)?|.*[ _-]split|(is[ _]?)?(train(ing)?|val(id)?|test)")
 SET_NAME = re.compile(r"(?i)partition|(sub)?set")
 MAX_SPLITS = 6
+# A split may also number the folds of a cross-validation.
+MOST_FOLDS = 20
 
 
 def supplied_splits(cells: pd.Series, split_map: Mapping[str, str]) -> tuple[pd.Series, pd.Series]:
@@ -55,6 +59,19 @@ def split_column(table: pd.DataFrame) -> str | None:
         ):
             return name
     return None
+
+
+def split_doubt(table: pd.DataFrame, used: Sequence[str]) -> Finding | None:
+    """Says which column, other than the `used` ones, may mark rows that a model was trained on."""
+    others = table.loc[:, [fold(name) not in map(fold, used) for name in table.columns]]
+    if others.empty:
+        return None
+    named = {name: cells for name, cells in others.items() if SPLIT_NAME.fullmatch(name)}
+    # A column of scores may be called `test` too.
+    scores = [name for name, cells in named.items() if cells.nunique() > MOST_FOLDS]
+    training = (n for n, c in named.items() if SPLIT_WORDS.get(value_key(c.iloc[0])) == "train")
+    name = split_column(others.drop(columns=scores)) or next(training, None)
+    return unused_split(name) if name else None
 
 
 def split_in(path: str | Path) -> str | None:

@@ -10,13 +10,14 @@ from torch import Tensor
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.images.files import Pictures
-from shortcut_audit.models.classifier import Description, TorchClassifier
+from shortcut_audit.models.classifier import Description
 from shortcut_audit.models.external.config import Definition, OutputSpec
 from shortcut_audit.models.external.forms import opened
 from shortcut_audit.models.external.framing import Pipeline, input_of, library_pipeline
 from shortcut_audit.models.external.outputs import TensorAdapter
 from shortcut_audit.models.external.transform import Transform, at_original_size
 from shortcut_audit.models.external.wrapped import WrappedClassifier
+from shortcut_audit.models.torch_classifier import TorchClassifier
 
 
 class ExternalClassifier(WrappedClassifier):

@@ -9,11 +9,14 @@ from shortcut_audit.core.errors import listing
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.core.settings import Fraction, Name, OneOrMany, Settings, Values
 from shortcut_audit.core.user_code.functions import Function, code_file
+from shortcut_audit.data.config.columns import TrainedOn
 from shortcut_audit.data.config.dataset import Resize
-from shortcut_audit.data.config.training_table import TrainedOn
 from shortcut_audit.models.config import Input, Model, Network
 
-Form = Literal["arch", "factory", "hub", "export", "onnx", "script", "table"]
+Form = Literal["arch", "factory", "hub", "export", "onnx", "script", "table", "memory"]
+Output = Literal["logits", "probabilities"]
+# A known score confirms a guess if it lies this many tolerances away from 0 and from 1.
+KNOWN_MARGIN = 2
 PUBLISHED = Path("published")
 FORM_NAMES: dict[Form, str] = {
     "arch": "weights for a named architecture",
@@ -23,6 +26,7 @@ FORM_NAMES: dict[Form, str] = {
     "onnx": "an ONNX model",
     "script": "a TorchScript program",
     "table": "a table of predictions",
+    "memory": "a model in memory",
 }
 
 
@@ -78,7 +82,7 @@ class Preprocessing(Settings):
 class OutputSpec(Settings):
     """How a model's outputs become the probabilities of the study's classes."""
 
-    output: Literal["logits", "probabilities"] | None = None
+    output: Output | None = None
     """What the model's outputs are. With `arch` or `hub`, the default is `logits`."""
     tensor: str | None = None
     """The tensor to use, by name or index, if the model returns several."""
@@ -143,7 +147,9 @@ class Definition(OutputSpec):
     @model_validator(mode="after")
     def _declared(self) -> Self:
         """A guess at the preprocessing would give wrong numbers that look right."""
-        is_provided = self.predictions or self.hub or self.library_arch or self.input.transform
+        if self.form == "memory":  # Its caller prepares the images.
+            return self
+        is_provided = self.form == "table" or self.hub or self.library_arch or self.input.transform
         needed = [] if is_provided else ["size", "mean", "std"]
         if absent := [key for key in needed if not getattr(self.input, key)]:
             raise ValueError(
@@ -227,6 +233,9 @@ class ExternalModel(Definition):
     give one threshold for each task."""
     trained_on: TrainedOn | None = None
     """The model's training table, which is used to check that no test patient is in it."""
+    held_out: bool = False
+    """Says that the model was trained on none of the dataset's images, although a column marks
+    some as training images."""
     card: dict[str, str] = {}
     """Your own lines for the model card."""
     guessed: list[str] = []
@@ -234,8 +243,29 @@ class ExternalModel(Definition):
     model cannot pass until `known` scores confirm them, or you check them and delete this key."""
 
     @property
+    def training_key(self) -> str:
+        """The key under which the user gives the model's training data."""
+        return "trained_on"
+
+    @property
     def seeds(self) -> list[int]:
         return [0]
+
+    @property
+    def knows_training_data(self) -> bool:
+        return self.trained_on is not None
+
+    @property
+    def doubts_split(self) -> bool:
+        """Whether a column that marks training images could mark this model's."""
+        return not (self.held_out or self.knows_training_data)
+
+    @property
+    def open_guesses(self) -> list[str]:
+        """The guessed keys, unless a known score confirms them. One near 0 or 1 confirms little."""
+        margin = min(KNOWN_MARGIN * self.tolerance, 0.25)
+        scores = (score for known in self.known.values() for score in known)
+        return [] if any(margin <= score <= 1 - margin for score in scores) else self.guessed
 
 
 def _trained_or_external(value: Any) -> Any:

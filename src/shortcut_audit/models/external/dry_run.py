@@ -1,6 +1,7 @@
 """Opens an external model and scores a few images with it, so that a mistake shows before a run."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shortcut_audit.core.errors import listing
+from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.dataset import Dataset
 from shortcut_audit.data.images.files import (
@@ -21,19 +23,19 @@ from shortcut_audit.data.images.files import (
 from shortcut_audit.data.samples import balanced_examples, class_names, task_names
 from shortcut_audit.models.architectures import fetch_weights
 from shortcut_audit.models.external.classifier import ExternalClassifier
-from shortcut_audit.models.external.config import Definition
+from shortcut_audit.models.external.config import ExternalModel
 from shortcut_audit.models.external.framing import Framing
-from shortcut_audit.models.external.known import known_rows
 from shortcut_audit.models.external.verification import verify
 from shortcut_audit.models.hub.fetching import fetch_model
 from shortcut_audit.models.prediction import raw_outputs
+from shortcut_audit.models.verification import known_rows
 
 DRY_RUN_IMAGES = 32
 log = logging.getLogger(__name__)
 
 
 def tried(
-    model: Definition, samples: pd.DataFrame, dataset: Dataset
+    model: ExternalModel, samples: pd.DataFrame, dataset: Dataset
 ) -> tuple[ExternalClassifier, NDArray[np.uint8]]:
     """Returns the model as a classifier, and the images that it has scored."""
     tasks, classes = task_names(samples), class_names(samples)
@@ -50,7 +52,8 @@ def tried(
         )
         framing = Framing(model.preprocessing, dataset.resize, fetched)
     images, classifier.pictures = np.concatenate(list(framing.blocks(pictures))), lambda: pictures
-    differences = verify(classifier, rows, images)["difference"]
+    verified = replace(verify(classifier, Cohort(rows), images), threshold=model.threshold)
+    differences = verified.known["difference"]
     colours, side = "grey" if framing.input["channels"] == 1 else "RGB", framing.input["size"]
     summary = f"{len(rows)} {colours} images of {side} px, {framing}"
     agreement = f"It meets its known scores to {differences.max():.1g}." if len(differences) else ""

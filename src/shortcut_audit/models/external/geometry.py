@@ -14,8 +14,8 @@ from shortcut_audit.data.config.dataset import Resize
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.config import ExternalInput, Preprocessing
 from shortcut_audit.models.external.framing import Framing
-from shortcut_audit.models.external.known import reproduced
 from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.verification import reproduced
 
 # The usual centre crops keep these shares of the side.
 CROP_SHARES = (0.875, 0.9, 0.95)

@@ -8,31 +8,51 @@ import torch
 from torch import Tensor
 
 from shortcut_audit.core.errors import AuditError, listing
-from shortcut_audit.models.external.adapter import OutputAdapter
+from shortcut_audit.models.adapter import OutputAdapter
+
+NO_CLASSIFIER = (
+    "Segmentation and detection are not audited. Let it return a score for each class of the whole "
+    "image, by including its pooling and its head."
+)
 
 
 class TensorAdapter(OutputAdapter):
     def table_in(self, output: Any, rows: int) -> Tensor:
         """Returns a row of scores for each image, from a model that gives one tensor or several."""
-        if isinstance(output, np.ndarray):
-            output = torch.from_numpy(output)
-        if not torch.is_tensor(output):
-            parts = dict(output if isinstance(output, Mapping) else enumerate(output))
-            names = list(map(str, parts))
-            if not self.settings.tensor and len(parts) > 1:
-                raise AuditError(
-                    f"The model {self.model} gives the tensors {listing(names)}. Name one as its "
-                    "`tensor`."
-                )
-            output = list(parts.values())[
-                self.index_of(self.settings.tensor or "0", names, len(names))
-            ]
-        if output.squeeze().ndim > 2 or output.numel() % rows:
+        if not self.settings.tensor:
+            output = getattr(output, "logits", output)
+        if isinstance(output, list | tuple) and output and isinstance(output[0], Mapping):
             raise AuditError(
-                f"The model {self.model} gives the shape {list(output.shape)}, and not a row of "
-                "scores for each image. Include its pooling and its head."
+                f"The model {self.model!r} gives a dict for each image. {NO_CLASSIFIER}"
+            )
+        if isinstance(output, list) and not any(map(torch.is_tensor, output)):
+            output = np.array(output)
+        if isinstance(output, Mapping | list | tuple):
+            output = self._chosen(
+                dict(output if isinstance(output, Mapping) else enumerate(output))
+            )
+        output = torch.as_tensor(output)
+        if _is_map(output):
+            shape = list(output.shape)
+            raise AuditError(
+                f"The model {self.model!r} gives maps of the shape {shape}. {NO_CLASSIFIER}"
+            )
+        if output.numel() % rows:
+            raise AuditError(
+                f"The model {self.model!r} gives the shape {list(output.shape)} for {rows} images. "
+                "Let it return a row of scores for each image."
             )
         return output.reshape(rows, -1)
+
+    def _chosen(self, parts: dict[Any, Any]) -> Any:
+        names = list(map(str, parts))
+        if not self.settings.tensor and len(parts) > 1 and not all(map(_is_map, parts.values())):
+            raise AuditError(
+                f"The model {self.model!r} returns {len(parts)} things ({listing(names)}). Let it "
+                "return its scores alone, as `lambda batch: model(batch)[0]` does, or in a study "
+                "name one as its `tensor`."
+            )
+        return list(parts.values())[self.index_of(self.settings.tensor or "0", names, len(names))]
 
     def logits(self, table: Tensor) -> Tensor:
         columns, tiny = self.columns(table.shape[1]), torch.finfo(table.dtype).tiny
@@ -51,3 +71,7 @@ class TensorAdapter(OutputAdapter):
         return torch.stack(
             [chosen, rest] if self.names_the_first(table.shape[1]) else [rest, chosen], 1
         )
+
+
+def _is_map(output: Any) -> bool:
+    return sum(length > 1 for length in getattr(output, "shape", ())[1:]) > 1

@@ -13,11 +13,11 @@ from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.files import sha256
 from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.images.files import Pictures
-from shortcut_audit.models.classifier import EXTERNAL
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.config import Definition
 from shortcut_audit.models.external.sources import model_files
 from shortcut_audit.models.tensors import load_tensors, save_tensors
+from shortcut_audit.models.torch_classifier import EXTERNAL
 
 # The keys of a repaired model's new weights start with this.
 CHANGED = "changed/"

@@ -5,15 +5,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_float_dtype, is_numeric_dtype
 
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.metrics import Floats
 from shortcut_audit.core.text import fold
+from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.config.dataset import Origin, Source
 from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.matching import positions_of
 from shortcut_audit.data.metadata.paths import FIELD
-from shortcut_audit.data.samples import class_names, task_names
+from shortcut_audit.data.samples import task_names, tested
 from shortcut_audit.data.tables.columns import (
     column,
     columns_by_name,
@@ -22,13 +24,11 @@ from shortcut_audit.data.tables.columns import (
     row_names,
 )
 from shortcut_audit.data.tables.reading import read_metadata
-from shortcut_audit.models.external.adapter import OutputAdapter
-from shortcut_audit.models.external.config import Definition, OutputSpec
-from shortcut_audit.models.external.known import (
+from shortcut_audit.models.adapter import OutputAdapter
+from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.external.config import Definition, Output, OutputSpec
+from shortcut_audit.models.verification import (
     known_rows,
-    reproduced,
-    require_order,
-    require_varied,
 )
 
 PATH_COLUMNS = ("path", "sample_id", "file", "filename", "file_path", "image")
@@ -40,10 +40,11 @@ class IncompleteError(AuditError):
     """A table lacks some of the test images."""
 
 
-def listed_probabilities(
-    model: Definition, samples: pd.DataFrame, rows: pd.DataFrame, source: Source
-) -> Floats:
-    """Returns the probabilities of `rows`. The table must have them all, and may have more."""
+def listed_outputs(
+    model: Definition, cohort: Cohort, rows: pd.DataFrame, source: Source
+) -> tuple[OutputAdapter, Floats]:
+    """Reads the outputs for `rows`. The table must have them all, and may have more."""
+    samples = cohort.samples
     file, tasks = (model.predictions or Path()).expanduser(), task_names(samples)
     origin = FORMATS[source.format].complete(source)
     keys = [model.path_column] if model.path_column else [*PATH_COLUMNS]
@@ -59,14 +60,14 @@ def listed_probabilities(
         else:
             key = model.path_column or _path_column(table, keys)
             identifiers = samples["sample_id" if fold(key) == "sample_id" else "path"]
-            lines = _lines_of(column(table, key), identifiers, rows, file)
+            lines = _lines_of(column(table, key), identifiers, rows)
         # The dataset's own columns hold no scores.
         used = [key, *_columns_of(origin)] if is_metadata else [key, origin.columns.label or ""]
         used += LABEL_COLUMNS
         # A column without a digit holds none either. "95%" is no number, but may be a score.
         used += [name for name, cells in table.items() if not cells.str.contains(r"\d").any()]
         candidates = [name for name in table.columns if name and fold(name) not in map(fold, used)]
-        classes = tasks or class_names(samples)
+        classes = cohort.outputs
         names = model.head or (_task_columns if tasks else _score_columns)(candidates, classes)
         lone_logit = model.output == "logits" and len(names) == 1 and len(candidates) > 1
         if lone_logit and not (model.multi_label or tasks):
@@ -74,35 +75,28 @@ def listed_probabilities(
                 f"If {names[0]!r} has a sigmoid of its own, set `multi_label: true`. If it shares "
                 "a softmax, name a column for each class as `head`."
             )
-        cells = (column(table, name)[lines] for name in names)
-        scores = np.column_stack(
-            [_scores(column_cells, model.output == "logits") for column_cells in cells]
-        )
+        scores = [score_cells(column(table, name)[lines], model.output) for name in names]
     except AuditError as error:
         raise type(error)(f"{file}: {error}") from error
     output_spec = OutputSpec(output=model.output, head=names if tasks else model.head)
     adapter = OutputAdapter(model.name, output_spec, names, classes, bool(tasks), source.class_of)
-    adapter.require_as_declared(scores)
-    probabilities = adapter.probabilities(scores)
-    if not (tasks or adapter.is_named(len(names))):
-        require_order(model.name, rows, probabilities, classes)
-    return probabilities
+    return adapter, np.column_stack(scores)
 
 
-def verified_table(
+def listed_probabilities(
     model: Definition, samples: pd.DataFrame, rows: pd.DataFrame, source: Source
-) -> tuple[pd.DataFrame, Floats, pd.DataFrame]:
-    """Reads and checks the table, for `rows` and for the samples that have a known score.
+) -> Floats:
+    """Returns the probabilities of `rows`, from a table that the review has verified."""
+    adapter, outputs = listed_outputs(model, Cohort(samples), rows, source)
+    adapter.require_as_declared(outputs)
+    return adapter.probabilities(outputs)
 
-    Returns those samples, their probabilities, and the differences from the known scores.
-    """
-    reference_rows = samples.iloc[known_rows(model, samples)]
-    rows = samples.loc[rows.index.union(reference_rows.index).unique()]
-    probabilities = listed_probabilities(model, samples, rows, source)
-    # Our preprocessing cannot have saturated a table, and tiny scores may still rank well.
-    require_varied(model.name, probabilities, floor=1e-300)
-    reference_probabilities = probabilities[rows.index.get_indexer(reference_rows.index)]
-    return rows, probabilities, reproduced(model, reference_rows, reference_probabilities)
+
+def table_classifier(model: Definition, cohort: Cohort, source: Source) -> Classifier:
+    """Reads and verifies the scores of the test images, and of those that have a known score."""
+    rows = np.union1d(tested(cohort.samples).index, known_rows(model, cohort.samples))
+    adapter, outputs = listed_outputs(model, cohort, cohort.samples.iloc[rows], source)
+    return Classifier.verify(model, adapter, outputs, rows, cohort)
 
 
 def _columns_of(origin: Origin) -> list[str]:
@@ -146,17 +140,14 @@ def _score_columns(candidates: list[str], classes: list[str]) -> list[str]:
     )
 
 
-def _lines_of(
-    paths: pd.Series, identifiers: pd.Series, rows: pd.DataFrame, file: Path
-) -> pd.Series:
-    # File names alone count only if no path fits, because other images may have the same names.
-    matches = positions_of(paths, identifiers, file, names_suffice=False)
-    matches = (
-        matches
-        if (matches >= 0).any()
-        else positions_of(paths, identifiers, file, names_suffice=True)
-    )
-    positions = pd.Series(matches, paths.index)
+def _lines_of(paths: pd.Series, identifiers: pd.Series, rows: pd.DataFrame) -> pd.Series:
+    positions = pd.Series(positions_of(paths, identifiers, names_suffice=False), paths.index)
+    if (positions < 0).all() and (positions_of(paths, identifiers, names_suffice=True) >= 0).any():
+        raise AuditError(
+            f"Its paths, such as {listing(paths, 1)}, lie in other folders than the images, such "
+            f"as {listing(identifiers, 1)}, and other images may have the same names. If they are "
+            "the same images, write the dataset's paths into the table, or the file names alone."
+        )
     wanted = positions[positions.isin(rows.index)]
     if (twice := wanted.duplicated(keep=False)).any():
         raise AuditError(
@@ -171,15 +162,18 @@ def _lines_of(
     return pd.Series(wanted.index, wanted)[rows.index]
 
 
-def _scores(cells: pd.Series, are_logits: bool) -> pd.Series:
-    # No score has a thousands separator, so a comma is a decimal separator.
-    values = pd.to_numeric(
-        cells.str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-"), "coerce"
-    ).astype(float)
+def score_cells(cells: pd.Series, output: Output | None) -> pd.Series:
+    """Reads a column of scores. Floats keep their precision."""
+    values = cells
+    if not is_float_dtype(cells):
+        # No score has a thousands separator, so a comma is a decimal separator.
+        texts = cells.astype("str").str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
+        values = pd.to_numeric(cells if is_numeric_dtype(cells) else texts, "coerce").astype(float)
+    values = pd.Series(values.to_numpy(na_value=np.nan), cells.index)
     if len(absent := cells[~np.isfinite(values)]):
-        raise AuditError(f"{places(absent)}: there is no score. Write a number.")
+        raise AuditError(f"{places(absent)}: there is no score. Write a number, or drop the row.")
     # If many scores lie outside [0, 1], the declared `output` is wrong, and not the cells.
     outside = ~values.between(0, 1 + 1e-6)
-    if not are_logits and 0 < outside.mean() <= MAX_TYPO_SHARE:
+    if output != "logits" and 0 < outside.mean() <= MAX_TYPO_SHARE:
         raise AuditError(f"{places(cells[outside])}: a probability is from 0 to 1. Correct it.")
     return values

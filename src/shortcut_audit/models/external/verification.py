@@ -1,56 +1,123 @@
-"""Tries an external model on the study's images, before any audit relies on it."""
+"""Tries a user's network on some images, before any audit relies on it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.samples import balanced_examples
-from shortcut_audit.models.external.batches import choose_batch_size, choose_layout
+from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.devices import CPU
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.geometry import geometry_that_fits
-from shortcut_audit.models.external.known import (
+from shortcut_audit.models.external.wrapped import WrappedClassifier
+from shortcut_audit.models.prediction import raw_outputs
+from shortcut_audit.models.protection import Snapshot
+from shortcut_audit.models.verification import (
+    KnownScoreError,
     known_rows,
-    reproduced,
-    require_order,
-    require_varied,
 )
-from shortcut_audit.models.prediction import predict, probabilities_of, raw_outputs
 
-VERIFICATION_IMAGES, BATCH_CHECK_IMAGES = 128, 8
+# The tolerance is a share of the outputs' range. Rounding errors stay below it on each device.
+BATCH_TOLERANCE = {"cpu": 2e-4, "gpu": 3e-3}
+# A traced model may have any of these sizes built in.
+BATCH_SIZES = (None, 1, 2, 4, 8, 16, 32)
+# A run starts with this many images, so that a mistake shows before the long work.
+VERIFICATION_IMAGES = 128
+# This many images show how the scores depend on the batch.
+BATCH_CHECK_IMAGES = 8
 
 
-def verify(
-    classifier: ExternalClassifier, samples: pd.DataFrame, images: NDArray[np.uint8]
-) -> pd.DataFrame:
-    """Checks the model and sets up its batches. Returns the differences from the known scores."""
-    model, classes = classifier.definition, classifier.description.classes
-    if classifier.ambiguity and not model.known:
-        raise AuditError(f"The model {model.name}: {classifier.ambiguity}")
-    # Each class is tried, or a sound model could be sure of every image.
-    examples = balanced_examples(samples, max(VERIFICATION_IMAGES, 2 * len(classes)))
-    condition = Condition(images, examples.index.to_numpy())
-    _require_channels(classifier)
-    few = replace(condition, rows=condition.rows[:BATCH_CHECK_IMAGES])
-    choose_batch_size(classifier, few)
-    choose_layout(classifier, few)
-    outputs = raw_outputs(classifier, condition).double()
-    classifier.adapter.require_as_declared(outputs.numpy())
-    known = Condition(images, known_rows(model, samples))
+def choose_batch_size(
+    classifier: WrappedClassifier, few: Condition, has_changed: Callable[[], bool]
+) -> None:
+    """Sets the classifier's batch size.
+
+    If an image's scores depend on its batch, as after dynamic quantisation, the size is 1.
+    """
+    together = _outputs_at_working_batch_size(classifier, few)
+    repeated = alone = raw_outputs(classifier, few)
     try:
-        differences = reproduced(model, samples.iloc[known.rows], predict(classifier, known))
-    except AuditError as error:
-        advice = geometry_that_fits(classifier, samples, known.rows) or classifier.ambiguity
+        singles = (replace(few, rows=rows) for rows in few.rows[:, None])
+        alone = torch.cat([raw_outputs(classifier, single) for single in singles])
+    except AuditError:  # A last batch of one image has to be filled up.
+        classifier.batch = len(few)
+    tolerance = _tolerance(together, classifier.device)
+    depends_on_batch = alone.shape != together.shape or bool(
+        (alone - together).abs().max() > tolerance
+    )
+    if (
+        has_changed()
+        or (repeated - together).abs().max() > tolerance
+        or (depends_on_batch and classifier.batch)
+    ):
+        raise AuditError(
+            f"The model {classifier.name!r} gives one image other scores in another "
+            "batch, as dropout, batch statistics or a random transform do. Call model.eval() "
+            "before you save or wrap it, and use the transform of its evaluation."
+        )
+    if depends_on_batch:
+        classifier.batch = 1
+
+
+def choose_layout(classifier: WrappedClassifier, few: Condition) -> None:
+    """Takes channels-last, which is faster on a CPU, if these images keep their outputs in it."""
+    if classifier.device != CPU:
+        return
+    plain, classifier.channels_last = raw_outputs(classifier, few), True
+    try:
+        difference = (raw_outputs(classifier, few) - plain).abs().max()
+        classifier.channels_last = bool(difference <= _tolerance(plain, CPU))
+    except AuditError:  # A `view` of a feature map needs the plain layout.
+        classifier.channels_last = False
+
+
+def _tolerance(outputs: Tensor, device: torch.device) -> Tensor:
+    share = BATCH_TOLERANCE["cpu" if device == CPU else "gpu"]
+    return share * (outputs.max() - outputs.min()) + 1e-5
+
+
+def _outputs_at_working_batch_size(classifier: WrappedClassifier, few: Condition) -> Tensor:
+    errors = []
+    for size in [classifier.batch] if classifier.batch else BATCH_SIZES:
+        classifier.batch = size
+        try:
+            return raw_outputs(classifier, few)
+        except AuditError as error:
+            errors.append(error)
+    # At the right size, the network may have run and given something that is refused.
+    raise next((error for error in errors if not error.__cause__), errors[0])
+
+
+def verify(classifier: ExternalClassifier, cohort: Cohort, images: NDArray[np.uint8]) -> Classifier:
+    """Checks the model on some of the images, and sets up its batches."""
+    model = classifier.definition
+    if classifier.ambiguity and not model.known:
+        raise AuditError(f"The model {model.name!r}: {classifier.ambiguity}")
+    # Each class is tried, or a sound model could be sure of every image.
+    count = max(VERIFICATION_IMAGES, 2 * len(cohort.outputs))
+    examples, known = (
+        balanced_examples(cohort.samples, count).index,
+        known_rows(model, cohort.samples),
+    )
+    _require_channels(classifier)
+    few = Condition(images, examples[:BATCH_CHECK_IMAGES].to_numpy())
+    snapshot = Snapshot(classifier.network)
+    choose_batch_size(classifier, few, lambda: snapshot.has_changed)
+    choose_layout(classifier, few)
+    rows = np.union1d(examples, known)
+    outputs = raw_outputs(classifier, Condition(images, rows)).numpy()
+    try:
+        return Classifier.verify(model, classifier.adapter, outputs, rows, cohort)
+    except KnownScoreError as error:
+        advice = geometry_that_fits(classifier, cohort.samples, known) or classifier.ambiguity
         raise AuditError(f"{error} {advice or ''}".strip()) from None
-    probabilities = probabilities_of(classifier, outputs)
-    require_varied(model.name, probabilities)
-    if not (classifier.has_tasks or classifier.adapter.is_named(outputs.shape[1])):
-        require_order(model.name, examples, probabilities, classes)
-    return differences
 
 
 def _require_channels(classifier: ExternalClassifier) -> None:
@@ -62,12 +129,14 @@ def _require_channels(classifier: ExternalClassifier) -> None:
     is_colour = classifier.pictures and classifier.pictures().files["channels"].max() > 1
     try:
         classifier.outputs(
-            torch.zeros(2, 1, *[classifier.description.size] * 2, device=classifier.device)
+            torch.rand(2, 1, *[classifier.description.size] * 2, device=classifier.device)
         )
     except AuditError:
-        raise AuditError(f"The model {model.name} takes colour. Set `input.channels: 3`.") from None
+        raise AuditError(
+            f"The model {model.name!r} takes colour. Set `input.channels: 3`."
+        ) from None
     if is_colour and not model.known:
         raise AuditError(
-            f"The images are in colour, and the model {model.name} runs on one channel and on "
+            f"The images are in colour, and the model {model.name!r} runs on one channel and on "
             "three. Say which it takes, as `input.channels`."
         )

@@ -2,15 +2,22 @@
 
 from typing import Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.activations import Activations
-from shortcut_audit.models.classifier import Description, TorchClassifier
+from shortcut_audit.models.classifier import Description
 from shortcut_audit.models.external.outputs import TensorAdapter
 from shortcut_audit.models.external.transform import Transform, Transformed
+from shortcut_audit.models.torch_classifier import TorchClassifier
+
+
+class NetworkError(AuditError):
+    """A user's network has raised an error."""
 
 
 class WrappedClassifier(TorchClassifier):
@@ -44,6 +51,9 @@ class WrappedClassifier(TorchClassifier):
     def logits(self, outputs: Tensor) -> Tensor:
         return self.adapter.logits(outputs)
 
+    def probabilities(self, outputs: Tensor) -> NDArray[np.float64]:
+        return self.adapter.probabilities(outputs.numpy()).astype(np.float64)
+
     def embed(self, images: Tensor) -> Tensor:
         """Returns the input of the network's last layer, or its outputs if no layer is found."""
         self._activations = self._activations or Activations(self, images)
@@ -55,14 +65,19 @@ class WrappedClassifier(TorchClassifier):
         padded = inputs[torch.arange(rows + -rows % size).clamp(max=rows - 1)]
         try:
             answers = (self.network(self._in_layout(batch)) for batch in padded.split(size))
-            return torch.cat([self.adapter.table_in(own, size) for own in answers])[:rows].float()
+            outputs = torch.cat([self.adapter.table_in(own, size) for own in answers])[:rows]
         except (AuditError, torch.OutOfMemoryError):
             raise
         except Exception as error:  # It is the user's code.
-            raise AuditError(
-                f"The model {self.name} fails on a batch of the shape "
+            raise NetworkError(
+                f"The model {self.name!r} fails on a batch of the shape "
                 f"{list(inputs.shape)}: {str(error).strip().splitlines()[-1:]}. {self.cure}"
             ) from error
+        if not outputs.isfinite().all():
+            raise AuditError(
+                f"Some outputs of the model {self.name!r} are not numbers. {self.cure}"
+            )
+        return outputs.float()
 
     def _prepared(self, images: Tensor) -> Tensor:
         """Converts images in [0, 1], or what the transform made of them, to the network's input."""

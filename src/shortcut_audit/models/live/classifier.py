@@ -1,44 +1,45 @@
 """A torch module or any callable, behind the interface of a classifier. It is never changed."""
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, Literal
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
-from torch.nn.modules.module import register_module_forward_pre_hook
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.tasks import SUM_TOLERANCE
+from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.conditions import Condition, to_float
-from shortcut_audit.models.classifier import Description
-from shortcut_audit.models.devices import CPU, exact_arithmetic
-from shortcut_audit.models.external.adapter import LARGEST_LOGIT
-from shortcut_audit.models.external.batches import choose_batch_size
-from shortcut_audit.models.external.config import OutputSpec
+from shortcut_audit.models.adapter import kind_of
+from shortcut_audit.models.classifier import Classifier, Description
+from shortcut_audit.models.devices import CPU
+from shortcut_audit.models.external.config import Definition, OutputSpec
 from shortcut_audit.models.external.outputs import TensorAdapter
 from shortcut_audit.models.external.transform import Transform, at_original_size
-from shortcut_audit.models.external.wrapped import WrappedClassifier
-from shortcut_audit.models.live.images import Images, Squares, Transformation
+from shortcut_audit.models.external.verification import (
+    BATCH_CHECK_IMAGES,
+    VERIFICATION_IMAGES,
+    choose_batch_size,
+    choose_layout,
+)
+from shortcut_audit.models.external.weights import names_in
+from shortcut_audit.models.external.wrapped import NetworkError, WrappedClassifier
+from shortcut_audit.models.live.images import ImageSource, Squares
 from shortcut_audit.models.prediction import raw_outputs
-
-Output = Literal["logits", "probabilities"]
-TRIED_IMAGES = 8
+from shortcut_audit.models.protection import Snapshot
+from shortcut_audit.models.reading import NetworkClassifier, read_tested
 
 
 class LiveClassifier(WrappedClassifier):
     cure = "Check the images' size and channels, and the `transform` and `device`."
 
-    def __init__(
-        self, name: str, model: Callable[..., Any], images: Images, transform: Transformation | None
-    ) -> None:
+    def __init__(self, name: str, model: Callable[..., Any], source: ImageSource) -> None:
         super().__init__(Description(name, 0, [], 0, 0, [0], [1]))
         self.network = _Unregistered(model)
-        self.adapter = TensorAdapter(name, OutputSpec(), [], [])
-        self._images = images
-        self._transforms = {n: Transform(transform, n) for n in (1, 3) if transform}
+        self.adapter = TensorAdapter(name, OutputSpec(), _output_names(model), [])
+        self._source, self._images = source, source.images
         weights = model.parameters() if isinstance(model, nn.Module) else []
         first = next((tensor for tensor in weights if tensor.is_floating_point()), self.mean)
         self._precision = first.dtype
@@ -47,82 +48,81 @@ class LiveClassifier(WrappedClassifier):
         # Is told how many images each call has scored.
         self.on_batch: Callable[[int], object] = lambda count: None
 
-    @contextmanager
-    def evaluating(self) -> Iterator[int]:
-        """Yields the number of outputs. Meanwhile, each module that it calls is in eval mode."""
-        modes: dict[nn.Module, bool] = {}
-        thread = threading.get_ident()
+    def connect(self, snapshot: Snapshot) -> int:
+        """Finds the form in which the model takes these images, and returns its number of outputs.
 
-        def note(called: nn.Module, _: Any) -> None:
-            # `eval()` is not called: a module may override it to merge weights, or refuse it.
-            for module in called.modules() if threading.get_ident() == thread else []:
-                modes.setdefault(module, getattr(module, "training", False))
-                module.training = False
+        A grey image is shown in three channels to a model that fails on one.
+        """
+        errors = []
+        for function, channels in product(
+            self._source.transforms, range(self._images.channels, 4, 2)
+        ):
+            self._images.channels, self.batch = channels, None
+            self.transform = Transform(function, channels) if function else None
+            first = np.moveaxis(self._images[0], -1, 0)
+            variants = [
+                np.roll(first, step, -1) // (1 + step) for step in range(BATCH_CHECK_IMAGES)
+            ]
+            few = Condition(np.stack(variants), np.arange(BATCH_CHECK_IMAGES))
+            try:
+                with snapshot.watching():
+                    choose_batch_size(self, few, lambda: snapshot.has_changed)
+                return raw_outputs(self, few).shape[1]
+            except AuditError as error:
+                errors.append(error)
+        # The attempt that got furthest shows the true cause.
+        raise max(errors, key=lambda error: (not error.__cause__, isinstance(error, NetworkError)))
 
-        try:
-            with torch.random.fork_rng([]), exact_arithmetic():
-                with register_module_forward_pre_hook(note):
-                    count = self._tried()
-                yield count
-        finally:
-            for module, mode in modes.items():
-                module.training = mode
+    def read_as(
+        self, model: Definition, cohort: Cohort, labels: Mapping[str, str], count: int
+    ) -> None:
+        """Matches the outputs to the classes or tasks. `labels` has the stated classes."""
+        # Unless they are named, the outputs are in the order of the tasks.
+        head = list(map(str, range(count))) if cohort.has_tasks else None
+        spec, self.has_tasks = OutputSpec(output=model.output, head=head), cohort.has_tasks
+        self.adapter = replace(
+            self.adapter, settings=spec, classes=cohort.outputs, tasks=self.has_tasks, labels=labels
+        )
+        # A wrong number of outputs shows on a few images, before the long work starts.
+        few = Condition(self._squares(), np.arange(min(VERIFICATION_IMAGES, len(cohort))))
+        if count not in (1, len(cohort.outputs)):
+            self.adapter.require_one_model(raw_outputs(self, few).numpy())
+        self.adapter.columns(count)
 
-    def squares(self, is_array: bool) -> Any:
+    def classify(self, model: Definition, cohort: Cohort) -> NetworkClassifier:
+        """Scores the cohort, and verifies the scores."""
+        images, rows = self._squares(), np.arange(len(cohort))
+        choose_layout(self, Condition(images, rows[:BATCH_CHECK_IMAGES]))
+        reading = read_tested(self, cohort.samples, images)
+        spec = self.adapter.settings.model_copy(
+            update={"output": model.output or kind_of(reading.outputs)}
+        )
+        self.adapter = replace(self.adapter, settings=spec)
+        scored = Classifier.verify(model, self.adapter, reading.outputs, rows, cohort)
+        return NetworkClassifier(**vars(scored), network=self, images=images, reading=reading)
+
+    def _squares(self) -> Any:
         """What edits are applied to: the images at the size that the network gets."""
         first = self._images[0]
         prepared = to_float(np.moveaxis(first, -1, 0)[None], CPU)
         prepared = self.transform(prepared) if self.transform else prepared
         is_image = sum(length > 3 for length in prepared.shape[1:]) > 1
         side = max(prepared.shape[1:] if is_image else first.shape)
-        self._is_square = is_array and first.shape[:2] == (side, side)
+        self._is_square = self._source.is_array and first.shape[:2] == (side, side)
         if self._is_square and self.transform:
             self._is_square = self.transform.visible_box(side, side) == (slice(0, side),) * 2
         return Squares(self._images, side)
-
-    def read_as(
-        self, outputs: Tensor, output: Output | None, classes: Sequence[str], tasks: bool
-    ) -> None:
-        """Settles how outputs become probabilities, from those for all test images."""
-        head = [str(column) for column in range(len(classes))] if tasks else None
-        spec = OutputSpec(output=output or _kind_of(outputs.numpy()), head=head)
-        self.adapter, self.has_tasks = TensorAdapter(self.name, spec, [], classes, tasks), tasks
-        if spec.output == "probabilities":
-            _require_probabilities(outputs.numpy(), tasks)
 
     def shown(self, condition: Condition) -> Condition:
         if self._is_square or not isinstance(condition.images, Squares):
             return super().shown(condition)
         return at_original_size(condition, self._images, self.transform)
 
-    def _tried(self) -> int:
-        """A grey image is shown in three channels to a model that fails on one."""
-        try:
-            return self._tried_as_they_are()
-        except AuditError as error:
-            if self._images.channels == 3:
-                raise
-            self._images.channels, self.batch = 3, None
-            try:
-                return self._tried_as_they_are()
-            except AuditError:
-                raise error from error.__cause__
-
-    def _tried_as_they_are(self) -> int:
-        self.transform = self._transforms.get(self._images.channels)
-        first = np.moveaxis(self._images[0], -1, 0)
-        variants = [np.roll(first, step, -1) // (1 + step) for step in range(TRIED_IMAGES)]
-        few = Condition(np.stack(variants), np.arange(TRIED_IMAGES))
-        choose_batch_size(self, few)
-        return raw_outputs(self, few).shape[1]
-
     def _prepared(self, images: Tensor) -> Tensor:
         return images.to(self._precision if images.is_floating_point() else None)
 
     def outputs(self, images: Tensor) -> Tensor:
         outputs = super().outputs(images)
-        if not outputs.isfinite().all():
-            raise AuditError(f"Some outputs of the model {self.name} are not numbers. {self.cure}")
         self.on_batch(len(images))
         return outputs
 
@@ -135,35 +135,17 @@ class _Unregistered(nn.Module):
         self._call = lambda batch: model(batch)
 
     def forward(self, batch: Tensor) -> Any:
-        output = self._call(batch)
-        output = getattr(output, "logits", output)
-        if isinstance(output, list) and not any(map(torch.is_tensor, output)):
-            return torch.tensor(np.array(output))
-        if isinstance(output, tuple | list | dict) and len(output) > 1:
-            raise AuditError(
-                f"The model returns {len(output)} things. Wrap it in a function that returns its "
-                "scores alone, such as `lambda batch: model(batch)[0]`."
-            )
-        return output
+        return self._call(batch)
 
 
-def _kind_of(outputs: np.ndarray) -> Output:
-    if outputs.min() >= 0 and LARGEST_LOGIT < outputs.max() <= 100:
-        raise AuditError(
-            f"The model's outputs run from {outputs.min():.3g} to {outputs.max():.3g}, as "
-            "percentages do. Divide them by 100, or pass output='logits'."
-        )
-    return "probabilities" if outputs.min() >= 0 and outputs.max() <= 1 + 1e-6 else "logits"
+def _output_names(model: Callable[..., Any]) -> list[str]:
+    """A wrapper such as DataParallel keeps the model as its `module`."""
+    inner = getattr(model, "module", model)
+    holders = inner, getattr(inner, "config", None), getattr(inner, "pretrained_cfg", None)
+    return names_in(
+        *(own.get if isinstance(own, dict) else partial(_attribute, own) for own in holders)
+    )
 
 
-def _require_probabilities(outputs: np.ndarray, tasks: bool) -> None:
-    if outputs.min() < 0 or outputs.max() > 1 + 1e-6:
-        raise AuditError(
-            f"The model's outputs run from {outputs.min():.3g} to {outputs.max():.3g}, so they are "
-            "not probabilities. Pass output='logits'."
-        )
-    if not tasks and outputs.shape[1] > 1 and np.abs(outputs.sum(axis=1) - 1).max() > SUM_TOLERANCE:
-        raise AuditError(
-            "The model's outputs lie between 0 and 1, but do not add up to 1. If they are logits, "
-            "pass output='logits'. For a multi-label model, give `labels` a column for each output."
-        )
+def _attribute(holder: Any, name: str) -> Any:
+    return getattr(holder, name, None)

@@ -2,12 +2,13 @@
 
 import copy
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import torch
@@ -21,6 +22,7 @@ from shortcut_audit.data.conditions import Rows
 from shortcut_audit.data.config.dataset import Pixels, Source
 from shortcut_audit.data.images.files import (
     Pictures,
+    changed_scales,
     decode_file,
     files_table,
     state_of,
@@ -80,26 +82,56 @@ class Squares:
         return interpolate(floats, self.side, mode="bilinear", antialias=True)[0].round().numpy()
 
 
-def images_of(given: Any, transform: Transformation | None) -> tuple[Images, Transformation | None]:
-    """With the transform: the caller's, or else the one that a dataset applies itself."""
+@dataclass(frozen=True)
+class ImageSource:
+    images: Images
+    # The ways in which the model may take an image, the likeliest first. None gives it floats.
+    transforms: Sequence[Transformation | None]
+    is_array: bool = False
+    # For files: the table that describes them, and the small copies that a study would store.
+    files: pd.DataFrame | None = None
+    decoded: NDArray[np.uint8] | None = None
+
+    def by_path(self, values: Mapping[Any, Any]) -> dict[str, Any]:
+        """Turns keys that are positions into paths. Images without a file keep their position."""
+        paths = {} if self.files is None else self.files["path"]
+        return {str(paths.get(key, key)): np.asarray(own).tolist() for key, own in values.items()}
+
+    def thumbnails(self) -> NDArray[np.uint8]:
+        """Returns the images at a study's default size, for the pages and the search for copies."""
+        if self.decoded is not None:
+            return self.decoded
+        squares = Squares(self.images, min(Pixels().image_size, max(self.images[0].shape)))
+        small = np.empty(squares.shape, np.uint8)
+        for row in range(len(small)):
+            small[row] = squares[np.array([row])][0].round()
+        return small
+
+
+def images_of(given: Any, transform: Transformation | None) -> ImageSource:
+    """The transform is the caller's, or else the one that a dataset applies itself."""
     if isinstance(given, str | os.PathLike | pd.DataFrame) or not hasattr(given, "__getitem__"):
         raise AuditError(f"`images` is a {type(given).__name__}. {FORMS}")
     given = given.tolist() if isinstance(given, pd.Series | pd.Index) else given
+    if isinstance(series := nw.from_native(given, allow_series=True, pass_through=True), nw.Series):
+        given = series.to_list()
     if not len(given):
         raise AuditError(f"`images` is empty. {FORMS}")
     if isinstance(given[0], str | os.PathLike):
-        pictures = _pictures(list(map(os.fspath, given)))
-        if transform and pictures.files["kind"].notna().any():
-            _require_8_bit(transform)
-        return Images(pictures, len(given), pictures.files["channels"].max() > 1), transform
+        return _from_files(list(map(os.fspath, given)), transform)
     bare, own_transform = _without_transform(given)
     if not own_transform:
-        return Images(given, len(given)), transform
+        images, first = Images(given, len(given)), _image_in(given[0])
+        if hasattr(given, "shape") or isinstance(given, list | tuple):
+            return ImageSource(images, [transform], is_array=len(getattr(given, "shape", ())) > 2)
+        # A loader hands a dataset's bytes on as they are, and the model may scale them itself.
+        is_bytes = str(getattr(first, "dtype", "")).endswith("uint8") and not transform
+        return ImageSource(images, [_in_the_form_of(first), None] if is_bytes else [transform])
     images = Images(bare, len(given))
     if transform is None or _agree(transform, own_transform, images[0]):
-        return images, own_transform
+        return ImageSource(images, [own_transform])
     if isinstance(_image_in(given[0]), Image.Image):
-        return Images(given, len(given)), transform
+        return ImageSource(Images(given, len(given)), [transform])
     raise AuditError(
         "The dataset has a transform of its own, and `transform` is another. Leave one of them out."
     )
@@ -129,18 +161,28 @@ def _require_8_bit(transform: Transformation) -> None:
     )
 
 
-def _pictures(paths: list[str]) -> Pictures:
+def _from_files(paths: list[str], transform: Transformation | None) -> ImageSource:
     """No image is left out, since the labels are matched by position."""
     source, pixels = Source(root=Path()), Pixels()
-    states = (state_of(str(Path(path).expanduser()), source) for path in paths)
-    files = files_table(decode_file(state, source, pixels)[0] for state in states)
+    states = [state_of(str(Path(path).expanduser()), source) for path in paths]
+    rows, decoded = map(
+        list, zip(*(decode_file(own, source, pixels) for own in states), strict=True)
+    )
+    files = files_table(rows)
     if len(failed := files.dropna(subset="reason")):
         path, reason = failed[["path", "reason"]].iloc[0]
         raise AuditError(
             f"{len(failed):,} of the {len(files):,} images cannot be used, such as {path!r} "
             f"({reason}). Correct the paths, or leave these images and their labels out."
         )
-    return Pictures(with_shared_scales(files, pixels), source, pixels)
+    if transform and files["kind"].notna().any():
+        _require_8_bit(transform)
+    shared = with_shared_scales(files, pixels)
+    for row, scale in enumerate(changed_scales(files, pixels)):
+        if scale:
+            decoded[row] = decode_file(states[row], source, pixels, scale)[1]
+    images = Images(Pictures(shared, source, pixels), len(paths), files["channels"].max() > 1)
+    return ImageSource(images, [transform], False, shared, np.array(np.broadcast_arrays(*decoded)))
 
 
 def _without_transform(dataset: Any) -> tuple[Any, Transformation | None]:
@@ -158,11 +200,17 @@ def _without_transform(dataset: Any) -> tuple[Any, Transformation | None]:
     names = (name for name in ("transform", "transforms") if callable(getattr(dataset, name, None)))
     if not (name := next(names, None)):
         return dataset, None
-    bare, function = copy.copy(dataset), getattr(dataset, name)
-    setattr(bare, name, lambda image: image)
+    bare, function, keywords = copy.copy(dataset), getattr(dataset, name), set[str]()
+
+    def unchanged(*images: Any, **named: Any) -> Any:
+        """albumentations takes the image by name, and returns a dict."""
+        keywords.update(named)
+        return named or images[0]
+
+    setattr(bare, name, unchanged)
     try:
         raw, prepared = _image_in(bare[0]), _image_in(dataset[0])
-        transform = _taking_pictures(function, raw)
+        transform = partial(_called, function, _in_the_form_of(raw), "image" in keywords)
         once, twice = (transform(Image.fromarray(_levels(raw, 0).squeeze())) for _ in range(2))
     except Exception:  # The dataset calls its transform in some other way.
         return dataset, None
@@ -171,15 +219,22 @@ def _without_transform(dataset: Any) -> tuple[Any, Transformation | None]:
     return (bare, transform) if is_all else (dataset, None)
 
 
-def _taking_pictures(transform: Transformation, raw: Any) -> Transformation:
-    """A dataset may hand its transform an array or a tensor of bytes in place of a PIL image."""
-    if torch.is_tensor(raw):
-        return lambda picture: transform(torch.tensor(np.atleast_3d(picture)).movedim(-1, 0))
-    if isinstance(raw, np.ndarray):
-        return lambda picture: transform(
-            np.atleast_3d(np.array(picture)) if raw.ndim > 2 else np.array(picture)
-        )
-    return transform
+def _called(function: Transformation, form: Transformation, by_name: bool, picture: Any) -> Any:
+    return function(image=form(picture))["image"] if by_name else function(form(picture))
+
+
+def _in_the_form_of(item: Any) -> Transformation:
+    """Returns a function that gives a picture the type and the layout of `item`."""
+
+    def converted(picture: Image.Image) -> Any:
+        if isinstance(item, Image.Image):
+            return picture
+        levels = np.array(picture) if item.ndim == 2 else np.atleast_3d(np.array(picture))
+        is_channels_first = item.ndim == 3 and len(item) in (1, 3)
+        levels = np.moveaxis(levels, -1, 0) if is_channels_first else levels
+        return torch.tensor(levels) if torch.is_tensor(item) else levels
+
+    return converted
 
 
 def _image_in(item: Any) -> Any:

@@ -46,7 +46,12 @@ class Accelerators:
     @cached_property
     def obstacle(self) -> str:
         """Asks torch in another process, which takes seconds. Only a job that is to run does."""
-        job = {"module": "shortcut_audit.pipeline.steps.probe", "title": "probe", "settings": {}}
+        job = {
+            "module": "shortcut_audit.pipeline.steps.probe",
+            "function": "probe",
+            "title": "probe",
+            "settings": {},
+        }
         command = [sys.executable, LAUNCH, "--setup", "{}", "--job", json.dumps(job)]
         return subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout.strip()
 

@@ -189,14 +189,17 @@ def _description(
 
 @cache
 def _step_function(step: str) -> tuple[str, str]:
-    """Finds the module with a step's function, among an audit's steps or the shared ones."""
+    """Finds the module with a step's function, among an audit's steps or the shared ones.
+
+    `review.cases.cases_table` names a function in another of an audit's modules.
+    """
     owner, _, name = step.rpartition(".")
-    steps = module_name(owner, "steps") if owner in AUDITS else "shortcut_audit.pipeline.steps"
-    if (own := f"{steps}.{name if owner in AUDITS else step}") in modules() and "main" in modules()[
-        own
-    ]:
+    audit, _, part = owner.partition(".")
+    steps = module_name(audit, part or "steps")
+    if audit not in AUDITS:
+        steps = f"shortcut_audit.pipeline.steps.{owner}".removesuffix(".")
+    if "main" in modules().get(own := f"{steps}.{name}", {}):
         return own, "main"
-    steps += f".{owner}" if owner and owner not in AUDITS else ""
     (module,) = (
         module
         for module, names in modules().items()

@@ -4,6 +4,8 @@ import re
 from itertools import takewhile
 from pathlib import Path
 
+from shortcut_audit.audits.audit import ModelAudit
+from shortcut_audit.audits.registry import AUDITS, audit_class
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.files import HOME, SNAKEFILE
 
@@ -22,12 +24,22 @@ def shipped_studies() -> dict[str, Path]:
 def targets() -> list[str]:
     """Lists the rules that only collect files. Rules that run a step are made with `use rule`."""
     texts = (file.read_text("utf-8") for file in _rule_files())
-    return re.findall(r"(?m)^rule ([a-z]\w*):", "\n".join(texts))
+    generated = [name for name in AUDITS if issubclass(audit_class(name), ModelAudit)]
+    return [*re.findall(r"(?m)^rule ([a-z]\w*):", "\n".join(texts)), *generated]
 
 
 def step_rules() -> dict[str, tuple[str, str]]:
     """Maps each rule that runs a step to the name of its file and to its kind of work."""
-    return {
+    generated = {}
+    for name in AUDITS:
+        if issubclass(kind := audit_class(name), ModelAudit):
+            generated[f"join_{name}"] = name, "tables"
+            if not HOME.joinpath(f"workflow/rules/{name}.smk").exists():
+                generated[kind.rule or f"run_{name}"] = (
+                    name,
+                    "inference" if kind.needs_images else "scores",
+                )
+    return generated | {
         rule: (file.stem, kind)
         for file in _rule_files()
         for kind, rule in re.findall(r"(?m)^use rule _(\w+) as ([a-z]\w*)", file.read_text("utf-8"))

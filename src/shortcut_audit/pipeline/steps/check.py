@@ -7,14 +7,13 @@ import pandas as pd
 from shortcut_audit.core.errors import listing, problems_in, require_none
 from shortcut_audit.core.extras import require_extra
 from shortcut_audit.data.samples import class_names, task_names
-from shortcut_audit.pipeline.preflight.data import data_problems
-from shortcut_audit.pipeline.preflight.models import edit_problems, model_problems
+from shortcut_audit.pipeline.preflight import data_problems, edit_problems, model_problems
 from shortcut_audit.study.schema import Study
 
 log = logging.getLogger(__name__)
 
 
-def main(study: Study, check_device: bool, thorough: bool, threads: int = 1) -> None:
+def check(study: Study, check_device: bool, thorough: bool, threads: int = 1) -> None:
     """A `thorough` check decodes images and runs the models, which a run does in its first jobs."""
     problems, samples = data_problems(study, thorough, threads)
     third_party = [network for network in study.networks if not network.is_built_in]

@@ -3,6 +3,6 @@
 from shortcut_audit.models.devices import CPU, find_device
 
 
-def main() -> None:
+def probe() -> None:
     device, description = find_device("auto")
     print(description if device == CPU else "")

@@ -6,7 +6,8 @@ from shortcut_audit.audits.protocol import Context
 from shortcut_audit.core.blocks import Block, Gallery, Heading, Section, Table
 from shortcut_audit.core.pictures import gallery
 from shortcut_audit.core.wording import PERCENT, count, estimate, where
-from shortcut_audit.data.leaks import KINDS, copies, leak_warning
+from shortcut_audit.data.description import DataDescription
+from shortcut_audit.data.leaks import KINDS, copies
 
 MOST_CLASS_COLUMNS = 7
 # Cohen's bound for a small association.
@@ -19,10 +20,12 @@ METHOD = (
 )
 
 
-def checks_section(
-    context: Context, duplicates: pd.DataFrame, leaks: pd.DataFrame, summary: pd.DataFrame
-) -> Section:
-    samples = context.samples
+def checks_section(context: Context, description: DataDescription) -> Section:
+    duplicates, leaks, summary = (
+        context.cohort.duplicates,
+        description.leaks,
+        description.associations,
+    )
     findings = [_leak_finding(context, duplicates, leaks)]
     blocks: list[Block] = []
     if not context.study.dataset.split.all_test:
@@ -36,22 +39,20 @@ def checks_section(
             Heading("Attributes and the label"),
             _association_table(associations, summary),
         ]
-    return Section(
-        "checks", "Checks on the data", findings, blocks, [METHOD], leak_warning(samples, leaks)
-    )
+    return Section("checks", "Checks on the data", findings, blocks, [METHOD])
 
 
 def _leak_finding(context: Context, duplicates: pd.DataFrame, leaks: pd.DataFrame) -> str:
     samples, noun = context.samples, context.noun
     study = context.study
     # An external model did not learn from these splits, so they say nothing of its leakage.
-    sentences = ["No group or duplicate crosses the splits."] * (not study.external)
+    sentences = [] if study.external else ["No group or duplicate crosses the splits."]
     if len(leaks):
         leaking = count(leaks["sample_id"].nunique(), f"validation or test {noun}")
         sentences = [f"Earlier splits give away {leaking}."]
     for model in study.external:
         reasons = context.reasons("leakage", model=model.name)
-        unknown = "Leakage was not checked: the model's training table was not given."
+        unknown = "Leakage was not checked: the model's training data was not given."
         sentences.append(f"For “{model.name}”: {reasons[0] if reasons else unknown}")
     if len(duplicates):
         exact, near = ((duplicates["kind"] == kind).sum() for kind in ("exact", "near"))
@@ -60,11 +61,11 @@ def _leak_finding(context: Context, duplicates: pd.DataFrame, leaks: pd.DataFram
         )
         if clashes := (samples["label"].groupby(copies(samples, duplicates)).nunique() > 1).sum():
             sentences.append(f"Copies disagree on the label in {count(clashes, 'case')}.")
-    if ungrouped := samples["group_id"].isin(samples["sample_id"]).sum():
+    if ungrouped := context.cohort.patients.isna().sum():
         owner = "patient or lesion" if noun == "image" else "author or thread"
         sentences.append(
             f"No {owner} is named for {count(ungrouped, noun)}, so other {noun}s of "
-            "the same one may lie in other splits."
+            "the same one are not known as such."
         )
     return " ".join(sentences)
 

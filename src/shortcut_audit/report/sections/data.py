@@ -4,12 +4,11 @@ import pandas as pd
 
 from shortcut_audit.audits.examples import shown
 from shortcut_audit.audits.protocol import Context
-from shortcut_audit.core.blocks import Block, Caution, Heading, Section, Table
+from shortcut_audit.core.blocks import Block, Heading, Section, Table
 from shortcut_audit.core.wording import count
 from shortcut_audit.data.config.dataset import DOMAIN
 from shortcut_audit.data.config.shifts import source_of, target_of
-from shortcut_audit.data.images.depth import scale_warning
-from shortcut_audit.data.intake import loss_warning
+from shortcut_audit.data.description import DataDescription
 from shortcut_audit.data.samples import (
     class_names,
     examples_of,
@@ -21,36 +20,29 @@ from shortcut_audit.data.samples import (
 from shortcut_audit.data.splits import SPLITS
 
 MOST_CLASSES_SHOWN = 8
-MOST_LABELS_SHOWN, FEWEST_SHOWN = 20, 5
+MOST_LABELS_SHOWN = 20
+# A rarer label may be free text with a patient's name.
+FEWEST_SHOWN = 5
 
 
-def data_section(
-    context: Context,
-    excluded: pd.DataFrame,
-    labels: pd.DataFrame,
-    losses: pd.DataFrame,
-    files: pd.DataFrame,
-) -> Section:
-    samples = context.samples
+def data_section(context: Context, description: DataDescription) -> Section:
+    samples, excluded = context.samples, description.excluded
     noun = "synthetic image" if context.synthetic else context.noun
-    kinds = " (patients or lesions)" * (context.noun == "image")
+    kinds = " (patients or lesions)" if context.noun == "image" else ""
     finding = (
         f"The study has {count(len(samples), noun)} from "
-        f"{count(samples['group_id'].nunique(), 'group')}{kinds}, and left out "
+        f"{count(context.cohort.groups.nunique(), 'group')}{kinds}, and left out "
         f"{count(len(excluded), 'input row') if len(excluded) else 'no input row'}."
     )
-    if unreadable := files["reason"].notna().sum():
-        finding += f" For {unreadable:,} of those rows, the image could not be used."
     blocks: list[Block] = [
         *([_examples(context)] if len(context.images) or context.study.dataset.is_text else []),
-        *map(Caution, filter(None, [scale_warning(files)])),
         Heading("From input rows to samples"),
         _flow(samples, excluded),
-        *([_tasks(samples)] if task_names(samples) else [_labels(labels)]),
+        *([_tasks(samples)] if task_names(samples) else [_labels(description.labels)]),
         Heading("Cohort"),
         _cohort(context),
     ]
-    return Section("data", "Data", [finding], blocks, alarm=loss_warning(losses))
+    return Section("data", "Data", [finding], blocks)
 
 
 def _flow(samples: pd.DataFrame, excluded: pd.DataFrame) -> Table:
@@ -62,7 +54,9 @@ def _flow(samples: pd.DataFrame, excluded: pd.DataFrame) -> Table:
     rows.append(["Samples", "", f"{len(samples):,}"])
     if not task_names(samples) and (unlabelled := samples["label"].isna().sum()):
         rows.append(["Of these, without a label", f"{unlabelled:,}", ""])
-    caption = "Each row counts under the first reason that applies; excluded.parquet lists them."
+    caption = "Each row counts under the first reason that applies."
+    if len(excluded):
+        caption += " excluded.parquet lists them."
     return Table(caption, ["", "Rows", "Remaining"], rows)
 
 
@@ -82,7 +76,7 @@ def _labels(labels: pd.DataFrame) -> Table:
             rows.append([f"{part}: " * bool(part) + (value or "(blank)"), f"{total:,}", became])
     caption = (
         "The commonest labels as the table writes them, after filters and before decoding. A row "
-        "with several labels counts for each. checks/labels.parquet has them all."
+        "with several labels counts for each. A study has them all in checks/labels.parquet."
     )
     return Table(caption, ["Label", "Rows", "Became"], rows)
 
@@ -103,14 +97,18 @@ def _cohort(context: Context) -> Table:
     for shift in context.study.shifts:
         domains[source_of(shift)] = samples[in_source(samples, shift)]
         domains[target_of(shift)] = samples[in_target(samples, shift)]
-    classes = [] if task_names(samples) else class_names(samples)[:MOST_CLASSES_SHOWN]
+    classes = [] if task_names(samples) else context.cohort.outputs[:MOST_CLASSES_SHOWN]
     rows, splits = [], ["test"] if context.study.dataset.split.all_test else list(SPLITS)
     for domain, members in domains.items():
         for split in splits:
             part = members[members["split"] == split]
             sizes = [(part["class_name"] == label).sum() for label in classes]
             shares = [f"{size:,} ({size / len(part):.0%})" if len(part) else "0" for size in sizes]
-            numbers = [f"{len(part):,}", f"{part['group_id'].nunique():,}", *shares]
+            numbers = [
+                f"{len(part):,}",
+                f"{context.cohort.groups[part.index].nunique():,}",
+                *shares,
+            ]
             rows.append([domain if split == splits[0] else "", split, *numbers])
     header = ["Domain", "Split", f"{context.noun.title()}s", "Groups", *classes]
     return Table("The samples by domain and split.", header, rows)

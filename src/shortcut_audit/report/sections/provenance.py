@@ -1,5 +1,8 @@
-"""What the numbers rest on, and whose methods they are."""
+"""What the numbers rest on, whose methods they are, and which guidelines' items they answer."""
 
+import platform
+from collections.abc import Mapping, Sequence
+from importlib.metadata import distributions
 from typing import Any
 
 from shortcut_audit.core.blocks import Section, Table
@@ -7,14 +10,57 @@ from shortcut_audit.data.config.shifts import title_of
 from shortcut_audit.study.schema import Study
 
 PACKAGES = ("shortcut-audit", "snakemake", "torch", "timm", "numpy", "pandas", "optuna")
+# Each has a topic, its items in CLAIM and in TRIPOD+AI, and the sections that can answer it.
+ITEMS = [
+    ("The numbers included and excluded", "35", "20a, 21", ["data"]),
+    ("Missing labels and images", "12", "11", ["data"]),
+    ("The partitions, and at which level they are disjoint", "19, 20", "12a", ["data", "checks"]),
+    ("The cases' characteristics, as far as they are attributes", "36", "20b", ["data", "checks"]),
+    ("The model and its preprocessing, as declared", "9, 22", "7", ["models"]),
+    ("The model's output and threshold", "", "15", ["models"]),
+    ("Software and versions", "23", "", ["provenance"]),
+    ("The measures of performance and of uncertainty", "28, 29", "12e", ["review"]),
+    ("Performance with intervals, overall and by subgroup", "37, 38", "23a", ["review"]),
+    ("Differences between sites, if the site is an attribute", "", "12d, 23b", ["review"]),
+    ("Fairness", "", "14", ["review", "discovery", "repair"]),
+    ("Failure analysis", "39", "", ["review", "discovery", "oodselect"]),
+    ("Robustness", "30", "", ["stress", "shortcut", "discovery"]),
+    ("Explainability", "31", "", ["explanations", "shortcut", "discovery"]),
+    ("The comparison of models", "29", "12e", ["compare"]),
+    ("Model updating", "", "12f, 24", ["repair"]),
+]
+SOURCES = (
+    "The numbers are those of CLAIM 2024 (Tejani et al., Radiology: Artificial Intelligence 2024) "
+    "and of TRIPOD+AI (Collins et al., BMJ 2024)."
+)
+FINDING = (
+    "The report helps to answer these items. All others are for you to answer: among them the "
+    "intended use, the source of the data, the reference standard, ethics and the training."
+)
 
 
-def provenance_section(study: Study, record: dict[str, Any]) -> Section:
+def provenance(
+    images_sha256: str, code_sha256: str, models: dict[str, list[str]]
+) -> dict[str, Any]:
+    """Returns what a run rests on, under the keys of run.json."""
+    packages = {package.name.lower(): package.version for package in distributions()}
+    return {
+        "images_sha256": images_sha256,
+        "code_sha256": code_sha256,
+        "model_sha256": models,
+        "python": platform.python_version(),
+        "packages": dict(sorted(packages.items())),
+    }
+
+
+def provenance_section(study: Study, record: Mapping[str, Any]) -> Section:
     packages = record["packages"]
-    finding = (
-        f"This report comes from the study “{study.name}” with seed {study.seed}; run.json beside "
-        "it holds every setting."
-    )
+    finding = f"This report comes from a call in Python with seed {study.seed}."
+    if "study" in record:
+        finding = (
+            f"This report comes from the study “{study.name}” with seed {study.seed}; run.json "
+            "beside it holds every setting."
+        )
     intervals = (
         "Intervals are percentiles of a bootstrap over groups, or over training runs in OODSelect. "
         "The review's intervals come from its standard errors. Intervals show the sampling "
@@ -22,7 +68,7 @@ def provenance_section(study: Study, record: dict[str, Any]) -> Section:
         "has no width where every image gives the same result."
     )
     rows = [
-        ["Images (SHA-256)", record["images_sha256"]],
+        ["Data (SHA-256)", record["images_sha256"]],
         ["Code (SHA-256)", record["code_sha256"]],
         *(["Networks ran on", device] for device in record["devices"]),
         ["Python", record["python"]],
@@ -55,3 +101,15 @@ def _plain(value: object) -> str:
     if isinstance(value, dict):
         return "; ".join(f"{key} {_plain(own)}" for key, own in value.items())
     return ", ".join(value) if isinstance(value, list) else str(value)
+
+
+def checklist_section(sections: Sequence[Section]) -> Section:
+    titles = {section.key: section.title for section in sections}
+    rows = [
+        [topic, claim, tripod, ", ".join(titles[key] for key in keys if key in titles)]
+        for topic, claim, tripod, keys in ITEMS
+        if set(keys) & set(titles)
+    ]
+    header = ["Topic", "CLAIM", "TRIPOD+AI", "See"]
+    table = Table("The items that this report answers.", header, rows)
+    return Section("checklists", "CLAIM and TRIPOD+AI", [FINDING], [table], [SOURCES])

@@ -1,1 +1,1 @@
-"""The smallest audit there can be: whether the images are bright enough."""
+"""A toy audit: does the model's score go with an image's brightness?"""

@@ -1,14 +1,12 @@
 from shortcut_audit.audits.brightness.config import Brightness
 
-from shortcut_audit.audits.audit import Audit
+from shortcut_audit.audits.audit import ModelAudit
 
 
-class BrightnessAudit(Audit[Brightness]):
-    """How bright the images are."""
-
+class BrightnessAudit(ModelAudit[Brightness]):
     config = Brightness
     credit = "Brightness is a toy."
-    layout = "brightness/levels.parquet"
+    outputs = ("levels.parquet",)
 
 
 AUDIT = BrightnessAudit

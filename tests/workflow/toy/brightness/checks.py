@@ -1,16 +1,28 @@
+from dataclasses import dataclass
+
 import pandas as pd
 
 from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.core.checks import Check
 from shortcut_audit.core.results import AuditResult
+from shortcut_audit.core.storage import Stored
 
-BRIGHTNESS = Check("brightness", "Brightness", advice="Collect brighter images.", role="data")
-
-
-def evaluate(audit, cohort, levels):
-    mean = levels["level"].mean()
-    verdict = "pass" if mean >= audit.settings.least else "fail"
-    return AuditResult.of([BRIGHTNESS.finding(verdict, f"The mean grey level is {mean:.0f}.")])
+BRIGHTNESS = Check("brightness", "Brightness", advice="Train on darker and brighter images.")
 
 
-CHECKS = Checks(pd.DataFrame, evaluate)
+@dataclass(frozen=True)
+class Levels(Stored):
+    levels: pd.DataFrame
+
+
+def evaluate(audit, cohort, results):
+    findings = []
+    for model, found in results.items():
+        correlation = found.levels["level"].corr(found.levels["score"])
+        verdict = "pass" if abs(correlation) <= audit.settings.most else "fail"
+        reason = f"The scores go with the brightness by {correlation:.2f}."
+        findings.append(BRIGHTNESS.finding(verdict, reason).about(model=model))
+    return AuditResult.of(findings)
+
+
+CHECKS = Checks(dict[str, Levels], evaluate)

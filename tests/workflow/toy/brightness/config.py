@@ -2,5 +2,5 @@ from shortcut_audit.core.settings import Settings
 
 
 class Brightness(Settings):
-    least: float = 10
-    """The lowest mean grey level that passes."""
+    most: float = 0.5
+    """The largest correlation of the scores with the brightness that passes."""

@@ -14,7 +14,7 @@ from shortcut_audit.core.storage import Arrays, PredictionTable
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.loading import load_classifier
-from shortcut_audit.models.prediction import probabilities_of, raw_outputs
+from shortcut_audit.models.prediction import raw_outputs
 
 
 def predict(
@@ -35,4 +35,4 @@ def predict(
         outputs = raw_outputs(classifier, Condition(images, new.to_numpy()))
         known.append(pd.DataFrame(outputs.numpy(), new))
     outputs = torch.tensor(pd.concat(known).loc[rows.index].to_numpy())
-    return predictions_table(rows, probabilities_of(classifier, outputs))
+    return predictions_table(rows, classifier.probabilities(outputs))

@@ -11,7 +11,6 @@ from shortcut_audit.audits.new_site.config import Site
 from shortcut_audit.audits.new_site.estimation import Estimator
 from shortcut_audit.audits.new_site.inputs import domain_shifts, read_labels, scored_rows
 from shortcut_audit.audits.new_site.results import Results
-from shortcut_audit.audits.repaired import threshold_of
 from shortcut_audit.core.predictions import predictions_table, stressed_name
 from shortcut_audit.core.storage import PredictionTable, PredictionTables
 from shortcut_audit.core.tables import write_csv
@@ -19,6 +18,7 @@ from shortcut_audit.core.wording import where
 from shortcut_audit.data.config.dataset import Source
 from shortcut_audit.data.samples import Thresholds, tasks_of
 from shortcut_audit.generators.store import COUNTERFACTUAL, NULL_EDIT
+from shortcut_audit.models.classifier import threshold_of
 from shortcut_audit.models.external.config import Definition
 from shortcut_audit.models.external.tables import IncompleteError, listed_probabilities
 

@@ -36,7 +36,6 @@ from shortcut_audit.data.domains import held_out, source_rows
 from shortcut_audit.data.images.files import decoded
 from shortcut_audit.data.samples import class_names, labelled, labels_of
 from shortcut_audit.models.checkpointer import Checkpointer
-from shortcut_audit.models.classifier import new_classifier
 from shortcut_audit.models.config import Network
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.heads import Head, StandardisedFeatures, head_epochs, head_probabilities
@@ -48,6 +47,7 @@ from shortcut_audit.models.hub.inference import (
 )
 from shortcut_audit.models.loading import load_classifier
 from shortcut_audit.models.prediction import features_of, predict
+from shortcut_audit.models.torch_classifier import new_classifier
 from shortcut_audit.models.training import Examples, epochs
 
 SCORE_KEYS = {"shift": "str", "model": "str", "seed": "Int64", "subset": "str"}

@@ -1,15 +1,20 @@
 """The findings and their evidence, as far as they need no image."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from shortcut_audit.audits.review.report.chains import CHAIN, chain_blocks
-from shortcut_audit.audits.review.report.curves import curve_blocks
-from shortcut_audit.audits.review.report.performance import sensitivity_table, subgroup_tables
+from shortcut_audit.audits.review.report.tables import (
+    CHAIN,
+    chain_blocks,
+    sensitivity_table,
+    subgroup_tables,
+)
 from shortcut_audit.core.blocks import Block, Details, Heading, Table
 from shortcut_audit.core.findings import deciding
 from shortcut_audit.core.links import cases_link
+from shortcut_audit.core.pictures import COLOURS, DASHES, MARKERS, panels, plot
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import allowed, estimate, where
 
@@ -21,6 +26,13 @@ METHOD = (
     "groups."
 )
 METHODS = [METHOD, CHAIN]
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+TITLES = {
+    "roc": ("ROC curve", "1 \N{MINUS SIGN} specificity", "Sensitivity"),
+    "calibration": ("Calibration curve", "Predicted probability", "Observed share"),
+}
 
 
 def tally(result: AuditResult, model: str) -> str:
@@ -81,3 +93,38 @@ def _table(findings: pd.DataFrame) -> Table:
     links = [cases_link(row) for _, row in findings.iterrows()]
     header = ["Check", "Verdict", "Value", "Allowed", "Why"]
     return Table("Each row is one finding.", header, rows, links)
+
+
+def curve_blocks(curves: pd.DataFrame) -> Iterator[Block]:
+    names = (curves["attribute"] + " " + curves["level"]).fillna("All images")
+    sites = {name: curves[names == name] for name in names.unique()}
+    figure, both = panels(2, height=3.5)
+    for axes, (curve, (title, across, up)) in zip(both, TITLES.items(), strict=True):
+        axes.plot([0, 1], [0, 1], color="lightgrey", linewidth=0.8)
+        for number, (name, rows) in enumerate(sites.items()):
+            _draw(axes, rows, curve, name, number - 1)
+        axes.set(title=title, xlabel=across, ylabel=up, aspect=1)
+    figure.legend(*both[1].get_legend_handles_labels(), loc="outside right center")
+    matrices = {name: where(rows, curve="confusion") for name, rows in sites.items()}
+    classes = list(matrices["All images"]["class_name"].unique())
+    caption = "A marker on a ROC curve is the operating point."
+    caption += " Its classes are pooled, and calibration is of the likeliest." * (len(classes) != 2)
+    yield plot(figure, caption)
+    cells = [
+        [name * (not number), true, *(f"{n:,}" for n in where(rows, class_name=true)["n"])]
+        for name, rows in matrices.items()
+        for number, true in enumerate(classes)
+    ]
+    if cells:
+        header = ["Images", "Labelled", *(f"Predicted {name}" for name in classes)]
+        yield Table("The confusion matrix, overall and by site.", header, cells)
+
+
+def _draw(axes: "Axes", rows: pd.DataFrame, curve: str, name: str, number: int) -> None:
+    colour, mark, points = COLOURS[number], MARKERS[number + 1], where(rows, curve=curve)
+    marker = mark if curve == "calibration" else ""
+    line = {"linestyle": DASHES[number + 1], "marker": marker, "markersize": 4, "label": name}
+    axes.plot(points["x"], points["y"], color=colour, **line)
+    if curve == "roc":
+        point = where(rows, curve="operating_point")
+        axes.plot(point["x"], point["y"], mark, color=colour)

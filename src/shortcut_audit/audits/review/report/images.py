@@ -15,16 +15,18 @@ from shortcut_audit.audits.review.counterfactuals import (
     counterfactual_name,
     usable_pairs,
 )
-from shortcut_audit.audits.review.results import Results
+from shortcut_audit.audits.review.results import ModelReview
 from shortcut_audit.core.blocks import Block, Caution, Gallery, Text
 from shortcut_audit.core.pictures import difference, gallery
 from shortcut_audit.core.predictions import CLEAN, probabilities_in
 from shortcut_audit.core.storage import Arrays
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.core.wording import PERCENT, number, where
-from shortcut_audit.data.samples import class_names, labelled, labels_of
+from shortcut_audit.data.samples import labelled, labels_of
 
-DIFFERENCE_GAIN, MOST_CLASSES_SHOWN = 4, 7
+# Differences are faint, so they are shown amplified.
+DIFFERENCE_GAIN = 4
+MOST_CLASSES_SHOWN = 7
 
 
 def captioned(
@@ -45,14 +47,14 @@ def edit_pictures(examples: Arrays, finding: pd.Series) -> list[tuple[str, str]]
 def example_pairs(
     audit: ReviewAudit,
     context: Context,
-    results: Results,
+    review: ModelReview,
     name: str,
     pair: Sequence[str],
     count: int,
 ) -> list[NDArray[np.uint8]]:
     """Random test images of the pair's first level, generated at each of its two levels."""
     levels = counterfactual_levels(context.samples, audit.counterfactual_specs[name]).categories
-    fold = results.folds[name]
+    fold = review.folds[name]
     rows = fold.tables["rows"]
     shown = where(rows, level=pair[0]).sort_values("sample_id").index[:count]
     names = (counterfactual_name(levels.get_loc(level)) for level in pair)
@@ -60,16 +62,16 @@ def example_pairs(
 
 
 def counterfactual_blocks(
-    audit: ReviewAudit, context: Context, results: Results
+    audit: ReviewAudit, context: Context, review: ModelReview
 ) -> Iterator[Block]:
     findings = where(context.result.findings, check="redrawn").drop_duplicates("reason")
     for name in audit.counterfactual_specs:
         for _, finding in where(findings, subject=name).iterrows():
             yield (Text if finding["verdict"] == "pass" else Caution)(finding["reason"])
-        if len(checks := where(results.checks, attribute=name)):
+        if len(checks := where(review.checks, attribute=name)):
             first = tuple(checks[["reference", "level"]].iloc[0])
             pair = min(usable_pairs(checks, name), default=first)
-            before, after = example_pairs(audit, context, results, name, pair, IMAGES_PER_ROW)
+            before, after = example_pairs(audit, context, review, name, pair, IMAGES_PER_ROW)
             strips = [(f"{name} {pair[0]}", before), (f"As {pair[1]}", after)]
             strips.append(("Difference", difference(after, before, DIFFERENCE_GAIN)))
             yield gallery(
@@ -77,14 +79,16 @@ def counterfactual_blocks(
             )
 
 
-def failures(context: Context, model: str, results: Results, show_paths: bool) -> Iterator[Gallery]:
-    tested = results.scored(model, labelled(context.samples, "test"))
-    classes = class_names(context.samples)
+def failures(
+    context: Context, model: str, review: ModelReview, show_paths: bool
+) -> Iterator[Gallery]:
+    tested = review.scored(labelled(context.samples, "test"))
+    classes = context.cohort.tasks[0].classes
     probabilities, labels = (
-        probabilities_in(results.predictions[model][CLEAN], tested),
+        probabilities_in(review.predictions[CLEAN], tested),
         labels_of(tested),
     )
-    y_pred = Task(tuple(classes), context.threshold(model)).decide(probabilities)
+    y_pred = Task(classes, context.threshold(model)).decide(probabilities)
     wrong = tested[["label", "path"]].assign(
         y_pred=y_pred, confidence=probabilities[np.arange(len(y_pred)), y_pred]
     )

@@ -25,11 +25,11 @@ from shortcut_audit.edits.config import Marker, Rates
 from shortcut_audit.edits.injection import marked_label, require_visible
 from shortcut_audit.edits.markers import Stamp, marker_edits
 from shortcut_audit.models.checkpointer import Checkpointer
-from shortcut_audit.models.classifier import new_classifier, save_classifier
 from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.devices import CPU, resolve_device
 from shortcut_audit.models.loading import load_classifier
 from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.torch_classifier import new_classifier, save_classifier
 from shortcut_audit.models.training import Examples, train
 
 # This many images show whether a marker is visible in most.

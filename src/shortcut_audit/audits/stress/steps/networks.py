@@ -30,11 +30,11 @@ from shortcut_audit.generators.artefacts import anomaly_scores, reference_patche
 from shortcut_audit.generators.conditions import stored_condition
 from shortcut_audit.generators.store import COUNTERFACTUAL, TESTS, Store
 from shortcut_audit.models.attribute_classifiers import train_label_classifier as train_on_shift
-from shortcut_audit.models.classifier import save_classifier
 from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.loading import load_classifier
 from shortcut_audit.models.prediction import Inference, features_of, predict
+from shortcut_audit.models.torch_classifier import save_classifier
 
 
 def train_label_classifier(

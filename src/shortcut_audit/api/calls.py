@@ -1,0 +1,198 @@
+"""Runs a call from Python as a study in memory, so that both are checked and judged alike."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from shortcut_audit.audits.audit import ModelAudit
+from shortcut_audit.audits.protocol import CasePictures, Context
+from shortcut_audit.audits.registry import AUDITS, audit_class, run_of
+from shortcut_audit.audits.review.cases import cases_table
+from shortcut_audit.core.errors import AuditError, require_none, suggestion
+from shortcut_audit.core.findings import Unexamined
+from shortcut_audit.core.results import AuditResult
+from shortcut_audit.core.settings import Name, Settings, validated
+from shortcut_audit.core.storage import Lazy
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.description import DataDescription
+from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.external.config import ExternalModel, Form
+from shortcut_audit.pipeline.planning.fingerprints import package_fingerprint
+from shortcut_audit.pipeline.preflight import cohort_problems, edit_problems
+from shortcut_audit.report.browser import Browser
+from shortcut_audit.report.page import render_page, study_page
+from shortcut_audit.report.sections.provenance import provenance
+from shortcut_audit.study.schema import Study
+from shortcut_audit.study.verdicts import study_result
+
+INVALID = "The arguments are not valid:"
+# The arguments that stand for keys of a study, which messages should name.
+ARGUMENTS = {
+    "review.images": "edited_images",
+    "review.": "",
+    "shortcut.": "",
+    "stress.": "",
+}
+
+
+class CalledModel(ExternalModel):
+    """A model in memory, or its scores in a frame. It has no files, and declares no `input`."""
+
+    name: str
+    is_table: bool
+    has_training_data: bool = False
+
+    @property
+    def form(self) -> Form:
+        return "table" if self.is_table else "memory"
+
+    @property
+    def knows_training_data(self) -> bool:
+        return self.has_training_data
+
+    @property
+    def training_key(self) -> str:
+        return "training" if self.is_table else "training_groups"
+
+
+@dataclass(frozen=True)
+class CallRecord:
+    """What identifies the data and the model of a call."""
+
+    data_sha256: str
+    model_sha256: list[str] = field(default_factory=list)
+    devices: list[str] = field(default_factory=list)
+
+
+def study_of(tasks: Sequence[Hashable], models: Sequence[dict[str, Any]], **sections: Any) -> Study:
+    """Checks a call's arguments as the keys of a study. `tasks` is empty for one label."""
+    names = [str(task).strip() for task in tasks]
+    try:
+        called = [
+            validated(
+                CalledModel, own | {"threshold": _thresholds(own["threshold"], names)}, INVALID
+            )
+            for own in models
+        ]
+        # The schema takes plain dictionaries only.
+        sections = {
+            key: dict(own) if isinstance(own, Mapping) else own for key, own in sections.items()
+        }
+        dataset = {"root": ".", "split": "test", "tasks": names}
+        return validated(
+            Study, {"name": "call", "dataset": dataset, "models": called, **sections}, INVALID
+        )
+    except AuditError as error:
+        message = str(error).replace("\n  study: ", "\n  ")
+        for key, argument in ARGUMENTS.items():
+            message = message.replace(f"\n  {key}", f"\n  {argument}")
+        raise AuditError(message) from None
+
+
+def model_audits() -> list[str]:
+    """Lists the audits that need no training."""
+    return [name for name in AUDITS if issubclass(audit_class(name), ModelAudit)]
+
+
+def audit_sections(switches: Mapping[str, Any]) -> dict[str, Any]:
+    """Turns arguments such as `discovery=False` into a study's `audits` and their sections."""
+    optional = [name for name in model_audits() if not audit_class(name).is_decisive]
+    if unknown := [name for name in switches if name not in optional]:
+        raise AuditError(f"There is no argument `{unknown[0]}`.{suggestion(unknown[0], optional)}")
+    names = [name for name in model_audits() if switches.get(name, True) not in (False, None)]
+    return {"audits": names} | {
+        name: own for name, own in switches.items() if own not in (True, False, None)
+    }
+
+
+def with_edits(study: Study, edits: Mapping[str, Callable[..., Any]] | None) -> Study:
+    """A study names its edits' functions, whereas a call holds them."""
+    checked = validated(_Edits, {"edits": edits}, INVALID)
+    return study.model_copy(update={"edits": checked.edits})
+
+
+class _Edits(Settings):
+    edits: dict[Name, Callable[..., Any]] = {}
+
+
+def require_auditable(study: Study, cohort: Cohort) -> None:
+    problems = [*cohort_problems(study, cohort), *edit_problems(study)]
+    if fetching := [audit.name for audit in study.planned if audit.networks]:
+        problems.append(f"`{fetching[0]}` names a further network, which only a study can fetch.")
+    require_none(problems, "The audit cannot run:")
+
+
+def run_audits(study: Study, cohort: Cohort, classifier: Classifier) -> dict[str, Any]:
+    """Runs each audit on one model. The review comes last, to use what the others have found."""
+    results = {}
+    for audit in sorted(study.planned, key=lambda audit: audit.is_decisive):
+        if isinstance(audit, ModelAudit):
+            settings = audit.run_settings(classifier.name)
+            results[audit.name] = found = run_of(audit.name)(cohort, classifier, settings)
+            classifier = replace(classifier, members=getattr(found, "members", classifier.members))
+    return results
+
+
+def audit_result(
+    study: Study,
+    cohort: Cohort,
+    classifier: Classifier,
+    results: Mapping[str, Any],
+    call: CallRecord,
+    skipped: Sequence[Unexamined] = (),
+) -> AuditResult:
+    """Judges one model's `results`. The pages and the cases are made when they are asked for."""
+    name, review = classifier.name, results["review"]
+    by_model = {audit: {name: found} for audit, found in results.items()}
+    result = study_result(study, cohort, by_model, skipped)
+    # The result keeps none of the caller's functions, so that it can be pickled.
+    study = study.model_copy(update={"name": name, "edits": {}})
+    scored = Classifier(name, classifier.scores, members=result.tables.get("members"))
+    cases = partial(cases_table, cohort, scored, review.summary, review.edited)
+    tables = {key: table.copy for key, table in result.tables.items()} | {"cases": cases}
+    return replace(
+        result,
+        tables=Lazy(tables),
+        render=partial(_report, Context(study, cohort, result), by_model, call),
+        browse=partial(
+            _browse, name, cohort, cases, [review.heat_maps] if review.heat_maps else []
+        ),
+    )
+
+
+def _report(
+    context: Context, results: Mapping[str, Any], call: CallRecord, result: AuditResult
+) -> str:
+    models = dict.fromkeys(context.study.audited, call.model_sha256)
+    record = provenance(call.data_sha256, package_fingerprint(), models)
+    context = replace(context, result=result, record=record | {"devices": call.devices})
+    description = DataDescription.of(context.cohort, context.study.seed)
+    return render_page(study_page(context, results, description))
+
+
+def _browse(
+    name: str,
+    cohort: Cohort,
+    cases: Callable[[], pd.DataFrame],
+    pictures: list[CasePictures],
+    page: Path,
+) -> None:
+    Browser(name, cohort, cases(), pictures).save(page)
+
+
+def _thresholds(threshold: Any, tasks: Sequence[str]) -> Any:
+    """A list has a threshold for each task, and any of them may be None."""
+    if isinstance(threshold, Mapping | pd.Series):
+        return {str(task).strip(): own for task, own in threshold.items() if own is not None}
+    if not (is_list_like(threshold) and tasks):
+        return threshold
+    if len(threshold) != len(tasks):
+        raise AuditError(
+            f"There are {len(tasks):,} tasks, and {len(threshold):,} thresholds. Give one for each."
+        )
+    return _thresholds(dict(zip(tasks, threshold, strict=True)), tasks)

@@ -1,0 +1,172 @@
+"""The call on a model in memory and its images."""
+
+import hashlib
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tqdm.auto import tqdm
+
+from shortcut_audit.api.calls import (
+    CallRecord,
+    audit_result,
+    model_audits,
+    require_auditable,
+    run_audits,
+)
+from shortcut_audit.api.cohorts import Labelling, as_list, leaks, with_findings
+from shortcut_audit.core.errors import AuditError, listing
+from shortcut_audit.core.findings import Unexamined
+from shortcut_audit.core.results import AuditResult
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.doubts import grey_scales
+from shortcut_audit.data.duplicates import find_duplicates
+from shortcut_audit.data.frames import GivenColumns, as_plain
+from shortcut_audit.models.live.classifier import LiveClassifier
+from shortcut_audit.models.live.images import ImageSource
+from shortcut_audit.models.protection import protected
+from shortcut_audit.study.schema import Study
+
+LABELS = "labels"
+
+
+@dataclass(frozen=True)
+class LabelledImages:
+    """The arguments of `audit` that have a value for each image, or for each training patient."""
+
+    images: Any
+    labels: Any
+    attributes: Any
+    groups: Any
+    training_groups: Any
+
+    @cached_property
+    def tables(self) -> list[pd.DataFrame]:
+        """The labels, attributes and groups, which are matched to the images by position."""
+        given = {LABELS: self.labels, "attributes": self.attributes, "groups": self.groups}
+        given = {name: as_plain(values) for name, values in given.items()}
+        indexed = [
+            v.index
+            for v in (*given.values(), self.images)
+            if isinstance(v, pd.Series | pd.DataFrame)
+        ]
+        if any(set(index) == set(indexed[0]) and not index.equals(indexed[0]) for index in indexed):
+            raise AuditError(
+                "The images and their tables have one index in different orders. The tables are "
+                "matched to the images by position, so put all into the order of the images."
+            )
+        if self.labels is None:
+            raise AuditError("`labels` is None. Give each image's true class.")
+        labels, attributes, groups = (self._table(name, values) for name, values in given.items())
+        if groups.shape[1] > 1:
+            raise AuditError("`groups` has several columns. Give one, with each image's patient.")
+        if labels.shape[1] > 1 and (shared := [name for name in attributes if name in labels]):
+            raise AuditError(f"`attributes` has the label {listing(shared)}. Remove or rename it.")
+        return [
+            labels.set_axis([LABELS], axis=1) if labels.shape[1] == 1 else labels,
+            attributes,
+            groups,
+        ]
+
+    @property
+    def tasks(self) -> list[Hashable]:
+        labels = self.tables[0]
+        return list(labels) if labels.shape[1] > 1 else []
+
+    def labelling(self, classes: Any, source: ImageSource) -> Labelling:
+        labels, attributes, groups = self.tables
+        patients = (
+            groups.iloc[:, 0] if groups.shape[1] else pd.Series(index=groups.index, dtype="str")
+        )
+        paths = None if source.files is None else source.files["path"]
+        others = attributes if paths is None else pd.concat([attributes, paths], axis=1)
+        columns = GivenColumns(
+            labels, bool(self.tasks), attributes, patients.rename("groups"), paths
+        )
+        return Labelling(columns, as_list(classes), others)
+
+    @property
+    def training_patients(self) -> pd.Series | None:
+        if self.training_groups is None:
+            return None
+        listed = as_plain(self.training_groups)
+        table = pd.DataFrame(listed if np.ndim(listed) > 1 else as_list(listed))
+        if table.shape[1] != 1:
+            raise AuditError("`training_groups` is one column, with the training patients.")
+        return table.iloc[:, 0].rename("training_groups")
+
+    def _table(self, name: str, values: Any) -> pd.DataFrame:
+        count = len(self.images)
+        if values is None:
+            return pd.DataFrame(index=range(count))
+        first = values[0] if isinstance(values, list | np.ndarray) and len(values) else 0
+        if name == LABELS and np.ndim(first) > 1:
+            raise AuditError(
+                "Each of the `labels` is a mask. Segmentation is not audited: give each image's "
+                "class."
+            )
+        try:
+            table = pd.DataFrame(values).reset_index(drop=True)
+        except (ValueError, TypeError) as error:
+            raise AuditError(
+                f"`{name}` is no table ({error}). Give a row for each image."
+            ) from None
+        if len(table) != count:
+            raise AuditError(
+                f"There are {count:,} images, and `{name}` has {len(table):,} rows. Give the "
+                "values themselves, with a row for each image."
+            )
+        return table
+
+
+def audited(
+    model: Callable[..., Any],
+    given: LabelledImages,
+    source: ImageSource,
+    classes: Any,
+    study: Study,
+    device: str | None,
+    progress: bool,
+) -> AuditResult:
+    (definition,) = study.external
+    network = LiveClassifier(definition.name, model, source)
+    network.to(device or network.device)
+    with protected(model) as snapshot:
+        count, labelling = network.connect(snapshot), given.labelling(classes, source)
+        ids = np.arange(len(source.images)).astype(str)
+        cohort = _with_images(labelling.cohort(network.adapter.names, count, ids), source)
+        # A mistake in the labels or the edits shows before the long work starts.
+        require_auditable(study, cohort)
+        leaked = leaks(cohort, given.training_patients)
+        network.read_as(definition, cohort, labelling.stated(cohort), count)
+        with tqdm(total=len(cohort), desc="Scoring", unit=" images", disable=not progress) as bar:
+            network.on_batch = partial(_advance, bar)
+            classifier = replace(
+                network.classify(definition, cohort), threshold=definition.threshold, leaked=leaked
+            )
+            results = run_audits(study, cohort, classifier)
+    digest = hashlib.sha256(cohort.images.data).hexdigest()
+    call = CallRecord(digest, snapshot.sha256, [str(network.device)])
+    return audit_result(study, cohort, classifier, results, call, list(_switched_off(study)))
+
+
+def _with_images(cohort: Cohort, source: ImageSource) -> Cohort:
+    images = source.thumbnails()
+    duplicates = find_duplicates(images, cohort.samples["sample_id"])
+    scales = None if source.files is None else grey_scales(source.files)
+    return with_findings(replace(cohort, images=images, duplicates=duplicates), [scales])
+
+
+def _advance(bar: tqdm, images: int) -> None:
+    """How many images are edited after the first pass is known only at the end."""
+    bar.total = max(bar.total, bar.n + images)
+    bar.update(images)
+
+
+def _switched_off(study: Study) -> Iterator[Unexamined]:
+    for name in model_audits():
+        if name not in study.planned_audits and (title := study.audit(name).title or name):
+            yield Unexamined(f"{title.capitalize()}: it was switched off.", f"Pass `{name}=True`.")

@@ -1,0 +1,241 @@
+"""The calls on a frame of scores."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from shortcut_audit.api.calls import (
+    CallRecord,
+    audit_result,
+    model_audits,
+    require_auditable,
+    run_audits,
+    study_of,
+)
+from shortcut_audit.api.cohorts import Labelling, as_list, leaks
+from shortcut_audit.audits.compare.pairing import Differences, compare_models
+from shortcut_audit.audits.protocol import Context
+from shortcut_audit.audits.registry import audit_class, checks_of, sections_of
+from shortcut_audit.core.blocks import Page
+from shortcut_audit.core.errors import AuditError, listing
+from shortcut_audit.core.findings import Unexamined, unexamined_table
+from shortcut_audit.core.metrics import Floats
+from shortcut_audit.core.results import AuditResult
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.duplicates import repeated_rows, score_hashes
+from shortcut_audit.data.frames import GivenColumns, as_frame, named_column
+from shortcut_audit.data.samples import has_label
+from shortcut_audit.models.adapter import OutputAdapter
+from shortcut_audit.models.classifier import Classifier
+from shortcut_audit.models.external.config import ExternalModel, OutputSpec
+from shortcut_audit.models.external.tables import score_cells
+from shortcut_audit.report.board import boards
+from shortcut_audit.report.page import render_page
+from shortcut_audit.study.schema import Study
+from shortcut_audit.study.verdicts import joined
+
+ONLY_COMPARED = Unexamined(
+    "Whether either model is good enough: they were only compared with each other.",
+    "Give the new model's scores to `audit_predictions`.",
+)
+COMPARED = {
+    "fail": "is worse than the one that it is compared with",
+    "inconclusive": "is not shown to be worse, but these images cannot rule that out",
+    "pass": "loses nothing that matters against the one that it is compared with",
+}
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    """A caller's frame, with the names of its columns. A list of labels makes several tasks."""
+
+    frame: pd.DataFrame
+    label: Any
+    # Each model's columns.
+    scores: Sequence[list[Hashable]]
+    attributes: list[Hashable]
+    group: Hashable | None
+    classes: list[Any]
+
+    @classmethod
+    def of(
+        cls,
+        frame: Any,
+        label: Any,
+        scores: Sequence[Any],
+        attributes: Any,
+        group: Any,
+        classes: Any,
+    ) -> Self:
+        table = cls(
+            required_frame("frame", frame),
+            label,
+            list(map(as_list, scores)),
+            as_list(attributes),
+            group,
+            as_list(classes),
+        )
+        table._require_names()
+        return table
+
+    @property
+    def tasks(self) -> list[Hashable]:
+        return list(self.label) if is_list_like(self.label) else []
+
+    @property
+    def patients(self) -> pd.Series:
+        if self.group is None:
+            return pd.Series(index=self.frame.index, dtype="str")
+        return named_column(self.frame, self.group)
+
+    def study(
+        self, models: list[dict[str, Any]], output: Any, held_out: bool, **sections: Any
+    ) -> Study:
+        shared = {"is_table": True, "output": output, "held_out": held_out}
+        names = [name for name in model_audits() if not audit_class(name).needs_images]
+        study = study_of(self.tasks, [own | shared for own in models], audits=names, **sections)
+        # A column's name need not be one that a study could give an attribute.
+        review = study.review.model_copy(update={"attributes": list(map(str, self.attributes))})
+        return study.model_copy(update={"review": review})
+
+    def read(self, study: Study) -> tuple[Cohort, list[Classifier]]:
+        """Returns the cohort, and a verified classifier for each of the study's models."""
+        labelling, first = self._labelling(study), self.scores[0]
+        cohort = labelling.cohort(_names(first), len(first), np.arange(len(self.frame)))
+        classifiers, is_labelled = [], has_label(cohort.samples).to_numpy()
+        for model, columns in zip(study.external, self.scores, strict=True):
+            adapter = self.adapter(model, columns, cohort, labelling.stated(cohort))
+            outputs = self.outputs(
+                adapter, columns, [cohort.labels(own) >= 0 for own in cohort.tasks]
+            )
+            rows = np.flatnonzero(is_labelled)
+            verified = Classifier.verify(model, adapter, outputs[rows], rows, cohort)
+            classifiers.append(replace(verified, threshold=model.threshold))
+        scores = pd.DataFrame(np.column_stack([own.scores for own in classifiers]))
+        return replace(
+            cohort, duplicates=repeated_rows(cohort.samples, score_hashes(scores))
+        ), classifiers
+
+    def adapter(
+        self,
+        model: ExternalModel,
+        columns: list[Hashable],
+        cohort: Cohort,
+        stated: Mapping[str, str],
+    ) -> OutputAdapter:
+        head = list(map(str, range(len(columns)))) if self.tasks else None
+        spec = OutputSpec(output=model.output, head=head)
+        return OutputAdapter(
+            model.name, spec, _names(columns), cohort.outputs, cohort.has_tasks, stated
+        )
+
+    def outputs(
+        self, adapter: OutputAdapter, columns: list[Hashable], needed: Sequence[Any]
+    ) -> Floats:
+        """Reads the score columns. Each task has a mask of the rows whose score is `needed`."""
+        tasks = np.argsort(adapter.columns(len(columns))) if self.tasks else [0] * len(columns)
+        cells = [
+            score_cells(named_column(self.frame, name)[needed[task]], adapter.settings.output)
+            for name, task in zip(columns, tasks, strict=True)
+        ]
+        outputs = np.full(
+            (len(self.frame), len(cells)), np.nan, np.result_type(*(own.dtype for own in cells))
+        )
+        for column, (own, task) in enumerate(zip(cells, tasks, strict=True)):
+            outputs[needed[task], column] = own
+        return outputs
+
+    def _labelling(self, study: Study) -> Labelling:
+        def selected(names: Iterable[Hashable]) -> pd.DataFrame:
+            columns = {name: named_column(self.frame, name).array for name in names}
+            return pd.DataFrame(columns, self.frame.index)
+
+        # The site of use may be a column that is not reviewed.
+        spelled = {str(name): name for name in self.frame.columns}
+        targets = [spelled.get(name, name) for name in study.requirements.target]
+        labels = selected(self.tasks or [self.label])
+        columns = GivenColumns(
+            labels, bool(self.tasks), selected([*self.attributes, *targets]), self.patients
+        )
+        used = {*labels, *chain(*self.scores), self.group}
+        return Labelling(columns, self.classes, self.frame.loc[:, ~self.frame.columns.isin(used)])
+
+    def _require_names(self) -> None:
+        labels = self.tasks or [self.label]
+        named = [*labels, *chain(*self.scores), *self.attributes, self.group]
+        if not all(isinstance(name, Hashable) and not isinstance(name, float) for name in named):
+            raise AuditError(
+                "The arguments take the names of columns, and `group` the name of one column. Put "
+                "the values into the frame."
+            )
+        for columns in self.scores:
+            if not columns or (self.tasks and len(columns) != len(labels)):
+                raise AuditError(
+                    f"`label` has a length of {len(labels):,} ({listing(labels, 4)}), and `scores` "
+                    f"of {len(columns):,} ({listing(columns, 4)}). Give one for each label column."
+                )
+            roles = Counter([*labels, *set(columns), *{*self.attributes, self.group} - {None}])
+            if shared := [name for name, count in roles.items() if count > 1]:
+                raise AuditError(
+                    f"The column {listing(shared)} is a label or a score, and has a second role. "
+                    "Give each column one role."
+                )
+
+
+def required_frame(name: str, given: Any) -> pd.DataFrame:
+    if (frame := as_frame(given)) is None:
+        raise AuditError(f"`{name}` is a {type(given).__name__}. Make a data frame of it first.")
+    return frame
+
+
+def reviewed(table: ScoreTable, study: Study, training: Any) -> AuditResult:
+    cohort, (classifier,) = table.read(study)
+    require_auditable(study, cohort)
+    if training is not None:
+        training = required_frame("training", training)
+        trained = pd.Series() if table.group is None else named_column(training, table.group)
+        classifier = replace(classifier, leaked=leaks(cohort, trained))
+    digest = hashlib.sha256(pd.util.hash_pandas_object(cohort.samples).to_numpy().data).hexdigest()
+    call = CallRecord(digest, [hashlib.sha256(classifier.scores.data).hexdigest()])
+    return audit_result(study, cohort, classifier, run_audits(study, cohort, classifier), call)
+
+
+def compared(table: ScoreTable, study: Study) -> AuditResult:
+    """The study has the new model, and then the old one."""
+    cohort, classifiers = table.read(study)
+    require_auditable(study, cohort)
+    reviews = {own.name: run_audits(study, cohort, own)["review"] for own in classifiers}
+    audit, (name, _) = study.audit("compare"), reviews
+    found = compare_models(
+        audit.settings.pairs, {model: own.paired for model, own in reviews.items()}
+    )
+    parts = [
+        AuditResult(cohort.findings.assign(model=name), unexamined_table([])),
+        checks_of(audit.name).evaluate(audit, cohort, found),
+        AuditResult.of([], [ONLY_COMPARED]),
+    ]
+    result = replace(joined(study, parts), summary=found.summary, tables={"cases": found.cases})
+    # The board lists each task with the new model's own rates.
+    context = Context(study, cohort, replace(result, summary=reviews[name].summary))
+    return replace(result, render=partial(_comparison_page, context, found))
+
+
+def _comparison_page(context: Context, found: Differences, result: AuditResult) -> str:
+    (model,) = result.verdicts
+    sentence = f"The model “{model}” {COMPARED[result.verdict]}."
+    board = replace(boards(context.result)[0], sentence=sentence)
+    section = sections_of("compare").section(context.study.audit("compare"), context, found)
+    return render_page(Page(model, [board], [section]))
+
+
+def _names(columns: Sequence[Hashable]) -> list[str]:
+    """Columns that pandas has numbered have no names."""
+    return list(map(str, columns)) if all(isinstance(name, str) for name in columns) else []

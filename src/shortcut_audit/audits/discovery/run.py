@@ -1,0 +1,190 @@
+"""Finds, confirms, tests and describes one model's candidates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
+
+import numpy as np
+import pandas as pd
+
+from shortcut_audit.audits.discovery.candidate import Candidate, Population, outcomes_of
+from shortcut_audit.audits.discovery.config import CandidateSearch
+from shortcut_audit.audits.discovery.criteria import FEWEST_TO_SEARCH, images_lacking
+from shortcut_audit.audits.discovery.descriptions import associations, description, pictures
+from shortcut_audit.audits.discovery.evidence import FEWEST_GROUPS
+from shortcut_audit.audits.discovery.intervention import EditResult, Intervention, edit_budgets
+from shortcut_audit.audits.discovery.meter import Meter
+from shortcut_audit.audits.discovery.results import (
+    CANDIDATE_COLUMNS,
+    EDITED,
+    MEMBER_COLUMNS,
+    OBSERVED,
+    SUMMARY_KEYS,
+    UNCONFIRMED,
+    Discoveries,
+)
+from shortcut_audit.audits.discovery.search import FactorSearch
+from shortcut_audit.core.metrics import Integers, Mask
+from shortcut_audit.core.summaries import Row, summary_table
+from shortcut_audit.core.tasks import Task
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.conditions import Condition
+from shortcut_audit.data.discovered import candidate_name
+from shortcut_audit.data.samples import tested
+from shortcut_audit.models.reading import NetworkClassifier, Reading
+from shortcut_audit.models.torch_classifier import new_classifier
+
+# The search's cost grows with the square of its images, so all beyond these serve to confirm.
+MOST_SEARCHED = 2000
+# Correlations from which two candidates are one: of their strengths, and of their members.
+SAME_STRENGTHS, SAME_MEMBERS = 0.9, 0.75
+# From this correlation of their members on, two candidates count as one problem.
+OVERLAPPING = 0.4
+
+
+def run(cohort: Cohort, classifier: NetworkClassifier, settings: CandidateSearch) -> Discoveries:
+    encoder, (_, channels, _, side) = None, classifier.images.shape
+    if settings.encoder:
+        shape = channels, *[settings.encoder.size_in(side)] * 2
+        encoder = new_classifier(settings.encoder, "ab", shape, 0, *settings.weights)
+        encoder.to(classifier.network.device)
+    meter, tasks = Meter(classifier.network, encoder), classifier.tasks(cohort)
+    discoverer = Discoverer(classifier.name, meter, cohort, classifier.images, tasks, settings)
+    return discoverer.discover(classifier.reading)
+
+
+@dataclass(frozen=True)
+class Discoverer:
+    """Searches the pass over the test images, and then shows the model a few edited ones."""
+
+    model: str
+    meter: Meter
+    cohort: Cohort
+    # The cohort's images, as the model takes them.
+    images: np.ndarray
+    tasks: Sequence[Task]
+    settings: CandidateSearch
+
+    def discover(self, reading: Reading | None = None) -> Discoveries:
+        """`reading` is the pass over the test images, if it has been made."""
+        random = np.random.default_rng(self.settings.seed)
+        is_enough = not images_lacking(tested(self.samples), FEWEST_TO_SEARCH)
+        candidates = self._candidates(self._population(reading, random)) if is_enough else []
+        rows, estimates, members, examples = [], list[Row](), [], dict[str, np.ndarray]()
+        budgets = edit_budgets(len(self.samples), (each.is_suspect for each in candidates))
+        for number, (candidate, budget) in enumerate(zip(candidates, budgets, strict=True)):
+            name, result = candidate_name(number + 1), None
+            keys = {"model": self.model, "candidate": name}
+            if budget and candidate.is_confirmed:
+                result = Intervention(candidate, self.meter, self._condition, random).run(budget)
+            shown = dict(pictures(candidate, self._condition, random))
+            measured = list(candidate.estimates.values())
+            if result:
+                measured += [result.strength, *[result.change] * result.is_valid]
+                shown |= {"before": result.before, "after": result.after} if result.is_valid else {}
+            rows.append(keys | self._row(candidate, result, candidates[:number]))
+            estimates += (estimate.to_row() | keys for estimate in measured)
+            members.append(self._members(candidate).assign(**keys))
+            examples |= {f"{name}-{kind}": array for kind, array in shown.items()}
+        table = pd.DataFrame(rows, columns=list(CANDIDATE_COLUMNS)).astype(CANDIDATE_COLUMNS)
+        every = pd.concat(members or [pd.DataFrame()], ignore_index=True)
+        every = every.reindex(columns=list(MEMBER_COLUMNS)).astype(MEMBER_COLUMNS)
+        summary, groups = summary_table(estimates, SUMMARY_KEYS), tested(self.samples)[["group_id"]]
+        return Discoveries(table, every, summary, examples, groups)
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        """The test samples. Their index has their rows in `images`."""
+        samples = self.cohort.samples.assign(group_id=self.cohort.groups)
+        return samples[samples["split"] == "test"]
+
+    @cached_property
+    def levels(self) -> dict[str, pd.Categorical]:
+        is_test = (self.cohort.samples["split"] == "test").to_numpy()
+        return {name: self.cohort.levels(name)[is_test] for name in self.cohort.attributes}
+
+    def _population(self, reading: Reading | None, random: np.random.Generator) -> Population:
+        measurements = self.meter(self._condition, reading)
+        known = measurements.probabilities, self.settings.requirements, self.settings.limits
+        outcomes = list(outcomes_of(self.samples, self.tasks, *known))
+        groups = pd.factorize(self.samples["group_id"])[0]
+        return Population(
+            measurements, outcomes, groups, _held_out(groups, random), self.settings.seed
+        )
+
+    def _candidates(self, population: Population) -> list[Candidate]:
+        kept, searched = list[Candidate](), ~population.held_out
+        features, scores = population.features[searched], population.scores[searched]
+        families, groups = population.measurements.families, population.groups[searched]
+        search = FactorSearch(features, families, scores, groups)
+        sides = np.column_stack([outcome.sides[searched] for outcome in population.outcomes])
+        strongest = search.strongest()
+        first = islice(strongest, (self.settings.candidates + 1) // 2)
+        for factor in chain(first, search.least_explained(sides), strongest):
+            candidate = Candidate(
+                population, factor, self.settings.candidates, self.settings.limits.auc
+            )
+            cells = candidate.present[searched], ~candidate.present[searched]
+            has_both = all(len(set(groups[cell])) >= FEWEST_GROUPS for cell in cells)
+            if has_both and not any(_is_same(candidate, other) for other in kept):
+                kept.append(candidate.oriented())
+            if len(kept) == self.settings.candidates:
+                break
+        return sorted(kept, key=lambda candidate: candidate.priority, reverse=True)
+
+    def _row(
+        self, candidate: Candidate, result: EditResult | None, earlier: list[Candidate]
+    ) -> Row:
+        effect, evidence = candidate.estimates["difference"], {"evidence": OBSERVED}
+        if not candidate.is_confirmed:
+            evidence = {"evidence": UNCONFIRMED}
+        elif result and result.is_valid:
+            effect, evidence = result.change, {"evidence": EDITED, "edit": result.edit}
+        overlapping = (
+            candidate_name(rank)
+            for rank, other in enumerate(earlier, 1)
+            if _correlation(candidate.members, other.members) >= OVERLAPPING
+        )
+        return {
+            **{"rank": len(earlier) + 1, "description": description(candidate)},
+            **effect.to_row(),
+            **evidence,
+            **{"p_adjusted": candidate.p_adjusted, "p_label": candidate.p_label},
+            **{"share": candidate.members.mean(), "overlaps": next(overlapping, None)},
+            "is_suspect": candidate.is_confirmed and candidate.is_suspect,
+            **candidate.outcome.keys,
+            **associations(candidate, self.levels),
+        }
+
+    def _members(self, candidate: Candidate) -> pd.DataFrame:
+        return self.samples[["sample_id"]].assign(
+            score=candidate.sign * (candidate.strengths - candidate.factor.cut),
+            member=candidate.members,
+            held_out=candidate.population.held_out,
+        )
+
+    @property
+    def _condition(self) -> Condition:
+        return Condition(self.images, self.samples.index.to_numpy())
+
+
+def _held_out(groups: Integers, random: np.random.Generator) -> Mask:
+    """Groups join the search in a random order, up to half of them and half of the images."""
+    sizes, room = np.bincount(groups), min(len(groups) // 2, MOST_SEARCHED)
+    held_out = np.ones(len(sizes), bool)
+    for group in random.permutation(len(sizes))[: (len(sizes) + 1) // 2]:
+        if sizes[group] <= room:
+            held_out[group], room = False, room - sizes[group]
+    return held_out[groups]
+
+
+def _is_same(first: Candidate, second: Candidate) -> bool:
+    return (
+        _correlation(first.strengths, second.strengths) >= SAME_STRENGTHS
+        or _correlation(first.members, second.members) >= SAME_MEMBERS
+    )
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    return abs(np.corrcoef(first, second)[0, 1])

@@ -1,0 +1,166 @@
+"""A model's estimates as tables: by subgroup, by attribute and under edits."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from shortcut_audit.core.blocks import Block, Details, Table
+from shortcut_audit.core.predictions import custom_name, marked_name
+from shortcut_audit.core.wording import PERCENT, PLAIN, SIGNED, estimate, one, where
+from shortcut_audit.data.discovered import rank_in
+
+SCORES = {
+    "sensitivity": ("Sensitivity", PERCENT),
+    "specificity": ("Specificity", PERCENT),
+    "ppv": ("PPV", PERCENT),
+    "auc": ("AUC", PLAIN),
+    "calibration_error": ("Calibration error", PLAIN),
+}
+LEVELS = ["attribute", "level", "other_attribute", "other_level"]
+FLOOR, RATE_GAPS = "calibration_floor", ("sensitivity_gap", "specificity_gap")
+IN_USE = ("ppv_in_use", "npv_in_use")
+MOST_PAIRS, MOST_EDITS = 8, 8
+CHAIN = (
+    "A shortcut needs four links. The attribute is tied to the label (Cramér's V). The model "
+    "encodes the attribute, so that a probe can read it within each class (AUC; 0.5 is chance). "
+    "The attribute moves the decision (the mean change in TPR and FPR). And the model loses "
+    "accuracy on the images whose attribute points away from their label. A difference between "
+    "real images may also come from the patients. Only counterfactuals show that the attribute's "
+    "look causes the difference."
+)
+LINKS = {
+    "cramers_v": "Tied to the label",
+    "encoding": "Encoded",
+    "difference": "Decisions differ",
+    "reliance": "Reliance, in counterfactuals",
+    "conflict_cost": "Accuracy lost",
+}
+
+
+def subgroup_tables(summary: pd.DataFrame) -> Iterator[Block]:
+    """Tabulates the rows of one model and task, at the threshold where the model has to pass."""
+    rows = summary[summary["test"].isna() & (summary["basis"].isna())]
+    rows = rows[rows["level"].notna() | rows["attribute"].isna()]
+    threshold = rows["threshold"].dropna().head(1)
+    rows = rows[rows["threshold"].isna() | rows["threshold"].isin(threshold)]
+    scores, gaps = rows[rows["metric"].isin([*SCORES, FLOOR])], rows[rows["metric"].isin(RATE_GAPS)]
+    scores = scores[scores["class_name"].isna() | (scores["metric"] != "auc")]
+    groups = scores.groupby([scores[name].fillna("") for name in LEVELS], sort=False)
+    # A level with next to no case may be an identifier.
+    is_shown = groups["low"].count() > 0
+    singles = [key for key in is_shown.index[is_shown] if not key[-1]]
+    known, discovered = (
+        [_subgroup(groups.get_group(key)) for key in singles if bool(rank_in(key[0])) == wanted]
+        for wanted in (False, True)
+    )
+    header = ["Subgroup", "Images", *(title for title, _ in SCORES.values())]
+    caption = "".join(f"At the threshold {value:g}." for value in threshold)
+    caption = caption or "Each rate is that of the worst class."
+    if hidden := (~is_shown).sum():
+        caption += f" Subgroups and pairs with too few cases to show: {hidden:,}."
+    yield Table(caption, header, known)
+    if discovered:
+        yield Details(
+            "By the candidates for hidden shortcuts", [Table(caption, header, discovered)]
+        )
+    pairs = gaps.dropna(subset=["other_level", "high"]).sort_values("high", kind="stable")
+    lowest = pairs.drop_duplicates(LEVELS)
+    if keys := list(lowest[LEVELS].head(MOST_PAIRS).itertuples(index=False, name=None)):
+        caption = f"Of {len(lowest):,} pairs of levels, these are most surely below the rest."
+        yield Table(caption, header, [_subgroup(groups.get_group(key)) for key in keys])
+    if len(in_use := rows[rows["metric"].isin(IN_USE)]):
+        cells = [
+            [
+                _name(of_subgroup),
+                name,
+                *(estimate(one(of_subgroup, metric=m), ".1%") for m in IN_USE),
+            ]
+            for (*_, name), of_subgroup in in_use.groupby(
+                [*LEVELS, "class_name"], dropna=False, sort=False
+            )
+        ]
+        yield Table(
+            "At the prevalence where the model will be used.",
+            ["Subgroup", "Class", "PPV", "NPV"],
+            cells,
+        )
+
+
+def _name(rows: pd.DataFrame) -> str:
+    words = rows[LEVELS].iloc[0].dropna().tolist()
+    return ", ".join(f"{a} {b}" for a, b in zip(words[::2], words[1::2], strict=True)) or "All"
+
+
+def _subgroup(rows: pd.DataFrame) -> list[str]:
+    cells = [_name(rows), f"{where(rows, metric='auc')['n'].iloc[0]:,}"]
+    for metric, (_, style) in SCORES.items():
+        of_metric = where(rows, metric=metric).sort_values("value")
+        worst = of_metric.iloc[0]
+        cell = worst["reason"] if pd.isna(worst["value"]) else estimate(worst, style)
+        cells.append(cell + f", {worst['class_name']}" * (len(of_metric) > 1))
+    if pd.notna(floor := where(rows, metric=FLOOR)["value"].iloc[0]):
+        cells[-1] += f"; {floor:.2f} by chance"
+    return cells
+
+
+def sensitivity_table(summary: pd.DataFrame) -> Iterator[Table]:
+    tests = [of_test for _, of_test in summary.groupby("test")]
+    marked, custom = marked_name(""), custom_name("")
+    tests.sort(
+        key=lambda of_test: (
+            not of_test["test"].iloc[0].startswith((marked, custom)),
+            # An edit that was not cleared early has had the most images.
+            -of_test["n"].max(),
+            -of_test["value"].abs().max(),
+        )
+    )
+    rows = [
+        [
+            of_test["test"]
+            .iloc[0]
+            .replace(marked, "The marker ", 1)
+            .replace(custom, "The edit ", 1),
+            f"{of_test['n'].max():,}",
+            estimate(_worst(of_test, "flipped"), PERCENT),
+            *(
+                estimate(_worst(of_test, metric), SIGNED)
+                for metric in ("rate_change", "auc_change")
+            ),
+        ]
+        for of_test in tests[:MOST_EDITS]
+    ]
+    if rows:
+        caption = "The markers, and the perturbations that needed most images or change most."
+        yield Table(caption, ["Edit", "Images", "Decisions changed", "TPR and FPR", "AUC"], rows)
+
+
+def _worst(rows: pd.DataFrame, metric: str) -> pd.Series:
+    return where(rows, metric=metric).sort_values("value", key=np.abs, ascending=False).iloc[0]
+
+
+def chain_blocks(summary: pd.DataFrame) -> Iterator[Block]:
+    """`summary` has the rows of one model and task."""
+    rows = summary[summary["other_level"].isna() & summary["metric"].isin(LINKS)]
+    threshold = summary["threshold"].dropna().head(1)
+    rows = rows[rows["threshold"].isna() | rows["threshold"].isin(threshold)]
+    metrics = [metric for metric in LINKS if metric in set(rows["metric"])]
+    cells = [
+        [name, *(_largest(where(of_attribute, metric=metric)) for metric in metrics)]
+        for name, of_attribute in rows.groupby("attribute", sort=False)
+    ]
+    if cells:
+        header = ["Attribute", *(LINKS[metric] for metric in metrics)]
+        caption = "Of several levels or classes, the one with the most certain effect is shown."
+        yield Table(caption, header, cells)
+
+
+def _largest(rows: pd.DataFrame) -> str:
+    if rows.empty:
+        return ""
+    row = rows.iloc[np.fmax(rows["low"], -rows["high"]).fillna(-np.inf).argmax()]
+    if pd.isna(row["level"]):
+        style = SIGNED if row["metric"] == "conflict_cost" else ".2f"
+        return estimate(row, style) + ", in its scores" * (row["basis"] == "scores")
+    reference = row["reference"] if pd.notna(row["reference"]) else "the others"
+    return f"{estimate(row, SIGNED)}, {row['level']} against {reference}"

@@ -1,0 +1,33 @@
+"""The whole review of one model. A study runs these stages as jobs of their own."""
+
+from dataclasses import replace
+
+from shortcut_audit.audits.review.cases import cases_table
+from shortcut_audit.audits.review.config import ReviewSettings
+from shortcut_audit.audits.review.results import ModelReview
+from shortcut_audit.audits.review.scoring import NetworkEvidence, review_model
+from shortcut_audit.core.predictions import CLEAN
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.models.classifier import Classifier
+
+
+def run(cohort: Cohort, classifier: Classifier, settings: ReviewSettings) -> ModelReview:
+    if not len(cohort.images):
+        return replace(review_model(cohort, classifier, settings.scoring), known=classifier.known)
+    # A table of predictions does not wait for torch.
+    from shortcut_audit.audits.review.inference import edited_scores, map_cases
+    from shortcut_audit.models.reading import NetworkClassifier
+
+    assert isinstance(classifier, NetworkClassifier)
+    edited = edited_scores(cohort, classifier, settings.editing)
+    evidence = NetworkEvidence(vars(classifier.reading), edited.predictions)
+    review = review_model(cohort, classifier, settings.scoring, evidence)
+    cases = cases_table(cohort, classifier, review.summary)
+    return replace(
+        review,
+        known=classifier.known,
+        predictions={CLEAN: classifier.predictions(cohort)},
+        edited=edited.predictions,
+        examples=edited.examples,
+        heat_maps=map_cases(cohort, classifier, cases, settings.heat_maps),
+    )

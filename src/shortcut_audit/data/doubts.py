@@ -1,0 +1,73 @@
+"""The findings about the data that block a pass, from a study and from Python alike."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from shortcut_audit.core.checks import Check
+from shortcut_audit.core.errors import listing, suggestion
+from shortcut_audit.core.findings import Finding
+from shortcut_audit.core.wording import count
+from shortcut_audit.data.images.depth import scale_warning
+
+UNUSED_SPLIT = Check("split", "Training images among the test images", role="data")
+UNMATCHED = Check("unmatched_setting", "A setting that matches no row", role="data")
+UNEVEN_LOSSES = Check("unreadable", "Unreadable images", role="data")
+GREY_SCALES = Check("grey_scale", "Guessed grey scales", role="data")
+BLANK_GROUPS = Check("blank_groups", "Images without a patient", role="data")
+# From this share of blanks on, they could narrow the intervals noticeably.
+MANY_BLANKS = 0.05
+
+
+def unused_split(column: str) -> Finding:
+    reason = f"The column “{column}” seems to mark training images, and all are scored alike."
+    advice = (
+        "Keep only the test images, or name that column as `dataset.columns.split`. If the model "
+        "was trained on none of them, set its `held_out`."
+    )
+    return UNUSED_SPLIT.finding("inconclusive", reason, column, advice=advice, cause="leakage")
+
+
+def unmatched(setting: str, values: Sequence[str], present: Sequence[str]) -> Finding:
+    """Without `values`, they are identifiers, which the report does not show."""
+    named = f"{listing(values, 5)}, which" if values else "only values that"
+    hint = suggestion(values[0], present) if values else ""
+    reason = f"{setting} names {named} no row has, so other rows may be tested than you meant."
+    advice = "Correct that value in the study, or remove it."
+    return UNMATCHED.finding("inconclusive", reason + hint, advice=advice)
+
+
+def grey_scales(files: pd.DataFrame) -> Finding | None:
+    if not (reason := scale_warning(files)):
+        return None
+    advice = "State the images' scale, or convert them to 8 bits as the model's training did."
+    return GREY_SCALES.finding("inconclusive", reason, advice=advice)
+
+
+def uneven_losses(losses: pd.DataFrame) -> Finding | None:
+    """`losses` has the levels that lost images far more often than the rest."""
+    if losses.empty:
+        return None
+    facts = [
+        f"{row.lost:,} of {row.images:,} with {row.attribute} “{row.level}”"
+        for row in losses.nlargest(8, "lost").itertuples()
+    ]
+    reason = (
+        f"Unreadable images are not spread evenly: they are {'; '.join(facts)}. The results do "
+        "not speak for these."
+    )
+    advice = "Restore the files that excluded.parquet lists, or leave their rows out with a filter."
+    return UNEVEN_LOSSES.finding("inconclusive", reason, advice=advice)
+
+
+def blank_groups(patients: pd.Series) -> Finding | None:
+    """Merged cells leave a patient's name in the first row alone, so that no name recurs."""
+    blanks = patients.isna()
+    if not MANY_BLANKS <= blanks.mean() < 1 or not patients.dropna().is_unique:
+        return None
+    reason = (
+        f"No patient is named for {count(blanks.sum(), 'image')}, and no named patient has a "
+        "second image. If a blank stands for the patient above it, the intervals are too narrow."
+    )
+    advice = "Fill in each image's patient."
+    return BLANK_GROUPS.finding("inconclusive", reason, advice=advice)

@@ -1,1 +1,0 @@
-"""Checks a study before any job starts."""

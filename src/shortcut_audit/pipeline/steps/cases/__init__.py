@@ -1,1 +1,0 @@
-"""The steps that list the cases, map them, and make the page that browses them."""

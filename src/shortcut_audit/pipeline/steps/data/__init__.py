@@ -1,1 +1,0 @@
-"""Steps that turn metadata and image files into samples and one array."""

@@ -1,1 +1,0 @@
-"""Steps that fetch, import or train a classifier."""

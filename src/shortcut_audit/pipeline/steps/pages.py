@@ -1,0 +1,49 @@
+"""The steps that write the report and the case browser."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from shortcut_audit.audits.protocol import CasePictures, Context
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.description import DataDescription
+from shortcut_audit.pipeline.running.manifest import Manifest
+from shortcut_audit.report.browser import Browser
+from shortcut_audit.report.exports import export
+from shortcut_audit.report.page import render_page, study_page
+from shortcut_audit.study.schema import Study
+from shortcut_audit.study.verdicts import load_results, skipped_audits, study_result
+
+
+def write_report(
+    study: Study,
+    cohort: Cohort,
+    description: DataDescription,
+    record: str,
+    results_folder: Path,
+    figures: Path,
+    tables: Path,
+) -> str:
+    results = load_results(study, results_folder)
+    result = study_result(study, cohort, results, skipped_audits(study))
+    recorded = json.loads(record) | {"devices": Manifest(results_folder).devices()}
+    page = study_page(Context(study, cohort, result, recorded), results, description)
+    page = replace(page, has_browser=True)
+    text = render_page(page)
+    export(page, figures, tables)
+    return text
+
+
+def write_browser(
+    name: str,
+    cohort: Cohort,
+    cases: pd.DataFrame,
+    page: Path,
+    scripts: Path,
+    pictures: Sequence[CasePictures] = (),
+) -> None:
+    scripts.mkdir(exist_ok=True)
+    Browser(name, cohort, cases, pictures).save(page)
