@@ -17,8 +17,8 @@ from shortcut_audit.audits.explanations.sampler import (
     trained_denoiser,
     within_cone,
 )
-from shortcut_audit.generators.learned import fit_generator
 from shortcut_audit.core.files import write_text
+from shortcut_audit.generators.learned import fit_generator
 from shortcut_audit.pipeline.steps.models import fetch_hub_model
 
 CPU = torch.device("cpu")

@@ -4,10 +4,10 @@ from helpers import banded_images, samples_table
 
 from shortcut_audit.audits.review.config import CounterfactualSpec
 from shortcut_audit.audits.review.counterfactuals import counterfactual_pairs, usable_pairs
-from shortcut_audit.data.domains import fold_view
 from shortcut_audit.audits.review.steps.networks import Verifier, redraw
 from shortcut_audit.audits.review.steps.tables import check_counterfactuals
 from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.domains import fold_view
 from shortcut_audit.generators.config import Local
 from shortcut_audit.models.config import ModelConfig
 

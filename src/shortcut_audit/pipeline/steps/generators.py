@@ -24,10 +24,10 @@ from shortcut_audit.generators.fine_tuning import fine_tune_generator
 from shortcut_audit.generators.learned import Generator, fit_generator
 from shortcut_audit.generators.store import NULL_EDIT, StoreWriter
 from shortcut_audit.models.attribute_classifiers import train_attribute_classifier
-from shortcut_audit.models.classifier import save_classifier
 from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.loading import load_classifier
+from shortcut_audit.models.torch_classifier import save_classifier
 
 
 def fit_graph(graph: Graph, seed: int, samples: pd.DataFrame, causal_model: Path) -> None:
