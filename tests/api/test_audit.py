@@ -194,8 +194,9 @@ def test_training_patients_are_held_against_the_groups():
 
 def test_progress_counts_every_image_that_is_scored(capsys):
     audited(progress=True, edited_images=20, heat_maps=0)
-    # One pass, a marker and a perturbation, and six images that show which layers can be read.
-    assert f"{COUNT + 40 + 6}/{COUNT + 40 + 6}" in capsys.readouterr().err
+    # One pass, a marker and a perturbation, 16 images that show whether the layout is right, and
+    # six that show which layers can be read.
+    assert f"{COUNT + 40 + 16 + 6}/{COUNT + 40 + 16 + 6}" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,12 @@ from helpers import binary, samples_table
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import FORMAT_KEY, atomic
-from shortcut_audit.core.predictions import predictions_table, read_probabilities, write_predictions
+from shortcut_audit.core.predictions import (
+    predictions_table,
+    probabilities_in,
+    read_predictions,
+    write_predictions,
+)
 from shortcut_audit.core.tables import read_table
 
 
@@ -29,9 +34,10 @@ def test_predictions_are_matched_by_id_and_keep_their_precision(tmp_path):
     samples = samples_table([0, 1, None], split=["train", "test", "test"])
     probabilities, file = binary([1e-17, 1 / 3, 1 - 1e-12]), tmp_path / "p.csv"
     write_predictions(predictions_table(samples, probabilities, 1), file)
-    np.testing.assert_allclose(read_probabilities(file, samples[::-1]), probabilities[::-1], 1e-12)
+    table = read_predictions(file)
+    np.testing.assert_allclose(probabilities_in(table, samples[::-1]), probabilities[::-1], 1e-12)
     written = pd.read_csv(file)
     assert list(written) == ["sample_id", "split", "domain", "label", "p_0", "p_1"]
     assert written["domain"].tolist() == ["env1_in", "env1_out", "env1_out"]
     with pytest.raises(AuditError, match="no prediction for 1 of the 4"):
-        read_probabilities(file, samples_table([0, 1, 0, 1]))
+        probabilities_in(table, samples_table([0, 1, 0, 1]))

@@ -28,9 +28,12 @@ def test_every_rule_declares_its_needs_and_only_a_network_asks_for_a_gpu():
     text = "".join(file.read_text() for file in HOME.glob("workflow/rules/*.smk"))
     rules = re.findall(r"(?ms)^use rule _(\w+) as ([a-z].*?)(?=^\S|\Z)", text)
     assert len(rules) > 60
-    assert text.count("shell:") == 1
+    # The template has one, and so have the two rules that are made for each audit of a model.
+    assert text.count("shell:") == 3
     for kind, rule in rules:
-        assert KINDS[kind].network == ("device=study.device" in rule)
+        assert KINDS[kind].network == bool(
+            re.search(r"device=study.device|NETWORK|LOADED_GENERATOR", rule)
+        )
         assert ("localrule: True" in rule) == rule.startswith(("fetch_", "strict"))
 
 

@@ -95,7 +95,9 @@ def test_sicker_patients_are_a_difference_whose_cause_is_not_established(seed):
     result = audited(table.assign(p=expit(severity)))
     assert finding(result, "difference", "site")["verdict"] == "fail"
     assert "cause is not established" in result.findings["reason"].iloc[0]
-    assert not re.search("relies|reliance|retrain", result._repr_html_() + result.to_json(), re.I)
+    # The board's part lists every limit, also that of reliance.
+    claims = result._repr_html_().partition("For the review board")[0] + result.to_json()
+    assert not re.search("relies|reliance|retrain", claims, re.I)
 
 
 def redrawn(true, made, drift=0.0, verified=True):

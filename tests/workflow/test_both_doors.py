@@ -233,9 +233,9 @@ def test_both_doors_give_the_same_error_or_the_same_findings(case, tmp_path, mon
         for door in (from_a_call, from_a_study):
             with pytest.raises(AuditError, match=case.expected) as error:
                 door(case, table)
-            # A study also names its file, and a call its argument.
-            sentence = re.split(r"\): |\n- (?:\S+: )?", str(error.value))[-1]
-            endings.append(sentence)
+            # A study also names its file and its `input`, and a call its arguments.
+            message = re.split(r"\): |\n- (?:\S+: )?", str(error.value))[-1]
+            endings.append(re.sub(r"Check (its `input`|the images' size).*", "", message))
         assert endings[0] == endings[1]
         return
     columns = ["task", "check", "subject", "verdict"]

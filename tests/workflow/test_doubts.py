@@ -69,14 +69,14 @@ def test_a_check_that_was_asked_for_and_skipped_blocks_a_pass(project):
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        ({"filters": [{"column": "Site", "drop": "C"}]}, "The filter on Site names 'C'"),
-        ({"filters": [{"column": "Site", "keep": ["A", "Bb"]}]}, "Did you mean 'B'?"),
+        ({"filters": [{"column": "Hospital", "drop": "C"}]}, "The filter on Hospital names 'C'"),
+        ({"filters": [{"column": "Hospital", "keep": ["A", "Bb"]}]}, "Did you mean 'B'?"),
         (
             {"filters": [{"column": "Patient", "drop": "Erika"}]},
             "names only values that no row has",
         ),
         ({"filters": [{"column": "Patient", "drop": ["001", "Erika"]}]}, None),
-        ({"attributes": {"site": {"column": "Site", "map": {"x": "X"}}}}, "The map of site"),
+        ({"attributes": {"site": {"column": "Hospital", "map": {"x": "X"}}}}, "The map of site"),
         ({"classes": {"well": "*", "sick": ["effusion", "efusion"]}}, "`classes` names 'efusion'"),
         ({}, None),
     ],

@@ -109,7 +109,7 @@ def audit(
         >>> result.save("report.html")
     """
     # A Snakefile must not wait for torch.
-    from shortcut_audit.api.calls import audit_sections, study_of, with_edits
+    from shortcut_audit.api.calls import audit_sections, study_of, with_edits, without_markers
     from shortcut_audit.api.images import LabelledImages, audited
     from shortcut_audit.models.live.images import images_of
 
@@ -132,13 +132,15 @@ def audit(
         [called],
         **audit_sections(audits),
         review={"images": edited_images, "heat_maps": heat_maps},
-        shortcut={"markers": markers},
+        shortcut={"markers": markers or None},
         stress={"perturbations": perturbations},
         stop_early=stop_early,
         limits=limits,
         requirements=requirements,
         seed=seed,
     )
+    if markers is not None and not markers:
+        study = without_markers(study)
     return audited(model, given, source, classes, with_edits(study, edits), device, progress)
 
 

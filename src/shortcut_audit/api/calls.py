@@ -116,6 +116,11 @@ def with_edits(study: Study, edits: Mapping[str, Callable[..., Any]] | None) -> 
     return study.model_copy(update={"edits": checked.edits})
 
 
+def without_markers(study: Study) -> Study:
+    """A study needs a marker for its benchmark, whereas a call can go without."""
+    return study.model_copy(update={"shortcut": study.shortcut.model_copy(update={"markers": []})})
+
+
 class _Edits(Settings):
     edits: dict[Name, Callable[..., Any]] = {}
 

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
-from shortcut_audit.audits.oodselect.config import SearchSettings as Search
+from shortcut_audit.audits.oodselect.config import SearchSettings
 from shortcut_audit.cli.drafting.inputs import Inputs
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.memory import keep_freed_memory
@@ -116,7 +116,7 @@ def select(
     /,
     *,
     out: Path = Path("oodselect"),
-    search: Annotated[Search | None, OPTIONS] = None,
+    search: Annotated[SearchSettings | None, OPTIONS] = None,
     subset: list[Path] | None = None,
     target_env: int | None = None,
     source_envs: list[int] | None = None,
@@ -139,6 +139,6 @@ def select(
     keep_freed_memory()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("shortcut_audit").setLevel(logging.INFO)
-    search = search or Search()
+    search = search or SearchSettings()
     selection = select_in(folder, out, search, seed, name, subset or [], target_env, source_envs)
     print(f"{selection_text(selection)}\nThe tables and selections are in {out}.")

@@ -64,10 +64,6 @@ def probabilities_in(
     return probabilities.to_numpy(dtype=np.float64)
 
 
-def read_probabilities(path: Path, samples: pd.DataFrame) -> NDArray[np.float64]:
-    return probabilities_in(read_predictions(path), samples)
-
-
 def marked_name(marker: str) -> str:
     """The name of the files with a model's outputs under the marker."""
     return f"marked-{marker}"

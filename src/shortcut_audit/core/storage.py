@@ -5,9 +5,10 @@
 | `pd.DataFrame` | A Parquet file. Several files are loaded as one table. |
 | `PredictionTable` | A CSV file |
 | `NDArray` | A .npy file, which is mapped into memory |
-| `Settings`, `str` | A JSON file, a text file |
+| `str` | A text file |
 | `Mapping[str, T]` | A folder with an entry for each key, which is read when it is asked for |
 | A dataclass | A folder with an entry for each field |
+| Any other, such as `Settings` or a list | A JSON file |
 
 The parts of a mapping or a dataclass may also lie apart. Its location then maps each key or field
 to that part's location.
@@ -23,7 +24,7 @@ from typing import Annotated, Any, Self, TypeVar, Union, get_args, get_origin, g
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import BaseModel, TypeAdapter
+from pydantic import TypeAdapter
 
 from shortcut_audit.core.files import write_array, write_text
 from shortcut_audit.core.predictions import read_predictions, write_predictions
@@ -77,10 +78,10 @@ def save(kind: Any, value: Any, path: Path) -> None:
         (write_predictions if path.suffix == ".csv" else write_table)(value, path)
     elif isinstance(value, np.ndarray):
         write_array(value, path)
-    elif isinstance(value, BaseModel):
-        write_text(value.model_dump_json(indent=2) + "\n", path)
     elif isinstance(value, str):
         write_text(value, path)
+    elif not (is_dataclass(value) or isinstance(value, Mapping)):
+        write_text(TypeAdapter(kind).dump_json(value, indent=2).decode() + "\n", path)
     else:
         path.mkdir(parents=True, exist_ok=True)
         for name, (part_kind, part) in parts_of(kind, value).items():

@@ -96,11 +96,11 @@ class OutputAdapter:
         return (excess if self.settings.head else np.abs(excess)).max() <= tolerance
 
     def require_one_model(self, table: Floats) -> None:
-        count, is_binary = table.shape[1], len(self.classes) == 2 and not self.tasks
-        if count < 2 or not is_binary or len(self.settings.head or [0] * count) < count:
+        count = table.shape[1]
+        if count < 2 or self.tasks or len(self.settings.head or [0] * count) < count:
             return
-        # The two logits of one softmax may rise together.
-        is_telling = (count > 2 or not self.gives_logits) and table.std(axis=0).all()
+        # The logits of one softmax may rise together.
+        is_telling = (count > len(self.classes) or not self.gives_logits) and table.std(0).all()
         if is_telling and np.corrcoef(table, rowvar=False).min() > ENSEMBLE_CORRELATION:
             raise AuditError(
                 f"The {count} outputs of the model {self.model!r} rise and fall together, as "
@@ -171,9 +171,9 @@ class OutputAdapter:
         return self.names_the_first(count) if len(columns) == 1 else columns == [1, 0]
 
     def is_named(self, count: int) -> bool:
-        """Whether names or the `head`, and not order alone, say which output is which class."""
+        """Whether names, or a `head` for the user's own `classes`, say which output is which."""
         named = sum(map(bool, self._classes_of(count)))
-        return bool(self.settings.head) or named >= max(count - 1, 1)
+        return bool(self.settings.head and self.labels) or named >= max(count - 1, 1)
 
     def _classes_of(self, count: int) -> list[str | None]:
         spelled = {**self.labels, **dict(zip(self.classes, self.classes, strict=True))}

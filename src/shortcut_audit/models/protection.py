@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.jit._recursive import wrap_cpp_module
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.nn.parameter import is_lazy
 
@@ -106,6 +107,8 @@ def protected(model: Callable[..., Any]) -> Iterator[Snapshot]:
 def _modules_named_by(model: Callable[..., Any]) -> list[nn.Module]:
     """A hook misses a module whose `forward` is called directly."""
     named = [model, getattr(model, "__self__", None)]
+    if isinstance(model, torch.ScriptMethod):
+        named.append(wrap_cpp_module(model.owner))
     if inspect.isfunction(model):
         scopes = inspect.getclosurevars(model)
         named += [*scopes.nonlocals.values(), *scopes.globals.values()]

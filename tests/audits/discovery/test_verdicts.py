@@ -85,7 +85,7 @@ def test_the_search_and_the_confirmation_share_no_patient(dotted):
 def test_the_report_shows_the_candidates_pictures_and_words(dotted):
     page = dotted[1].render(dotted[1])
     assert "hidden-1: a small bright spot at the top left" in page
-    assert page.split("Hidden shortcuts")[-1].count("<img") >= 25
+    assert page.split('<section id="discovery">')[1].split("</section>")[0].count("<img") >= 25
 
 
 def test_a_global_cue_that_lowers_the_score_fails_and_its_members_lack_it():
@@ -162,10 +162,9 @@ def test_a_model_that_sees_nothing_but_the_cue_is_not_excused():
     assert hidden(result).iloc[0]["verdict"] == "fail"
 
 
-def test_a_constant_model_has_no_candidate():
-    result = audited(lambda batch: torch.zeros(len(batch)), world())
-    assert result.tables["candidates"].empty
-    assert result.verdict == "fail"
+def test_a_constant_model_is_refused():
+    with pytest.raises(AuditError, match="the same"):
+        audited(lambda batch: torch.zeros(len(batch)), world())
 
 
 @pytest.mark.parametrize(("count", "searched"), [(100, False), (400, True)])

@@ -198,8 +198,6 @@ def _step_function(step: str) -> tuple[str, str]:
     steps = module_name(audit, part or "steps")
     if audit not in AUDITS:
         steps = f"shortcut_audit.pipeline.steps.{owner}".removesuffix(".")
-    if "main" in modules().get(own := f"{steps}.{name}", {}):
-        return own, "main"
     (module,) = (
         module
         for module, names in modules().items()

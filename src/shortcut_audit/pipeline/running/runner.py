@@ -97,7 +97,7 @@ def _call(
 ) -> None:
     hints = get_type_hints(step, include_extras=True)
     unwritten = [name for name in setup.get("outputs", []) if name.partition("/")[0] not in hints]
-    offered = {"threads": setup["threads"], "results_folder": Path(setup.get("folder", ""))}
+    offered = {"threads": setup.get("threads"), "results_folder": Path(setup.get("folder", ""))}
     arguments = settings | {name: value for name, value in offered.items() if name in hints}
     for name in (name for name in files if name not in (*unwritten, AWAITED)):
         nested: Any = files[name]
