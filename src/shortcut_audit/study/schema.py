@@ -63,10 +63,10 @@ class Study(Settings):
     models: Annotated[list[AnyModel], OneOrMany] = Field([Model(name="small")], min_length=1)
     """The classifiers to audit: models that are trained here, or external models."""
     audits: Annotated[list[str], OneOrMany] | None = None
-    """The audits to run; by default, all that are possible. `counterfactuals` needs a shift or a
-    `graph`, and `stress` and `oodselect` need a shift. `stress` brings `counterfactuals` with it.
-    `explanations` is a default only where the study has that section. An audit that the models
-    cannot support is skipped."""
+    """The audits to run, which are named like their sections below; by default, all that are
+    possible. `counterfactuals` needs a shift or a `graph`, and `stress` and `oodselect` need a
+    shift. `stress` brings `counterfactuals` with it. `explanations` is a default only where the
+    study has that section. An audit that the models cannot support is skipped."""
     limits: Limits = Limits()
     """The limits that decide whether a check passes."""
     requirements: Requirements = Requirements()
