@@ -22,7 +22,7 @@ from slices import BASELINES
 
 from shortcut_audit.audits.discovery.checks import judged
 from shortcut_audit.audits.discovery.config import CandidateSearch
-from shortcut_audit.audits.discovery.meter import Meter
+from shortcut_audit.audits.discovery.extraction import MeasurementExtractor
 from shortcut_audit.audits.discovery.run import Discoverer
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.data.cohort import Cohort
@@ -51,7 +51,7 @@ def discover(classifier, samples, images):
     """The candidates with their verdicts, their scores and members, and the model's verdict."""
     cohort = Cohort(samples)
     found = Discoverer(
-        "m", Meter(classifier), cohort, images, cohort.tasks, CandidateSearch()
+        "m", MeasurementExtractor(classifier), cohort, images, cohort.tasks, CandidateSearch()
     ).discover()
     members = found.members
     result = judged({"m": found}, Limits().reliance, [])
@@ -89,7 +89,7 @@ def audited(trial, cue, case, count=None, hides_layers=False):
     others = candidates[candidates["verdict"].notna() & ~is_cue]
     row["others"] = others[["verdict", "description", "goes_with"]].to_numpy().tolist()
     if trial.cue and not count and not hides_layers:
-        measured = Meter(classifier)(Condition(images, test.index.to_numpy()))
+        measured = MeasurementExtractor(classifier)(Condition(images, test.index.to_numpy()))
         row |= {f.__name__: precision(f(measured, labels), carries, labels) for f in BASELINES}
     return row
 

@@ -19,7 +19,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
 from shortcut_audit.audits.discovery.config import CandidateSearch
-from shortcut_audit.audits.discovery.meter import Meter
+from shortcut_audit.audits.discovery.extraction import MeasurementExtractor
 from shortcut_audit.audits.discovery.run import Discoverer
 from shortcut_audit.audits.repair.checks import repair_finding
 from shortcut_audit.audits.repair.config import Repair
@@ -92,7 +92,7 @@ def repaired(trial, cue, case, way):
     if way not in ("column", "fine_tune"):
         cohort = Cohort(samples.drop(columns=attribute_names(samples)))
         given = cohort, images, cohort.tasks, CandidateSearch()
-        found = Discoverer("m", Meter(classifier), *given).discover()
+        found = Discoverer("m", MeasurementExtractor(classifier), *given).discover()
         members = found.members
         samples = samples.join(as_attributes(members, samples))
         searched, names = members["sample_id"][~members["held_out"]], [way]

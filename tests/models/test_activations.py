@@ -9,14 +9,14 @@ from torch import nn
 from torchvision.models import VisionTransformer
 
 from shortcut_audit.api import audit
-from shortcut_audit.audits.discovery.meter import Meter
+from shortcut_audit.audits.discovery.extraction import MeasurementExtractor
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.activations import LayerInputs
 from shortcut_audit.models.classifier import Description
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.config import Definition
+from shortcut_audit.models.forward_pass import FeatureExtractor
 from shortcut_audit.models.prediction import features_of, predict
-from shortcut_audit.models.reading import Reader
 from shortcut_audit.models.torch_classifier import TorchClassifier
 
 IMAGES = np.random.default_rng(0).integers(0, 100, (7, 3, 16, 16), np.uint8)
@@ -35,7 +35,7 @@ def wrapped(network):
 
 def test_the_features_are_the_means_and_peaks_of_the_layers_inputs():
     network = convolutional()
-    features = Meter(wrapped(network))(ALL).activations
+    features = MeasurementExtractor(wrapped(network))(ALL).activations
     with torch.no_grad():
         first, last = (network[:end](torch.from_numpy(IMAGES) / 255) for end in (2, 6))
     assert features.means == pytest.approx(np.c_[first.mean(dim=(2, 3)), last], abs=1e-6)
@@ -54,8 +54,8 @@ def test_a_saved_program_gives_the_same_features_even_with_a_fixed_batch(form, t
         torch.jit.script(network).save(file := tmp_path / "net.pt")
     scaling = {"size": 16, "channels": 3, "mean": 0, "std": 1}
     definition = Definition(name="m", weights=file, input=scaling, output="logits")
-    measured = Meter(ExternalClassifier(definition, ["a", "b"], None))(ALL)
-    expected = Meter(wrapped(network))(ALL)
+    measured = MeasurementExtractor(ExternalClassifier(definition, ["a", "b"], None))(ALL)
+    expected = MeasurementExtractor(wrapped(network))(ALL)
     assert measured.table == pytest.approx(expected.table, abs=1e-5)
     assert measured.probabilities == pytest.approx(expected.probabilities, abs=1e-5)
 
@@ -64,8 +64,8 @@ def test_a_transformers_features_belong_to_their_own_image():
     """Its attention layers see the tokens of all images interleaved."""
     torch.manual_seed(0)
     classifier = wrapped(VisionTransformer(16, 4, 2, 2, 8, 16, num_classes=2))
-    meter = Meter(classifier)
-    together, alone = meter(ALL), meter(Condition(IMAGES, np.array([5])))
+    extractor = MeasurementExtractor(classifier)
+    together, alone = extractor(ALL), extractor(Condition(IMAGES, np.array([5])))
     assert together.activations.peaks.shape[1] > 0
     assert alone.table == pytest.approx(together.table[[5]], abs=1e-4)
     assert together.probabilities == pytest.approx(predict(classifier, ALL))
@@ -126,7 +126,9 @@ def test_an_audit_inside_inference_mode_reads_the_same_layers():
 
 def test_an_encoder_adds_its_layers_at_its_own_size():
     encoder = TorchClassifier(convolutional(), Description("own.py:net", 0, [], 8, 3, [0], [1]))
-    without, with_it = (Meter(wrapped(convolutional()), e)(ALL) for e in (None, encoder))
+    without, with_it = (
+        MeasurementExtractor(wrapped(convolutional()), e)(ALL) for e in (None, encoder)
+    )
     assert with_it.activations.width == 2 * without.activations.width
 
 
@@ -143,10 +145,10 @@ class LikeClip(nn.Module):
 def test_embeddings_are_the_last_layers_inputs_only_if_those_follow_the_images(batch):
     for network in (convolutional(), LikeClip()):
         (classifier := wrapped(network)).batch = batch
-        reading = Reader(classifier)(ALL, np.array([6, 2]))
+        forward_pass = FeatureExtractor(classifier)(ALL, np.array([6, 2]))
         readable = network if isinstance(network, LikeClip) else network[:-1]
         expected = readable(torch.from_numpy(IMAGES[[6, 2]]) / 255).detach().numpy()
-        assert reading.embeddings == pytest.approx(expected, abs=1e-5)
+        assert forward_pass.embeddings == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -11,7 +11,7 @@ from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.markers import Stamp
 from shortcut_audit.models.classifier import Description
 from shortcut_audit.models.config import Network, Training
-from shortcut_audit.models.gradcam import grad_cam, target_layer
+from shortcut_audit.models.heat_maps import grad_cam, target_layer
 from shortcut_audit.models.torch_classifier import TorchClassifier, new_classifier
 from shortcut_audit.models.training import Examples, train
 

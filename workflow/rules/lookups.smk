@@ -139,7 +139,7 @@ RECIPES = or_repaired("recipe.json", dict.fromkeys(MODELS, []))
 
 
 # A table of predictions has no features.
-READINGS = dict.fromkeys(TABLES, []) | {
+FORWARD_PASSES = dict.fromkeys(TABLES, []) | {
     name: f"<study>/features/tested/{name}" for name in RUNNABLE
 }
 
@@ -172,7 +172,7 @@ def network_files():
     files = {
         "checkpoint": per("model", of=CHECKPOINTS),
         "images": model_images,
-        "reading": per("model", of=READINGS),
+        "forward_pass": per("model", of=FORWARD_PASSES),
     }
     return classifier_files("classifier/scores") | parts("classifier", **files)
 

@@ -23,8 +23,8 @@ NEW_SITE_CHECKPOINTS = {
     for (key, name), twin in STRESS_FILES["checkpoint"].items()
 }
 # The review has scored the test images already, unless the model here is the stress test's own.
-NEW_SITE_READINGS = {
-    (key, name): READINGS[name] if checkpoint == CHECKPOINTS[name] else []
+NEW_SITE_FORWARD_PASSES = {
+    (key, name): FORWARD_PASSES[name] if checkpoint == CHECKPOINTS[name] else []
     for (key, name), checkpoint in NEW_SITE_CHECKPOINTS.items()
 }
 # A site with labels needs no estimate. The stress test gets one, to compare it with the truth.
@@ -40,7 +40,7 @@ use rule _inference as predict_new_site with:
         checkpoint=per("shift", "model", of=NEW_SITE_CHECKPOINTS),
         samples=per("model", of=SAMPLES),
         images=model_images,
-        reading=per("shift", "model", of=NEW_SITE_READINGS),
+        forward_pass=per("shift", "model", of=NEW_SITE_FORWARD_PASSES),
     output:
         predictions=NEW_SITE_SCORES,
     log:

@@ -106,7 +106,7 @@ use rule _inference as predict_tested with:
         images=model_images,
     output:
         predictions=directory("<study>/predictions/review/{model}/real"),
-        reading=directory("<study>/features/tested/{model}"),
+        forward_pass=directory("<study>/features/tested/{model}"),
     log:
         "<study>/logs/predict_tested/{model}.log",
     wildcard_constraints:
@@ -158,7 +158,7 @@ use rule _scores as score_review with:
         **classifier_files(leaks=per("model", of=LEAKS), members=per("model", of=REVIEW_MEMBERS)),
         **parts(
             "evidence",
-            reading=per("model", of=READINGS),
+            forward_pass=per("model", of=FORWARD_PASSES),
             edited=per("model", of=REVIEW_EDITS),
             checks=per(
                 "model",

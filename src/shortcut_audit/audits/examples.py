@@ -10,7 +10,10 @@ from shortcut_audit.core.blocks import Block, Table
 from shortcut_audit.core.pictures import gallery
 from shortcut_audit.data.config.dataset import TEXT
 
-IMAGES_PER_ROW, TEXTS_PER_ROW, LONGEST_TEXT = 8, 3, 300
+# These fit the width of the page.
+IMAGES_PER_ROW = 8
+TEXTS_PER_ROW = 3
+LONGEST_TEXT = 300
 
 
 def shown(context: Context, rows: Sequence[tuple[str, pd.DataFrame]], caption: str) -> Block:

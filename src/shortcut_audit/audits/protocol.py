@@ -61,7 +61,7 @@ class Context:
 
     def model_label(self, model: str, seed: int) -> str:
         seeds = next(known.seeds for known in self.study.models if known.name == model)
-        return f"“{model}”" + f" (seed {seed})" * (len(seeds) > 1)
+        return f"“{model}” (seed {seed})" if len(seeds) > 1 else f"“{model}”"
 
 
 @dataclass(frozen=True)

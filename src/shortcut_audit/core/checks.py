@@ -142,7 +142,7 @@ def describe(estimate: Estimate) -> str:
     """Names what is estimated, such as: the sensitivity for “melanoma” with site B."""
     metric = estimate.metric.replace("_", " ").replace("auc", "AUC")
     name = class_in(estimate)
-    return f"the {metric}{f' for {name}' * bool(name)}{subgroup_in(estimate, ' with ')}"
+    return f"the {metric}{f' for {name}' if name else ''}{subgroup_in(estimate, ' with ')}"
 
 
 def class_in(estimate: Estimate) -> str:
@@ -248,7 +248,8 @@ class Check:
     def _unmeasured(self, estimates: list[Estimate], subject: str | None) -> Finding:
         first, others = estimates[0], len(estimates) - 1
         reason = f"We could not judge {describe(first)}: {first.reason}."
-        reason += f" The same holds for {count(others, 'other comparison')}." * bool(others)
+        if others:
+            reason += f" The same holds for {count(others, 'other comparison')}."
         keys = first.keys | {"metric": first.metric}
         return self.finding("inconclusive", reason, subject, details=keys)
 

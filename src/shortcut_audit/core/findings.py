@@ -17,7 +17,8 @@ Role = Literal["data", "model", "evidence", "description"]
 ROLES: tuple[Role, ...] = get_args(Role)
 DECIDING = ROLES[:2]
 # The two kinds of `basis`: what was observed, and what followed from an intervention.
-REAL, EDITED = "real images", "edited images"
+REAL = "real images"
+EDITED = "edited images"
 COLUMNS = {
     **dict.fromkeys(["check", "model", "shift", "subject"], "str"),
     **dict.fromkeys(["value", "low", "high", "limit"], "float64"),

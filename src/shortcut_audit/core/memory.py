@@ -3,7 +3,8 @@
 import ctypes
 
 # glibc's numbers for the settings of its allocator.
-TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3
+TRIM_THRESHOLD = -1
+MMAP_THRESHOLD = -3
 
 
 def keep_freed_memory() -> None:

@@ -24,7 +24,7 @@ DASHES: list[Any] = ["-", "--", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)),
 # These bound the page's size. Small pictures stay exact.
 LONGEST_SIDE = 192
 MOST_EXACT_BYTES = 5000
-STYLE = {
+STYLE: dict[Any, Any] = {
     "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.spines.right": False,
     "axes.spines.top": False,

@@ -11,12 +11,15 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import atomic
 
 # The environment numbers of a shift's domains.
-SOURCE, TARGET = 0, 1
+SOURCE = 0
+TARGET = 1
 # The name of the files with a model's outputs under no marker.
 CLEAN = "clean"
 SCORE_COLUMNS = r"^p_\d+$"
 # The names of the files with a model's outputs for the unedited images of a shift.
-SOURCE_TEST, REAL_TARGET, VALIDATION = "source", "real", "validation"
+SOURCE_TEST = "source"
+REAL_TARGET = "real"
+VALIDATION = "validation"
 
 
 def predictions_table(

@@ -6,7 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-PLAIN, SIGNED, PERCENT = "z.2f", "+z.2f", ".0%"
+PLAIN = "z.2f"
+SIGNED = "+z.2f"
+PERCENT = ".0%"
 
 
 def where(summary: pd.DataFrame, **keys: Any) -> pd.DataFrame:

@@ -4,7 +4,8 @@ import re
 
 import pandas as pd
 
-MEMBER, OTHER = "member", "other"
+MEMBER = "member"
+OTHER = "other"
 
 
 def candidate_name(rank: int) -> str:

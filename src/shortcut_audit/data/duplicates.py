@@ -15,7 +15,9 @@ FREQUENCIES = 16
 MIN_SIMILARITY = 0.95
 # Locality-sensitive hashing: pairs are sought among images whose signatures have the same signs
 # along some random directions.
-ROUNDS, SIGNS, NEIGHBOURS = 64, 20, 4
+ROUNDS = 64
+SIGNS = 20
+NEIGHBOURS = 4
 PIXELS_PER_BLOCK = 1 << 22
 PAIRS_PER_BLOCK = 20_000
 # Scores with no more decimals than this are often equal by chance.

@@ -14,7 +14,8 @@ from shortcut_audit.data.metadata.attributes import binned
 from shortcut_audit.data.metadata.cells import natural, one_spelling
 from shortcut_audit.data.tables.numbers import NO_VALUE, numbers
 
-BLANK, OTHERS = "(blank)", "(all others)"
+BLANK = "(blank)"
+OTHERS = "(all others)"
 # An attribute with up to this many values has those values as its levels.
 MAX_PLAIN_LEVELS = 12
 # A value with fewer groups may be an identifier or a note, and is pooled. The first limit is for an
@@ -22,8 +23,10 @@ MAX_PLAIN_LEVELS = 12
 MIN_GROUPS_PER_LEVEL = (3, 5)
 # Whole numbers are codes if they recur this often on average, unless the column's name decides.
 CODE_RECURRENCE = 20
-# The borders of narrow bins, as quantiles. With few distinct amounts, each common one is a bin.
-NARROW_QUANTILES, FEW_AMOUNTS = [0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98], 30
+# The borders of narrow bins.
+NARROW_QUANTILES = [0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98]
+# With this few distinct amounts, each common one is a bin.
+FEW_AMOUNTS = 30
 MAX_NON_NUMERIC_SHARE = 0.1
 AMOUNT = (
     "[-+\N{MINUS SIGN}]?"

@@ -12,7 +12,9 @@ from shortcut_audit.data.images.files import MISSING, decode_file, require_reada
 from shortcut_audit.data.metadata.paths import Search, without_suffix
 from shortcut_audit.data.tables.columns import places
 
-MAX_PROBED_FILES, MAX_PROBED_BYTES = 1000, 100_000_000
+# This much is decoded within seconds.
+MAX_PROBED_FILES = 1000
+MAX_PROBED_BYTES = 100_000_000
 log = logging.getLogger(__name__)
 
 

@@ -13,7 +13,9 @@ SPLITS = ("train", "val", "test")
 # Until the split is made, a row's `split` lists the splits that the row may go to.
 ANY_SPLIT = " ".join(SPLITS)
 MAX_STRATUM_VALUES = 10
-MAX_TIED_SHARE, ALWAYS_TIED = 0.05, 8
+# A larger cluster of duplicates would unbalance the splits, so it is not kept together.
+MAX_TIED_SHARE = 0.05
+ALWAYS_TIED = 8
 
 
 def attribute_names(samples: pd.DataFrame) -> list[str]:

@@ -235,9 +235,10 @@ class OutputAdapter:
             return indices[0]
         if output.isdecimal() and int(output) < count:
             return int(output)
+        named = f", or one of {listing(names)}" if names else ""
         raise AuditError(
             f"The model {self.model!r} has no output {output!r}.{suggestion(output, names)} Give "
-            f"an index from 0 to {count - 1}" + f", or one of {listing(names)}" * bool(names) + "."
+            f"an index from 0 to {count - 1}{named}."
         )
 
 

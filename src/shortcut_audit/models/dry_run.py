@@ -10,7 +10,7 @@ from shortcut_audit.core.settings import Device
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.config import Input, Network
 from shortcut_audit.models.devices import resolve_device
-from shortcut_audit.models.gradcam import grad_cam
+from shortcut_audit.models.heat_maps import grad_cam
 from shortcut_audit.models.prediction import outputs_of
 from shortcut_audit.models.torch_classifier import new_classifier
 

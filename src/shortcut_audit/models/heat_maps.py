@@ -1,17 +1,116 @@
 """Where in an image a model finds the evidence for a class."""
 
+import math
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from shortcut_audit.data.conditions import Condition, Rows
+from shortcut_audit.models.feeding import batches_of
+from shortcut_audit.models.filling import Filling
 from shortcut_audit.models.prediction import raw_outputs
 from shortcut_audit.models.torch_classifier import TorchClassifier
 
 # Occlusion hides each cell of a grid with this many along a side.
 CELLS = 5
+
+
+def grad_cam(classifier: TorchClassifier, condition: Condition, label: int) -> NDArray[np.float32]:
+    """Returns maps of where the target layer finds evidence for `label`.
+
+    The maps are N x h x w, rectified and not scaled. Evidence is the class's logit less the mean of
+    the other logits. A term that all logits share moves no probability, so training leaves that
+    term as it was initialised.
+    """
+    classifier.eval().requires_grad_(False)
+    activations: list[Tensor] = []
+
+    def start_graph(layer: nn.Module, inputs: Any, output: Tensor) -> Tensor:
+        activations[:] = [output.detach().requires_grad_()]
+        return activations[0].clone()  # The next layer may work in place.
+
+    maps = Filling(len(condition))
+    with target_layer(classifier).register_forward_hook(start_graph), torch.enable_grad():
+        for batch in batches_of(condition, classifier.device):
+            logits = classifier(batch)
+            evidence = logits[:, label] - (logits.sum(1) - logits[:, label]) / (logits.shape[1] - 1)
+            (gradient,) = torch.autograd.grad(evidence.sum(), activations)
+            features, gradients = (
+                _as_grid(t, classifier) for t in (activations[0].detach(), gradient)
+            )
+            weights = gradients.mean(dim=(2, 3), keepdim=True)
+            maps.add((features * weights).sum(1).relu().cpu().numpy())
+    return maps.array
+
+
+def target_layer(classifier: TorchClassifier) -> nn.Module:
+    """Finds the last stage that has a feature map, or what feeds a transformer's last attention.
+
+    An earlier stage has a finer map, but that map can miss a marker which decides every prediction.
+    After the last attention, only the class token matters, and the patches have no gradient.
+    """
+    calls = _trace_calls(classifier)
+    trunk = set(_trunk(classifier.network))
+    stages = [(m, shape) for m, shape in calls if m in trunk and shape and len(shape) > 2]
+    if len(stages[-1][1]) == 3:
+        attention = [n for n, (m, shape) in enumerate(calls) if not shape and _is_attention(m)]
+        before = calls[: attention[-1]] if attention else calls
+        tokens = [(m, shape) for m, shape in before if shape and len(shape) == 3 and shape[1] > 1]
+        return ([m for m, _ in tokens if "Norm" in type(m).__name__] or [tokens[-1][0]])[-1]
+    return ([m for m, shape in stages if shape[2] > 1] or [stages[0][0]])[-1]
+
+
+def _is_attention(module: nn.Module) -> bool:
+    name = type(module).__name__
+    return ("Attention" in name or "Attn" in name) and "Pool" not in name
+
+
+@torch.no_grad()
+def _trace_calls(classifier: TorchClassifier) -> list[tuple[nn.Module, torch.Size | None]]:
+    """Lists the module calls of one forward pass, in order.
+
+    A module is listed with None when it starts, and with its output's shape when it ends.
+    """
+    calls: list[tuple[nn.Module, torch.Size | None]] = []
+    hooks = []
+    for module in classifier.network.modules():
+        hooks += [
+            module.register_forward_pre_hook(lambda m, _: calls.append((m, None))),
+            module.register_forward_hook(
+                lambda m, _, out: calls.append((m, out.shape)) if torch.is_tensor(out) else None
+            ),
+        ]
+    size = classifier.description.size
+    classifier.eval()(torch.zeros(1, 1, size, size, device=classifier.device))
+    for hook in hooks:
+        hook.remove()
+    return calls
+
+
+def _trunk(network: nn.Module) -> Iterator[nn.Module]:
+    """Yields the modules that the whole signal passes through.
+
+    The modules inside a block are left out, because a skip connection bypasses them.
+    """
+    for child in network.children():
+        if type(child) in (nn.Sequential, nn.ModuleList):
+            yield from _trunk(child)
+        if "Adaptive" not in type(child).__name__:  # Such a pool may enlarge a coarse map.
+            yield child
+
+
+def _as_grid(features: Tensor, classifier: TorchClassifier) -> Tensor:
+    """Returns N x C x h x w, from channels-first, channels-last or tokens (less their prefix)."""
+    if features.ndim == 3:
+        prefix = int(getattr(classifier.network, "num_prefix_tokens", 0))
+        side = math.isqrt(features.shape[1] - prefix)
+        return features[:, -(side**2) :].unflatten(1, (side, side)).movedim(-1, 1)
+    return features if features.shape[2] == features.shape[3] else features.movedim(-1, 1)
 
 
 def occlusion(classifier: TorchClassifier, condition: Condition) -> NDArray[np.float32]:

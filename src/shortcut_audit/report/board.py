@@ -19,7 +19,9 @@ OVERALL = {
     "inconclusive": "has not earned a pass: no check fails, but not all are settled",
     "pass": "passes: the checks that matter were made, and held",
 }
-MOST_STEPS, MOST_SITES = 5, 3
+# This many fit on the first screen.
+MOST_STEPS = 5
+MOST_SITES = 3
 RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity"}
 
 
@@ -56,12 +58,14 @@ def _card(rows: pd.DataFrame, pictures: Pictures) -> Card:
     # An intervention says most about a cause, so its finding is always shown.
     edited = where(same_verdict, check="reliance").head(1)
     shown = edited.iloc[0] if len(edited) else first
-    text += f" {shown['reason']}" * (shown["check"] != first["check"])
+    if shown["check"] != first["check"]:
+        text += f" {shown['reason']}"
     others = [name for name in same_verdict["title"].unique() if name != first["title"]]
-    also = f"The same cause lies behind {count(len(others), 'other finding')}." * bool(others)
+    also = f"The same cause lies behind {count(len(others), 'other finding')}." if others else ""
     if len(tasks := same_verdict["task"].dropna().unique()):
         text = f"{first['task']}: {text}"
-        also += f" The problem concerns {count(len(tasks), 'task')}." * (len(tasks) > 1)
+    if len(tasks) > 1:
+        also += f" The problem concerns {count(len(tasks), 'task')}."
     if pd.notna(first["low"]):
         numbers, gauge = (
             f"Measured: {estimate(first)}. Allowed, in grey: {allowed(first)}.",
@@ -139,7 +143,7 @@ def _tasks(findings: pd.DataFrame, summary: pd.DataFrame) -> Table:
 def _unexamined(questions: pd.DataFrame, tasks: int) -> Iterator[tuple[str, str]]:
     for (what, how), rows in questions.groupby(["what", "how"], sort=False):
         named = rows["task"].dropna().unique()
-        task_note = f" (for {listing(named, 3, quote=False)})" * (0 < len(named) < tasks)
+        task_note = f" (for {listing(named, 3, quote=False)})" if 0 < len(named) < tasks else ""
         yield f"{what.removesuffix('.')}{task_note}.", how
 
 

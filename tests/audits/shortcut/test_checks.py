@@ -5,7 +5,7 @@ from helpers import binary, samples_table
 from shortcut_audit.audits.shortcut.audit import Run
 from shortcut_audit.audits.shortcut.checks import marker_findings, pretraining_overlaps
 from shortcut_audit.audits.shortcut.scores import shortcut_scores
-from shortcut_audit.audits.shortcut.summary import KEYS, score_rows
+from shortcut_audit.audits.shortcut.steps.scoring import KEYS, score_rows
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.summaries import summary_table
 from shortcut_audit.edits.config import CONTROL, Rates

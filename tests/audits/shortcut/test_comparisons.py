@@ -5,7 +5,7 @@ from scipy import stats
 
 from shortcut_audit.audits.shortcut.audit import Run
 from shortcut_audit.audits.shortcut.scores import Score
-from shortcut_audit.audits.shortcut.summary import COMPARED, comparison_rows, score_rows
+from shortcut_audit.audits.shortcut.steps.scoring import COMPARED, comparison_rows, score_rows
 from shortcut_audit.core.bootstrap import Bootstrap, adjusted_p_values, over_seeds
 from shortcut_audit.edits.config import Rates
 

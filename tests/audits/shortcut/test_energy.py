@@ -11,7 +11,7 @@ from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.edits.config import Marker
 from shortcut_audit.models.config import Network
-from shortcut_audit.models.gradcam import grad_cam
+from shortcut_audit.models.heat_maps import grad_cam
 from shortcut_audit.models.torch_classifier import new_classifier
 
 QUADRANT = np.pad(np.ones((4, 4), np.float32), (0, 4))

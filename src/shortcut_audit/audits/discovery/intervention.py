@@ -12,8 +12,8 @@ from torch.nn.functional import interpolate
 
 from shortcut_audit.audits.discovery.candidate import Candidate
 from shortcut_audit.audits.discovery.descriptions import IMAGES_PER_END
+from shortcut_audit.audits.discovery.extraction import MeasurementExtractor
 from shortcut_audit.audits.discovery.measurements import PATCH_RADIUS
-from shortcut_audit.audits.discovery.meter import Meter
 from shortcut_audit.audits.discovery.statistics import DARKEST, frequency_bands
 from shortcut_audit.core.checks import CLEAR_Z
 from shortcut_audit.core.estimates import Estimate, Mean
@@ -162,7 +162,7 @@ class Intervention:
     """`condition` has the population's images. Searched images give and choose the edit."""
 
     candidate: Candidate
-    meter: Meter
+    extractor: MeasurementExtractor
     condition: Condition
     random: np.random.Generator
 
@@ -182,7 +182,7 @@ class Intervention:
         mean = Mean(candidate.population.bootstrap.mean(strengths, rows))
         shown = np.arange(len(rows))[:IMAGES_PER_END]
         before, after = (
-            to_uint8(self._under(edit, rows).batch(shown, self.meter.device))
+            to_uint8(self._under(edit, rows).batch(shown, self.extractor.device))
             for edit in (None, transplant.edit)
         )
         change = candidate.evidence.change(rows, candidate.sign * changes)
@@ -199,7 +199,7 @@ class Intervention:
         chances = searched * candidate.weights
         others = self.random.choice(len(rows), MOST_DONORS, p=chances / chances.sum())
         ends = (
-            Appearance.of(self._under(None, own), self.meter.device) for own in (others, donors)
+            Appearance.of(self._under(None, own), self.extractor.device) for own in (others, donors)
         )
         yield Transplant("restyled", Restyle(*ends))
         with_it, without = (self.random.choice(own, len(rows)) for own in (donors, others))
@@ -221,7 +221,7 @@ class Intervention:
         candidate, population = self.candidate, self.candidate.population
         if edit is None:
             return population.features[rows] @ candidate.factor.weights, candidate.flagged[rows]
-        measured = self.meter(self._under(edit, rows))
+        measured = self.extractor(self._under(edit, rows))
         strengths = population.scaler(measured.table) @ candidate.factor.weights
         return strengths, candidate.outcome.flagged(measured.probabilities)
 

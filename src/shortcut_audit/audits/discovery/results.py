@@ -21,7 +21,9 @@ MEMBER_COLUMNS = {
 }
 SUMMARY_KEYS = {"model": "str", "candidate": "str"}
 # The kinds of evidence, from the strongest to the weakest.
-EDITED, OBSERVED, UNCONFIRMED = "edited", "observed", "unconfirmed"
+EDITED = "edited"
+OBSERVED = "observed"
+UNCONFIRMED = "unconfirmed"
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from shortcut_audit.audits.discovery.config import CandidateSearch
 from shortcut_audit.audits.discovery.criteria import FEWEST_TO_SEARCH, images_lacking
 from shortcut_audit.audits.discovery.descriptions import associations, description, pictures
 from shortcut_audit.audits.discovery.evidence import FEWEST_GROUPS
+from shortcut_audit.audits.discovery.extraction import MeasurementExtractor
 from shortcut_audit.audits.discovery.intervention import EditResult, Intervention, edit_budgets
-from shortcut_audit.audits.discovery.meter import Meter
 from shortcut_audit.audits.discovery.results import (
     CANDIDATE_COLUMNS,
     EDITED,
@@ -32,13 +32,14 @@ from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.discovered import candidate_name
 from shortcut_audit.data.samples import tested
-from shortcut_audit.models.reading import NetworkClassifier, Reading
+from shortcut_audit.models.forward_pass import ForwardPass, NetworkClassifier
 from shortcut_audit.models.torch_classifier import new_classifier
 
 # The search's cost grows with the square of its images, so all beyond these serve to confirm.
 MOST_SEARCHED = 2000
 # Correlations from which two candidates are one: of their strengths, and of their members.
-SAME_STRENGTHS, SAME_MEMBERS = 0.9, 0.75
+SAME_STRENGTHS = 0.9
+SAME_MEMBERS = 0.75
 # From this correlation of their members on, two candidates count as one problem.
 OVERLAPPING = 0.4
 
@@ -49,9 +50,9 @@ def run(cohort: Cohort, classifier: NetworkClassifier, settings: CandidateSearch
         shape = channels, *[settings.encoder.size_in(side)] * 2
         encoder = new_classifier(settings.encoder, "ab", shape, 0, *settings.weights)
         encoder.to(classifier.network.device)
-    meter, tasks = Meter(classifier.network, encoder), classifier.tasks(cohort)
-    discoverer = Discoverer(classifier.name, meter, cohort, classifier.images, tasks, settings)
-    return discoverer.discover(classifier.reading)
+    extractor, tasks = MeasurementExtractor(classifier.network, encoder), classifier.tasks(cohort)
+    discoverer = Discoverer(classifier.name, extractor, cohort, classifier.images, tasks, settings)
+    return discoverer.discover(classifier.forward_pass)
 
 
 @dataclass(frozen=True)
@@ -59,25 +60,27 @@ class Discoverer:
     """Searches the pass over the test images, and then shows the model a few edited ones."""
 
     model: str
-    meter: Meter
+    extractor: MeasurementExtractor
     cohort: Cohort
     # The cohort's images, as the model takes them.
     images: np.ndarray
     tasks: Sequence[Task]
     settings: CandidateSearch
 
-    def discover(self, reading: Reading | None = None) -> Discoveries:
-        """`reading` is the pass over the test images, if it has been made."""
+    def discover(self, forward_pass: ForwardPass | None = None) -> Discoveries:
+        """`forward_pass` is the pass over the test images, if it has been made."""
         random = np.random.default_rng(self.settings.seed)
         is_enough = not images_lacking(tested(self.samples), FEWEST_TO_SEARCH)
-        candidates = self._candidates(self._population(reading, random)) if is_enough else []
+        candidates = self._candidates(self._population(forward_pass, random)) if is_enough else []
         rows, estimates, members, examples = [], list[Row](), [], dict[str, np.ndarray]()
         budgets = edit_budgets(len(self.samples), (each.is_suspect for each in candidates))
         for number, (candidate, budget) in enumerate(zip(candidates, budgets, strict=True)):
             name, result = candidate_name(number + 1), None
             keys = {"model": self.model, "candidate": name}
             if budget and candidate.is_confirmed:
-                result = Intervention(candidate, self.meter, self._condition, random).run(budget)
+                result = Intervention(candidate, self.extractor, self._condition, random).run(
+                    budget
+                )
             shown = dict(pictures(candidate, self._condition, random))
             measured = list(candidate.estimates.values())
             if result:
@@ -104,8 +107,10 @@ class Discoverer:
         is_test = (self.cohort.samples["split"] == "test").to_numpy()
         return {name: self.cohort.levels(name)[is_test] for name in self.cohort.attributes}
 
-    def _population(self, reading: Reading | None, random: np.random.Generator) -> Population:
-        measurements = self.meter(self._condition, reading)
+    def _population(
+        self, forward_pass: ForwardPass | None, random: np.random.Generator
+    ) -> Population:
+        measurements = self.extractor(self._condition, forward_pass)
         known = measurements.probabilities, self.settings.requirements, self.settings.limits
         outcomes = list(outcomes_of(self.samples, self.tasks, *known))
         groups = pd.factorize(self.samples["group_id"])[0]

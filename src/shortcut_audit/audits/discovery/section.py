@@ -19,7 +19,7 @@ METHOD = (
     "how often the model predicts the class: under an edit that adds the factor to other images, "
     "or else between real images of one class. Its label share is near 0% for something that only "
     "the model follows, and near 100% for a sign of the disease. It is as high for a shortcut that "
-    "is tied to the label in the test images too, so look at the pictures."
+    "is correlated with the label in the test images too, so look at the pictures."
 )
 EDITS = {"pasted": "pasted from other images", "restyled": "added as tone, shading and texture"}
 

@@ -97,11 +97,8 @@ class GapReview:
         if list(levels.categories) == [OTHERS]:
             why, how = "every value is rare", "Merge its values into a few."
         elif len(self.major_levels(name)) < 2:
-            nearly = "nearly " * bool(minor)
-            why, how = (
-                f"{nearly}all test images have one value",
-                "Add test images with other values.",
-            )
+            why = f"{'nearly all' if minor else 'all'} test images have one value"
+            how = "Add test images with other values."
         elif OTHERS in levels.categories:
             pooled = count(int((levels == OTHERS).sum()), "image")
             why, how = f"its rare values, with {pooled}, are judged as one", "Add test images."

@@ -6,21 +6,22 @@ from shortcut_audit.core.predictions import custom_name, marked_name
 from shortcut_audit.core.wording import PERCENT, PLAIN, SIGNED, number, points
 
 UNEXPLAINED = "The cause is not established: the images or the patients may differ."
-MARKED, CUSTOM = marked_name(""), custom_name("")
+MARKED = marked_name("")
+CUSTOM = custom_name("")
 
 
 def _score(estimate: Estimate) -> str:
     """Describes a rate or an AUC, or a gap in either."""
     metric = estimate.metric.removesuffix("_gap")
     style, name = PLAIN if metric == "auc" else PERCENT, class_in(estimate)
-    opening = f"{'AUC' if metric == 'auc' else metric.title()}{f' for {name}' * bool(name)} is"
+    opening = f"{'AUC' if metric == 'auc' else metric.title()}{f' for {name}' if name else ''} is"
     subgroup = subgroup_in(estimate, " with ")
     if isinstance(estimate.statistic, Contrast):
         level = estimate.statistic.terms[0][1].value
         in_subgroup, in_reference = (
             number(value, style) for value in (level, level - estimate.value)
         )
-        mixed = " for the same mix of classes" * bool(abs(estimate.statistic.offset) >= 0.005)
+        mixed = " for the same mix of classes" if abs(estimate.statistic.offset) >= 0.005 else ""
         against = f"against {in_reference} {_reference(estimate)}{mixed}"
         return f"{opening} {in_subgroup}{subgroup}, {against}."
     sentence = f"{opening} {number(estimate.value, style)}{subgroup or ' on all test images'}."
@@ -49,11 +50,13 @@ def _difference(estimate: Estimate) -> str:
 def _calibration(estimate: Estimate) -> str:
     if abs(estimate.value) < 0.005:
         return f"The probabilities mean the same at each level of {estimate.keys['attribute']}."
-    words = ("lower", "higher") if estimate.metric == "calibration_gap" else ("less", "more")
-    how = words[estimate.value > 0] + " overconfident" * (words[0] == "less")
+    if estimate.metric == "calibration_gap":
+        how = "higher" if estimate.value > 0 else "lower"
+    else:
+        how = "more overconfident" if estimate.value > 0 else "less overconfident"
     name = class_in(estimate)
     return (
-        f"For the same mix of classes, the probabilities{f' of {name}' * bool(name)} are "
+        f"For the same mix of classes, the probabilities{f' of {name}' if name else ''} are "
         f"{points(estimate.value)} {how} {subgroup_in(estimate, 'with ')} than "
         f"{_reference(estimate)}."
     )
@@ -69,7 +72,7 @@ def _any_gap(estimate: Estimate) -> str:
 def _confounding(estimate: Estimate) -> str:
     what = f"the class {name}" if (name := class_in(estimate)) else "the label"
     attribute, value = estimate.keys["attribute"], number(estimate.value)
-    return f"In the test images, {attribute} is tied to {what} by a Cramér's V of {value}."
+    return f"In the test images, {attribute} is associated with {what}, at a Cramér's V of {value}."
 
 
 def _reliance(estimate: Estimate) -> str:

@@ -12,8 +12,13 @@ from shortcut_audit.data.levels import BLANK, CODE, OTHERS
 
 COLUMNS = dict.fromkeys(["task", "attribute", "level", "curve", "class_name", "predicted"], "str")
 COLUMNS |= {"x": "float64", "y": "float64", "n": "Int64"}
-MOST_SITES, FEWEST_IMAGES, MOST_CLASSES = 6, 20, 12
-ROC_POINTS, CALIBRATION_BINS = 100, 10
+# More lines or cells than these make a figure unreadable.
+MOST_SITES = 6
+MOST_CLASSES = 12
+# The curve of a smaller site is mostly noise.
+FEWEST_IMAGES = 20
+ROC_POINTS = 100
+CALIBRATION_BINS = 10
 
 
 def curves_of(cases: EvaluationSet, task: Task, probabilities: Floats) -> pd.DataFrame:

@@ -19,7 +19,8 @@ from shortcut_audit.core.tasks import Task
 from shortcut_audit.generators.validity import MIN_CLOSED_SHARE
 
 # An edit may exaggerate an appearance by a quarter, and its artefacts move a few decisions.
-MAX_OVERSHOOT, MIN_EDIT_ERROR = 1.25, 0.02
+MAX_OVERSHOOT = 1.25
+MIN_EDIT_ERROR = 0.02
 UNSETTLED_EDIT = (
     "But a check of the edit is inconclusive, so the edit may miss what the model reacts to."
 )

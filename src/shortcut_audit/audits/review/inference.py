@@ -21,10 +21,9 @@ from shortcut_audit.data.samples import sampled_rows
 from shortcut_audit.edits.markers import marker_edits
 from shortcut_audit.edits.perturbations import Perturbation, edits_of
 from shortcut_audit.models.devices import CPU
-from shortcut_audit.models.gradcam import grad_cam
-from shortcut_audit.models.heat_maps import enlarged, occlusion
+from shortcut_audit.models.forward_pass import NetworkClassifier
+from shortcut_audit.models.heat_maps import enlarged, grad_cam, occlusion
 from shortcut_audit.models.prediction import predict
-from shortcut_audit.models.reading import NetworkClassifier
 from shortcut_audit.models.torch_classifier import TorchClassifier
 
 # Occlusion takes many passes, so it maps this many times fewer images.

@@ -16,11 +16,11 @@ def run(cohort: Cohort, classifier: Classifier, settings: ReviewSettings) -> Mod
         return replace(review_model(cohort, classifier, settings.scoring), known=classifier.known)
     # A table of predictions does not wait for torch.
     from shortcut_audit.audits.review.inference import edited_scores, map_cases
-    from shortcut_audit.models.reading import NetworkClassifier
+    from shortcut_audit.models.forward_pass import NetworkClassifier
 
     assert isinstance(classifier, NetworkClassifier)
     edited = edited_scores(cohort, classifier, settings.editing)
-    evidence = NetworkEvidence(vars(classifier.reading), edited.predictions)
+    evidence = NetworkEvidence(vars(classifier.forward_pass), edited.predictions)
     review = review_model(cohort, classifier, settings.scoring, evidence)
     cases = cases_table(cohort, classifier, review.summary)
     return replace(

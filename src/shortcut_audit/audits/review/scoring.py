@@ -91,8 +91,8 @@ def review_tasks(
 class NetworkEvidence:
     """What a network has shown beyond its scores for the real images."""
 
-    # The arrays of its `Reading`, which this module cannot import without torch.
-    reading: Arrays
+    # The arrays of its `ForwardPass`, which this module cannot import without torch.
+    forward_pass: Arrays
     edited: PredictionTables
     # The checks of the counterfactuals among the edited images.
     checks: pd.DataFrame | None = None
@@ -138,7 +138,7 @@ class ModelScores:
         if not self.evidence:
             return None
         rows = cases.positions(sampled_rows(self.cohort.samples, PROBED_IMAGES).index)
-        embeddings = self.evidence.reading["embeddings"]
+        embeddings = self.evidence.forward_pass["embeddings"]
         return ProbeInput(rows[rows >= 0], embeddings[rows >= 0].astype(float))
 
     def _interventions(

@@ -100,7 +100,8 @@ def _external(model: ExternalModel, differences: pd.Series, hashes: list[str]) -
         else "none given"
     )
     facts = {
-        "Model": f"Supplied as {FORM_NAMES[model.form]}" + f", {model.arch}" * bool(model.arch),
+        "Model": f"Supplied as {FORM_NAMES[model.form]}"
+        + (f", {model.arch}" if model.arch else ""),
         "Weights (SHA-256)" if model.form == "memory" else "Files (SHA-256)": listing(
             [digest[:16] for digest in hashes], 4, quote=False
         )

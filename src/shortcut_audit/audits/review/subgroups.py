@@ -23,7 +23,9 @@ from shortcut_audit.core.metrics import (
 from shortcut_audit.core.summaries import Row
 
 # The groups that an interval needs: for a rate, in each class of an AUC, and for calibration.
-FEWEST_FOR_RATE, FEWEST_FOR_AUC, FEWEST_FOR_CALIBRATION = 5, 10, 50
+FEWEST_FOR_RATE = 5
+FEWEST_FOR_AUC = 10
+FEWEST_FOR_CALIBRATION = 50
 # An AUC is as precise as a rate from at most this many times the cases of its rarer class.
 AUC_EFFICIENCY = 3
 NO_CASE = "a class has no case here"

@@ -16,7 +16,7 @@ from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.samples import examples_of, labelled
 from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.markers import Stamp
-from shortcut_audit.models.gradcam import grad_cam
+from shortcut_audit.models.heat_maps import grad_cam
 from shortcut_audit.models.torch_classifier import TorchClassifier
 
 # An interval may reach this share of its energy to either side, or of 1 if the energy is lower.

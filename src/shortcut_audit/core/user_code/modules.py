@@ -11,7 +11,8 @@ from pathlib import Path
 
 from shortcut_audit.core.user_code.functions import code_file
 
-PLACE, DOTTED = re.compile(r"[\w ./-]{0,200}"), re.compile(r"[\w.]{1,200}")
+PLACE = re.compile(r"[\w ./-]{0,200}")
+DOTTED = re.compile(r"[\w.]{1,200}")
 
 
 def modules_of(function: str) -> set[Path]:

@@ -170,7 +170,7 @@ def _depth_of(high: float) -> int:
 def _by_depth(spans: list[Span]) -> dict[Span, Scale]:
     """Images that fall one step short of a depth that others use are dark images of that depth.
 
-    On their own they would come out four times as bright, and brightness may be tied to the label.
+    On their own they would come out four times as bright, and brightness may go with the label.
     """
     highs = np.array([span.high for span in spans])
     depths, scales = np.array(list(map(_depth_of, highs))), dict[int, Scale]()

@@ -22,7 +22,10 @@ from shortcut_audit.data.tables.columns import column, each_value, places
 FIELD = re.compile(r"\{([^{}]+)\}")
 ABSOLUTE = r"/|[A-Za-z]:/"
 MAX_PREFIXES = 20
-FOUND, NOT_FOUND, OUTSIDE, AMBIGUOUS = "found", "missing", "outside", "ambiguous"
+FOUND = "found"
+NOT_FOUND = "missing"
+OUTSIDE = "outside"
+AMBIGUOUS = "ambiguous"
 
 
 def fill_template(table: pd.DataFrame, template: str) -> tuple[str, pd.Series]:

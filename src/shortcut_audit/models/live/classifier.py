@@ -26,10 +26,10 @@ from shortcut_audit.models.external.verification import (
 )
 from shortcut_audit.models.external.weights import names_in
 from shortcut_audit.models.external.wrapped import NetworkError, WrappedClassifier
+from shortcut_audit.models.forward_pass import NetworkClassifier, pass_over_tested
 from shortcut_audit.models.live.images import ImageSource, Squares
 from shortcut_audit.models.prediction import raw_outputs
 from shortcut_audit.models.protection import Snapshot
-from shortcut_audit.models.reading import NetworkClassifier, read_tested
 
 
 class LiveClassifier(WrappedClassifier):
@@ -93,13 +93,15 @@ class LiveClassifier(WrappedClassifier):
         """Scores the cohort, and verifies the scores."""
         images, rows = self._squares(), np.arange(len(cohort))
         choose_layout(self, Condition(images, rows[:BATCH_CHECK_IMAGES]))
-        reading = read_tested(self, cohort.samples, images)
+        forward_pass = pass_over_tested(self, cohort.samples, images)
         spec = self.adapter.settings.model_copy(
-            update={"output": model.output or kind_of(reading.outputs)}
+            update={"output": model.output or kind_of(forward_pass.outputs)}
         )
         self.adapter = replace(self.adapter, settings=spec)
-        scored = Classifier.verify(model, self.adapter, reading.outputs, rows, cohort)
-        return NetworkClassifier(**vars(scored), network=self, images=images, reading=reading)
+        scored = Classifier.verify(model, self.adapter, forward_pass.outputs, rows, cohort)
+        return NetworkClassifier(
+            **vars(scored), network=self, images=images, forward_pass=forward_pass
+        )
 
     def _squares(self) -> Any:
         """What edits are applied to: the images at the size that the network gets."""

@@ -34,7 +34,8 @@ from shortcut_audit.study.schema import Study
 
 Wildcards = Mapping[str, str]
 # Linux allows a shell command 128 kB, of which quoting and the paths take their part.
-LONGEST_ARGUMENT, LONG_JOBS = 16_000, RECORDS / "jobs"
+LONGEST_ARGUMENT = 16_000
+LONG_JOBS = RECORDS / "jobs"
 
 
 @dataclass

@@ -16,7 +16,9 @@ from shortcut_audit.pipeline.planning.accelerators import Accelerators
 from shortcut_audit.study.schema import Study
 
 # Images smaller than THREADED_SIZE keep only one thread busy.
-THREADED_SIZE, NETWORK_THREADS, MAX_THREADS = 128, 4, 16
+THREADED_SIZE = 128
+NETWORK_THREADS = 4
+MAX_THREADS = 16
 GPU_SPEEDUP = 20
 # Most partitions refuse longer jobs. Training resumes, so it can span several attempts.
 MAX_MINUTES = 24 * 60

@@ -73,7 +73,8 @@ def _labels(labels: pd.DataFrame) -> Table:
                 part_labels["value"] == value, ["outcome", "rows"]
             ].to_numpy()
             became = "; ".join(f"{to} ({n:,})" if len(outcomes) > 1 else to for to, n in outcomes)
-            rows.append([f"{part}: " * bool(part) + (value or "(blank)"), f"{total:,}", became])
+            label = value or "(blank)"
+            rows.append([f"{part}: {label}" if part else label, f"{total:,}", became])
     caption = (
         "The commonest labels as the table writes them, after filters and before decoding. A row "
         "with several labels counts for each. A study has them all in checks/labels.parquet."

@@ -3,7 +3,7 @@ from shortcut_audit.audits.brightness.config import Brightness
 
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.samples import tested
-from shortcut_audit.models.reading import NetworkClassifier
+from shortcut_audit.models.forward_pass import NetworkClassifier
 
 
 def run(cohort: Cohort, classifier: NetworkClassifier, settings: Brightness) -> Levels:

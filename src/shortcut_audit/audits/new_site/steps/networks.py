@@ -23,15 +23,15 @@ def predict(
     checkpoint: Path,
     samples: pd.DataFrame,
     images: np.ndarray,
-    reading: Arrays | None = None,
+    forward_pass: Arrays | None = None,
 ) -> PredictionTable:
-    """With the `reading` of the test images, the model is run only on the others."""
+    """With the `forward_pass` of the test images, the model is run only on the others."""
     if (rows := scored_rows(samples, site)).empty:
         return pd.DataFrame(columns=["sample_id"])
     classifier = load_classifier(checkpoint).to(resolve_device(device))
     tested = samples.index[samples["split"] == "test"]
-    known = [pd.DataFrame(reading["outputs"], tested)] if reading else []
-    if len(new := rows.index.difference(tested if reading else [])):
+    known = [pd.DataFrame(forward_pass["outputs"], tested)] if forward_pass else []
+    if len(new := rows.index.difference(tested if forward_pass else [])):
         outputs = raw_outputs(classifier, Condition(images, new.to_numpy()))
         known.append(pd.DataFrame(outputs.numpy(), new))
     outputs = torch.tensor(pd.concat(known).loc[rows.index].to_numpy())

@@ -108,7 +108,8 @@ def curve_blocks(curves: pd.DataFrame) -> Iterator[Block]:
     matrices = {name: where(rows, curve="confusion") for name, rows in sites.items()}
     classes = list(matrices["All images"]["class_name"].unique())
     caption = "A marker on a ROC curve is the operating point."
-    caption += " Its classes are pooled, and calibration is of the likeliest." * (len(classes) != 2)
+    if len(classes) != 2:
+        caption += " Its classes are pooled, and calibration is of the likeliest."
     yield plot(figure, caption)
     cells = [
         [name * (not number), true, *(f"{n:,}" for n in where(rows, class_name=true)["n"])]

@@ -18,11 +18,14 @@ SCORES = {
     "calibration_error": ("Calibration error", PLAIN),
 }
 LEVELS = ["attribute", "level", "other_attribute", "other_level"]
-FLOOR, RATE_GAPS = "calibration_floor", ("sensitivity_gap", "specificity_gap")
+FLOOR = "calibration_floor"
+RATE_GAPS = ("sensitivity_gap", "specificity_gap")
 IN_USE = ("ppv_in_use", "npv_in_use")
-MOST_PAIRS, MOST_EDITS = 8, 8
+# The summary has the rest.
+MOST_PAIRS = 8
+MOST_EDITS = 8
 CHAIN = (
-    "A shortcut needs four links. The attribute is tied to the label (Cramér's V). The model "
+    "A shortcut needs four links. The attribute goes with the label (Cramér's V). The model "
     "encodes the attribute, so that a probe can read it within each class (AUC; 0.5 is chance). "
     "The attribute moves the decision (the mean change in TPR and FPR). And the model loses "
     "accuracy on the images whose attribute points away from their label. A difference between "
@@ -98,7 +101,7 @@ def _subgroup(rows: pd.DataFrame) -> list[str]:
         of_metric = where(rows, metric=metric).sort_values("value")
         worst = of_metric.iloc[0]
         cell = worst["reason"] if pd.isna(worst["value"]) else estimate(worst, style)
-        cells.append(cell + f", {worst['class_name']}" * (len(of_metric) > 1))
+        cells.append(f"{cell}, {worst['class_name']}" if len(of_metric) > 1 else cell)
     if pd.notna(floor := where(rows, metric=FLOOR)["value"].iloc[0]):
         cells[-1] += f"; {floor:.2f} by chance"
     return cells
@@ -161,6 +164,6 @@ def _largest(rows: pd.DataFrame) -> str:
     row = rows.iloc[np.fmax(rows["low"], -rows["high"]).fillna(-np.inf).argmax()]
     if pd.isna(row["level"]):
         style = SIGNED if row["metric"] == "conflict_cost" else ".2f"
-        return estimate(row, style) + ", in its scores" * (row["basis"] == "scores")
+        return estimate(row, style) + (", in its scores" if row["basis"] == "scores" else "")
     reference = row["reference"] if pd.notna(row["reference"]) else "the others"
     return f"{estimate(row, SIGNED)}, {row['level']} against {reference}"

@@ -35,9 +35,9 @@ from shortcut_audit.generators.store import distances_l1
 from shortcut_audit.models.attribute_classifiers import train_across
 from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.devices import resolve_device
+from shortcut_audit.models.forward_pass import ForwardPass, NetworkClassifier, pass_over_tested
 from shortcut_audit.models.loading import load_classifier
 from shortcut_audit.models.prediction import predict
-from shortcut_audit.models.reading import NetworkClassifier, Reading, read_tested
 
 # This many images of each level get artefact scores, in each fold.
 ARTEFACT_IMAGES = 100
@@ -46,7 +46,7 @@ ARTEFACT_IMAGES = 100
 @dataclass(frozen=True)
 class FirstPass:
     predictions: PredictionTables
-    reading: Reading
+    forward_pass: ForwardPass
 
 
 def predict_tested(
@@ -54,9 +54,12 @@ def predict_tested(
 ) -> FirstPass:
     """Shows the model each test image once, for its scores and its features."""
     network = load_classifier(checkpoint).to(resolve_device(device))
-    reading, rows = read_tested(network, samples, images), samples[samples["split"] == "test"]
-    table = predictions_table(rows, network.probabilities(torch.from_numpy(reading.outputs)))
-    return FirstPass({CLEAN: table[has_label(rows)]}, reading)
+    forward_pass, rows = (
+        pass_over_tested(network, samples, images),
+        samples[samples["split"] == "test"],
+    )
+    table = predictions_table(rows, network.probabilities(torch.from_numpy(forward_pass.outputs)))
+    return FirstPass({CLEAN: table[has_label(rows)]}, forward_pass)
 
 
 def predict_edited(

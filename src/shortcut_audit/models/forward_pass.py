@@ -23,7 +23,7 @@ from shortcut_audit.models.torch_classifier import TorchClassifier
 
 
 @dataclass(frozen=True)
-class Reading(Stored):
+class ForwardPass(Stored):
     # As the model gives them, before they are mapped to classes.
     outputs: Table
     # What the last layer receives, for the rows that were asked for.
@@ -38,7 +38,7 @@ class Reading(Stored):
         return Features(self.means, self.peaks, self.places)
 
 
-class Reader:
+class FeatureExtractor:
     """Every call reads the same layers, so that edited images compare with real ones."""
 
     def __init__(self, classifier: TorchClassifier) -> None:
@@ -46,7 +46,9 @@ class Reader:
         self._activations: Activations | None = None
 
     @torch.no_grad()
-    def __call__(self, condition: Condition, embedded: NDArray[np.intp] | None = None) -> Reading:
+    def __call__(
+        self, condition: Condition, embedded: NDArray[np.intp] | None = None
+    ) -> ForwardPass:
         """Only the positions `embedded` keep their embeddings, which would fill the memory."""
         embedded = np.empty(0, np.intp) if embedded is None else embedded
         is_kept, embeddings = np.isin(np.arange(len(condition)), embedded), Filling(len(embedded))
@@ -59,7 +61,7 @@ class Reader:
             for filling, block in zip(activations, vars(features).values(), strict=True):
                 filling.add(block)
         kept = embeddings.array[np.searchsorted(np.sort(embedded), embedded)]
-        return Reading(outputs.array, kept, *(filling.array for filling in activations))
+        return ForwardPass(outputs.array, kept, *(filling.array for filling in activations))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -69,24 +71,26 @@ class NetworkClassifier(Classifier):
     network: TorchClassifier
     # The cohort's images as the network takes them, and its pass over the test images.
     images: NDArray[np.uint8]
-    reading: Reading
+    forward_pass: ForwardPass
 
     @staticmethod
     def from_files(  # type: ignore[override]
         scores: Classifier,
         checkpoint: Path,
         images: NDArray[np.uint8],
-        reading: Reading,
+        forward_pass: ForwardPass,
         device: Device,
     ) -> "NetworkClassifier":
         network = load_classifier(checkpoint).to(resolve_device(device))
-        return NetworkClassifier(**vars(scores), network=network, images=images, reading=reading)
+        return NetworkClassifier(
+            **vars(scores), network=network, images=images, forward_pass=forward_pass
+        )
 
 
-def read_tested(
+def pass_over_tested(
     network: TorchClassifier, samples: pd.DataFrame, images: NDArray[np.uint8]
-) -> Reading:
+) -> ForwardPass:
     """Reads all test images, with or without a label, and embeds those that the probes use."""
     rows = samples.index[samples["split"] == "test"]
     probed = rows.get_indexer(sampled_rows(samples, PROBED_IMAGES).index)
-    return Reader(network)(Condition(images, rows.to_numpy()), probed)
+    return FeatureExtractor(network)(Condition(images, rows.to_numpy()), probed)

@@ -9,27 +9,30 @@ from shortcut_audit.audits.discovery.statistics import image_statistics
 from shortcut_audit.data.conditions import Condition, Rows
 from shortcut_audit.models.features import Features
 from shortcut_audit.models.feeding import batches_of
-from shortcut_audit.models.reading import Reader, Reading
+from shortcut_audit.models.forward_pass import FeatureExtractor, ForwardPass
 from shortcut_audit.models.torch_classifier import TorchClassifier
 
 
-class Meter:
+class MeasurementExtractor:
     def __init__(self, classifier: TorchClassifier, encoder: TorchClassifier | None = None) -> None:
         self.device = classifier.device
-        self._read, self._read_encoder = Reader(classifier), encoder and Reader(encoder)
+        self._read = FeatureExtractor(classifier)
+        self._read_encoder = encoder and FeatureExtractor(encoder)
 
     @torch.no_grad()
-    def __call__(self, condition: Condition, reading: Reading | None = None) -> Measurements:
-        """With the `reading` of these images, the model is not run."""
-        reading = reading or self._read(condition)
-        activations = [reading.activations]
+    def __call__(
+        self, condition: Condition, forward_pass: ForwardPass | None = None
+    ) -> Measurements:
+        """With the `forward_pass` of these images, the model is not run."""
+        forward_pass = forward_pass or self._read(condition)
+        activations = [forward_pass.activations]
         if read := self._read_encoder:
             resized = _resized(condition, read.classifier.description.size)
             activations.append(read(resized).activations)
         batches = batches_of(condition, self.device)
         statistics, words = zip(*map(image_statistics, batches), strict=True)
         return Measurements(
-            self._read.classifier.probabilities(torch.tensor(reading.outputs)),
+            self._read.classifier.probabilities(torch.tensor(forward_pass.outputs)),
             Features.stacked(statistics),
             words[0],
             Features.joined(activations),
