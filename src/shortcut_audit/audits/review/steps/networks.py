@@ -54,10 +54,8 @@ def predict_tested(
 ) -> FirstPass:
     """Shows the model each test image once, for its scores and its features."""
     network = load_classifier(checkpoint).to(resolve_device(device))
-    forward_pass, rows = (
-        pass_over_tested(network, samples, images),
-        samples[samples["split"] == "test"],
-    )
+    forward_pass = pass_over_tested(network, samples, images)
+    rows = samples[samples["split"] == "test"]
     table = predictions_table(rows, network.probabilities(torch.from_numpy(forward_pass.outputs)))
     return FirstPass({CLEAN: table[has_label(rows)]}, forward_pass)
 
