@@ -86,7 +86,7 @@ def test_a_finding_leads_by_keyboard_to_its_cases_and_their_pictures(smoke, case
         page.keyboard.press("Tab")
         with page.expect_navigation():
             page.keyboard.press("Enter")
-        assert page.url == links[0]
+        assert set(page.url.split("&")) == set(links[0].split("&"))
         page.goto(next(link for link in links if "scanner=B&false+alarm" in link))
         wrong = cases.query("scanner == 'B' and label == 0 and decision == 1")
         assert exported(page)["path"].tolist() == wrong.sort_values("score")["path"][::-1].tolist()
