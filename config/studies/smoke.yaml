@@ -15,7 +15,7 @@ models:
     width: 8
     training: {epochs: 8}
 
-review: {images: 40, generator: {steps: 40, width: 4}}
+review: {images: 40, generator: {steps: 100, width: 4}}
 
 shortcut:
   markers: [{name: corner, size: 0.15}]
@@ -37,7 +37,7 @@ predictor:
 counterfactuals: {minimality_steps: 30}
 
 stress:
-  label_judge: {arch: fine_cnn, width: 6, training: {epochs: 18, augment: {}}}
+  label_judge: {width: 8, training: {epochs: 40, augment: {}, learning_rate: 0.005}}
 
 explanations:
   inject_p: 100
