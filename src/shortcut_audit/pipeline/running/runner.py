@@ -115,8 +115,9 @@ def _call(
 
 
 def _device_in(settings: dict[str, Any]) -> str:
-    """The device is a setting of the step, or of one of its parameters."""
-    holders = (own for own in (settings, *settings.values()) if isinstance(own, dict))
+    """The device is a setting of the step, or of a parameter other than the whole study."""
+    parameters = (own for name, own in settings.items() if name != "study")
+    holders = (own for own in (settings, *parameters) if isinstance(own, dict))
     return next((own["device"] for own in holders if "device" in own), "cpu")
 
 
