@@ -3,6 +3,7 @@
 import copy
 import itertools
 import pickle
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,7 +14,7 @@ import pytest
 import torch
 from cohorts import cohort, scored
 from PIL import Image
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 from torch import nn
 from torch.utils.data import Dataset, TensorDataset
@@ -25,6 +26,8 @@ from shortcut_audit.api import (
     compare_predictions,
     estimate_performance,
 )
+from shortcut_audit.data.levels import levels_of
+from shortcut_audit.data.metadata.supplied import split_doubt
 from shortcut_audit.edits.config import Perturbations
 
 RANDOM, LABELS = np.random.default_rng(0), np.arange(80) % 2
@@ -75,6 +78,14 @@ class Counting(Bright):
         return super().forward(batch)
 
 
+class Predictor:
+    def __init__(self, net):
+        self.net = net
+
+    def predict(self, batch):
+        return self.net.forward(batch)
+
+
 EXAMPLE = torch.rand(4, 1, 32, 32)
 LEARNING = {
     "exported": lambda: torch.export.export(normalising(), (EXAMPLE,)).module(),
@@ -87,6 +98,8 @@ WRAPPERS = {
     "function": lambda model: lambda batch: model(batch),
     "forward": lambda model: model.forward,
     "function of forward": lambda model: lambda batch: model.forward(batch),
+    "partial": lambda model: partial(lambda nets, batch: nets[0].forward(batch), [model]),
+    "method": lambda model: Predictor(model).predict,
 }
 
 
@@ -95,7 +108,7 @@ WRAPPERS = {
     ("form", "wrapper"),
     [
         *itertools.product(LEARNING, ["module", "function"]),
-        ("traced", "forward"),
+        *itertools.product(["traced"], ["forward", "partial", "method"]),
         ("counting", "function of forward"),
     ],
 )
@@ -105,6 +118,21 @@ def test_a_model_that_learns_from_its_images_is_refused_and_left_as_it_was(form,
     with pytest.raises(AuditError, match=r"Call model\.eval"):
         audited(WRAPPERS[wrapper](model))
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+
+
+def test_a_model_with_its_own_evaluation_mode_is_audited_in_it():
+    class Shifted(Bright):
+        shift = 3
+
+        def train(self, mode=True):
+            self.shift = 3 * mode
+            return super().train(mode)
+
+        def forward(self, batch):
+            return super().forward(batch) + self.shift
+
+    assert_scores_are_the_models(audited(model := Shifted()))
+    assert (model.training, model.shift) == (True, 3)
 
 
 def test_a_compiled_model_is_audited():
@@ -157,11 +185,63 @@ def test_a_score_of_the_first_class_is_read_as_that(name, labels):
 
 
 @pytest.mark.parametrize(
-    ("name", "labels"), [("model_a", "AB"), ("p_not_benign", ("benign", "cancer"))]
+    ("name", "labels"),
+    [
+        ("model_a", "AB"),
+        ("p_not_benign", ("benign", "cancer")),
+        ("score_normal_dose", ("normal", "pneumonia")),
+    ],
 )
 def test_a_name_that_only_resembles_a_class_decides_nothing(name, labels):
     table = TABLE.assign(y=np.take(list(labels), TABLE["y"]), **{name: TABLE["p"]})
     assert overall(audit_predictions(table, "y", name), "auc") > 0.7
+
+
+@pytest.mark.parametrize(
+    ("labels", "scored_classes", "is_refused"),
+    [
+        ((False, True), [False], False),
+        (("uninfected", "parasitized"), ["uninfected", "parasitized"], False),
+        (("typical", "atypical"), ["typical", "atypical"], False),
+        (("alive", "dead"), ["alive"], True),
+        (("typical", "atypical"), ["atypical"], True),
+    ],
+)
+def test_a_required_sensitivity_is_that_of_the_disease(labels, scored_classes, is_refused):
+    sick = expit(logit(TABLE["p"]) - 1)
+    scores = {f"p_{labels[0]}": 1 - sick, f"p_{labels[1]}": sick}
+    table = TABLE.assign(y=np.take(labels, TABLE["y"]), **scores)
+    columns = [f"p_{name}" for name in scored_classes]
+    run = partial(audit_predictions, table, "y", columns, threshold=0.5)
+    if is_refused:
+        with pytest.raises(AuditError, match="Name the class that you mean"):
+            run(requirements={"sensitivity": 0.9})
+    else:
+        found = overall(run(requirements={"sensitivity": 0.9}), "sensitivity")
+        assert found == pytest.approx((sick[TABLE["y"] == 1] >= 0.5).mean())
+
+
+def test_numbers_and_shared_words_in_names_still_find_their_columns():
+    table = TABLE.assign(prob1=TABLE["p"], prob0=1 - TABLE["p"])
+    assert overall(audit_predictions(table, "y", ["prob1", "prob0"]), "auc") > 0.7
+    mass = np.arange(600) // 2 % 2
+    table = TABLE.assign(Edema_true=TABLE["y"], Mass_true=mass, p_Edema=TABLE["p"])
+    table["p_Mass"] = (mass + RANDOM.random(600)) / 2
+    result = audit_predictions(table, ["Edema_true", "Mass_true"], ["p_Mass", "p_Edema"])
+    assert set(result.findings.query("check == 'auc'")["verdict"]) == {"pass"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"threshold": 0, "output": "logits"}, "A logit of 0 is 0.5"),
+        ({"known": [0.5]}, "`known` is a dictionary"),
+        ({"device": "gpu"}, "cannot use the `device` 'gpu'"),
+    ],
+)
+def test_an_argument_in_another_sense_is_refused(options, message):
+    with pytest.raises(AuditError, match=message):
+        audited(**options)
 
 
 def test_a_comparison_of_scores_that_are_read_backwards_never_passes():
@@ -316,6 +396,29 @@ def test_versions_are_no_dates_and_an_unknown_month_is_named():
         audit_predictions(german, "y", "p", "date")
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("hospital_id", lambda n: 20010101 + n),
+        ("Praxis", lambda n: 200101 + n % 10 + 100 * (n // 10)),
+        ("ward", lambda n: f"03-01-{n + 1:02d}"),
+        ("software", lambda n: f"10.11.{n + 10}"),
+        ("matrix", lambda n: f"2000x{n + 40}"),
+        ("week", lambda n: f"2020-W{n + 1:02d}"),
+    ],
+)
+def test_codes_that_look_like_dates_stay_codes(name, value):
+    values = pd.Series([value(n % 20) for n in range(600)], name=name)
+    assert len(levels_of(values, pd.Series(range(600))).categories) == 20
+
+
+def test_rounded_scores_that_are_repeated_count_once():
+    rows = TABLE.head(40).round({"p": 4}).iloc[np.arange(3000) % 40]
+    repeated, once = (audit_predictions(own, "y", "p", "site") for own in (rows, rows[:40]))
+    lows = [own.summary.query("metric == 'sensitivity'")["low"].iloc[0] for own in (repeated, once)]
+    assert lows[0] == pytest.approx(lows[1], abs=0.05)
+
+
 def test_an_attribute_may_be_named_like_one_of_our_columns():
     table = TABLE.rename(columns={"site": "label", "sex": "path"})
     result = audit_predictions(table, "y", "p", ["label", "path"])
@@ -355,10 +458,36 @@ def test_a_column_that_marks_training_rows_blocks_a_pass_until_it_is_accounted_f
     assert compare_predictions(marked, "y", "p", "q").verdict == "inconclusive"
     assert audit_predictions(table.assign(split="test"), *given).verdict == "pass"
     assert audit_predictions(marked, *given, held_out=True).verdict == "pass"
-    assert (
-        audit_predictions(marked, *given, training=pd.DataFrame({"patient": [-1]})).verdict
-        == "pass"
-    )
+    # Training patients that match nobody may be spelled otherwise.
+    training = pd.DataFrame({"patient": [-1]})
+    assert audit_predictions(marked, *given, training=training).verdict == "inconclusive"
+    stacked = pd.concat({"train": table[:3000], "test": table[3000:]})
+    assert audit_predictions(stacked, *given).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "marks"),
+    [
+        ("split", ["test", *["train"] * 4], True),
+        ("split", [0, 1, 2], True),
+        ("split", ["test", None], True),
+        ("in_training", [True, False], True),
+        ("part", ["Training set", "Test set"], True),
+        ("dataset", ["train"], True),
+        ("partition", [0, 2], True),
+        ("file", ["train_images/1.png", "test_images/1.png"], True),
+        ("file", ["train/1.png"], False),
+        ("subset", ["internal", "external"], False),
+        ("test", ["PCR", "antigen"], False),
+        ("split", ["test_internal", "test_external"], False),
+        ("split", [*["test", "Test"] * 25, None], False),
+        ("reader", ["trainee", "consultant"], False),
+        ("image", [b"\x89PNG"], False),
+    ],
+)
+def test_which_columns_may_mark_training_rows(name, values, marks):
+    table = pd.DataFrame({name: values * 10_000})
+    assert bool(split_doubt(table, [])) == marks
 
 
 def test_known_scores_check_the_way_from_an_image_to_its_score(tmp_path):

@@ -122,7 +122,7 @@ def audit(
         "is_table": False,
         "output": output,
         "threshold": threshold,
-        "known": source.by_path(known or {}),
+        "known": source.by_path({} if known is None else known),
         "tolerance": tolerance,
         "held_out": held_out,
         "has_training_data": training_groups is not None,
@@ -171,7 +171,8 @@ def audit_predictions(
             several tasks, one for each task.
         attributes: Columns such as the site, the scanner, sex and age.
         group: The column of the patient. Without it, images count as independent.
-        threshold: From this score on, the model says the second class. Or one for each task.
+        threshold: From this probability on, the model says the second class, also if the scores
+            are logits. Or one for each task.
         classes: The labels in the order of the scores. By default they are sorted.
         requirements: What its use requires, with the keys of a study's `requirements`.
         limits: With the keys of a study's `limits`.

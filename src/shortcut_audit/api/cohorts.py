@@ -10,17 +10,13 @@ from pandas.api.types import is_list_like
 
 from shortcut_audit.core.errors import AuditError, listing, problems_in
 from shortcut_audit.core.findings import Finding, findings_table
-from shortcut_audit.core.limits import is_healthy
+from shortcut_audit.core.limits import is_healthy, is_second_positive
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.frames import GivenColumns, classes_of, cohort_of, patients_in
 from shortcut_audit.data.leaks import among, leaked
 from shortcut_audit.data.metadata.supplied import split_doubt
 from shortcut_audit.models.adapter import OutputAdapter
 from shortcut_audit.models.external.config import OutputSpec
-from shortcut_audit.models.verification import threshold_doubt
-
-# This many rows show whether a column marks a split.
-PROBED_ROWS = 2000
 
 
 def as_list(value: Any) -> list[Any]:
@@ -43,27 +39,32 @@ class Labelling:
             classes = [_task_classes(values, self.classes) for values in labels]
         else:
             classes = [self._classes(labels[0], names, count)]
-        cohort = cohort_of(self.columns, classes, ids)
-        probes = self.others.iloc[:: max(1, len(self.others) // PROBED_ROWS)]
-        doubt = split_doubt(probes.astype("str").fillna("").rename(columns=str), [])
-        return with_findings(cohort, [doubt])
+        doubt = split_doubt(self.others, [])
+        return with_findings(cohort_of(self.columns, classes, ids), [doubt])
 
     def stated(self, cohort: Cohort) -> dict[str, str]:
         """Returns what a study's `classes` would say, unless the labels were merely sorted."""
-        orders = [list(task.classes) for task in cohort.tasks]
-        is_categorical = isinstance(self.columns.labels.dtypes.iloc[0], pd.CategoricalDtype)
-        is_stated = self.classes or (is_categorical and all(own != sorted(own) for own in orders))
+        is_stated = all(self._states(task.classes) for task in cohort.tasks)
         return {name: name for name in cohort.outputs} if is_stated else {}
 
     def _classes(self, values: pd.Series, names: Sequence[str], count: int) -> tuple[str, ...]:
-        """Of two sorted classes, a disease that the model names as its score becomes the second."""
+        """Of two sorted classes, the one that the model scores last becomes the second.
+
+        A single score may be that of either class, so there the other's name has to be healthy.
+        """
         classes = classes_of(values, self.classes, max(count, 2))
-        if self.classes or len(classes) != 2 or is_healthy(classes[0]) or classes[0].isdecimal():
-            return classes
+        is_open = len(classes) == 2 and not (self._states(classes) or is_second_positive(classes))
         with problems_in([]):  # Verifying the model reports what is wrong with its outputs.
-            if threshold_doubt(OutputAdapter("", OutputSpec(), names, classes), count):
+            adapter = OutputAdapter("", OutputSpec(), names, classes)
+            if is_open and adapter.is_reversed(count) and (count > 1 or is_healthy(classes[1])):
                 return classes[::-1]
         return classes
+
+    def _states(self, classes: Sequence[str]) -> bool:
+        """Whether this order is the caller's, and not merely that of the alphabet."""
+        dtype = self.columns.labels.dtypes.iloc[0]
+        is_categorical = isinstance(dtype, pd.CategoricalDtype)
+        return bool(self.classes) or (is_categorical and list(classes) != sorted(classes))
 
 
 def with_findings(cohort: Cohort, findings: Iterable[Finding | None]) -> Cohort:

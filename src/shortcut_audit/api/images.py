@@ -133,7 +133,10 @@ def audited(
 ) -> AuditResult:
     (definition,) = study.external
     network = LiveClassifier(definition.name, model, source)
-    network.to(device or network.device)
+    try:
+        network.to(device or network.device)
+    except (RuntimeError, AssertionError) as error:
+        raise AuditError(f"torch cannot use the `device` {device!r}: {error}") from None
     with protected(model) as snapshot:
         count, labelling = network.connect(snapshot), given.labelling(classes, source)
         ids = np.arange(len(source.images)).astype(str)

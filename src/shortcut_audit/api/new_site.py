@@ -50,13 +50,13 @@ def estimated(
     if (table := required_frame("target", target)).empty:
         raise AuditError("`target` is empty. Give a row for each image of the site.")
     cohort, (classifier,) = reference.read(study)
-    study.requirements.require_known(cohort.tasks)
+    study.requirements.require_known(cohort.tasks, classifier.may_mean_first(cohort))
     # An image is known by its index, or by its position where the index has repeats.
     site = replace(
         reference, frame=table if table.index.is_unique else table.reset_index(drop=True)
     )
     shifts = list(_shifts(cohort, classifier, site, as_plain(labels), study))
-    expected.require_known([shift.task for shift in shifts])
+    expected.require_known([shift.task for shift in shifts], classifier.may_mean_first(cohort))
     estimator = Estimator(expected, study.requirements, study.limits, study.seed)
     found = estimator.estimate(shifts, model=classifier.name)
     parts = [

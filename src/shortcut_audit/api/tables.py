@@ -166,7 +166,9 @@ class ScoreTable:
             labels, bool(self.tasks), selected([*self.attributes, *targets]), self.patients
         )
         used = {*labels, *chain(*self.scores), self.group}
-        return Labelling(columns, self.classes, self.frame.loc[:, ~self.frame.columns.isin(used)])
+        others = self.frame.loc[:, [name not in used for name in self.frame.columns]]
+        # A concatenation of the splits may name them in the index.
+        return Labelling(columns, self.classes, others.reset_index(allow_duplicates=True))
 
     def _require_names(self) -> None:
         labels = self.tasks or [self.label]
@@ -193,6 +195,8 @@ class ScoreTable:
 def required_frame(name: str, given: Any) -> pd.DataFrame:
     if (frame := as_frame(given)) is None:
         raise AuditError(f"`{name}` is a {type(given).__name__}. Make a data frame of it first.")
+    if frame.columns.nlevels > 1:
+        raise AuditError(f"The columns of `{name}` have several levels. Give each a single name.")
     return frame
 
 

@@ -10,14 +10,15 @@ from pydantic import BeforeValidator, Field, model_validator
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.settings import Settings, Values
 from shortcut_audit.core.tasks import Task
-from shortcut_audit.core.text import fold, value_key
+from shortcut_audit.core.text import NUMBER, fold, value_key
 
 Limit = Annotated[float, Field(gt=0, lt=1)]
 ByName = Limit | dict[str, Limit]
 # With two classes, a requirement for one class is this requirement for the other.
 MIRRORED = {"sensitivity": "specificity", "specificity": "sensitivity", "prevalence": "prevalence"}
 HEALTHY = re.compile(
-    r"(no|non\w*|not|normal|healthy|benign|neg\w*|absent|control|other|nv|na?ev\w+)(\b|_)"
+    r"(no|non\w*|not|nofinding|normal|healthy|benign|neg\w*|absent|control|other|nv|na?ev\w+"
+    r"|un(in|af)fected|intact|false$)(\b|_)"
 )
 
 
@@ -67,6 +68,11 @@ def is_healthy(class_name: str) -> bool:
     return bool(HEALTHY.match(fold(class_name)))
 
 
+def is_second_positive(classes: Sequence[str]) -> bool:
+    """Whether the names of two classes show that the second is the one that is looked for."""
+    return is_healthy(classes[0]) or all(map(NUMBER.fullmatch, classes))
+
+
 def _as_texts(raw: Any) -> Any:
     """From Python, a site may be any value of a frame."""
     if not isinstance(raw, dict):
@@ -98,7 +104,7 @@ class Requirements(Settings):
         other = self._named(MIRRORED[key], task.classes[0])
         return 1 - other if other and key == "prevalence" else other
 
-    def require_known(self, tasks: Sequence[Task]) -> None:
+    def require_known(self, tasks: Sequence[Task], may_mean_first: bool = False) -> None:
         """A misspelt name, or the wrong one of two classes, would leave a requirement unchecked."""
         names = [name for task in tasks for name in ([task.name] if task.name else task.classes)]
         for key in MIRRORED:
@@ -110,7 +116,7 @@ class Requirements(Settings):
                         f"number, or one for any of {listing(names)}."
                     )
             for first, second in (task.classes for task in tasks if task.is_binary):
-                if isinstance(stated, float) and is_healthy(second):
+                if isinstance(stated, float) and (may_mean_first or is_healthy(second)):
                     raise AuditError(
                         f"requirements.{key} would apply to the second class, {second!r}. Name "
                         f"the class that you mean, as in {{{first!r}: {stated}}}."

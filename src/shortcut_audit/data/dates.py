@@ -29,15 +29,16 @@ SPELLINGS = (
 )
 # Surely a date, unlike a version such as 3.2.10.
 DATE_LIKE = (
-    r"(19|20)\d\d\D+\d\d?(\D+\d\d?)?\D?|(\d\d?\W+)?\d\d?\W+(19|20)\d\d"
+    r"(19|20)\d\d([-/年]\d\d?|(\D+\d\d?){2})\D?|(\d\d?\W+\d\d?\W+|\d\d?[-/]|\d\d\.)(19|20)\d\d"
     r"|\d\d?/\d\d?/\d\d|\d\d([-.]\d\d){2}|\d\d?\W+\D{3,10}\W+(19|20)\d\d"
 )
-# Whole numbers of these lengths start with the year, the month and perhaps the day.
-DIGITS = {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d", 14: "%Y%m%d"}
-# Numbers that count days or seconds are dates only under such a name, since ids look alike.
-DATE_NAME = re.compile(r"date|time|datum|fecha|acquired|created")
-# Each count has its unit and its origin: a spreadsheet's days, and Unix time.
-COUNTS = (("D", "1899-12-30"), *((unit, "unix") for unit in ("s", "ms", "us", "ns")))
+# Whole numbers of these lengths start with the year, the month and the day.
+DAY_DIGITS = (8, 12, 14)
+# Other numbers are dates only under such a name, since codes and measurements look alike.
+DATE_NAME = re.compile(r"date|datum|fecha|acquired|created")
+TIME_NAME = re.compile(rf"{DATE_NAME.pattern}|time|month|monat|period")
+SPREADSHEET_ORIGIN = "1899-12-30"
+UNIX_UNITS = ("s", "ms", "us", "ns")
 YEARS = range(1980, 2100)
 # De-identified tables have a few cells such as `withheld`, which count as blank.
 MIN_DATED_SHARE = 0.9
@@ -61,7 +62,8 @@ def dates_in(values: pd.Series, name: str) -> pd.Series | None:
     if (first is None and _are_dated(texts)) or any(not own.equals(first) for own in others):
         raise AuditError(
             f"The attribute {values.name!r} holds dates such as {texts.iloc[0]!r}, whose day, "
-            "month and year cannot be told for sure. Write them as 2024-03-31."
+            "month and year cannot be told for sure. Write them as 2024-03-31. If they are codes, "
+            "make the column categorical, in a study with `review.categorical`."
         )
     return None if first is None else first.reindex(codes).set_axis(values.index)
 
@@ -78,12 +80,16 @@ def _readings(texts: pd.Series, name: str) -> Iterator[pd.Series]:
                 yield pd.to_datetime(words, errors="coerce", format=spelling)
         return
     digits = texts.str.removesuffix(".0")
-    readings = [
-        pd.to_datetime(digits[digits.str.len() == n].str[:8], errors="coerce", format=spelling)
-        for n, spelling in DIGITS.items()
-    ]
-    for unit, origin in COUNTS if DATE_NAME.search(name) else []:
-        readings.append(pd.to_datetime(numbers, errors="coerce", unit=unit, origin=origin))
+    days = digits[digits.str.len().isin(DAY_DIGITS)].str[:8]
+    readings = [pd.to_datetime(days, errors="coerce", format="%Y%m%d")]
+    if DATE_NAME.search(name):
+        readings.append(
+            pd.to_datetime(numbers, errors="coerce", unit="D", origin=SPREADSHEET_ORIGIN)
+        )
+    if TIME_NAME.search(name):
+        months = digits[digits.str.len() == len("202403")]
+        readings.append(pd.to_datetime(months, errors="coerce", format="%Y%m"))
+        readings += [pd.to_datetime(numbers, errors="coerce", unit=unit) for unit in UNIX_UNITS]
     for dates in readings:
         yield dates.where(dates.dt.year.isin(YEARS)).dt.normalize().reindex(texts.index)
 

@@ -22,6 +22,9 @@ PIXELS_PER_BLOCK = 1 << 22
 PAIRS_PER_BLOCK = 20_000
 # Scores with no more decimals than this are often equal by chance.
 ROUND_DECIMALS = 4
+# Unless they occur this often, and no other lies within this many steps.
+MIN_RECURRENCE = 4
+ISOLATION = 1.5
 FLOAT32_ERROR = 1e-7
 # Equal scores mean copies if this share of them goes with equal labels and attributes.
 MIN_AGREEMENT = 0.9
@@ -111,10 +114,20 @@ def score_hashes(scores: pd.DataFrame) -> pd.Series:
     values = scores.to_numpy(float, na_value=np.nan)
     is_precise = np.abs(values - values.round(ROUND_DECIMALS)) > FLOAT32_ERROR
     is_extreme = np.minimum(np.abs(values), np.abs(1 - values)) < 10.0**-ROUND_DECIMALS
+    is_precise |= np.column_stack([_is_isolated(column) for column in values.T] or [values])
     hashes = pd.Series(pd.NA, scores.index, "UInt64")
     if (is_distinctive := (is_precise & ~is_extreme).any(axis=1)).any():
         hashes[is_distinctive] = pd.util.hash_pandas_object(scores[is_distinctive], index=False)
     return hashes
+
+
+def _is_isolated(scores: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Finds the round scores that recur although their neighbours on the grid never occur."""
+    distinct, positions, counts = np.unique(scores, return_inverse=True, return_counts=True)
+    gaps = np.nan_to_num(np.diff(distinct, prepend=-np.inf, append=np.inf), nan=np.inf)
+    # Votes and rounded scores lie on a grid, whose step is the smallest gap.
+    is_apart = np.minimum(gaps[:-1], gaps[1:]) > ISOLATION * gaps.min()
+    return (is_apart & (counts >= MIN_RECURRENCE))[positions]
 
 
 def repeated_rows(samples: pd.DataFrame, hashes: pd.Series) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import is_bool_dtype, is_datetime64_dtype, is_numeric_dtype
 
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.data.dates import dates_in
+from shortcut_audit.data.dates import TIME_NAME, dates_in
 from shortcut_audit.data.metadata.attributes import binned
 from shortcut_audit.data.metadata.cells import natural, one_spelling
 from shortcut_audit.data.tables.numbers import NO_VALUE, numbers
@@ -38,7 +38,7 @@ QUANTITY = re.compile(
 )
 CODE = re.compile(
     r"\b(id|code|site|hospital|clinic|cent(er|re)|institution|facility|ward|scanner|device|"
-    r"machine|camera|vendor|station|batch|region)(s|id)?\b"
+    r"machine|camera|vendor|station|batch|region|version|software|firmware)(s|id)?\b"
 )
 
 
@@ -90,7 +90,8 @@ def quantity_in(values: pd.Series) -> pd.Series | None:
     ):
         return None
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", str(values.name)).lower()
-    if (dates := dates_in(values, words)) is not None:
+    may_be_dates = TIME_NAME.search(words) or not CODE.search(words)
+    if may_be_dates and (dates := dates_in(values, words)) is not None:
         return dates
     amounts = values if is_numeric_dtype(values) else _amounts(as_text(values).rename(values.name))
     if amounts is None:

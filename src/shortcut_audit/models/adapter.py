@@ -27,6 +27,7 @@ ENSEMBLE_CORRELATION = 0.5
 SHORTEST_NAME = 3
 # One output for more numbered labels than this estimates the number.
 FEW_NUMBERS = 3
+SCORE_ENDING = re.compile(r"( (p|scores?|prob\w*|pred\w*|logits?|conf\w*|output|risk|v?\d+))+$")
 NEGATIONS = {"no", "non", "not", "without"}
 
 
@@ -183,15 +184,16 @@ class OutputAdapter:
             *class_of
         }:
             return [class_of.get(name) for name in names]
-        numbers = [name.rpartition(" ")[2] for name in names]
+        numbers = [re.split(r"\D", name)[-1] for name in names]
         if all(map(str.isdecimal, numbers)) and not any(map(str.isalpha, class_of)):
             # Names such as LABEL_0 and LABEL_1 only repeat their positions.
             is_numbered = count > 1 and numbers == list(map(str, range(count)))
             return [
                 None if is_numbered or {*numbers} - {*class_of} else class_of[n] for n in numbers
             ]
-        if count > 1 and (order := columns_by_name(list(self.classes), names)):
-            return [self.classes[order.index(n)] if n in order else None for n in range(count)]
+        for wanted in (list(self.classes), _without_shared_words(self.classes)):
+            if count > 1 and (order := columns_by_name(wanted, names)):
+                return [self.classes[order.index(n)] if n in order else None for n in range(count)]
         return [class_of.get(_label_within(name, class_of)) for name in names]
 
     def _by_name(self, count: int) -> list[int]:
@@ -263,8 +265,18 @@ def _words(name: str) -> str:
 
 
 def _label_within(name: str, labels: Iterable[str]) -> str:
-    """Finds the longest label that stands in a name such as `p effusion`, and is not negated."""
-    words = " ".join(["", *re.findall(r"\w+", name), ""])
-    within = [label for label in labels if len(label) >= SHORTEST_NAME and f" {label} " in words]
+    """Finds the longest label that ends a name such as `p effusion`, and is not negated.
+
+    In `score normal dose`, the label describes something else.
+    """
+    words = SCORE_ENDING.sub("", " ".join(["", *re.findall(r"\w+", name)]))
+    within = [own for own in labels if len(own) >= SHORTEST_NAME and words.endswith(f" {own}")]
     label = max(within, key=len, default="")
-    return "" if NEGATIONS & {*words.replace(f" {label} ", " ").split()} else label
+    return "" if NEGATIONS & {*words.removesuffix(label).split()} else label
+
+
+def _without_shared_words(names: Sequence[str]) -> list[str]:
+    """Turns tasks such as `Edema_true` and `Mass_true` into `edema` and `mass`."""
+    words = [_words(name).split() for name in names]
+    shared = set.intersection(*map(set, words))
+    return [" ".join(word for word in own if word not in shared) for own in words]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.core.limits import is_second_positive
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.predictions import CLEAN, SCORE_COLUMNS, predictions_table
 from shortcut_audit.core.storage import PredictionTables
@@ -121,6 +122,10 @@ class Classifier:
         if not isinstance(declared, dict):
             return [replace(task, threshold=declared) for task in cohort.tasks]
         return [replace(task, threshold=declared.get(task.name or "")) for task in cohort.tasks]
+
+    def may_mean_first(self, cohort: Cohort) -> bool:
+        """Whether a number that names no class could be meant for the first of the two."""
+        return bool(self.threshold_doubt) and not is_second_positive(cohort.tasks[0].classes)
 
     def discovered(self, cohort: Cohort) -> pd.DataFrame:
         """Returns discovery's candidates as attributes of the samples."""

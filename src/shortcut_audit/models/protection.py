@@ -1,12 +1,14 @@
 """Keeps a caller's model as it is while it is audited."""
 
+import gc
 import hashlib
 import inspect
 import sys
 import threading
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from typing import Any
 
@@ -17,6 +19,9 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.nn.parameter import is_lazy
 
 from shortcut_audit.models.devices import CPU, exact_arithmetic
+
+# The nearest references are followed first. A predictor may also hold a whole dataset.
+MOST_REFERENCES = 20_000
 
 
 class Snapshot:
@@ -30,7 +35,7 @@ class Snapshot:
         # Each tensor with its module, its name there and a copy of its values.
         self._tensors: list[tuple[nn.Module, str, Tensor, Tensor]] = []
         self._thread = threading.get_ident()
-        for module in _modules_named_by(model):
+        for module in _modules_held_by(model):
             self._note(module)
 
     @contextmanager
@@ -40,13 +45,13 @@ class Snapshot:
 
     @property
     def has_changed(self) -> bool:
-        """Whether a buffer has learned from the images. A cache that grows does not count."""
+        """Whether a buffer has learned from the images. A counter or a cache has not."""
         return any(
             (now := getattr(module, name)) is not None
             and now.shape == values.shape
             and not _equal(now, values)
             for module, name, tensor, values in self._tensors
-            if not isinstance(tensor, nn.Parameter)
+            if tensor.is_floating_point() and not isinstance(tensor, nn.Parameter)
         )
 
     @property
@@ -59,6 +64,8 @@ class Snapshot:
 
     @torch.no_grad()
     def restore(self) -> None:
+        for module, mode in self._modes.items():
+            _switch(module, mode)
         for module, name, tensor, values in self._tensors:
             if getattr(module, name) is not tensor:
                 setattr(module, name, tensor)
@@ -67,15 +74,13 @@ class Snapshot:
                     if tensor.shape != values.shape:
                         tensor.resize_(values.shape)
                     tensor.data.copy_(values)
-        for module, mode in self._modes.items():
-            module.training = mode
 
     def _note(self, called: nn.Module) -> None:
         if threading.get_ident() != self._thread or called in self._modes:
             return
-        for module in (module for module in called.modules() if module not in self._modes):
-            # `eval()` is not called: a module may override it to merge weights, or refuse it.
-            self._modes[module], module.training = getattr(module, "training", False), False
+        added = [module for module in called.modules() if module not in self._modes]
+        for module in added:
+            self._modes[module] = getattr(module, "training", False)
             named = chain(
                 module.named_parameters(recurse=False), module.named_buffers(recurse=False)
             )
@@ -86,6 +91,8 @@ class Snapshot:
                     is_lazy(tensor) or tensor.is_quantized or tensor.is_meta or tensor.is_sparse
                 )
             ]
+        for module in added:
+            _switch(module, False)
 
 
 @contextmanager
@@ -104,15 +111,31 @@ def protected(model: Callable[..., Any]) -> Iterator[Snapshot]:
         yield snapshot
 
 
-def _modules_named_by(model: Callable[..., Any]) -> list[nn.Module]:
-    """A hook misses a module whose `forward` is called directly."""
-    named = [model, getattr(model, "__self__", None)]
-    if isinstance(model, torch.ScriptMethod):
-        named.append(wrap_cpp_module(model.owner))
-    if inspect.isfunction(model):
-        scopes = inspect.getclosurevars(model)
-        named += [*scopes.nonlocals.values(), *scopes.globals.values()]
-    return [own for own in named if isinstance(own, nn.Module)]
+def _modules_held_by(model: Callable[..., Any]) -> Iterator[nn.Module]:
+    """A hook misses a module whose `forward` is called directly, so references are followed."""
+    queue, seen = deque[Any]([model]), set[int]()
+    while queue and len(seen) < MOST_REFERENCES:
+        if id(held := queue.popleft()) in seen:
+            continue
+        seen.add(id(held))
+        if isinstance(held, nn.Module):
+            yield held
+        elif isinstance(held, torch.ScriptMethod):
+            yield wrap_cpp_module(held.owner)
+        elif inspect.isfunction(held):
+            with suppress(ValueError):  # A variable of its closure may have no value yet.
+                scopes = inspect.getclosurevars(held)
+                queue += [*scopes.nonlocals.values(), *scopes.globals.values(), held.__defaults__]
+        elif not (inspect.ismodule(held) or inspect.isclass(held)):
+            queue += filter(gc.is_tracked, gc.get_referents(held))
+
+
+def _switch(module: nn.Module, training: bool) -> None:
+    """A module's own `train` may switch more than its flag. That of an exported one refuses."""
+    has_own = not type(module).train.__module__.startswith("torch.")
+    if has_own and module.training != training:
+        module.train(training)
+    module.training = training
 
 
 def _equal(tensor: Tensor, values: Tensor) -> bool:

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shortcut_audit.core.errors import AuditError, listing
-from shortcut_audit.core.limits import is_healthy
+from shortcut_audit.core.limits import is_second_positive
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.core.text import fold
@@ -71,7 +71,8 @@ def require_varied(name: str, probabilities: Floats, floor: float) -> None:
         raise AuditError(
             f"The model {name!r} gives all images nearly the same probabilities, "
             f"{np.nanmean(probabilities, axis=0).round(3).tolist()}, so it would look perfectly "
-            "robust. Check its weights, and how its images are scaled: they start from 0 to 1."
+            "robust. Check its weights and how its images are scaled. If both are right, "
+            "calibrate its scores."
         )
 
 
@@ -106,7 +107,7 @@ def threshold_doubt(adapter: OutputAdapter, count: int) -> str:
     if not adapter.is_reversed(count):
         return ""
     first, second = adapter.classes
-    if len(adapter.columns(count)) > 1 and (adapter.labels or not is_healthy(second)):
+    if len(adapter.columns(count)) > 1 and (adapter.labels or is_second_positive(adapter.classes)):
         return ""
     return (
         f"The model {adapter.model!r} scores {first!r}, and its `threshold` would apply to the "

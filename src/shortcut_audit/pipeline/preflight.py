@@ -46,7 +46,7 @@ def data_problems(
     if rows is None:
         return problems, None
     for doubt in intake.doubts:
-        if doubt.check != UNUSED_SPLIT.name or any(own.doubts_split for own in study.external):
+        if doubt.check != UNUSED_SPLIT.name or not all(own.held_out for own in study.external):
             log.warning("%s %s Until then, this blocks a pass.", doubt.reason, doubt.advice)
     kept = rows[rows["reason"].isna()]
     reasons = pd.Series(index=kept.index, dtype="str")

@@ -71,7 +71,7 @@ def _for_these_models(study: Study, findings: pd.DataFrame) -> pd.DataFrame:
     """Applies what the study says of each model: what it was trained on, and what is guessed."""
     for name, model in study.audited.items():
         is_own = findings["model"] == name
-        if isinstance(model, Model) or not model.doubts_split:
+        if isinstance(model, Model) or model.held_out:
             findings = findings[~is_own | (findings["check"] != UNUSED_SPLIT.name)]
         if isinstance(model, ExternalModel) and model.open_guesses:
             has_failed = is_own & (findings["verdict"] == "fail") & (findings["role"] == "model")

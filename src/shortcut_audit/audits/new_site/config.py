@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import BeforeValidator, model_validator
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
-from shortcut_audit.core.limits import HEALTHY, Limit
+from shortcut_audit.core.limits import Limit, is_healthy
 from shortcut_audit.core.settings import Name, Settings
 from shortcut_audit.core.tasks import Task
-from shortcut_audit.core.text import fold, value_key
+from shortcut_audit.core.text import value_key
 
 # A prevalence that is given as one of these words is unknown.
 UNKNOWN = ("unknown", "none")
@@ -49,10 +49,10 @@ class Expectation(Settings):
     width: Limit = 0.2
     """The width of the 95% intervals that the worklist is to achieve."""
 
-    def require_known(self, tasks: Sequence[Task]) -> None:
+    def require_known(self, tasks: Sequence[Task], may_mean_first: bool = False) -> None:
         names = [name for task in tasks for name in ([task.name] if task.name else task.classes)]
-        is_ambiguous = len(tasks) > 1 or not tasks[0].is_binary
-        if "" in self.prevalence and (is_ambiguous or HEALTHY.match(fold(tasks[0].classes[1]))):
+        is_ambiguous = may_mean_first or len(tasks) > 1 or not tasks[0].is_binary
+        if "" in self.prevalence and (is_ambiguous or is_healthy(tasks[0].classes[1])):
             raise AuditError(
                 f"It is not clear what the `prevalence` is of. Name any of {listing(names)}, as in "
                 f"{{{names[0]!r}: 0.1}}."

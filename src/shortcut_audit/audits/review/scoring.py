@@ -52,6 +52,7 @@ def review_model(
     evidence: "NetworkEvidence | None" = None,
 ) -> ModelReview:
     """Only a model that can be run has further `evidence`."""
+    settings.requirements.require_known(cohort.tasks, classifier.may_mean_first(cohort))
     tasks = ModelScores(cohort, classifier, settings, evidence).tasks()
     return review_tasks(classifier.name, tasks, settings, cohort.samples["sample_id"])
 

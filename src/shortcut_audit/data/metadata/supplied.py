@@ -9,7 +9,7 @@ import pandas as pd
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.findings import Finding
 from shortcut_audit.core.text import fold, value_key
-from shortcut_audit.data.doubts import unused_split
+from shortcut_audit.data.doubts import MANY_BLANKS, unused_split
 from shortcut_audit.data.splits import SPLITS
 from shortcut_audit.data.tables.columns import each_value, has_column, places
 
@@ -23,6 +23,18 @@ SET_NAME = re.compile(r"(?i)partition|(sub)?set")
 MAX_SPLITS = 6
 # A split may also number the folds of a cross-validation.
 MOST_FOLDS = 20
+# These columns may mark the training rows with codes of their own.
+CODED_NAME = re.compile(r"(.* )?split( ?id)?")
+NUMBERED_NAME = re.compile(
+    r"partition|(sub)?set|(is|in|for|used for)? ?(train(ing)?|val(id)?|test)"
+)
+NUMBER_OR_FLAG = re.compile(r"-?\d+|true|false|yes|no|[tfyn]")
+# A cell or a folder such as `Training set` or `train_images`.
+SPLIT_PHRASE = re.compile(rf"({'|'.join(SPLIT_WORDS)}) ?(set|data|split|images|imgs|fold)? ?\d*")
+# This many random rows show whether a column marks a split.
+PROBED_ROWS = 2000
+# A cell may hold a whole image, and no path is longer than this.
+MAX_PATH = 1000
 
 
 def supplied_splits(cells: pd.Series, split_map: Mapping[str, str]) -> tuple[pd.Series, pd.Series]:
@@ -63,15 +75,37 @@ def split_column(table: pd.DataFrame) -> str | None:
 
 def split_doubt(table: pd.DataFrame, used: Sequence[str]) -> Finding | None:
     """Says which column, other than the `used` ones, may mark rows that a model was trained on."""
-    others = table.loc[:, [fold(name) not in map(fold, used) for name in table.columns]]
-    if others.empty:
-        return None
-    named = {name: cells for name, cells in others.items() if SPLIT_NAME.fullmatch(name)}
-    # A column of scores may be called `test` too.
-    scores = [name for name, cells in named.items() if cells.nunique() > MOST_FOLDS]
-    training = (n for n, c in named.items() if SPLIT_WORDS.get(value_key(c.iloc[0])) == "train")
-    name = split_column(others.drop(columns=scores)) or next(training, None)
-    return unused_split(name) if name else None
+    probes = table.sample(min(len(table), PROBED_ROWS), random_state=0)
+    for name, cells in probes.items():
+        if fold(str(name)) not in map(fold, used) and _marks_training(_phrase(name), cells):
+            return unused_split(str(name))
+    return None
+
+
+def _marks_training(name: str, cells: pd.Series) -> bool:
+    """Images that all lie in a folder `train` do not count: publishers often label no others."""
+    counts = cells.dropna().map(lambda cell: value_key(str(cell)[:MAX_PATH])).value_counts()
+    texts = [text for text in counts.index if text]
+    named = set(map(_named_split, texts)) - {None}
+    folders = (re.split(r"[/\\]", text)[-2::-1] for text in texts)
+    in_folders = {next(filter(None, map(_named_split, own)), None) for own in folders} - {None}
+    if "train" in named or len(named) > 1 or len(in_folders) > 1:
+        return True
+    has_blanks = counts[texts].sum() < (1 - MANY_BLANKS) * len(cells)
+    if not 1 < len(texts) + has_blanks <= MOST_FOLDS:
+        return False
+    if CODED_NAME.fullmatch(name):
+        return has_blanks or not all("test" in text for text in texts)
+    return bool(NUMBERED_NAME.fullmatch(name)) and all(map(NUMBER_OR_FLAG.fullmatch, texts))
+
+
+def _named_split(text: str) -> str | None:
+    match = SPLIT_PHRASE.fullmatch(_phrase(text).replace("train val", "trainval"))
+    return SPLIT_WORDS[match[1]] if match else None
+
+
+def _phrase(text: object) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", str(text)).lower().strip()
 
 
 def split_in(path: str | Path) -> str | None:

@@ -255,10 +255,14 @@ class ExternalModel(Definition):
     def knows_training_data(self) -> bool:
         return self.trained_on is not None
 
-    @property
-    def doubts_split(self) -> bool:
-        """Whether a column that marks training images could mark this model's."""
-        return not (self.held_out or self.knows_training_data)
+    @model_validator(mode="after")
+    def _is_a_probability(self) -> Self:
+        thresholds = (
+            self.threshold.values() if isinstance(self.threshold, dict) else [self.threshold]
+        )
+        if 0 in thresholds and self.output != "probabilities":
+            raise ValueError("`threshold` is a probability, also for logits. A logit of 0 is 0.5.")
+        return self
 
     @property
     def open_guesses(self) -> list[str]:

@@ -20,6 +20,7 @@ from torch.utils.data import ConcatDataset, Subset
 from shortcut_audit.core.errors import AuditError, problems_in
 from shortcut_audit.data.conditions import Rows
 from shortcut_audit.data.config.dataset import Pixels, Source
+from shortcut_audit.data.frames import as_plain
 from shortcut_audit.data.images.files import (
     Pictures,
     changed_scales,
@@ -92,10 +93,15 @@ class ImageSource:
     files: pd.DataFrame | None = None
     decoded: NDArray[np.uint8] | None = None
 
-    def by_path(self, values: Mapping[Any, Any]) -> dict[str, Any]:
+    def by_path(self, known: Any) -> dict[str, Any]:
         """Turns keys that are positions into paths. Images without a file keep their position."""
+        if not isinstance(known, Mapping | pd.Series):
+            raise AuditError("`known` is a dictionary from images' paths or positions to scores.")
         paths = {} if self.files is None else self.files["path"]
-        return {str(paths.get(key, key)): np.asarray(own).tolist() for key, own in values.items()}
+        return {
+            str(paths.get(key, key)): np.asarray(as_plain(own)).tolist()
+            for key, own in known.items()
+        }
 
     def thumbnails(self) -> NDArray[np.uint8]:
         """Returns the images at a study's default size, for the pages and the search for copies."""
