@@ -78,6 +78,7 @@ class Case:
     scores: list[str] = field(default_factory=lambda: ["p"])
     label: str | list[str] = "y"
     group: str | None = "patient"
+    attribute: str = "site"
     # The keys of the model, which are arguments of the call too.
     model: dict = field(default_factory=dict)
     training: pd.DataFrame | None = None
@@ -127,7 +128,8 @@ CASES = {
     "rounded patients": Case("has been rounded", with_cell("patient", "1.23E+17")),
     "dates that could be either": Case(
         "cannot be told for sure",
-        TABLE.assign(site=DAYS.mask(DAYS.dt.day > 12, DAYS.iloc[0]).dt.strftime("%d/%m/%Y")),
+        TABLE.assign(day=DAYS.mask(DAYS.dt.day > 12, DAYS.iloc[0]).dt.strftime("%d/%m/%Y")),
+        attribute="day",
     ),
     "a rounded softmax": Case(
         ("auc", "pass"), TABLE.assign(y=SEVEN).join(SOFTMAX.round(2).add_prefix("p_")), COLUMNS
@@ -180,9 +182,9 @@ NO_EDITS = {kind: [] for kind, _ in Perturbations()}
 def from_a_call(case, table):
     options = {key: value for key, value in case.model.items() if key != "multi_label"}
     if not case.network:
-        given = table, case.label, case.scores, "site", case.group
+        given = table, case.label, case.scores, case.attribute, case.group
         return audit_predictions(*given, training=case.training, **options).findings
-    given = table["file"], table["y"], table[["site"]], case.group and table[case.group]
+    given = table["file"], table["y"], table[[case.attribute]], case.group and table[case.group]
     quick = {"perturbations": NO_EDITS, "discovery": False, "heat_maps": 0, "progress": False}
     model = users_function(f"nets.py:{case.network}")()
     return audit(model, *given, **quick, **options).findings
@@ -192,7 +194,7 @@ def from_a_study(case, table):
     table.to_csv("table.csv", index=False)
     is_multi_label = isinstance(case.label, list)
     columns = {"group": case.group, "label": None if is_multi_label else case.label}
-    dataset = {"columns": columns, "attributes": {"site": "site"}, "split": "test"}
+    dataset = {"columns": columns, "attributes": {case.attribute: case.attribute}, "split": "test"}
     dataset["tasks"] = case.label if is_multi_label else None
     model = {"predictions": "table.csv", "head": case.scores, "output": "probabilities"}
     if case.network:

@@ -114,7 +114,8 @@ def score_hashes(scores: pd.DataFrame) -> pd.Series:
     values = scores.to_numpy(float, na_value=np.nan)
     is_precise = np.abs(values - values.round(ROUND_DECIMALS)) > FLOAT32_ERROR
     is_extreme = np.minimum(np.abs(values), np.abs(1 - values)) < 10.0**-ROUND_DECIMALS
-    is_precise |= np.column_stack([_is_isolated(column) for column in values.T] or [values])
+    for number, column in enumerate(values.T):
+        is_precise[:, number] |= _is_isolated(column)
     hashes = pd.Series(pd.NA, scores.index, "UInt64")
     if (is_distinctive := (is_precise & ~is_extreme).any(axis=1)).any():
         hashes[is_distinctive] = pd.util.hash_pandas_object(scores[is_distinctive], index=False)
