@@ -77,7 +77,13 @@ def test_a_small_study_on_nih_goes_through_the_main_rules(nih):
     # Only the phantom knows its true counterfactuals. The others have tests of their own.
     elsewhere = {"render_truth", "fetch_standard", "measure_lpips"}
     elsewhere |= {"encode_texts", "export_zoo", "import_model", "import_predictions", "strict"}
-    elsewhere |= {"find_met", "prepare_images", "repair_model", "compare_models", "import_new_site"}
+    elsewhere |= {
+        "find_leaks",
+        "prepare_images",
+        "repair_model",
+        "compare_models",
+        "import_new_site",
+    }
     assert set(re.findall(r"(?m)^use rule \w+ as ([a-z]\w+)", stages)) - ran == elsewhere
 
     results = nih.folder / "results/nih"

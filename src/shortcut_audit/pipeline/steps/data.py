@@ -1,5 +1,6 @@
 """The steps from a dataset's files to a cohort."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,8 @@ from shortcut_audit.data.leaks import find_leaks
 from shortcut_audit.data.metadata.harmonise import read_dataset
 from shortcut_audit.data.metadata.rows import decoded_rows, has_images
 from shortcut_audit.data.splits import with_splits
+
+log = logging.getLogger(__name__)
 
 
 def harmonise(source: Source, needs_images: bool = True, threads: int = 1) -> Frames:
@@ -80,7 +83,10 @@ def split(
     shares: Split, seed: int, rows: pd.DataFrame, files: pd.DataFrame, duplicates: pd.DataFrame
 ) -> Frames:
     samples = with_splits(decoded_rows(rows, files), shares, seed, duplicates)
-    return {"samples": samples, "leaks": find_leaks(samples, duplicates)}
+    if len(leaks := find_leaks(samples, duplicates)):
+        # The finding comes only after hours of training.
+        log.warning("The split leaks, so scores may be too high. checks/leaks.parquet says where.")
+    return {"samples": samples, "leaks": leaks}
 
 
 def describe_samples(
