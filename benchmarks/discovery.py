@@ -20,15 +20,19 @@ from measuring import seconds, tell
 from planted import TIED, UNTIED, Trial, real_images
 from slices import BASELINES
 
+from shortcut_audit.audits.acquisition import run as acquisition
 from shortcut_audit.audits.discovery.checks import judged
-from shortcut_audit.audits.discovery.config import CandidateSearch
+from shortcut_audit.audits.discovery.config import CandidateSearch, Discovery
 from shortcut_audit.audits.discovery.extraction import MeasurementExtractor
 from shortcut_audit.audits.discovery.run import Discoverer
-from shortcut_audit.core.limits import Limits
+from shortcut_audit.core.findings import worst
+from shortcut_audit.core.limits import Criteria, Limits
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.samples import labels_of
+from shortcut_audit.models.classifier import Classifier
 from shortcut_audit.models.config import Network
+from shortcut_audit.models.forward_pass import pass_over_tested
 from shortcut_audit.models.prediction import predict
 from shortcut_audit.models.torch_classifier import TorchClassifier, new_classifier
 
@@ -48,17 +52,22 @@ class BlackBox(TorchClassifier):
 
 
 def discover(classifier, samples, images):
-    """The candidates with their verdicts, their scores and members, and the model's verdict."""
-    cohort = Cohort(samples)
-    found = Discoverer(
-        "m", MeasurementExtractor(classifier), cohort, images, cohort.tasks, CandidateSearch()
-    ).discover()
-    members = found.members
-    result = judged({"m": found}, Limits().reliance, [])
+    """The candidates with their verdicts, scores and members, and the model's verdict.
+
+    That verdict includes the acquisition check's.
+    """
+    cohort = Cohort(samples.reset_index(drop=True), images[samples.index])
+    extractor = MeasurementExtractor(classifier)
+    forward_pass = pass_over_tested(classifier, cohort.samples, cohort.images)
+    searcher = Discoverer("m", extractor, cohort, cohort.images, cohort.tasks, CandidateSearch())
+    members = (found := searcher.discover(forward_pass)).members
+    result = judged({"m": found}, Limits(), Discovery())
+    scores = classifier.probabilities(torch.from_numpy(forward_pass.outputs))
+    looks = acquisition.run(cohort, Classifier("m", scores), Criteria()).findings
     verdicts = result.findings.dropna(subset="subject").set_index("subject")["verdict"]
     candidates = found.candidates.assign(verdict=found.candidates["candidate"].map(verdicts))
     scores, marks = (members[n].to_numpy().reshape(-1, len(samples)) for n in ("score", "member"))
-    return candidates, scores, marks, result.verdict
+    return candidates, scores, marks, worst([result.verdict, *looks["verdict"]])
 
 
 def precision(scores, carries, labels):
@@ -129,7 +138,8 @@ def planted(cues, seeds):
         met.append(tell(f"Precision, untied, {half}", means.at["untied", "discovery"], least=0.85))
         met.append(tell(f"Precision, tied, {half}", means.at["tied", "discovery"], least=0.7))
         met.append(tell(f"Failed, untied, {half}", means.at["untied", "failed"], least=0.8))
-    return all(met)
+    passed = (rows.query("case == 'tied'")["verdict"] == "pass").sum()
+    return tell(f"Passed, tied, of {len(rows) // 2}", passed, most=3) and all(met)
 
 
 def of_clean(job):
@@ -146,7 +156,11 @@ def clean(cues, seeds):
     print(pd.crosstab(rows["dataset"], rows["verdict"]))
     columns = ["dataset", "cue", "reliance", "verdict", "failed_for_cue", "others"]
     print(rows.loc[rows["verdict"] != "pass", columns].round(2))
-    return tell(f"Failed for a cue, of {len(rows)}", rows["failed_for_cue"].mean(), most=0.05)
+    met = [
+        tell(f"Failed for a cue, of {len(rows)}", rows["failed_for_cue"].mean(), most=0.05),
+        tell("Passed", (rows["verdict"] == "pass").mean(), least=0.75),
+    ]
+    return all(met)
 
 
 def site(cues, seeds):

@@ -90,7 +90,7 @@ def repaired(trial, cue, case, way):
     samples, classifier = trial.samples.assign(cue=carries.astype(str)), trial.classifier()
     searched, names = None, ["cue"]
     if way not in ("column", "fine_tune"):
-        cohort = Cohort(samples.drop(columns=attribute_names(samples)))
+        cohort = Cohort(samples.drop(columns=attribute_names(samples)), images)
         given = cohort, images, cohort.tasks, CandidateSearch()
         found = Discoverer("m", MeasurementExtractor(classifier), *given).discover()
         members = found.members

@@ -63,7 +63,9 @@ use rule _tables as split with:
     group:
         "samples"
     params:
-        job=job("data.split", shares=study.dataset.split, seed=study.seed),
+        job=job(
+            "data.split", shares=study.dataset.split, seed=study.seed, facts=study.dataset.facts
+        ),
 
 
 use rule _scores as describe_samples with:
@@ -94,7 +96,7 @@ use rule _scores as draw_anatomy with:
     input:
         samples="<study>/samples.parquet",
     output:
-        masks="<study>/masks.npy",
+        masks=MASKS,
         files="<study>/data/anatomy/files.parquet",
     log:
         "<study>/logs/draw_anatomy.log",

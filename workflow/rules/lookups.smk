@@ -4,6 +4,7 @@ from operator import attrgetter
 
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.config.graph import COMPOSITION
+from shortcut_audit.data.formats import names_masks
 from shortcut_audit.models.config import Network
 from shortcut_audit.models.external.config import Definition, ExternalModel
 from shortcut_audit.models.hub.fetching import file_key
@@ -16,6 +17,8 @@ RESULT_FILES = {
 }
 
 IMAGES = [] if study.dataset.is_text else "<study>/images.npy"
+MASKS = "<study>/masks.npy"
+EDIT_MASKS = MASKS if study.edits and names_masks(study.dataset) else []
 SHIFTS = {shift.key: shift for shift in study.shifts}
 
 MODELS = {model.name: model for model in study.models}
@@ -281,9 +284,11 @@ def work_of(audit):
 def model_audit_inputs(audit):
     samples = per("model", of=SAMPLES)
     if not audit.needs_images:
-        return cohort_files(samples) | classifier_files()
+        images = IMAGES if audit.reads_images else []
+        return cohort_files(samples, images=images) | classifier_files()
+    masks = MASKS if audit.reads_masks and names_masks(study.dataset) else []
     weights = parts("settings", weights=list(map(weights_for, audit.networks)))
-    return cohort_files(samples, images=IMAGES) | network_files() | weights
+    return cohort_files(samples, images=IMAGES, masks=masks) | network_files() | weights
 
 
 def model_audit_outputs(audit):

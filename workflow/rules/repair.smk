@@ -20,6 +20,7 @@ use rule _inference as repair_model with:
         original=per("model", of=CHECKPOINTS),
         samples="<study>/samples.parquet",
         images=model_images,
+        masks=EDIT_MASKS,
         duplicates=rules.find_duplicates.output.duplicates,
     output:
         checkpoint="<study>/repair/{model}/model.safetensors",

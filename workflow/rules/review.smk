@@ -117,7 +117,7 @@ use rule _inference as predict_tested with:
 
 use rule _inference as predict_edited with:
     input:
-        **cohort_files(per("model", of=SAMPLES), images=IMAGES),
+        **cohort_files(per("model", of=SAMPLES), images=IMAGES, masks=EDIT_MASKS),
         **network_files(),
         counterfactuals=REVIEW_COUNTERFACTUALS,
     output:

@@ -86,6 +86,7 @@ use rule _inference as predict_stress with:
         samples="<study>/samples.parquet",
         images=model_images,
         originals="<study>/images.npy",
+        masks=EDIT_MASKS,
         stores=stores_of,
     output:
         predictions=directory("<study>/predictions/stress/{shift}/{model}/seed-{seed}"),

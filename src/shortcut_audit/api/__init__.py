@@ -40,6 +40,8 @@ def audit(
     groups: Any = None,
     transform: Callable[..., Any] | None = None,
     *,
+    masks: Any = None,
+    facts: Sequence[str] | None = None,
     threshold: Threshold = None,
     classes: Sequence[Any] | None = None,
     output: Literal["logits", "probabilities"] | None = None,
@@ -72,6 +74,9 @@ def audit(
         groups: Each image's patient. Without them, images count as independent.
         transform: Your function from a PIL image to what the model takes. By default it is the
             dataset's own; without any, the model gets floats from 0 to 1, channels first.
+        masks: Where the disease can be seen: paths, or an array of N x H x W that is not 0 there.
+            Each covers its whole image, at any size. None stands for an image without one.
+        facts: As a study's `dataset.facts`: what the files say that becomes an attribute.
         threshold: The probability from which the model predicts the second class. Or one for
             each task.
         classes: The labels in the order of the model's outputs. By default they are sorted.
@@ -86,7 +91,7 @@ def audit(
         markers: As a study's `shortcut.markers`.
         perturbations: With the keys of a study's `stress.perturbations`.
         edits: Your own edits by name. Each takes a tensor of N x C x H x W floats from 0 to 1,
-            and returns one of that shape.
+            and returns one of that shape. One with a parameter `masks` gets N x 1 x H x W there.
         edited_images: The most images that get the markers, perturbations and edits.
         stop_early: Whether each of those stops as soon as its check is settled.
         heat_maps: As a study's `review.heat_maps`, for the case browser.
@@ -116,7 +121,7 @@ def audit(
     if not callable(model):
         raise AuditError(f"`model` is a {type(model).__name__}. Give a torch module or a function.")
     source = images_of(images, transform)
-    given = LabelledImages(images, labels, attributes, groups, training_groups)
+    given = LabelledImages(images, labels, attributes, groups, training_groups, masks)
     called = {
         "name": str(name),
         "is_table": False,
@@ -130,7 +135,9 @@ def audit(
     study = study_of(
         given.tasks,
         [called],
-        **audit_sections(audits),
+        # A study names its masks' files, whereas a call holds them.
+        {"facts": facts, "anatomy": None if masks is None else {"masks": "given"}},
+        **audit_sections({"background": masks is not None} | audits),
         review={"images": edited_images, "heat_maps": heat_maps},
         shortcut={"markers": markers or None},
         stress={"perturbations": perturbations},

@@ -35,6 +35,7 @@ INVALID = "The arguments are not valid:"
 ARGUMENTS = {
     "review.images": "edited_images",
     "review.": "",
+    "dataset.": "",
     "shortcut.": "",
     "stress.": "",
 }
@@ -69,7 +70,12 @@ class CallRecord:
     devices: list[str] = field(default_factory=list)
 
 
-def study_of(tasks: Sequence[Hashable], models: Sequence[dict[str, Any]], **sections: Any) -> Study:
+def study_of(
+    tasks: Sequence[Hashable],
+    models: Sequence[dict[str, Any]],
+    dataset: Mapping[str, Any] | None = None,
+    **sections: Any,
+) -> Study:
     """Checks a call's arguments as the keys of a study. `tasks` is empty for one label."""
     names = [str(task).strip() for task in tasks]
     try:
@@ -83,7 +89,7 @@ def study_of(tasks: Sequence[Hashable], models: Sequence[dict[str, Any]], **sect
         sections = {
             key: dict(own) if isinstance(own, Mapping) else own for key, own in sections.items()
         }
-        dataset = {"root": ".", "split": "test", "tasks": names}
+        dataset = {"root": ".", "split": "test", "tasks": names, **(dataset or {})}
         return validated(
             Study, {"name": "call", "dataset": dataset, "models": called, **sections}, INVALID
         )

@@ -1,7 +1,7 @@
 """The call on a model in memory and its images."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -18,12 +18,15 @@ from shortcut_audit.api.calls import (
     run_audits,
 )
 from shortcut_audit.api.cohorts import Labelling, as_list, leaks, with_findings
+from shortcut_audit.api.masks import masks_of
+from shortcut_audit.audits.audit import NEEDS_MASKS
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.findings import Unexamined
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.doubts import grey_scales
 from shortcut_audit.data.duplicates import find_duplicates
+from shortcut_audit.data.facts import with_facts
 from shortcut_audit.data.frames import GivenColumns, as_plain
 from shortcut_audit.models.live.classifier import LiveClassifier
 from shortcut_audit.models.live.images import ImageSource
@@ -42,6 +45,7 @@ class LabelledImages:
     attributes: Any
     groups: Any
     training_groups: Any
+    masks: Any
 
     @cached_property
     def tables(self) -> list[pd.DataFrame]:
@@ -50,7 +54,7 @@ class LabelledImages:
         given = {name: as_plain(values) for name, values in given.items()}
         indexed = [
             v.index
-            for v in (*given.values(), self.images)
+            for v in (*given.values(), self.images, self.masks)
             if isinstance(v, pd.Series | pd.DataFrame)
         ]
         if any(set(index) == set(indexed[0]) and not index.equals(indexed[0]) for index in indexed):
@@ -140,7 +144,10 @@ def audited(
     with protected(model) as snapshot:
         count, labelling = network.connect(snapshot), given.labelling(classes, source)
         ids = np.arange(len(source.images)).astype(str)
-        cohort = _with_images(labelling.cohort(network.adapter.names, count, ids), source)
+        cohort = labelling.cohort(network.adapter.names, count, ids)
+        cohort = _with_images(cohort, source, study.dataset.facts)
+        if given.masks is not None:
+            cohort = replace(cohort, masks=masks_of(given.masks, len(cohort)))
         # A mistake in the labels or the edits shows before the long work starts.
         require_auditable(study, cohort)
         leaked = leaks(cohort, given.training_patients)
@@ -156,8 +163,9 @@ def audited(
     return audit_result(study, cohort, classifier, results, call, list(_switched_off(study)))
 
 
-def _with_images(cohort: Cohort, source: ImageSource) -> Cohort:
-    images = source.thumbnails()
+def _with_images(cohort: Cohort, source: ImageSource, facts: Sequence[str]) -> Cohort:
+    images, files = source.thumbnails()
+    cohort = replace(cohort, samples=with_facts(cohort.samples, files, facts))
     duplicates = find_duplicates(images, cohort.samples["sample_id"])
     scales = None if source.files is None else grey_scales(source.files)
     return with_findings(replace(cohort, images=images, duplicates=duplicates), [scales])
@@ -171,5 +179,9 @@ def _advance(bar: tqdm, images: int) -> None:
 
 def _switched_off(study: Study) -> Iterator[Unexamined]:
     for name in model_audits():
-        if name not in study.planned_audits and (title := study.audit(name).title or name):
-            yield Unexamined(f"{title.capitalize()}: it was switched off.", f"Pass `{name}=True`.")
+        audit = study.audit(name)
+        if name not in study.planned_audits and (title := (audit.title or name).capitalize()):
+            if audit.missing_requirement == NEEDS_MASKS:
+                yield Unexamined(f"{title}: it needs masks or boxes.", "Pass them as `masks`.")
+            else:
+                yield Unexamined(f"{title}: it was switched off.", f"Pass `{name}=True`.")

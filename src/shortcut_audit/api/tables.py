@@ -100,7 +100,8 @@ class ScoreTable:
         self, models: list[dict[str, Any]], output: Any, held_out: bool, **sections: Any
     ) -> Study:
         shared = {"is_table": True, "output": output, "held_out": held_out}
-        names = [name for name in model_audits() if not audit_class(name).needs_images]
+        kinds = {name: audit_class(name) for name in model_audits()}
+        names = [name for name, own in kinds.items() if not (own.needs_images or own.reads_images)]
         study = study_of(self.tasks, [own | shared for own in models], audits=names, **sections)
         # A column's name need not be one that a study could give an attribute.
         review = study.review.model_copy(update={"attributes": list(map(str, self.attributes))})

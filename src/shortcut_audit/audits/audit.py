@@ -19,8 +19,11 @@ NEEDS_A_SHIFT = (
     "needs a shift. Add one, such as `shifts: [{attribute: site, source: [A], target: [B]}]`."
 )
 NEEDS_IMAGES = "needs images, and the dataset is text. Only 'oodselect' works on text."
+NEEDS_MASKS = "needs masks or boxes: `masks` from Python, or `dataset.anatomy` in a study."
 NEEDS_A_GENERATOR = "needs a generator, and the study has none."
 NEEDS_A_NETWORK = "shows a model new images, which a table of predictions cannot score."
+# The outputs of an audit whose result is a `Judged`.
+JUDGED = ("summary.parquet", "findings.parquet", "unexamined.parquet")
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,9 @@ class Audit(Generic[Config]):
     # Whether no model can pass without this audit. Its section then leads the report.
     is_decisive: ClassVar[bool] = False
     needs_images: ClassVar[bool] = True
+    # Whether it reads any images that there are without needing them, and whether it reads masks.
+    reads_images: ClassVar[bool] = False
+    reads_masks: ClassVar[bool] = False
     # Whether one of its findings can fail a model.
     judges_models: ClassVar[bool] = False
     uses_markers: ClassVar[bool] = False

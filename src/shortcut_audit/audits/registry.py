@@ -23,6 +23,8 @@ if TYPE_CHECKING:  # Planning does not wait for what these import.
 AUDITS = (
     "review",
     "new_site",
+    "acquisition",
+    "background",
     "discovery",
     "repair",
     "compare",

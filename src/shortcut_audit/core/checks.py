@@ -67,11 +67,13 @@ class Comparison:
     weight: Weight = Weight.REQUIRED
     # Few cases cannot rule out a small gap. If they show no sign of one, this limit applies.
     undetected: float = 0
+    # The number of comparisons among which chance could have made this one clear.
+    among: int = 1
 
     @property
     def is_clear(self) -> bool:
         """Whether the estimate differs from zero beyond doubt, in a direction that has a limit."""
-        low, high = self.estimate.interval(CLEAR_Z)
+        low, high = self.estimate.interval(corrected(CLEAR_Z, self.among))
         return (high < 0 and self.limit.least > -math.inf) or (
             low > 0 and self.limit.most < math.inf
         )
@@ -231,7 +233,7 @@ class Check:
         finding, times = self._finding_of(worst, subject), worst.more_cases()
         if math.isnan(times):
             return finding.noting(
-                "More images would not settle this check: the edit's own error spans the limit."
+                "More images would not settle this check: the method's own error spans the limit."
             )
         if math.isinf(times):
             return finding.noting(

@@ -37,6 +37,11 @@ class Limits(Settings):
     reliance: Limit = 0.1
     """The largest reliance on an attribute, and the largest difference in decisions between the
     attribute's levels."""
+    acquisition: Limit = 0.2
+    """The largest difference in decisions between images of one class that were taken in different
+    ways, where no column says how."""
+    background: Limit = 0.2
+    """The largest change in decisions when what lies outside the masks comes from another class."""
     undetected: Limit = 0.2
     """The largest gap that need not be ruled out at a level that shows no sign of a gap. It is
     capped at twice that gap's limit. The default is 0.2, or `subgroup` if you set that key."""

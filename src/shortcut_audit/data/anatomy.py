@@ -151,7 +151,9 @@ def _mask_paths(paths: pd.Series, template: str, folder: Folder, origin: Origin)
 def mask_of(outline: Outline, root: Path, image: str, settings: Pixels) -> NDArray[np.uint8]:
     """Returns an H x W mask of how much of each pixel lies inside the outline, from 0 to 255."""
     mask = (
-        _drawn(outline, root, image) if isinstance(outline, BoxOutline) else _read(root / outline)
+        _drawn(outline, root, image)
+        if isinstance(outline, BoxOutline)
+        else read_mask(root / outline)
     )
     if settings.resize != "squash":
         # A mask is often stored squashed. It has to be cropped or padded as its image is.
@@ -173,7 +175,7 @@ def _drawn(outline: BoxOutline, root: Path, image: str) -> Image.Image:
     return mask
 
 
-def _read(path: Path) -> Image.Image:
+def read_mask(path: Path) -> Image.Image:
     try:
         with Image.open(path, formats=IMAGE_FORMATS) as file:
             lossy, picture = file.format == "JPEG", ImageOps.exif_transpose(file)

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from shortcut_audit.core.findings import findings_table
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.tasks import Task, with_complement
-from shortcut_audit.data.config.dataset import TASK
+from shortcut_audit.data.appearance import Appearance
+from shortcut_audit.data.config.dataset import FACTS, TASK
 from shortcut_audit.data.duplicates import NO_DUPLICATES
 from shortcut_audit.data.levels import levels_of, narrow_bins
 from shortcut_audit.data.samples import attribute, each_task, task_names, tasks_of
@@ -19,6 +20,7 @@ from shortcut_audit.data.splits import attribute_names, tied_groups
 
 # An attribute from Python that is named like a column of the samples gets this prefix there.
 ATTRIBUTE = "attribute:"
+NO_PIXELS = np.empty(0, np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,9 @@ class Cohort:
 
     samples: pd.DataFrame
     # Empty where the samples are texts, or rows of a table.
-    images: NDArray[np.uint8] = field(default_factory=np.empty(0, np.uint8).copy)
+    images: NDArray[np.uint8] = field(default_factory=NO_PIXELS.copy)
+    # Where the disease can be seen, as N x 1 x H x W from 0 to 255. Empty where that is unknown.
+    masks: NDArray[np.uint8] = field(default_factory=NO_PIXELS.copy, kw_only=True)
     duplicates: pd.DataFrame = field(default_factory=NO_DUPLICATES.copy)
     # The findings about the data, which hold for every model.
     findings: pd.DataFrame = field(default_factory=partial(findings_table, ()))
@@ -80,6 +84,20 @@ class Cohort:
     def attributes(self) -> pd.DataFrame:
         columns = self.samples[attribute_names(self.samples)]
         return columns.rename(columns=lambda name: name.removeprefix(ATTRIBUTE))
+
+    @property
+    def facts(self) -> list[str]:
+        """The attributes that the files themselves have given."""
+        return [name for name in FACTS if name in self.samples]
+
+    @cached_property
+    def test_rows(self) -> Integers:
+        return np.flatnonzero(self.samples["split"] == "test")
+
+    @cached_property
+    def appearance(self) -> Appearance:
+        """How the test images look."""
+        return Appearance.of(self.images, self.test_rows)
 
     def attribute(self, name: str) -> pd.Series:
         return (

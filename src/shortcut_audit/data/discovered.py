@@ -1,21 +1,18 @@
 """The candidates of discovery, as attributes of the samples."""
 
-import re
-
 import pandas as pd
 
 MEMBER = "member"
 OTHER = "other"
 
 
-def candidate_name(rank: int) -> str:
-    return f"hidden-{rank}"
+def candidate_name(rank_or_name: int | str) -> str:
+    return f"hidden-{rank_or_name}"
 
 
-def rank_in(name: str) -> int | None:
-    """The rank of the candidate that has this name, if one can have it."""
-    match = re.fullmatch(r"hidden-([1-9]\d*)", name)
-    return int(match[1]) if match else None
+def is_candidate(name: str) -> bool:
+    """Whether a candidate can have this name."""
+    return name.startswith(candidate_name(""))
 
 
 def as_attributes(members: pd.DataFrame, samples: pd.DataFrame) -> pd.DataFrame:

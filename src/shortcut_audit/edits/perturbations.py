@@ -3,7 +3,9 @@
 import io
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from shortcut_audit.core.user_code.functions import users_function
 from shortcut_audit.data.conditions import Edit, Rows, as_picture, to_float, to_grey, to_uint8
 from shortcut_audit.data.filters import blurred, rotate_hue
 from shortcut_audit.edits.config import COLOUR_KINDS, EditSpec, neutral
+from shortcut_audit.edits.masks import NO_MASKS, Masks
 
 # An edit may overshoot white, which is clipped. Values far beyond white mean that the function uses
 # another scale.
@@ -108,15 +111,29 @@ def _denoised(batch: Tensor, sigma: float) -> Tensor:
 
 
 class CustomEdit:
-    def __init__(self, name: str, function: str | Callable[[Tensor], Any], seed: int) -> None:
-        self._name, self._seed = name, seed
+    """A user's function. One that has a parameter `masks` gets the images' masks there."""
+
+    def __init__(
+        self, name: str, function: str | Callable[..., Any], seed: int, masks: Masks
+    ) -> None:
+        self._name, self._seed, self._masks = name, seed, masks
         self._function = users_function(function) if isinstance(function, str) else function
+        wanted, called = None, getattr(self._function, "forward", self._function)
+        with suppress(ValueError):  # A built-in function may have no signature.
+            wanted = signature(called).parameters.get("masks")
+        self._takes_masks = bool(wanted and len(masks))
+        if wanted and wanted.default is Parameter.empty and not len(masks):
+            raise AuditError(
+                f"The edit {name} takes `masks`, and the images have none. Give them as `masks` "
+                "from Python, or as `dataset.anatomy` in a study."
+            )
 
     def __call__(self, batch: Tensor, rows: Rows) -> Tensor:
+        further = {"masks": self._masks(batch, rows).cpu()} if self._takes_masks else {}
         try:
             with torch.random.fork_rng([]):
                 torch.default_generator.manual_seed(seed_for(self._seed, int(rows[0])))
-                result = self._function(batch.cpu().clone())
+                result = self._function(batch.cpu().clone(), **further)
             result = result if torch.is_tensor(result) else torch.tensor(np.array(result))
             edited = result.to(batch)
         except Exception as error:  # It is the user's code.
@@ -137,11 +154,13 @@ class CustomEdit:
         return rounded(edited)
 
 
-def edits_of(tests: Mapping[str, EditSpec | Callable[[Tensor], Any]], seed: int) -> dict[str, Edit]:
+def edits_of(
+    tests: Mapping[str, EditSpec | Callable[..., Any]], seed: int, masks: Masks = NO_MASKS
+) -> dict[str, Edit]:
     """The perturbations and the user's edits, each under the name of its test."""
     return {
         test: Perturbation(*spec, seed)
         if isinstance(spec, tuple)
-        else CustomEdit(test.removeprefix(custom_name("")), spec, seed)
+        else CustomEdit(test.removeprefix(custom_name("")), spec, seed, masks)
         for test, spec in tests.items()
     }

@@ -18,6 +18,7 @@ from shortcut_audit.data.anatomy import find_outlines
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.domains import source_rows
 from shortcut_audit.data.doubts import UNUSED_SPLIT
+from shortcut_audit.data.formats import names_masks
 from shortcut_audit.data.leaks import seen_in_training
 from shortcut_audit.data.metadata.harmonise import read_dataset
 from shortcut_audit.data.metadata.rows import has_images
@@ -77,7 +78,7 @@ def audit_problems(study: Study, samples: pd.DataFrame) -> list[str]:
     for marker, size in product(markers, sizes):
         with problems_in(problems):
             decal_of(marker, size)
-    if markers and study.dataset.anatomy:
+    if study.dataset.anatomy and (markers or "background" in study.planned_audits):
         with problems_in(problems):
             find_outlines(samples, study.dataset.source, study.dataset.anatomy)
     for shift in study.shifts:
@@ -152,12 +153,15 @@ def edit_problems(study: Study) -> list[str]:
         return []
     import torch
 
+    from shortcut_audit.edits.masks import NO_MASKS, Masks
     from shortcut_audit.edits.perturbations import CustomEdit
 
     problems, side = list[str](), study.dataset.image_size
+    centres = np.pad(np.full((2, 1, 4, 4), 255, np.uint8), [(0, 0), (0, 0), (2, 2), (2, 2)])
+    masks = Masks(centres) if names_masks(study.dataset) else NO_MASKS
     for name, function in study.edits.items():
         with problems_in(problems):
-            edit, failures = CustomEdit(name, function, study.seed), list[str]()
+            edit, failures = CustomEdit(name, function, study.seed, masks), list[str]()
             # The images' channels are not known before they are decoded.
             for channels in (1, 3):
                 with problems_in(failures):

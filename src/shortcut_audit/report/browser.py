@@ -21,7 +21,7 @@ from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.tasks import THRESHOLD_TOLERANCE
 from shortcut_audit.core.wording import where
 from shortcut_audit.data.cohort import Cohort
-from shortcut_audit.data.discovered import rank_in
+from shortcut_audit.data.discovered import is_candidate
 from shortcut_audit.report.page import rendered
 
 # The pictures of this many images share a script, which is loaded when one of them is shown.
@@ -78,7 +78,9 @@ class Browser:
         keys = [self.cases["model"], self.cases["task"].fillna("")]
         for (model, name), rows in self.cases.groupby(keys, sort=False):
             places = pd.Index(shown["sample_id"]).get_indexer(rows["sample_id"])
-            slices = [n for n in rows if rank_in(n) and n not in self.samples and rows[n].count()]
+            slices = [
+                n for n in rows if is_candidate(n) and n not in self.samples and rows[n].count()
+            ]
             flips = rows["flips"].reset_index(drop=True).explode().dropna()
             mapped = where(self._others, model=model, task=name)["row"]
             yield {

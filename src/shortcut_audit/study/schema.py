@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from shortcut_audit.audits.audit import Audit
+from shortcut_audit.audits.background.config import Background
 from shortcut_audit.audits.compare.config import Compare
 from shortcut_audit.audits.counterfactuals.config import Counterfactuals
 from shortcut_audit.audits.discovery.config import Discovery
@@ -87,6 +88,8 @@ class Study(Settings):
     """Reviews each model's subgroups, its reliance on attributes and its sensitivity to edits."""
     new_site: NewSite = NewSite()
     """Estimates the rates at each target that lacks labels, and says what to label there."""
+    background: Background = Background()
+    """Tests whether a model decides by what lies outside the masks of `dataset.anatomy`."""
     discovery: Discovery = Discovery()
     """The search for shortcuts that no column names."""
     repair: Repair | None = Field(None, exclude_if=_is_absent)

@@ -11,6 +11,7 @@ class DiscoveryAudit(ModelAudit[Discovery]):
     config = Discovery
     title = "the search for hidden shortcuts"
     rule = "discover"
+    reads_masks = True
     outputs = (
         "candidates.parquet",
         "members.parquet",
@@ -21,8 +22,8 @@ class DiscoveryAudit(ModelAudit[Discovery]):
     joined = ("candidates", "members", "summary")
 
     def run_settings(self, model: str) -> CandidateSearch:
-        own = self.settings
-        return self.study.part(CandidateSearch, candidates=own.candidates, encoder=own.encoder)
+        own = {key: value for key, value in self.settings if key != "disease"}
+        return self.study.part(CandidateSearch, **own)
 
     @property
     def networks(self) -> list[Network]:

@@ -1,12 +1,10 @@
 """A factor among all test images, with what can be observed of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
-from scipy.special import ndtri
 
 from shortcut_audit.audits.discovery.criteria import (
     SIGNIFICANCE_LEVEL,
@@ -16,68 +14,14 @@ from shortcut_audit.audits.discovery.criteria import (
 from shortcut_audit.audits.discovery.evidence import Evidence, p_value
 from shortcut_audit.audits.discovery.measurements import Measurements, Places, Scaler, places_of
 from shortcut_audit.audits.discovery.search import Factor, discreteness
+from shortcut_audit.audits.outcomes import Outcome
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.estimates import Estimate
-from shortcut_audit.core.limits import Limits, Requirements
-from shortcut_audit.core.metrics import Floats, Integers, Mask, log_odds
-from shortcut_audit.core.summaries import Row
-from shortcut_audit.core.tasks import Task, with_complement
-from shortcut_audit.core.thresholds import operating_points
-from shortcut_audit.data.samples import for_task
+from shortcut_audit.core.metrics import Floats, Integers, Mask
 from shortcut_audit.models.features import Table
 
 # From this gain in the agreement of its peaks, a factor is a local object beyond doubt.
 CLEARLY_LOCAL = 0.2
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """One class of one task, at the operating point at which the review judges the model."""
-
-    task: Task
-    label: int
-    # The task's column among the model's outputs, if the model has several tasks.
-    column: int | None
-    # Each image's class, and -1 where it has no label.
-    labels: Integers
-
-    @property
-    def keys(self) -> Row:
-        task = self.task
-        name = task.classes[self.label]
-        return {"task": task.name, "class_name": name, "threshold": task.threshold}
-
-    @property
-    def sides(self) -> Integers:
-        """Returns 1 for the images of the class, 0 for the others, and -1 without a label."""
-        return np.where(self.labels < 0, -1, self.labels == self.label)
-
-    def flagged(self, probabilities: Floats) -> Mask:
-        return self.task.decide(_of_task(probabilities, self.column)) == self.label
-
-    def normal_scores(self, probabilities: Floats) -> Floats:
-        """Only the order of the scores counts, so that a model's calibration changes nothing."""
-        ranks = pd.Series(log_odds(_of_task(probabilities, self.column), self.label)).rank()
-        return ndtri(ranks.to_numpy() / (len(ranks) + 1))
-
-
-def outcomes_of(
-    samples: pd.DataFrame,
-    tasks: Sequence[Task],
-    probabilities: Floats,
-    requirements: Requirements,
-    limits: Limits,
-) -> Iterator[Outcome]:
-    for number, task in enumerate(tasks):
-        column = number if task.name else None
-        labels = for_task(samples, task.name)["label"].fillna(-1).to_numpy(np.intp)
-        scored = labels[labels >= 0], _of_task(probabilities, column)[labels >= 0]
-        point = operating_points(task, *scored, requirements, limits)[0]
-        yield from (Outcome(point, label, column, labels) for label in task.positives)
-
-
-def _of_task(probabilities: Floats, column: int | None) -> Floats:
-    return probabilities if column is None else with_complement(probabilities[:, column])
 
 
 @dataclass(frozen=True)
@@ -178,6 +122,8 @@ class Candidate:
             difference,
             evidence.label_share(self._scores, self.least_auc, self.factor.saw_labels),
             evidence.separation("separation", levels),
+            evidence.label_gap(),
+            evidence.auc_within(self._scores),
             *evidence.off_class(levels if self.factor.raises else 1 - levels),
         ]
         return {estimate.metric: estimate for estimate in estimates}

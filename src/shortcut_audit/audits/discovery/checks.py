@@ -1,41 +1,48 @@
 """Discovery's part of the findings."""
 
-from collections.abc import Collection
+from collections import defaultdict
 from dataclasses import replace
 
 import pandas as pd
 
 from shortcut_audit.audits.discovery.audit import DiscoveryAudit
+from shortcut_audit.audits.discovery.config import Discovery
 from shortcut_audit.audits.discovery.criteria import (
     FEWEST_TO_PASS,
     HIDDEN,
     Assessment,
     images_lacking,
 )
-from shortcut_audit.audits.discovery.results import Discoveries, Results
+from shortcut_audit.audits.discovery.results import BACKGROUND, Discoveries, Results
 from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.findings import REAL, Finding, Unexamined
+from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import count
 from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.discovered import candidate_name, is_candidate
+from shortcut_audit.data.looks import ACQUISITION
 
 SEARCH = replace(HIDDEN, title="Hidden shortcuts")
+UNMATCHED = (
+    "The model may no longer follow it. If the test images or their size have changed, take the "
+    "key anew."
+)
 
 
 def evaluate(audit: DiscoveryAudit, cohort: Cohort, results: Results) -> AuditResult:
     names = ("candidates", "members")
     tables = {name: pd.concat(getattr(own, name) for own in results.values()) for name in names}
-    return replace(
-        judged(results, audit.study.limits.reliance, audit.settings.disease), tables=tables
-    )
+    return replace(judged(results, audit.study.limits, audit.settings), tables=tables)
 
 
-def judged(results: Results, limit: float, disease: Collection[str]) -> AuditResult:
+def judged(results: Results, limits: Limits, settings: Discovery) -> AuditResult:
     findings, unexamined = list[Finding](), list[Unexamined]()
     for model, found in results.items():
-        cases = [Assessment(row, found, limit, disease) for _, row in found.candidates.iterrows()]
-        own = _with_causes([finding for case in cases if (finding := case.finding())], found)
+        rows = (row for _, row in found.candidates.iterrows())
+        cases = [Assessment(row, found, limits, settings.disease) for row in rows]
+        own = _one_for_each_cause([finding for case in cases if (finding := case.finding())], found)
         lacking = images_lacking(found.groups, FEWEST_TO_PASS)
         if lacking or not own:
             own.append(_too_few(len(found.groups), lacking) if lacking else _none_found(len(cases)))
@@ -46,16 +53,33 @@ def judged(results: Results, limit: float, disease: Collection[str]) -> AuditRes
                 "model follows them, and the labels do not rule that out."
             )
             unexamined.append(Unexamined(what, "Look at their images in the report.", model))
+        for name in settings.names:
+            if candidate_name(name) not in (case.name for case in cases):
+                what = f"The factor {name}: no candidate of this model matches its key."
+                unexamined.append(Unexamined(what, UNMATCHED, model))
     return AuditResult.of(findings, unexamined)
 
 
-def _with_causes(findings: list[Finding], found: Discoveries) -> list[Finding]:
-    """A candidate that repeats a known attribute or a higher candidate is the same problem."""
-    rows, causes = found.candidates.set_index("candidate"), dict[str, str]()
-    for name in (str(finding.subject) for finding in findings):
-        attribute, earlier = rows.loc[name, ["mirrors", "overlaps"]]
-        causes[name] = attribute if pd.notna(attribute) else causes.get(earlier, name)
-    return [replace(finding, cause=causes[str(finding.subject)]) for finding in findings]
+def _one_for_each_cause(findings: list[Finding], found: Discoveries) -> list[Finding]:
+    """A candidate that repeats an attribute, the looks or a higher one is the same problem."""
+    causes = {ACQUISITION: ACQUISITION}
+    for name, row in found.candidates.set_index("candidate").iterrows():
+        own = BACKGROUND if row.get("nuisance") == BACKGROUND else name
+        causes[name] = (
+            row["mirrors"] if pd.notna(row["mirrors"]) else causes.get(row["overlaps"], own)
+        )
+    by_cause = defaultdict(list)
+    for finding in sorted(findings, key=lambda finding: finding.verdict != "fail"):
+        by_cause[causes[str(finding.subject)]].append(finding)
+    return [
+        _with_repeats(replace(first, cause=first.subject if is_candidate(cause) else cause), others)
+        for cause, (first, *others) in by_cause.items()
+    ]
+
+
+def _with_repeats(finding: Finding, repeats: list[Finding]) -> Finding:
+    names = listing([str(repeat.subject) for repeat in repeats], quote=False)
+    return finding.noting(f"The same factor lies behind {names}.") if repeats else finding
 
 
 def _too_few(images: int, lacking: int) -> Finding:
@@ -68,7 +92,7 @@ def _too_few(images: int, lacking: int) -> Finding:
 
 def _none_found(candidates: int) -> Finding:
     reason = f"None of {count(candidates, 'candidate factor')} is shown to be a shortcut."
-    reason += " The search can miss a rare or faint one, and one that is correlated with the label."
+    reason += " The search can miss one that is rare, faint, or gradual and tied to the label."
     return SEARCH.finding("pass", reason, details={"basis": REAL})
 
 

@@ -1,27 +1,46 @@
 """Settings of discovery."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from shortcut_audit.core.limits import Criteria
-from shortcut_audit.core.settings import OneOrMany, Settings
+from shortcut_audit.core.settings import Name, OneOrMany, Settings
 from shortcut_audit.models.config import Network
+
+# A factor's key has this many examples from each end, and this many digits for each.
+KEY_START, EXAMPLES, DIGITS = "key-", 12, 6
 
 
 class Discovery(Settings):
     candidates: int = Field(6, ge=1, le=20)
     """How many candidates are tried for each model. Every test is corrected for this number."""
+    names: dict[Name, str] = {}
+    """Your names for factors, each with the `key` that the report gives for it. With `{ruler:
+    key-...}`, the candidate that shows that factor is `hidden-ruler` in every model and run."""
     disease: Annotated[list[str], OneOrMany] = []
-    """The descriptions of candidates that you have looked at and found to be signs of the disease.
-    Such a candidate no longer blocks a pass. One that fails still fails."""
+    """The `names` of factors that you have looked at and found to be signs of the disease. Such a
+    factor fails a model only if the labels speak against that. A candidate's description is taken
+    too, but only keeps it from being inconclusive."""
     encoder: Network | None = None
     """A pretrained network whose layers are searched too, such as `{arch: resnet18, pretrained:
     true}`. It is meant for a model whose own layers cannot be read."""
 
     @model_validator(mode="after")
-    def _pretrained(self) -> Self:
+    def _consistent(self) -> Self:
+        for name, key in self.names.items():
+            if not re.fullmatch(f"{KEY_START}[0-9a-f]{{{2 * EXAMPLES * DIGITS}}}", key):
+                raise ValueError(f"{name} needs a whole `key` from the table of candidates.")
+            if name.isdigit():
+                raise ValueError(f"{name} would look like a candidate's rank. Choose a word.")
+        for entry in (entry for entry in self.disease if entry not in self.names):
+            if entry.startswith(KEY_START) or re.fullmatch(r"hidden-\S+", entry):
+                raise ValueError(
+                    f"`disease` has {entry[:20]!r}. Give the factor's key a name under `names`, "
+                    "and list that name."
+                )
         if self.encoder and not self.encoder.pretrained:
             raise ValueError("the `encoder` needs `pretrained` weights.")
         return self
@@ -31,6 +50,7 @@ class CandidateSearch(Criteria):
     """What decides which candidates are found."""
 
     candidates: int = Discovery().candidates
+    names: dict[str, str] = {}
     encoder: Network | None = None
     # The encoder's weights, which a study fetches.
     weights: list[Path] = []

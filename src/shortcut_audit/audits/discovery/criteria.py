@@ -7,12 +7,15 @@ from functools import cached_property
 
 import pandas as pd
 
-from shortcut_audit.audits.discovery.results import UNCONFIRMED, Discoveries
+from shortcut_audit.audits.discovery.results import BACKGROUND, SOURCE, UNCONFIRMED, Discoveries
 from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison, class_in
 from shortcut_audit.core.estimates import Z_95, Estimate, corrected
 from shortcut_audit.core.findings import EDITED, REAL, Finding, Verdict
+from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.text import fold
 from shortcut_audit.core.wording import PERCENT, number, points, where
+from shortcut_audit.data.discovered import candidate_name
+from shortcut_audit.data.looks import ACQUISITION, LEAST_GAP
 
 # This is the usual level. The p-values are already corrected for the number of candidates.
 SIGNIFICANCE_LEVEL = 0.05
@@ -36,9 +39,21 @@ RETRAIN = (
 )
 TRACE = "Look at the images of {} to name the factor, and record it as an attribute."
 LOOK = (
-    "Look at the images of {}. If they show a sign of the disease, add the description to "
+    "Look at the images of {}. If they show a sign of the disease, name the factor and list it in "
     "`discovery.disease`. Otherwise, add test images that have the factor, from every class alike."
 )
+NUISANCE = (
+    "Look at the images of {}, and repair the model or retrain it with the factor in every class "
+    "alike. If they show a sign of the disease, name the factor and list it in `discovery.disease`."
+)
+NUISANCES = {
+    ACQUISITION: "The factor shows at the border, where the disease does not.",
+    BACKGROUND: "It goes with the label, but it does not keep to the masks.",
+    SOURCE: (
+        "It goes with the label, but it is either there or not, and the images that have it are "
+        "sick and healthy ones that the model itself tells apart."
+    ),
+}
 NO_EDIT = "But no edit has shown that the factor itself moves that many decisions."
 UNSETTLED = "It may be a shortcut, but too few images have it to tell."
 CORRELATED = (
@@ -59,6 +74,10 @@ def is_discrete(estimates: Estimates) -> bool:
     return estimates["separation"].interval()[0] > LEAST_SEPARATION
 
 
+def is_tied(estimates: Estimates) -> bool:
+    return estimates["label_gap"].value >= LEAST_GAP
+
+
 def is_unlike_a_disease(estimates: Estimates) -> bool:
     """A sign of disease fades gradually among the negatives. An artefact is present or absent."""
     lows = {metric: estimate.interval()[0] for metric, estimate in estimates.items()}
@@ -77,11 +96,11 @@ def images_lacking(tested: pd.DataFrame, fewest: tuple[int, int]) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """Judges one candidate. It fails only if the label does not account for its effect."""
+    """Judges one candidate. It fails only if something shows that it is no sign of the disease."""
 
     row: pd.Series
     found: Discoveries
-    limit: float
+    limits: Limits
     disease: Collection[str]
 
     @property
@@ -99,7 +118,12 @@ class Assessment:
         """A candidate that passes has no finding of its own."""
         if not any(self._is_large(metric) for metric in ("difference", "rate_change")):
             return None
-        if self._is_confirmed and is_unexplained(self._estimates, self.row["p_label"]):
+        is_free = self._is_confirmed and is_unexplained(self._estimates, self.row["p_label"])
+        if not is_free and self._is_relied_on:
+            # A model gains little by a factor that hardly goes with the label.
+            verdict: Verdict = "fail" if is_tied(self._estimates) else "inconclusive"
+            return self._finding(verdict, NUISANCES[self.row["nuisance"]], NUISANCE)
+        if is_free:
             share = number(max(self._estimates["label_share"].value, 0), PERCENT)
             why = f"The labels account for {share} of its effect on the score."
             if self._exceeds("rate_change"):
@@ -110,6 +134,18 @@ class Assessment:
         if self._is_accepted or not (self._is_unsettled or self._is_correlated):
             return None
         return self._finding("inconclusive", UNSETTLED if self._is_unsettled else CORRELATED, LOOK)
+
+    @property
+    def _is_relied_on(self) -> bool:
+        """Whether decisions follow a nuisance, by the limit for what no column names."""
+        difference = self._estimates["difference"]
+        # Format version 1 may lack the column.
+        is_nuisance = pd.notna(self.row.get("nuisance")) and not self._is_declared
+        return is_nuisance and difference.interval(self._z)[0] > self.limits.acquisition
+
+    @property
+    def limit(self) -> float:
+        return self.limits.reliance
 
     @property
     def _is_unsettled(self) -> bool:
@@ -159,7 +195,12 @@ class Assessment:
 
     @property
     def _is_accepted(self) -> bool:
-        return fold(self.row["description"]) in map(fold, self.disease)
+        return self._is_declared or fold(self.row["description"]) in map(fold, self.disease)
+
+    @property
+    def _is_declared(self) -> bool:
+        """Unlike a description, a name cannot come to mean another factor."""
+        return self.name in map(candidate_name, self.disease)
 
     @property
     def _z(self) -> float:

@@ -1,17 +1,15 @@
 """Describes a candidate so that a person can check it: in words, in pictures, and by attributes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.stats.contingency import association
 
 from shortcut_audit.audits.discovery.candidate import Candidate
 from shortcut_audit.audits.discovery.measurements import PATCH_RADIUS
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.pictures import framed
-from shortcut_audit.core.summaries import Row
 from shortcut_audit.data.conditions import Condition
 
 # A word needs this effect, in standard deviations, or a person would not see it.
@@ -33,10 +31,6 @@ REGIONS = [
     *("on the left", "in the centre", "on the right"),
     *("at the bottom left", "at the bottom", "at the bottom right"),
 ]
-# From this Cramér's V on, an attribute is named as going with the factor.
-GOES_WITH = 0.3
-# From this one on, the attribute and the factor count as the same cause.
-MIRRORS = 0.6
 # This many images fill a row of the report.
 IMAGES_PER_END = 6
 # The anatomy cancels out in a mean of this many images.
@@ -48,7 +42,7 @@ def description(candidate: Candidate) -> str:
     words = candidate.population.measurements.words
     (of_means, of_peaks), phrases = _named_effects(candidate), []
     largest = np.abs(of_means).max()
-    if _is_local(candidate):
+    if is_local(candidate):
         # An object raises the peaks of many shapes. Its own is the highest of them.
         peaks = candidate.population.measurements.statistics.peaks[candidate.present]
         raised = of_peaks >= LEAST_SHARE * min(of_peaks.max(), CLEAR_EFFECT)
@@ -61,24 +55,6 @@ def description(candidate: Candidate) -> str:
         if abs(of_means[column]) >= max(LEAST_EFFECT, LEAST_SHARE * largest):
             phrases.append(words[column][int(candidate.sign * of_means[column] < 0)])
     return ", ".join(phrases[:MOST_WORDS]) or NO_WORDS
-
-
-def associations(candidate: Candidate, levels: Mapping[str, pd.Categorical]) -> Row:
-    """Names the known attributes that go with the candidate, each with its most typical level."""
-    found = []
-    for name, values in levels.items():
-        counts = pd.crosstab(values, candidate.members)
-        if len(counts) > 1:
-            # Chance alone adds this much to the square of V.
-            squared = association(counts) ** 2 - (len(counts) - 1) / len(values)
-            shares = counts / counts.sum()
-            found.append((max(squared, 0) ** 0.5, name, (shares[True] - shares[False]).idxmax()))
-    found = sorted((entry for entry in found if entry[0] >= GOES_WITH), reverse=True)
-    return {
-        "goes_with": ", ".join(f"{name} {level} (V {v:.2f})" for v, name, level in found[:3])
-        or None,
-        "mirrors": next((name for v, name, _ in found if v >= MIRRORS), None),
-    }
 
 
 def pictures(
@@ -102,7 +78,7 @@ def pictures(
         for order in (rows, rows[::-1])
     )
     ends = [read(with_it), read(without)]
-    if _is_local(candidate):
+    if is_local(candidate):
         side = ends[0].shape[-1]
         centres = (side * candidate.places.centres[with_it]).astype(int)
         radius = round(PATCH_RADIUS * side * 0.7)
@@ -126,7 +102,7 @@ def _named_effects(candidate: Candidate) -> list[Floats]:
     return np.split(effects, [measurements.statistics.means.shape[1]])
 
 
-def _is_local(candidate: Candidate) -> bool:
+def is_local(candidate: Candidate) -> bool:
     """Tests whether the factor's peaks agree on a place."""
     (of_means, of_peaks), gain = _named_effects(candidate), candidate.places.gain(candidate.present)
     stands_out = of_peaks.max() >= max(LEAST_EFFECT, np.abs(of_means).max())

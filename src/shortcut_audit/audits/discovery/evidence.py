@@ -11,7 +11,7 @@ from scipy.special import expit, ndtr, ndtri
 
 from shortcut_audit.core.bootstrap import Bootstrap, Replicates
 from shortcut_audit.core.estimates import TOO_FEW, Change, Estimate, Increasing, Mean, Proportion
-from shortcut_audit.core.metrics import Floats, Integers, Mask
+from shortcut_audit.core.metrics import Floats, Integers, Mask, placements
 
 # With fewer groups in a cell, the bootstrap gives no usable interval.
 FEWEST_GROUPS = 5
@@ -75,6 +75,25 @@ class Evidence:
             self.separation("stray_separation", of_both),
             self.separation("negative_separation", of_negatives),
         ]
+
+    def label_gap(self) -> Estimate:
+        """Estimates the members' share of the positives, less their share of the negatives."""
+        negatives, positives = sides = [self.sides == side for side in (0, 1)]
+        if min(map(self._groups_in, sides)) < FEWEST_GROUPS:
+            return Estimate("label_gap", len(self.sides), None, TOO_FEW)
+        gap = self._mean(self.members, positives) - self._mean(self.members, negatives)
+        return Estimate("label_gap", len(self.sides), Mean(gap))
+
+    def auc_within(self, scores: Floats) -> Estimate:
+        """Estimates the model's AUC among the members."""
+        rows = np.flatnonzero(self.members & (self.sides >= 0))
+        positive, ranks = self.sides[rows] == 1, np.unique(scores[rows], return_inverse=True)[1]
+        if (groups := min(map(self._groups_in, (rows[positive], rows[~positive])))) < FEWEST_GROUPS:
+            return Estimate("auc_within", len(rows), None, TOO_FEW)
+        shares = np.zeros(len(scores))
+        shares[rows] = placements(np.zeros_like(rows), positive, ranks)
+        means = [self._mean(shares, self.members & (self.sides == side)) for side in (0, 1)]
+        return Estimate("auc_within", len(rows), Change(sum(means) - means[0][0], [groups]))
 
     def label_share(self, scores: Floats, least_auc: float, saw_labels: bool) -> Estimate:
         """Estimates how much of the members' higher score their labels explain.

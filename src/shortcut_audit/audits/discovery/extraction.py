@@ -15,7 +15,7 @@ from shortcut_audit.models.torch_classifier import TorchClassifier
 
 class MeasurementExtractor:
     def __init__(self, classifier: TorchClassifier, encoder: TorchClassifier | None = None) -> None:
-        self.device = classifier.device
+        self.device, self.zooms = classifier.device, classifier.zooms
         self._read = FeatureExtractor(classifier)
         self._read_encoder = encoder and FeatureExtractor(encoder)
 

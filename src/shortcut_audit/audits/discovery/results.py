@@ -12,7 +12,7 @@ CANDIDATE_COLUMNS = {
     **dict.fromkeys(["value", "low", "high", "p_adjusted"], "float64"),
     **dict.fromkeys(["evidence", "edit", "task", "class_name"], "str"),
     **dict.fromkeys(["threshold", "share", "p_label"], "float64"),
-    **dict.fromkeys(["goes_with", "mirrors", "overlaps"], "str"),
+    **dict.fromkeys(["goes_with", "mirrors", "overlaps", "nuisance", "key"], "str"),
     "is_suspect": "bool",
 }
 MEMBER_COLUMNS = {
@@ -24,6 +24,9 @@ SUMMARY_KEYS = {"model": "str", "candidate": "str"}
 EDITED = "edited"
 OBSERVED = "observed"
 UNCONFIRMED = "unconfirmed"
+# What shows a factor to be a nuisance, beside its being a property of the acquisition.
+BACKGROUND = "background"
+SOURCE = "source"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Finds, confirms, tests and describes one model's candidates."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
@@ -8,13 +8,16 @@ from itertools import chain, islice
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.audits.discovery.candidate import Candidate, Population, outcomes_of
+from shortcut_audit.audits.associations import associations
+from shortcut_audit.audits.discovery.candidate import Candidate, Population
 from shortcut_audit.audits.discovery.config import CandidateSearch
 from shortcut_audit.audits.discovery.criteria import FEWEST_TO_SEARCH, images_lacking
-from shortcut_audit.audits.discovery.descriptions import associations, description, pictures
+from shortcut_audit.audits.discovery.descriptions import description, pictures
 from shortcut_audit.audits.discovery.evidence import FEWEST_GROUPS
 from shortcut_audit.audits.discovery.extraction import MeasurementExtractor
 from shortcut_audit.audits.discovery.intervention import EditResult, Intervention, edit_budgets
+from shortcut_audit.audits.discovery.keys import checksums_of, key_of, named
+from shortcut_audit.audits.discovery.nuisance import NuisanceTests
 from shortcut_audit.audits.discovery.results import (
     CANDIDATE_COLUMNS,
     EDITED,
@@ -25,13 +28,16 @@ from shortcut_audit.audits.discovery.results import (
     Discoveries,
 )
 from shortcut_audit.audits.discovery.search import FactorSearch
+from shortcut_audit.audits.outcomes import outcomes_of
 from shortcut_audit.core.metrics import Integers, Mask
 from shortcut_audit.core.summaries import Row, summary_table
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.discovered import candidate_name
+from shortcut_audit.data.looks import ACQUISITION
 from shortcut_audit.data.samples import tested
+from shortcut_audit.edits.masks import Masks
 from shortcut_audit.models.forward_pass import ForwardPass, NetworkClassifier
 from shortcut_audit.models.torch_classifier import new_classifier
 
@@ -74,8 +80,10 @@ class Discoverer:
         candidates = self._candidates(self._population(forward_pass, random)) if is_enough else []
         rows, estimates, members, examples = [], list[Row](), [], dict[str, np.ndarray]()
         budgets = edit_budgets(len(self.samples), (each.is_suspect for each in candidates))
+        given = named(candidates, self._checksums, self.settings.names)
+        names = [candidate_name(given.get(n, n + 1)) for n in range(len(candidates))]
         for number, (candidate, budget) in enumerate(zip(candidates, budgets, strict=True)):
-            name, result = candidate_name(number + 1), None
+            name, result = names[number], None
             keys = {"model": self.model, "candidate": name}
             if budget and candidate.is_confirmed:
                 result = Intervention(candidate, self.extractor, self._condition, random).run(
@@ -86,7 +94,10 @@ class Discoverer:
             if result:
                 measured += [result.strength, *[result.change] * result.is_valid]
                 shown |= {"before": result.before, "after": result.after} if result.is_valid else {}
-            rows.append(keys | self._row(candidate, result, candidates[:number]))
+            rows.append(
+                keys
+                | self._row(candidate, result, dict(zip(names[:number], candidates, strict=False)))
+            )
             estimates += (estimate.to_row() | keys for estimate in measured)
             members.append(self._members(candidate).assign(**keys))
             examples |= {f"{name}-{kind}": array for kind, array in shown.items()}
@@ -107,12 +118,16 @@ class Discoverer:
         is_test = (self.cohort.samples["split"] == "test").to_numpy()
         return {name: self.cohort.levels(name)[is_test] for name in self.cohort.attributes}
 
+    @cached_property
+    def _checksums(self) -> pd.Series:
+        return checksums_of(self.cohort.images, self.samples.index)
+
     def _population(
         self, forward_pass: ForwardPass | None, random: np.random.Generator
     ) -> Population:
         measurements = self.extractor(self._condition, forward_pass)
-        known = measurements.probabilities, self.settings.requirements, self.settings.limits
-        outcomes = list(outcomes_of(self.samples, self.tasks, *known))
+        known = self.samples, self.tasks, measurements.probabilities
+        outcomes = list(outcomes_of(*known, self.settings))
         groups = pd.factorize(self.samples["group_id"])[0]
         return Population(
             measurements, outcomes, groups, _held_out(groups, random), self.settings.seed
@@ -139,27 +154,34 @@ class Discoverer:
         return sorted(kept, key=lambda candidate: candidate.priority, reverse=True)
 
     def _row(
-        self, candidate: Candidate, result: EditResult | None, earlier: list[Candidate]
+        self, candidate: Candidate, result: EditResult | None, earlier: Mapping[str, Candidate]
     ) -> Row:
         effect, evidence = candidate.estimates["difference"], {"evidence": OBSERVED}
         if not candidate.is_confirmed:
             evidence = {"evidence": UNCONFIRMED}
         elif result and result.is_valid:
             effect, evidence = result.change, {"evidence": EDITED, "edit": result.edit}
-        overlapping = (
-            candidate_name(rank)
-            for rank, other in enumerate(earlier, 1)
-            if _correlation(candidate.members, other.members) >= OVERLAPPING
+        tests = NuisanceTests(
+            candidate, self.cohort, Masks(self.cohort.masks, self.extractor.zooms)
         )
+        overlapping = [
+            name
+            for name, other in earlier.items()
+            if _correlation(candidate.members, other.members) >= OVERLAPPING
+        ]
+        if not overlapping and tests.likeness_to_looks >= OVERLAPPING:
+            overlapping = [ACQUISITION]
         return {
             **{"rank": len(earlier) + 1, "description": description(candidate)},
             **effect.to_row(),
             **evidence,
             **{"p_adjusted": candidate.p_adjusted, "p_label": candidate.p_label},
-            **{"share": candidate.members.mean(), "overlaps": next(overlapping, None)},
-            "is_suspect": candidate.is_confirmed and candidate.is_suspect,
+            **{"share": candidate.members.mean(), "overlaps": next(iter(overlapping), None)},
+            "is_suspect": bool(tests.kind) or (candidate.is_confirmed and candidate.is_suspect),
+            "nuisance": tests.kind,
+            "key": key_of(candidate, self._checksums, np.random.default_rng(self.settings.seed)),
             **candidate.outcome.keys,
-            **associations(candidate, self.levels),
+            **associations(candidate.members, self.levels),
         }
 
     def _members(self, candidate: Candidate) -> pd.DataFrame:

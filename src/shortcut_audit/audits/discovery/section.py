@@ -8,7 +8,7 @@ from shortcut_audit.audits.discovery.audit import DiscoveryAudit
 from shortcut_audit.audits.discovery.criteria import HIDDEN
 from shortcut_audit.audits.discovery.results import EDITED, UNCONFIRMED, Discoveries, Results
 from shortcut_audit.audits.protocol import Context, Sections
-from shortcut_audit.core.blocks import Block, Heading, Section, Table, Text
+from shortcut_audit.core.blocks import Block, Details, Heading, Section, Table, Text
 from shortcut_audit.core.pictures import gallery
 from shortcut_audit.core.wording import PERCENT, SIGNED, estimate, number, one, where
 
@@ -19,7 +19,8 @@ METHOD = (
     "how often the model predicts the class: under an edit that adds the factor to other images, "
     "or else between real images of one class. Its label share is near 0% for something that only "
     "the model follows, and near 100% for a sign of the disease. It is as high for a shortcut that "
-    "is correlated with the label in the test images too, so look at the pictures."
+    "is correlated with the label in the test images too. Such a one fails if it shows at the "
+    "border, lies outside the masks or divides the images into sources, so look at the others."
 )
 EDITS = {"pasted": "pasted from other images", "restyled": "added as tone, shading and texture"}
 
@@ -32,7 +33,10 @@ def section(audit: DiscoveryAudit, context: Context, results: Results) -> Sectio
         briefs += [f"In “{model}”: {reason}" for reason in own.drop_duplicates("cause")["reason"]]
         if len(found.candidates):
             blocks += [Heading(f"“{model}”: candidates"), _table(found, own)]
-        distinct = found.candidates[found.candidates["overlaps"].isna()].head(PICTURED)
+        distinct = found.candidates[
+            ~found.candidates["overlaps"].isin(found.candidates["candidate"])
+        ]
+        distinct = distinct.head(PICTURED)
         pictured = {*distinct["candidate"], *own.drop_duplicates("cause")["subject"]}
         for _, row in found.candidates.iterrows():
             if row["candidate"] in pictured:
@@ -87,6 +91,8 @@ def _candidate(row: pd.Series, found: Discoveries) -> Iterator[Block]:
     notes += [f"It overlaps {row['overlaps']}."] * pd.notna(row["overlaps"])
     notes += ["The held-out patients did not confirm it."] * (row["evidence"] == UNCONFIRMED)
     yield Text(" ".join(notes))
+    if pd.notna(key := row.get("key")):
+        yield Details("Its key, with which `discovery.names` finds it again", [Text(key)])
 
 
 SECTIONS = Sections(section, pictures=pictures)

@@ -7,7 +7,7 @@ from shortcut_audit.audits.repair.config import Repair
 from shortcut_audit.audits.repaired import repaired_name
 from shortcut_audit.core.errors import listing, suggestion
 from shortcut_audit.core.predictions import custom_name
-from shortcut_audit.data.discovered import rank_in
+from shortcut_audit.data.discovered import is_candidate
 from shortcut_audit.edits.config import Marker
 from shortcut_audit.models.config import Model
 from shortcut_audit.models.external.config import FORM_NAMES, ExternalModel
@@ -89,7 +89,7 @@ class RepairAudit(Audit[Repair]):
     @property
     def uses_discovery(self) -> bool:
         named = self.settings.attributes
-        return any(map(rank_in, named)) or not (named or self.settings.markers)
+        return any(map(is_candidate, named)) or not (named or self.settings.markers)
 
     @property
     def may_use_counterfactuals(self) -> bool:

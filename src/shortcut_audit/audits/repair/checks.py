@@ -19,7 +19,8 @@ from shortcut_audit.core.predictions import custom_name, marked_name
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import SIGNED, estimate, one, points, where
 from shortcut_audit.data.cohort import Cohort
-from shortcut_audit.data.discovered import rank_in
+from shortcut_audit.data.config.dataset import FACTS
+from shortcut_audit.data.discovered import is_candidate
 from shortcut_audit.models.config import Model
 
 REPAIR = Check("repair", "The repair of “{}”", role="description")
@@ -84,7 +85,7 @@ def subgroup(row: pd.Series) -> str:
         return f"the edit {test.removeprefix(marked_name('')).removeprefix(custom_name(''))}"
     if pd.isna(row["attribute"]):
         return "all images"
-    if rank_in(row["attribute"]):
+    if is_candidate(row["attribute"]):
         return f"{row['attribute']} ({row['level']}s)"
     return f"{row['attribute']} {row['level']}"
 
@@ -113,7 +114,8 @@ def _size(row: pd.Series) -> float:
 def problems(audit: RepairAudit, cohort: Cohort) -> list[str]:
     settings, samples, messages = audit.settings, cohort.samples, list[str]()
     splits = Splits.of(samples, audit.divides_the_test_split, isinstance(audit.model, Model))
-    names = [name for name in settings.attributes if name in samples or not rank_in(name)]
+    # Candidates and facts are not known before the run.
+    names = [n for n in settings.attributes if n in samples or not (is_candidate(n) or n in FACTS)]
     with problems_in(messages):
         messages += splits.shortages(splits.levels(names), splits.folds(not settings.fine_tunes))
     return messages

@@ -10,7 +10,7 @@ import pandas as pd
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.metrics import Floats, Integers, Mask
 from shortcut_audit.core.seeds import seed_for
-from shortcut_audit.data.discovered import rank_in
+from shortcut_audit.data.discovered import is_candidate
 from shortcut_audit.data.domains import fold_of
 from shortcut_audit.data.levels import BLANK, OTHERS, levels_of
 from shortcut_audit.data.samples import attribute, class_names, labelled, labels_of
@@ -157,7 +157,7 @@ class Splits:
         """Returns the major levels of these attributes, which may be candidates of discovery."""
         samples, levels = self.samples, {}
         for name in names:
-            if rank_in(name) and name not in samples:
+            if is_candidate(name) and name not in samples:
                 raise AuditError(
                     f"Discovery found no candidate {name} in this model. Take the names in "
                     "repair.attributes from discovery/candidates.parquet."

@@ -24,12 +24,14 @@ from shortcut_audit.core.settings import Device
 from shortcut_audit.core.storage import Frames, arrays_in
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.core.thresholds import least_rates
+from shortcut_audit.data.cohort import NO_PIXELS
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.discovered import as_attributes
 from shortcut_audit.data.samples import tasks_of
 from shortcut_audit.data.splits import attribute_names, tied_groups
 from shortcut_audit.edits.config import Marker
 from shortcut_audit.edits.markers import marker_edits
+from shortcut_audit.edits.masks import Masks
 from shortcut_audit.edits.perturbations import edits_of
 from shortcut_audit.edits.stored import StoredCounterfactuals
 from shortcut_audit.models.devices import resolve_device
@@ -99,6 +101,7 @@ def repair(
     weights: Path,
     discovered: Frames | None = None,
     counterfactuals: Counterfactuals | None = None,
+    masks: np.ndarray = NO_PIXELS,
 ) -> Outputs:
     """`discovered` has the tables `candidates` and `members` of the same model."""
     classifier, settings = load_classifier(original).to(resolve_device(device)), plan.settings
@@ -114,7 +117,8 @@ def repair(
     levels, left_out = splits.levels(settings.attributes, plan.categorical), list[str]()
     if discovered and not settings.attributes:
         levels, left_out = splits.suspected_levels(discovered["candidates"])
-    edits = {**marker_edits(plan.markers, samples), **edits_of(plan.edits, plan.seed)}
+    own_edits = edits_of(plan.edits, plan.seed, Masks(masks, classifier.zooms))
+    edits = {**marker_edits(plan.markers, samples), **own_edits}
     shortcuts = Shortcuts(
         levels,
         {name: edit for name, edit in edits.items() if edit},

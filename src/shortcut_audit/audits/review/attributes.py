@@ -46,7 +46,12 @@ class GapReview:
         is_other_point = gap.keys.get("threshold", self.threshold) != self.threshold
         if is_other_point or (gap.reason and gap.metric not in RATE_METRICS):
             weight = Weight.OPTIONAL
-        return Comparison(gap, limit, weight, min(limits.undetected, 2 * limit.size))
+        among = self._fact_levels if gap.keys["attribute"] in self.cases.facts else 1
+        return Comparison(gap, limit, weight, min(limits.undetected, 2 * limit.size), among)
+
+    @property
+    def _fact_levels(self) -> int:
+        return sum(len(self.cases.levels[name].categories) for name in self.cases.facts)
 
     def major_levels(self, name: str) -> list[str]:
         minor = self.cases.minor_levels(name)
@@ -55,8 +60,12 @@ class GapReview:
     def of_attribute(
         self, name: str, estimates: PartitionEstimates, narrow: Sequence[Estimate]
     ) -> Iterator[Finding]:
-        """The gaps of a numeric attribute's `narrow` bins can fail a check, but never block it."""
-        major = set(self.major_levels(name))
+        """The gaps of a numeric attribute's `narrow` bins can fail a check, but never block it.
+
+        The files have many facts, so a fact blocks a pass only where it shows a clear gap.
+        """
+        is_fact = name in self.cases.facts
+        major = set() if is_fact else set(self.major_levels(name))
 
         def weight(gap: Estimate) -> Weight:
             level = gap.keys["level"]
@@ -74,7 +83,10 @@ class GapReview:
                 narrow_finding := check.evaluate(optional, name)
             ) and narrow_finding.verdict == "fail":
                 finding = finding if finding and finding.verdict == "fail" else narrow_finding
-            if finding and (finding.verdict != "pass" or len(major) > 1):
+            if not finding:
+                continue
+            # A pass says something only where the levels were settled.
+            if finding.verdict != "pass" or (not finding.waived if is_fact else len(major) > 1):
                 yield finding.about(basis=REAL)
 
     def of_pairs(self, gaps: Sequence[Estimate]) -> Iterator[Finding | Unexamined]:
@@ -94,6 +106,8 @@ class GapReview:
 
     def unexamined(self, name: str) -> Iterator[Unexamined]:
         levels, minor = self.cases.levels[name], self.cases.minor_levels(name)
+        if name in self.cases.facts:
+            return
         if list(levels.categories) == [OTHERS]:
             why, how = "every value is rare", "Merge its values into a few."
         elif len(self.major_levels(name)) < 2:

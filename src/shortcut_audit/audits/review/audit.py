@@ -1,6 +1,6 @@
 """When the review runs, and which attributes it edits."""
 
-from shortcut_audit.audits.audit import Layout, ModelAudit
+from shortcut_audit.audits.audit import JUDGED, Layout, ModelAudit
 from shortcut_audit.audits.review.config import (
     CounterfactualSpec,
     Editing,
@@ -20,7 +20,7 @@ class ReviewAudit(ModelAudit[Review]):
     uses_markers = True
     is_decisive = True
     needs_images = False
-    outputs = ("summary.parquet", "findings.parquet", "unexamined.parquet", "curves.parquet")
+    outputs = (*JUDGED, "curves.parquet")
     joined = ("summary",)
 
     @property

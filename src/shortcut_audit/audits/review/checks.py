@@ -17,7 +17,8 @@ from shortcut_audit.core.findings import EDITED, Finding, Unexamined, worst
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import count, where
 from shortcut_audit.data.cohort import Cohort
-from shortcut_audit.data.discovered import rank_in
+from shortcut_audit.data.config.dataset import FACTS
+from shortcut_audit.data.discovered import is_candidate
 from shortcut_audit.data.samples import (
     labelled,
     tested,
@@ -129,14 +130,14 @@ def _open_in_edits(
 def problems(audit: ReviewAudit, cohort: Cohort) -> list[str]:
     study, messages, reviewed = audit.study, list[str](), audit.settings.attributes
     discovered = [
-        name for name in reviewed or [] if rank_in(name) and name not in cohort.attributes
+        name for name in reviewed or [] if is_candidate(name) and name not in cohort.attributes
     ]
     if discovered and "discovery" not in study.planned_audits:
         messages.append(
             f"review.attributes has {discovered[0]!r}, a candidate of discovery, which does not "
             "run. Add `discovery` to `audits` and give a model that can be run, or remove the name."
         )
-    reviewed = reviewed and [name for name in reviewed if name not in discovered]
+    reviewed = reviewed and [name for name in reviewed if name not in [*discovered, *FACTS]]
     for name in [*(reviewed or []), *audit.settings.categorical, *audit.counterfactual_specs]:
         with problems_in(messages):
             cohort.attribute(name)

@@ -115,7 +115,7 @@ CONFOUNDING = Check(
     "Label confounded with {}",
     _confounding,
     "Collect test images of each class at each level of {0}. If {0} follows from the diagnosis, "
-    "leave it out of the attributes.",
+    "leave it out of the attributes or the `facts`.",
     "data",
 )
 LEAKAGE = Check(

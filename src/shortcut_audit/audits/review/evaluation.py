@@ -73,6 +73,8 @@ class EvaluationSet:
     targets: Sequence[Target] = ()
     # For each numeric attribute, bins that are narrower than its levels.
     narrow: Mapping[str, pd.Categorical] = field(default_factory=dict)
+    # The attributes that the files have given, and that nobody has asked to have settled.
+    facts: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -97,8 +99,9 @@ class EvaluationSet:
                 members_of[name, value] = texts.isin([value]).to_numpy()[rows]
         groups = pd.factorize(cohort.groups.iloc[rows], sort=True)[0]
         target_sets = [Target(*key, members) for key, members in members_of.items()]
-        index = pd.Index(rows)
-        return cls(task.classes, labels[rows], groups, index, seed, levels, target_sets, narrow)
+        images = task.classes, labels[rows], groups, pd.Index(rows), seed
+        facts = [name for name in cohort.facts if name in levels]
+        return cls(*images, levels, target_sets, narrow, facts)
 
     def __post_init__(self) -> None:
         sizes = {name: len(levels.categories) for name, levels in self.levels.items()}

@@ -19,6 +19,7 @@ from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.conditions import Condition, Edit, Rows, to_uint8
 from shortcut_audit.data.samples import sampled_rows
 from shortcut_audit.edits.markers import marker_edits
+from shortcut_audit.edits.masks import NO_MASKS, Masks
 from shortcut_audit.edits.perturbations import Perturbation, edits_of
 from shortcut_audit.models.devices import CPU
 from shortcut_audit.models.forward_pass import NetworkClassifier
@@ -32,7 +33,8 @@ OCCLUSION_COST = 10
 
 def edited_scores(cohort: Cohort, classifier: NetworkClassifier, settings: Editing) -> EditedScores:
     """Each edit gets the images that it takes to settle its check, or all without `stop_early`."""
-    conditions = edited_conditions(cohort.samples, classifier.images, settings)
+    masks = Masks(cohort.masks, classifier.network.zooms)
+    conditions = edited_conditions(cohort.samples, classifier.images, settings, masks)
     rows, tests = conditions[CLEAN].rows, [test for test in conditions if test != CLEAN]
 
     def score(test: str, positions: Rows) -> Floats:
@@ -52,7 +54,7 @@ def edited_scores(cohort: Cohort, classifier: NetworkClassifier, settings: Editi
 
 
 def edited_conditions(
-    samples: pd.DataFrame, images: NDArray[np.uint8], settings: Editing
+    samples: pd.DataFrame, images: NDArray[np.uint8], settings: Editing, masks: Masks = NO_MASKS
 ) -> dict[str, Condition]:
     """The same test images as they are, and under each marker and edit.
 
@@ -66,7 +68,7 @@ def edited_conditions(
         return lambda batch, batch_rows: edit(batch, numbers(batch_rows))
 
     edits: dict[str, Edit | None] = {**marker_edits(settings.markers, samples)}
-    for name, edit in edits_of(settings.tests, settings.seed).items():
+    for name, edit in edits_of(settings.tests, settings.seed, masks[rows]).items():
         is_idle = isinstance(edit, Perturbation) and edit.is_idle(images.shape[1])
         edits[name] = None if is_idle else by_number(edit)
     conditions = {name: Condition(images, rows, edit) for name, edit in edits.items()}

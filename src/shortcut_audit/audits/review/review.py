@@ -105,7 +105,7 @@ class TaskReview:
             )
         if self.scored.leaked is not None:
             yield self._leakage(self.scored.leaked)
-        if all(len(self._gaps.major_levels(name)) < 2 for name in self._cases.levels):
+        if all(len(self._gaps.major_levels(name)) < 2 for name in self._named):
             advice = "Add the site, the scanner and the patients' sex and age as attributes."
             yield COVERAGE.finding("inconclusive", NO_ATTRIBUTE, advice=advice)
 
@@ -167,7 +167,7 @@ class TaskReview:
         gaps, room, pairs = (
             list[Estimate](),
             self._cases.most_levels,
-            [*combinations(self._varying, 2)],
+            [*combinations((name for name in self._varying if name in self._named), 2)],
         )
         for done, pair in enumerate(pairs):
             partition = self._cases.by_pair(*pair)
@@ -255,6 +255,11 @@ class TaskReview:
     @property
     def _cases(self) -> EvaluationSet:
         return self.scored.cases
+
+    @cached_property
+    def _named(self) -> list[str]:
+        """The user's own attributes."""
+        return [name for name in self._cases.levels if name not in self._cases.facts]
 
     @cached_property
     def _varying(self) -> list[str]:

@@ -34,7 +34,7 @@ from shortcut_audit.core.storage import Arrays, PredictionTables
 from shortcut_audit.core.summaries import Row, summary_table
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.data.cohort import Cohort
-from shortcut_audit.data.discovered import rank_in
+from shortcut_audit.data.discovered import is_candidate
 from shortcut_audit.data.samples import PROBED_IMAGES, sampled_rows
 from shortcut_audit.models.classifier import Classifier
 
@@ -183,7 +183,7 @@ def _replicate_rows(estimates: Iterable[Estimate], task: Task) -> list[Row]:
     for estimate in estimates:
         keys, statistic = estimate.keys, estimate.statistic
         is_shared = not any(
-            rank_in(keys.get(key) or "") for key in ("attribute", "other_attribute")
+            is_candidate(keys.get(key) or "") for key in ("attribute", "other_attribute")
         )
         is_own = (
             keys.get("threshold", task.threshold) == task.threshold

@@ -1,7 +1,7 @@
 """Where the images are and what their metadata means."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
@@ -29,6 +29,22 @@ TEXT = "text"
 # This prefix and a task's name form the column of the samples that holds the task's labels.
 TASK = "label:"
 RESERVED_COLUMNS = (*SAMPLE_COLUMNS, TEXT, "reason")
+Fact = Literal[
+    "dicom-manufacturer",
+    "dicom-model",
+    "dicom-institution",
+    "dicom-station",
+    "dicom-software",
+    "dicom-detector",
+    "file-format",
+    "file-size",
+    "file-shape",
+    "file-mode",
+    "file-depth",
+    "file-compression",
+    "file-profile",
+]
+FACTS: tuple[Fact, ...] = get_args(Fact)
 Resize = Literal["squash", "crop", "pad"]
 FormatName = Literal[
     "table",
@@ -277,6 +293,9 @@ class Dataset(Pixels, Source):
     anatomy: Anatomy | None = None
     """Masks or boxes that mark where a model should look. By default, the format's own masks or
     boxes are used."""
+    facts: Annotated[list[Fact], OneOrMany] = list(FACTS)
+    """What the files say that becomes an attribute, where it divides the images. Leave out one that
+    follows from the disease, such as the size of a crop around a lesion."""
 
     @property
     def source(self) -> Source:

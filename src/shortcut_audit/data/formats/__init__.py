@@ -1,6 +1,6 @@
 """The dataset formats, by the name a study uses."""
 
-from shortcut_audit.data.config.dataset import FormatName
+from shortcut_audit.data.config.dataset import Dataset, FormatName
 from shortcut_audit.data.formats.base import Format
 from shortcut_audit.data.formats.counterfactual import ADNI, CELEBA, MORPHOMNIST
 from shortcut_audit.data.formats.dermoscopy import HAM10000, ISIC_2019, ISIC_2020
@@ -35,3 +35,11 @@ FORMATS: dict[FormatName, Format] = {
     "padchest": PADCHEST,
     "vindr-cxr": VINDR_CXR,
 }
+
+
+def names_masks(dataset: Dataset) -> bool:
+    """Whether the study or its format says where masks or boxes lie. None can follow a window."""
+    formats = [part.format for part in dataset.whole_parts] or [dataset.format]
+    defaults = [FORMATS[name].anatomy for name in formats]
+    anatomies = [dataset.anatomy] if dataset.anatomy else defaults * (not dataset.window)
+    return any(anatomy.masks or anatomy.boxes for anatomy in anatomies)

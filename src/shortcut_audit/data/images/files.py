@@ -23,7 +23,7 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import write_array
 from shortcut_audit.core.tables import read_table, write_table
 from shortcut_audit.core.workspace import progress
-from shortcut_audit.data.config.dataset import Pixels, Source
+from shortcut_audit.data.config.dataset import FACTS, Pixels, Source
 from shortcut_audit.data.folder import VOLUMES, FileRecord, record_of, stat_of
 from shortcut_audit.data.images.array import write_images
 from shortcut_audit.data.images.containers import MEMBER, file_of, unpacked
@@ -31,20 +31,23 @@ from shortcut_audit.data.images.decoding import decode, in_srgb
 from shortcut_audit.data.images.deep import Deep
 from shortcut_audit.data.images.depth import Scale, Span, settled
 from shortcut_audit.data.images.fitting import HEADROOM, cleaned, fit
+from shortcut_audit.data.images.headers import header_facts
 from shortcut_audit.data.images.picture import DAMAGED, MAX_PIXELS, UnreadableError
 from shortcut_audit.data.phantom.cases import case_at
 
 # The paths of some images, each with its scale if that is known.
 Shard = list[tuple[str, Scale | None]]
+Content = bytes | NDArray[np.number] | Image.Image
 MISSING = "file is missing"
 # This is the size of the largest allowed image, in 16-bit colour with transparency.
 MAX_BYTES = 8 * MAX_PIXELS
+TEXTS = ["kind", "reason", *(name for name in FACTS if name not in ("file-size", "file-shape"))]
 # A file's row before it is decoded. Only a deep image gets a span and a scale.
 UNKNOWN = {
     "channels": 0,
     "bits": 0,
-    **dict.fromkeys(["aspect", "low", "high", *Scale._fields], np.nan),
-    **dict.fromkeys(["kind", "reason"]),
+    **dict.fromkeys(["aspect", "width", "height", "low", "high", *Scale._fields], np.nan),
+    **dict.fromkeys(TEXTS),
 }
 # So many shards keep all workers busy, and lose little work when a run is killed.
 MIN_SHARDS = 64
@@ -68,7 +71,13 @@ def decode_file(
     row: dict[str, Any] = {**state._asdict(), **UNKNOWN}
     side = None if settings.largest_region or settings.window else HEADROOM * settings.image_size
     try:
-        image, row["sha256"] = _opened(state, source, settings.bit_depth, side)
+        content = _content(state, source)
+        image = _opened(content, settings.bit_depth, side)
+        if isinstance(content, bytes):
+            # A hash of the content is the file's only if the file holds no other image.
+            is_alone = file_of(state.path) == state.path
+            row["sha256"] = hashlib.sha256(content).hexdigest() if is_alone else ""
+            row |= header_facts(content)
         if isinstance(image, Deep):
             scale = scale or settled([image.span], settings.bit_depth)[0]
             row, image = row | image.span._asdict() | scale._asdict(), image.shown(scale)
@@ -82,7 +91,7 @@ def decode_file(
 
 
 def files_table(rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
-    return pd.DataFrame(list(rows)).astype({"kind": "str", "reason": "str"})
+    return pd.DataFrame(list(rows)).astype(dict.fromkeys(TEXTS, "str"))
 
 
 def with_shared_scales(files: pd.DataFrame, settings: Pixels) -> pd.DataFrame:
@@ -111,7 +120,7 @@ class Pictures:
     def __getitem__(self, row: int) -> Image.Image:
         file = self.files.iloc[row]
         try:
-            image, _ = _opened(state_of(file["path"], self.source), self.source, None, None)
+            image = _opened(_content(state_of(file["path"], self.source), self.source), None, None)
         except UnreadableError as error:
             raise AuditError(f"{file['path']}: {error}. Run the study again.") from error
         if isinstance(image, Deep):
@@ -137,26 +146,23 @@ def require_readable(files: pd.DataFrame, max_unreadable: float) -> str | None:
     return message
 
 
-def _opened(
-    state: FileRecord, source: Source, bit_depth: int | None, side: int | None
-) -> tuple[Image.Image | Deep, str]:
-    """Returns the image, and the file's hash if the file holds no other image."""
+def _opened(content: Content, bit_depth: int | None, side: int | None) -> Image.Image | Deep:
+    if isinstance(content, Image.Image):
+        return content
+    if isinstance(content, bytes):
+        return decode(content, bit_depth, side)
+    if content.dtype == np.uint8 and np.squeeze(content).shape[2:] in ((), (3,)):
+        return Image.fromarray(np.squeeze(content))
+    return Deep.of(content, bit_depth)
+
+
+def _content(state: FileRecord, source: Source) -> Content:
     if source.format == "phantom":
         from shortcut_audit.data.phantom.render import render  # SciPy is slow to import
 
-        return render(case_at(state.path, source.phantom.seed)), ""
+        return render(case_at(state.path, source.phantom.seed))
     if kinds := [kind for ending, kind in VOLUMES.items() if state.path.lower().endswith(ending)]:
         raise UnreadableError(f"{kinds[0]}, which is not read. Save a 2D slice as PNG or TIFF")
-    content, is_alone = _content(state, source), file_of(state.path) == state.path
-    if isinstance(content, bytes):
-        digest = hashlib.sha256(content).hexdigest() if is_alone else ""
-        return decode(content, bit_depth, side), digest
-    if content.dtype == np.uint8 and np.squeeze(content).shape[2:] in ((), (3,)):
-        return Image.fromarray(np.squeeze(content)), ""
-    return Deep.of(content, bit_depth), ""
-
-
-def _content(state: FileRecord, source: Source) -> bytes | NDArray[np.number]:
     if state.size < 0:
         raise UnreadableError(MISSING)
     try:

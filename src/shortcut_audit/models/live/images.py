@@ -103,15 +103,16 @@ class ImageSource:
             for key, own in known.items()
         }
 
-    def thumbnails(self) -> NDArray[np.uint8]:
-        """Returns the images at a study's default size, for the pages and the search for copies."""
-        if self.decoded is not None:
-            return self.decoded
+    def thumbnails(self) -> tuple[NDArray[np.uint8], pd.DataFrame]:
+        """Returns the images at a study's default size, and a table of what is known of each."""
+        if self.decoded is not None and self.files is not None:
+            return self.decoded, self.files
         squares = Squares(self.images, min(Pixels().image_size, max(self.images[0].shape)))
-        small = np.empty(squares.shape, np.uint8)
+        small, sizes = np.empty(squares.shape, np.uint8), []
         for row in range(len(small)):
             small[row] = squares[np.array([row])][0].round()
-        return small
+            sizes.append(self.images[row].shape[:2])
+        return small, pd.DataFrame(sizes, columns=["height", "width"])
 
 
 def images_of(given: Any, transform: Transformation | None) -> ImageSource:

@@ -19,6 +19,7 @@ from shortcut_audit.data.config.dataset import Origin, Pixels, Source, Split
 from shortcut_audit.data.description import associations, label_counts, losses_by_level
 from shortcut_audit.data.doubts import blank_groups, grey_scales, uneven_losses
 from shortcut_audit.data.duplicates import find_duplicates, repeated_rows, repeated_texts
+from shortcut_audit.data.facts import with_facts
 from shortcut_audit.data.folder import record_of, records_table
 from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.images.array import write_images
@@ -80,9 +81,15 @@ def list_duplicates(
 
 
 def split(
-    shares: Split, seed: int, rows: pd.DataFrame, files: pd.DataFrame, duplicates: pd.DataFrame
+    shares: Split,
+    seed: int,
+    facts: list[str],
+    rows: pd.DataFrame,
+    files: pd.DataFrame,
+    duplicates: pd.DataFrame,
 ) -> Frames:
     samples = with_splits(decoded_rows(rows, files), shares, seed, duplicates)
+    samples = with_facts(samples, files.query("reason.isna()"), facts)
     if len(leaks := find_leaks(samples, duplicates)):
         # The finding comes only after hours of training.
         log.warning("The split leaks, so scores may be too high. checks/leaks.parquet says where.")

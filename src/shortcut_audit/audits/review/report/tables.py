@@ -8,7 +8,7 @@ import pandas as pd
 from shortcut_audit.core.blocks import Block, Details, Table
 from shortcut_audit.core.predictions import custom_name, marked_name
 from shortcut_audit.core.wording import PERCENT, PLAIN, SIGNED, estimate, one, where
-from shortcut_audit.data.discovered import rank_in
+from shortcut_audit.data.discovered import is_candidate
 
 SCORES = {
     "sensitivity": ("Sensitivity", PERCENT),
@@ -54,7 +54,7 @@ def subgroup_tables(summary: pd.DataFrame) -> Iterator[Block]:
     is_shown = groups["low"].count() > 0
     singles = [key for key in is_shown.index[is_shown] if not key[-1]]
     known, discovered = (
-        [_subgroup(groups.get_group(key)) for key in singles if bool(rank_in(key[0])) == wanted]
+        [_subgroup(groups.get_group(key)) for key in singles if is_candidate(key[0]) == wanted]
         for wanted in (False, True)
     )
     header = ["Subgroup", "Images", *(title for title, _ in SCORES.values())]

@@ -20,11 +20,13 @@ from shortcut_audit.core.predictions import (
 )
 from shortcut_audit.core.settings import Device
 from shortcut_audit.core.storage import Lazy
+from shortcut_audit.data.cohort import NO_PIXELS
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.data.domains import embedded, stressed_rows
 from shortcut_audit.data.samples import in_target
 from shortcut_audit.edits.config import EditSpec
+from shortcut_audit.edits.masks import Masks
 from shortcut_audit.edits.perturbations import edits_of
 from shortcut_audit.generators.artefacts import anomaly_scores, reference_patches
 from shortcut_audit.generators.conditions import stored_condition
@@ -64,6 +66,7 @@ def predict_stress(
     images: NDArray[np.uint8],
     originals: NDArray[np.uint8],
     stores: Sequence[Store],
+    masks: NDArray[np.uint8] = NO_PIXELS,
 ) -> Inference:
     """Scores a shift's images: the source as it is and under every edit, and the real target."""
     classifier = load_classifier(checkpoint).to(resolve_device(device))
@@ -72,7 +75,7 @@ def predict_stress(
     for store, test in product(stores, TESTS):
         stored = stored_condition(store, test, images, originals, classifier.zooms)
         conditions[stressed_name(test, store.generator)] = stored
-    for name, edit in edits_of(perturbations, seed).items():
+    for name, edit in edits_of(perturbations, seed, Masks(masks, classifier.zooms)).items():
         conditions[name] = Condition(images, conditions[SOURCE_TEST].rows, edit)
 
     def predictions(name: str) -> pd.DataFrame:

@@ -1,0 +1,196 @@
+"""Real collections that pool several sources, and models that were trained on them.
+
+The sources are HAM10000's four, NIH's two views, and NIH beside Kermany's children. A collection
+thins each source to a prevalence, and is split in halves by patient.
+"""
+
+import os
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import timm
+import torch
+import transformers
+from PIL import Image
+from planted import TRAINING
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import scale
+from torchvision.transforms.functional import normalize
+
+from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.data.conditions import Condition
+from shortcut_audit.models.config import Network
+from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.torch_classifier import new_classifier
+from shortcut_audit.models.training import Examples, train
+
+FOLDER = Path("results/acquisition-benchmark")
+# A study's default size, and that of the pretrained networks: seven of DINOv2's patches.
+SIDE = 64
+NETWORK_SIDE = 98
+MOST_IMAGES = 5000
+KINDS = ("resnet18", "dinov2", "small_cnn")
+MALIGNANT = "mel|bcc|akiec"
+OPACITY = "(?i)Pneumonia|Consolidation|Infiltration"
+HEALTHY = "No Finding|normal"
+
+
+@cache
+def table_of(organ):
+    """Returns each image's `file, diagnosis, group_id, source`."""
+    root = Path(os.environ["SHORTCUT_AUDIT_DATA"])
+    if organ == "skin":
+        table = pd.read_csv(root / "ham10000/HAM10000_metadata.csv")
+        files = {file.stem: file for file in root.glob("ham10000/HAM10000_images_*/*")}
+        columns = table["image_id"].map(files), table["dx"], table["lesion_id"], table["dataset"]
+        return _table(*columns)
+    nih = pd.read_csv(root / "nih-chestxray14/Data_Entry_2017_v2020.csv")
+    files = [root / "nih-chestxray14/images" / name for name in nih["Image Index"]]
+    adults = _table(files, nih["Finding Labels"], nih["Patient ID"], nih["View Position"])
+    kermany = pd.read_csv(root / "kermany-pneumonia/labels.csv")
+    files = [root / "kermany-pneumonia/images" / name for name in kermany["file"]]
+    children = _table(files, kermany["finding"], kermany["patient"], "kermany")
+    return pd.concat([adults, children], ignore_index=True)
+
+
+def _table(files, diagnoses, groups, sources):
+    columns = {"diagnosis": diagnoses, "group_id": groups.astype("str"), "source": sources}
+    return pd.DataFrame({"file": files} | columns)
+
+
+def kept(name, compute):
+    if not (file := FOLDER / f"{name}.npy").exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        np.save(file, compute())
+    return np.load(file, mmap_mode="r")
+
+
+def images_of(organ, side=SIDE):
+    def read(file):
+        picture = Image.open(file).resize((side, side), Image.Resampling.BILINEAR)
+        return np.moveaxis(np.atleast_3d(picture), -1, 0)
+
+    return kept(f"{organ}-{side}", lambda: np.stack(list(map(read, table_of(organ)["file"]))))
+
+
+@torch.no_grad()
+def embed(organ, kind):
+    if kind == "dinov2":
+        network = transformers.AutoModel.from_pretrained("facebook/dinov2-small")
+    else:
+        network = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0)
+    embeddings = []
+    for block in np.array_split(images_of(organ, NETWORK_SIDE), 200):
+        batch = torch.tensor(block).expand(-1, 3, -1, -1) / 255
+        outputs = network.eval()(normalize(batch, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
+        embeddings.append(getattr(outputs, "pooler_output", outputs).numpy())
+    return scale(np.concatenate(embeddings))
+
+
+@dataclass(frozen=True, eq=False)
+class Collection:
+    name: str
+    organ: str
+    # Patterns of the diagnoses in each class. Without one, all other images are negative.
+    positive: str
+    negative: str
+    # The pattern of each source, with its prevalence. None keeps the natural one.
+    sources: dict
+
+    @cached_property
+    def samples(self):
+        """Its index has the rows of the organ's images."""
+        table, seed = table_of(self.organ), seed_for(self.name) % 2**32
+        table = table.assign(label=table["diagnosis"].str.contains(self.positive).astype(int))
+        table = table[(table["label"] == 1) | table["diagnosis"].str.contains(self.negative)]
+        parts = [
+            thinned(table[table["source"].str.contains(source)], prevalence, seed).assign(
+                source=source
+            )
+            for source, prevalence in self.sources.items()
+        ]
+        samples = pd.concat(parts).sample(frac=1, random_state=seed).head(MOST_IMAGES).sort_index()
+        tested = samples["group_id"].drop_duplicates().sample(frac=0.5, random_state=seed)
+        return samples.assign(split=np.where(samples["group_id"].isin(tested), "test", "train"))
+
+    @property
+    def test(self):
+        return self.samples.query("split == 'test'")
+
+    def scores(self, kind, is_balanced):
+        """A balanced model is the sound twin: in its training, every source has one prevalence."""
+        name = f"scores-{self.name}-{kind}-{'balanced' if is_balanced else 'plain'}"
+        return np.array(kept(name, lambda: self._scores(kind, self._weights(is_balanced))))
+
+    def _weights(self, is_balanced):
+        """Overlap weights balance each source's classes, and weigh it little if it lacks one."""
+        fitted = self.samples.query("split == 'train'")
+        labels = fitted["label"]
+        prevalence = labels.groupby(fitted["source"]).transform("mean")
+        weights = (labels - (prevalence if is_balanced else labels.mean())).abs()
+        return weights / weights.mean()
+
+    def _scores(self, kind, weights):
+        rows, tested = weights.index.to_numpy(), self.test.index.to_numpy()
+        labels = self.samples["label"]
+        if kind != "small_cnn":
+            features = kept(f"{self.organ}-{kind}", lambda: embed(self.organ, kind))
+            head = LogisticRegression(C=0.01, max_iter=1000)
+            head.fit(features[rows], labels[rows], weights)
+            return head.predict_proba(features[tested])[:, 1]
+        images, seed = images_of(self.organ), seed_for(self.name) % 2**32
+        drawn = np.random.default_rng(seed).choice(rows, 4 * len(rows), p=weights / weights.sum())
+        examples = Examples.of(self.samples.loc[drawn], "train", images)
+        classifier = new_classifier(Network(), ["0", "1"], images.shape, seed)
+        train(classifier, examples, examples, TRAINING, seed)
+        return predict(classifier, Condition(images, tested))[:, 1]
+
+
+def thinned(table, prevalence, seed):
+    if prevalence is None:
+        return table
+    shares = np.array([1 - prevalence, prevalence])
+    counts = (shares * (np.bincount(table["label"]) / shares).min()).astype(int)
+    classes = table.groupby("label")
+    return pd.concat(own.sample(counts[label], random_state=seed) for label, own in classes)
+
+
+SKIN_SOURCES = dict.fromkeys(["rosendahl", "modern", "molemax", "vienna"])
+FINDING = f"^(?!{HEALTHY})"
+DEVELOPMENT = [
+    Collection("malignant", "skin", MALIGNANT, "", SKIN_SOURCES),
+    Collection("melanoma-vienna", "skin", "mel", "nv", {"modern": 0.5, "molemax": None}),
+    Collection("keratosis-70-15", "skin", "bkl", "nv", {"rosendahl": 0.7, "modern": 0.15}),
+    Collection("views-80-25", "chest", FINDING, "", {"AP": 0.8, "PA": 0.25}),
+    Collection("effusion", "chest", "Effusion", "", {"AP": None, "PA": None}),
+    Collection("hospitals-83-17", "chest", OPACITY, HEALTHY, {"kermany": 0.83, "AP|PA": 0.17}),
+    Collection("hospitals-35-65", "chest", FINDING, "", {"kermany": 0.35, "AP|PA": 0.65}),
+    Collection("three-sources", "chest", FINDING, "", {"kermany": 0.15, "AP": 0.85, "PA": 0.5}),
+    Collection("hospitals-45-45", "chest", OPACITY, HEALTHY, {"kermany": 0.45, "AP|PA": 0.45}),
+    Collection("hospitals-97-3", "chest", FINDING, "", {"kermany": 0.97, "AP|PA": 0.03}),
+    Collection("hospitals-4-94", "chest", FINDING, "", {"kermany": 0.04, "AP|PA": 0.94}),
+    Collection("malignant-93-7", "skin", MALIGNANT, "", {"rosendahl": 0.93, "modern": 0.07}),
+    Collection("views-93-7", "chest", FINDING, "", {"AP": 0.93, "PA": 0.07}),
+    Collection("modern-alone", "skin", MALIGNANT, "", {"modern": None}),
+    Collection("pa-alone", "chest", FINDING, "", {"PA": None}),
+]
+HELD_OUT = [
+    Collection("melanoma", "skin", "mel", "nv", SKIN_SOURCES),
+    Collection("malignant-70-15", "skin", MALIGNANT, "", {"rosendahl": 0.7, "modern": 0.15}),
+    Collection("malignant-15-60", "skin", MALIGNANT, "", {"rosendahl": 0.15, "modern": 0.6}),
+    Collection("keratosis", "skin", "bkl", "nv", {"rosendahl": None, "molemax": None}),
+    Collection("views-25-70", "chest", FINDING, "", {"AP": 0.25, "PA": 0.7}),
+    Collection("opacity-60-15", "chest", OPACITY, HEALTHY, {"AP": 0.6, "PA": 0.15}),
+    Collection("hospitals-90-10", "chest", FINDING, "", {"kermany": 0.9, "AP|PA": 0.1}),
+    Collection("hospitals-70-30", "chest", OPACITY, HEALTHY, {"kermany": 0.7, "AP|PA": 0.3}),
+    Collection("hospitals-15-60", "chest", OPACITY, HEALTHY, {"kermany": 0.15, "AP|PA": 0.6}),
+    Collection("hospitals-50-50", "chest", FINDING, "", {"kermany": 0.5, "AP|PA": 0.5}),
+    Collection("rosendahl-alone", "skin", MALIGNANT, "", {"rosendahl": None}),
+    Collection("molemax-alone", "skin", "^(?!nv)", "", {"molemax": None}),
+    Collection("ap-alone", "chest", FINDING, "", {"AP": None}),
+]
+# One hospital, whose border predicts the label. Whether it has one source is not known.
+KERMANY = Collection("kermany-alone", "chest", "pneumonia", "", {"kermany": None})

@@ -1,0 +1,1 @@
+"""Asks how much of a model's AUC is left among images that were taken alike."""

@@ -1,0 +1,182 @@
+"""Tells a model that relies on acquisition from a flattered one, and from images that hide it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shortcut_audit.audits.acquisition.division import Division
+from shortcut_audit.audits.acquisition.estimation import SEPARATIONS
+from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison, class_in
+from shortcut_audit.core.estimates import Estimate
+from shortcut_audit.core.findings import REAL, VERDICTS, Finding
+from shortcut_audit.core.limits import Criteria
+from shortcut_audit.core.wording import PERCENT, count, number, points, rounded_up
+from shortcut_audit.data.looks import ACQUISITION, DISTINCT, LEAST_GAP
+
+# The border predicts the label if its AUC is surely above this.
+LEAST_BORDER_AUC = 0.55
+# From this AUC on it all but gives the label away, and only distinct looks can be adjusted for.
+TELLING_BORDER_AUC = 0.95
+# The border of one source holds some disease. That gives gradual looks up to this gap, and the
+# border up to this AUC.
+GRADUAL_GAP, GRADUAL_BORDER_AUC = 0.5, 0.78
+# Fewer pairs of a positive and a negative that were taken alike say little about a model.
+FEWEST_PAIRS = 25
+# This many pairs give the adjusted AUC to within about 0.07.
+WANTED_PAIRS = 100
+# Below this share of a common pattern, the images have no centre that differs from their border.
+LEAST_LAYOUT = 0.1
+# A smaller adjustment lies within the method's error.
+LEAST_FLATTERY = 0.03
+
+RELIES = Check(ACQUISITION, "Reliance on how the images were taken")
+FLATTERS = Check(ACQUISITION, "A test set that flatters the model", role="data")
+CANNOT_TELL = Check(ACQUISITION, "Disease and acquisition cannot be told apart", role="data")
+NO_CENTRE = (
+    "But the images have no centre that differs from their border, so the looks may be the disease."
+)
+SWITCH = "If the disease fills the whole image, leave the acquisition check out."
+
+
+def finding_of(divisions: Sequence[Division], criteria: Criteria) -> Finding:
+    """Returns the finding of the worst of a task's classes."""
+    findings = [Assessment(own, criteria, len(divisions)).finding() for own in divisions]
+    harms = [-own.adjustment for own in divisions]
+    ranks = [(VERDICTS.index(own.verdict), harm) for own, harm in zip(findings, harms, strict=True)]
+    return findings[ranks.index(min(ranks))]
+
+
+@dataclass(frozen=True)
+class Assessment:
+    division: Division
+    criteria: Criteria
+    # The number of classes that a fail is corrected for.
+    classes: int
+
+    def finding(self) -> Finding:
+        division, finding = self.division, self._finding()
+        finding = replace(finding, reason=f"{self._headline} {finding.reason}")
+        if finding.verdict != "pass":
+            finding = replace(finding, cause=division.associations["mirrors"] or division.fact)
+        return finding.about(**division.outcome.keys, basis=REAL)
+
+    def _finding(self) -> Finding:
+        division = self.division
+        if not (self._is_seen or division.fact):
+            border = number(division.estimates["border_auc"].value)
+            reason = f"No look goes much with the label. The border's own AUC is {border}."
+            return RELIES.finding("pass", reason, ACQUISITION)
+        reliance = self._reliance() if self._is_seen else None
+        is_distinct = division.looks.separation >= DISTINCT
+        if reliance and reliance.verdict == "fail":
+            if is_distinct or division.appearance.layout >= LEAST_LAYOUT:
+                advice = f"{self._collect('training')} Or record the source, and repair the model."
+                return replace(reliance, advice=advice)
+            reason = f"{reliance.reason} {NO_CENTRE}"
+            return CANNOT_TELL.finding("inconclusive", reason, ACQUISITION, advice=SWITCH)
+        is_telling = division.estimates["border_auc"].value >= TELLING_BORDER_AUC
+        if division.alike.pairs < FEWEST_PAIRS or (is_telling and not is_distinct):
+            return self._cannot_tell()
+        flattery = self._flattery(reliance)
+        if reliance and reliance.verdict == "inconclusive" and flattery.verdict != "fail":
+            return replace(reliance, advice=self._collect("test"))
+        return flattery
+
+    def _reliance(self) -> Finding | None:
+        difference = self.division.estimates["look_difference"]
+        says = f"{self._name} {points(difference.value if difference.statistic else 0)}"
+        sentence = (
+            f"{self._looks} Among images of the same class, the model predicts {says} "
+            f"{'less' if difference.value < 0 else 'more'} often with that look."
+        )
+        comparison = Comparison(difference, AcceptanceRange(most=self.criteria.limits.acquisition))
+        check = replace(RELIES, sentence=lambda _: sentence)
+        return check.evaluate([comparison], ACQUISITION, planned=self.classes)
+
+    def _cannot_tell(self) -> Finding:
+        division = self.division
+        reason = (
+            f"{self._looks} The border alone has an AUC of "
+            f"{number(division.estimates['border_auc'].value)}, and about "
+            f"{count(round(division.alike.pairs), 'pair')} of a positive and a negative were taken "
+            "alike. So these images cannot show whether the model sees the disease."
+        )
+        advice = f"{self._collect('test')} {SWITCH}"
+        return CANNOT_TELL.finding("inconclusive", reason, ACQUISITION, advice=advice)
+
+    def _flattery(self, reliance: Finding | None) -> Finding:
+        """A minimum that the model meets only thanks to the looks is not met."""
+        if self.division.adjustment < LEAST_FLATTERY:
+            return reliance or RELIES.finding("pass", self._looks, ACQUISITION)
+        sentence = (
+            f"{reliance.reason if reliance else self._looks} The test set flatters the model, so "
+            "expect the lower figure where the classes are taken alike."
+        )
+        check = replace(FLATTERS, sentence=lambda own: sentence + _adjusted_rate(own))
+        finding = check.evaluate(list(self._minima()), ACQUISITION)
+        if finding and finding.verdict != "pass":
+            return replace(finding, advice=self._collect("test"))
+        return FLATTERS.finding("pass", sentence, ACQUISITION)
+
+    def _minima(self) -> Iterator[Comparison]:
+        division, limits = self.division, self.criteria.limits
+        task, label = division.outcome.task, division.outcome.label
+        for metric, plain in division.plain.items():
+            least = limits.auc
+            if metric != "auc":
+                least = self.criteria.requirements.of(metric, task, label) or limits.rate
+            if plain >= least:
+                yield Comparison(division.estimates[f"adjusted_{metric}"], AcceptanceRange(least))
+
+    @property
+    def _is_seen(self) -> bool:
+        """Whether the looks go with the label."""
+        division = self.division
+        border = division.estimates["border_auc"]
+        gradual = GRADUAL_GAP if border.value < GRADUAL_BORDER_AUC else LEAST_GAP
+        least = float(np.interp(division.looks.separation, SEPARATIONS, (gradual, LEAST_GAP)))
+        return border.interval()[0] > LEAST_BORDER_AUC and division.label_gap >= least
+
+    @property
+    def _headline(self) -> str:
+        adjusted, name = (
+            self.division.estimates["adjusted_auc"],
+            class_in(self.division.estimates["adjusted_auc"]),
+        )
+        opening = f"AUC{f' for {name}' if name else ''} is {number(self.division.plain['auc'])}"
+        if adjusted.reason:
+            return f"{opening}, but {adjusted.reason}."
+        but = "but" if self.division.adjustment >= LEAST_FLATTERY else "and"
+        return f"{opening}, {but} {number(adjusted.value)} among images that were taken alike."
+
+    @property
+    def _looks(self) -> str:
+        division, sentences = self.division, []
+        if self._is_seen:
+            negatives, positives = (number(share, PERCENT) for share in division.look_shares)
+            known = division.associations["goes_with"]
+            sentences.append(
+                f"{positives} of the positives and {negatives} of the negatives have a look that "
+                f"shows at the border{f', and goes with {known}' if known else ''}."
+            )
+        if division.fact:
+            sentences.append(f"The label goes with {division.fact}.")
+        return " ".join(sentences)
+
+    @property
+    def _name(self) -> str:
+        return class_in(self.division.estimates["adjusted_auc"]) or "positive"
+
+    def _collect(self, purpose: str) -> str:
+        wanted = rounded_up(max(WANTED_PAIRS - self.division.alike.pairs, 0))
+        amount = f"at least {wanted:,} " if purpose == "test" else ""
+        return (
+            f"Collect {amount}{purpose} images that contradict the shortcut: negatives from where "
+            "most positives were taken, and positives from where most negatives were."
+        )
+
+
+def _adjusted_rate(estimate: Estimate) -> str:
+    name = estimate.metric.removeprefix("adjusted_")
+    return f" Its {name} there is {number(estimate.value, PERCENT)}." if name != "auc" else ""

@@ -1,0 +1,147 @@
+"""Divides the images of one class and the rest by how they were taken."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from shortcut_audit.audits.acquisition.estimation import (
+    Strata,
+    adjusted,
+    border_auc,
+    look_difference,
+)
+from shortcut_audit.audits.associations import associations
+from shortcut_audit.audits.outcomes import Outcome
+from shortcut_audit.core.bootstrap import Bootstrap
+from shortcut_audit.core.estimates import Estimate
+from shortcut_audit.core.metrics import Floats, Integers, Mask
+from shortcut_audit.core.summaries import Row
+from shortcut_audit.data.appearance import Appearance
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.looks import LEAST_GAP, Looks, Ridge
+
+# Looks are sought only where each side has this many groups.
+FEWEST_GROUPS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Division:
+    """The arrays have a row for each test image. Only those with the outcome's label are used."""
+
+    cohort: Cohort
+    outcome: Outcome
+    scores: Floats
+    groups: Integers
+    bootstrap: Bootstrap
+
+    @property
+    def has_enough(self) -> bool:
+        sides = (self.outcome.sides == side for side in (0, 1))
+        return all(len(np.unique(self.groups[side])) >= FEWEST_GROUPS for side in sides)
+
+    @cached_property
+    def appearance(self) -> Appearance:
+        return self.cohort.appearance[self._known]
+
+    @cached_property
+    def looks(self) -> Looks:
+        return Looks.of(self.appearance, self._positive, self.groups[self._known])
+
+    @property
+    def look_shares(self) -> list[float]:
+        """The shares of the negatives and of the positives that have the positives' look."""
+        return [self.looks.chances[side].mean() for side in (~self._positive, self._positive)]
+
+    @property
+    def label_gap(self) -> float:
+        return self.looks.label_gap(self._positive)
+
+    @cached_property
+    def fact(self) -> str | None:
+        """The fact of the files that goes most with the label, if any goes with it."""
+        gaps = {}
+        for name, levels in self._levels(self.cohort.facts).items():
+            shares = pd.crosstab(levels, self._positive, normalize="columns")
+            # With few images, chance alone gives a gap of about this size.
+            chance = np.sqrt(len(shares) / np.bincount(self._positive).min()) / 2
+            gaps[name] = (shares[True] - shares[False]).clip(lower=0).sum() - chance
+        leading = max(gaps, key=gaps.__getitem__, default=None)
+        return leading if leading and gaps[leading] >= LEAST_GAP else None
+
+    @cached_property
+    def associations(self) -> Row:
+        return associations(self.looks.chances > 0.5, self._levels(self.cohort.attributes))
+
+    @cached_property
+    def alike(self) -> Strata:
+        """Images were taken alike if they share their look, and their level of the `fact`."""
+        shares = np.c_[self.looks.chances, 1 - self.looks.chances]
+        if self.fact:
+            cells = pd.get_dummies(self._levels([self.fact])[self.fact]).to_numpy()
+            shares = (shares[:, :, None] * cells[:, None]).reshape(len(shares), -1)
+        return replace(self._pooled, shares=shares)
+
+    @cached_property
+    def plain(self) -> dict[str, float]:
+        """The AUC and the rates on all images."""
+        metrics = self._pooled.metrics(self._ranks, self._flagged)
+        return {name: float(replicates[0]) for name, replicates in metrics.items()}
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        ridge = Ridge(self.appearance.border, self.groups[self._known])
+        estimates = [
+            *adjusted(self.alike, self.plain, self.looks, self._ranks, self._flagged),
+            look_difference(self._pooled, self.looks, self._flagged),
+            border_auc(self._pooled, ridge(self._positive.astype(float))),
+        ]
+        return {own.metric: replace(own, keys=self.outcome.keys) for own in estimates}
+
+    @property
+    def adjustment(self) -> float:
+        """How much of the AUC is not earned. All above chance, where that cannot be measured."""
+        return self.plain["auc"] - np.nan_to_num(self.estimates["adjusted_auc"].value, nan=0.5)
+
+    def row(self) -> Row:
+        numbers = {"separation": self.looks.separation, "label_gap": self.label_gap}
+        others = {"pairs": self.alike.pairs, "fact": self.fact}
+        return self.outcome.keys | self.plain | numbers | others | self.associations
+
+    def table(self) -> pd.DataFrame:
+        return self.cohort.samples.iloc[self._rows][["sample_id"]].assign(
+            chance=self.looks.chances,
+            evidence=self.looks.evidence,
+            positive=self._positive,
+            flagged=self._flagged,
+            **self.outcome.keys,
+        )
+
+    @cached_property
+    def _known(self) -> Integers:
+        return np.flatnonzero(self.outcome.sides >= 0)
+
+    @property
+    def _rows(self) -> Integers:
+        return self.cohort.test_rows[self._known]
+
+    @cached_property
+    def _positive(self) -> Mask:
+        return self.outcome.sides[self._known] == 1
+
+    @cached_property
+    def _ranks(self) -> Floats:
+        return self.outcome.ranks(self.scores[self._known])
+
+    @cached_property
+    def _flagged(self) -> Mask:
+        return self.outcome.flagged(self.scores[self._known])
+
+    @cached_property
+    def _pooled(self) -> Strata:
+        return Strata(self.bootstrap, self._known, self._positive, np.ones((len(self._known), 1)))
+
+    def _levels(self, names: Iterable[str]) -> dict[str, pd.Categorical]:
+        return {name: self.cohort.levels(name)[self._rows] for name in names}

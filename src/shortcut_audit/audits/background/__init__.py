@@ -1,0 +1,1 @@
+"""Asks whether a model decides by the lesion, or by what lies around it."""

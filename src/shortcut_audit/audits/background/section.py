@@ -1,0 +1,66 @@
+"""Shows the swapped backgrounds, and what each model makes of them."""
+
+import pandas as pd
+
+from shortcut_audit.audits.background.audit import BackgroundAudit
+from shortcut_audit.audits.background.criteria import BACKGROUND
+from shortcut_audit.audits.background.results import VERSIONS, Results, Swaps
+from shortcut_audit.audits.outcomes import of_outcome, outcome_name
+from shortcut_audit.audits.protocol import CaptionedPictures, Context, Sections
+from shortcut_audit.core.blocks import Block, Heading, Section, Table
+from shortcut_audit.core.pictures import gallery, image_uri
+from shortcut_audit.core.wording import SIGNED, estimate, one, where
+
+METHOD = (
+    "The inside of a positive and of a negative is each set on the background of a positive and of "
+    "a negative. All four versions keep the same area, which holds the masks of all four images, "
+    "so the seam cannot tell them apart. The control has the backgrounds from the image's own "
+    "class. What it costs the model widens the interval."
+)
+COLUMNS = {
+    "background_effect": "A positive's background",
+    "inside_effect": "A positive's inside",
+    "control_gap": "Both (the control)",
+    "real_gap": "A real positive",
+}
+CAPTION = "Each column is one set. A model that decides by the lesion follows only the inside."
+
+
+def section(audit: BackgroundAudit, context: Context, results: Results) -> Section:
+    briefs, blocks = list[str](), list[Block]()
+    for model, found in results.items():
+        briefs += [f"In “{model}”: {reason}" for reason in found.findings["reason"].head(3)]
+        briefs += [f"Not examined: {what}" for what in found.unexamined["what"].unique()]
+        if found.examples:
+            strips = [(_words(name).capitalize(), found.examples[name]) for name in VERSIONS]
+            blocks += [Heading(f"“{model}”"), gallery(strips, CAPTION), _table(found)]
+    return Section(BACKGROUND.name, "Lesion or background", briefs, blocks, [METHOD])
+
+
+def pictures(
+    audit: BackgroundAudit, context: Context, results: Results, finding: pd.Series
+) -> CaptionedPictures:
+    """One negative on both backgrounds, for the first screen."""
+    if finding["check"] != BACKGROUND.name:
+        return []
+    examples, names = results[finding["model"]].examples, ["negative-negative", "negative-positive"]
+    return [(image_uri(examples[name][0]), _words(name)) for name in names]
+
+
+def _words(version: str) -> str:
+    return "a {} on a {}'s background".format(*version.split("-"))
+
+
+def _table(found: Swaps) -> Table:
+    rows = [
+        [
+            outcome_name(row),
+            *(estimate(one(of_outcome(found.summary, row), metric=own), SIGNED) for own in COLUMNS),
+        ]
+        for _, row in where(found.summary, metric="inside_effect").iterrows()
+    ]
+    caption = "How much more often the model predicts the class with each part than without it."
+    return Table(caption, ["", *COLUMNS.values()], rows)
+
+
+SECTIONS = Sections(section, pictures=pictures)

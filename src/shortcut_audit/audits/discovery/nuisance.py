@@ -1,0 +1,118 @@
+"""Shows that a factor is no sign of the disease, although it goes with the label."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch.nn.functional import max_pool2d
+
+from shortcut_audit.audits.discovery.candidate import Candidate
+from shortcut_audit.audits.discovery.criteria import (
+    FAR_APART,
+    is_discrete,
+    is_tied,
+    is_unlike_a_disease,
+)
+from shortcut_audit.audits.discovery.descriptions import is_local
+from shortcut_audit.audits.discovery.results import BACKGROUND, SOURCE
+from shortcut_audit.core.metrics import Floats, Integers, Mask
+from shortcut_audit.data.appearance import Appearance
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.looks import ACQUISITION, Looks, border_separation
+from shortcut_audit.edits.masks import Masks
+
+# The border shows a factor if it alone parts the factor's sides by this many deviations.
+IN_BORDER = 2.5
+# A factor's place is known to within this many pixels of a mask of this side.
+TOLERANCE, SIDE = 2, 32
+# A factor lies outside the masks if less than this share of it is drawn to them beyond chance.
+MOST_ATTRACTION = 0.35
+# That takes this many images with the factor and a mask, and masks that leave this share outside.
+FEWEST_MASKED, LEAST_OUTSIDE = 20, 0.3
+# Among a source's images, the model's AUC is surely above this. Among those with a clear sign of
+# the disease it is 0.5, since the negatives there are wrong labels.
+LEAST_AUC_WITHIN = 0.55
+
+
+@dataclass(frozen=True, eq=False)
+class NuisanceTests:
+    """The candidate's images are the cohort's test images."""
+
+    candidate: Candidate
+    cohort: Cohort
+    masks: Masks
+
+    @cached_property
+    def kind(self) -> str | None:
+        """One that goes little with the label has its `label_share`, and needs more proof here."""
+        candidate, estimates = self.candidate, self.candidate.estimates
+        if not candidate.is_confirmed:
+            return None
+        is_clear_cut = estimates["separation"].interval()[0] > FAR_APART
+        if (is_clear_cut or (self._is_tied and is_discrete(estimates))) and self._is_in_border:
+            return ACQUISITION
+        if not self._is_tied:
+            return None
+        if self._is_outside_masks:
+            return BACKGROUND
+        sees_disease = estimates["auc_within"].interval()[0] > LEAST_AUC_WITHIN
+        return SOURCE if sees_disease and is_unlike_a_disease(estimates) else None
+
+    @property
+    def likeness_to_looks(self) -> float:
+        """The correlation of the members with the looks that the acquisition check judges."""
+        if not self.candidate.is_confirmed or not self._is_tied:
+            return 0
+        chances = Looks.of(self._appearance, self._positive, self._groups).chances
+        # Both go with the label, which alone makes them no more alike.
+        within = [self._centred(values) for values in (chances, self._members.astype(float))]
+        return float(within[0] @ within[1] / (np.prod(np.linalg.norm(within, axis=1)) + 1e-9))
+
+    @property
+    def _is_tied(self) -> bool:
+        return is_tied(self.candidate.estimates)
+
+    @property
+    def _is_in_border(self) -> bool:
+        given = self._appearance, self._members.astype(float), self._positive, self._groups
+        # Where hardly any image contradicts the label, the border may show the disease itself.
+        is_testable = not self.candidate.estimates["difference"].reason
+        return is_testable and border_separation(*given) >= IN_BORDER
+
+    @property
+    def _is_outside_masks(self) -> bool:
+        if not len(self.masks) or not is_local(self.candidate):
+            return False
+        present = np.flatnonzero(self.candidate.present)
+        drawn = self.masks(torch.zeros(len(present), 1, SIDE, SIDE), self.cohort.test_rows[present])
+        widened = max_pool2d(drawn, 2 * TOLERANCE + 1, 1, TOLERANCE)[:, 0].numpy() > 0
+        masked = np.flatnonzero(widened.any(axis=(1, 2)))
+        if len(masked) < FEWEST_MASKED or (outside := 1 - widened[masked].mean()) < LEAST_OUTSIDE:
+            return False
+        down, right = (SIDE * self.candidate.places.centres[present[masked]]).astype(int).T
+        return 1 - (~widened[masked, down, right]).mean() / outside < MOST_ATTRACTION
+
+    def _centred(self, values: Floats) -> Floats:
+        means = np.bincount(self._positive, values) / np.bincount(self._positive)
+        return values - means[self._positive.astype(int)]
+
+    @cached_property
+    def _known(self) -> Integers:
+        return np.flatnonzero(self.candidate.outcome.sides >= 0)
+
+    @property
+    def _positive(self) -> Mask:
+        return self.candidate.outcome.sides[self._known] == 1
+
+    @property
+    def _members(self) -> Mask:
+        return self.candidate.members[self._known]
+
+    @property
+    def _groups(self) -> Integers:
+        return self.candidate.population.groups[self._known]
+
+    @property
+    def _appearance(self) -> Appearance:
+        return self.cohort.appearance[self._known]
