@@ -4,7 +4,8 @@ The looks are the latent classes of a mixture in which the label may shift an im
 too. So what merely comes with the disease is put down to the label, and not to the look.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -26,14 +27,14 @@ SETTLED = 2e-4
 # An image's own group can never make all of its prediction.
 MOST_LEVERAGE = 0.9
 # Separate sources lie this many standard deviations apart. One source can be cut at up to about 4.
-DISTINCT = 4.3
+DISTINCT = 4.2
 # From this separation on, hardly any image is put on the wrong side.
-WHOLLY_APART = 5.5
+WHOLLY_APART = 5.3
 # A division goes with the label if this share of the positives would have to change sides for
 # them to be divided as the negatives are. A weaker one lends a model little.
 LEAST_GAP = 0.25
-# A division is seen in the border if the border alone parts its sides by this many deviations.
-SEEN_IN_BORDER = 2.0
+# Looks are seen in the border if the border alone gives this share of their separation.
+SEEN_IN_BORDER = 0.5
 
 
 class Ridge:
@@ -52,6 +53,11 @@ class Ridge:
         others = self._features @ parts.sum(axis=0) - np.vecdot(self._features, parts[self._groups])
         return (others / (1 - self._leverage)).astype(float)
 
+    @property
+    def flexibility(self) -> float:
+        """The regression's degrees of freedom, as a share of the images."""
+        return float(self._leverage.mean())
+
 
 @dataclass(frozen=True)
 class Looks:
@@ -64,13 +70,19 @@ class Looks:
 
     @classmethod
     def of(cls, appearance: Appearance, positive: Mask, groups: Integers) -> "Looks":
-        """The whole image helps to sort images, but only into looks that the border shows too."""
+        """The whole image holds the disease, so it may only sharpen looks that the border shows."""
         looks = _fitted(np.c_[appearance.border, appearance.whole], positive, groups)
-        if border_separation(appearance, looks.chances, positive, groups) < SEEN_IN_BORDER:
+        least = SEEN_IN_BORDER * min(looks.separation, WHOLLY_APART)
+        is_seen = border_separation(appearance, looks.chances, positive, groups) >= least
+        if not (looks.are_distinct and is_seen):
             looks = _fitted(appearance.border, positive, groups)
         if looks.label_gap(positive) >= 0:
             return looks
         return cls(1 - looks.chances, -looks.evidence, looks.separation)
+
+    @property
+    def are_distinct(self) -> bool:
+        return self.separation >= DISTINCT
 
     def label_gap(self, positive: Mask) -> float:
         """The share of the positives that have the look, less that of the negatives."""
@@ -91,10 +103,11 @@ def _fitted(features: Floats, positive: Mask, groups: Integers) -> Looks:
     likeness = features @ (features[positive].mean(axis=0) - features[~positive].mean(axis=0))
     starts = [propensity > cut for cut in np.quantile(propensity, [0.5, 0.25, 0.75])]
     starts.append(likeness > np.median(likeness))
-    return max(
-        (_settled(read, start.astype(float), positive) for start in starts),
-        key=lambda looks: min(looks.separation, WHOLLY_APART) ** 2 * abs(looks.label_gap(positive)),
-    )
+
+    def merit(looks: Looks) -> float:
+        return min(looks.separation, WHOLLY_APART) ** 2 * abs(looks.label_gap(positive)) ** 1.5
+
+    return max((_settled(read, start.astype(float), positive) for start in starts), key=merit)
 
 
 def _settled(read: Ridge, chances: Floats, positive: Mask) -> Looks:
@@ -106,7 +119,8 @@ def _settled(read: Ridge, chances: Floats, positive: Mask) -> Looks:
         moved, chances = np.abs(looks.chances - chances).mean(), looks.chances
         if moved < SETTLED:
             break
-    return looks
+    # With few images, even noise can be cut into looks that confirm each other.
+    return replace(looks, separation=looks.separation * math.sqrt(1 - read.flexibility))
 
 
 def _expected(readings: Floats, chances: Floats, positive: Mask) -> Looks:

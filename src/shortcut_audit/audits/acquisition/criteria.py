@@ -12,7 +12,7 @@ from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import REAL, VERDICTS, Finding
 from shortcut_audit.core.limits import Criteria
 from shortcut_audit.core.wording import PERCENT, count, number, points, rounded_up
-from shortcut_audit.data.looks import ACQUISITION, DISTINCT, LEAST_GAP
+from shortcut_audit.data.looks import ACQUISITION, LEAST_GAP
 
 # The border predicts the label if its AUC is surely above this.
 LEAST_BORDER_AUC = 0.55
@@ -23,6 +23,8 @@ TELLING_BORDER_AUC = 0.95
 GRADUAL_GAP, GRADUAL_BORDER_AUC = 0.5, 0.78
 # Fewer pairs of a positive and a negative that were taken alike say little about a model.
 FEWEST_PAIRS = 25
+# Gradual looks put many images on the wrong side, so they need more.
+FEWEST_GRADUAL_PAIRS = 50
 # This many pairs give the adjusted AUC to within about 0.07.
 WANTED_PAIRS = 100
 # Below this share of a common pattern, the images have no centre that differs from their border.
@@ -68,15 +70,17 @@ class Assessment:
             reason = f"No look goes much with the label. The border's own AUC is {border}."
             return RELIES.finding("pass", reason, ACQUISITION)
         reliance = self._reliance() if self._is_seen else None
-        is_distinct = division.looks.separation >= DISTINCT
+        if self._is_blurred:
+            return self._cannot_tell()
         if reliance and reliance.verdict == "fail":
-            if is_distinct or division.appearance.layout >= LEAST_LAYOUT:
+            if division.looks.are_distinct or division.appearance.layout >= LEAST_LAYOUT:
                 advice = f"{self._collect('training')} Or record the source, and repair the model."
                 return replace(reliance, advice=advice)
             reason = f"{reliance.reason} {NO_CENTRE}"
             return CANNOT_TELL.finding("inconclusive", reason, ACQUISITION, advice=SWITCH)
-        is_telling = division.estimates["border_auc"].value >= TELLING_BORDER_AUC
-        if division.alike.pairs < FEWEST_PAIRS or (is_telling and not is_distinct):
+        is_earned = division.estimates["adjusted_auc"].interval()[0] >= self.criteria.limits.auc
+        is_settled = is_earned and (not reliance or reliance.verdict == "pass")
+        if division.alike.pairs < FEWEST_PAIRS and not is_settled:
             return self._cannot_tell()
         flattery = self._flattery(reliance)
         if reliance and reliance.verdict == "inconclusive" and flattery.verdict != "fail":
@@ -137,6 +141,14 @@ class Assessment:
         gradual = GRADUAL_GAP if border.value < GRADUAL_BORDER_AUC else LEAST_GAP
         least = float(np.interp(division.looks.separation, SEPARATIONS, (gradual, LEAST_GAP)))
         return border.interval()[0] > LEAST_BORDER_AUC and division.label_gap >= least
+
+    @property
+    def _is_blurred(self) -> bool:
+        """Gradual looks that all but equal the label may be the disease as well as a source."""
+        division = self.division
+        is_telling = division.estimates["border_auc"].value >= TELLING_BORDER_AUC
+        is_close = is_telling or division.alike.pairs < FEWEST_GRADUAL_PAIRS
+        return self._is_seen and is_close and not division.looks.are_distinct
 
     @property
     def _headline(self) -> str:

@@ -17,7 +17,7 @@ FEWEST_CASES, FULL_WEIGHT = 5, 20
 NO_OVERLAP = "hardly any images of different classes were taken alike"
 # Looks that shade into each other hold some of the disease, and miss some of the source. From the
 # first separation to the second, the allowances for that fall from their first value to the second.
-SEPARATIONS = 3.5, WHOLLY_APART
+SEPARATIONS = 3.4, WHOLLY_APART
 # The allowance of an adjusted metric, as a share of the adjustment.
 ADJUSTMENT_ERRORS = 1.0, 0.25
 DIFFERENCE_ERRORS = 0.12, 0.0

@@ -27,6 +27,10 @@ LEAST_SEPARATION = 0.1
 FEWEST_OFF_CLASS = 0.02
 # Fewer off-class members count only if they have this separation from the other negatives.
 FAR_APART = 0.3
+# A sign of disease that comes in degrees stays below this `label_share`.
+STEP_LABEL_SHARE = 1.25
+# The model tells a factor's images apart if its AUC among them is surely above this.
+LEAST_AUC_WITHIN = 0.55
 # Below these numbers of labelled images and of groups, nothing is searched.
 FEWEST_TO_SEARCH = 200, 50
 # Below these, the search misses too many shortcuts for a pass.
@@ -87,6 +91,18 @@ def is_unlike_a_disease(estimates: Estimates) -> bool:
     )
 
 
+def has_sick_and_healthy(estimates: Estimates) -> bool:
+    """The negatives that have a clear sign of disease are wrong labels, which no model can tell."""
+    return estimates["auc_within"].interval()[0] > LEAST_AUC_WITHIN
+
+
+def is_a_faint_step(estimates: Estimates) -> bool:
+    """A faint cue seems gradual. But the label then steps with it, more than the score explains."""
+    lows = {metric: estimate.interval()[0] for metric, estimate in estimates.items()}
+    is_step = lows["label_share"] > STEP_LABEL_SHARE and lows["strays"] > FEWEST_OFF_CLASS
+    return is_step and is_tied(estimates) and has_sick_and_healthy(estimates)
+
+
 def images_lacking(tested: pd.DataFrame, fewest: tuple[int, int]) -> int:
     """Returns how many more images of the same mix would make enough images and groups."""
     images, groups = fewest
@@ -139,7 +155,7 @@ class Assessment:
     def _is_relied_on(self) -> bool:
         """Whether decisions follow a nuisance, by the limit for what no column names."""
         difference = self._estimates["difference"]
-        # Format version 1 may lack the column.
+        # Stored results may lack the column.
         is_nuisance = pd.notna(self.row.get("nuisance")) and not self._is_declared
         return is_nuisance and difference.interval(self._z)[0] > self.limits.acquisition
 
@@ -162,7 +178,8 @@ class Assessment:
         """An edit overrides an observed gap, which may come from the disease beside the factor."""
         metric = "rate_change" if "rate_change" in self._estimates else "difference"
         matters = self._exceeds(metric) or (self._exceeds("difference") and self._is_large(metric))
-        return self._is_confirmed and matters and is_unlike_a_disease(self._estimates)
+        is_odd = is_unlike_a_disease(self._estimates) or is_a_faint_step(self._estimates)
+        return self._is_confirmed and matters and is_odd
 
     def _finding(self, verdict: Verdict, why: str, advice: str) -> Finding:
         row, is_edited = self.row, self._exceeds("rate_change") or not self._is_large("difference")
@@ -210,4 +227,6 @@ class Assessment:
     def _estimates(self) -> dict[str, Estimate]:
         keys = self.row[["task", "class_name", "threshold"]].dropna().to_dict()
         rows = where(self.found.summary, candidate=self.name)
-        return {row["metric"]: Estimate.from_row(row, **keys) for _, row in rows.iterrows()}
+        stored = {row["metric"]: Estimate.from_row(row, **keys) for _, row in rows.iterrows()}
+        # Stored results may lack these two.
+        return {name: Estimate(name, 0) for name in ("label_gap", "auc_within")} | stored

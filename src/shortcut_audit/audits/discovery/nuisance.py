@@ -10,6 +10,7 @@ from torch.nn.functional import max_pool2d
 from shortcut_audit.audits.discovery.candidate import Candidate
 from shortcut_audit.audits.discovery.criteria import (
     FAR_APART,
+    has_sick_and_healthy,
     is_discrete,
     is_tied,
     is_unlike_a_disease,
@@ -30,9 +31,6 @@ TOLERANCE, SIDE = 2, 32
 MOST_ATTRACTION = 0.35
 # That takes this many images with the factor and a mask, and masks that leave this share outside.
 FEWEST_MASKED, LEAST_OUTSIDE = 20, 0.3
-# Among a source's images, the model's AUC is surely above this. Among those with a clear sign of
-# the disease it is 0.5, since the negatives there are wrong labels.
-LEAST_AUC_WITHIN = 0.55
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +54,9 @@ class NuisanceTests:
             return None
         if self._is_outside_masks:
             return BACKGROUND
-        sees_disease = estimates["auc_within"].interval()[0] > LEAST_AUC_WITHIN
-        return SOURCE if sees_disease and is_unlike_a_disease(estimates) else None
+        return (
+            SOURCE if has_sick_and_healthy(estimates) and is_unlike_a_disease(estimates) else None
+        )
 
     @property
     def likeness_to_looks(self) -> float:
