@@ -9,8 +9,15 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 from torch import nn
 
+from shortcut_audit.edits.config import Perturbations
+
 SIDE, COLUMNS = 32, {"path": "File", "label": "Finding", "group": "Patient"}
 CENTRE, CORNER = np.s_[..., 12:20, 12:20], np.s_[..., 3:6, 4:7]
+FRAME = np.pad(np.zeros((SIDE - 6, SIDE - 6)), 3, constant_values=1)
+LESION = np.pad(np.ones((8, 8), np.uint8), 12)
+# What `audit` needs to run nothing but the audits of shortcuts.
+PLAIN = {"perturbations": {kind: [] for kind, _ in Perturbations()}, "markers": []}
+PLAIN |= {"edited_images": 20, "heat_maps": 0, "progress": False, "output": "logits"}
 
 
 @dataclass
@@ -30,6 +37,8 @@ def world(count=640, shares=(0.2, 0.2), cue="dot", spread=14, mislabelled=0, cla
     cued = random.random(count) < np.take(shares, sick, mode="clip")
     if cue == "dot":
         images[CORNER][cued] = 230
+    elif cue == "frame":
+        images[cued] += 25 * FRAME
     else:
         images[cued] += random.normal(0, 6, images[cued].shape)
     labels = np.where(random.random(count) < mislabelled, 1 - sick, sick)
@@ -42,6 +51,12 @@ def fair(batch):
 
 def reads_the_dot(batch):
     return fair(batch) + 8 * (batch[..., :8, :8].amax(dim=(1, 2, 3)) - 0.5).relu()
+
+
+def reads_the_frame(batch, weight=4):
+    """A bright frame stands for a second hospital."""
+    edge, inner = (batch[..., rows, 3:-3].mean(dim=(1, 2, 3)) for rows in (np.s_[1:3], np.s_[3:5]))
+    return fair(batch) + weight * (torch.sigmoid(255 * (edge - inner) - 12) - 0.5)
 
 
 def trusts_grain(batch):

@@ -3,13 +3,9 @@ import pandas as pd
 import pytest
 import torch
 from torchvision import transforms
-from worlds import fair, reads_the_dot, trusts_grain, world
+from worlds import LESION, PLAIN, World, fair, reads_the_dot, reads_the_frame, trusts_grain, world
 
 from shortcut_audit.api import AuditError, audit
-from shortcut_audit.edits.config import Perturbations
-
-PLAIN = {"perturbations": {kind: [] for kind, _ in Perturbations()}, "markers": []}
-PLAIN |= {"edited_images": 20, "progress": False, "output": "logits"}
 
 
 def audited(model, known, labels=None, **options):
@@ -137,13 +133,72 @@ def test_one_large_group_leaves_others_to_confirm_with():
     assert hidden(audited(reads_the_dot, known)).iloc[0]["verdict"] == "fail"
 
 
-@pytest.mark.parametrize("shares", [(0.1, 0.6), (0.03, 0.9)])
-def test_a_cue_that_is_tied_to_the_label_is_left_to_a_person_and_blocks_a_pass(shares):
-    known = world(shares=shares)
+@pytest.mark.parametrize("shares", [(0.1, 0.6), (0.08, 0.9)])
+def test_a_cue_that_is_tied_to_the_label_fails_where_it_divides_the_sick_and_the_healthy(shares):
+    known = world(1000, shares)
     result = audited(reads_the_dot, known)
-    doubted = hidden(result).query("verdict == 'inconclusive'")["subject"]
-    assert any((members(result, name)["member"] == known.cued).all() for name in doubted)
-    assert "fail" not in set(hidden(result)["verdict"])
+    (finding,) = hidden(result).itertuples()
+    assert finding.verdict == "fail"
+    assert "either there or not" in finding.reason
+    assert (members(result, finding.subject)["member"] == known.cued).all()
+
+
+def test_a_cue_that_the_model_reads_alone_is_left_to_a_person_unless_it_lies_outside_the_masks():
+    def model(batch):
+        return reads_the_dot(batch) - fair(batch) - 1 + batch[..., 25:, 25:].mean(dim=(1, 2, 3))
+
+    known = world(1000, (0.1, 0.7))
+    assert hidden(audited(model, known))["verdict"].tolist() == ["inconclusive"]
+    result = audited(model, known, masks=[LESION] * 1000, acquisition=False)
+    (finding,) = hidden(result).itertuples()
+    assert (finding.verdict, finding.cause) == ("fail", "background")
+    assert result.findings.query("check == 'background'")["cause"].tolist() == ["background"]
+
+
+def test_a_lesion_inside_the_masks_is_no_nuisance():
+    result = audited(fair, world(1000, spread=8), masks=[LESION] * 1000)
+    assert result.tables["candidates"]["nuisance"].isna().all()
+
+
+def test_a_second_hospital_is_one_cause_in_discovery_and_in_the_acquisition_check():
+    result = audited(reads_the_frame, world(1000, (0.15, 0.8), "frame"))
+    failed = result.findings.query("verdict == 'fail'")
+    assert failed["check"].tolist() == ["acquisition", "hidden_shortcut"]
+    assert set(failed["cause"]) == {"acquisition"}
+
+
+def test_a_name_follows_its_factor_to_another_model_and_more_images():
+    known = world(1000, (0.1, 0.6))
+    first = World(*(values[300:] for values in vars(known).values()))
+    found = audited(reads_the_dot, first).tables["candidates"].set_index("description")["key"]
+    names = {"dot": found["a small bright spot at the top left"]}
+
+    def retrained(batch):
+        return 0.5 * fair(batch) + 0.8 * reads_the_dot(batch)
+
+    result = audited(retrained, known, discovery={"names": names})
+    assert (members(result, "hidden-dot")["member"] == known.cued).all()
+    assert hidden(result)[["subject", "verdict"]].values.tolist() == [["hidden-dot", "fail"]]
+    assert "hidden-dot" in set(result.summary["attribute"])
+    declared = {"names": names, "disease": "dot"}
+    assert set(hidden(audited(retrained, known, discovery=declared))["verdict"]) == {"pass"}
+
+    # The declaration does not pass to whatever another model follows instead.
+    other = audited(reads_the_frame, world(1000, (0.15, 0.8), "frame"), discovery=declared)
+    assert set(hidden(other)["verdict"]) == {"fail"}
+    assert other.unexamined["what"].str.contains("dot: no candidate").any()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"disease": "hidden-1"}, "a name under `names`"),
+        ({"names": {"a": "key-12"}}, "whole `key`"),
+    ],
+)
+def test_a_factor_is_declared_only_by_what_holds_across_runs(settings, message):
+    with pytest.raises(AuditError, match=message):
+        audited(fair, world(20), discovery=settings)
 
 
 def test_a_person_can_vouch_for_a_disease_that_wrong_labels_make_look_like_a_cue(dotted):
