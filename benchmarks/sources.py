@@ -176,8 +176,6 @@ DEVELOPMENT = [
     Collection("views-93-7", "chest", FINDING, "", {"AP": 0.93, "PA": 0.07}),
     Collection("modern-alone", "skin", MALIGNANT, "", {"modern": None}),
     Collection("pa-alone", "chest", FINDING, "", {"PA": None}),
-]
-HELD_OUT = [
     Collection("melanoma", "skin", "mel", "nv", SKIN_SOURCES),
     Collection("malignant-70-15", "skin", MALIGNANT, "", {"rosendahl": 0.7, "modern": 0.15}),
     Collection("malignant-15-60", "skin", MALIGNANT, "", {"rosendahl": 0.15, "modern": 0.6}),
@@ -191,6 +189,25 @@ HELD_OUT = [
     Collection("rosendahl-alone", "skin", MALIGNANT, "", {"rosendahl": None}),
     Collection("molemax-alone", "skin", "^(?!nv)", "", {"molemax": None}),
     Collection("ap-alone", "chest", FINDING, "", {"AP": None}),
+]
+# These have other labels, prevalences and splits. Their images come from the same sources.
+HELD_OUT = [
+    Collection("carcinoma", "skin", "bcc|akiec", "nv|bkl", SKIN_SOURCES),
+    Collection("not-nevus", "skin", "^(?!nv)", "", SKIN_SOURCES),
+    Collection("melanoma-molemax", "skin", "mel", "", {"rosendahl": None, "molemax": None}),
+    Collection("not-nevus-80-20", "skin", "^(?!nv)", "", {"rosendahl": 0.8, "modern": 0.2}),
+    Collection("melanoma-15-55", "skin", "mel", "", {"rosendahl": 0.15, "modern": 0.55}),
+    Collection("views-75-20", "chest", FINDING, "", {"AP": 0.75, "PA": 0.2}),
+    Collection("views-20-80", "chest", FINDING, "", {"AP": 0.2, "PA": 0.8}),
+    Collection("infiltration-50-15", "chest", "Infiltration", "", {"AP": 0.5, "PA": 0.15}),
+    Collection("hospitals-80-20", "chest", FINDING, "", {"kermany": 0.8, "AP|PA": 0.2}),
+    Collection("hospitals-20-80", "chest", FINDING, "", {"kermany": 0.2, "AP|PA": 0.8}),
+    Collection("hospitals-74-8", "chest", OPACITY, "", {"kermany": None, "AP|PA": 0.08}),
+    Collection("hospitals-60-30", "chest", FINDING, "", {"kermany": 0.6, "PA": 0.3}),
+    Collection("melanoma-modern-alone", "skin", "mel", "nv", {"modern": None}),
+    Collection("keratosis-rosendahl-alone", "skin", "bkl", "", {"rosendahl": None}),
+    Collection("effusion-pa-alone", "chest", "Effusion", "", {"PA": None}),
+    Collection("infiltration-ap-alone", "chest", "Infiltration", "", {"AP": None}),
 ]
 # One hospital, whose border predicts the label. Whether it has one source is not known.
 KERMANY = Collection("kermany-alone", "chest", "pneumonia", "", {"kermany": None})

@@ -53,7 +53,7 @@ def _measured(images: NDArray[np.uint8]) -> tuple[Floats, Floats, Floats]:
         red, green, blue = np.moveaxis(128 * np.log(_pooled(levels, SIDE // 2) + DARKEST), 1, 0)
         planes += [red - green, blue - (red + green) / 2]
     border, whole = map(np.hstack, zip(*map(_of_plane, planes), strict=True))
-    return border, whole, _pooled(grey, CELLS).reshape(len(images), -1)
+    return np.c_[border, _ridges(grey)], whole, _pooled(grey, CELLS).reshape(len(images), -1)
 
 
 def _of_plane(plane: Floats) -> tuple[Floats, Floats]:
@@ -82,6 +82,15 @@ def _of_plane(plane: Floats) -> tuple[Floats, Floats]:
         *(np.log(_quantiles(own, [0.5]) + 3 * FAINTEST) for own in curvatures),
     ]
     return np.hstack(border), np.hstack(whole)
+
+
+def _ridges(grey: Floats) -> Floats:
+    """Measures the bright and the dark lines in each direction, such as lettering and wires."""
+    energies = []
+    for axis, widths in ((1, [(0, 0), (1, 1), (0, 0)]), (2, [(0, 0), (0, 0), (1, 1)])):
+        curvature = np.pad(np.diff(grey, 2, axis), widths).reshape(len(grey), -1)
+        energies += (np.maximum(sign * curvature, 0) ** 2 @ _segments(SIDE) for sign in (1, -1))
+    return np.log(np.hstack(energies) + FAINTEST)
 
 
 def _at_side(images: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -1,7 +1,8 @@
 """Divides images into the two looks that go most with the label, such as two hospitals.
 
-The looks are the latent classes of a mixture in which the label may shift an image's appearance
-too. So what merely comes with the disease is put down to the label, and not to the look.
+Distinct looks are the latent classes of a mixture in which the label may shift an image's
+appearance too. So what merely comes with the disease is put down to the label, and not to the look.
+Where there are none, the images are cut in two by what their border says of the label.
 """
 
 import math
@@ -26,13 +27,14 @@ MOST_ROUNDS = 40
 SETTLED = 2e-4
 # An image's own group can never make all of its prediction.
 MOST_LEVERAGE = 0.9
+# The search also starts from this many principal components.
+COMPONENTS = 3
 # Separate sources lie this many standard deviations apart. One source can be cut at up to about 4.
 DISTINCT = 4.2
 # From this separation on, hardly any image is put on the wrong side.
-WHOLLY_APART = 5.3
-# A division goes with the label if this share of the positives would have to change sides for
-# them to be divided as the negatives are. A weaker one lends a model little.
-LEAST_GAP = 0.25
+WHOLLY_APART = 5.5
+# Looks with a smaller `label_gap` lend a model little.
+LEAST_GAP = 0.2
 # Looks are seen in the border if the border alone gives this share of their separation.
 SEEN_IN_BORDER = 0.5
 
@@ -63,22 +65,27 @@ class Ridge:
 class Looks:
     # Each image's probability of the look that more of the positives have.
     chances: Floats
-    # What its appearance alone says for that look, as the logarithm of a likelihood ratio.
+    # How strongly its appearance alone speaks for that look.
     evidence: Floats
-    # How many standard deviations the looks lie apart, within a class.
+    # How many standard deviations the looks lie apart within a class. Gradual looks have 0.
     separation: float
 
     @classmethod
     def of(cls, appearance: Appearance, positive: Mask, groups: Integers) -> "Looks":
         """The whole image holds the disease, so it may only sharpen looks that the border shows."""
-        looks = _fitted(np.c_[appearance.border, appearance.whole], positive, groups)
-        least = SEEN_IN_BORDER * min(looks.separation, WHOLLY_APART)
-        is_seen = border_separation(appearance, looks.chances, positive, groups) >= least
-        if not (looks.are_distinct and is_seen):
-            looks = _fitted(appearance.border, positive, groups)
-        if looks.label_gap(positive) >= 0:
-            return looks
-        return cls(1 - looks.chances, -looks.evidence, looks.separation)
+        border = Ridge(appearance.border, groups)
+        evidence = border(positive.astype(float))
+        evidence -= (evidence[positive].mean() + evidence[~positive].mean()) / 2
+        gradual = cls((evidence > 0).astype(float), evidence, 0)
+        if gradual.label_gap(positive) < LEAST_GAP / 3:
+            return gradual
+        found = _distinct(np.c_[appearance.border, appearance.whole], positive, groups)
+        for looks in found:
+            seen = _expected(border(looks.chances), looks.chances, positive).separation
+            if seen >= SEEN_IN_BORDER * min(looks.separation, WHOLLY_APART):
+                return looks
+        # A clear disease may have drawn the search away from the sources.
+        return next(iter(found and _distinct(appearance.border, positive, groups)), gradual)
 
     @property
     def are_distinct(self) -> bool:
@@ -88,6 +95,10 @@ class Looks:
         """The share of the positives that have the look, less that of the negatives."""
         return float(self.chances[positive].mean() - self.chances[~positive].mean())
 
+    def oriented(self, positive: Mask) -> "Looks":
+        other = Looks(1 - self.chances, -self.evidence, self.separation)
+        return self if self.label_gap(positive) >= 0 else other
+
 
 def border_separation(
     appearance: Appearance, chances: Floats, positive: Mask, groups: Integers
@@ -96,18 +107,21 @@ def border_separation(
     return _expected(Ridge(appearance.border, groups)(chances), chances, positive).separation
 
 
-def _fitted(features: Floats, positive: Mask, groups: Integers) -> Looks:
-    """Starts end in different looks. The best are distinct, and go most with the label."""
-    read = Ridge(features, groups)
+def _distinct(features: Floats, positive: Mask, groups: Integers) -> list[Looks]:
+    """Lists the distinct looks that several starts lead to, with the most telling first."""
+    read, centred = Ridge(features, groups), features - features.mean(axis=0)
     propensity = read(positive.astype(float))
-    likeness = features @ (features[positive].mean(axis=0) - features[~positive].mean(axis=0))
-    starts = [propensity > cut for cut in np.quantile(propensity, [0.5, 0.25, 0.75])]
-    starts.append(likeness > np.median(likeness))
-
-    def merit(looks: Looks) -> float:
-        return min(looks.separation, WHOLLY_APART) ** 2 * abs(looks.label_gap(positive)) ** 1.5
-
-    return max((_settled(read, start.astype(float), positive) for start in starts), key=merit)
+    components = np.linalg.eigh(centred.T @ centred)[1][:, -COMPONENTS:]
+    others = centred @ np.c_[centred[positive].mean(axis=0), components]
+    starts = [
+        *(propensity > cut for cut in np.quantile(propensity, [0.25, 0.5, 0.75])),
+        *(others > np.median(others, axis=0)).T,
+    ]
+    ends = (_settled(read, start.astype(float), positive).oriented(positive) for start in starts)
+    return sorted(
+        (looks for looks in ends if looks.are_distinct and looks.label_gap(positive) >= LEAST_GAP),
+        key=lambda looks: -(min(looks.separation, WHOLLY_APART) ** 3) * looks.label_gap(positive),
+    )
 
 
 def _settled(read: Ridge, chances: Floats, positive: Mask) -> Looks:

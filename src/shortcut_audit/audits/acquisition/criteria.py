@@ -3,24 +3,22 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from shortcut_audit.audits.acquisition.division import Division
-from shortcut_audit.audits.acquisition.estimation import SEPARATIONS
 from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison, class_in
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import REAL, VERDICTS, Finding
 from shortcut_audit.core.limits import Criteria
 from shortcut_audit.core.wording import PERCENT, count, number, points, rounded_up
-from shortcut_audit.data.looks import ACQUISITION, LEAST_GAP
+from shortcut_audit.data.looks import ACQUISITION
 
 # The border predicts the label if its AUC is surely above this.
 LEAST_BORDER_AUC = 0.55
 # From this AUC on it all but gives the label away, and only distinct looks can be adjusted for.
 TELLING_BORDER_AUC = 0.95
-# The border of one source holds some disease. That gives gradual looks up to this gap, and the
-# border up to this AUC.
-GRADUAL_GAP, GRADUAL_BORDER_AUC = 0.5, 0.78
+# The border of one source holds some disease, which gives gradual looks a gap of up to this size.
+GRADUAL_GAP = 0.35
+# A model that beats the border's AUC by less may read the same thing, whatever that is.
+LEAST_LEAD = 0.02
 # Fewer pairs of a positive and a negative that were taken alike say little about a model.
 FEWEST_PAIRS = 25
 # Gradual looks put many images on the wrong side, so they need more.
@@ -35,9 +33,6 @@ LEAST_FLATTERY = 0.03
 RELIES = Check(ACQUISITION, "Reliance on how the images were taken")
 FLATTERS = Check(ACQUISITION, "A test set that flatters the model", role="data")
 CANNOT_TELL = Check(ACQUISITION, "Disease and acquisition cannot be told apart", role="data")
-NO_CENTRE = (
-    "But the images have no centre that differs from their border, so the looks may be the disease."
-)
 SWITCH = "If the disease fills the whole image, leave the acquisition check out."
 
 
@@ -73,10 +68,10 @@ class Assessment:
         if self._is_blurred:
             return self._cannot_tell()
         if reliance and reliance.verdict == "fail":
-            if division.looks.are_distinct or division.appearance.layout >= LEAST_LAYOUT:
+            if not (doubt := self._doubt):
                 advice = f"{self._collect('training')} Or record the source, and repair the model."
                 return replace(reliance, advice=advice)
-            reason = f"{reliance.reason} {NO_CENTRE}"
+            reason = f"{reliance.reason} But {doubt}, so the looks may be the disease."
             return CANNOT_TELL.finding("inconclusive", reason, ACQUISITION, advice=SWITCH)
         is_earned = division.estimates["adjusted_auc"].interval()[0] >= self.criteria.limits.auc
         is_settled = is_earned and (not reliance or reliance.verdict == "pass")
@@ -137,10 +132,8 @@ class Assessment:
     def _is_seen(self) -> bool:
         """Whether the looks go with the label."""
         division = self.division
-        border = division.estimates["border_auc"]
-        gradual = GRADUAL_GAP if border.value < GRADUAL_BORDER_AUC else LEAST_GAP
-        least = float(np.interp(division.looks.separation, SEPARATIONS, (gradual, LEAST_GAP)))
-        return border.interval()[0] > LEAST_BORDER_AUC and division.label_gap >= least
+        predicts = division.estimates["border_auc"].interval()[0] > LEAST_BORDER_AUC
+        return predicts and (division.looks.are_distinct or division.label_gap >= GRADUAL_GAP)
 
     @property
     def _is_blurred(self) -> bool:
@@ -149,6 +142,17 @@ class Assessment:
         is_telling = division.estimates["border_auc"].value >= TELLING_BORDER_AUC
         is_close = is_telling or division.alike.pairs < FEWEST_GRADUAL_PAIRS
         return self._is_seen and is_close and not division.looks.are_distinct
+
+    @property
+    def _doubt(self) -> str | None:
+        """Why gradual looks could be a disease that fills the image."""
+        division = self.division
+        if division.looks.are_distinct:
+            return None
+        if division.appearance.layout < LEAST_LAYOUT:
+            return "the images have no centre that differs from their border"
+        lead = division.plain["auc"] - division.estimates["border_auc"].value
+        return "the border alone does as well as the model" if lead < LEAST_LEAD else None
 
     @property
     def _headline(self) -> str:

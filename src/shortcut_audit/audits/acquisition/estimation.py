@@ -9,7 +9,7 @@ import numpy as np
 from shortcut_audit.core.bootstrap import Bootstrap, Replicates
 from shortcut_audit.core.estimates import Change, Estimate, Increasing
 from shortcut_audit.core.metrics import Floats, Integers, Mask
-from shortcut_audit.data.looks import WHOLLY_APART, Looks
+from shortcut_audit.data.looks import DISTINCT, WHOLLY_APART, Looks
 
 # An estimate needs this many images that contradict the looks, and a class weighs fully from the
 # second number on.
@@ -17,10 +17,10 @@ FEWEST_CASES, FULL_WEIGHT = 5, 20
 NO_OVERLAP = "hardly any images of different classes were taken alike"
 # Looks that shade into each other hold some of the disease, and miss some of the source. From the
 # first separation to the second, the allowances for that fall from their first value to the second.
-SEPARATIONS = 3.4, WHOLLY_APART
+SEPARATIONS = DISTINCT, WHOLLY_APART
 # The allowance of an adjusted metric, as a share of the adjustment.
-ADJUSTMENT_ERRORS = 1.0, 0.25
-DIFFERENCE_ERRORS = 0.12, 0.0
+ADJUSTMENT_ERRORS = 0.8, 0.15
+DIFFERENCE_ERRORS = 0.08, 0.0
 
 
 @dataclass(frozen=True, eq=False)

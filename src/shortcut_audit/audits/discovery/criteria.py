@@ -15,7 +15,7 @@ from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.text import fold
 from shortcut_audit.core.wording import PERCENT, number, points, where
 from shortcut_audit.data.discovered import candidate_name
-from shortcut_audit.data.looks import ACQUISITION, LEAST_GAP
+from shortcut_audit.data.looks import ACQUISITION
 
 # This is the usual level. The p-values are already corrected for the number of candidates.
 SIGNIFICANCE_LEVEL = 0.05
@@ -27,6 +27,8 @@ LEAST_SEPARATION = 0.1
 FEWEST_OFF_CLASS = 0.02
 # Fewer off-class members count only if they have this separation from the other negatives.
 FAR_APART = 0.3
+# From this `label_gap` on, a factor is tied to the label.
+TIED_GAP = 0.25
 # A sign of disease that comes in degrees stays below this `label_share`.
 STEP_LABEL_SHARE = 1.25
 # The model tells a factor's images apart if its AUC among them is surely above this.
@@ -79,7 +81,7 @@ def is_discrete(estimates: Estimates) -> bool:
 
 
 def is_tied(estimates: Estimates) -> bool:
-    return estimates["label_gap"].value >= LEAST_GAP
+    return estimates["label_gap"].value >= TIED_GAP
 
 
 def is_unlike_a_disease(estimates: Estimates) -> bool:
