@@ -13,6 +13,8 @@ from shortcut_audit.edits.config import Perturbations
 
 SIDE, COLUMNS = 32, {"path": "File", "label": "Finding", "group": "Patient"}
 CENTRE, CORNER = np.s_[..., 12:20, 12:20], np.s_[..., 3:6, 4:7]
+# This lies neither in the border nor in the lesion.
+BESIDE = np.s_[..., 6:9, 23:26]
 FRAME = np.pad(np.zeros((SIDE - 6, SIDE - 6)), 3, constant_values=1)
 LESION = np.pad(np.ones((8, 8), np.uint8), 12)
 # What `audit` needs to run nothing but the audits of shortcuts.
@@ -37,6 +39,8 @@ def world(count=640, shares=(0.2, 0.2), cue="dot", spread=14, mislabelled=0, cla
     cued = random.random(count) < np.take(shares, sick, mode="clip")
     if cue == "dot":
         images[CORNER][cued] = 230
+    elif cue == "spot":
+        images[BESIDE][cued] = 230
     elif cue == "frame":
         images[cued] += 25 * FRAME
     else:
@@ -51,6 +55,10 @@ def fair(batch):
 
 def reads_the_dot(batch):
     return fair(batch) + 8 * (batch[..., :8, :8].amax(dim=(1, 2, 3)) - 0.5).relu()
+
+
+def reads_the_spot(batch):
+    return fair(batch) + 8 * (batch[BESIDE].amax(dim=(1, 2, 3)) - 0.5).relu()
 
 
 def reads_the_frame(batch, weight=4):

@@ -26,7 +26,7 @@ def test_a_study_and_a_call_judge_facts_looks_and_masks_alike(project):
     for name, image, is_cued in zip(table["File"], known.images, known.cued, strict=True):
         Image.fromarray(image).convert("RGB" if is_cued else "L").save(root / name)
         Image.fromarray(255 * LESION).save(root / "masks" / name)
-    scores = reads_the_frame(torch.from_numpy(known.images)[:, None] / 255).sigmoid()
+    scores = reads_the_frame(torch.from_numpy(known.images)[:, None] / 255).sigmoid().numpy()
     table[["File"]].assign(p=scores).to_csv(project.folder / "scores.csv", index=False)
     (project.folder / "nets.py").write_text((HOME / "tests/worlds.py").read_text() + OWN_CODE)
     model = {"name": "ours", "factory": "nets.py:framed", "output": "logits"}
@@ -34,7 +34,7 @@ def test_a_study_and_a_call_judge_facts_looks_and_masks_alike(project):
     project.use(
         name="two",
         dataset=dataset | {"anatomy": {"masks": "masks/{stem}.png"}},
-        models=[model, {"name": "table", "predictions": "scores.csv"}],
+        models=[model, {"name": "table", "predictions": "scores.csv", "output": "probabilities"}],
         audits=["review", "acquisition", "background"],
         edits={"paint": "nets.py:paint"},
         stress={"perturbations": PLAIN["perturbations"]},

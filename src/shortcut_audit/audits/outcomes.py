@@ -19,7 +19,10 @@ from shortcut_audit.core.thresholds import operating_points
 from shortcut_audit.core.wording import where
 from shortcut_audit.data.samples import for_task
 
-SUMMARY_KEYS = {**dict.fromkeys(["model", "task", "class_name"], "str"), "threshold": "float64"}
+SUMMARY_KEYS = {
+    **dict.fromkeys(["model", "task", "class_name", "basis"], "str"),
+    "threshold": "float64",
+}
 
 
 @dataclass(frozen=True)

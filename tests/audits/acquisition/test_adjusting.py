@@ -81,11 +81,11 @@ def test_the_adjusted_rates_weigh_each_image_by_the_other_class_of_its_source(re
 
 def test_the_report_shows_the_cases_that_contradict_the_shortcut_and_what_to_collect(reliant):
     known, result = reliant
-    first_screen, sections = result.render(result).split("<section", 1)[1].split('id="acquisition"')
-    assert "a negative that was taken like the positives" in first_screen + sections
-    assert "negatives from where most positives were taken" in first_screen + sections
+    first_screen, sections = result.render(result).split('<section id="acquisition"')
+    assert "a negative that was taken like the positives" in first_screen
+    assert "negatives from where most positives were taken" in first_screen
     contradicting = (known.cued & (known.labels == 0)).sum()
-    assert f">{contradicting}<" in sections.split("Negatives with look A")[2][:200]
+    assert f">{contradicting}<" in sections.split("Negatives with look A")[-1][:200]
 
 
 def test_a_recorded_source_is_the_same_cause(reliant):
@@ -108,7 +108,7 @@ def test_a_sound_model_passes_and_keeps_its_auc_however_clear_the_disease(shares
 
 def test_a_test_set_that_flatters_a_model_is_held_against_what_its_use_requires():
     def slightly(batch):
-        return reads_the_frame(batch, 1)
+        return reads_the_frame(batch, 0.7)
 
     known = world(3000, (0.08, 0.92), "frame", spread=25)
     result = audited(slightly, known)

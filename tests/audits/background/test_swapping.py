@@ -23,7 +23,7 @@ def finding(result):
 
 
 def values(result):
-    return result.summary.query("basis == 'edited images'").set_index("metric")["value"]
+    return result.summary.set_index("metric")["value"]
 
 
 def test_the_effect_is_that_of_giving_the_images_the_other_classs_frames():
@@ -54,13 +54,16 @@ def test_a_model_that_reads_the_lesions_size_is_not_failed_for_the_holes():
 
 
 def test_a_model_that_the_seam_upsets_is_neither_failed_nor_passed():
-    levels = np.random.default_rng(0).integers(-60, 60, (COUNT, 1, 1))
+    levels = np.random.default_rng(0).integers(-70, 100, (COUNT, 1, 1))
     images = (world(COUNT, (0, 0)).images + levels).clip(0, 255).astype(np.uint8)
 
     def contrast(batch):
-        return fair(batch) - (255 * batch[..., 26:, :].mean(dim=(1, 2, 3)) - 90) / 8
+        near, far = (255 * batch[..., row, 12:20].mean(dim=(1, 2)) for row in (11, 30))
+        return torch.where((near - far).abs() < 20, fair(batch) - (near - 90) / 8, -3)
 
-    assert finding(audited(contrast, images=images)).verdict == "inconclusive"
+    result = audited(contrast, images=images)
+    assert values(result)["control_gap"] < values(result)["real_gap"] - 0.2
+    assert finding(result).verdict == "inconclusive"
 
 
 def test_masks_in_any_form_and_size_give_the_same_result(tmp_path):

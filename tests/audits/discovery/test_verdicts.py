@@ -3,7 +3,17 @@ import pandas as pd
 import pytest
 import torch
 from torchvision import transforms
-from worlds import LESION, PLAIN, World, fair, reads_the_dot, reads_the_frame, trusts_grain, world
+from worlds import (
+    LESION,
+    PLAIN,
+    World,
+    fair,
+    reads_the_dot,
+    reads_the_frame,
+    reads_the_spot,
+    trusts_grain,
+    world,
+)
 
 from shortcut_audit.api import AuditError, audit
 
@@ -135,8 +145,8 @@ def test_one_large_group_leaves_others_to_confirm_with():
 
 @pytest.mark.parametrize("shares", [(0.1, 0.6), (0.08, 0.9)])
 def test_a_cue_that_is_tied_to_the_label_fails_where_it_divides_the_sick_and_the_healthy(shares):
-    known = world(1000, shares)
-    result = audited(reads_the_dot, known)
+    known = world(1000, shares, "spot")
+    result = audited(reads_the_spot, known)
     (finding,) = hidden(result).itertuples()
     assert finding.verdict == "fail"
     assert "either there or not" in finding.reason
@@ -145,9 +155,9 @@ def test_a_cue_that_is_tied_to_the_label_fails_where_it_divides_the_sick_and_the
 
 def test_a_cue_that_the_model_reads_alone_is_left_to_a_person_unless_it_lies_outside_the_masks():
     def model(batch):
-        return reads_the_dot(batch) - fair(batch) - 1 + batch[..., 25:, 25:].mean(dim=(1, 2, 3))
+        return reads_the_spot(batch) - fair(batch) - 1 + batch[..., 25:, 25:].mean(dim=(1, 2, 3))
 
-    known = world(1000, (0.1, 0.7))
+    known = world(1000, (0.1, 0.7), "spot")
     assert hidden(audited(model, known))["verdict"].tolist() == ["inconclusive"]
     result = audited(model, known, masks=[LESION] * 1000, acquisition=False)
     (finding,) = hidden(result).itertuples()
@@ -168,13 +178,13 @@ def test_a_second_hospital_is_one_cause_in_discovery_and_in_the_acquisition_chec
 
 
 def test_a_name_follows_its_factor_to_another_model_and_more_images():
-    known = world(1000, (0.1, 0.6))
+    known = world(1000, (0.1, 0.6), "spot")
     first = World(*(values[300:] for values in vars(known).values()))
-    found = audited(reads_the_dot, first).tables["candidates"].set_index("description")["key"]
-    names = {"dot": found["a small bright spot at the top left"]}
+    found = audited(reads_the_spot, first).tables["candidates"]
+    names = {"dot": found["key"][0]}
 
     def retrained(batch):
-        return 0.5 * fair(batch) + 0.8 * reads_the_dot(batch)
+        return 2 * reads_the_spot(batch) - fair(batch) - 0.5
 
     result = audited(retrained, known, discovery={"names": names})
     assert (members(result, "hidden-dot")["member"] == known.cued).all()

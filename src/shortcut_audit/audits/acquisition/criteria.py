@@ -19,6 +19,8 @@ TELLING_BORDER_AUC = 0.95
 GRADUAL_GAP = 0.35
 # A model that beats the border's AUC by less may read the same thing, whatever that is.
 LEAST_LEAD = 0.02
+# Even weak looks matter where the border comes this near to the model.
+RIVAL_LEAD = 0.05
 # Fewer pairs of a positive and a negative that were taken alike say little about a model.
 FEWEST_PAIRS = 25
 # Gradual looks put many images on the wrong side, so they need more.
@@ -62,7 +64,7 @@ class Assessment:
         division = self.division
         if not (self._is_seen or division.fact):
             border = number(division.estimates["border_auc"].value)
-            reason = f"No look goes much with the label. The border's own AUC is {border}."
+            reason = f"The border alone has an AUC of {border}, as that of a single source may."
             return RELIES.finding("pass", reason, ACQUISITION)
         reliance = self._reliance() if self._is_seen else None
         if self._is_blurred:
@@ -133,7 +135,10 @@ class Assessment:
         """Whether the looks go with the label."""
         division = self.division
         predicts = division.estimates["border_auc"].interval()[0] > LEAST_BORDER_AUC
-        return predicts and (division.looks.are_distinct or division.label_gap >= GRADUAL_GAP)
+        border = division.estimates["border_auc"].value
+        is_rival = border >= max(self.criteria.limits.auc, division.plain["auc"] - RIVAL_LEAD)
+        is_marked = division.looks.are_distinct or division.label_gap >= GRADUAL_GAP
+        return predicts and (is_marked or is_rival)
 
     @property
     def _is_blurred(self) -> bool:

@@ -17,7 +17,7 @@ from shortcut_audit.audits.background.results import VERSIONS, Swaps
 from shortcut_audit.audits.outcomes import Judged, Outcome, outcomes_of
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.estimates import Change, Estimate, Mean
-from shortcut_audit.core.findings import Finding, Unexamined
+from shortcut_audit.core.findings import EDITED, Finding, Unexamined
 from shortcut_audit.core.metrics import Floats, Integers, Mask
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.conditions import Condition, to_uint8
@@ -121,7 +121,7 @@ class Sets:
                 name,
                 len(sets) * len(VERSIONS),
                 Change(replicates, [len(sets)], allowances.get(name, (0, 0))),
-                keys=self.outcome.keys,
+                keys=self.outcome.keys | {"basis": EDITED},
             )
             for name, replicates in means.items()
         }

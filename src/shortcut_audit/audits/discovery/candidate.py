@@ -8,6 +8,7 @@ import numpy as np
 
 from shortcut_audit.audits.discovery.criteria import (
     SIGNIFICANCE_LEVEL,
+    is_a_source,
     is_unexplained,
     is_unlike_a_disease,
 )
@@ -123,7 +124,8 @@ class Candidate:
             evidence.label_share(self._scores, self.least_auc, self.factor.saw_labels),
             evidence.separation("separation", levels),
             evidence.label_gap(),
-            evidence.auc_within(self._scores),
+            evidence.auc("members_auc", self._scores, self.members),
+            evidence.auc("others_auc", self._scores, ~self.members),
             *evidence.off_class(levels if self.factor.raises else 1 - levels),
         ]
         return {estimate.metric: estimate for estimate in estimates}
@@ -145,16 +147,17 @@ class Candidate:
 
     @property
     def is_suspect(self) -> bool:
-        return any(self.priority[1:3])
+        return any(self.priority[1:4])
 
     @property
-    def priority(self) -> tuple[bool, bool, bool, float]:
+    def priority(self) -> tuple[bool, bool, bool, bool, float]:
         """Those that may be shortcuts come first, then the strong, discrete and unexplained."""
         marks = self.present.astype(np.float32)
         effect = abs(np.corrcoef(marks, self._scores)[0, 1])
         explained = np.nan_to_num(self.estimates["label_share"].value, nan=1).clip(0, 1)
         return (
             self.is_confirmed,
+            is_a_source(self.estimates),
             is_unexplained(self.estimates, self.p_label),
             is_unlike_a_disease(self.estimates),
             effect * float(discreteness(self.strengths, marks)) * (1.5 - explained),

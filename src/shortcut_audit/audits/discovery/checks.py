@@ -64,13 +64,22 @@ def _one_for_each_cause(findings: list[Finding], found: Discoveries) -> list[Fin
     """A candidate that repeats an attribute, the looks or a higher one is the same problem."""
     causes = {ACQUISITION: ACQUISITION}
     for name, row in found.candidates.set_index("candidate").iterrows():
-        own = BACKGROUND if row.get("nuisance") == BACKGROUND else name
-        causes[name] = (
-            row["mirrors"] if pd.notna(row["mirrors"]) else causes.get(row["overlaps"], own)
-        )
+        if pd.notna(row["mirrors"]):
+            causes[name] = row["mirrors"]
+        elif row.get("nuisance") == BACKGROUND:
+            causes[name] = BACKGROUND
+        else:
+            causes[name] = causes.get(row["overlaps"], name)
     by_cause = defaultdict(list)
-    for finding in sorted(findings, key=lambda finding: finding.verdict != "fail"):
+    failed = [finding for finding in findings if finding.verdict == "fail"]
+    for finding in failed:
         by_cause[causes[str(finding.subject)]].append(finding)
+    # Beside a shortcut, the search finds mixtures of it with the disease, which stay in doubt.
+    for finding in (finding for finding in findings if finding.verdict != "fail"):
+        cause = causes[str(finding.subject)]
+        by_cause[next(iter(by_cause)) if failed and cause not in by_cause else cause].append(
+            finding
+        )
     return [
         _with_repeats(replace(first, cause=first.subject if is_candidate(cause) else cause), others)
         for cause, (first, *others) in by_cause.items()
@@ -79,7 +88,7 @@ def _one_for_each_cause(findings: list[Finding], found: Discoveries) -> list[Fin
 
 def _with_repeats(finding: Finding, repeats: list[Finding]) -> Finding:
     names = listing([str(repeat.subject) for repeat in repeats], quote=False)
-    return finding.noting(f"The same factor lies behind {names}.") if repeats else finding
+    return finding.noting(f"See also {names}.") if repeats else finding
 
 
 def _too_few(images: int, lacking: int) -> Finding:

@@ -31,8 +31,9 @@ FAR_APART = 0.3
 TIED_GAP = 0.25
 # A sign of disease that comes in degrees stays below this `label_share`.
 STEP_LABEL_SHARE = 1.25
-# The model tells a factor's images apart if its AUC among them is surely above this.
+# The model tells the images on one side of a factor apart if its AUC there is surely above this.
 LEAST_AUC_WITHIN = 0.55
+SIDES = "members_auc", "others_auc"
 # Below these numbers of labelled images and of groups, nothing is searched.
 FEWEST_TO_SEARCH = 200, 50
 # Below these, the search misses too many shortcuts for a pass.
@@ -56,8 +57,8 @@ NUISANCES = {
     ACQUISITION: "The factor shows at the border, where the disease does not.",
     BACKGROUND: "It goes with the label, but it does not keep to the masks.",
     SOURCE: (
-        "It goes with the label, but it is either there or not, and the images that have it are "
-        "sick and healthy ones that the model itself tells apart."
+        "It goes with the label, but it is either there or not, and on both sides are sick and "
+        "healthy images that the model itself tells apart."
     ),
 }
 NO_EDIT = "But no edit has shown that the factor itself moves that many decisions."
@@ -94,8 +95,12 @@ def is_unlike_a_disease(estimates: Estimates) -> bool:
 
 
 def has_sick_and_healthy(estimates: Estimates) -> bool:
-    """The negatives that have a clear sign of disease are wrong labels, which no model can tell."""
-    return estimates["auc_within"].interval()[0] > LEAST_AUC_WITHIN
+    """Only wrong labels contradict a clear sign of disease, and no model can tell those."""
+    return all(estimates[side].interval()[0] > LEAST_AUC_WITHIN for side in SIDES)
+
+
+def is_a_source(estimates: Estimates) -> bool:
+    return is_tied(estimates) and is_unlike_a_disease(estimates) and has_sick_and_healthy(estimates)
 
 
 def is_a_faint_step(estimates: Estimates) -> bool:
@@ -137,9 +142,7 @@ class Assessment:
         if not any(self._is_large(metric) for metric in ("difference", "rate_change")):
             return None
         is_free = self._is_confirmed and is_unexplained(self._estimates, self.row["p_label"])
-        if not is_free and self._is_relied_on:
-            # A model gains little by a factor that hardly goes with the label.
-            verdict: Verdict = "fail" if is_tied(self._estimates) else "inconclusive"
+        if not is_free and (verdict := self._verdict_as_nuisance):
             return self._finding(verdict, NUISANCES[self.row["nuisance"]], NUISANCE)
         if is_free:
             share = number(max(self._estimates["label_share"].value, 0), PERCENT)
@@ -154,12 +157,20 @@ class Assessment:
         return self._finding("inconclusive", UNSETTLED if self._is_unsettled else CORRELATED, LOOK)
 
     @property
-    def _is_relied_on(self) -> bool:
-        """Whether decisions follow a nuisance, by the limit for what no column names."""
-        difference = self._estimates["difference"]
-        # Stored results may lack the column.
-        is_nuisance = pd.notna(self.row.get("nuisance")) and not self._is_declared
-        return is_nuisance and difference.interval(self._z)[0] > self.limits.acquisition
+    def _verdict_as_nuisance(self) -> Verdict | None:
+        """Judges the gap in decisions by the limit for what no column names."""
+        estimates, nuisance = self._estimates, self.row.get("nuisance")  # Stored ones may lack it.
+        # The gap may come from the disease beside the factor, which an edit would leave out.
+        is_cleared = "rate_change" in estimates and not self._is_large("rate_change")
+        if pd.isna(nuisance) or self._is_declared or is_cleared:
+            return None
+        difference, limit = estimates["difference"], self.limits.acquisition
+        is_sure = difference.interval(self._z)[0] > limit
+        if not is_tied(estimates):  # A model gains little by such a factor.
+            return "inconclusive" if is_sure else None
+        if is_sure and (nuisance != SOURCE or self._exceeds("rate_change")):
+            return "fail"
+        return "inconclusive" if difference.value > limit else None
 
     @property
     def limit(self) -> float:
@@ -230,5 +241,5 @@ class Assessment:
         keys = self.row[["task", "class_name", "threshold"]].dropna().to_dict()
         rows = where(self.found.summary, candidate=self.name)
         stored = {row["metric"]: Estimate.from_row(row, **keys) for _, row in rows.iterrows()}
-        # Stored results may lack these two.
-        return {name: Estimate(name, 0) for name in ("label_gap", "auc_within")} | stored
+        # Stored results may lack these.
+        return {name: Estimate(name, 0) for name in ("label_gap", *SIDES)} | stored

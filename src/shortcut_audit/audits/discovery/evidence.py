@@ -84,16 +84,16 @@ class Evidence:
         gap = self._mean(self.members, positives) - self._mean(self.members, negatives)
         return Estimate("label_gap", len(self.sides), Mean(gap))
 
-    def auc_within(self, scores: Floats) -> Estimate:
-        """Estimates the model's AUC among the members."""
-        rows = np.flatnonzero(self.members & (self.sides >= 0))
-        positive, ranks = self.sides[rows] == 1, np.unique(scores[rows], return_inverse=True)[1]
-        if (groups := min(map(self._groups_in, (rows[positive], rows[~positive])))) < FEWEST_GROUPS:
-            return Estimate("auc_within", len(rows), None, TOO_FEW)
-        shares = np.zeros(len(scores))
-        shares[rows] = placements(np.zeros_like(rows), positive, ranks)
-        means = [self._mean(shares, self.members & (self.sides == side)) for side in (0, 1)]
-        return Estimate("auc_within", len(rows), Change(sum(means) - means[0][0], [groups]))
+    def auc(self, metric: str, scores: Floats, among: Mask) -> Estimate:
+        """Estimates the model's AUC among some of the images."""
+        rows = np.flatnonzero(among & (self.sides >= 0))
+        cells = [among & (self.sides == side) for side in (0, 1)]
+        if (groups := min(map(self._groups_in, cells))) < FEWEST_GROUPS:
+            return Estimate(metric, len(rows), None, TOO_FEW)
+        shares, ranks = np.zeros(len(scores)), np.unique(scores[rows], return_inverse=True)[1]
+        shares[rows] = placements(np.zeros_like(rows), self.sides[rows] == 1, ranks)
+        first, second = (self._mean(shares, cell) for cell in cells)
+        return Estimate(metric, len(rows), Change(first + second - first[0], [groups]))
 
     def label_share(self, scores: Floats, least_auc: float, saw_labels: bool) -> Estimate:
         """Estimates how much of the members' higher score their labels explain.

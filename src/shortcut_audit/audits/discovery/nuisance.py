@@ -10,10 +10,9 @@ from torch.nn.functional import max_pool2d
 from shortcut_audit.audits.discovery.candidate import Candidate
 from shortcut_audit.audits.discovery.criteria import (
     FAR_APART,
-    has_sick_and_healthy,
+    is_a_source,
     is_discrete,
     is_tied,
-    is_unlike_a_disease,
 )
 from shortcut_audit.audits.discovery.descriptions import is_local
 from shortcut_audit.audits.discovery.results import BACKGROUND, SOURCE
@@ -54,9 +53,7 @@ class NuisanceTests:
             return None
         if self._is_outside_masks:
             return BACKGROUND
-        return (
-            SOURCE if has_sick_and_healthy(estimates) and is_unlike_a_disease(estimates) else None
-        )
+        return SOURCE if is_a_source(estimates) else None
 
     @property
     def likeness_to_looks(self) -> float:

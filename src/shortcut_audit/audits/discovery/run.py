@@ -46,7 +46,8 @@ MOST_SEARCHED = 2000
 # Correlations from which two candidates are one: of their strengths, and of their members.
 SAME_STRENGTHS = 0.9
 SAME_MEMBERS = 0.75
-# From this correlation of their members on, two candidates count as one problem.
+# From these on, they count as one problem.
+OVERLAPPING_STRENGTHS = 0.6
 OVERLAPPING = 0.4
 
 
@@ -164,11 +165,7 @@ class Discoverer:
         tests = NuisanceTests(
             candidate, self.cohort, Masks(self.cohort.masks, self.extractor.zooms)
         )
-        overlapping = [
-            name
-            for name, other in earlier.items()
-            if _correlation(candidate.members, other.members) >= OVERLAPPING
-        ]
+        overlapping = [name for name, other in earlier.items() if _overlap(candidate, other)]
         if not overlapping and tests.likeness_to_looks >= OVERLAPPING:
             overlapping = [ACQUISITION]
         return {
@@ -210,6 +207,13 @@ def _is_same(first: Candidate, second: Candidate) -> bool:
     return (
         _correlation(first.strengths, second.strengths) >= SAME_STRENGTHS
         or _correlation(first.members, second.members) >= SAME_MEMBERS
+    )
+
+
+def _overlap(first: Candidate, second: Candidate) -> bool:
+    return (
+        _correlation(first.strengths, second.strengths) >= OVERLAPPING_STRENGTHS
+        or _correlation(first.members, second.members) >= OVERLAPPING
     )
 
 
