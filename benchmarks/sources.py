@@ -123,9 +123,9 @@ class Collection:
     def scores(self, kind, is_balanced):
         """A balanced model is the sound twin: in its training, every source has one prevalence."""
         name = f"scores-{self.name}-{kind}-{'balanced' if is_balanced else 'plain'}"
-        return np.array(kept(name, lambda: self._scores(kind, self._weights(is_balanced))))
+        return np.array(kept(name, lambda: self._scores(kind, self.weights(is_balanced))))
 
-    def _weights(self, is_balanced):
+    def weights(self, is_balanced):
         """Overlap weights balance each source's classes, and weigh it little if it lacks one."""
         fitted = self.samples.query("split == 'train'")
         labels = fitted["label"]
@@ -141,12 +141,16 @@ class Collection:
             head = LogisticRegression(C=0.01, max_iter=1000)
             head.fit(features[rows], labels[rows], weights)
             return head.predict_proba(features[tested])[:, 1]
-        images, seed = images_of(self.organ), seed_for(self.name) % 2**32
+        images = images_of(self.organ)
+        return predict(self.small_cnn(images, weights), Condition(images, tested))[:, 1]
+
+    def small_cnn(self, images, weights):
+        rows, seed = weights.index.to_numpy(), seed_for(self.name) % 2**32
         drawn = np.random.default_rng(seed).choice(rows, 4 * len(rows), p=weights / weights.sum())
         examples = Examples.of(self.samples.loc[drawn], "train", images)
         classifier = new_classifier(Network(), ["0", "1"], images.shape, seed)
         train(classifier, examples, examples, TRAINING, seed)
-        return predict(classifier, Condition(images, tested))[:, 1]
+        return classifier
 
 
 def thinned(table, prevalence, seed):

@@ -9,6 +9,7 @@ from PIL import Image
 
 from shortcut_audit.core.metrics import Floats, Integers
 
+# Images are measured at a study's default size, so that a call and a study agree.
 SIDE = 64
 # The border is this share of the side, and a thumbnail's cell is as wide.
 CELLS = 8
@@ -18,8 +19,10 @@ SEGMENTS = 4
 MOST_DEVIATIONS = 4
 # This many images fit in the processor's cache.
 BLOCK = 32
-# These levels are added before a logarithm, so that black and flat areas do not dominate.
-DARKEST, FAINTEST = 8, 0.1
+# This level is added before the logarithm of a colour, so that black does not dominate.
+DARKEST = 8
+# This one is added before that of a texture, so that flat areas do not.
+FAINTEST = 0.1
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from shortcut_audit.data.levels import OTHERS
 
 # A value of fewer groups is pooled with the other rare ones, so it never points to a patient.
 FEWEST_GROUPS = 10
+# More levels would each be too small to judge.
 MOST_LEVELS = 8
 # Sizes and shapes are cut into quartiles, unless this share of the images has a common one.
 COMMON_SHARE = 0.5

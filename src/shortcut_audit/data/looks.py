@@ -22,6 +22,7 @@ RIDGE_PENALTY = 0.05
 # The label's own shift is shrunk as if by this many images. Where look and label nearly coincide,
 # that decides for the look.
 LABEL_PRIOR = 30
+# Distinct looks settle in fewer rounds.
 MOST_ROUNDS = 40
 # The rounds end when the looks' probabilities move by less than this on average.
 SETTLED = 2e-4
@@ -77,6 +78,7 @@ class Looks:
         evidence = border(positive.astype(float))
         evidence -= (evidence[positive].mean() + evidence[~positive].mean()) / 2
         gradual = cls((evidence > 0).astype(float), evidence, 0)
+        # Distinct looks would show in this gap too, so the search can be saved.
         if gradual.label_gap(positive) < LEAST_GAP / 3:
             return gradual
         found = _distinct(np.c_[appearance.border, appearance.whole], positive, groups)

@@ -11,15 +11,17 @@ from shortcut_audit.core.estimates import Change, Estimate, Increasing
 from shortcut_audit.core.metrics import Floats, Integers, Mask
 from shortcut_audit.data.looks import DISTINCT, WHOLLY_APART, Looks
 
-# An estimate needs this many images that contradict the looks, and a class weighs fully from the
-# second number on.
-FEWEST_CASES, FULL_WEIGHT = 5, 20
+# With fewer images that contradict the looks, the bootstrap gives no usable interval.
+FEWEST_CASES = 5
+# The classes weigh equally, unless one has fewer images than this in a look.
+FULL_WEIGHT = 20
 NO_OVERLAP = "hardly any images of different classes were taken alike"
 # Looks that shade into each other hold some of the disease, and miss some of the source. From the
 # first separation to the second, the allowances for that fall from their first value to the second.
 SEPARATIONS = DISTINCT, WHOLLY_APART
 # The allowance of an adjusted metric, as a share of the adjustment.
 ADJUSTMENT_ERRORS = 0.8, 0.15
+# How much of a difference in decisions may be the disease.
 DIFFERENCE_ERRORS = 0.08, 0.0
 
 

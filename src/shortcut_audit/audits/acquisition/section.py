@@ -13,7 +13,10 @@ from shortcut_audit.core.pictures import image_uri
 from shortcut_audit.core.wording import PERCENT, PLAIN, SIGNED, estimate, number, one
 from shortcut_audit.data.looks import ACQUISITION
 
-PICTURED, IMAGES_PER_ROW = 3, 6
+# This many tasks of a model get pictures.
+PICTURED = 3
+# This many images fill a row of the report.
+IMAGES_PER_ROW = 6
 METHOD = (
     "The disease cannot be seen at an image's border or in its file. The test images are divided "
     "into the two looks that show at the border and go most with the label, such as two hospitals. "

@@ -26,6 +26,7 @@ from shortcut_audit.models.devices import CPU
 from shortcut_audit.models.forward_pass import NetworkClassifier
 from shortcut_audit.models.prediction import predict
 
+# With fewer sets, the bootstrap gives no usable interval.
 FEWEST_SETS = 10
 TOO_FEW_MASKS = f"fewer than {FEWEST_SETS} test patients of a class have a mask"
 # With less of the images' background swapped, the edit shows nothing.
@@ -36,6 +37,7 @@ OBSTACLES = {
     NO_BACKGROUND: "Outline only where the disease can be seen.",
 }
 QUESTION = "Whether the model decides by what lies outside the masks"
+# This many images fill a row of the report.
 SHOWN = 6
 
 

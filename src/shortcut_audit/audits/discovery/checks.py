@@ -101,7 +101,7 @@ def _too_few(images: int, lacking: int) -> Finding:
 
 def _none_found(candidates: int) -> Finding:
     reason = f"None of {count(candidates, 'candidate factor')} is shown to be a shortcut."
-    reason += " The search can miss one that is rare, faint, or gradual and tied to the label."
+    reason += " The search can miss one that is rare, faint, or gradual and goes with the label."
     return SEARCH.finding("pass", reason, details={"basis": REAL})
 
 

@@ -10,8 +10,11 @@ from shortcut_audit.core.limits import Criteria
 from shortcut_audit.core.settings import Name, OneOrMany, Settings
 from shortcut_audit.models.config import Network
 
-# A factor's key has this many examples from each end, and this many digits for each.
-KEY_START, EXAMPLES, DIGITS = "key-", 12, 6
+KEY_START = "key-"
+# With this many examples from each end, an unrelated factor does not match a key by chance.
+EXAMPLES = 12
+# With this many digits, an example is seldom mistaken for another image.
+DIGITS = 6
 
 
 class Discovery(Settings):

@@ -27,8 +27,8 @@ LEAST_SEPARATION = 0.1
 FEWEST_OFF_CLASS = 0.02
 # Fewer off-class members count only if they have this separation from the other negatives.
 FAR_APART = 0.3
-# From this `label_gap` on, a factor is tied to the label.
-TIED_GAP = 0.25
+# From this `label_gap` on, a factor is correlated with the label.
+CORRELATED_GAP = 0.25
 # A sign of disease that comes in degrees stays below this `label_share`.
 STEP_LABEL_SHARE = 1.25
 # The model tells the images on one side of a factor apart if its AUC there is surely above this.
@@ -81,8 +81,8 @@ def is_discrete(estimates: Estimates) -> bool:
     return estimates["separation"].interval()[0] > LEAST_SEPARATION
 
 
-def is_tied(estimates: Estimates) -> bool:
-    return estimates["label_gap"].value >= TIED_GAP
+def is_label_correlated(estimates: Estimates) -> bool:
+    return estimates["label_gap"].value >= CORRELATED_GAP
 
 
 def is_unlike_a_disease(estimates: Estimates) -> bool:
@@ -100,14 +100,18 @@ def has_sick_and_healthy(estimates: Estimates) -> bool:
 
 
 def is_a_source(estimates: Estimates) -> bool:
-    return is_tied(estimates) and is_unlike_a_disease(estimates) and has_sick_and_healthy(estimates)
+    return (
+        is_label_correlated(estimates)
+        and is_unlike_a_disease(estimates)
+        and has_sick_and_healthy(estimates)
+    )
 
 
 def is_a_faint_step(estimates: Estimates) -> bool:
     """A faint cue seems gradual. But the label then steps with it, more than the score explains."""
     lows = {metric: estimate.interval()[0] for metric, estimate in estimates.items()}
     is_step = lows["label_share"] > STEP_LABEL_SHARE and lows["strays"] > FEWEST_OFF_CLASS
-    return is_step and is_tied(estimates) and has_sick_and_healthy(estimates)
+    return is_step and is_label_correlated(estimates) and has_sick_and_healthy(estimates)
 
 
 def images_lacking(tested: pd.DataFrame, fewest: tuple[int, int]) -> int:
@@ -166,7 +170,7 @@ class Assessment:
             return None
         difference, limit = estimates["difference"], self.limits.acquisition
         is_sure = difference.interval(self._z)[0] > limit
-        if not is_tied(estimates):  # A model gains little by such a factor.
+        if not is_label_correlated(estimates):  # A model gains little by such a factor.
             return "inconclusive" if is_sure else None
         if is_sure and (nuisance != SOURCE or self._exceeds("rate_change")):
             return "fail"

@@ -12,7 +12,7 @@ from shortcut_audit.audits.discovery.criteria import (
     FAR_APART,
     is_a_source,
     is_discrete,
-    is_tied,
+    is_label_correlated,
 )
 from shortcut_audit.audits.discovery.descriptions import is_local
 from shortcut_audit.audits.discovery.results import BACKGROUND, SOURCE
@@ -24,12 +24,16 @@ from shortcut_audit.edits.masks import Masks
 
 # The border shows a factor if it alone parts the factor's sides by this many deviations.
 IN_BORDER = 2.5
-# A factor's place is known to within this many pixels of a mask of this side.
-TOLERANCE, SIDE = 2, 32
+# A factor's place is known to within this many pixels,
+TOLERANCE = 2
+# in a mask of this side.
+SIDE = 32
 # A factor lies outside the masks if less than this share of it is drawn to them beyond chance.
 MOST_ATTRACTION = 0.35
-# That takes this many images with the factor and a mask, and masks that leave this share outside.
-FEWEST_MASKED, LEAST_OUTSIDE = 20, 0.3
+# That takes this many images with the factor and a mask,
+FEWEST_MASKED = 20
+# and masks that leave this share of the image outside.
+LEAST_OUTSIDE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +51,11 @@ class NuisanceTests:
         if not candidate.is_confirmed:
             return None
         is_clear_cut = estimates["separation"].interval()[0] > FAR_APART
-        if (is_clear_cut or (self._is_tied and is_discrete(estimates))) and self._is_in_border:
+        if (
+            is_clear_cut or (self._is_label_correlated and is_discrete(estimates))
+        ) and self._is_in_border:
             return ACQUISITION
-        if not self._is_tied:
+        if not self._is_label_correlated:
             return None
         if self._is_outside_masks:
             return BACKGROUND
@@ -58,7 +64,7 @@ class NuisanceTests:
     @property
     def likeness_to_looks(self) -> float:
         """The correlation of the members with the looks that the acquisition check judges."""
-        if not self.candidate.is_confirmed or not self._is_tied:
+        if not self.candidate.is_confirmed or not self._is_label_correlated:
             return 0
         chances = Looks.of(self._appearance, self._positive, self._groups).chances
         # Both go with the label, which alone makes them no more alike.
@@ -66,8 +72,8 @@ class NuisanceTests:
         return float(within[0] @ within[1] / (np.prod(np.linalg.norm(within, axis=1)) + 1e-9))
 
     @property
-    def _is_tied(self) -> bool:
-        return is_tied(self.candidate.estimates)
+    def _is_label_correlated(self) -> bool:
+        return is_label_correlated(self.candidate.estimates)
 
     @property
     def _is_in_border(self) -> bool:
