@@ -1,8 +1,9 @@
 """Does the acquisition check find the sources of real collections, which it is not told?
 
-python benchmarks/acquisition.py [--development]
+python benchmarks/acquisition.py [--development] [--whole]
 
 It needs SHORTCUT_AUDIT_DATA, and downloads two backbones. It sees pixels and scores alone.
+With --whole, the small CNNs go through `audit`, so that discovery's findings count too.
 """
 
 import argparse
@@ -15,9 +16,11 @@ from scipy.ndimage import uniform_filter
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, cross_val_predict
-from sources import DEVELOPMENT, FOLDER, HELD_OUT, KERMANY, KINDS, images_of
+from sources import DEVELOPMENT, HELD_OUT, KERMANY, KINDS, NO_EDITS, images_of
 
+from shortcut_audit.api import audit
 from shortcut_audit.audits.acquisition.run import run
+from shortcut_audit.core.findings import worst
 from shortcut_audit.core.limits import Criteria
 from shortcut_audit.core.tasks import with_complement
 from shortcut_audit.core.wording import one
@@ -91,30 +94,58 @@ def rows_of(collection):
             }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--development", action="store_true", help="the collections to tune on")
-    is_development = parser.parse_args().development
-    collections = DEVELOPMENT if is_development else HELD_OUT
-    rows = pd.DataFrame([row for collection in collections for row in rows_of(collection)])
-    rows.to_csv(FOLDER / f"{'development' if is_development else 'held-out'}.csv", index=False)
-    print(rows.round(2).to_string(index=False))
-    print(pd.DataFrame(rows_of(KERMANY)).round(2).to_string(index=False))
+def whole_rows(collection):
+    test, images = collection.test, images_of(collection.organ)
+    known = images[test.index], test["label"].array, None, test["group_id"].array
+    for is_balanced in (False, True)[: 1 + (is_pooled := len(collection.sources) > 1)]:
+        model = collection.small_cnn(images, collection.weights(is_balanced))
+        result = audit(model, *known, progress=False, **NO_EDITS)
+        verdicts = result.findings.groupby("check")["verdict"].agg(worst)
+        verdicts = verdicts[["acquisition", "hidden_shortcut"]]
+        yield {
+            "collection": collection.name,
+            "model": ("twin" if is_balanced else "plain") if is_pooled else "one source",
+            "difference": true_difference(test, result.tables["looks"]["flagged"].to_numpy()),
+            **verdicts,
+            "verdict": worst(verdicts),
+        }
+
+
+def estimates_met(rows):
     errors = rows[["plain", "baseline", "adjusted"]].abs().mean()
     print(f"{len(rows)} models. Mean errors: {errors.round(3).to_dict()}.")
     print(f"The mean width of the interval is {rows['width'].mean():.2f}.")
-    relies = rows["difference"] >= RELIES
-    print(pd.crosstab([relies.rename("relies"), rows["model"]], rows["verdict"]))
-    reliant, controls = (
-        rows["verdict"][own] for own in (relies, ~relies & (rows["model"] != "plain"))
-    )
-    met = [
+    return [
         tell("Error of the adjusted AUC", errors["adjusted"], most=0.025),
         tell("Intervals that hold the truth", rows["holds"].mean(), least=0.9),
+    ]
+
+
+def verdicts_met(rows):
+    relies = rows["difference"] >= RELIES
+    print(pd.crosstab([relies.rename("relies"), rows["model"]], rows["verdict"]))
+    reliant = rows.loc[relies, "verdict"]
+    controls = rows.loc[~relies & (rows["model"] != "plain"), "verdict"]
+    return [
         tell(f"Failed, of {len(reliant)} that rely", (reliant == "fail").mean(), least=0.9),
         tell("Passed, of those", (reliant == "pass").mean(), most=0),
         tell(f"Failed, of {len(controls)} controls", (controls == "fail").mean(), most=0.05),
     ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--development", action="store_true", help="the collections to tune on")
+    parser.add_argument("--whole", action="store_true", help="with discovery, on the small CNNs")
+    given = parser.parse_args()
+    collections, measure = (
+        DEVELOPMENT if given.development else HELD_OUT,
+        whole_rows if given.whole else rows_of,
+    )
+    rows = pd.DataFrame([row for collection in collections for row in measure(collection)])
+    print(rows.round(2).to_string(index=False))
+    print(pd.DataFrame(measure(KERMANY)).round(2).to_string(index=False))
+    met = verdicts_met(rows) + ([] if given.whole else estimates_met(rows))
     return all(met)
 
 

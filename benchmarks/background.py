@@ -12,14 +12,12 @@ import numpy as np
 import pandas as pd
 from measuring import tell
 from PIL import Image
-from sources import HELD_OUT, SIDE, images_of, kept, table_of
+from sources import HELD_OUT, NO_EDITS, SIDE, images_of, kept, table_of
 
 from shortcut_audit.api import audit
 from shortcut_audit.core.findings import worst
-from shortcut_audit.edits.config import Perturbations
 
 MASKS = "HAM10000_segmentations_lesion_tschandl/{}_segmentation.png"
-NO_EDITS = {"perturbations": {kind: [] for kind, _ in Perturbations()}, "markers": []}
 # The shares of the negatives and of the positives whose skin gets a blue cast.
 CAST, BLUE = (0.1, 0.7), np.reshape([0.85, 1, 1.15], (3, 1, 1))
 

@@ -22,6 +22,7 @@ from torchvision.transforms.functional import normalize
 
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.conditions import Condition
+from shortcut_audit.edits.config import Perturbations
 from shortcut_audit.models.config import Network
 from shortcut_audit.models.prediction import predict
 from shortcut_audit.models.torch_classifier import new_classifier
@@ -33,6 +34,7 @@ SIDE = 64
 NETWORK_SIDE = 98
 MOST_IMAGES = 5000
 KINDS = ("resnet18", "dinov2", "small_cnn")
+NO_EDITS = {"perturbations": {kind: [] for kind, _ in Perturbations()}, "markers": []}
 MALIGNANT = "mel|bcc|akiec"
 OPACITY = "(?i)Pneumonia|Consolidation|Infiltration"
 HEALTHY = "No Finding|normal"

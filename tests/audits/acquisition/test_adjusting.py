@@ -88,6 +88,12 @@ def test_the_report_shows_the_cases_that_contradict_the_shortcut_and_what_to_col
     assert f">{contradicting}<" in sections.split("Negatives with look A")[-1][:200]
 
 
+def test_a_model_that_has_been_corrected_too_far_fails_too(reliant):
+    result = audited(lambda batch: reads_the_frame(batch, -4), reliant[0])
+    assert finding(result).verdict == "fail"
+    assert "less often with that look" in finding(result).reason
+
+
 def test_a_recorded_source_is_the_same_cause(reliant):
     known, _ = reliant
     result = audited(reads_the_frame, known, attributes={"site": np.where(known.cued, "B", "A")})

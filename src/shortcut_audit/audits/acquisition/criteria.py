@@ -91,7 +91,8 @@ class Assessment:
             f"{self._looks} Among images of the same class, the model predicts {says} "
             f"{'less' if difference.value < 0 else 'more'} often with that look."
         )
-        comparison = Comparison(difference, AcceptanceRange(most=self.criteria.limits.acquisition))
+        limit = self.criteria.limits.acquisition
+        comparison = Comparison(difference, AcceptanceRange(-limit, limit))
         check = replace(RELIES, sentence=lambda _: sentence)
         return check.evaluate([comparison], ACQUISITION, planned=self.classes)
 
