@@ -95,6 +95,9 @@ def _rates(findings: pd.DataFrame, summary: pd.DataFrame) -> Table | None:
     named = pd.concat([where(findings, check="target"), failed[failed["other_level"].isna()]])
     levels = named[["attribute", "level"]].dropna().drop_duplicates().head(MOST_SITES).to_numpy()
     parts = {f"{name} {level}": where(rows, attribute=name, level=level) for name, level in levels}
+    alike = summary[summary["metric"].str.startswith("adjusted_")]
+    parts["All test images"] = rows[rows["attribute"].isna()]
+    parts["Images taken alike"] = alike.assign(metric=alike["metric"].str.removeprefix("adjusted_"))
     cells = [
         [
             name,
@@ -103,7 +106,7 @@ def _rates(findings: pd.DataFrame, summary: pd.DataFrame) -> Table | None:
                 for m in (*RATES, "auc")
             ),
         ]
-        for name, part in (parts | {"All test images": rows[rows["attribute"].isna()]}).items()
+        for name, part in parts.items()
         if len(part)
     ]
     caption = "".join(f"At the threshold {value:g}." for value in threshold)

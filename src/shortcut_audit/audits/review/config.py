@@ -28,7 +28,7 @@ class CounterfactualSpec(Settings):
 class Review(Settings):
     attributes: Names | None = None
     """The attributes to review. By default, every attribute that varies is reviewed. A candidate of
-    discovery, such as `hidden-1`, can be named too."""
+    discovery, such as `hidden-1`, or a fact of the files, such as `file-size`, can be named too."""
     categorical: Names = []
     """Attributes whose numbers are codes, where their names and values do not show that."""
     redraw: Names | None = None
