@@ -83,6 +83,17 @@ def test_nih_has_boxes_for_the_finding_that_gave_the_class(real_data, tmp_path):
     assert set(boxed["path"]) == listed & set(samples["path"]) != set()
 
 
+def test_with_tasks_an_image_has_the_boxes_of_those_that_it_is_positive_for(real_data, tmp_path):
+    root, tasks = real_data / "nih-chestxray14", ["Infiltration", "Mass"]
+    samples, masks = masks_of(tmp_path, Dataset(format="nih", root=root, tasks=tasks))
+    lines = [line.split(",") for line in (root / "BBox_List_2017.csv").read_text().splitlines()]
+    expected = set()
+    for task, word in zip(tasks, ["Infiltrate", "Mass"], strict=True):
+        positives = set(samples["path"][samples[f"label:{task}"] == 1])
+        expected |= {f"images/{line[0]}" for line in lines if line[1] == word} & positives
+    assert set(samples["path"][masks.any(axis=(1, 2, 3))]) == expected != set()
+
+
 def test_ham10000_masks_cover_what_is_darker_than_the_skin(real_data, tmp_path):
     root = real_data / "ham10000"
     dataset = Dataset(format="ham10000", root=root, classes={"a": "df", "b": "vasc"})

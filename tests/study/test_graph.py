@@ -51,7 +51,13 @@ def test_a_graph_alone_plans_an_intervention_on_each_node_that_reaches_the_image
     graph = {"age": {"image": False}, "size": {"parents": "age"}, "idle": {"image": False}}
     planned = study(graph=graph)
     assert [own.key for own in planned.interventions] == ["do-age", "do-size"]
-    assert planned.planned_audits == ["review", "discovery", "shortcut", "counterfactuals"]
+    assert planned.planned_audits == [
+        "review",
+        "acquisition",
+        "discovery",
+        "shortcut",
+        "counterfactuals",
+    ]
 
 
 def test_a_shift_finds_its_node_or_becomes_a_root():

@@ -22,7 +22,7 @@ def test_shipped_studies_are_valid_and_named_after_their_file(path):
 
 
 def test_name_and_dataset_are_enough(load):
-    assert load(BASE).planned_audits == ["review", "discovery", "shortcut"]
+    assert load(BASE).planned_audits == ["review", "acquisition", "discovery", "shortcut"]
 
 
 def test_labels_stay_the_text_they_were(load):

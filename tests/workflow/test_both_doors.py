@@ -185,7 +185,8 @@ def from_a_call(case, table):
         given = table, case.label, case.scores, case.attribute, case.group
         return audit_predictions(*given, training=case.training, **options).findings
     given = table["file"], table["y"], table[[case.attribute]], case.group and table[case.group]
-    quick = {"perturbations": NO_EDITS, "discovery": False, "heat_maps": 0, "progress": False}
+    quick = {"perturbations": NO_EDITS, "heat_maps": 0, "progress": False}
+    quick |= {"acquisition": False, "discovery": False}
     model = users_function(f"nets.py:{case.network}")()
     return audit(model, *given, **quick, **options).findings
 

@@ -6,7 +6,10 @@ import pytest
 import torch
 import torchvision
 from helpers import HOME
+from PIL import Image
+from worlds import LESION
 
+from shortcut_audit.api import read_table
 from shortcut_audit.models.perceptual_config import STANDARD_FILES
 from shortcut_audit.pipeline.planning.accelerators import Accelerators
 from shortcut_audit.pipeline.planning.resources import KINDS
@@ -67,10 +70,14 @@ def test_every_rule_that_runs_a_network_runs_on_a_gpu(with_a_gpu):
     scaling = {"size": 32, "channels": 1, "mean": 0.5, "std": 0.1}
     external = {"name": "theirs", "factory": "nets.py:build", "weights": "theirs.pt"}
     networks = [{"width": 2}, {"width": 3, "mode": "transfer"}]
+    (folder / "masks").mkdir()
+    for patient in range(260):
+        Image.fromarray(255 * LESION).save(folder / f"masks/{patient:06d}-0.png")
+    masks = {"root": "masks", "anatomy": {"masks": "{stem}.png"}}
     project.use(
         name="own",
         device="cuda",
-        dataset={"format": "phantom", "image_size": 32, "phantom": {"patients": 260}},
+        dataset={"format": "phantom", "image_size": 32, "phantom": {"patients": 260}} | masks,
         shifts={"attribute": "scanner", "source": "A", "target": "B"},
         models=[
             {"name": "small", **BRIEF},
@@ -93,6 +100,8 @@ def test_every_rule_that_runs_a_network_runs_on_a_gpu(with_a_gpu):
     said = project.snakemake("--cores", "2", "--keep-going")
     network_rules = {rule for rule, (_, kind) in step_rules().items() if KINDS[kind].network}
     assert network_rules - set(re.findall(r"\(Rule: (\w+)\)", said)) == WITH_TEXTS
+    swaps = read_table(folder / "results/own/background/summary.parquet")
+    assert "background_effect" in set(swaps["metric"])
     assert "Waiting for a GPU" not in said
     receipts = (json.loads(f.read_text()) for f in folder.glob("results/own/jobs/receipts/*"))
     assert {receipt["device"] for receipt in receipts} == {None, "a simulated GPU"}

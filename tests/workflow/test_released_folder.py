@@ -75,8 +75,8 @@ def test_every_checkpoint_opens():
 
 def test_the_stored_results_give_the_stored_findings_and_a_report():
     study = load_study("study.yaml")
-    stored_audits = [name for name in study.planned_audits if (RESULTS / name).exists()]
-    assert set(study.planned_audits) - set(stored_audits) == {"acquisition"}
+    # That commit had no acquisition check, which a new run adds.
+    stored_audits = [name for name in study.planned_audits if name != "acquisition"]
     study = study.model_copy(update={"audits": stored_audits})
     files = {"samples": "samples.parquet", "images": "images.npy"}
     cohort = load(Cohort, {name: RESULTS / file for name, file in files.items()})

@@ -77,7 +77,7 @@ def test_the_report_is_self_contained_and_each_section_opens_with_its_finding(sm
         link.startswith(("data:", "#", "cases.html"))
         for link in re.findall('(?:src|href)="(.*?)"', page)
     )
-    assert len(re.findall(r'</h2>\s*<p class="finding">', page)) == page.count("<section") == 13
+    assert len(re.findall(r'</h2>\s*<p class="finding">', page)) == page.count("<section") == 14
     assert all("Synthetic" in text for text in re.findall("caption>(.*?)</", page) if text.strip())
     gap = read_table(smoke / "shortcut/summary.parquet").query("metric == 'rwr_gap'")["value"]
     assert f"RWR-Gap goes from {gap.iloc[0]:.2f}" in page
@@ -140,13 +140,14 @@ def test_one_call_from_python_gives_the_findings_of_the_pipeline(smoke):
     )
     stored = read_table(smoke / "review/small/findings.parquet").query("check != 'reliance'")
     assert {"marker", "perturbation", "target", "leakage", "difference"} <= set(stored["check"])
+    others = ["acquisition", "hidden_shortcut"]
     # The pipeline's edit establishes the cause, which one call has to leave open.
-    found = result.findings.query("check != 'hidden_shortcut'").reset_index(drop=True)
+    found = result.findings[~result.findings["check"].isin(others)].reset_index(drop=True)
     found = found.assign(reason=found["reason"].str.replace(f" {UNEXPLAINED}", ""))
     stored["reason"] = stored["reason"].str.replace(f" {UNEXPLAINED}", "")
     pd.testing.assert_frame_equal(found, stored.reset_index(drop=True), atol=1e-6)
     hidden = (
-        table.query("check == 'hidden_shortcut'")["reason"].tolist()
+        table[table["check"].isin(others)]["reason"].tolist()
         for table in (result.findings, read_table(smoke / "findings.parquet"))
     )
     assert next(hidden) == next(hidden) != []

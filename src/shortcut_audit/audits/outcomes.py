@@ -107,7 +107,8 @@ def of_outcome(table: pd.DataFrame, keys: pd.Series) -> pd.DataFrame:
 def outcome_name(keys: pd.Series) -> str:
     if pd.notna(keys["task"]):
         return keys["task"]
-    return "the label" if keys["class_name"] in ("1", "True") else f"“{keys['class_name']}”"
+    is_plain = pd.notna(keys["threshold"]) and keys["class_name"] in ("1", "True")
+    return "the label" if is_plain else f"“{keys['class_name']}”"
 
 
 def _of_task(probabilities: Floats, column: int | None) -> Floats:

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, ImageOps
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.text import fold, value_key
 from shortcut_audit.data.config.anatomy import Anatomy, Boxes
-from shortcut_audit.data.config.dataset import DOMAIN, Origin, Pixels, Source
+from shortcut_audit.data.config.dataset import DOMAIN, TASK, Origin, Pixels, Source
 from shortcut_audit.data.folder import FileRecord, Folder
 from shortcut_audit.data.formats import FORMATS
 from shortcut_audit.data.images.decoding import IMAGE_FORMATS
@@ -45,8 +45,7 @@ def _find_boxes(
     rows = _rows_named(column(table, boxes.image)[corners.index], samples["path"])
     if boxes.label:
         labels = column(table, boxes.label)[rows.index]
-        own = rows.map(samples["class_name"].fillna("").map(value_key))
-        fits = _classes_of(labels, boxes.map, origin) == own
+        fits = _are_own(_classes_of(labels, boxes.map, origin), samples.loc[rows], origin)
         if len(others := labels[~fits].unique()):
             log.info("Boxes of another class than their image's are not used: %s.", listing(others))
         rows = rows[fits]
@@ -54,6 +53,18 @@ def _find_boxes(
         row: BoxOutline(corners.loc[lines].to_numpy(), boxes.frame)
         for row, lines in rows.groupby(rows).groups.items()
     }
+
+
+def _are_own(classes: pd.Series, samples: pd.DataFrame, origin: Origin) -> NDArray[np.bool_]:
+    """Whether each box is of its image's class, or of one of the tasks that it is positive for."""
+    if not origin.tasks:
+        return classes.to_numpy() == samples["class_name"].fillna("").map(value_key).to_numpy()
+    fits = [
+        classes.isin(map(value_key, names)).to_numpy()
+        & samples[TASK + names[0]].isin([1]).to_numpy()
+        for names in origin.tasks.items()
+    ]
+    return np.logical_or.reduce(fits)
 
 
 def _corners(table: pd.DataFrame, boxes: Boxes, decimal: str | None) -> pd.DataFrame:
@@ -88,7 +99,7 @@ def _rows_named(names: pd.Series, paths: pd.Series) -> pd.Series:
 def _classes_of(labels: pd.Series, spelling: dict[str, str], origin: Origin) -> pd.Series:
     renamed = {value_key(old): value_key(new) for old, new in spelling.items()}
     keys = labels.map(lambda label: renamed.get(value_key(label), value_key(label)))
-    if not (classes := FORMATS[origin.format].complete(origin).classes):
+    if origin.tasks or not (classes := FORMATS[origin.format].complete(origin).classes):
         return keys
     class_of = {value_key(v): value_key(name) for name, values in classes.items() for v in values}
     return keys.map(lambda key: class_of.get(key, class_of.get(ANY_OTHER)))

@@ -89,7 +89,7 @@ def _of_plane(plane: Floats) -> tuple[Floats, Floats]:
 
 def _ridges(grey: Floats) -> Floats:
     """Measures the bright and the dark lines in each direction, such as lettering and wires."""
-    energies = []
+    energies = list[Floats]()
     for axis, widths in ((1, [(0, 0), (1, 1), (0, 0)]), (2, [(0, 0), (0, 0), (1, 1)])):
         curvature = np.pad(np.diff(grey, 2, axis), widths).reshape(len(grey), -1)
         energies += (np.maximum(sign * curvature, 0) ** 2 @ _segments(SIDE) for sign in (1, -1))

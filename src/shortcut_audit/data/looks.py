@@ -71,24 +71,6 @@ class Looks:
     # How many standard deviations the looks lie apart within a class. Gradual looks have 0.
     separation: float
 
-    @classmethod
-    def of(cls, appearance: Appearance, positive: Mask, groups: Integers) -> "Looks":
-        """The whole image holds the disease, so it may only sharpen looks that the border shows."""
-        border = Ridge(appearance.border, groups)
-        evidence = border(positive.astype(float))
-        evidence -= (evidence[positive].mean() + evidence[~positive].mean()) / 2
-        gradual = cls((evidence > 0).astype(float), evidence, 0)
-        # Distinct looks would show in this gap too, so the search can be saved.
-        if gradual.label_gap(positive) < LEAST_GAP / 3:
-            return gradual
-        found = _distinct(np.c_[appearance.border, appearance.whole], positive, groups)
-        for looks in found:
-            seen = _expected(border(looks.chances), looks.chances, positive).separation
-            if seen >= SEEN_IN_BORDER * min(looks.separation, WHOLLY_APART):
-                return looks
-        # A clear disease may have drawn the search away from the sources.
-        return next(iter(found and _distinct(appearance.border, positive, groups)), gradual)
-
     @property
     def are_distinct(self) -> bool:
         return self.separation >= DISTINCT
@@ -100,6 +82,29 @@ class Looks:
     def oriented(self, positive: Mask) -> "Looks":
         other = Looks(1 - self.chances, -self.evidence, self.separation)
         return self if self.label_gap(positive) >= 0 else other
+
+
+def looks_in(appearance: Appearance, positive: Mask, groups: Integers) -> list[Looks]:
+    """Lists the pair of looks that goes most with the label, and then all that lie wholly apart.
+
+    The whole image holds the disease, so it may only sharpen looks that the border shows.
+    """
+    border = Ridge(appearance.border, groups)
+
+    def is_seen(looks: Looks) -> bool:
+        seen = _expected(border(looks.chances), looks.chances, positive).separation
+        return seen >= SEEN_IN_BORDER * min(looks.separation, WHOLLY_APART)
+
+    found = _distinct(np.c_[appearance.border, appearance.whole], positive, groups)
+    distinct = list(filter(is_seen, found))
+    if len(distinct) < len(found):  # A clear disease may have drawn the search from the sources.
+        distinct += _distinct(appearance.border, positive, groups)
+    others = [looks for looks in distinct if looks.separation >= WHOLLY_APART]
+    if telling := [looks for looks in distinct if looks.label_gap(positive) >= LEAST_GAP]:
+        return [telling[0], *others]
+    evidence = border(positive.astype(float))
+    evidence -= (evidence[positive].mean() + evidence[~positive].mean()) / 2
+    return [Looks((evidence > 0).astype(float), evidence, 0), *others]
 
 
 def border_separation(
@@ -120,10 +125,17 @@ def _distinct(features: Floats, positive: Mask, groups: Integers) -> list[Looks]
         *(others > np.median(others, axis=0)).T,
     ]
     ends = (_settled(read, start.astype(float), positive).oriented(positive) for start in starts)
-    return sorted(
-        (looks for looks in ends if looks.are_distinct and looks.label_gap(positive) >= LEAST_GAP),
-        key=lambda looks: -(min(looks.separation, WHOLLY_APART) ** 3) * looks.label_gap(positive),
-    )
+
+    def merit(looks: Looks) -> float:
+        """Beyond the point where looks are wholly apart, their separation counts for less."""
+        separation = looks.separation
+        return min(separation, WHOLLY_APART) ** 2 * separation * looks.label_gap(positive)
+
+    def is_kept(looks: Looks) -> bool:
+        is_telling = looks.label_gap(positive) >= LEAST_GAP
+        return looks.separation >= (DISTINCT if is_telling else WHOLLY_APART)
+
+    return sorted(filter(is_kept, ends), key=merit, reverse=True)
 
 
 def _settled(read: Ridge, chances: Floats, positive: Mask) -> Looks:

@@ -67,7 +67,8 @@ class Study(Settings):
     """The audits to run, which are named like their sections below; by default, all that are
     possible. `counterfactuals` needs a shift or a `graph`, and `stress` and `oodselect` need a
     shift. `stress` brings `counterfactuals` with it. `explanations` is a default only where the
-    study has that section, and `background` needs masks. `acquisition` has no section. An audit that the models cannot support is skipped."""
+    study has that section, and `background` needs masks. `acquisition` has no section. An
+    audit that the models cannot support is skipped."""
     limits: Limits = Limits()
     """The limits that decide whether a check passes."""
     requirements: Requirements = Requirements()

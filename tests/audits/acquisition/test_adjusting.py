@@ -94,6 +94,22 @@ def test_a_model_that_has_been_corrected_too_far_fails_too(reliant):
     assert "less often with that look" in finding(result).reason
 
 
+@pytest.mark.parametrize("spread", [3, 5])
+def test_a_clear_disease_is_not_taken_for_a_part_of_the_source(spread):
+    known = world(1200, TIED, "frame", spread=spread)
+    result = audited(lambda batch: reads_the_frame(batch) + 2, known)
+    assert ((result.tables["looks"]["chance"] > 0.5) == known.cued).all()
+    assert finding(result).verdict == "fail"
+
+
+@pytest.mark.parametrize("shares", [(0.02, 0.18), (0.025, 0.055)])
+def test_a_small_source_whose_images_are_all_flagged_does_not_pass(shares):
+    known = world(1500, shares, "frame")
+    result = audited(lambda batch: reads_the_frame(batch, 20) + 10, known)
+    assert finding(result).verdict != "pass"
+    assert finding(audited(fair, known)).verdict == "pass"
+
+
 def test_a_recorded_source_is_the_same_cause(reliant):
     known, _ = reliant
     result = audited(reads_the_frame, known, attributes={"site": np.where(known.cued, "B", "A")})

@@ -95,6 +95,24 @@ def test_boxes_of_the_positives_alone_are_enough_and_a_missing_one_is_no_empty_o
     assert finding(audited(reads_the_frame, masks)).verdict == "fail"
 
 
+def test_masks_that_are_missing_at_random_are_not_taken_for_healthy_images():
+    kept = np.random.default_rng(0).random(COUNT) < 0.3 + 0.03 * KNOWN.labels
+    assert finding(audited(fair, MASKS * kept[:, None, None])).value == 0
+
+
+def test_a_finding_that_no_mask_outlines_is_not_examined():
+    other, images = np.arange(COUNT) % 2, KNOWN.images.copy()
+    images[other == 1, 24:27, 6:9] = 250
+
+    def model(batch):
+        return torch.stack([fair(batch), 20 * batch[:, 0, 25, 7] - 14], dim=1)
+
+    labels = pd.DataFrame({"outlined": KNOWN.labels, "other": other})
+    result = audited(model, MASKS * KNOWN.labels[:, None, None], images, labels)
+    assert (finding(result).task, finding(result).verdict) == ("outlined", "pass")
+    assert result.unexamined.query("task == 'other'")["what"].str.contains("have a mask").any()
+
+
 def test_each_task_has_a_finding():
     labels = pd.DataFrame({"fine": KNOWN.labels, "swayed": KNOWN.labels})
     result = audited(lambda x: torch.stack([fair(x), reads_the_frame(x)], dim=1), labels=labels)

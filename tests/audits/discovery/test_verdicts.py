@@ -177,6 +177,12 @@ def test_a_second_hospital_is_one_cause_in_discovery_and_in_the_acquisition_chec
     assert set(failed["cause"]) == {"acquisition"}
 
 
+def test_an_edit_that_misses_a_factor_at_the_border_does_not_clear_it():
+    known = world(1200, (0.15, 0.85), "frame", spread=3)
+    result = audited(lambda batch: reads_the_frame(batch) + 2, known)
+    assert hidden(result).iloc[0]["verdict"] != "pass"
+
+
 def test_a_name_follows_its_factor_to_another_model_and_more_images():
     known = world(1000, (0.1, 0.6), "spot")
     first = World(*(values[300:] for values in vars(known).values()))

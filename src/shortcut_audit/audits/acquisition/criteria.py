@@ -9,7 +9,7 @@ from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import REAL, VERDICTS, Finding
 from shortcut_audit.core.limits import Criteria
 from shortcut_audit.core.wording import PERCENT, count, number, points, rounded_up
-from shortcut_audit.data.looks import ACQUISITION
+from shortcut_audit.data.looks import ACQUISITION, WHOLLY_APART
 
 # The border predicts the label if its AUC is surely above this.
 LEAST_BORDER_AUC = 0.55
@@ -35,7 +35,7 @@ LEAST_FLATTERY = 0.03
 RELIES = Check(ACQUISITION, "Reliance on how the images were taken")
 FLATTERS = Check(ACQUISITION, "A test set that flatters the model", role="data")
 CANNOT_TELL = Check(ACQUISITION, "Disease and acquisition cannot be told apart", role="data")
-SWITCH = "If the disease fills the whole image, leave the acquisition check out."
+SWITCH = "If the disease reaches the border, leave the acquisition check out."
 
 
 def finding_of(divisions: Sequence[Division], criteria: Criteria) -> Finding:
@@ -72,7 +72,7 @@ class Assessment:
         if reliance and reliance.verdict == "fail":
             if not (doubt := self._doubt):
                 advice = f"{self._collect('training')} Or record the source, and repair the model."
-                return replace(reliance, advice=advice)
+                return replace(reliance, advice=f"{advice} {SWITCH}")
             reason = f"{reliance.reason} But {doubt}, so the looks may be the disease."
             return CANNOT_TELL.finding("inconclusive", reason, ACQUISITION, advice=SWITCH)
         is_earned = division.estimates["adjusted_auc"].interval()[0] >= self.criteria.limits.auc
@@ -91,7 +91,7 @@ class Assessment:
             f"{self._looks} Among images of the same class, the model predicts {says} "
             f"{'less' if difference.value < 0 else 'more'} often with that look."
         )
-        limit = self.criteria.limits.acquisition
+        limit = round(self.division.limit_for(self.division.looks), 2)
         comparison = Comparison(difference, AcceptanceRange(-limit, limit))
         check = replace(RELIES, sentence=lambda _: sentence)
         return check.evaluate([comparison], ACQUISITION, planned=self.classes)
@@ -133,13 +133,13 @@ class Assessment:
 
     @property
     def _is_seen(self) -> bool:
-        """Whether the looks go with the label."""
+        """Whether the looks are more than what any one source would show."""
         division = self.division
         predicts = division.estimates["border_auc"].interval()[0] > LEAST_BORDER_AUC
         border = division.estimates["border_auc"].value
         is_rival = border >= max(self.criteria.limits.auc, division.plain["auc"] - RIVAL_LEAD)
         is_marked = division.looks.are_distinct or division.label_gap >= GRADUAL_GAP
-        return predicts and (is_marked or is_rival)
+        return division.looks.separation >= WHOLLY_APART or (predicts and (is_marked or is_rival))
 
     @property
     def _is_blurred(self) -> bool:

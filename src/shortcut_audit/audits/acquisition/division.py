@@ -21,10 +21,12 @@ from shortcut_audit.core.metrics import Floats, Integers, Mask
 from shortcut_audit.core.summaries import Row
 from shortcut_audit.data.appearance import Appearance
 from shortcut_audit.data.cohort import Cohort
-from shortcut_audit.data.looks import LEAST_GAP, Looks, Ridge
+from shortcut_audit.data.looks import LEAST_GAP, Looks, Ridge, looks_in
 
 # Looks are sought only where each side has this many groups.
 FEWEST_GROUPS = 10
+# The limit is this many times as wide for looks that do not go with the label at all.
+WIDEST_LIMIT = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,8 @@ class Division:
     scores: Floats
     groups: Integers
     bootstrap: Bootstrap
+    # The largest acceptable difference in decisions between two looks.
+    limit: float
 
     @property
     def has_enough(self) -> bool:
@@ -48,7 +52,20 @@ class Division:
 
     @cached_property
     def looks(self) -> Looks:
-        return Looks.of(self.appearance, self._positive, self.groups[self._known])
+        """The looks that go most with the label, unless the model follows only another pair."""
+        found = looks_in(self.appearance, self._positive, self.groups[self._known])
+        return next(filter(self._is_followed, found), found[0])
+
+    def limit_for(self, looks: Looks) -> float:
+        """A model gains little by looks that hardly go with the label, so their limit is wider."""
+        gap = looks.label_gap(self._positive) if looks.are_distinct else LEAST_GAP
+        return self.limit * float(np.interp(gap, [0, LEAST_GAP], [WIDEST_LIMIT, 1]))
+
+    def _is_followed(self, looks: Looks) -> bool:
+        difference = look_difference(self._pooled, looks, self._flagged)
+        low, high = difference.interval()
+        is_sure = max(low, -high) > self.limit
+        return looks.are_distinct and is_sure and abs(difference.value) > self.limit_for(looks)
 
     @property
     def look_shares(self) -> list[float]:

@@ -11,7 +11,7 @@ KEYS = dict.fromkeys(["model", "task", "class_name"], "str")
 METRICS = ("auc", "sensitivity", "specificity")
 DIVISION_COLUMNS = {
     **KEYS,
-    **dict.fromkeys([*METRICS, "separation", "label_gap", "pairs"], "float64"),
+    **dict.fromkeys(["threshold", *METRICS, "separation", "label_gap", "pairs"], "float64"),
     **dict.fromkeys(["fact", "goes_with", "mirrors"], "str"),
 }
 LOOK_COLUMNS = {

@@ -34,7 +34,8 @@ def run(cohort: Cohort, classifier: Classifier, settings: Criteria) -> Adjusted:
     if not len(cohort.images):
         unexamined, tasks = [Unexamined(f"{QUESTION}.", "Give the images too.")], []
     for task, outcomes in groupby(outcomes_of(samples, tasks, scores, settings), lambda o: o.task):
-        every = [Division(cohort, outcome, scores, groups, bootstrap) for outcome in outcomes]
+        known = scores, groups, bootstrap, settings.limits.acquisition
+        every = [Division(cohort, outcome, *known) for outcome in outcomes]
         divisions = [division for division in every if division.has_enough]
         estimates += (own for division in divisions for own in division.estimates.values())
         rows += (division.row() for division in divisions)

@@ -1,43 +1,47 @@
 """The finding on what lies outside the masks."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison, class_in
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import EDITED, Finding
 from shortcut_audit.core.wording import points
 
-
-def _change(estimate: Estimate) -> str:
-    return f"{points(estimate.value)} {'less' if estimate.value < 0 else 'more'} often"
-
-
-def _sentence(effect: Estimate) -> str:
-    name = class_in(effect) or "positive"
-    return (
-        f"The model predicts {name} {_change(effect)} when what lies outside the masks comes from "
-        f"a {name} image."
-    )
-
-
 BACKGROUND = Check(
     "background",
     "What lies outside the masks",
-    _sentence,
-    "Retrain with backgrounds that are swapped between the classes, or on images that are cropped "
-    "to the masks. If the disease also shows outside the masks, draw them wider.",
+    advice=(
+        "Retrain with backgrounds that are swapped between the classes, or on images that are "
+        "cropped to the masks. If the disease also shows outside the masks, draw them wider."
+    ),
 )
+MORE = "Raise `background.images`, and add masks if few test patients have one."
 
 
 def finding_of(classes: Sequence[Mapping[str, Estimate]], limit: float) -> Finding | None:
     """Returns the finding of the worst of a task's classes, if any could be measured."""
     effects = [estimates["background_effect"] for estimates in classes]
+    by_class = {own["background_effect"].keys["class_name"]: own for own in classes}
+    check = replace(BACKGROUND, sentence=lambda own: _sentence(by_class[own.keys["class_name"]]))
     comparisons = [Comparison(effect, AcceptanceRange(most=limit)) for effect in effects]
-    if not (finding := BACKGROUND.evaluate(comparisons)):
+    if not (finding := check.evaluate(comparisons)):
         return None
-    own = classes[[own.keys["class_name"] for own in effects].index(finding.details["class_name"])]
-    return finding.about(basis=EDITED).noting(
-        f"When the inside does, it predicts that {_change(own['inside_effect'])}. With backgrounds "
-        f"from their own class, the classes stay {points(own['control_gap'].value)} apart, against "
-        f"{points(own['real_gap'].value)} unedited."
+    if "more_cases" in finding.details:  # These are edited images, and not test images.
+        finding = replace(finding, advice=MORE).about(more_cases=None)
+    return finding.about(basis=EDITED)
+
+
+def _sentence(estimates: Mapping[str, Estimate]) -> str:
+    effect = estimates["background_effect"]
+    control, real = (points(estimates[name].value) for name in ("control_gap", "real_gap"))
+    return (
+        f"The model predicts {class_in(effect) or 'positive'} {_change(effect)} when what lies "
+        "outside the masks comes from an image of that class, and "
+        f"{_change(estimates['inside_effect'])} when the inside does. With backgrounds from their "
+        f"own class, the classes stay {control} apart, against {real} unedited."
     )
+
+
+def _change(estimate: Estimate) -> str:
+    return f"{points(estimate.value)} {'less' if estimate.value < 0 else 'more'} often"

@@ -18,6 +18,7 @@ from shortcut_audit.audits.outcomes import Judged, Outcome, outcomes_of
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.estimates import Change, Estimate, Mean
 from shortcut_audit.core.findings import EDITED, Finding, Unexamined
+from shortcut_audit.core.limits import is_healthy
 from shortcut_audit.core.metrics import Floats, Integers, Mask
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.conditions import Condition, to_uint8
@@ -36,6 +37,8 @@ OBSTACLES = {
     TOO_FEW_MASKS: "Add masks of test images.",
     NO_BACKGROUND: "Outline only where the disease can be seen.",
 }
+# Masks on this share of the images outline an organ or every lesion, and not single findings.
+NEARLY_ALL = 0.9
 QUESTION = "Whether the model decides by what lies outside the masks"
 # This many images fill a row of the report.
 SHOWN = 6
@@ -71,16 +74,28 @@ def _chosen(cohort: Cohort, outcome: Outcome, areas: Floats, settings: Swapping)
     Neighbours then have masks of one size, whose union leaves most of the background outside.
     """
     random, sides = np.random.default_rng(settings.seed), []
-    members = [np.flatnonzero(outcome.sides == side) for side in (0, 1)]
-    shares = [np.count_nonzero(areas[own]) / max(len(own), 1) for own in members]
-    for side, (own, share) in enumerate(zip(members, shares, strict=True)):
-        # Healthy images have nothing to outline. Among the others, a blank mask is a missing one.
-        is_healthy = share < min(max(shares), 0.5) and (side == 0 or not share)
-        drawn = random.permutation(own if is_healthy else own[areas[own] > 0])
+    is_usable = _usable(cohort, outcome, areas > 0)
+    for side in (0, 1):
+        drawn = random.permutation(np.flatnonzero(is_usable & (outcome.sides == side)))
         sides.append(drawn[~pd.Index(cohort.groups.iloc[cohort.test_rows[drawn]]).duplicated()])
     count = min(settings.images // len(VERSIONS), *map(len, sides))
     ordered = [own[np.argsort(areas[own[:count]], kind="stable")] for own in sides]
     return cohort.test_rows[np.array(ordered)]
+
+
+def _usable(cohort: Cohort, outcome: Outcome, is_masked: Mask) -> Mask:
+    """Marks the images whose masks hold all that shows this outcome. A blank one may be missing."""
+    classes, labels = outcome.task.classes, outcome.labels
+    healthy = [label for label, name in enumerate(classes) if is_healthy(name)]
+    is_well = np.isin(labels, healthy or ([0] if outcome.task.is_binary else []))
+    well, sick = (is_masked[own].sum() / max(own.sum(), 1) for own in (is_well, ~is_well))
+    # Where the healthy seldom have a mask, they have nothing to outline.
+    is_usable = is_masked | (is_well & (well < sick / 2))
+    if cohort.has_tasks and is_masked.mean() < NEARLY_ALL:
+        # An image has one mask, which may outline only another of its findings.
+        findings = np.sum([cohort.labels(task)[cohort.test_rows] == 1 for task in cohort.tasks], 0)
+        return is_usable & (is_well | (findings == 1))
+    return is_usable
 
 
 @dataclass(frozen=True, eq=False)

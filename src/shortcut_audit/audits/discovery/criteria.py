@@ -164,17 +164,18 @@ class Assessment:
     def _verdict_as_nuisance(self) -> Verdict | None:
         """Judges the gap in decisions by the limit for what no column names."""
         estimates, nuisance = self._estimates, self.row.get("nuisance")  # Stored ones may lack it.
-        # The gap may come from the disease beside the factor, which an edit would leave out.
-        is_cleared = "rate_change" in estimates and not self._is_large("rate_change")
-        if pd.isna(nuisance) or self._is_declared or is_cleared:
+        if pd.isna(nuisance) or self._is_declared:
             return None
         difference, limit = estimates["difference"], self.limits.acquisition
-        is_sure = difference.interval(self._z)[0] > limit
-        if not is_label_correlated(estimates):  # A model gains little by such a factor.
-            return "inconclusive" if is_sure else None
-        if is_sure and (nuisance != SOURCE or self._exceeds("rate_change")):
+        low, is_correlated = difference.interval(self._z)[0], is_label_correlated(estimates)
+        # The gap may come from the disease beside the factor. But an edit may miss the factor too.
+        is_refuted = "rate_change" in estimates and not self._is_large("rate_change")
+        is_shown = self._exceeds("rate_change") if nuisance == SOURCE else not is_refuted
+        # A model gains little by a factor that hardly goes with the label.
+        if is_shown and low > (limit if is_correlated else 2 * limit):
             return "fail"
-        return "inconclusive" if difference.value > limit else None
+        is_likely = is_correlated and not is_refuted and difference.value > limit
+        return "inconclusive" if low > limit or is_likely else None
 
     @property
     def limit(self) -> float:

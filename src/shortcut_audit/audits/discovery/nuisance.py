@@ -19,7 +19,7 @@ from shortcut_audit.audits.discovery.results import BACKGROUND, SOURCE
 from shortcut_audit.core.metrics import Floats, Integers, Mask
 from shortcut_audit.data.appearance import Appearance
 from shortcut_audit.data.cohort import Cohort
-from shortcut_audit.data.looks import ACQUISITION, Looks, border_separation
+from shortcut_audit.data.looks import ACQUISITION, border_separation, looks_in
 from shortcut_audit.edits.masks import Masks
 
 # The border shows a factor if it alone parts the factor's sides by this many deviations.
@@ -64,12 +64,14 @@ class NuisanceTests:
     @property
     def likeness_to_looks(self) -> float:
         """The correlation of the members with the looks that the acquisition check judges."""
-        if not self.candidate.is_confirmed or not self._is_label_correlated:
+        if not self.candidate.is_confirmed or not (self.kind or self._is_label_correlated):
             return 0
-        chances = Looks.of(self._appearance, self._positive, self._groups).chances
+        if self._positive.all() or not self._positive.any():
+            return 0
         # Both go with the label, which alone makes them no more alike.
-        within = [self._centred(values) for values in (chances, self._members.astype(float))]
-        return float(within[0] @ within[1] / (np.prod(np.linalg.norm(within, axis=1)) + 1e-9))
+        members = self._centred(self._members.astype(float))
+        found = looks_in(self._appearance, self._positive, self._groups)
+        return max(abs(float(members @ self._centred(looks.chances))) for looks in found)
 
     @property
     def _is_label_correlated(self) -> bool:
@@ -96,8 +98,10 @@ class NuisanceTests:
         return 1 - (~widened[masked, down, right]).mean() / outside < MOST_ATTRACTION
 
     def _centred(self, values: Floats) -> Floats:
+        """Centres within each side, and normalises, so that products are correlations."""
         means = np.bincount(self._positive, values) / np.bincount(self._positive)
-        return values - means[self._positive.astype(int)]
+        centred = values - means[self._positive.astype(int)]
+        return centred / (np.linalg.norm(centred) + 1e-9)
 
     @cached_property
     def _known(self) -> Integers:

@@ -40,8 +40,8 @@ from shortcut_audit.models.verification import better_order
 RATES = ("sensitivity", "specificity")
 OVERALL = "overall performance"
 NO_ATTRIBUTE = (
-    "No attribute has two levels to compare, so nothing shows whether the model works alike at "
-    "other sites, on other scanners or for other patients."
+    "No attribute of yours has two levels to compare, so nothing shows whether the model works "
+    "alike at other sites, on other scanners or for other patients."
 )
 
 

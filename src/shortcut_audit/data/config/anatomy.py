@@ -15,7 +15,7 @@ class Boxes(Settings):
     """The column of the box table that names the image."""
     label: str | None = None
     """The column of the box table that holds each box's label. A box counts only if its label,
-    after `map`, belongs to the image's class."""
+    after `map`, belongs to the image's class, or to a task that the image is positive for."""
     map: dict[str, str] = {}
     """Replaces values of the box table's `label` column."""
     xywh: tuple[str, str, str, str] | None = None
