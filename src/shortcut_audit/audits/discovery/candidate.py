@@ -157,8 +157,8 @@ class Candidate:
         explained = np.nan_to_num(self.estimates["label_share"].value, nan=1).clip(0, 1)
         return (
             self.is_confirmed,
-            is_a_source(self.estimates),
             is_unexplained(self.estimates, self.p_label),
+            is_a_source(self.estimates),
             is_unlike_a_disease(self.estimates),
             effect * float(discreteness(self.strengths, marks)) * (1.5 - explained),
         )

@@ -11,11 +11,16 @@ import pandas as pd
 from shortcut_audit.audits.associations import associations
 from shortcut_audit.audits.discovery.candidate import Candidate, Population
 from shortcut_audit.audits.discovery.config import CandidateSearch
-from shortcut_audit.audits.discovery.criteria import FEWEST_TO_SEARCH, images_lacking
+from shortcut_audit.audits.discovery.criteria import FEWEST_TO_SEARCH, images_lacking, is_a_source
 from shortcut_audit.audits.discovery.descriptions import description, pictures
 from shortcut_audit.audits.discovery.evidence import FEWEST_GROUPS
 from shortcut_audit.audits.discovery.extraction import MeasurementExtractor
-from shortcut_audit.audits.discovery.intervention import EditResult, Intervention, edit_budgets
+from shortcut_audit.audits.discovery.intervention import (
+    BUDGET_RANGE,
+    EditResult,
+    Intervention,
+    edit_budgets,
+)
 from shortcut_audit.audits.discovery.keys import checksums_of, key_of, named
 from shortcut_audit.audits.discovery.nuisance import NuisanceTests
 from shortcut_audit.audits.discovery.results import (
@@ -86,6 +91,8 @@ class Discoverer:
         for number, (candidate, budget) in enumerate(zip(candidates, budgets, strict=True)):
             name, result = names[number], None
             keys = {"model": self.model, "candidate": name}
+            if is_a_source(candidate.estimates):  # Only an edit can settle it.
+                budget = max(budget, BUDGET_RANGE[0])
             if budget and candidate.is_confirmed:
                 result = Intervention(candidate, self.extractor, self._condition, random).run(
                     budget
