@@ -55,7 +55,7 @@ def count(amount: int, noun: str) -> str:
 
 def points(share: float) -> str:
     """The size of a difference between two shares."""
-    return count(round(100 * abs(share)), "point")
+    return count(round(100 * round(abs(float(share)), 2)), "point")
 
 
 def allowed(finding: pd.Series) -> str:

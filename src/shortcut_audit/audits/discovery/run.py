@@ -84,14 +84,15 @@ class Discoverer:
         random = np.random.default_rng(self.settings.seed)
         is_enough = not images_lacking(tested(self.samples), FEWEST_TO_SEARCH)
         candidates = self._candidates(self._population(forward_pass, random)) if is_enough else []
-        rows, estimates, members, examples = [], list[Row](), [], dict[str, np.ndarray]()
+        rows, estimates, members, examples = list[Row](), list[Row](), [], dict[str, np.ndarray]()
         budgets = edit_budgets(len(self.samples), (each.is_suspect for each in candidates))
         given = named(candidates, self._checksums, self.settings.names)
         names = [candidate_name(given.get(n, n + 1)) for n in range(len(candidates))]
         for number, (candidate, budget) in enumerate(zip(candidates, budgets, strict=True)):
             name, result = names[number], None
             keys = {"model": self.model, "candidate": name}
-            if is_a_source(candidate.estimates):  # Only an edit can settle it.
+            # Only an edit can settle a source, which matters until one has shown a shortcut.
+            if is_a_source(candidate.estimates) and not any(map(self._has_moved, rows)):
                 budget = max(budget, BUDGET_RANGE[0])
             if budget and candidate.is_confirmed:
                 result = Intervention(candidate, self.extractor, self._condition, random).run(
@@ -187,6 +188,9 @@ class Discoverer:
             **candidate.outcome.keys,
             **associations(candidate.members, self.levels),
         }
+
+    def _has_moved(self, row: Row) -> bool:
+        return row["evidence"] == EDITED and row["low"] > self.settings.limits.reliance
 
     def _members(self, candidate: Candidate) -> pd.DataFrame:
         return self.samples[["sample_id"]].assign(
