@@ -23,6 +23,8 @@ SIGNIFICANCE_LEVEL = 0.05
 MOST_LABEL_SHARE = 0.5
 # A factor is discrete from this separation on. Natural variation seldom reaches it.
 LEAST_SEPARATION = 0.1
+# From this one on, it holds little but itself.
+CLEAR_CUT = 0.5
 # A good model may be confidently wrong about this share of the negatives.
 FEWEST_OFF_CLASS = 0.02
 # Fewer off-class members count only if they have this separation from the other negatives.
@@ -171,6 +173,8 @@ class Assessment:
         # The gap may come from the disease beside the factor. But an edit may miss the factor too.
         is_refuted = "rate_change" in estimates and not self._is_large("rate_change")
         is_shown = self._exceeds("rate_change") if nuisance == SOURCE else not is_refuted
+        if nuisance == ACQUISITION:  # The search mixes a gradual one with the disease.
+            is_shown = is_shown and estimates["separation"].interval()[0] > CLEAR_CUT
         # A model gains little by a factor that hardly goes with the label.
         if is_shown and low > (limit if is_correlated else 2 * limit):
             return "fail"
