@@ -22,7 +22,10 @@ def with_facts(samples: pd.DataFrame, files: pd.DataFrame, names: Collection[str
     """`files` has a row for each sample. Of facts that divide the images alike, the first stays."""
     files, groups = files.set_axis(samples.index), samples["group_id"]
     columns, divisions = {}, set[bytes]()
-    for name in (name for name in FACTS if name in names and name not in samples):
+    varying = {name for name in files if files[name].nunique(dropna=False) > 1}
+    if varying & {"width", "height"}:
+        varying |= {"file-size", "file-shape"}
+    for name in (name for name in FACTS if name in varying & {*names} and name not in samples):
         levels = _levels(name, files, groups)
         division = pd.factorize(levels)[0].tobytes()
         if (groups.groupby(levels).nunique() >= FEWEST_GROUPS).sum() > 1:
@@ -40,7 +43,7 @@ def _levels(name: str, files: pd.DataFrame, groups: pd.Series) -> pd.Series:
     if name == "file-shape":
         shapes = (width / height).map("{:.2f} : 1".format)
         return _common_or_binned(shapes, width / height, "{:.2f} : 1", groups)
-    values = files[name] if name in files else pd.Series(None, files.index, "str")
+    values = files[name]
     if name in IDENTIFYING:
         values = values.map({own: f"no. {n}" for n, own in enumerate(values.dropna().unique(), 1)})
     return _common(values, groups)
