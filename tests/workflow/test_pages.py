@@ -158,4 +158,4 @@ def test_every_figure_is_a_vector_file_and_every_table_a_csv(smoke):
             "svg"
         )
     rates = pd.read_csv(smoke / "tables/verdict-1.csv")
-    assert rates.iloc[:, 0].tolist() == ["scanner B", "All test images"]
+    assert rates.iloc[:, 0].tolist() == ["scanner B", "All test images", "Images taken alike"]

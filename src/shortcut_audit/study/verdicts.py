@@ -15,6 +15,7 @@ from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.storage import load
 from shortcut_audit.core.wording import where
 from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.discovered import is_candidate
 from shortcut_audit.data.doubts import UNUSED_SPLIT
 from shortcut_audit.models.config import Model
 from shortcut_audit.models.external.config import ExternalModel
@@ -58,6 +59,9 @@ def joined(study: Study, parts: Sequence[AuditResult]) -> AuditResult:
     for part in parts:
         added = _with_earlier_causes(_for_each_model(part.findings, names), findings)
         findings = pd.concat([findings, added], ignore_index=True)
+    # A candidate that the review has judged may be a part of a problem that discovery names.
+    is_factor = findings["subject"].fillna("").map(is_candidate).astype(bool)
+    findings = _with_earlier_causes(findings, findings[is_factor].iloc[::-1])
     findings = findings.sort_values(
         "model", key=lambda models: models.map(names.index), kind="stable"
     )
