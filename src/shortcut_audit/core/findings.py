@@ -7,7 +7,7 @@ from typing import Literal, get_args
 import pandas as pd
 
 from shortcut_audit.core.estimates import Estimate
-from shortcut_audit.core.summaries import Row
+from shortcut_audit.core.summaries import Row, typed_table
 
 Verdict = Literal["fail", "inconclusive", "pass"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -72,9 +72,7 @@ class Unexamined:
 
 
 def findings_table(findings: Iterable[Finding]) -> pd.DataFrame:
-    return pd.DataFrame([finding.to_row() for finding in findings], columns=list(COLUMNS)).astype(
-        COLUMNS
-    )
+    return typed_table([finding.to_row() for finding in findings], COLUMNS)
 
 
 def unexamined_table(questions: Iterable[Unexamined]) -> pd.DataFrame:

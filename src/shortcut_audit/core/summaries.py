@@ -36,10 +36,14 @@ def missing(metric: str, n: int, reason: str) -> Row:
     return {"metric": metric, "n": n, "reason": reason}
 
 
+def typed_table(rows: Any, columns: Mapping[str, str]) -> pd.DataFrame:
+    """`columns` maps each column to its type. One that the rows lack is missing."""
+    return pd.DataFrame(rows, columns=list(columns)).astype(columns)
+
+
 def summary_table(rows: Iterable[Row], keys: Mapping[str, str]) -> pd.DataFrame:
     """`keys` maps each key column to its type; a key that a row lacks is missing."""
-    columns = {**keys, **ESTIMATE_COLUMNS}
-    return pd.DataFrame(list(rows), columns=list(columns)).astype(columns)
+    return typed_table(list(rows), {**keys, **ESTIMATE_COLUMNS})
 
 
 def row_of(summary: pd.DataFrame, metric: str) -> Row:

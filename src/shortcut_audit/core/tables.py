@@ -1,8 +1,6 @@
 """The tables that the pipeline writes."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -22,11 +20,6 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
     names = frame.columns.astype(object).str.replace(FORMULA_START, FORMULA_GUARD, regex=True)
     with atomic(path) as scratch:
         guarded.to_csv(scratch, index=False, header=list(names), encoding="utf-8-sig")
-
-
-def typed_table(rows: Any, columns: Mapping[str, str]) -> pd.DataFrame:
-    """`columns` maps each column to its type. One that the rows lack is missing."""
-    return pd.DataFrame(rows, columns=list(columns)).astype(columns)
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:

@@ -17,8 +17,7 @@ from shortcut_audit.core.estimates import TOO_FEW, Estimate, Increasing
 from shortcut_audit.core.findings import Finding, Unexamined
 from shortcut_audit.core.limits import Criteria
 from shortcut_audit.core.metrics import area_under_roc
-from shortcut_audit.core.summaries import Row
-from shortcut_audit.core.tables import typed_table
+from shortcut_audit.core.summaries import Row, typed_table
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.models.classifier import Classifier
 

@@ -46,14 +46,14 @@ class NuisanceTests:
 
     @cached_property
     def kind(self) -> str | None:
-        """One that goes little with the label has its `label_share`, and needs more proof here."""
+        """Returns the kind of nuisance that the factor is shown to be, if any."""
         candidate, estimates = self.candidate, self.candidate.estimates
         if not candidate.is_confirmed:
             return None
-        is_clear_cut = estimates["separation"].interval()[0] > FAR_APART
-        if (
-            is_clear_cut or (self._is_label_correlated and is_discrete(estimates))
-        ) and self._is_in_border:
+        # A factor that goes little with the label has to be more discrete to count.
+        is_far_apart = estimates["separation"].interval()[0] > FAR_APART
+        stands_apart = is_discrete(estimates) if self._is_label_correlated else is_far_apart
+        if stands_apart and self._is_in_border:
             return ACQUISITION
         if not self._is_label_correlated:
             return None

@@ -35,7 +35,7 @@ from shortcut_audit.audits.discovery.results import (
 from shortcut_audit.audits.discovery.search import FactorSearch
 from shortcut_audit.audits.outcomes import outcomes_of
 from shortcut_audit.core.metrics import Integers, Mask
-from shortcut_audit.core.summaries import Row, summary_table
+from shortcut_audit.core.summaries import Row, summary_table, typed_table
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.conditions import Condition
@@ -110,9 +110,9 @@ class Discoverer:
             estimates += (estimate.to_row() | keys for estimate in measured)
             members.append(self._members(candidate).assign(**keys))
             examples |= {f"{name}-{kind}": array for kind, array in shown.items()}
-        table = pd.DataFrame(rows, columns=list(CANDIDATE_COLUMNS)).astype(CANDIDATE_COLUMNS)
+        table = typed_table(rows, CANDIDATE_COLUMNS)
         every = pd.concat(members or [pd.DataFrame()], ignore_index=True)
-        every = every.reindex(columns=list(MEMBER_COLUMNS)).astype(MEMBER_COLUMNS)
+        every = typed_table(every, MEMBER_COLUMNS)
         summary, groups = summary_table(estimates, SUMMARY_KEYS), tested(self.samples)[["group_id"]]
         return Discoveries(table, every, summary, examples, groups)
 
@@ -124,8 +124,8 @@ class Discoverer:
 
     @cached_property
     def levels(self) -> dict[str, pd.Categorical]:
-        is_test = (self.cohort.samples["split"] == "test").to_numpy()
-        return {name: self.cohort.levels(name)[is_test] for name in self.cohort.attributes}
+        rows = self.cohort.test_rows
+        return {name: self.cohort.levels(name)[rows] for name in self.cohort.attributes}
 
     @cached_property
     def _checksums(self) -> pd.Series:

@@ -40,6 +40,6 @@ FORMATS: dict[FormatName, Format] = {
 def names_masks(dataset: Dataset) -> bool:
     """Whether the study or its format says where masks or boxes lie. None can follow a window."""
     formats = [part.format for part in dataset.whole_parts] or [dataset.format]
-    defaults = [FORMATS[name].anatomy for name in formats]
-    anatomies = [dataset.anatomy] if dataset.anatomy else defaults * (not dataset.window)
+    defaults = [] if dataset.window else [FORMATS[name].anatomy for name in formats]
+    anatomies = [dataset.anatomy] if dataset.anatomy else defaults
     return any(anatomy.masks or anatomy.boxes for anatomy in anatomies)
