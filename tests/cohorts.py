@@ -6,9 +6,9 @@ from helpers import binary, samples_table
 
 from shortcut_audit.api import audit_predictions
 from shortcut_audit.audits.review.config import Scoring
-from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.review import ScoredTask
 from shortcut_audit.audits.review.scoring import review_tasks
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.data.cohort import Cohort

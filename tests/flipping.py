@@ -6,8 +6,8 @@ from helpers import binary, samples_table
 from scipy.special import expit
 
 from shortcut_audit.audits.review.edits import EditReview, Paired
-from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.stopping import EditedSample, score_until_settled
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
 from shortcut_audit.core.limits import Criteria, Limits
 from shortcut_audit.core.predictions import probabilities_in
 from shortcut_audit.core.tasks import Task

@@ -157,7 +157,7 @@ def test_past_a_limit_the_refusal_names_it(attributes, levels, classes, message)
 
 
 def test_pairs_that_do_not_fit_are_listed_as_not_examined(monkeypatch):
-    monkeypatch.setattr("shortcut_audit.audits.review.evaluation.MOST_CELLS", 13)
+    monkeypatch.setattr("shortcut_audit.audits.subgroups.evaluation.MOST_CELLS", 13)
     random = np.random.default_rng(0)
     frame = pd.DataFrame(random.integers(2, size=(400, 4)), columns=list("yabc")).assign(
         p=random.random(400)

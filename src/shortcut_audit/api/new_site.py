@@ -15,7 +15,7 @@ from shortcut_audit.audits.new_site.estimation import Estimator
 from shortcut_audit.audits.new_site.problem import Domain, DomainShift
 from shortcut_audit.audits.new_site.results import Results
 from shortcut_audit.audits.new_site.section import new_site_section
-from shortcut_audit.audits.review.evaluation import EvaluationSet
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
 from shortcut_audit.core.blocks import Page
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.findings import Unexamined, unexamined_table

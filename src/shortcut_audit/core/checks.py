@@ -21,6 +21,8 @@ CLEAR_Z = 3
 AT_LIMIT_SHARE = 0.05
 # or if this many times the images would not settle it.
 MOST_SAMPLE_GROWTH = 25
+# An interval that reaches further than this is too wide to say that the truth is near the limit.
+NARROW_REACH = 0.04
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,14 @@ class Outcome:
         """How far the whole interval lies beyond the limit."""
         return min(map(self.limit.excess, self.bounds))
 
+    @property
+    def reach(self) -> float:
+        """Half the width of the interval, as far as more cases would narrow it."""
+        statistic = self.comparison.estimate.statistic
+        assert statistic
+        (low, high), (least, most) = self.bounds, statistic.irreducible
+        return (high - low - (most - least)) / 2
+
     def more_cases(self) -> float:
         """How many times as many cases would settle the comparison if the value stayed.
 
@@ -184,11 +194,13 @@ class Check:
         subject: str | None = None,
         images: int = 0,
         planned: int = 0,
+        capped_by: str = "",
     ) -> Finding | None:
         """The finding of the worst comparison, unless none was required and none was settled.
 
         `images` counts the images that the comparisons were made on. If more were `planned` than
-        measured, the correction is for those.
+        measured, the correction is for those. `capped_by` names a setting that kept test images
+        from the comparisons.
         """
         measured = [comparison for comparison in comparisons if not comparison.estimate.reason]
         z = corrected(Z_95, max(len(measured), planned))
@@ -198,7 +210,7 @@ class Check:
         unsettled = [outcome for outcome in outcomes if outcome.verdict == "inconclusive"]
         unmeasured = [comparison for comparison in comparisons if comparison.estimate.reason]
         if blocking := [outcome for outcome in unsettled if outcome.comparison.blocks]:
-            return self._unsettled(blocking, subject, images)
+            return self._unsettled(blocking, subject, images, capped_by)
         if missing := [comparison.estimate for comparison in unmeasured if comparison.blocks]:
             return self._unmeasured(missing, subject)
         passed = [outcome for outcome in outcomes if outcome.verdict == "pass"]
@@ -228,23 +240,36 @@ class Check:
         clear = outcome.comparison.is_clear
         return self.finding(outcome.verdict, reason, subject, details=keys, is_clear=clear)
 
-    def _unsettled(self, outcomes: list[Outcome], subject: str | None, images: int) -> Finding:
+    def _unsettled(
+        self, outcomes: list[Outcome], subject: str | None, images: int, capped_by: str
+    ) -> Finding:
         worst = max(outcomes, key=lambda outcome: outcome.excess)
         finding, times = self._finding_of(worst, subject), worst.more_cases()
+        sentence = "About {:,} more images of the same mix would settle this check."
         if math.isnan(times):
             return finding.noting(
                 "More images would not settle this check: the method's own error spans the limit."
             )
-        if math.isinf(times):
+        if math.isinf(times) and worst.reach <= NARROW_REACH:
             return finding.noting(
                 "The value is at the limit, so more images may not settle this check."
             )
-        if worst.excess < 0:  # One comparison is enough to fail, and all are needed to pass.
+        if math.isinf(times):
+            times = (worst.reach / NARROW_REACH) ** 2
+            sentence = (
+                "There are too few cases to tell. About {:,} more images of the same mix would "
+                "show whether the value stays so near the limit."
+            )
+        elif worst.excess < 0:  # One comparison is enough to fail, and all are needed to pass.
             times = max(filter(math.isfinite, (outcome.more_cases() for outcome in outcomes)))
-        more = rounded_up((images or worst.comparison.estimate.n) * (times - 1))
-        finding = replace(finding, details=finding.details | {"more_cases": more})
-        return finding.noting(
-            f"About {more:,} more images of the same mix would settle this check."
+        images = images or worst.comparison.estimate.n
+        more = rounded_up(images * (times - 1))
+        finding = finding.about(more_cases=more).noting(sentence.format(more))
+        if not capped_by:
+            return finding
+        advice = f"Raise {capped_by} to {images + more:,}, and add test images if there are fewer."
+        return replace(finding, advice=advice).noting(
+            f"Only {images:,} were used: see {capped_by}."
         )
 
     def _unmeasured(self, estimates: list[Estimate], subject: str | None) -> Finding:

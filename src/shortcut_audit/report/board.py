@@ -156,7 +156,10 @@ def _next_steps(causes: list[pd.DataFrame]) -> list[str]:
         steps += rows["advice"].dropna().head(1).tolist()
         steps += where(rows, check="reliance")["advice"].dropna().tolist()
         unsettled += [rows] * (rows["verdict"].iloc[0] == "inconclusive")
-    if unsettled and len(more := pd.concat(unsettled)["more_cases"].dropna()):
+    # A finding that has advice of its own says how to get more images.
+    if unsettled and len(
+        more := pd.concat(unsettled).query("advice.isna()")["more_cases"].dropna()
+    ):
         steps.append(f"Add test images: about {more.min():,} more would settle the nearest check.")
     steps = list(dict.fromkeys(steps))[:MOST_STEPS]
     return steps or ["Validate the model on labelled images from the hospital that will use it."]

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from shortcut_audit.audits.review import criteria
-from shortcut_audit.audits.review.evaluation import EvaluationSet
-from shortcut_audit.audits.review.performance import PartitionEstimates
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
+from shortcut_audit.audits.subgroups.performance import PartitionEstimates
 from shortcut_audit.core.checks import AcceptanceRange, Comparison, Weight
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.estimates import Estimate

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.audits.review.evaluation import EvaluationSet
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
 from shortcut_audit.core.findings import Finding
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.data.levels import BLANK

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.review import criteria
-from shortcut_audit.audits.review.evaluation import EvaluationSet
-from shortcut_audit.audits.review.subgroups import FEWEST_FOR_AUC
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
+from shortcut_audit.audits.subgroups.measures import FEWEST_FOR_AUC
 from shortcut_audit.core.bootstrap import Replicates
 from shortcut_audit.core.checks import AcceptanceRange, Comparison
 from shortcut_audit.core.estimates import TOO_FEW, Estimate, Proportion

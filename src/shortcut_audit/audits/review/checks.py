@@ -9,8 +9,8 @@ import pandas as pd
 from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.audits.review.audit import ReviewAudit
 from shortcut_audit.audits.review.counterfactuals import omitted_levels
-from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.results import ModelReview, Results
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
 from shortcut_audit.core.checks import Check
 from shortcut_audit.core.errors import listing, problems_in
 from shortcut_audit.core.findings import EDITED, Finding, Unexamined, worst

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.review.config import CounterfactualSpec
-from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.results import Fold
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
 from shortcut_audit.core.bootstrap import Replicates
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.metrics import Floats, Integers, auc

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.audits.review.evaluation import EvaluationSet
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
 from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.data.levels import BLANK, CODE, OTHERS

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shortcut_audit.audits.review import criteria
-from shortcut_audit.audits.review.evaluation import EvaluationSet
-from shortcut_audit.audits.review.subgroups import FEWEST_FOR_RATE
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
+from shortcut_audit.audits.subgroups.measures import FEWEST_FOR_RATE
 from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison
 from shortcut_audit.core.estimates import TOO_FEW, Bounds, Change, Estimate, Proportion
 from shortcut_audit.core.findings import EDITED, Finding

@@ -20,8 +20,8 @@ from shortcut_audit.audits.review.chain import (
     label_associations,
 )
 from shortcut_audit.audits.review.edits import EditReview, Interventions
-from shortcut_audit.audits.review.evaluation import EvaluationSet, Partition, Target
-from shortcut_audit.audits.review.performance import Performance, at_prevalence
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet, Partition, Target
+from shortcut_audit.audits.subgroups.performance import Performance, at_prevalence
 from shortcut_audit.core.checks import COVERAGE, AcceptanceRange, Comparison, Weight
 from shortcut_audit.core.estimates import Estimate, Stated
 from shortcut_audit.core.findings import (

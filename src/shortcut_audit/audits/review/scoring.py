@@ -17,9 +17,9 @@ from shortcut_audit.audits.review.counterfactuals import (
 )
 from shortcut_audit.audits.review.curves import curves_of
 from shortcut_audit.audits.review.edits import Counterfactuals, Interventions, Paired
-from shortcut_audit.audits.review.evaluation import EvaluationSet, task_rows
 from shortcut_audit.audits.review.results import ModelReview
 from shortcut_audit.audits.review.review import ScoredTask, TaskReview
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet, task_rows
 from shortcut_audit.core.estimates import Change, Contrast, Estimate, Mean, Proportion
 from shortcut_audit.core.findings import (
     Finding,

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.review.edits import EditReview, Paired, check_of, finding_of
-from shortcut_audit.audits.review.evaluation import EvaluationSet, task_rows
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet, task_rows
 from shortcut_audit.core.checks import CLEAR_Z, Comparison
 from shortcut_audit.core.limits import Criteria
 from shortcut_audit.core.metrics import Floats, Integers

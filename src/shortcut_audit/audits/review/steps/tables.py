@@ -15,8 +15,8 @@ from shortcut_audit.audits.review.counterfactuals import (
     counterfactual_levels,
     usable_pairs,
 )
-from shortcut_audit.audits.review.evaluation import EvaluationSet
 from shortcut_audit.audits.review.results import CHECK_KEYS, Fold
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
 from shortcut_audit.core.predictions import CLEAN, scores_in
 from shortcut_audit.core.storage import PredictionTables
 from shortcut_audit.core.summaries import Row, summary_table

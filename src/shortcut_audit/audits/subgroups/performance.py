@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from shortcut_audit.audits.review.evaluation import EvaluationSet, Partition
-from shortcut_audit.audits.review.subgroups import MeasureTable, OneAgainstRest, calibration
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet, Partition
+from shortcut_audit.audits.subgroups.measures import MeasureTable, OneAgainstRest, calibration
 from shortcut_audit.core.estimates import Estimate, Increasing, Proportion
 from shortcut_audit.core.metrics import Floats, Integers, log_odds
 from shortcut_audit.core.tasks import Task

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shortcut_audit.audits.review.evaluation import EvaluationSet, Partition
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet, Partition
 from shortcut_audit.core.bootstrap import Replicates, recentred
 from shortcut_audit.core.checks import CLEAR_Z
 from shortcut_audit.core.estimates import TOO_FEW, Contrast, Estimate, Mean, Proportion
