@@ -22,7 +22,7 @@ AT_LIMIT_SHARE = 0.05
 # or if this many times the images would not settle it.
 MOST_SAMPLE_GROWTH = 25
 # An interval that reaches further than this is too wide to say that the truth is near the limit.
-NARROW_REACH = 0.04
+NARROW_REACH = 0.06
 
 
 @dataclass(frozen=True)
@@ -268,9 +268,8 @@ class Check:
         if not capped_by:
             return finding
         advice = f"Raise {capped_by} to {images + more:,}, and add test images if there are fewer."
-        return replace(finding, advice=advice).noting(
-            f"Only {images:,} were used: see {capped_by}."
-        )
+        capped = f"Only {images:,} were used, because of {capped_by}."
+        return replace(finding, advice=advice).noting(capped)
 
     def _unmeasured(self, estimates: list[Estimate], subject: str | None) -> Finding:
         first, others = estimates[0], len(estimates) - 1

@@ -155,11 +155,10 @@ def _next_steps(causes: list[pd.DataFrame]) -> list[str]:
     for rows in causes:
         steps += rows["advice"].dropna().head(1).tolist()
         steps += where(rows, check="reliance")["advice"].dropna().tolist()
-        unsettled += [rows] * (rows["verdict"].iloc[0] == "inconclusive")
-    # A finding that has advice of its own says how to get more images.
-    if unsettled and len(
-        more := pd.concat(unsettled).query("advice.isna()")["more_cases"].dropna()
-    ):
+        if rows["verdict"].iloc[0] == "inconclusive":
+            # A finding that has advice of its own says there how to get more images.
+            unsettled.append(rows[rows["advice"].isna()])
+    if unsettled and len(more := pd.concat(unsettled)["more_cases"].dropna()):
         steps.append(f"Add test images: about {more.min():,} more would settle the nearest check.")
     steps = list(dict.fromkeys(steps))[:MOST_STEPS]
     return steps or ["Validate the model on labelled images from the hospital that will use it."]

@@ -1,1 +1,1 @@
-"""The subgroups of the test images and a model's performance in each, which several audits share."""
+"""The subgroups of the test images, and a model's performance in each. Audits share them."""
