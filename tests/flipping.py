@@ -5,7 +5,7 @@ import pandas as pd
 from helpers import binary, samples_table
 from scipy.special import expit
 
-from shortcut_audit.audits.review.edits import EditReview, Paired
+from shortcut_audit.audits.review.edits import EditReview, Interventions, Paired
 from shortcut_audit.audits.review.stopping import EditedSample, score_until_settled
 from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
 from shortcut_audit.core.limits import Criteria, Limits
@@ -47,5 +47,5 @@ def outcome(edits, seed, stops=True):
         looks.extend(test, 0 if stops else COUNT)
         rows = (table := looks.predictions(test)).index.to_numpy()
         pairs[test] = Paired(rows, before[rows], probabilities_in(table, table))
-    _, findings = EditReview(CASES, TASK, Limits()).robustness(pairs)
+    _, findings, _ = EditReview(CASES, TASK, Limits()).robustness(Interventions(pairs))
     return findings, pd.Series({test: looks.count(test) for test in edits})

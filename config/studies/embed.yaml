@@ -54,6 +54,7 @@ judge: &judge
 
 predictor: *judge
 
+# The published strengths of brightness. Since they are declared, the review judges them all.
 stress:
   perturbations: {brightness: [0.6, 0.8, 1.3, 1.7]}
   label_judge: *judge

@@ -11,6 +11,7 @@ import yaml
 from forking import forked_snakemake
 from PIL import Image
 from scipy.special import expit, logit, softmax
+from worlds import world
 
 from shortcut_audit.api import SNAKEFILE, AuditError, audit, audit_predictions, load_study
 from shortcut_audit.core.tables import read_table
@@ -39,6 +40,9 @@ COLUMNS = [f"p_{number}" for number in range(7)]
 DAYS = pd.Series(pd.date_range("2020-01-01", periods=COUNT), TABLE.index)
 # The first images, whose brightness shows the label.
 IMAGES = (RANDOM.normal(100, 20, (80, 32, 32)) + 30 * SICK[:80, None, None]).astype(np.uint8)
+NO_EDITS = {kind: [] for kind, _ in Perturbations()}
+DEFAULT_NOISE = {kind: [] for kind in NO_EDITS if kind != "noise"}
+SMOOTH = world(240, shares=(0, 0))
 NETWORKS = """
 import torch
 
@@ -49,6 +53,11 @@ def module(function, **attributes):
     return type("Net", (torch.nn.Module,), {"forward": staticmethod(function), **attributes})
 
 plain = module(sound)
+hates_noise = module(
+    lambda batch: 32 * batch[..., 12:20, 12:20].mean(dim=(1, 2, 3))
+    - 13
+    - 9 * (batch.diff(n=2).abs().mean(dim=(1, 2, 3)) > 0.03)
+)
 scaled_twice = module(lambda batch: sound(batch / 255))
 pair = module(lambda batch: (sound(batch), batch.mean(dim=(1, 2))))
 segmenting = module(lambda batch: batch)
@@ -84,6 +93,7 @@ class Case:
     training: pd.DataFrame | None = None
     network: str | None = None
     images: np.ndarray | list = field(default_factory=IMAGES.copy)
+    perturbations: dict = field(default_factory=NO_EDITS.copy)
 
 
 def with_cell(column, value, table=TABLE):
@@ -175,8 +185,21 @@ CASES = {
         network="plain",
         images=[image.astype(np.uint16) * (16, 256)[n < 40] for n, image in enumerate(IMAGES)],
     ),
+    **{
+        f"noise that is {name}": Case(
+            ("perturbation", verdict),
+            TABLE.head(240).assign(y=SMOOTH.labels),
+            network="hates_noise",
+            images=images,
+            perturbations=DEFAULT_NOISE | declared,
+        )
+        for name, verdict, images, declared in [
+            ("in no image", "pass", SMOOTH.images, {}),
+            ("declared", "fail", SMOOTH.images, {"noise": Perturbations().noise}),
+            ("in a third of the images", "fail", [*IMAGES, *SMOOTH.images[80:]], {}),
+        ]
+    },
 }
-NO_EDITS = {kind: [] for kind, _ in Perturbations()}
 
 
 def from_a_call(case, table):
@@ -185,7 +208,7 @@ def from_a_call(case, table):
         given = table, case.label, case.scores, case.attribute, case.group
         return audit_predictions(*given, training=case.training, **options).findings
     given = table["file"], table["y"], table[[case.attribute]], case.group and table[case.group]
-    quick = {"perturbations": NO_EDITS, "heat_maps": 0, "progress": False}
+    quick = {"perturbations": case.perturbations, "heat_maps": 0, "progress": False}
     quick |= {"acquisition": False, "discovery": False}
     model = users_function(f"nets.py:{case.network}")()
     return audit(model, *given, **quick, **options).findings
@@ -210,7 +233,7 @@ def from_a_study(case, table):
         "dataset": dataset,
         "models": [{"name": "model"} | model | case.model],
     }
-    study |= {"audits": ["review"], "stress": {"perturbations": NO_EDITS}}
+    study |= {"audits": ["review"], "stress": {"perturbations": case.perturbations}}
     Path("study.yaml").write_text(yaml.safe_dump(study))
     check(load_study("study.yaml"), check_device=False, thorough=True)
     findings = "results/study/findings.parquet"

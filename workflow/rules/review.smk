@@ -23,6 +23,9 @@ LEAKS |= {name: LEAKS[model.name] for name, model in study.repaired.items()}
 REVIEW_EDITS = dict.fromkeys(TABLES, []) | {
     name: f"<study>/predictions/review/{name}/edited" for name in RUNNABLE
 }
+REVIEW_SPREADS = dict.fromkeys(TABLES, []) | {
+    name: f"<study>/review/{name}/spread.json" for name in RUNNABLE
+}
 REVIEW_MEMBERS = {
     name: (
         f"<study>/discovery/{name}/members.parquet"
@@ -123,6 +126,7 @@ use rule _inference as predict_edited with:
     output:
         predictions=directory("<study>/predictions/review/{model}/edited"),
         examples=directory("<study>/review/{model}/examples"),
+        spread="<study>/review/{model}/spread.json",
     log:
         "<study>/logs/predict_edited/{model}.log",
     params:
@@ -160,6 +164,7 @@ use rule _scores as score_review with:
             "evidence",
             forward_pass=per("model", of=FORWARD_PASSES),
             edited=per("model", of=REVIEW_EDITS),
+            spread=per("model", of=REVIEW_SPREADS),
             checks=per(
                 "model",
                 of=dict.fromkeys(TABLES, [])

@@ -8,9 +8,11 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     PositiveFloat,
+    SerializerFunctionWrapHandler,
     ValidationError,
     ValidatorFunctionWrapHandler,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
@@ -192,6 +194,16 @@ class Perturbations(Settings):
         require_distinct("strengths", (name_of(kind, s) for kind, own in self for s in own))
         return self
 
+    @model_serializer(mode="wrap")
+    def _only_declared(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Defaults that were written down would count as declared when they are read again."""
+        return {kind: own for kind, own in handler(self).items() if kind not in self.undeclared}
+
+    @property
+    def undeclared(self) -> list[str]:
+        """The kinds whose keys the user did not write."""
+        return [kind for kind, _ in self if kind not in self.model_fields_set]
+
     @property
     def tests(self) -> dict[str, tuple[str, float]]:
         """Each kind and strength, under the name that tables give it."""
@@ -205,3 +217,50 @@ def name_of(kind: str, strength: float) -> str:
 def neutral(kind: str) -> float:
     """The strength that changes nothing."""
     return NEUTRAL.get(kind, 1)
+
+
+def side_of(kind: str, strength: float) -> str:
+    """Names a kind with the direction in which the strength takes it, such as `gamma<1`."""
+    return f"{kind}{'<' if strength < neutral(kind) else '>'}{neutral(kind):g}"
+
+
+def perturbation_in(test: str) -> tuple[str, float] | None:
+    """Returns the kind and the strength in a test's name, if it is a perturbation."""
+    kind, _, strength = test.partition("=")
+    return (kind, float(strength)) if kind in Perturbations.model_fields else None
+
+
+class Spread(Settings):
+    """How far real images vary, in the strengths of the perturbations that were not declared."""
+
+    # The kind and the greatest strength that real images show, under the name of each side.
+    edges: dict[str, tuple[str, float]] = {}
+    # The number of images that were measured.
+    images: int = 0
+
+    @property
+    def tests(self) -> dict[str, tuple[str, float]]:
+        """The edges that change an image, under the names of their tests."""
+        return {
+            name_of(kind, s): (kind, s) for kind, s in self.edges.values() if s != neutral(kind)
+        }
+
+    def side_of(self, test: str) -> str | None:
+        """Returns the test's side, if the spread was measured there."""
+        perturbation = perturbation_in(test)
+        side = side_of(*perturbation) if perturbation else None
+        return side if side in self.edges else None
+
+    def excludes(self, test: str) -> bool:
+        """Whether the test is a default perturbation that is stronger than real images show."""
+        side = self.side_of(test)
+        return side is not None and distance(test) > distance(name_of(*self.edges[side]))
+
+
+NO_SPREAD = Spread()
+
+
+def distance(test: str) -> float:
+    """How far a perturbation's strength lies from the one that changes nothing."""
+    kind, _, strength = test.partition("=")
+    return abs(float(strength) - neutral(kind))

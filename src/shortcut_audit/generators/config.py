@@ -268,6 +268,7 @@ class Validation(Settings):
 
 class Robustness(Settings):
     perturbations: Perturbations = Perturbations()
-    """The strengths of each classical test. `[]` leaves one out."""
+    """The strengths of each classical test. `[]` leaves one out. The review judges a kind that you
+    write here at all its strengths, and any other only as far as real test images vary."""
     label_judge: LabelClassifier = LabelClassifier()
     """The label classifier, which checks that an edit kept the label."""

@@ -49,6 +49,7 @@ def test_an_audit_shows_each_image_once_and_then_few_edited_ones(stop_early):
     known, model, shown = world(800), network(), []
     model.register_forward_pre_hook(lambda _, inputs: shown.extend(inputs[0].flatten(1)))
     options = {"stop_early": stop_early, "heat_maps": 0, "progress": False}
+    options["perturbations"] = dict(Perturbations())
     result = audit(model, known.images, known.labels, output="logits", **options)
     originals = {image.tobytes() for image in (torch.from_numpy(known.images) / 255).numpy()}
     unedited = sum(image.numpy().tobytes() in originals for image in shown)
@@ -96,7 +97,7 @@ def test_a_look_may_hold_no_label_of_a_rare_task():
 def test_the_report_gives_each_edit_its_own_number_of_images():
     known = world(800)
     result = audit(network(), known.images, known.labels, output="logits", progress=False)
-    (table,) = sensitivity_table(result.summary.query("model == 'model'"))
+    table, _ = sensitivity_table(result.summary.query("model == 'model'"))
     counts = result.summary.query("metric == 'flipped'").set_index("test")["n"]
     shown = {row[0]: int(row[1]) for row in table.rows[1:]}
     assert shown == counts[list(shown)].to_dict()

@@ -64,12 +64,19 @@ class ReviewAudit(ModelAudit[Review]):
             attributes=self.settings.attributes,
             targets=[*study.requirements.target.items(), *shifted],
             tests=[*(marked_name(marker.name) for marker in markers), *tests],
+            edited_images=self.settings.images,
             counterfactuals=self._judging_specs(model),
             knows_training_data=isinstance(audited, Model) or audited.knows_training_data,
             is_compared=any(model in pair for pair in pairs),
         )
         return ReviewSettings(
-            editing=study.part(Editing, markers=markers, tests=tests, images=self.settings.images),
+            editing=study.part(
+                Editing,
+                markers=markers,
+                tests=tests,
+                undeclared=study.stress.perturbations.undeclared,
+                images=self.settings.images,
+            ),
             scoring=scoring,
             heat_maps=HeatMapSettings(
                 count=self.settings.heat_maps, has_layers=audited.has_known_layers

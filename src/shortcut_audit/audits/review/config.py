@@ -58,6 +58,8 @@ class Editing(Criteria):
     markers: list[Marker]
     # The perturbations and the user's edits, under the names of their tests.
     tests: dict[str, EditSpec | Callable[..., Any]]
+    # The kinds of perturbation that are judged only within the spread of real images.
+    undeclared: list[str] = []
     images: int
     stop_early: bool
 
@@ -70,6 +72,8 @@ class Scoring(Criteria):
     targets: list[tuple[str, list[str]]] = []
     # The names of the markers, perturbations and edits, in the order of the tables.
     tests: list[str] = []
+    # The most images that get each of them.
+    edited_images: int = Review().images
     counterfactuals: list[CounterfactualSpec] = []
     knows_training_data: bool = False
     is_compared: bool = False

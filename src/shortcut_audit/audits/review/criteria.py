@@ -8,6 +8,8 @@ from shortcut_audit.core.wording import PERCENT, PLAIN, SIGNED, number, points
 UNEXPLAINED = "The cause is not established: the images or the patients may differ."
 MARKED = marked_name("")
 CUSTOM = custom_name("")
+IMAGES_SETTING = "`review.images` (`edited_images` in Python)"
+PERTURBATIONS_SETTING = "`stress.perturbations` (`perturbations` in Python)"
 
 
 def _score(estimate: Estimate) -> str:
@@ -154,17 +156,20 @@ MARKER = Check(
     "marker",
     "The marker {}",
     _edit,
-    "Remove markers from the images, or retrain with markers on all classes alike.",
+    "Retrain with the marker {} on all classes alike, or blank its place in the model's "
+    "preprocessing.",
 )
 CUSTOM_EDIT = Check(
     "custom_edit",
     "The edit {}",
     _edit,
-    "Retrain with the edit {} as an augmentation, or keep such images from the model.",
+    "Retrain with the edit {} as an augmentation. Or keep such images from the model, and remove "
+    "the edit from `edits`.",
 )
 PERTURBATION = Check(
     "perturbation",
     "Image quality",
     _edit,
-    "Retrain with stronger augmentation, or check image quality before use.",
+    "Retrain with the perturbation that fails as an augmentation. Or keep such images from the "
+    f"model, and declare the strengths that remain in {PERTURBATIONS_SETTING}.",
 )

@@ -3,19 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 
 import numpy as np
 
 from shortcut_audit.audits.review import criteria
+from shortcut_audit.audits.review.margins import Margins
 from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
 from shortcut_audit.audits.subgroups.measures import FEWEST_FOR_RATE
 from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison
 from shortcut_audit.core.estimates import TOO_FEW, Bounds, Change, Estimate, Proportion
-from shortcut_audit.core.findings import EDITED, Finding
+from shortcut_audit.core.findings import EDITED, Finding, Unexamined
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.metrics import Floats, Integers, auc
 from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.tasks import Task
+from shortcut_audit.edits.config import NO_SPREAD, Spread
 from shortcut_audit.generators.validity import MIN_CLOSED_SHARE
 
 # An edit may exaggerate an appearance by a quarter, and its artefacts move a few decisions.
@@ -49,11 +52,42 @@ class Counterfactuals(Paired):
 
 
 @dataclass(frozen=True)
+class ImageBudget:
+    """The most images that an edit may get, and the labelled test images that there are."""
+
+    allowed: int
+    available: int
+
+    @property
+    def used(self) -> int:
+        return min(self.allowed, self.available)
+
+    def advised(self, finding: Finding) -> Finding:
+        """Names the setting in an inconclusive finding, if it stands in the way of more images."""
+        if finding.verdict != "inconclusive":
+            return finding
+        more, setting = finding.details.get("more_cases", 0), criteria.IMAGES_SETTING
+        if self.available > self.allowed:
+            wanted = min(self.used + more, self.available) if more else self.available
+            finding = replace(finding, advice=f"Raise {setting} to {wanted:,}.")
+            return finding.noting(
+                f"Only {self.used:,} of {self.available:,} test images were edited, because of "
+                f"{setting}."
+            )
+        if (wanted := self.used + more) > self.allowed:
+            advice = f"Add test images: about {more:,} more. Then raise {setting} to {wanted:,}."
+            return replace(finding, advice=advice)
+        return finding
+
+
+@dataclass(frozen=True)
 class Interventions:
     """`edits` has each marker and perturbation under the name of its test."""
 
     edits: Mapping[str, Paired]
     counterfactuals: Sequence[Counterfactuals] = ()
+    spread: Spread = NO_SPREAD
+    budget: ImageBudget | None = None
 
 
 def check_of(test: str) -> tuple[Check, str]:
@@ -65,10 +99,10 @@ def check_of(test: str) -> tuple[Check, str]:
     return criteria.PERTURBATION, "image quality"
 
 
-def finding_of(comparisons: Sequence[Comparison]) -> Finding | None:
+def finding_of(comparisons: Sequence[Comparison], images: int = 0) -> Finding | None:
     """The comparisons share a check. Its correction counts those that stopping left unmeasured."""
     check, subject = check_of(comparisons[0].estimate.keys["test"])
-    finding = check.evaluate(comparisons, subject, planned=len(comparisons))
+    finding = check.evaluate(comparisons, subject, images, planned=len(comparisons))
     has_stopped = len({comparison.estimate.n for comparison in comparisons}) > 1
     if finding and finding.verdict == "fail" and has_stopped:
         return finding.noting("Other perturbations were stopped early, and some may do more harm.")
@@ -91,13 +125,22 @@ class EditReview:
             finding = replace(finding, verdict="inconclusive").noting(UNSETTLED_EDIT)
         return estimates, finding
 
-    def robustness(self, edits: Mapping[str, Paired]) -> tuple[list[Estimate], list[Finding]]:
-        by_check, estimates = defaultdict[tuple[Check, str], list[Comparison]](list), []
-        for test, pair in edits.items():
-            by_check[check_of(test)] += (comparisons := self.comparisons(test, pair))
-            estimates += [comparison.estimate for comparison in comparisons]
-        findings = map(finding_of, by_check.values())
-        return estimates, [finding for finding in findings if finding]
+    def robustness(
+        self, shown: Interventions
+    ) -> tuple[list[Estimate], list[Finding], list[Unexamined]]:
+        """A default perturbation beyond the spread of real images is measured, and not judged."""
+        made = {test: self.comparisons(test, pair) for test, pair in shown.edits.items()}
+        by_check = defaultdict[tuple[Check, str], list[Comparison]](list)
+        for test in filterfalse(shown.spread.excludes, made):
+            by_check[check_of(test)] += made[test]
+        margins, budget, findings = Margins(shown.spread, made), shown.budget, []
+        for (check, _), comparisons in by_check.items():
+            if finding := finding_of(comparisons, budget.used if budget else 0):
+                finding = budget.advised(finding) if budget else finding
+                is_perturbation = check is criteria.PERTURBATION
+                findings.append(margins.explained(finding) if is_perturbation else finding)
+        estimates = [own.estimate for comparisons in made.values() for own in comparisons]
+        return [*estimates, *margins.estimates()], findings, list(margins.unexamined())
 
     def comparisons(self, test: str, pair: Paired) -> list[Comparison]:
         size = self.limits.marker if test.startswith(criteria.MARKED) else self.limits.perturbation

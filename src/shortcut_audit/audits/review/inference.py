@@ -21,6 +21,7 @@ from shortcut_audit.data.samples import sampled_rows
 from shortcut_audit.edits.markers import marker_edits
 from shortcut_audit.edits.masks import NO_MASKS, Masks
 from shortcut_audit.edits.perturbations import Perturbation, edits_of
+from shortcut_audit.edits.spread import MEASURED_IMAGES, measure_spread
 from shortcut_audit.models.devices import CPU
 from shortcut_audit.models.forward_pass import NetworkClassifier
 from shortcut_audit.models.heat_maps import enlarged, grad_cam, occlusion
@@ -33,6 +34,9 @@ OCCLUSION_COST = 10
 
 def edited_scores(cohort: Cohort, classifier: NetworkClassifier, settings: Editing) -> EditedScores:
     """Each edit gets the images that it takes to settle its check, or all without `stop_early`."""
+    measured = sampled_rows(cohort.samples, MEASURED_IMAGES).index.to_numpy()
+    spread = measure_spread(classifier.images, measured, settings.undeclared)
+    settings = settings.model_copy(update={"tests": settings.tests | spread.tests})
     masks = Masks(cohort.masks, classifier.network.zooms)
     conditions = edited_conditions(cohort.samples, classifier.images, settings, masks)
     rows, tests = conditions[CLEAN].rows, [test for test in conditions if test != CLEAN]
@@ -45,12 +49,12 @@ def edited_scores(cohort: Cohort, classifier: NetworkClassifier, settings: Editi
 
     edited = EditedSample(cohort.samples.loc[rows], score)
     if settings.stop_early:
-        score_until_settled(edited, tests, cohort, classifier, settings)
+        score_until_settled(edited, tests, cohort, classifier, settings, spread)
     else:
         for test in tests:
             edited.extend(test, len(rows))
     examples = {name: to_uint8(own.batch(np.arange(1), CPU)) for name, own in conditions.items()}
-    return EditedScores({test: edited.predictions(test) for test in tests}, examples)
+    return EditedScores({test: edited.predictions(test) for test in tests}, examples, spread)
 
 
 def edited_conditions(

@@ -19,6 +19,7 @@ from shortcut_audit.core.storage import (
     tables_in,
 )
 from shortcut_audit.core.summaries import summary_table
+from shortcut_audit.edits.config import Spread
 
 CHECK_KEYS = {
     **dict.fromkeys(["attribute", "reference", "level", "class_name"], "str"),
@@ -49,6 +50,7 @@ class EditedScores(Stored):
     predictions: PredictionTables
     # One image under each edit.
     examples: Arrays
+    spread: Spread
 
 
 @dataclass(frozen=True)

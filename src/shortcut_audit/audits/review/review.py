@@ -196,8 +196,9 @@ class TaskReview:
             estimates, finding = review.reliance(pairs)
             self._keep(estimates)
             yield finding
-        estimates, findings = review.robustness(interventions.edits)
+        estimates, findings, unexamined = review.robustness(interventions)
         self._keep(estimates)
+        self.unexamined += unexamined
         yield from findings
 
     def _minima(self, scores: Sequence[Estimate]) -> Iterator[Comparison]:

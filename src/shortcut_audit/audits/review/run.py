@@ -20,7 +20,9 @@ def run(cohort: Cohort, classifier: Classifier, settings: ReviewSettings) -> Mod
 
     assert isinstance(classifier, NetworkClassifier)
     edited = edited_scores(cohort, classifier, settings.editing)
-    evidence = NetworkEvidence(vars(classifier.forward_pass), edited.predictions)
+    evidence = NetworkEvidence(
+        vars(classifier.forward_pass), edited.predictions, spread=edited.spread
+    )
     review = review_model(cohort, classifier, settings.scoring, evidence)
     cases = cases_table(cohort, classifier, review.summary)
     return replace(

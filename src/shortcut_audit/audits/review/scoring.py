@@ -16,7 +16,7 @@ from shortcut_audit.audits.review.counterfactuals import (
     usable_pairs,
 )
 from shortcut_audit.audits.review.curves import curves_of
-from shortcut_audit.audits.review.edits import Counterfactuals, Interventions, Paired
+from shortcut_audit.audits.review.edits import Counterfactuals, ImageBudget, Interventions, Paired
 from shortcut_audit.audits.review.results import ModelReview
 from shortcut_audit.audits.review.review import ScoredTask, TaskReview
 from shortcut_audit.audits.subgroups.evaluation import EvaluationSet, task_rows
@@ -35,7 +35,8 @@ from shortcut_audit.core.summaries import Row, summary_table
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.discovered import is_candidate
-from shortcut_audit.data.samples import PROBED_IMAGES, sampled_rows
+from shortcut_audit.data.samples import PROBED_IMAGES, sampled_rows, tested
+from shortcut_audit.edits.config import NO_SPREAD, Spread
 from shortcut_audit.models.classifier import Classifier
 
 KEYS = {
@@ -97,6 +98,7 @@ class NetworkEvidence:
     edited: PredictionTables
     # The checks of the counterfactuals among the edited images.
     checks: pd.DataFrame | None = None
+    spread: Spread = NO_SPREAD
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,11 +149,13 @@ class ModelScores:
     ) -> Interventions | None:
         if not self.evidence:
             return None
-        edits = {}
-        for test in self.settings.tests:
+        edits, spread = {}, self.evidence.spread
+        for test in dict.fromkeys([*self.settings.tests, *spread.tests]):
             rows, edited = task_rows(self.cohort, task, cases, self._edited[test])
             edits[test] = Paired(rows, clean[rows], edited)
-        return Interventions(edits, list(self._counterfactuals(cases, self.evidence.checks)))
+        counterfactuals = list(self._counterfactuals(cases, self.evidence.checks))
+        budget = ImageBudget(self.settings.edited_images, len(tested(self.cohort.samples)))
+        return Interventions(edits, counterfactuals, spread, budget)
 
     def _counterfactuals(
         self, cases: EvaluationSet, checks: pd.DataFrame | None

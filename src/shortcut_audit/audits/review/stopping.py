@@ -8,11 +8,13 @@ that fails it is not one that chance had raised.
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import filterfalse
 
 import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.review.edits import EditReview, Paired, check_of, finding_of
+from shortcut_audit.audits.review.margins import breaks
 from shortcut_audit.audits.subgroups.evaluation import EvaluationSet, task_rows
 from shortcut_audit.core.checks import CLEAR_Z, Comparison
 from shortcut_audit.core.limits import Criteria
@@ -20,12 +22,15 @@ from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.predictions import predictions_table
 from shortcut_audit.core.thresholds import operating_points
 from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.edits.config import NO_SPREAD, Spread
 from shortcut_audit.models.classifier import Classifier
 
 # The looks are this many images apart, or a third of the images so far if that is more.
 STEP = 40
 # A look at more than this share of the images takes them all.
 LAST_SHARE = 0.9
+# A perturbation that decides nothing gets at most this many, which show a break at 25% of flips.
+MARGIN_IMAGES = 120
 
 
 class EditedSample:
@@ -56,9 +61,10 @@ def score_until_settled(
     cohort: Cohort,
     classifier: Classifier,
     criteria: Criteria,
+    spread: Spread = NO_SPREAD,
 ) -> None:
     by_check, analyses = defaultdict(list), []
-    for test in tests:
+    for test in filterfalse(spread.excludes, tests):
         by_check[check_of(test)].append(test)
     for task in classifier.tasks(cohort):
         cases = EvaluationSet.of(cohort, task, criteria.seed, attributes=[])
@@ -69,6 +75,10 @@ def score_until_settled(
         analyses.append(_InterimAnalysis(review, cohort, clean, edited))
     for shared in by_check.values():
         _settle(edited, shared, analyses)
+    for test in filter(spread.excludes, tests):
+        edited.extend(test, STEP)
+        if any(analysis.may_break(test) for analysis in analyses):
+            edited.extend(test, MARGIN_IMAGES)
 
 
 def _settle(edited: EditedSample, tests: list[str], analyses: list["_InterimAnalysis"]) -> None:
@@ -106,6 +116,11 @@ class _InterimAnalysis:
             not own.estimate.reason and own.limit.verdict(*own.estimate.interval(CLEAR_Z)) == "pass"
             for own in self._comparisons(test)
         )
+
+    def may_break(self, test: str) -> bool:
+        """Whether a value lies beyond its limit, though not yet significantly."""
+        made = self._comparisons(test)
+        return not breaks(made) and any(own.limit.excess(own.estimate.value) > 0 for own in made)
 
     def failing(self, tests: list[str]) -> str | None:
         """The edit that the check fails for, if it does."""

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from shortcut_audit.audits.review.margins import BREAKING_STRENGTH, REAL_STRENGTH
 from shortcut_audit.core.blocks import Block, Details, Table
 from shortcut_audit.core.predictions import custom_name, marked_name
-from shortcut_audit.core.wording import PERCENT, PLAIN, SIGNED, estimate, one, where
+from shortcut_audit.core.wording import PERCENT, PLAIN, SIGNED, estimate, number, one, where
 from shortcut_audit.data.discovered import is_candidate
 
 SCORES = {
@@ -108,7 +109,8 @@ def _subgroup(rows: pd.DataFrame) -> list[str]:
 
 
 def sensitivity_table(summary: pd.DataFrame) -> Iterator[Table]:
-    tests = [of_test for _, of_test in summary.groupby("test")]
+    is_margin = summary["metric"].isin([REAL_STRENGTH, BREAKING_STRENGTH])
+    tests = [of_test for _, of_test in summary[~is_margin].groupby("test")]
     marked, custom = marked_name(""), custom_name("")
     tests.sort(
         key=lambda of_test: (
@@ -136,6 +138,29 @@ def sensitivity_table(summary: pd.DataFrame) -> Iterator[Table]:
     if rows:
         caption = "The markers, and the perturbations that needed most images or change most."
         yield Table(caption, ["Edit", "Images", "Decisions changed", "TPR and FPR", "AUC"], rows)
+    if is_margin.any():
+        yield _margins_table(summary[is_margin])
+
+
+def _margins_table(summary: pd.DataFrame) -> Table:
+    rows = []
+    for side, of_side in summary.groupby("test", sort=False):
+        real, breaking = (
+            one(of_side, metric=metric)["value"] for metric in (REAL_STRENGTH, BREAKING_STRENGTH)
+        )
+        rows.append(
+            [
+                str(side),
+                number(real, "g"),
+                number(breaking, "g") if pd.notna(breaking) else "no break seen",
+            ]
+        )
+    caption = (
+        "A default perturbation counts only as far as real test images vary, which is measured up "
+        "to the strongest default. The model breaks at the weakest tested strength that takes it "
+        "significantly beyond a limit."
+    )
+    return Table(caption, ["Perturbation", "Real images reach", "The model breaks at"], rows)
 
 
 def _worst(rows: pd.DataFrame, metric: str) -> pd.Series:
