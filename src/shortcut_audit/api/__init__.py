@@ -89,7 +89,8 @@ def audit(
         known: Scores that you know, under the images' paths or positions. They check the whole
             way from an image to its score, to within `tolerance`.
         markers: As a study's `shortcut.markers`.
-        perturbations: With the keys of a study's `stress.perturbations`.
+        perturbations: With the keys of a study's `stress.perturbations`. A kind that is given is
+            judged at all its strengths, and any other only as far as the images vary.
         edits: Your own edits by name. Each takes a tensor of N x C x H x W floats from 0 to 1,
             and returns one of that shape. One with a parameter `masks` gets N x 1 x H x W there.
         edited_images: The most images that get the markers, perturbations and edits.

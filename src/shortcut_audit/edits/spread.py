@@ -2,7 +2,8 @@
 
 Each kind has a statistic of one image that rises with its strength. A strength is real if it leaves
 a typical image within the range that this statistic has in real images. The statistics also vary
-with what an image shows, which widens that range, and so errs towards judging a model.
+with what an image shows, which widens that range, and so errs towards judging a model. For the same
+reason the classes are pooled: within a class, noise that only the sick have would not show.
 """
 
 from bisect import bisect_left
@@ -50,7 +51,8 @@ def _detail(batch: Tensor) -> Tensor:
     """The differences between neighbouring pixels, relative to those at a quarter of the size."""
     grey = to_grey(batch)
     fine, coarse = (
-        _size(x.diff(dim=2)) + _size(x.diff(dim=3)) for x in (grey, avg_pool2d(grey, 4))
+        _size(x.diff(dim=2)) + _size(x.diff(dim=3))
+        for x in (grey, avg_pool2d(grey, 4, ceil_mode=True))
     )
     return fine / coarse
 

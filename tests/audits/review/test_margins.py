@@ -64,7 +64,7 @@ def test_noise_that_real_images_have_fails_a_model_that_it_breaks(noisy):
         for model in (trusts_grain, fair)
     )
     assert (brittle["verdict"], sound["verdict"]) == ("fail", "pass")
-    assert "Real test images vary that much" in brittle["reason"]
+    assert f"Real test images vary as much as {brittle['test']}." in brittle["reason"]
 
 
 def test_a_model_is_judged_at_the_edge_when_every_default_lies_beyond_it():

@@ -45,8 +45,8 @@ class Margins:
 
     def explained(self, finding: Finding) -> Finding:
         """Says why the finding's perturbation counts, and which ones did not."""
-        if self.spread.side_of(finding.details["test"]):
-            finding = finding.noting("Real test images vary that much.")
+        if self.spread.side_of(test := finding.details["test"]):
+            finding = finding.noting(f"Real test images vary as much as {test}.")
         if beyond := self._beyond():
             return finding.noting(f"Beyond what real images show, the model breaks at {beyond}.")
         return finding
