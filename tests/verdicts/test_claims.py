@@ -127,7 +127,10 @@ def test_an_edit_that_paints_in_disease_or_is_not_verified_settles_nothing():
     assert -0.07 < painted["low"] < 0.01
     assert "would not settle" in painted["reason"]
     assert pd.isna(painted["more_cases"])
-    assert painted["verdict"] == redrawn(0, 0, verified=False)[0]["verdict"] == "inconclusive"
+    for found in (painted, redrawn(0, 0, verified=False)[0]):
+        assert found["verdict"] == "inconclusive"
+        assert "choose another `review.generator`" in found["advice"]
+    assert redrawn(0, 0)[0]["verdict"] == "pass"
 
 
 def test_leakage_is_checked_only_with_the_training_table():

@@ -62,6 +62,16 @@ def test_a_forecast_of_false_positives_fails_where_the_labels_are_too_few_to_dec
     assert (found.verdict, found.details["metric"]) == ("fail", "fpr_change")
     assert found.details["value"] == pytest.approx(0.66, abs=0.03)
     assert "This is a forecast" in found.reason
+    assert found.advice.startswith("Label more of the target's images")
+    assert findings((0, 2), (0, 0.3))[0].details["basis"] == "real images"
+
+
+def test_a_measured_loss_asks_for_no_labels_and_for_more_images_of_both_domains():
+    assert findings((0, 0), (0.9, 0))[0].advice.startswith("Retrain with images of the target")
+    found = findings((0, 0), (0.35, 0))[0]
+    assert found.verdict == "inconclusive"
+    reach, margin = (found.details["value"] - found.details[end] for end in ("low", "least"))
+    assert found.details["more_cases"] >= 2 * COUNT * ((reach / margin) ** 2 - 1)
 
 
 def test_a_target_without_labels_is_left_to_the_estimate_for_a_new_site():
@@ -109,4 +119,6 @@ def test_a_threshold_from_too_few_images_cannot_pass_a_model(negatives, threshol
     validation = samples_table([0] * negatives + [1] * 20, "val", site="A")
     found = evaluate(study.audit("stress"), Cohort(validation), results).findings.iloc[0]
     assert (found["check"], found["verdict"]) == ("forecast", verdict)
-    assert ("only 9 negative validation" in found["reason"]) == (negatives == 9 and not threshold)
+    has_doubt = negatives == 9 and not threshold
+    assert ("only 9 negative validation" in found["reason"]) == has_doubt
+    assert ("more validation images" in str(found["advice"])) == has_doubt

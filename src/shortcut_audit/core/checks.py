@@ -188,6 +188,12 @@ class Check:
         fields = {"advice": advice if verdict == "fail" else None} | fields
         return Finding(self.name, self.role, verdict, title, reason, subject, **fields)
 
+    def advised(self, finding: Finding, other: str = "") -> Finding:
+        """Gives the advice, and any `other`, where no number of images would settle a finding."""
+        if finding.verdict != "inconclusive" or "more_cases" in finding.details:
+            return finding
+        return replace(finding, advice=f"{self.advice.format(finding.subject)} {other}".strip())
+
     def evaluate(
         self,
         comparisons: Sequence[Comparison],

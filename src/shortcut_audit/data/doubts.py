@@ -22,8 +22,8 @@ MANY_BLANKS = 0.05
 def unused_split(column: str) -> Finding:
     reason = f"The column “{column}” seems to mark training images, and all are scored alike."
     advice = (
-        "Keep only the test images, or name that column as `dataset.columns.split`. If the model "
-        "was trained on none of them, set its `held_out`."
+        "Keep only the test images. A study can name that column as `columns.split` instead. If "
+        "the model was trained on none of the images, set `held_out`."
     )
     return UNUSED_SPLIT.finding("inconclusive", reason, column, advice=advice, cause="leakage")
 
@@ -33,14 +33,17 @@ def unmatched(setting: str, values: Sequence[str], present: Sequence[str]) -> Fi
     named = f"{listing(values, 5)}, which" if values else "only values that"
     hint = suggestion(values[0], present) if values else ""
     reason = f"{setting} names {named} no row has, so other rows may be tested than you meant."
-    advice = "Correct that value in the study, or remove it."
+    advice = "Spell each value as the table does. Remove one only if it is meant for no row."
     return UNMATCHED.finding("inconclusive", reason + hint, advice=advice)
 
 
 def grey_scales(files: pd.DataFrame) -> Finding | None:
     if not (reason := scale_warning(files)):
         return None
-    advice = "State the images' scale, or convert them to 8 bits as the model's training did."
+    advice = (
+        "Save all images with 8 bits on the grey scale of the model's training, such as one CT "
+        "window. If all are unsigned and of one depth, a study can state `dataset.bit_depth`."
+    )
     return GREY_SCALES.finding("inconclusive", reason, advice=advice)
 
 
@@ -56,7 +59,10 @@ def uneven_losses(losses: pd.DataFrame) -> Finding | None:
         f"Unreadable images are not spread evenly: they are {'; '.join(facts)}. The results do "
         "not speak for these."
     )
-    advice = "Restore the files that excluded.parquet lists, or leave their rows out with a filter."
+    advice = (
+        "Restore the files that excluded.parquet lists. A filter on their rows ends this finding "
+        "too, but the results still do not speak for them."
+    )
     return UNEVEN_LOSSES.finding("inconclusive", reason, advice=advice)
 
 

@@ -23,6 +23,7 @@ from shortcut_audit.study.schema import Study
 
 GUESSED = Check("guessed", "Guessed settings", role="data")
 MAY_BE_OURS = " The fault may be ours, since settings of the model are guessed."
+MAKE_POSSIBLE = "Change the study so that this no longer holds."
 NOT_REVIEWED = "The model was not reviewed, so nothing shows whether it works alike everywhere."
 
 
@@ -124,7 +125,7 @@ def _gaps(study: Study) -> Iterator[Finding]:
             yield COVERAGE.finding("inconclusive", NOT_REVIEWED, advice=advice)
         elif audit.judges_models and audit.name in (study.audits or []):
             reason = f"The audit {audit.name} was asked for, and skipped: it {audit.skip_reason}"
-            advice = f"Give it what it needs, or remove `{audit.name}` from `audits`."
+            advice = f"{MAKE_POSSIBLE} Or remove `{audit.name}` from `audits`, to go without it."
             yield COVERAGE.finding("inconclusive", reason, audit.name, advice=advice)
 
 
@@ -132,12 +133,13 @@ def skipped_audits(study: Study) -> Iterator[Unexamined]:
     by_reason: dict[tuple[str, str], list[str]] = {}
     for audit in study.all_audits if study.needs_images else []:
         if audit.title and audit.name not in study.planned_audits:
-            reason = "was not asked for.", "Add it to `audits`."
+            key = f"the section `{audit.name}`" if study.audits is None else "it to `audits`"
+            reason = "was not asked for.", f"Add {key}."
             if audit.missing_requirement == NEEDS_A_SHIFT:
                 reason = "needs a shift between domains.", "Add one to `shifts`."
             elif audit.skip_reason:
-                reason = audit.skip_reason, "Run it in a study that has what it needs."
-            by_reason.setdefault(reason, []).append(audit.title)
+                reason = audit.skip_reason, MAKE_POSSIBLE
+            by_reason.setdefault(reason, []).append(f"{audit.title} (`{audit.name}`)")
     for (explanation, advice), titles in by_reason.items():
         listed, subject = ", ".join(titles), "each" if len(titles) > 1 else "it"
         yield Unexamined(f"{listed[0].upper()}{listed[1:]}: {subject} {explanation}", advice)

@@ -156,7 +156,7 @@ def test_a_disease_that_fills_the_image_fails_no_model():
     known.images = random.normal(levels[:, None, None], 12, known.images.shape).astype(np.uint8)
     result = audited(lambda batch: 25 * batch.mean(dim=(1, 2, 3)) - 10.3, known)
     assert finding(result).verdict == "inconclusive"
-    assert "leave the acquisition check out" in finding(result).advice
+    assert "`acquisition=False`" in finding(result).advice
 
 
 def test_each_task_is_judged_by_itself_on_its_labelled_images():

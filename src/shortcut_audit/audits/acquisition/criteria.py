@@ -35,7 +35,15 @@ LEAST_FLATTERY = 0.03
 RELIES = Check(ACQUISITION, "Reliance on how the images were taken")
 FLATTERS = Check(ACQUISITION, "A test set that flatters the model", role="data")
 CANNOT_TELL = Check(ACQUISITION, "Disease and acquisition cannot be told apart", role="data")
-SWITCH = "If the disease reaches the border, leave the acquisition check out."
+CONTRADICTING = (
+    "images that contradict the shortcut: negatives from where most positives were taken, and "
+    "positives from where most negatives were."
+)
+RETRAIN = f"Retrain with {CONTRADICTING} Or name the source in a study's `repair.attributes`."
+SWITCH = (
+    "If the disease reaches the border, go without this check: pass `acquisition=False`, or list a "
+    "study's `audits` without it."
+)
 
 
 def finding_of(divisions: Sequence[Division], criteria: Criteria) -> Finding:
@@ -70,18 +78,18 @@ class Assessment:
         if self._is_blurred:
             return self._cannot_tell()
         if reliance and reliance.verdict == "fail":
+            advice = f"{RETRAIN} {SWITCH}"
             if not (doubt := self._doubt):
-                advice = f"{self._collect('training')} Or record the source, and repair the model."
-                return replace(reliance, advice=f"{advice} {SWITCH}")
+                return replace(reliance, advice=advice)
             reason = f"{reliance.reason} But {doubt}, so the looks may be the disease."
-            return CANNOT_TELL.finding("inconclusive", reason, ACQUISITION, advice=SWITCH)
+            return CANNOT_TELL.finding("inconclusive", reason, ACQUISITION, advice=advice)
         is_earned = division.estimates["adjusted_auc"].interval()[0] >= self.criteria.limits.auc
         is_settled = is_earned and (not reliance or reliance.verdict == "pass")
         if division.alike.pairs < FEWEST_PAIRS and not is_settled:
             return self._cannot_tell()
         flattery = self._flattery(reliance)
         if reliance and reliance.verdict == "inconclusive" and flattery.verdict != "fail":
-            return replace(reliance, advice=self._collect("test"))
+            return replace(reliance, advice=self._advice(reliance))
         return flattery
 
     def _reliance(self) -> Finding | None:
@@ -104,7 +112,7 @@ class Assessment:
             f"{count(round(division.alike.pairs), 'pair')} of a positive and a negative were taken "
             "alike. So these images cannot show whether the model sees the disease."
         )
-        advice = f"{self._collect('test')} {SWITCH}"
+        advice = f"{self._collect} {SWITCH}"
         return CANNOT_TELL.finding("inconclusive", reason, ACQUISITION, advice=advice)
 
     def _flattery(self, reliance: Finding | None) -> Finding:
@@ -118,7 +126,7 @@ class Assessment:
         check = replace(FLATTERS, sentence=lambda own: sentence + _adjusted_rate(own))
         finding = check.evaluate(list(self._minima()), ACQUISITION)
         if finding and finding.verdict != "pass":
-            return replace(finding, advice=self._collect("test"))
+            return replace(finding, advice=self._advice(finding))
         return FLATTERS.finding("pass", sentence, ACQUISITION)
 
     def _minima(self) -> Iterator[Comparison]:
@@ -190,13 +198,16 @@ class Assessment:
     def _name(self) -> str:
         return class_in(self.division.estimates["adjusted_auc"]) or "positive"
 
-    def _collect(self, purpose: str) -> str:
-        wanted = rounded_up(max(WANTED_PAIRS - self.division.alike.pairs, 0))
-        amount = f"at least {wanted:,} " if purpose == "test" else ""
-        return (
-            f"Collect {amount}{purpose} images that contradict the shortcut: negatives from where "
-            "most positives were taken, and positives from where most negatives were."
-        )
+    @property
+    def _collect(self) -> str:
+        lacking = max(WANTED_PAIRS - self.division.alike.pairs, 0)
+        return f"Collect at least {rounded_up(lacking):,} test {CONTRADICTING}"
+
+    def _advice(self, finding: Finding) -> str | None:
+        """Contradicting test images help where they are few. More of them change no fail."""
+        if finding.verdict != "fail" and self.division.alike.pairs < WANTED_PAIRS:
+            return self._collect
+        return None if "more_cases" in finding.details else RETRAIN
 
 
 def _adjusted_rate(estimate: Estimate) -> str:

@@ -1,8 +1,11 @@
 """The finding on what lies outside the masks."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from shortcut_audit.audits.background.config import Swapping
+from shortcut_audit.audits.background.results import VERSIONS
 from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison, class_in
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import EDITED, Finding
@@ -16,20 +19,27 @@ BACKGROUND = Check(
         "cropped to the masks. If the disease also shows outside the masks, draw them wider."
     ),
 )
-MORE = "Raise `background.images`, and add masks if few test patients have one."
+SETTING = "`images` under `background`"
 
 
-def finding_of(classes: Sequence[Mapping[str, Estimate]], limit: float) -> Finding | None:
+def finding_of(classes: Sequence[Mapping[str, Estimate]], settings: Swapping) -> Finding | None:
     """Returns the finding of the worst of a task's classes, if any could be measured."""
     effects = [estimates["background_effect"] for estimates in classes]
     by_class = {own["background_effect"].keys["class_name"]: own for own in classes}
     check = replace(BACKGROUND, sentence=lambda own: _sentence(by_class[own.keys["class_name"]]))
-    comparisons = [Comparison(effect, AcceptanceRange(most=limit)) for effect in effects]
-    if not (finding := check.evaluate(comparisons)):
+    limit, edited = AcceptanceRange(most=settings.limits.background), [own.n for own in effects]
+    capped_by = SETTING if all(n + len(VERSIONS) > settings.images for n in edited) else ""
+    comparisons = [Comparison(effect, limit) for effect in effects]
+    if not (finding := check.evaluate(comparisons, capped_by=capped_by)):
         return None
-    if "more_cases" in finding.details:  # These are edited images, and not test images.
-        finding = replace(finding, advice=MORE).about(more_cases=None)
-    return finding.about(basis=EDITED)
+    if more := finding.details.get("more_cases"):  # These are edited images, and not test images.
+        total = max(edited) + more
+        advice = (
+            f"Set {SETTING} to at least {total:,}. That takes "
+            f"{math.ceil(total / len(VERSIONS)):,} test patients of each class, with their masks."
+        )
+        finding = replace(finding, advice=advice).about(more_cases=None)
+    return check.advised(finding).about(basis=EDITED)
 
 
 def _sentence(estimates: Mapping[str, Estimate]) -> str:

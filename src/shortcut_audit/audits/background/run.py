@@ -63,7 +63,7 @@ def run(cohort: Cohort, classifier: NetworkClassifier, settings: Swapping) -> Sw
             if (effect := measured[-1]["background_effect"].value) > largest:
                 examples, largest = sets.examples(), effect
         estimates += (estimate for own in measured for estimate in own.values())
-        findings.append(finding_of(measured, settings.limits.background))
+        findings.append(finding_of(measured, settings))
     judged = Judged.of(classifier.name, estimates, filter(None, findings), unexamined)
     return Swaps(**vars(judged), examples=examples)
 

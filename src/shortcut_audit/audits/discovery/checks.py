@@ -8,6 +8,7 @@ import pandas as pd
 from shortcut_audit.audits.discovery.audit import DiscoveryAudit
 from shortcut_audit.audits.discovery.config import Discovery
 from shortcut_audit.audits.discovery.criteria import (
+    DECLARE,
     FEWEST_TO_PASS,
     HIDDEN,
     Assessment,
@@ -26,8 +27,8 @@ from shortcut_audit.data.looks import ACQUISITION
 
 SEARCH = replace(HIDDEN, title="Hidden shortcuts")
 UNMATCHED = (
-    "The model may no longer follow it. If the test images or their size have changed, take the "
-    "key anew."
+    "If the test images or their size have changed, take the key anew. Otherwise the model may no "
+    "longer follow it, and its name can go."
 )
 
 
@@ -52,7 +53,7 @@ def judged(results: Results, limits: Limits, settings: Discovery) -> AuditResult
                 f"Whether the factors {listing(tied, quote=False)} are signs of the disease: the "
                 "model follows them, and the labels do not rule that out."
             )
-            unexamined.append(Unexamined(what, "Look at their images in the report.", model))
+            unexamined.append(Unexamined(what, f"Look at their images. {DECLARE}", model))
         for name in settings.names:
             if candidate_name(name) not in (case.name for case in cases):
                 what = f"The factor {name}: no candidate of this model matches its key."

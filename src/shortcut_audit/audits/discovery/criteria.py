@@ -43,18 +43,15 @@ FEWEST_TO_PASS = 600, 150
 
 HIDDEN = Check("hidden_shortcut", "The factor {}")
 RETRAIN = (
-    "Look at the images of {} to name the factor. Then remove it from the images, or name it "
-    "under `repair` in a study."
+    "Look at the images of {0}. Then retrain with that factor in every class alike, or list {0} in "
+    "a study's `repair.attributes`."
 )
-TRACE = "Look at the images of {} to name the factor, and record it as an attribute."
-LOOK = (
-    "Look at the images of {}. If they show a sign of the disease, name the factor and list it in "
-    "`discovery.disease`. Otherwise, add test images that have the factor, from every class alike."
+DECLARE = (
+    "If they show a sign of the disease, the check takes your word: under `discovery`, set `names` "
+    "to a name with its key from the report, and `disease` to that name."
 )
-NUISANCE = (
-    "Look at the images of {}, and repair the model or retrain it with the factor in every class "
-    "alike. If they show a sign of the disease, name the factor and list it in `discovery.disease`."
-)
+EITHER = f"{RETRAIN} {DECLARE}"
+MORE = "More test images with the factor, from every class alike, may settle this."
 NUISANCES = {
     ACQUISITION: "The factor shows at the border, where the disease does not.",
     BACKGROUND: "It goes with the label, but it does not keep to the masks.",
@@ -149,18 +146,18 @@ class Assessment:
             return None
         is_free = self._is_confirmed and is_unexplained(self._estimates, self.row["p_label"])
         if not is_free and (verdict := self._verdict_as_nuisance):
-            return self._finding(verdict, NUISANCES[self.row["nuisance"]], NUISANCE)
+            return self._finding(verdict, NUISANCES[self.row["nuisance"]], EITHER)
         if is_free:
             share = number(max(self._estimates["label_share"].value, 0), PERCENT)
             why = f"The labels account for {share} of its effect on the score."
-            if self._exceeds("rate_change"):
+            is_seen = self._exceeds("difference") and is_discrete(self._estimates)
+            if is_seen or self._exceeds("rate_change"):
                 return self._finding("fail", why, RETRAIN)
-            if self._exceeds("difference") and is_discrete(self._estimates):
-                return self._finding("fail", why, TRACE)
-            return self._finding("inconclusive", f"{why} {NO_EDIT}", TRACE)
+            return self._finding("inconclusive", f"{why} {NO_EDIT}", RETRAIN)
         if self._is_accepted or not (self._is_unsettled or self._is_correlated):
             return None
-        return self._finding("inconclusive", UNSETTLED if self._is_unsettled else CORRELATED, LOOK)
+        why = UNSETTLED if self._is_unsettled else CORRELATED
+        return self._finding("inconclusive", why, EITHER)
 
     @property
     def _verdict_as_nuisance(self) -> Verdict | None:
@@ -219,6 +216,7 @@ class Assessment:
         details = effect.keys | {"value": effect.value, "low": low, "high": high}
         details |= {"limit": self.limit, "most": self.limit, "metric": effect.metric}
         details |= {"basis": EDITED if is_edited else REAL}
+        advice = advice if verdict == "fail" else f"{advice} {MORE}"
         fields = {"advice": advice.format(self.name), "details": details}
         return HIDDEN.finding(verdict, f"{reason} {how} {why}", self.name, **fields)
 

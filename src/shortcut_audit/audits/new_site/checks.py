@@ -26,6 +26,11 @@ SELECTIVE = (
     "The labelled images score unlike the unlabelled ones, so they are no random sample, and the "
     "rates that are measured on them may be far from the site's."
 )
+UNSELECT = "Label the rest too. Or blank these labels in the dataset, and label the worklist."
+MORE_PATIENTS = "Give the scores of enough patients, and on the reference their labels too."
+RETRAIN = "Retrain the model with images from there, or choose a threshold that meets the limits."
+MOVE = "Use it there alone. To test that, shift the site's logits so that it falls on the old one."
+RETURN = "Return the labels as `labels`, which a study has under `new_site`."
 
 
 def evaluate(audit: NewSiteAudit, cohort: Cohort, results: Results) -> AuditResult:
@@ -41,8 +46,7 @@ def judged(results: Results, sites: Mapping[str, Site], limits: Limits) -> Audit
         keys = facts[["model", "shift", "task", "class_name", "threshold"]].dropna().to_dict()
         found = []
         if pd.isna(facts["problem"]) and facts["is_selective"]:
-            advice = "Label a random sample, or give the worklist's labels as new_site.labels."
-            found.append(SELECTION.finding("inconclusive", SELECTIVE, title, advice=advice))
+            found.append(SELECTION.finding("inconclusive", SELECTIVE, title, advice=UNSELECT))
         # Where most images have a label, the review measures the rates, and that overrides.
         if facts["labelled"] < facts["images"] / 2 or not facts["images"]:
             found.append(_forecast(facts, results.about(facts).summary, title, limits))
@@ -57,7 +61,7 @@ def judged(results: Results, sites: Mapping[str, Site], limits: Limits) -> Audit
 def _forecast(facts: pd.Series, summary: pd.DataFrame, title: str, limits: Limits) -> Finding:
     if pd.notna(facts["problem"]):
         reason = f"Nothing can be estimated: {facts['problem']}."
-        return FORECAST.finding("inconclusive", reason, title)
+        return FORECAST.finding("inconclusive", reason, title, advice=MORE_PATIENTS)
     rows, judged_rows = where(summary, method=ESTIMATE), []
     for metric, least in _minima(facts, limits).items():
         row, limit = one(rows, metric=metric), AcceptanceRange(least)
@@ -66,12 +70,15 @@ def _forecast(facts: pd.Series, summary: pd.DataFrame, title: str, limits: Limit
         judged_rows.append((verdict, limit.excess(row["value"]), details | {"limit": limit.size}))
     verdict = worst(own for own, _, _ in judged_rows)
     _, _, details = max((row for row in judged_rows if row[0] == verdict), key=lambda row: row[1])
-    reason, advice = answer(facts, summary), label_advice(facts)
+    # More labels would only confirm a fail that labels have shown.
+    is_shown = verdict == "fail" and facts["has_labels"]
+    reason, advice = answer(facts, summary), "" if is_shown else f"{label_advice(facts)} {RETURN}"
     if details["metric"] == "auc_change" and verdict == "fail":
         reason += f" On counterfactuals, the AUC falls by {-details['value']:{PLAIN}}."
-        advice = f"A new threshold cannot restore the ranking. {advice}"
+        advice = f"A threshold cannot restore the ranking: retrain with images from there. {advice}"
     elif verdict == "fail":
-        advice = f"{threshold_advice(summary)} {advice}".strip()
+        has_moved = any(own == "fail" and "change" in row["metric"] for own, _, row in judged_rows)
+        advice = f"{(has_moved and threshold_advice(summary)) or RETRAIN} {advice}".strip()
     elif verdict == "pass" and not facts["has_labels"]:
         verdict, reason = "inconclusive", f"{reason} That is within the limits, but not measured."
     details["basis"] = REAL
@@ -126,7 +133,7 @@ def threshold_advice(summary: pd.DataFrame) -> str:
     if rows.empty:
         return ""
     if pd.isna((row := rows.iloc[0])["value"]):
-        return "So many scores are tied that no threshold restores the operating point."
+        return "With so many tied scores, no threshold restores the rates. Round less, or retrain."
     # Where the scores lie close together, the digits that matter come late.
     room = min(row["high"] - row["value"], row["value"] - row["low"]) / 4
     is_near = (abs(float(f"{row['value']:.{d}g}") - row["value"]) <= room for d in range(2, 17))
@@ -134,7 +141,7 @@ def threshold_advice(summary: pd.DataFrame) -> str:
     return (
         f"A threshold of {estimate(row, f'.{digits}g')} in place of "
         f"{row['threshold']:.{max(digits, 3)}g} restores the operating point there, as far as the "
-        "ranking has held."
+        f"ranking has held. {MOVE}"
     )
 
 

@@ -47,7 +47,7 @@ def confounding(name: str, estimates: list[Estimate], most: float) -> Finding | 
             f"So these images cannot tell a model that sees the disease from one that sees the "
             f"{name}, and no score on them shows that the model works."
         )
-    return finding
+    return finding and criteria.CONFOUNDING.advised(finding)
 
 
 @dataclass(frozen=True)

@@ -105,10 +105,10 @@ def _open_in_data(audit: ReviewAudit, cohort: Cohort) -> Iterator[Unexamined]:
     unused = len(labelled(cohort.samples, "train", "val"))
     if unused and not (study.trained or study.repair):
         what = f"{count(unused, 'labelled image')} outside the test split."
-        yield Unexamined(what, "If the model was trained on none of them, set `split: test`.")
+        yield Unexamined(what, "If the model saw none of them, set `split: test` and `held_out`.")
     if omitted := [n for n in cohort.attributes if reviewed is not None and n not in reviewed]:
         what = f"The attributes {listing(omitted, quote=False)}."
-        yield Unexamined(what, "Add them to the attributes that are reviewed.")
+        yield Unexamined(what, "Add them to `attributes`, which a study has under `review`.")
 
 
 def _open_in_edits(

@@ -102,7 +102,7 @@ def _edit(estimate: Estimate) -> str:
 def _leakage(estimate: Estimate) -> str:
     leaked = round(estimate.value * estimate.n)
     if not leaked:
-        return f"None of the {estimate.n:,} test images is of a patient in the training data."
+        return f"No name in the training data matches any of the {estimate.n:,} test images."
     return (
         f"The training data has the patient or a copy of {leaked:,} of {estimate.n:,} test images."
     )
@@ -117,11 +117,16 @@ CONFOUNDING = Check(
     "Label confounded with {}",
     _confounding,
     "Collect test images of each class at each level of {0}. If {0} follows from the diagnosis, "
-    "leave it out of the attributes or the `facts`.",
+    "leave it out of the attributes or the `facts`, and it goes unexamined.",
     "data",
 )
 LEAKAGE = Check(
-    "leakage", "Leakage", _leakage, "Test the model on patients whom it was not trained on.", "data"
+    "leakage",
+    "Leakage",
+    _leakage,
+    "Leave out the test images of patients in the training data, and their copies. A study lists "
+    "them in leaks.parquet. If a study's split is not the model's own, set `held_out`.",
+    "data",
 )
 TARGET = Check(
     "target",
@@ -145,9 +150,10 @@ RELIANCE = Check(
     "reliance",
     "Reliance on {}",
     _reliance,
-    "Retrain with {0} balanced within each class, which a study's `repair` can do. Or use the "
-    "model only where {0} is as in its training data.",
+    "Retrain with {0} balanced within each class, which a study's `repair` can do. Until then, "
+    "use the model only where {0} is as in its training data.",
 )
+BETTER_EDIT = "Or add images of each level and class, or choose another `review.generator`."
 DIFFERENCE = Check("difference", "Decisions by {}", _difference, GAP_ADVICE)
 SUBGROUP = Check("subgroup", "Rates by {}", _any_gap, GAP_ADVICE)
 SUBGROUP_AUC = Check("subgroup_auc", "AUC by {}", _score, GAP_ADVICE)

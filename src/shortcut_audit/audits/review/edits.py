@@ -123,7 +123,7 @@ class EditReview:
         finding = criteria.RELIANCE.evaluate(comparisons, pairs[0].attribute, len(self.cases))
         if finding and finding.verdict == "pass" and not all(pair.verified for pair in pairs):
             finding = replace(finding, verdict="inconclusive").noting(UNSETTLED_EDIT)
-        return estimates, finding
+        return estimates, finding and criteria.RELIANCE.advised(finding, criteria.BETTER_EDIT)
 
     def robustness(
         self, shown: Interventions

@@ -15,7 +15,7 @@ from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import EDITED, REAL, Finding, worst
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.metrics import positive_classes
-from shortcut_audit.core.predictions import REAL_TARGET
+from shortcut_audit.core.predictions import REAL_TARGET, SOURCE_TEST
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import SIGNED, count, number, one, points, pooled, where
 from shortcut_audit.data.cohort import Cohort
@@ -27,6 +27,7 @@ from shortcut_audit.generators.store import COUNTERFACTUAL, Store
 from shortcut_audit.generators.validity import edit_finding
 
 RATES = {"tpr_change": "sensitivity", "fpr_change": "false-positive rate"}
+MORE_NEGATIVES = "Give the source more validation images, as with a larger dataset.split.val."
 log = logging.getLogger(__name__)
 
 
@@ -64,7 +65,8 @@ FORECAST = Check(
     "forecast",
     "The shift {}",
     _change,
-    "Before the shift {}, label images of its target, and choose and test a threshold there.",
+    "Retrain with images of the target of the shift {}. If the AUC holds there, a threshold of its "
+    "own may do: audit the model with it, on the target's labelled images alone.",
 )
 
 
@@ -81,7 +83,9 @@ def stress_findings(
             distance = check_distance(where(realism, model=model, generator=generator))
             for row in [*generator_checks.to_dict("records"), distance]:
                 evidence.append(edit_finding(row, generator))
-        measured = _evaluate_changes(shift, where(rows, test=REAL_TARGET), limits, REAL)
+        # The change's error comes from the images of both domains.
+        images = sum(one(rows, test=test, metric="auc")["n"] for test in (SOURCE_TEST, REAL_TARGET))
+        measured = _evaluate_changes(shift, where(rows, test=REAL_TARGET), limits, REAL, images)
         # A target without labels gets its one finding from the estimate for a new site.
         if "value" in measured.details:
             finding = _overridden(_forecast(shift, rows, evidence, limits), measured)
@@ -108,13 +112,16 @@ def _forecast(shift: Shift, rows: pd.DataFrame, evidence: list[Finding], limits:
 def _overridden(forecast: Finding, measured: Finding) -> Finding:
     """Lets the measurement decide. If it is too imprecise, a forecast can fail but not pass."""
     if measured.verdict == "inconclusive" and forecast.verdict == "fail":
+        forecast = replace(forecast, advice="Label more of the target's images, which will decide.")
         return forecast.noting("The labelled images of the target are too few to decide.")
     if forecast.verdict not in (measured.verdict, "inconclusive"):
         return measured.noting(f"This overrides a forecast that would {forecast.verdict}.")
     return measured
 
 
-def _evaluate_changes(shift: Shift, rows: pd.DataFrame, limits: Limits, basis: str) -> Finding:
+def _evaluate_changes(
+    shift: Shift, rows: pd.DataFrame, limits: Limits, basis: str, images: int = 0
+) -> Finding:
     metric_limits = {
         "auc_change": AcceptanceRange(-limits.forecast),
         "tpr_change": AcceptanceRange(-limits.subgroup),
@@ -125,9 +132,9 @@ def _evaluate_changes(shift: Shift, rows: pd.DataFrame, limits: Limits, basis: s
         Comparison(Estimate.from_row(one(rows, metric=metric), **keys), limit)
         for metric, limit in metric_limits.items()
     ]
-    finding = FORECAST.evaluate(comparisons, shift.key)
+    finding = FORECAST.evaluate(comparisons, shift.key, images)
     assert finding, "Each comparison is required."
-    return finding
+    return FORECAST.advised(finding)
 
 
 def evaluate(audit: StressAudit, cohort: Cohort, results: Results) -> AuditResult:
@@ -140,7 +147,8 @@ def evaluate(audit: StressAudit, cohort: Cohort, results: Results) -> AuditResul
             if doubt and finding.check == FORECAST.name and finding.details["model"] not in exempt:
                 # Rates that hold at an arbitrary threshold may not hold at the intended one.
                 verdict = worst([finding.verdict, "inconclusive"])
-                finding = replace(finding, verdict=verdict).noting(doubt)
+                advice = f"{finding.advice or ''} {MORE_NEGATIVES}".strip()
+                finding = replace(finding, verdict=verdict, advice=advice).noting(doubt)
             findings.append(finding)
     return AuditResult.of(findings)
 
@@ -150,13 +158,14 @@ def _threshold_doubt(samples: pd.DataFrame, shift: Shift, fpr: float) -> str | N
     labels = labelled(source_rows(samples, shift), "val")["label"]
     negatives = min((labels != c).sum() for c in positive_classes(len(class_names(samples))))
     name = f"The source of the shift {shift.key}"
-    cure = "Choose a larger source, or raise dataset.split.val."
     if not negatives:
-        raise AuditError(f"{name} has no negative validation image to set a threshold on. {cure}")
+        raise AuditError(
+            f"{name} has no negative validation image to set a threshold on. {MORE_NEGATIVES}"
+        )
     if negatives * fpr >= 1:
         return None
     images = count(negatives, "negative validation image")
-    return f"{name} has only {images}, too few to meet stress.fpr. {cure}"
+    return f"{name} has only {images}, too few to meet stress.fpr."
 
 
 def problems(audit: StressAudit, cohort: Cohort) -> list[str]:
@@ -173,7 +182,7 @@ def _require_forecastable(audit: StressAudit, samples: pd.DataFrame, shift: Shif
         name = f"The source of the shift {shift.key}"
         raise AuditError(f"{name} has no labelled test image. Choose a larger source.")
     if doubt := _threshold_doubt(samples, shift, audit.settings.fpr):
-        log.warning("%s", doubt)
+        log.warning("%s %s", doubt, MORE_NEGATIVES)
     image_parents = [node.attribute or key for key, node in audit.study.nodes.items() if node.image]
     if LABEL in image_parents and not target_is_labelled(samples, shift):
         raise AuditError(

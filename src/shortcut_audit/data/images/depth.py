@@ -113,8 +113,7 @@ def scale_warning(files: pd.DataFrame) -> str | None:
         return None
     return (
         f"The files of {len(guessed):,} images do not say which values are black and white, so "
-        f"that was guessed. {doubt} Save all images with 8 bits on one grey scale, such as one CT "
-        "window. For unsigned integers, a study may state dataset.bit_depth instead."
+        f"that was guessed. {doubt}"
     )
 
 

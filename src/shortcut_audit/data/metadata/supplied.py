@@ -1,7 +1,7 @@
 """A split that comes with the data."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -43,7 +43,12 @@ def supplied_splits(cells: pd.Series, split_map: Mapping[str, str]) -> tuple[pd.
     A split that was not supplied is taken out of the training rows.
     """
     words = {"": "drop", **SPLIT_WORDS, **{value_key(word): to for word, to in split_map.items()}}
-    splits = each_value(cells, lambda cell: words.get(value_key(cell)) or _folders_split(cell))
+    splits = each_value(
+        cells,
+        lambda cell: (
+            words.get(value_key(cell)) or _folders_split(cell) or _folders_split(cell, _named_split)
+        ),
+    )
     if len(unknown := cells[splits.isna()]):
         word = unknown.value_counts().idxmax()
         raise AuditError(
@@ -87,8 +92,7 @@ def _marks_training(name: str, cells: pd.Series) -> bool:
     counts = cells.dropna().map(lambda cell: value_key(str(cell)[:MAX_PATH])).value_counts()
     texts = [text for text in counts.index if text]
     named = set(map(_named_split, texts)) - {None}
-    folders = (re.split(r"[/\\]", text)[-2::-1] for text in texts)
-    in_folders = {next(filter(None, map(_named_split, own)), None) for own in folders} - {None}
+    in_folders = {_folders_split(text, _named_split) for text in texts} - {None}
     if "train" in named or len(named) > 1 or len(in_folders) > 1:
         return True
     has_blanks = counts[texts].sum() < (1 - MANY_BLANKS) * len(cells)
@@ -124,9 +128,11 @@ def words_in(path: str | Path) -> list[str]:
     ]
 
 
-def _folders_split(path: str) -> str | None:
+def _folders_split(
+    path: str, split_of: Callable[[str], str | None] = SPLIT_WORDS.get
+) -> str | None:
     folders = path.lower().replace("\\", "/").split("/")[-2::-1] if path else []
-    return next((SPLIT_WORDS[name] for name in folders if name in SPLIT_WORDS), None)
+    return next(filter(None, map(split_of, folders)), None)
 
 
 def stacked_files(tables: Mapping[Path, pd.DataFrame]) -> pd.DataFrame:

@@ -109,8 +109,10 @@ def describe_samples(
     separators = {
         name: FORMATS[own.format].complete(own).label_separator for name, own in origins.items()
     }
-    losses = losses_by_level(rows, files)
-    found = uneven_losses(losses), grey_scales(files), blank_groups(cohort.patients)
+    losses, kept = losses_by_level(rows, files), decoded_rows(rows, files)
+    # Among the samples, an unnamed copy of an image has taken the name of that image's patient.
+    patients = kept["group_id"].mask(kept["group_id"] == kept["sample_id"])
+    found = uneven_losses(losses), grey_scales(files), blank_groups(patients)
     return {
         "labels": label_counts(rows, separators),
         "losses": losses,
