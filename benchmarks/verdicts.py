@@ -4,10 +4,11 @@
 
 A model's evidence for a class is its signal plus normal noise, part of which a patient's images
 share. A fault is at the first site, and from two to four times its limit. The audit is also given
-sex and age, which play no part.
+sex and age, which play no part. The test sets of situations.py are drawn beside these.
 """
 
 import argparse
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,8 +16,10 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from measuring import tell
 from scipy.optimize import brentq
 from scipy.special import softmax
+from situations import SITUATIONS, five_patients, varying_sites
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
@@ -44,6 +47,7 @@ CHOICES = {
 # Too few cases at a site to show much. Here only a wrong verdict counts.
 SPARSE = CHOICES | {"prevalence": [0.02, 0.05], "sites": [6, 12, 20], "classes": [2]}
 SHARED_NOISE, POPULATION = 0.3, 100_000
+MODELS = ("fair", "faulty")
 
 
 @dataclass(frozen=True)
@@ -158,7 +162,36 @@ def trial(sparse, seed, number):
         threshold=situation.prevalence if binary and situation.declared else None,
     )
     facts = {name: getattr(situation, name) for name in ("fault", *CHOICES)}
+    facts["model"] = MODELS[situation.fault != "none"]
     return facts | {"verdict": result.verdict} | covered(situation, result.summary)
+
+
+def unusual_trial(draw, is_faulty, seed, number):
+    threadpool_limits(1)
+    random = np.random.default_rng([seed, 2 + SITUATIONS.index(draw), is_faulty, number])
+    table, options = draw(random, is_faulty)
+    options = {"attributes": ["site", "sex", "age"], "group": "patient", "threshold": 0.5} | options
+    verdict = audit_predictions(table, "y", "p", **options).verdict
+    return {"situation": draw.__name__, "model": MODELS[is_faulty], "verdict": verdict}
+
+
+def coverage_trial(seed, number):
+    threadpool_limits(1)
+    random = np.random.default_rng([seed, 100, number])
+    (few, rate), (many, further) = five_patients(random), varying_sites(random)
+    rows, spread = (
+        audit_predictions(table, "y", "p", "site", "patient", 0.5).summary.dropna(subset="low")
+        for table in (few, many)
+    )
+    rates = rows[rows["level"].notna() & rows["metric"].isin(["sensitivity", "specificity"])]
+    gaps = rows[rows["metric"].isin(["sensitivity_gap", "specificity_gap"])]
+    ends = spread.drop_duplicates("metric").set_index("metric")[["low", "high"]].T
+    return {
+        "rates of five patients": ((rates["low"] <= rate) & (rate <= rates["high"])).mean(),
+        "their gaps": ((gaps["low"] <= 0) & (gaps["high"] >= 0)).mean(),
+        "the spread": pd.Series([further.std()]).between(*ends["sensitivity_spread"]).mean(),
+        "a further site": pd.Series(further).between(*ends["further_sensitivity"]).mean(),
+    }
 
 
 def shares(trials, by):
@@ -167,7 +200,6 @@ def shares(trials, by):
 
 
 def show(trials):
-    trials = trials.assign(model=np.where(trials["fault"] == "none", "fair", "faulty"))
     middling = trials[trials["images"] == 4000]
     print(shares(trials, ["model"]), shares(trials, ["model", "images"]), sep="\n\n")
     for name in ("fault", "prevalence", "sites", "per_patient"):
@@ -176,13 +208,46 @@ def show(trials):
     print(trials.drop(columns=["model", "verdict", "fault", *CHOICES]).mean().round(3).to_string())
 
 
+def share(trials, model, verdict):
+    return (trials.loc[trials["model"] == model, "verdict"] == verdict).mean()
+
+
+def main(situations, seed):
+    with ProcessPoolExecutor() as pool:
+
+        def run(work, *choices):
+            return pd.DataFrame(pool.map(work, *zip(*product(*choices), strict=True)))
+
+        ordinary = run(trial, [False], [seed], range(situations))
+        sparse = run(trial, [True], [seed], range(situations // 4))
+        unusual = run(unusual_trial, SITUATIONS, [False, True], [seed], range(situations // 6))
+        held = run(coverage_trial, [seed], range(situations // 3)).mean()
+    for title, trials in (
+        ("Ordinary test sets", ordinary),
+        ("Rare findings at many sites", sparse),
+    ):
+        print(f"\n== {title}")
+        show(trials)
+    print("\n== Further situations", shares(unusual, ["situation", "model"]), sep="\n")
+    print("\nIntervals that hold the truth:", held.round(3).to_string(), sep="\n")
+    everything = pd.concat([ordinary, sparse, unusual])
+    middling, sites = ordinary.query("images == 4000"), unusual.query("situation == 'twelve_sites'")
+    return all(
+        [
+            tell(
+                "Faulty models that pass, in %", 100 * share(everything, "faulty", "pass"), most=1
+            ),
+            tell("Fair models that fail, in %", 100 * share(everything, "fair", "fail"), most=3),
+            tell("Fair models that pass at 4,000", share(middling, "fair", "pass"), least=0.85),
+            tell("Fair models that pass at 12 sites", share(sites, "fair", "pass"), least=0.5),
+            tell("Faulty ones that pass there", share(sites, "faulty", "pass"), most=0.01),
+            tell("Coverage with five patients", held["rates of five patients"], least=0.93),
+        ]
+    )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--situations", type=int, default=600)
     parser.add_argument("--seed", type=int, default=1)
-    given = parser.parse_args()
-    with ProcessPoolExecutor() as pool:
-        for sparse, count in ((False, given.situations), (True, given.situations // 4)):
-            runs = zip(*product([sparse], [given.seed], range(count)), strict=True)
-            print(f"\n== {'Rare findings at many sites' if sparse else 'Ordinary test sets'}")
-            show(pd.DataFrame(pool.map(trial, *runs)))
+    sys.exit(not main(**vars(parser.parse_args())))

@@ -47,5 +47,5 @@ def reviewed(table, **known):
     task = Task(("class0", "class1"), 0.5)
     cases = EvaluationSet.of(Cohort(samples), task, 0)
     predictions = ScoredTask(task, cases, binary(table["p"]), **known)
-    review = review_tasks("m", [predictions], Scoring(), samples["sample_id"])
+    review = review_tasks("m", [predictions], Scoring())
     return AuditResult(review.findings, review.unexamined, review.summary)

@@ -134,6 +134,13 @@ def test_a_marker_reaches_a_model_through_any_resize_and_crop(images, steps):
     assert [verdict(result, "marker") for result in results] == ["pass", "fail"]
 
 
+def test_an_audit_takes_bands_and_counts_the_images_without_a_label():
+    ages, labels = np.arange(COUNT), np.where(np.arange(COUNT) < 10, np.nan, LABELS)
+    result = audited(labels=labels, attributes={"age": {"column": ages, "bins": 40}})
+    shares = result.summary.query("metric == 'unlabelled'").set_index("level")["value"]
+    assert shares[["under 40", "40 and over"]].tolist() == [0.25, 0]
+
+
 def test_a_transform_may_flatten_the_image():
     result = audited(
         lambda b: centre(b.view(-1, 1, 20, 20)), transform=lambda im: np.ravel(im) / 255

@@ -111,7 +111,8 @@ def test_each_task_has_its_own_threshold_and_missing_labels():
     table = TABLE.assign(z=other["y"].mask(TABLE.index < 100), q=other["p"] / 10)
     both = audit_predictions(table, ["y", "z"], ["p", "q"], "site", threshold={"z": 0.05})
     alone = audit_predictions(table[100:], "z", "q", "site", threshold=0.05).summary
-    own = both.summary.query("task == 'z'").reset_index(drop=True)
+    is_on_missing = both.summary["metric"].str.match("unlabelled|possible_")
+    own = both.summary[~is_on_missing].query("task == 'z'").reset_index(drop=True)
     pd.testing.assert_frame_equal(own.drop(columns="task"), alone.drop(columns="task"))
     assert both.summary.query("task == 'y'")["n"].max() == 600
 

@@ -66,6 +66,39 @@ def test_a_study_gates_one_table_by_another_as_python_does(project, table):
     assert "“new” against “old”" in (results / "report.html").read_text()
 
 
+def test_a_study_has_pythons_bands_missing_labels_balance_and_accepted_losses(project):
+    rows, random = cohort(3000)
+    rows = scored(rows, random, 0.7, 0.9).assign(patient=rows.index)
+    rows["q"] = rows["p"].mask(rows.eval("y == 0 and site == 'B' and patient % 4 == 0"), 0.9)
+    rows["y"] = rows["y"].where((rows["p"] >= 0.5) | (rows.index % 3 == 0))
+    rows.loc[rows.index[rows["y"].isna()][:7], ["p", "q"]] = None
+    rows.to_csv(project.folder / "scores.csv", index=False)
+    attributes = {"site": "site", "band": {"column": "age", "bins": [50]}}
+    accepted = {"group": {"site": "B"}, "metric": ["specificity", "auc"], "loss": 0.4}
+    gate = {"balance": ["site"], "accept": [accepted | {"reason": "Agreed."}]}
+    project.use(
+        name="own",
+        dataset=DATASET | {"attributes": attributes},
+        models=[
+            MODEL | {"name": name, "head": head} for name, head in (("new", "q"), ("old", "p"))
+        ],
+        compare={"pairs": [["new", "old"]]} | gate,
+        review={"labelled_by_score": True},
+    )
+    project.snakemake()
+    results, given = project.folder / "results/own", (attributes, "patient")
+    ours = compare_predictions(rows, "y", "q", "p", *given, labelled_by_score=True, **gate)
+    pd.testing.assert_frame_equal(read_table(results / "comparison/summary.parquet"), ours.summary)
+    old = audit_predictions(rows, "y", "p", *given, labelled_by_score=True, name="old")
+    pd.testing.assert_frame_equal(read_table(results / "review/old/summary.parquet"), old.summary)
+    assert old.summary.query("metric == 'sensitivity'")["value"].iloc[0] == pytest.approx(
+        0.7, abs=0.04
+    )
+    page = (results / "report.html").read_text()
+    assert "is accepted: Agreed." in page
+    assert "7 test images without a label" in page
+
+
 def test_tasks_from_a_table_whose_images_are_elsewhere(project, table):
     labels = table["y"].map({0: "No Finding", 1: "Mass"}) + ["|Edema", "", ""] * 400
     paths = "/mnt/pacs/" + table.index.astype(str) + ".png"

@@ -1,9 +1,14 @@
-# Compares pairs of models, from the resamples and the decisions that their reviews keep.
+# Compares pairs of models, from their scores and from the resamples that their reviews keep.
 COMPARE = study.audit("compare")
 
 
 use rule _scores as compare_models with:
     input:
+        **cohort_files(),
+        **parts(
+            "predictions",
+            **{name: f"<study>/predictions/review/{name}/real" for name in COMPARE.models},
+        ),
         **parts("reviews", **{name: f"<study>/features/paired/{name}" for name in COMPARE.models}),
         awaited=if_possible("compare", []),
     output:
@@ -12,7 +17,7 @@ use rule _scores as compare_models with:
     log:
         "<study>/logs/compare_models.log",
     params:
-        job=job("compare.pairing.compare_models", pairs=COMPARE.settings.pairs),
+        job=job("compare.pairing.compare_models", cohort=COHORT, settings=COMPARE.gate),
 
 
 rule compare:

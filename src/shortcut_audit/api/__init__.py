@@ -49,6 +49,7 @@ def audit(
     limits: Mapping[str, float] | None = None,
     training_groups: Any = None,
     held_out: bool = False,
+    labelled_by_score: bool = False,
     known: Mapping[Any, Any] | None = None,
     tolerance: float = 0.01,
     markers: Sequence[str | Mapping[str, Any]] | None = None,
@@ -70,7 +71,8 @@ def audit(
             is run in evaluation mode, and is left as it was.
         images: Paths, a uint8 array of N x H x W or N x H x W x C, or a torch dataset.
         labels: Each image's true class. For a multi-label model, a column for each output.
-        attributes: A frame with a row for each image, and columns such as site, sex and age.
+        attributes: A frame with a row for each image, and columns such as site, sex and age. In a
+            dictionary of columns, `{"column": ages, "bins": [18, 65]}` makes bands as in a study.
         groups: Each image's patient. Without them, images count as independent.
         transform: Your function from a PIL image to what the model takes. By default it is the
             dataset's own; without any, the model gets floats from 0 to 1, channels first.
@@ -86,6 +88,8 @@ def audit(
         training_groups: The patients that the model was trained on, to check for leakage.
         held_out: Says that it was trained on none of the images, although an attribute or their
             folders mark some as training images.
+        labelled_by_score: Says that nothing but the model's score and the attributes decided
+            which images got a label.
         known: Scores that you know, under the images' paths or positions. They check the whole
             way from an image to its score, to within `tolerance`.
         markers: As a study's `shortcut.markers`.
@@ -139,7 +143,11 @@ def audit(
         # A study names its masks' files, whereas a call holds them.
         {"facts": facts, "anatomy": None if masks is None else {"masks": "given"}},
         **audit_sections({"background": masks is not None} | audits),
-        review={"images": edited_images, "heat_maps": heat_maps},
+        review={
+            "images": edited_images,
+            "heat_maps": heat_maps,
+            "labelled_by_score": labelled_by_score,
+        },
         shortcut={"markers": markers or None},
         stress={"perturbations": perturbations},
         stop_early=stop_early,
@@ -156,7 +164,7 @@ def audit_predictions(
     frame: pd.DataFrame,
     label: Columns,
     scores: Columns,
-    attributes: Columns = (),
+    attributes: Columns | Mapping[Hashable, Any] = (),
     group: Hashable = None,
     threshold: Threshold = None,
     *,
@@ -166,6 +174,7 @@ def audit_predictions(
     training: pd.DataFrame | None = None,
     output: Literal["logits", "probabilities"] = "probabilities",
     held_out: bool = False,
+    labelled_by_score: bool = False,
     name: str = "model",
     seed: int = 0,
 ) -> AuditResult:
@@ -173,11 +182,12 @@ def audit_predictions(
 
     Args:
         frame: A row for each image, in pandas, polars or another common library. It is not changed.
-        label: The column of the true class; a row without one is left out. A list of columns makes
-            a task of each.
+        label: The column of the true class; a blank is a missing label. A list of columns makes a
+            task of each.
         scores: The column with the probability of the second class, or one for each class. With
             several tasks, one for each task.
-        attributes: Columns such as the site, the scanner, sex and age.
+        attributes: Columns such as the site, the scanner, sex and age. Or a dictionary like a
+            study's `dataset.attributes`: `{"site": "Hospital", "age": {"bins": [18, 65]}}`.
         group: The column of the patient. Without it, images count as independent.
         threshold: From this probability on, the model says the second class, also if the scores
             are logits. Or one for each task.
@@ -188,6 +198,8 @@ def audit_predictions(
         output: What the scores are.
         held_out: Says that the model was trained on none of the rows, although a column marks some
             as training images.
+        labelled_by_score: Says that nothing but the score and the attributes decided which rows
+            got a label.
         name: What the tables and the report call the model.
         seed: Decides the bootstrap.
 
@@ -207,7 +219,9 @@ def audit_predictions(
     table = ScoreTable.of(frame, label, [scores], attributes, group, classes)
     model = {"name": str(name), "threshold": threshold, "has_training_data": training is not None}
     criteria = {"limits": limits, "requirements": requirements, "seed": seed}
-    return reviewed(table, table.study([model], output, held_out, **criteria), training)
+    review = {"labelled_by_score": labelled_by_score}
+    study = table.study([model], output, held_out, review=review, **criteria)
+    return reviewed(table, study, training)
 
 
 def compare_predictions(
@@ -215,13 +229,16 @@ def compare_predictions(
     label: Columns,
     new: Columns,
     old: Columns,
-    attributes: Columns = (),
+    attributes: Columns | Mapping[Hashable, Any] = (),
     group: Hashable = None,
     threshold: Threshold = None,
     *,
     old_threshold: Threshold = None,
+    balance: Columns = (),
+    accept: Sequence[Mapping[str, Any]] = (),
     output: Literal["logits", "probabilities"] = "probabilities",
     held_out: bool = False,
+    labelled_by_score: bool = False,
     classes: Sequence[Any] | None = None,
     requirements: Mapping[str, Any] | None = None,
     limits: Mapping[str, float] | None = None,
@@ -235,6 +252,10 @@ def compare_predictions(
         new: The new model's scores, as `scores` of `audit_predictions`.
         old: Those of the model that it has to match.
         threshold: The threshold of both models, unless the old one has an `old_threshold`.
+        balance: Columns across which the classes are balanced, so that the old model earns
+            nothing by relying on them.
+        accept: The losses that you accept on the record, each with the keys of a study's
+            `compare.accept`.
 
     Returns:
         The `regression` finding of each task, and the paired differences as the summary. In
@@ -245,15 +266,22 @@ def compare_predictions(
         'pass'
     """
     # A Snakefile must not wait for SciPy.
+    from shortcut_audit.api.cohorts import as_list
     from shortcut_audit.api.tables import ScoreTable, compared
 
     table = ScoreTable.of(frame, label, [new, old], attributes, group, classes)
     old_threshold = threshold if old_threshold is None else old_threshold
     models = [{"name": "new", "threshold": threshold}, {"name": "old", "threshold": old_threshold}]
     criteria = {"limits": limits, "requirements": requirements, "seed": seed}
-    return compared(
-        table, table.study(models, output, held_out, compare=["new", "old"], **criteria)
-    )
+    sections = {
+        "compare": {
+            "pairs": [["new", "old"]],
+            "balance": [*map(str, as_list(balance))],
+            "accept": accept,
+        },
+        "review": {"labelled_by_score": labelled_by_score},
+    }
+    return compared(table, table.study(models, output, held_out, **sections, **criteria))
 
 
 def estimate_performance(

@@ -35,6 +35,7 @@ INVALID = "The arguments are not valid:"
 ARGUMENTS = {
     "review.images": "edited_images",
     "review.": "",
+    "compare.": "",
     "dataset.": "",
     "shortcut.": "",
     "stress.": "",

@@ -1,7 +1,7 @@
 """The call on a model in memory and its images."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -27,7 +27,7 @@ from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.doubts import grey_scales
 from shortcut_audit.data.duplicates import find_duplicates
 from shortcut_audit.data.facts import with_facts
-from shortcut_audit.data.frames import GivenColumns, as_plain
+from shortcut_audit.data.frames import GivenColumns, as_plain, attribute_of
 from shortcut_audit.models.live.classifier import LiveClassifier
 from shortcut_audit.models.live.images import ImageSource
 from shortcut_audit.models.protection import protected
@@ -50,7 +50,15 @@ class LabelledImages:
     @cached_property
     def tables(self) -> list[pd.DataFrame]:
         """The labels, attributes and groups, which are matched to the images by position."""
-        given = {LABELS: self.labels, "attributes": self.attributes, "groups": self.groups}
+        attributes = self.attributes
+        if isinstance(attributes, Mapping):
+            attributes = {
+                name: attribute_of(name, own)
+                if isinstance(own, Mapping) and "column" in own
+                else own
+                for name, own in attributes.items()
+            }
+        given = {LABELS: self.labels, "attributes": attributes, "groups": self.groups}
         given = {name: as_plain(values) for name, values in given.items()}
         indexed = [
             v.index

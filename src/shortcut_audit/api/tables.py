@@ -21,17 +21,23 @@ from shortcut_audit.api.calls import (
     study_of,
 )
 from shortcut_audit.api.cohorts import Labelling, as_list, leaks
-from shortcut_audit.audits.compare.pairing import Differences, compare_models
+from shortcut_audit.audits.compare.audit import CompareAudit
+from shortcut_audit.audits.compare.checks import ACCEPTED
+from shortcut_audit.audits.compare.pairing import compare_models
+from shortcut_audit.audits.compare.results import Differences
 from shortcut_audit.audits.protocol import Context
 from shortcut_audit.audits.registry import audit_class, checks_of, sections_of
+from shortcut_audit.audits.review.missing_labels import MISSING_LABELS
 from shortcut_audit.core.blocks import Page
 from shortcut_audit.core.errors import AuditError, listing
-from shortcut_audit.core.findings import Unexamined, unexamined_table
+from shortcut_audit.core.findings import Unexamined, ranked, unexamined_table
 from shortcut_audit.core.metrics import Floats
+from shortcut_audit.core.predictions import CLEAN
 from shortcut_audit.core.results import AuditResult
+from shortcut_audit.core.wording import where
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.duplicates import repeated_rows, score_hashes
-from shortcut_audit.data.frames import GivenColumns, as_frame, named_column
+from shortcut_audit.data.frames import GivenColumns, as_frame, attribute_of, named_column
 from shortcut_audit.data.samples import has_label
 from shortcut_audit.models.adapter import OutputAdapter
 from shortcut_audit.models.classifier import Classifier
@@ -75,8 +81,14 @@ class ScoreTable:
         group: Any,
         classes: Any,
     ) -> Self:
+        frame = required_frame("frame", frame)
+        if isinstance(attributes, Mapping):
+            derived = {name: attribute_of(name, own, frame) for name, own in attributes.items()}
+            frame = frame.copy(deep=False)
+            for name, values in derived.items():
+                frame[name] = values.array
         table = cls(
-            required_frame("frame", frame),
+            frame,
             label,
             list(map(as_list, scores)),
             as_list(attributes),
@@ -104,8 +116,7 @@ class ScoreTable:
         names = [name for name, own in kinds.items() if not (own.needs_images or own.reads_images)]
         study = study_of(self.tasks, [own | shared for own in models], audits=names, **sections)
         # A column's name need not be one that a study could give an attribute.
-        review = study.review.model_copy(update={"attributes": list(map(str, self.attributes))})
-        return study.model_copy(update={"review": review})
+        return _with_attributes(study, list(map(str, self.attributes)))
 
     def read(self, study: Study) -> tuple[Cohort, list[Classifier]]:
         """Returns the cohort, and a verified classifier for each of the study's models."""
@@ -117,7 +128,7 @@ class ScoreTable:
             outputs = self.outputs(
                 adapter, columns, [cohort.labels(own) >= 0 for own in cohort.tasks]
             )
-            rows = np.flatnonzero(is_labelled)
+            rows = np.flatnonzero(is_labelled | ~np.isnan(outputs).any(axis=1))
             verified = Classifier.verify(model, adapter, outputs[rows], rows, cohort)
             classifiers.append(replace(verified, threshold=model.threshold))
         scores = pd.DataFrame(np.column_stack([own.scores for own in classifiers]))
@@ -144,24 +155,20 @@ class ScoreTable:
         """Reads the score columns. Each task has a mask of the rows whose score is `needed`."""
         tasks = np.argsort(adapter.columns(len(columns))) if self.tasks else [0] * len(columns)
         cells = [
-            score_cells(named_column(self.frame, name)[needed[task]], adapter.settings.output)
+            score_cells(named_column(self.frame, name), adapter.settings.output, needed[task])
             for name, task in zip(columns, tasks, strict=True)
         ]
-        outputs = np.full(
-            (len(self.frame), len(cells)), np.nan, np.result_type(*(own.dtype for own in cells))
-        )
-        for column, (own, task) in enumerate(zip(cells, tasks, strict=True)):
-            outputs[needed[task], column] = own
-        return outputs
+        return np.column_stack(cells)
 
     def _labelling(self, study: Study) -> Labelling:
         def selected(names: Iterable[Hashable]) -> pd.DataFrame:
             columns = {name: named_column(self.frame, name).array for name in names}
             return pd.DataFrame(columns, self.frame.index)
 
-        # The site of use may be a column that is not reviewed.
+        # The site of use, or what is balanced, may be a column that is not reviewed.
         spelled = {str(name): name for name in self.frame.columns}
-        targets = [spelled.get(name, name) for name in study.requirements.target]
+        named = [*study.requirements.target, *(study.compare.balance if study.compare else [])]
+        targets = [spelled.get(name, name) for name in named]
         labels = selected(self.tasks or [self.label])
         columns = GivenColumns(
             labels, bool(self.tasks), selected([*self.attributes, *targets]), self.patients
@@ -217,13 +224,21 @@ def compared(table: ScoreTable, study: Study) -> AuditResult:
     """The study has the new model, and then the old one."""
     cohort, classifiers = table.read(study)
     require_auditable(study, cohort)
-    reviews = {own.name: run_audits(study, cohort, own)["review"] for own in classifiers}
-    audit, (name, _) = study.audit("compare"), reviews
-    found = compare_models(
-        audit.settings.pairs, {model: own.paired for model, own in reviews.items()}
+    # The gate has its own subgroups. The reviews need theirs only to judge missing labels.
+    is_complete = all(cohort.labels(task).min() >= 0 for task in cohort.tasks)
+    plain = _with_attributes(study, []) if is_complete else study
+    reviews = {own.name: run_audits(plain, cohort, own)["review"] for own in classifiers}
+    audit, (name, _) = CompareAudit("compare", study, study.audit("compare").settings), reviews
+    predictions = {own.name: {CLEAN: own.predictions(cohort)} for own in classifiers}
+    paired = {model: own.paired for model, own in reviews.items()}
+    found = compare_models(cohort, predictions, paired, audit.gate)
+    # Labels that either model's scores have chosen can flatter the new one.
+    missing = pd.concat(where(own.findings, check=MISSING_LABELS.name) for own in reviews.values())
+    doubts = pd.concat(
+        [cohort.findings, ranked(missing.assign(model=name)).drop_duplicates("task")]
     )
     parts = [
-        AuditResult(cohort.findings.assign(model=name), unexamined_table([])),
+        AuditResult(doubts.assign(model=name), unexamined_table([])),
         checks_of(audit.name).evaluate(audit, cohort, found),
         AuditResult.of([], [ONLY_COMPARED]),
     ]
@@ -236,9 +251,15 @@ def compared(table: ScoreTable, study: Study) -> AuditResult:
 def _comparison_page(context: Context, found: Differences, result: AuditResult) -> str:
     (model,) = result.verdicts
     sentence = f"The model “{model}” {COMPARED[result.verdict]}."
+    sentence = " ".join([sentence, *where(result.findings, check=ACCEPTED.name)["reason"]])
     board = replace(boards(context.result)[0], sentence=sentence)
     section = sections_of("compare").section(context.study.audit("compare"), context, found)
     return render_page(Page(model, [board], [section]))
+
+
+def _with_attributes(study: Study, names: list[str]) -> Study:
+    review = study.review.model_copy(update={"attributes": names})
+    return study.model_copy(update={"review": review})
 
 
 def _names(columns: Sequence[Hashable]) -> list[str]:

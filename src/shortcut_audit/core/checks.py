@@ -71,6 +71,9 @@ class Comparison:
     undetected: float = 0
     # The number of comparisons among which chance could have made this one clear.
     among: int = 1
+    # Among many small levels, chance puts some beyond the limit. This many standard errors from
+    # zero are then still no sign of a gap.
+    chance: float = 0
 
     @property
     def is_clear(self) -> bool:
@@ -101,6 +104,9 @@ class Comparison:
     @property
     def _shows_no_gap(self) -> bool:
         within = self.limit.excess(self.estimate.value) <= 0
+        if self.chance and not within:
+            low, high = self.estimate.interval(self.chance)
+            within = low <= 0 <= high
         return bool(self.undetected) and within and not self.is_clear
 
 
@@ -119,6 +125,12 @@ class Outcome:
     def sure_excess(self) -> float:
         """How far the whole interval lies beyond the limit."""
         return min(map(self.limit.excess, self.bounds))
+
+    @property
+    def largest_gap(self) -> float:
+        """The largest size that the plain interval leaves possible, where there is a limit."""
+        low, high = self.comparison.estimate.interval()
+        return max(-low * (self.limit.least > -math.inf), high * (self.limit.most < math.inf), 0)
 
     @property
     def reach(self) -> float:
@@ -148,6 +160,12 @@ class Outcome:
             if at_limit or reach**2 > MOST_SAMPLE_GROWTH * margin**2
             else (reach / margin) ** 2
         )
+
+
+def ruling_out(finding: Finding, size: float, what: str) -> Finding:
+    """Says what a pass is worth, since few cases rule out only a large gap."""
+    size = max(math.ceil(100 * size), 1) / 100
+    return finding.about(ruled_out=size).noting(f"The pass rules out {what} of over {size:g}.")
 
 
 def describe(estimate: Estimate) -> str:
@@ -227,12 +245,8 @@ class Check:
             key=lambda outcome: (outcome.comparison.weight is Weight.REQUIRED, outcome.excess),
         )
         finding = self._finding_of(worst, subject)
-        if widened := [
-            outcome.limit.size for outcome in passed if outcome.limit != outcome.comparison.limit
-        ]:
-            finding = finding.noting(
-                f"With so few cases, gaps up to {max(widened):g} remain possible."
-            )
+        if gaps := [outcome.largest_gap for outcome in passed if outcome.comparison.undetected]:
+            finding = ruling_out(finding, max(gaps), "gaps")
         waived = [*(outcome.comparison for outcome in unsettled), *unmeasured]
         return replace(finding, waived=tuple(comparison.estimate for comparison in waived))
 
@@ -283,7 +297,8 @@ class Check:
         if others:
             reason += f" The same holds for {count(others, 'other comparison')}."
         keys = first.keys | {"metric": first.metric}
-        return self.finding("inconclusive", reason, subject, details=keys)
+        advice = f"Add test images of each class{subgroup_in(first, ' with ')}."
+        return self.finding("inconclusive", reason, subject, details=keys, advice=advice)
 
 
 COVERAGE = Check("coverage", "Shortcuts not examined", role="data")

@@ -21,11 +21,20 @@ from shortcut_audit.core.summaries import Row
 Bounds = tuple[float, float]
 Z_95 = NormalDist().inv_cdf(0.975)
 TOO_FEW = "too few cases"
+# With fewer effective cases, Wilson's interval can miss the truth one time in ten.
+FEW_CASES = 20
 
 
 def corrected(z: float, comparisons: int) -> float:
     """The Bonferroni-corrected normal quantile, for simultaneous intervals at the level of `z`."""
     return -NormalDist().inv_cdf(NormalDist().cdf(-z) / max(comparisons, 1))
+
+
+def student(z: Any, freedom: Any) -> Any:
+    """The quantile of Student's t that leaves as much in its tail as the normal `z` does."""
+    from scipy.special import ndtr, stdtrit  # Few steps need SciPy.
+
+    return -stdtrit(np.fmax(freedom, 1), ndtr(-z))
 
 
 class Statistic(ABC):
@@ -66,19 +75,34 @@ class Mean(Statistic):
 
 @dataclass(frozen=True)
 class Proportion(Mean):
-    """A value from 0 to 1, with Wilson's interval for its effective number of cases."""
+    """A value from 0 to 1, with Wilson's interval for its effective number of cases.
 
-    groups: int
+    With few of those, the interval is Clopper and Pearson's exact one.
+    """
+
+    groups: float
     # A few groups can agree by chance, so the effective number is never taken to be above this.
     most_cases: float = math.inf
 
     def bounds(self, z: float) -> Bounds:
-        p = self.value
-        varies = self.variance > 1e-14 and 0 < p < 1
-        n = min(p * (1 - p) / self.variance, self.most_cases) if varies else self.groups
+        p, n = self.value, self._effective_cases(z)
+        if n < FEW_CASES:
+            return _exact(min(max(p, 0), 1) * n, n, z)
         reach = z * math.sqrt(max(p * (1 - p), 0) / n + (z / 2 / n) ** 2)
         low, high = ((p + z**2 / 2 / n + side * reach) / (1 + z**2 / n) for side in (-1, 1))
         return max(0, min(low, p)), min(1, max(high, p))
+
+    def _effective_cases(self, z: float) -> float:
+        """A variance from few groups is itself uncertain (Korn and Graubard, 1998)."""
+        p, most = self.value, self.most_cases
+        if not (self.variance > 1e-14 and 0 < p < 1):
+            return min(self.groups, most)
+        n = min(p * (1 - p) / self.variance, most)
+        if n <= self.groups:
+            return n
+        n *= (student(z, most - 1) / student(z, self.groups - 1)) ** 2
+        # So many groups cannot show that their images correlate by less than one in as many.
+        return min(max(n, self.groups), self.groups**2)
 
 
 @dataclass(frozen=True)
@@ -117,7 +141,7 @@ class Contrast(Statistic):
 class Change(Mean):
     """A mean of paired changes in rates. `groups` has the independent cases behind each rate."""
 
-    groups: Sequence[int]
+    groups: Sequence[float]
     # How far below and above the value the truth may lie for other reasons than chance.
     allowance: Bounds = (0, 0)
 
@@ -128,7 +152,11 @@ class Change(Mean):
     def bounds(self, z: float) -> Bounds:
         # Where no decision changed, Wilson's bound says how many still might.
         least = np.mean([z**2 / (n + z**2) for n in self.groups]) / math.sqrt(len(self.groups))
-        reach, (low, high) = max(z * math.sqrt(self.variance), float(least)), self.irreducible
+        # The degrees of freedom are Welch's, for rates whose cases vary alike.
+        sizes = np.fmax(self.groups, 2)
+        freedom = (1 / sizes).sum() ** 2 / (1 / sizes**2 / (sizes - 1)).sum()
+        error = math.sqrt(self.variance * (1 + 1 / freedom))
+        reach, (low, high) = max(student(z, freedom) * error, float(least)), self.irreducible
         return max(low - reach, -1), min(high + reach, 1)
 
 
@@ -200,6 +228,25 @@ class Estimate:
         low, high = (math.nan, math.nan) if self.reason else self.interval()
         numbers = {"value": self.value, "low": low, "high": high, "n": self.n}
         return self.keys | {"metric": self.metric, "reason": self.reason} | numbers
+
+
+def replicate_row(estimate: Estimate) -> Row:
+    """The estimate with its resamples, from which another model's can be subtracted."""
+    statistic, row = estimate.statistic, {"metric": estimate.metric, "reason": estimate.reason}
+    replicates = statistic.replicates if isinstance(statistic, Mean | Contrast) else [math.nan]
+    groups = statistic.groups if isinstance(statistic, Proportion | Change) else estimate.n
+    return (
+        estimate.keys | row | {"n": estimate.n, "groups": np.min(groups), "replicates": replicates}
+    )
+
+
+def _exact(hits: float, n: float, z: float) -> Bounds:
+    from scipy.special import betaincinv, ndtr  # Few steps need SciPy.
+
+    low, low_of_rest = (
+        betaincinv(k, n - k + 1, ndtr(-z)) if k > 0 else 0 for k in (hits, n - hits)
+    )
+    return float(low), float(1 - low_of_rest)
 
 
 def _variance(replicates: Replicates) -> float:

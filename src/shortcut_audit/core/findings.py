@@ -26,7 +26,7 @@ COLUMNS = {
     "more_cases": "Int64",
     **dict.fromkeys(["basis", "level", "reference", "class_name", "test"], "str"),
     **dict.fromkeys(["task", "role", "cause", "title", "advice", "metric"], "str"),
-    **dict.fromkeys(["threshold", "least", "most"], "float64"),
+    **dict.fromkeys(["threshold", "least", "most", "ruled_out"], "float64"),
     **dict.fromkeys(["attribute", "other_attribute", "other_level"], "str"),
 }
 

@@ -25,7 +25,7 @@ HEALTHY = re.compile(
 class Limits(Settings):
     auc: Limit = 0.7
     """The lowest acceptable AUC of each class."""
-    rate: Limit = 0.25
+    rate: Limit = 0.5
     """The lowest acceptable sensitivity and specificity, where `requirements` states none."""
     subgroup: Limit = 0.1
     """The largest gap of a subgroup in sensitivity or specificity, and the largest loss of either
@@ -45,6 +45,9 @@ class Limits(Settings):
     undetected: Limit = 0.2
     """The largest gap that need not be ruled out at a level that shows no sign of a gap. It is
     capped at twice that gap's limit. The default is 0.2, or `subgroup` if you set that key."""
+    undetected_among_many: Limit = 0.25
+    """The same where eight levels or more, of all attributes together, each have to rule it out. It
+    is capped at 2.5 times the gap's limit. The default is 0.25, or `undetected` if you set that."""
     marker: Limit = 0.1
     """The largest effect of a marker."""
     perturbation: Limit = 0.1
@@ -64,9 +67,11 @@ class Limits(Settings):
     @model_validator(mode="before")
     @classmethod
     def _undetected_follows_subgroup(cls, raw: Any) -> Any:
-        if isinstance(raw, dict) and raw.get("undetected") is None:
-            return raw | {"undetected": raw.get("subgroup")}
-        return raw
+        if not isinstance(raw, dict):
+            return raw
+        undetected = raw.get("undetected") or raw.get("subgroup")
+        stated = {key: value for key, value in raw.items() if value is not None}
+        return dict.fromkeys(["undetected", "undetected_among_many"], undetected) | stated
 
 
 def is_healthy(class_name: str) -> bool:

@@ -119,17 +119,19 @@ def cramers_v(counts: Replicates) -> Replicates:
     return np.sqrt(np.clip(np.r_[squares[0] - bias, squares[1:] - 2 * bias], 0, 1))
 
 
-def placements(cells: Integers, positive: NDArray[np.bool_], ranks: Integers) -> Floats:
+def placements(
+    cells: Integers, positive: Mask, ranks: Integers, weights: Floats | float = 1
+) -> Floats:
     """The share of the other side, in its own cell, that each image is rightly ranked against.
 
     Either side's mean is the cell's AUC (DeLong et al., Biometrics 1988). Equal scores have equal
-    `ranks`, and count half.
+    `ranks`, and count half. The `weights` are 1 or more.
     """
     span = ranks.max(initial=0) + 1
     ties, tie_of = np.unique(cells * span + ranks, return_inverse=True)
     cell_of, below = ties // span, []
     for side in (~positive, positive):
-        counts = np.bincount(tie_of, side, len(ties))
+        counts = np.bincount(tie_of, side * weights, len(ties))
         totals = np.bincount(cell_of, counts)
         passed = counts.cumsum() - counts / 2 - (totals.cumsum() - totals)[cell_of]
         below.append((passed / totals.clip(min=1)[cell_of])[tie_of])

@@ -13,8 +13,12 @@ from shortcut_audit.core.tasks import Task
 DEFAULT_THRESHOLD = 0.5
 # The default threshold is usable if it gets at least this share of each class right.
 MIN_USABLE_RATE = 0.5
+# Its rates also clear their minima by this many standard errors.
+USABLE_MARGIN = 3
 # Rounding a threshold may cost this much of its margin, on the logit scale.
 ROUNDING_COST = 0.05
+# Or it may change this share of the flagged images.
+MATCHING_SHARE = 0.002
 
 
 def operating_points(
@@ -32,22 +36,46 @@ def operating_points(
     required = least_rates(task, requirements, limits)
     if positive.all() or not positive.any():
         return [default]
-    if (
-        _rates(positive, scores, np.array([DEFAULT_THRESHOLD]))[0]
-        >= np.maximum(required, MIN_USABLE_RATE)
-    ).all():
+    rates = _rates(positive, scores, np.array([DEFAULT_THRESHOLD]))[0]
+    errors = np.sqrt(rates * (1 - rates) / [positive.sum(), (~positive).sum()])
+    # A rate that only just reaches its minimum could never be shown to.
+    if (rates >= MIN_USABLE_RATE).all() and (rates - USABLE_MARGIN * errors >= required).all():
         return [default]
     chosen = replace(task, threshold=_balanced(positive, scores, required))
     is_same = (chosen.decide(probabilities) == default.decide(probabilities)).all()
     return [default] if is_same else [chosen, default]
 
 
-def least_rates(task: Task, requirements: Requirements, limits: Limits) -> tuple[float, float]:
-    """The least sensitivity and specificity for the second class."""
+def least_rates(
+    task: Task, requirements: Requirements, limits: Limits, label: int = 1
+) -> tuple[float, float]:
+    """The least sensitivity and specificity for a class, which by default is the second."""
     sensitivity, specificity = (
-        requirements.of(rate, task, 1) or limits.rate for rate in ("sensitivity", "specificity")
+        requirements.of(rate, task, label) or limits.rate for rate in ("sensitivity", "specificity")
     )
     return sensitivity, specificity
+
+
+def sufficient_threshold(
+    positive: NDArray[np.bool_], scores: Floats, required: tuple[float, float]
+) -> float | None:
+    """A threshold at which both rates reach their minima, if there is one."""
+    if positive.all() or not positive.any():
+        return None
+    threshold = _balanced(positive, scores, required)
+    return (
+        threshold if (_rates(positive, scores, np.array([threshold])) >= required).all() else None
+    )
+
+
+def matching_threshold(scores: Floats, flagged: NDArray[np.bool_], weights: Floats) -> float:
+    """The shortest threshold at which the scores flag about as much weight as is `flagged`."""
+    order, wanted = np.argsort(-scores), weights @ flagged
+    count = np.abs(np.r_[0, weights[order].cumsum()] - wanted).argmin()
+    exact = np.r_[1, scores[order], 0][count : count + 2].mean()
+    rounded = [float(f"{exact:.{digits}g}") for digits in range(2, 18)]
+    errors = np.abs((scores >= np.c_[rounded]) @ weights - wanted)
+    return rounded[int((errors <= errors[-1] + MATCHING_SHARE * wanted).argmax())]
 
 
 def _balanced(positive: NDArray[np.bool_], scores: Floats, required: tuple[float, float]) -> float:

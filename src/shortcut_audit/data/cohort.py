@@ -14,7 +14,7 @@ from shortcut_audit.core.tasks import Task, with_complement
 from shortcut_audit.data.appearance import Appearance
 from shortcut_audit.data.config.dataset import FACTS, TASK
 from shortcut_audit.data.duplicates import NO_DUPLICATES
-from shortcut_audit.data.levels import levels_of, narrow_bins
+from shortcut_audit.data.levels import Kind, Reading, reading_of
 from shortcut_audit.data.samples import attribute, each_task, task_names, tasks_of
 from shortcut_audit.data.splits import attribute_names, tied_groups
 
@@ -44,8 +44,8 @@ class Cohort:
     classes: Sequence[tuple[str, ...]] = ()
     group_names: pd.Series | None = None
     # Many tasks share the work of dividing an attribute.
-    _levels: dict[str, pd.Categorical] = field(default_factory=dict, init=False)
-    _narrow: dict[str, pd.Categorical | None] = field(default_factory=dict, init=False)
+    _readings: dict[str, Reading] = field(default_factory=dict, init=False)
+    _finer: dict[str, list[tuple[Kind, pd.Categorical]]] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -106,16 +106,19 @@ class Cohort:
 
     def levels(self, name: str) -> pd.Categorical:
         """Returns each sample's level of an attribute."""
-        if name not in self._levels:
-            values, groups = self.attribute(name), self.samples["group_id"]
-            self._levels[name] = levels_of(values, groups, name in self.categorical)
-        return self._levels[name]
+        return self._reading(name).levels
 
-    def narrow_levels(self, name: str) -> pd.Categorical | None:
-        """Returns finer bins than the levels, if the attribute is a quantity."""
-        if name not in self._narrow and name not in self.categorical:
-            self._narrow[name] = narrow_bins(self.attribute(name))
-        return self._narrow.get(name)
+    def finer_levels(self, name: str) -> list[tuple[Kind, pd.Categorical]]:
+        """Returns the further ways to divide an attribute that holds numbers or dates."""
+        if name not in self._finer:
+            self._finer[name] = list(self._reading(name).finer(self.samples["group_id"]))
+        return self._finer[name]
+
+    def _reading(self, name: str) -> Reading:
+        if name not in self._readings:
+            values, groups = self.attribute(name), self.samples["group_id"]
+            self._readings[name] = reading_of(values, groups, name in self.categorical)
+        return self._readings[name]
 
     @cached_property
     def patients(self) -> pd.Series:

@@ -45,7 +45,7 @@ MIN_DATED_SHARE = 0.9
 
 
 def dates_in(values: pd.Series, name: str) -> pd.Series | None:
-    """Returns each value's day, if the values are dates. `name` has the column's words."""
+    """Returns each value's day, if the values are dates. `name` may have the column's words."""
     if is_datetime64_any_dtype(values):
         return values.dt.tz_localize(None).dt.normalize()
     if is_numeric_dtype(values) and not (values.dropna() > 10_000).all():

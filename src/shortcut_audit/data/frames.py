@@ -8,16 +8,18 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from pandas.api.types import is_float_dtype, is_integer_dtype
+from pandas.api.types import is_float_dtype, is_integer_dtype, is_list_like, is_numeric_dtype
 
 from shortcut_audit.core.errors import AuditError, listing, require_none, suggestion
 from shortcut_audit.core.findings import findings_table
 from shortcut_audit.core.metrics import Integers
+from shortcut_audit.core.settings import validated
 from shortcut_audit.data.cohort import ATTRIBUTE, Cohort
+from shortcut_audit.data.config.columns import Attribute
 from shortcut_audit.data.config.dataset import RESERVED_COLUMNS, TASK
 from shortcut_audit.data.doubts import blank_groups
 from shortcut_audit.data.levels import as_text
-from shortcut_audit.data.metadata.attributes import group_ids
+from shortcut_audit.data.metadata.attributes import attribute_values, group_ids, is_unmapped
 from shortcut_audit.data.metadata.cells import NO_SEPARATOR
 from shortcut_audit.data.metadata.labels import ClassifiedCells, classify
 
@@ -76,6 +78,29 @@ def named_column(table: pd.DataFrame, name: Any) -> pd.Series:
     if isinstance(column := table[name], pd.DataFrame):
         raise AuditError(f"The table has several columns called {name!r}. Rename all but one.")
     return column
+
+
+def attribute_of(name: Hashable, given: Any, frame: pd.DataFrame | None = None) -> pd.Series:
+    """Makes an attribute as a study does. Without a `frame`, its `column` holds the values."""
+    keys = dict(given) if isinstance(given, Mapping) else {"column": given}
+    column, heading = keys.pop("column", None), f"The attribute {name!r} is not valid:"
+    keys = {
+        key: own if isinstance(own, Mapping) else np.ravel(own).tolist()
+        for key, own in keys.items()
+    }
+    settings = validated(Attribute, keys, heading)
+    if frame is not None:
+        values = named_column(frame, name if column is None else column)
+    elif is_list_like(column):
+        values = pd.Series(as_plain(column), name=name)
+    else:
+        raise AuditError(f"{heading} give each image's value as its `column`.")
+    if not (settings.map or settings.bins):
+        return values
+    cells = as_text(values).fillna("").rename(str(values.name))
+    if is_unmapped(cells, settings.map):
+        raise AuditError(f"{heading} its `map` names none of {listing(cells.unique(), 8)}.")
+    return attribute_values(cells, settings, "." if is_numeric_dtype(values) else None)
 
 
 def patients_in(values: pd.Series) -> pd.Series:

@@ -10,7 +10,17 @@ from shortcut_audit.core.errors import listing
 from shortcut_audit.core.findings import deciding, worst
 from shortcut_audit.core.links import cases_link
 from shortcut_audit.core.results import LEADING_CAUSES, AuditResult
-from shortcut_audit.core.wording import PERCENT, PLAIN, allowed, count, estimate, number, one, where
+from shortcut_audit.core.wording import (
+    PERCENT,
+    PLAIN,
+    allowed,
+    count,
+    estimate,
+    number,
+    one,
+    points,
+    where,
+)
 
 # Maps a finding to its pictures, each as a data URI and a caption.
 Pictures = Callable[[pd.Series], list[tuple[str, str]]]
@@ -36,6 +46,8 @@ def _board(result: AuditResult, model: str, pictures: Pictures) -> Board:
     if verdict != "pass" and len(tasks):
         number = (tasks.agg(worst) == verdict).sum()
         sentence += f" This verdict holds for {number} of its {count(len(tasks), 'task')}."
+    if verdict == "pass" and len(gaps := where(findings, check="subgroup")["ruled_out"].dropna()):
+        sentence += f" The pass rules out gaps of over {points(gaps.max())} in a level's rates."
     others = (rows.iloc[0] for rows in causes[LEADING_CAUSES:])
     summary = where(result.summary, model=model) if "model" in result.summary else result.summary
     return Board(

@@ -70,8 +70,10 @@ class Browser:
         """The levels are the review's, so that a count here equals the report's."""
         for name in self.cohort.attributes:
             yield _coded(name, self.cohort.levels(name)[is_shown])
-            if (bins := self.cohort.narrow_levels(name)) is not None:
-                yield _coded(f"{name}, finer", bins[is_shown])
+            for number, (kind, levels) in enumerate(self.cohort.finer_levels(name)):
+                # The ends and the single values get a menu only when a finding links to them.
+                title = f"{name}, finer {number}" if number else f"{name}, finer"
+                yield _coded(title, levels[is_shown]) | {"hidden": kind != "bin"}
 
     def _views(self, shown: pd.DataFrame) -> Iterator[dict[str, Any]]:
         tasks = {task.name: task for task in self.cohort.tasks}

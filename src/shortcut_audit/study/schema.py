@@ -183,6 +183,12 @@ class Study(Settings):
         return {model.name: model for model in self.models} | self.repaired
 
     @property
+    def targets(self) -> list[tuple[str, list[str]]]:
+        """Where the models are to be used: each attribute with its values."""
+        shifted = ((shift.attribute, shift.target) for shift in self.shifts)
+        return [*self.requirements.target.items(), *shifted]
+
+    @property
     def edit_tests(self) -> dict[str, EditSpec]:
         """The perturbations and the user's edits, under the names that tables give them."""
         custom = {custom_name(name): function for name, function in self.edits.items()}
@@ -213,7 +219,8 @@ class Study(Settings):
     def audit(self, name: str) -> Audit[Any]:
         kind, section = audit_class(name), getattr(self, name, None)
         if not isinstance(section, kind.config):
-            section = validated(kind.config, section or {}, f"The section `{name}` is not valid:")
+            heading = f"The section `{name}` is not valid:"
+            section = validated(kind.config, {} if section is None else section, heading)
         return kind(name, self, section)
 
     @property

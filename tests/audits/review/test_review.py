@@ -51,7 +51,8 @@ def test_a_subgroup_with_one_class_or_few_cases_has_a_reason_and_cannot_fail():
     assert reasons["C", "auc"] == "a class has no case here"
     assert reasons["D", "sensitivity"] == "too few cases"
     found = finding(result, "subgroup", "site")
-    assert (found["verdict"], found["level"]) == ("inconclusive", "C")
+    assert (found["verdict"], found["level"]) == ("inconclusive", "D")
+    assert result.unexamined["what"].str.contains("sensitivity with site 'C'").any()
     assert result.unexamined["what"].str.contains("'D' are too small").any()
 
 

@@ -1,7 +1,7 @@
 """Decides when models are compared."""
 
 from shortcut_audit.audits.audit import Audit, Layout
-from shortcut_audit.audits.compare.config import Compare
+from shortcut_audit.audits.compare.config import Compare, Gate
 from shortcut_audit.core.errors import listing, suggestion
 
 
@@ -29,6 +29,19 @@ class CompareAudit(Audit[Compare]):
     @property
     def models(self) -> list[str]:
         return [*dict.fromkeys(name for pair in self.settings.pairs for name in pair)]
+
+    @property
+    def gate(self) -> Gate:
+        study = self.study
+        return study.part(
+            Gate,
+            **dict(self.settings),
+            thresholds={
+                name: getattr(study.audited[name], "threshold", None) for name in self.models
+            },
+            attributes=study.review.attributes,
+            targets=study.targets,
+        )
 
     def validate(self) -> None:
         known = list(self.study.audited)

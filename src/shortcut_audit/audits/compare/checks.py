@@ -1,5 +1,6 @@
 """The release gate: is the new model worse than the old one, on all images or in any subgroup?"""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -7,109 +8,207 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from shortcut_audit.audits.compare.allowances import members_of
 from shortcut_audit.audits.compare.audit import CompareAudit
-from shortcut_audit.audits.compare.pairing import SHARED_KEYS, Differences
+from shortcut_audit.audits.compare.config import AcceptedLoss
+from shortcut_audit.audits.compare.results import MATCHING, SHARED_KEYS, Differences
 from shortcut_audit.audits.protocol import Checks
-from shortcut_audit.core.checks import Check, describe
-from shortcut_audit.core.errors import listing
-from shortcut_audit.core.estimates import Estimate
+from shortcut_audit.audits.subgroups.evaluation import MINOR_SHARE, EvaluationSet
+from shortcut_audit.core.checks import CLEAR_Z, Check, describe, ruling_out
+from shortcut_audit.core.errors import listing, problems_in, suggestion
+from shortcut_audit.core.estimates import Estimate, student
 from shortcut_audit.core.findings import REAL, Finding, Unexamined, Verdict
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.results import AuditResult
-from shortcut_audit.core.wording import PERCENT, PLAIN, number
+from shortcut_audit.core.wording import PERCENT, PLAIN, number, points, where
 from shortcut_audit.data.cohort import Cohort
 
-REGRESSION = Check(
-    "regression",
-    "Against “{}”",
-    advice="Keep {0}, or look at the images that only {0} gets right to find what was lost.",
-)
+REGRESSION = Check("regression", "Against “{}”")
+ACCEPTED = Check("accepted_loss", "An accepted loss", role="description")
 CHANCE = 0.5
 BACKWARDS = "Both rank the images backwards, so the comparison would be reversed too."
-GATED = ("sensitivity", "specificity", "auc")
-# The chance that a model which is as good everywhere fails, over all comparisons of a pair.
-FALSE_ALARMS = 0.05
+GROUP_KEYS = ["attribute", "level", "other_attribute", "other_level"]
+MAIN_KINDS = ("all", "target", "level")
+# The chance that a model which is as good everywhere fails: in the main groups, and in the many
+# finer ones, which would otherwise take the main groups' power.
+FALSE_ALARMS = {True: 0.04, False: 0.01}
 # A smaller loss fails no model however sure it is. It is a share of `limits.regression`.
 NEGLIGIBLE = 0.4
-# A subgroup with a smaller share of the cases can fail the gate, but cannot block it.
-MINOR_SHARE = 0.05
+# A group with this many cases, from half as many patients, can rule out a large loss, and has to.
+ENOUGH_CASES = 40
 
 
 def evaluate(audit: CompareAudit, cohort: Cohort, results: Differences) -> AuditResult:
-    return judged(results.summary, audit.study.limits)
+    findings = [*_regressions(results, audit.study.limits)]
+    for model in dict.fromkeys(model for model, _ in audit.settings.pairs):
+        losses = (own for own in audit.settings.accept if own.model in (None, model))
+        findings += (_on_record(loss).about(model=model) for loss in losses)
+    return AuditResult.of(findings, _ungated(results.gated))
 
 
-def judged(summary: pd.DataFrame, limits: Limits) -> AuditResult:
-    return AuditResult.of(_regressions(summary, limits), _ungated(summary))
+def problems(audit: CompareAudit, cohort: Cohort) -> list[str]:
+    messages, gate = list[str](), audit.gate
+    for name in gate.balance:
+        with problems_in(messages):
+            cohort.attribute(name)
+    known, names = [None, *cohort.outputs], gate.among(list(cohort.attributes))
+    for loss in gate.accept:
+        with problems_in(messages):
+            members_of(EvaluationSet.of(cohort, cohort.tasks[0], 0, names, gate.targets), loss)
+        if loss.of not in known:
+            hint = suggestion(str(loss.of), cohort.outputs)
+            messages.append(f"`accept` names {loss.of!r}, which is no task or class.{hint}")
+    return messages
 
 
-def gated(summary: pd.DataFrame) -> pd.DataFrame:
-    """The rates and AUCs on all images and at each level of each attribute."""
-    is_plain = summary[["other_level", "test", "basis"]].isna().all(axis=1)
-    return summary[is_plain & summary["metric"].isin(GATED)]
+def _on_record(loss: AcceptedLoss) -> Finding:
+    group = " and ".join(f"{name} {level}" for name, level in loss.group.items())
+    metrics = " and ".join(loss.metric).replace("auc", "AUC") + (
+        f" for “{loss.of}”" if loss.of else ""
+    )
+    where = f"with {group}" if group else "on all images"
+    reason = f"A loss of up to {loss.loss:g} in the {metrics} {where} is accepted: {loss.reason}"
+    return ACCEPTED.finding("pass", reason, group or None, details={"limit": loss.loss})
 
 
-def _ungated(summary: pd.DataFrame) -> Iterator[Unexamined]:
-    rows = gated(summary).dropna(subset="attribute")
-    rows = rows[rows["low"].isna() & (rows["metric"] != "auc")]
+def _ungated(rows: pd.DataFrame) -> Iterator[Unexamined]:
+    is_open = ~(_is_required(rows) | _is_at_other_threshold(rows))
+    rows = rows[is_open & (rows["kind"] == "level") & (rows["metric"] != "auc")]
     for (model, baseline), own in rows.groupby(["model", "baseline"], sort=False):
         levels = listing((own["attribute"] + " " + own["level"]).unique(), 4, quote=False)
         what = f"Whether “{model}” is worse than “{baseline}” with {levels}: too few cases."
         yield Unexamined(what, "Add test images there.", model)
 
 
-def _regressions(summary: pd.DataFrame, limits: Limits) -> Iterator[Finding]:
-    for (model, baseline), rows in gated(summary).groupby(["model", "baseline"], sort=False):
-        z = -ndtri(FALSE_ALARMS / max(rows["low"].count(), 1))
-        for _, of_task in rows.groupby("task", sort=False, dropna=False):
-            yield _finding(of_task, baseline, z, limits).about(model=model, basis=REAL)
+def _is_required(rows: pd.DataFrame) -> pd.Series:
+    """Any group can fail the gate, and these also block it until they rule out a loss."""
+    keys = ["model", "baseline", "task", "metric", "class_name"]
+    totals = rows.groupby(keys, dropna=False)["n"].transform("max")
+    is_large = (rows["n"] >= ENOUGH_CASES) & (rows["groups"] >= ENOUGH_CASES / 2)
+    is_major = (rows["kind"] == "level") & (rows["n"] >= MINOR_SHARE * totals)
+    is_settled = rows["low"].notna() & (is_major | (is_large & (rows["kind"] != "value")))
+    return (rows["kind"].isin(["all", "target"]) | is_settled) & ~_is_at_other_threshold(rows)
 
 
-def _finding(rows: pd.DataFrame, baseline: str, z: float, limits: Limits) -> Finding:
-    is_overall = rows["attribute"].isna()
-    rows = rows.assign(
-        limit=np.where(is_overall, limits.regression, max(limits.undetected, limits.regression)),
-        # A few changed decisions that all go one way would have too small a standard error.
-        top=rows["value"] + z * np.fmax(rows["standard_error"], z / (rows["n"] + z**2)),
+def _is_at_other_threshold(rows: pd.DataFrame) -> pd.Series:
+    first = rows.groupby(["model", "baseline", "task"], dropna=False)["threshold"].transform(
+        "first"
     )
-    areas = rows[is_overall & (rows["metric"] == "auc")]
+    return rows["threshold"].notna() & (rows["threshold"] != first)
+
+
+def _regressions(results: Differences, limits: Limits) -> Iterator[Finding]:
+    for (model, baseline), rows in results.gated.groupby(["model", "baseline"], sort=False):
+        is_main = rows["kind"].isin(MAIN_KINDS)
+        counts = rows["low"].groupby(is_main).transform("count").clip(lower=1)
+        by_kind = {"all": limits.regression, "target": limits.subgroup}
+        rows = rows.assign(
+            limit=rows["kind"].map(by_kind).fillna(limits.undetected).clip(lower=limits.regression),
+            allowed=rows["lent"] + rows["accepted"],
+            top=_top(rows, -ndtri(is_main.map(FALSE_ALARMS) / counts)),
+        )
+        matching = where(results.summary, model=model, baseline=baseline, metric=MATCHING)
+        for task, own in rows.groupby(rows["task"].fillna(""), sort=False):
+            threshold = matching["value"][matching["task"].fillna("") == task].min()
+            yield _finding(own, threshold, limits).about(model=model, basis=REAL)
+
+
+def _top(rows: pd.DataFrame, z: pd.Series | float) -> pd.Series:
+    # A few changed decisions that all go one way would have too small a standard error.
+    errors = np.fmax(rows["standard_error"], z / (rows["n"].astype(float) + z**2))
+    return rows["value"] + student(z, rows["groups"] - 1) * errors
+
+
+def _finding(rows: pd.DataFrame, matching: float, limits: Limits) -> Finding:
+    areas = where(rows, kind="all", metric="auc")
     # Scores that are read backwards make the worse model look the better.
     backwards = areas[areas[["model_value", "baseline_value"]].max(axis=1) < CHANCE]
     if len(backwards):
-        finding = _described("fail", backwards.iloc[0], baseline).noting(BACKWARDS)
+        finding = _described("fail", backwards.iloc[0]).noting(BACKWARDS)
         return replace(finding, advice="Check the order of `classes`, and of the scores.")
-    measured = rows.dropna(subset="low")
-    lost = measured[(measured["top"] < 0) & (measured["value"] < -NEGLIGIBLE * limits.regression)]
+    is_lost = rows["value"] + rows["allowed"] < -NEGLIGIBLE * limits.regression
+    lost = rows[rows["low"].notna() & is_lost & (rows["top"] + rows["allowed"] < 0)]
     if len(lost):
-        worst = lost.loc[lost["top"].idxmin()]
-        numbers = {"high": worst["top"], "limit": 0, "least": 0}
-        return _described("fail", worst, baseline).about(**numbers)
-    totals = rows.groupby(["metric", "class_name"], dropna=False)["n"].transform("max")
-    required = rows[is_overall | ((rows["n"] >= MINOR_SHARE * totals) & rows["low"].notna())]
-    room = (required["low"] + required["limit"]).fillna(-np.inf)
+        worst = _worst(lost)
+        numbers = {"high": worst["top"], "limit": worst["allowed"], "least": 0 - worst["allowed"]}
+        finding = _described("fail", worst).about(**numbers)
+        return replace(finding, advice=_advice(worst, rows, matching))
+    is_clear = rows["kind"].isin(["level", "end"]) & (_top(rows, CLEAR_Z) + rows["allowed"] < 0)
+    required = rows[_is_required(rows) | (is_clear & rows["low"].notna())]
+    room = required.eval("low + allowed + limit").fillna(-np.inf)
     nearest = required.loc[room.idxmin()]
-    if room.min() >= 0 and (areas["baseline_value"] < CHANCE).any():
-        finding = _described("inconclusive", areas.loc[areas["baseline_value"].idxmin()], baseline)
-        return finding.noting("That is below chance, so matching it shows nothing.")
-    if room.min() >= 0:
-        return _described("pass", nearest, baseline).noting(
-            "No required check comes nearer its limit."
+    if room.min() < 0:
+        finding = _described("inconclusive", nearest)
+        finding = finding.noting(f"These images cannot rule out a loss of {nearest['limit']:g}.")
+        acceptance = _acceptance(nearest, nearest["limit"])
+        return replace(finding, advice=f"Add test images there. {acceptance}".strip())
+    if (areas["baseline_value"] < CHANCE).any():
+        finding = _described("inconclusive", areas.loc[areas["baseline_value"].idxmin()])
+        finding = finding.noting("That is below chance, so matching it shows nothing.")
+        return replace(finding, advice="Compare the model with one that works.")
+    finding = _described("pass", nearest).noting("No required check comes nearer its limit.")
+    beyond = "further losses" if rows["allowed"].any() else "losses"
+    return ruling_out(finding, -required.eval("low + allowed").min(), beyond)
+
+
+def _worst(lost: pd.DataFrame) -> pd.Series:
+    """A loss shows in the groups around and within its own too, so the surest group is named."""
+    is_main = lost["kind"].isin(MAIN_KINDS)
+    lost = lost[is_main | ~is_main.any()]
+    groups = lost.groupby(GROUP_KEYS, dropna=False).ngroup()
+    surest = lost.eval("(value + allowed) / (high - low)").idxmin()
+    return lost.loc[lost[groups == groups[surest]].eval("top + allowed").idxmin()]
+
+
+def _advice(worst: pd.Series, rows: pd.DataFrame, matching: float) -> str:
+    old, overall = worst["baseline"], where(rows, kind="all", threshold=worst["threshold"])
+    advice = f"Keep {old}, or look at the images that only {old} gets right to find what was lost."
+    is_lost = (overall["high"] < 0) & (overall["metric"] == worst["metric"])
+    # One rate has gone up as the other has gone down.
+    if pd.notna(matching) and is_lost.any() and (overall["low"] > 0).any():
+        advice = (
+            f"If the threshold is to move with the model, declare both: {matching} for "
+            f"{worst['model']}, where it flags as many images, and "
+            f"{rows['baseline_threshold'].dropna().iloc[0]:g} for {old}."
         )
-    finding = _described("inconclusive", nearest, baseline)
-    return finding.noting(f"These images cannot rule out a loss of {nearest['limit']:g}.")
+    return f"{advice} {_acceptance(worst)}"
 
 
-def _described(verdict: Verdict, row: pd.Series, baseline: str) -> Finding:
-    keys = row[SHARED_KEYS].dropna().to_dict()
+def _acceptance(worst: pd.Series, room: float = 0) -> str:
+    """Spells out the entry that would accept a loss. A lower rate mostly lowers the AUC too."""
+    if pd.isna(worst["low"]):
+        return ""
+    pairs = (worst[[f"{prefix}attribute", f"{prefix}level"]] for prefix in ("", "other_"))
+    entry = {
+        "group": dict(pair.tolist() for pair in pairs if pair.notna().all()),
+        "metric": list(dict.fromkeys([worst["metric"], "auc"])),
+        "loss": min(math.ceil(-20 * (worst["low"] + worst["lent"] + room)) / 20, 1),
+    }
+    is_one_of_many = pd.isna(worst["threshold"]) and pd.notna(worst["class_name"])
+    if pd.notna(name := worst["class_name"] if is_one_of_many else worst["task"]):
+        entry["of"] = name
+    return f"To accept the loss on the record, add {entry} to `accept`, with your `reason`."
+
+
+def _described(verdict: Verdict, row: pd.Series) -> Finding:
+    keys, baseline = row[[*SHARED_KEYS, "threshold"]].dropna().to_dict(), row["baseline"]
     style = PLAIN if row["metric"] == "auc" else PERCENT
     what = describe(Estimate(row["metric"], row["n"], keys=keys)).removeprefix("the")
     new, old = (number(row[name], style) for name in ("model_value", "baseline_value"))
     reason = f"The{what} is {new}, against {old} for “{baseline}”."
-    details = keys | row[["metric", "value", "low", "high", "limit"]].to_dict()
-    details["least"] = -row["limit"]
+    if pd.isna(row["value"]):
+        reason = f"We could not compare the{what}: {row['reason']}."
+    if len(thresholds := row[["threshold", "baseline_threshold"]].dropna().unique()) == 1:
+        reason += f" Both decide at the threshold {thresholds[0]:g}."
+    if row["lent"] >= 0.005:
+        reason += f" The imbalance of the classes had lent it {points(row['lent'])}."
+    if row["accepted"] >= 0.005:
+        reason += f" A loss of {points(row['accepted'])} is accepted there."
+    details = keys | row[["metric", "value", "low", "high"]].to_dict()
+    details |= {"limit": row["limit"] + row["allowed"], "least": -row["limit"] - row["allowed"]}
     return REGRESSION.finding(
         verdict, reason, baseline, details=details, cause=f"against {baseline}"
     )
 
 
-CHECKS = Checks(Differences, evaluate)
+CHECKS = Checks(Differences, evaluate, problems)

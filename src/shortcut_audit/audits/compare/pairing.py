@@ -1,60 +1,141 @@
-"""Subtracts one model's review from another's. Both share their resamples, so this is paired."""
+"""Subtracts one model's estimates from another's. Both share their resamples, so this is paired."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.core.estimates import Change, Estimate
-from shortcut_audit.core.storage import Frames, Stored
+from shortcut_audit.audits.compare.allowances import Allowances, balanced
+from shortcut_audit.audits.compare.config import GATED, Gate
+from shortcut_audit.audits.compare.results import KEYS, MATCHING, SHARED_KEYS, Differences
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet, Partition
+from shortcut_audit.audits.subgroups.performance import Performance
+from shortcut_audit.audits.subgroups.selection import Selection
+from shortcut_audit.core.estimates import Change, Estimate, replicate_row
+from shortcut_audit.core.metrics import Floats
+from shortcut_audit.core.storage import Frames, PredictionTables
 from shortcut_audit.core.summaries import Row, summary_table
+from shortcut_audit.core.tasks import Task
+from shortcut_audit.core.thresholds import matching_threshold, operating_points
+from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.models.classifier import Classifier
 
-# What identifies an estimate within one model's review, apart from its threshold.
-SHARED_KEYS = ["task", "attribute", "level", "reference", "other_attribute", "other_level"]
-SHARED_KEYS += ["class_name", "basis", "test"]
-KEYS = {
-    **dict.fromkeys(["model", "baseline", *SHARED_KEYS], "str"),
-    **dict.fromkeys(["model_value", "baseline_value", "standard_error"], "float64"),
-}
+
+def compare_models(
+    cohort: Cohort,
+    predictions: Mapping[str, PredictionTables],
+    reviews: Mapping[str, Frames],
+    settings: Gate,
+) -> Differences:
+    """Each model's review has the `replicates` of what only a network can show."""
+    scores = {
+        name: Classifier.from_files(name, cohort.samples, own, settings.thresholds[name])
+        for name, own in predictions.items()
+    }
+    rows, cases = list[Row](), list[pd.DataFrame]()
+    for model, baseline in settings.pairs:
+        names, new, old = {"model": model, "baseline": baseline}, scores[model], scores[baseline]
+        for tasks in zip(new.tasks(cohort), old.tasks(cohort), strict=True):
+            own = [cohort.task_scores(classifier.scores, tasks[0]) for classifier in (new, old)]
+            pair = ModelPair.of(cohort, tasks, own, settings)
+            rows += (row | names | {"task": tasks[0].name} for row in pair.differences(model))
+            cases.append(pair.disagreements(model, baseline).join(cohort.samples["sample_id"]))
+        rows += (row | names for row in _under_edits(reviews[model], reviews[baseline]))
+    summary = summary_table(rows, KEYS)
+    # A target is also a level, and an end of a quantity may be one of its bins.
+    summary = summary.drop_duplicates([*names, *SHARED_KEYS, "metric", "threshold"])
+    columns = [*names, "task", "sample_id", "class_name", "right"]
+    return Differences(summary.reset_index(drop=True), pd.concat(cases, ignore_index=True)[columns])
 
 
 @dataclass(frozen=True)
-class Differences(Stored):
-    summary: pd.DataFrame
-    # The images that one model gets right and the other wrong.
-    cases: pd.DataFrame
+class ModelPair:
+    """The new and the old model on one task, each at the thresholds that it will be used at."""
+
+    new: Performance
+    old: Performance
+    settings: Gate
+
+    @classmethod
+    def of(
+        cls, cohort: Cohort, tasks: tuple[Task, Task], scores: list[Floats], settings: Gate
+    ) -> "ModelPair":
+        named = settings.among(list(cohort.attributes))
+        cases = EvaluationSet.of(cohort, tasks[0], settings.seed, named, settings.targets)
+        if selection := Selection.of(cohort, tasks[0], cases, np.hstack(scores)):
+            cases = selection.weighted(cases)
+        new, old = (own[cases.index] for own in scores)
+        # A model that declares no threshold takes the other's. One that was chosen for it here
+        # would hide that its scores have moved.
+        known = tasks[0] if tasks[1].threshold is None else tasks[1]
+        shared = operating_points(known, cases.labels, old, settings.requirements, settings.limits)
+        points = shared if tasks[0].threshold is None else [tasks[0]]
+        return cls(Performance(cases, points, new), Performance(cases, shared, old), settings)
+
+    def differences(self, model: str) -> Iterator[Row]:
+        cases, balance = self.new.cases, self.settings.balance
+        even = balanced(cases, balance) if balance else None
+        accepted = [own for own in self.settings.accept if own.model in (None, model)]
+        allowances = Allowances(self.old, even, balance, accepted)
+        for partition in cases.partitions():
+            new, old = (self._estimates(own, partition, even) for own in (self.new, self.old))
+            for own, other in zip(new, old, strict=True):
+                row = _difference(replicate_row(own), replicate_row(other))
+                yield row | {"kind": partition.kind} | allowances.of(partition, other)
+        if (point := self.old.points[0]).is_binary:
+            flagged, weights = (
+                point.decide(self.old.probabilities) == 1,
+                (even or cases).image_weights,
+            )
+            threshold = matching_threshold(self.new.probabilities[:, 1], flagged, weights)
+            yield {"metric": MATCHING, "value": threshold, "n": len(cases), "kind": "all"}
+
+    def disagreements(self, model: str, baseline: str) -> pd.DataFrame:
+        """Lists the images that only one model gets right, under their rows among the samples."""
+        cases, task = self.new.cases, self.new.points[0]
+        new, old = (
+            own.points[0].decide(own.probabilities) == cases.labels for own in (self.new, self.old)
+        )
+        columns = {"model": model, "baseline": baseline, "task": task.name}
+        table = pd.DataFrame(columns, cases.index).assign(
+            class_name=np.take(task.classes, cases.labels), right=np.where(new, model, baseline)
+        )
+        return table[new != old].astype("str")
+
+    @staticmethod
+    def _estimates(
+        performance: Performance, partition: Partition, even: EvaluationSet | None
+    ) -> list[Estimate]:
+        """With `even` classes, a shortcut earns nothing in an AUC or in the overall rates."""
+        estimates = performance.of(partition)
+        scores = estimates.scores
+        if even:
+            weighted = replace(performance, cases=even).of(partition).scores
+            metrics = GATED if partition.kind == "all" else ("auc",)
+            scores = [
+                b if a.metric in metrics else a for a, b in zip(scores, weighted, strict=True)
+            ]
+        if partition.kind in ("bin", "end", "value"):
+            return [score for score in scores if score.metric in GATED]
+        return [*scores, *estimates.gaps]
 
 
-def compare_models(pairs: list[tuple[str, str]], reviews: Mapping[str, Frames]) -> Differences:
-    """Each model's review has its `replicates` and its `decisions`."""
-    found = [_differences(model, baseline, reviews) for model, baseline in pairs]
-    return Differences(
-        pd.concat(own.summary for own in found), pd.concat(own.cases for own in found)
-    )
+def _under_edits(new: Frames, old: Frames) -> Iterator[Row]:
+    keys = [*SHARED_KEYS, "metric"]
+    ours, theirs = (own["replicates"].drop_duplicates(keys) for own in (new, old))
+    shared = ours[keys].merge(theirs[keys])
+    sides = (shared.merge(own).to_dict("records") for own in (ours, theirs))
+    return map(_difference, *sides)
 
 
-def _differences(model: str, baseline: str, reviews: Mapping[str, Frames]) -> Differences:
-    def joined(table: str, keys: list[str]) -> pd.DataFrame:
-        new, old = (reviews[name][table] for name in (model, baseline))
-        return new.merge(old, on=keys, suffixes=("", "_old"), validate="one_to_one")
-
-    names = {"model": model, "baseline": baseline}
-    rows = (row | names for row in _rows(joined("replicates", [*SHARED_KEYS, "metric"])))
-    cases = joined("decisions", ["task", "sample_id", "class_name"])
-    new, old = (cases[column] == cases["class_name"] for column in ("decision", "decision_old"))
-    cases = cases.assign(**names, right=np.where(new, model, baseline))[new != old]
-    columns = [*names, "task", "sample_id", "class_name", "right"]
-    return Differences(summary_table(rows, KEYS), cases[columns].reset_index(drop=True))
-
-
-def _rows(pairs: pd.DataFrame) -> Iterator[Row]:
-    for pair in pairs.to_dict("records"):
-        new, old = (np.asarray(pair[name], float) for name in ("replicates", "replicates_old"))
-        count = min(pair["n"], pair["n_old"])
-        reason = next(filter(pd.notna, (pair["reason"], pair["reason_old"])), None)
-        change = Change(new - old, [max(min(pair["groups"], pair["groups_old"]), 1)])
-        keys = {key: pair[key] for key in SHARED_KEYS}
-        keys |= {"model_value": new[0], "baseline_value": old[0]}
-        keys["standard_error"] = change.variance**0.5
-        yield Estimate(pair["metric"], count, change, reason, keys).to_row()
+def _difference(new: Row, old: Row) -> Row:
+    ours, theirs = (np.asarray(own["replicates"], float) for own in (new, old))
+    groups = max(min(new["groups"], old["groups"]), 1)
+    reason = next(filter(pd.notna, (new["reason"], old["reason"])), None)
+    change = Change(ours - theirs, [groups])
+    keys = {key: new.get(key) for key in (*SHARED_KEYS, "threshold")}
+    keys |= {"baseline_threshold": old.get("threshold"), "groups": groups}
+    keys |= {"model_value": ours[0], "baseline_value": theirs[0]}
+    keys["standard_error"] = change.variance**0.5
+    return Estimate(new["metric"], min(new["n"], old["n"]), change, reason, keys).to_row()

@@ -5,18 +5,24 @@ from collections.abc import Iterator
 import pandas as pd
 
 from shortcut_audit.audits.compare.audit import CompareAudit
-from shortcut_audit.audits.compare.checks import GATED, REGRESSION, gated
-from shortcut_audit.audits.compare.pairing import Differences
+from shortcut_audit.audits.compare.checks import ACCEPTED, MAIN_KINDS, REGRESSION
+from shortcut_audit.audits.compare.config import GATED
+from shortcut_audit.audits.compare.results import Differences
 from shortcut_audit.audits.examples import shown
 from shortcut_audit.audits.protocol import Context, Sections
 from shortcut_audit.core.blocks import Block, Details, Heading, Section, Table, Text
 from shortcut_audit.core.wording import SIGNED, estimate, number, where
 
 METHOD = (
-    "Both models are scored on the same images and the same resamples of patients, each at its own "
-    "threshold. A difference is the new model's value minus the old one's, with its 95% interval. "
-    "The gate fails if a rate or an AUC is surely lower, on all images or in any subgroup, after "
-    "correcting for the number of comparisons."
+    "Both models are scored on the same images and the same resamples of patients. Each decides at "
+    "the threshold that it declares, or else at the other's. A difference is the new model's value "
+    "minus the old one's, with its 95% interval. The gate fails if a rate or an AUC is surely "
+    "lower, on all images or in any subgroup, after correcting for the number of comparisons."
+)
+BALANCED = (
+    "The classes are balanced across {0}: the images are weighted in every AUC and in the overall "
+    "rates. A level of {0} may give up as much of a rate as the old model had there above its "
+    "balanced rate."
 )
 TITLES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "auc": "AUC"}
 MOST_OTHERS = 12
@@ -28,7 +34,9 @@ def section(audit: CompareAudit, context: Context, results: Differences) -> Sect
         blocks.append(Heading(f"“{model}” against “{baseline}”"))
         cases = where(results.cases, model=model, baseline=baseline)
         for task, own in rows.groupby(rows["task"].fillna(""), sort=False):
-            parts = list(_of_task(own, where(cases, task=task) if task else cases, model, baseline))
+            gated = results.gated.loc[results.gated.index.intersection(own.index)]
+            differing = where(cases, task=task) if task else cases
+            parts = [*_gated_blocks(gated, differing), *_other_blocks(own.drop(gated.index))]
             blocks += [Details(task, parts)] if task else parts
         if len(context.images) and len(cases):
             samples = context.samples.sort_values("sample_id")
@@ -44,14 +52,20 @@ def section(audit: CompareAudit, context: Context, results: Differences) -> Sect
         f"{' / '.join(row[['model', 'task']].dropna())}: {row['verdict']}. {row['reason']}"
         for _, row in findings.iterrows()
     ]
-    return Section("compare", "Comparison", briefs, blocks, [METHOD])
+    briefs += where(context.result.findings, check=ACCEPTED.name)["reason"].unique().tolist()
+    methods = [METHOD]
+    if balance := audit.settings.balance:
+        methods.append(BALANCED.format(" and ".join(balance)))
+    return Section("compare", "Comparison", briefs, blocks, methods)
 
 
-def _of_task(rows: pd.DataFrame, cases: pd.DataFrame, model: str, baseline: str) -> Iterator[Block]:
+def _gated_blocks(rows: pd.DataFrame, cases: pd.DataFrame) -> Iterator[Block]:
+    model, baseline = rows[["model", "baseline"]].iloc[0]
     gained, lost = ((cases["right"] == name).sum() for name in (model, baseline))
     yield Text(f"Only “{model}” gets {gained:,} images right, and only “{baseline}” {lost:,}.")
     # A level with next to no case may be an identifier.
-    measured, cells = gated(rows).dropna(subset="low"), []
+    measured, cells = rows[rows["kind"].isin(MAIN_KINDS)].dropna(subset="low"), []
+    measured = measured.drop_duplicates(["attribute", "level", "class_name", "metric"])
     classes = measured["class_name"].dropna().unique()
     names = measured["class_name"].fillna(classes[0] if len(classes) == 1 else "all")
     for (subgroup, name), own in measured.groupby([_subgroups(measured), names], sort=False):
@@ -59,7 +73,10 @@ def _of_task(rows: pd.DataFrame, cases: pd.DataFrame, model: str, baseline: str)
         cells.append([subgroup, name, *(by_metric.get(metric, "") for metric in GATED)])
     caption = f"From “{baseline}” to “{model}”, with the difference."
     yield Table(caption, ["Subgroup", "Class", *TITLES.values()], cells)
-    others = rows.drop(gated(rows).index).dropna(subset="low")
+
+
+def _other_blocks(rows: pd.DataFrame) -> Iterator[Block]:
+    others = rows.dropna(subset="low")
     sureness = (others["value"].abs() / (others["high"] - others["low"])).nlargest(MOST_OTHERS)
     if len(others := others.loc[sureness.index]):
         cells = [
@@ -79,9 +96,10 @@ def _subgroups(rows: pd.DataFrame) -> pd.Series:
 
 
 def _cell(row: pd.Series) -> str:
-    return (
-        f"{number(row['baseline_value'])} to {number(row['model_value'])}: {estimate(row, SIGNED)}"
-    )
+    old, new = (number(row[name]) for name in ("baseline_value", "model_value"))
+    allowed = row.reindex(["lent", "accepted"]).dropna()
+    notes = "".join(f"; {number(size)} {name}" for name, size in allowed.items() if size >= 0.005)
+    return f"{old} to {new}: {estimate(row, SIGNED)}{notes}"
 
 
 SECTIONS = Sections(section)

@@ -57,16 +57,16 @@ class ReviewAudit(ModelAudit[Review]):
     def run_settings(self, model: str) -> ReviewSettings:
         study, audited = self.study, self.study.audited[model]
         markers, tests = study.shortcut.markers, study.edit_tests
-        shifted = ((shift.attribute, shift.target) for shift in study.shifts)
         pairs = study.compare.pairs if study.compare else []
         scoring = study.part(
             Scoring,
             attributes=self.settings.attributes,
-            targets=[*study.requirements.target.items(), *shifted],
+            targets=study.targets,
             tests=[*(marked_name(marker.name) for marker in markers), *tests],
             edited_images=self.settings.images,
             counterfactuals=self._judging_specs(model),
             knows_training_data=isinstance(audited, Model) or audited.knows_training_data,
+            labelled_by_score=self.settings.labelled_by_score,
             is_compared=any(model in pair for pair in pairs),
         )
         return ReviewSettings(

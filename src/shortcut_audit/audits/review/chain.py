@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.review import criteria
-from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet, Partition
 from shortcut_audit.audits.subgroups.measures import FEWEST_FOR_AUC
 from shortcut_audit.core.bootstrap import Replicates
 from shortcut_audit.core.checks import AcceptanceRange, Comparison
@@ -25,9 +25,9 @@ RIDGE_PENALTY = 0.3
 ACCURACIES = ("accuracy_agreeing", "accuracy_conflicting")
 
 
-def label_associations(cases: EvaluationSet, name: str) -> Iterator[Estimate]:
+def label_associations(cases: EvaluationSet, partition: Partition) -> Iterator[Estimate]:
     """Cramér's V between an attribute and each class."""
-    partition, classes = cases.by_level(name), len(cases.classes)
+    name, classes = partition.keys[0]["attribute"], len(cases.classes)
     counts = cases.sums(partition.codes * classes + cases.labels, len(partition) * classes)
     counts = counts.T.reshape(-1, len(partition), classes)
     for label in positive_classes(classes):

@@ -30,7 +30,10 @@ class Review(Settings):
     """The attributes to review. By default, every attribute that varies is reviewed. A candidate of
     discovery, such as `hidden-1`, or a fact of the files, such as `file-size`, can be named too."""
     categorical: Names = []
-    """Attributes whose numbers are codes, where their names and values do not show that."""
+    """Attributes whose numbers are codes, where their values do not show that."""
+    labelled_by_score: bool = False
+    """Says that nothing but the model's score and the attributes decided which test images got a
+    label, as when all flagged cases and a random share of the rest were followed up."""
     redraw: Names | None = None
     """The attributes on which reliance is measured with counterfactuals; by default, the shifted
     ones. For each, the review trains a generator, an attribute classifier (`judge`) and a label
@@ -77,6 +80,7 @@ class Scoring(Criteria):
     counterfactuals: list[CounterfactualSpec] = []
     knows_training_data: bool = False
     is_compared: bool = False
+    labelled_by_score: bool = False
 
 
 class HeatMapSettings(Settings):

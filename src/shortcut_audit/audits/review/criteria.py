@@ -1,5 +1,6 @@
 """The review's checks in words. Only a check that rests on an edit speaks of reliance."""
 
+from shortcut_audit.audits.review.heterogeneity import at_a_further_level
 from shortcut_audit.core.checks import Check, class_in, subgroup_in
 from shortcut_audit.core.estimates import Contrast, Estimate
 from shortcut_audit.core.predictions import custom_name, marked_name
@@ -71,6 +72,16 @@ def _any_gap(estimate: Estimate) -> str:
     return _calibration(estimate) if is_calibration else _score(estimate)
 
 
+def _spread(estimate: Estimate) -> str:
+    further, name = at_a_further_level(estimate), class_in(estimate)
+    low, high = (number(end, PERCENT) for end in further.interval())
+    return (
+        f"The {estimate.metric.removesuffix('_spread')}{f' for {name}' if name else ''} varies by "
+        f"{estimate.keys['attribute']}, with a standard deviation of {points(estimate.value)} "
+        f"beyond chance. At a further one, expect {low} to {high}."
+    )
+
+
 def _confounding(estimate: Estimate) -> str:
     what = f"the class {name}" if (name := class_in(estimate)) else "the label"
     attribute, value = estimate.keys["attribute"], number(estimate.value)
@@ -109,8 +120,8 @@ def _leakage(estimate: Estimate) -> str:
 
 
 GAP_ADVICE = (
-    "Look at the model's mistakes by {0} to find the cause. Until then, use it only at the levels "
-    "where its rates are good enough."
+    "Look at the model's mistakes by {0} to find the cause. Until it is mended, keep it from the "
+    "levels where it does worse, and audit it again without their images."
 )
 CONFOUNDING = Check(
     "confounding",
@@ -128,24 +139,14 @@ LEAKAGE = Check(
     "them in leaks.parquet. If a study's split is not the model's own, set `held_out`.",
     "data",
 )
-TARGET = Check(
-    "target",
-    "Performance at {}",
-    _score,
-    "Do not use the model at {} as it is. Choose a threshold there, and test it on other images.",
-)
+TARGET = Check("target", "Performance at {}", _score, "Do not use the model at {} as it is.")
 AUC = Check(
     "auc",
     "Discrimination",
     _score,
     "Check the preprocessing and the labels. If they are right, the model needs more work.",
 )
-RATES = Check(
-    "rates",
-    "Sensitivity and specificity",
-    _score,
-    "Choose another threshold on validation images, or improve the model for the class it misses.",
-)
+RATES = Check("rates", "Sensitivity and specificity", _score)
 RELIANCE = Check(
     "reliance",
     "Reliance on {}",
@@ -156,6 +157,7 @@ RELIANCE = Check(
 BETTER_EDIT = "Or add images of each level and class, or choose another `review.generator`."
 DIFFERENCE = Check("difference", "Decisions by {}", _difference, GAP_ADVICE)
 SUBGROUP = Check("subgroup", "Rates by {}", _any_gap, GAP_ADVICE)
+SPREAD = Check("spread", "Spread by {}", _spread, GAP_ADVICE)
 SUBGROUP_AUC = Check("subgroup_auc", "AUC by {}", _score, GAP_ADVICE)
 CALIBRATION = Check("calibration", "Calibration by {}", _calibration, GAP_ADVICE)
 MARKER = Check(

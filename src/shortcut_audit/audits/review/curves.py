@@ -1,17 +1,24 @@
-"""The points of a task's ROC curve, calibration curve and confusion matrix, overall and by site."""
+"""The points of a task's ROC, calibration and decision curves, and its confusion matrix."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
-from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.core.estimates import Z_95
+from shortcut_audit.core.limits import Requirements
+from shortcut_audit.core.metrics import Floats, Integers, Mask
 from shortcut_audit.core.tasks import Task
-from shortcut_audit.data.levels import BLANK, CODE, OTHERS
+from shortcut_audit.data.levels import BLANK, OTHERS
 
 COLUMNS = dict.fromkeys(["task", "attribute", "level", "curve", "class_name", "predicted"], "str")
-COLUMNS |= {"x": "float64", "y": "float64", "n": "Int64"}
+COLUMNS |= dict.fromkeys(["x", "y", "low", "high"], "float64") | {"n": "Int64"}
+# Such a name decides which attribute's curves are drawn, and nothing else.
+SITE = re.compile(
+    r"\b(site|hospital|clinic|cent(er|re)|institution|facility|scanner|device|vendor)"
+)
 # More lines or cells than these make a figure unreadable.
 MOST_SITES = 6
 MOST_CLASSES = 12
@@ -19,29 +26,38 @@ MOST_CLASSES = 12
 FEWEST_IMAGES = 20
 ROC_POINTS = 100
 CALIBRATION_BINS = 10
+# The risks from which one might act. Screening acts on very low ones.
+RISKS = np.r_[0.001, 0.002, 0.005, np.arange(1, 100) / 100]
 
 
-def curves_of(cases: EvaluationSet, task: Task, probabilities: Floats) -> pd.DataFrame:
+def curves_of(
+    cases: EvaluationSet, task: Task, probabilities: Floats, requirements: Requirements
+) -> pd.DataFrame:
     parts, decisions = list[pd.DataFrame](), task.decide(probabilities)
-    for keys, rows in _sites(cases):
+    for keys, members in _sites(cases):
+        rows = cases.representative_rows[members[cases.representative_rows]]
         given = cases.labels[rows], probabilities[rows], decisions[rows]
         parts += (curve.assign(task=task.name, **keys) for curve in _curves(task, *given))
+    for label in task.positives if len(task.classes) <= MOST_CLASSES else []:
+        prevalence = requirements.of("prevalence", task, label)
+        curves = _net_benefit(cases, label, probabilities[:, label], decisions == label, prevalence)
+        parts += (curve.assign(task=task.name, class_name=task.classes[label]) for curve in curves)
     return pd.concat(parts, ignore_index=True).reindex(columns=list(COLUMNS)).astype(COLUMNS)
 
 
-def _sites(cases: EvaluationSet) -> Iterator[tuple[dict[str, str], Integers]]:
+def _sites(cases: EvaluationSet) -> Iterator[tuple[dict[str, str], Mask]]:
     """All images, and then the targets and the largest levels of the attribute most like a site."""
-    yield {}, cases.all_rows
-    varying = [name for name, levels in cases.levels.items() if len(levels.categories) > 1]
+    yield {}, np.ones(len(cases), bool)
+    varying = cases.varying
     names = [target.attribute for target in cases.targets if target.attribute in varying]
-    names += [name for name in varying if CODE.search(name.lower().replace("_", " "))] or varying
+    names += [name for name in varying if SITE.search(name.lower().replace("_", " "))] or varying
     for name in names[:1]:
         sizes = cases.levels[name].value_counts().drop([BLANK, OTHERS], errors="ignore")
         sizes = sizes[sizes >= FEWEST_IMAGES].sort_values(ascending=False, kind="stable")
         wanted = [target.level for target in cases.targets if target.attribute == name]
         shown = sorted(sizes.index, key=lambda level: level not in wanted)[:MOST_SITES]
         for level in (level for level in cases.levels[name].categories if level in shown):
-            yield {"attribute": name, "level": level}, np.flatnonzero(cases.levels[name] == level)
+            yield {"attribute": name, "level": level}, cases.levels[name] == level
 
 
 def _curves(
@@ -79,3 +95,34 @@ def _roc(scores: Floats, positive: np.ndarray, flagged: Integers) -> Iterator[pd
     yield pd.DataFrame({"x": x, "y": y, "curve": "roc"})
     point = np.bincount(positive[flagged], minlength=2) / list(map(len, sides))
     yield pd.DataFrame({"x": point[:1], "y": point[1:], "curve": "operating_point"})
+
+
+def _net_benefit(
+    cases: EvaluationSet, label: int, scores: Floats, flagged: Mask, prevalence: float | None
+) -> Iterator[pd.DataFrame]:
+    """The true positives for each patient, less the false ones weighed by the odds of the risk.
+
+    After Vickers and Elkin (2006). Without a `prevalence` of use, that of the test images counts.
+    """
+    positive, odds = cases.labels == label, (RISKS / (1 - RISKS))[:, None]
+    if positive.all() or not positive.any():
+        return
+    totals = cases.sums(positive.astype(np.intp), 2).clip(min=1)
+    share = prevalence or totals[1] / totals.sum(axis=0)
+
+    def rates(steps: Integers, size: int) -> Floats:
+        """The FPR and the TPR of the images above each step, as 2 x steps x replicates."""
+        counts = cases.sums(steps + size * positive, 2 * size).reshape(2, size, -1)
+        return 1 - counts.cumsum(axis=1)[:, :-1] / totals[:, None]
+
+    strategies = {
+        "net_benefit": rates(np.searchsorted(RISKS, scores, "right"), len(RISKS) + 1),
+        "net_benefit_at_threshold": rates(flagged.astype(np.intp), 2),
+        "treat_all": np.ones_like(totals),
+        "treat_none": np.zeros_like(totals),
+    }
+    for name, (alarms, hits) in strategies.items():
+        benefit = share * hits - (1 - share) * alarms * odds
+        value, reach = benefit[:, 0], Z_95 * benefit[:, 1:].std(axis=1)
+        points = {"x": RISKS, "y": value, "low": value - reach, "high": value + reach}
+        yield pd.DataFrame(points).assign(curve=name)

@@ -59,7 +59,7 @@ class ModelReview(Stored):
     findings: pd.DataFrame
     unexamined: pd.DataFrame
     curves: pd.DataFrame
-    # Of a model that is compared with another: its `replicates` and its `decisions`.
+    # Of a model that is compared with another: the `replicates` of what its edits show.
     paired: Frames = field(default_factory=dict)
     # The differences from the model's known scores.
     known: pd.DataFrame = field(default_factory=pd.DataFrame)

@@ -1,9 +1,8 @@
 """Reviews one model on one task: its estimates, its findings, and what stays open."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -19,26 +18,31 @@ from shortcut_audit.audits.review.chain import (
     encoding,
     label_associations,
 )
+from shortcut_audit.audits.review.config import Scoring
 from shortcut_audit.audits.review.edits import EditReview, Interventions
+from shortcut_audit.audits.review.heterogeneity import FEWEST_TO_JUDGE, at_a_further_level, spreads
+from shortcut_audit.audits.review.label_noise import with_label_noise
+from shortcut_audit.audits.review.minima import MinimaReview
+from shortcut_audit.audits.review.missing_labels import MissingLabels
 from shortcut_audit.audits.subgroups.evaluation import EvaluationSet, Partition, Target
-from shortcut_audit.audits.subgroups.performance import Performance, at_prevalence
-from shortcut_audit.core.checks import COVERAGE, AcceptanceRange, Comparison, Weight
+from shortcut_audit.audits.subgroups.performance import PartitionEstimates, Performance
+from shortcut_audit.audits.subgroups.selection import Selection
+from shortcut_audit.core.checks import COVERAGE, AcceptanceRange, Comparison
 from shortcut_audit.core.estimates import Estimate, Stated
 from shortcut_audit.core.findings import (
     REAL,
     Finding,
     Unexamined,
 )
-from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.metrics import Floats
 from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.core.thresholds import operating_points
-from shortcut_audit.core.wording import PERCENT, number
-from shortcut_audit.models.verification import better_order
 
-RATES = ("sensitivity", "specificity")
-OVERALL = "overall performance"
+CHOSEN_THRESHOLD = Unexamined(
+    "The threshold that the model will be used at: we chose one on these test images.",
+    "Declare the model's `threshold`.",
+)
 NO_ATTRIBUTE = (
     "No attribute of yours has two levels to compare, so nothing shows whether the model works "
     "alike at other sites, on other scanners or for other patients."
@@ -59,10 +63,8 @@ class ScoredTask:
     leaked: NDArray[np.bool_] | None = None
     # The levels of discovery's candidates. They get estimates, and discovery judges them.
     discovered: Mapping[str, pd.Categorical] = field(default_factory=dict)
-
-    def operating_points(self, requirements: Requirements, limits: Limits) -> list[Task]:
-        labels = self.cases.labels
-        return operating_points(self.task, labels, self.probabilities, requirements, limits)
+    # The labels that are missing, with the model's probabilities for all scored test images.
+    selection: tuple[Selection, Floats] | None = None
 
 
 @dataclass
@@ -70,127 +72,118 @@ class TaskReview:
     """`findings` also collects the estimates behind them, and the questions that stay open."""
 
     scored: ScoredTask
-    limits: Limits
-    requirements: Requirements
+    settings: Scoring
     rows: list[Row] = field(default_factory=list)
-    # Only a model that is compared keeps its estimates, since their resamples take much memory.
-    estimates: list[Estimate] | None = None
+    # A compared model keeps the estimates that need a network, with their resamples.
+    paired: list[Estimate] = field(default_factory=list)
     unexamined: list[Unexamined] = field(default_factory=list)
 
     def findings(self) -> list[Finding]:
         """Findings come in order of importance: the data, the target, all images, subgroups."""
-        scored, overall = self.scored, list(self._overall())
+        scored, cases, overall = self.scored, self._cases, list(self._overall())
         y_pred = self.point.decide(scored.probabilities)
-        true_class_scores = scored.probabilities[self._cases.all_rows, self._cases.labels]
-        outcomes = np.column_stack([y_pred == self._cases.labels, true_class_scores])
-        targets = [self._target(target) for target in self._cases.targets]
+        true_class_scores = scored.probabilities[cases.all_rows, cases.labels]
+        outcomes = np.column_stack([y_pred == cases.labels, true_class_scores])
+        targets = [self._target(target) for target in cases.targets]
         candidates = [*self._data(), *targets, *overall, *self._edits(), *self._attributes()]
-        for name in self._varying:
-            rows = conflict_rows(self._cases, self._cases.levels[name], y_pred)
+        for name in cases.varying:
+            rows = conflict_rows(cases, cases.levels[name], y_pred)
             self.rows += ({"attribute": name} | row for row in rows)
         for name, levels in scored.discovered.items():
-            estimates = self._performance.of(Partition.of(name, levels))
-            self._keep([*estimates.scores, *estimates.gaps])
-        features = scored.features or ProbeInput.of_scores(self._cases, scored.probabilities)
-        self._keep(encoding(self._cases, self._varying, features))
-        findings = _note_unexplained(
-            [self._with_threshold(finding) for finding in candidates if finding]
-        )
-        return with_causes(findings, self._cases, outcomes)
+            self._measured(Partition.of(name, levels))
+        features = scored.features or ProbeInput.of_scores(cases, scored.probabilities)
+        self._keep(encoding(cases, cases.varying, features))
+        findings = [
+            with_label_noise(self._with_threshold(finding), cases, self.point, scored.probabilities)
+            for finding in filter(None, candidates)
+        ]
+        findings = with_causes(_note_unexplained(findings), cases, outcomes)
+        return self._with_missing_labels(findings)
 
     def _data(self) -> Iterator[Finding | None]:
-        for name in self._varying:
-            yield confounding(
-                name, self._keep(label_associations(self._cases, name)), self.limits.confounding
-            )
+        cases = self._cases
+        for name in cases.varying:
+            associations = self._keep(label_associations(cases, cases.by_level(name)))
+            # Numbered sites can give the label away, whatever their quartiles do.
+            for values in (own for own in cases.by_amount(name) if own.kind == "value"):
+                associations += label_associations(cases, values)
+            yield confounding(name, associations, self.settings.limits.confounding)
         if self.scored.leaked is not None:
             yield self._leakage(self.scored.leaked)
-        if all(len(self._gaps.major_levels(name)) < 2 for name in self._named):
-            advice = "Add the site, the scanner and the patients' sex and age as attributes."
+        named = (name for name in cases.levels if name not in cases.facts)
+        if all(len(self._gaps.major_levels(name)) < 2 for name in named):
+            advice = (
+                "Review attributes whose values differ between the test images, such as the site, "
+                "the scanner and the patients' sex and age."
+            )
             yield COVERAGE.finding("inconclusive", NO_ATTRIBUTE, advice=advice)
 
     def _leakage(self, leaked: NDArray[np.bool_]) -> Finding | None:
         """The leaked share is counted exactly, so it has no sampling error."""
         share = float(leaked.mean())
         counted = Estimate("leaked", len(leaked), Stated(share, share, share))
-        limit = AcceptanceRange(most=self.limits.leakage)
+        limit = AcceptanceRange(most=self.settings.limits.leakage)
         return criteria.LEAKAGE.evaluate([Comparison(counted, limit)])
 
     def _overall(self) -> Iterator[Finding]:
-        scores = self._keep(self._performance.of(self._cases.whole).scores)
-        self._keep(self._in_use(scores))
-        comparisons = list(self._minima(scores))
-        for check, metrics in ((criteria.AUC, ("auc",)), (criteria.RATES, RATES)):
-            chosen = [
-                comparison for comparison in comparisons if comparison.estimate.metric in metrics
-            ]
-            if finding := check.evaluate(chosen, images=len(self._cases)):
-                if check is criteria.RATES and len(self._points) > 1:
-                    finding = finding.noting(self._threshold_note(scores))
-                if finding.verdict != "pass" and not self.scored.task.is_binary:
-                    labels, classes = self._cases.labels, self._cases.classes
-                    order = better_order(labels, self.scored.probabilities, classes)
-                    finding = finding.noting(order) if order else finding
-                yield replace(finding, cause=OVERALL)
+        scores = self._measured(self._cases.whole).scores
+        self._keep(self._minima.in_use(scores))
+        if len(self._points) > 1:
+            self.unexamined.append(CHOSEN_THRESHOLD)
+        return self._minima.overall(scores)
 
     def _target(self, target: Target) -> Finding | None:
-        subject = f"{target.attribute} {target.level}"
-        if not target.members.any():
-            reason = f"No labelled test image is from {subject}, where the model is to be used."
-            advice = f"Label a sample of the images of {subject}, and test the model on them."
-            cause = target.attribute
-            return criteria.TARGET.finding(
-                "inconclusive", reason, subject, advice=advice, cause=cause
-            )
         estimates = self._performance.of(target.partition)
-        self._keep(self._in_use(estimates.scores))
-        if target.level not in self._cases.levels.get(target.attribute, []):
-            self._keep([*estimates.scores, *estimates.gaps])
-        comparisons = list(self._minima(estimates.scores))
-        finding = criteria.TARGET.evaluate(comparisons, subject, len(self._cases))
-        if finding and finding.verdict != "fail" and not target.members.all():
-            gaps = (gap for gap in estimates.gaps if gap.metric.removesuffix("_gap") in RATES)
-            comparisons += (self._gaps.comparison(gap, Weight.REQUIRED) for gap in gaps)
-            finding = criteria.TARGET.evaluate(comparisons, subject, len(self._cases))
-        return finding and replace(finding, cause=target.attribute)
-
-    def _attributes(self) -> Iterator[Finding]:
-        for name in self._cases.levels:
-            self.unexamined += self._gaps.unexamined(name)
-        for name in self._varying:
-            estimates = self._performance.of(self._cases.by_level(name))
-            self._keep([*estimates.scores, *estimates.gaps])
-            narrow = []
-            if name in self._cases.narrow:
-                narrow = self._performance.of(self._cases.by_level(name, narrow=True)).gaps
-            yield from self._gaps.of_attribute(name, estimates, narrow)
-        gaps, room, pairs = (
-            list[Estimate](),
-            self._cases.most_levels,
-            [*combinations((name for name in self._varying if name in self._named), 2)],
-        )
-        for done, pair in enumerate(pairs):
-            partition = self._cases.by_pair(*pair)
-            if (room := room - len(partition)) < 0:
-                what = (
-                    f"Pairs of attributes: only the first {done:,} of {len(pairs):,} fit a review."
-                )
-                self.unexamined.append(Unexamined(what, "Review fewer attributes at a time."))
-                break
-            if partition.keys:
-                estimates = self._performance.of(partition)
+        if target.members.any():
+            self._keep(self._minima.in_use(estimates.scores))
+            if target.level not in self._cases.levels.get(target.attribute, []):
                 self._keep([*estimates.scores, *estimates.gaps])
-                gaps += estimates.gaps
+        return self._minima.at_target(target, estimates)
+
+    def _attributes(self) -> Iterator[Finding | None]:
+        cases = self._cases
+        for name in cases.levels:
+            self.unexamined += self._gaps.unexamined(name)
+        for name in cases.varying:
+            levels, finer = cases.by_level(name), list(cases.by_amount(name))
+            measured = self._measured(levels), list(map(self._performance.of, finer))
+            yield from self._gaps.of_attribute(name, *measured)
+            if not cases.is_quantity(name):
+                yield self._spread(name, levels)
+            yield from (self._spread(name, own) for own in finer if own.kind == "value")
+        pairs = list(cases.by_pairs())
+        if len(pairs) < len(cases.pairs):
+            fitting = f"only the first {len(pairs):,} of {len(cases.pairs):,} fit a review"
+            how = "Review fewer attributes at a time."
+            self.unexamined.append(Unexamined(f"Pairs of attributes: {fitting}.", how))
+        gaps = [gap for pair in pairs if pair.keys for gap in self._measured(pair).gaps]
         for result in self._gaps.of_pairs(gaps):
             if isinstance(result, Finding):
                 yield result
             else:
                 self.unexamined.append(result)
 
+    def _spread(self, name: str, partition: Partition) -> Finding | None:
+        found = list(spreads(self._cases, partition, self.point, self.scored.probabilities))
+        if are_levels := partition.kind == "level":
+            self._keep([*found, *map(at_a_further_level, found)])
+        is_judged = len(partition.keys) >= FEWEST_TO_JUDGE
+        return self._gaps.of_spread(name, found, are_levels) if is_judged else None
+
+    def _with_missing_labels(self, findings: list[Finding]) -> list[Finding]:
+        if not self.scored.selection:
+            return findings
+        selection, probabilities = self.scored.selection
+        is_by_score = self.settings.labelled_by_score
+        missing = MissingLabels(selection, self.point, probabilities, self.settings, is_by_score)
+        self._keep(missing.estimates if missing.finding else [])
+        self.unexamined += missing.unexamined()
+        return [*filter(None, [missing.finding]), *map(missing.qualified, findings)]
+
     def _edits(self) -> Iterator[Finding | None]:
         if not (interventions := self.scored.interventions):
             return
-        review = EditReview(self._cases, self.point, self.limits)
+        review = EditReview(self._cases, self.point, self.settings.limits)
         for name in dict.fromkeys(pair.attribute for pair in interventions.counterfactuals):
             pairs = [pair for pair in interventions.counterfactuals if pair.attribute == name]
             estimates, finding = review.reliance(pairs)
@@ -201,44 +194,6 @@ class TaskReview:
         self.unexamined += unexamined
         yield from findings
 
-    def _minima(self, scores: Sequence[Estimate]) -> Iterator[Comparison]:
-        task = self.point
-        for score in scores:
-            name = score.keys.get("class_name", "")
-            if score.metric == "auc" and (task.is_binary or name):
-                yield Comparison(score, AcceptanceRange(self.limits.auc))
-            elif score.metric in RATES and score.keys["threshold"] == task.threshold:
-                yield Comparison(score, AcceptanceRange(self._least(score.metric, name)))
-
-    def _in_use(self, scores: Sequence[Estimate]) -> Iterator[Estimate]:
-        sensitivities, specificities = (
-            [score for score in scores if score.metric == rate] for rate in RATES
-        )
-        for sensitivity, specificity in zip(sensitivities, specificities, strict=True):
-            if prevalence := self._required("prevalence", sensitivity.keys["class_name"]):
-                yield from at_prevalence(sensitivity, specificity, prevalence)
-
-    def _required(self, key: str, class_name: str) -> float | None:
-        task = self.scored.task
-        return self.requirements.of(key, task, task.classes.index(class_name))
-
-    def _least(self, rate: str, class_name: str) -> float:
-        return self._required(rate, class_name) or self.limits.rate
-
-    def _threshold_note(self, scores: Sequence[Estimate]) -> str:
-        chosen, default = (point.threshold for point in self._points)
-        rates = [s for s in scores if s.metric in RATES and s.keys["threshold"] == default]
-        described = " and ".join(
-            f"{rate.metric} is {number(rate.value, PERCENT)}" for rate in rates
-        )
-        self.unexamined.append(
-            Unexamined(
-                "The threshold that the model will be used at: we chose one on these test images.",
-                "Declare the model's `threshold`.",
-            )
-        )
-        return f"No threshold was declared. At {default:g}, {described}, so {chosen:g} was chosen."
-
     def _with_threshold(self, finding: Finding) -> Finding:
         """Notes which of two thresholds a finding refers to."""
         threshold = finding.details.get("threshold")
@@ -246,25 +201,20 @@ class TaskReview:
             return finding.noting(f"The threshold is {threshold:g}.")
         return finding
 
+    def _measured(self, partition: Partition) -> PartitionEstimates:
+        estimates = self._performance.of(partition)
+        self._keep([*estimates.scores, *estimates.gaps])
+        return estimates
+
     def _keep(self, estimates: Iterable[Estimate]) -> list[Estimate]:
         kept = list(estimates)
-        if self.estimates is not None:
-            self.estimates += kept
+        self.paired += (own for own in kept if self.settings.is_compared and "basis" in own.keys)
         self.rows += (estimate.to_row() for estimate in kept)
         return kept
 
     @property
     def _cases(self) -> EvaluationSet:
         return self.scored.cases
-
-    @cached_property
-    def _named(self) -> list[str]:
-        """The user's own attributes."""
-        return [name for name in self._cases.levels if name not in self._cases.facts]
-
-    @cached_property
-    def _varying(self) -> list[str]:
-        return [name for name, levels in self._cases.levels.items() if len(levels.categories) > 1]
 
     @property
     def point(self) -> Task:
@@ -273,7 +223,8 @@ class TaskReview:
 
     @cached_property
     def _points(self) -> list[Task]:
-        return self.scored.operating_points(self.requirements, self.limits)
+        given = self.scored.task, self._cases.labels, self.scored.probabilities
+        return operating_points(*given, self.settings.requirements, self.settings.limits)
 
     @cached_property
     def _performance(self) -> Performance:
@@ -281,7 +232,11 @@ class TaskReview:
 
     @cached_property
     def _gaps(self) -> GapReview:
-        return GapReview(self._cases, self.limits, self.point.threshold)
+        return GapReview(self._cases, self.settings.limits, self.point.threshold)
+
+    @cached_property
+    def _minima(self) -> MinimaReview:
+        return MinimaReview(self._performance, self.settings, self._gaps)
 
 
 def _note_unexplained(findings: list[Finding]) -> list[Finding]:

@@ -20,7 +20,8 @@ from shortcut_audit.audits.review.edits import Counterfactuals, ImageBudget, Int
 from shortcut_audit.audits.review.results import ModelReview
 from shortcut_audit.audits.review.review import ScoredTask, TaskReview
 from shortcut_audit.audits.subgroups.evaluation import EvaluationSet, task_rows
-from shortcut_audit.core.estimates import Change, Contrast, Estimate, Mean, Proportion
+from shortcut_audit.audits.subgroups.selection import Selection
+from shortcut_audit.core.estimates import replicate_row
 from shortcut_audit.core.findings import (
     Finding,
     Unexamined,
@@ -34,7 +35,6 @@ from shortcut_audit.core.storage import Arrays, PredictionTables
 from shortcut_audit.core.summaries import Row, summary_table
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.data.cohort import Cohort
-from shortcut_audit.data.discovered import is_candidate
 from shortcut_audit.data.samples import PROBED_IMAGES, sampled_rows, tested
 from shortcut_audit.edits.config import NO_SPREAD, Spread
 from shortcut_audit.models.classifier import Classifier
@@ -55,37 +55,30 @@ def review_model(
     """Only a model that can be run has further `evidence`."""
     settings.requirements.require_known(cohort.tasks, classifier.may_mean_first(cohort))
     tasks = ModelScores(cohort, classifier, settings, evidence).tasks()
-    return review_tasks(classifier.name, tasks, settings, cohort.samples["sample_id"])
+    return review_tasks(classifier.name, tasks, settings)
 
 
-def review_tasks(
-    model: str, tasks: Iterable[ScoredTask], settings: Scoring, ids: pd.Series
-) -> ModelReview:
-    """Reviews each task by itself, and joins the results. `ids` has each row's `sample_id`."""
-    replicates, decisions, curves = list[Row](), list[pd.DataFrame](), list[pd.DataFrame]()
+def review_tasks(model: str, tasks: Iterable[ScoredTask], settings: Scoring) -> ModelReview:
+    """Reviews each task by itself, and joins the results."""
+    replicates, curves = list[Row](), list[pd.DataFrame]()
     rows, findings, unexamined = list[Row](), list[Finding](), list[Unexamined]()
     for scored in tasks:
-        kept: list[Estimate] | None = [] if settings.is_compared else None
-        review = TaskReview(scored, settings.limits, settings.requirements, estimates=kept)
+        review = TaskReview(scored, settings)
         task, keys = scored.task.name, {"model": model, "task": scored.task.name}
         findings += (finding.about(**keys) for finding in review.findings())
         unexamined += (replace(own, model=model, task=task) for own in review.unexamined)
         rows += (row | keys for row in review.rows)
-        curves.append(curves_of(scored.cases, review.point, scored.probabilities))
-        if kept is not None:
-            replicates += _replicate_rows(kept, review.point)
-            decisions.append(_decision_table(scored, review.point).join(ids))
-    paired = {}
-    if settings.is_compared:
-        table = summary_table(replicates, KEYS | {"groups": "int64", "replicates": "object"})
-        paired["replicates"] = table.drop_duplicates([*KEYS, "metric"])
-        paired["decisions"] = pd.concat(decisions)
+        curves.append(
+            curves_of(scored.cases, review.point, scored.probabilities, settings.requirements)
+        )
+        replicates += (replicate_row(estimate) | keys for estimate in review.paired)
+    paired = summary_table(replicates, KEYS | {"groups": "float64", "replicates": "object"})
     return ModelReview(
         summary_table(rows, KEYS).drop_duplicates([*KEYS, "metric"], ignore_index=True),
         ranked(findings_table(findings)),
         unexamined_table(unexamined),
         pd.concat(curves, ignore_index=True),
-        paired,
+        {"replicates": paired} if settings.is_compared else {},
     )
 
 
@@ -121,11 +114,12 @@ class ModelScores:
             cases = EvaluationSet.of(
                 cohort, task, settings.seed, settings.attributes, settings.targets
             )
-            clean = cohort.task_scores(self.classifier.scores, task)[cases.index]
+            scores = cohort.task_scores(self.classifier.scores, task)
+            clean, selection = scores[cases.index], Selection.of(cohort, task, cases, scores)
             leaks = np.zeros(len(cases), bool) if leaked is None else leaked.to_numpy()[cases.index]
             yield ScoredTask(
                 task,
-                cases,
+                selection.weighted(cases) if selection else cases,
                 clean,
                 self._probe_input(cases),
                 self._interventions(task, cases, clean),
@@ -135,6 +129,7 @@ class ModelScores:
                     for name, levels in discovered.items()
                     if name not in cases.levels
                 },
+                (selection, scores[selection.images.index]) if selection else None,
             )
 
     def _probe_input(self, cases: EvaluationSet) -> ProbeInput | None:
@@ -176,32 +171,3 @@ class ModelScores:
     def _edited(self) -> PredictionTables:
         """Each table is read once, however many tasks there are."""
         return dict(self.evidence.edited) if self.evidence else {}
-
-
-def _replicate_rows(estimates: Iterable[Estimate], task: Task) -> list[Row]:
-    """The model's own estimates at its operating point, each with its resamples.
-
-    A candidate of discovery holds other images in each model, so it cannot be paired.
-    """
-    rows = []
-    for estimate in estimates:
-        keys, statistic = estimate.keys, estimate.statistic
-        is_shared = not any(
-            is_candidate(keys.get(key) or "") for key in ("attribute", "other_attribute")
-        )
-        is_own = (
-            keys.get("threshold", task.threshold) == task.threshold
-            and estimate.metric != "cramers_v"
-        )
-        if is_shared and is_own and isinstance(statistic, Mean | Contrast):
-            groups = statistic.groups if isinstance(statistic, Proportion | Change) else estimate.n
-            kept = {"replicates": statistic.replicates, "groups": int(np.min(groups))}
-            rows.append(estimate.to_row() | kept | {"task": task.name})
-    return rows
-
-
-def _decision_table(scored: ScoredTask, point: Task) -> pd.DataFrame:
-    """Its index has each image's row among the samples."""
-    decided = {"class_name": scored.cases.labels, "decision": point.decide(scored.probabilities)}
-    names = {column: np.take(point.classes, labels) for column, labels in decided.items()}
-    return pd.DataFrame({"task": point.name} | names, scored.cases.index).astype("str")

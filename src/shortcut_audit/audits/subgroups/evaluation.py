@@ -1,8 +1,9 @@
 """The labelled test images of one task, and the ways in which they are divided."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from shortcut_audit.core.predictions import scores_in
 from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.tasks import MOST_CLASSES, Task
 from shortcut_audit.data.cohort import Cohort
-from shortcut_audit.data.levels import BLANK, as_text
+from shortcut_audit.data.levels import BLANK, OTHERS, Kind, as_text
 from shortcut_audit.data.samples import spelled_as_in
 
 # A pair of levels with fewer groups is not reported on.
@@ -36,11 +37,14 @@ class Partition:
     keys: list[Row]
     # A blank may hide any level, so a level is never compared with a blank cell.
     blank: NDArray[np.bool_]
+    kind: Kind = "level"
 
     @classmethod
-    def of(cls, name: str, levels: pd.Categorical) -> "Partition":
-        keys = [{"attribute": name, "level": level} for level in levels.categories]
-        return cls(levels.codes.astype(np.intp), keys, np.array(levels.categories == BLANK))
+    def of(cls, name: str, levels: pd.Categorical, kind: Kind = "level") -> "Partition":
+        """Only an attribute's own levels include its blanks and its pooled values."""
+        named = [own for own in levels.categories if kind == "level" or own not in (OTHERS, BLANK)]
+        keys = [{"attribute": name, "level": level} for level in named]
+        return cls(levels.codes.astype(np.intp), keys, np.array(levels.categories == BLANK), kind)
 
     def __len__(self) -> int:
         return len(self.blank)
@@ -57,7 +61,7 @@ class Target:
     @property
     def partition(self) -> Partition:
         keys = {"attribute": self.attribute, "level": self.level}
-        return Partition((~self.members).astype(np.intp), [keys], np.zeros(2, bool))
+        return Partition((~self.members).astype(np.intp), [keys], np.zeros(2, bool), "target")
 
 
 @dataclass(frozen=True)
@@ -71,10 +75,12 @@ class EvaluationSet:
     seed: int
     levels: Mapping[str, pd.Categorical] = field(default_factory=dict)
     targets: Sequence[Target] = ()
-    # For each numeric attribute, bins that are narrower than its levels.
-    narrow: Mapping[str, pd.Categorical] = field(default_factory=dict)
+    # The further ways to divide each attribute that holds numbers or dates.
+    finer: Mapping[str, Sequence[tuple[Kind, pd.Categorical]]] = field(default_factory=dict)
     # The attributes that the files have given, and that nobody has asked to have settled.
     facts: Sequence[str] = ()
+    # How many images each one stands for, which is 1 or more.
+    weights: Floats | float = 1
 
     @classmethod
     def of(
@@ -84,15 +90,18 @@ class EvaluationSet:
         seed: int,
         attributes: Sequence[str] | None = None,
         targets: Sequence[tuple[str, Sequence[str]]] = (),
+        labels: Integers | None = None,
     ) -> "EvaluationSet":
-        """Builds the set of a task, with the named attributes or else all."""
-        labels = cohort.labels(task)
+        """Builds the set of a task, with the named attributes or else all.
+
+        Other `labels` may stand in for the task's own. A sample whose label is -1 is left out.
+        """
+        labels = cohort.labels(task) if labels is None else labels
         rows = np.flatnonzero((labels >= 0) & (cohort.samples["split"] == "test"))
-        levels, narrow, members_of = {}, {}, {}
+        levels, finer, members_of = {}, {}, {}
         for name in cohort.attributes if attributes is None else attributes:
             levels[name] = cohort.levels(name)[rows].remove_unused_categories()
-            if (bins := cohort.narrow_levels(name)) is not None:
-                narrow[name] = bins[rows].remove_unused_categories()
+            finer[name] = [(kind, own[rows]) for kind, own in cohort.finer_levels(name)]
         for name, values in targets:
             texts = as_text(cohort.attribute(name)).rename(name)
             for value in spelled_as_in(texts, list(values)):
@@ -101,7 +110,7 @@ class EvaluationSet:
         target_sets = [Target(*key, members) for key, members in members_of.items()]
         images = task.classes, labels[rows], groups, pd.Index(rows), seed
         facts = [name for name in cohort.facts if name in levels]
-        return cls(*images, levels, target_sets, narrow, facts)
+        return cls(*images, levels, target_sets, finer, facts)
 
     def __post_init__(self) -> None:
         sizes = {name: len(levels.categories) for name, levels in self.levels.items()}
@@ -141,11 +150,34 @@ class EvaluationSet:
 
     def groups_by(self, cells: Integers, size: int) -> Integers:
         """How many groups have an image in each cell."""
-        return np.bincount(pd.unique(self.groups * size + cells) % size, minlength=size)
+        return self.sizes_by(cells, size)[:, 1].astype(np.intp)
+
+    def sizes_by(self, cells: Integers, size: int) -> Floats:
+        """Each cell's images, its groups, and the sum of the squares of its groups' weights."""
+        parts, keys = pd.factorize(self.groups * size + cells)
+        totals = np.bincount(parts, self.image_weights, len(keys))
+        by_group = (np.bincount(keys % size, own, size) for own in (None, totals**2))
+        return np.column_stack([np.bincount(cells, minlength=size), *by_group])
+
+    @cached_property
+    def image_weights(self) -> Floats:
+        return np.ones(len(self)) * self.weights
+
+    @cached_property
+    def representative_rows(self) -> Integers:
+        """Repeats each image about as often as its weight says."""
+        return self.all_rows.repeat(
+            np.diff(self.image_weights.cumsum().round(), prepend=0).astype(int)
+        )
 
     def sums(self, cells: Integers, size: int, values: Floats | float = 1) -> Replicates:
         """Cells x replicates."""
-        return self.bootstrap.sums(cells, size, self.all_rows, values).T
+        return self.bootstrap.sums(cells, size, self.all_rows, values * self.weights).T
+
+    def mean_of_class(self, values: Floats | NDArray[np.bool_]) -> Floats:
+        """Gives each image the mean of `values` in its own class."""
+        totals = np.bincount(self.labels, values * self.weights)
+        return (totals / np.bincount(self.labels, self.image_weights).clip(min=1))[self.labels]
 
     def class_means(self, values: Floats, rows: Integers) -> ClassMeans:
         """The class means of `values`, which has these rows and a column for each class."""
@@ -153,10 +185,47 @@ class EvaluationSet:
 
     @property
     def whole(self) -> Partition:
-        return Partition(np.zeros(len(self), np.intp), [{}], np.zeros(1, bool))
+        return Partition(np.zeros(len(self), np.intp), [{}], np.zeros(1, bool), "all")
 
-    def by_level(self, name: str, narrow: bool = False) -> Partition:
-        return Partition.of(name, (self.narrow if narrow else self.levels)[name])
+    @cached_property
+    def varying(self) -> list[str]:
+        return [name for name, levels in self.levels.items() if len(levels.categories) > 1]
+
+    def is_quantity(self, name: str) -> bool:
+        return any(kind == "value" for kind, _ in self.finer.get(name, ()))
+
+    def by_level(self, name: str) -> Partition:
+        return Partition.of(name, self.levels[name])
+
+    def by_amount(self, name: str) -> Iterator[Partition]:
+        """Yields the narrow bins, the ends and the single values of an attribute with numbers."""
+        for kind, levels in self.finer.get(name, ()):
+            partition = Partition.of(name, levels.remove_unused_categories(), kind)
+            if 0 < len(partition.keys) <= self.most_levels:
+                yield partition
+
+    @cached_property
+    def pairs(self) -> list[tuple[str, str]]:
+        """The pairs of the user's own attributes."""
+        return [*combinations((name for name in self.varying if name not in self.facts), 2)]
+
+    def by_pairs(self) -> Iterator[Partition]:
+        """Yields a partition for each of the `pairs`, as long as they fit a review."""
+        room = self.most_levels
+        for pair in self.pairs:
+            partition = self.by_pair(*pair)
+            if (room := room - len(partition)) < 0:
+                return
+            yield partition
+
+    def partitions(self) -> Iterator[Partition]:
+        """Yields every way in which the images are divided, the most important first."""
+        yield self.whole
+        yield from (target.partition for target in self.targets)
+        yield from map(self.by_level, self.varying)
+        for name in self.varying:
+            yield from self.by_amount(name)
+        yield from (partition for partition in self.by_pairs() if partition.keys)
 
     def by_pair(self, name: str, other: str) -> Partition:
         first, second = self.by_level(name), self.by_level(other)
@@ -170,15 +239,20 @@ class EvaluationSet:
             | {"other_attribute": other, "other_level": second.keys[other_level]["level"]}
             for level, other_level in zip(*divmod(kept, len(second)), strict=True)
         ]
-        return Partition(codes[cells], keys, np.r_[blank[kept], False, True])
+        return Partition(codes[cells], keys, np.r_[blank[kept], False, True], "pair")
 
-    def minor_levels(self, name: str) -> list[str]:
+    def class_counts(self, name: str) -> Floats:
+        """Levels x classes."""
         levels = self.levels[name]
         counts = np.zeros((len(levels.categories), len(self.classes)))
-        np.add.at(counts, (levels.codes, self.labels), 1)
+        np.add.at(counts, (levels.codes, self.labels), self.weights)
+        return counts
+
+    def minor_levels(self, name: str) -> list[str]:
+        counts = self.class_counts(name)
         order = np.argsort(counts.sum(axis=1), kind="stable")
         shares = counts[order].cumsum(axis=0) / counts.sum(axis=0).clip(min=1)
-        return levels.categories[order[shares.max(axis=1) <= MINOR_SHARE]].tolist()
+        return self.levels[name].categories[order[shares.max(axis=1) <= MINOR_SHARE]].tolist()
 
 
 def task_rows(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,23 +57,26 @@ class Measure:
 
     totals: Replicates
     counts: Replicates
-    groups: Integers
+    # As `EvaluationSet.sizes_by` gives them.
+    sizes: Floats
     fewest: int = FEWEST_FOR_RATE
     expected: Floats | None = None
-    # How many effective cases an image can be worth. None means that this is not a proportion.
+    # How many effective cases a unit of weight can be worth. None means that this is no proportion.
     efficiency: float | None = 1
 
     def level(self, cell: int) -> CellValue:
         expected = 0 if self.expected is None else self.expected[cell]
-        count, groups = self.counts[cell], int(self.groups[cell])
-        if not count[0]:
+        count, (images, groups, squares) = self.counts[cell], self.sizes[cell].tolist()
+        if not images:
             return CellValue(None, 0, NO_CASE)
-        values = self.totals[cell] / np.where(count > 0, count, np.nan)
+        values = self.totals[cell] / np.where(count > 1e-6, count, np.nan)
         statistic = Mean(values)
         if self.efficiency:
-            statistic = Proportion(values.round(12), groups, self.efficiency * count[0])
+            # A few patients with most of the images count as few (Kish, 1965).
+            effective = min(groups, count[0] ** 2 / squares)
+            statistic = Proportion(values.round(12), effective, self.efficiency * count[0])
         reason = TOO_FEW if groups < self.fewest else None
-        return CellValue(statistic, int(count[0]), reason, expected / count[0])
+        return CellValue(statistic, int(images), reason, expected / count[0])
 
     def others(self, counted: NDArray[np.bool_]) -> "Measure":
         """For each cell, the `counted` cells other than itself."""
@@ -83,8 +86,8 @@ class Measure:
             return kept.sum(axis=0) - kept
 
         expected = None if self.expected is None else rest(self.expected)
-        totals, counts, groups = map(rest, (self.totals, self.counts, self.groups))
-        return replace(self, totals=totals, counts=counts, groups=groups, expected=expected)
+        totals, counts, sizes = map(rest, (self.totals, self.counts, self.sizes))
+        return replace(self, totals=totals, counts=counts, sizes=sizes, expected=expected)
 
 
 @dataclass(frozen=True)
@@ -139,7 +142,7 @@ class MeasureTable:
 
     def _rest(self, name: str, measure: Measure) -> Measure:
         # A mean of AUCs is no better than its noisiest term.
-        steady = measure.groups >= measure.fewest if name == "auc" else True
+        steady = measure.sizes[:, 1] >= measure.fewest if name == "auc" else True
         return measure.others(~self.partition.blank & steady)
 
     def _gap(
@@ -196,18 +199,15 @@ class OneAgainstRest:
     def at_threshold(self, y_pred: NDArray[np.bool_], keys: Row) -> MeasureTable:
         correct, (negatives, positives) = y_pred == self._positive, self._counts
         true_negatives, true_positives = self._sums(correct.astype(float))
-        groups_by_prediction = self._groups(y_pred)
+        rate, by_prediction = partial(Measure, efficiency=self._efficiency), self._sizes_by(y_pred)
+        flagged = true_positives + negatives - true_negatives
         measures = {
-            "sensitivity": Measure(true_positives, positives, self._sizes[1]),
-            "specificity": Measure(
+            "sensitivity": rate(true_positives, positives, self._sizes[1]),
+            "specificity": rate(
                 true_negatives, negatives, self._sizes[0], expected=self._expected(correct)[0]
             ),
-            "ppv": Measure(
-                true_positives, true_positives + negatives - true_negatives, groups_by_prediction[1]
-            ),
-            "npv": Measure(
-                true_negatives, true_negatives + positives - true_positives, groups_by_prediction[0]
-            ),
+            "ppv": rate(true_positives, flagged, by_prediction[1]),
+            "npv": rate(true_negatives, positives + negatives - flagged, by_prediction[0]),
         }
         return MeasureTable(self.partition, measures, keys)
 
@@ -223,38 +223,40 @@ class OneAgainstRest:
 
     def auc(self, ranks: Integers) -> Measure:
         """The replicates come from DeLong's linear form, so no resample has to be ranked."""
-        counts, shares = self._counts, placements(self.partition.codes, self._positive, ranks)
+        counts = self._counts
+        shares = placements(self.partition.codes, self._positive, ranks, self.cases.weights)
         sums = self._sums(shares)
         means = sums / counts.clip(min=1)
         means = np.where(counts > 0, means, means[..., :1])
         areas, weights = means.sum(axis=0) - means[0, :, :1], counts[..., :1].min(axis=0)
         weights = np.broadcast_to(weights, areas.shape)
-        groups = self._sizes.min(axis=0)
+        sizes = self._sizes[counts[..., 0].argmin(axis=0), np.arange(len(self.partition))]
+        sizes[:, 1] = self._sizes[..., 1].min(axis=0)
         expected = self._expected(shares)[0] / counts[0, :, 0].clip(min=1) * weights[:, 0]
-        return Measure(areas * weights, weights, groups, FEWEST_FOR_AUC, expected, AUC_EFFICIENCY)
+        efficiency = AUC_EFFICIENCY * self._efficiency
+        return Measure(areas * weights, weights, sizes, FEWEST_FOR_AUC, expected, efficiency)
 
     def _mean(self, values: Floats) -> Measure:
         """Subtracts the mean of each image's class, so that a cell's prevalence has no effect."""
-        residuals, codes = values - self._class_means(values), self.partition.codes
+        residuals, codes = values - self.cases.mean_of_class(values), self.partition.codes
         totals, counts = self.cases.sums(codes, len(self.partition), residuals), self._counts.sum(0)
         return Measure(totals, counts, self._sizes.sum(0), FEWEST_FOR_CALIBRATION, None, None)
 
     def _expected(self, values: Floats | NDArray[np.bool_]) -> Floats:
         """Some classes are easily taken for this one, so their mix moves a specificity or AUC."""
-        sums = np.bincount(self._cells(self._positive), self._class_means(values), self._size)
+        means = self.cases.mean_of_class(values) * self.cases.weights
+        sums = np.bincount(self._cells(self._positive), means, self._size)
         return sums.reshape(2, -1).astype(float)
-
-    def _class_means(self, values: Floats | NDArray[np.bool_]) -> Floats:
-        labels = self.cases.labels
-        return (np.bincount(labels, values) / np.bincount(labels).clip(min=1))[labels]
 
     def _sums(self, values: Floats | float) -> Replicates:
         """The shape is (the rest, the class) x cells x replicates."""
         sums = self.cases.sums(self._cells(self._positive), self._size, values)
         return sums.reshape(2, len(self.partition), -1)
 
-    def _groups(self, side: NDArray[np.bool_]) -> Integers:
-        return self.cases.groups_by(self._cells(side), self._size).reshape(2, -1)
+    def _sizes_by(self, side: NDArray[np.bool_]) -> Floats:
+        return self.cases.sizes_by(self._cells(side), self._size).reshape(
+            2, len(self.partition), -1
+        )
 
     def _cells(self, side: NDArray[np.bool_]) -> Integers:
         return self.partition.codes + len(self.partition) * side
@@ -272,8 +274,13 @@ class OneAgainstRest:
         return self._sums(1)
 
     @cached_property
-    def _sizes(self) -> Integers:
-        return self._groups(self._positive)
+    def _sizes(self) -> Floats:
+        return self._sizes_by(self._positive)
+
+    @property
+    def _efficiency(self) -> float:
+        """A mistake that no label shows may stand for as many images as the heaviest does."""
+        return 1 / float(np.max(self.cases.weights))
 
 
 def calibration(
@@ -289,9 +296,10 @@ def calibration(
             confidence * (1 - confidence),
         )
     )
-    counts, groups = cases.sums(partition.codes, size), cases.groups_by(partition.codes, size)
+    counts = cases.sums(partition.codes, size)
+    sizes, groups, _ = cases.sizes_by(partition.codes, size).T
     for cell, keys in enumerate(partition.keys):
-        n, images = int(counts[cell, 0]), counts[cell].clip(min=1)
+        n, images = int(sizes[cell]), counts[cell].clip(min=1)
         error = recentred(np.abs(errors[cell]).sum(axis=0) / images)
         floor = np.sqrt(2 / np.pi * variances[cell]).sum(axis=0) / images
         for metric, values in (("calibration_error", error), ("calibration_floor", floor)):

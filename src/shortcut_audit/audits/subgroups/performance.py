@@ -12,14 +12,20 @@ from shortcut_audit.core.estimates import Estimate, Increasing, Proportion
 from shortcut_audit.core.metrics import Floats, Integers, log_odds
 from shortcut_audit.core.tasks import Task
 
+RATES = ("sensitivity", "specificity")
+
 
 @dataclass(frozen=True)
 class PartitionEstimates:
     """The estimates for one partition."""
 
+    partition: Partition
     scores: list[Estimate]
-    gaps: list[Estimate]
     tables: list[MeasureTable]
+
+    @cached_property
+    def gaps(self) -> list[Estimate]:
+        return [gap for table in self.tables for gap in table.gaps()]
 
     @property
     def extremes(self) -> list[Estimate]:
@@ -34,22 +40,25 @@ class Performance:
     probabilities: Floats
 
     def of(self, partition: Partition) -> PartitionEstimates:
-        task, tables = self.points[0], []
+        # The ends and the single values of a quantity are so many that they get only their rates.
+        task, tables, rates_only = self.points[0], [], partition.kind in ("end", "value")
         for label, ranks in self._ranks.items():
             view = OneAgainstRest(self.cases, partition, label)
             class_keys = {"class_name": task.classes[label]}
             for point, y_pred in zip(self.points, self._decisions, strict=True):
                 keys = class_keys | {"threshold": point.threshold}
                 tables.append(view.at_threshold(y_pred == label, keys))
-            class_scores = self.probabilities[:, label]
-            tables.append(view.of_scores(class_scores, ranks, {} if task.is_binary else class_keys))
+            if not rates_only:
+                named = {} if task.is_binary else class_keys
+                tables.append(view.of_scores(self.probabilities[:, label], ranks, named))
         scores = [estimate for table in tables for estimate in table.scores()]
-        if not task.is_binary:
+        if not (task.is_binary or rates_only):
             areas = [estimate for estimate in scores if estimate.metric == "auc"]
             size = len(partition.keys)
             scores += (_mean_auc(areas[cell::size]) for cell in range(size))
-        scores += calibration(self.cases, partition, self.probabilities)
-        return PartitionEstimates(scores, [gap for table in tables for gap in table.gaps()], tables)
+        if not rates_only:
+            scores += calibration(self.cases, partition, self.probabilities)
+        return PartitionEstimates(partition, scores, tables)
 
     @cached_property
     def _decisions(self) -> list[Integers]:

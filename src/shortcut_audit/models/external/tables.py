@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api.types import is_float_dtype, is_numeric_dtype
 
 from shortcut_audit.core.errors import AuditError, listing
-from shortcut_audit.core.metrics import Floats
+from shortcut_audit.core.metrics import Floats, Mask
 from shortcut_audit.core.text import fold
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.config.dataset import Origin, Source
@@ -41,9 +41,13 @@ class IncompleteError(AuditError):
 
 
 def listed_outputs(
-    model: Definition, cohort: Cohort, rows: pd.DataFrame, source: Source
+    model: Definition,
+    cohort: Cohort,
+    rows: pd.DataFrame,
+    source: Source,
+    needed: Mask | bool = True,
 ) -> tuple[OutputAdapter, Floats]:
-    """Reads the outputs for `rows`. The table must have them all, and may have more."""
+    """Reads the outputs for `rows`. The table must have those that are `needed`."""
     samples = cohort.samples
     file, tasks = (model.predictions or Path()).expanduser(), task_names(samples)
     origin = FORMATS[source.format].complete(source)
@@ -60,7 +64,7 @@ def listed_outputs(
         else:
             key = model.path_column or _path_column(table, keys)
             identifiers = samples["sample_id" if fold(key) == "sample_id" else "path"]
-            lines = _lines_of(column(table, key), identifiers, rows)
+            lines = _lines_of(column(table, key), identifiers, rows, needed)
         # The dataset's own columns hold no scores.
         used = [key, *_columns_of(origin)] if is_metadata else [key, origin.columns.label or ""]
         used += LABEL_COLUMNS
@@ -75,7 +79,8 @@ def listed_outputs(
                 f"If {names[0]!r} has a sigmoid of its own, set `multi_label: true`. If it shares "
                 "a softmax, name a column for each class as `head`."
             )
-        scores = [score_cells(column(table, name)[lines], model.output) for name in names]
+        cells = (column(table, name).reindex(lines) for name in names)
+        scores = [score_cells(own, model.output, needed) for own in cells]
     except AuditError as error:
         raise type(error)(f"{file}: {error}") from error
     output_spec = OutputSpec(output=model.output, head=names if tasks else model.head)
@@ -94,9 +99,12 @@ def listed_probabilities(
 
 def table_classifier(model: Definition, cohort: Cohort, source: Source) -> Classifier:
     """Reads and verifies the scores of the test images, and of those that have a known score."""
-    rows = np.union1d(tested(cohort.samples).index, known_rows(model, cohort.samples))
-    adapter, outputs = listed_outputs(model, cohort, cohort.samples.iloc[rows], source)
-    return Classifier.verify(model, adapter, outputs, rows, cohort)
+    known = known_rows(model, cohort.samples)
+    rows = np.union1d(cohort.test_rows, known)
+    needed = np.isin(rows, [*tested(cohort.samples).index, *known])
+    adapter, outputs = listed_outputs(model, cohort, cohort.samples.iloc[rows], source, needed)
+    is_scored = ~np.isnan(outputs).any(axis=1)
+    return Classifier.verify(model, adapter, outputs[is_scored], rows[is_scored], cohort)
 
 
 def _columns_of(origin: Origin) -> list[str]:
@@ -140,7 +148,9 @@ def _score_columns(candidates: list[str], classes: list[str]) -> list[str]:
     )
 
 
-def _lines_of(paths: pd.Series, identifiers: pd.Series, rows: pd.DataFrame) -> pd.Series:
+def _lines_of(
+    paths: pd.Series, identifiers: pd.Series, rows: pd.DataFrame, needed: Mask | bool
+) -> pd.Series:
     positions = pd.Series(positions_of(paths, identifiers, names_suffice=False), paths.index)
     if (positions < 0).all() and (positions_of(paths, identifiers, names_suffice=True) >= 0).any():
         raise AuditError(
@@ -153,27 +163,29 @@ def _lines_of(paths: pd.Series, identifiers: pd.Series, rows: pd.DataFrame) -> p
         raise AuditError(
             f"{places(paths[wanted.index[twice]])}: an image has several rows. Keep one."
         )
-    if len(absent := rows.index.difference(wanted)):
+    if len(absent := rows.index[~rows.index.isin(wanted) & needed]):
         raise IncompleteError(
             f"The table has no row for {len(absent):,} of the {len(rows):,} test images, such as "
             f"{listing(identifiers[absent], 2)}; it has {listing(paths, 2)}. Add them, or leave "
             "them out with dataset.filters."
         )
-    return pd.Series(wanted.index, wanted)[rows.index]
+    return pd.Series(wanted.index, wanted).reindex(rows.index, fill_value=-1)
 
 
-def score_cells(cells: pd.Series, output: Output | None) -> pd.Series:
-    """Reads a column of scores. Floats keep their precision."""
+def score_cells(cells: pd.Series, output: Output | None, needed: Mask | bool = True) -> pd.Series:
+    """Reads a column of scores. One that is not `needed` may be NaN. Floats keep their type."""
     values = cells
     if not is_float_dtype(cells):
         # No score has a thousands separator, so a comma is a decimal separator.
         texts = cells.astype("str").str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
         values = pd.to_numeric(cells if is_numeric_dtype(cells) else texts, "coerce").astype(float)
     values = pd.Series(values.to_numpy(na_value=np.nan), cells.index)
-    if len(absent := cells[~np.isfinite(values)]):
+    if len(absent := cells[~np.isfinite(values) & needed]):
         raise AuditError(f"{places(absent)}: there is no score. Write a number, or drop the row.")
     # If many scores lie outside [0, 1], the declared `output` is wrong, and not the cells.
-    outside = ~values.between(0, 1 + 1e-6)
-    if output != "logits" and 0 < outside.mean() <= MAX_TYPO_SHARE:
+    is_score = np.isfinite(values) & (output == "logits" or values.between(0, 1 + 1e-6))
+    values = values.where(is_score | needed)
+    outside = ~is_score & needed
+    if 0 < outside.sum() <= MAX_TYPO_SHARE * values.count():
         raise AuditError(f"{places(cells[outside])}: a probability is from 0 to 1. Correct it.")
     return values

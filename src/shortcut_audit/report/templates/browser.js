@@ -54,7 +54,8 @@ function menu(key, title, options, current = selection.query.get(key) ?? "") {
 }
 
 function showFilters() {
-  const { view, columns, query } = selection;
+  const { view, query } = selection;
+  const columns = selection.columns.filter((column) => !column.hidden || query.has(`by:${column.name}`));
   const models = [...new Set(DATA.views.map((own) => own.model))];
   const tasks = DATA.views.filter((own) => own.model === view.model).map((own) => own.task);
   const outcomes = ["", "wrong", "right", ...(selection.isBinary ? BINARY_OUTCOMES : [])];

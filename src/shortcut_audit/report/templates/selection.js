@@ -48,7 +48,7 @@ class Selection {
       if (!key.startsWith("by:")) continue;
       const name = key.slice(3);
       // A finding on a quantity may name one of its finer bins.
-      const column = this.columns.find((c) => [name, `${name}, finer`].includes(c.name) && c.levels.includes(level));
+      const column = this.columns.find((c) => (c.name === name || c.name.startsWith(`${name}, finer`)) && c.levels.includes(level));
       if (column) {
         const code = column.levels.indexOf(level);
         this.query.delete(key);

@@ -1,6 +1,6 @@
 """The findings and their evidence, as far as they need no image."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -8,10 +8,12 @@ import pandas as pd
 from shortcut_audit.audits.review.report.tables import (
     CHAIN,
     chain_blocks,
+    missing_table,
     sensitivity_table,
+    spread_table,
     subgroup_tables,
 )
-from shortcut_audit.core.blocks import Block, Details, Heading, Table
+from shortcut_audit.core.blocks import Block, Details, Heading, Table, Text
 from shortcut_audit.core.findings import deciding
 from shortcut_audit.core.links import cases_link
 from shortcut_audit.core.pictures import COLOURS, DASHES, MARKERS, panels, plot
@@ -32,6 +34,12 @@ if TYPE_CHECKING:
 TITLES = {
     "roc": ("ROC curve", "1 \N{MINUS SIGN} specificity", "Sensitivity"),
     "calibration": ("Calibration curve", "Predicted probability", "Observed share"),
+}
+STRATEGIES = {
+    "net_benefit": "Act from that score on",
+    "net_benefit_at_threshold": "Act on the model's decision",
+    "treat_all": "Treat all",
+    "treat_none": "Treat none",
 }
 
 
@@ -67,9 +75,13 @@ def _of_task(
     findings: pd.DataFrame, summary: pd.DataFrame, curves: pd.DataFrame, name: str
 ) -> Iterator[Block]:
     parts: dict[str, list[Block]] = {
-        "curves and confusion matrix": [*curve_blocks(curves)],
+        "curves and confusion matrix": [
+            *curve_blocks(curves, where(summary, metric="auc")["n"].max())
+        ],
+        "net benefit": [*benefit_blocks(curves)],
         "findings": [*findings_blocks(findings)],
-        "subgroups": [*subgroup_tables(summary)],
+        "missing labels": [*missing_table(summary)],
+        "subgroups": [*subgroup_tables(summary), *spread_table(summary)],
         "attributes": [*chain_blocks(summary)],
         "markers and perturbations": [*sensitivity_table(summary)],
     }
@@ -95,7 +107,7 @@ def _table(findings: pd.DataFrame) -> Table:
     return Table("Each row is one finding.", header, rows, links)
 
 
-def curve_blocks(curves: pd.DataFrame) -> Iterator[Block]:
+def curve_blocks(curves: pd.DataFrame, labelled: int) -> Iterator[Block]:
     names = (curves["attribute"] + " " + curves["level"]).fillna("All images")
     sites = {name: curves[names == name] for name in names.unique()}
     figure, both = panels(2, height=3.5)
@@ -117,8 +129,48 @@ def curve_blocks(curves: pd.DataFrame) -> Iterator[Block]:
         for number, true in enumerate(classes)
     ]
     if cells:
+        is_estimated = matrices["All images"]["n"].sum() > labelled
+        note = " The images without a label are estimated from the rest." if is_estimated else ""
         header = ["Images", "Labelled", *(f"Predicted {name}" for name in classes)]
-        yield Table("The confusion matrix, overall and by site.", header, cells)
+        yield Table(f"The confusion matrix, overall and by site.{note}", header, cells)
+
+
+def benefit_blocks(curves: pd.DataFrame) -> Iterator[Block]:
+    """Says for each class where the model is of use. One class alone also gets its curve."""
+    rows = curves[curves["curve"].isin(STRATEGIES)]
+    for name, own in rows.groupby("class_name", sort=False):
+        lines = {curve: points.set_index("x") for curve, points in own.groupby("curve")}
+        everyone = lines["treat_all"]["y"]
+        # At each risk, treating all gains (prevalence - risk) / (1 - risk).
+        prevalence = everyone.iloc[0] * (1 - everyone.index[0]) + everyone.index[0]
+        better = everyone.index[lines["net_benefit_at_threshold"]["low"] > everyone.clip(lower=0)]
+        where_better = "at no risk"
+        if len(better):
+            where_better = (
+                f"where a risk of {100 * better[0]:g}% to {100 * better[-1]:g}% calls for action"
+            )
+        yield Text(
+            f"At a prevalence of {100 * prevalence:.2g}%, the model's decisions on “{name}” surely "
+            f"do better than treating all and than treating none {where_better}."
+        )
+        if rows["class_name"].nunique() == 1:
+            yield _decision_curve(lines, prevalence, max([3 * prevalence, *(1.3 * better[-1:])]))
+
+
+def _decision_curve(lines: Mapping[str, pd.DataFrame], prevalence: float, end: float) -> Block:
+    figure, (axes,) = panels(1)
+    for number, (curve, label) in enumerate(STRATEGIES.items()):
+        line, colour = lines[curve], COLOURS[number]
+        axes.plot(line["y"], color=colour, linestyle=DASHES[number], label=label)
+        axes.fill_between(line.index, line["low"], line["high"], color=colour, alpha=0.15, lw=0)
+    axes.set(xlim=(0, min(end, 1)), ylim=(-0.2 * prevalence, 1.1 * prevalence))
+    axes.set(title="Decision curve", xlabel="Risk from which one would act", ylabel="Net benefit")
+    figure.legend(loc="outside right center")
+    caption = (
+        "Net benefit is the true positives for each patient, less the false positives times the "
+        "odds of the risk. The prevalence is the required one, or else that of the test images."
+    )
+    return plot(figure, caption)
 
 
 def _draw(axes: "Axes", rows: pd.DataFrame, curve: str, name: str, number: int) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.review.margins import BREAKING_STRENGTH, REAL_STRENGTH
+from shortcut_audit.audits.subgroups.performance import RATES
 from shortcut_audit.core.blocks import Block, Details, Table
 from shortcut_audit.core.predictions import custom_name, marked_name
 from shortcut_audit.core.wording import PERCENT, PLAIN, SIGNED, estimate, number, one, where
@@ -22,6 +23,9 @@ LEVELS = ["attribute", "level", "other_attribute", "other_level"]
 FLOOR = "calibration_floor"
 RATE_GAPS = ("sensitivity_gap", "specificity_gap")
 IN_USE = ("ppv_in_use", "npv_in_use")
+MISSING = {"unlabelled_flagged_gap": "+z.0%"} | {f"possible_{rate}": PERCENT for rate in RATES}
+# A level with fewer images may be an identifier.
+FEWEST_SHOWN = 5
 # The summary has the rest.
 MOST_PAIRS = 8
 MOST_EDITS = 8
@@ -89,6 +93,51 @@ def subgroup_tables(summary: pd.DataFrame) -> Iterator[Block]:
             ["Subgroup", "Class", "PPV", "NPV"],
             cells,
         )
+
+
+def spread_table(summary: pd.DataFrame) -> Iterator[Table]:
+    keys, cells = ["attribute", "class_name"], []
+    for rate in RATES:
+        spread, further = (where(summary, metric=m) for m in (f"{rate}_spread", f"further_{rate}"))
+        # Of several classes, the one that surely varies most is shown.
+        for _, row in spread.sort_values("low").groupby("attribute").tail(1).iterrows():
+            expected = estimate(one(further, **row[keys]), PERCENT)
+            cells.append([*row[keys], rate.title(), estimate(row), expected])
+    if cells:
+        caption = (
+            "How much the rates vary beyond chance, and what to expect at a further site that is "
+            "like these. The range is for its true rate, and holds it 95 times in 100."
+        )
+        header = ["Attribute", "Class", "Rate", "Standard deviation", "At a further level"]
+        yield Table(caption, header, sorted(cells))
+
+
+def missing_table(summary: pd.DataFrame) -> Iterator[Table]:
+    rows = summary[summary["metric"].isin(["unlabelled", *MISSING])]
+    cells = []
+    for _, own in rows.groupby(["attribute", "level"], dropna=False, sort=False):
+        share = one(own, metric="unlabelled")
+        if share["n"] >= FEWEST_SHOWN:
+            widest = own.loc[(own["high"] - own["low"]).sort_values().dropna().index]
+            last = {row["metric"]: row for _, row in widest.iterrows()}
+            counted = f"{round(share['value'] * share['n']):,} of {share['n']:,}"
+            figures = (
+                estimate(last[m], style) if m in last else "" for m, style in MISSING.items()
+            )
+            cells.append([_name(own), counted, *figures])
+    if cells:
+        caption = (
+            "The rates are those of the labelled images as they are, each with its range for any "
+            "labels of the rest. Of several classes, the widest is shown."
+        )
+        header = [
+            "Subgroup",
+            "Without a label",
+            "Flagged more often by",
+            "Sensitivity",
+            "Specificity",
+        ]
+        yield Table(caption, header, cells)
 
 
 def _name(rows: pd.DataFrame) -> str:

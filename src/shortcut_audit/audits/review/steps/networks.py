@@ -26,7 +26,7 @@ from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.domains import fold_view
 from shortcut_audit.data.images.array import open_images, write_images
-from shortcut_audit.data.samples import class_names, has_label
+from shortcut_audit.data.samples import class_names
 from shortcut_audit.edits.stored import StoredCounterfactuals
 from shortcut_audit.generators.artefacts import anomaly_scores, reference_patches
 from shortcut_audit.generators.config import Learned
@@ -57,7 +57,7 @@ def predict_tested(
     forward_pass = pass_over_tested(network, samples, images)
     rows = samples[samples["split"] == "test"]
     table = predictions_table(rows, network.probabilities(torch.from_numpy(forward_pass.outputs)))
-    return FirstPass({CLEAN: table[has_label(rows)]}, forward_pass)
+    return FirstPass({CLEAN: table}, forward_pass)
 
 
 def predict_edited(
