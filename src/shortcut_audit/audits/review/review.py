@@ -208,7 +208,8 @@ class TaskReview:
 
     def _keep(self, estimates: Iterable[Estimate]) -> list[Estimate]:
         kept = list(estimates)
-        self.paired += (own for own in kept if self.settings.is_compared and "basis" in own.keys)
+        if self.settings.is_compared and self.scored.features:
+            self.paired += (estimate for estimate in kept if "basis" in estimate.keys)
         self.rows += (estimate.to_row() for estimate in kept)
         return kept
 
