@@ -19,7 +19,7 @@ import pandas as pd
 from measuring import tell
 from scipy.optimize import brentq
 from scipy.special import softmax
-from situations import SITUATIONS, five_patients, varying_sites
+from situations import SITUATIONS, five_patients, twelve_sites, varying_sites
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
@@ -220,7 +220,9 @@ def main(situations, seed):
 
         ordinary = run(trial, [False], [seed], range(situations))
         sparse = run(trial, [True], [seed], range(situations // 4))
-        unusual = run(unusual_trial, SITUATIONS, [False, True], [seed], range(situations // 6))
+        unusual = run(unusual_trial, SITUATIONS, [False, True], [seed], range(situations // 10))
+        # Showing a share of 1% takes more draws.
+        sites = run(unusual_trial, [twelve_sites], [False, True], [seed], range(situations // 2))
         held = run(coverage_trial, [seed], range(situations // 3)).mean()
     for title, trials in (
         ("Ordinary test sets", ordinary),
@@ -229,9 +231,10 @@ def main(situations, seed):
         print(f"\n== {title}")
         show(trials)
     print("\n== Further situations", shares(unusual, ["situation", "model"]), sep="\n")
+    print("\n== Twelve sites", shares(sites, ["model"]), sep="\n")
     print("\nIntervals that hold the truth:", held.round(3).to_string(), sep="\n")
     everything = pd.concat([ordinary, sparse, unusual])
-    middling, sites = ordinary.query("images == 4000"), unusual.query("situation == 'twelve_sites'")
+    middling = ordinary.query("images == 4000")
     return all(
         [
             tell(

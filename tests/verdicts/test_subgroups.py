@@ -126,6 +126,19 @@ def test_the_spread_and_the_range_at_a_further_site_are_the_true_ones(deviation)
     assert further[["low", "high"]].tolist() == pytest.approx(expected, abs=0.045)
 
 
+def test_a_few_patients_with_many_images_make_no_spread():
+    lows = []
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        patient = np.arange(1500).repeat(random.zipf(1.8, 1500).clip(max=80))
+        noise = (random.normal(size=1500)[patient] + random.normal(size=len(patient))) / 2**0.5
+        table = pd.DataFrame({"id": patient, "y": patient % 2, "site": patient // 2 % 60})
+        summary = audited(table.assign(p=expit(noise + 1.6 * table["y"] - 0.8)), group="id").summary
+        lows += summary["low"][summary["metric"].str.endswith("_spread")].tolist()
+    assert len(lows) == 12
+    assert np.count_nonzero(lows) <= 1
+
+
 def test_five_patients_a_site_get_intervals_that_hold_the_truth():
     held, patient = [], np.arange(50).repeat(100)
     for seed in range(10):

@@ -57,8 +57,9 @@ class Bootstrap:
         from scipy.sparse import csc_array  # Few steps need SciPy.
 
         amounts = np.broadcast_to(np.asarray(values, dtype=np.float64), len(rows))
-        places = cells, self._unit_of_row[rows]
-        return (csc_array((amounts, places), shape=(size, len(self._by_unit))) @ self._by_unit).T
+        table = csc_array((amounts, (cells, self._unit_of_row[rows])), (size, len(self._by_unit)))
+        table.eliminate_zeros()
+        return (table @ self._by_unit).T
 
     @cached_property
     def _by_unit(self) -> NDArray[np.float64]:

@@ -8,7 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from statistics import NormalDist
 from typing import Any
 
@@ -23,18 +23,22 @@ Z_95 = NormalDist().inv_cdf(0.975)
 TOO_FEW = "too few cases"
 # With fewer effective cases, Wilson's interval can miss the truth one time in ten.
 FEW_CASES = 20
+# With this many, Student's t is as good as normal.
+MANY_CASES = 1000
 
 
+@cache
 def corrected(z: float, comparisons: int) -> float:
     """The Bonferroni-corrected normal quantile, for simultaneous intervals at the level of `z`."""
     return -NormalDist().inv_cdf(NormalDist().cdf(-z) / max(comparisons, 1))
 
 
-def student(z: Any, freedom: Any) -> Any:
+@cache
+def student(z: float, freedom: int) -> float:
     """The quantile of Student's t that leaves as much in its tail as the normal `z` does."""
     from scipy.special import ndtr, stdtrit  # Few steps need SciPy.
 
-    return -stdtrit(np.fmax(freedom, 1), ndtr(-z))
+    return -float(stdtrit(max(freedom, 1), ndtr(-z)))
 
 
 class Statistic(ABC):
@@ -100,7 +104,8 @@ class Proportion(Mean):
         n = min(p * (1 - p) / self.variance, most)
         if n <= self.groups:
             return n
-        n *= (student(z, most - 1) / student(z, self.groups - 1)) ** 2
+        images, groups = (round(min(size, MANY_CASES)) for size in (most, self.groups))
+        n *= (student(z, images - 1) / student(z, groups - 1)) ** 2
         # So many groups cannot show that their images correlate by less than one in as many.
         return min(max(n, self.groups), self.groups**2)
 
@@ -156,7 +161,7 @@ class Change(Mean):
         sizes = np.fmax(self.groups, 2)
         freedom = (1 / sizes).sum() ** 2 / (1 / sizes**2 / (sizes - 1)).sum()
         error = math.sqrt(self.variance * (1 + 1 / freedom))
-        reach, (low, high) = max(student(z, freedom) * error, float(least)), self.irreducible
+        reach, (low, high) = max(student(z, round(freedom)) * error, float(least)), self.irreducible
         return max(low - reach, -1), min(high + reach, 1)
 
 

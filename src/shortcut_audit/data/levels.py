@@ -11,7 +11,7 @@ from pandas.api.types import is_bool_dtype, is_datetime64_dtype, is_numeric_dtyp
 
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.data.dates import dates_in
-from shortcut_audit.data.metadata.attributes import binned
+from shortcut_audit.data.metadata.attributes import bin_names
 from shortcut_audit.data.metadata.cells import natural, one_spelling
 from shortcut_audit.data.tables.numbers import NO_VALUE, numbers
 
@@ -174,9 +174,8 @@ def _ends(amounts: pd.Series) -> Iterator[pd.Categorical]:
         if low < high:
             bins = _bins(amounts, [low, high])
             first, middle, last, *blank = bins.categories
-            yield bins.rename_categories({middle: OTHERS}).reorder_categories(
-                [first, last, OTHERS, *blank]
-            )
+            renamed = bins.rename_categories({middle: OTHERS})
+            yield renamed.reorder_categories([first, last, OTHERS, *blank])
 
 
 def _amounts(texts: pd.Series) -> pd.Series | None:
@@ -189,13 +188,17 @@ def _amounts(texts: pd.Series) -> pd.Series | None:
 
 
 def _bins(amounts: pd.Series, borders: list[Any]) -> pd.Categorical:
-    borders, names = borders or [amounts.max()], None
+    borders = borders or [amounts.max()]
     if is_datetime64_dtype(amounts):
         days = [f"{border:%Y-%m-%d}" for border in borders]
         between = [f"{first} to before {last}" for first, last in pairwise(days)]
         names = [f"before {days[0]}", *between, f"from {days[-1]}"]
-    texts = binned(amounts, borders, names)
-    return _levels(texts, amounts.groupby(texts.array).min().sort_values().index.tolist())
+    else:
+        names = bin_names(borders)
+    # Bins whose borders are too close for their names to differ are one.
+    codes, distinct = pd.factorize(pd.Index([*names, BLANK]))
+    places = np.where(amounts.isna(), -1, pd.Index(borders).searchsorted(amounts, "right"))
+    return pd.Categorical.from_codes(codes[places], distinct).remove_unused_categories()
 
 
 def _levels(texts: pd.Series, order: list[str]) -> pd.Categorical:

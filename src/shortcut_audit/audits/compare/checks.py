@@ -116,7 +116,7 @@ def _regressions(results: Differences, limits: Limits) -> Iterator[Finding]:
 def _top(rows: pd.DataFrame, z: pd.Series | float) -> pd.Series:
     # A few changed decisions that all go one way would have too small a standard error.
     errors = np.fmax(rows["standard_error"], z / (rows["n"].astype(float) + z**2))
-    return rows["value"] + student(z, rows["groups"] - 1) * errors
+    return rows["value"] + np.vectorize(student)(z, rows["groups"].round() - 1) * errors
 
 
 def _finding(rows: pd.DataFrame, matching: float, limits: Limits) -> Finding:

@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import nnls
 from scipy.special import fdtri, ndtr
 
 from shortcut_audit.audits.subgroups.evaluation import EvaluationSet, Partition
@@ -99,19 +100,24 @@ def at_a_further_level(estimate: Estimate) -> Estimate:
 def _spread(
     cases: EvaluationSet, codes: Integers, rows: Mask, correct: Floats
 ) -> Heterogeneity | None:
-    """Patients are the units, and the variance between them is pooled over the levels."""
+    """Each patient counts once, and the variance between patients is pooled over the levels."""
     weights, size = cases.image_weights[rows], codes.max() + 1
     # Some classes are easily taken for this one, so their mix alone would spread a specificity.
-    residuals = (correct - cases.mean_of_class(correct))[rows]
+    values = (correct - cases.mean_of_class(correct))[rows] + np.average(
+        correct[rows], weights=weights
+    )
     patients, keys = pd.factorize(cases.groups[rows] * size + codes[rows])
-    levels, totals = pd.factorize(keys % size)[0], np.bincount(patients, weights)
-    means, counts = np.bincount(patients, weights * residuals) / totals, np.bincount(levels)
+    levels, images = pd.factorize(keys % size)[0], np.bincount(patients)
+    means = np.bincount(patients, weights * values) / np.bincount(patients, weights)
+    weights, counts = np.bincount(patients, weights) / images, np.bincount(levels)
     if len(counts) < FEWEST_LEVELS or len(means) < 2 * len(counts):
         return None
-    sums, squares = np.bincount(levels, totals), np.bincount(levels, totals**2)
-    rates = np.bincount(levels, totals * means) / sums
-    within = ((totals * (means - rates[levels])) ** 2).sum() / (squares @ (1 - 1 / counts))
+    totals = np.bincount(levels, weights)
+    rates = np.bincount(levels, weights * means) / totals
+    squares = (weights * (means - rates[levels])) ** 2
+    # A patient's mean varies less if it is of more images. The level's own mean takes a share.
+    terms = np.c_[np.ones(len(means)), 1 / images]
+    parts = nnls(terms * (1 - 1 / counts[levels, None]), squares)[0]
     # Where no patient differs, one more might have.
-    variances = max(within, 1 / len(means)) * squares / sums**2
-    overall = np.average(correct[rows], weights=weights)
-    return Heterogeneity(rates + overall, variances, len(means) - len(counts))
+    variances = np.bincount(levels, (terms @ parts).clip(min=1 / len(means))) / totals**2
+    return Heterogeneity(rates, variances, len(means) - len(counts))

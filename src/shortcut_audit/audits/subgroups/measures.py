@@ -198,7 +198,8 @@ class OneAgainstRest:
 
     def at_threshold(self, y_pred: NDArray[np.bool_], keys: Row) -> MeasureTable:
         correct, (negatives, positives) = y_pred == self._positive, self._counts
-        true_negatives, true_positives = self._sums(correct.astype(float))
+        # Mistakes are fewer than hits, and so quicker to sum.
+        true_negatives, true_positives = self._counts - self._sums(1.0 - correct)
         rate, by_prediction = partial(Measure, efficiency=self._efficiency), self._sizes_by(y_pred)
         flagged = true_positives + negatives - true_negatives
         measures = {

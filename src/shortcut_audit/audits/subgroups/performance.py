@@ -56,7 +56,7 @@ class Performance:
             areas = [estimate for estimate in scores if estimate.metric == "auc"]
             size = len(partition.keys)
             scores += (_mean_auc(areas[cell::size]) for cell in range(size))
-        if not rates_only:
+        if not (rates_only or partition.kind == "bin"):
             scores += calibration(self.cases, partition, self.probabilities)
         return PartitionEstimates(partition, scores, tables)
 

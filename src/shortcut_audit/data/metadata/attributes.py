@@ -37,12 +37,14 @@ def is_unmapped(cells: pd.Series, replacements: dict[str, str | None]) -> bool:
 
 def binned(values: pd.Series, borders: list[Any], names: list[str] | None = None) -> pd.Series:
     """A value on a border belongs to the bin above it."""
-    if not names:
-        ends = [f"{border:.0f}" if abs(border) >= 1e6 else f"{border:g}" for border in borders]
-        between = [f"{low} to under {high}" for low, high in pairwise(ends)]
-        names = [f"under {ends[0]}", *between, f"{ends[-1]} and over"]
-    bins = np.array(names)[pd.Index(borders).searchsorted(values, side="right")]
+    bins = np.array(names or bin_names(borders))[pd.Index(borders).searchsorted(values, "right")]
     return pd.Series(bins, values.index, "str").mask(values.isna())
+
+
+def bin_names(borders: list[float]) -> list[str]:
+    ends = [f"{border:.0f}" if abs(border) >= 1e6 else f"{border:g}" for border in borders]
+    between = [f"{low} to under {high}" for low, high in pairwise(ends)]
+    return [f"under {ends[0]}", *between, f"{ends[-1]} and over"]
 
 
 def _mapped(cells: pd.Series, replacements: dict[str, str | None]) -> pd.Series:
