@@ -132,7 +132,7 @@ def test_a_few_patients_with_many_images_make_no_spread():
         random = np.random.default_rng(seed)
         patient = np.arange(1500).repeat(random.zipf(1.8, 1500).clip(max=80))
         noise = (random.normal(size=1500)[patient] + random.normal(size=len(patient))) / 2**0.5
-        table = pd.DataFrame({"id": patient, "y": patient % 2, "site": patient // 2 % 60})
+        table = pd.DataFrame({"id": patient, "y": patient % 2, "site": patient // 2 % 50})
         summary = audited(table.assign(p=expit(noise + 1.6 * table["y"] - 0.8)), group="id").summary
         lows += summary["low"][summary["metric"].str.endswith("_spread")].tolist()
     assert len(lows) == 12
