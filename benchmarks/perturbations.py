@@ -124,7 +124,7 @@ def main():
     noisy = where(rows, case="noise=0.05")["verdict"]
     return [
         tell("Fails beyond the spread", rows["beyond"].sum(), most=0),
-        tell("Failed, of the models with noisy images", (noisy == "fail").mean(), least=1),
+        tell("Passed, of the models with noisy images", (noisy == "pass").mean(), most=0),
     ]
 
 
