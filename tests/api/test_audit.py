@@ -141,6 +141,20 @@ def test_an_audit_takes_bands_and_counts_the_images_without_a_label():
     assert shares[["under 40", "40 and over"]].tolist() == [0.25, 0]
 
 
+def test_a_model_may_split_its_batch():
+    torch.manual_seed(0)
+    module = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(400, 8), torch.nn.Linear(8, 1))
+
+    def whole(batch):
+        return centre(batch) + module(batch)[:, 0]
+
+    expected, found = (
+        audited(whole),
+        audited(lambda batch: torch.cat([*map(whole, batch.split(7))])),
+    )
+    assert overall(found, "auc") == pytest.approx(overall(expected, "auc"))
+
+
 def test_a_transform_may_flatten_the_image():
     result = audited(
         lambda b: centre(b.view(-1, 1, 20, 20)), transform=lambda im: np.ravel(im) / 255

@@ -87,21 +87,35 @@ def test_a_gap_that_no_missing_label_could_close_still_fails():
     assert finding(result, "subgroup", "site")["verdict"] == "fail"
 
 
-def test_a_site_without_any_label_is_no_pass_until_it_is_left_out():
-    table = scored(*cohort(6000, sites="ABC"), 0.85, 0.85)
-    table["y"] = table["y"].mask(table["site"] == "C")
+@pytest.mark.parametrize("labels", [0, 1, 20])
+def test_a_large_site_with_hardly_any_label_is_no_pass_until_it_is_left_out(labels):
+    table = scored(*cohort(6000, sites="ABC"), 0.85, 0.85).assign(new=lambda table: table["p"])
+    is_c = table["site"] == "C"
+    table["y"] = table["y"].mask(is_c & (is_c.cumsum() > labels))
     found = finding(audited(table), "missing_labels")
+    assert found["verdict"] == compare_predictions(table, "y", "new", "p", "site").verdict
     assert found["verdict"] == "inconclusive"
     assert "with site C, or leave them out" in found["advice"]
-    assert audited(table.query("site != 'C'")).verdict == "pass"
+    assert audited(table[~is_c]).verdict == "pass"
 
 
-def test_rows_without_a_label_need_no_score_and_are_then_not_examined():
+def test_many_rows_without_a_label_or_a_score_are_a_doubt_unless_they_are_empty():
     table = scored(*cohort(3000), 0.85, 0.85)
-    table.loc[:499, ["y", "p"]] = np.nan
-    result = audited(table)
-    assert result.verdict == "pass"
-    assert result.unexamined["what"].str.contains("500 test images without a label").any()
+    few, many = (table.assign(**{c: table[c][count:] for c in "yp"}) for count in (50, 500))
+    assert audited(few).verdict == audited(table.reindex(range(3500))).verdict == "pass"
+    assert audited(few).unexamined["what"].str.contains("50 test images without a label").any()
+    assert "500 test images have neither" in finding(audited(many), "missing_labels")["reason"]
+    assert audited(many).verdict == "inconclusive"
+
+
+def test_a_follow_up_of_whole_patients_is_corrected_for():
+    table, random = cohort(12_000, 0.2)
+    table = table.iloc[table.index // 4].reset_index(names="patient")
+    table = scored(table, random, 0.7, 0.97)
+    is_recalled = table.groupby("patient")["p"].transform("max") >= 0.5
+    is_recalled |= (random.random(12_000) < 0.15)[table["patient"]]
+    result = audited(table.assign(y=table["y"].where(is_recalled)), group="patient", threshold=0.5)
+    assert row(result, "sensitivity")["value"] == pytest.approx(0.7, abs=0.04)
 
 
 def test_the_gate_does_not_pass_on_labels_that_the_old_model_chose():
@@ -109,3 +123,10 @@ def test_the_gate_does_not_pass_on_labels_that_the_old_model_chose():
     given = table.assign(new=table["p"]), "y", "new", "p", "site", None, 0.5
     assert compare_predictions(*given).verdict == "inconclusive"
     assert compare_predictions(*given, labelled_by_score=True).verdict == "pass"
+
+
+def test_the_gate_does_not_fail_a_better_model_on_labels_that_the_old_one_chose():
+    whole, table = screened(0.6, 0)
+    better = scored(whole, np.random.default_rng(1), 0.8, 0.95)["p"]
+    result = compare_predictions(table.assign(new=better), "y", "new", "p", "site", None, 0.5)
+    assert set(result.findings["verdict"]) == {"inconclusive"}

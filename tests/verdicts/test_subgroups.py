@@ -35,6 +35,14 @@ def test_a_clear_gap_at_an_end_of_a_quantity_blocks_a_pass(ages, count, name):
     assert found["level"].startswith("under") == (ages[0] == 1)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_clear_gap_in_the_middle_of_a_quantity_blocks_a_pass(seed):
+    table, random = cohort(5000, 0.3, seed=seed)
+    table["dose"] = random.random(5000)
+    table = scored(table, random, np.where(table["dose"].between(0.42, 0.45), 0.35, 0.9), 0.9)
+    assert audited(table, "dose").verdict != "pass"
+
+
 @pytest.mark.parametrize("first", [1, 1001])
 def test_bad_practices_fail_whatever_their_column_is_called(first):
     table, random = cohort(3000, 0.4, range(first, first + 200))
@@ -180,9 +188,15 @@ def test_a_gap_that_wrong_labels_would_explain_says_how_few():
         r"just ([\d.]+)% of all images", finding(noisy, "subgroup", "site")["reason"]
     )
     assert float(share) == pytest.approx(3, abs=0.4)
-    table, random = cohort(4000)
-    alike = audited(scored(table, random, np.where(table["site"] == "A", 0.6, 0.9), 0.9))
-    assert "wrong labels" not in finding(alike, "subgroup", "site")["reason"]
+
+
+@pytest.mark.parametrize("prevalences", [(0.05, 0.052), (0.01, 0.3)])
+def test_wrong_labels_are_no_excuse_where_they_cannot_explain_a_gap(prevalences):
+    table, random = cohort(20_000)
+    is_a = table["site"] == "A"
+    table["y"] = (random.random(20_000) < np.where(is_a, *prevalences)).astype(int)
+    result = audited(scored(table, random, np.where(is_a, 0.3, 0.98), np.where(is_a, 0.6, 0.9)))
+    assert "wrong labels" not in finding(result, "subgroup_auc", "site")["reason"]
 
 
 @pytest.mark.parametrize("prevalence", [None, 0.02])

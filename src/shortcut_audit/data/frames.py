@@ -13,7 +13,7 @@ from pandas.api.types import is_float_dtype, is_integer_dtype, is_list_like, is_
 from shortcut_audit.core.errors import AuditError, listing, require_none, suggestion
 from shortcut_audit.core.findings import findings_table
 from shortcut_audit.core.metrics import Integers
-from shortcut_audit.core.settings import validated
+from shortcut_audit.core.settings import Settings, validated
 from shortcut_audit.data.cohort import ATTRIBUTE, Cohort
 from shortcut_audit.data.config.columns import Attribute
 from shortcut_audit.data.config.dataset import RESERVED_COLUMNS, TASK
@@ -34,6 +34,10 @@ class GivenColumns:
     attributes: pd.DataFrame
     patients: pd.Series
     paths: pd.Series | None = None
+
+
+class _Given(Settings):
+    attributes: dict[str, Attribute]
 
 
 def as_frame(given: Any) -> pd.DataFrame | None:
@@ -84,11 +88,12 @@ def attribute_of(name: Hashable, given: Any, frame: pd.DataFrame | None = None) 
     """Makes an attribute as a study does. Without a `frame`, its `column` holds the values."""
     keys = dict(given) if isinstance(given, Mapping) else {"column": given}
     column, heading = keys.pop("column", None), f"The attribute {name!r} is not valid:"
-    keys = {
-        key: own if isinstance(own, Mapping) else np.ravel(own).tolist()
-        for key, own in keys.items()
-    }
-    settings = validated(Attribute, keys, heading)
+    keys = {key: own.tolist() if hasattr(own, "tolist") else own for key, own in keys.items()}
+    if isinstance(replacements := keys.get("map"), Mapping):
+        keys["map"] = {
+            str(old): new if new is None else str(new) for old, new in replacements.items()
+        }
+    settings = validated(_Given, {"attributes": {str(name): keys}}, heading).attributes[str(name)]
     if frame is not None:
         values = named_column(frame, name if column is None else column)
     elif is_list_like(column):

@@ -30,6 +30,8 @@ FEW_CODES = 30
 SMOOTH_Z = 2.5
 # The sizes of sites differ by more than this many times the variance that chance would give.
 ROUGH_DISPERSION = 3
+# A quantity is also cut into this many equal bands, to find a gap in its middle, such as one month.
+BANDS = 30
 # Each end of a quantity is looked at with these shares of the images, as its size is not known.
 END_SHARES = (0.005, 0.01, 0.015, 0.02, 0.03, 0.05)
 # The borders of narrow bins.
@@ -41,7 +43,7 @@ AMOUNT = (
     "[-+\N{MINUS SIGN}]?"
     r"((\d+|[1-9]\d?\d?([.,' ]\d{3})+)([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?|\d{1,3}[YMWDymwd]"
 )
-Kind = Literal["all", "target", "level", "pair", "bin", "end", "value"]
+Kind = Literal["all", "target", "level", "pair", "bin", "band", "end", "value"]
 
 
 class Reading(NamedTuple):
@@ -60,6 +62,9 @@ class Reading(NamedTuple):
             return
         yield "bin", narrow_bins(self.amounts)
         yield from (("end", ends) for ends in _ends(self.amounts))
+        if self.is_quantity and self.amounts.nunique() > 2 * BANDS:
+            borders = self.amounts.quantile(np.arange(1, BANDS) / BANDS, "higher")
+            yield "band", _bins(self.amounts, sorted({*borders} - {self.amounts.min()}))
         if self.is_quantity:
             yield "value", _recurring(self.amounts, groups)
 

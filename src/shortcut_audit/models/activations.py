@@ -88,8 +88,14 @@ class Activations:
 
     def __call__(self, batch: Tensor) -> tuple[Tensor, Tensor, Features]:
         outputs, embeddings, features = [], [], []
-        for images in batch.split(self._classifier.batch or len(batch)):
+        waiting = deque(batch.split(self._classifier.batch or len(batch)))
+        while waiting:
+            images = waiting.popleft()
             scores, embedding, layers = self._run(images, self._layers)
+            if self._has_embedding and embedding is None and len(images) > SURVEYED_IMAGES:
+                # The model has split the batch itself, so its layers have seen only parts of it.
+                waiting.extendleft(reversed(images.chunk(2)))
+                continue
             outputs.append(scores)
             embeddings.append(
                 embedding if self._has_embedding and embedding is not None else scores

@@ -94,6 +94,7 @@ def test_a_repair_gets_through_only_with_the_classes_balanced():
     assert compared(table, ["site", "sex"], threshold=0.5).verdict == "fail"
     result = compared(table, "sex", threshold=0.5, balance="site")
     assert result.verdict == "pass"
+    assert "had lent it" in result.findings["reason"].iloc[0]
     shares = [
         table.groupby(by)["y"].transform("size") / 8000 for by in ("site", "y", ["site", "y"])
     ]
@@ -107,6 +108,47 @@ def test_a_repair_gets_through_only_with_the_classes_balanced():
 @pytest.mark.parametrize(("at_a", "rare"), [(-8, 0.08), (1.5, 0.08), (1.5, 0)])
 def test_balancing_excuses_no_more_than_the_shortcut_had_lent(at_a, rare):
     assert compared(repaired(at_a, rare), threshold=0.5, balance="site").verdict == "fail"
+
+
+@pytest.mark.parametrize("requirements", [None, {"target": {"site": "C"}}])
+def test_without_an_imbalance_nothing_was_lent(requirements):
+    table, random = cohort(6000, 0.25, "ABBC")
+    logits = np.where(table["y"], 0.5, -1) + random.normal(size=6000)
+    table = table.assign(
+        old=expit(logits + table.eval("site == 'C' and y == 1")), new=expit(logits)
+    )
+    result = compared(table, threshold=0.5, balance="site", requirements=requirements)
+    assert result.summary["lent"].max() < 0.06
+    assert result.verdict == "fail"
+
+
+def test_an_accepted_loss_that_did_not_occur_pays_for_no_other():
+    table, random = cohort(6000, 0.3, [*"C" * 15, *(f"S{n}" for n in range(30))])
+    table = updated(table, random, np.where(table["site"] == "C", 0.85, 0.76))
+    loss = {
+        "group": {"site": "C"},
+        "metric": ["sensitivity", "auc"],
+        "loss": 0.3,
+        "reason": "Agreed.",
+    }
+    assert compared(table, accept=[loss]).verdict == "fail"
+
+
+def test_a_loss_is_accepted_for_a_task_at_a_site_that_another_task_lacks():
+    table, random = cohort(6000, 0.3, "ABC")
+    table = updated(table, random, 0.85 - 0.2 * (table["site"] == "C"))
+    table = table.assign(z=table["y"].mask(table["site"] == "C"), same=table["old"])
+    given = table, ["z", "y"], ["same", "new"], ["old", "same"], "site"
+    loss = {"group": {"site": "C"}, "metric": ["sensitivity", "auc"], "loss": 0.3, "of": "y"}
+    result = compare_predictions(*given, accept=[loss | {"reason": "Agreed."}])
+    assert set(result.findings.query("check == 'regression'")["verdict"]) == {"pass"}
+
+
+def test_a_loss_among_children_is_named_there_and_not_by_their_quartile():
+    table, random = cohort(10_000, 0.3)
+    table["age"] = table["age"].mask(table.index < 300, table["age"] // 6)
+    result = compared(updated(table, random, np.where(table["age"] < 16, 0.3, 0.85)), "age")
+    assert int(result.findings["level"].iloc[0].removeprefix("under ")) <= 21
 
 
 def test_a_loss_is_accepted_on_the_record_and_excuses_no_other(tmp_path):
@@ -133,6 +175,7 @@ def test_a_loss_is_accepted_on_the_record_and_excuses_no_other(tmp_path):
         ({"group": {"site": "Z"}}, "no group that is compared"),
         ({"group": {"ward": "A"}}, "no group that is compared"),
         ({"of": "cancer"}, "no task or class"),
+        ({"of": "0"}, "no task or class"),
         ({"reason": " "}, "reason"),
         ({"model": "old"}, "new model of no pair"),
     ],

@@ -1,14 +1,16 @@
 """The losses that a new model is not blamed for: what a shortcut had lent, and what is accepted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
 from shortcut_audit.audits.compare.config import GATED, AcceptedLoss
-from shortcut_audit.audits.subgroups.evaluation import EvaluationSet, Partition
+from shortcut_audit.audits.subgroups.evaluation import EvaluationSet, Partition, Target
 from shortcut_audit.audits.subgroups.performance import Performance
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.estimates import Estimate
@@ -21,6 +23,12 @@ from shortcut_audit.core.text import value_key
 MOST_WEIGHT = 10
 # An absent class counts as this many images, so that its level keeps a little weight.
 TRACE = 0.1
+
+# A model that follows a level's prevalence gains at most this many times its log odds ratio, on
+# the logit scale of a rate. An ideal one gains one to two times that.
+LEVERAGE = 2
+# A metric with its class and its threshold.
+Key = tuple[str, str | None, float | None]
 
 
 def balanced(cases: EvaluationSet, names: Sequence[str]) -> EvaluationSet:
@@ -36,6 +44,7 @@ def balanced(cases: EvaluationSet, names: Sequence[str]) -> EvaluationSet:
 
 
 def members_of(cases: EvaluationSet, loss: AcceptedLoss) -> Mask:
+    """Raises an error if these images do not have the group."""
     members = np.ones(len(cases), bool)
     for name, level in loss.group.items():
         partitions = [own.partition for own in cases.targets if own.attribute == name]
@@ -60,56 +69,80 @@ class Allowances:
     So a loss that is allowed at a site is also allowed, in part, among the women and on all images.
     """
 
+    new: Performance
     old: Performance
     even: EvaluationSet | None
     balance: Sequence[str]
     accepted: Sequence[AcceptedLoss]
-    _by_image: dict[tuple[object, ...], dict[str, Floats]] = field(default_factory=dict)
+    _lents: dict[Key, Floats] = field(default_factory=dict)
 
     def of(self, partition: Partition, estimate: Estimate) -> Row:
         """Returns what was `lent` and what is `accepted`, for one of the old model's estimates."""
         if estimate.metric not in GATED or not (self.even or self.accepted) or not estimate.n:
             return {}
-        key = estimate.metric, estimate.keys.get("class_name"), estimate.keys.get("threshold")
-        if key not in self._by_image:
-            self._by_image[key] = dict(self._allowances(*key))
-        cell = next(
-            n for n, keys in enumerate(partition.keys) if keys.items() <= estimate.keys.items()
-        )
-        members = partition.codes == cell
-        means = {name: np.nanmean(own[members]) for name, own in self._by_image[key].items()}
-        return means | {"lent": 0} if partition.kind == "all" else means
+        key, given = _key(estimate), estimate.keys.items()
+        cell = next(number for number, keys in enumerate(partition.keys) if keys.items() <= given)
+        members = (partition.codes == cell) & self._side(*key[:2])
+        allowed = {"accepted": self._accepted(key, members)}
+        # All images are judged by their balanced rates, and a target by what it really loses.
+        if self.even and estimate.metric != "auc" and partition.kind not in ("all", "target"):
+            if key not in self._lents:
+                self._lents[key] = self._lent(self.even, *key)
+            allowed["lent"] = self._lents[key][members].mean()
+        return allowed
 
-    def _allowances(
-        self, metric: str, class_name: str | None, threshold: float | None
-    ) -> Iterator[tuple[str, Floats]]:
-        """An image's allowance is NaN where it has no part in the metric."""
-        cases, task = self.old.cases, replace(self.old.points[0], threshold=threshold)
-        side = np.ones(len(cases), bool)
-        if metric != "auc" and class_name:
-            label = task.classes.index(class_name)
-            side = (cases.labels == label) == (metric == "sensitivity")
-            flagged = task.decide(self.old.probabilities) == label
-            yield "lent", self._lent(flagged == (metric == "sensitivity"), side)
-        accepted = np.zeros(len(cases))
-        for loss, members in zip(self.accepted, self._members, strict=True):
-            if loss.covers(metric, task.name, class_name):
-                accepted = np.maximum(accepted, loss.loss * members)
-        yield "accepted", np.where(side, accepted, np.nan)
-
-    def _lent(self, correct: Mask, side: Mask) -> Floats:
-        """How far the old model's rate at each image's level lies above its balanced rate."""
-        if not self.even:
-            return np.zeros(len(side))
-        cases, strata = self.old.cases, _strata(self.even, self.balance)
-        weights = cases.image_weights * side
-        rates = np.bincount(strata, weights * correct) / np.bincount(strata, weights).clip(min=1)
-        overall = np.average(correct, weights=self.even.image_weights * side)
-        return np.where(side, (rates - overall).clip(min=0)[strata], np.nan)
+    def _accepted(self, key: Key, members: Mask) -> float:
+        """Beyond its own group, only as much of an accepted loss counts as has occurred."""
+        accepted = np.zeros(members.sum())
+        for loss, group, occurred in self._occurrences:
+            if loss.covers(key[0], self.old.points[0].name, key[1]):
+                inside = group[members]
+                size = loss.loss if inside.all() else min(loss.loss, occurred.get(key, 0))
+                accepted = np.fmax(accepted, size * inside)
+        return float(accepted.mean())
 
     @cached_property
-    def _members(self) -> list[Mask]:
-        return [members_of(self.old.cases, loss) for loss in self.accepted]
+    def _occurrences(self) -> list[tuple[AcceptedLoss, Mask, dict[Key, float]]]:
+        """Each accepted loss whose group this task has, with its images and what they have lost."""
+        found = []
+        for loss in self.accepted:
+            with suppress(AuditError):
+                group = members_of(self.old.cases, loss)
+                partition = Target("", "", group).partition
+                pairs = zip(
+                    *(own.of(partition).scores for own in (self.old, self.new)), strict=True
+                )
+                lost = {_key(old): np.nan_to_num(old.value - new.value) for old, new in pairs}
+                found.append((loss, group, lost))
+        return found
+
+    def _lent(
+        self, even: EvaluationSet, metric: str, class_name: str | None, threshold: float | None
+    ) -> Floats:
+        """How far the old rate at each image's level lies above the balanced one by imbalance."""
+        cases, task = self.old.cases, replace(self.old.points[0], threshold=threshold)
+        strata, side = _strata(cases, self.balance), self._side(metric, class_name)
+        flagged = task.decide(self.old.probabilities) == task.classes.index(str(class_name))
+        correct = flagged == (metric == "sensitivity")
+        hits, inside, outside = (
+            np.bincount(strata, cases.weights * own) for own in (side & correct, side, ~side)
+        )
+        overall = np.average(correct, weights=even.image_weights * side)
+        # A half in each count keeps the odds of an empty class finite.
+        here, there = ((own + 0.5) / (own.sum() - own + 0.5) for own in (inside, outside))
+        explained = expit(logit(overall) + LEVERAGE * np.log(here / there))
+        return (np.fmin(hits / inside.clip(min=1), explained) - overall).clip(min=0)[strata]
+
+    def _side(self, metric: str, class_name: str | None) -> Mask:
+        """Finds the images that a metric is measured on."""
+        cases = self.old.cases
+        if metric == "auc" or class_name is None:
+            return np.ones(len(cases), bool)
+        return (cases.labels == cases.classes.index(class_name)) == (metric == "sensitivity")
+
+
+def _key(estimate: Estimate) -> Key:
+    return estimate.metric, estimate.keys.get("class_name"), estimate.keys.get("threshold")
 
 
 def _strata(cases: EvaluationSet, names: Sequence[str]) -> Integers:

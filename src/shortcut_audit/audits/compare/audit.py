@@ -41,6 +41,7 @@ class CompareAudit(Audit[Compare]):
             },
             attributes=study.review.attributes,
             targets=study.targets,
+            labelled_by_score=study.review.labelled_by_score,
         )
 
     def validate(self) -> None:

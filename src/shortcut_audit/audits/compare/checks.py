@@ -15,8 +15,8 @@ from shortcut_audit.audits.compare.results import MATCHING, SHARED_KEYS, Differe
 from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.audits.subgroups.evaluation import MINOR_SHARE, EvaluationSet
 from shortcut_audit.core.checks import CLEAR_Z, Check, describe, ruling_out
-from shortcut_audit.core.errors import listing, problems_in, suggestion
-from shortcut_audit.core.estimates import Estimate, student
+from shortcut_audit.core.errors import listing, problems_in
+from shortcut_audit.core.estimates import Z_95, Estimate, student
 from shortcut_audit.core.findings import REAL, Finding, Unexamined, Verdict
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.results import AuditResult
@@ -32,6 +32,10 @@ MAIN_KINDS = ("all", "target", "level")
 # The chance that a model which is as good everywhere fails: in the main groups, and in the many
 # finer ones, which would otherwise take the main groups' power.
 FALSE_ALARMS = {True: 0.04, False: 0.01}
+# A finer group is named in place of a main one only if its loss is this many times as sure.
+MAIN_BONUS = 1.3
+# With a smaller loss of AUC, another threshold may restore the rates.
+SAME_AUC = 0.01
 # A smaller loss fails no model however sure it is. It is a share of `limits.regression`.
 NEGLIGIBLE = 0.4
 # A group with this many cases, from half as many patients, can rule out a large loss, and has to.
@@ -51,13 +55,18 @@ def problems(audit: CompareAudit, cohort: Cohort) -> list[str]:
     for name in gate.balance:
         with problems_in(messages):
             cohort.attribute(name)
-    known, names = [None, *cohort.outputs], gate.among(list(cohort.attributes))
+    first, names = cohort.tasks[0], gate.among(list(cohort.attributes))
+    known = cohort.outputs if cohort.has_tasks else [first.classes[n] for n in first.positives]
     for loss in gate.accept:
         with problems_in(messages):
-            members_of(EvaluationSet.of(cohort, cohort.tasks[0], 0, names, gate.targets), loss)
-        if loss.of not in known:
-            hint = suggestion(str(loss.of), cohort.outputs)
-            messages.append(f"`accept` names {loss.of!r}, which is no task or class.{hint}")
+            # Any of the tasks may have labels in the group, so every test image counts.
+            every = np.zeros(len(cohort), np.intp)
+            members_of(EvaluationSet.of(cohort, first, 0, names, gate.targets, every), loss)
+        if loss.of not in (None, *known):
+            messages.append(
+                f"`accept` names {loss.of!r}, which is no task or class that is compared. Name one "
+                f"of {listing(known)}."
+            )
     return messages
 
 
@@ -86,7 +95,9 @@ def _is_required(rows: pd.DataFrame) -> pd.Series:
     totals = rows.groupby(keys, dropna=False)["n"].transform("max")
     is_large = (rows["n"] >= ENOUGH_CASES) & (rows["groups"] >= ENOUGH_CASES / 2)
     is_major = (rows["kind"] == "level") & (rows["n"] >= MINOR_SHARE * totals)
-    is_settled = rows["low"].notna() & (is_major | (is_large & (rows["kind"] != "value")))
+    is_settled = rows["low"].notna() & (
+        is_major | (is_large & ~rows["kind"].isin(["band", "value"]))
+    )
     return (rows["kind"].isin(["all", "target"]) | is_settled) & ~_is_at_other_threshold(rows)
 
 
@@ -102,8 +113,14 @@ def _regressions(results: Differences, limits: Limits) -> Iterator[Finding]:
         is_main = rows["kind"].isin(MAIN_KINDS)
         counts = rows["low"].groupby(is_main).transform("count").clip(lower=1)
         by_kind = {"all": limits.regression, "target": limits.subgroup}
+        limit = rows["kind"].map(by_kind).fillna(limits.undetected).clip(lower=limits.regression)
+        # A loss that chance has hidden hides its variance too, so a rate's is at least the limit's.
+        least_error = np.sqrt(limit * (1 - limit) / rows["n"].astype(float)) * (
+            rows["metric"] != "auc"
+        )
         rows = rows.assign(
-            limit=rows["kind"].map(by_kind).fillna(limits.undetected).clip(lower=limits.regression),
+            limit=limit,
+            low=np.minimum(rows["low"], rows["value"] - Z_95 * least_error).clip(lower=-1),
             allowed=rows["lent"] + rows["accepted"],
             top=_top(rows, -ndtri(is_main.map(FALSE_ALARMS) / counts)),
         )
@@ -129,7 +146,11 @@ def _finding(rows: pd.DataFrame, matching: float, limits: Limits) -> Finding:
     is_lost = rows["value"] + rows["allowed"] < -NEGLIGIBLE * limits.regression
     lost = rows[rows["low"].notna() & is_lost & (rows["top"] + rows["allowed"] < 0)]
     if len(lost):
-        worst = _worst(lost)
+        sure = lost[lost.eval("top + allowed + doubt") < 0]
+        if sure.empty:
+            finding = _described("inconclusive", _worst(lost))
+            return finding.noting("But the missing labels could account for that.")
+        worst = _worst(sure)
         numbers = {"high": worst["top"], "limit": worst["allowed"], "least": 0 - worst["allowed"]}
         finding = _described("fail", worst).about(**numbers)
         return replace(finding, advice=_advice(worst, rows, matching))
@@ -147,16 +168,19 @@ def _finding(rows: pd.DataFrame, matching: float, limits: Limits) -> Finding:
         finding = finding.noting("That is below chance, so matching it shows nothing.")
         return replace(finding, advice="Compare the model with one that works.")
     finding = _described("pass", nearest).noting("No required check comes nearer its limit.")
+    given_up = where(rows, kind="level").query("lent > 0 and high < 0")
+    if len(given_up):
+        largest = given_up.loc[given_up["value"].idxmin()]
+        finding = finding.noting(_described("pass", largest).reason)
     beyond = "further losses" if rows["allowed"].any() else "losses"
     return ruling_out(finding, -required.eval("low + allowed").min(), beyond)
 
 
 def _worst(lost: pd.DataFrame) -> pd.Series:
     """A loss shows in the groups around and within its own too, so the surest group is named."""
-    is_main = lost["kind"].isin(MAIN_KINDS)
-    lost = lost[is_main | ~is_main.any()]
     groups = lost.groupby(GROUP_KEYS, dropna=False).ngroup()
-    surest = lost.eval("(value + allowed) / (high - low)").idxmin()
+    bonus = np.where(lost["kind"].isin(MAIN_KINDS), MAIN_BONUS, 1)
+    surest = (bonus * lost.eval("(value + allowed) / (high - low)")).idxmin()
     return lost.loc[lost[groups == groups[surest]].eval("top + allowed").idxmin()]
 
 
@@ -164,8 +188,9 @@ def _advice(worst: pd.Series, rows: pd.DataFrame, matching: float) -> str:
     old, overall = worst["baseline"], where(rows, kind="all", threshold=worst["threshold"])
     advice = f"Keep {old}, or look at the images that only {old} gets right to find what was lost."
     is_lost = (overall["high"] < 0) & (overall["metric"] == worst["metric"])
-    # One rate has gone up as the other has gone down.
-    if pd.notna(matching) and is_lost.any() and (overall["low"] > 0).any():
+    # One rate has gone up as the other has gone down, and the ranking is as good.
+    is_ranked = (where(rows, kind="all", metric="auc")["value"] > -SAME_AUC).all()
+    if pd.notna(matching) and is_ranked and is_lost.any() and (overall["low"] > 0).any():
         advice = (
             f"If the threshold is to move with the model, declare both: {matching} for "
             f"{worst['model']}, where it flags as many images, and "

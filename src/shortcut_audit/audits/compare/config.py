@@ -78,6 +78,7 @@ class Gate(Criteria, Compare):
     # These are the review's, so that both look at the same groups.
     attributes: list[str] | None = None
     targets: list[tuple[str, list[str]]]
+    labelled_by_score: bool
 
     def among(self, known: Collection[str]) -> list[str]:
         """A candidate of discovery holds other images in each model, so it is not `known`."""

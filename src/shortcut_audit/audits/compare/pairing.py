@@ -10,7 +10,7 @@ from shortcut_audit.audits.compare.allowances import Allowances, balanced
 from shortcut_audit.audits.compare.config import GATED, Gate
 from shortcut_audit.audits.compare.results import KEYS, MATCHING, SHARED_KEYS, Differences
 from shortcut_audit.audits.subgroups.evaluation import EvaluationSet, Partition
-from shortcut_audit.audits.subgroups.performance import Performance
+from shortcut_audit.audits.subgroups.performance import RATES_ONLY, Performance
 from shortcut_audit.audits.subgroups.selection import Selection
 from shortcut_audit.core.estimates import Change, Estimate, replicate_row
 from shortcut_audit.core.metrics import Floats
@@ -56,6 +56,8 @@ class ModelPair:
     new: Performance
     old: Performance
     settings: Gate
+    # The images on which the models disagree, and whose missing labels could be anything.
+    unknown: int
 
     @classmethod
     def of(
@@ -71,18 +73,29 @@ class ModelPair:
         known = tasks[0] if tasks[1].threshold is None else tasks[1]
         shared = operating_points(known, cases.labels, old, settings.requirements, settings.limits)
         points = shared if tasks[0].threshold is None else [tasks[0]]
-        return cls(Performance(cases, points, new), Performance(cases, shared, old), settings)
+        unknown = 0
+        if selection:
+            rows = selection.images.index[selection.unknown(settings.labelled_by_score)]
+            unknown = int(
+                (points[0].decide(scores[0][rows]) != shared[0].decide(scores[1][rows])).sum()
+            )
+        performances = Performance(cases, points, new), Performance(cases, shared, old)
+        return cls(*performances, settings, unknown)
 
     def differences(self, model: str) -> Iterator[Row]:
         cases, balance = self.new.cases, self.settings.balance
         even = balanced(cases, balance) if balance else None
         accepted = [own for own in self.settings.accept if own.model in (None, model)]
-        allowances = Allowances(self.old, even, balance, accepted)
+        allowances = Allowances(self.new, self.old, even, balance, accepted)
+        # Their labels could move a rate of the rarest class this far.
+        doubt = self.unknown / (self.unknown + np.unique(cases.labels, return_counts=True)[1].min())
         for partition in cases.partitions():
             new, old = (self._estimates(own, partition, even) for own in (self.new, self.old))
             for own, other in zip(new, old, strict=True):
                 row = _difference(replicate_row(own), replicate_row(other))
-                yield row | {"kind": partition.kind} | allowances.of(partition, other)
+                yield (
+                    row | {"kind": partition.kind, "doubt": doubt} | allowances.of(partition, other)
+                )
         if (point := self.old.points[0]).is_binary:
             flagged, weights = (
                 point.decide(self.old.probabilities) == 1,
@@ -116,7 +129,7 @@ class ModelPair:
             scores = [
                 b if a.metric in metrics else a for a, b in zip(scores, weighted, strict=True)
             ]
-        if partition.kind in ("bin", "end", "value"):
+        if partition.kind in ("bin", *RATES_ONLY):
             return [score for score in scores if score.metric in GATED]
         return [*scores, *estimates.gaps]
 

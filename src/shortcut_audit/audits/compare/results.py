@@ -17,7 +17,7 @@ KEYS = {
     **dict.fromkeys(
         ["threshold", "baseline_threshold", "model_value", "baseline_value"], "float64"
     ),
-    **dict.fromkeys(["standard_error", "groups", "lent", "accepted"], "float64"),
+    **dict.fromkeys(["standard_error", "groups", "lent", "accepted", "doubt"], "float64"),
 }
 # The metric whose value is the threshold at which the new model flags as many images as the old.
 MATCHING = "matching_threshold"
@@ -37,5 +37,5 @@ class Differences(Stored):
             [rows["attribute"].isna(), rows["other_level"].isna()], ["all", "level"], "pair"
         )
         defaults = {"kind": pd.Series(kinds, rows.index), "groups": rows["n"].astype(float)}
-        rows = rows.fillna(defaults | {"lent": 0, "accepted": 0})
+        rows = rows.fillna(defaults | {"lent": 0, "accepted": 0, "doubt": 0})
         return rows[rows["basis"].isna() & rows["metric"].isin(GATED)]

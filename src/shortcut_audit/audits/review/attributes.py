@@ -183,6 +183,9 @@ class GapReview:
         levels, minor = self.cases.levels[name], self.cases.minor_levels(name)
         if name in self.cases.facts:
             return
+        if self.cases.finer.get(name) and not self.cases.is_quantity(name):
+            what = f"The attribute {name} as a quantity: its numbers were taken for codes."
+            yield Unexamined(what, "If they measure something, give the attribute `bins`.")
         for rate in RATES:
             if lacking := {level: None for level, _, own in self._absent(name) if own == rate}:
                 what = f"The {rate} with {name} {listing(lacking, 3)}: a class has next to no case."

@@ -5,6 +5,7 @@ the sensitivity there, however fair the model is.
 """
 
 import numpy as np
+from scipy.special import logit
 
 from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
 from shortcut_audit.audits.subgroups.measures import GAP_TERMS
@@ -15,6 +16,10 @@ from shortcut_audit.data.levels import BLANK
 
 # The shares of wrong labels that are tried. Labels that are mined from reports reach the last.
 NOISE = np.arange(1, 101) / 1000
+# Where the prevalences are more alike, only noise in nearly every label would explain a gap.
+LEAST_ODDS_RATIO = 1.5
+# Chance may put a corrected rate this far above 100%.
+ROOM = 0.02
 METRICS = ("sensitivity_gap", "specificity_gap", "difference", "auc_gap")
 
 
@@ -27,6 +32,9 @@ def with_label_noise(finding: Finding, cases: EvaluationSet, task: Task, scores:
     inside, reference = levels == keys["level"], keys.get("reference")
     outside = levels == reference if reference else ~inside & (levels != BLANK)
     if not all(len(np.unique(cases.labels[side])) == 2 for side in (inside, outside)):
+        return finding
+    odds = [logit(cases.labels[side].mean()) for side in (inside, outside)]
+    if np.ptp(odds) < np.log(LEAST_ODDS_RATIO):
         return finding
     point = Task(task.classes, keys.get("threshold", task.threshold))
     here, there = (_denoised(cases, side, point, scores) for side in (inside, outside))
@@ -53,8 +61,11 @@ def _denoised(cases: EvaluationSet, side: Mask, task: Task, scores: Floats) -> d
     # The shares of the labelled positives and negatives that belong to the other class.
     false, missed = noise * (1 - prevalence) / share, noise * prevalence / (1 - share)
     kept = 1 - false - missed
-    return {
+    true = {
         "sensitivity": ((1 - missed) * hits - false * alarms) / kept,
         "specificity": 1 - ((1 - false) * alarms - missed * hits) / kept,
         "auc": 0.5 + (area - 0.5) / kept,
     }
+    # There cannot be more wrong labels than the model has mistakes to show for.
+    is_possible = np.max(list(true.values()), axis=0) <= 1 + ROOM
+    return {name: np.where(is_possible, values, np.nan) for name, values in true.items()}

@@ -23,10 +23,14 @@ MISSING_LABELS = Check("missing_labels", "Images without a label", role="data")
 LABEL_THE_REST = (
     "Label the other images, or test the model on a random sample that is all labelled."
 )
+SCORE_THE_REST = "Give the model's scores for them too. If they are no test images, leave them out."
+ALIKE = "Within each level, they score like the rest."
 DECLARE = "If nothing but the score and the attributes decided, set `labelled_by_score`."
 CORRECTED = "The review's weights correct for that, which is right if nothing else decided."
 MAY_BE_MISSING = "But the missing labels could account for that."
 
+# With this many labels, a large gap is clear even at a level that counts as small.
+ENOUGH_LABELS = 300
 # A level stands out if its rate could fall this many times as far as the overall one.
 STANDS_OUT = 1.5
 
@@ -47,29 +51,30 @@ class MissingLabels:
 
     @cached_property
     def finding(self) -> Finding | None:
-        """There is none if every scored image has a label, or awaits one at a target."""
-        images, chances = self.selection.images, self.selection.chances
+        """There is none if every image has a label, or awaits one at a target."""
+        selection, images = self.selection, self.selection.images
+        if selection.unscored > MINOR_SHARE * len(images):
+            reason = (
+                f"{count(selection.unscored, 'test image')} have neither a label nor a score, so "
+                "nothing shows whether the labelled ones are like them."
+            )
+            return MISSING_LABELS.finding("inconclusive", reason, advice=SCORE_THE_REST)
         if images.labels[~awaiting_labels(images)].all():
             return None
         missing = self._rows("unlabelled")[0]
         reason = f"{round(missing.value * missing.n):,} of {missing.n:,} test images have no label."
-        if chances is None:
-            return self._level_without_labels(reason) or MISSING_LABELS.finding(
-                "pass", f"{reason} They score like the rest. {self._possible(self._widest)}"
-            )
+        if selection.chances is None:
+            return self._unseen_level(reason) or self._passed(f"{reason} {ALIKE}")
         reason += f" Whether an image has one goes with its score: {self._flagged_gap}"
-        if uncovered := self._doubted(chances == 0):
+        if uncovered := self._doubted(selection.unknown(is_by_score=True)):
             reason += " In some range of scores no image has a label, so nothing can correct that."
             return self._doubt(reason, uncovered, LABEL_THE_REST)
-        reason += f" {CORRECTED}"
-        if not self.is_by_score and (doubted := self._doubted(images.labels == 0)):
-            return self._doubt(reason, doubted, f"{LABEL_THE_REST} {DECLARE}")
-        return self._level_without_labels(reason) or MISSING_LABELS.finding(
-            "pass", f"{reason} {self._possible(self._widest)}"
-        )
+        if doubted := self._doubted(selection.unknown(self.is_by_score)):
+            return self._doubt(f"{reason} {CORRECTED}", doubted, f"{LABEL_THE_REST} {DECLARE}")
+        return self._unseen_level(reason) or self._passed(f"{reason} {CORRECTED}")
 
     def unexamined(self) -> Iterator[Unexamined]:
-        if unscored := self.selection.unscored:
+        if 0 < (unscored := self.selection.unscored) <= MINOR_SHARE * len(self.selection.images):
             what = f"Whether {count(unscored, 'test image')} without a label score like the rest."
             yield Unexamined(what, "Give the model's scores for them too.")
         if self.finding and self.finding.verdict == "pass":
@@ -143,8 +148,7 @@ class MissingLabels:
 
     def _doubted(self, unknown: Mask) -> Estimate | None:
         """Returns the rate that the `unknown` labels could lower most, if that would matter."""
-        images, doubted = self.selection.images, list[Estimate]()
-        unknown = unknown & ~awaiting_labels(images)
+        doubted = list[Estimate]()
         for partition in self._partitions:
             doubted += filter(self._matters, self._ranges(partition, unknown))
         overall = [own for own in doubted if "attribute" not in own.keys]
@@ -161,19 +165,25 @@ class MissingLabels:
         crosses = "attribute" not in rate.keys and rate.interval()[0] < least <= rate.value
         return crosses or (self._is_major(rate) and _drop(rate) > limits.subgroup / 2)
 
-    def _level_without_labels(self, reason: str) -> Finding | None:
-        images = self.selection.images
-        awaited = awaiting_labels(images)
-        for own in self._rows("unlabelled"):
-            name = own.keys.get("attribute", "")
-            if own.value < 1 or name not in images.levels or name in images.facts:
-                continue
-            if ((images.levels[name] == own.keys["level"]) & ~awaited).mean() > MINOR_SHARE:
-                where = subgroup_in(own, "with ")
-                reason += f" None {where} has one, so nothing shows how the model does there."
-                advice = f"Label a random sample of the images {where}, or leave them out."
-                return MISSING_LABELS.finding("inconclusive", reason, advice=advice)
+    def _unseen_level(self, reason: str) -> Finding | None:
+        """A large level with few labels would else be taken for a small one, and be excused."""
+        images, labels = self.selection.images, self.selection.labels
+        counted = ~awaiting_labels(images)
+        for name in (name for name in images.varying if name not in images.facts):
+            for level in images.levels[name].categories:
+                members = (images.levels[name] == level) & counted
+                share, known = members.sum() / counted.sum(), labels[members & (labels >= 0)]
+                is_rare = len(known) / (labels >= 0).sum() < min(share / 2, 2 * MINOR_SHARE)
+                is_few = len(known) < ENOUGH_LABELS
+                if share > MINOR_SHARE and is_rare and is_few:
+                    where = f"with {name} {level}"
+                    reason += f" Of the {members.sum():,} {where}, {len(known):,} have one."
+                    advice = f"Label a random sample of the images {where}, or leave them out."
+                    return MISSING_LABELS.finding("inconclusive", reason, advice=advice)
         return None
+
+    def _passed(self, reason: str) -> Finding:
+        return MISSING_LABELS.finding("pass", f"{reason} {self._possible(self._widest)}")
 
     def _doubt(self, reason: str, rate: Estimate, advice: str) -> Finding:
         details = {key: own for key, own in rate.to_row().items() if key not in ("n", "reason")}

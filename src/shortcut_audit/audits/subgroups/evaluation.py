@@ -198,7 +198,7 @@ class EvaluationSet:
         return Partition.of(name, self.levels[name])
 
     def by_amount(self, name: str) -> Iterator[Partition]:
-        """Yields the narrow bins, the ends and the single values of an attribute with numbers."""
+        """Yields the bins, bands, ends and single values of an attribute with numbers."""
         for kind, levels in self.finer.get(name, ()):
             partition = Partition.of(name, levels.remove_unused_categories(), kind)
             if 0 < len(partition.keys) <= self.most_levels:

@@ -12,6 +12,8 @@ from shortcut_audit.core.estimates import Estimate, Increasing, Proportion
 from shortcut_audit.core.metrics import Floats, Integers, log_odds
 from shortcut_audit.core.tasks import Task
 
+# These groups of a quantity are so many that they get only their rates.
+RATES_ONLY = ("band", "end", "value")
 RATES = ("sensitivity", "specificity")
 
 
@@ -40,8 +42,7 @@ class Performance:
     probabilities: Floats
 
     def of(self, partition: Partition) -> PartitionEstimates:
-        # The ends and the single values of a quantity are so many that they get only their rates.
-        task, tables, rates_only = self.points[0], [], partition.kind in ("end", "value")
+        task, tables, rates_only = self.points[0], [], partition.kind in RATES_ONLY
         for label, ranks in self._ranks.items():
             view = OneAgainstRest(self.cases, partition, label)
             class_keys = {"class_name": task.classes[label]}

@@ -16,6 +16,7 @@ from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
 from shortcut_audit.core.metrics import Floats, Integers, Mask
 from shortcut_audit.core.tasks import ABSENT_PRESENT, Task
 from shortcut_audit.data.cohort import Cohort
+from shortcut_audit.data.levels import BLANK
 
 # A cut of the images counts if its likelihood ratio statistic is above this. The best of all cuts
 # reaches it by chance about once in a thousand times.
@@ -33,7 +34,7 @@ class Selection:
     labels: Integers
     # Each image's chance of a label, if that goes with the scores.
     chances: Floats | None
-    # The number of test images that have neither a label nor a score.
+    # The number of test images that have neither a label nor a score, and await none at a target.
     unscored: int
 
     @classmethod
@@ -45,10 +46,22 @@ class Selection:
             return None
         labels, is_scored = cohort.labels(task), np.isfinite(scores).all(axis=1)
         targets = [(target.attribute, [target.level]) for target in cases.targets]
-        given = cases.seed, list(cases.levels), targets, np.where(is_scored, labels >= 0, -1)
-        images = EvaluationSet.of(cohort, Task(ABSENT_PRESENT), *given)
-        unscored = len(cohort.test_rows) - len(images)
+        given = cohort, Task(ABSENT_PRESENT), cases.seed, list(cases.levels), targets
+        every, images = (
+            EvaluationSet.of(*given, np.where(is_kept, labels >= 0, -1))
+            for is_kept in (True, is_scored)
+        )
+        # The empty rows at the end of a sheet are no images.
+        is_image = np.any([own != BLANK for own in every.levels.values()], axis=0)
+        unscored = int((~is_scored[every.index] & is_image & ~awaiting_labels(every)).sum())
         return cls(images, labels[images.index], _chances(images, scores[images.index]), unscored)
+
+    def unknown(self, is_by_score: bool) -> Mask:
+        """Finds the images without a label that no weight is known to stand for."""
+        if self.chances is None:
+            return np.zeros(len(self.images), bool)
+        is_open = self.chances == 0 if is_by_score else self.images.labels == 0
+        return is_open & ~awaiting_labels(self.images)
 
     def weighted(self, cases: EvaluationSet) -> EvaluationSet:
         if self.chances is None:
@@ -69,8 +82,10 @@ def _chances(images: EvaluationSet, scores: Floats) -> Floats | None:
         return None
     from sklearn.tree import DecisionTreeClassifier  # Slow to import, and seldom needed.
 
-    ranks = csc_array(pd.DataFrame(scores[used]).rank().to_numpy())
-    features = hstack([ranks, *_one_hot([own[used] for own in images.levels.values()])], "csc")
+    own = pd.DataFrame(scores[used]).rank()
+    # One flagged image often brings a follow-up of the whole patient.
+    ranks = csc_array(np.c_[own, own.groupby(images.groups[used]).transform("max")])
+    features = hstack([ranks, *_one_hot([each[used] for each in images.levels.values()])], "csc")
     # Where whole patients lack their labels, their images are not independent.
     residuals = is_labelled - is_labelled.mean()
     clustering = (np.bincount(images.groups[used], residuals) ** 2).sum() / (residuals**2).sum()
