@@ -218,13 +218,11 @@ class Check:
         subject: str | None = None,
         images: int = 0,
         planned: int = 0,
-        capped_by: str = "",
     ) -> Finding | None:
         """The finding of the worst comparison, unless none was required and none was settled.
 
         `images` counts the images that the comparisons were made on. If more were `planned` than
-        measured, the correction is for those. `capped_by` names a setting that kept test images
-        from the comparisons.
+        measured, the correction is for those.
         """
         measured = [comparison for comparison in comparisons if not comparison.estimate.reason]
         z = corrected(Z_95, max(len(measured), planned))
@@ -234,7 +232,7 @@ class Check:
         unsettled = [outcome for outcome in outcomes if outcome.verdict == "inconclusive"]
         unmeasured = [comparison for comparison in comparisons if comparison.estimate.reason]
         if blocking := [outcome for outcome in unsettled if outcome.comparison.blocks]:
-            return self._unsettled(blocking, subject, images, capped_by)
+            return self._unsettled(blocking, subject, images)
         if missing := [comparison.estimate for comparison in unmeasured if comparison.blocks]:
             return self._unmeasured(missing, subject)
         passed = [outcome for outcome in outcomes if outcome.verdict == "pass"]
@@ -260,9 +258,7 @@ class Check:
         clear = outcome.comparison.is_clear
         return self.finding(outcome.verdict, reason, subject, details=keys, is_clear=clear)
 
-    def _unsettled(
-        self, outcomes: list[Outcome], subject: str | None, images: int, capped_by: str
-    ) -> Finding:
+    def _unsettled(self, outcomes: list[Outcome], subject: str | None, images: int) -> Finding:
         worst = max(outcomes, key=lambda outcome: outcome.excess)
         finding, times = self._finding_of(worst, subject), worst.more_cases()
         sentence = "About {:,} more images of the same mix would settle this check."
@@ -282,14 +278,8 @@ class Check:
             )
         elif worst.excess < 0:  # One comparison is enough to fail, and all are needed to pass.
             times = max(filter(math.isfinite, (outcome.more_cases() for outcome in outcomes)))
-        images = images or worst.comparison.estimate.n
-        more = rounded_up(images * (times - 1))
-        finding = finding.about(more_cases=more).noting(sentence.format(more))
-        if not capped_by:
-            return finding
-        advice = f"Raise {capped_by} to {images + more:,}, and add test images if there are fewer."
-        capped = f"Only {images:,} were used, because of {capped_by}."
-        return replace(finding, advice=advice).noting(capped)
+        more = rounded_up((images or worst.comparison.estimate.n) * (times - 1))
+        return finding.about(more_cases=more).noting(sentence.format(more))
 
     def _unmeasured(self, estimates: list[Estimate], subject: str | None) -> Finding:
         first, others = estimates[0], len(estimates) - 1

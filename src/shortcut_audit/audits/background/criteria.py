@@ -28,9 +28,8 @@ def finding_of(classes: Sequence[Mapping[str, Estimate]], settings: Swapping) ->
     by_class = {own["background_effect"].keys["class_name"]: own for own in classes}
     check = replace(BACKGROUND, sentence=lambda own: _sentence(by_class[own.keys["class_name"]]))
     limit, edited = AcceptanceRange(most=settings.limits.background), [own.n for own in effects]
-    capped_by = SETTING if all(n + len(VERSIONS) > settings.images for n in edited) else ""
     comparisons = [Comparison(effect, limit) for effect in effects]
-    if not (finding := check.evaluate(comparisons, capped_by=capped_by)):
+    if not (finding := check.evaluate(comparisons)):
         return None
     if more := finding.details.get("more_cases"):  # These are edited images, and not test images.
         total = max(edited) + more
@@ -39,6 +38,8 @@ def finding_of(classes: Sequence[Mapping[str, Estimate]], settings: Swapping) ->
             f"{math.ceil(total / len(VERSIONS)):,} test patients of each class, with their masks."
         )
         finding = replace(finding, advice=advice).about(more_cases=None)
+        if all(n + len(VERSIONS) > settings.images for n in edited):
+            finding = finding.noting(f"Only {max(edited):,} were used, because of {SETTING}.")
     return check.advised(finding).about(basis=EDITED)
 
 
