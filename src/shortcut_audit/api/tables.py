@@ -22,7 +22,7 @@ from shortcut_audit.api.calls import (
 )
 from shortcut_audit.api.cohorts import Labelling, as_list, leaks
 from shortcut_audit.audits.compare.audit import CompareAudit
-from shortcut_audit.audits.compare.checks import ACCEPTED
+from shortcut_audit.audits.compare.criteria import ACCEPTED
 from shortcut_audit.audits.compare.pairing import compare_models
 from shortcut_audit.audits.compare.results import Differences
 from shortcut_audit.audits.protocol import Context

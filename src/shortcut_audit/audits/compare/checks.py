@@ -1,6 +1,5 @@
 """The release gate: is the new model worse than the old one, on all images or in any subgroup?"""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,21 +9,19 @@ from scipy.special import ndtri
 
 from shortcut_audit.audits.compare.allowances import members_of
 from shortcut_audit.audits.compare.audit import CompareAudit
-from shortcut_audit.audits.compare.config import AcceptedLoss
-from shortcut_audit.audits.compare.results import MATCHING, SHARED_KEYS, Differences
+from shortcut_audit.audits.compare.criteria import acceptance_of, advice_on, described, on_record
+from shortcut_audit.audits.compare.results import MATCHING, Differences
 from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.audits.subgroups.evaluation import MINOR_SHARE, EvaluationSet
-from shortcut_audit.core.checks import CLEAR_Z, Check, describe, ruling_out
+from shortcut_audit.core.checks import CLEAR_Z, ruling_out
 from shortcut_audit.core.errors import listing, problems_in
-from shortcut_audit.core.estimates import Z_95, Estimate, student
-from shortcut_audit.core.findings import REAL, Finding, Unexamined, Verdict
+from shortcut_audit.core.estimates import Z_95, student
+from shortcut_audit.core.findings import REAL, Finding, Unexamined
 from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.results import AuditResult
-from shortcut_audit.core.wording import PERCENT, PLAIN, number, points, where
+from shortcut_audit.core.wording import where
 from shortcut_audit.data.cohort import Cohort
 
-REGRESSION = Check("regression", "Against “{}”")
-ACCEPTED = Check("accepted_loss", "An accepted loss", role="description")
 CHANCE = 0.5
 BACKWARDS = "Both rank the images backwards, so the comparison would be reversed too."
 GROUP_KEYS = ["attribute", "level", "other_attribute", "other_level"]
@@ -34,8 +31,6 @@ MAIN_KINDS = ("all", "target", "level")
 FALSE_ALARMS = {True: 0.04, False: 0.01}
 # A finer group is named in place of a main one only if its loss is this many times as sure.
 MAIN_BONUS = 1.3
-# With a smaller loss of AUC, another threshold may restore the rates.
-SAME_AUC = 0.01
 # A smaller loss fails no model however sure it is. It is a share of `limits.regression`.
 NEGLIGIBLE = 0.4
 # A group with this many cases, from half as many patients, can rule out a large loss, and has to.
@@ -46,7 +41,7 @@ def evaluate(audit: CompareAudit, cohort: Cohort, results: Differences) -> Audit
     findings = [*_regressions(results, audit.study.limits)]
     for model in dict.fromkeys(model for model, _ in audit.settings.pairs):
         losses = (own for own in audit.settings.accept if own.model in (None, model))
-        findings += (_on_record(loss).about(model=model) for loss in losses)
+        findings += (on_record(loss).about(model=model) for loss in losses)
     return AuditResult.of(findings, _ungated(results.gated))
 
 
@@ -70,16 +65,6 @@ def problems(audit: CompareAudit, cohort: Cohort) -> list[str]:
     return messages
 
 
-def _on_record(loss: AcceptedLoss) -> Finding:
-    group = " and ".join(f"{name} {level}" for name, level in loss.group.items())
-    metrics = " and ".join(loss.metric).replace("auc", "AUC") + (
-        f" for “{loss.of}”" if loss.of else ""
-    )
-    where = f"with {group}" if group else "on all images"
-    reason = f"A loss of up to {loss.loss:g} in the {metrics} {where} is accepted: {loss.reason}"
-    return ACCEPTED.finding("pass", reason, group or None, details={"limit": loss.loss})
-
-
 def _ungated(rows: pd.DataFrame) -> Iterator[Unexamined]:
     is_open = ~(_is_required(rows) | _is_at_other_threshold(rows))
     rows = rows[is_open & (rows["kind"] == "level") & (rows["metric"] != "auc")]
@@ -95,17 +80,14 @@ def _is_required(rows: pd.DataFrame) -> pd.Series:
     totals = rows.groupby(keys, dropna=False)["n"].transform("max")
     is_large = (rows["n"] >= ENOUGH_CASES) & (rows["groups"] >= ENOUGH_CASES / 2)
     is_major = (rows["kind"] == "level") & (rows["n"] >= MINOR_SHARE * totals)
-    is_settled = rows["low"].notna() & (
-        is_major | (is_large & ~rows["kind"].isin(["band", "value"]))
-    )
-    return (rows["kind"].isin(["all", "target"]) | is_settled) & ~_is_at_other_threshold(rows)
+    is_large &= ~rows["kind"].isin(["band", "value"])
+    can_settle = rows["low"].notna() & (is_major | is_large)
+    return (rows["kind"].isin(["all", "target"]) | can_settle) & ~_is_at_other_threshold(rows)
 
 
 def _is_at_other_threshold(rows: pd.DataFrame) -> pd.Series:
-    first = rows.groupby(["model", "baseline", "task"], dropna=False)["threshold"].transform(
-        "first"
-    )
-    return rows["threshold"].notna() & (rows["threshold"] != first)
+    thresholds = rows.groupby(["model", "baseline", "task"], dropna=False)["threshold"]
+    return rows["threshold"].notna() & (rows["threshold"] != thresholds.transform("first"))
 
 
 def _regressions(results: Differences, limits: Limits) -> Iterator[Finding]:
@@ -115,12 +97,10 @@ def _regressions(results: Differences, limits: Limits) -> Iterator[Finding]:
         by_kind = {"all": limits.regression, "target": limits.subgroup}
         limit = rows["kind"].map(by_kind).fillna(limits.undetected).clip(lower=limits.regression)
         # A loss that chance has hidden hides its variance too, so a rate's is at least the limit's.
-        least_error = np.sqrt(limit * (1 - limit) / rows["n"].astype(float)) * (
-            rows["metric"] != "auc"
-        )
+        variances = (limit * (1 - limit) / rows["n"].astype(float)).mask(rows["metric"] == "auc", 0)
         rows = rows.assign(
             limit=limit,
-            low=np.minimum(rows["low"], rows["value"] - Z_95 * least_error).clip(lower=-1),
+            low=np.minimum(rows["low"], rows["value"] - Z_95 * variances**0.5).clip(lower=-1),
             allowed=rows["lent"] + rows["accepted"],
             top=_top(rows, -ndtri(is_main.map(FALSE_ALARMS) / counts)),
         )
@@ -141,37 +121,37 @@ def _finding(rows: pd.DataFrame, matching: float, limits: Limits) -> Finding:
     # Scores that are read backwards make the worse model look the better.
     backwards = areas[areas[["model_value", "baseline_value"]].max(axis=1) < CHANCE]
     if len(backwards):
-        finding = _described("fail", backwards.iloc[0]).noting(BACKWARDS)
+        finding = described("fail", backwards.iloc[0]).noting(BACKWARDS)
         return replace(finding, advice="Check the order of `classes`, and of the scores.")
     is_lost = rows["value"] + rows["allowed"] < -NEGLIGIBLE * limits.regression
     lost = rows[rows["low"].notna() & is_lost & (rows["top"] + rows["allowed"] < 0)]
     if len(lost):
         sure = lost[lost.eval("top + allowed + doubt") < 0]
         if sure.empty:
-            finding = _described("inconclusive", _worst(lost))
+            finding = described("inconclusive", _worst(lost))
             return finding.noting("But the missing labels could account for that.")
         worst = _worst(sure)
         numbers = {"high": worst["top"], "limit": worst["allowed"], "least": 0 - worst["allowed"]}
-        finding = _described("fail", worst).about(**numbers)
-        return replace(finding, advice=_advice(worst, rows, matching))
+        finding = described("fail", worst).about(**numbers)
+        return replace(finding, advice=advice_on(worst, rows, matching))
     is_clear = rows["kind"].isin(["level", "end"]) & (_top(rows, CLEAR_Z) + rows["allowed"] < 0)
     required = rows[_is_required(rows) | (is_clear & rows["low"].notna())]
     room = required.eval("low + allowed + limit").fillna(-np.inf)
     nearest = required.loc[room.idxmin()]
     if room.min() < 0:
-        finding = _described("inconclusive", nearest)
+        finding = described("inconclusive", nearest)
         finding = finding.noting(f"These images cannot rule out a loss of {nearest['limit']:g}.")
-        acceptance = _acceptance(nearest, nearest["limit"])
+        acceptance = acceptance_of(nearest, nearest["limit"])
         return replace(finding, advice=f"Add test images there. {acceptance}".strip())
     if (areas["baseline_value"] < CHANCE).any():
-        finding = _described("inconclusive", areas.loc[areas["baseline_value"].idxmin()])
+        finding = described("inconclusive", areas.loc[areas["baseline_value"].idxmin()])
         finding = finding.noting("That is below chance, so matching it shows nothing.")
         return replace(finding, advice="Compare the model with one that works.")
-    finding = _described("pass", nearest).noting("No required check comes nearer its limit.")
+    finding = described("pass", nearest).noting("No required check comes nearer its limit.")
     given_up = where(rows, kind="level").query("lent > 0 and high < 0")
     if len(given_up):
         largest = given_up.loc[given_up["value"].idxmin()]
-        finding = finding.noting(_described("pass", largest).reason)
+        finding = finding.noting(described("pass", largest).reason)
     beyond = "further losses" if rows["allowed"].any() else "losses"
     return ruling_out(finding, -required.eval("low + allowed").min(), beyond)
 
@@ -182,58 +162,6 @@ def _worst(lost: pd.DataFrame) -> pd.Series:
     bonus = np.where(lost["kind"].isin(MAIN_KINDS), MAIN_BONUS, 1)
     surest = (bonus * lost.eval("(value + allowed) / (high - low)")).idxmin()
     return lost.loc[lost[groups == groups[surest]].eval("top + allowed").idxmin()]
-
-
-def _advice(worst: pd.Series, rows: pd.DataFrame, matching: float) -> str:
-    old, overall = worst["baseline"], where(rows, kind="all", threshold=worst["threshold"])
-    advice = f"Keep {old}, or look at the images that only {old} gets right to find what was lost."
-    is_lost = (overall["high"] < 0) & (overall["metric"] == worst["metric"])
-    # One rate has gone up as the other has gone down, and the ranking is as good.
-    is_ranked = (where(rows, kind="all", metric="auc")["value"] > -SAME_AUC).all()
-    if pd.notna(matching) and is_ranked and is_lost.any() and (overall["low"] > 0).any():
-        advice = (
-            f"If the threshold is to move with the model, declare both: {matching} for "
-            f"{worst['model']}, where it flags as many images, and "
-            f"{rows['baseline_threshold'].dropna().iloc[0]:g} for {old}."
-        )
-    return f"{advice} {_acceptance(worst)}"
-
-
-def _acceptance(worst: pd.Series, room: float = 0) -> str:
-    """Spells out the entry that would accept a loss. A lower rate mostly lowers the AUC too."""
-    if pd.isna(worst["low"]):
-        return ""
-    pairs = (worst[[f"{prefix}attribute", f"{prefix}level"]] for prefix in ("", "other_"))
-    entry = {
-        "group": dict(pair.tolist() for pair in pairs if pair.notna().all()),
-        "metric": list(dict.fromkeys([worst["metric"], "auc"])),
-        "loss": min(math.ceil(-20 * (worst["low"] + worst["lent"] + room)) / 20, 1),
-    }
-    is_one_of_many = pd.isna(worst["threshold"]) and pd.notna(worst["class_name"])
-    if pd.notna(name := worst["class_name"] if is_one_of_many else worst["task"]):
-        entry["of"] = name
-    return f"To accept the loss on the record, add {entry} to `accept`, with your `reason`."
-
-
-def _described(verdict: Verdict, row: pd.Series) -> Finding:
-    keys, baseline = row[[*SHARED_KEYS, "threshold"]].dropna().to_dict(), row["baseline"]
-    style = PLAIN if row["metric"] == "auc" else PERCENT
-    what = describe(Estimate(row["metric"], row["n"], keys=keys)).removeprefix("the")
-    new, old = (number(row[name], style) for name in ("model_value", "baseline_value"))
-    reason = f"The{what} is {new}, against {old} for “{baseline}”."
-    if pd.isna(row["value"]):
-        reason = f"We could not compare the{what}: {row['reason']}."
-    if len(thresholds := row[["threshold", "baseline_threshold"]].dropna().unique()) == 1:
-        reason += f" Both decide at the threshold {thresholds[0]:g}."
-    if row["lent"] >= 0.005:
-        reason += f" The imbalance of the classes had lent it {points(row['lent'])}."
-    if row["accepted"] >= 0.005:
-        reason += f" A loss of {points(row['accepted'])} is accepted there."
-    details = keys | row[["metric", "value", "low", "high"]].to_dict()
-    details |= {"limit": row["limit"] + row["allowed"], "least": -row["limit"] - row["allowed"]}
-    return REGRESSION.finding(
-        verdict, reason, baseline, details=details, cause=f"against {baseline}"
-    )
 
 
 CHECKS = Checks(Differences, evaluate, problems)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from shortcut_audit.audits.compare.audit import CompareAudit
-from shortcut_audit.audits.compare.checks import ACCEPTED, MAIN_KINDS, REGRESSION
+from shortcut_audit.audits.compare.checks import MAIN_KINDS
 from shortcut_audit.audits.compare.config import GATED
+from shortcut_audit.audits.compare.criteria import ACCEPTED, REGRESSION
 from shortcut_audit.audits.compare.results import Differences
 from shortcut_audit.audits.examples import shown
 from shortcut_audit.audits.protocol import Context, Sections

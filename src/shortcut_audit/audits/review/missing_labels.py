@@ -1,4 +1,4 @@
-"""What the test images without a label show, and which rates they leave possible."""
+"""Decides whether the missing labels could change the verdict."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -6,16 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from shortcut_audit.audits.subgroups.evaluation import MINOR_SHARE, Partition
-from shortcut_audit.audits.subgroups.measures import OneAgainstRest
+from shortcut_audit.audits.review.unlabelled import Unlabelled
+from shortcut_audit.audits.subgroups.evaluation import MINOR_SHARE
 from shortcut_audit.audits.subgroups.performance import RATES
-from shortcut_audit.audits.subgroups.selection import Selection, awaiting_labels
+from shortcut_audit.audits.subgroups.selection import awaiting_labels
 from shortcut_audit.core.checks import Check, class_in, subgroup_in
-from shortcut_audit.core.estimates import Contrast, Estimate, Stated
+from shortcut_audit.core.estimates import Contrast, Estimate
 from shortcut_audit.core.findings import EDITED, Finding, Unexamined
 from shortcut_audit.core.limits import Criteria
-from shortcut_audit.core.metrics import Floats, Mask
-from shortcut_audit.core.tasks import Task
+from shortcut_audit.core.metrics import Mask
 from shortcut_audit.core.thresholds import least_rates
 from shortcut_audit.core.wording import PERCENT, count, number
 
@@ -28,7 +27,7 @@ ALIKE = "Within each level, they score like the rest."
 DECLARE = "If nothing but the score and the attributes decided, set `labelled_by_score`."
 CORRECTED = "The review's weights correct for that, which is right if nothing else decided."
 MAY_BE_MISSING = "But the missing labels could account for that."
-
+WEIGHTED = "That is weighted to stand for the images without a label too."
 # With this many labels, a large gap is clear even at a level that counts as small.
 ENOUGH_LABELS = 300
 # A level stands out if its rate could fall this many times as far as the overall one.
@@ -36,18 +35,10 @@ STANDS_OUT = 1.5
 
 
 @dataclass(frozen=True)
-class MissingLabels:
-    selection: Selection
-    task: Task
-    # The model's probabilities for the selection's images.
-    probabilities: Floats
+class MissingLabels(Unlabelled):
     criteria: Criteria
     # Whether the user has said that only the score and the attributes decided on a label.
     is_by_score: bool
-
-    @cached_property
-    def estimates(self) -> list[Estimate]:
-        return [estimate for partition in self._partitions for estimate in self._of(partition)]
 
     @cached_property
     def finding(self) -> Finding | None:
@@ -61,7 +52,7 @@ class MissingLabels:
             return MISSING_LABELS.finding("inconclusive", reason, advice=SCORE_THE_REST)
         if images.labels[~awaiting_labels(images)].all():
             return None
-        missing = self._rows("unlabelled")[0]
+        missing = self.rows("unlabelled")[0]
         reason = f"{round(missing.value * missing.n):,} of {missing.n:,} test images have no label."
         if selection.chances is None:
             return self._unseen_level(reason) or self._passed(f"{reason} {ALIKE}")
@@ -85,9 +76,7 @@ class MissingLabels:
         """A fail that rests on a doubted correction has to hold for any labels of the rest."""
         keys, doubt = finding.details, self.finding
         if self.selection.chances is not None and keys.get("metric") in (*RATES, "auc"):
-            finding = finding.noting(
-                "That is weighted to stand for the images without a label too."
-            )
+            finding = finding.noting(WEIGHTED)
         if not (doubt and "low" in doubt.details and finding.verdict == "fail"):
             return finding
         if finding.role != "model" or keys.get("basis") == EDITED:
@@ -96,8 +85,8 @@ class MissingLabels:
         widths = [
             np.ptp(own.interval())
             for rate in rates
-            for own in self._rows(f"possible_{rate}")
-            if own.keys.get("attribute") in (None, keys.get("attribute")) and self._is_major(own)
+            for own in self.rows(f"possible_{rate}")
+            if own.keys.get("attribute") in (None, keys.get("attribute")) and self.is_major(own)
         ]
         least, most = keys.get("least", -np.inf), keys.get("most", np.inf)
         if max(least - keys["high"], keys["low"] - most) > max(widths):
@@ -107,55 +96,15 @@ class MissingLabels:
             noted, verdict="inconclusive", advice=doubt.advice, cause=MISSING_LABELS.name
         )
 
-    def _of(self, partition: Partition) -> Iterator[Estimate]:
-        images = self.selection.images
-        sizes = np.bincount(partition.codes, minlength=len(partition))
-        missing = np.bincount(partition.codes, images.labels == 0, len(partition))
-        for keys, part, size in zip(partition.keys, missing, sizes, strict=False):
-            if size:
-                yield Estimate("unlabelled", int(size), Stated(*[part / size] * 3), None, keys)
-        view = OneAgainstRest(images, partition, 1)
-        for label in self.task.positives:
-            # The class here is whether there is a label, so the two rates are shares of flags.
-            measures = view.at_threshold(self._flagged(label), {}).measures
-            for cell, keys in enumerate(partition.keys):
-                sides = [measures[rate].level(cell) for rate in RATES]
-                if len(terms := [(-1.0, own.statistic) for own in sides if own.statistic]) == 2:
-                    reason, keys = sides[0].reason or sides[1].reason, keys | self._keys(label)
-                    gap = Contrast(terms, offset=1)
-                    yield Estimate("unlabelled_flagged_gap", sides[1].n, gap, reason, keys)
-        yield from self._ranges(partition, images.labels == 0)
-
-    def _ranges(self, partition: Partition, unknown: Mask) -> Iterator[Estimate]:
-        """The rates on the labelled images, and their extremes for any labels of the `unknown`."""
-        labels = self.selection.labels
-        for label in self.task.positives:
-            flagged, sides = (
-                self._flagged(label),
-                (labels == label, (labels >= 0) & (labels != label)),
-            )
-            for rate, side, right in zip(RATES, sides, (flagged, ~flagged), strict=True):
-                hits, cases, more_hits, more_misses = (
-                    np.bincount(partition.codes, own, len(partition))
-                    for own in (side & right, side, unknown & right, unknown & ~right)
-                )
-                for cell in np.flatnonzero(cases[: len(partition.keys)]):
-                    low = hits[cell] / (cases + more_misses)[cell]
-                    high = (hits + more_hits)[cell] / (cases + more_hits)[cell]
-                    possible = Stated(hits[cell] / cases[cell], low, high)
-                    keys = partition.keys[cell] | self._keys(label)
-                    yield Estimate(f"possible_{rate}", int(cases[cell]), possible, None, keys)
-
     def _doubted(self, unknown: Mask) -> Estimate | None:
         """Returns the rate that the `unknown` labels could lower most, if that would matter."""
         doubted = list[Estimate]()
-        for partition in self._partitions:
-            doubted += filter(self._matters, self._ranges(partition, unknown))
+        for partition in self.partitions:
+            doubted += filter(self._matters, self.ranges(partition, unknown))
         overall = [own for own in doubted if "attribute" not in own.keys]
         # A level is named only if it stands out, since some level always has the widest range.
-        is_named = max(map(_drop, doubted), default=0) > STANDS_OUT * max(
-            map(_drop, overall), default=0
-        )
+        largest, overall_drop = (max(map(_drop, own), default=0) for own in (doubted, overall))
+        is_named = largest > STANDS_OUT * overall_drop
         return max(doubted if is_named else overall, key=_drop, default=None)
 
     def _matters(self, rate: Estimate) -> bool:
@@ -163,7 +112,7 @@ class MissingLabels:
         minima = least_rates(self.task, self.criteria.requirements, limits, label)
         least = minima[RATES.index(rate.metric.removeprefix("possible_"))]
         crosses = "attribute" not in rate.keys and rate.interval()[0] < least <= rate.value
-        return crosses or (self._is_major(rate) and _drop(rate) > limits.subgroup / 2)
+        return crosses or (self.is_major(rate) and _drop(rate) > limits.subgroup / 2)
 
     def _unseen_level(self, reason: str) -> Finding | None:
         """A large level with few labels would else be taken for a small one, and be excused."""
@@ -201,7 +150,7 @@ class MissingLabels:
 
     @property
     def _flagged_gap(self) -> str:
-        gaps = self._rows("unlabelled_flagged_gap")
+        gaps = self.rows("unlabelled_flagged_gap")
         gap = max(gaps, key=lambda own: max(own.interval()[0], -own.interval()[1]))
         assert isinstance(gap.statistic, Contrast)
         labelled = gap.statistic.terms[0][1].value
@@ -213,36 +162,9 @@ class MissingLabels:
 
     @property
     def _widest(self) -> Estimate:
-        ranges = (own for rate in RATES for own in self._rows(f"possible_{rate}"))
+        ranges = (own for rate in RATES for own in self.rows(f"possible_{rate}"))
         overall = (own for own in ranges if "attribute" not in own.keys)
         return max(overall, key=lambda own: np.ptp(own.interval()))
-
-    def _is_major(self, rate: Estimate) -> bool:
-        """Whether a level is a target, or has over a small share of its class's labelled images."""
-        targets = [(own.attribute, own.level) for own in self.selection.images.targets]
-        if (rate.keys.get("attribute"), rate.keys.get("level")) in targets:
-            return True
-        labels = self.selection.labels
-        positives = (labels == self.task.classes.index(rate.keys["class_name"])).sum()
-        total = (
-            positives if rate.metric.endswith("sensitivity") else (labels >= 0).sum() - positives
-        )
-        return rate.n > MINOR_SHARE * total
-
-    @cached_property
-    def _partitions(self) -> list[Partition]:
-        images = self.selection.images
-        targets = (target.partition for target in images.targets)
-        return [images.whole, *targets, *map(images.by_level, images.varying)]
-
-    def _rows(self, metric: str) -> list[Estimate]:
-        return [estimate for estimate in self.estimates if estimate.metric == metric]
-
-    def _flagged(self, label: int) -> Mask:
-        return self.task.decide(self.probabilities) == label
-
-    def _keys(self, label: int) -> dict[str, object]:
-        return {"class_name": self.task.classes[label], "threshold": self.task.threshold}
 
 
 def _drop(rate: Estimate) -> float:

@@ -2,7 +2,7 @@
 
 In screening, flagged cases are followed up and few others are. The labelled images then overstate
 the sensitivity. Weighting each by the inverse of its chance of a label undoes this verification
-bias (Begg and Greenes, 1983), as far as nothing but the score and the attributes decided.
+bias (Alonzo and Pepe, 2005), as far as nothing but the score and the attributes decided.
 """
 
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ class Selection:
         """Returns None if every test image has a label. `scores` has a row for each sample."""
         if len(cases) == len(cohort.test_rows):
             return None
-        labels, is_scored = cohort.labels(task), np.isfinite(scores).all(axis=1)
+        labels, is_scored = cohort.labels(task), np.isfinite(scores.sum(axis=1))
         targets = [(target.attribute, [target.level]) for target in cases.targets]
         given = cohort, Task(ABSENT_PRESENT), cases.seed, list(cases.levels), targets
         every, images = (
@@ -52,8 +52,9 @@ class Selection:
             for is_kept in (True, is_scored)
         )
         # The empty rows at the end of a sheet are no images.
-        is_image = np.any([own != BLANK for own in every.levels.values()], axis=0)
-        unscored = int((~is_scored[every.index] & is_image & ~awaiting_labels(every)).sum())
+        blanks = [own == BLANK for own in every.levels.values()]
+        is_empty = np.all(blanks, axis=0) if blanks else False
+        unscored = int(np.sum(~(is_scored[every.index] | is_empty | awaiting_labels(every))))
         return cls(images, labels[images.index], _chances(images, scores[images.index]), unscored)
 
     def unknown(self, is_by_score: bool) -> Mask:
