@@ -85,7 +85,7 @@ def test_a_call_ends_confounding_with_each_class_at_each_level(crossed, verdict)
 
 def test_a_call_gains_coverage_with_attributes_and_with_requirements():
     bare, full = audited(TABLE, []), audited(TABLE, requirements={"sensitivity": 0.8})
-    assert "as attributes" in advice_of(bare)["coverage"]
+    assert "Review attributes" in advice_of(bare)["coverage"]
     assert "`requirements`" in how(bare, "enough for its use")
     assert "coverage" not in advice_of(full)
     assert not how(full, "enough for its use")

@@ -77,7 +77,9 @@ def test_with_enough_contradicting_images_the_check_asks_for_more_of_the_same_mi
     found = judged(700)
     assert found["verdict"] == "inconclusive"
     assert pd.isna(found["advice"])
-    assert judged(700 + found["more_cases"])["verdict"] == "fail"
+    # Other images give another value, so this tests the promise: the first one would now fail.
+    larger = judged(700 + found["more_cases"])
+    assert found["value"] - (larger["value"] - larger["low"]) > found["limit"]
 
 
 def swapped(model, count, images=400, mask=LESION):

@@ -125,7 +125,9 @@ def score_hashes(scores: pd.DataFrame) -> pd.Series:
 def _is_isolated(scores: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Finds the round scores that recur although their neighbours on the grid never occur."""
     distinct, positions, counts = np.unique(scores, return_inverse=True, return_counts=True)
-    gaps = np.nan_to_num(np.diff(distinct, prepend=-np.inf, append=np.inf), nan=np.inf)
+    gaps = np.nan_to_num(
+        np.diff(distinct, prepend=-np.inf, append=np.inf), nan=np.inf, posinf=np.inf
+    )
     # Votes and rounded scores lie on a grid, whose step is the smallest gap.
     is_apart = np.minimum(gaps[:-1], gaps[1:]) > ISOLATION * gaps.min()
     return (is_apart & (counts >= MIN_RECURRENCE))[positions]
