@@ -1,6 +1,6 @@
 """How often does the release gate fail an equal model, and pass one that has lost in some group?
 
-    python benchmarks/regressions.py [--runs 100] [--seed 1]
+    python benchmarks/regressions.py [--runs 100] [--seed 2]
 
 Each test set has 6,000 images with a site, a sex and an age. The old model's rates are 85%.
 """
@@ -80,5 +80,5 @@ def main(runs, seed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     sys.exit(not main(**vars(parser.parse_args())))

@@ -1,6 +1,6 @@
 """How often is the verdict right? Draws simulated models and test sets with a known truth.
 
-    python benchmarks/verdicts.py [--situations 600] [--seed 1]
+    python benchmarks/verdicts.py [--situations 600] [--seed 2]
 
 A model's evidence for a class is its signal plus normal noise, part of which a patient's images
 share. A fault is at the first site, and from two to four times its limit. The audit is also given
@@ -252,5 +252,5 @@ def main(situations, seed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--situations", type=int, default=600)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     sys.exit(not main(**vars(parser.parse_args())))
