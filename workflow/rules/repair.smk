@@ -22,6 +22,7 @@ use rule _inference as repair_model with:
         images=model_images,
         masks=EDIT_MASKS,
         duplicates=rules.find_duplicates.output.duplicates,
+        leaks=per("model", of=LEAKS),
     output:
         checkpoint="<study>/repair/{model}/model.safetensors",
         weights=directory("<study>/repair/{model}/weights"),

@@ -11,6 +11,11 @@ Floats = NDArray[np.floating]
 Integers = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 CONFIDENCE_BINS = 10
+# In balancing, an image of a rare class stands for at most this many. A site with three positives
+# would else decide the sensitivity.
+MOST_WEIGHT = 10
+# An absent class counts as this many images, so that its level keeps a little weight.
+TRACE = 0.1
 
 
 def decisions(probabilities: Floats) -> Integers:
@@ -35,6 +40,13 @@ def class_shares(
         counts *= (block_mix / np.where(totals > 0, totals, np.inf))[:, labels]
         start += len(counts)
         yield counts
+
+
+def balanced_sizes(counts: Floats) -> Floats:
+    """How many images each level counts for once it is balanced. `counts` is levels x classes."""
+    shares = counts.sum(axis=0) / counts.sum()
+    rarest = (counts.clip(min=TRACE)[:, shares > 0] / shares[shares > 0]).min(axis=1)
+    return np.minimum(counts.sum(axis=1), MOST_WEIGHT * rarest)
 
 
 def auc(

@@ -188,6 +188,42 @@ def test_a_dependence_that_no_listed_method_fits_is_not_denied():
     assert "shows a dependence" in repair_finding("m", results, 0.1).reason
 
 
+@pytest.mark.parametrize("in_positives", [0, 0.005, 0.03])
+def test_a_site_with_next_to_no_positives_is_repaired_by_what_it_has(in_positives):
+    classifier = classifier_of(network(dot=-1))
+    results = repaired(classifier, world(1200, (0.6, in_positives)))
+    assert true_reliance(classifier_of(network(dot=-1)), 0.5) < -0.3
+    assert abs(true_reliance(classifier, results.recipe.threshold)) < 0.08
+    assert repair_finding("m", results, 0.1).verdict == "pass"
+
+
+def test_a_last_layer_without_a_bias_is_repaired_and_gets_none():
+    known, module = world(1200, CORRELATED), network()
+    module[1].bias = None
+    classifier = classifier_of(module)
+    results = repaired(classifier, known)
+    assert list(module.state_dict()) == ["1.weight"]
+    assert abs(true_reliance(classifier, results.recipe.threshold)) < 0.06
+    test = Splits.of(samples_of(known), divides=True, is_trained=False).test
+    flagged = (
+        scores(classifier, known)[test.index[test["label"] == 1], 1] >= results.recipe.threshold
+    )
+    assert value(results, "sensitivity", "m-repaired") == pytest.approx(flagged.mean())
+    assert flagged.mean() > 0.7
+
+
+@pytest.mark.parametrize("unseen", [40, 400])
+def test_images_that_the_old_model_was_trained_on_take_no_part(unseen):
+    samples = samples_of(world(1600))
+    samples["split"] = np.repeat(["train", "val", "test"], [1000 - unseen, unseen, 600])
+    leaked = samples["sample_id"][(samples["split"] == "train") | (samples.index >= 1590)]
+    splits = Splits.of(samples, False, False, leaked=leaked)
+    assert not {*splits.development["sample_id"], *splits.test["sample_id"]} & set(leaked)
+    assert [len(splits.development), len(splits.test)] == (
+        [400, 590] if unseen == 400 else [296, 294]
+    )
+
+
 def test_three_classes_are_repaired_without_a_threshold():
     known, module = world(1500, (0.1, 0.3, 0.6), classes=3), network(outputs=3)
     module[1].weight.data[0, 0], module[1].bias.data[2] = -1, -3
@@ -200,7 +236,7 @@ def test_three_classes_are_repaired_without_a_threshold():
 @pytest.mark.parametrize(
     ("known", "words"),
     [
-        (world(shares=(0, 0.6)), "“0” with site B"),
+        (world(shares=(0, 1)), "“1” with site A, “0” with site B"),
         (world(120, CORRELATED), "Only 60 labelled images"),
     ],
 )

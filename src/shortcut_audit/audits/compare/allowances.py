@@ -14,15 +14,9 @@ from shortcut_audit.audits.subgroups.evaluation import EvaluationSet, Partition,
 from shortcut_audit.audits.subgroups.performance import Performance
 from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.estimates import Estimate
-from shortcut_audit.core.metrics import Floats, Integers, Mask
+from shortcut_audit.core.metrics import Floats, Integers, Mask, balanced_sizes
 from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.text import value_key
-
-# A level counts for less than its size where an image of a rare class would else stand for more
-# than this many. A site with three positives would decide the sensitivity.
-MOST_WEIGHT = 10
-# An absent class counts as this many images, so that its level keeps a little weight.
-TRACE = 0.1
 
 # A model that follows a level's prevalence gains at most this many times its log odds ratio, on
 # the logit scale of a rate. An ideal one gains one to two times that.
@@ -36,9 +30,7 @@ def balanced(cases: EvaluationSet, names: Sequence[str]) -> EvaluationSet:
     strata = _strata(cases, names)
     counts = np.zeros((strata.max() + 1, len(cases.classes)))
     np.add.at(counts, (strata, cases.labels), cases.weights)
-    shares = counts.sum(axis=0) / counts.sum()
-    rarest = (counts.clip(min=TRACE)[:, shares > 0] / shares[shares > 0]).min(axis=1)
-    sizes = np.minimum(counts.sum(axis=1), MOST_WEIGHT * rarest)
+    sizes, shares = balanced_sizes(counts), counts.sum(axis=0) / counts.sum()
     weights = cases.weights * sizes[strata] * shares[cases.labels] / counts[strata, cases.labels]
     return replace(cases, weights=weights / weights.min())
 

@@ -36,6 +36,7 @@ class LastLayer:
     prefix: str
     # Classes x outputs. It turns the layer's outputs into the classes' logits.
     mapping: np.ndarray
+    has_bias: bool
 
     @classmethod
     def of(cls, classifier: TorchClassifier, few: Condition) -> "LastLayer":
@@ -43,18 +44,20 @@ class LastLayer:
         features, scores = features_of(classifier, few).double().numpy(), predict(classifier, few)
         state = classifier.network.state_dict()
         mappings = _mappings(classifier, few)
-        for prefix in (key.removesuffix("bias") for key in reversed(state) if key.endswith("bias")):
-            weight = state.get(f"{prefix}weight", torch.empty(0, 0))
+        keys = [key for key in state if key.endswith("weight")]
+        for prefix in (key.removesuffix("weight") for key in reversed(keys)):
+            weight = state[f"{prefix}weight"]
             for mapping in mappings:
-                layer, shape = cls(prefix, mapping), (mapping.shape[1], features.shape[1])
+                layer = cls(prefix, mapping, f"{prefix}bias" in state)
+                shape = mapping.shape[1], features.shape[1]
                 if weight.ndim > 1 and weight.flatten(1).shape == shape:
                     reproduced = softmax(layer.read(classifier)(features), axis=1)
                     if np.abs(reproduced - scores).max() < TOLERANCE:
                         return layer
         raise AuditError(
             f"The scores of the model {classifier.description.arch} are not those of one last "
-            "linear layer with a bias, under a sigmoid or a softmax over the study's classes. A "
-            "repair needs that. Give the network without its ensemble, augmentation or rescaling."
+            "linear layer, under a sigmoid or a softmax over the study's classes. A repair needs "
+            "that. Give the network without its ensemble, augmentation or rescaling."
         )
 
     def read(self, classifier: TorchClassifier) -> Head:
@@ -71,7 +74,8 @@ class LastLayer:
 
     def _tensors(self, classifier: TorchClassifier) -> list[Tensor]:
         state = classifier.network.state_dict()
-        return [state[self.prefix + name] for name in ("weight", "bias")]
+        weight = state[f"{self.prefix}weight"]
+        return [weight, state.get(f"{self.prefix}bias", weight.new_zeros(len(weight)))]
 
 
 def _mappings(classifier: TorchClassifier, few: Condition) -> list[np.ndarray]:

@@ -36,6 +36,7 @@ def fitted_head(
     penalty: float,
     erasure: float = 0,
     pairs: Sequence[Pairs] = (),
+    has_bias: bool = True,
 ) -> Head:
     """Fits a group-balanced logistic regression, with `penalty` on its standardised weights.
 
@@ -43,6 +44,8 @@ def fitted_head(
     class, and between the versions of each pair. That is a smooth form of removing the directions.
     """
     centre, spreads = features.mean(axis=0, dtype=float), features.std(axis=0, dtype=float)
+    # Only a bias can undo a shift of the features.
+    centre = centre if has_bias else np.zeros_like(centre)
     spreads = spreads + LEAST_SPREAD * spreads.mean() + 1e-12
     standard = (features - centre) / spreads
     changes = [_level_shifts(standard, strata)]
@@ -58,7 +61,9 @@ def fitted_head(
     table = np.vstack([standard, *((pair.after - centre) / spreads for pair in pairs)])
     weights = strata.weights[rows] / strata.weights[rows].sum()
     with catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = LogisticRegression(C=1 / (penalty * len(rows)), max_iter=200)
+        model = LogisticRegression(
+            C=1 / (penalty * len(rows)), fit_intercept=has_bias, max_iter=200
+        )
         model.fit(shrunk(table), strata.labels[rows], len(rows) * weights)
     signs = [[-0.5], [0.5]] if len(strata.classes) == 2 else 1
     slopes = signs * shrunk(model.coef_) / spreads

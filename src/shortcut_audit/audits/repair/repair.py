@@ -129,7 +129,7 @@ class Repairer:
         rows = self.splits.development[np.any(self._folds, axis=0)]
         evaluator = Evaluator(self.splits.strata(rows, watched), self.seed)
         names = grown(evaluator(control.predictions), evaluator(chosen.predictions), self.limit)
-        shortages = partial(self.splits.shortages, folds=self._folds)
+        shortages = partial(self.splits.shortages, folds=self._folds, needs_all=True)
         return {name: watched[name] for name in names if not shortages({name: watched[name]})}
 
     def _methods(self, levels: Levels) -> list[Method]:
@@ -142,7 +142,7 @@ class Repairer:
         if not isinstance(aim, tuple):
             rows = np.any(self._folds, axis=0)
             aim = rates_at(aim, softmax(old(self._embeddings.features[rows]), axis=1), strata[rows])
-        return CrossValidation(strata, self._folds, aim)
+        return CrossValidation(strata, self._folds, aim, self._layer.has_bias)
 
     def _trials(self, validation: CrossValidation, methods: Sequence[Method]) -> Iterator[Trial]:
         for method in methods:
@@ -157,7 +157,9 @@ class Repairer:
         def fit(mask: Mask) -> Head:
             own, strata = self._embeddings[mask], validation.development[mask]
             pairs = own.pairs if method == "augment" else []
-            return fitted_head(own.features, strata, **settings, pairs=pairs)
+            return fitted_head(
+                own.features, strata, **settings, pairs=pairs, has_bias=self._layer.has_bias
+            )
 
         return validation.trial(method, settings, self._embeddings, fit)
 

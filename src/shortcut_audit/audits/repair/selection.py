@@ -102,8 +102,11 @@ class Trial:
 class CrossValidation:
     """Scores each trial on the development images that its fits did not see."""
 
-    def __init__(self, development: Strata, folds: Sequence[Mask], aim: OperatingPoint) -> None:
+    def __init__(
+        self, development: Strata, folds: Sequence[Mask], aim: OperatingPoint, has_bias: bool
+    ) -> None:
         self.development, self._folds, self._aim = development, folds, aim
+        self._has_bias = has_bias
         self.is_held_out = np.any(folds, axis=0)
         self.held_out = development[self.is_held_out]
 
@@ -119,7 +122,7 @@ class CrossValidation:
         logits = self._out_of_fold(embeddings, heads)[self.is_held_out]
         scaling = Head(np.eye(len(strata.classes)), np.zeros(len(strata.classes)))
         if method != CONTROL:
-            scaling = _calibration(logits.features, strata)
+            scaling = _calibration(logits.features, strata, self._has_bias)
         predictions = logits.predictions(scaling, None)
         threshold = _threshold(predictions.probabilities, strata, self._aim)
         predictions = replace(predictions, threshold=threshold)
@@ -195,7 +198,7 @@ def _is_significant(replicates: Replicates) -> bool:
     return low * high > 0
 
 
-def _calibration(logits: Floats, strata: Strata) -> Head:
+def _calibration(logits: Floats, strata: Strata, has_bias: bool) -> Head:
     """Fits a temperature and class biases, which restore the prevalence that balancing lost."""
     size, rows = logits.shape[1], np.arange(len(strata))
     weights = strata.weights * np.bincount(strata.labels, minlength=size)[strata.labels]
@@ -208,7 +211,8 @@ def _calibration(logits: Floats, strata: Strata) -> Head:
         gradient = np.r_[(errors * scaled).sum(), errors.sum(axis=0)] + STIFFNESS * values
         return -weights @ logs[rows, strata.labels] + STIFFNESS * values @ values / 2, gradient
 
-    values = minimize(loss, np.zeros(size + 1), jac=True, method="L-BFGS-B").x
+    bounds = [(None, None)] + [(None, None) if has_bias else (0, 0)] * size
+    values = minimize(loss, np.zeros(size + 1), jac=True, method="L-BFGS-B", bounds=bounds).x
     return Head(np.exp(values[0]) * np.eye(size), values[1:])
 
 

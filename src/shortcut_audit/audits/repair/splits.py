@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from shortcut_audit.core.errors import AuditError, listing
-from shortcut_audit.core.metrics import Floats, Integers, Mask
+from shortcut_audit.core.metrics import Floats, Integers, Mask, balanced_sizes
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.discovered import is_candidate
 from shortcut_audit.data.domains import fold_of
@@ -17,6 +17,8 @@ from shortcut_audit.data.samples import attribute, class_names, labelled, labels
 
 # With fewer images, a new last layer fits mostly noise.
 FEWEST_TO_FIT = 100
+# With fewer unseen images outside the test split, half of the test split serves better.
+ENOUGH_TO_DEVELOP = 300
 # With fewer images, the rates of a level say next to nothing.
 FEWEST_TO_SCORE = 40
 # A stratum of fewer patients shows those patients, and not their class and level.
@@ -62,11 +64,13 @@ class Strata:
                 strata = codes * size + self.labels
                 # A few minor images must not stand for a whole class.
                 is_balanced = (codes > 0) | (not codes.any())
-                ratios = np.bincount(codes)[codes] / size / np.bincount(strata, weights)[strata]
+                counts = np.bincount(strata, minlength=(codes.max() + 1) * size).reshape(-1, size)
+                ratios = balanced_sizes(counts)[codes] / size / np.bincount(strata, weights)[strata]
                 weights = np.where(is_balanced, weights * ratios, weights)
         return weights / weights.sum()
 
-    def problems(self, purpose: str, fewest: int) -> Iterator[str]:
+    def problems(self, purpose: str, fewest: int, needs_all: bool = False) -> Iterator[str]:
+        """A level may lack a class, as in the usual shortcut, unless each stratum is needed."""
         if len(self) < fewest:
             yield (
                 f"Only {len(self):,} labelled images can {purpose}, and that needs {fewest}. Add "
@@ -75,18 +79,24 @@ class Strata:
             return
         whole = {"": pd.Categorical([""] * len(self))}
         for name, levels in {**whole, **self.levels}.items():
+            counts = pd.crosstab(levels, self.labels, self.groups, aggfunc="nunique", dropna=False)
+            is_filled = (
+                counts.reindex(levels.categories).reindex(columns=range(len(self.classes)))
+                >= FEWEST_GROUPS
+            )
+            # One level shows what the classes differ by, and one class what the levels do.
+            overlaps = is_filled.all(axis=1).any() and is_filled.sum().max() > 1
             if name and len(levels.categories) < 2:
                 yield f"Nearly all images have one value of {name}. Leave it out of the repair."
-            elif empty := [
-                f"“{class_name}” with {name} {level}" if name else f"“{class_name}”"
-                for level in levels.categories
-                for label, class_name in enumerate(self.classes)
-                if len(set(self.groups[(levels == level) & (self.labels == label)])) < FEWEST_GROUPS
-            ]:
+            elif not is_filled.all(axis=None) and (needs_all or not overlaps):
+                empty = [
+                    f"“{self.classes[label]}”" + (f" with {name} {level}" if name else "")
+                    for level, label in is_filled.stack().loc[lambda own: ~own].index
+                ]
                 yield (
                     f"Of the images that {purpose}, those of {listing(empty, 6, quote=False)} come "
                     f"from fewer than {FEWEST_GROUPS} patients, so nothing tells the class from "
-                    "the level. Add such images, or leave the level out with dataset.filters."
+                    "the level. Add such images."
                 )
 
 
@@ -106,8 +116,15 @@ class Splits:
         divides: bool,
         is_trained: bool,
         searched: pd.Series | None = None,
+        leaked: Collection[str] = (),
     ) -> "Splits":
-        """A divided test split gives half of its groups to development, the searched ones first."""
+        """A divided test split gives half of its groups to development, the searched ones first.
+
+        The `leaked` samples take no part, since the old model knows them and would always win.
+        """
+        if (is_leaked := samples["sample_id"].isin(leaked)).any():
+            samples = samples.assign(split=samples["split"].mask(is_leaked, "unused"))
+            divides = divides or len(labelled(samples, "train", "val")) < ENOUGH_TO_DEVELOP
         if not divides:
             return cls(samples, is_trained)
         test = samples[samples["split"] == "test"]
@@ -143,14 +160,20 @@ class Splits:
         groups = pd.factorize(rows["group_id"])[0]
         return Strata(class_names(self.samples), labels_of(rows), groups, own)
 
-    def shortages(self, levels: Levels, folds: Sequence[Mask]) -> list[str]:
+    def shortages(
+        self, levels: Levels, folds: Sequence[Mask], needs_all: bool = False
+    ) -> list[str]:
         """Says what the images lack for a repair that balances these levels."""
         development, is_validation = self.strata(self.development, levels), np.any(folds, axis=0)
         fitting = development if len(folds) > 1 else development[~is_validation]
         return (
-            [*fitting.problems("fit a repair", FEWEST_TO_FIT)]
-            or [*development[is_validation].problems("select a repair", FEWEST_TO_SCORE)]
-            or [*self.strata(self.test, levels).problems("test a repair", FEWEST_TO_SCORE)]
+            [*fitting.problems("fit a repair", FEWEST_TO_FIT, needs_all)]
+            or [*development[is_validation].problems("select a repair", FEWEST_TO_SCORE, needs_all)]
+            or [
+                *self.strata(self.test, levels).problems(
+                    "test a repair", FEWEST_TO_SCORE, needs_all
+                )
+            ]
         )
 
     def levels(self, names: Sequence[str], categorical: Collection[str] = ()) -> Levels:
@@ -173,7 +196,8 @@ class Splits:
         levels, left_out = {}, []
         for name, values in self.levels(names).items():
             both = (self.strata(rows, {name: values}) for rows in (self.development, self.test))
-            if problems := [problem for own in both for problem in own.problems("take part", 0)]:
+            # A factor that only one class has may be the disease.
+            if problems := [each for own in both for each in own.problems("take part", 0, True)]:
                 left_out.append(problems[0])
             else:
                 levels[name] = values

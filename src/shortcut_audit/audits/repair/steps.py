@@ -97,6 +97,7 @@ def repair(
     samples: pd.DataFrame,
     images: np.ndarray,
     duplicates: pd.DataFrame,
+    leaks: pd.DataFrame,
     checkpoint: Path,
     weights: Path,
     discovered: Frames | None = None,
@@ -113,7 +114,8 @@ def repair(
         joined = joined.join(as_attributes(members, samples))
         searched = members["sample_id"][~members["held_out"]]
     is_trained = not isinstance(classifier, ExternalClassifier)
-    splits = Splits.of(joined, plan.divides_the_test_split, is_trained, searched)
+    leaked = () if is_trained else leaks["sample_id"][leaks["was_fitted"]]
+    splits = Splits.of(joined, plan.divides_the_test_split, is_trained, searched, leaked)
     levels, left_out = splits.levels(settings.attributes, plan.categorical), list[str]()
     if discovered and not settings.attributes:
         levels, left_out = splits.suspected_levels(discovered["candidates"])

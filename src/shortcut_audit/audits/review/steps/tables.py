@@ -44,14 +44,18 @@ def import_predictions(model: Definition, source: Source, cohort: Cohort) -> Imp
 def find_leaks(
     source: Source, training: TrainedOn | None, held_out: bool, rows: pd.DataFrame, cohort: Cohort
 ) -> pd.DataFrame:
-    """Lists the samples whose patient or image an external model was trained on."""
+    """Lists the samples whose patient or image an external model was trained or validated on."""
     samples = cohort.samples
-    # An image that could not be read still shows that its patient was trained on.
-    listed = rows["group_id"][rows["_trained"] & (not held_out)]
-    is_seen = samples["sample_id"].isin(rows["sample_id"][rows["group_id"].isin(listed)])
-    if training:
-        is_seen |= seen_in_training(samples, source, training)
-    return samples.loc[leaked(samples, cohort.duplicates, is_seen), ["sample_id", "split"]]
+    is_listed = seen_in_training(samples, source, training) if training else False
+
+    def leaking(is_marked: pd.Series) -> pd.Series:
+        # An image that could not be read still shows that its patient was trained on.
+        groups = rows["group_id"][is_marked & (not held_out)]
+        is_seen = samples["sample_id"].isin(rows["sample_id"][rows["group_id"].isin(groups)])
+        return leaked(samples, cohort.duplicates, is_seen | is_listed)
+
+    was_fitted = leaking(rows["_trained"] & rows["split"].str.startswith("train"))
+    return samples[["sample_id", "split"]].assign(was_fitted=was_fitted)[leaking(rows["_trained"])]
 
 
 def check_counterfactuals(
