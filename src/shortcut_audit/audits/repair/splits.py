@@ -65,7 +65,11 @@ class Strata:
                 # A few minor images must not stand for a whole class.
                 is_balanced = (codes > 0) | (not codes.any())
                 counts = np.bincount(strata, minlength=(codes.max() + 1) * size).reshape(-1, size)
-                ratios = balanced_sizes(counts)[codes] / size / np.bincount(strata, weights)[strata]
+                ratios = (
+                    balanced_sizes(1.0 * counts)[codes]
+                    / size
+                    / np.bincount(strata, weights)[strata]
+                )
                 weights = np.where(is_balanced, weights * ratios, weights)
         return weights / weights.sum()
 
