@@ -144,7 +144,8 @@ def test_a_multi_label_network_is_reviewed_and_edited_for_each_task(project, tmp
     stored = pd.read_csv(results / "predictions/review/m/real/clean.csv")[["p_1", "p_0"]]
     np.testing.assert_allclose(stored, expit(30 * (brightness / 255 - 0.45)), atol=1e-4)
     summary = read_table(results / "review/summary.parquet")
-    assert summary.groupby("task")["n"].max().to_dict() == {"left": 100, "right": 120}
+    sizes = summary.query("metric == 'auc'").groupby("task")["n"].max()
+    assert sizes.to_dict() == {"left": 100, "right": 120}
     edited = read_table(results / "findings.parquet").query("check == 'perturbation'")
     assert edited.set_index("task")["verdict"].to_dict() == {"left": "fail", "right": "fail"}
 
