@@ -28,8 +28,7 @@ Key = tuple[str, str | None, float | None]
 def balanced(cases: EvaluationSet, names: Sequence[str]) -> EvaluationSet:
     """Weights the images so that each class has the same mix of these attributes' levels."""
     strata = _strata(cases, names)
-    counts = np.zeros((strata.max() + 1, len(cases.classes)))
-    np.add.at(counts, (strata, cases.labels), cases.weights)
+    counts = cases.class_counts(strata)
     sizes, shares = balanced_sizes(counts), counts.sum(axis=0) / counts.sum()
     weights = cases.weights * sizes[strata] * shares[cases.labels] / counts[strata, cases.labels]
     return replace(cases, weights=weights / weights.min())

@@ -13,6 +13,7 @@ from shortcut_audit.audits.compare.criteria import acceptance_of, advice_on, des
 from shortcut_audit.audits.compare.results import MATCHING, Differences
 from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.audits.subgroups.evaluation import MINOR_SHARE, EvaluationSet
+from shortcut_audit.audits.subgroups.selection import MAY_BE_MISSING
 from shortcut_audit.core.checks import CLEAR_Z, ruling_out
 from shortcut_audit.core.errors import listing, problems_in
 from shortcut_audit.core.estimates import Z_95, student
@@ -129,7 +130,7 @@ def _finding(rows: pd.DataFrame, matching: float, limits: Limits) -> Finding:
         sure = lost[lost.eval("top + allowed + doubt") < 0]
         if sure.empty:
             finding = described("inconclusive", _worst(lost))
-            return finding.noting("But the missing labels could account for that.")
+            return finding.noting(MAY_BE_MISSING)
         worst = _worst(sure)
         numbers = {"high": worst["top"], "limit": worst["allowed"], "least": 0 - worst["allowed"]}
         finding = described("fail", worst).about(**numbers)

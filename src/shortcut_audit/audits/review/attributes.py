@@ -148,7 +148,8 @@ class GapReview:
         A rate is left open only where two other levels have it to compare. A site that has only
         the sick is no such case, since it will see the healthy once the model is in use.
         """
-        counts, absent = self.cases.class_counts(name), list[tuple[str, str, str]]()
+        absent = list[tuple[str, str, str]]()
+        counts = self.cases.class_counts(self.cases.levels[name].codes)
         sizes, levels = counts.sum(axis=1), self.cases.levels[name].categories
         is_major = levels.isin(self.major_levels(name))
         for label in positive_classes(len(self.cases.classes)):
@@ -186,8 +187,9 @@ class GapReview:
         if self.cases.finer.get(name) and not self.cases.is_quantity(name):
             what = f"The attribute {name} as a quantity: its numbers were taken for codes."
             yield Unexamined(what, "If they measure something, give the attribute `bins`.")
+        absent = self._absent(name)
         for rate in RATES:
-            if lacking := {level: None for level, _, own in self._absent(name) if own == rate}:
+            if lacking := {level: None for level, _, own in absent if own == rate}:
                 what = f"The {rate} with {name} {listing(lacking, 3)}: a class has next to no case."
                 yield Unexamined(what, "If that class can occur there, add test images of it.")
         if list(levels.categories) == [OTHERS]:

@@ -35,7 +35,7 @@ def curves_of(
 ) -> pd.DataFrame:
     parts, decisions = list[pd.DataFrame](), task.decide(probabilities)
     for keys, members in _sites(cases):
-        rows = cases.representative_rows[members[cases.representative_rows]]
+        rows = cases.representative(members)
         given = cases.labels[rows], probabilities[rows], decisions[rows]
         parts += (curve.assign(task=task.name, **keys) for curve in _curves(task, *given))
     for label in task.positives if len(task.classes) <= MOST_CLASSES else []:

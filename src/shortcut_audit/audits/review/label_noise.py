@@ -43,7 +43,7 @@ def with_label_noise(finding: Finding, cases: EvaluationSet, task: Task, scores:
     )
     if not len(closing := NOISE[gaps * keys["value"] <= 0]):
         return finding
-    return finding.about(label_noise=closing[0]).noting(
+    return finding.noting(
         f"The prevalence differs, so wrong labels on just {closing[0]:.1%} of all images would "
         "explain this gap: have some of the model's mistakes there read again."
     )
@@ -51,7 +51,7 @@ def with_label_noise(finding: Finding, cases: EvaluationSet, task: Task, scores:
 
 def _denoised(cases: EvaluationSet, side: Mask, task: Task, scores: Floats) -> dict[str, Floats]:
     """The true rates and AUC, if each share in `NOISE` of the labels was flipped at random."""
-    rows = cases.representative_rows[side[cases.representative_rows]]
+    rows = cases.representative(side)
     positive, flagged = cases.labels[rows] == 1, task.decide(scores[rows])
     ranks = np.unique(log_odds(scores[rows], 1), return_inverse=True)[1]
     area = placements(np.zeros_like(rows), positive, ranks)[positive].mean()

@@ -40,7 +40,7 @@ class MinimaReview:
             if check is criteria.RATES and len(self.performance.points) > 1:
                 finding = finding.noting(self._threshold_note(scores))
             if check is criteria.RATES and finding.verdict == "fail":
-                finding = replace(finding, advice=self._advice(finding, cases.representative_rows))
+                finding = replace(finding, advice=self._advice(finding, cases.representative()))
             if finding.verdict != "pass" and not self._task.is_binary:
                 order = better_order(cases.labels, self.performance.probabilities, cases.classes)
                 finding = finding.noting(order) if order else finding
@@ -61,7 +61,7 @@ class MinimaReview:
             comparisons += (self.gaps.comparison(gap, Weight.REQUIRED) for gap in gaps)
             finding = criteria.TARGET.evaluate(comparisons, subject, len(cases))
         if finding and finding.verdict == "fail":
-            rows = cases.representative_rows[target.members[cases.representative_rows]]
+            rows = cases.representative(target.members)
             again = f"Then audit it on the images of {subject} alone."
             advice = f"{finding.advice} {self._advice(finding, rows)} {again}"
             finding = replace(finding, advice=advice)

@@ -9,7 +9,7 @@ import numpy as np
 from shortcut_audit.audits.review.unlabelled import Unlabelled
 from shortcut_audit.audits.subgroups.evaluation import MINOR_SHARE
 from shortcut_audit.audits.subgroups.performance import RATES
-from shortcut_audit.audits.subgroups.selection import awaiting_labels
+from shortcut_audit.audits.subgroups.selection import MAY_BE_MISSING, awaiting_labels
 from shortcut_audit.core.checks import Check, class_in, subgroup_in
 from shortcut_audit.core.estimates import Contrast, Estimate
 from shortcut_audit.core.findings import EDITED, Finding, Unexamined
@@ -26,7 +26,6 @@ SCORE_THE_REST = "Give the model's scores for them too. If they are no test imag
 ALIKE = "Within each level, they score like the rest."
 DECLARE = "If nothing but the score and the attributes decided, set `labelled_by_score`."
 CORRECTED = "The review's weights correct for that, which is right if nothing else decided."
-MAY_BE_MISSING = "But the missing labels could account for that."
 WEIGHTED = "That is weighted to stand for the images without a label too."
 # With this many labels, a large gap is clear even at a level that counts as small.
 ENOUGH_LABELS = 300

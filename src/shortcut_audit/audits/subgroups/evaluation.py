@@ -163,12 +163,10 @@ class EvaluationSet:
     def image_weights(self) -> Floats:
         return np.ones(len(self)) * self.weights
 
-    @cached_property
-    def representative_rows(self) -> Integers:
-        """Repeats each image about as often as its weight says."""
-        return self.all_rows.repeat(
-            np.diff(self.image_weights.cumsum().round(), prepend=0).astype(int)
-        )
+    def representative(self, members: NDArray[np.bool_] | bool = True) -> Integers:
+        """The rows of these images, each repeated about as often as its weight says."""
+        repeats = np.diff(self.image_weights.cumsum().round(), prepend=0).astype(int)
+        return self.all_rows.repeat(repeats * members)
 
     def sums(self, cells: Integers, size: int, values: Floats | float = 1) -> Replicates:
         """Cells x replicates."""
@@ -241,15 +239,14 @@ class EvaluationSet:
         ]
         return Partition(codes[cells], keys, np.r_[blank[kept], False, True], "pair")
 
-    def class_counts(self, name: str) -> Floats:
-        """Levels x classes."""
-        levels = self.levels[name]
-        counts = np.zeros((len(levels.categories), len(self.classes)))
-        np.add.at(counts, (levels.codes, self.labels), self.weights)
+    def class_counts(self, cells: NDArray[np.integer]) -> Floats:
+        """Cells x classes."""
+        counts = np.zeros((int(cells.max()) + 1, len(self.classes)))
+        np.add.at(counts, (cells, self.labels), self.weights)
         return counts
 
     def minor_levels(self, name: str) -> list[str]:
-        counts = self.class_counts(name)
+        counts = self.class_counts(self.levels[name].codes)
         order = np.argsort(counts.sum(axis=1), kind="stable")
         shares = counts[order].cumsum(axis=0) / counts.sum(axis=0).clip(min=1)
         return self.levels[name].categories[order[shares.max(axis=1) <= MINOR_SHARE]].tolist()

@@ -23,6 +23,7 @@ from shortcut_audit.data.levels import BLANK
 LEAST_DEVIANCE = 20
 # The chance of a label is not estimated on fewer images.
 FEWEST_IN_STRATUM = 10
+MAY_BE_MISSING = "But the missing labels could account for that."
 
 
 @dataclass(frozen=True)
