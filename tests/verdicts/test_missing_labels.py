@@ -50,7 +50,9 @@ def test_the_counts_and_the_possible_rates_are_those_of_counting(tmp_path):
     flagged = (own["p"][~unknown] >= 0.5).mean()
     assert row(result, "unlabelled_flagged_gap", "B")["value"] == pytest.approx(-flagged)
     result.save(tmp_path / "report.html")
-    assert f"{unknown.sum():,} of {len(own):,}" in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert f"{unknown.sum():,} of {len(own):,}" in page
+    assert "Allowed, in grey: ." not in page
 
 
 def test_nothing_corrects_for_scores_that_never_get_a_label():

@@ -78,7 +78,7 @@ def _card(rows: pd.DataFrame, pictures: Pictures) -> Card:
         text = f"{first['task']}: {text}"
     if len(tasks) > 1:
         also += f" The problem concerns {count(len(tasks), 'task')}."
-    if pd.notna(first["low"]):
+    if pd.notna(first["low"]) and allowed(first):
         numbers, gauge = (
             f"Measured: {estimate(first)}. Allowed, in grey: {allowed(first)}.",
             _gauge(first),
