@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from shortcut_audit import api
@@ -17,15 +18,26 @@ def page() -> str:
 
 def reference(name: str) -> str:
     function = getattr(api, name)
-    parts, parameters = sections(function), inspect.signature(function).parameters
-    leading = [own.name for own in parameters.values() if own.kind is own.POSITIONAL_OR_KEYWORD]
-    lines = [f"`{name}({', '.join(leading)}, ...)`", "", " ".join(parts[""].split()), ""]
-    lines += ["| Argument | Meaning |", "|---|---|"]
-    for key, meaning in arguments(function).items():
-        default = parameters[key.lstrip("*")].default
-        is_telling = default not in (inspect.Parameter.empty, None, ())
-        lines.append(f"| `{key}{f'={default!r}' * is_telling}` | {meaning} |")
+    parts = sections(function)
+    lines = [f"`{name}({signature(function)})`", "", " ".join(parts[""].split()), ""]
+    rows = {f"`{keys.replace(', ', '`, `')}`": said for keys, said in arguments(function).items()}
+    lines += table("Argument", rows)
     return "\n".join([*lines, "", f"**Returns:** {' '.join(parts['Returns'].split())}", ""])
+
+
+def table(heading: str, rows: dict[str, str]) -> list[str]:
+    """A single row becomes a line of text."""
+    if len(rows) == 1:
+        return [f"{keys}: {said}" for keys, said in rows.items()]
+    lines = [f"| {keys} | {said} |" for keys, said in rows.items()]
+    return [f"| {heading} | Meaning |", "|---|---|", *lines]
+
+
+def signature(function: Callable[..., object]) -> str:
+    """Without the annotations."""
+    whole = inspect.signature(function)
+    bare = [own.replace(annotation=own.empty) for own in whole.parameters.values()]
+    return str(inspect.Signature(bare))[1:-1]
 
 
 def sections(function: object) -> dict[str, str]:
@@ -34,5 +46,5 @@ def sections(function: object) -> dict[str, str]:
 
 
 def arguments(function: object) -> dict[str, str]:
-    entries = re.findall(r"(?m)^ {4}([*\w]+): (.*(?:\n {8}.*)*)", sections(function)["Args"])
-    return {key: " ".join(meaning.split()) for key, meaning in entries}
+    entries = re.findall(r"(?m)^ {4}(\S[^:]*): (.*(?:\n {8}.*)*)", sections(function)["Args"])
+    return {" ".join(keys.split()): " ".join(meaning.split()) for keys, meaning in entries}

@@ -84,58 +84,34 @@ def audit(
     """Audits a model on images that it was not trained on: as they are, and under edits.
 
     Args:
-        model: A torch module, or any function from a batch tensor to logits or probabilities. It
-            is run in evaluation mode, and is left as it was. A list of them is an ensemble.
-        images: Paths, a uint8 array of N x H x W or N x H x W x C, or a torch dataset, not yet
-            normalised. Volumes are paths of NIfTI files or DICOM folders, or an array of
-            N x C x D x H x W. Several views are a frame or a dictionary of those. Embeddings are
-            floats of N x D.
-        labels: Each image's true class. For a multi-label model, a column for each output.
-        attributes: A frame with a row for each image, and columns such as site, sex and age. In a
-            dictionary of columns, `{"column": ages, "bins": [18, 65]}` makes bands as in a study.
-        groups: Each image's patient. Without them, images count as independent.
-        transform: Your deterministic function from a PIL image to what the model takes. By default
-            it is the dataset's own, and a dataset without one is passed on as it is. Otherwise the
-            model gets floats from 0 to 1, channels first. For volumes it takes 1 x D x H x W true
-            values, and any parameter `spacing` gets theirs.
-        unit: Each image's exam, or whatever one decision is made for. Or a frame that names it.
-        aggregate: How the probabilities of a unit's images are combined.
-        inputs: A frame of further numbers, which the model takes after the images, as N x K.
-        orientation: Where the axes D, H and W of the model's volumes lead. The default is RAS.
-        paths: The images that embeddings were made from, for the pages and the acquisition check.
-        masks: Where the disease can be seen: paths, or an array of N x H x W that is not 0 there.
-            Each covers its whole image, at any size. None stands for an image without one.
-        facts: As a study's `dataset.facts`: what the files say that becomes an attribute.
-        threshold: The probability from which the model predicts the second class. Or one for
-            each task.
-        classes: The labels in the order of the model's outputs. By default they are sorted.
-        output: By default, outputs that all lie between 0 and 1 are taken for probabilities.
-        requirements: What the model's use requires, with the keys of a study's `requirements`.
-        limits: With the keys of a study's `limits`.
-        training_groups: The patients that the model was trained on, to check for leakage.
-        held_out: Says that it was trained on none of the images, although an attribute or their
-            folders mark some as training images.
-        labelled_by_score: Says that nothing but the model's score and the attributes decided
-            which images got a label.
-        known: Scores that you know, under the images' paths or positions. They check the whole
-            way from an image to its score.
-        tolerance: How far a score may lie from its known one.
-        markers: As a study's `shortcut.markers`.
-        perturbations: With the keys of a study's `stress.perturbations`. A kind that is given is
-            judged at all its strengths, and any other only as far as the images vary.
-        edits: Your own edits by name. Each takes a tensor of N x C x H x W floats from 0 to 1,
-            and returns one of that shape. One with a parameter `masks` gets N x 1 x H x W there.
-        edited_images: The most images that get each marker, perturbation and edit; at least 20.
-        edited_views: The views that get them. By default, all get them at once.
-        stop_early: Whether each of those stops as soon as its check is settled.
-        heat_maps: As a study's `review.heat_maps`, for the case browser.
-        device: Where the batches go. By default, to a module's weights, or else to the CPU.
-        notes: The file that the case browser has saved, with names of factors and corrected labels.
-        name: What the tables and the report call the model.
-        seed: Decides the bootstrap and the noise.
+        model: A torch module, a function from a batch to scores, or a list of them as an ensemble.
+        images: Paths, a uint8 array of N x H x W (x C), or a torch dataset, not yet normalised.
+            Volumes are paths or N x C x D x H x W. Views are a frame, and embeddings are N x D.
+        labels: Each image's class, or a column for each task.
+        attributes: A frame or a dictionary of columns. `{"column": ages, "bins": [18, 65]}` makes
+            bands.
+        groups, training_groups: Each image's patient, and the patients that the model was trained
+            on. Without `groups`, images count as independent.
+        transform: Your deterministic function of a PIL image; by default, the dataset's own.
+            Without one, paths and arrays become floats in [0, 1], channels first. For volumes it
+            takes 1 x D x H x W true values, and optionally `spacing`.
+        unit: Each image's exam, or a frame that names it.
+        inputs: A frame of further numbers, which the model takes after the images.
+        orientation: Where the model's axes D, H and W lead; by default, RAS.
+        paths: The images behind embeddings, for the pages and the acquisition check.
+        masks: Where the disease can be seen: paths or an array, at any size. Some may be None.
+        classes: The labels in the order of the outputs; by default, sorted.
+        output: By default, outputs that all lie in [0, 1] count as probabilities.
+        threshold, held_out, known, tolerance, name: As for a study's external model. `known` also
+            takes positions.
+        aggregate, facts, requirements, limits, labelled_by_score, markers, perturbations,
+        stop_early, heat_maps, notes, seed: As the study's keys of these names.
+        edits: Your own edits by name: functions of N x C x H x W floats in [0, 1], and optionally
+            of `masks`.
+        edited_images, edited_views: As a study's `review.images` and `review.views`.
+        device: Where the batches go; by default, to the model's weights or the CPU.
         progress: Whether a progress bar is shown.
-        **audits: Each further audit by its name, such as `discovery`. False leaves it out, and a
-            dictionary has the keys of its section in a study.
+        **audits: `discovery=False` leaves that audit out, and a dictionary gives its keys.
 
     Returns:
         The verdict, with the findings and the estimates behind it.
@@ -168,17 +144,15 @@ def repair(
 ) -> "RepairResult":
     """Frees a model from its shortcuts. Half of the patients fit the repair, and half test it.
 
-    The other arguments are those of `audit`. The model is left as it was.
+    The other arguments are those of `audit`.
 
     Args:
-        remove: What the model should stop following, as a study's `repair.remove`. By default,
-            it is what the audit finds.
-        methods: As a study's `repair.methods`.
+        remove, methods: As under a study's `repair`.
 
     Returns:
-        The `model` and the `threshold` to use, whether they are a `recommended` repair, and their
-        audit. The model is a copy. It has new weights only if those are recommended, and its audit
-        then has only the patients who tested it. Thresholds for each level are a series.
+        A copy of the `model`, its `threshold`, whether the repair is `recommended`, and their
+        audit. Only a recommended repair has new weights, and is audited on the test half alone.
+        Thresholds for each level are a series.
 
     Example:
         >>> fixed = repair(model, table["path"], table["label"], table[["site"]], table["patient"],
@@ -220,32 +194,19 @@ def audit_predictions(
 ) -> AuditResult:
     """Reviews a model by its scores for images that it was not trained on.
 
+    The other arguments are those of `audit`.
+
     Args:
-        frame: A row for each image, in pandas, polars or another common library. It is not changed.
-        label: The column of the true class; a blank is a missing label. A list of columns makes a
-            task of each.
-        scores: The column with the probability of the second class, or one for each class. With
-            several tasks, one for each task. For an ensemble, a list of those for each member.
-        attributes: Columns such as the site, the scanner, sex and age. Or a dictionary like a
-            study's `dataset.attributes`: `{"site": "Hospital", "age": {"bins": [18, 65]}}`.
-        group: The column of the patient. Without it, images count as independent.
-        threshold: From this probability on, the model says the second class, also if the scores
-            are logits. Or one for each task.
-        unit: The column of what one decision is made for, such as the exam. Or several columns.
-        aggregate: How the probabilities of a unit's images are combined.
-        classes: The labels in the order of the scores. By default they are sorted, or follow a
-            categorical column. The names of the score columns decide over that order.
-        requirements: What its use requires, with the keys of a study's `requirements`.
-        limits: With the keys of a study's `limits`.
-        training: The model's training table, with the column `group`, to check for leakage.
-        output: What the scores are.
-        held_out: Says that the model was trained on none of the rows, although a column marks some
-            as training images.
-        labelled_by_score: Says that nothing but the score and the attributes decided which rows
-            got a label.
-        notes: The file that the case browser has saved, with names of factors and corrected labels.
-        name: What the tables and the report call the model.
-        seed: Decides the bootstrap.
+        frame: A row for each image.
+        label: The column of the class, or one for each task. A blank is a missing label.
+        scores: The column for the second class, or one for each class or task. An ensemble has a
+            list of those.
+        attributes: Columns, or a dictionary like a study's `dataset.attributes`.
+        group, unit: The columns of the patient and of the exam.
+        threshold: A probability, even if the scores are logits.
+        classes: By default they are sorted, or follow a categorical column. The names of the score
+            columns take precedence.
+        training: The model's training table, with the column `group`.
 
     Returns:
         The verdict, with the findings and the estimates behind it.
@@ -279,8 +240,7 @@ def repair_predictions(
     The other arguments are those of `audit_predictions`.
 
     Args:
-        remove: The attributes whose levels get their own thresholds. By default, these are the
-            ones that the model's decisions follow.
+        remove: The attributes whose levels get thresholds; by default, those that decisions follow.
 
     Returns:
         The audit of the scores, and whether the thresholds are `recommended`. If so, `threshold`
@@ -329,17 +289,13 @@ def compare_predictions(
     The other arguments are those of `audit_predictions`.
 
     Args:
-        new: The new model's scores, as `scores` of `audit_predictions`.
-        old: Those of the model that it has to match.
-        threshold: The threshold of both models, unless the old one has an `old_threshold`.
-        balance: Columns across which the classes are balanced, so that the old model earns
-            nothing by relying on them.
-        accept: The losses that you accept on the record, each with the keys of a study's
-            `compare.accept`.
+        new, old: Each model's `scores`.
+        old_threshold: By default, `threshold`.
+        balance, accept: As under a study's `compare`.
 
     Returns:
-        The `regression` finding of each task, and the paired differences as the summary. In
-        `tables["cases"]`, an image's `sample_id` is its position in the frame.
+        Each task's `regression` finding, and the paired differences as the summary.
+        `tables["cases"]` has the images that only one model gets right, by position.
 
     Example:
         >>> compare_predictions(table, "label", "v2", "v1", ["site"], "patient").verdict
@@ -392,17 +348,15 @@ def estimate_performance(
 
     Args:
         reference: Labelled test images from where the model is known to work.
-        target: The new site's images, with the same `scores` and `group`. No label in it is read.
-        prevalence: The share of the new site's images that are positive: a number, a range such as
-            `(0.01, 0.04)`, or None if it is unknown. Or a mapping from tasks or classes to those.
-        labels: The labels of the worklist's first images, with its `sample_id` as their index.
-        width: The width of the 95% intervals that the worklist is to achieve.
+        target: The new site's images, whose labels are not read.
+        prevalence: The site's share of positives: a number, a range, one for each task or class,
+            or None if it is unknown.
+        labels: The labels of the worklist's first images, indexed by `sample_id`.
+        width: The width that the worklist's 95% intervals should reach.
 
     Returns:
-        The `forecast` finding. The summary's rows with the `method` "estimate" are the answer,
-        and the others are baselines. `tables["changes"]` says what has changed and how many labels
-        are `needed`. In `tables["worklist"]`, `sample_id` is the index of `target`, or the row's
-        position if that index has repeats.
+        The `forecast` finding. The summary's answer has the `method` "estimate", beside baselines.
+        The worklist's `sample_id` is the index of `target`, or the position if that has repeats.
 
     Example:
         >>> result = estimate_performance(home, site, "label", "score", 0.3, prevalence=0.02)
@@ -452,22 +406,18 @@ def monitor(
 ) -> "MonitorResult":
     """Watches a deployed model's scores over time, and raises an alarm when they change.
 
-    The other arguments are those of `estimate_performance`, and a study's keys under `monitor`.
+    The other arguments are those of `estimate_performance`.
 
     Args:
-        reference: Labelled images that are a sample of the usual stream.
-        stream: All periods so far, with the same columns. A label may be blank or absent. Its
-            index is the worklist's `sample_id`.
-        time: The stream's column of periods: numbers, dates, an ordered categorical, or names with
-            the year first, such as `2024-W09`.
-        attributes: The columns that are watched beside the scores.
-        site: The column whose levels are watched one by one.
-        images: The column with each image's path, to watch its file and its pixels too.
-        embeddings: The column with each image's embedding, as an array in each cell.
+        reference: A labelled sample of the usual stream.
+        stream: All periods so far, with optional labels. Its index is the worklist's `sample_id`.
+        time: The column of periods: numbers, dates, an ordered categorical, or names like
+            `2024-W09`.
+        attributes, images, embeddings: Further columns to watch: attributes, paths and arrays.
+        site, every, false_alarms, least_change: As under a study's `monitor`.
 
     Returns:
         The verdict on the model as it works now, and whether the last period has an `alarm`.
-        `tables["periods"]` has every period's, and `tables["worklist"]` the images to label.
 
     Example:
         >>> watched = monitor(reference, stream, "label", "score", "month", 0.3, "patient")
