@@ -1,6 +1,7 @@
 """Writes the study's keys from its schema, and the Python calls: python docs/reference.py
 
-A key's meaning is the string below it in its section's class.
+A key's meaning is the string below it in its section's class. Keys that follow one another without
+a string between them share the next one, and one row.
 """
 
 import ast
@@ -10,8 +11,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from types import NoneType
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import calls
 import yaml
@@ -23,8 +23,6 @@ from shortcut_audit.study.schema import Study
 
 PAGES = [Path(__file__).parents[1] / "config" / name for name in ("README.md", "generators.md")]
 BLOCK = re.compile(r"(<!-- keys of (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-WORDS = {bool: "true or false", int: "whole number", float: "number", str: "text", Path: "path"}
-SIGNS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 
 
 def subclasses(section: type) -> Iterator[Any]:
@@ -49,21 +47,57 @@ def page(file: Path) -> str:
 
 
 def table(section: type[Settings]) -> str:
-    """Without the keys that it inherits unchanged from a section that has a table."""
+    """Of the keys that it inherits from a section with a table, it gives only new defaults."""
     base = next((own for own in section.__mro__[1:] if own in SECTIONS), Settings)
+    fields, inherited = section.model_fields, base.model_fields
     lines = [f'<a name="{anchor(section)}"></a>', ""]
     if section.__name__ == "Part":  # Its keys stand in the dataset's table.
-        base = section.__base__
-    elif base is not Settings:
-        lines += [f"It also takes [these keys]({link(base)}).", ""]
-    lines += ["| Key | Takes | Default | Meaning |", "|---|---|---|---|"]
-    for key, field in section.model_fields.items():
-        if key not in base.model_fields or default(field) != default(base.model_fields[key]):
-            kinds, said = takes(field.annotation, field.metadata), meaning(section, key)
-            # A validator fills such a key in.
-            usual = "" if said.startswith("By default") else default(field)
-            lines.append(f"| `{key}` | {kinds} | {usual} | {said} |")
-    return "\n".join(lines) + "\n"
+        inherited = section.__base__.model_fields
+    elif inherited:
+        changed = [key for key in inherited if default(fields[key]) != default(inherited[key])]
+        defaults = ", ".join(entry(section, key) for key in changed)
+        but = f", but with {defaults}" if changed else ""
+        lines += [f"It also takes [these keys]({link(base)}){but}.", ""]
+    rows, own_keys = {}, [key for key in fields if key not in inherited]
+    for said, group in itertools.groupby(own_keys, lambda key: meaning(section, key)):
+        keys = list(group)
+        entries = ", ".join(entry(section, key) for key in keys)
+        further = "".join(choices(fields[key], said, key if keys[1:] else "") for key in keys)
+        rows[entries] = said + further
+    return "\n".join([*lines, *calls.table("Key", rows), ""])
+
+
+def entry(section: type[Settings], key: str) -> str:
+    """The key with its default, as a link if it holds one kind of section."""
+    field = section.model_fields[key]
+    text = f"`{key}: {default(field)}`" if default(field) else f"`{key}`"
+    if len(below := sections_in(field.annotation)) == 1:
+        text = f"[{text}]({link(below[0])})"
+    is_filled_in = meaning(section, key).startswith("By default")  # A validator does that.
+    return f"**{text}**" if field.is_required() and not is_filled_in else text
+
+
+def choices(field: FieldInfo, said: str, key: str) -> str:
+    """A sentence with the values that a key takes, unless its row names them all."""
+    if len(below := sections_in(field.annotation)) > 1:
+        options = [f"[{own.__name__}]({link(own)})" for own in below]
+    else:
+        values = [own for own in leaves(field.annotation) if isinstance(own, str)]
+        if all(f"`{own}`" in said or own in re.split(r"[][, ]", default(field)) for own in values):
+            return ""
+        options = [f"`{own}`" for own in values]
+    return f" {f'`{key}`' if key else 'It'} takes {', '.join(options[:-1])} or {options[-1]}."
+
+
+def leaves(kind: Any) -> list[Any]:
+    """The classes and the literal values in an annotation."""
+    if get_origin(kind) is Literal:
+        return list(get_args(kind))
+    return [leaf for own in get_args(kind) for leaf in leaves(own)] or [kind]
+
+
+def sections_in(kind: Any) -> list[type]:
+    return [own for own in leaves(kind) if isinstance(own, type) and issubclass(own, Settings)]
 
 
 def anchor(section: type) -> str:
@@ -78,40 +112,11 @@ def listed(section: type) -> Any:
     return next(own for own in section.__mro__ if own in SECTIONS)
 
 
-def takes(kind: Any, limits: list[Any]) -> str:
-    origin, inner = get_origin(kind), [own for own in get_args(kind) if own is not NoneType]
-    if origin is Annotated:
-        return takes(inner[0], [*limits, *inner[1:]])
-    if origin is Literal:
-        return ", ".join(f"`{own}`" for own in inner)
-    if origin is tuple:
-        return f"list of {len(inner)}"
-    if origin in (list, dict):
-        return f"{'list' if origin is list else 'map'} of {takes(inner[-1], [])}"
-    if origin:
-        return " or ".join(takes(own, limits) for own in inner)
-    if issubclass(kind, Settings):
-        return f"[{listed(kind).__name__}]({link(kind)})"
-    return " ".join([WORDS[kind], ", ".join(bounds(limits))]).strip()
-
-
-def bounds(limits: list[Any]) -> Iterator[str]:
-    for limit in limits:
-        yield from bounds(getattr(limit, "metadata", []))
-        for name, sign in SIGNS.items():
-            if hasattr(limit, name):
-                yield f"{sign} {getattr(limit, name):g}"
-
-
 def default(field: FieldInfo) -> str:
-    if field.is_required():
-        return "required"
-    if (value := briefly(field.default)) in (None, [], {}):
+    if field.is_required() or (value := briefly(field.default)) in (None, [], {}):
         return ""
-    if value == [{}]:
-        return "one, with its defaults"
     text = yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=1000)
-    return f"`{text.strip()[1:-1]}`"
+    return text.strip()[1:-1]
 
 
 def briefly(value: Any) -> Any:
@@ -137,11 +142,14 @@ def meaning(section: type[Settings], key: str) -> str:
 @cache
 def meanings(section: type) -> dict[str, str]:
     body = ast.parse(inspect.getsource(section)).body[0].body
-    return {
-        key.target.id: " ".join(below.value.value.split())
-        for key, below in itertools.pairwise(body)
-        if isinstance(key, ast.AnnAssign) and isinstance(below, ast.Expr)
-    }
+    found, waiting = {}, []
+    for node in body:
+        if isinstance(node, ast.AnnAssign) and node.target.id not in section.__base__.model_fields:
+            waiting.append(node.target.id)
+        elif isinstance(node, ast.Expr):
+            found |= dict.fromkeys(waiting, " ".join(node.value.value.split()))
+            waiting = []
+    return found
 
 
 if __name__ == "__main__":

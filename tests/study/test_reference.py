@@ -1,5 +1,6 @@
 import importlib
 import inspect
+import re
 from typing import get_args
 
 import pytest
@@ -36,7 +37,23 @@ def test_every_key_is_in_the_table_of_its_section(reference):
         assert set(section.model_fields) == set(reference.listed(section).model_fields)
 
 
-@pytest.mark.parametrize("call", [api.audit, api.audit_predictions])
-def test_every_argument_is_explained(call, reference):
-    explained = {name.lstrip("*") for name in reference.calls.arguments(call)}
-    assert explained == set(inspect.signature(call).parameters)
+def test_every_key_has_a_row(reference):
+    for section in reference.SECTIONS:
+        text = "".join(reference.table(own) for own in section.__mro__ if own in reference.SECTIONS)
+        if section.__name__ == "Part":
+            text += reference.table(reference.BY_NAME["Dataset"])
+        cells = " ".join(re.findall(r"(?m)^(?:\| )?([*[`].*?[*)`])(?: \||: )", text))
+        assert set(section.model_fields) <= set(re.findall(r"`(\w+)[:`]", cells))
+
+
+def test_every_argument_is_explained_by_its_call_or_by_one_that_it_refers_to(reference):
+    def own(call):
+        return set(re.findall(r"\w+", " ".join(reference.calls.arguments(call))))
+
+    def explained(call):
+        others = re.findall(r"arguments are those of `(\w+)`", call.__doc__)
+        return own(call).union(*(explained(getattr(api, other)) for other in others))
+
+    for _, name, _ in reference.calls.BLOCK.findall(reference.calls.PAGE.read_text()):
+        call = getattr(api, name)
+        assert own(call) <= set(inspect.signature(call).parameters) <= explained(call) | {"options"}

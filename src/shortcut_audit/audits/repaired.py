@@ -13,7 +13,7 @@ PERTURBATION = "perturbation"
 
 class Repaired(Settings):
     model: Name | None = None
-    """The model to repair. It may be left out if the study has only one."""
+    """The model to repair, if there are several."""
 
     # There is no repaired model once the repair has ended without new weights.
     may_give_a_model: ClassVar[bool] = True

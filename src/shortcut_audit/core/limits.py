@@ -24,45 +24,36 @@ HEALTHY = re.compile(
 
 class Limits(Settings):
     auc: Limit = 0.7
-    """The lowest acceptable AUC of each class."""
     rate: Limit = 0.5
-    """The lowest acceptable sensitivity and specificity, where `requirements` states none."""
+    """The lowest AUC, and the lowest sensitivity and specificity without `requirements`."""
+    # It also limits the loss of either rate at a shift's target.
     subgroup: Limit = 0.1
-    """The largest gap of a subgroup in sensitivity or specificity, and the largest loss of either
-    at a shift's target."""
     auc_gap: Limit = 0.08
-    """The largest gap of a subgroup in AUC."""
     calibration: Limit = 0.1
-    """The largest gap of a subgroup in calibration."""
+    """A subgroup's largest gap in either rate, in AUC and in calibration."""
     reliance: Limit = 0.1
-    """The largest reliance on an attribute, and the largest difference in decisions between the
-    attribute's levels."""
     acquisition: Limit = 0.2
-    """The largest difference in decisions between images of one class that were taken in different
-    ways, where no column says how."""
     background: Limit = 0.2
-    """The largest change in decisions when what lies outside the masks comes from another class."""
+    """The largest change in decisions with an attribute, with how images were taken, and with what
+    lies outside the masks."""
     undetected: Limit = 0.2
-    """The largest gap that need not be ruled out at a level that shows no sign of a gap. It is
-    capped at twice that gap's limit. The default is 0.2, or `subgroup` if you set that key."""
+    """The gap to rule out at a level that shows no sign of one, up to twice its limit. It follows
+    `subgroup` if you set that."""
     undetected_among_many: Limit = 0.25
-    """The same where eight levels or more, of all attributes together, each have to rule it out. It
-    is capped at 2.5 times the gap's limit. The default is 0.25, or `undetected` if you set that."""
+    """The same among eight levels or more, up to 2.5 times the limit. It follows `undetected`."""
     marker: Limit = 0.1
-    """The largest effect of a marker."""
     perturbation: Limit = 0.1
-    """The largest effect of a perturbation or of one of the `edits` on the AUC, or on the rates."""
     flipped: Limit = 0.15
-    """The largest share of decisions that a marker or a perturbation may change."""
+    """The largest effect of a marker and of any other edit, and the share of decisions that either
+    may flip."""
     forecast: Limit = 0.05
-    """The largest loss of AUC at a shift's target, forecast or measured."""
+    # A subgroup has to rule out a loss of `undetected`. A sure loss of over 40% of this fails.
     regression: Limit = 0.05
-    """The largest loss in a rate or in AUC on all images, against the model that `compare` names. A
-    subgroup has to rule out a loss of `undetected`. A sure loss of over 40% of this limit fails."""
+    """The largest loss of AUC at a target, and of AUC or a rate against a compared model."""
     confounding: Limit = 0.9
-    """The largest association (Cramér's V) of an attribute with a class in the test images."""
+    """The largest Cramér's V between an attribute and a class."""
     leakage: Limit = 0.01
-    """The largest share of the test images that may leak from the training data."""
+    """The largest share of leaked test images."""
 
     @model_validator(mode="before")
     @classmethod
@@ -92,16 +83,12 @@ def _as_texts(raw: Any) -> Any:
 
 class Requirements(Settings):
     sensitivity: ByName | None = None
-    """The lowest sensitivity that the intended use allows: one number, or one for each task or
-    class."""
     specificity: ByName | None = None
-    """The lowest specificity that the intended use allows: one number, or one for each task or
-    class."""
+    """The lowest that the use allows: one number, or one for each task or class."""
     prevalence: ByName | None = None
-    """The prevalence where the model will be used, from which its PPV and NPV follow: one number,
-    or one for each task or class."""
+    """The prevalence in use, for PPV and NPV, in the same form."""
     target: Annotated[dict[str, Values], BeforeValidator(_as_texts)] = {}
-    """Where the model will be used, such as `{site: B}`. The target of each shift counts too."""
+    """Where the model will be used, beside the shifts' targets: `{site: B}`."""
 
     def of(self, key: str, task: Task, label: int) -> float | None:
         """The requirement `key` for one class. With two classes, it may be stated for either."""

@@ -51,26 +51,22 @@ COLOUR_KINDS = ("saturation", "hue", "white_balance")
 
 class Marker(Settings):
     name: Name = "corner"
-    """What paths and tables call the marker. By default, it is the marker's kind."""
+    """By default, the kind."""
     kind: Literal["corner", "side", "ruler", "text", "bitmap"] = "corner"
-    """What the marker shows. `corner` is a framed square, and `side` a radiographic side marker."""
+    """`corner` (a framed square), `side` (a side marker), `ruler`, `text` or `bitmap`."""
     text: str | None = Field(None, min_length=1, max_length=80)
-    """The ASCII letters of a `side` marker (by default `L`) or a `text` marker (by default
-    `PORTABLE`)."""
+    """The ASCII letters of `side` (by default `L`) or `text` (`PORTABLE`)."""
+    # That is up to grey level 10. Empty margins are cut off.
     file: Path | None = None
-    """The image file of a `bitmap` marker. If the file has no transparency, pixels brighter than
-    grey level 10 are opaque. Empty margins are cut off."""
+    """The image of a `bitmap`. Without transparency, black is see-through."""
     size: float = Field(0.1, gt=0, le=1)
-    """The marker's width, as a share of the image's width. The default is 0.8 for `ruler`, and 0.6
-    for `text`."""
+    """Its share of the width; 0.8 for `ruler`, and 0.6 for `text`."""
     position: Place | tuple[Fraction, Fraction] = "top_right"
-    """A named place, or the marker's centre as `[x, y]` in shares of the image from the top left.
-    The default is `top` for `ruler`, and `top_left` for `text`."""
+    """A place, or the centre as shares `[x, y]`; `top` for `ruler`, and `top_left` for `text`."""
     opacity: float = Field(1, gt=0, le=1)
-    """The marker's opacity. At 1, the marker hides what is beneath it."""
+    # Each image always gets the same offset.
     jitter: float = Field(0, ge=0, le=0.5)
-    """Moves the marker at random by up to this share of the image's side. Each image always gets
-    the same offset."""
+    """Its opacity, and its largest random offset as a share of the side."""
 
     @model_validator(mode="before")
     @classmethod
@@ -134,15 +130,14 @@ CONTROL = Rates(0, 0)
 
 class Injection(Settings):
     markers: Annotated[list[Marker], OneOrMany] = Field([Marker()], min_length=1)
-    """The markers to plant. Each is the name of a kind, or a mapping of a marker's keys."""
+    """A list of kinds, or of maps."""
     inject_p: Annotated[list[Percent], OneOrMany] = Field([0, 25, 50, 75, 100], min_length=1)
-    """The percentages of the marked class that carry the marker in training. `baseline` is 0, and
-    is always added as the control; `shortcut` is 100."""
+    """The percentages of the marked class that carry it in training. `baseline` (0) is always
+    added, and `shortcut` is 100."""
     other_p: Annotated[list[Percent], OneOrMany] = Field([0], min_length=1)
-    """The percentages of the other classes that carry the marker in training, which make the marker
-    an unreliable cue. Each is combined with each `inject_p` above 0."""
+    """The same for the other classes, combined with each `inject_p` above 0."""
     marked_class: str | None = None
-    """The class that the marker stands for. By default, it is the last class."""
+    """By default, the last class."""
 
     @model_validator(mode="after")
     def _distinct_rates(self) -> Self:
@@ -169,31 +164,25 @@ class Perturbations(Settings):
     """The strengths of each classical test."""
 
     gamma: Annotated[list[PositiveFloat], OneOrMany] = [0.6, 0.8, 1.3, 1.7]
-    """The exponents of gamma correction. 1 changes nothing."""
     contrast: Factors = [0.6, 0.8, 1.3, 1.7]
-    """The factors by which contrast is scaled. 1 changes nothing."""
     brightness: Factors = [0.6, 0.8, 1.25, 1.5]
-    """The factors by which brightness is scaled. 1 changes nothing."""
+    """An exponent and two factors."""
     blur: Sigmas = [-1.5, -0.75, 0.75, 1.5]
-    """The sigmas of Gaussian blur, in pixels. A value below 0 sharpens."""
+    """Sigmas in pixels. Those below 0 sharpen."""
     sharpness: Factors = [0, 0.5, 2, 4]
-    """The factors by which sharpness is scaled. 1 changes nothing."""
+    """Factors."""
     noise: Shares = [-0.05, -0.02, 0.02, 0.05]
-    """The standard deviations of Gaussian noise. A value below 0 smooths."""
+    """Standard deviations. Those below 0 smooth."""
     saturation: Factors = [0.8, 1.25]
-    """The factors by which saturation is scaled. 1 changes nothing, and grey images never
-    change."""
     hue: Annotated[list[Annotated[float, Field(ge=-0.5, le=0.5)]], OneOrMany] = [-0.02, 0.02]
-    """The rotations of hue, as shares of the colour circle."""
+    """Factors, and shares of the colour circle."""
     white_balance: Shares = [-0.03, 0.03]
-    """The shares by which red is raised and blue is lowered."""
+    """The shares by which red rises and blue falls."""
     jpeg: Annotated[list[Annotated[int, Field(ge=1, le=100)]], OneOrMany] = [75, 90]
-    """The qualities of JPEG compression. 100 changes nothing."""
     rotation: Annotated[list[Annotated[float, Field(ge=-180, le=180)]], OneOrMany] = [-5, 5]
-    """The angles of rotation, in degrees anticlockwise. The image is mirrored into the corners."""
+    """Qualities, and degrees anticlockwise."""
     thickness: Annotated[list[Annotated[float, Field(ge=1)]], OneOrMany] = []
-    """For volumes: the factors by which slices get thicker. Volumes get 2 and 4 by default, and
-    no JPEG."""
+    """Factors for a volume's slices. Volumes get 2 and 4 by default, and no JPEG."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

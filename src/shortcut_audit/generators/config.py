@@ -26,15 +26,13 @@ CYCLES = (1, 10)
 
 class FineTuning(Settings):
     steps: int = Field(500, ge=1)
-    """The number of fine-tuning steps."""
     batch_size: int = Field(32, ge=1)
-    """Images in a step."""
     learning_rate: PositiveFloat = 2e-4
-    """The peak learning rate."""
+    """How it is fine-tuned."""
     slack: float = Field(0.05, ge=0)
     """The share by which the generator's own loss may grow."""
     preservation: float = Field(0, ge=0)
-    """The weight of the penalty on changes in the other attributes' logits."""
+    """The penalty on changes in the other attributes' logits."""
 
 
 class InferenceSettings(Settings):
@@ -51,23 +49,20 @@ class GeneratorSettings(Settings):
     name: Name
     """By default, the kind."""
     width: int = Field(16, ge=2)
-    """Channels at half the image's size; for `local`, at each pixel."""
+    """The channels at half the image's size; for `local`, at each pixel."""
     steps: int = Field(1500, ge=1)
-    """The number of training steps."""
     batch_size: int = Field(32, ge=1)
-    """Images in a step."""
     learning_rate: PositiveFloat = 2e-3
-    """The peak learning rate."""
     augment: Augment = Augment(shift=0)
-    """Random changes to the training images."""
+    """How it is trained."""
     even_levels: bool = False
-    """Whether training draws a small site as often as a large one."""
+    """Draws a small site as often as a large one."""
     precision: Precision = "full"
-    """As in `training`. Our figures were measured with `full`."""
+    """Our figures were measured with `full`."""
     temperature: Fraction = 1
     """The share of each pixel's residual that is added back."""
     fine_tuning: FineTuning | None = None
-    """Fine-tunes the generator against the `predictor`. `{}` takes the defaults."""
+    """Fine-tunes it against the `predictor`."""
 
     @property
     def inference(self) -> InferenceSettings:
@@ -83,25 +78,24 @@ class VAE(GeneratorSettings):
     kind: Literal["vae"] = "vae"
     """A conditional VAE."""
     latents: int = Field(16, ge=1)
-    """The number of latent dimensions."""
+    # Raising it pushes attributes out of the latents, and blurs.
     beta: PositiveFloat = 5.0
-    """The weight of the KL term. Raising it pushes attributes out of the latents, and blurs."""
+    """The latent dimensions, and the KL weight."""
 
 
 class HVAE(GeneratorSettings):
     kind: Literal["hvae"] = "hvae"
     """A hierarchical VAE."""
+    # Coarser maps have up to four times as many.
     latents: int = Field(2, ge=1)
-    """The channels of the finest map. Coarser maps have up to four times as many."""
     beta: PositiveFloat = 8.0
-    """The weight of the KL term."""
+    """The channels of the finest map, and the KL weight."""
     detail: bool = False
-    """Adds latents for what the others leave out, so that far less of an image is lost."""
+    """Adds latents, so that far less of an image is lost."""
     prior: Literal["exogenous", "mediator"] = "exogenous"
-    """A `mediator`'s latents depend on the parents."""
+    """The latents are `exogenous`, or a `mediator` that depends on the parents."""
     mediation: Fraction = InferenceSettings().mediation
-    """With a mediator: 1 keeps the latents, which gives the direct effect, and 0 moves them with
-    their prior."""
+    """1 keeps a mediator's latents (the direct effect), and 0 moves them with their prior."""
 
     @model_validator(mode="after")
     def _mediated(self) -> Self:
@@ -114,7 +108,7 @@ class GAN(GeneratorSettings):
     kind: Literal["gan"] = "gan"
     """A conditional GAN with an encoder."""
     latents: int = Field(32, ge=1)
-    """The number of latent dimensions."""
+    """The latent dimensions."""
 
 
 class Flow(GeneratorSettings):
@@ -125,12 +119,11 @@ class Flow(GeneratorSettings):
     learning_rate: PositiveFloat = 4e-3
     temperature: Fraction = 0
     solver_steps: int = Field(InferenceSettings().solver_steps, ge=2)
-    """The number of solver steps in each direction."""
     noise_levels: tuple[PositiveFloat, PositiveFloat] = InferenceSettings().noise_levels
-    """The solver's lowest and highest noise level, where 1 is 64 grey levels."""
+    """The solver's steps in each direction, and its range of noise, where 1 is 64 grey levels."""
+    # A node that the map leaves out gets 1.
     guidance: float | dict[Name, float] = InferenceSettings().guidance
-    """The guidance weight, where 1 means no guidance. Give one weight, or `{node: weight}` with 1
-    for the other nodes."""
+    """One weight, or `{node: weight}`. 1 means no guidance."""
 
     @model_validator(mode="after")
     def _rising(self) -> Self:
@@ -182,9 +175,9 @@ class MeasuredNode(Node):
     """A node as the study declares it, with how it is read from an image."""
 
     measure: Literal["judge", "intensity"] = "judge"
-    """`intensity` is read from the pixels."""
+    """The `judge` reads it, or it is the pixels' `intensity`."""
     augment: Augment | None = None
-    """Replaces the augmentation of this node's attribute classifier and predictor."""
+    """Replaces that of its `judge` and `predictor`."""
 
     @model_validator(mode="after")
     def _fits_the_kind(self) -> Self:
@@ -233,21 +226,18 @@ DeclaredGraph = Annotated[
 
 class Validation(Settings):
     interventions: Annotated[list[Name], OneOrMany] | None = None
-    """Nodes to set to other values, beside the shifts. By default every node, unless there are
-    shifts."""
+    """The nodes to change beside the shifts; by default, all if there is no shift."""
     split: Literal["val", "test"] = "test"
-    """`val` evaluates validation images, for tuning. A stress test needs `test`."""
+    """`val` is for tuning. A stress test needs `test`."""
     composition_images: int = Field(200, ge=1)
-    """How many random images go through ten null edits."""
     reversibility_images: int = Field(32, ge=1)
-    """How many images go through an edit and its inverse ten times."""
+    """How many images get ten null edits, and ten edits with their inverses."""
     features: Annotated[list[Features], OneOrMany] = []
-    """Further networks for distances and realism."""
+    """A list of further networks for distances and realism."""
     inception: FlagOrPath = False
-    """The standard network of FID and KID. `true` downloads it; a path names the file or its
-    folder."""
     lpips: FlagOrPath = False
-    """The standard network of LPIPS. It takes the same values as `inception`."""
+    """The networks of FID and KID, and of LPIPS. `true` downloads one, and a path names its file or
+    folder."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -268,7 +258,7 @@ class Validation(Settings):
 
 class Robustness(Settings):
     perturbations: Perturbations = Perturbations()
-    """The strengths of each classical test. `[]` leaves one out. The review judges a kind that you
-    write here at all its strengths, and any other only as far as real test images vary."""
+    """The strengths, or `[]` for none. The review judges those that you write in full, and the
+    defaults only as far as real images vary."""
     label_judge: LabelClassifier = LabelClassifier()
-    """The label classifier, which checks that an edit kept the label."""
+    """The classifier that checks that an edit kept the label."""

@@ -33,14 +33,12 @@ class Input(Settings):
     """Describes a network's input. Omitted keys come from the images or the pretrained weights."""
 
     size: ImageSize | None = None
-    """The side of the input, in pixels. The default is the study's image size. Any other size is
-    decoded from the original files."""
+    # A size other than the study's is decoded from the original files.
     channels: int | None = None
-    """The number of input channels: 1 or 3."""
+    """The side in pixels, and 1 or 3 channels."""
     mean: Annotated[list[float], OneOrMany] | None = None
-    """The mean that is subtracted from pixels in [0, 1]: one value, or one for each channel."""
     std: Annotated[list[PositiveFloat], OneOrMany] | None = None
-    """Pixels are divided by this after `mean` is subtracted: one value, or one for each channel."""
+    """Normalise pixels in [0, 1], with one value or one for each channel."""
 
     @model_validator(mode="after")
     def _grey_or_colour(self) -> Self:
@@ -53,18 +51,17 @@ class Input(Settings):
 
 
 class Network(Settings):
+    # `fine_cnn` has six layers from full resolution.
     arch: str = Field("small_cnn", min_length=1)
-    """The architecture: `small_cnn`; `fine_cnn`, with six layers from full resolution; or any name
-    in timm or torchvision. timm is tried first, and a prefix as in `torchvision/resnet18` selects
-    the library. TorchXRayVision's networks are named like `xrv/densenet121-res224-all`. You can
-    also name your function from the number of classes to a torch module: `nets.py:build`."""
+    """`small_cnn`, `fine_cnn`, a name in timm (tried first) or torchvision, `torchvision/resnet18`,
+    `xrv/densenet121-res224-all`, or your function: `nets.py:build`."""
     pretrained: FlagOrPath = False
-    """`true` downloads the pretrained weights once. A path names a state dict, or a folder with
+    """`true` downloads the weights. A path names a state dict, or a folder with
     `model.safetensors`."""
     width: int = Field(16, ge=2)
-    """The number of channels in the first layer of `small_cnn` and `fine_cnn`."""
+    """The first layer's channels in `small_cnn` and `fine_cnn`."""
     input: Input = Input()
-    """The network's input size and scaling. Omitted keys come from the images or the weights."""
+    """Omitted keys come from the images or the weights."""
 
     @model_validator(mode="after")
     def _fits_the_arch(self) -> Self:
@@ -119,37 +116,31 @@ class Augment(Settings):
     flip: bool = False
     """Mirrors half of the images."""
     shift: float = Field(0.06, ge=0, le=0.5)
-    """Shifts the image by up to this share of its side."""
     rotate: float = Field(0, ge=0, le=180)
-    """Rotates the image by up to this many degrees."""
     scale: float = Field(0, ge=0, le=0.5)
-    """Zooms in or out by up to this share."""
+    """The largest shift and zoom as shares of the side, and rotation in degrees."""
     crop: float = Field(1, gt=0, le=1)
-    """Enlarges a random square of at least this share of the area."""
+    """Enlarges a square of at least this share of the area."""
     peak: float | None = Field(None, gt=0, le=1)
-    """Scales the image so that its brightest pixel lies between this value and 1."""
+    """Scales the brightest pixel to between this and 1."""
     brightness: Fraction = 0
-    """Multiplies the brightness by a factor within this distance of 1."""
     contrast: Fraction = 0
-    """Multiplies the contrast by a factor within this distance of 1."""
     saturation: Fraction = 0
-    """Multiplies the saturation by a factor within this distance of 1."""
+    """How far each factor may lie from 1."""
     hue: float = Field(0, ge=0, le=0.5)
-    """Rotates the hue by up to this share of the colour circle."""
+    """The largest turn, as a share of the colour circle."""
     blur: float = Field(0, ge=0, le=20)
-    """Applies a Gaussian blur with a sigma from 0.1 up to this many pixels."""
     noise: Fraction = 0
-    """Adds Gaussian noise with a standard deviation of up to this share of white."""
+    """The largest Gaussian sigmas, in pixels and as a share of white."""
     erase: Fraction = 0
-    """The probability that a rectangle of 2 to 33% of the image turns black."""
+    """The probability of a black rectangle."""
 
 
 class Adversarial(Settings):
+    # The radius grows over the first 30% of training, and no epoch from that period is kept.
     radius: PositiveFloat = 0.5
-    """The attack's L2 radius, for pixels from 0 to 1. The radius grows over the first 30% of
-    training, and no epoch from that period is kept."""
     steps: int = Field(2, ge=1)
-    """The number of gradient steps in each attack."""
+    """The attack's L2 radius, for pixels in [0, 1], and its gradient steps."""
 
 
 class Stage(NamedTuple):
@@ -160,40 +151,34 @@ class Stage(NamedTuple):
 
 class Training(Settings):
     epochs: int = Field(12, ge=1)
-    """The number of epochs. The model is validated after each one."""
     steps_per_epoch: int | None = Field(None, ge=1)
-    """The number of steps in an epoch. The default is one pass over the training images."""
     batch_size: int = Field(32, ge=2)
-    """The number of images in a step."""
+    """By default, an epoch is one pass over the training images."""
     learning_rate: PositiveFloat = 2e-3
-    """AdamW's learning rate. Pretrained networks usually need a lower one."""
     weight_decay: float = Field(1e-2, ge=0)
-    """AdamW's weight decay."""
+    """For AdamW. Pretrained networks usually need a lower rate."""
     balanced: bool = True
     """Draws the classes equally often."""
     augment: Augment = Augment()
-    """Random changes to the training images."""
     adversarial: Adversarial | None = None
-    """Trains on adversarially attacked images. `{}` takes the defaults."""
+    """Random changes to the images, and attacks on them."""
+    # The body keeps its weights and batch statistics.
     frozen: bool = False
-    """Trains the head alone. The body keeps its weights and batch statistics."""
+    """Trains the head alone."""
     head_epochs: int = Field(0, ge=0)
-    """The number of epochs in a first stage that trains the head alone, before the `epochs`."""
     head_learning_rate: PositiveFloat | None = None
-    """The learning rate during `head_epochs`. The default is `learning_rate`."""
+    """A first stage for the head alone, by default at `learning_rate`."""
     schedule: Literal["cosine", "constant", "plateau"] = "cosine"
-    """The learning rate schedule. `cosine` has a warm-up. `plateau` divides the rate by ten when
-    `monitor` stops improving."""
     patience: int = Field(5, ge=1)
-    """The number of epochs without improvement that the `plateau` schedule waits."""
+    """`cosine` with a warm-up, `constant`, or `plateau`, which divides the rate by ten after
+    `patience` epochs without improvement."""
     monitor: Literal["loss", "auc", "accuracy"] = "loss"
-    """The metric that is monitored on the validation split. Each one weights the classes
-    equally."""
+    """The class-balanced validation metric."""
     keep: Literal["best", "last"] = "best"
-    """Which epoch's weights are kept: the best by `monitor`, or the last."""
+    """Keeps the `best` epoch or the `last`."""
+    # Predictions never use bfloat16.
     precision: Precision = "auto"
-    """`mixed` trains in bfloat16, as does `auto` on a GPU that supports it. Predictions never use
-    bfloat16."""
+    """`full`, or `mixed` for bfloat16, which `auto` takes on a GPU that supports it."""
 
     @model_validator(mode="after")
     def _one_way_to_train_the_head(self) -> Self:
@@ -213,7 +198,7 @@ class ModelConfig(Network):
     """A network and its training: all that one checkpoint depends on."""
 
     training: Training = Training()
-    """How the network is trained."""
+    """How it is trained."""
 
 
 class AttributeTraining(Training):
@@ -228,9 +213,9 @@ class AttributeClassifier(ModelConfig):
 
 class Model(ModelConfig):
     name: Name
-    """The model's name in tables and in the report."""
+    """Its name in the report."""
     seeds: Annotated[list[Annotated[int, Field(ge=0)]], OneOrMany] = Field([0], min_length=1)
-    """One model is trained for each seed."""
+    """One model is trained for each."""
 
     @model_validator(mode="after")
     def _distinct_seeds(self) -> Self:

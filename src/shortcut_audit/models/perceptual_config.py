@@ -18,8 +18,7 @@ CLASSIFIER_FEATURES = "judges"
 
 class Features(Network):
     name: Name
-    """The name under which this network's metrics are reported. The network needs `pretrained`
-    weights."""
+    """The name of its metrics. It needs `pretrained` weights."""
 
     @model_validator(mode="after")
     def _pretrained_and_distinctly_named(self) -> Self:

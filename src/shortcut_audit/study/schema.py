@@ -47,76 +47,60 @@ class Study(Settings):
     model_config = ConfigDict(extra="allow")
 
     name: Name
-    """The study's name. Results go to `results/<name>/`."""
+    """Results go to `results/<name>/`."""
     seed: int = Field(0, ge=0)
-    """The random seed of the split, of training and of the bootstrap."""
+    """Seeds the split, training and the bootstrap."""
     device: Device = "auto"
-    """Where networks run. `auto` takes CUDA, then MPS, then the CPU. On a cluster, `auto`
-    asks for a GPU only if a default resource names one."""
+    """`auto` tries `cuda`, `mps`, then `cpu`. On a cluster, it asks for a GPU only if a default
+    resource names one."""
     stop_early: bool = True
-    """Whether the review's edits and the marker benchmark's heat maps stop as soon as their
-    intervals allow it. With `false`, each gets all of its images."""
+    """Stops edits and heat maps once their intervals allow it."""
     training_log: TrainingLog = "csv"
-    """Where losses and scores go while a network trains."""
+    """Where losses go."""
     checkpoint_seconds: float = Field(120, ge=0)
-    """How often training saves its state, in seconds, so that a killed job can resume."""
+    """How often training saves its state."""
     dataset: Dataset
-    """The images, and what their metadata means."""
+    """The images and their metadata."""
     shifts: Shifts = []
-    """The changes of domain to test."""
+    """A list of changes of domain."""
     models: Annotated[list[AnyModel], OneOrMany] = Field([Model(name="small")], min_length=1)
-    """The classifiers to audit: models that are trained here, or external models."""
+    """A list of classifiers to audit."""
+    # `stress` brings `counterfactuals` with it. `acquisition` has no section.
     audits: Annotated[list[str], OneOrMany] | None = None
-    """The audits to run, which are named like their sections below; by default, all that are
-    possible. `counterfactuals` needs a shift or a `graph`, and `stress` and `oodselect` need a
-    shift. `stress` brings `counterfactuals` with it. `explanations` is a default only where the
-    study has that section, and `background` needs masks. `acquisition` has no section. An
-    audit that the models cannot support is skipped."""
+    """The audits to run, named like their sections; by default, all that are possible, but
+    `explanations` only if it has a section. `stress` and `oodselect` need a shift,
+    `counterfactuals` a shift or a `graph`, and `background` masks."""
     limits: Limits = Limits()
-    """The limits that decide whether a check passes."""
     requirements: Requirements = Requirements()
-    """What the model's intended use requires of it."""
+    """What a model needs to pass."""
     edits: dict[Name, Function] = {}
-    """Your own edits, which the review and the stress test apply beside the perturbations:
-    `{vignette: edits.py:vignette}`."""
+    """Your own edits: `{vignette: edits.py:vignette}`."""
     notes: Path | None = Field(None, exclude=True)
-    """The file that the case browser has saved. It adds to `corrections`, and to discovery's
-    `names` and `disease`."""
+    """The case browser's saved file, which adds to `corrections` and `discovery`."""
     corrections: list[Correction] = Field([], exclude_if=lambda own: not own)
-    """Labels that a reader has corrected beside the model's scores."""
+    """A list of labels that a reader has corrected."""
     graph: DeclaredGraph = {}
-    """The attributes that generators are conditioned on, and which causes which."""
+    """A causal graph of attributes."""
     generators: Annotated[list[Generator], OneOrMany] = [Local(name="local")]
-    """The models that generate counterfactuals. With `[]`, no counterfactuals are generated."""
+    """A list of counterfactual generators, or `[]`."""
     judge: AttributeClassifier = AttributeClassifier()
-    """The attribute classifier that reads a node of the graph from generated images."""
+    # The predictor works at the study's image size.
     predictor: AttributeClassifier = AttributeClassifier()
-    """The attribute classifier that guides a generator's fine-tuning, at the study's image size."""
+    """The attribute classifiers that read generated images, and that guide fine-tuning."""
 
     review: Review = Review()
-    """Reviews each model's subgroups, its reliance on attributes and its sensitivity to edits."""
     new_site: NewSite = NewSite()
-    """Estimates the rates at each target that lacks labels, and says what to label there."""
     monitor: Monitor | None = Field(None, exclude_if=_is_absent)
-    """Watches a deployed model's scores and inputs over time."""
     background: Background = Background()
-    """Tests whether a model decides by what lies outside the masks of `dataset.anatomy`."""
     discovery: Discovery = Discovery()
-    """The search for shortcuts that no column names."""
     repair: Repair | None = Field(None, exclude_if=_is_absent)
-    """Frees a model from a shortcut, and audits the result as `<model>-repaired`."""
     compare: Compare | None = Field(None, exclude_if=_is_absent)
-    """Pairs of models to compare on the same images: `[[new, old]]`."""
     shortcut: Shortcut = Shortcut()
-    """Marker injection."""
     counterfactuals: Counterfactuals = Counterfactuals()
-    """How generated images are evaluated."""
     stress: Stress = Stress()
-    """Forecasts of each shift."""
     explanations: Explanations | None = Field(None, exclude_if=_is_absent)
-    """Diffusion explanations, which show what would change a model's decision."""
     oodselect: OODSelect = OODSelect()
-    """OODSelect, the search for target samples on which better models do worse."""
+    """The settings of each audit."""
 
     @classmethod
     def known_keys(cls) -> list[str]:

@@ -41,12 +41,12 @@ Prevalences = Annotated[dict[str, Range], BeforeValidator(_by_name)]
 
 
 class Expectation(Settings):
+    # Without either, it is unknown. A fail allows for a number that is wrong by half.
     prevalence: Prevalences = {}
-    """The share of the new site's images that are positive: a number, or a range such as
-    `[0.01, 0.04]`. Or one for each task or class. By default it is `requirements.prevalence`, and
-    without that it is unknown. A fail allows for a number that is wrong by half."""
+    """The site's share of positives: a number, a range, or one for each task or class; by default,
+    `requirements.prevalence`."""
     width: Limit = 0.2
-    """The width of the 95% intervals that the worklist is to achieve."""
+    """The width that the worklist's 95% intervals should reach."""
 
     def require_known(self, tasks: Sequence[Task], may_mean_first: bool = False) -> None:
         names = [name for task in tasks for name in ([task.name] if task.name else task.classes)]

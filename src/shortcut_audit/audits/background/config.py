@@ -8,7 +8,7 @@ from shortcut_audit.core.settings import Settings
 
 class Background(Settings):
     images: int = Field(400, ge=40)
-    """The most edited images that a model is shown for each class or task."""
+    """The most edited images for each class or task."""
 
 
 class Swapping(Criteria):

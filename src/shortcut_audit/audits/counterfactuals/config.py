@@ -7,7 +7,7 @@ from shortcut_audit.generators.config import VAE, Validation
 
 class Counterfactuals(Validation):
     minimality_steps: int = Field(500, ge=1)
-    """Training steps of the VAE that measures minimality."""
+    """The training steps of the VAE for minimality."""
 
     @property
     def minimality_vae(self) -> VAE:

@@ -18,18 +18,17 @@ DIGITS = 6
 
 
 class Discovery(Settings):
+    # Every test is corrected for this number.
     candidates: int = Field(6, ge=1, le=20)
-    """How many candidates are tried for each model. Every test is corrected for this number."""
+    """How many are tried for each model."""
     names: dict[Name, str] = {}
-    """Your names for factors, each with the `key` that the report gives for it. With `{ruler:
-    key-...}`, the candidate that shows that factor is `hidden-ruler` in every model and run."""
+    """Your names for the report's factors: `{ruler: key-...}` gives `hidden-ruler`."""
+    # A candidate's description is taken too, but only keeps it from being inconclusive.
     disease: Annotated[list[str], OneOrMany] = []
-    """The `names` of factors that you have looked at and found to be signs of the disease. Such a
-    factor fails a model only if the labels speak against that. A candidate's description is taken
-    too, but only keeps it from being inconclusive."""
+    """The `names` that you found to be signs of the disease. They fail a model only if the labels
+    disagree."""
     encoder: Network | None = None
-    """A pretrained network whose layers are searched too, such as `{arch: resnet18, pretrained:
-    true}`. It is meant for a model whose own layers cannot be read."""
+    """A pretrained network to search too, if the model's layers cannot be read."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -36,20 +36,16 @@ class DiffusionAugment(Augment):
 
 class Diffusion(Settings):
     pretrained: str | None = Field(None, min_length=1)
-    """The hub name or folder of a diffusers pipeline, which is used instead of training a model. It
-    replaces the other keys, and needs the extra `diffusers`."""
+    """A diffusers pipeline's hub name or folder, in place of the other keys. It needs the extra
+    `diffusers`."""
     width: int = Field(16, ge=2)
-    """The network's number of channels at half the image's size."""
+    """The channels at half the image's size."""
     steps: int = Field(1500, ge=1)
-    """The number of training steps."""
     batch_size: int = Field(16, ge=1)
-    """The number of images in a training step."""
     learning_rate: PositiveFloat = 4e-3
-    """The peak learning rate."""
     augment: DiffusionAugment = DiffusionAugment()
-    """Random changes to the training images."""
     precision: Precision = "full"
-    """The floating-point precision of training, as in a model's `training`."""
+    """How it is trained."""
 
     @field_validator("pretrained", mode="before")
     @classmethod
@@ -72,23 +68,19 @@ class Diffusion(Settings):
 
 class Sampling(Settings):
     steps: int = Field(100, ge=4, le=1000)
-    """The number of sampling steps over the whole noise schedule."""
     start: float = Field(0.4, gt=0, le=1)
-    """The share of the `steps` that is taken. A larger share starts from a noisier image."""
+    """The steps of the whole noise schedule, and the share of them that is taken."""
     class_weight: PositiveFloat = 0.7
-    """The weight of the push towards the target class."""
     distance_weight: NonNegativeFloat = 1.4
-    """The weight of the pull towards the original image."""
+    """The push towards the target class, and the pull towards the original."""
+    # Vaeth et al. use `mean`.
     push_by: Literal["noise", "mean"] = "noise"
-    """Whether the norm of the predicted `noise` or of the step's `mean` scales the push and the
-    pull. Vaeth et al. use `mean`."""
+    """Both scale with the norm of the predicted `noise`, or of the step's `mean`."""
     cone_angle: float = Field(30, gt=0, lt=90)
-    """The largest angle between the guidance direction and the subject's gradient, in degrees."""
+    """In degrees from the subject's gradient."""
     mask_threshold: float = Field(0.15, gt=0, lt=1)
-    """The mask of a masked run holds the pixels whose change exceeds this share of the largest
-    change."""
     mask_dilation: float = Field(0.09, ge=0, le=1)
-    """Each pixel of the mask is widened to a square whose side is this share of the image's
+    """The mask's cut-off as a share of the largest change, and its dilation as a share of the
     side."""
 
     @model_validator(mode="after")
@@ -106,11 +98,10 @@ class Pairs(Settings):
     """Pairs each source class with each target class. A side that is left out means all classes."""
 
     source: Values | None = None
-    """The classes whose images are explained; by default, all."""
     target: Values | None = None
-    """The classes that explanations lead to; by default, all other classes."""
+    """Lists of classes; by default, all."""
     name: Name | None = None
-    """Entries with the same name are pooled. A pair belongs to the first entry that has it."""
+    """Entries of one name are pooled. A pair belongs to its first entry."""
 
 
 class GuideTraining(Training):
@@ -134,7 +125,7 @@ class OracleTraining(Training):
 
 class Oracle(ModelConfig):
     name: Name
-    """The name of the new network in tables."""
+    """Its name in tables."""
     training: OracleTraining = OracleTraining()
 
 
@@ -150,13 +141,12 @@ AnyOracle = Annotated[
 
 class CaseSelection(Settings):
     pairs: Annotated[list[Pairs], OneOrMany] = Field([Pairs()], min_length=1)
-    """The source and target classes of the explanations."""
+    """A list of source and target classes."""
     images: int = Field(24, ge=1)
-    """The number of random images that are explained from each source class."""
     draws: int = Field(2, ge=1)
-    """The number of noise draws for each image and target."""
+    """The images from each source class, and the noise draws for each image and target."""
     split: Literal["val", "test"] = "test"
-    """The split whose images are explained. Use `val` for tuning."""
+    """`test`, or `val` for tuning."""
 
 
 class Switches(NamedTuple):
@@ -171,33 +161,24 @@ class Explanations(CaseSelection):
     subjects: Annotated[list[Name], OneOrMany, Field(min_length=1)] | None = None
     """The `models` to explain; by default, all."""
     inject_p: Annotated[list[Percent], OneOrMany] = Field([0], min_length=1)
-    """The subjects are explained as trained with a marker at these rates. Each rate must be in
-    `shortcut.inject_p`."""
     marker: Name | None = None
-    """The name of the marker that `inject_p` refers to; by default, the first in
-    `shortcut.markers`."""
+    """The subjects' rates and marker from `shortcut`; by default, its first marker."""
     cone: bool = True
-    """Whether the main run, which gets the verdict, projects the guide's gradient onto a cone
-    around the subject's gradient."""
     x0_prediction: bool = True
-    """Whether the main run takes the classifier's gradient back through the denoiser's estimate of
-    the clean image."""
+    """Whether the main run uses the cone projection, and takes gradients through the denoiser."""
     ablation: bool = False
-    """Runs each subject with `cone` and `x0_prediction` on and off, in all four combinations."""
+    """Runs all four combinations of those two."""
     masked: Annotated[list[bool], OneOrMany] = Field([False], min_length=1)
-    """Whether a mask confines the edit to the regions that change most. `[true, false]` runs with
-    and without the mask."""
+    """Whether a mask confines the edit. `[true, false]` runs both."""
     sampling: Sampling = Sampling()
-    """The settings of the guided sampler."""
     diffusion: Diffusion = Diffusion()
-    """The diffusion model that generates the explanations."""
+    """The sampler and its model."""
     guide: Guide = Guide()
-    """The robust network that guides the cone projection. It is always trained adversarially."""
+    """The robust network for the cone, which is always trained adversarially."""
     oracles: Annotated[list[AnyOracle], OneOrMany] = Field(
         [Oracle(name="wide", width=24), Oracle(name="fine", arch="fine_cnn", width=6)], min_length=1
     )
-    """The independent networks that classify the explanations. Each is the name of one of the
-    `models`, or the config of a new network."""
+    """The independent classifiers: names of `models`, or new networks."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

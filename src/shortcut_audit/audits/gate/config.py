@@ -19,18 +19,15 @@ def _as_texts(raw: Any) -> Any:
 
 class AcceptedLoss(Settings):
     group: Annotated[dict[str, str], BeforeValidator(_as_texts)] = {}
-    """Where the loss is accepted, such as `{site: C}`, with the levels as the findings name them.
-    By default, it is accepted on all images."""
+    """Where, such as `{site: C}`; by default, on all images."""
     metric: Annotated[list[Metric], OneOrMany] = Field(min_length=1)
-    """What may fall."""
     loss: float = Field(gt=0, le=1)
-    """How far it may fall, such as 0.1 for ten points."""
+    """Which of `sensitivity`, `specificity` and `auc` may fall, and how far."""
     reason: str = Field(min_length=1)
-    """Why the loss is accepted, and by whom. The findings and the report quote it."""
+    """Why, and who accepts it. The report quotes this."""
     of: str | None = None
-    """The task or the class that it is accepted for; by default, all."""
     model: str | None = None
-    """The new model that it is accepted for; by default, all."""
+    """The task or class, and the new model; by default, all."""
 
     def covers(self, metric: str, task: str | None, class_name: str | None) -> bool:
         # The AUC of two classes, or the mean over all, names no class.
@@ -40,13 +37,11 @@ class AcceptedLoss(Settings):
 
 class Terms(Settings):
     pairs: list[tuple[Name, Name]] = []
-    """Each pair names a new model, and then the model that it has to match. The list may stand
-    directly under `compare`: `[[new, old]]`."""
+    """The models, as `[[new, old]]`. This may stand directly under `compare`."""
     balance: Annotated[list[str], OneOrMany] = []
-    """Attributes across which the classes are balanced, so that the old model earns nothing by
-    relying on them."""
+    """Attributes across which the classes are balanced, so that relying on them earns nothing."""
     accept: Annotated[list[AcceptedLoss], OneOrMany] = []
-    """The losses that you accept on the record."""
+    """A list of losses that you accept."""
 
 
 class Gate(Criteria, Terms):

@@ -12,9 +12,9 @@ from shortcut_audit.core.text import value_key
 
 class NewSite(Expectation):
     prevalence_at: dict[str, Prevalences] = {}
-    """A `prevalence` for single sites, by the value of their attribute: `{B: 0.02, C: 0.1}`."""
+    """A `prevalence` for single sites: `{B: 0.02}`."""
     labels: Path | None = None
-    """A copy of the worklist to which you have added the column `label`, or one for each task."""
+    """A copy of the worklist with a column `label`, or one for each task."""
 
     @model_validator(mode="after")
     def _is_a_copy(self) -> Self:

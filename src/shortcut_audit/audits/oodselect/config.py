@@ -23,11 +23,10 @@ def run_id(member: str, number: int) -> str:
 
 class ZooNetwork(Network):
     mode: Literal["transfer", "finetune"] | None = None
-    """`transfer` trains a linear head on frozen features, and `finetune` trains the whole network.
-    The default is `transfer` for a pretrained network, and otherwise `finetune`."""
+    """`transfer` trains a linear head, and is the default if `pretrained`; otherwise it is
+    `finetune`."""
     family: str | None = None
-    """The network's family, which `split_by: family` keeps together. By default it is the first
-    word of `arch`, or `arch` and `width` for a built-in network."""
+    """By default, the first word of `arch`, or a built-in `arch` with its `width`."""
 
     @property
     def frozen(self) -> bool:
@@ -46,12 +45,11 @@ class ZooNetwork(Network):
 
 class TextEncoder(Settings):
     model: HubModel
-    """The text encoder, as a Hugging Face name or a folder."""
+    """A Hugging Face name or a folder."""
     max_tokens: int = Field(128, ge=8)
-    """Longer texts are cut to this number of tokens."""
+    """Longer texts are cut."""
     family: str | None = None
-    """The encoder's family, which `split_by: family` keeps together. By default it is the first
-    word of the encoder's name."""
+    """By default, the first word of its name."""
 
     @model_validator(mode="before")
     @classmethod
@@ -76,22 +74,19 @@ Member = ZooNetwork | TextEncoder
 
 class Schedule(Settings):
     checkpoints: int = Field(4, ge=1)
-    """The number of checkpoints that are kept from each run. Each is a model of the zoo."""
     steps_per_checkpoint: int = Field(100, ge=1)
-    """The number of training steps between two checkpoints."""
+    """The models kept from each run, and the steps between them."""
 
 
 class ZooSettings(Schedule):
     networks: Annotated[list[ZooNetwork], OneOrMany] = []
-    """The zoo's image networks; by default, a `small_cnn` of width 4 and one of width 8."""
+    """By default, `small_cnn` at the widths 4 and 8."""
     encoders: Annotated[list[TextEncoder], OneOrMany] = []
-    """The zoo's encoders, for a dataset of texts. Each is a Hugging Face name, or a mapping with
-    the key `model`."""
+    """A list of encoders, for texts."""
     runs: int = Field(25, ge=5)
-    """The number of training runs for each network or encoder. A search needs 25 runs in all."""
+    # The last job trains as many, so that the zoo can grow without repeating a run.
     runs_per_job: int = Field(25, ge=1)
-    """The number of runs that one job trains. The last job trains as many, so that the zoo can grow
-    without repeating a run."""
+    """The runs for each network, and in one job. A search needs 25 in all."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -113,23 +108,18 @@ class ZooSettings(Schedule):
 
 class SearchSettings(Settings):
     sizes: Annotated[list[Annotated[int, Field(ge=2)]], OneOrMany] | None = None
-    """The sizes of the subsets, in samples. By default they are 5, 10, 25, 50 and 75% of the
-    pool."""
+    """The subsets' sizes in samples; by default, 5, 10, 25, 50 and 75% of the pool."""
     loss: Loss = "r"
-    """`r` seeks an inverse correlation between source and subset accuracy, and `r2` seeks no
-    correlation."""
+    """`r` seeks an inverse correlation, and `r2` none."""
     trials: int = Field(4, ge=1)
-    """The number of Optuna trials for each size."""
     steps: int = Field(30, ge=1)
-    """The number of solver steps in a trial."""
+    """The trials for each size, and the solver steps in each."""
     permutations: int = Field(19, ge=0)
-    """How often the search is repeated with shuffled source accuracies, which gives the null."""
+    # A shift is blamed only for what exceeds the controls.
     controls: int = Field(8, ge=3)
-    """How often the search is repeated on held-out source samples. A shift is blamed only for what
-    exceeds these controls."""
+    """The repeats with shuffled source accuracies, and on held-out source samples."""
     split_by: Literal["run", "family"] = "run"
-    """Whether the test models come from other training runs than the remaining models, or from
-    other families."""
+    """The test models come from another `run`, or another `family`."""
     keep_class_shares: bool = False
     """Gives each subset the pool's mix of classes."""
 
@@ -138,39 +128,32 @@ class Comparison(Settings):
     """Which subset is described, and which samples it is compared with."""
 
     size: int | None = None
-    """Which of the `sizes` is described; by default, the size that does best on the tuning
-    models."""
+    """One of the `sizes`; by default, the best on the tuning models."""
     against: Literal["rest", "source"] = "rest"
-    """Whether the subset is compared with the rest of the target or with the source."""
+    """Compares it with the `rest` of the target, or with the `source`."""
     within: str | None = None
-    """Restricts the subset and the samples that it is compared with to this class."""
+    """Restricts both sets to this class."""
 
 
 class Proposal(Settings):
     captions: int = Field(25, ge=1)
-    """The number of images that are captioned from the subset, and from the comparison set."""
     proposals: int = Field(25, ge=1)
-    """The number of differences that the `proposer` is asked for."""
+    """The images to caption from each set, and the differences to ask for."""
 
 
 class Ranking(Settings):
     phrases: Annotated[list[Annotated[str, Field(min_length=1)]], OneOrMany] = []
-    """Your own phrases for the `ranker` to test."""
     tested: int = Field(200, ge=5)
-    """The number of images from the subset, and from the comparison set, on which phrases are
-    tested."""
+    """Your own phrases, and the images from each set on which phrases are tested."""
 
 
 class Describe(Ranking, Comparison, Proposal):
     captioner: HubModel | None = None
-    """The model that captions the images, as a Hugging Face name or a folder."""
     proposer: HubModel | None = None
-    """The language model that reads the captions and proposes differences, as a Hugging Face name
-    or a folder."""
     ranker: HubModel | None = None
-    """The image-text model that tests phrases on the images, as a Hugging Face name or a folder."""
+    """The captioning, language and image-text models, as Hugging Face names or folders."""
     image_size: ImageSize = 224
-    """The size at which images are decoded for the `captioner` and the `ranker`."""
+    """The side at which they get the images."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -190,9 +173,9 @@ class Describe(Ranking, Comparison, Proposal):
 
 class OODSelect(SearchSettings):
     zoo: ZooSettings = ZooSettings()
-    """The models that are trained on each shift's source."""
+    """The models that are trained on each source."""
     describe: Describe = Describe()
-    """How the selected subset is described."""
+    """Puts the subset into words."""
     subsets: Annotated[list[Path], OneOrMany] = []
     """Selection files to score the zoo and the `models` on."""
 

@@ -19,21 +19,19 @@ TABLES = ("summary", "trials", "comparison", "thresholds")
 
 class Repair(Repaired):
     remove: Annotated[list[str], OneOrMany] = []
-    """What the model should stop following: attributes, candidates of discovery, markers, your own
-    `edits`, `acquisition`, `background`, `perturbation` for those that fail, or one such as
-    `noise=0.05`. If none of the three keys names anything, it is what the audit has found."""
+    """Attributes, candidates, markers, `edits`, `acquisition`, `background`, `perturbation` (all
+    that fail) or one such as `noise=0.05`; by default, what the audit found."""
     attributes: Annotated[list[Name], OneOrMany] = []
-    """As `remove`, for names that can only mean an attribute or a candidate."""
     markers: Annotated[list[Name], OneOrMany] = []
-    """As `remove`, for names that can only mean a marker or one of your `edits`."""
+    """As `remove`, for a name that could mean either."""
     methods: Annotated[list[Method], OneOrMany, Field(min_length=1)] | None = None
-    """The methods to try. The default is those of `refit`, `erase` and `augment` that apply."""
+    """By default, those of `refit`, `erase` and `augment` that apply. The others are `fine_tune`
+    and `group_dro`."""
     trials: int = Field(10, ge=1)
-    """The Optuna trials for each method that changes only the last layer."""
+    """The trials for each last-layer method."""
     fine_tuning_trials: int = Field(3, ge=1)
-    """The trials for `fine_tune` and for `group_dro`, each of which trains the whole network."""
     epochs: int = Field(10, ge=1)
-    """The passes over the fitting images in each of those trials."""
+    """The trials for `fine_tune` and `group_dro`, and the epochs of each."""
 
     @property
     def named(self) -> list[str]:

@@ -27,30 +27,24 @@ class CounterfactualSpec(Settings):
 
 class Review(Settings):
     attributes: Names | None = None
-    """The attributes to review. By default, every attribute that varies is reviewed. A candidate of
-    discovery, such as `hidden-1`, or a fact of the files, such as `file-size`, can be named too."""
+    """By default, all that vary. `hidden-1` or `file-size` may be named too."""
     categorical: Names = []
-    """Attributes whose numbers are codes, where their values do not show that."""
+    """The attributes whose numbers are codes."""
     labelled_by_score: bool = False
-    """Says that nothing but the model's score and the attributes decided which test images got a
-    label, as when all flagged cases and a random share of the rest were followed up."""
+    """Only the score and the attributes decided which images got a label."""
+    # Each needs a generator, an attribute classifier and a label classifier to be trained.
     redraw: Names | None = None
-    """The attributes on which reliance is measured with counterfactuals; by default, the shifted
-    ones. For each, the review trains a generator, an attribute classifier (`judge`) and a label
-    classifier (`stress.label_judge`)."""
+    """The attributes to test with counterfactuals; by default, the shifted ones."""
     generator: Annotated[Learned, BeforeValidator(named_by_kind)] = Local(name="local")
-    """The generator of the review's counterfactuals. It cannot be fine-tuned."""
+    """It cannot be fine-tuned."""
     images: int = Field(400, ge=20)
-    """The most test images, or units, that get each marker and perturbation."""
     views: Annotated[list[str], OneOrMany] = []
-    """The views that get the markers, perturbations and edits. By default, all get them at once."""
+    """The most images or units that get each edit, and in which views; by default, all."""
     heat_maps: int = Field(300, ge=0)
-    """How many of each model's cases get a heat map in the case browser. A model whose layers are
-    not known is mapped by occlusion, on a tenth as many."""
+    """How many cases get one in the browser; a tenth as many by occlusion."""
     show_images: bool = True
-    """Whether the report and its figures show any patient's image."""
     show_paths: bool = False
-    """Whether the report shows file paths below a model's most confident mistakes."""
+    """Whether the report shows patients' images, and their paths."""
 
     @model_validator(mode="after")
     def _not_fine_tuned(self) -> Self:

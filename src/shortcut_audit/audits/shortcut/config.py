@@ -14,8 +14,7 @@ def _as_pairs(value: Any) -> Any:
 
 class Shortcut(Injection):
     compare: Annotated[list[tuple[Name, Name]], BeforeValidator(_as_pairs)] | None = None
-    """Pairs of models. In each pair, the second is subtracted from the first. By default, every
-    further model is paired with the study's first."""
+    """Pairs of models, as first minus second; by default, each against the study's first."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

@@ -7,6 +7,6 @@ from shortcut_audit.generators.config import Robustness
 
 class Stress(Robustness):
     fpr: float = Field(0.1, gt=0, lt=1)
-    """The false-positive rate at which TPR is reported and the frozen threshold is set."""
+    """The false-positive rate for the TPR and the frozen threshold."""
     prevalence_drop: float = Field(0.25, gt=0, lt=1)
-    """The share of the positives or negatives that a prevalence shift removes."""
+    """The share of positives or negatives that a prevalence shift removes."""

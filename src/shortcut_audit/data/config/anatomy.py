@@ -10,22 +10,17 @@ from shortcut_audit.core.settings import Settings
 
 class Boxes(Settings):
     table: Path
-    """The table of boxes, with one row per box."""
     image: str
-    """The column of the box table that names the image."""
+    """A table of boxes, and its column that names the image."""
     label: str | None = None
-    """The column of the box table that holds each box's label. A box counts only if its label,
-    after `map`, belongs to the image's class, or to a task that the image is positive for."""
     map: dict[str, str] = {}
-    """Replaces values of the box table's `label` column."""
+    """The column of labels, and replacements for its values. A box counts only for its image's
+    class or positive tasks."""
     xywh: tuple[str, str, str, str] | None = None
-    """The four columns of a box: its top left corner, then its size."""
     xyxy: tuple[str, str, str, str] | None = None
-    """The four columns of a box, in place of `xywh`: its top left corner, then its bottom right
-    corner."""
+    """Four columns: the top left corner, then the size or the opposite corner."""
     frame: PositiveFloat | None = None
-    """The side of the square that the coordinates refer to, or 1 if they are fractions of the
-    image. By default, they are the image's own pixels."""
+    """The side that the coordinates refer to, or 1 for fractions; by default, the image's own."""
 
     @model_validator(mode="after")
     def _one_notation(self) -> Self:
@@ -36,10 +31,10 @@ class Boxes(Settings):
 
 class Anatomy(Settings):
     masks: str | None = None
-    """The template of each mask's path within `root`. `{folder}` is the image's folder, and
-    `{stem}` its name without the suffix. Pixels that are not 0 are inside the anatomy."""
+    """A path template within `root`, with the image's `{folder}` and `{stem}`. Pixels that are not
+    0 are inside."""
     boxes: Boxes | None = None
-    """Bounding boxes that mark the anatomy, in place of `masks`."""
+    """Bounding boxes, in place of `masks`."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

@@ -14,21 +14,19 @@ MOST_VIEWS = 8
 
 class Columns(Settings):
     path: str | None = None
-    """The column with the path of the image file."""
+    """The image's file."""
     views: Annotated[list[str], Field(min_length=2, max_length=MOST_VIEWS)] | None = None
-    """The columns with the paths of a case's images, for a model that takes several. The first
-    is the case's `path`."""
+    """The files of a case's several images, in place of `path`."""
     text: str | None = None
-    """The column with each sample's text. Set it in place of `path` for a study of texts."""
+    """The text, in place of `path`."""
     label: str | None = None
-    """The column with the label. A cell may hold several labels."""
+    """One label or several."""
     group: str | None = None
-    """The column that identifies the patient or lesion. Without it, each image is its own group."""
+    """The patient or lesion; by default, each image is its own."""
     unit: Values | None = None
-    """The column that identifies what one decision is made for, such as an exam. Several columns
-    do so together: `[Patient, Side]`."""
+    """What one decision is made for: an exam, or `[Patient, Side]`."""
     split: str | None = None
-    """The column with a supplied train, validation and test split."""
+    """A supplied split."""
 
     @model_validator(mode="before")
     @classmethod
@@ -48,13 +46,12 @@ class Columns(Settings):
 
 class Attribute(Settings):
     column: str | None = None
-    """The column of the table that holds the attribute."""
+    """The column that holds it."""
     map: dict[str, str | None] = {}
-    """Replaces values of the column. Values that are not listed stay, unless `"*"` is mapped."""
+    """Replaces values. `"*"` is any other value."""
     bins: Annotated[list[float], OneOrMany] = []
-    """The borders between bins. A border belongs to the bin above it."""
     names: Annotated[list[str], OneOrMany] = []
-    """Your own names for the bins."""
+    """The borders between bins, and the bins' names. A border belongs to the bin above."""
 
     @model_validator(mode="before")
     @classmethod
@@ -75,22 +72,16 @@ class Filter(Settings):
     """A condition that a row must meet."""
 
     column: str | None = None
-    """The column to filter on. The filter sees each cell as it is written."""
     attribute: Name | None = None
-    """The attribute to filter on, in place of `column`. The filter sees each value after the
-    attribute's `map` and `bins`."""
+    """A column as it is written, or an attribute after its `map` and `bins`."""
     keep: Values | None = None
-    """Keeps only the rows with one of these values. `""` is a blank. A cell with several labels
-    matches by any of them."""
     drop: Values | None = None
-    """Leaves out the rows with one of these values. `""` is a blank. A cell with several labels
-    matches by any of them."""
+    """Lists of values. `""` is a blank, and any of a cell's labels can match."""
     min: float | None = None
-    """The lowest value that is kept. Rows with a blank are left out."""
     max: float | None = None
-    """The highest value that is kept. Rows with a blank are left out."""
+    """The range to keep, which leaves out blanks."""
     reason: str | None = Field(None, min_length=1)
-    """What the report and `excluded.parquet` say of the rows left out."""
+    """What the report says of the excluded rows."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -103,10 +94,8 @@ class Filter(Settings):
 
 class TrainedOn(Settings):
     table: Path
-    """The table that lists the model's training data."""
     column: str | None = None
-    """The column of the training table that names the group, or the image if the dataset has no
-    groups. By default, it has the same name as in the dataset."""
+    """The table, and its column of groups (or else images), by default named as in the dataset."""
 
     @model_validator(mode="before")
     @classmethod

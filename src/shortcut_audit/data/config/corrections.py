@@ -5,15 +5,13 @@ from shortcut_audit.core.settings import Settings
 
 class Correction(Settings):
     sample_id: str
-    """The case, as `cases.parquet` names it."""
     path: str | None = None
-    """Its path. If it has one, that finds the case."""
+    """The case, as in `cases.parquet`. A path takes precedence."""
     task: str | None = None
-    """The task, if the model has several."""
+    """The task, if there are several."""
     was: str
-    """The class that the case has in the table."""
     label: str
-    """Its true class."""
+    """The class in the table, and the true one."""
 
 
 class Notes(Settings):

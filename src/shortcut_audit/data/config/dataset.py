@@ -81,68 +81,58 @@ def _tasks_from_names(value: Any) -> Any:
 
 class Phantom(Settings):
     patients: int = Field(3000, ge=20)
-    """The number of synthetic patients."""
     seed: int = 0
-    """The seed of the synthetic patients and their images. The study's seed does not affect
-    them."""
+    """The number of patients, and their own seed."""
 
 
 class Origin(Settings):
     """One folder of images, and how its rows are found."""
 
     format: FormatName = "table"
-    """The dataset's format. A named format gives defaults for the other keys, which your own
-    settings override."""
+    """A named format gives defaults for the other keys."""
     root: Path | None = None
-    """The folder that holds the images."""
+    """The folder of the images."""
     metadata: Path | Annotated[list[Path], Field(min_length=1)] | None = None
-    """The metadata table, within `root`. Several tables are stacked. They then get the column
-    `folder`, and the column `split` if their paths name a split."""
+    """The table within `root`. Several are stacked, and get the columns `folder` and, if their
+    paths name one, `split`."""
     reader: Function | None = None
-    """Your function that takes `root` and returns a pandas DataFrame with a row for each image,
-    such as `readers.py:read`. It replaces `metadata`, and the other keys name the DataFrame's
-    columns."""
+    """Your function that replaces `metadata`: `readers.py:read`."""
     sheet: str | None = None
-    """The workbook's sheet, if it is not detected."""
     encoding: str | None = None
-    """The table's text encoding, if it is not detected."""
     decimal: Literal[".", ","] | None = None
-    """The table's decimal mark, if it is not detected."""
+    """The table's sheet, encoding and decimal mark, if they are not detected."""
     layout: str | None = None
-    """What each level of folders stands for in the format `folders`, such as `domain/class`. By
-    default, the layout is detected."""
+    """The levels of `folders`, such as `domain/class`, if they are not detected."""
     columns: Columns = Columns()
-    """The columns of the table that hold the path, label, group and split."""
+    """Which column holds what."""
     aggregate: Aggregate | None = None
-    """How the probabilities of a unit's images are combined, where `columns.unit` is set."""
+    """Combines the probabilities of a unit's images."""
     path_template: str | None = None
-    """Builds each image's path from columns, as in `part_*/{id}.jpg`. `**/` stands for any
-    folders."""
+    """Builds paths from columns: `part_*/{id}.jpg`. `**/` stands for any folders."""
     volumes: bool = False
-    """Says that each path is a NIfTI file, or a folder with the slices of one DICOM series."""
+    """Each path is a NIfTI file or a folder of DICOM slices."""
     allow_outside_root: bool = False
     """Admits paths and links that leave `root`."""
     attributes: dict[Name, Attribute] = {}
-    """Your name for an attribute, and its column or its settings."""
+    """Your name for each attribute, with its column or settings."""
     filters: Annotated[list[Filter], OneOrMany] = []
-    """Conditions that a row must meet."""
+    """A list of conditions on the rows."""
+    # Without `columns.label`, each label is a column of 1 and 0.
     classes: dict[str, Values] | None = None
-    """Each class with its labels, in the order of the label index; by default, one for each label.
-    `"*"` stands for any other label. Rows in no class, or in several, are left out. Without
-    `columns.label`, each label is a column of 1 and 0."""
+    """Each class with its labels, in order; by default, one for each label. `"*"` is any other
+    label. Rows in no class, or in several, are left out."""
     tasks: Annotated[dict[str, str], BeforeValidator(_tasks_from_names)] = {}
-    """The findings of a multi-label model, in place of `classes`. Each is a column of 1 and 0, or
-    one of the labels in `columns.label`. `{Effusion: y_3}` gives the finding `y_3` the name
-    `Effusion`."""
+    """A multi-label model's findings, as labels or columns of 1 and 0. `{Effusion: y_3}` renames
+    one."""
     label_separator: Annotated[str, StringConstraints(strip_whitespace=False)] | None = None
-    """Splits cells that hold several labels. `none` says that each cell is one label."""
+    """Splits cells with several labels, unless it is `none`."""
     uncertain: Literal["positive", "negative", "unlabelled", "drop"] | None = None
     """What the label -1 means."""
     blank: Literal["negative", "no_finding", "unlabelled", "drop"] | None = None
-    """What a blank label means. With `no_finding`, a blank is negative where the column
-    `No Finding` is 1, and other rows with a blank are dropped."""
+    """A blank label is `negative`, `unlabelled` or a row to `drop`. `no_finding` makes it negative
+    where `No Finding` is 1, and drops the rest."""
     split_map: dict[str, Literal["train", "val", "test", "drop"]] = {}
-    """What the values of a supplied split mean, beyond the usual words: `{holdout: test}`."""
+    """Maps a supplied split's unusual values to `train`, `val`, `test` or `drop`."""
 
     @field_validator("root")
     @classmethod
@@ -196,17 +186,16 @@ class Origin(Settings):
 
 class Part(Origin):
     name: Name
-    """The part's name, which is its value of the attribute `domain`. A part also takes the keys
-    from `format` to `split_map`."""
+    """Its value of the attribute `domain`. It also takes the keys from `format` to `split_map`."""
 
 
 class Source(Origin):
     """The part of `dataset` that decides which rows there are."""
 
     parts: Annotated[list[Part], OneOrMany] = []
-    """Several datasets to combine into one. Their roots lie within `root`."""
+    """A list of datasets within `root` to combine."""
     phantom: Phantom = Phantom()
-    """The settings of the synthetic images of the format `phantom`."""
+    """The synthetic images of that format."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -258,33 +247,31 @@ class Pixels(Settings):
     """The part of `dataset` that decides how a file becomes an array."""
 
     image_size: ImageSize = 64
-    """The side of the square images, in pixels."""
+    """The side in pixels."""
     channels: Literal["auto", "grey", "colour"] = "auto"
-    """Whether the images are stored in grey or in colour. `auto` chooses grey if every image is
-    grey."""
+    """`grey` or `colour`; `auto` is grey if every image is."""
     resize: Resize = "squash"
-    """How an image is made square. `squash` stretches it, `crop` takes the central square, and
-    `pad` adds black."""
+    """How an image is made square."""
+    # Any part of the square beyond the image is black.
     window: ImageSize | None = None
-    """The side of a central square that is cut out before resizing, in the file's pixels. Any part
-    of the square beyond the image is black. It cannot be combined with `anatomy`."""
+    """The side of a central square to cut out first, in the file's pixels. It rules out
+    `anatomy`."""
     full_scale: bool = False
-    """Multiplies each 8-bit picture so that its brightest pixel is white."""
+    """Makes each image's brightest pixel white."""
+    # The region is 4-connected, and above grey level 5.
     largest_region: bool = False
-    """For mammograms: blacks out all but the largest 4-connected region above grey level 5."""
+    """Blacks out all but a mammogram's largest region."""
     bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
-    """The number of bits in use in 16-bit images. By default, it is inferred."""
+    """The bits in use in 16-bit images, if they are not inferred."""
     max_unreadable: Fraction = 0.05
-    """The run stops if a larger share of the images cannot be used."""
+    """The largest share of unusable images."""
 
 
 class Split(Settings):
     train: Fraction = 0.65
-    """The share of the data that networks are trained on."""
     val: Fraction = 0.15
-    """The share of the data on which epochs and thresholds are chosen."""
     test: float = Field(0.2, gt=0, le=1)
-    """The share of the data on which results are measured."""
+    """The shares, which add up to 1."""
 
     @model_validator(mode="before")
     @classmethod
@@ -313,14 +300,13 @@ class Split(Settings):
 
 class Dataset(Pixels, Source):
     split: Split = Split()
-    """The shares of the train, validation and test splits. `split: test` makes every image a test
-    image, for external models."""
+    """`split: test` makes every image a test image."""
     anatomy: Anatomy | None = None
-    """Masks or boxes that mark where a model should look. By default, the format's own masks or
-    boxes are used."""
+    """Where a model should look; by default, the format's own masks or boxes. `{}` turns those
+    off."""
     facts: Annotated[list[Fact], OneOrMany] = list(FACTS)
-    """What the files say that becomes an attribute, where it divides the images. Leave out one that
-    follows from the disease, such as the size of a crop around a lesion."""
+    """What the files say that becomes an attribute. Leave out any that follows from the disease,
+    such as a crop's size."""
 
     @property
     def source(self) -> Source:

@@ -17,16 +17,15 @@ class Node(Settings):
     """What a generator and the causal model know of an attribute."""
 
     kind: Literal["categorical", "binary", "continuous"] = "categorical"
-    """The type of the node's values."""
+    """The type of its values."""
     attribute: Name | None = None
-    """The attribute of the dataset that the node stands for, or `label` for the classes. By
-    default, it is the node's name."""
+    """An attribute, or `label`; by default, the node's name."""
     parents: Annotated[list[Name], OneOrMany] = []
-    """The nodes that are direct causes of this node."""
+    """Its direct causes."""
     image: bool = True
-    """Whether the node is a parent of the image. If not, it acts only through its children."""
+    """Whether it is a parent of the image."""
     range: tuple[float, float] | None = None
-    """The lowest and highest value that a continuous node can have."""
+    """A continuous node's lowest and highest value."""
 
 
 class Intervention(Settings):

@@ -13,13 +13,11 @@ from shortcut_audit.core.text import value_key
 
 class Shift(Settings):
     attribute: Name
-    """The attribute of the dataset whose values define the two domains."""
     source: Values
-    """The attribute's values in the source domain, which models are trained on."""
     target: Values
-    """The attribute's values in the target domain, which models are tested on."""
+    """An attribute, and the lists of its values to train on and to test on."""
     name: Name | None = None
-    """What paths and tables call the shift. The default has the form `site-A-to-B`."""
+    """The default has the form `site-A-to-B`."""
 
     @model_validator(mode="after")
     def _apart(self) -> Self:
@@ -38,9 +36,8 @@ class Rotation(Settings):
     """Stands for a shift to each of the values, from all the others."""
 
     attribute: Name
-    """The attribute of the dataset whose values are held out in turn."""
     hold_out_each: Annotated[Values, Field(min_length=2)]
-    """The values to hold out. Each is the target of one shift, whose source is the other values."""
+    """Each listed value is the target of one shift, with the others as its source."""
 
     @property
     def shifts(self) -> list[Shift]:

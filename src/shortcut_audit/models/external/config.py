@@ -46,23 +46,22 @@ Side = Annotated[int, Field(ge=16, le=4096)]
 
 class ExternalInput(Input):
     resize: Annotated[Resize | Side | tuple[Side, Side], BeforeValidator(_unlisted)] | None = None
-    """How an image is resized. As in torchvision's `Resize`, give the shorter side, or the height
-    and width; a centre crop to `size` follows. Or name a way to reach `size` directly. The default
-    is the model's own pipeline, or else the dataset's `resize`."""
+    """The shorter side, or the height and width, before a centre crop; or `squash`, `crop` or
+    `pad`. The default is the model's own, or else the dataset's."""
     interpolation: Literal["nearest", "box", "bilinear", "bicubic", "lanczos"] | None = None
-    """The Pillow filter that resizes the image. The default is bilinear."""
+    """The default is bilinear."""
     transform: Function | None = None
-    """Your function from a PIL image to the network's input, such as `nets.py:transform`. It
-    replaces the other preprocessing keys. The image is RGB, or grey with `channels: 1`."""
+    """Your function of a PIL image (grey with `channels: 1`), in place of the other
+    preprocessing."""
     order: Literal["rgb", "bgr"] = "rgb"
-    """The order of the colour channels."""
+    """The channel order."""
     layout: Literal["nchw", "nhwc"] = "nchw"
-    """The order of the batch's axes. An ONNX model's layout is detected."""
+    """The axis order, which is detected for ONNX."""
+    # `RAS` is nibabel's canonical order, and `SPL` a stack of axial DICOM slices.
     orientation: Annotated[str, AfterValidator(axes_in)] | None = None
-    """For volumes: where the model's axes D, H and W lead. `RAS` is nibabel's canonical order, and
-    `SPL` a stack of axial DICOM slices. The `transform` then takes 1 x D x H x W true values."""
+    """Where a volume's axes D, H and W lead, such as `RAS` or `SPL`."""
     further: Annotated[list[Name], OneOrMany] = []
-    """The attributes that the model takes beside its images, as a last argument of N x K floats."""
+    """The attributes that it takes as a last argument of N x K floats."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -98,60 +97,51 @@ class OutputSpec(Settings):
     """How a model's outputs become the probabilities of the study's classes."""
 
     output: Output | None = None
-    """What the model's outputs are. With `arch` or `hub`, the default is `logits`."""
+    """`logits` (the default with `arch` or `hub`) or `probabilities`."""
     tensor: str | None = None
-    """The tensor to use, by name or index, if the model returns several."""
     head: Values | None = None
-    """The outputs that stand for the classes or the tasks, by name or index."""
+    """Which returned tensor, and which of its outputs, to use, by name or index."""
     multi_label: bool | None = None
-    """Whether each logit has a sigmoid of its own."""
+    """Whether each logit has its own sigmoid."""
 
 
 class Definition(OutputSpec):
     """All that a model's predictions depend on."""
 
     name: Name
-    """The model's name in tables and in the report."""
+    """Its name in the report."""
     arch: str | None = None
-    """The name of the model's architecture. Give at most one of `arch`, `factory`, `hub` and
-    `predictions`."""
     factory: Function | None = None
-    """A Python function that builds the model: `nets.py:build`."""
     hub: str | None = None
-    """A Hugging Face model."""
+    """An architecture's name, a function such as `nets.py:build`, or a Hugging Face model."""
     weights: Path | None = None
-    """A checkpoint for the `arch` or the `factory`, or a whole exported program. `published` takes
-    the library's weights."""
+    """A checkpoint, an exported program, or `published` for the library's weights."""
     ensemble: Annotated[list[Values], Field(min_length=2)] | None = None
-    """The members whose probabilities are averaged: checkpoints in place of `weights`, or with
-    `predictions` each member's columns in place of `head`."""
+    """A list of members to average: checkpoints, or columns of `predictions`."""
     embeddings: Path | None = None
-    """A NumPy file of N x D floats, with a row for each row of the dataset's table. The model is
-    then a head that takes these in place of images."""
+    """A NumPy file of N x D floats, in the table's order, that the model takes in place of
+    images."""
     weights_key: str | None = None
-    """The key or prefix of the state dict to audit in a checkpoint, such as `state_dict_ema` or
-    `state_dict.teacher`. `.` names the weights without a prefix."""
+    """The state dict's key or prefix in a checkpoint, such as `state_dict.teacher`, or `.` for
+    none."""
+    # The first two then rescale their input, and timm's FBNet has another BatchNorm epsilon.
+    # TorchXRayVision resizes the input and applies its operating points.
     as_published: bool | None = None
-    """Whether the `arch` was built with its published weights, which adds steps that a checkpoint
-    does not show: torchvision's GoogLeNet and Inception then rescale their input, TorchXRayVision
-    resizes it and applies its operating points, and timm's FBNet has another BatchNorm epsilon."""
+    """Whether `arch` was built with its published weights, which changes GoogLeNet, Inception,
+    FBNet and TorchXRayVision's networks."""
     predictions: Path | None = None
-    """A table of the model's predictions."""
+    """A table of scores, in place of a network."""
     path_column: str | None = None
-    """The column of `predictions` that names the image. A column with a usual name is detected."""
     sheet: str | None = None
-    """The sheet of the `predictions` workbook, if it is not detected."""
     encoding: str | None = None
-    """The text encoding of `predictions`, if it is not detected."""
+    """Its column of paths, sheet and encoding, if they are not detected."""
     input: ExternalInput = ExternalInput()
-    """The model's preprocessing. `size`, `mean` and `std` are required, unless the model brings its
-    pipeline or there is a `transform`. `channels` defaults to 3 for an `arch`, and otherwise to the
-    length of `mean`."""
+    """It needs `size`, `mean` and `std`, a `transform`, or the model's own pipeline. `channels`
+    defaults to 3 for an `arch`, or else to the length of `mean`."""
     known: dict[str, Annotated[list[Fraction], OneOrMany]] = {}
-    """Reference scores: image paths, each with the probability of the second class or with one
-    probability for each class."""
     tolerance: PositiveFloat = 0.01
-    """How far the probabilities computed here may differ from the `known` ones."""
+    """Image paths with their probabilities (of the second class, or of each), and how far ours may
+    differ."""
 
     @model_validator(mode="after")
     def _one_ensemble(self) -> Self:
@@ -279,18 +269,15 @@ class Definition(OutputSpec):
 
 class ExternalModel(Definition):
     threshold: Fraction | dict[str, Fraction] | None = None
-    """The model predicts the second of two classes from this probability on. With tasks, you can
-    give one threshold for each task."""
+    """The probability from which it predicts the second class, or one for each task."""
     trained_on: TrainedOn | None = None
-    """The model's training table, which is used to check that no test patient is in it."""
+    """Its training data, for the leakage check."""
     held_out: bool = False
-    """Says that the model was trained on none of the dataset's images, although a column marks
-    some as training images."""
+    """It saw none of the images, although a column marks some for training."""
     card: dict[str, str] = {}
-    """Your own lines for the model card."""
+    """A map of lines for the model card."""
     guessed: list[str] = []
-    """The keys that `init` had to guess and that decide the model's scores, such as `input`. The
-    model cannot pass until `known` scores confirm them, or you check them and delete this key."""
+    """The keys that `init` guessed. The model cannot pass until you confirm them."""
 
     @property
     def training_key(self) -> str:
