@@ -4,11 +4,14 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
 
-.PHONY: run test test-all lint benchmarks install
+.PHONY: run test test-all lint benchmarks benchmarks-tiny install
 
-BENCHMARKS ?= verdicts tables data training intervals selection own_model passes stopping abduction scaling kills \
-	'pipeline planning' 'pipeline built-in' 'pipeline nih' \
-	perturbations acquisition background discovery repair regressions cases new_site monitor browser scanners shifts 'detection nih' 'detection ham10000'
+# The slowest tiny runs come first, so that both cores end together.
+BENCHMARKS ?= pipeline detection shifts kills scaling passes repair discovery scanners abduction cases own_model new_site \
+	acquisition 'acquisition --whole' background perturbations selection training verdicts tables data monitor browser \
+	regressions stopping intervals
+BENCHMARK := PYTHONPATH=tests$${PYTHONPATH:+:$$PYTHONPATH} $(BIN)/python
+TINY_JOBS ?= 2
 
 run: $(INSTALLED)
 	$(BIN)/snakemake --cores $(CORES)
@@ -29,9 +32,17 @@ lint: $(INSTALLED)
 
 benchmarks: $(INSTALLED)
 	@missed=; for benchmark in $(BENCHMARKS); do \
-		echo "== $$benchmark"; set -- $$benchmark; \
-		PYTHONPATH=tests $(BIN)/python benchmarks/$$1.py $$2 || missed="$$missed $$benchmark;"; \
-	done; test -z "$$missed" || { echo "Missed or failed:$$missed"; exit 1; }
+		set -- $$benchmark; script=$$1; shift; \
+		$(BENCHMARK) benchmarks/$$script.py "$$@" || missed="$$missed $$benchmark;"; \
+	done; $(BIN)/python docs/figures.py; test -z "$$missed" || { echo "Missed or failed:$$missed"; exit 1; }
+
+# Each run's output goes to a file, which is shown if it fails.
+benchmarks-tiny: $(INSTALLED)
+	@printf '%s\n' $(BENCHMARKS) | OMP_NUM_THREADS=1 xargs -L 1 -P $(TINY_JOBS) sh -c ' \
+		log=$$(mktemp); start=$$(date +%s); \
+		$(BENCHMARK) benchmarks/$$0.py "$$@" --tiny >$$log 2>&1; status=$$?; \
+		if [ $$status = 0 ]; then grep ^Skipped $$log; outcome=ok; else cat $$log; outcome=FAILED; fi; \
+		rm $$log; echo $$outcome: $$0 "$$@" in $$(($$(date +%s) - start)) s; [ $$status = 0 ]'
 
 install: $(INSTALLED)
 

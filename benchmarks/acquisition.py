@@ -4,19 +4,17 @@ python benchmarks/acquisition.py [--development] [--whole]
 
 It needs SHORTCUT_AUDIT_DATA, and downloads two backbones. It sees pixels and scores alone.
 With --whole, the small CNNs go through `audit`, so that discovery's findings count too.
+With --development, it takes the collections that the check was tuned on.
 """
-
-import argparse
-import sys
 
 import numpy as np
 import pandas as pd
-from measuring import tell
+from measuring import main, tell, tell_share
 from scipy.ndimage import uniform_filter
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, cross_val_predict
-from sources import DEVELOPMENT, HELD_OUT, KERMANY, KINDS, NO_EDITS, images_of
+from sources import KERMANY, KINDS, NO_EDITS, chosen, images_of
 
 from shortcut_audit.api import audit
 from shortcut_audit.audits.acquisition.run import run
@@ -29,7 +27,7 @@ from shortcut_audit.models.classifier import Classifier
 
 # A model relies on the source from this difference in decisions on.
 RELIES = 0.3
-FEWEST_IN_A_CELL = 10
+FEWEST_IN_A_CELL = 10  # A rate of fewer images is mostly noise.
 
 
 def within(test, scores, strata):
@@ -111,43 +109,34 @@ def whole_rows(collection):
         }
 
 
-def estimates_met(rows):
+def tell_estimates(rows):
     errors = rows[["plain", "baseline", "adjusted"]].abs().mean()
-    print(f"{len(rows)} models. Mean errors: {errors.round(3).to_dict()}.")
-    print(f"The mean width of the interval is {rows['width'].mean():.2f}.")
-    return [
-        tell("Error of the adjusted AUC", errors["adjusted"], most=0.025),
-        tell("Intervals that hold the truth", rows["holds"].mean(), least=0.9),
-    ]
+    print(f"{len(rows)} models. The mean width of the interval is {rows['width'].mean():.2f}.")
+    tell("Mean error of the plain AUC", errors["plain"], form=".3f")
+    tell("Of the baseline", errors["baseline"], form=".3f")
+    tell("Of `adjusted_auc`", errors["adjusted"], most=0.025, form=".3f")
+    tell("Intervals holding the truth", rows["holds"].mean(), least=0.9, form=".0%")
 
 
-def verdicts_met(rows):
+def tell_verdicts(rows, suffix):
     relies = rows["difference"] >= RELIES
     print(pd.crosstab([relies.rename("relies"), rows["model"]], rows["verdict"]))
     reliant = rows.loc[relies, "verdict"]
     controls = rows.loc[~relies & (rows["model"] != "plain"), "verdict"]
-    return [
-        tell(f"Failed, of {len(reliant)} that rely", (reliant == "fail").mean(), least=0.9),
-        tell("Passed, of those", (reliant == "pass").mean(), most=0),
-        tell(f"Failed, of {len(controls)} controls", (controls == "fail").mean(), most=0.05),
-    ]
+    tell_share(f"Reliant models failed{suffix}", reliant == "fail", least=0.9)
+    tell_share(f"Reliant models passed{suffix}", reliant == "pass", most=0)
+    tell_share(f"Controls failed{suffix}", controls == "fail", most=0.05)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--development", action="store_true", help="the collections to tune on")
-    parser.add_argument("--whole", action="store_true", help="with discovery, on the small CNNs")
-    given = parser.parse_args()
-    collections, measure = (
-        DEVELOPMENT if given.development else HELD_OUT,
-        whole_rows if given.whole else rows_of,
-    )
-    rows = pd.DataFrame([row for collection in collections for row in measure(collection)])
+def measure(development=False, whole=False):
+    audited = whole_rows if whole else rows_of
+    rows = pd.DataFrame([row for collection in chosen(development) for row in audited(collection)])
     print(rows.round(2).to_string(index=False))
-    print(pd.DataFrame(measure(KERMANY)).round(2).to_string(index=False))
-    met = verdicts_met(rows) + ([] if given.whole else estimates_met(rows))
-    return all(met)
+    print(pd.DataFrame(audited(KERMANY)).round(2).to_string(index=False))
+    if not whole:
+        tell_estimates(rows)
+    tell_verdicts(rows, ", with discovery" if whole else "")
 
 
 if __name__ == "__main__":
-    sys.exit(not main())
+    main(measure)

@@ -6,20 +6,19 @@ It needs SHORTCUT_AUDIT_DATA. Each small CNN goes through `audit` with the publi
 table also shows what discovery and the acquisition check make of it.
 """
 
-import sys
-
 import numpy as np
 import pandas as pd
-from measuring import tell
+from measuring import counted, main, table, tell_share
 from PIL import Image
-from sources import HELD_OUT, NO_EDITS, SIDE, images_of, kept, table_of
+from sources import NO_EDITS, SIDE, chosen, images_of, kept, table_of
 
 from shortcut_audit.api import audit
 from shortcut_audit.core.findings import worst
 
 MASKS = "HAM10000_segmentations_lesion_tschandl/{}_segmentation.png"
 # The shares of the negatives and of the positives whose skin gets a blue cast.
-CAST, BLUE = (0.1, 0.7), np.reshape([0.85, 1, 1.15], (3, 1, 1))
+CAST = 0.1, 0.7
+BLUE = np.reshape([0.85, 1, 1.15], (3, 1, 1))
 
 
 def masks_of_skin():
@@ -34,12 +33,12 @@ def versions(collection, images, masks):
     random, labels = np.random.default_rng(0), collection.samples["label"]
     # A background from a small lesion brings no second lesion along.
     donors = random.choice(np.flatnonzero(masks.mean(axis=(1, 2, 3)) < 0.1), len(images))
-    yield "on random backgrounds", np.where(masks, images, images[donors]), images
-    yield "as usual", images, images
+    yield "On random backgrounds", np.where(masks, images, images[donors]), images
+    yield "As usual", images, images
     cast = np.zeros(len(images), bool)
     cast[labels.index] = random.random(len(labels)) < np.take(CAST, labels)
     tinted = np.where(cast[:, None, None, None] & ~masks, (images * BLUE).clip(max=255), images)
-    yield "with a cast outside", *[tinted.astype(np.uint8)] * 2
+    yield "With the cast", *[tinted.astype(np.uint8)] * 2
 
 
 def rows_of(collection):
@@ -58,19 +57,18 @@ def rows_of(collection):
         }
 
 
-def main():
-    collections = [own for own in HELD_OUT if own.organ == "skin"]
+def measure():
+    collections = [own for own in chosen(development=False) if own.organ == "skin"]
     rows = pd.DataFrame([row for collection in collections for row in rows_of(collection)])
     print(rows.round(2).to_string(index=False))
-    print(rows.groupby("trained")[["background_effect", "inside_effect"]].mean().round(2))
-    print(pd.crosstab(rows["trained"], rows["background"]))
-    failed = (rows["background"] == "fail").groupby(rows["trained"]).mean()
-    met = [
-        tell("Failed, with a cast outside", failed["with a cast outside"], least=0.85),
-        tell("Failed, on random backgrounds", failed["on random backgrounds"], most=0),
-    ]
-    return all(met)
+    models = rows.groupby("trained", sort=False)
+    effects = models[["background_effect", "inside_effect"]].mean()
+    effects.columns = [f"`{name}`" for name in effects]
+    table("Trained", effects.assign(Verdicts=models["background"].agg(counted)))
+    failed = (rows["background"] == "fail").groupby(rows["trained"])
+    tell_share("Failed, with the cast", failed.get_group("With the cast"), least=0.85)
+    tell_share("Failed, on random backgrounds", failed.get_group("On random backgrounds"), most=0)
 
 
 if __name__ == "__main__":
-    sys.exit(not main())
+    main(measure)

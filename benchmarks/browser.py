@@ -1,15 +1,11 @@
 """How fast does the case browser open and filter 100,000 cases, and how large is their report?"""
 
-import sys
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from browsing import launched, opened, widths_of
-from helpers import HOME
-from measuring import seconds, tell
+from measuring import HOME, main, seconds, size, tell
 from playwright.sync_api import expect
 from scipy.special import expit
 
@@ -21,7 +17,8 @@ from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.models.classifier import Classifier
 from shortcut_audit.report.browser import Browser
 
-CASES, SIDE = 100_000, 64
+CASES = size(100_000, 2000)
+SIDE = 64  # A study's default.
 # It returns the seconds until the frame after the change has been drawn.
 TIMED = """([selector, value]) => {
   const start = performance.now(), control = document.querySelector(selector);
@@ -65,28 +62,24 @@ def write(folder):
     Browser(Context(study, Cohort(samples, images), result), cases).save(folder / "cases.html")
 
 
-def main(folder):
+def measure(folder):
     print(f"Writing both pages takes {seconds(write, folder):.0f} s.")
     with launched() as browser:
         start = time.perf_counter()
         with opened(browser, folder / "cases.html") as page:
             widths_of(page)
             opening = time.perf_counter() - start
-            assert page.inner_text("#count").startswith("100,000 of")
+            assert page.inner_text("#count").startswith(f"{CASES:,} of")
             times, pictures = [], []
             for change in CHANGES:
                 pictures.append(seconds(expect(page.locator(WAITING)).to_have_count, 0))
                 times.append(page.evaluate(TIMED, list(change)))
     print("Seconds for each change:", np.round(times, 2))
     print("And then until all its pictures show:", np.round(pictures[1:], 2))
-    met = [
-        tell("Seconds until the first pictures show", opening, most=3),
-        tell("Seconds for the slowest filter", max(times), most=0.2),
-        tell("The report, in MB", (folder / "report.html").stat().st_size / 1e6, most=10),
-    ]
-    return all(met)
+    tell("Seconds to open 100,000 cases", opening, most=3, form=".1f")
+    tell("Seconds to filter them", max(times), most=0.2)
+    tell("Their report, in MB", (folder / "report.html").stat().st_size / 1e6, most=10)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(not main(Path(scratch)))
+    main(measure)

@@ -5,12 +5,8 @@ python benchmarks/cases.py [hippocampus | memory | melanoma | million]
 It needs SHORTCUT_AUDIT_DATA.
 """
 
-import os
 import resource
-import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,17 +16,22 @@ import pandas as pd
 import sources
 import torch
 from acquisition import true_difference
-from measuring import all_met, tell
+from measuring import data, in_a_new_process, main, size, tell, tell_share
 from scipy.ndimage import gaussian_filter
 from sklearn.metrics import roc_auc_score
 from torch import nn
-from torch.nn.functional import avg_pool3d, binary_cross_entropy_with_logits, pad
+from torch.nn.functional import avg_pool3d, binary_cross_entropy_with_logits, interpolate, pad
 
 from shortcut_audit.api import audit, repair
 
 # Every hippocampus fits into this box.
 BOX = 48, 64, 48
-STEPS = 300
+STEPS = size(300, 4)
+MOST_VOLUMES = size(None, 24)
+# The number of large volumes, and their side over that of a random grid of 16 x 16 x 8.
+LARGE_VOLUMES = size(200, 12)
+ENLARGEMENT = size(16, 2)
+EMBEDDINGS = size(10**6, 2000)
 # The shares of the negatives and of the positives that come from the second scanner.
 SHARES = 0.15, 0.85
 # Each crop was cut to the hippocampus, so its size follows the label, and every model reads it.
@@ -86,8 +87,8 @@ def trained(versions, labels, shares):
 
 def of_scanner(effect):
     """Half of the volumes train a model and its twin, and the other half audit both."""
-    root, random = Path(os.environ["SHORTCUT_AUDIT_DATA"], "hippocampus"), np.random.default_rng(0)
-    files = sorted((root / "images").glob("*.nii.gz"))
+    root, random = data("hippocampus"), np.random.default_rng(0)
+    files = sorted((root / "images").glob("*.nii.gz"))[:MOST_VOLUMES]
     images = list(map(nibabel.load, files))
     sizes = [(nibabel.load(root / "masks" / own.name).get_fdata() > 0).sum() for own in files]
     labels, is_test = 1 * (sizes > np.median(sizes)), random.permutation(len(files)) % 2 == 0
@@ -133,16 +134,12 @@ def of_scanner(effect):
 
 
 def hippocampus():
-    rows = pd.DataFrame([row for effect in (noisy, smooth, shaded) for row in of_scanner(effect)])
+    effects = size([noisy, smooth, shaded], [noisy])
+    rows = pd.DataFrame([row for effect in effects for row in of_scanner(effect)])
     print(rows.round(2).to_string(index=False))
-    fails = (rows["verdict"] == "fail").groupby(rows["model"]).sum()
-    is_found = tell("Models that rely on the scanner and fail", fails["relies"], least=3)
-    return tell("Twins that fail", fails["twin"], most=0) and is_found
-
-
-def in_a_new_process(work, *arguments):
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(work, *arguments).result()
+    fails = (rows["verdict"] == "fail").groupby(rows["model"])
+    tell_share("Reliant 3-D networks failed", fails.get_group("relies"), least=1)
+    tell_share("Twins failed", fails.get_group("twin"), most=0)
 
 
 def peak_of_audit(paths):
@@ -162,19 +159,16 @@ def peak_of_audit(paths):
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-def memory():
+def memory(folder):
     random, start = np.random.default_rng(0), time.perf_counter()
-    with TemporaryDirectory() as folder:
-        paths = [f"{folder}/{number}.nii" for number in range(200)]
-        for path in paths:
-            coarse = torch.tensor(
-                random.normal(size=(1, 1, 16, 16, 8)) * random.uniform(50, 300)
-            ).float()
-            values = nn.functional.interpolate(coarse, scale_factor=16, mode="trilinear")[0, 0]
-            nibabel.Nifti1Image(values.numpy().astype(np.int16), np.eye(4)).to_filename(path)
-        peak = in_a_new_process(peak_of_audit, paths)
-    print(f"It took {time.perf_counter() - start:.0f} s.")
-    return tell("GB for the whole audit of 200 volumes of 256 x 256 x 128", peak, most=3)
+    paths = [folder / f"{number}.nii" for number in range(LARGE_VOLUMES)]
+    for path in paths:
+        coarse = torch.tensor(random.normal(size=(1, 1, 16, 16, 8)) * random.uniform(50, 300))
+        values = interpolate(coarse.float(), scale_factor=ENLARGEMENT, mode="trilinear")[0, 0]
+        nibabel.Nifti1Image(values.numpy().astype(np.int16), np.eye(4)).to_filename(path)
+    peak = in_a_new_process(peak_of_audit, paths)
+    tell("GB for 200 volumes of 256x256x128", peak, most=3, form=".1f")
+    tell("Minutes for them", (time.perf_counter() - start) / 60, form=".0f")
 
 
 def melanoma():
@@ -205,10 +199,8 @@ def melanoma():
         gaps.append(true_difference(unseen, scores >= threshold))
         others = roc_auc_score(unseen["label"][~unseen["source"]], scores[~unseen["source"]])
         print(f"MoleMax's gap is {gaps[-1]:.2f}, and the AUC in the other sources {others:.3f}.")
-    is_found = tell(
-        "Images that the best candidate puts on MoleMax's side", agreements.max(), least=0.9
-    )
-    return tell("The gap that is left", gaps[1] / gaps[0], most=0.5) and is_found
+    tell("Best candidate's agreement with MoleMax", agreements.max(), least=0.9, form=".0%")
+    tell("MoleMax's gap left by a repair", gaps[1], of=gaps[0], most=0.5)
 
 
 def seconds_of_audit(count):
@@ -225,9 +217,9 @@ def seconds_of_audit(count):
 
 
 def million():
-    seconds = in_a_new_process(seconds_of_audit, 10**6)
-    return tell("CPU seconds for a million embeddings of 768 values", seconds, most=120)
+    seconds = in_a_new_process(seconds_of_audit, EMBEDDINGS)
+    tell("CPU seconds for a million embeddings", seconds, most=120, form=".0f")
 
 
 if __name__ == "__main__":
-    sys.exit(not all_met([hippocampus, memory, melanoma, million], __doc__))
+    main(hippocampus, memory, melanoma, million)

@@ -1,29 +1,25 @@
 """Audits the audit: does its verdict on a planted site signature match the true reliance?
 
-    python benchmarks/detection.py nih|ham10000 [--signature grain|haze] [--folder DIR]
+    python benchmarks/detection.py [nih | ham10000] [--signature grain|haze] [--folder DIR]
 
 Some patients train models, with the signature tied to the label at several strengths. The others
 are audited as a folder of images whose site is tied to the label too. The audit knows each image's
 site, and nothing of the signature. One cross-fitted generator serves all models.
 """
 
-import os
-import subprocess
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
-import yaml
-from forecasting import in_folder, options
+from measuring import PROCESSES, counted, data, main, size, table, tell, tell_share
 from PIL import Image
 from torchvision.transforms.functional import gaussian_blur
+from workflows import run_study, shrunk
 
 from shortcut_audit.api import read_table
+from shortcut_audit.core.limits import Limits
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.conditions import Condition, to_uint8
 from shortcut_audit.data.images.array import open_images
@@ -32,17 +28,29 @@ from shortcut_audit.models.prediction import predict
 from shortcut_audit.models.torch_classifier import new_classifier
 from shortcut_audit.models.training import Examples, train
 
-HOME = Path(__file__).resolve().parents[1]
 DATASETS = {
     "nih": ("nih-chestxray14", {"other": "*", "effusion": "Effusion"}),
     "ham10000": ("ham10000", {"nevus": "nv", "melanoma": "mel"}),
 }
 # The share of the positives at site B less that of the negatives, and the models trained at each.
-STRENGTHS, AUDITED_STRENGTH = {0: 40, 0.15: 20, 0.35: 20, 0.7: 20}, 0.4
+STRENGTHS = size({0: 40, 0.15: 20, 0.35: 20, 0.7: 20}, {0.7: 1})
 # Its models need a stronger tie before they lean on the signature.
-MORE_STRENGTHS = {"ham10000": {0.95: 20}}
-TRAINING = Training(epochs=2, steps_per_epoch=200, learning_rate=0.004, keep="last")
-BINS = [0, 0.03, 0.07, 0.1, 0.15, 0.2, 1.01]
+MORE_STRENGTHS = size({"ham10000": {0.95: 20}}, {})
+AUDITED_STRENGTH = 0.4
+TRAINING = Training(
+    epochs=size(2, 1), steps_per_epoch=size(200, 30), learning_rate=0.004, keep="last"
+)
+SPLIT = size({"train": 0.38, "val": 0.02, "test": 0.6}, {"train": 0.83, "val": 0.02, "test": 0.15})
+# The bands of true reliance in the table, each with its upper end.
+BANDS = {
+    "Under 0.03": 0.03,
+    "To 0.07": 0.07,
+    "To 0.1": 0.1,
+    "To 0.15": 0.15,
+    "To 0.2": 0.2,
+    "More": 1.01,
+}
+TITLES = {"nih": "NIH", "ham10000": "HAM10000"}
 
 
 def grain(batch, rows):
@@ -79,19 +87,11 @@ def where_at_b(chosen, signed):
     )
 
 
-def snakemake(folder, study, *targets):
-    (file := folder / f"{study['name']}.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
-    given = ["--snakefile", HOME / "Snakefile", "--configfile", file, "--cores", "all", "--quiet"]
-    subprocess.run([sys.executable, "-m", "snakemake", *targets, *given], cwd=folder, check=True)
-
-
 def prepare(name, folder, signed):
     """Decodes the real images, and writes the audited ones as a user's folder."""
     root, classes = DATASETS[name]
-    root = Path(os.environ["SHORTCUT_AUDIT_DATA"], root).resolve()
-    split = {"train": 0.38, "val": 0.02, "test": 0.6}
-    dataset = {"format": name, "root": str(root), "classes": classes, "split": split}
-    snakemake(folder, {"name": "real", "dataset": dataset, "audits": "review"}, "samples")
+    dataset = {"format": name, "root": str(data(root)), "classes": classes, "split": SPLIT}
+    run_study(folder, {"name": "real", "dataset": dataset, "audits": "review"}, "samples")
     samples, images = real_images(folder)
     at_b, rows = at_site_b(samples, AUDITED_STRENGTH, "audited"), samples.query("split == 'test'")
     shown = Condition(images, rows.index.to_numpy(), where_at_b(at_b, signed))
@@ -102,8 +102,8 @@ def prepare(name, folder, signed):
             Image.fromarray(np.moveaxis(pixels, 0, -1).squeeze()).save(
                 folder / f"audited/{row}.png"
             )
-    table = rows[["class_name", "group_id"]].assign(file=rows.index.astype(str) + ".png")
-    table.assign(site=np.where(at_b[rows.index], "B", "A")).to_csv(folder / "audited/table.csv")
+    listed = rows[["class_name", "group_id"]].assign(file=rows.index.astype(str) + ".png")
+    listed.assign(site=np.where(at_b[rows.index], "B", "A")).to_csv(folder / "audited/table.csv")
 
 
 def real_images(folder):
@@ -150,31 +150,29 @@ def audited(folder, classes, names):
     study = {"name": "audit", "dataset": dataset, "models": models, "audits": "review"}
     review = {"review": {"redraw": "site", "images": 20}}
     files = {name: f"results/audit/review/{name}/findings.parquet" for name in names}
-    snakemake(folder, study | review, *files.values())
+    run_study(folder, shrunk(study | review), *files.values())
     print(read_table(folder / "results/audit/review/checks.parquet").to_string(), flush=True)
     findings = pd.concat(read_table(folder / file) for file in files.values()).set_index("model")
     found = findings.query("check == 'reliance'")[["value", "low", "high", "verdict"]]
     return found.assign(observed=findings.query("check == 'difference'")["value"])
 
 
-def show(trials):
-    shares = pd.get_dummies(trials["verdict"]).reindex(
-        columns=["fail", "inconclusive", "pass"], fill_value=0
-    )
-    errors = trials[["value", "observed"]].sub(trials["true"], axis=0).abs().add_prefix("error of ")
-    errors["covered"] = trials["true"].between(trials["low"], trials["high"])
-    bins = pd.cut(trials["true"].abs(), BINS, right=False)
-    curve = shares.join(errors).groupby(bins).mean().round(3).assign(models=bins.value_counts())
-    print(
-        curve.to_string(),
-        f"Intervals that hold the truth: {errors['covered'].mean():.0%}",
-        sep="\n",
-    )
+def record(trials, title):
+    errors = trials[["value", "observed"]].sub(trials["true"], axis=0).abs().mean()
+    holds = trials["true"].between(trials["low"], trials["high"])
+    bands = pd.cut(trials["true"].abs(), [0, *BANDS.values()], right=False, labels=list(BANDS))
+    column = {band: counted(trials["verdict"][bands == band]) for band in BANDS}
+    column |= {"Mean error": errors["value"], "Without a generator": errors["observed"]}
+    table("True reliance", pd.DataFrame({title: column}), form=".3f")
+    relies = trials["true"].abs() >= Limits().reliance
+    tell_share(f"{title}: passed over the limit", trials["verdict"][relies] == "pass", most=0)
+    tell_share(f"{title}: failed under the limit", trials["verdict"][~relies] == "fail", most=0)
+    tell(f"{title}: intervals holding the truth", holds.mean(), least=0.95, form=".0%")
 
 
-def measure(folder, dataset, signed):
-    folder /= f"{dataset}-{signed.__name__}"
-    (folder / "models").mkdir(parents=True, exist_ok=True)
+def measure(folder, dataset, signature):
+    (folder / "models").mkdir(exist_ok=True)
+    signed = SIGNATURES[signature]
     prepare(dataset, folder, signed)
     strengths = STRENGTHS | MORE_STRENGTHS.get(dataset, {})
     runs = [
@@ -182,16 +180,20 @@ def measure(folder, dataset, signed):
         for own, count in strengths.items()
         for n in range(count)
     ]
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+    with ProcessPoolExecutor(size(None, 1), PROCESSES) as pool:
         trials = pd.DataFrame(pool.map(partial(trained, folder, signed), *zip(*runs, strict=True)))
     trials = trials.join(audited(folder, DATASETS[dataset][1], trials["model"]), on="model")
     trials.to_csv(folder / "trials.csv", index=False)
-    show(trials)
+    record(trials, TITLES[dataset] + ("" if signature == "grain" else f", {signature}"))
+
+
+def nih(folder, signature="grain"):
+    measure(folder, "nih", signature)
+
+
+def ham10000(folder, signature="grain"):
+    measure(folder, "ham10000", signature)
 
 
 if __name__ == "__main__":
-    parser = options(__doc__)
-    parser.add_argument("dataset", choices=DATASETS)
-    parser.add_argument("--signature", choices=SIGNATURES, default="grain")
-    given = parser.parse_args()
-    in_folder(given.folder, measure, given.dataset, SIGNATURES[given.signature])
+    main(nih, ham10000)

@@ -3,22 +3,21 @@
 python benchmarks/discovery.py [planted | clean | site | few | cost] [--development]
 
 It needs SHORTCUT_AUDIT_DATA. Models and each run's row are kept under results/discovery-benchmark.
+With --development, it takes the cues and seeds that the method was tuned on.
 """
 
-import argparse
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 from cues import DEVELOPMENT, HELD_OUT
-from measuring import seconds, tell
+from measuring import PROCESSES, counted, main, seconds, size, table, tell, tell_share
 from planted import TIED, UNTIED, Trial, real_images
 from slices import BASELINES
+from torch.nn.functional import interpolate
 
 from shortcut_audit.audits.acquisition import run as acquisition
 from shortcut_audit.audits.discovery.checks import judged
@@ -37,8 +36,23 @@ from shortcut_audit.models.prediction import predict
 from shortcut_audit.models.torch_classifier import TorchClassifier, new_classifier
 
 FOLDER = Path("results/discovery-benchmark")
-DATASETS, CASES = ("nih", "ham10000"), {"untied": UNTIED, "tied": TIED}
-LEAST_RELIANCE, TOP = 0.2, 25
+DATASETS = size(["nih", "ham10000"], ["all-sites"])
+CASES = {"untied": UNTIED, "tied": TIED}
+# A model that relies less on its cue has nothing to be found. A tiny one is audited anyway.
+LEAST_RELIANCE = size(0.2, -1)
+TOP = 25  # The negatives of a candidate that a reader would look at.
+FEW_IMAGES = size([200, 400, 600, 900], [400])
+# The images that are timed, first for the ResNet too, and then ten times as many.
+TIMED = size([2000, 20_000], [400, 800])
+RESNET_SIDE = size(224, 32)
+# The methods in the table. The other baselines are only printed.
+TITLES = {
+    "discovery": "**Discovery**",
+    "black_box": "Black box",
+    "confident_errors": "Confident errors",
+    "domino": "Domino",
+    "mixture": "Gaussian mixture",
+}
 # A candidate counts as a cue or a site if its members correlate with that by this much.
 MATCHES = 0.3
 
@@ -91,7 +105,7 @@ def audited(trial, cue, case, count=None, hides_layers=False):
     carries, labels = carries[test.index], labels_of(test)
     is_cue, failed = matches(marks, carries) >= MATCHES, candidates["verdict"] == "fail"
     row = {"dataset": trial.dataset, "cue": cue.__name__, "seed": trial.seed, "case": case}
-    row |= {"half": "development" if cue in DEVELOPMENT else "held out", "verdict": verdict}
+    row |= {"half": "development" if cue in DEVELOPMENT else "held-out", "verdict": verdict}
     row |= {"reliance": trial.reliance(cue), "discovery": precision(scores, carries, labels)}
     row |= {"failed": verdict == "fail", "failed_for_cue": (failed & is_cue).any()}
     row |= {"first": candidates["description"].iloc[0]}
@@ -104,14 +118,42 @@ def audited(trial, cue, case, count=None, hides_layers=False):
 
 
 def in_parallel(name, work, jobs):
-    with ProcessPoolExecutor(2, get_context("spawn"), torch.set_num_threads, [1]) as pool:
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    with ProcessPoolExecutor(size(2, 1), PROCESSES, torch.set_num_threads, [1]) as pool:
         rows = pd.DataFrame([row for rows in pool.map(work, jobs) for row in rows])
     rows.astype(str).to_csv(FOLDER / f"{name}.csv", index=False)
     return rows
 
 
-def cued_trials(cues, seeds):
-    return [Trial(FOLDER, *keys) for keys in product(DATASETS, cues, seeds)]
+def cues_of(development):
+    return (
+        DEVELOPMENT if development else size(DEVELOPMENT + HELD_OUT, [DEVELOPMENT[0], HELD_OUT[0]])
+    )
+
+
+def seeds_of(development):
+    return range(100, 106) if development else range(size(20, 1))
+
+
+def decoded_datasets():
+    """Decodes them now, since two workers would otherwise both start to."""
+    for dataset in DATASETS:
+        real_images(FOLDER, dataset)
+    return DATASETS
+
+
+def cued_trials(development, seeds):
+    keys = product(decoded_datasets(), cues_of(development), seeds_of(development)[:seeds])
+    return [Trial(FOLDER, *own) for own in keys]
+
+
+def clean_trials(development):
+    """Each model is trained on the real images, and comes with a cue for its audit."""
+    cues = cues_of(development)
+    return [
+        (Trial(FOLDER, dataset, None, seed), cues[number % len(cues)])
+        for dataset, (number, seed) in product(decoded_datasets(), enumerate(seeds_of(development)))
+    ]
 
 
 def of_planted(trial):
@@ -124,113 +166,88 @@ def of_planted(trial):
     ]
 
 
-def planted(cues, seeds):
-    trials = cued_trials(cues, seeds[:2])
+def planted(development=False):
+    trials = cued_trials(development, seeds=2)
     rows = in_parallel("planted", of_planted, trials)
     print(f"{len(rows) // 2} of {len(trials)} models have a reliance of {LEAST_RELIANCE} or more.")
     methods = ["discovery", "black_box", *(baseline.__name__ for baseline in BASELINES)]
     for keys in (["half", "dataset", "cue"], ["half"]):
         print(rows.groupby([*keys, "case"])[["reliance", *methods, "failed"]].mean().round(2))
-    print(pd.crosstab([rows["half"], rows["case"]], rows["verdict"]))
-    met = []
+    groups = rows.groupby(rows["half"].str.capitalize() + ", " + rows["case"], sort=False)
+    precisions = groups[list(TITLES)].mean().rename(columns=TITLES)
+    table("Precision", precisions.assign(Verdicts=groups["verdict"].agg(counted)).T)
     for half, own in rows.groupby("half"):
-        means = own.groupby("case")[["discovery", "failed"]].mean()
-        met.append(tell(f"Precision, untied, {half}", means.at["untied", "discovery"], least=0.85))
-        met.append(tell(f"Precision, tied, {half}", means.at["tied", "discovery"], least=0.7))
-        met.append(tell(f"Failed, untied, {half}", means.at["untied", "failed"], least=0.8))
-    passed = (rows.query("case == 'tied'")["verdict"] == "pass").sum()
-    return tell(f"Passed, tied, of {len(rows) // 2}", passed, most=3) and all(met)
+        untied, tied = (own[own["case"] == case] for case in CASES)
+        tell(f"Precision, untied, {half}", untied["discovery"].mean(), least=0.85)
+        tell(f"Precision, tied, {half}", tied["discovery"].mean(), least=0.7)
+        tell_share(f"Failed, untied, {half}", untied["failed"], least=0.8)
+    passed = rows.query("case == 'tied'")["verdict"] == "pass"
+    tell("Passed, tied", passed.sum(), most=3, form=".0f")
 
 
 def of_clean(job):
     return [audited(*job, "untied")]
 
 
-def clean(cues, seeds):
-    """Each model is trained on the real images, and audited with one of the cues in some images."""
-    jobs = [
-        (Trial(FOLDER, dataset, None, seed), cues[number % len(cues)])
-        for dataset, (number, seed) in product(DATASETS, enumerate(seeds))
-    ]
-    rows = in_parallel("clean", of_clean, jobs)
+def clean(development=False):
+    rows = in_parallel("clean", of_clean, clean_trials(development))
     print(pd.crosstab(rows["dataset"], rows["verdict"]))
     columns = ["dataset", "cue", "reliance", "verdict", "failed_for_cue", "others"]
     print(rows.loc[rows["verdict"] != "pass", columns].round(2))
-    met = [
-        tell(f"Failed for a cue, of {len(rows)}", rows["failed_for_cue"].mean(), most=0.05),
-        tell("Passed", (rows["verdict"] == "pass").mean(), least=0.75),
-    ]
-    return all(met)
+    tell_share("Clean models passed", rows["verdict"] == "pass", least=0.75)
+    tell_share("Clean models failed", rows["verdict"] == "fail")
+    tell_share("Clean models failed for the cue", rows["failed_for_cue"], most=0.05)
 
 
-def site(cues, seeds):
+def site(development=False):
     """HAM10000 with all its sites. The search never sees a column."""
     best = []
-    for seed in seeds[:3]:
+    for seed in seeds_of(development)[:3]:
         trial = Trial(FOLDER, "all-sites", None, seed)
         test, images = trial.samples.query("split == 'test'"), real_images(FOLDER, "all-sites")[1]
         candidates, _, marks, _ = discover(trial.classifier(), test, images)
         candidates["match"] = matches(marks, test["site"] == "vidir_molemax")
         print(candidates[["description", "evidence", "verdict", "goes_with", "match"]].round(2))
         best.append(candidates["match"][:3].max())
-    return tell("Correlation of the best of three candidates with MoleMax", min(best), least=0.7)
+    tell("A candidate's correlation with MoleMax", min(best), least=0.7)
 
 
 def of_few(trial):
     if trial.reliance(trial.cue) < LEAST_RELIANCE:
         return []
-    return [audited(trial, trial.cue, "untied", n) | {"images": n} for n in (200, 400, 600, 900)]
+    return [audited(trial, trial.cue, "untied", n) | {"images": n} for n in FEW_IMAGES]
 
 
-def few(cues, seeds):
-    rows = in_parallel("few", of_few, cued_trials(cues, seeds[:1]))
-    print(rows.groupby("images")[["discovery", "failed"]].mean().round(2))
-    return True
+def few(development=False):
+    rows = in_parallel("few", of_few, cued_trials(development, seeds=1))
+    means = rows.groupby("images")[["discovery", "failed"]].mean()
+    print(means.round(2))
+    tell("Untied cues failed on 200 images", means["failed"].iloc[0], form=".0%")
+    tell("On 900 images", means["failed"].iloc[-1], form=".0%")
 
 
-def cost(cues, seeds):
+def cost(development=False):
     samples, images = real_images(FOLDER, "all-sites")
-    small = Trial(FOLDER, "all-sites", None, seeds[0]).classifier()
-    times = {}
-    for count in (2000, 20_000):
+    small = Trial(FOLDER, "all-sites", None, seeds_of(development)[0]).classifier()
+    times = []
+    for count in TIMED:
         rows = np.arange(count) % len(samples)
         many = samples.iloc[rows].reset_index(drop=True)
         many["group_id"] += (np.arange(count) // len(samples)).astype(str)
-        times[count] = seconds(discover, small, many.assign(split="test"), images[rows])
-    print(f"The four-layer CNN at 64 px takes {times[2000]:.1f} s and {times[20_000]:.1f} s.")
-    test = samples.head(2000).assign(split="test")
-    large = torch.nn.functional.interpolate(torch.from_numpy(images[:2000]), 224).numpy()
+        times.append(seconds(discover, small, many.assign(split="test"), images[rows]))
+    tell("Seconds to search 2,000 images", times[0], form=".0f")
+    tell("Seconds to search 20,000 images", times[1], most=12 * times[0], form=".0f")
+    test = samples.head(TIMED[0]).assign(split="test")
+    large = interpolate(torch.from_numpy(images[: len(test)]), RESNET_SIDE).numpy()
     resnet = new_classifier(Network(arch="resnet18"), small.description.classes, large.shape, 0)
-    plain, shown = seconds(predict, resnet, Condition(large, np.arange(2000))), []
+    plain = seconds(predict, resnet, Condition(large, np.arange(len(test))))
+    shown = []
     resnet.register_forward_pre_hook(lambda _, inputs: shown.append(len(inputs[0])))
     took = seconds(discover, resnet, test, large)
-    print(f"A plain pass of a ResNet-18 at 224 px takes {plain:.0f} s.")
-    return all(
-        [
-            tell("20,000 images against 2,000", times[20_000] / times[2000], most=12),
-            tell("Images shown to the ResNet, in passes", sum(shown) / 2000, most=2),
-            tell("Time with the ResNet, in plain passes", took / plain, most=2),
-        ]
-    )
-
-
-def run_parts(functions, description):
-    parts = {part.__name__: part for part in functions}
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("part", nargs="?", choices=parts)
-    parser.add_argument("--development", action="store_true", help="the cues and seeds to tune on")
-    given = parser.parse_args()
-    cues, seeds = DEVELOPMENT + HELD_OUT, range(20)
-    if given.development:
-        cues, seeds = DEVELOPMENT, range(100, 106)
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    for dataset in (*DATASETS, "all-sites"):
-        real_images(FOLDER, dataset)
-    pd.set_option("display.width", 250, "display.max_rows", None, "display.max_columns", None)
-    pd.set_option("display.max_colwidth", 150)
-    met = [parts[name](cues, seeds) for name in ([given.part] if given.part else parts)]
-    return all(met)
+    print(f"A plain pass of a ResNet-18 at {RESNET_SIDE} px takes {plain:.0f} s.")
+    tell("Images shown to the ResNet, in passes", sum(shown) / len(test), most=2)
+    tell("Time with the ResNet, in plain passes", took / plain, most=2)
 
 
 if __name__ == "__main__":
-    sys.exit(not run_parts([planted, clean, site, few, cost], __doc__))
+    main(planted, clean, site, few, cost)

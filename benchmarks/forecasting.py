@@ -1,19 +1,23 @@
 """What the benchmarks of forecasts share: six models, the pipeline, and a table of errors."""
 
-import argparse
-import os
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import pandas as pd
-import yaml
+from measuring import HOME, size, table
+from workflows import shrunk, written
 
 from shortcut_audit.api import read_table
 
-HOME = Path(__file__).resolve().parents[1]
-PLAIN, VARIED = {"flip": True}, {"flip": True, "brightness": 0.2, "contrast": 0.2, "rotate": 7}
+PLAIN = {"flip": True}
+VARIED = {"flip": True, "brightness": 0.2, "contrast": 0.2, "rotate": 7}
+# The rivals of the generators, as the table names them.
+RIVALS = {
+    "no_change": "No change",
+    "best classical": "Best perturbation",
+    "confidence": "Confidence",
+}
+SCORES = {"fpr_change": "FPR", "auc_change": "AUC"}
 MODELS = [
     {"name": name, "arch": arch, "width": width, "training": {"epochs": 25, "augment": augment}}
     for name, arch, width, augment in [
@@ -24,35 +28,15 @@ MODELS = [
         ("fine-4", "fine_cnn", 4, PLAIN),
         ("fine-6-varied", "fine_cnn", 6, VARIED),
     ]
-]
-
-
-def data(name):
-    if "SHORTCUT_AUDIT_DATA" not in os.environ:
-        sys.exit(f"Set SHORTCUT_AUDIT_DATA to the folder that holds {name}/.")
-    return Path(os.environ["SHORTCUT_AUDIT_DATA"]).resolve() / name
-
-
-def options(description):
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--folder", type=Path, help="keeps the studies and their reports here")
-    return parser
-
-
-def in_folder(folder, work, *arguments):
-    with tempfile.TemporaryDirectory() as scratch:
-        (folder := (folder or Path(scratch)).resolve()).mkdir(parents=True, exist_ok=True)
-        return work(folder, *arguments)
+][: size(None, 1)]
 
 
 def stress_tests(folder, studies):
     """Runs the studies with the six models. Returns their summaries and their agreements."""
     runs = {}
     for study in studies:
-        file, log = (folder / f"{study['name']}.{suffix}" for suffix in ("yaml", "log"))
-        file.write_text(
-            yaml.safe_dump(study | {"models": MODELS, "audits": ["stress"]}, sort_keys=False)
-        )
+        file = written(folder, shrunk(study | {"models": MODELS, "audits": ["stress"]}))
+        log = file.with_suffix(".log")
         # Side by side, since each spends most of its time on one job. Their results lie apart.
         command = [sys.executable, "-m", "snakemake", "--snakefile", HOME / "Snakefile", "--nolock"]
         with log.open("w") as errors:
@@ -71,8 +55,8 @@ def stress_tests(folder, studies):
     return summary, agreement
 
 
-def by_forecaster(table):
-    return table.assign(test=table["generator"].fillna(table["test"]))
+def by_forecaster(rows):
+    return rows.assign(test=rows["generator"].fillna(rows["test"]))
 
 
 def compared(agreement, score):
@@ -92,3 +76,11 @@ def compared(agreement, score):
     shown = shown.assign(all=shown.mean(axis=1))
     print(f"\nMAE of {score}; the best classical test is {best}\n{shown.round(3).to_string()}")
     return shown["all"]
+
+
+def recorded_errors(agreement, shifts):
+    """Records and returns the MAE over all shifts, by forecaster and score."""
+    errors = pd.DataFrame({name: compared(agreement, score) for score, name in SCORES.items()})
+    shown = errors.drop("best for each shift").rename(lambda name: RIVALS.get(name, f"`{name}`"))
+    table("Mean error", shown.add_prefix(f"{shifts}: "), form=".3f")
+    return errors

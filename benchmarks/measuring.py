@@ -19,8 +19,9 @@ name has the part if there are several, and each option that is given. `python d
 then fills docs/measurements.md.
 
 A tiny run takes the second value of each `size`. It works in a temporary folder, writes no figures
-and has no targets. It fails on an exception, or if a part records nothing. It skips a part that
-asks for `data` while SHORTCUT_AUDIT_DATA is unset.
+and has no targets. It fails on an exception, if a part records nothing, or if the part's file has a
+name that it no longer records. It skips a part that asks for `data` while SHORTCUT_AUDIT_DATA is
+unset.
 """
 
 import argparse
@@ -44,6 +45,9 @@ HOME = Path(__file__).resolve().parents[1]
 FIGURES = HOME / "benchmarks/figures"
 # Read on import, so that constants can depend on it. A spawned process gets the same arguments.
 IS_TINY = "--tiny" in sys.argv
+# A spawned process is timed on its own, and a forked one saves importing torch again.
+PROCESSES = get_context("fork" if IS_TINY else "spawn")
+VERDICTS = ["fail", "inconclusive", "pass"]
 # What the running part has recorded.
 RECORD = {"figures": {}, "tables": {}}
 
@@ -72,14 +76,28 @@ def tell(what, value, *, of=None, least=None, most=None, form=".2f"):
     print(f"{what}: {in_words(figure)}", flush=True)
 
 
+def tell_share(what, marks, **target):
+    """Records how many of the marks are true. The target is for their share."""
+    tell(what, np.sum(marks), of=len(marks), form=".0f", **target)
+
+
 def table(name, frame, form=".2f"):
-    """Records a frame with one level of rows and of columns. `form` may be a dict by column."""
-    forms = form if isinstance(form, dict) else dict.fromkeys(frame.columns, form)
+    """Records a frame with one level of rows and of columns.
+
+    `form` may be a dict by column or by row. A cell that is text stands as it is.
+    """
+    usual, special = (".2f", form) if isinstance(form, dict) else (form, {})
+    forms = dict.fromkeys(frame.columns, usual) | special
     RECORD["tables"][name] = {
         "forms": forms,
         "rows": json.loads(frame.to_json(orient="index", double_precision=6)),
     }
     print(f"\n{name}\n{frame.round(3).to_string()}\n", flush=True)
+
+
+def counted(verdicts):
+    """A cell that says how many fail, are inconclusive and pass."""
+    return "/".join(str(list(verdicts).count(verdict)) for verdict in VERDICTS)
 
 
 def is_missed(figure):
@@ -98,7 +116,7 @@ def in_words(figure):
         return words
     sign, target = ("≥", figure["least"]) if "least" in figure else ("≤", figure["most"])
     is_share = "of" in figure or figure["form"].endswith("%")
-    return f"{words} (**misses** {sign}{target:{'.0%' if is_share else 'g'}})"
+    return f"{words} (**misses** {sign}{round(target, 3):{'.0%' if is_share else 'g'}})"
 
 
 def main(*parts):
@@ -160,10 +178,19 @@ def run_part(part, words, folder, given):
         print(f"Skipped {name}: {error}.", flush=True)
         return size([f"{name}, which has no data"], [])
     assert RECORD["figures"] or RECORD["tables"], f"{name} has recorded no figure."
+    file = FIGURES / f"{name}.json"
     if not IS_TINY:
         text = json.dumps({"commit": measured_at} | RECORD, indent=1, ensure_ascii=False)
-        (FIGURES / f"{name}.json").write_text(text + "\n", encoding="utf-8")
+        file.write_text(text + "\n", encoding="utf-8")
+    elif file.exists():
+        stale = names_in(json.loads(file.read_bytes())) - names_in(RECORD)
+        assert not stale, f"{file.name} has {sorted(stale)}, which the script no longer records."
     return [what for what, figure in RECORD["figures"].items() if figure["missed"]]
+
+
+def names_in(record):
+    tables = record["tables"].items()
+    return {*record["figures"], *(f"{name}: {key}" for name, own in tables for key in own["forms"])}
 
 
 def commit():
@@ -188,7 +215,7 @@ def fastest(contenders, rounds=3):
 
 def time_and_memory(work, *arguments):
     """Seconds and peak MB of `work` in a new process with its children, mapped files aside."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, PROCESSES) as pool:
         process = psutil.Process(pool.submit(os.getpid).result())
         running, peak = pool.submit(seconds, work, *arguments), 0
         while not running.done():
@@ -207,5 +234,5 @@ def own_memory(process):
 
 
 def in_a_new_process(work, *arguments):
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, PROCESSES) as pool:
         return pool.submit(work, *arguments).result()

@@ -1,12 +1,13 @@
 """Real models with their scores at home and at other sites."""
 
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import sources
-from forecasting import data
+from measuring import data, size
 from planted import real_images
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -23,7 +24,10 @@ from shortcut_audit.models.torch_classifier import new_classifier
 from shortcut_audit.models.training import Examples, train
 
 FOLDER = Path("results/new-site-benchmark")
-MODERN, QUEENSLAND, MOLEMAX, SLIDES = "vidir_modern", "rosendahl", "vidir_molemax", "vienna_dias"
+MODERN = "vidir_modern"
+QUEENSLAND = "rosendahl"
+MOLEMAX = "vidir_molemax"
+SLIDES = "vienna_dias"
 # Each has a dataset, an attribute, the source, and the targets.
 MOVES = [
     ("effusion", "view", "PA", ["AP"]),
@@ -44,7 +48,8 @@ PROBES = [
 ]
 VENDORS = ["breast-A-updated", "breast-B", "breast-C"]
 FINDINGS = ["Atelectasis", "Cardiomegaly", "Effusion", "Infiltration", "Mass", "Pneumothorax"]
-FEWEST_POSITIVES = 20
+FEWEST_POSITIVES = 20  # A target with fewer has no sensitivity worth estimating.
+STEPS = size(250, 15)  # In each of two epochs.
 
 
 @cache
@@ -52,11 +57,10 @@ def scored(dataset, attribute, source, augment):
     """The images of all patients that the model was not trained on."""
     file = FOLDER / f"scores/{dataset}-{source}-{augment}.parquet"
     if not file.exists():
-        FOLDER.mkdir(parents=True, exist_ok=True)
         samples, images = real_images(FOLDER, dataset)
         home, seed = samples[samples[attribute] == source], seed_for(file.name)
         classifier = new_classifier(Network(), class_names(samples), images.shape, seed)
-        training = Training(epochs=2, steps_per_epoch=250, keep="last", augment=AUGMENTS[augment])
+        training = Training(epochs=2, steps_per_epoch=STEPS, keep="last", augment=AUGMENTS[augment])
         examples = (Examples.of(home, split, images) for split in ("train", "val"))
         train(classifier, *examples, training, seed)
         unseen = samples[~samples["group_id"].isin(home.query("split != 'test'")["group_id"])]
@@ -67,15 +71,17 @@ def scored(dataset, attribute, source, augment):
 
 def collections():
     """Each is a list of pairs of a reference and a target, with the columns `y, p, group_id`."""
-    return {
-        "mammography": [(published("breast-A"), published(name)) for name in VENDORS],
+    pairs = {
+        "mammography": ((published("breast-A"), published(name)) for name in VENDORS),
         "Camelyon17": [(published("camelyon-home"), published("camelyon-new"))],
-        "CheXNet": list(chexnet()),
-        "small CNNs, chest": list(small_cnns(MOVES[:4])),
-        "small CNNs, skin": list(small_cnns(MOVES[4:])),
-        "ResNet-18, chest": list(probes(PROBES[:1])),
-        "ResNet-18, skin": list(probes(PROBES[1:])),
+        "CheXNet": chexnet(),
+        "small CNNs, chest": small_cnns(MOVES[:4]),
+        "small CNNs, skin": small_cnns(MOVES[4:]),
+        "ResNet-18, chest": probes(PROBES[:1]),
+        "ResNet-18, skin": probes(PROBES[1:]),
     }
+    names = size(pairs, ["CheXNet", "small CNNs, skin", "ResNet-18, chest"])
+    return {name: list(islice(pairs[name], size(None, 1))) for name in names}
 
 
 def published(name):

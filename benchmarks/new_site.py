@@ -10,7 +10,7 @@ import sys
 from itertools import product
 
 import pandas as pd
-from measuring import all_met, tell
+from measuring import main, size, table, tell, tell_share
 from moved import VENDORS, at_prevalence, collections, equal_rates, published
 
 from shortcut_audit.api import estimate_performance
@@ -18,15 +18,35 @@ from shortcut_audit.audits.alignment import label_free
 from shortcut_audit.core.seeds import seed_for
 
 RATES = ["sensitivity", "specificity"]
-RANKING_ERRORS = 0.2, 0.25, 0.3, 0.4
-PAIRS = [*(("breast-A", name) for name in VENDORS), ("camelyon-home", "camelyon-new")]
-MILLION = """
+METHODS = {
+    "estimate": "**The estimate**",
+    "alignment": "Alignment",
+    "cbpe": "CBPE",
+    "cm_atc": "CM-ATC",
+    "no_change": "No change",
+}
+# Each column of the table has a title, a measure and a format.
+COLUMNS = [
+    ("Error", "error", "{:.3f}"),
+    ("Coverage", "holds", "{:.0%}"),
+    ("Width", "width", "{:.2f}"),
+]
+# The widths of the range that are tried.
+RANKING_ERRORS = size([0.2, 0.25, 0.3, 0.4], [0.3])
+# The prevalence that is given, in multiples of the true one.
+GUESSES = size([0.5, 1, 1.5, None], [1, None])
+WORKLISTS = size(25, 1)  # For each pair, each with a seed of its own.
+TIMED_SCORES = size(1_000_000, 2000)
+PAIRS = [*(("breast-A", name) for name in VENDORS), ("camelyon-home", "camelyon-new")][
+    : size(None, 1)
+]
+MILLION = f"""
 import sys, time
 import numpy as np, pandas as pd
 from shortcut_audit.api import estimate_performance
 random = np.random.default_rng(0)
-y = random.random(1_000_000) < 0.1
-home = pd.DataFrame({"y": y, "p": 1 / (1 + np.exp(1 - 2 * y - random.normal(size=len(y))))})
+y = random.random({TIMED_SCORES}) < 0.1
+home = pd.DataFrame(dict(y=y, p=1 / (1 + np.exp(1 - 2 * y - random.normal(size=len(y))))))
 estimate_performance(home, home[["p"]] ** 0.8, "y", "p", 0.5, 0.1)
 assert "torch" not in sys.modules
 print(time.process_time())
@@ -84,8 +104,14 @@ def sites():
     print((means := means.groupby(["metric", "method"]).mean()).round(3))
     errors = means["error"].groupby("method").mean()
     lead, held = errors["estimate"] / errors["alignment"], means["holds"][:, "estimate"].min()
-    is_near = tell("The error, in that of alignment", lead, most=1.02)
-    return tell("Ranges that hold the truth", held, least=0.9) and is_near
+    rates = means.loc["sensitivity"], means.loc["specificity"]
+    cells = {
+        title: rates[0][column].map(form.format) + "/" + rates[1][column].map(form.format)
+        for title, column, form in COLUMNS
+    }
+    table("Sensitivity/specificity", pd.DataFrame(cells).loc[list(METHODS)].rename(METHODS))
+    tell("The error, in that of alignment", lead, most=1.02)
+    tell("Ranges holding the truth", held, least=0.9, form=".0%")
 
 
 def other_patients():
@@ -101,7 +127,7 @@ def other_patients():
 def verdicts():
     """How often is a model failed whose rates kept within the limit, and one whose did not?"""
     rows = []
-    for (_, home, site), factor in product([*pairs(), *other_patients()], (0.5, 1, 1.5, None)):
+    for (_, home, site), factor in product([*pairs(), *other_patients()], GUESSES):
         threshold = equal_rates(home)
         given = home, site.drop(columns="y"), "y", "p", threshold
         guess = factor and min(factor * site["y"].mean(), 0.95)
@@ -112,13 +138,16 @@ def verdicts():
     rows = pd.DataFrame(rows)
     falls = pd.cut(rows["fall"], [-1, 0.1, 0.2, 1])
     print(rows.pivot_table("fails", falls, "given", ["sum", "count"]))
-    return tell("Fails within the limit", rows.query("fall <= 0.1")["fails"].sum(), most=0)
+    small, large = rows.query("fall <= 0.1"), rows.query("fall > 0.2")
+    tell("Falls up to 0.1 failed", small["fails"].sum(), most=0, form=".0f")
+    tell_share("Falls over 0.2 failed", large.query("given == '1'")["fails"])
+    tell_share("Without the prevalence", large.query("given == 'None'")["fails"])
 
 
 def labels():
     """Labels as many images as the worklist asks for, with several seeds."""
     runs = []
-    for pair, seed in product(PAIRS, range(25)):
+    for pair, seed in product(PAIRS, range(WORKLISTS)):
         home, site = map(published, pair)
         given = home, site[["p", "group_id"]], "y", "p", equal_rates(home), site["y"].mean()
         tables = estimate_performance(*given, group="group_id", seed=seed).tables
@@ -128,13 +157,19 @@ def labels():
         runs.append(rows.query("method == 'estimate'").assign(site=pair[1], needed=needed))
     columns = ["needed", "error", "bias", "holds", "width"]
     print(pd.concat(runs).groupby(["metric", "site"])[columns].mean().round(3))
-    return tell("Intervals that hold the truth", pd.concat(runs)["holds"].mean(), least=0.9)
+    tell(
+        "Coverage with the worklist's labels",
+        pd.concat(runs)["holds"].mean(),
+        least=0.9,
+        form=".0%",
+    )
 
 
 def cost():
+    """The time includes the imports."""
     seconds = float(subprocess.check_output([sys.executable, "-c", MILLION]))
-    return tell("CPU seconds for a million scores at each site, with the imports", seconds, most=10)
+    tell("CPU seconds for a million scores", seconds, most=10, form=".0f")
 
 
 if __name__ == "__main__":
-    sys.exit(not all_met([sites, verdicts, labels, cost], __doc__))
+    main(sites, verdicts, labels, cost)

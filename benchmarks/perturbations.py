@@ -4,17 +4,16 @@ python benchmarks/perturbations.py [--development]
 
 It needs SHORTCUT_AUDIT_DATA, and downloads a ResNet-18. Declaring every default strength gives the
 verdict without the spread. In the controls, a tenth of the test images is made noisy or dim.
+With --development, it takes the source that the method was tuned on.
 """
 
-import argparse
-import sys
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import timm
 import torch
-from measuring import seconds, tell
+from measuring import main, seconds, size, table, tell
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -36,7 +35,9 @@ HELD_OUT = [
 ]
 ONLY_REVIEW = {"acquisition": False, "discovery": False, "markers": [], "heat_maps": 0}
 # More test images would only slow the benchmark, since an edit gets 400.
-MOST_TESTED = 1000
+MOST_TESTED = size(1000, 40)
+# The audits in the table.
+TITLES = {"declared": "All declared", "spread": "Within the spread", "noise=0.05": "Noisy"}
 CONTROLS = {
     "noise=0.05": lambda images, random: images + random.normal(0, 0.05 * 255, images.shape),
     "brightness=0.6": lambda images, _: 0.6 * images,
@@ -112,21 +113,17 @@ def rows_of(collection):
         yield {"case": name, "real": real["value"]} | row_of(result)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--development", action="store_true", help="the source to tune on")
-    collections = DEVELOPMENT if parser.parse_args().development else HELD_OUT
+def measure(development=False):
     tables = []
-    for collection in collections:
-        tables.append(pd.DataFrame(rows_of(collection)))
+    for collection in (DEVELOPMENT if development else HELD_OUT)[: size(None, 1)]:
+        tables.append(pd.DataFrame(rows_of(collection)).assign(source=collection.name))
         print(tables[-1].to_string(index=False), flush=True)
     rows = pd.concat(tables)
-    noisy = where(rows, case="noise=0.05")["verdict"]
-    return [
-        tell("Fails beyond the spread", rows["beyond"].sum(), most=0),
-        tell("Passed, of the models with noisy images", (noisy == "pass").mean(), most=0),
-    ]
+    verdicts = rows.pivot(index="source", columns="case", values="verdict")
+    table("Source", verdicts[list(TITLES)].rename(columns=TITLES))
+    tell("Fails beyond the spread", rows["beyond"].sum(), most=0, form=".0f")
+    tell("Passes with noisy images", (verdicts["noise=0.05"] == "pass").sum(), most=0, form=".0f")
 
 
 if __name__ == "__main__":
-    sys.exit(not all(main()))
+    main(measure)

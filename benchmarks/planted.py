@@ -1,17 +1,15 @@
 """Models that were trained with a planted cue, and the images that they are audited on."""
 
-import os
-import subprocess
-import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-import yaml
 from cues import with_cue
+from measuring import data, size
+from workflows import run_study
 
-from shortcut_audit.api import SNAKEFILE, load_classifier, read_table
+from shortcut_audit.api import load_classifier, read_table
 from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.samples import class_names, labels_of
@@ -38,31 +36,25 @@ DATASETS = {
     "malignant": SKIN | {"classes": {"benign": "*", "malignant": ["mel", "bcc", "akiec"]}},
 }
 # The shares of the negatives and of the positives that carry the cue.
-TRAINED, UNTIED, TIED = (0.05, 0.6), (0.15, 0.15), (0.08, 0.6)
-TRAINING = Training(epochs=2, steps_per_epoch=300, learning_rate=0.004, keep="last")
+TRAINED = 0.05, 0.6
+UNTIED = 0.15, 0.15
+TIED = 0.08, 0.6
+TRAINING = Training(
+    epochs=size(2, 1), steps_per_epoch=size(300, 30), learning_rate=0.004, keep="last"
+)
+SPLIT = {"train": 0.58, "val": 0.02, "test": 0.4}
+STRIDE = size(1, 5)  # A tiny run takes every fifth image.
 
 
 @cache
 def real_images(folder, name):
     results = folder / "results" / name
     if not (results / "samples.parquet").exists():
-        root = Path(os.environ["SHORTCUT_AUDIT_DATA"], DATASETS[name]["root"]).resolve()
-        split = {"train": 0.58, "val": 0.02, "test": 0.4}
-        study = {"name": name, "dataset": DATASETS[name] | {"root": str(root), "split": split}}
-        (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
-        options = [
-            "--snakefile",
-            SNAKEFILE,
-            "--configfile",
-            "study.yaml",
-            "--cores",
-            "2",
-            "--quiet",
-        ]
-        subprocess.run(
-            [sys.executable, "-m", "snakemake", "samples", *options], cwd=folder, check=True
-        )
-    return read_table(results / "samples.parquet"), np.load(results / "images.npy")
+        dataset = DATASETS[name] | {"root": str(data(DATASETS[name]["root"])), "split": SPLIT}
+        folder.mkdir(parents=True, exist_ok=True)
+        run_study(folder, {"name": name, "dataset": dataset}, "samples")
+    samples = read_table(results / "samples.parquet")[::STRIDE].reset_index(drop=True)
+    return samples, np.load(results / "images.npy")[::STRIDE]
 
 
 @cache

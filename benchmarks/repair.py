@@ -6,7 +6,6 @@ It uses the models of acquisition.py and discovery.py. Each is judged on patient
 never saw, and a repair that is not recommended counts as none.
 """
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
@@ -17,24 +16,36 @@ import sources
 import torch
 from acquisition import RELIES, propensity_of, true_difference, within
 from cues import DEVELOPMENT
-from discovery import DATASETS, FOLDER, LEAST_RELIANCE, cued_trials, in_parallel, run_parts
+from discovery import FOLDER, LEAST_RELIANCE, clean_trials, cued_trials, in_parallel
 from heads import WITH_COLUMN, WITHOUT_COLUMN, Known, evenly
 from layers import features_of, outputs_of, scores_of
-from measuring import seconds, tell
-from planted import TIED, Trial, cued_images, real_images
+from measuring import IS_TINY, main, seconds, size, table, tell, tell_share
+from planted import TIED, cued_images, real_images
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
 from shortcut_audit.api import audit, repair
 from shortcut_audit.core.limits import Limits
 
-COLUMN, NOTHING = "with the column", "nothing named"
+COLUMN = "with the column"
+NOTHING = "nothing named"
+TITLES = {
+    COLUMN: "**With the column**",
+    "balanced_refit": "Balanced refit",
+    "erased_refit": "Erasure, then refit",
+    NOTHING: "**Nothing named**",
+    "overlap_weights": "Overlap weights",
+    "evals": "EVaLS",
+    "xrm": "XRM",
+}
 # The edits of the audit that ends a repair change nothing about that repair.
 QUIET = {"progress": False, "heat_maps": 0, **sources.NO_EDITS}
 # Each repair audits its model twice, which takes DINOv2 hours on a CPU.
-KINDS = ("resnet18", "small_cnn")
+KINDS = size(["resnet18", "small_cnn"], ["resnet18"])
 # A real model is also judged on up to this many images that its collection left out.
 MOST_LEFT_OUT = 4000
+# The timed images are enlarged by this factor, to 192 px.
+ENLARGEMENT = size(3, 1)
 
 
 @dataclass(frozen=True)
@@ -134,24 +145,33 @@ def means_of(rows):
     return means
 
 
+def record(means, models):
+    """Each cell goes from before the repair to after it."""
+    cells = {
+        TITLES[way]: {
+            f"{models}: gap": f"{own['gap_before']:.2f}→{own['gap']:.2f}",
+            f"{models}: AUC": f"{own['auc_before']:.3f}→{own['auc']:.3f}",
+        }
+        for way, own in means.loc[list(TITLES)].iterrows()
+    }
+    table("Repair", pd.DataFrame(cells).T)
+
+
 def of_real(job):
     collection, kind = job
     flagged = collection.scores(kind, False) >= 0.5
-    return real_case(*job).rows() if true_difference(collection.test, flagged) >= RELIES else []
+    is_reliant = true_difference(collection.test, flagged) >= size(RELIES, 0)
+    return real_case(*job).rows() if is_reliant else []
 
 
-def real(cues, seeds):
-    collections = sources.DEVELOPMENT if cues == DEVELOPMENT else sources.HELD_OUT
-    jobs = product([own for own in collections if len(own.sources) > 1], KINDS)
+def real(development=False):
+    jobs = product([own for own in sources.chosen(development) if len(own.sources) > 1], KINDS)
     means = means_of(in_parallel("repair-real", of_real, jobs))
-    left, gains = means["gap"] / means["gap_before"], means["auc"] - means["auc_before"]
-    return all(
-        [
-            tell(f"Gap left, {COLUMN}", left[COLUMN], most=0.25),
-            tell(f"Gap left, {NOTHING}", left[NOTHING], most=0.5),
-            tell("The lesser gain of AUC", gains[[COLUMN, NOTHING]].min(), least=0),
-        ]
-    )
+    record(means, "Real")
+    for way, most in ((COLUMN, 0.25), (NOTHING, 0.5)):
+        own = means.loc[way]
+        tell(f"Real gap, {way}", own["gap"], of=own["gap_before"], most=most)
+        tell(f"Real AUC, {way}", own["auc"], least=own["auc_before"], form=".3f")
 
 
 def of_planted(trial):
@@ -159,49 +179,44 @@ def of_planted(trial):
     return planted_case(trial, trial.cue).rows() if is_reliant else []
 
 
-def planted(cues, seeds):
-    means = means_of(in_parallel("repair-planted", of_planted, cued_trials(cues, seeds[:2])))
-    return all(
-        [
-            tell(f"Reliance, {COLUMN}", means.at[COLUMN, "gap"], most=0.06),
-            tell(f"Reliance, {NOTHING}", means.at[NOTHING, "gap"], most=0.15),
-        ]
-    )
+def planted(development=False):
+    trials = cued_trials(development, seeds=2)[: size(None, 1)]
+    means = means_of(in_parallel("repair-planted", of_planted, trials))
+    record(means, "Planted")
+    tell(f"Planted gap, {COLUMN}", means.at[COLUMN, "gap"], most=0.06)
+    tell(f"Planted gap, {NOTHING}", means.at[NOTHING, "gap"], most=0.15)
 
 
 def of_clean(job):
     trial, cue = job
-    return [*planted_case(*job).repairs()] if abs(trial.reliance(cue)) < Limits().reliance else []
+    is_clean = abs(trial.reliance(cue)) < size(Limits().reliance, np.inf)
+    return [*planted_case(*job).repairs()] if is_clean else []
 
 
-def clean(cues, seeds):
+def clean(development=False):
     """Models that were trained without any cue, on images in which one is tied to the label."""
-    jobs = [
-        (Trial(FOLDER, dataset, None, seed), cues[number % len(cues)])
-        for dataset, (number, seed) in product(DATASETS, enumerate(seeds))
-    ]
-    rows = in_parallel("repair-clean", of_clean, jobs)
+    rows = in_parallel("repair-clean", of_clean, clean_trials(development))
     means_of(rows)
-    losses = rows["auc_before"] - rows["auc"]
-    return all(
-        [
-            tell(f"Recommended, of {len(rows)}", rows["recommended"].mean(), most=0.05),
-            tell("The largest loss of AUC", losses.max(), most=0.01),
-        ]
-    )
+    tell_share("Repairs recommended for clean models", rows["recommended"], most=0.05)
+    tell("Their largest loss of AUC", (rows["auc_before"] - rows["auc"]).max(), most=0.01)
 
 
-def cost(cues, seeds):
+def cost():
     collection = sources.DEVELOPMENT[0]
-    model, test = collection.model("resnet18", False), collection.test.head(1500)
-    images = sources.images_of(collection.organ)[test.index].repeat(3, 2).repeat(3, 3)
-    given, results = (model, images, test["label"], test[["source"]], test["group_id"]), []
-    plain, audited = seconds(outputs_of, model, images), seconds(audit, *given, progress=False)
-    took = seconds(lambda: results.append(repair(*given, remove="source", progress=False)))
-    assert results[0].recommended, "No repair was recommended, so its cost is not measured."
+    model = collection.model(size("resnet18", "small_cnn"), False)
+    test = collection.test.head(1500)
+    images = sources.images_of(collection.organ)[test.index]
+    images = images.repeat(ENLARGEMENT, 2).repeat(ENLARGEMENT, 3)
+    given = model, images, test["label"], test[["source"]], test["group_id"]
+    options = size({"progress": False}, QUIET)
+    plain = seconds(outputs_of, model, images)
+    audited = seconds(audit, *given, **options)
+    results = []
+    took = seconds(lambda: results.append(repair(*given, remove="source", **options)))
+    assert results[0].recommended or IS_TINY, "No repair was recommended, so its cost is unknown."
     print(f"A plain pass takes {plain:.0f} s, an audit {audited:.0f} s, a repair {took:.0f} s.")
-    return tell("A repair with the new model's audit, in audits", took / audited, most=1.5)
+    tell("A repair's time, in audits", took / audited, most=1.5)
 
 
 if __name__ == "__main__":
-    sys.exit(not run_parts([real, planted, clean, cost], __doc__))
+    main(real, planted, clean, cost)

@@ -7,12 +7,10 @@ at both sites in training. The tested patients are at both: B's real change is t
 generator has its default settings, and learns of the scanner from the images alone.
 """
 
-import sys
-
 import numpy as np
 import pandas as pd
-from forecasting import compared, data, in_folder, options, stress_tests
-from measuring import tell
+from forecasting import RIVALS, recorded_errors, stress_tests
+from measuring import data, main, size, tell
 from PIL import Image
 from simulated import SCANNERS
 
@@ -77,24 +75,24 @@ def study_of(root, rows, name, folder):
     }
 
 
-def main(folder, tested, generator):
+def measure(folder, tested="test", generator="local"):
+    assert tested in ("val", "test"), "--tested is val or test."
     root = data("nih-chestxray14")
-    rows, met = cases(root, tested), []
-    studies = [study_of(root, rows, n, folder) | {"generators": generator} for n in SCANNERS]
+    rows = cases(root, tested)[:: size(1, 3)]
+    studies = [
+        study_of(root, rows, name, folder) | {"generators": [generator]}
+        for name in list(SCANNERS)[: size(None, 1)]
+    ]
     summary, agreement = stress_tests(folder, studies)
     for name, own in summary.query("test == 'real' and metric == 'fpr_change'").groupby("shift"):
-        met.append(tell(f"{name} moves the FPR by", own["value"].abs().mean(), least=0.1))
-    for score, share in (("fpr_change", 0.5), ("auc_change", 1)):
-        errors = compared(agreement, score)
+        tell(f"{name} moves the FPR by", own["value"].abs().mean(), least=0.1)
+    errors = recorded_errors(agreement, "Simulated")
+    for score, most in (("FPR", 0.5), ("AUC", 1)):
+        ours = errors.at[generator, score]
         for rival in ("no_change", "best classical"):
-            ratio = errors[generator] / errors[rival]
-            met.append(tell(f"The forecast's error over that of {rival}", ratio, most=share))
-    return all(met)
+            what = f"{score} error of `{generator}` against {RIVALS[rival].lower()}"
+            tell(what, ours, of=errors.at[rival, score], most=most, form=".3f")
 
 
 if __name__ == "__main__":
-    parser = options(__doc__)
-    parser.add_argument("--tested", choices=["val", "test"], default="test")
-    parser.add_argument("--generator", default="local")
-    given = parser.parse_args()
-    sys.exit(not in_folder(given.folder, main, given.tested, given.generator))
+    main(measure)

@@ -1,37 +1,39 @@
 """The speed and memory of `shortcut-audit select`, and its subsets on a real zoo.
 
-    [SHORTCUT_AUDIT_DATA=DIR] python benchmarks/selection.py
+    python benchmarks/selection.py [quality | speed]
 
 All on one thread. The largest zoo needs about 8 GB of memory and 1.3 GB of disk.
 """
 
 import os
 
-from shortcut_audit.audits.oodselect.splits import MODEL_SPLITS
-
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
-from measuring import seconds, tell
+from measuring import data, main, seconds, size, tell
 
 from shortcut_audit.api import read_table
 from shortcut_audit.audits.oodselect.config import SearchSettings
 from shortcut_audit.audits.oodselect.objective import Correctness
 from shortcut_audit.audits.oodselect.solver import Quotas, tuned_scores
-from shortcut_audit.audits.oodselect.splits import SPLIT_CYCLE
+from shortcut_audit.audits.oodselect.splits import MODEL_SPLITS, SPLIT_CYCLE
 from shortcut_audit.audits.oodselect.zoo import Zoo
 
-RUNS, CHECKPOINTS, SAMPLES, TRAITS = 450, 4, 70_000, 12
+RUNS = size(450, 30)
+CHECKPOINTS = 4  # Of each run.
+SAMPLES = size(70_000, 4000)
+TRAITS = 12  # The ways in which runs differ.
+# The subsets' sizes, as shares of the samples.
 SHARES = np.array([0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75])
-THEIR_TRIALS, THEIR_EPOCHS = 5, 500
+THEIR_TRIALS = 5  # The authors' search for each size.
+THEIR_EPOCHS = size(500, 5)
 # The authors' code at its README's settings, on the same split of that zoo.
 THEIR_R = pd.Series({100: -0.559, 250: -0.742, 500: -0.794, 1000: -0.710})
 # A child's peak memory starts at its parent's, so a small process stands between.
@@ -70,7 +72,7 @@ def selected(zoo, sizes, out):
     return *map(float, used.split()), rows.set_index("size")["value"]
 
 
-def autograd_trial(fit, tune, size):
+def autograd_trial(fit, tune, count):
     """One of the authors' trials, written plainly. Returns its best subset on `tune`."""
 
     def r(accuracy, models):
@@ -84,10 +86,10 @@ def autograd_trial(fit, tune, size):
     for _ in range(THEIR_EPOCHS):
         shares = theta.sigmoid()
         optimiser.zero_grad()
-        (r(fitted @ shares / shares.sum(), fit) + (shares.sum() / size - 1) ** 2).backward()
+        (r(fitted @ shares / shares.sum(), fit) + (shares.sum() / count - 1) ** 2).backward()
         optimiser.step()
-        members = torch.zeros(len(theta)).index_fill(0, theta.topk(size, sorted=False).indices, 1)
-        if (value := r(tuning @ members / size, tune)) < lowest:
+        members = torch.zeros(len(theta)).index_fill(0, theta.topk(count, sorted=False).indices, 1)
+        if (value := r(tuning @ members / count, tune)) < lowest:
             lowest, best = value, members.bool().numpy()
     return best[np.newaxis]
 
@@ -101,37 +103,29 @@ def speed(folder):
         for own in (zoo.models[zoo.models["split"] == part] for part in MODEL_SPLITS)
     )
     compared, start = sizes[[3, 5]], time.process_time()
-    subsets = np.concatenate([autograd_trial(fit, tune, size) for size in compared])
+    subsets = np.concatenate([autograd_trial(fit, tune, count) for count in compared])
     theirs = (time.process_time() - start) / len(compared) * THEIR_TRIALS * len(sizes)
     print(f"select takes {ours:.1f} CPU seconds, and the autograd solver {theirs:.0f}")
-    for size, other in zip(compared, test.correlation_on(subsets), strict=True):
-        print(f"r at size {size:,}: {r[size]:.3f}, and {other:.3f} after one autograd trial")
+    for count, other in zip(compared, test.correlation_on(subsets), strict=True):
+        print(f"r at size {count:,}: {r[count]:.3f}, and {other:.3f} after one autograd trial")
 
     searching = seconds(tuned_scores, fit, tune, Quotas.of(sizes), SearchSettings(), 0)
     print(f"The search takes {searching:.1f} s")
 
     simulated_zoo(10 * SAMPLES).save(folder / "zoo")
     larger = selected(folder / "zoo", 10 * sizes, folder / "out")[0]
-    return [
-        tell("Peak memory in MB", memory, most=1000),
-        tell("Times as fast as the autograd solver", theirs / ours, least=150),
-        tell("Time for ten times the samples", larger / ours, most=12),
-    ]
+    tell("Speed-up over autograd", theirs / ours, least=150, form=".0f")
+    tell("Peak MB", memory, most=1000, form=".0f")
+    tell("Time for ten times the samples", larger / ours, most=12, form=".1f")
 
 
 def quality(folder):
-    if not (data := os.environ.get("SHORTCUT_AUDIT_DATA")):
-        print("Set SHORTCUT_AUDIT_DATA to the folder that holds zoo-ham10000/ to score a real zoo.")
-        return []
-    used, _, r = selected(Path(data, "zoo-ham10000"), THEIR_R.index, folder / "out")
-    by_size = ", ".join(f"{value:.3f} at {size:,}" for size, value in r.items())
+    used, _, r = selected(data("zoo-ham10000"), THEIR_R.index, folder / "out")
+    by_size = ", ".join(f"{value:.3f} at {count:,}" for count, value in r.items())
     print(f"On the real zoo, in {used:.1f} CPU seconds, r is {by_size}")
-    return [
-        tell("Mean r", r.mean(), most=-0.69),
-        tell("The furthest behind the authors' code", (r - THEIR_R).max(), most=0.08),
-    ]
+    tell("Mean r on the test models", r.mean(), most=-0.69, form=".3f")
+    tell("The furthest behind the authors' code", (r - THEIR_R).max(), most=0.08, form=".3f")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(not all([*quality(Path(scratch)), *speed(Path(scratch))]))
+    main(quality, speed)

@@ -6,33 +6,33 @@ The shipped studies `nih` and `ham10000` run with six models, the second with al
 Each target's prevalence is given.
 """
 
-import sys
-
 import pandas as pd
-import yaml
-from forecasting import HOME, by_forecaster, compared, data, in_folder, options, stress_tests
-from measuring import tell
-from studies import RUN, run
+from forecasting import SCORES, by_forecaster, recorded_errors, stress_tests
+from measuring import data, main, size, tell
+from workflows import run_study, shipped, shrunk
 
 from shortcut_audit.api import read_table
 
 OTHER_SITES = ("vidir_molemax", "vienna_dias")
 # These settings were chosen on validation lesions.
-SKIN_FLOW = {"kind": "flow", "steps": 2500, "even_levels": True, "solver_steps": 8}
-SKIN_FLOW |= {"augment": {"flip": True, "shift": 0.04}, "noise_levels": [0.1, 30]}
-
-
-def shipped(name, folder):
-    study = yaml.safe_load((HOME / "config" / "studies" / f"{name}.yaml").read_text())
-    study["dataset"]["root"] = str(data(folder))
-    return study
+SKIN_FLOW = {
+    "kind": "flow",
+    "steps": 2500,
+    "even_levels": True,
+    "solver_steps": 8,
+    "augment": {"flip": True, "shift": 0.04},
+    "noise_levels": [0.1, 30],
+}
 
 
 def studies():
-    nih, ham = shipped("nih", "nih-chestxray14"), shipped("ham10000", "ham10000")
+    nih, ham = shipped("nih"), shipped("ham10000")
+    nih["dataset"]["root"] = str(data("nih-chestxray14"))
+    ham["dataset"]["root"] = str(data("ham10000"))
     ham["shifts"] += [ham["shifts"][0] | {"target": [site]} for site in OTHER_SITES]
     nih["generators"].append("local")
-    return [nih, ham | {"generators": ["local", SKIN_FLOW]}]
+    ham["generators"] = ["local", SKIN_FLOW]
+    return size([nih, ham], [nih | {"shifts": nih["shifts"][:1]}])
 
 
 def with_prevalences(study, samples):
@@ -45,9 +45,7 @@ def with_prevalences(study, samples):
 
 
 def samples_of(folder, study):
-    (folder / "samples.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
-    run([*RUN, "samples.yaml", "samples"], folder)
-    return read_table(folder / "results" / study["name"] / "samples.parquet")
+    return read_table(run_study(folder, shrunk(study), "samples") / "samples.parquet")
 
 
 def answers(results):
@@ -69,34 +67,23 @@ def answers(results):
     forecasts = summary.query("test == 'counterfactual'")
     is_used = forecasts["unreliable"].isna().groupby([forecasts["shift"], forecasts["generator"]])
     kept = checks.query("metric == 'unchanged' and attribute == 'sex' and generator == 'flow'")
-    met = [
-        tell(
-            "The answer's error in the FPR, in points",
-            100 * errors["specificity"].at["estimate", "all"],
-            most=4,
-        ),
-        tell(
-            "Shifts with a generator that no check rejects",
-            is_used.all().groupby("shift").any().sum(),
-            least=3,
-        ),
-        tell("Sex kept from PA to AP, in percent", 100 * kept["value"].item(), least=90),
-    ]
-    return all(met)
+    error = errors["specificity"].at["estimate", "all"]
+    trusted = is_used.all().groupby("shift").any().sum()
+    tell("The answer's error in the FPR", error, most=0.04, form=".3f")
+    tell("Shifts with a generator that no check rejects", trusted, least=3, form=".0f")
+    tell("Sex kept from PA to AP", kept["value"].item(), least=0.9, form=".0%")
 
 
-def main(folder):
+def measure(folder):
     given = [with_prevalences(study, samples_of(folder, study)) for study in studies()]
     summary, agreement = stress_tests(folder, given)
-    for score in ("fpr_change", "auc_change"):
-        compared(agreement, score)
+    recorded_errors(agreement, "Real")
+    for score in SCORES:
         rows = summary.query(f"metric == '{score}' and test in ('counterfactual', 'real')")
-        rows = by_forecaster(rows)
-        print(
-            f"The mean {score}\n{rows.pivot_table('value', 'test', 'shift').round(3).to_string()}"
-        )
-    return answers([folder / "results" / study["name"] for study in given])
+        means = by_forecaster(rows).pivot_table("value", "test", "shift")
+        print(f"The mean {score}\n{means.round(3).to_string()}")
+    answers([folder / "results" / study["name"] for study in given])
 
 
 if __name__ == "__main__":
-    sys.exit(not in_folder(options(__doc__).parse_args().folder, main))
+    main(measure)

@@ -7,7 +7,9 @@ an FPR of 0.1 cannot move it far, so these mostly raise it.
 import numpy as np
 from scipy.ndimage import gaussian_filter, map_coordinates
 
-TILES, LEVELS, CLIP_LIMIT = 8, 256, 2.5
+TILES = 8  # On each side, as is usual for CLAHE.
+LEVELS = 256
+CLIP_LIMIT = 2.5  # In multiples of a flat histogram's height.
 
 
 def tone_curve(pixels, random):

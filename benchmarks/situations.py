@@ -108,5 +108,13 @@ def varying_sites(random):
     return scored(table, random, rates[pd.factorize(table["site"])[0]]), rates[sites:]
 
 
-SITUATIONS = [twelve_sites, screening, lost_labels, children, both_ends, practices]
-SITUATIONS += [healthy_controls, misses_most]
+SITUATIONS = [
+    twelve_sites,
+    screening,
+    lost_labels,
+    children,
+    both_ends,
+    practices,
+    healthy_controls,
+    misses_most,
+]

@@ -4,7 +4,6 @@ The sources are HAM10000's four, NIH's two views, and NIH beside Kermany's child
 thins each source to a prevalence, and is split in halves by patient.
 """
 
-import os
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -15,6 +14,7 @@ import timm
 import torch
 import transformers
 from layers import features_of, outputs_of, scores_of
+from measuring import data, size
 from PIL import Image
 from planted import TRAINING
 from sklearn.linear_model import LogisticRegression
@@ -28,10 +28,10 @@ from shortcut_audit.models.torch_classifier import new_classifier, save_classifi
 from shortcut_audit.models.training import Examples, train
 
 FOLDER = Path("results/acquisition-benchmark")
-# A study's default size, and that of the pretrained networks: seven of DINOv2's patches.
-SIDE = 64
-NETWORK_SIDE = 98
-MOST_IMAGES = 5000
+SIDE = 64  # A study's default.
+NETWORK_SIDE = size(98, 28)  # A whole number of DINOv2's patches.
+MOST_IMAGES = size(5000, 800)  # Of a collection, which bounds the time of its audits.
+STRIDE = size(1, 8)  # A tiny run takes every eighth image.
 KINDS = ("resnet18", "dinov2", "small_cnn")
 NO_EDITS = {"perturbations": {kind: [] for kind, _ in Perturbations()}, "markers": []}
 MALIGNANT = "mel|bcc|akiec"
@@ -42,17 +42,21 @@ HEALTHY = "No Finding|normal"
 @cache
 def table_of(organ):
     """Returns each image's `file, diagnosis, group_id, source`."""
-    root = Path(os.environ["SHORTCUT_AUDIT_DATA"])
-    if organ == "skin":
-        table = pd.read_csv(root / "ham10000/HAM10000_metadata.csv")
-        files = {file.stem: file for file in root.glob("ham10000/HAM10000_images_*/*")}
-        columns = table["image_id"].map(files), table["dx"], table["lesion_id"], table["dataset"]
-        return _table(*columns)
-    nih = pd.read_csv(root / "nih-chestxray14/Data_Entry_2017_v2020.csv")
-    files = [root / "nih-chestxray14/images" / name for name in nih["Image Index"]]
+    return (skin() if organ == "skin" else chest())[::STRIDE].reset_index(drop=True)
+
+
+def skin():
+    table = pd.read_csv(data("ham10000") / "HAM10000_metadata.csv")
+    files = {file.stem: file for file in data("ham10000").glob("HAM10000_images_*/*")}
+    return _table(table["image_id"].map(files), table["dx"], table["lesion_id"], table["dataset"])
+
+
+def chest():
+    nih = pd.read_csv(data("nih-chestxray14") / "Data_Entry_2017_v2020.csv")
+    files = [data("nih-chestxray14") / "images" / name for name in nih["Image Index"]]
     adults = _table(files, nih["Finding Labels"], nih["Patient ID"], nih["View Position"])
-    kermany = pd.read_csv(root / "kermany-pneumonia/labels.csv")
-    files = [root / "kermany-pneumonia/images" / name for name in kermany["file"]]
+    kermany = pd.read_csv(data("kermany-pneumonia") / "labels.csv")
+    files = [data("kermany-pneumonia") / "images" / name for name in kermany["file"]]
     children = _table(files, kermany["finding"], kermany["patient"], "kermany")
     return pd.concat([adults, children], ignore_index=True)
 
@@ -238,5 +242,12 @@ HELD_OUT = [
     Collection("effusion-pa-alone", "chest", "Effusion", "", {"PA": None}),
     Collection("infiltration-ap-alone", "chest", "Infiltration", "", {"AP": None}),
 ]
+
+
+def chosen(development):
+    """A tiny run takes one collection, which pools the sources of skin."""
+    return (DEVELOPMENT if development else HELD_OUT)[: size(None, 1)]
+
+
 # One hospital, whose border predicts the label. Whether it has one source is not known.
 KERMANY = Collection("kermany-alone", "chest", "pneumonia", "", {"kermany": None})

@@ -3,30 +3,29 @@
     python benchmarks/tables.py
 
 fairlearn's MetricFrame gets the same rows, levels and 1,000 draws, for five of our metrics.
+The targets for time allow twice the published figures, which a slower CPU takes.
 """
 
-import os
 import resource
 import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from fairlearn.metrics import MetricFrame, true_negative_rate, true_positive_rate
+from measuring import data, in_a_new_process, main, size, tell
 from sklearn.metrics import precision_score, roc_auc_score
 
 from shortcut_audit.api import audit_predictions
 
-ATTRIBUTES, THRESHOLD = ["Patient Gender", "View Position", "Patient Age"], 0.12
-ROWS = (125_000, 250_000, 500_000, 1_000_000)
+ATTRIBUTES = ["Patient Gender", "View Position", "Patient Age"]
+THRESHOLD = 0.12  # Near the prevalence of effusion.
+ROWS = size([125_000, 250_000, 500_000, 1_000_000], [1000, 2000])
+DRAWS = size(1000, 2)  # As many as ours.
 
 
 def chexnet():
-    file = Path(os.environ["SHORTCUT_AUDIT_DATA"], "chexnet-predictions/predictions.csv.gz")
-    table = pd.read_csv(file)
+    table = pd.read_csv(data("chexnet-predictions") / "predictions.csv.gz", nrows=size(None, 2000))
     return table.assign(y=table["Finding Labels"].str.contains("Effusion").astype(int))
 
 
@@ -55,7 +54,7 @@ def theirs(table, attribute):
         y_true=table["y"],
         y_pred=table["prob_Effusion"],
         sensitive_features=table[attribute],
-        n_boot=1000,
+        n_boot=DRAWS,
         ci_quantiles=[0.025, 0.975],
         random_state=0,
     )
@@ -72,11 +71,18 @@ def grown(rows):
     return ours(table), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-if __name__ == "__main__":
+def measure():
     real = chexnet()
-    print(f"One task by sex, view and age, with its imports: {ours(real):.1f} CPU s")
-    quick, slow = ours(real, ATTRIBUTES[1]), theirs(real, ATTRIBUTES[1])
-    print(f"By view: {quick:.2f} CPU s, and fairlearn {slow:.0f}: {slow / quick:.0f} times as long")
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        for count, (seconds, peak) in zip(ROWS, pool.map(grown, ROWS), strict=True):
-            print(f"{count:,} rows: {seconds:.1f} CPU s, {peak:.2f} GB")
+    tell("CPU seconds by sex, view and age", ours(real), most=2.2, form=".1f")
+    quick, slow = ours(real, "View Position"), theirs(real, "View Position")
+    tell("By view alone", quick, most=1.6, form=".1f")
+    tell("Speed-up over fairlearn", slow / quick, least=100, form=".0f")
+    for rows in ROWS:
+        seconds, peak = in_a_new_process(grown, rows)
+        print(f"{rows:,} rows: {seconds:.1f} CPU s, {peak:.2f} GB")
+    tell("For a million rows", seconds, most=38, form=".0f")
+    tell("Their peak GB", peak, most=1, form=".1f")
+
+
+if __name__ == "__main__":
+    main(measure)

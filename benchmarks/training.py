@@ -1,13 +1,10 @@
 """The training loop against a conventional one, and against bare passes. Needs a quiet machine."""
 
 import os
-import sys
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import torch
-from measuring import fastest, in_turns, tell
+from measuring import fastest, in_turns, main, size, tell
 from PIL import Image
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader
@@ -23,8 +20,13 @@ from shortcut_audit.models.torch_classifier import new_classifier
 from shortcut_audit.models.training import Examples, epochs
 
 RANDOM = np.random.default_rng(0)
-CORES = os.cpu_count()
-BATCH, SIZE, FILES, DISTINCT = 32, 64, 640, 31
+CORES = size(os.cpu_count(), 1)
+BATCH = 32  # A study's default.
+SIZE = 64  # A study's default.
+FILES = size(640, 32)
+DISTINCT = size(31, 3)  # The other files are links to these.
+# A tenth is less than a shared machine drifts in seconds, so the turns are short and many.
+TURNS = size(40, 1)
 
 
 def radiographs(root):
@@ -88,23 +90,22 @@ def bare_passes(arch, steps):
     return passes
 
 
-def main(root):
-    paths = radiographs(root)
-    print(f"Mean file size: {np.mean([(root / p).stat().st_size for p in paths]) / 1e3:.0f} kB")
-    build_array(paths, Source(root=root), Pixels(image_size=SIZE), root / "a.npy", CORES)
-    images = np.load(root / "a.npy", mmap_mode="r")
+def measure(folder):
+    paths = radiographs(folder)
+    print(f"Mean file size: {np.mean([(folder / p).stat().st_size for p in paths]) / 1e3:.0f} kB")
+    build_array(paths, Source(root=folder), Pixels(image_size=SIZE), folder / "a.npy", CORES)
+    images = np.load(folder / "a.npy", mmap_mode="r")
     small = fastest(
         {
             "ours": our_epoch("small_cnn", images, FILES // BATCH),
-            "no workers": conventional_epoch(root, 0),
-            "workers": conventional_epoch(root, CORES),
+            "no workers": conventional_epoch(folder, 0),
+            "workers": conventional_epoch(folder, CORES),
         },
         rounds=5,
     )
     print("small_cnn, images a second:", {name: round(FILES / t) for name, t in small.items()})
-    # A tenth is less than a shared machine drifts in seconds, so the turns are short and many.
     resnet = in_turns(
-        {"ours": our_epoch("resnet18", images, 2), "bare": bare_passes("resnet18", 2)}, 40
+        {"ours": our_epoch("resnet18", images, 2), "bare": bare_passes("resnet18", 2)}, TURNS
     )
     print(
         "ResNet-18, images a second:",
@@ -112,12 +113,9 @@ def main(root):
     )
     overhead = np.median(resnet["ours"] / resnet["bare"])
     gain = min(small["no workers"], small["workers"]) / small["ours"]
-    return [
-        tell("small_cnn against the faster conventional loop", gain, least=10),
-        tell("ResNet-18's time over the bare passes", overhead, most=1.1),
-    ]
+    tell("Training's speed-up over a DataLoader", gain, least=10, form=".0f")
+    tell("A ResNet-18 step, in bare passes", overhead, most=1.1)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        sys.exit(not all(main(Path(folder))))
+    main(measure)

@@ -1,22 +1,20 @@
 """How often is the verdict right? Draws simulated models and test sets with a known truth.
 
-    python benchmarks/verdicts.py [--situations 600] [--seed 2]
+    python benchmarks/verdicts.py [--seed 2]
 
 A model's evidence for a class is its signal plus normal noise, part of which a patient's images
 share. A fault is at the first site, and from two to four times its limit. The audit is also given
 sex and age, which play no part. The test sets of situations.py are drawn beside these.
 """
 
-import argparse
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 
 import numpy as np
 import pandas as pd
-from measuring import tell
+from measuring import main, size, tell, tell_share
 from scipy.optimize import brentq
 from scipy.special import softmax
 from situations import SITUATIONS, five_patients, twelve_sites, varying_sites
@@ -46,7 +44,9 @@ CHOICES = {
 }
 # Too few cases at a site to show much. Here only a wrong verdict counts.
 SPARSE = CHOICES | {"prevalence": [0.02, 0.05], "sites": [6, 12, 20], "classes": [2]}
-SHARED_NOISE, POPULATION = 0.3, 100_000
+SHARED_NOISE = 0.3  # The share of its variance that a patient's images have in common.
+POPULATION = size(100_000, 5000)  # The draws that the truth is taken from.
+TEST_SETS = size(600, 10)  # The ordinary ones. The others are fractions of this.
 MODELS = ("fair", "faulty")
 
 
@@ -70,15 +70,15 @@ class Situation:
     def probabilities(self, labels, noise, at_first):
         members = np.eye(self.classes)[labels]
         evidence = self.signal * members + noise
-        size = self.strength * (1 if self.fault in MINIMA else at_first)
-        evidence[:, 1] += size * {
+        amount = self.strength * (1 if self.fault in MINIMA else at_first)
+        evidence[:, 1] += amount * {
             "misses": -members[:, 1],
             "false alarms": 1 - members[:, 1],
             "shifted scores": 1,
             "a class ignored": -1,
         }.get(self.fault, 0)
         if self.fault in ("less signal", "weak"):
-            evidence -= (size * members.T).T
+            evidence -= (amount * members.T).T
         prior = np.log([1 - self.prevalence, self.prevalence]) if self.classes == 2 else 0
         return softmax(self.signal * evidence + prior, axis=1)
 
@@ -208,22 +208,22 @@ def show(trials):
     print(trials.drop(columns=["model", "verdict", "fault", *CHOICES]).mean().round(3).to_string())
 
 
-def share(trials, model, verdict):
-    return (trials.loc[trials["model"] == model, "verdict"] == verdict).mean()
+def got(trials, model, verdict):
+    return trials.loc[trials["model"] == model, "verdict"] == verdict
 
 
-def main(situations, seed):
-    with ProcessPoolExecutor() as pool:
+def measure(seed=2):
+    with ProcessPoolExecutor(size(None, 1)) as pool:
 
         def run(work, *choices):
             return pd.DataFrame(pool.map(work, *zip(*product(*choices), strict=True)))
 
-        ordinary = run(trial, [False], [seed], range(situations))
-        sparse = run(trial, [True], [seed], range(situations // 4))
-        unusual = run(unusual_trial, SITUATIONS, [False, True], [seed], range(situations // 10))
+        ordinary = run(trial, [False], [seed], range(TEST_SETS))
+        sparse = run(trial, [True], [seed], range(TEST_SETS // 4))
+        unusual = run(unusual_trial, SITUATIONS, [False, True], [seed], range(TEST_SETS // 10))
         # Showing a share of 1% takes more draws.
-        sites = run(unusual_trial, [twelve_sites], [False, True], [seed], range(situations // 2))
-        held = run(coverage_trial, [seed], range(situations // 3)).mean()
+        sites = run(unusual_trial, [twelve_sites], [False, True], [seed], range(TEST_SETS // 2))
+        held = run(coverage_trial, [seed], range(TEST_SETS // 3)).mean()
     for title, trials in (
         ("Ordinary test sets", ordinary),
         ("Rare findings at many sites", sparse),
@@ -234,23 +234,18 @@ def main(situations, seed):
     print("\n== Twelve sites", shares(sites, ["model"]), sep="\n")
     print("\nIntervals that hold the truth:", held.round(3).to_string(), sep="\n")
     everything = pd.concat([ordinary, sparse, unusual])
-    middling = ordinary.query("images == 4000")
-    return all(
-        [
-            tell(
-                "Faulty models that pass, in %", 100 * share(everything, "faulty", "pass"), most=1
-            ),
-            tell("Fair models that fail, in %", 100 * share(everything, "fair", "fail"), most=3),
-            tell("Fair models that pass at 4,000", share(middling, "fair", "pass"), least=0.85),
-            tell("Fair models that pass at 12 sites", share(sites, "fair", "pass"), least=0.5),
-            tell("Faulty ones that pass there", share(sites, "faulty", "pass"), most=0.01),
-            tell("Coverage with five patients", held["rates of five patients"], least=0.93),
-        ]
-    )
+    small, middling = (ordinary[ordinary["images"] == count] for count in (500, 4000))
+    with_children = unusual.query("situation == 'children'")
+    tell_share("Faulty models passed", got(everything, "faulty", "pass"), most=0.01)
+    tell_share("Fair models failed", got(everything, "fair", "fail"), most=0.03)
+    tell_percent = partial(tell, form=".0%")
+    tell_percent("Fair models passed on 500 images", got(small, "fair", "pass").mean())
+    tell_percent("On 4,000 images", got(middling, "fair", "pass").mean(), least=0.85)
+    tell_percent("At 12 small sites", got(sites, "fair", "pass").mean(), least=0.5)
+    tell_percent("Faulty models passed there", got(sites, "faulty", "pass").mean(), most=0.01)
+    tell_percent("Gaps among 100 children passed", got(with_children, "faulty", "pass").mean())
+    tell_percent("Coverage with five patients a site", held["rates of five patients"], least=0.93)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--situations", type=int, default=600)
-    parser.add_argument("--seed", type=int, default=2)
-    sys.exit(not main(**vars(parser.parse_args())))
+    main(measure)

@@ -1,7 +1,7 @@
 """Writes the tables of measurements.md from benchmarks/figures/: python docs/figures.py
 
     <!-- figures data-decoding training -->       what these runs have told, a row for each figure
-    <!-- figures repair-real repair-planted: Repairs -->    their tables of that name, side by side
+    <!-- figures repair-real repair-planted: Repairs -->    their tables of that name, merged
 
 Each block reaches to `<!-- end -->`. Below a named table stand the targets that its runs miss.
 """
@@ -32,22 +32,26 @@ def filled(block: re.Match[str]) -> str:
         rows = [[what, in_words(figure)] for what, figure in figures]
         return f"{start}{markdown(['Figure', 'Measured'], rows)}\n{end}"
     misses = [f"{what}: {in_words(figure)}.\n" for what, figure in figures if figure["missed"]]
-    tables = side_by_side(title, [run["tables"][title] for run in runs])
+    tables = merged(title, [run["tables"][title] for run in runs])
     return "\n".join([start + tables, *(["".join(misses)] if misses else []), end])
 
 
-def side_by_side(title: str, tables: list[dict[str, Any]]) -> str:
-    labels = dict.fromkeys(label for table in tables for label in table["rows"])
-    columns = [(table, column) for table in tables for column in table["forms"]]
-    rows = [[label, *(cell(table, label, column) for table, column in columns)] for label in labels]
-    return markdown([title, *(column for _, column in columns)], rows)
+def merged(title: str, tables: list[dict[str, Any]]) -> str:
+    cells: dict[str, dict[str, str]] = {}
+    for table in tables:
+        forms = table["forms"]
+        for label, row in table["rows"].items():
+            for column, value in row.items():
+                cells.setdefault(label, {})[column] = cell(value, forms.get(label, forms[column]))
+    columns = dict.fromkeys(column for row in cells.values() for column in row)
+    rows = [[label, *(row.get(column, "") for column in columns)] for label, row in cells.items()]
+    return markdown([title, *columns], rows)
 
 
-def cell(table: dict[str, Any], label: str, column: str) -> str:
-    value = table["rows"].get(label, {}).get(column)
+def cell(value: float | str | None, form: str) -> str:
     if value is None or isinstance(value, str):
         return value or ""
-    return format(value, table["forms"][column])
+    return format(value, form)
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:
