@@ -1,35 +1,32 @@
 """What a default audit of a ResNet-18 at 224 px costs, in plain passes of the model.
 
-    SHORTCUT_AUDIT_DATA=DIR PYTHONPATH=tests python benchmarks/passes.py [IMAGES ...]
-
-The audit is the whole command, from JPEG files to the report. A plain pass is a loop over batches
-of 32 images that are in memory already. The model is ImageNet's with a new last layer, on HAM10000.
-One last layer tells melanoma from nevus, and fails on image quality. The other finds a planted
-square, and withstands every edit, so that each has to be cleared.
+An audit goes from JPEG files to the report, by the command or by `audit`. A plain pass is a loop
+over batches of 32 images that are in memory already. The model is ImageNet's with a new last layer,
+on HAM10000. One last layer tells melanoma from nevus, and reacts to many edits. The other finds a
+planted square, and withstands every edit, so that each has to be cleared.
 """
 
-import argparse
 import subprocess
-import sys
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import timm
 import torch
 import yaml
-from forecasting import data
-from measuring import seconds, tell, time_and_memory
+from measuring import data, in_a_new_process, main, seconds, size, table, tell, time_and_memory
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 from sklearn.linear_model import LogisticRegression
 from studies import RUN
+from torchvision import transforms
 
-from shortcut_audit.api import read_table
+from shortcut_audit.api import audit, read_table
 from shortcut_audit.pipeline.running.manifest import Manifest
 
-SIDE, FITTED, TIMED, BATCH = 224, 480, 320, 32
-MOST_PASSES = {1500: 4, 15_000: 2.5}
+SIDE = size(224, 32)
+FITTED = size(480, 64)
+# A plain pass is timed on this many images, before and after each audit.
+TIMED = 320
+BATCH = 32
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
@@ -95,45 +92,77 @@ def write_study(folder, task, count):
     (folder / "study.yaml").write_text(yaml.safe_dump(study))
 
 
-def audit(folder):
+def by_command(folder):
     subprocess.run([*RUN, "study.yaml"], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+
+def by_python(folder):
+    """Returns the seconds of the calls. Their caller has imported torch and loaded the model."""
+    network = timm.create_model("resnet18", num_classes=1)
+    network.load_state_dict(torch.load(folder / "model.pt"))
+    rows = pd.read_csv(folder / "images/labels.csv")
+    steps = [
+        transforms.Resize((SIDE, SIDE)),
+        transforms.ToTensor(),
+        transforms.Normalize(MEAN, STD),
+    ]
+    paths = [folder / "images" / file for file in rows["file"]]
+    known = rows["label"], rows[["site", "sex"]], rows["lesion"], transforms.Compose(steps)
+
+    def calls():
+        result = audit(network, paths, *known, progress=False)
+        result.save(folder / "report.html")
+        result.save_cases(folder / "cases.html")
+
+    return seconds(calls)
 
 
 @torch.no_grad()
 def plain_pass(network, inputs):
-    for batch in inputs.split(BATCH):
-        network(batch)
+    """Returns the seconds for one image."""
+    return seconds(lambda: [network(batch) for batch in inputs.split(BATCH)]) / len(inputs)
 
 
 def measure(folder, task, count):
     network, inputs = fitted(task)
     write_study(folder, task, count)
     torch.save(network.state_dict(), folder / "model.pt")
-    before = seconds(plain_pass, network, inputs)
-    elapsed, memory = time_and_memory(audit, folder)
-    plain = (before + seconds(plain_pass, network, inputs)) / 2 * count / len(inputs)
+    before = plain_pass(network, inputs)
+    command, memory = time_and_memory(by_command, folder)
+    between = plain_pass(network, inputs)
+    python = in_a_new_process(by_python, folder)
+    after = plain_pass(network, inputs)
     results = folder / "results/audit"
-    verdicts = read_table(results / "findings.parquet").groupby("check")["verdict"].first()
-    edited = sum(len(pd.read_csv(file)) for file in results.rglob("edited/*.csv"))
-    print(f"{task}, {count:,} images: {elapsed:.0f} s, where a plain pass takes {plain:.0f} s")
-    print(f"Image quality: {verdicts['perturbation']}, after {edited:,} edited images")
     jobs = pd.DataFrame(Manifest(results).receipts()).groupby("step")["cpu_seconds"].sum()
     print("CPU seconds:", jobs.nlargest(10).round().to_dict())
-    return [
-        tell("Plain passes", elapsed / plain, most=MOST_PASSES.get(count, 4)),
-        tell("Peak memory in MB", memory, most=3000),
-        tell("Seconds for the finished study", seconds(audit, folder), most=5),
-    ]
+    print(read_table(results / "findings.parquet").groupby("check")["verdict"].first().to_dict())
+    return {
+        "Edited images": sum(len(pd.read_csv(file)) for file in results.rglob("edited/*.csv")),
+        "Seconds": command,
+        "Command": command / (count * (before + between) / 2),
+        "Python": python / (count * (between + after) / 2),
+        "MB": memory,
+        "Rerun": seconds(by_command, folder),
+    }
+
+
+def compare(folder, count, most_passes):
+    tasks = size(["melanoma", "square"], ["square"])
+    rows = pd.DataFrame({task: measure(folder / task, task, count) for task in tasks}).T
+    forms = dict.fromkeys(rows, ".0f") | dict.fromkeys(["Command", "Python", "Rerun"], ".1f")
+    table("Models", rows, form=forms)
+    tell("Most passes", rows[["Command", "Python"]].max(axis=None), most=most_passes, form=".1f")
+    tell("Most MB", rows["MB"].max(), most=3000, form=".0f")
+    tell("Most seconds for a rerun", rows["Rerun"].max(), most=5, form=".1f")
+
+
+def small(folder):
+    compare(folder, size(1500, 60), 3)
+
+
+def large(folder):
+    compare(folder, size(15_000, 120), 1.5)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("counts", nargs="*", type=int, default=list(MOST_PASSES))
-    parser.add_argument("--tasks", nargs="+", default=["melanoma", "square"])
-    parser.add_argument("--folder", type=Path, help="keeps the studies")
-    given = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = given.folder or Path(scratch)
-        cases = [(task, count) for count in given.counts for task in given.tasks]
-        met = [measure(folder / f"{task}-{count}", task, count) for task, count in cases]
-    sys.exit(not np.all(met))
+    main(small, large)

@@ -1,6 +1,7 @@
 """The settings of markers, of the rates at which they are planted, and of perturbations."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
@@ -267,3 +268,11 @@ def distance(test: str) -> float:
     """How far a perturbation's strength lies from the one that changes nothing."""
     kind, _, strength = test.partition("=")
     return abs(float(strength) - neutral(kind))
+
+
+def strongest_like(test: str, tests: Iterable[str]) -> str:
+    """The strongest of the tests that go the same way as this one. Another edit is its own."""
+    if not (own := perturbation_in(test)):
+        return test
+    sides = {name: side_of(*edit) for name in tests if (edit := perturbation_in(name))}
+    return max((name for name, side in sides.items() if side == side_of(*own)), key=distance)

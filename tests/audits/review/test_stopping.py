@@ -10,13 +10,37 @@ from shortcut_audit.audits.review.report.tables import sensitivity_table
 from shortcut_audit.edits.config import Perturbations
 from shortcut_audit.edits.words import edit_words
 
-HARMLESS = {f"gamma={n}": (raised, 0) for n in range(5)}
+HARMLESS = dict.fromkeys(["gamma=2", "gamma=0.5", "hue=0.1", "noise=0.1", "jpeg=50"], (raised, 0))
 
 
-def test_harmless_edits_pass_on_a_third_of_the_images():
+def test_harmless_edits_pass_on_a_fifth_of_the_images():
     (finding,), counts = outcome(HARMLESS, 0)
     assert finding.verdict == "pass"
-    assert set(counts) == {120}
+    assert set(counts) == {80}
+
+
+def test_the_strongest_edit_clears_the_weaker_ones_that_go_its_way():
+    edits = {"blur=1": (raised, 0.01), "blur=2": (raised, 0.03), "blur=-1": (raised, 0.01)}
+    (finding,), counts = outcome(edits, 0)
+    assert finding.verdict == "pass"
+    assert "cleared by the strongest" in finding.reason
+    assert counts["blur=1"] == 40 < counts.drop("blur=1").min()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_weak_edit_that_does_more_than_the_strong_one_fails_by_itself(seed):
+    (finding,), counts = outcome({"blur=1": (raised, 0.2), "blur=2": (raised, 0)}, seed)
+    assert (finding.verdict, finding.details["test"]) == ("fail", "blur=1")
+    assert counts["blur=1"] == COUNT
+
+
+def test_once_a_pass_is_ruled_out_only_edits_that_may_fail_go_on():
+    edits = {"blur=2": (raised, 0.1), "gamma=2": (raised, 0.04), "hue=0.1": (raised, 0.04)}
+    ((finding,), counts), ((whole,), _) = (outcome(edits, 0, stops) for stops in (True, False))
+    assert finding.verdict == "inconclusive"
+    assert finding.details == whole.details
+    assert counts["blur=2"] == COUNT
+    assert counts.drop("blur=2").max() <= 80
 
 
 def test_one_sure_failure_stops_the_others_and_is_measured_on_all_images():
@@ -30,7 +54,7 @@ def test_one_sure_failure_stops_the_others_and_is_measured_on_all_images():
 def test_each_marker_is_settled_by_itself():
     findings, counts = outcome({"marked-a": (raised, 0.45), "marked-b": (raised, 0)} | HARMLESS, 0)
     assert [finding.verdict for finding in findings] == ["fail", "pass", "pass"]
-    assert counts.tolist() == [COUNT] + [120] * 6
+    assert counts.tolist() == [COUNT] + [80] * 6
 
 
 @pytest.mark.parametrize("edit", [(raised, 0.1), (swapped, 0.15)])

@@ -1,9 +1,10 @@
 """What a model does when the same images are edited: the only ground for a claim of reliance."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import filterfalse
+from statistics import NormalDist
 
 import numpy as np
 
@@ -11,14 +12,14 @@ from shortcut_audit.audits.review import criteria
 from shortcut_audit.audits.review.margins import Margins
 from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
 from shortcut_audit.audits.subgroups.measures import FEWEST_FOR_RATE
-from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison
+from shortcut_audit.core.checks import CLEAR_Z, AcceptanceRange, Check, Comparison
 from shortcut_audit.core.estimates import TOO_FEW, Bounds, Change, Estimate, Proportion
 from shortcut_audit.core.findings import EDITED, Finding, Unexamined
 from shortcut_audit.core.limits import Limits
-from shortcut_audit.core.metrics import Floats, Integers, auc
+from shortcut_audit.core.metrics import Floats, Integers, Mask, auc
 from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.tasks import Task
-from shortcut_audit.edits.config import NO_SPREAD, Spread
+from shortcut_audit.edits.config import NO_SPREAD, Spread, strongest_like
 from shortcut_audit.generators.validity import MIN_CLOSED_SHARE
 
 # An edit may exaggerate an appearance by a quarter, and its artefacts move a few decisions.
@@ -101,14 +102,26 @@ def check_of(test: str) -> tuple[Check, str]:
     return criteria.PERTURBATION, "image quality"
 
 
-def finding_of(comparisons: Sequence[Comparison], images: int = 0) -> Finding | None:
-    """The comparisons share a check. Its correction counts those that stopping left unmeasured."""
+def judged_tests(tests: Iterable[str], spread: Spread) -> dict[tuple[Check, str], list[str]]:
+    """Groups the tests by their check, without those beyond the spread of real images."""
+    by_check = defaultdict(list)
+    for test in filterfalse(spread.excludes, tests):
+        by_check[check_of(test)].append(test)
+    return by_check
+
+
+def finding_of(comparisons: Sequence[Comparison], planned: int, images: int = 0) -> Finding | None:
+    """The comparisons share a check. Its correction counts all that were `planned`."""
     check, subject = check_of(comparisons[0].estimate.keys["test"])
-    finding = check.evaluate(comparisons, subject, images, planned=len(comparisons))
-    has_stopped = len({comparison.estimate.n for comparison in comparisons}) > 1
-    if finding and finding.verdict == "fail" and has_stopped:
-        return finding.noting("Other perturbations were stopped early, and some may do more harm.")
-    return finding
+    finding = check.evaluate(comparisons, subject, images, planned)
+    most = max(comparison.estimate.n for comparison in comparisons)
+    furthest = [comparison for comparison in comparisons if comparison.estimate.n == most]
+    if not finding or finding.verdict == "pass" or len(furthest) == len(comparisons):
+        return finding
+    # An edit that was stopped for futility has a wide interval, which says little.
+    own = check.evaluate(furthest, subject, images, planned)
+    finding = own if own and own.verdict == finding.verdict else finding
+    return finding.noting("Other perturbations were stopped early, and some may do more harm.")
 
 
 @dataclass(frozen=True)
@@ -132,20 +145,40 @@ class EditReview:
     ) -> tuple[list[Estimate], list[Finding], list[Unexamined]]:
         """A default perturbation beyond the spread of real images is measured, and not judged."""
         made = {test: self.comparisons(test, pair) for test, pair in shown.edits.items()}
-        by_check = defaultdict[tuple[Check, str], list[Comparison]](list)
-        for test in filterfalse(shown.spread.excludes, made):
-            by_check[check_of(test)] += made[test]
         margins, budget, findings = Margins(shown.spread, made), shown.budget, []
-        for (check, _), comparisons in by_check.items():
-            if finding := finding_of(comparisons, budget.used if budget else 0):
+        for (check, _), tests in judged_tests(made, shown.spread).items():
+            needed = [t for t in tests if not self.is_implied(t, tests, shown.edits.__getitem__)]
+            comparisons = [own for test in needed for own in made[test]]
+            planned = sum(len(made[test]) for test in tests)
+            if finding := finding_of(comparisons, planned, budget.used if budget else 0):
+                if finding.verdict == "pass" and needed != tests:
+                    finding = finding.noting("Weaker strengths were cleared by the strongest.")
                 finding = budget.advised(finding) if budget else finding
                 is_perturbation = check is criteria.PERTURBATION
                 findings.append(margins.explained(finding) if is_perturbation else finding)
         estimates = [own.estimate for comparisons in made.values() for own in comparisons]
         return [*estimates, *margins.estimates()], findings, list(margins.unexamined())
 
+    def is_implied(self, test: str, tests: Sequence[str], pair_of: Callable[[str], Paired]) -> bool:
+        """Whether the strongest edit of the test's kind and direction can stand for it.
+
+        That one has had more images, and changes every decision that this one changes.
+        """
+        weak, strong = pair_of(test), pair_of(strongest_like(test, tests))
+        flipped = (pair.rows[self.flips(pair)] for pair in (weak, strong))
+        return len(weak.rows) < len(strong.rows) and bool(np.isin(*flipped).all())
+
+    def rules_out_change(self, test: str, pair: Paired) -> bool:
+        """Whether no decision changed, among so many that an edit at the limit would change one."""
+        limit = min(self._limit(test), self.limits.flipped)
+        chance = (1 - limit) ** (2 * min(self._groups(pair.rows)))
+        return chance <= NormalDist().cdf(-CLEAR_Z) and not self.flips(pair).any()
+
+    def flips(self, pair: Paired) -> Mask:
+        return self.task.decide(pair.before) != self.task.decide(pair.after)
+
     def comparisons(self, test: str, pair: Paired) -> list[Comparison]:
-        size = self.limits.marker if test.startswith(criteria.MARKED) else self.limits.perturbation
+        size = self._limit(test)
         limits = {
             "rate_change": AcceptanceRange(-size, size),
             "auc_change": AcceptanceRange(-size),
@@ -153,11 +186,13 @@ class EditReview:
         }
         return [Comparison(change, limits[change.metric]) for change in self._changes(test, pair)]
 
+    def _limit(self, test: str) -> float:
+        return self.limits.marker if test.startswith(criteria.MARKED) else self.limits.perturbation
+
     def _changes(self, test: str, pair: Paired) -> Iterator[Estimate]:
         cases, rows, keys = self.cases, pair.rows, {"test": test, "basis": EDITED}
         yield from self._rate_changes("rate_change", pair, keys)
-        flips = self.task.decide(pair.before) != self.task.decide(pair.after)
-        share = None
+        flips, share = self.flips(pair), None
         if len(rows):
             share = Proportion(cases.bootstrap.mean(flips, rows), cases.groups_in(rows), len(rows))
         at_threshold = keys | {"threshold": self.task.threshold}
