@@ -5,7 +5,7 @@ statistics of one `Bootstrap` share the resamples, so sums and differences of th
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,9 @@ DRAWS = 1000
 CELLS_PER_BLOCK = 2_000_000
 # If there are more groups, they are dealt at random into this many bundles. Bundles are as
 # independent as groups, so the intervals stay the same, while time and memory are bounded.
-MOST_UNITS = 5000
+MOST_UNITS = 2000
+# Up to this many cells, a dense product is faster than a sparse one.
+MOST_DENSE_CELLS = 24
 # Below this share of usable resamples, their percentiles no longer describe the sampling error.
 MIN_DEFINED_SHARE = 0.975
 
@@ -29,23 +31,29 @@ class ClassMeans(NamedTuple):
     overall: Replicates
 
 
+@lru_cache(2)
+def _resamples(groups: int, seed: int, draws: int) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """Each group's unit, and each unit's count in each replicate. A model's tasks share them."""
+    size, rng = min(groups, MOST_UNITS), np.random.default_rng(seed)
+    units = rng.permutation(groups) % size if groups > size else np.arange(groups)
+    counts = np.ones((size, draws + 1))
+    for replicate in counts.T[1:]:
+        replicate[:] = np.bincount(rng.integers(max(size, 1), size=size), minlength=size)
+    return units, counts
+
+
 class Bootstrap:
     def __init__(self, groups: ArrayLike, seed: int, draws: int = DRAWS) -> None:
-        names, self._unit_of_row = np.unique(np.asarray(groups), return_inverse=True)
-        size = min(len(names), MOST_UNITS)
-        rng = np.random.default_rng(seed)
-        if len(names) > size:
-            self._unit_of_row = (rng.permutation(len(names)) % size)[self._unit_of_row]
-        self._counts = np.ones((draws + 1, size), dtype=np.uint8)
-        for counts in self._counts[1:]:
-            counts[:] = np.bincount(rng.integers(max(size, 1), size=size), minlength=size)
+        names, group_of_row = np.unique(np.asarray(groups), return_inverse=True)
+        units, self._counts = _resamples(len(names), seed, draws)
+        self._unit_of_row = units[group_of_row]
 
     def weights(self, rows: NDArray[np.intp]) -> Iterator[NDArray[np.float64]]:
         """How often each of `rows` occurs in each replicate, in blocks that bound memory."""
         units = self._unit_of_row[rows]
         block = max(1, CELLS_PER_BLOCK // max(len(rows), 1))
-        for start in range(0, len(self._counts), block):
-            yield self._counts[start : start + block, units].astype(np.float64)
+        for start in range(0, self._counts.shape[1], block):
+            yield self._counts[units, start : start + block].T
 
     def sums(
         self, cells: NDArray[np.intp], size: int, rows: NDArray[np.intp], values: ArrayLike = 1
@@ -57,13 +65,9 @@ class Bootstrap:
         from scipy.sparse import csc_array  # Few steps need SciPy.
 
         amounts = np.broadcast_to(np.asarray(values, dtype=np.float64), len(rows))
-        table = csc_array((amounts, (cells, self._unit_of_row[rows])), (size, len(self._by_unit)))
+        table = csc_array((amounts, (cells, self._unit_of_row[rows])), (size, len(self._counts)))
         table.eliminate_zeros()
-        return (table @ self._by_unit).T
-
-    @cached_property
-    def _by_unit(self) -> NDArray[np.float64]:
-        return np.ascontiguousarray(self._counts.T, dtype=np.float64)
+        return ((table.toarray() if size <= MOST_DENSE_CELLS else table) @ self._counts).T
 
     def mean(self, values: ArrayLike, rows: NDArray[np.intp]) -> Replicates:
         """The mean of `values`, a value or a row for each of `rows`; NaN where none was drawn."""

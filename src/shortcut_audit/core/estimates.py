@@ -66,7 +66,7 @@ class Mean(Statistic):
 
     replicates: Replicates
 
-    @property
+    @cached_property
     def value(self) -> float:
         return float(self.replicates[0])
 
@@ -125,7 +125,7 @@ class Contrast(Statistic):
 
     @property
     def replicates(self) -> Replicates:
-        return self.offset + np.sum([weight * term.replicates for weight, term in self.terms], 0)
+        return sum((weight * term.replicates for weight, term in self.terms), np.array(self.offset))
 
     def bounds(self, z: float) -> Bounds:
         reaches = [
@@ -227,6 +227,13 @@ class Estimate:
         return float(self.statistic.value) if self.statistic else math.nan
 
     def interval(self, z: float = Z_95) -> Bounds:
+        return self._plain_interval if z == Z_95 else self._interval(z)
+
+    @cached_property
+    def _plain_interval(self) -> Bounds:
+        return self._interval(Z_95)
+
+    def _interval(self, z: float) -> Bounds:
         if not self.statistic:
             return math.nan, math.nan
         return self.statistic.bounds(corrected(z, self.candidates) if self.candidates > 1 else z)
@@ -258,4 +265,6 @@ def _exact(hits: float, n: float, z: float) -> Bounds:
 
 def _variance(replicates: Replicates) -> float:
     draws = replicates[1:][np.isfinite(replicates[1:])]
-    return float(draws.var()) if len(draws) else math.nan
+    # NumPy's own `var` takes three times as long, and a review needs thousands.
+    centred = draws - draws.sum() / max(len(draws), 1)
+    return float(centred @ centred) / len(draws) if len(draws) else math.nan

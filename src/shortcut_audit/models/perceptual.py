@@ -31,7 +31,8 @@ def fetch_standard(name: Standard, file: Path | None, destination: Path) -> None
         (inception if name == "inception" else lpips)(destination, torch.device("cpu"))
     except (RuntimeError, KeyError) as error:
         raise AuditError(
-            f"{file} does not fit counterfactuals.{name}, which takes {STANDARD_FILES[name]}."
+            f"{file} does not fit counterfactuals.{name}, which takes {STANDARD_FILES[name]}. "
+            "Name any other network under `features`."
         ) from error
 
 

@@ -22,6 +22,8 @@ PROBE_FOLDS = 5
 # A share of the standardised features' total variance. It is fixed, so that nothing is tuned on
 # test images.
 RIDGE_PENALTY = 0.3
+# This floor keeps the rounding errors of a constant feature from being amplified.
+LEAST_SCALE = 1e-9
 ACCURACIES = ("accuracy_agreeing", "accuracy_conflicting")
 
 
@@ -111,13 +113,12 @@ def _cross_fitted(features: Floats, one_hot: np.ndarray, folds: Integers) -> Flo
 
 def _ridge(features: Floats, one_hot: Floats, held_out: Floats) -> Floats:
     """Fits no intercept, which would differ between folds and count against held-out cases."""
-    from sklearn.linear_model import Ridge  # Slow to import, and not every review has a probe.
-    from sklearn.preprocessing import StandardScaler
+    from sklearn.linear_model import ridge_regression  # Slow to import, and not always needed.
 
-    scaler = StandardScaler().fit(features)
-    ridge = Ridge(RIDGE_PENALTY * features.shape[1], fit_intercept=False)
-    ridge.fit(scaler.transform(features), one_hot - one_hot.mean(axis=0))
-    return ridge.predict(scaler.transform(held_out))
+    mean, scale = features.mean(axis=0), features.std(axis=0).clip(min=LEAST_SCALE)
+    known = (features - mean) / scale, one_hot - one_hot.mean(axis=0)
+    weights = ridge_regression(*known, RIDGE_PENALTY * features.shape[1], check_input=False)
+    return (held_out - mean) / scale @ weights.T
 
 
 def conflict_rows(cases: EvaluationSet, levels: pd.Categorical, y_pred: Integers) -> Iterator[Row]:

@@ -1,5 +1,6 @@
 """The labelled test images of one task, and the ways in which they are divided."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -241,9 +242,9 @@ class EvaluationSet:
 
     def class_counts(self, cells: NDArray[np.integer]) -> Floats:
         """Cells x classes."""
-        counts = np.zeros((int(cells.max()) + 1, len(self.classes)))
-        np.add.at(counts, (cells, self.labels), self.weights)
-        return counts
+        shape = int(cells.max()) + 1, len(self.classes)
+        flat = np.ravel_multi_index((cells, self.labels), shape, "wrap")
+        return np.bincount(flat, self.image_weights, math.prod(shape)).reshape(shape)
 
     def minor_levels(self, name: str) -> list[str]:
         counts = self.class_counts(self.levels[name].codes)

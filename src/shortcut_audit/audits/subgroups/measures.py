@@ -70,13 +70,13 @@ class Measure:
         if not images:
             return CellValue(None, 0, NO_CASE)
         values = self.totals[cell] / np.where(count > 1e-6, count, np.nan)
-        statistic = Mean(values)
+        statistic, weight = Mean(values), float(count[0])
         if self.efficiency:
             # A few patients with most of the images count as few (Kish, 1965).
-            effective = min(groups, count[0] ** 2 / squares)
-            statistic = Proportion(values.round(12), effective, self.efficiency * count[0])
+            effective = min(groups, weight**2 / squares)
+            statistic = Proportion(values.round(12), effective, self.efficiency * weight)
         reason = TOO_FEW if groups < self.fewest else None
-        return CellValue(statistic, int(images), reason, expected / count[0])
+        return CellValue(statistic, int(images), reason, float(expected / count[0]))
 
     def others(self, counted: NDArray[np.bool_]) -> "Measure":
         """For each cell, the `counted` cells other than itself."""

@@ -14,7 +14,7 @@ from shortcut_audit.audits.review.report.tables import (
     subgroup_tables,
 )
 from shortcut_audit.audits.review.results import ModelReview
-from shortcut_audit.core.blocks import Block, Details, Heading, Table
+from shortcut_audit.core.blocks import Block, Details, Heading, Table, Text
 from shortcut_audit.core.findings import deciding
 from shortcut_audit.core.links import EDIT_CHECKS
 from shortcut_audit.core.measures import measured
@@ -36,6 +36,12 @@ EVIDENCE = {
     "attributes": ("reliance",),
     "markers and perturbations": EDIT_CHECKS,
 }
+# Each task's plots and tables take a second, and a page with hundreds would hardly open.
+MOST_DETAILED_TASKS = 15
+ONLY_FINDINGS = (
+    f"Only the {MOST_DETAILED_TASKS} worst tasks are shown in full. The tables `subgroups` and "
+    "`curves` of the results have every task."
+)
 
 
 def tally(result: AuditResult, model: str) -> str:
@@ -49,9 +55,16 @@ def evidence_blocks(result: AuditResult, model: str, review: ModelReview) -> Ite
         yield from _of_task(findings, summary, review, None)
         return
     yield Heading(f"“{model}”: each task")
+    # The findings are ranked, so the worst tasks come first.
+    detailed = findings["task"].dropna().unique()[:MOST_DETAILED_TASKS]
     for task, rows in summary.groupby("task", sort=False):
-        parts = _of_task(where(findings, task=task), rows, review, task)
-        yield Details(task, list(parts))
+        own = where(findings, task=task)
+        if task in detailed or own.empty:
+            yield Details(task, list(_of_task(own, rows, review, task)))
+        else:
+            about = {"model": model, "check": sum(EVIDENCE.values(), ()), "task": task}
+            heading = Heading(f"“{task}”: findings", about)
+            yield Details(task, [heading, *findings_blocks(own), Text(ONLY_FINDINGS)])
     yield from findings_blocks(findings[findings["task"].isna()])
 
 
