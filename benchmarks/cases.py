@@ -26,7 +26,7 @@ from shortcut_audit.api import audit, repair
 
 # Every hippocampus fits into this box.
 BOX = 48, 64, 48
-STEPS = size(300, 4)
+STEPS = size(300, 25)
 MOST_VOLUMES = size(None, 24)
 # The number of large volumes, and their side over that of a random grid of 16 x 16 x 8.
 LARGE_VOLUMES = size(200, 12)

@@ -11,6 +11,7 @@ import pandas as pd
 from measuring import fastest, main, size, tell, time_and_memory
 from PIL import Image
 
+from shortcut_audit.core.tables import write_table
 from shortcut_audit.data.config.dataset import Dataset, Pixels, Source
 from shortcut_audit.data.images.files import build_array
 from shortcut_audit.pipeline.steps.data import decode, harmonise, list_duplicates, split
@@ -80,7 +81,12 @@ def dataset_of(root, count):
 def table_to_samples(dataset, out):
     rows, images = harmonise(dataset.source)["rows"], out / "images.npy"
     files = decode(dataset.source, dataset.pixels, True, rows, images, threads=2)["files"]
-    split(dataset.split, 0, rows, files, list_duplicates(rows, files, np.load(images, "r")))
+    duplicates = list_duplicates(rows, files, np.load(images, "r"))
+    split(dataset.split, 0, dataset.facts, [], rows, files, duplicates)
+
+
+def harmonise_to(source, file):
+    write_table(harmonise(source)["rows"], file)
 
 
 def many_images(folder):
@@ -97,7 +103,7 @@ def many_images(folder):
     )
     print(f"Table to samples: {short:.1f} s, and {long:.1f} s for ten times the images")
     source = dataset_of(folder, ROWS).source
-    harmonising, _ = time_and_memory(harmonise.main, source, True, folder / "r", folder / "t")
+    harmonising, _ = time_and_memory(harmonise_to, source, folder / "rows.parquet")
     tell("Time for 100,000 images over 10,000", long / short, most=11, form=".1f")
     tell("Their peak MB", memory, most=1000, form=".0f")
     tell("Seconds to harmonise 400,000 rows", harmonising, most=20, form=".1f")
@@ -118,8 +124,8 @@ def one_name(folder):
     table = table.assign(**{name: RANDOM.choice(own, CHEXPERT_ROWS) for name, own in cells.items()})
     table.to_csv(folder / "train.csv", index=False)
     source = Source(format="chexpert", root=folder)
-    seconds, _ = time_and_memory(harmonise.main, source, True, folder / "r", folder / "t")
-    assert pd.read_parquet(folder / "r")["_found"].all()
+    seconds, _ = time_and_memory(harmonise_to, source, folder / "rows.parquet")
+    assert pd.read_parquet(folder / "rows.parquet")["_found"].all()
     tell("Seconds to harmonise CheXpert's table", seconds, most=30, form=".1f")
 
 

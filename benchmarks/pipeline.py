@@ -45,7 +45,7 @@ def built_in(folder):
     tell("The built-in study's overhead on two cores", 1 - work / cpu, most=0.2, form=".0%")
     one, _, work = profiled([git, "run", *study, "--cores", "1"], folder / "one", name)
     tell("On one core, with waits", 1 - work / one, most=0.2, form=".0%")
-    tell("Its speed-up on two cores", one / two, least=1.6, form=".1f")
+    tell("Its speed-up from the second core", one / two, least=1.6, form=".1f")
     results = [folder / own / "results" / name for own in ("one", "two")]
     assert_same_tables(*results)
     verdicts = len(read_table(results[0] / "findings.parquet"))

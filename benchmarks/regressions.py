@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from shortcut_audit.api import compare_predictions
 
-IMAGES = 6000
+IMAGES = size(6000, 1200)
 RATE = 0.85  # The old model's sensitivity and specificity.
 POSITIVES = 50  # In a small group.
 RUNS = size(100, 1)  # For each cell.

@@ -46,7 +46,11 @@ CHOICES = {
 SPARSE = CHOICES | {"prevalence": [0.02, 0.05], "sites": [6, 12, 20], "classes": [2]}
 SHARED_NOISE = 0.3  # The share of its variance that a patient's images have in common.
 POPULATION = size(100_000, 5000)  # The draws that the truth is taken from.
-TEST_SETS = size(600, 10)  # The ordinary ones. The others are fractions of this.
+ORDINARY_SETS = size(600, 2)
+SPARSE_SETS = size(150, 1)
+UNUSUAL_SETS = size(60, 1)  # Of each situation, with its fault and without.
+TWELVE_SITE_SETS = size(300, 1)  # Showing a share of 1% takes more draws.
+COVERAGE_SETS = size(200, 1)
 MODELS = ("fair", "faulty")
 
 
@@ -218,12 +222,13 @@ def measure(seed=2):
         def run(work, *choices):
             return pd.DataFrame(pool.map(work, *zip(*product(*choices), strict=True)))
 
-        ordinary = run(trial, [False], [seed], range(TEST_SETS))
-        sparse = run(trial, [True], [seed], range(TEST_SETS // 4))
-        unusual = run(unusual_trial, SITUATIONS, [False, True], [seed], range(TEST_SETS // 10))
-        # Showing a share of 1% takes more draws.
-        sites = run(unusual_trial, [twelve_sites], [False, True], [seed], range(TEST_SETS // 2))
-        held = run(coverage_trial, [seed], range(TEST_SETS // 3)).mean()
+        ordinary = run(trial, [False], [seed], range(ORDINARY_SETS))
+        sparse = run(trial, [True], [seed], range(SPARSE_SETS))
+        unusual = run(
+            unusual_trial, SITUATIONS, size([False, True], [True]), [seed], range(UNUSUAL_SETS)
+        )
+        sites = run(unusual_trial, [twelve_sites], [False, True], [seed], range(TWELVE_SITE_SETS))
+        held = run(coverage_trial, [seed], range(COVERAGE_SETS)).mean()
     for title, trials in (
         ("Ordinary test sets", ordinary),
         ("Rare findings at many sites", sparse),
