@@ -7,8 +7,8 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
 .PHONY: run test test-all lint benchmarks benchmarks-tiny install
 
 # The slowest tiny runs come first, so that both cores end together.
-BENCHMARKS ?= pipeline detection shifts kills scaling passes repair discovery scanners abduction cases own_model new_site \
-	acquisition 'acquisition --whole' background perturbations selection training verdicts tables data monitor browser \
+BENCHMARKS ?= pipeline discovery repair shifts kills scaling passes 'detection nih' scanners abduction cases own_model \
+	new_site acquisition background perturbations selection training verdicts tables data monitor browser \
 	regressions stopping intervals
 BENCHMARK := PYTHONPATH=tests$${PYTHONPATH:+:$$PYTHONPATH} $(BIN)/python
 TINY_JOBS ?= 2
@@ -30,6 +30,7 @@ lint: $(INSTALLED)
 	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/snakemake --lint
 
+benchmarks: BENCHMARKS += 'detection ham10000'
 benchmarks: $(INSTALLED)
 	@missed=; for benchmark in $(BENCHMARKS); do \
 		set -- $$benchmark; script=$$1; shift; \
@@ -37,6 +38,7 @@ benchmarks: $(INSTALLED)
 	done; $(BIN)/python docs/figures.py; test -z "$$missed" || { echo "Missed or failed:$$missed"; exit 1; }
 
 # Each run's output goes to a file, which is shown if it fails.
+benchmarks-tiny: BENCHMARKS += 'acquisition --whole'
 benchmarks-tiny: $(INSTALLED)
 	@printf '%s\n' $(BENCHMARKS) | OMP_NUM_THREADS=1 xargs -L 1 -P $(TINY_JOBS) sh -c ' \
 		log=$$(mktemp); start=$$(date +%s); \

@@ -41,9 +41,9 @@ CASES = {"untied": UNTIED, "tied": TIED}
 # A model that relies less on its cue has nothing to be found. A tiny one is audited anyway.
 LEAST_RELIANCE = size(0.2, -1)
 TOP = 25  # The negatives of a candidate that a reader would look at.
-FEW_IMAGES = size([200, 400, 600, 900], [400])
-# The images that are timed, first for the ResNet too, and then ten times as many.
-TIMED = size([2000, 20_000], [400, 800])
+FEW_IMAGES = size([200, 400, 600, 900], [250])
+# The numbers of images that are timed. The ResNet gets the first.
+TIMED = size([2000, 20_000], [250, 300])
 RESNET_SIDE = size(224, 32)
 # The methods in the table. The other baselines are only printed.
 TITLES = {
@@ -219,7 +219,7 @@ def of_few(trial):
 
 
 def few(development=False):
-    rows = in_parallel("few", of_few, cued_trials(development, seeds=1))
+    rows = in_parallel("few", of_few, cued_trials(development, seeds=1)[: size(None, 1)])
     means = rows.groupby("images")[["discovery", "failed"]].mean()
     print(means.round(2))
     tell("Untied cues failed on 200 images", means["failed"].iloc[0], form=".0%")

@@ -21,9 +21,9 @@ from shortcut_audit.audits.monitor.config import Watch
 from shortcut_audit.audits.monitor.signals import score_signals
 
 PERIODS = 24  # Two years, by month.
-STREAMS = size(200, 2)
+STREAMS = size(200, 1)
 PUBLIC_STREAMS = size(20, 1)  # These go through the public call, which is slower.
-IMAGES = 1000  # In a period, on average.
+IMAGES = size(1000, 200)  # In a period, on average.
 REFERENCE_PERIODS = 6  # The reference has as many images as this many periods.
 TIMED_IMAGES = size(10_000, 100)  # In each of 100 periods.
 # Drifts begin after this many periods.

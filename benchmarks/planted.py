@@ -19,6 +19,8 @@ from shortcut_audit.models.torch_classifier import new_classifier, save_classifi
 from shortcut_audit.models.training import Examples, train
 
 SKIN = {"format": "ham10000", "root": "ham10000", "classes": {"nevus": "nv", "melanoma": "mel"}}
+# A tiny run takes the old patients, who are few and have many melanomas.
+SKIN |= size({}, {"filters": {"column": "age", "min": 70}})
 DATASETS = {
     "nih": {
         "format": "nih",
@@ -43,7 +45,6 @@ TRAINING = Training(
     epochs=size(2, 1), steps_per_epoch=size(300, 30), learning_rate=0.004, keep="last"
 )
 SPLIT = {"train": 0.58, "val": 0.02, "test": 0.4}
-STRIDE = size(1, 5)  # A tiny run takes every fifth image.
 
 
 @cache
@@ -53,8 +54,7 @@ def real_images(folder, name):
         dataset = DATASETS[name] | {"root": str(data(DATASETS[name]["root"])), "split": SPLIT}
         folder.mkdir(parents=True, exist_ok=True)
         run_study(folder, {"name": name, "dataset": dataset}, "samples")
-    samples = read_table(results / "samples.parquet")[::STRIDE].reset_index(drop=True)
-    return samples, np.load(results / "images.npy")[::STRIDE]
+    return read_table(results / "samples.parquet"), np.load(results / "images.npy")
 
 
 @cache

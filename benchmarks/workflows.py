@@ -29,6 +29,8 @@ def shrunk(study):
         return study
     study = study | {key: study.get(key, {}) | own for key, own in BRIEF_SECTIONS.items()}
     study["dataset"] = study["dataset"] | {"image_size": 32}
+    if "phantom" in study["dataset"]:
+        study["dataset"]["phantom"] = {"patients": 150}
     models = study.get("models", [{"name": "small"}])
     study["models"] = [own if "weights" in own else own | BRIEF_NETWORK for own in models]
     study["generators"] = [shrunk_generator(own) for own in study.get("generators", ["local"])]
