@@ -1,15 +1,34 @@
+import os
 import resource
 import shutil
+import signal
 import subprocess
 import time
 
+import psutil
 import pytest
+from helpers import write_dataset
 from studies import RUN, assert_same_tables, jobs_done, run
 
 from shortcut_audit.api import read_table
+from shortcut_audit.cli.running.run import INTERRUPTED_STATUS
 from shortcut_audit.pipeline.running.locks import claim
 
 SMOKE = "config/studies/smoke.yaml"
+ENDLESS = """
+import os, pathlib, time, torch
+
+class Net(torch.nn.Linear):
+    def forward(self, images):
+        if self.training:
+            pathlib.Path("pid").write_text(str(os.getpid()))
+            os.rename("pid", "started")
+            time.sleep(600)
+        return super().forward(images.mean(dim=(2, 3)))
+
+def build(classes, channels, size):
+    return Net(channels, classes)
+"""
 
 
 def test_a_job_ends_with_its_snakemake_and_then_resumes_its_training(smoke, finished):
@@ -77,3 +96,21 @@ def test_a_study_that_is_running_cannot_be_started_again(project):
     with claim(project.folder / "results/smoke"):
         assert "Another run is writing" in run([*RUN, SMOKE], project.folder, succeeds=False)
     assert not jobs_done(project.folder / "results/smoke")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_a_run_that_is_told_to_end_does_not_wait_for_its_job(send, project, tmp_path):
+    (project.folder / "nets.py").write_text(ENDLESS)
+    model = {"name": "m", "arch": "nets.py:build"}
+    project.use(
+        name="own", dataset=write_dataset(tmp_path / "data"), models=[model], audits=["review"]
+    )
+    process = subprocess.Popen([*RUN, project.study], cwd=project.folder, start_new_session=True)
+    while not (started := project.folder / "started").exists():
+        assert process.poll() is None
+        time.sleep(0.1)
+    job = psutil.Process(int(started.read_text()))
+    send(process.pid, signal.SIGTERM)
+    assert process.wait(120) == INTERRUPTED_STATUS
+    assert not job.is_running() or job.status() == psutil.STATUS_ZOMBIE

@@ -22,7 +22,7 @@ def to_float(images: NDArray[np.uint8], device: torch.device) -> Tensor:
 
 
 def to_uint8(batch: Tensor) -> NDArray[np.uint8]:
-    return batch.clamp(0, 1).mul(255).round().to(torch.uint8).cpu().numpy()
+    return batch.mul(255).round_().clamp_(0, 255).to(torch.uint8).cpu().numpy()
 
 
 def as_picture(image: NDArray[np.uint8]) -> Image.Image:

@@ -19,11 +19,11 @@ from shortcut_audit.edits.config import perturbation_in
 from shortcut_audit.edits.words import edit_words
 from shortcut_audit.models.cases.canvas import Canvas
 from shortcut_audit.models.forward_pass import NetworkClassifier
-from shortcut_audit.models.heat_maps import enlarged, grad_cam, occlusion, telling_depths
+from shortcut_audit.models.heat_maps import CELLS, enlarged, grad_cam, occlusion, telling_depths
 from shortcut_audit.models.torch_classifier import TorchClassifier
 
-# Occlusion takes many passes, so it maps this many times fewer images.
-OCCLUSION_COST = 10
+# Occlusion takes a pass for each cell, so it maps this many times fewer images.
+OCCLUSION_COST = CELLS**2
 # Of 255, a map whose peak is lower shows next to nothing.
 FAINT = 25
 

@@ -27,6 +27,8 @@ GATE_STATUS = 3
 ALARM_STATUS = 4
 # Shells report this status after Ctrl-C.
 INTERRUPTED_STATUS = 130
+# Snakemake gets this long to cancel a cluster's jobs. It would wait for local ones, which resume.
+GRACE_SECONDS = 20
 DRY_RUN = {"-n", "--dry-run", "--dryrun"}
 STOPPED = {"fail": {"fail"}, "inconclusive": {"fail", "inconclusive"}}
 
@@ -109,10 +111,13 @@ def _follow(
     def stop(number: int, frame: object) -> None:
         transcript.was_interrupted = True
         # A terminal sends its Ctrl-C to Snakemake too, and a second one would cut its cleanup.
+        # A second SIGTERM, as when the whole group gets one, could deadlock its handler.
         if number != signal.SIGINT or not console.is_terminal:
-            process.send_signal(number)
+            process.send_signal(signal.SIGINT)
+        signal.alarm(GRACE_SECONDS)
 
     handlers = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    handlers[signal.SIGALRM] = signal.signal(signal.SIGALRM, lambda *_: process.kill())
     try:
         with process, Display(console, is_shown=bool(printed)) as display:
             for line in process.stderr:
@@ -122,6 +127,7 @@ def _follow(
                 else:
                     sys.stderr.write(line)
     finally:
+        signal.alarm(0)
         for number, handler in handlers.items():
             signal.signal(number, handler)
     return process.returncode

@@ -24,6 +24,8 @@ from shortcut_audit.data.images.files import Pictures
 
 # After this many rounds, an edit's noise comes through a resize at about its own strength.
 SHARPENING_ITERATIONS = 12
+# A smaller weight moves no pixel by a thousandth of a grey level.
+NEGLIGIBLE = 1e-7
 # Some rows and columns of a picture.
 Box = tuple[slice, slice]
 WHOLE = slice(None), slice(None)
@@ -37,8 +39,9 @@ class Transform:
         self.visible_box = cache(self._visible_box)
 
     def __call__(self, images: Tensor) -> Tensor:
-        """Transforms a batch of N x C x H x W in [0, 1], of any size."""
-        pictures = map(as_picture, to_uint8(images))
+        """Transforms a batch of N x C x H x W of any size, as bytes or in [0, 1]."""
+        levels = to_uint8(images) if images.is_floating_point() else images.numpy()
+        pictures = map(as_picture, levels)
         return torch.stack(list(map(self._prepared, pictures))).to(images.device)
 
     @property
@@ -157,7 +160,8 @@ class AtOriginalSize(Condition):
     ) -> Tensor:
         square, picture = pixels
         if not self.edit:
-            return picture / 255
+            # A transform takes bytes, and floats would cost as much as the transform itself.
+            return picture if self.transform and picture.dtype == torch.uint8 else picture / 255
         box = WHOLE
         if self.transform and getattr(self.edit, "must_stay_visible", False):
             box = self.transform.visible_box(*picture.shape[-2:])
@@ -167,22 +171,26 @@ class AtOriginalSize(Condition):
         edited, whole = super().shown(square, positions, device), picture / 255
         if square.shape == picture.shape and torch.equal(square, picture):
             return edited
-        whole = whole.expand(-1, max(len(whole[0]), len(edited[0])), -1, -1).clone()
+        if len(edited[0]) > len(whole[0]):
+            whole = whole.repeat(1, len(edited[0]), 1, 1)
         whole[..., *box] += enlarged(edited - square / 255, visible.shape[-2:])
-        return whole.clamp(0, 1)
+        return whole.clamp_(0, 1)
 
 
 def enlarged(change: Tensor, size: Sequence[int]) -> Tensor:
     """Takes an edit's change of square images to the size of their originals."""
     if change.shape[-2:] == tuple(size):
         return change
-    down, across = (_enlarging(change.shape[-1], length) for length in size)
-    return down @ change @ across.T
+    side = change.shape[-1]
+    down, across = (_sharpening(side, length) for length in size)
+    # Pictures have their channels last. Antialiasing is slow, and changes nothing in enlarging.
+    sharp = (down @ change @ across.T).contiguous(memory_format=torch.channels_last)
+    return interpolate(sharp, list(size), mode="bilinear", antialias=min(size) < side)
 
 
 @lru_cache(256)
-def _enlarging(side: int, length: int) -> Tensor:
-    """Returns the matrix that sharpens a change along one axis, and resizes it to `length`.
+def _sharpening(side: int, length: int) -> Tensor:
+    """Returns the matrix that sharpens a change along one axis, before it is resized to `length`.
 
     Without sharpening, the transform's resize would halve an edit's noise and fine detail.
     """
@@ -190,7 +198,8 @@ def _enlarging(side: int, length: int) -> Tensor:
     sharp, between = identity, min(length, 3 * side)
     for _ in range(SHARPENING_ITERATIONS):
         sharp = sharp + identity - resized(resized(sharp, (between, side)), (side, side))
-    return resized(sharp, (length, side))[0, 0]
+    # Products of tiny numbers are subnormal, which a CPU computes slowly.
+    return sharp[0, 0] * (sharp[0, 0].abs() > NEGLIGIBLE)
 
 
 def resized(images: Tensor, size: Sequence[int]) -> Tensor:

@@ -14,7 +14,6 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from torch.nn.functional import interpolate
 from torch.utils.data import ConcatDataset, Subset
 
 from shortcut_audit.core.errors import AuditError, problems_in
@@ -28,11 +27,13 @@ from shortcut_audit.data.images.files import (
     state_of,
     with_shared_scales,
 )
-from shortcut_audit.models.external.transform import Transform
+from shortcut_audit.models.external.transform import Transform, resized
 
 Transformation = Callable[..., Any]
 # The edited images are read once for each edit, so they are kept if they fit in this many bytes.
 CACHE_BYTES = 2**30
+# Their small copies are read for each edit and each candidate, and get this many.
+SQUARES_BYTES = 2**28
 FORMS = "Give paths, a uint8 array of N x H x W or N x H x W x C, or a torch dataset."
 
 
@@ -60,12 +61,12 @@ class Images(Sequence[NDArray[Any]]):
         return _levels(self._source[row], row)
 
 
-@dataclass(frozen=True)
 class Squares:
     """Stands in for a study's array: the images at one size, which edits are applied to."""
 
-    images: Images
-    side: int
+    def __init__(self, images: Images, side: int) -> None:
+        self.images, self.side = images, side
+        self._read = lru_cache(SQUARES_BYTES // (3 * side**2))(self._square)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -75,14 +76,14 @@ class Squares:
         return len(self.images)
 
     def __getitem__(self, rows: Rows) -> NDArray[Any]:
-        return np.stack([self._square(self.images[row]) for row in rows.tolist()])
+        return np.stack(list(map(self._read, rows.tolist())))
 
-    def _square(self, image: NDArray[Any]) -> NDArray[Any]:
-        levels = np.moveaxis(image, -1, 0)
-        if levels.shape[1:] == self.shape[2:]:
-            return levels
-        floats = torch.from_numpy(levels.astype(np.float32))[None]
-        return interpolate(floats, self.side, mode="bilinear", antialias=True)[0].round().numpy()
+    def _square(self, row: int) -> NDArray[Any]:
+        """Bytes stay bytes, which is five times as fast, and rounds as a study's Pillow does."""
+        levels = torch.from_numpy(np.array(self.images[row], order="C")).movedim(-1, 0)[None]
+        if levels.shape[2:] != self.shape[2:]:
+            levels = resized(levels, self.shape[2:]).round()
+        return levels[0].numpy()
 
 
 @dataclass(frozen=True)
