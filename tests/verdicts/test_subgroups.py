@@ -216,3 +216,23 @@ def test_net_benefit_is_that_of_counting(prevalence):
         assert curves["y"][curve] == pytest.approx(share * hits - (1 - share) * alarms / 4)
     assert curves["low"]["net_benefit"] < curves["y"]["net_benefit"] < curves["high"]["net_benefit"]
     assert f"At a prevalence of {100 * share:.2g}%" in result._repr_html_()
+
+
+@pytest.mark.parametrize("fault", ["missed", "flagged", "unranked", None])
+def test_among_many_attributes_the_pair_at_fault_is_reviewed(fault):
+    """Each of its levels is as good as the rest, and it is the last of 91 pairs."""
+    random, count = np.random.default_rng(0), 6000
+    table = pd.DataFrame(random.choice(list("abcd"), (count, 14))).add_prefix("column_")
+    attributes, sick = [*table], random.integers(2, size=count)
+    hidden = (table["column_12"] == table["column_13"]).to_numpy()
+    logits = 3 * sick - 1.5 + random.normal(size=count)
+    faults = {
+        "missed": logits - 1.5 * sick,
+        "flagged": logits + 1.5 * (1 - sick),
+        "unranked": logits + 4 * random.normal(size=count),
+    }
+    table = table.assign(y=sick, p=expit(np.where(hidden, faults.get(fault, logits), logits)))
+    result = audit_predictions(table, "y", "p", attributes, threshold=0.5)
+    failed = result.findings.query("verdict == 'fail' and other_attribute == 'column_13'")
+    assert failed["attribute"].tolist() == ["column_12"] * bool(fault)
+    assert len(result.summary.groupby(["attribute", "other_attribute"])) == 45

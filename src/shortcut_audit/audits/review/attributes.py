@@ -165,13 +165,21 @@ class GapReview:
                     absent += ((level, class_name, rate) for level in levels[lacks])
         return absent
 
-    def of_pairs(self, gaps: Sequence[Estimate]) -> Iterator[Finding | Unexamined]:
-        """Pairs are many and small, so they can fail a model but cannot block its pass."""
+    def of_pairs(
+        self, gaps: Sequence[Estimate], picked_from: float
+    ) -> Iterator[Finding | Unexamined]:
+        """Pairs are many and small, so they can fail a model but cannot block its pass.
+
+        The correction is for the `picked_from` times as many that there are.
+        """
         metrics = (*RATE_METRICS, "auc_gap")
         comparisons = [
             self.comparison(gap, Weight.OPTIONAL) for gap in gaps if gap.metric in metrics
         ]
-        finding = criteria.SUBGROUP.evaluate(comparisons, PAIRS)
+        measured = sum(not own.estimate.reason for own in comparisons)
+        finding = criteria.SUBGROUP.evaluate(
+            comparisons, PAIRS, planned=round(picked_from * measured)
+        )
         if finding and (finding.verdict == "fail" or not finding.waived):
             yield finding.about(basis=REAL)
         elif gaps:

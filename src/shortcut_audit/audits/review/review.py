@@ -25,6 +25,7 @@ from shortcut_audit.audits.review.heterogeneity import FEWEST_TO_JUDGE, at_a_fur
 from shortcut_audit.audits.review.label_noise import with_label_noise
 from shortcut_audit.audits.review.minima import MinimaReview
 from shortcut_audit.audits.review.missing_labels import MissingLabels
+from shortcut_audit.audits.review.pairs import reviewed_pairs
 from shortcut_audit.audits.subgroups.evaluation import EvaluationSet, Partition, Target
 from shortcut_audit.audits.subgroups.performance import PartitionEstimates, Performance
 from shortcut_audit.audits.subgroups.selection import Selection
@@ -153,13 +154,13 @@ class TaskReview:
             if not cases.is_quantity(name):
                 yield self._spread(name, levels)
             yield from (self._spread(name, own) for own in finer if own.kind == "value")
-        pairs = list(cases.by_pairs())
+        pairs = list(cases.by_pairs(reviewed_pairs(self._performance, self.settings.limits)))
         if len(pairs) < len(cases.pairs):
-            fitting = f"only the first {len(pairs):,} of {len(cases.pairs):,} fit a review"
+            fitting = f"only {len(pairs):,} of {len(cases.pairs):,} fit a review"
             how = "Review fewer attributes at a time."
             self.unexamined.append(Unexamined(f"Pairs of attributes: {fitting}.", how))
         gaps = [gap for pair in pairs if pair.keys for gap in self._measured(pair).gaps]
-        for result in self._gaps.of_pairs(gaps):
+        for result in self._gaps.of_pairs(gaps, len(cases.pairs) / max(len(pairs), 1)):
             if isinstance(result, Finding):
                 yield result
             else:

@@ -208,10 +208,10 @@ class EvaluationSet:
         """The pairs of the user's own attributes."""
         return [*combinations((name for name in self.varying if name not in self.facts), 2)]
 
-    def by_pairs(self) -> Iterator[Partition]:
+    def by_pairs(self, pairs: Sequence[tuple[str, str]]) -> Iterator[Partition]:
         """Yields a partition for each of the `pairs`, as long as they fit a review."""
         room = self.most_levels
-        for pair in self.pairs:
+        for pair in pairs:
             partition = self.by_pair(*pair)
             if (room := room - len(partition)) < 0:
                 return
@@ -224,7 +224,7 @@ class EvaluationSet:
         yield from map(self.by_level, self.varying)
         for name in self.varying:
             yield from self.by_amount(name)
-        yield from (partition for partition in self.by_pairs() if partition.keys)
+        yield from (partition for partition in self.by_pairs(self.pairs) if partition.keys)
 
     def by_pair(self, name: str, other: str) -> Partition:
         first, second = self.by_level(name), self.by_level(other)

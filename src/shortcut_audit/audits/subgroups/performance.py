@@ -43,10 +43,10 @@ class Performance:
 
     def of(self, partition: Partition) -> PartitionEstimates:
         task, tables, rates_only = self.points[0], [], partition.kind in RATES_ONLY
-        for label, ranks in self._ranks.items():
+        for label, ranks in self.ranks.items():
             view = OneAgainstRest(self.cases, partition, label)
             class_keys = {"class_name": task.classes[label]}
-            for point, y_pred in zip(self.points, self._decisions, strict=True):
+            for point, y_pred in zip(self.points, self.decisions, strict=True):
                 keys = class_keys | {"threshold": point.threshold}
                 tables.append(view.at_threshold(y_pred == label, keys))
             if not rates_only:
@@ -62,11 +62,11 @@ class Performance:
         return PartitionEstimates(partition, scores, tables)
 
     @cached_property
-    def _decisions(self) -> list[Integers]:
+    def decisions(self) -> list[Integers]:
         return [point.decide(self.probabilities) for point in self.points]
 
     @cached_property
-    def _ranks(self) -> dict[int, Integers]:
+    def ranks(self) -> dict[int, Integers]:
         return {
             label: np.unique(log_odds(self.probabilities, label), return_inverse=True)[1]
             for label in self.points[0].positives
