@@ -9,7 +9,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
 # The slowest tiny runs come first, so that both cores end together.
 BENCHMARKS ?= pipeline discovery repair shifts kills scaling passes 'detection nih' scanners abduction cases own_model \
 	new_site acquisition background perturbations selection training verdicts tables data monitor browser \
-	regressions stopping intervals
+	regressions growth stopping intervals
 BENCHMARK := PYTHONPATH=tests$${PYTHONPATH:+:$$PYTHONPATH} $(BIN)/python
 TINY_JOBS ?= 2
 

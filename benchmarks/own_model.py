@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +9,11 @@ import pandas as pd
 import torch
 import torchvision
 import yaml
-from measuring import seconds, tell
+from measuring import main, seconds, size, tell
 from PIL import Image
 
-IMAGES, SIZE = 5000, 64
+IMAGES = size(5000, 60)
+SIZE = size(64, 32)
 
 
 def write_inputs(folder):
@@ -43,7 +43,8 @@ def write_inputs(folder):
 def audit(folder):
     program, file = Path(sys.executable).with_name("shortcut-audit"), folder / "own.yaml"
     drafting = [program, "init", "data/xrays", "model.pt", "--out", file.name]
-    subprocess.run(drafting, cwd=folder, check=True)
+    # On a terminal, `init` would wait for answers.
+    subprocess.run(drafting, cwd=folder, check=True, stdin=subprocess.DEVNULL)
     # A checkpoint does not tell its size, so the user corrects the draft.
     study = yaml.safe_load(file.read_text())
     study["models"][0]["input"]["size"] = SIZE
@@ -51,8 +52,11 @@ def audit(folder):
     subprocess.run([program, "run", file.name, "--cores", "2"], cwd=folder, check=True)
 
 
+def measure(folder):
+    write_inputs(folder)
+    elapsed = seconds(audit, folder)
+    tell("Seconds from `init` to a report on 5,000 images", elapsed, most=180, form=".0f")
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        write_inputs(Path(scratch))
-        time = seconds(audit, Path(scratch))
-    sys.exit(not tell("Seconds to the report", time, most=180))
+    main(measure)

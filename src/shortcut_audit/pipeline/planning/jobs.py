@@ -175,7 +175,9 @@ def _description(
             return {key: resolved(part) for key, part in value.items()}
         return to_jsonable_python(value(wildcards) if callable(value) else value)
 
-    (module, function), name = _step_function(step), step.rpartition(".")[2]
+    module, function = _step_function(step)
+    # The one step of an audit without a rule file goes by the audit's name.
+    name = step.removesuffix(".run.run").rpartition(".")[2]
     assignments = sorted(f"{key}={value}" for key, value in wildcards.items())
     return {
         "step": name,
