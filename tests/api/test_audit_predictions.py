@@ -165,4 +165,4 @@ def test_pairs_that_do_not_fit_are_listed_as_not_examined(monkeypatch):
     )
     result = audit_predictions(frame, "y", "p", list("abc"))
     assert result.summary["other_attribute"].nunique() == 2
-    assert result.unexamined["what"].str.contains("the first 2 of 3").sum() == 1
+    assert result.unexamined["what"].str.contains("only 2 of 3").sum() == 1

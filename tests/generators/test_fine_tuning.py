@@ -59,7 +59,7 @@ def world():
         train_attribute_classifier(SAMPLES, IMAGES, *site, config, seed, CPU)[0] for seed in (0, 1)
     )
     # Given wrong attributes, the decoder learns to ignore them.
-    shuffled = SAMPLES.assign(site=np.random.default_rng(0).permutation(SAMPLES["site"]))
+    shuffled = SAMPLES.assign(site=np.random.default_rng(0).permutation([*SAMPLES["site"]]))
     settings = VAE(name="vae", width=8, steps=150, learning_rate=0.005)
     before = fit_generator(shuffled, IMAGES, GRAPH, settings, 0, CPU)
     return before, tuned(before, {"site": predictor, "sex": UNSURE}, steps=150), predictor, judge
