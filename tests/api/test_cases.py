@@ -60,7 +60,7 @@ def test_a_cue_in_the_last_of_four_views_is_discovered_and_shown(tmp_path):
     known = world(640, (0.3, 0.3))
     plain = world(640, (0, 0)).images
     views = {"a": plain, "b": plain[::-1], "c": np.roll(plain, 1, 0), "d": known.images}
-    options = QUICK | {"discovery": True, "heat_maps": 20}
+    options = QUICK | {"discovery": True, "heat_maps": 50}
     result = audit(lambda batch: reads_the_dot(batch[:, 3]), views, known.labels, **options)
     assert "fail" in set(result.findings.query("check == 'hidden_shortcut'")["verdict"])
     result.save(tmp_path / "report.html"), result.save_cases(tmp_path / "cases.html")

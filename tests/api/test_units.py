@@ -130,7 +130,7 @@ def test_an_edit_goes_to_all_images_of_a_unit_and_counts_once(tmp_path):
     options = PLAIN | {
         "markers": [{"position": [0.17, 0.14]}],
         "edited_images": 200,
-        "heat_maps": 30,
+        "heat_maps": 75,
     }
     options |= {"unit": known.groups, "aggregate": "min", "threshold": 0.5, "stop_early": False}
     result = audit(reads_the_dot, known.images, known.labels, **options)

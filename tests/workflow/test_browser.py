@@ -16,7 +16,7 @@ MARKUP = '</script><img src=x onerror="alert(1)">'
 KNOWN = world(680, (0.3, 0.3))
 LABELS = pd.Series(KNOWN.labels, dtype="Int64").mask(lambda own: own.index < 6)
 ATTRIBUTES = {"site": np.where(KNOWN.groups % 2, "B" * 80, "A"), "outcome": KNOWN.groups % 3 == 0}
-OPTIONS = PLAIN | {"threshold": 0.5, "discovery": True, "heat_maps": 200, "edited_images": 60}
+OPTIONS = PLAIN | {"threshold": 0.5, "discovery": True, "heat_maps": 500, "edited_images": 60}
 OPTIONS |= {"markers": [{"position": [0.17, 0.14]}], "stop_early": False}
 FLIPS = "[name='by:decision changes under']"
 

@@ -18,7 +18,7 @@ from shortcut_audit.api import audit, audit_predictions, read_table
 
 QUICK = {
     "stress": {"perturbations": PLAIN["perturbations"]},
-    "review": {"images": 40, "heat_maps": 20},
+    "review": {"images": 40, "heat_maps": 50},
 }
 TWO_VIEWS = """
 from torch import nn
