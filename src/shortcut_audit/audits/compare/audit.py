@@ -34,12 +34,11 @@ class CompareAudit(Audit[Compare]):
     @property
     def gate(self) -> Gate:
         study = self.study
+        thresholds = {name: getattr(study.audited[name], "threshold", None) for name in self.models}
         return study.part(
             Gate,
             **dict(self.settings),
-            thresholds={
-                name: getattr(study.audited[name], "threshold", None) for name in self.models
-            },
+            thresholds=thresholds,
             attributes=study.review.attributes,
             targets=study.targets,
             labelled_by_score=study.review.labelled_by_score,

@@ -1,16 +1,20 @@
 """What a comparison needs of the data, and its part of the findings."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from shortcut_audit.audits.compare.audit import CompareAudit
-from shortcut_audit.audits.gate.allowances import members_of
+from shortcut_audit.audits.gate.allowances import cells_of
+from shortcut_audit.audits.gate.config import AcceptedLoss
 from shortcut_audit.audits.gate.criteria import on_record
 from shortcut_audit.audits.gate.findings import regressions, ungated
 from shortcut_audit.audits.gate.results import Differences
 from shortcut_audit.audits.protocol import Checks
 from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
-from shortcut_audit.core.errors import listing, problems_in
+from shortcut_audit.core.errors import listing, problems_in, suggestion
 from shortcut_audit.core.results import AuditResult
+from shortcut_audit.core.text import value_key
 from shortcut_audit.data.cohort import Cohort
 
 
@@ -33,13 +37,24 @@ def problems(audit: CompareAudit, cohort: Cohort) -> list[str]:
         with problems_in(messages):
             # Any of the tasks may have labels in the group, so every test image counts.
             every = np.zeros(len(cohort), np.intp)
-            members_of(EvaluationSet.of(cohort, first, 0, names, gate.targets, every), loss)
+            cases = EvaluationSet.of(cohort, first, 0, names, gate.targets, every)
+            messages += _unknown_groups(cases, loss)
         if loss.of not in (None, *known):
             messages.append(
                 f"`accept` names {loss.of!r}, which is no task or class that is compared. Name one "
                 f"of {listing(known)}."
             )
     return messages
+
+
+def _unknown_groups(cases: EvaluationSet, loss: AcceptedLoss) -> Iterator[str]:
+    for name, level in loss.group.items():
+        known = cells_of(cases, name)
+        if value_key(level) not in map(value_key, known):
+            yield (
+                f"`accept` names {name} {level!r}, which is no group that is compared."
+                f"{suggestion(level, known)} Name one of {listing(known or cases.levels)}."
+            )
 
 
 CHECKS = Checks(Differences, evaluate, problems)

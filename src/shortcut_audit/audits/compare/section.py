@@ -45,14 +45,12 @@ def section(audit: CompareAudit, context: Context, results: Differences) -> Sect
                 for name, ids in cases.groupby("right", sort=False)["sample_id"]
             ]
             blocks.append(shown(context, strips, f"Where “{model}” and “{baseline}” differ."))
-    findings = where(context.result.findings, check=REGRESSION.name).drop_duplicates(
-        ["model", "subject"]
-    )
+    findings = where(context.result.findings, check=REGRESSION.name)
     briefs = [
         f"{' / '.join(row[['model', 'task']].dropna())}: {row['verdict']}. {row['reason']}"
-        for _, row in findings.iterrows()
+        for _, row in findings.drop_duplicates(["model", "subject"]).iterrows()
     ]
-    briefs += where(context.result.findings, check=ACCEPTED.name)["reason"].unique().tolist()
+    briefs += context.reasons(ACCEPTED.name)
     methods = [METHOD]
     if balance := audit.settings.balance:
         methods.append(BALANCED.format(" and ".join(balance)))

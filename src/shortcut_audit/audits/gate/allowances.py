@@ -1,7 +1,6 @@
 """The losses that a new model is not blamed for: what a shortcut had lent, and what is accepted."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,7 +11,6 @@ from scipy.special import expit, logit
 from shortcut_audit.audits.gate.config import GATED, AcceptedLoss, Gate
 from shortcut_audit.audits.subgroups.evaluation import EvaluationSet, Partition, Target
 from shortcut_audit.audits.subgroups.performance import Performance
-from shortcut_audit.core.errors import AuditError, listing, suggestion
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.metrics import (
     MOST_WEIGHT,
@@ -46,22 +44,20 @@ def balanced(
     return replace(cases, weights=weights / weights.min())
 
 
-def members_of(cases: EvaluationSet, loss: AcceptedLoss) -> Mask:
-    """Raises an error if these images do not have the group."""
+def cells_of(cases: EvaluationSet, name: str) -> dict[str, tuple[Partition, int]]:
+    """Maps each group of an attribute that is compared to its partition and its cell there."""
+    partitions = [own.partition for own in cases.targets if own.attribute == name]
+    partitions += [cases.by_level(name), *cases.by_amount(name)] if name in cases.levels else []
+    return {keys["level"]: (own, n) for own in partitions for n, keys in enumerate(own.keys)}
+
+
+def _members(cases: EvaluationSet, loss: AcceptedLoss) -> Mask:
+    """Marks the images of the loss's group. A task may have none."""
     members = np.ones(len(cases), bool)
     for name, level in loss.group.items():
-        partitions = [own.partition for own in cases.targets if own.attribute == name]
-        partitions += [cases.by_level(name), *cases.by_amount(name)] if name in cases.levels else []
-        places = {keys["level"]: (own, n) for own in partitions for n, keys in enumerate(own.keys)}
-        if not (
-            found := [own for key, own in places.items() if value_key(key) == value_key(level)]
-        ):
-            known = listing(places if places else cases.levels)
-            raise AuditError(
-                f"`accept` names {name} {level!r}, which is no group that is compared."
-                f"{suggestion(level, places)} Name one of {known}."
-            )
-        members &= found[0][0].codes == found[0][1]
+        cells = cells_of(cases, name)
+        found = (cells[key] for key in cells if value_key(key) == value_key(level))
+        members &= next((partition.codes == cell for partition, cell in found), False)
     return members
 
 
@@ -110,12 +106,10 @@ class Allowances:
         """Each accepted loss whose group this task has, with its images and what they have lost."""
         found = []
         for loss in self.accepted:
-            with suppress(AuditError):
-                group = members_of(self.old.cases, loss)
+            if (group := _members(self.old.cases, loss)).any():
                 partition = Target("", "", group).partition
-                pairs = zip(
-                    *(own.of(partition).scores for own in (self.old, self.new)), strict=True
-                )
+                before, after = (own.of(partition).scores for own in (self.old, self.new))
+                pairs = zip(before, after, strict=True)
                 lost = {_key(old): np.nan_to_num(old.value - new.value) for old, new in pairs}
                 found.append((loss, group, lost))
         return found
@@ -144,13 +138,9 @@ class Allowances:
         gains = [np.average(1.0 * still - favoured, weights=mix * side) for mix in mixes]
         aims = min([np.average(favoured, weights=m * own) for own in (side, ~side)] for m in mixes)
         leanings = log_odds(self.old.probabilities, label) * (1 if metric == "sensitivity" else -1)
-        levels = strata == np.arange(len(hits))[:, None]
-        fair, usual = np.array(
-            [
-                _fair_rates(leanings[own], side[own], cases.image_weights[own], aims)
-                for own in levels
-            ]
-        ).T.clip(1e-3, 1 - 1e-3)
+        levels, weights = strata == np.arange(len(hits))[:, None], cases.image_weights
+        rates = [_fair_rates(leanings[own], side[own], weights[own], aims) for own in levels]
+        fair, usual = np.transpose(rates).clip(1e-3, 1 - 1e-3)
         # A half in each count keeps the odds of an empty class finite.
         odds, sizes = np.log((inside + 0.5) / (outside + 0.5)), np.bincount(strata, even.weights)
         # The other levels count as they do in the aims.

@@ -9,6 +9,7 @@ from shortcut_audit.audits.gate.results import SHARED_KEYS
 from shortcut_audit.core.checks import Check, describe
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import Finding, Verdict
+from shortcut_audit.core.links import levels_of
 from shortcut_audit.core.wording import PERCENT, PLAIN, number, points, where
 
 REGRESSION = Check("regression", "Against “{}”")
@@ -58,9 +59,8 @@ def acceptance_of(worst: pd.Series, room: float = 0) -> str:
     """Spells out the entry that would accept a loss. A lower rate mostly lowers the AUC too."""
     if pd.isna(worst["low"]):
         return ""
-    pairs = (worst[[f"{prefix}attribute", f"{prefix}level"]] for prefix in ("", "other_"))
     entry = {
-        "group": dict(pair.tolist() for pair in pairs if pair.notna().all()),
+        "group": levels_of(worst),
         "metric": list(dict.fromkeys([worst["metric"], "auc"])),
         "loss": min(math.ceil(-20 * (worst["low"] + worst["lent"] + room)) / 20, 1),
     }

@@ -100,8 +100,7 @@ def _finding(rows: pd.DataFrame, matching: float, limits: Limits) -> Finding:
     if len(lost):
         sure = lost[lost.eval("top + allowed + doubt") < 0]
         if sure.empty:
-            finding = described("inconclusive", _worst(lost))
-            return finding.noting(MAY_BE_MISSING)
+            return described("inconclusive", _worst(lost)).noting(MAY_BE_MISSING)
         worst = _worst(sure)
         numbers = {"high": worst["top"], "limit": worst["allowed"], "least": 0 - worst["allowed"]}
         finding = described("fail", worst).about(**numbers)

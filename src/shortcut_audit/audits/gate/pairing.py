@@ -47,9 +47,8 @@ class ModelPair:
         unknown = 0
         if selection:
             rows = selection.images.index[selection.unknown(settings.labelled_by_score)]
-            unknown = int(
-                (points[0].decide(scores[0][rows]) != shared[0].decide(scores[1][rows])).sum()
-            )
+            differs = points[0].decide(scores[0][rows]) != shared[0].decide(scores[1][rows])
+            unknown = int(differs.sum())
         performances = Performance(cases, points, new), Performance(cases, shared, old)
         return cls(*performances, settings, unknown)
 
@@ -61,17 +60,15 @@ class ModelPair:
         # Their labels could move a rate of the rarest class this far.
         doubt = self.unknown / (self.unknown + np.unique(cases.labels, return_counts=True)[1].min())
         for partition in cases.partitions():
-            new, old = (self._estimates(own, partition, even) for own in (self.new, self.old))
+            new, old = (_estimates(own, partition, even) for own in (self.new, self.old))
             for own, other in zip(new, old, strict=True):
                 row = difference(replicate_row(own), replicate_row(other))
                 row["is_balanced"] = bool(even) and own.metric in _balanced_metrics(partition)
                 row |= {"kind": partition.kind, "doubt": doubt}
                 yield row | allowances.of(partition, other)
         if (point := self.old.points[0]).is_binary:
-            flagged, weights = (
-                point.decide(self.old.probabilities) == 1,
-                (even or cases).image_weights,
-            )
+            flagged = point.decide(self.old.probabilities) == 1
+            weights = (even or cases).image_weights
             threshold = matching_threshold(self.new.probabilities[:, 1], flagged, weights)
             yield {"metric": MATCHING, "value": threshold, "n": len(cases), "kind": "all"}
 
@@ -87,22 +84,19 @@ class ModelPair:
         )
         return table[new != old].astype("str")
 
-    @staticmethod
-    def _estimates(
-        performance: Performance, partition: Partition, even: EvaluationSet | None
-    ) -> list[Estimate]:
-        """With `even` classes, a shortcut earns nothing in an AUC or in the overall rates."""
-        estimates = performance.of(partition)
-        scores = estimates.scores
-        if even:
-            weighted = replace(performance, cases=even).of(partition).scores
-            metrics = _balanced_metrics(partition)
-            scores = [
-                b if a.metric in metrics else a for a, b in zip(scores, weighted, strict=True)
-            ]
-        if partition.kind in ("bin", *RATES_ONLY):
-            return [score for score in scores if score.metric in GATED]
-        return [*scores, *estimates.gaps]
+
+def _estimates(
+    performance: Performance, partition: Partition, even: EvaluationSet | None
+) -> list[Estimate]:
+    """With `even` classes, a shortcut earns nothing in an AUC or in the overall rates."""
+    estimates = performance.of(partition)
+    scores, metrics = estimates.scores, _balanced_metrics(partition)
+    if even:
+        weighted = replace(performance, cases=even).of(partition).scores
+        scores = [b if a.metric in metrics else a for a, b in zip(scores, weighted, strict=True)]
+    if partition.kind in ("bin", *RATES_ONLY):
+        return [score for score in scores if score.metric in GATED]
+    return [*scores, *estimates.gaps]
 
 
 def _balanced_metrics(partition: Partition) -> Sequence[str]:

@@ -16,9 +16,8 @@ SHARED_KEYS = ["task", "attribute", "level", "reference", "other_attribute", "ot
 SHARED_KEYS += ["class_name", "basis", "test"]
 KEYS = {
     **dict.fromkeys(["model", "baseline", *SHARED_KEYS, "kind"], "str"),
-    **dict.fromkeys(
-        ["threshold", "baseline_threshold", "model_value", "baseline_value"], "float64"
-    ),
+    **dict.fromkeys(["threshold", "baseline_threshold"], "float64"),
+    **dict.fromkeys(["model_value", "baseline_value"], "float64"),
     **dict.fromkeys(["standard_error", "groups", "lent", "accepted", "doubt"], "float64"),
     "is_balanced": "boolean",
 }
