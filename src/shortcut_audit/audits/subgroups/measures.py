@@ -1,6 +1,6 @@
 """A model's rates, AUC and calibration in each cell of a partition, and the gaps between cells."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -90,6 +90,13 @@ class Measure:
         return replace(self, totals=totals, counts=counts, sizes=sizes, expected=expected)
 
 
+def _contrast(terms: Sequence[tuple[float, CellValue]]) -> Contrast | None:
+    """Returns the weighted sum beyond what the mix of classes gives, if each term has a value."""
+    known = [(weight, level.statistic) for weight, level in terms if level.statistic]
+    expected = sum(weight * level.expected for weight, level in terms)
+    return Contrast(known, -expected) if len(known) == len(terms) else None
+
+
 @dataclass(frozen=True)
 class MeasureTable:
     """Some measures for the cells of a partition. `keys` names their class and threshold."""
@@ -104,11 +111,8 @@ class MeasureTable:
             for metric in (name for name in REPORTED if name in self.measures):
                 statistic, n, reason, _ = self._levels[metric][cell]
                 n = int(sizes[cell]) if metric == "auc" else n
-                reason = (
-                    "the model never predicts that class"
-                    if metric[1:] == "pv" and not n
-                    else reason
-                )
+                if metric in ("ppv", "npv") and not n:
+                    reason = "the model never predicts that class"
                 yield Estimate(metric, n, statistic, reason, keys | self.keys)
 
     def gaps(self) -> Iterator[Estimate]:
@@ -155,28 +159,18 @@ class MeasureTable:
             for name, weight in GAP_TERMS[metric].items()
         ]
         n, keys = sum(level.n for level in cell_values.values()), keys | self.keys
-        known = [(weight, level.statistic) for weight, level in terms if level.statistic]
-        if len(known) < len(terms):
-            lacking = all(level.statistic for level in cell_values.values())
-            return Estimate(
-                metric, n, None, "a class has no case elsewhere" * lacking or NO_CASE, keys
-            )
-        contrast = Contrast(known, -sum(weight * level.expected for weight, level in terms))
+        if not (contrast := _contrast(terms)):
+            is_here = all(level.statistic for level in cell_values.values())
+            lack = "a class has no case elsewhere" if is_here else NO_CASE
+            return Estimate(metric, n, None, lack, keys)
         reason = TOO_FEW if any(level.reason for _, level in terms) else None
         return Estimate(metric, n, contrast, reason, keys)
 
     def _bounds(self, metric: str, cell: int) -> tuple[float, float]:
         terms = [(weight, self._levels[name][cell]) for name, weight in GAP_TERMS[metric].items()]
-        known = [
-            (weight, level.statistic)
-            for weight, level in terms
-            if level.statistic and not level.reason
-        ]
-        if len(known) < len(terms):
+        if any(level.reason for _, level in terms) or not (contrast := _contrast(terms)):
             return np.nan, np.nan
-        return Contrast(known, -sum(weight * level.expected for weight, level in terms)).bounds(
-            CLEAR_Z
-        )
+        return contrast.bounds(CLEAR_Z)
 
     @cached_property
     def _gap_metrics(self) -> list[str]:
@@ -188,13 +182,15 @@ class MeasureTable:
         return {name: list(map(measure.level, cells)) for name, measure in self.measures.items()}
 
 
-@dataclass(frozen=True)
 class OneAgainstRest:
     """One class against the others, in each cell of a partition."""
 
-    cases: EvaluationSet
-    partition: Partition
-    label: int
+    def __init__(self, cases: EvaluationSet, partition: Partition, label: int) -> None:
+        self.cases, self.partition = cases, partition
+        self._positive, self._size = cases.labels == label, 2 * len(partition)
+        self._counts, self._sizes = self._sums(1), self._sizes_by(self._positive)
+        # A mistake that no label shows may stand for as many images as the heaviest does.
+        self._efficiency = 1 / float(np.max(cases.weights))
 
     def at_threshold(self, y_pred: NDArray[np.bool_], keys: Row) -> MeasureTable:
         correct, (negatives, positives) = y_pred == self._positive, self._counts
@@ -202,11 +198,10 @@ class OneAgainstRest:
         true_negatives, true_positives = self._counts - self._sums(1.0 - correct)
         rate, by_prediction = partial(Measure, efficiency=self._efficiency), self._sizes_by(y_pred)
         flagged = true_positives + negatives - true_negatives
+        expected = self._expected(correct)[0]
         measures = {
             "sensitivity": rate(true_positives, positives, self._sizes[1]),
-            "specificity": rate(
-                true_negatives, negatives, self._sizes[0], expected=self._expected(correct)[0]
-            ),
+            "specificity": rate(true_negatives, negatives, self._sizes[0], expected=expected),
             "ppv": rate(true_positives, flagged, by_prediction[1]),
             "npv": rate(true_negatives, positives + negatives - flagged, by_prediction[0]),
         }
@@ -255,33 +250,11 @@ class OneAgainstRest:
         return sums.reshape(2, len(self.partition), -1)
 
     def _sizes_by(self, side: NDArray[np.bool_]) -> Floats:
-        return self.cases.sizes_by(self._cells(side), self._size).reshape(
-            2, len(self.partition), -1
-        )
+        sizes = self.cases.sizes_by(self._cells(side), self._size)
+        return sizes.reshape(2, len(self.partition), -1)
 
     def _cells(self, side: NDArray[np.bool_]) -> Integers:
         return self.partition.codes + len(self.partition) * side
-
-    @property
-    def _size(self) -> int:
-        return 2 * len(self.partition)
-
-    @cached_property
-    def _positive(self) -> NDArray[np.bool_]:
-        return self.cases.labels == self.label
-
-    @cached_property
-    def _counts(self) -> Replicates:
-        return self._sums(1)
-
-    @cached_property
-    def _sizes(self) -> Floats:
-        return self._sizes_by(self._positive)
-
-    @property
-    def _efficiency(self) -> float:
-        """A mistake that no label shows may stand for as many images as the heaviest does."""
-        return 1 / float(np.max(self.cases.weights))
 
 
 def calibration(
@@ -290,12 +263,10 @@ def calibration(
     """The expected calibration error (Guo et al., ICML 2017), and what chance alone would give."""
     confidence, size = probabilities.max(axis=1), len(partition)
     cells = partition.codes * CONFIDENCE_BINS + confidence_bins(confidence)
+    gaps = (decisions(probabilities) == cases.labels) - confidence
     errors, variances = (
         cases.sums(cells, size * CONFIDENCE_BINS, values).reshape(size, CONFIDENCE_BINS, -1)
-        for values in (
-            (decisions(probabilities) == cases.labels) - confidence,
-            confidence * (1 - confidence),
-        )
+        for values in (gaps, confidence * (1 - confidence))
     )
     counts = cases.sums(partition.codes, size)
     sizes, groups, _ = cases.sizes_by(partition.codes, size).T
