@@ -15,10 +15,7 @@ if REPAIR.uses_findings:
 if REPAIR.uses_discovery:
     FOUND_FOR_REPAIR["candidates"] = "<study>/discovery/{model}/candidates.parquet"
 REDRAWN_FOR_REPAIR = parts(
-    "counterfactuals",
-    folders=REPAIR_COUNTERFACTUALS,
-    checks=rules.check_redrawn.output.checks,
-    originals="<study>/images.npy",
+    "counterfactuals", folders=REPAIR_COUNTERFACTUALS, checks=rules.check_redrawn.output.checks
 )
 
 

@@ -16,7 +16,7 @@ from shortcut_audit.audits.repair.checks import problems
 from shortcut_audit.audits.repair.config import Repair, WithoutModel
 from shortcut_audit.audits.repair.repairable import ANY_OTHER
 from shortcut_audit.audits.repair.results import AppliedRepair, Outputs, Results
-from shortcut_audit.audits.repair.run import ModelRepair
+from shortcut_audit.audits.repair.run import repair_model
 from shortcut_audit.audits.repaired import PERTURBATION, repaired_name
 from shortcut_audit.core.errors import AuditError, require_none
 from shortcut_audit.core.results import AuditResult
@@ -53,9 +53,8 @@ def repaired(call: "ImageCall", keys: Mapping[str, Any]) -> RepairResult:
     audit, model = _audit_of(call.study, keys), _copy_of(call.model)
     plan = audit.plan
     # Fine-tuning leaves gradients behind.
-    with replace(
-        call, model=_copy_of(model) if plan.settings.fine_tunes else model
-    ).opened() as old:
+    worked_on = _copy_of(model) if plan.settings.fine_tunes else model
+    with replace(call, model=worked_on).opened() as old:
         cohort, classifier = old.cohort, old.classifier
         _require_repairable(audit, cohort)
         whole = cache(lambda: run_audits(call.study, cohort, classifier))
@@ -76,24 +75,20 @@ def repaired(call: "ImageCall", keys: Mapping[str, Any]) -> RepairResult:
             results = whole() | {"repair": outputs}
             return _with_outputs(replace(old, study=ended).result(results), outputs, cohort, model)
     model.load_state_dict(tensors, strict=False)
-    changes = {
-        "name": repaired_name(plan.model),
-        "threshold": outputs.recipe.threshold,
-        "known": {},
-    }
+    name, threshold = repaired_name(plan.model), outputs.recipe.threshold
+    changes = {"name": name, "threshold": threshold, "known": {}}
     study = call.study.model_copy(update={"models": [audit.model.model_copy(update=changes)]})
     with replace(call, model=model, study=study).opened(outputs.divided["split"]) as new:
         results = run_audits(study, new.cohort, new.classifier) | {"repair": outputs}
-    return _with_outputs(
-        replace(new, study=_ended(study, audit)).result(results), outputs, cohort, model
-    )
+    result = replace(new, study=_ended(study, audit)).result(results)
+    return _with_outputs(result, outputs, cohort, model)
 
 
 def recalibrated(call: TableCall, keys: Mapping[str, Any]) -> RepairResult:
     audit, cohort, classifier = _audit_of(call.study, keys), call.cohort, call.classifier
     _require_repairable(audit, cohort)
     found = run_audits(call.study, cohort, classifier)
-    outputs, _ = ModelRepair(cohort, classifier, _audited(found), audit.plan).run()
+    outputs, _ = repair_model(cohort, classifier, _audited(found), audit.plan)
     ended = replace(call, study=_ended(call.study, audit))
     return _with_outputs(ended.result(found | {"repair": outputs}), outputs, cohort, None)
 
@@ -127,13 +122,11 @@ def _copy_of(model: Any) -> Any:
 
 def _without_edits(study: Study) -> Study:
     kinds = study.stress.perturbations
-    stress = study.stress.model_copy(
-        update={"perturbations": type(kinds)(**{k: [] for k, _ in kinds})}
-    )
+    none = type(kinds)(**{kind: [] for kind, _ in kinds})
+    stress = study.stress.model_copy(update={"perturbations": none})
     review = study.review.model_copy(update={"heat_maps": 0})
-    return without_markers(study).model_copy(
-        update={"stress": stress, "review": review, "edits": {}}
-    )
+    changes = {"stress": stress, "review": review, "edits": {}}
+    return without_markers(study).model_copy(update=changes)
 
 
 def _audited(found: Mapping[str, Any]) -> Audited:

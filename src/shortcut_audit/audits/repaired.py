@@ -2,21 +2,10 @@
 
 import json
 from pathlib import Path
-from typing import ClassVar
-
-from shortcut_audit.core.settings import Name, Settings
 
 # These causes are no attribute and no edit. Each is named like the check that finds it.
 BACKGROUND = "background"
 PERTURBATION = "perturbation"
-
-
-class Repaired(Settings):
-    model: Name | None = None
-    """The model to repair, if there are several."""
-
-    # There is no repaired model once the repair has ended without new weights.
-    may_give_a_model: ClassVar[bool] = True
 
 
 def repaired_name(model: str) -> str:

@@ -29,7 +29,7 @@ def test_what_discovery_searched_is_never_tested_on_and_a_trained_model_is_chose
     assert set(searched) < set(Splits.of(samples, True, False, searched).development["sample_id"])
     samples["split"] = np.repeat(["train", "val", "test"], [400, 100, 140])
     splits = Splits.of(samples, divides=False, is_trained=True)
-    (held_out,) = splits.folds(cross_validates=True)
+    (held_out,) = splits.folds
     assert set(splits.development["split"][held_out]) == {"val"}
     assert len(splits.test) == 140
 

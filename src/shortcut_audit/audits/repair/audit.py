@@ -31,9 +31,7 @@ class RepairAudit(Audit[Repair]):
         # The arguments of a call from Python say which audits run.
         if not self.uses_discovery or self._form == "memory":
             return ("review",)
-        return (
-            ("review", "discovery") if self.settings.named else ("review", "discovery", ACQUISITION)
-        )
+        return ("review", "discovery", *([] if self.settings.named else [ACQUISITION]))
 
     @property
     def missing_requirement(self) -> str | None:
@@ -124,11 +122,6 @@ class RepairAudit(Audit[Repair]):
         return self._form != "table" and (not named or any(map(is_candidate, named)))
 
     @property
-    def may_use_counterfactuals(self) -> bool:
-        """A repair uses them only on request, because the review can then no longer do so."""
-        return bool(self.settings.named) and "augment" in (self.settings.methods or [])
-
-    @property
     def layout(self) -> Layout:
         files = ["recipe.json", *(f"{table}.parquet" for table in TABLES)]
         return {Path(file).stem: f"repair/{self.model_name}/{file}" for file in files}
@@ -137,7 +130,7 @@ class RepairAudit(Audit[Repair]):
     def _divides_the_test_split(self) -> bool:
         """Only test images have a table's scores, looks, candidates and counterfactuals."""
         is_inferred = self.uses_discovery or ACQUISITION in self._unrecorded
-        is_redrawn = self.may_use_counterfactuals and self.settings.named != self._unrecorded
+        is_redrawn = any(name not in self._unrecorded for name in self.settings.augmented)
         is_table = self._form == "table"
         return self.study.dataset.split.all_test or is_table or is_inferred or is_redrawn
 

@@ -47,13 +47,14 @@ class Causes:
     tests: list[str]
 
     @classmethod
-    def of(cls, cohort: Cohort, task: Task, audited: Audited, plan: Plan) -> "Causes":
-        settings, recorded, inferred, tests = plan.settings, [], [], list[str]()
+    def of(
+        cls, names: list[str], cohort: Cohort, task: Task, audited: Audited, plan: Plan
+    ) -> "Causes":
+        recorded, inferred, tests = [], [], list[str]()
         edits = {name: custom_name(name) for name in plan.edits}
         edits |= {marker.name: marked_name(marker.name) for marker in plan.markers}
-        names = settings.named or found_causes(audited, task, plan)
         for name in names:
-            if name in cohort.attributes and name not in settings.markers:
+            if name in cohort.attributes and name not in plan.settings.markers:
                 recorded.append(name)
             elif is_candidate(name) or name == ACQUISITION:
                 inferred.append(name)

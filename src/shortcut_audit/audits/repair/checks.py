@@ -44,16 +44,13 @@ def problems(audit: RepairAudit, cohort: Cohort) -> list[str]:
     # The facts of the files and the failing perturbations are not known before the run.
     unknown = {*FACTS, PERTURBATION} - set(cohort.attributes)
     names = [name for name in plan.settings.named if name not in unknown]
-    settings = plan.settings.model_copy(update={"remove": names, "attributes": [], "markers": []})
     with problems_in(messages):
-        task = cohort.tasks[0]
-        causes = Causes.of(cohort, task, Audited(), plan.model_copy(update={"settings": settings}))
+        causes = Causes.of(names, cohort, cohort.tasks[0], Audited(), plan)
         if not cohort.has_tasks:
             samples = with_independent_groups(cohort)
             splits = Splits.of(samples, plan.divides_the_test_split, plan.is_trained)
-            recorded = [name for name in causes.recorded if name not in plan.settings.markers]
-            levels = splits.levels(cohort, recorded)
-            messages += splits.shortages(levels, splits.folds(not settings.fine_tunes))
+            splits = replace(splits, fine_tunes=plan.settings.fine_tunes)
+            messages += splits.shortages(splits.levels(cohort, causes.recorded))
     return messages
 
 

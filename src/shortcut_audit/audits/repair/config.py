@@ -1,13 +1,12 @@
 """Settings of a repair."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from shortcut_audit.audits.repaired import Repaired
 from shortcut_audit.core.limits import Criteria
-from shortcut_audit.core.settings import Name, OneOrMany
+from shortcut_audit.core.settings import Name, OneOrMany, Settings
 from shortcut_audit.edits.config import Marker
 
 Method = Literal["refit", "erase", "augment", "fine_tune", "group_dro"]
@@ -17,7 +16,12 @@ LAST_LAYER_METHODS: tuple[Method, ...] = ("refit", "erase", "augment")
 TABLES = ("summary", "trials", "comparison", "thresholds")
 
 
-class Repair(Repaired):
+class Repair(Settings):
+    # There is no repaired model once the repair has ended without new weights.
+    may_give_a_model: ClassVar[bool] = True
+
+    model: Name | None = None
+    """The model to repair, if there are several."""
     remove: Annotated[list[str], OneOrMany] = []
     """Attributes, candidates, markers, `edits`, `acquisition`, `background`, `perturbation` (all
     that fail) or one such as `noise=0.05`; by default, what the audit found."""
@@ -36,6 +40,11 @@ class Repair(Repaired):
     @property
     def named(self) -> list[str]:
         return list(dict.fromkeys([*self.remove, *self.attributes, *self.markers]))
+
+    @property
+    def augmented(self) -> list[str]:
+        """The causes whose counterfactuals it may learn from, which then cannot judge it."""
+        return self.named if "augment" in (self.methods or []) else []
 
     @property
     def fine_tunes(self) -> bool:

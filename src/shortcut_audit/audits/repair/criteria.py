@@ -150,9 +150,8 @@ def _gate_call(recipe: AppliedRepair) -> str:
     arguments = ["frame", "label", "new", "old", "attributes", "group"]
     if recipe.threshold is not None:
         arguments += [f"threshold={recipe.threshold}", f"old_threshold={recipe.old_threshold}"]
-    if recorded := [
-        name for name in recipe.attributes if not (is_candidate(name) or name.startswith(LOOK))
-    ]:
+    recorded = [own for own in recipe.attributes if not (is_candidate(own) or own.startswith(LOOK))]
+    if recorded:
         arguments.append(f"balance={recorded}")
     return f"Compare both on further images: `compare_predictions({', '.join(arguments)})`."
 

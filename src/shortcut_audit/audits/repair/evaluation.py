@@ -10,7 +10,7 @@ import pandas as pd
 from shortcut_audit.audits.repair.results import CHANGE, CONTROL, SUMMARY_KEYS
 from shortcut_audit.audits.repair.splits import FEWEST_GROUPS, Strata
 from shortcut_audit.core.bootstrap import DRAWS, Bootstrap, Replicates
-from shortcut_audit.core.estimates import FULL_WEIGHT, Change, Estimate, Proportion
+from shortcut_audit.core.estimates import FULL_WEIGHT, Change, Estimate, Mean, Proportion
 from shortcut_audit.core.metrics import Floats, Integers, Mask, area_under_roc
 from shortcut_audit.core.summaries import summary_table
 from shortcut_audit.core.tasks import Task
@@ -164,12 +164,9 @@ def paired_summary(
         versions = {CONTROL: score.replicates, name: new[key].replicates}
         versions[CHANGE] = versions[name] - versions[CONTROL]
         for model, replicates in versions.items():
-            is_signed = model == CHANGE or key.metric in DEPENDENCES
-            statistic = (
-                Change(replicates, [score.groups])
-                if is_signed
-                else Proportion(replicates, score.groups)
-            )
+            statistic: Mean = Proportion(replicates, score.groups)
+            if model == CHANGE or key.metric in DEPENDENCES:
+                statistic = Change(replicates, [score.groups])
             keys = key._asdict() | {"model": model, "is_largest": key == largest}
             rows.append(Estimate(key.metric, score.n, statistic, None, keys).to_row())
     return summary_table(rows, SUMMARY_KEYS)

@@ -26,12 +26,9 @@ def inferred_columns(
         return {name: candidates[name]}
     if not len(cohort.images):
         raise AuditError("The looks are found in the images. Give them beside the embeddings.")
-    return {
-        LOOK if task.is_binary else f"{LOOK} for “{task.classes[label]}”": _looks(
-            cohort, splits, label
-        )
-        for label in task.positives
-    }
+    if task.is_binary:
+        return {LOOK: _looks(cohort, splits, 1)}
+    return {f"{LOOK} for “{task.classes[n]}”": _looks(cohort, splits, n) for n in task.positives}
 
 
 def _looks(cohort: Cohort, splits: Splits, label: int) -> pd.Series:

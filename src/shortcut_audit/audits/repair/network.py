@@ -18,7 +18,7 @@ from shortcut_audit.audits.repair.fine_tuning import fine_tune, weights_of
 from shortcut_audit.audits.repair.last_layer import LastLayer, NoLastLayerError
 from shortcut_audit.audits.repair.methods import Head
 from shortcut_audit.audits.repair.results import Outputs
-from shortcut_audit.audits.repair.run import ModelRepair
+from shortcut_audit.audits.repair.run import repair_model
 from shortcut_audit.audits.repair.selection import Embeddings
 from shortcut_audit.audits.repair.splits import Strata
 from shortcut_audit.audits.repaired import BACKGROUND
@@ -64,7 +64,7 @@ def repair_network(
         if not plan.divides_the_test_split:
             rows = np.flatnonzero(has_label(samples) & samples["split"].isin(["train", "val"]))
             scores[rows] = predict(network, Condition(images, rows))
-        return ModelRepair(cohort, replace(classifier, scores=scores), audited, plan).run()[0], {}
+        return repair_model(cohort, replace(classifier, scores=scores), audited, plan)[0], {}
     known = {}
     if isinstance(network, WrappedClassifier):
         # The audit's pass has read these from the same layer.
@@ -75,9 +75,9 @@ def repair_network(
         own = layer.of_task(cohort.outputs.index(task.name)) if task.name else layer
         return Network(cohort, classifier, task, own, tests, counterfactuals, plan, known)
 
-    outputs, attempts = ModelRepair(cohort, classifier, audited, plan, opened).run()
+    outputs, attempts = repair_model(cohort, classifier, audited, plan, opened)
     changed: Weights = {}
-    for attempt in attempts.values():
+    for attempt in attempts:
         model = cast(Network, attempt.model)
         changed |= model.tuned
         changed |= model.layer.written(network.module.state_dict() | changed, attempt.head)

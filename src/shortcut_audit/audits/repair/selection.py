@@ -22,7 +22,7 @@ from shortcut_audit.audits.repair.evaluation import (
 )
 from shortcut_audit.audits.repair.methods import Head, fitted_head
 from shortcut_audit.audits.repair.results import CONTROL
-from shortcut_audit.audits.repair.splits import Strata
+from shortcut_audit.audits.repair.splits import Levels, Splits, Strata
 from shortcut_audit.core.bootstrap import Replicates
 from shortcut_audit.core.estimates import Mean
 from shortcut_audit.core.metrics import Floats, Integers, Mask
@@ -109,17 +109,16 @@ class CrossValidation:
 
     def __init__(
         self,
-        development: Strata,
-        folds: Sequence[Mask],
+        splits: Splits,
+        levels: Levels,
         old: Integers,
         has_bias: bool,
         minima: tuple[float, float],
     ) -> None:
         """With groups balanced, a trial predicts each class as often as the `old` decisions do."""
-        self.development, self._folds, self._has_bias = development, folds, has_bias
-        self.is_held_out = np.any(folds, axis=0)
-        self.held_out = development[self.is_held_out]
-        self._old, self._minima = old, np.array(minima)
+        self._splits, self.development = splits, splits.strata(splits.development, levels)
+        self.held_out = self.development[splits.is_validation]
+        self._old, self._has_bias, self._minima = old, has_bias, np.array(minima)
 
     def trial(
         self,
@@ -129,8 +128,8 @@ class CrossValidation:
         fit: Callable[[Mask], Head],
     ) -> Trial:
         """`fit` makes a layer from the masked images. The control is not calibrated."""
-        heads, strata = [fit(~fold) for fold in self._folds], self.held_out
-        outputs = self._out_of_fold(embeddings, heads)[self.is_held_out]
+        heads, strata = [fit(~fold) for fold in self._splits.folds], self.held_out
+        outputs = self._out_of_fold(embeddings, heads)[self._splits.is_validation]
         scaling = Head(np.eye(len(strata.classes)), np.zeros(len(strata.classes)))
         if erasure := settings.get("erasure"):
             # A wide layer erases a level only in the images that it has seen, so this one has not.
@@ -167,7 +166,7 @@ class CrossValidation:
 
     def _out_of_fold(self, embeddings: Embeddings, heads: Sequence[Head]) -> Embeddings:
         """Returns the outputs for each image, from the fit that did not see it."""
-        folds = np.argmax(self._folds, axis=0)
+        folds = np.argmax(self._splits.folds, axis=0)
 
         def logits(features: Floats, rows: np.ndarray) -> Floats:
             return np.array([head(features) for head in heads])[folds[rows], np.arange(len(rows))]

@@ -68,11 +68,8 @@ class Strata:
                 # A few minor images must not stand for a whole class.
                 is_balanced = (codes > 0) | (not codes.any())
                 counts = np.bincount(strata, minlength=(codes.max() + 1) * size).reshape(-1, size)
-                ratios = (
-                    balanced_sizes(1.0 * counts)[codes]
-                    / size
-                    / np.bincount(strata, weights)[strata]
-                )
+                aims = balanced_sizes(1.0 * counts)[codes] / size
+                ratios = aims / np.bincount(strata, weights)[strata]
                 weights = np.where(is_balanced, weights * ratios, weights)
         return weights / weights.sum()
 
@@ -87,10 +84,8 @@ class Strata:
         whole = {"": pd.Categorical([""] * len(self))}
         for name, levels in {**whole, **self.levels}.items():
             counts = pd.crosstab(levels, self.labels, self.groups, aggfunc="nunique", dropna=False)
-            is_filled = (
-                counts.reindex(levels.categories).reindex(columns=range(len(self.classes)))
-                >= FEWEST_GROUPS
-            )
+            counts = counts.reindex(levels.categories).reindex(columns=range(len(self.classes)))
+            is_filled = counts >= FEWEST_GROUPS
             # One level shows what the classes differ by, and one class what the levels do.
             overlaps = is_filled.all(axis=1).any() and is_filled.sum().max() > 1
             if name and len(levels.categories) < 2:
@@ -117,6 +112,7 @@ class Splits:
     is_in_sample: bool
     # By default, the classes are those that the samples have.
     classes: Sequence[str] = ()
+    fine_tunes: bool = False
 
     @classmethod
     def of(
@@ -133,11 +129,8 @@ class Splits:
         """
         if (is_leaked := samples["sample_id"].isin(leaked)).any():
             samples = samples.assign(split=samples["split"].mask(is_leaked, "unused"))
-            divides = (
-                divides
-                or (has_label(samples) & samples["split"].isin(["train", "val"])).sum()
-                < ENOUGH_TO_DEVELOP
-            )
+            unseen = (has_label(samples) & samples["split"].isin(["train", "val"])).sum()
+            divides = divides or unseen < ENOUGH_TO_DEVELOP
         if not divides:
             return cls(samples, is_trained)
         test = samples[samples["split"] == "test"]
@@ -160,33 +153,33 @@ class Splits:
     def test(self) -> pd.DataFrame:
         return labelled(self.samples, "test")
 
-    def folds(self, cross_validates: bool) -> list[Mask]:
+    @cached_property
+    def folds(self) -> list[Mask]:
         """Marks, for each fit, the development images that it does not see and is scored on."""
         if self.is_in_sample:
             return [(self.development["split"] == "val").to_numpy()]
-        count = FOLDS if cross_validates else FINE_TUNING_FOLDS
+        count = FINE_TUNING_FOLDS if self.fine_tunes else FOLDS
         folds = fold_of(self.development, count, "choosing").to_numpy()
-        return [folds == fold for fold in range(count if cross_validates else 1)]
+        return [folds == fold for fold in range(1 if self.fine_tunes else count)]
+
+    @cached_property
+    def is_validation(self) -> Mask:
+        return np.any(self.folds, axis=0)
 
     def strata(self, rows: pd.DataFrame, levels: Levels) -> Strata:
         own = {name: values[rows.index] for name, values in levels.items()}
         groups = pd.factorize(rows["group_id"])[0]
         return Strata(list(self.classes) or class_names(self.samples), labels_of(rows), groups, own)
 
-    def shortages(
-        self, levels: Levels, folds: Sequence[Mask], needs_all: bool = False
-    ) -> list[str]:
+    def shortages(self, levels: Levels, needs_all: bool = False) -> list[str]:
         """Says what the images lack for a repair that balances these levels."""
-        development, is_validation = self.strata(self.development, levels), np.any(folds, axis=0)
-        fitting = development if len(folds) > 1 else development[~is_validation]
+        development, test = (self.strata(rows, levels) for rows in (self.development, self.test))
+        fitting = development if len(self.folds) > 1 else development[~self.is_validation]
+        validation = development[self.is_validation]
         return (
             [*fitting.problems("fit a repair", FEWEST_TO_FIT, needs_all)]
-            or [*development[is_validation].problems("select a repair", FEWEST_TO_SCORE, needs_all)]
-            or [
-                *self.strata(self.test, levels).problems(
-                    "test a repair", FEWEST_TO_SCORE, needs_all
-                )
-            ]
+            or [*validation.problems("select a repair", FEWEST_TO_SCORE, needs_all)]
+            or [*test.problems("test a repair", FEWEST_TO_SCORE, needs_all)]
         )
 
     def levels(self, cohort: Cohort, names: Iterable[str]) -> Levels:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import torch
 from safetensors.torch import save_file
@@ -41,9 +40,8 @@ class Counterfactuals:
 
     folders: Sequence[Path]
     checks: pd.DataFrame
-    originals: np.ndarray
 
-    def verified(self, images: np.ndarray, model: TorchClassifier) -> dict[str, list[Condition]]:
+    def verified(self, cohort: Cohort, model: NetworkClassifier) -> dict[str, list[Condition]]:
         """Returns the versions of the images for each attribute whose edit passed all checks."""
         judged = self.checks.dropna(subset="verdict")
         has_passed = (judged["verdict"] == "pass").groupby(judged["attribute"]).all()
@@ -52,8 +50,8 @@ class Counterfactuals:
             listed = read_table(folder / "rows.parquet")
             for name, generated in arrays_in(folder).items():
                 rows = listed.loc[listed[name], "row"].to_numpy()
-                edit = StoredCounterfactuals(generated, self.originals, rows, model.zooms)
-                versions[folder.parent.name].append(Condition(images, rows, edit))
+                edit = StoredCounterfactuals(generated, cohort.images, rows, model.network.zooms)
+                versions[folder.parent.name].append(Condition(model.images, rows, edit))
         return versions
 
 
@@ -72,9 +70,7 @@ def repair(
     (folder / "model.safetensors").unlink(missing_ok=True)
     shutil.rmtree(folder / "weights", ignore_errors=True)
     classifier = replace(classifier, leaked=fitted_on(cohort, leaks, plan))
-    generated = (
-        counterfactuals.verified(classifier.images, classifier.network) if counterfactuals else {}
-    )
+    generated = counterfactuals.verified(cohort, classifier) if counterfactuals else {}
     outputs, tensors = repair_network(cohort, classifier, audited or Audited(), plan, generated)
     save_tensors(tensors, {}, changed)
     return outputs

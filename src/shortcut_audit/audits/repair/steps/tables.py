@@ -7,7 +7,7 @@ import pandas as pd
 from shortcut_audit.audits.repair.causes import Audited
 from shortcut_audit.audits.repair.config import Plan
 from shortcut_audit.audits.repair.results import Outputs
-from shortcut_audit.audits.repair.run import ModelRepair
+from shortcut_audit.audits.repair.run import repair_model
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.models.classifier import Classifier
 
@@ -20,7 +20,7 @@ def repair_table(
     audited: Audited | None = None,
 ) -> Outputs:
     classifier = replace(classifier, leaked=fitted_on(cohort, leaks, plan))
-    return ModelRepair(cohort, classifier, audited or Audited(), plan).run()[0]
+    return repair_model(cohort, classifier, audited or Audited(), plan)[0]
 
 
 def fitted_on(cohort: Cohort, leaks: pd.DataFrame, plan: Plan) -> pd.Series | None:
