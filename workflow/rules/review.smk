@@ -11,8 +11,7 @@ REVIEW_COUNTERFACTUALS = expand(
 REPAIR_COUNTERFACTUALS = [
     folder
     for folder in REVIEW_COUNTERFACTUALS
-    if study.audit("repair").may_use_counterfactuals
-    and Path(folder).parent.name in study.repair.named
+    if study.repair and Path(folder).parent.name in study.repair.augmented
 ]
 REVIEW_SETTINGS = {name: REVIEW.run_settings(name) for name in AUDITED}
 LEAKS = dict.fromkeys(MODELS, "<study>/checks/leaks.parquet") | {

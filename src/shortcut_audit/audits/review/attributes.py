@@ -61,7 +61,7 @@ class GapReview:
         among *= self._fact_levels if gap.keys["attribute"] in self.cases.facts else 1
         return Comparison(gap, limit, weight, min(limits.undetected, 2 * limit.size), among)
 
-    @property
+    @cached_property
     def _fact_levels(self) -> int:
         return sum(len(self.cases.levels[name].categories) for name in self.cases.facts)
 
@@ -92,9 +92,8 @@ class GapReview:
                 )
                 for some in (comparisons, further)
             )
-            if hidden and VERDICTS.index(hidden.verdict) < VERDICTS.index(
-                finding.verdict if finding else "pass"
-            ):
+            verdict = finding.verdict if finding else "pass"
+            if hidden and VERDICTS.index(hidden.verdict) < VERDICTS.index(verdict):
                 finding = hidden
             if not finding:
                 continue
@@ -153,10 +152,8 @@ class GapReview:
         sizes, levels = counts.sum(axis=1), self.cases.levels[name].categories
         is_major = levels.isin(self.major_levels(name))
         for label in positive_classes(len(self.cases.classes)):
-            class_name, sides = (
-                self.cases.classes[label],
-                (counts[:, label], sizes - counts[:, label]),
-            )
+            class_name = self.cases.classes[label]
+            sides = counts[:, label], sizes - counts[:, label]
             for rate, side in zip(RATES, sides, strict=True):
                 expected = sizes * side.sum() / sizes.sum()
                 lacks = (side < FEWEST_FOR_RATE) & (SHORTFALL * (side + 1) <= expected) & is_major
@@ -165,9 +162,7 @@ class GapReview:
                     absent += ((level, class_name, rate) for level in levels[lacks])
         return absent
 
-    def of_pairs(
-        self, gaps: Sequence[Estimate], picked_from: float
-    ) -> Iterator[Finding | Unexamined]:
+    def of_pairs(self, gaps: Sequence[Estimate], picked_from: float) -> Finding | None:
         """Pairs are many and small, so they can fail a model but cannot block its pass.
 
         The correction is for the `picked_from` times as many that there are.
@@ -181,12 +176,8 @@ class GapReview:
             comparisons, PAIRS, planned=round(picked_from * measured)
         )
         if finding and (finding.verdict == "fail" or not finding.waived):
-            yield finding.about(basis=REAL)
-        elif gaps:
-            yield Unexamined(
-                "Pairs of attributes: none fails, but some have too few images to rule out a gap.",
-                "Add test images.",
-            )
+            return finding.about(basis=REAL)
+        return None
 
     def unexamined(self, name: str) -> Iterator[Unexamined]:
         levels, minor = self.cases.levels[name], self.cases.minor_levels(name)

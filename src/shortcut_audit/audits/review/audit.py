@@ -4,7 +4,6 @@ from shortcut_audit.audits.audit import JUDGED, NEEDS_FLAT_IMAGES, Layout, Model
 from shortcut_audit.audits.review.config import (
     CounterfactualSpec,
     Editing,
-    HeatMapSettings,
     Review,
     ReviewSettings,
     Scoring,
@@ -43,6 +42,8 @@ class ReviewAudit(ModelAudit[Review]):
     def counterfactual_specs(self) -> dict[str, CounterfactualSpec]:
         """The attributes that the review changes in the image: by default, the shifted ones."""
         study, settings = self.study, self.settings
+        if not study.runnable or study.dataset.tasks or study.has_cases:
+            return {}
         shifted = [shift.attribute for shift in study.shifts if study.generators]
         shifted = [name for name in shifted if name in (settings.attributes or [name])]
         names = shifted if settings.redraw is None else settings.redraw
@@ -53,9 +54,7 @@ class ReviewAudit(ModelAudit[Review]):
                 shifts=[shift for shift in study.shifts if shift.attribute == name],
                 every_pair=settings.redraw is not None,
             )
-            for name in (
-                names if study.runnable and not (study.dataset.tasks or study.has_cases) else []
-            )
+            for name in names
         }
 
     def run_settings(self, model: str) -> ReviewSettings:
@@ -78,25 +77,23 @@ class ReviewAudit(ModelAudit[Review]):
             labelled_by_score=self.settings.labelled_by_score,
             is_compared=any(model in pair for pair in pairs),
         )
+        editing = study.part(
+            Editing,
+            markers=markers,
+            tests=tests,
+            undeclared=undeclared,
+            views=self.settings.views,
+            images=self.settings.images,
+        )
+        has_layers = audited.has_known_layers and not study.has_cases
         return ReviewSettings(
-            editing=study.part(
-                Editing,
-                markers=markers,
-                tests=tests,
-                undeclared=undeclared,
-                views=self.settings.views,
-                images=self.settings.images,
-            ),
-            scoring=scoring,
-            heat_maps=HeatMapSettings(
-                count=heat_maps, has_layers=audited.has_known_layers and not study.has_cases
-            ),
+            editing=editing, scoring=scoring, heat_maps=heat_maps, has_layers=has_layers
         )
 
     def _judging_specs(self, model: str) -> list[CounterfactualSpec]:
         """A repaired model is never judged by a generator that it may have learned from."""
         repair = self.study.repair if model in self.study.repaired else None
-        learned = repair.named if repair and "augment" in (repair.methods or []) else []
+        learned = repair.augmented if repair else []
         return [spec for name, spec in self.counterfactual_specs.items() if name not in learned]
 
     def layout_of(self, model: str) -> dict[str, Layout]:

@@ -31,15 +31,17 @@ def cases_table(
     tables = {name: of_units(cohort, table) for name, table in (edited or {}).items()}
     cohort, classifier = cohort.by_unit, classifier.by_unit(cohort)
     thresholds, parts = points.first(), []
-    rows, is_labelled = cohort.test_rows, has_label(cohort.samples)
-    rows = rows[~np.isnan(classifier.scores[rows]).all(axis=1)]
     for task in cohort.tasks:
         point = replace(task, threshold=thresholds.get(task.name or ""))
-        parts.append(
-            _of_task(cohort, classifier.scores, point, tables).loc[rows].dropna(subset="score")
-        )
+        table = task_cases(cohort, classifier.scores, point)
+        table["_edited"] = _versions(cohort, point, tables)
+        table["flips"] = [
+            list(dict.fromkeys(own["edit"] for own in listed if own["decision"] != decision))
+            for listed, decision in zip(table["_edited"], table["decision"], strict=True)
+        ]
+        parts.append(table.loc[cohort.test_rows].dropna(subset="score"))
     table = pd.concat(parts).assign(model=classifier.name)
-    table = table.assign(_labelled=is_labelled[table.index])
+    table = table.assign(_labelled=has_label(cohort.samples)[table.index])
     others = pd.concat([cohort.attributes, classifier.discovered(cohort)], axis=1)
     others = others.rename(columns={name: f"{name}_attribute" for name in table})
     table = table.join(others).reset_index(drop=True)
@@ -66,14 +68,13 @@ def shown_scores(probabilities: Floats) -> Floats:
     return probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities.max(axis=1)
 
 
-def _of_task(cohort: Cohort, scores: Floats, task: Task, edited: PredictionTables) -> pd.DataFrame:
+def task_cases(cohort: Cohort, scores: Floats, task: Task) -> pd.DataFrame:
+    """Returns each sample's label and decision. Its score is missing if the model gave none."""
     probabilities, labels = cohort.task_scores(scores, task), cohort.labels(task)
     decisions, names = task.decide(probabilities), np.array([*task.classes, None])
     known = pd.Series(labels, dtype="Int64").where(labels >= 0)
-    groups = cohort.samples["group_id"] if cohort.group_names is None else cohort.group_names
-    versions = _versions(cohort, task, edited)
     table = cohort.samples[["sample_id", "path"]].assign(
-        group_id=groups,
+        group_id=cohort.samples["group_id"] if cohort.group_names is None else cohort.group_names,
         label=known,
         class_name=names[labels],
         task=task.name,
@@ -82,11 +83,6 @@ def _of_task(cohort: Cohort, scores: Floats, task: Task, edited: PredictionTable
         decision=decisions,
         predicted=names[decisions],
         correct=known == decisions,
-        flips=[
-            list(dict.fromkeys(own["edit"] for own in listed if own["decision"] != decision))
-            for listed, decision in zip(versions, decisions, strict=True)
-        ],
-        _edited=versions,
     )
     return table.join(pd.DataFrame(probabilities).add_prefix("p_"))
 

@@ -74,11 +74,8 @@ class Attribution:
 
     def _accounts_for(self, covariate: Integers, codes: Integers) -> bool:
         both = covariate * (codes.max() + 1) + codes
-        alone = self._explained(codes)
-        return (
-            alone > 0
-            and self._explained(both) - self._explained(covariate) < MAX_REMAINING_VARIANCE * alone
-        )
+        alone, beyond = self._explained(codes), self._explained(both) - self._explained(covariate)
+        return alone > 0 and beyond < MAX_REMAINING_VARIANCE * alone
 
     def _explained(self, codes: Integers) -> float:
         """The sum of squares between cells within classes, less what chance would give."""

@@ -84,13 +84,9 @@ def encoding(
             if len(usable) > 1:
                 used = members & np.isin(codes, usable)
                 one_hot = codes[used, None] == usable
-                scores = _cross_fitted(
-                    features.values[used], one_hot, folds[cases.groups[rows[used]]]
-                )
-                areas += (
-                    _auc(cases, rows[used], *columns)
-                    for columns in zip(one_hot.T, scores.T, strict=True)
-                )
+                own, values = rows[used], features.values[used]
+                scores = _cross_fitted(values, one_hot, folds[cases.groups[own]])
+                areas += (_auc(cases, own, *pair) for pair in zip(one_hot.T, scores.T, strict=True))
                 n += int(used.sum())
         keys = {"attribute": name, "basis": features.basis}
         area = Proportion(np.mean(areas, axis=0).round(12), n) if areas else None
@@ -131,9 +127,8 @@ def conflict_rows(cases: EvaluationSet, levels: pd.Categorical, y_pred: Integers
     cells = classes * np.where(known, rarer[levels.codes, cases.labels], 2) + cases.labels
     counted = cases.groups_by(cells, 3 * classes).reshape(3, -1)[:2].min(axis=0) >= FEWEST_FOR_AUC
     if counted.sum() < 2:
-        yield from (
-            missing(name, int(known.sum()), TOO_FEW) for name in (*ACCURACIES, "conflict_cost")
-        )
+        for name in (*ACCURACIES, "conflict_cost"):
+            yield missing(name, int(known.sum()), TOO_FEW)
         return
     correct, images = (
         cases.sums(cells, 3 * classes, values).reshape(3, classes, -1)[:2, counted]

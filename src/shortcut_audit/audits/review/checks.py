@@ -19,10 +19,7 @@ from shortcut_audit.core.wording import count, where
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.config.dataset import FACTS
 from shortcut_audit.data.discovered import is_candidate
-from shortcut_audit.data.samples import (
-    labelled,
-    tested,
-)
+from shortcut_audit.data.samples import labelled, tested
 from shortcut_audit.models.external.config import ExternalModel
 
 COUNTERFACTUAL_VALIDITY = Check("redrawn", "Counterfactuals of {}", role="evidence")
@@ -80,9 +77,8 @@ def _counterfactual_findings(
                 status = f"are used, though some checks are inconclusive: {', '.join(unsettled)}"
             reason = f"The counterfactuals between {name} {reference} and {level} {status}."
             keys = {"reference": reference, "level": level, "basis": EDITED}
-            yield COUNTERFACTUAL_VALIDITY.finding(
-                worst(rows["verdict"]), reason, name, details=keys
-            )
+            verdict = worst(rows["verdict"])
+            yield COUNTERFACTUAL_VALIDITY.finding(verdict, reason, name, details=keys)
 
 
 def _counted_units(cohort: Cohort) -> Iterator[Finding]:

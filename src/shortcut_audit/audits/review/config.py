@@ -82,15 +82,9 @@ class Scoring(Criteria):
     labelled_by_score: bool = False
 
 
-class HeatMapSettings(Settings):
-    """What decides a model's heat maps."""
-
-    count: int
-    # Whether Grad-CAM can find the model's last feature map.
-    has_layers: bool
-
-
 class ReviewSettings(Settings):
     editing: Editing
     scoring: Scoring
-    heat_maps: HeatMapSettings
+    heat_maps: int
+    # Whether Grad-CAM can find the model's last feature map.
+    has_layers: bool

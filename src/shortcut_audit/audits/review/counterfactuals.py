@@ -35,6 +35,7 @@ from shortcut_audit.generators.validity import (
 # A level needs this many groups in each of two classes, so that a generator can be shown the same
 # class mix at every level.
 FEWEST_GROUPS_TO_GENERATE = 15
+TOO_FEW_LOOKS = "too few images show how a level looks"
 Pair = tuple[str, str]
 
 
@@ -52,13 +53,8 @@ def counterfactual_levels(samples: pd.DataFrame, spec: CounterfactualSpec) -> pd
     trained = samples["split"] == "train"
     rows = samples[trained] if trained.any() else samples
     groups = rows.groupby([levels[rows.index], "label"])["group_id"].nunique()
-    classes = (
-        (groups >= FEWEST_GROUPS_TO_GENERATE)
-        .groupby(level=0)
-        .sum()
-        .drop([BLANK, OTHERS], errors="ignore")
-    )
-    usable = classes.index[classes > 1].tolist()
+    classes = (groups >= FEWEST_GROUPS_TO_GENERATE).groupby(level=0).sum()
+    usable = classes.index[classes > 1].drop([BLANK, OTHERS], errors="ignore").tolist()
     kept = levels.where(samples["label"].notna()).astype("str")
     return pd.Categorical(kept.where(kept.isin(usable)), usable if len(usable) > 1 else [])
 
@@ -181,9 +177,7 @@ class CounterfactualValidator:
             directions.append(artefact_checks(generated, real, mean))
         for rows in zip(*directions, strict=True):
             row = max(rows, key=lambda candidate: candidate.get("value", np.inf))
-            yield (
-                row if "value" in row else row | {"doubt": "too few images show how a level looks"}
-            )
+            yield row if "value" in row else row | {"doubt": TOO_FEW_LOOKS}
 
     def _probabilities(self, role: str, name: str, levels: Sequence[str]) -> Floats:
         parts = zip(self.folds, self._members(levels), strict=True)

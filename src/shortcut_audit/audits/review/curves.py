@@ -72,11 +72,8 @@ def _curves(
         yield from _roc(scores, hits, np.flatnonzero(decisions == 1))
     else:
         every = np.arange(len(task.classes)) == labels[:, None]
-        yield from _roc(
-            probabilities.ravel(),
-            every.ravel(),
-            np.arange(len(labels)) * every.shape[1] + decisions,
-        )
+        flagged = np.arange(len(labels)) * len(task.classes) + decisions
+        yield from _roc(probabilities.ravel(), every.ravel(), flagged)
     bins = min(CALIBRATION_BINS, max(1, len(scores) // FEWEST_IMAGES))
     borders = np.quantile(scores, np.linspace(0, 1, bins + 1)[1:-1])
     means = pd.DataFrame({"x": scores, "y": hits}).groupby(np.digitize(scores, borders))

@@ -216,26 +216,19 @@ class EditReview:
                 predicted = one_hot[:, label]
                 separation = predicted[labels == label].mean() - predicted[labels != label].mean()
                 bias = pair.drifts[self.task.classes[label]] * separation
-                allowance = _allowance(change.value, bias)
-                estimate = replace(
-                    estimate,
-                    statistic=replace(change, allowance=allowance),
-                    keys=estimate.keys | {"bias": bias},
-                )
+                change = replace(change, allowance=_allowance(change.value, bias))
+                estimate = replace(estimate, statistic=change, keys=estimate.keys | {"bias": bias})
             yield estimate
 
     def _rate_changes(self, metric: str, pair: Paired, keys: Row) -> Iterator[Estimate]:
         """The mean change in TPR and FPR, for each class. The other classes weigh equally."""
         before, after = self._one_hot(pair)
-        groups = self._groups(pair.rows)
+        groups, keys = self._groups(pair.rows), keys | {"threshold": self.task.threshold}
         enough = [label for label, count in enumerate(groups) if count >= FEWEST_FOR_RATE]
         kept = np.isin(self.cases.labels[pair.rows], enough)
         tpr, fpr, _ = self.cases.class_means((after - before)[kept], pair.rows[kept])
         for label in self.task.positives:
-            class_keys = keys | {
-                "class_name": self.task.classes[label],
-                "threshold": self.task.threshold,
-            }
+            class_keys = keys | {"class_name": self.task.classes[label]}
             negatives, change = [other for other in enough if other != label], None
             if label in enough and negatives:
                 sizes = [groups[label], sum(groups[other] for other in negatives)]

@@ -103,9 +103,8 @@ def _spread(
     """Each patient counts once, and the variance between patients is pooled over the levels."""
     weights, size = cases.image_weights[rows], codes.max() + 1
     # Some classes are easily taken for this one, so their mix alone would spread a specificity.
-    values = (correct - cases.mean_of_class(correct))[rows] + np.average(
-        correct[rows], weights=weights
-    )
+    overall = np.average(correct[rows], weights=weights)
+    values = (correct - cases.mean_of_class(correct))[rows] + overall
     patients, keys = pd.factorize(cases.groups[rows] * size + codes[rows])
     levels, images = pd.factorize(keys % size)[0], np.bincount(patients)
     means = np.bincount(patients, weights * values) / np.bincount(patients, weights)

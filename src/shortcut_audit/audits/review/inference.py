@@ -32,10 +32,8 @@ from shortcut_audit.models.prediction import predict
 def edited_scores(cohort: Cohort, classifier: NetworkClassifier, settings: Editing) -> EditedScores:
     """Each edit gets the units that it takes to settle its check, or all without `stop_early`."""
     units, counted, scored = cohort.units, cohort.by_unit, classifier.by_unit(cohort)
-    sample, spread = (
-        sampled_rows(counted.samples, settings.images),
-        _spread(cohort, classifier, settings),
-    )
+    sample = sampled_rows(counted.samples, settings.images)
+    spread = _spread(cohort, classifier, settings)
     settings = settings.model_copy(update={"tests": settings.tests | spread.tests})
     firsts, cases = sample.index.to_numpy(), classifier.network.cases
     conditions = edit_conditions(cohort, classifier, units.images_of(firsts), settings)

@@ -1,4 +1,4 @@
-"""Decides whether the missing labels could change the verdict."""
+"""Counts the test images without a label, and decides whether they could change the verdict."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -6,15 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from shortcut_audit.audits.review.unlabelled import Unlabelled
-from shortcut_audit.audits.subgroups.evaluation import MINOR_SHARE
+from shortcut_audit.audits.subgroups.evaluation import MINOR_SHARE, Partition
+from shortcut_audit.audits.subgroups.measures import OneAgainstRest
 from shortcut_audit.audits.subgroups.performance import RATES
-from shortcut_audit.audits.subgroups.selection import MAY_BE_MISSING, awaiting_labels
+from shortcut_audit.audits.subgroups.selection import MAY_BE_MISSING, Selection, awaiting_labels
 from shortcut_audit.core.checks import Check, class_in, subgroup_in
-from shortcut_audit.core.estimates import Contrast, Estimate
+from shortcut_audit.core.estimates import Contrast, Estimate, Stated
 from shortcut_audit.core.findings import EDITED, Finding, Unexamined
 from shortcut_audit.core.limits import Criteria
-from shortcut_audit.core.metrics import Mask
+from shortcut_audit.core.metrics import Floats, Mask
+from shortcut_audit.core.tasks import Task
 from shortcut_audit.core.thresholds import least_rates
 from shortcut_audit.core.wording import PERCENT, count, number
 
@@ -34,7 +35,11 @@ STANDS_OUT = 1.5
 
 
 @dataclass(frozen=True)
-class MissingLabels(Unlabelled):
+class MissingLabels:
+    selection: Selection
+    task: Task
+    # The model's probabilities for the selection's images.
+    probabilities: Floats
     criteria: Criteria
     # Whether the user has said that only the score and the attributes decided on a label.
     is_by_score: bool
@@ -51,7 +56,7 @@ class MissingLabels(Unlabelled):
             return MISSING_LABELS.finding("inconclusive", reason, advice=SCORE_THE_REST)
         if images.labels[~awaiting_labels(images)].all():
             return None
-        missing = self.rows("unlabelled")[0]
+        missing = self._rows("unlabelled")[0]
         reason = f"{round(missing.value * missing.n):,} of {missing.n:,} test images have no label."
         if selection.chances is None:
             return self._unseen_level(reason) or self._passed(f"{reason} {ALIKE}")
@@ -84,8 +89,8 @@ class MissingLabels(Unlabelled):
         widths = [
             np.ptp(own.interval())
             for rate in rates
-            for own in self.rows(f"possible_{rate}")
-            if own.keys.get("attribute") in (None, keys.get("attribute")) and self.is_major(own)
+            for own in self._rows(f"possible_{rate}")
+            if own.keys.get("attribute") in (None, keys.get("attribute")) and self._is_major(own)
         ]
         least, most = keys.get("least", -np.inf), keys.get("most", np.inf)
         if max(least - keys["high"], keys["low"] - most) > max(widths):
@@ -98,8 +103,8 @@ class MissingLabels(Unlabelled):
     def _doubted(self, unknown: Mask) -> Estimate | None:
         """Returns the rate that the `unknown` labels could lower most, if that would matter."""
         doubted = list[Estimate]()
-        for partition in self.partitions:
-            doubted += filter(self._matters, self.ranges(partition, unknown))
+        for partition in self._partitions:
+            doubted += filter(self._matters, self._ranges(partition, unknown))
         overall = [own for own in doubted if "attribute" not in own.keys]
         # A level is named only if it stands out, since some level always has the widest range.
         largest, overall_drop = (max(map(_drop, own), default=0) for own in (doubted, overall))
@@ -111,7 +116,7 @@ class MissingLabels(Unlabelled):
         minima = least_rates(self.task, self.criteria.requirements, limits, label)
         least = minima[RATES.index(rate.metric.removeprefix("possible_"))]
         crosses = "attribute" not in rate.keys and rate.interval()[0] < least <= rate.value
-        return crosses or (self.is_major(rate) and _drop(rate) > limits.subgroup / 2)
+        return crosses or (self._is_major(rate) and _drop(rate) > limits.subgroup / 2)
 
     def _unseen_level(self, reason: str) -> Finding | None:
         """A large level with few labels would else be taken for a small one, and be excused."""
@@ -131,7 +136,10 @@ class MissingLabels(Unlabelled):
         return None
 
     def _passed(self, reason: str) -> Finding:
-        return MISSING_LABELS.finding("pass", f"{reason} {self._possible(self._widest)}")
+        ranges = (own for rate in RATES for own in self._rows(f"possible_{rate}"))
+        overall = (own for own in ranges if "attribute" not in own.keys)
+        widest = max(overall, key=lambda own: np.ptp(own.interval()))
+        return MISSING_LABELS.finding("pass", f"{reason} {self._possible(widest)}")
 
     def _doubt(self, reason: str, rate: Estimate, advice: str) -> Finding:
         details = {key: own for key, own in rate.to_row().items() if key not in ("n", "reason")}
@@ -149,7 +157,7 @@ class MissingLabels(Unlabelled):
 
     @property
     def _flagged_gap(self) -> str:
-        gaps = self.rows("unlabelled_flagged_gap")
+        gaps = self._rows("unlabelled_flagged_gap")
         gap = max(gaps, key=lambda own: max(own.interval()[0], -own.interval()[1]))
         assert isinstance(gap.statistic, Contrast)
         labelled = gap.statistic.terms[0][1].value
@@ -159,11 +167,72 @@ class MissingLabels(Unlabelled):
             f"images{subgroup_in(gap, ' with ')}, and for {others:.0%} of the rest."
         )
 
-    @property
-    def _widest(self) -> Estimate:
-        ranges = (own for rate in RATES for own in self.rows(f"possible_{rate}"))
-        overall = (own for own in ranges if "attribute" not in own.keys)
-        return max(overall, key=lambda own: np.ptp(own.interval()))
+    @cached_property
+    def estimates(self) -> list[Estimate]:
+        return [estimate for partition in self._partitions for estimate in self._of(partition)]
+
+    def _of(self, partition: Partition) -> Iterator[Estimate]:
+        images = self.selection.images
+        sizes = np.bincount(partition.codes, minlength=len(partition))
+        missing = np.bincount(partition.codes, images.labels == 0, len(partition))
+        for keys, part, size in zip(partition.keys, missing, sizes, strict=False):
+            if size:
+                yield Estimate("unlabelled", int(size), Stated(*[part / size] * 3), None, keys)
+        view = OneAgainstRest(images, partition, 1)
+        for label in self.task.positives:
+            # The class here is whether there is a label, so the two rates are shares of flags.
+            measures = view.at_threshold(self._flagged(label), {}).measures
+            for cell, keys in enumerate(partition.keys):
+                sides = [measures[rate].level(cell) for rate in RATES]
+                if len(terms := [(-1.0, own.statistic) for own in sides if own.statistic]) == 2:
+                    reason, keys = sides[0].reason or sides[1].reason, keys | self._keys(label)
+                    gap = Contrast(terms, offset=1)
+                    yield Estimate("unlabelled_flagged_gap", sides[1].n, gap, reason, keys)
+        yield from self._ranges(partition, images.labels == 0)
+
+    def _ranges(self, partition: Partition, unknown: Mask) -> Iterator[Estimate]:
+        """The rates on the labelled images, and their extremes for any labels of the `unknown`."""
+        labels = self.selection.labels
+        for label in self.task.positives:
+            flagged = self._flagged(label)
+            sides = labels == label, (labels >= 0) & (labels != label)
+            for rate, side, right in zip(RATES, sides, (flagged, ~flagged), strict=True):
+                hits, cases, more_hits, more_misses = (
+                    np.bincount(partition.codes, own, len(partition))
+                    for own in (side & right, side, unknown & right, unknown & ~right)
+                )
+                for cell in np.flatnonzero(cases[: len(partition.keys)]):
+                    low = hits[cell] / (cases + more_misses)[cell]
+                    high = (hits + more_hits)[cell] / (cases + more_hits)[cell]
+                    possible = Stated(hits[cell] / cases[cell], low, high)
+                    keys = partition.keys[cell] | self._keys(label)
+                    yield Estimate(f"possible_{rate}", int(cases[cell]), possible, None, keys)
+
+    def _is_major(self, rate: Estimate) -> bool:
+        """Whether a level is a target, or has over a small share of its class's labelled images."""
+        targets = [(own.attribute, own.level) for own in self.selection.images.targets]
+        if (rate.keys.get("attribute"), rate.keys.get("level")) in targets:
+            return True
+        labels = self.selection.labels
+        positives = (labels == self.task.classes.index(rate.keys["class_name"])).sum()
+        negatives = (labels >= 0).sum() - positives
+        total = positives if rate.metric.endswith("sensitivity") else negatives
+        return rate.n > MINOR_SHARE * total
+
+    @cached_property
+    def _partitions(self) -> list[Partition]:
+        images = self.selection.images
+        targets = (target.partition for target in images.targets)
+        return [images.whole, *targets, *map(images.by_level, images.varying)]
+
+    def _rows(self, metric: str) -> list[Estimate]:
+        return [estimate for estimate in self.estimates if estimate.metric == metric]
+
+    def _flagged(self, label: int) -> Mask:
+        return self.task.decide(self.probabilities) == label
+
+    def _keys(self, label: int) -> dict[str, object]:
+        return {"class_name": self.task.classes[label], "threshold": self.task.threshold}
 
 
 def _drop(rate: Estimate) -> float:

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shortcut_audit.audits.protocol import CasePictures
-from shortcut_audit.audits.review.config import HeatMapSettings, ReviewSettings
+from shortcut_audit.audits.review.config import ReviewSettings
 from shortcut_audit.audits.review.inference import edit_conditions, shown_under
 from shortcut_audit.core.links import EDIT_CHECKS
 from shortcut_audit.core.pictures import LONGEST_SIDE, under_heat
@@ -35,7 +35,7 @@ def case_pictures(
     findings: pd.DataFrame,
     settings: ReviewSettings,
 ) -> CasePictures:
-    maps = _heat_maps(cohort, classifier, cases, settings.heat_maps)
+    maps = _heat_maps(cohort, classifier, cases, settings)
     flips = _flips(cases, findings, settings)
     if flips.empty:
         return maps
@@ -55,11 +55,9 @@ def case_pictures(
 def _flips(cases: pd.DataFrame, findings: pd.DataFrame, settings: ReviewSettings) -> pd.DataFrame:
     """Lists cases whose decision changes under an edit that a finding names, the worst first."""
     flips = cases[["sample_id", "task", "flips"]].explode("flips").rename(columns={"flips": "edit"})
-    named = findings.loc[findings["check"].isin(EDIT_CHECKS), ["task", "test"]].dropna(
-        subset="test"
-    )
+    named = findings[findings["check"].isin(EDIT_CHECKS)][["task", "test"]].dropna(subset="test")
     named = named.rename(columns={"test": "edit"}).drop_duplicates()
-    return named.merge(flips.astype("str")).head(settings.heat_maps.count)
+    return named.merge(flips.astype("str")).head(settings.heat_maps)
 
 
 def _small(images: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -68,13 +66,12 @@ def _small(images: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 def _heat_maps(
-    cohort: Cohort, classifier: NetworkClassifier, cases: pd.DataFrame, settings: HeatMapSettings
+    cohort: Cohort, classifier: NetworkClassifier, cases: pd.DataFrame, settings: ReviewSettings
 ) -> CasePictures:
     """Draws heat maps for the model's most confident mistakes, and for some random cases."""
     has_layers = settings.has_layers and not cohort.has_tasks
-    chosen = _chosen(
-        cases[cases["_labelled"]], math.ceil(settings.count / (1 if has_layers else OCCLUSION_COST))
-    )
+    count = math.ceil(settings.heat_maps / (1 if has_layers else OCCLUSION_COST))
+    chosen = _chosen(cases[cases["_labelled"]], count)
     # With two classes, the map is always of the second.
     outputs = chosen["decision"].mask(chosen["threshold"].notna(), 1)
     chosen = chosen[["task"]].assign(
@@ -98,9 +95,8 @@ def _heat_maps(
         captions = [
             f"{place} matters most for “{n}”" for (place, _), n in zip(slices, names, strict=True)
         ]
-        return CasePictures(
-            chosen.assign(caption=captions), _small(np.vstack([own for _, own in slices]))
-        )
+        images = _small(np.vstack([own for _, own in slices]))
+        return CasePictures(chosen.assign(caption=captions), images)
     images = np.vstack([_small(own.images[own.rows]) for own in shown.values()])
     maps = [
         grad_cam(network, own, output) if has_layers else occlusion(network, own)[:, output]
@@ -130,9 +126,8 @@ def _slices(
 
 def _chosen(cases: pd.DataFrame, count: int) -> pd.DataFrame:
     wrong = cases[~cases["correct"].fillna(True)]
-    sureness = wrong["score"].mask(
-        wrong["threshold"].notna() & (wrong["decision"] == 0), 1 - wrong["score"]
-    )
+    is_negative = wrong["threshold"].notna() & (wrong["decision"] == 0)
+    sureness = wrong["score"].mask(is_negative, 1 - wrong["score"])
     turns = sureness.groupby([wrong["task"].fillna(""), wrong["label"]]).rank("first", False)
-    surest = turns.sort_values(kind="stable").index[: -(-2 * count // 3)]
+    surest = turns.sort_values(kind="stable").index[: math.ceil(2 * count / 3)]
     return cases.loc[surest.append(cases.sort_values("sample_id").index).unique()[:count]]

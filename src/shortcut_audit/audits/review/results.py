@@ -8,7 +8,6 @@ from pathlib import Path
 import pandas as pd
 
 from shortcut_audit.audits.protocol import CasePictures
-from shortcut_audit.core.predictions import CLEAN
 from shortcut_audit.core.storage import (
     Arrays,
     Frames,
@@ -72,12 +71,6 @@ class ModelReview(Stored):
     # In a study: the checks of the counterfactuals, and the first fold of each attribute's.
     checks: pd.DataFrame = field(default_factory=partial(summary_table, (), CHECK_KEYS))
     folds: Mapping[str, Fold] = field(default_factory=dict)
-
-    def scored(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Keeps the samples that the model was tested on. A repaired model may have fewer."""
-        if not self.predictions:
-            return rows
-        return rows[rows["sample_id"].isin(self.predictions[CLEAN]["sample_id"])]
 
 
 Results = Mapping[str, ModelReview]

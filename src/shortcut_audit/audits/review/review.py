@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -31,11 +30,7 @@ from shortcut_audit.audits.subgroups.performance import PartitionEstimates, Perf
 from shortcut_audit.audits.subgroups.selection import Selection
 from shortcut_audit.core.checks import COVERAGE, AcceptanceRange, Comparison
 from shortcut_audit.core.estimates import Estimate, Stated
-from shortcut_audit.core.findings import (
-    REAL,
-    Finding,
-    Unexamined,
-)
+from shortcut_audit.core.findings import REAL, Finding, Unexamined
 from shortcut_audit.core.metrics import Floats
 from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.tasks import Task
@@ -44,6 +39,10 @@ from shortcut_audit.core.thresholds import operating_points
 CHOSEN_THRESHOLD = Unexamined(
     "The threshold that the model will be used at: we chose one on these test images.",
     "Declare the model's `threshold`.",
+)
+UNSETTLED_PAIRS = Unexamined(
+    "Pairs of attributes: none fails, but some have too few images to rule out a gap.",
+    "Add test images.",
 )
 NO_GROUPS = replace(COVERAGE, title="No groups to compare")
 NO_ATTRIBUTE = (
@@ -70,16 +69,22 @@ class ScoredTask:
     selection: tuple[Selection, Floats] | None = None
 
 
-@dataclass
 class TaskReview:
     """`findings` also collects the estimates behind them, and the questions that stay open."""
 
-    scored: ScoredTask
-    settings: Scoring
-    rows: list[Row] = field(default_factory=list)
-    # A compared model keeps the estimates that need a network, with their resamples.
-    paired: list[Estimate] = field(default_factory=list)
-    unexamined: list[Unexamined] = field(default_factory=list)
+    def __init__(self, scored: ScoredTask, settings: Scoring) -> None:
+        self.scored, self.settings, self._cases = scored, settings, scored.cases
+        given = scored.task, scored.cases.labels, scored.probabilities
+        self._points = operating_points(*given, settings.requirements, settings.limits)
+        # The operating point at which the model has to pass.
+        self.point = self._points[0]
+        self._performance = Performance(scored.cases, self._points, scored.probabilities)
+        self._gaps = GapReview(scored.cases, settings.limits, self.point.threshold)
+        self._minima = MinimaReview(self._performance, settings, self._gaps)
+        self.rows: list[Row] = []
+        # A compared model keeps the estimates that need a network, with their resamples.
+        self.paired: list[Estimate] = []
+        self.unexamined: list[Unexamined] = []
 
     def findings(self) -> list[Finding]:
         """Findings come in order of importance: the data, the target, all images, subgroups."""
@@ -160,11 +165,10 @@ class TaskReview:
             how = "Review fewer attributes at a time."
             self.unexamined.append(Unexamined(f"Pairs of attributes: {fitting}.", how))
         gaps = [gap for pair in pairs if pair.keys for gap in self._measured(pair).gaps]
-        for result in self._gaps.of_pairs(gaps, len(cases.pairs) / max(len(pairs), 1)):
-            if isinstance(result, Finding):
-                yield result
-            else:
-                self.unexamined.append(result)
+        if finding := self._gaps.of_pairs(gaps, len(cases.pairs) / max(len(pairs), 1)):
+            yield finding
+        elif gaps:
+            self.unexamined.append(UNSETTLED_PAIRS)
 
     def _spread(self, name: str, partition: Partition) -> Finding | None:
         found = list(spreads(self._cases, partition, self.point, self.scored.probabilities))
@@ -220,32 +224,6 @@ class TaskReview:
         self.rows += (estimate.to_row() for estimate in kept)
         return kept
 
-    @property
-    def _cases(self) -> EvaluationSet:
-        return self.scored.cases
-
-    @property
-    def point(self) -> Task:
-        """The operating point at which the model has to pass."""
-        return self._points[0]
-
-    @cached_property
-    def _points(self) -> list[Task]:
-        given = self.scored.task, self._cases.labels, self.scored.probabilities
-        return operating_points(*given, self.settings.requirements, self.settings.limits)
-
-    @cached_property
-    def _performance(self) -> Performance:
-        return Performance(self._cases, self._points, self.scored.probabilities)
-
-    @cached_property
-    def _gaps(self) -> GapReview:
-        return GapReview(self._cases, self.settings.limits, self.point.threshold)
-
-    @cached_property
-    def _minima(self) -> MinimaReview:
-        return MinimaReview(self._performance, self.settings, self._gaps)
-
 
 def _note_unexplained(findings: list[Finding]) -> list[Finding]:
     """Marks each attribute's leading gap as unexplained, unless an edit has shown its cause."""
@@ -254,10 +232,9 @@ def _note_unexplained(findings: list[Finding]) -> list[Finding]:
     noted = {}
     for index in sorted(range(len(findings)), key=lambda n: findings[n].verdict != "fail"):
         finding = findings[index]
-        is_gap = (
-            finding.details.get("basis") == REAL and finding.verdict != "pass" and finding.is_clear
-        )
-        if is_gap and finding.subject not in {*covered, PAIRS}:
+        is_gap = finding.verdict != "pass" and finding.is_clear
+        is_real = finding.details.get("basis") == REAL
+        if is_gap and is_real and finding.subject not in {*covered, PAIRS}:
             covered.add(finding.subject)
             noted[index] = finding.noting(criteria.UNEXPLAINED)
     return [noted.get(index, finding) for index, finding in enumerate(findings)]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -49,15 +48,30 @@ KEYS = {
 }
 
 
+@dataclass(frozen=True)
+class NetworkEvidence:
+    """What a network has shown beyond its scores for the real images."""
+
+    # The arrays of its `ForwardPass`, which this module cannot import without torch.
+    forward_pass: Arrays
+    edited: PredictionTables
+    # The checks of the counterfactuals among the edited images.
+    checks: pd.DataFrame | None = None
+    spread: Spread = NO_SPREAD
+
+
 def review_model(
     cohort: Cohort,
     classifier: Classifier,
     settings: Scoring,
-    evidence: "NetworkEvidence | None" = None,
+    evidence: NetworkEvidence | None = None,
 ) -> ModelReview:
     """Only a model that can be run has further `evidence`."""
     settings.requirements.require_known(cohort.tasks, classifier.may_mean_first(cohort))
-    tasks = ModelScores(cohort, classifier, settings, evidence).tasks()
+    if evidence:  # Each table is read once, however many tasks there are.
+        edited = {name: of_units(cohort, table) for name, table in evidence.edited.items()}
+        evidence = replace(evidence, edited=edited)
+    tasks = _scored_tasks(cohort, classifier, settings, evidence)
     return review_tasks(classifier.name, tasks, settings)
 
 
@@ -71,10 +85,9 @@ def review_tasks(model: str, tasks: Iterable[ScoredTask], settings: Scoring) -> 
         findings += (finding.about(**keys) for finding in review.findings())
         unexamined += (replace(own, model=model, task=task) for own in review.unexamined)
         rows += (row | keys for row in review.rows)
-        curves.append(
-            curves_of(scored.cases, review.point, scored.probabilities, settings.requirements)
-        )
-        counts += counts_of(scored.cases, review.point, scored.probabilities)
+        given = scored.cases, review.point, scored.probabilities
+        curves.append(curves_of(*given, settings.requirements))
+        counts += counts_of(*given)
         replicates += (replicate_row(estimate) | keys for estimate in review.paired)
     paired = summary_table(replicates, KEYS | {"groups": "float64", "replicates": "object"})
     summary = summary_table(rows, KEYS).drop_duplicates([*KEYS, "metric"], ignore_index=True)
@@ -88,103 +101,73 @@ def review_tasks(model: str, tasks: Iterable[ScoredTask], settings: Scoring) -> 
     )
 
 
-@dataclass(frozen=True)
-class NetworkEvidence:
-    """What a network has shown beyond its scores for the real images."""
-
-    # The arrays of its `ForwardPass`, which this module cannot import without torch.
-    forward_pass: Arrays
-    edited: PredictionTables
-    # The checks of the counterfactuals among the edited images.
-    checks: pd.DataFrame | None = None
-    spread: Spread = NO_SPREAD
-
-
-@dataclass(frozen=True, eq=False)
-class ModelScores:
+def _scored_tasks(
+    cohort: Cohort, classifier: Classifier, settings: Scoring, evidence: NetworkEvidence | None
+) -> Iterator[ScoredTask]:
     """Divides a model's scores into those of each task."""
-
-    cohort: Cohort
-    classifier: Classifier
-    settings: Scoring
-    evidence: NetworkEvidence | None = None
-
-    def tasks(self) -> Iterator[ScoredTask]:
-        cohort, classifier = self.cohort.by_unit, self.classifier.by_unit(self.cohort)
-        settings, leaked, discovered = (
-            self.settings,
-            classifier.leaked,
-            classifier.discovered(cohort),
+    units, classifier = cohort.by_unit, classifier.by_unit(cohort)
+    leaked, discovered = classifier.leaked, classifier.discovered(units)
+    # A candidate that the study names is blank where the model has no such candidate.
+    if named := [name for name in settings.attributes or [] if name not in units.attributes]:
+        candidates = discovered.reindex(columns=named).astype("str")
+        units = replace(units, samples=units.samples.join(candidates))
+    for task in classifier.tasks(units):
+        cases = EvaluationSet.of(units, task, settings.seed, settings.attributes, settings.targets)
+        scores = units.task_scores(classifier.scores, task)
+        clean, selection = scores[cases.index], Selection.of(units, task, cases, scores)
+        leaks = np.zeros(len(cases), bool) if leaked is None else leaked.to_numpy()[cases.index]
+        yield ScoredTask(
+            task,
+            selection.weighted(cases) if selection else cases,
+            clean,
+            _probe_input(cohort, cases, evidence) if evidence else None,
+            _interventions(cohort, task, cases, clean, settings, evidence) if evidence else None,
+            leaks if settings.knows_training_data or leaks.any() else None,
+            {
+                str(name): pd.Categorical(levels[cases.index])
+                for name, levels in discovered.items()
+                if name not in cases.levels
+            },
+            (selection, scores[selection.images.index]) if selection else None,
         )
-        # A candidate that the study names is blank where the model has no such candidate.
-        if named := [name for name in settings.attributes or [] if name not in cohort.attributes]:
-            candidates = discovered.reindex(columns=named).astype("str")
-            cohort = replace(cohort, samples=cohort.samples.join(candidates))
-        for task in classifier.tasks(cohort):
-            cases = EvaluationSet.of(
-                cohort, task, settings.seed, settings.attributes, settings.targets
-            )
-            scores = cohort.task_scores(classifier.scores, task)
-            clean, selection = scores[cases.index], Selection.of(cohort, task, cases, scores)
-            leaks = np.zeros(len(cases), bool) if leaked is None else leaked.to_numpy()[cases.index]
-            yield ScoredTask(
-                task,
-                selection.weighted(cases) if selection else cases,
-                clean,
-                self._probe_input(cases),
-                self._interventions(task, cases, clean),
-                leaks if settings.knows_training_data or leaks.any() else None,
-                {
-                    str(name): pd.Categorical(levels[cases.index])
-                    for name, levels in discovered.items()
-                    if name not in cases.levels
-                },
-                (selection, scores[selection.images.index]) if selection else None,
-            )
 
-    def _probe_input(self, cases: EvaluationSet) -> ProbeInput | None:
-        if not self.evidence:
-            return None
-        probed = sampled_rows(self.cohort.samples, PROBED_IMAGES).index
-        rows = cases.positions(self.cohort.units.firsts[probed])
-        embeddings = self.evidence.forward_pass["embeddings"]
-        return ProbeInput(rows[rows >= 0], embeddings[rows >= 0].astype(float))
 
-    def _interventions(
-        self, task: Task, cases: EvaluationSet, clean: Floats
-    ) -> Interventions | None:
-        if not self.evidence:
-            return None
-        edits, spread = {}, self.evidence.spread
-        for test in dict.fromkeys([*self.settings.tests, *spread.tests]):
-            rows, edited = task_rows(self.cohort, task, cases, self._edited[test])
-            edits[test] = Paired(rows, clean[rows], edited)
-        counterfactuals = list(self._counterfactuals(cases, self.evidence.checks))
-        budget = ImageBudget(self.settings.edited_images, len(tested(self.cohort.by_unit.samples)))
-        shown = Interventions(edits, counterfactuals, spread, budget)
-        if (table := self._edited.get(OTHER_INPUTS)) is None:
-            return shown
-        rows = cases.positions(self.cohort.rows_of(table))
-        scores = self.cohort.task_scores(scores_in(table), task)
-        return replace(shown, other_inputs=Paired(rows, clean[rows], scores))
+def _probe_input(cohort: Cohort, cases: EvaluationSet, evidence: NetworkEvidence) -> ProbeInput:
+    probed = sampled_rows(cohort.samples, PROBED_IMAGES).index
+    rows = cases.positions(cohort.units.firsts[probed])
+    return ProbeInput(rows[rows >= 0], evidence.forward_pass["embeddings"][rows >= 0].astype(float))
 
-    def _counterfactuals(
-        self, cases: EvaluationSet, checks: pd.DataFrame | None
-    ) -> Iterator[Counterfactuals]:
-        samples = self.cohort.samples
-        for spec in self.settings.counterfactuals:
-            name, levels = spec.attribute, counterfactual_levels(samples, spec)
-            edited = counterfactual_pairs(levels.categories, spec)
-            for pair, validity in usable_pairs(checks, name).items():
-                rows = np.flatnonzero(levels.isin(edited[pair])[cases.index])
-                shown = samples.loc[cases.index[rows]]
-                stems = (counterfactual_name(levels.categories.get_loc(level)) for level in pair)
-                tables = (self._edited[f"redrawn/{name}/{stem}"] for stem in stems)
-                before, after = (probabilities_in(table, shown) for table in tables)
-                yield Counterfactuals(rows, before, after, name, *pair, *validity)
 
-    @cached_property
-    def _edited(self) -> PredictionTables:
-        """Each table is read once, however many tasks there are."""
-        tables = self.evidence.edited.items() if self.evidence else ()
-        return {name: of_units(self.cohort, table) for name, table in tables}
+def _interventions(
+    cohort: Cohort,
+    task: Task,
+    cases: EvaluationSet,
+    clean: Floats,
+    settings: Scoring,
+    evidence: NetworkEvidence,
+) -> Interventions:
+    edits, other_inputs = {}, None
+    for test in dict.fromkeys([*settings.tests, *evidence.spread.tests]):
+        rows, edited = task_rows(cohort, task, cases, evidence.edited[test])
+        edits[test] = Paired(rows, clean[rows], edited)
+    if (table := evidence.edited.get(OTHER_INPUTS)) is not None:
+        rows = cases.positions(cohort.rows_of(table))
+        other_inputs = Paired(rows, clean[rows], cohort.task_scores(scores_in(table), task))
+    counterfactuals = list(_counterfactuals(cohort.samples, cases, settings, evidence))
+    budget = ImageBudget(settings.edited_images, len(tested(cohort.by_unit.samples)))
+    return Interventions(edits, counterfactuals, evidence.spread, budget, other_inputs)
+
+
+def _counterfactuals(
+    samples: pd.DataFrame, cases: EvaluationSet, settings: Scoring, evidence: NetworkEvidence
+) -> Iterator[Counterfactuals]:
+    for spec in settings.counterfactuals:
+        name, levels = spec.attribute, counterfactual_levels(samples, spec)
+        edited = counterfactual_pairs(levels.categories, spec)
+        for pair, validity in usable_pairs(evidence.checks, name).items():
+            rows = np.flatnonzero(levels.isin(edited[pair])[cases.index])
+            shown = samples.loc[cases.index[rows]]
+            stems = (counterfactual_name(levels.categories.get_loc(level)) for level in pair)
+            tables = (evidence.edited[f"redrawn/{name}/{stem}"] for stem in stems)
+            before, after = (probabilities_in(table, shown) for table in tables)
+            yield Counterfactuals(rows, before, after, name, *pair, *validity)

@@ -18,6 +18,7 @@ from shortcut_audit.core.blocks import Block, Gallery, Heading, Section, Table
 from shortcut_audit.core.errors import listing
 from shortcut_audit.core.links import EDIT_CHECKS, GROUP_CHECKS
 from shortcut_audit.core.pictures import gallery
+from shortcut_audit.core.predictions import CLEAN
 from shortcut_audit.core.wording import count, quoted
 from shortcut_audit.data.samples import tested
 from shortcut_audit.models.external.config import FORM_NAMES, ExternalModel
@@ -30,10 +31,8 @@ def section(audit: ReviewAudit, context: Context, results: Results) -> Section:
         if len(context.images) and not context.study.dataset.tasks:
             blocks += [Heading(f"“{name}”: mistakes"), failures(context, name, results[name])]
     if audit.counterfactual_specs:
-        blocks += [
-            Heading("The review's counterfactuals"),
-            *counterfactual_blocks(audit, context, next(iter(results.values()))),
-        ]
+        blocks.append(Heading("The review's counterfactuals"))
+        blocks += counterfactual_blocks(context, next(iter(results.values())))
     briefs = [tally(context.result, name) for name in context.study.audited]
     return Section("review", "Review", briefs, blocks, METHODS)
 
@@ -59,7 +58,7 @@ def picture(
     if finding["check"] != "reliance" or pd.isna(finding["level"]):
         return None
     pair = finding[["reference", "level"]].tolist()
-    images = example_pairs(audit, context, review, name, pair, CARD_IMAGES)
+    images = example_pairs(review.folds[name], pair, CARD_IMAGES)
     labels = f"With {name} {pair[0]}", f"The same images, as if with {name} {pair[1]}"
     return gallery(zip(labels, images, strict=True), "Both rows are generated.")
 
@@ -69,7 +68,9 @@ SECTIONS = Sections(section, appendix=appendix, picture=picture)
 
 def model_card(context: Context, name: str, review: ModelReview) -> Table:
     model, classes = context.study.audited[name], context.cohort.tasks[0].classes
-    rows = review.scored(tested(context.samples))
+    rows = tested(context.samples)
+    if review.predictions:  # A repaired model may have been tested on fewer.
+        rows = rows[rows["sample_id"].isin(review.predictions[CLEAN]["sample_id"])]
     if name != model.name:
         facts = {"Model": f"{model.name}, repaired here"}
     elif isinstance(model, ExternalModel):
@@ -86,9 +87,8 @@ def model_card(context: Context, name: str, review: ModelReview) -> Table:
         facts |= {"Classes": ", ".join(classes), "Decision": "the most probable class"}
         if (threshold := context.threshold(name)) is not None:
             facts["Decision"] = f"“{classes[1]}” from a probability of {threshold:g}"
-    facts["Tested on"] = (
-        f"{count(len(rows), 'image')} of {count(rows['group_id'].nunique(), 'group')}"
-    )
+    groups = rows["group_id"].nunique()
+    facts["Tested on"] = f"{count(len(rows), 'image')} of {count(groups, 'group')}"
     return Table(f"The model card of “{name}”.", ["Item", ""], list(map(list, facts.items())))
 
 
@@ -102,19 +102,15 @@ def _external(model: ExternalModel, differences: pd.Series, hashes: list[str]) -
         preparer = "the owner's function" if model.input.transform else "its library's pipeline"
         declared = {"prepared by": preparer} | declared
     output_spec = model.model_dump(include={"output", "tensor", "head"}, exclude_none=True)
-    known = (
-        f"{count(len(differences), 'score')} reproduced to {differences.max():.1g}"
-        if len(differences)
-        else "none given"
-    )
+    known = "none given"
+    if len(differences):
+        known = f"{count(len(differences), 'score')} reproduced to {differences.max():.1g}"
+    arch = f", {model.arch}" if model.arch else ""
+    hashed = "Weights" if model.form == "memory" else "Files"
+    digests = listing([digest[:16] for digest in hashes], 4, quote=False) if hashes else ""
     facts = {
-        "Model": f"Supplied as {FORM_NAMES[model.form]}"
-        + (f", {model.arch}" if model.arch else ""),
-        "Weights (SHA-256)" if model.form == "memory" else "Files (SHA-256)": listing(
-            [digest[:16] for digest in hashes], 4, quote=False
-        )
-        if hashes
-        else "",
+        "Model": f"Supplied as {FORM_NAMES[model.form]}{arch}",
+        f"{hashed} (SHA-256)": digests,
         "On the hub": "" if hashes else model.hub or "",
         "Weights under the key": model.weights_key or "",
         "Input": "; ".join(f"{key} {value}" for key, value in declared.items()),

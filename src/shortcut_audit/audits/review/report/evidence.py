@@ -83,17 +83,17 @@ def _of_task(
     findings: pd.DataFrame, summary: pd.DataFrame, review: ModelReview, task: str | None
 ) -> Iterator[Block]:
     model, keys = summary["model"].iloc[0], {"task": task} if task else {}
-    curves, threshold = (
-        where(review.curves, **keys),
-        next(iter(summary["threshold"].dropna()), None),
-    )
+    curves = where(review.curves, **keys)
+    threshold = next(iter(summary["threshold"].dropna()), None)
+    # The tables show the threshold at which the model has to pass.
+    summary = summary[summary["threshold"].isna() | (summary["threshold"] == threshold)]
     parts: dict[str, list[Block]] = {
         "findings": [*findings_blocks(findings)],
         "curves": [*curve_plots(curves, threshold)],
         "confusion matrix": [*confusion_table(curves, where(summary, metric="auc")["n"].max())],
         "net benefit": [*benefit_blocks(curves)],
         "missing labels": [*missing_table(summary)],
-        "subgroups": [*subgroup_tables(summary), *spread_table(summary)],
+        "subgroups": [*subgroup_tables(summary, threshold), *spread_table(summary)],
         "attributes": [*chain_blocks(summary)],
         "markers and perturbations": [*sensitivity_table(summary)],
     }

@@ -83,7 +83,7 @@ def confusion_table(curves: pd.DataFrame, labelled: int) -> Iterator[Table]:
     matrices = {name: where(rows, curve="confusion") for name, rows in _sites(curves).items()}
     classes = list(matrices[EVERYONE]["class_name"].unique())
     cells = [
-        [name * (not number), true, *(f"{n:,}" for n in where(rows, class_name=true)["n"])]
+        ["" if number else name, true, *(f"{n:,}" for n in where(rows, class_name=true)["n"])]
         for name, rows in matrices.items()
         for number, true in enumerate(classes)
     ]

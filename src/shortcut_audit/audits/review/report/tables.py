@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from shortcut_audit.audits.review.criteria import CUSTOM, MARKED
 from shortcut_audit.audits.review.margins import BREAKING_STRENGTH, REAL_STRENGTH
 from shortcut_audit.audits.subgroups.performance import RATES
 from shortcut_audit.core.blocks import Block, Details, Table
-from shortcut_audit.core.predictions import custom_name, marked_name
 from shortcut_audit.core.wording import PERCENT, PLAIN, SIGNED, estimate, in_points, one, where
 from shortcut_audit.data.discovered import group_name, is_candidate
 from shortcut_audit.edits.config import name_of, neutral
@@ -50,12 +50,10 @@ LINKS = {
 }
 
 
-def subgroup_tables(summary: pd.DataFrame) -> Iterator[Block]:
+def subgroup_tables(summary: pd.DataFrame, threshold: float | None) -> Iterator[Block]:
     """Tabulates the rows of one model and task, at the threshold where the model has to pass."""
     rows = summary[summary["test"].isna() & (summary["basis"].isna())]
     rows = rows[rows["level"].notna() | rows["attribute"].isna()]
-    threshold = rows["threshold"].dropna().head(1)
-    rows = rows[rows["threshold"].isna() | rows["threshold"].isin(threshold)]
     scores, gaps = rows[rows["metric"].isin([*SCORES, FLOOR])], rows[rows["metric"].isin(RATE_GAPS)]
     scores = scores[scores["class_name"].isna() | (scores["metric"] != "auc")]
     groups = scores.groupby([scores[name].fillna("") for name in LEVELS], sort=False)
@@ -67,16 +65,16 @@ def subgroup_tables(summary: pd.DataFrame) -> Iterator[Block]:
         for wanted in (False, True)
     )
     header = ["Subgroup", "Images", "Positives", *(title for title, _ in SCORES.values())]
-    caption = "".join(f"At the threshold {value:g}." for value in threshold)
-    caption = caption or "Each rate is that of the worst class, and the positives of the rarest."
+    caption = "Each rate is that of the worst class, and the positives of the rarest."
+    if threshold is not None:
+        caption = f"At the threshold {threshold:g}."
     caption += " PPV is how often a flag is right, and NPV how often its absence is."
     if hidden := (~is_shown).sum():
         caption += f" Subgroups and pairs with too few cases to show: {hidden:,}."
     yield Table(caption, header, known)
     if discovered:
-        yield Details(
-            "By the candidates for hidden shortcuts", [Table(caption, header, discovered)]
-        )
+        title = "By the candidates for hidden shortcuts"
+        yield Details(title, [Table(caption, header, discovered)])
     pairs = gaps.dropna(subset=["other_level", "high"]).sort_values("high", kind="stable")
     lowest = pairs.drop_duplicates(LEVELS)
     if keys := list(lowest[LEVELS].head(MOST_PAIRS).itertuples(index=False, name=None)):
@@ -84,20 +82,11 @@ def subgroup_tables(summary: pd.DataFrame) -> Iterator[Block]:
         yield Table(caption, header, [_subgroup(groups.get_group(key)) for key in keys])
     if len(in_use := rows[rows["metric"].isin(IN_USE)]):
         cells = [
-            [
-                _name(of_subgroup),
-                name,
-                *(estimate(one(of_subgroup, metric=m), ".1%") for m in IN_USE),
-            ]
-            for (*_, name), of_subgroup in in_use.groupby(
-                [*LEVELS, "class_name"], dropna=False, sort=False
-            )
+            [_name(own), name, *(estimate(one(own, metric=metric), ".1%") for metric in IN_USE)]
+            for (*_, name), own in in_use.groupby([*LEVELS, "class_name"], dropna=False, sort=False)
         ]
-        yield Table(
-            "At the prevalence where the model will be used.",
-            ["Subgroup", "Class", "PPV", "NPV"],
-            cells,
-        )
+        caption = "At the prevalence where the model will be used."
+        yield Table(caption, ["Subgroup", "Class", "PPV", "NPV"], cells)
 
 
 def spread_table(summary: pd.DataFrame) -> Iterator[Table]:
@@ -135,13 +124,7 @@ def missing_table(summary: pd.DataFrame) -> Iterator[Table]:
             "The rates are those of the labelled images as they are, each with its range for any "
             "labels of the rest. Of several classes, the widest is shown."
         )
-        header = [
-            "Subgroup",
-            "Without a label",
-            "Flagged more often by",
-            "Sensitivity",
-            "Specificity",
-        ]
+        header = ["Subgroup", "Without a label", "Flagged more often by", *map(str.title, RATES)]
         yield Table(caption, header, cells)
 
 
@@ -166,10 +149,9 @@ def _subgroup(rows: pd.DataFrame) -> list[str]:
 def sensitivity_table(summary: pd.DataFrame) -> Iterator[Table]:
     is_margin = summary["metric"].isin([REAL_STRENGTH, BREAKING_STRENGTH])
     tests = [of_test for _, of_test in summary[~is_margin].groupby("test")]
-    marked, custom = marked_name(""), custom_name("")
     tests.sort(
         key=lambda of_test: (
-            not of_test["test"].iloc[0].startswith((marked, custom)),
+            not of_test["test"].iloc[0].startswith((MARKED, CUSTOM)),
             # An edit that was not cleared early has had the most images.
             -of_test["n"].max(),
             -of_test["value"].abs().max(),
@@ -187,11 +169,8 @@ def sensitivity_table(summary: pd.DataFrame) -> Iterator[Table]:
     ]
     if rows:
         caption = "The markers, and the perturbations that needed most images or change most."
-        yield Table(
-            caption,
-            ["With", "Images", "Decisions changed", "More flagged (points)", "Change in AUC"],
-            rows,
-        )
+        header = ["With", "Images", "Decisions changed", "More flagged (points)", "Change in AUC"]
+        yield Table(caption, header, rows)
     if is_margin.any():
         yield _margins_table(summary[is_margin])
 
@@ -223,8 +202,6 @@ def chain_blocks(summary: pd.DataFrame) -> Iterator[Block]:
     """`summary` has the rows of one model and task."""
     rows = summary[summary["other_level"].isna() & summary["metric"].isin(LINKS)]
     rows = rows[~rows["attribute"].map(is_candidate).astype(bool)]  # Discovery gives their effects.
-    threshold = summary["threshold"].dropna().head(1)
-    rows = rows[rows["threshold"].isna() | rows["threshold"].isin(threshold)]
     metrics = [metric for metric in LINKS if metric in set(rows["metric"])]
     cells = [
         [name, *(_largest(where(of_attribute, metric=metric)) for metric in metrics)]

@@ -108,31 +108,23 @@ def redraw(
     table, pairs = table[levels.notna()], counterfactual_pairs(levels.categories, spec)
     rows = table[table["split"] == "test"]
     listed = rows[["sample_id"]].assign(row=rows.index, level=rows[name], null_edit_l1=np.nan)
-    if len(rows) and pairs:
-        trained_generator = fit_balanced_generator(
-            table, array, name, generator, seed, torch_device
-        )
+    files = {counterfactual_name(number): level for number, level in enumerate(levels.categories)}
+    files = files if len(rows) and pairs else {}
+    if files:
+        trained = fit_balanced_generator(table, array, name, generator, seed, torch_device)
         looks = []
         edits: dict[str, StoredCounterfactuals | None] = {CLEAN: None}
-        for number, level in enumerate(levels.categories):
+        for stem, level in files.items():
             starts = [start for pair, edited in pairs.items() if level in pair for start in edited]
-            file = folder / f"{counterfactual_name(number)}.npy"
-            listed[file.stem] = rows[name].isin(starts)
-            originals = rows.loc[listed[file.stem], [name]]
-            blocks = trained_generator.counterfactuals(
-                array, originals, originals.assign(**{name: level})
-            )
-            write_images(
-                blocks if len(originals) else iter([]), (len(originals), *array.shape[1:]), file
-            )
-            edits[file.stem] = stored = StoredCounterfactuals(
-                open_images(file), array, originals.index.to_numpy()
-            )
+            listed[stem], file = rows[name].isin(starts), folder / f"{stem}.npy"
+            originals = rows.loc[listed[stem], [name]]
+            blocks = trained.counterfactuals(array, originals, originals.assign(**{name: level}))
+            shape, positions = (len(originals), *array.shape[1:]), originals.index.to_numpy()
+            write_images(blocks if len(originals) else iter([]), shape, file)
+            edits[stem] = stored = StoredCounterfactuals(open_images(file), array, positions)
             looks.append(_artefact_scores(table, name, level, stored, seed, torch_device))
-            distances = pd.Series(
-                distances_l1(stored.generated, (array[n] for n in stored.rows)), stored.rows
-            )
-            listed.loc[rows[name] == level, "null_edit_l1"] = distances.astype(float)
+            distances = distances_l1(stored.generated, (array[n] for n in positions))
+            listed.loc[rows[name] == level, "null_edit_l1"] = pd.Series(distances, positions, float)
         write_table(pd.concat(looks), folder / "looks.parquet")
         swapped = table.assign(label=table["_level"], _level=table["label"])
         verifiers = {
@@ -145,15 +137,10 @@ def redraw(
             for test, edit in edits.items():
                 positions = edit.rows if edit else rows.index.to_numpy()
                 probabilities = predict(classifier, Condition(verifier.images, positions, edit))
-                write_predictions(
-                    predictions_table(role_table.loc[positions], probabilities),
-                    folder / role / f"{test}.csv",
-                )
+                predictions = predictions_table(role_table.loc[positions], probabilities)
+                write_predictions(predictions, folder / role / f"{test}.csv")
     write_table(listed, folder / "rows.parquet")
-    stems = {counterfactual_name(n): level for n, level in enumerate(levels.categories)}
-    drawn = pd.DataFrame(
-        [pair for pair in stems.items() if pair[0] in listed], columns=["file", "level"]
-    )
+    drawn = pd.DataFrame(list(files.items()), columns=["file", "level"])
     write_table(drawn, folder / "levels.parquet")
 
 

@@ -19,7 +19,7 @@ from shortcut_audit.audits.review.results import CHECK_KEYS, Fold
 from shortcut_audit.audits.subgroups.evaluation import EvaluationSet
 from shortcut_audit.core.predictions import CLEAN, scores_in
 from shortcut_audit.core.storage import PredictionTables
-from shortcut_audit.core.summaries import Row, summary_table
+from shortcut_audit.core.summaries import Row, summary_table, typed_table
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.config.columns import TrainedOn
 from shortcut_audit.data.config.dataset import Source
@@ -64,9 +64,8 @@ def check_counterfactuals(
     """`counterfactuals` has folders that end in <attribute>/<fold>."""
     cases, rows = EvaluationSet.of(cohort, cohort.tasks[0], seed, []), list[Row]()
     for spec in specs:
-        folds = [
-            Fold.from_path(own) for own in counterfactuals if own.parent.name == spec.attribute
-        ]
+        folders = (own for own in counterfactuals if own.parent.name == spec.attribute)
+        folds = list(map(Fold.from_path, folders))
         levels = list(counterfactual_levels(cohort.samples, spec).categories)
         rows += CounterfactualValidator(cases, spec, levels, folds).checks()
     return summary_table(rows, CHECK_KEYS)
@@ -74,9 +73,7 @@ def check_counterfactuals(
 
 def join_cases(parts: pd.DataFrame | None = None) -> pd.DataFrame:
     """Joins the models' cases. Without a review, the table has no rows."""
-    return (
-        pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS) if parts is None else published(parts)
-    )
+    return typed_table((), COLUMNS) if parts is None else published(parts)
 
 
 def list_counterfactuals(
@@ -101,7 +98,6 @@ def list_counterfactuals(
                 table[f"score:{model}"] = table["row"].map(scores)
             tables.append(table)
             images.append(fold.images[stem][rows.index])
-    none = pd.DataFrame(columns=["row", "caption"]), np.empty(0, np.uint8)
-    return (
-        CasePictures(pd.concat(tables), np.concatenate(images)) if tables else CasePictures(*none)
-    )
+    if not tables:
+        return CasePictures(pd.DataFrame(columns=["row", "caption"]), np.empty(0, np.uint8))
+    return CasePictures(pd.concat(tables), np.concatenate(images))
