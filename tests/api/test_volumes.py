@@ -129,7 +129,7 @@ def test_thickening_averages_within_a_volume_alone():
 
 def test_the_pages_show_the_slice_with_the_lesion(tmp_path, clean):
     _, paths, labels = clean
-    result = audit(Network(), paths, labels, **QUICK | {"heat_maps": 100})
+    result = audit(Network(), paths, labels, **QUICK | {"heat_maps": 250})
     result.save(tmp_path / "report.html"), result.save_cases(tmp_path / "cases.html")
     shown = re.findall(r"Slice (\d+) of 16 matters most", (tmp_path / "cases.html").read_text())
     assert shown == ["12"] * 10
