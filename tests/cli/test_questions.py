@@ -258,3 +258,9 @@ def test_naming_a_formats_own_table_changes_nothing(tmp_path, name):
     table = next(filter(None, map(Folder(root).find, FORMATS[name].tables)))
     dataset = draft(root, table=table)["dataset"]
     assert dataset | {"metadata": None} == draft(root)["dataset"] | {"metadata": None}
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tab", ".xlsm", ".csv.gz"])
+def test_any_table_that_can_be_read_is_taken_for_the_predictions(tmp_path, suffix):
+    (file := tmp_path / f"scores{suffix}").touch()
+    assert Inputs().with_paths([file]).predictions == file

@@ -13,11 +13,9 @@ import pandas as pd
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.files import sha256
 from shortcut_audit.data.images.picture import IMAGE_SUFFIXES, NIFTI
+from shortcut_audit.data.tables import TABLE_SUFFIXES
 from shortcut_audit.data.tables.reading import read_metadata
 
-TABLE_SUFFIXES = frozenset(
-    {".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".parquet", ".jsonl", ".npz"}
-)
 # These kinds of file are not 2D images. They are recognised by their suffixes.
 VOLUMES = {
     NIFTI: "a NIfTI volume",

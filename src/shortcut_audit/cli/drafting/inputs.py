@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from shortcut_audit.core.errors import AuditError
+from shortcut_audit.data.tables import TABLE_SUFFIXES
 
-TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xls", ".parquet", ".jsonl"}
 # A part of a study, as it is written into the file.
 Section = dict[str, Any]
 
