@@ -1,5 +1,6 @@
 """What an image file is, and why decoding one may give nothing."""
 
+import math
 import re
 
 import numpy as np
@@ -12,6 +13,8 @@ IMAGE_SUFFIXES = frozenset(
 )
 NIFTI = (".nii", ".nii.gz")
 MAX_PIXELS = 150_000_000
+# As floats, this many voxels fill 2 GB.
+MAX_VOXELS = 2**29
 TOO_LARGE = f"over the limit of {MAX_PIXELS:,} pixels"
 DAMAGED = "truncated or damaged image"
 # The warnings of libjpeg that mean lost pixels. Sound files may end in spare bytes.
@@ -29,6 +32,11 @@ def require_within_limit(pixels: int) -> None:
     """Checks the size that the header states, before any memory is taken."""
     if pixels > MAX_PIXELS:
         raise UnreadableError(TOO_LARGE)
+
+
+def require_few_voxels(shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > MAX_VOXELS:
+        raise UnreadableError(f"over the limit of {MAX_VOXELS:,} voxels")
 
 
 def is_dicom(start: bytes) -> bool:

@@ -14,7 +14,7 @@ from PIL import Image
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.metrics import Floats
 from shortcut_audit.data.images.depth import Scale, stretched
-from shortcut_audit.data.images.picture import DAMAGED, NIFTI, UnreadableError
+from shortcut_audit.data.images.picture import DAMAGED, NIFTI, UnreadableError, require_few_voxels
 
 Voxels = NDArray[np.float32]
 # Each letter says where an axis leads: right or left, anterior or posterior, superior or inferior.
@@ -25,8 +25,6 @@ AXIAL = "SPL"
 CANONICAL = "RAS"
 # A volume is cut in the plane of its acquisition if those slices are this much the thickest.
 ANISOTROPY = 1.2
-# As floats, this many voxels fill 2 GB.
-MAX_VOXELS = 2**29
 # Values below this are air in Hounsfield units, which mean the same in every volume.
 AIR = -500
 CT_WINDOW = Scale(-1000, 1000)
@@ -94,19 +92,16 @@ def is_volume(path: Path) -> bool:
     return path.name.lower().endswith(NIFTI) or path.is_dir()
 
 
-def require_few_voxels(shape: Sequence[int]) -> None:
-    if math.prod(shape) > MAX_VOXELS:
-        raise UnreadableError(f"over the limit of {MAX_VOXELS:,} voxels")
-
-
 def read_volume(path: Path) -> Volume:
     """Reads a NIfTI file, or the folder of a DICOM series."""
     from nibabel.orientations import aff2axcodes
 
+    from shortcut_audit.data.images.series import read_series  # pydicom is slow to import.
+
     if not is_volume(path):
         raise UnreadableError("no volume. Name a NIfTI file, or the folder of a DICOM series")
     try:
-        values, affine, facts = _series(path) if path.is_dir() else _nifti(path)
+        values, affine, facts = read_series(path) if path.is_dir() else _nifti(path)
         axes, spacing = "".join(aff2axcodes(affine)), np.linalg.norm(affine[:3, :3], axis=0)
     except (UnreadableError, MemoryError):
         raise
@@ -155,11 +150,3 @@ def _nifti(path: Path) -> tuple[Voxels, Floats, dict[str, Any]]:
     affine = image.affine * MILLIMETRES.get(image.header.get_xyzt_units()[0], 1)
     facts = {"file-format": "NIfTI", "file-depth": image.get_data_dtype().name}
     return image.get_fdata("unchanged", np.float32), affine, facts
-
-
-def _series(folder: Path) -> tuple[Voxels, Floats, dict[str, Any]]:
-    from shortcut_audit.data.images.series import Series  # pydicom is slow to import.
-
-    series = Series.of(folder)
-    require_few_voxels(series.shape)
-    return series.values(), series.affine, series.facts
