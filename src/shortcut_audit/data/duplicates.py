@@ -1,7 +1,5 @@
 """Finds copies of one sample, in time that grows linearly with the number of samples."""
 
-import hashlib
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -9,6 +7,7 @@ from numpy.typing import NDArray
 from shortcut_audit.core.text import fold
 from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.config.dataset import TASK, TEXT
+from shortcut_audit.data.embeddings import digests_of
 from shortcut_audit.data.splits import attribute_names
 
 FREQUENCIES = 16
@@ -28,9 +27,8 @@ ISOLATION = 1.5
 FLOAT32_ERROR = 1e-7
 # Equal scores mean copies if this share of them goes with equal labels and attributes.
 MIN_AGREEMENT = 0.9
-NO_DUPLICATES = pd.DataFrame(columns=["sample_id", "other_id", "kind"], dtype="str").assign(
-    similarity=1.0
-)
+PAIR = ["sample_id", "other_id"]
+NO_DUPLICATES = pd.DataFrame(columns=[*PAIR, "kind"], dtype="str").assign(similarity=1.0)
 
 
 def find_duplicates(images: NDArray[np.uint8], ids: pd.Series) -> pd.DataFrame:
@@ -38,22 +36,12 @@ def find_duplicates(images: NDArray[np.uint8], ids: pd.Series) -> pd.DataFrame:
 
     An exact copy is paired with the first image that equals it.
     """
-    digests = pd.Series(
-        [hashlib.blake2b(image.tobytes(), digest_size=16).digest() for image in images]
-    )
-    first = np.flatnonzero(~digests.duplicated())
-    copies = np.flatnonzero(digests.duplicated())
-    originals = first[digests.factorize()[0][copies]]
-    pairs, similarity = _similar_pairs(signatures(images, first))
-    names = ids.to_numpy()
-    return pd.DataFrame(
-        {
-            "sample_id": names[np.concatenate([originals, first[pairs[:, 0]]])],
-            "other_id": names[np.concatenate([copies, first[pairs[:, 1]]])],
-            "kind": ["exact"] * len(copies) + ["near"] * len(pairs),
-            "similarity": np.concatenate([np.ones(len(copies)), similarity]),
-        }
-    ).astype({"sample_id": "str", "other_id": "str", "kind": "str"})
+    ids, digests = ids.astype("str").reset_index(drop=True), digests_of(images)
+    distinct = np.flatnonzero(~digests.duplicated())
+    pairs, similarity = _similar_pairs(signatures(images, distinct))
+    near = pd.DataFrame(ids.to_numpy()[distinct[pairs]], columns=PAIR, dtype="str")
+    tables = exact_pairs(ids, digests), near.assign(kind="near", similarity=similarity)
+    return pd.concat(tables, ignore_index=True)
 
 
 def signatures(images: NDArray[np.uint8], rows: NDArray[np.intp]) -> NDArray[np.float32]:
@@ -125,9 +113,8 @@ def score_hashes(scores: pd.DataFrame) -> pd.Series:
 def _is_isolated(scores: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Finds the round scores that recur although their neighbours on the grid never occur."""
     distinct, positions, counts = np.unique(scores, return_inverse=True, return_counts=True)
-    gaps = np.nan_to_num(
-        np.diff(distinct, prepend=-np.inf, append=np.inf), nan=np.inf, posinf=np.inf
-    )
+    gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
+    gaps[np.isnan(gaps)] = np.inf
     # Votes and rounded scores lie on a grid, whose step is the smallest gap.
     is_apart = np.minimum(gaps[:-1], gaps[1:]) > ISOLATION * gaps.min()
     return (is_apart & (counts >= MIN_RECURRENCE))[positions]
@@ -141,9 +128,8 @@ def repeated_rows(samples: pd.DataFrame, hashes: pd.Series) -> pd.DataFrame:
     """
     is_repeated = hashes.notna() & hashes.duplicated(keep=False)
     rows, hashes = samples[is_repeated], hashes[is_repeated]
-    facts = rows[
-        ["label", *(name for name in rows if name.startswith(TASK)), *attribute_names(rows)]
-    ]
+    labels = ["label", *(name for name in rows if name.startswith(TASK))]
+    facts = rows[[*labels, *attribute_names(rows)]]
     versions = pd.util.hash_pandas_object(facts, index=False).groupby(hashes)
     if not (versions.nunique() == 1).mean() >= MIN_AGREEMENT:
         return NO_DUPLICATES

@@ -27,5 +27,6 @@ def read_embeddings(file: Path, count: int, rows: pd.Index) -> Embeddings:
     return embeddings if len(rows) == count else embeddings[rows]
 
 
-def digests_of(embeddings: Embeddings) -> pd.Series:
-    return pd.Series([hashlib.sha256(own.tobytes()).digest() for own in embeddings])
+def digests_of(samples: NDArray[np.number]) -> pd.Series:
+    """Hashes each embedding or image."""
+    return pd.Series([hashlib.sha256(own.tobytes()).digest() for own in samples])
