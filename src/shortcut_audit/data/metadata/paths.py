@@ -46,7 +46,7 @@ def fill_template(table: pd.DataFrame, template: str) -> tuple[str, pd.Series]:
             )
         else:
             paths += part
-    return folders, paths.mask(blank, "")
+    return folders, paths.mask(blank, "").rename(" and ".join(FIELD.findall(template)))
 
 
 def locate(

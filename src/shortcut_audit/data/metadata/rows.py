@@ -29,6 +29,7 @@ from shortcut_audit.data.tables.columns import column, has_column, places, row_n
 from shortcut_audit.data.units import unit_ids
 
 VIEW = "_view:"
+NO_PATH = "no path"
 TEXT_COLUMNS = ("path", "class_name", "group_id", "_label", "reason")
 # A column with more values may hold identifiers, which the report does not show.
 MAX_PUBLIC_VALUES = 30
@@ -75,38 +76,32 @@ class Rows:
             if from_study:
                 self.doubts.append(filter_doubt(cells, rule, separator, is_private))
 
-    def find_files(self, folder: Folder | None, optional: bool) -> None:
+    def find_views(self, folder: Folder | None, optional: bool) -> None:
+        """A case is left out unless it has all its views."""
+        template, views = str(self.origin.path_template), self.origin.columns.views or []
+        self._find_files("path", template, folder, optional)
+        # This reason goes before that of a filter.
+        self.frame.loc[self.frame["path"] == "", "reason"] = NO_PATH
+        for name in views[1:]:
+            view_template = template.replace(f"{{{views[0]}}}", f"{{{name}}}")
+            self._find_files(VIEW + name, view_template, folder, optional)
+
+    def _find_files(self, view: str, template: str, folder: Folder | None, optional: bool) -> None:
         """If the images are `optional`, they are used only if nearly all are found."""
         with problems_in(self.problems):
-            folders, paths = fill_template(self.table, str(self.origin.path_template))
-            self.frame["path"] = paths
-            self.frame["reason"] = self.frame["reason"].mask(paths == "", "no path")
+            folders, paths = fill_template(self.table, template)
+            self.frame[view] = paths
+            self.leave_out((paths == "").map({True: NO_PATH}).astype("str"))
             if folder:
-                kept = paths[self.frame["reason"].isna()].rename(self.path_column)
-                allow_outside, problems = self.origin.allow_outside_root, list[str]()
-                paths, exists = locate(
-                    kept, folders, folder, allow_outside, problems, self.origin.volumes
-                )
+                kept, problems = paths[self.frame["reason"].isna()], list[str]()
+                allow_outside, is_volume = self.origin.allow_outside_root, self.origin.volumes
+                paths, exists = locate(kept, folders, folder, allow_outside, problems, is_volume)
                 if optional and (problems or exists.mean() < NEARLY_ALL):
                     self.frame["_found"] = False
                     return
                 self.problems += problems
-                self.frame.loc[kept.index, "path"] = paths
-                self.frame.loc[kept.index, "_found"] = exists
-
-    def find_views(self, folder: Folder | None, optional: bool) -> None:
-        """A case is left out unless it has all its views."""
-        self.find_files(folder, optional)
-        views = self.origin.columns.views or []
-        for name in views[1:]:
-            template = str(self.origin.path_template).replace(f"{{{views[0]}}}", f"{{{name}}}")
-            origin = self.origin.model_copy(update={"path_template": template})
-            view = Rows(self.table, origin, self.problems)
-            view.leave_out(self.frame["reason"])
-            view.find_files(folder, optional)
-            self.leave_out(view.frame["reason"])
-            self.frame[VIEW + name] = view.frame["path"]
-            self.frame["_found"] &= view.frame["_found"]
+                self.frame.loc[kept.index, view] = paths
+                self.frame.loc[kept.index, "_found"] &= exists
 
     def number_rows(self) -> None:
         self.frame["path"], self.frame["_found"] = row_names(self.table), False
@@ -128,10 +123,8 @@ class Rows:
                     tags[name] = tag_number(name)
         paths = self.frame["path"][self.frame["reason"].isna() & self.frame["_found"]].dropna()
         if tags and len(paths):
-            tag_values = read_tags(folder.root, paths, tags, workers)
-            self.table = pd.concat(
-                [self.table, tag_values.reindex(self.table.index).fillna("")], axis=1
-            )
+            values = read_tags(folder.root, paths, tags, workers).reindex(self.table.index)
+            self.table = pd.concat([self.table, values.fillna("")], axis=1)
 
     def add_attribute(self, name: str, optional: bool) -> None:
         settings = self.origin.attributes[name]
