@@ -164,11 +164,7 @@ def _mask_paths(paths: pd.Series, template: str, folder: Folder, origin: Origin)
 
 def mask_of(outline: Outline, root: Path, image: str, settings: Pixels) -> NDArray[np.uint8]:
     """Returns an H x W mask of how much of each pixel lies inside the outline, from 0 to 255."""
-    mask = (
-        _drawn(outline, root, image)
-        if isinstance(outline, BoxOutline)
-        else read_mask(root / outline)
-    )
+    mask = read_mask(root / outline) if isinstance(outline, str) else _drawn(outline, root, image)
     if settings.resize != "squash":
         # A mask is often stored squashed. It has to be cropped or padded as its image is.
         width, height = _size_of(root / image, as_shown=True)

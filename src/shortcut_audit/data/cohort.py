@@ -121,9 +121,7 @@ class Cohort:
         return Appearance.of(self.images, self.test_rows)
 
     def attribute(self, name: str) -> pd.Series:
-        return (
-            attribute(self.samples, name) if name not in self.attributes else self.attributes[name]
-        )
+        return self.attributes[name] if name in self.attributes else attribute(self.samples, name)
 
     def levels(self, name: str) -> pd.Categorical:
         """Returns each sample's level of an attribute."""

@@ -31,12 +31,10 @@ def corrected(cohort: Cohort, corrections: Sequence[Correction]) -> Cohort:
     for own in corrections:
         key, name = ("path", own.path) if own.path else ("sample_id", own.sample_id)
         rows, task = samples.index[samples[key].astype("str") == name], tasks.get(own.task)
-        known = (
-            []
-            if task is None
-            else [task.classes[n] for n in cohort.by_unit.labels(task)[rows] if n >= 0]
-        )
-        if not (task and known and {*known} <= {own.was, own.label} and own.label in task.classes):
+        known = set[str]()
+        if task:
+            known = {task.classes[n] for n in cohort.by_unit.labels(task)[rows] if n >= 0}
+        if not (task and known and known <= {own.was, own.label} and own.label in task.classes):
             raise AuditError(
                 f"The notes correct {name} from {own.was!r} to {own.label!r}, but there is no such "
                 "case with either label. They belong to other data: remove that correction."
@@ -54,9 +52,8 @@ def correction_findings(cohort: Cohort, corrections: Sequence[Correction]) -> It
     """A reader looks mostly at the model's mistakes, so corrections can only flatter it."""
     samples = tested(cohort.by_unit.samples)
     for task in cohort.tasks:
-        if number := len(
-            {own.path or own.sample_id for own in corrections if own.task == task.name}
-        ):
+        cases = {own.path or own.sample_id for own in corrections if own.task == task.name}
+        if number := len(cases):
             rarest = for_task(samples, task.name)["label"].value_counts().min()
             reason = f"A reader who saw the model's scores has corrected {count(number, 'label')}."
             if number <= HARMLESS_SHARE * rarest:

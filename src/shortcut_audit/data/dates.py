@@ -12,21 +12,9 @@ from shortcut_audit.data.tables.numbers import NO_VALUE
 # A time of day after the date is of no interest.
 TIME = r"(?i)(?<=\d)(?:[T ,]+\d{1,2}:\d\d.*)$"
 YEAR_FIRST = ("%Y %m %d", "%y %m %d", "%Y %m", "%Y %b %d", "%Y %b")
-YEAR_LAST = (
-    "%d %m {}",
-    "%m %d {}",
-    "%d %b {}",
-    "%d %B {}",
-    "%b %d {}",
-    "%B %d {}",
-    "%b {}",
-    "%B {}",
-)
-SPELLINGS = (
-    *YEAR_FIRST,
-    *(spelling.format(year) for spelling in YEAR_LAST for year in ("%Y", "%y")),
-    "%m %Y",
-)
+BEFORE_YEAR = ("%d %m", "%m %d", "%d %b", "%d %B", "%b %d", "%B %d", "%b", "%B")
+YEAR_LAST = tuple(f"{start} {year}" for start in BEFORE_YEAR for year in ("%Y", "%y"))
+SPELLINGS = (*YEAR_FIRST, *YEAR_LAST, "%m %Y")
 # Surely a date, unlike a version such as 3.2.10.
 DATE_LIKE = (
     r"(19|20)\d\d([-/年]\d\d?|(\D+\d\d?){2})\D?|(\d\d?\W+\d\d?\W+|\d\d?[-/]|\d\d\.)(19|20)\d\d"
@@ -51,11 +39,9 @@ def dates_in(values: pd.Series, name: str) -> pd.Series | None:
     if is_numeric_dtype(values) and not (values.dropna() > 10_000).all():
         return None
     codes, distinct = pd.factorize(values)
-    texts = (
-        pd.Series(distinct.astype(str), dtype="str").str.strip().str.replace(TIME, "", regex=True)
-    )
-    is_missing = texts.str.lower().isin(NO_VALUE)
-    texts = texts[~is_missing]
+    texts = pd.Series(distinct.astype(str), dtype="str").str.strip()
+    texts = texts.str.replace(TIME, "", regex=True)
+    texts = texts[~texts.str.lower().isin(NO_VALUE)]
     readings = [own for own in _readings(texts, name) if own.notna().mean() >= MIN_DATED_SHARE]
     most = max((own.count() for own in readings), default=0)
     first, *others = [own for own in readings if own.count() == most] or [None]

@@ -53,18 +53,10 @@ def label_counts(rows: pd.DataFrame, separators: dict[str, str | None]) -> pd.Da
     `separators` has the label separator of each part, or of the one dataset under the name "".
     """
     rows = rows.dropna(subset="_label")
-    counts = (
-        pd.DataFrame(
-            {
-                "part": "" if "" in separators else rows[DOMAIN],
-                "value": rows["_label"],
-                "outcome": rows["class_name"].fillna("left out: " + rows["reason"]),
-            }
-        )
-        .fillna({"outcome": "no label"})
-        .value_counts()
-        .reset_index(name="rows")
-    )
+    outcomes = rows["class_name"].fillna("left out: " + rows["reason"]).fillna("no label")
+    parts = "" if "" in separators else rows[DOMAIN]
+    table = pd.DataFrame({"part": parts, "value": rows["_label"], "outcome": outcomes})
+    counts = table.value_counts().reset_index(name="rows")
     items = [items_of(v, separators[p]) or [""] for p, v in counts[["part", "value"]].to_numpy()]
     counts = counts.assign(value=items).explode("value").astype({"value": "str"})
     # A spreadsheet writes 1 where another table has 1.0.
@@ -115,10 +107,7 @@ def _association_rows(cohort: Cohort, seed: int) -> Iterator[Row]:
         yield {"attribute": name, **estimate("cramers_v", cramers_v(counts), len(rows), "")}
         with np.errstate(invalid="ignore"):
             shares = counts / counts.sum(axis=2, keepdims=True)
-        for level, label in np.ndindex(counts.shape[1:]):
-            keys = {
-                "attribute": name,
-                "level": levels.categories[level],
-                "class_name": classes[label],
-            }
-            yield keys | estimate("share", shares[:, level, label], int(counts[0, level].sum()), "")
+        for place, level in enumerate(levels.categories):
+            for label, class_name in enumerate(classes):
+                share = estimate("share", shares[:, place, label], int(counts[0, place].sum()), "")
+                yield {"attribute": name, "level": level, "class_name": class_name} | share

@@ -162,9 +162,8 @@ def cohort_of(columns: GivenColumns, classes: Sequence[tuple[str, ...]], ids: Ar
     labels = {}
     for (name, values), own in zip(columns.labels.items(), classes, strict=True):
         numbers = _classified(values, own).names.map({label: n for n, label in enumerate(own)})
-        labels[TASK + str(name).strip() if columns.has_tasks else "label"] = numbers.astype(
-            "Int64"
-        ).array
+        column = TASK + str(name).strip() if columns.has_tasks else "label"
+        labels[column] = numbers.astype("Int64").array
     first = next(iter(labels.values()))
     patients, units = grouped(columns.patients, columns.units, columns.aggregate)
     samples = {

@@ -1,7 +1,7 @@
 """The levels of an attribute: its values, or the quartiles of a quantity."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -60,11 +60,11 @@ class Reading(NamedTuple):
         """
         if self.amounts is None:
             return
-        yield "bin", narrow_bins(self.amounts)
+        yield "bin", _narrow_bins(self.amounts)
         yield from (("end", ends) for ends in _ends(self.amounts))
         if self.is_quantity and self.amounts.nunique() > 2 * BANDS:
             borders = self.amounts.quantile(np.arange(1, BANDS) / BANDS, "higher")
-            yield "band", _bins(self.amounts, sorted({*borders} - {self.amounts.min()}))
+            yield "band", _bins(self.amounts, borders)
         if self.is_quantity:
             yield "value", _recurring(self.amounts, groups)
 
@@ -73,7 +73,7 @@ def reading_of(values: pd.Series, groups: pd.Series, categorical: bool = False) 
     """Reads a column by what it holds. `categorical` says that its numbers are codes."""
     amounts, is_quantity = (None, False) if categorical else _amounts_in(values, groups)
     if amounts is not None and is_quantity:
-        return Reading(_bins(amounts, _quartiles(amounts.dropna())), amounts, True)
+        return Reading(_quartiles(amounts), amounts, True)
     return Reading(_values(as_text(values), groups), amounts)
 
 
@@ -82,14 +82,18 @@ def levels_of(values: pd.Series, groups: pd.Series, categorical: bool = False) -
     return reading_of(values, groups, categorical).levels
 
 
-def narrow_bins(amounts: pd.Series) -> pd.Categorical:
+def _quartiles(amounts: pd.Series) -> pd.Categorical:
+    """A value that fills a quarter by itself, as zeros often do, gets a bin of its own."""
     shares = amounts.value_counts(normalize=True).sort_index()
-    common = shares.to_numpy() >= NARROW_QUANTILES[0]
-    common_borders = (
-        shares.index[common | np.r_[False, common[:-1]]] if len(shares) < FEW_AMOUNTS else []
-    )
-    borders = {*amounts.quantile(NARROW_QUANTILES, "higher"), *common_borders}
-    return _bins(amounts, sorted(borders - {amounts.min()}))
+    following = shares.index[1:][shares.to_numpy()[:-1] >= 0.25]
+    return _bins(amounts, [*amounts.dropna().quantile([0.25, 0.5, 0.75], "higher"), *following])
+
+
+def _narrow_bins(amounts: pd.Series) -> pd.Categorical:
+    shares = amounts.value_counts(normalize=True).sort_index()
+    is_common = (shares.to_numpy() >= NARROW_QUANTILES[0]) & (len(shares) < FEW_AMOUNTS)
+    around_common = shares.index[is_common | np.r_[False, is_common[:-1]]]
+    return _bins(amounts, [*amounts.quantile(NARROW_QUANTILES, "higher"), *around_common])
 
 
 def as_text(values: pd.Series) -> pd.Series:
@@ -155,9 +159,9 @@ def _sizes(cells: pd.Series, groups: pd.Series) -> pd.Series:
 def _values(texts: pd.Series, groups: pd.Series) -> pd.Categorical:
     sizes = _sizes(texts, groups)
     named = sizes.index[sizes >= MIN_GROUPS_PER_LEVEL[len(sizes) > MAX_PLAIN_LEVELS]]
-    return _levels(
-        texts.where(texts.isin(named) | texts.isna(), OTHERS), sorted(named, key=natural)
-    )
+    pooled = texts.where(texts.isin(named) | texts.isna(), OTHERS).fillna(BLANK)
+    order = dict.fromkeys([*sorted(named, key=natural), OTHERS, BLANK])
+    return pd.Categorical(pooled, list(order)).remove_unused_categories()
 
 
 def _recurring(amounts: pd.Series, groups: pd.Series) -> pd.Categorical:
@@ -192,8 +196,8 @@ def _amounts(texts: pd.Series) -> pd.Series | None:
     return numbers(bare.mask(non_numeric)) if is_numeric else None
 
 
-def _bins(amounts: pd.Series, borders: list[Any]) -> pd.Categorical:
-    borders = borders or [amounts.max()]
+def _bins(amounts: pd.Series, borders: Iterable[Any]) -> pd.Categorical:
+    borders = sorted(set(borders) - {amounts.min()}) or [amounts.max()]
     if is_datetime64_dtype(amounts):
         days = [f"{border:%Y-%m-%d}" for border in borders]
         between = [f"{first} to before {last}" for first, last in pairwise(days)]
@@ -204,16 +208,3 @@ def _bins(amounts: pd.Series, borders: list[Any]) -> pd.Categorical:
     codes, distinct = pd.factorize(pd.Index([*names, BLANK]))
     places = np.where(amounts.isna(), -1, pd.Index(borders).searchsorted(amounts, "right"))
     return pd.Categorical.from_codes(codes[places], distinct).remove_unused_categories()
-
-
-def _levels(texts: pd.Series, order: list[str]) -> pd.Categorical:
-    names = list(dict.fromkeys([*order, OTHERS, BLANK]))
-    return pd.Categorical(texts.fillna(BLANK), names).remove_unused_categories()
-
-
-def _quartiles(amounts: pd.Series) -> list[float]:
-    """A value that fills a quarter by itself, as zeros often do, gets a bin of its own."""
-    shares = amounts.value_counts(normalize=True).sort_index()
-    following = shares.index[1:][shares.to_numpy()[:-1] >= 0.25]
-    borders = {*amounts.quantile([0.25, 0.5, 0.75], "higher"), *following}
-    return sorted(borders - {amounts.min()})

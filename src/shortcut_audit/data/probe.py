@@ -26,12 +26,9 @@ def unusable_images(kept: pd.DataFrame, dataset: Dataset, decode: bool) -> pd.Se
         return reasons
     existing = file_paths(kept[kept["_found"]].sort_values("sample_id")).dropna()
     tried = size = 0
-    probes = existing.head(MAX_PROBED_FILES)
-    if is_packed := any(file_of(path) != path for path in probes):
-        probes = existing.sort_index().head(
-            MAX_PROBED_FILES
-        )  # Such a file is unpacked from its start.
-    for row, path in probes.items():
+    if is_packed := any(file_of(path) != path for path in existing.head(MAX_PROBED_FILES)):
+        existing = existing.sort_index()  # Such a file is unpacked from its start.
+    for row, path in existing.head(MAX_PROBED_FILES).items():
         if size > MAX_PROBED_BYTES and not is_packed:
             break
         state = state_of(path, dataset)

@@ -51,11 +51,10 @@ def with_splits(
     for choices, part in rows.assign(group_id=units).groupby("split"):
         wanted = {split: getattr(shares, split) for split in choices.split()}
         if len(wanted) > 1:
-            samples.loc[part.index, "split"] = part["group_id"].map(
-                _assign_groups(part, strata, wanted, seed)
-            )
+            split_of = _assign_groups(part, strata, wanted, seed)
+            samples.loc[part.index, "split"] = part["group_id"].map(split_of)
     _require_classes(samples, ("test",) if shares.all_test else SPLITS)
-    texts = [TEXT] * (TEXT in samples)
+    texts = [TEXT] if TEXT in samples else []
     prefixed = [name for name in samples if name.startswith((TASK, UNIT))]
     return samples[[*SAMPLE_COLUMNS, *texts, *prefixed, *attributes]].reset_index(drop=True)
 
@@ -78,14 +77,12 @@ def tied_groups(rows: pd.DataFrame, duplicates: pd.DataFrame) -> pd.Series:
             group = leader[group]
         return group
 
-    for pair in zip(
-        group_of[duplicates["sample_id"]], group_of[duplicates["other_id"]], strict=True
-    ):
+    ends = group_of[duplicates["sample_id"]], group_of[duplicates["other_id"]]
+    for pair in zip(*ends, strict=True):
         first, second = sorted(map(leader_of, pair))
-        if first != second and (
-            sizes[first] + sizes[second] <= largest or not (sizes[first] and sizes[second])
-        ):
-            leader[second], sizes[first] = first, sizes[first] + sizes[second]
+        size = sizes[first] + sizes[second]
+        if first != second and (size <= largest or not (sizes[first] and sizes[second])):
+            leader[second], sizes[first] = first, size
     return rows["group_id"].map(leader_of)
 
 

@@ -153,8 +153,7 @@ class Units:
         for task in reversed(tasks):  # The first task is also the label.
             own = for_task(samples, task.name)["label"].to_numpy(np.intp, na_value=-1)
             labels = pd.Series(self.labels(own, task), samples.index, "Int64")
-            columns["label"] = columns[TASK + task.name if task.name else "label"] = labels.mask(
-                labels < 0
-            )
+            column = TASK + task.name if task.name else "label"
+            columns["label"] = columns[column] = labels.mask(labels < 0)
             columns["class_name"] = labels.map(dict(enumerate(task.classes))).astype("str")
         return samples.assign(**columns)

@@ -116,10 +116,8 @@ def _table_or_tree(folder: Folder, inputs: Inputs, scores: list[str]) -> Section
         # The column `folder` that stacked tables get is no attribute.
         unused = [paths.name, "folder"] if names[1:] else [paths.name]
         if settings := table_settings(table.drop(columns=unused), inputs.label, scores):
-            location: Section = {
-                "root": str(folder.root),
-                "metadata": names if names[1:] else names[0],
-            }
+            metadata = names if names[1:] else names[0]
+            location: Section = {"root": str(folder.root), "metadata": metadata}
             if start := _start_of(table, paths, search, folder.root):
                 location["path_template"] = f"{start}{{{paths.name}}}"
             else:

@@ -90,14 +90,11 @@ def _dataset(dataset: Section, tasks: list[str] | None) -> str:
     keys = sorted((key for key in dataset if dataset[key]), key=lambda key: key == "classes")
     text = "".join(_comment(COMMENTS.get(key, "")) + _entry(key, dataset[key]) for key in keys)
     if len(classes := list(dataset.get("classes") or [])) == 2:
-        text += _comment(
-            f"{classes[1]!r} is the positive class. If {classes[0]!r} is, swap the two."
-        )
+        negative, positive = classes
+        text += _comment(f"{positive!r} is the positive class. If {negative!r} is, swap the two.")
     if tasks:
-        text += _comment(
-            "For an external multi-label model, replace `classes` and `columns.label` by:"
-        )
-        text += _comment(_entry("tasks", tasks))
+        advice = "For an external multi-label model, replace `classes` and `columns.label` by:"
+        text += _comment(advice) + _comment(_entry("tasks", tasks))
     return text
 
 

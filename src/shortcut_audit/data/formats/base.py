@@ -64,18 +64,15 @@ class Format:
         replaced = {fold(rule.column) for rule in origin.filters if rule.column}
         filters = [rule for rule in self.filters if fold(str(rule.column)) not in replaced]
         group, text = origin.columns.group or self.group, origin.columns.text or self.text
+        roles = {"path": None, "label": label, "group": group, "text": text}
+        for name, attribute in attributes.items():
+            source = attribute.column or self.attributes.get(name, name)
+            attributes[name] = attribute.model_copy(update={"column": source})
+        template = f"{{{path}}}" if path else self.path_template
         defaults = {
-            "path_template": origin.path_template
-            or (f"{{{path}}}" if path else self.path_template),
-            "columns": origin.columns.model_copy(
-                update={"path": None, "label": label, "group": group, "text": text}
-            ),
-            "attributes": {
-                name: attribute.model_copy(
-                    update={"column": attribute.column or self.attributes.get(name, name)}
-                )
-                for name, attribute in attributes.items()
-            },
+            "path_template": origin.path_template or template,
+            "columns": origin.columns.model_copy(update=roles),
+            "attributes": attributes,
             "filters": [*filters, *origin.filters],
             **{key: getattr(origin, key) or value for key, value in labelling.items()},
         }

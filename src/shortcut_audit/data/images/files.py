@@ -291,13 +291,8 @@ def _in_shards(
 def _decode_shard(source: Source, settings: Pixels, folder: Path, shard: Shard) -> Path:
     """Decodes the files, unless an interrupted run left them decoded in the same way."""
     files = [(state_of(path, source), scale) for path, scale in shard]
-    key = (
-        files,
-        source.root,
-        source.phantom,
-        source.volumes,
-        settings.model_dump(exclude={"max_unreadable"}),
-    )
+    decoding = settings.model_dump(exclude={"max_unreadable"})
+    key = files, source.root, source.phantom, source.volumes, decoding
     stem = folder / hashlib.sha256(repr(key).encode()).hexdigest()
     # Failures are tried again: the user may have installed a codec since.
     if stem.with_suffix(".parquet").exists():
@@ -318,6 +313,5 @@ def without_files(paths: list[str]) -> pd.DataFrame:
 
 def files_sha256(files: pd.DataFrame) -> str:
     """Hashes the paths and the contents of all files."""
-    return hashlib.sha256(
-        "".join(files["path"] + " " + files["sha256"] + "\n").encode()
-    ).hexdigest()
+    lines = files["path"] + " " + files["sha256"] + "\n"
+    return hashlib.sha256("".join(lines).encode()).hexdigest()

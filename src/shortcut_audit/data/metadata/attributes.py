@@ -2,7 +2,6 @@
 
 import re
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,9 +22,12 @@ PADDING = re.compile(r"(?<![\d.])0+(?=\d)")
 def attribute_values(cells: pd.Series, settings: Attribute, decimal: str | None) -> pd.Series:
     if settings.map:
         cells = _mapped(cells, settings.map)
-    if settings.bins:
-        return binned(numbers(cells, decimal), settings.bins, settings.names)
-    return one_spelling(with_decimal_points(cells, decimal))
+    if not settings.bins:
+        return one_spelling(with_decimal_points(cells, decimal))
+    values, names = numbers(cells, decimal), np.array(settings.names or bin_names(settings.bins))
+    # A value on a border belongs to the bin above it.
+    bins = names[np.searchsorted(settings.bins, values, "right")]
+    return pd.Series(bins, values.index, "str").mask(values.isna())
 
 
 def is_unmapped(cells: pd.Series, replacements: dict[str, str | None]) -> bool:
@@ -33,12 +35,6 @@ def is_unmapped(cells: pd.Series, replacements: dict[str, str | None]) -> bool:
     named = {value_key(value or "") for pair in replacements.items() for value in pair}
     present = set(map(value_key, cells.unique().tolist())) - {""}
     return bool(named and present) and "*" not in named and named.isdisjoint(present)
-
-
-def binned(values: pd.Series, borders: list[Any], names: list[str] | None = None) -> pd.Series:
-    """A value on a border belongs to the bin above it."""
-    bins = np.array(names or bin_names(borders))[pd.Index(borders).searchsorted(values, "right")]
-    return pd.Series(bins, values.index, "str").mask(values.isna())
 
 
 def bin_names(borders: list[float]) -> list[str]:
@@ -49,11 +45,7 @@ def bin_names(borders: list[float]) -> list[str]:
 
 def _mapped(cells: pd.Series, replacements: dict[str, str | None]) -> pd.Series:
     new = {value_key(old): value or "" for old, value in replacements.items()}
-
-    def replaced(cell: str) -> str:
-        return new.get(value_key(cell), new.get("*", cell) if cell else "")
-
-    return each_value(cells, replaced)
+    return each_value(cells, lambda cell: new.get(value_key(cell), cell and new.get("*", cell)))
 
 
 def group_ids(cells: pd.Series) -> pd.Series:

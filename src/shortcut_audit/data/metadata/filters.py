@@ -23,9 +23,8 @@ def filtered_out(
     """
     name, tests = rule.column or rule.attribute, {}
     if rule.keep:
-        tests[f"{name} is not {_either(rule.keep, is_private)}"] = ~_holds(
-            cells, rule.keep, separator
-        )
+        is_kept = _holds(cells, rule.keep, separator)
+        tests[f"{name} is not {_either(rule.keep, is_private)}"] = ~is_kept
     if rule.drop:
         tests[f"{name} is {_either(rule.drop, is_private)}"] = _holds(cells, rule.drop, separator)
     if rule.min is not None or rule.max is not None:

@@ -58,9 +58,8 @@ def _from_parts(source: Source, read: Callable[[Origin], Intake]) -> Intake:
             frames[part.name], classes[part.name] = placed(intake.rows, part), intake.classes
     if len(frames) == len(source.parts):
         with problems_in(combined.problems):
-            combined.rows, combined.classes = joined_parts(
-                frames, classes, list(source.classes or [])
-            )
+            order = list(source.classes or [])
+            combined.rows, combined.classes = joined_parts(frames, classes, order)
     return combined
 
 
@@ -89,10 +88,8 @@ def _from_origin(configured: Origin, source: Source, workers: int, needs_images:
         intake.path_column = rows.path_column
         if not origin.columns.split:
             intake.unused_split = split_column(table)
-            used = filter(
-                None, (origin.columns.label, origin.columns.group, *origin.tasks.values())
-            )
-            rows.doubts.append(split_doubt(rows.kept, list(used)))
+            used = [origin.columns.label, origin.columns.group, *origin.tasks.values()]
+            rows.doubts.append(split_doubt(rows.kept, list(filter(None, used))))
         intake.doubts = list(filter(None, rows.doubts))
         intake.records = folder.records if folder else []
     return intake

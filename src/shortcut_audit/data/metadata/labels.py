@@ -51,9 +51,7 @@ def classify(
     """
     items = {cell: items_of(cell, separator) for cell in cells.unique().tolist()}
     present = sorted({item for labels in items.values() for item in labels}, key=natural)
-    classes = configured or _one_class_each(
-        present if partial else _without_rare(present, cells, items)
-    )
+    classes = configured or _one_class_each(present if partial else _common(present, cells, items))
     class_of = {value_key(value): name for name, values in classes.items() for value in values}
     named = set(class_of) if configured else set()
     if not configured or ANY_OTHER in named:
@@ -78,26 +76,18 @@ def _reason(class_count: int, labelled: bool) -> str | None:
     return "label is in no class" if labelled and not class_count else None
 
 
-def _without_rare(present: list[str], cells: pd.Series, items: dict[str, list[str]]) -> list[str]:
-    """As a class, a note with a patient's name in it would be printed all over the report."""
+def _common(present: list[str], cells: pd.Series, items: dict[str, list[str]]) -> list[str]:
+    """Leaves rare labels out. As a class, a note with a patient's name would reach the report."""
     counts = Counter[str]()
     for cell, rows in cells.value_counts().items():
         counts.update(dict.fromkeys(map(value_key, items[cell]), rows))
-    rare = {
-        key for key, rows in counts.items() if rows < SMALLEST_CLASS and not NUMBER.fullmatch(key)
-    }
-    if (
-        not rare
-        or len(counts) - len(rare) < 2
-        or sum(counts[key] for key in rare) > len(cells) / 10
-    ):
+    rare = {key for key in counts if counts[key] < SMALLEST_CLASS and not NUMBER.fullmatch(key)}
+    are_many = sum(counts[key] for key in rare) > len(cells) / 10
+    if not rare or are_many or len(counts) - len(rare) < 2:
         return present
-    noted = cells[
-        each_value(cells, lambda cell: bool(rare & {*map(value_key, items[cell])}), "bool")
-    ]
-    log.warning(
-        "%s: too rare to be a class. To keep it, list it in dataset.classes.", places(noted)
-    )
+    noted = [cell for cell in items if not rare.isdisjoint(map(value_key, items[cell]))]
+    rows_noted = places(cells[cells.isin(noted)])
+    log.warning("%s: too rare to be a class. To keep it, list it in dataset.classes.", rows_noted)
     return [label for label in present if value_key(label) not in rare]
 
 

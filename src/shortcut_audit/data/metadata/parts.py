@@ -53,9 +53,8 @@ def joined_parts(
             )
     rows = pd.concat(frames.values(), ignore_index=True)
     rows["class_name"] = each_value(rows["class_name"], lambda name: spelling.get(value_key(name)))
-    paths = rows.loc[
-        rows["reason"].isna() & (rows["path"] != ""), ["path", DOMAIN]
-    ].drop_duplicates()
+    has_image = rows["reason"].isna() & (rows["path"] != "")
+    paths = rows.loc[has_image, ["path", DOMAIN]].drop_duplicates()
     if len(shared := paths[paths["path"].duplicated()]):
         raise AuditError(
             f"The image {shared['path'].iloc[0]!r} is in two parts ({len(shared):,} are). "
@@ -71,18 +70,10 @@ def joined_parts(
 def _warn_if_unlike(rows: pd.DataFrame, name: str) -> None:
     values = rows.dropna(subset=name).groupby(DOMAIN, sort=False)[name].unique().map(set)
     for (part, part_values), (other, other_values) in combinations(values.items(), 2):
-        if (
-            part_values.isdisjoint(other_values)
-            and 1 < min(len(part_values), len(other_values)) <= MAX_COMPARED_VALUES
-        ):
+        are_few = 1 < min(len(part_values), len(other_values)) <= MAX_COMPARED_VALUES
+        if are_few and part_values.isdisjoint(other_values):
             log.warning(
-                "The attribute %s is %s in %s, and %s in %s. If they mean the same, add a map.",
-                *(
-                    name,
-                    listing(sorted(part_values), 5),
-                    part,
-                    listing(sorted(other_values), 5),
-                    other,
-                ),
+                f"The attribute {name} is {listing(sorted(part_values), 5)} in {part}, and "
+                f"{listing(sorted(other_values), 5)} in {other}. If they mean the same, add a map."
             )
             return

@@ -43,12 +43,12 @@ def supplied_splits(cells: pd.Series, split_map: Mapping[str, str]) -> tuple[pd.
     A split that was not supplied is taken out of the training rows.
     """
     words = {"": "drop", **SPLIT_WORDS, **{value_key(word): to for word, to in split_map.items()}}
-    splits = each_value(
-        cells,
-        lambda cell: (
-            words.get(value_key(cell)) or _folders_split(cell) or _folders_split(cell, _named_split)
-        ),
-    )
+
+    def split_of(cell: str) -> str | None:
+        named = words.get(value_key(cell))
+        return named or _folders_split(cell) or _folders_split(cell, _named_split)
+
+    splits = each_value(cells, split_of)
     if len(unknown := cells[splits.isna()]):
         word = unknown.value_counts().idxmax()
         raise AuditError(
@@ -68,12 +68,9 @@ def split_column(table: pd.DataFrame) -> str | None:
     for name, cells in sorted(table.items(), key=lambda item: not SPLIT_NAME.fullmatch(item[0])):
         probes = cells.iloc[:: max(1, len(cells) // 1000)]
         splits = each_value(probes, lambda c: SPLIT_WORDS.get(value_key(c)) or _folders_split(c))
-        is_named = SPLIT_NAME.fullmatch(name) or (
-            SET_NAME.fullmatch(name) and probes.nunique() <= MAX_SPLITS
-        )
-        if (is_named and cells.nunique() > 1) or (
-            name and splits.nunique() > 1 and splits.notna().mean() > 0.5
-        ):
+        is_set = SET_NAME.fullmatch(name) and probes.nunique() <= MAX_SPLITS
+        is_named = (SPLIT_NAME.fullmatch(name) or is_set) and cells.nunique() > 1
+        if is_named or (name and splits.nunique() > 1 and splits.notna().mean() > 0.5):
             return name
     return None
 
@@ -122,10 +119,8 @@ def split_in(path: str | Path) -> str | None:
 
 def words_in(path: str | Path) -> list[str]:
     """Lists the words of a path, without numbers and hashes."""
-    return [
-        word.lower()
-        for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", re.sub("[0-9a-f]{12,}", "", str(path)))
-    ]
+    without_hashes = re.sub("[0-9a-f]{12,}", "", str(path))
+    return [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", without_hashes)]
 
 
 def _folders_split(
@@ -139,10 +134,8 @@ def stacked_files(tables: Mapping[Path, pd.DataFrame]) -> pd.DataFrame:
     """Stacks the tables, and adds the folder and the split that their paths give."""
     parts, has_splits = list[pd.DataFrame](), all(map(split_in, tables))
     for path, table in tables.items():
-        from_path = {"folder": path.parent.as_posix()} | (
-            {"split": split_in(path)} if has_splits else {}
-        )
-        added = {name: value for name, value in from_path.items() if not has_column(table, name)}
+        from_path = {"folder": path.parent.as_posix(), "split": has_splits and split_in(path)}
+        added = {key: own for key, own in from_path.items() if own and not has_column(table, key)}
         named = table.loc[:, (table.columns != "") & ~table.columns.duplicated()]
         if parts:  # The first table's spelling of a column counts.
             spelled = {fold(name): name for name in parts[0]}

@@ -48,7 +48,7 @@ def _require_policy(keys: pd.Series, origin: Origin) -> None:
     # Where labels are 1 and -1 alone, -1 is the other class.
     if present <= {"1", "-1"} or coded[keys != ""].mean() < CODED_SHARE:
         return
-    listed = {value_key(value) for values in (origin.classes or {}).values() for value in values}
+    listed = set(map(value_key, origin.class_of))
     if "-1" in present and len(invalid := keys[~coded & ~keys.isin(listed)]):
         raise AuditError(
             f"{places(invalid)}: the other labels are 1, 0, -1 or blank. Correct the cell, drop it "
@@ -77,10 +77,8 @@ def task_labels(table: pd.DataFrame, origin: Origin, source: str) -> pd.Series:
         return _from_column(table, origin, source)
     cells, separator = column(table, origin.columns.label), origin.label_separator
     items = {cell: items_of(cell, separator) for cell in cells.unique().tolist()}
-    present, wanted = (
-        sorted({item for labels in items.values() for item in labels}),
-        value_key(source),
-    )
+    present = sorted({item for labels in items.values() for item in labels})
+    wanted = value_key(source)
     joined = [item for item in present if wanted in map(value_key, JOINERS.split(item))]
     if joined := [item for item in joined if value_key(item) != wanted]:
         raise AuditError(

@@ -115,10 +115,10 @@ def _as_shown(value: object, number_format: str | None) -> str:
 
 def _filled_down(rows: Iterable[list[str]], merges: Sequence[Merge]) -> Iterator[Line]:
     """A patient whose cell spans several rows is the patient of them all."""
-    continued: dict[int, list[int]] = {}
+    continued = defaultdict(list)
     for first, last, column in merges:
         for number in range(first + 1, last + 1):
-            continued.setdefault(number, []).append(column - 1)
+            continued[number].append(column - 1)
     above: list[str] = []
     for number, row in enumerate(rows, start=1):
         for column in continued.get(number, []):

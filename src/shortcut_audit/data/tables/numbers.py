@@ -43,10 +43,9 @@ def with_decimal_points(cells: pd.Series, decimal: str | None = None) -> pd.Seri
     if decimal and not any(math.isnan(_number(value, [decimal])) for value in values):
         # Once the mark is stated, the other one groups thousands.
         return cells.str.replace("," if decimal == "." else ".", "").str.replace(",", ".")
-    if not all(re.fullmatch(r"[+-]?\d+(,\d+)?", value) for value in values):
+    if decimal or not all(re.fullmatch(r"[+-]?\d+(,\d+)?", value) for value in values):
         return cells
-    commas = decimal == "," if decimal else _decimal_marks(values) == [","]
-    return cells.str.replace(",", ".") if commas else cells
+    return cells.str.replace(",", ".") if _decimal_marks(values) == [","] else cells
 
 
 def _compact(cell: str) -> str:

@@ -197,7 +197,7 @@ def custom_table(reader: str, root: Path) -> pd.DataFrame:
     if not isinstance(table, pd.DataFrame) or table.empty:
         raise AuditError(f"The reader {reader} must return a DataFrame with a row for each image.")
     table = table.reset_index(drop=not any(table.index.names)).astype(object)
-    cells = table.where(table.notna(), None).map(lambda cell: _cell_text(cell).strip())
+    cells = table.where(table.notna(), None).map(_cell_text)
     cells.index += 2
     return cells.astype("str").rename(columns=lambda name: str(name).strip())
 
@@ -208,4 +208,4 @@ def table_digest(reader: str, root: Path) -> str:
 
 
 def _cell_text(cell: object) -> str:
-    return as_text(cell.tolist() if hasattr(cell, "tolist") else cell)
+    return as_text(cell.tolist() if hasattr(cell, "tolist") else cell).strip()
