@@ -275,8 +275,8 @@ class Study(Settings):
     def extras(self) -> list[str]:
         """The package extras that the study needs, beyond those a network asks for when built."""
         extras = [extra for audit in self.planned for extra in audit.extras]
-        extras += [self.training_log] * (self.training_log in ("tensorboard", "wandb"))
-        return extras + ["transformers"] * any(model.hub for model in self.external)
+        extras += [self.training_log] if self.training_log in ("tensorboard", "wandb") else []
+        return [*extras, "transformers"] if any(model.hub for model in self.external) else extras
 
     @property
     def functions(self) -> list[str]:

@@ -108,16 +108,8 @@ def _advised(
 def joined(study: Study, parts: Sequence[AuditResult]) -> AuditResult:
     """Makes one result of the parts, in which each finding names its model."""
     names = list(study.audited)
-    findings = parts[-1].findings.head(0)
-    for part in parts:
-        added = _with_earlier_causes(_for_each_model(part.findings, names), findings)
-        findings = pd.concat([findings, added], ignore_index=True)
-    # A candidate that the review has judged may be a part of a problem that discovery names.
-    is_factor = findings["subject"].fillna("").map(is_candidate).astype(bool)
-    findings = _with_earlier_causes(findings, findings[is_factor].iloc[::-1])
-    findings = findings.sort_values(
-        "model", key=lambda models: models.map(names.index), kind="stable"
-    )
+    findings = _with_shared_causes([_for_each_model(part.findings, names) for part in parts])
+    findings = findings.iloc[findings["model"].map(names.index).argsort(kind="stable")]
     unexamined = pd.concat([part.unexamined for part in parts], ignore_index=True)
     summary = pd.concat([part.summary for part in parts], ignore_index=True)
     tables = {name: table for part in parts for name, table in part.tables.items()}
@@ -143,15 +135,24 @@ def _for_each_model(findings: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     return pd.concat(filled, ignore_index=True)
 
 
-def _with_earlier_causes(findings: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
-    """Gives a finding the cause of an earlier finding about the same subject.
+def _with_shared_causes(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Stacks the findings, and gives each the cause that another audit has found for its subject.
 
-    For example, a shift in the site is part of the problem that the review calls `site or scanner`.
+    Of an attribute, the first audit says it: a shift in the site is part of the problem that the
+    review calls `site or scanner`. Of a candidate, the last says it: one that the review has judged
+    may be a part of a problem that discovery names.
     """
-    causes = earlier[earlier["verdict"] != "pass"].groupby(["model", "subject"])["cause"].first()
-    shared = [
-        causes.get((model, cause), cause) for model, cause in findings[["model", "cause"]].values
-    ]
+    findings = parts[-1].head(0)
+    for part in parts:
+        findings = pd.concat([findings, _with_causes_of(findings, part)], ignore_index=True)
+    is_factor = findings["subject"].fillna("").map(is_candidate).astype(bool)
+    return _with_causes_of(findings[is_factor].iloc[::-1], findings)
+
+
+def _with_causes_of(others: pd.DataFrame, findings: pd.DataFrame) -> pd.DataFrame:
+    """Replaces each cause that is a subject of the `others` by the first cause that they give."""
+    causes = others[others["verdict"] != "pass"].groupby(["model", "subject"])["cause"].first()
+    shared = [causes.get((model, own), own) for model, own in findings[["model", "cause"]].values]
     return findings.assign(cause=findings["cause"].mask(findings["role"].isin(DECIDING), shared))
 
 
