@@ -101,8 +101,8 @@ def _rates(groups: Mapping[str, pd.DataFrame], factors: str) -> Table:
     threshold = pd.concat(groups.values())["threshold"].dropna().head(1)
     caption = "".join(f"At the threshold {value:g}." for value in threshold)
     caption = caption or "Each figure is that of the worst class."
-    caption += f" {ALIKE_MEANS}" * (ALIKE in groups) + factors
-    return Table(caption, ["", *RATES.values(), "AUC"], cells)
+    caption += f" {ALIKE_MEANS}" if ALIKE in groups else ""
+    return Table(caption + factors, ["", *RATES.values(), "AUC"], cells)
 
 
 def _factors(result: AuditResult, model: str, groups: Mapping[str, pd.DataFrame]) -> str:
@@ -141,26 +141,16 @@ def _lowest(rows: pd.DataFrame) -> str:
 
 def _tasks(findings: pd.DataFrame, summary: pd.DataFrame) -> Table:
     overall, rows = summary[summary["attribute"].isna() & summary["test"].isna()], []
-    of_task = dict(list(findings.groupby("task", sort=False)))
     for task, scores in overall.groupby("task", sort=False):
-        task_findings, rates = (
-            of_task.get(task, findings.head(0)),
-            scores.dropna(subset="threshold"),
-        )
-        rates = where(rates, threshold=rates["threshold"].iloc[0])
+        task_findings = where(findings, task=task)
         verdict = worst(task_findings["verdict"])
         causes = where(task_findings, verdict=verdict)["cause"].unique()
-        rows.append(
-            [
-                task,
-                verdict,
-                listing(causes, 4, quote=False) * (verdict != "pass"),
-                f"{one(rates, metric='sensitivity')['n']:,}",
-                number(one(scores, metric="auc")["value"], PLAIN),
-                f"{rates['threshold'].iloc[0]:g}",
-                *(number(one(rates, metric=rate)["value"], PERCENT) for rate in RATES),
-            ]
-        )
+        because = "" if verdict == "pass" else listing(causes, 4, quote=False)
+        threshold = scores["threshold"].dropna().iloc[0]
+        rates = [one(scores, metric=rate, threshold=threshold) for rate in RATES]
+        positives, auc = f"{rates[0]['n']:,}", number(one(scores, metric="auc")["value"], PLAIN)
+        shares = (number(rate["value"], PERCENT) for rate in rates)
+        rows.append([task, verdict, because, positives, auc, f"{threshold:g}", *shares])
     header = ["Task", "Verdict", "Because of", "Positives", "AUC", "Threshold", *RATES.values()]
     return Table("Each task on all its labelled test images.", header, rows)
 

@@ -27,6 +27,8 @@ SHARD = 25
 MOST_INSIDE = 3000
 # A slide may have thousands of tiles, so a unit shows no more images than this.
 MOST_OF_A_UNIT = 8
+# This prefix and a model's name form the column of its score for a picture.
+SCORE = "score:"
 KEYS = ["model", "task", "edit"]
 
 
@@ -41,11 +43,8 @@ class Browser:
     def save(self, page: Path) -> None:
         """Writes the page. The pictures of many images go into a folder beside it."""
         folder = "case-images" if page.name == BROWSER else f"{page.stem}-images"
-        data, has_images = (
-            BrowserData(self.context, self.cases, self._others),
-            len(self.context.images),
-        )
-        rows, inside = data.shown.index, []
+        data = BrowserData(self.context, self.cases, self._others)
+        rows, has_images, inside = data.shown.index, len(self.context.images), []
         for start in range(0, len(rows) if has_images else 0, SHARD):
             pictures = list(map(self._pictures, rows[start : start + SHARD]))
             if len(rows) <= MOST_INSIDE:
@@ -69,16 +68,11 @@ class Browser:
         pictures: list[dict[str, Any]] = [{"uri": first}]
         pictures += ({"uri": uri, "caption": "Another image of this unit"} for uri in further)
         for own in self._others_by_row.get(row, []):
-            image = self.others[own["part"]].images[own["position"]]
-            scores = {
-                k.removeprefix("score:"): v
-                for k, v in own.items()
-                if k.startswith("score:") and pd.notna(v)
-            }
+            uri = image_uri(self.others[own["part"]].images[own["position"]], is_one_of_many=True)
+            scored = (key for key in own if key.startswith(SCORE) and pd.notna(own[key]))
+            scores = {key.removeprefix(SCORE): own[key] for key in scored}
             about = {key: own[key] for key in ("caption", *KEYS)}
-            pictures.append(
-                about | {"uri": image_uri(image, is_one_of_many=True), "scores": scores}
-            )
+            pictures.append(about | {"uri": uri, "scores": scores})
         return pictures
 
     @cached_property

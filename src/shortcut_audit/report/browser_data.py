@@ -33,9 +33,8 @@ class BrowserData:
     @cached_property
     def shown(self) -> pd.DataFrame:
         cohort = self.context.cohort
-        samples = (
-            cohort.samples[["sample_id", "path"]].assign(patient=cohort.patients).astype("str")
-        )
+        samples = cohort.samples[["sample_id", "path"]].assign(patient=cohort.patients)
+        samples = samples.astype("str")
         return samples[samples["sample_id"].isin(self.cases["sample_id"])].fillna("")
 
     def content(self) -> Json:
@@ -96,9 +95,8 @@ class BrowserData:
     def _looks(self, model: str, task: str, rows: pd.DataFrame) -> Iterator[Json]:
         """Of several classes, the looks are those of the class that the finding is about."""
         result, keys = self.context.result, {"model": model, **({"task": task} if task else {})}
-        for name in (
-            where(result.findings, check="acquisition", **keys)["class_name"].dropna().head(1)
-        ):
+        findings = where(result.findings, check="acquisition", **keys)
+        for name in findings["class_name"].dropna().head(1):
             looks = where(result.tables["looks"], class_name=name, **keys).set_index("sample_id")
             is_contrary = (looks["chance"] > 0.5) != looks["positive"]
             levels = is_contrary.map({True: CONTRADICTING, False: "their own class"})

@@ -26,11 +26,7 @@ class Cards:
     def of(self, key: str, rows: pd.DataFrame) -> Card:
         """The `rows` are the findings of one cause."""
         first = rows.iloc[0]
-        title, text, same_verdict = (
-            _title(first),
-            first["reason"],
-            where(rows, verdict=first["verdict"]),
-        )
+        text, same_verdict = first["reason"], where(rows, verdict=first["verdict"])
         # An intervention says most about a cause, so its finding is always shown.
         edited = where(same_verdict, check="reliance").head(1)
         shown = edited.iloc[0] if len(edited) else first
@@ -47,7 +43,7 @@ class Cards:
         return Card(
             key,
             first["verdict"],
-            title,
+            _title(first),
             text,
             _gauge(first),
             self.picture(shown),
@@ -59,10 +55,8 @@ class Cards:
     def _evidence(self, finding: pd.Series) -> str:
         """Finds the heading or the section that is most particularly about the finding."""
         blocks = unfolded(block for section in self.sections for block in section.blocks)
-        places: list[Heading | Section] = [
-            *(block for block in blocks if isinstance(block, Heading)),
-            *self.sections,
-        ]
+        headings = [block for block in blocks if isinstance(block, Heading)]
+        places: list[Heading | Section] = [*headings, *self.sections]
         fitting = (own for own in places if own.about and _is_about(own.about, finding))
         return max(fitting, key=lambda own: len(own.about), default=self.sections[0]).key
 

@@ -32,17 +32,15 @@ def export(page: Page, figures: Path, tables: Path) -> None:
     for key, blocks in parts.items():
         for heading, block in _exported(blocks):
             stem = "-".join(re.findall("[a-z0-9]+", f"{key} {heading}".lower()))[:LONGEST_NAME]
-            file = (
-                tables if isinstance(block, Table) else figures
-            ) / f"{stem}.{SUFFIXES[type(block)]}"
+            folder = tables if isinstance(block, Table) else figures
+            file = folder / f"{stem}.{SUFFIXES[type(block)]}"
             taken[file] += 1
             file = file.with_stem(f"{stem}_{taken[file]}") if taken[file] > 1 else file
             _save(block, file, page.synthetic)
-            captions[file.parent].append((file.name, heading, block.caption))
+            captions[folder].append((file.name, heading, block.caption))
     for folder, rows in captions.items():
-        write_csv(
-            pd.DataFrame(rows, columns=["file", "heading", "caption"]), folder / "captions.csv"
-        )
+        table = pd.DataFrame(rows, columns=["file", "heading", "caption"])
+        write_csv(table, folder / "captions.csv")
 
 
 def _exported(

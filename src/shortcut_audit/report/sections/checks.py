@@ -5,7 +5,7 @@ import pandas as pd
 from shortcut_audit.audits.protocol import Context
 from shortcut_audit.core.blocks import Block, Gallery, Heading, Section, Table
 from shortcut_audit.core.pictures import gallery
-from shortcut_audit.core.wording import PERCENT, count, estimate, where
+from shortcut_audit.core.wording import PERCENT, count, estimate, one, where
 from shortcut_audit.data.description import DataDescription
 from shortcut_audit.data.leaks import KINDS, copies
 
@@ -22,11 +22,8 @@ METHOD = (
 
 
 def checks_section(context: Context, description: DataDescription) -> Section:
-    duplicates, leaks, summary = (
-        context.cohort.duplicates,
-        description.leaks,
-        description.associations,
-    )
+    duplicates, leaks = context.cohort.duplicates, description.leaks
+    summary = description.associations
     findings = [_leak_finding(context, duplicates, leaks)]
     blocks: list[Block] = []
     if len(leaks):
@@ -36,16 +33,12 @@ def checks_section(context: Context, description: DataDescription) -> Section:
     associations = where(summary, metric="cramers_v").sort_values("value", ascending=False)
     if len(associations) and not context.study.dataset.tasks:
         findings.append(_association_finding(associations))
-        blocks += [
-            Heading("Attributes and the label"),
-            _association_table(associations, summary),
-        ]
+        blocks += [Heading("Attributes and the label"), _association_table(associations, summary)]
     return Section("checks", "Checks on the data", findings, blocks, [METHOD], ABOUT)
 
 
 def _leak_finding(context: Context, duplicates: pd.DataFrame, leaks: pd.DataFrame) -> str:
-    samples, noun = context.samples, context.noun
-    study = context.study
+    study, samples, noun = context.study, context.samples, context.noun
     # An external model did not learn from these splits, so they say nothing of its leakage.
     sentences = [] if study.external else ["No group or duplicate crosses the splits."]
     if len(leaks):
@@ -73,13 +66,10 @@ def _leak_finding(context: Context, duplicates: pd.DataFrame, leaks: pd.DataFram
 
 def _leak_table(leaks: pd.DataFrame) -> Table:
     pairs = [("val", "train"), ("test", "train"), ("test", "val")]
-    rows = [
-        [
-            f"Samples with {what}",
-            *(f"{len(where(leaks, kind=kind, split=a, other_split=b)):,}" for a, b in pairs),
-        ]
-        for kind, what in KINDS.items()
-    ]
+    rows = []
+    for kind, what in KINDS.items():
+        sizes = (len(where(leaks, kind=kind, split=own, other_split=other)) for own, other in pairs)
+        rows.append([f"Samples with {what}", *(f"{size:,}" for size in sizes)])
     header = ["", *(f"of {split}, in {other}" for split, other in pairs)]
     return Table("Samples that an earlier split gives away. All should be 0.", header, rows)
 
@@ -118,10 +108,7 @@ def _association_table(associations: pd.DataFrame, summary: pd.DataFrame) -> Tab
         rows.append([association["attribute"], estimate(association), "", "", *[""] * len(classes)])
         shares = where(summary, metric="share", attribute=association["attribute"])
         for number, (level, level_shares) in enumerate(shares.groupby("level", sort=False)):
-            cells = [
-                estimate(row, PERCENT)
-                for _, row in level_shares.set_index("class_name").loc[classes].iterrows()
-            ]
+            cells = [estimate(one(level_shares, class_name=name), PERCENT) for name in classes]
             start = ["", ""] if number else rows.pop()[:2]
             rows.append([*start, level, f"{level_shares['n'].iloc[0]:,}", *cells])
     header = ["Attribute", "Cramér's V", "Value", "Samples", *classes]

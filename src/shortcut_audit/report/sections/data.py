@@ -5,7 +5,7 @@ import pandas as pd
 from shortcut_audit.audits.examples import shown
 from shortcut_audit.audits.protocol import Context
 from shortcut_audit.core.blocks import Block, Heading, Section, Table
-from shortcut_audit.core.wording import count
+from shortcut_audit.core.wording import count, where
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.config.dataset import DOMAIN
 from shortcut_audit.data.config.shifts import source_of, target_of
@@ -47,7 +47,7 @@ def data_section(context: Context, description: DataDescription) -> Section:
         Heading("The flow of cases"),
         _flow(context.cohort, excluded),
         Heading("Labels"),
-        *([_tasks(samples)] if task_names(samples) else [_labels(description.labels)]),
+        _tasks(samples) if task_names(samples) else _labels(description.labels),
         Heading("Cohort"),
         _cohort(context),
     ]
@@ -83,9 +83,7 @@ def _labels(labels: pd.DataFrame) -> Table:
     for part, part_labels in labels.groupby("part"):
         totals = part_labels.groupby("value")["rows"].sum().nlargest(MOST_LABELS_SHOWN)
         for value, total in totals.items():
-            outcomes = part_labels.loc[
-                part_labels["value"] == value, ["outcome", "rows"]
-            ].to_numpy()
+            outcomes = where(part_labels, value=value)[["outcome", "rows"]].to_numpy()
             became = "; ".join(f"{to} ({n:,})" if len(outcomes) > 1 else to for to, n in outcomes)
             label = value or "(blank)"
             rows.append([f"{part}: {label}" if part else label, f"{total:,}", became])
@@ -119,12 +117,8 @@ def _cohort(context: Context) -> Table:
             part = members[members["split"] == split]
             sizes = [(part["class_name"] == label).sum() for label in classes]
             shares = [f"{size:,} ({size / len(part):.0%})" if len(part) else "0" for size in sizes]
-            numbers = [
-                f"{len(part):,}",
-                f"{context.cohort.groups[part.index].nunique():,}",
-                *shares,
-            ]
-            rows.append([domain if split == splits[0] else "", split, *numbers])
+            numbers = f"{len(part):,}", f"{context.cohort.groups[part.index].nunique():,}"
+            rows.append([domain if split == splits[0] else "", split, *numbers, *shares])
     header = ["Domain", "Split", f"{context.noun.title()}s", "Groups", *classes]
     return Table("The samples by domain and split.", header, rows)
 

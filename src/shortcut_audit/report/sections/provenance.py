@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from importlib.metadata import distributions
 from typing import Any
 
-from shortcut_audit.core.blocks import Heading, Section, Table
+from shortcut_audit.core.blocks import Block, Heading, Section, Table
 from shortcut_audit.data.config.shifts import title_of
 from shortcut_audit.study.schema import Study
 
@@ -75,13 +75,8 @@ def provenance_section(study: Study, record: Mapping[str, Any]) -> Section:
     ]
     credits = " ".join(audit.credit for audit in study.planned if audit.credit)
     table = Table("Inputs and software.", ["Item", "Version"], rows)
-    return Section(
-        "provenance",
-        "Settings and versions",
-        [finding],
-        [Heading("Settings"), _settings(study), Heading("Versions"), table],
-        [intervals, credits],
-    )
+    blocks: list[Block] = [Heading("Settings"), _settings(study), Heading("Versions"), table]
+    return Section("provenance", "Settings and versions", [finding], blocks, [intervals, credits])
 
 
 def _settings(study: Study) -> Table:
