@@ -19,7 +19,7 @@ from shortcut_audit.models.external.config import Definition, OutputSpec, takes_
 from shortcut_audit.models.external.forms import opened
 from shortcut_audit.models.external.framing import Pipeline, input_of, library_pipeline
 from shortcut_audit.models.external.outputs import TensorAdapter
-from shortcut_audit.models.external.transform import Transform, at_original_size
+from shortcut_audit.models.external.transform import Transform
 from shortcut_audit.models.external.wrapped import WrappedClassifier
 from shortcut_audit.models.torch_classifier import TorchClassifier
 
@@ -89,11 +89,8 @@ class ExternalClassifier(WrappedClassifier):
                 "its explanations have no control. Leave it out of explanations.subjects."
             )
         for weight in weights:
-            weight.copy_(
-                weight.flatten()[torch.randperm(weight.numel(), generator=generator)].view_as(
-                    weight
-                )
-            )
+            order = torch.randperm(weight.numel(), generator=generator)
+            weight.copy_(weight.flatten()[order].view_as(weight))
         return self
 
     @torch.no_grad()
@@ -108,10 +105,8 @@ class ExternalClassifier(WrappedClassifier):
             return False
         return True
 
-    def shown(self, condition: Condition) -> Condition:
-        if self.transform and self.pictures and not self.cases:
-            return at_original_size(condition, self.pictures(), self.transform)
-        return super().shown(condition)
+    def _originals_of(self, condition: Condition) -> Pictures | None:
+        return self.pictures() if self.transform and self.pictures else None
 
     def to(self, *arguments: Any, **options: Any) -> Self:
         before = self.device
@@ -123,15 +118,12 @@ class ExternalClassifier(WrappedClassifier):
         return self
 
     def _prepared(self, images: Tensor) -> Tensor:
-        inputs = images
         if not self.transform and self.definition.takes_pictures:
             # `mean` and `std` are in the model's order too.
             is_bgr = self._order == "bgr" and self.description.channels == 3
-            inputs = self.scaled(images.flip(1) if is_bgr else images)
-            inputs = inputs.movedim(1, -1) if self.definition.input.layout == "nhwc" else inputs
-        weights = (weight for weight in self.network.parameters() if weight.is_floating_point())
-        precision = next(weights, self.mean).dtype if inputs.is_floating_point() else None
-        return inputs.to(precision)
+            images = self.scaled(images.flip(1) if is_bgr else images)
+            images = images.movedim(1, -1) if self.definition.input.layout == "nhwc" else images
+        return super()._prepared(images)
 
 
 def _size_mismatch(model: Definition, pipeline: Pipeline | None) -> str | None:

@@ -81,7 +81,7 @@ def _hub_model(model: Definition, note: Path) -> Opened:
     if config.model_type == "timm_wrapper":
         network = _timm_repository(folder_of(note))
         # transformers takes the keys of a dict of names for the names.
-        names = names_in(getattr(network, "pretrained_cfg", {}).get) or names
+        names = names_in(getattr(network, "pretrained_cfg", {})) or names
     else:
         network, _ = load_model(note, "AutoModelForImageClassification", None, CPU)
     multi_label = config.problem_type == "multi_label_classification"
@@ -119,7 +119,7 @@ def _from_factory(model: Definition, weights: Path) -> Opened:
         ) from error
     if not isinstance(network, nn.Module):
         raise AuditError(f"The factory {model.factory} must return a torch.nn.Module.")
-    names = names_in(lambda key: getattr(network, key, None))
+    names = names_in(network)
     if not model.weights:
         return Opened(network.eval(), names=names)
     checkpoint = checkpoint_in(weights, model.weights_key)
@@ -203,4 +203,4 @@ def _scripted(path: Path) -> Opened:
             f"{path} cannot be loaded as TorchScript ({str(error).strip().splitlines()[0]}). Save "
             "it without optimize_for_inference, or load it in a `factory`, after its operators."
         ) from error
-    return Opened(network, names=names_in(lambda key: getattr(network, key, None)), reopen=on)
+    return Opened(network, names=names_in(network), reopen=on)

@@ -2,8 +2,9 @@
 
 import copy
 import os
+from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +15,6 @@ from shortcut_audit.core.extras import require_extra
 from shortcut_audit.models.activations import LayerInputs, sampled_layers
 from shortcut_audit.models.checkpoints import require_downloaded
 from shortcut_audit.models.devices import CPU
-from shortcut_audit.models.external.onnx_head import head_of
 from shortcut_audit.models.external.sources import data_entries, data_file
 from shortcut_audit.models.external.weights import names_in
 
@@ -24,6 +24,12 @@ INPUT_DTYPES = {
     **{"tensor(float)": np.float32, "tensor(double)": np.float64},
     **{"tensor(float16)": np.float16, "tensor(uint8)": np.uint8},
 }
+
+
+class Initializer(NamedTuple):
+    tensor: Any
+    # Whether it has a column for each output, where torch has a row.
+    is_transposed: bool = False
 
 
 class OnnxNetwork(nn.Module):
@@ -46,7 +52,7 @@ class OnnxNetwork(nn.Module):
             folder = _resolve_data(model.graph, path)
             options.add_session_config_entry(WEIGHTS_FOLDER, folder)
             stored = {entry.key: entry.value for entry in model.metadata_props}
-            self.names = _remove_zip_maps(model.graph) or names_in(stored.get)
+            self.names = _remove_zip_maps(model.graph) or names_in(stored)
             self._outputs = [output.name for output in model.graph.output]
             layers = [
                 node for node in model.graph.node if node.op_type in ("Gemm", "MatMul", "Conv")
@@ -55,10 +61,8 @@ class OnnxNetwork(nn.Module):
             inner = [layer.input[0] for layer in layers[len(layers) > 1 :]]
             self._layer_inputs = [*dict.fromkeys(inner[n] for n in sampled_layers(len(inner)))]
             model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in self._layer_inputs)
-            self._path, self._head = (
-                path.absolute(),
-                head_of(model.graph, layers[-1]) if layers else {},
-            )
+            self._path = path.absolute()
+            self._head = _head_of(model.graph, layers[-1]) if layers else {}
             self._take_head(model.graph, folder)
             self._session = onnxruntime.InferenceSession(
                 model.SerializeToString(), options, providers
@@ -124,9 +128,8 @@ class OnnxNetwork(nn.Module):
         arrays = {}
         for key, (tensor, is_transposed) in self._head.items():
             values = self.get_buffer(key).cpu().numpy()
-            arrays[tensor.name] = np.ascontiguousarray(
-                values.T if is_transposed else values
-            ).reshape(tensor.dims)
+            values = np.ascontiguousarray(values.T if is_transposed else values)
+            arrays[tensor.name] = values.reshape(tensor.dims)
         return arrays
 
     def _run(self, names: list[str], images: Tensor) -> list[Tensor]:
@@ -151,6 +154,20 @@ class OnnxNetwork(nn.Module):
         inputs = np.ascontiguousarray(pixels, dtype)
         outputs = self._session.run(names, {self._input.name: inputs} | self._head_arrays())
         return [torch.from_numpy(output).float().to(images.device) for output in outputs]
+
+
+def _head_of(graph: Any, layer: Any) -> dict[str, Initializer]:
+    """Returns the `weight` and any `bias` that a repair may change: none computed or shared."""
+    uses = Counter(name for node in graph.node for name in node.input)
+    stored = {tensor.name: tensor for tensor in graph.initializer if uses[tensor.name] == 1}
+    if layer.input[1] not in stored:
+        return {}
+    has_rows = any(own.name == "transB" and own.i for own in layer.attribute)
+    head = {"weight": Initializer(stored[layer.input[1]], layer.op_type != "Conv" and not has_rows)}
+    sums = (node for node in graph.node if node.op_type == "Add" and layer.output[0] in node.input)
+    added = [*layer.input[2:], *(name for node in sums for name in node.input)]
+    bias = next((stored[name] for name in added if name in stored), None)
+    return head if bias is None else head | {"bias": Initializer(bias)}
 
 
 def _resolve_data(graph: Any, path: Path) -> str:

@@ -67,13 +67,8 @@ def follow_pointer(
             fetched = Path(model.hub).expanduser()
         elif fetched and (beside := path.parent.parent.joinpath(*fetched.parts[-2:])).exists():
             fetched = beside
-        arguments = (
-            pointer["classes"],
-            fetched,
-            pointer.get("tasks", False),
-            pointer.get("labels", {}),
-        )
-        classifier = ExternalClassifier(model, *arguments)
+        tasks, labels = pointer.get("tasks", False), pointer.get("labels", {})
+        classifier = ExternalClassifier(model, pointer["classes"], fetched, tasks, labels)
     classifier.batch = pointer.get("batch", classifier.batch)
     classifier.channels_last = pointer.get("channels_last", False)
     classifier.zooms = tensors["zooms"].numpy() if "zooms" in tensors else None

@@ -28,9 +28,7 @@ from shortcut_audit.data.tables.reading import read_metadata
 from shortcut_audit.models.adapter import OutputAdapter
 from shortcut_audit.models.classifier import Classifier
 from shortcut_audit.models.external.config import Definition, Output, OutputSpec
-from shortcut_audit.models.verification import (
-    known_rows,
-)
+from shortcut_audit.models.verification import known_rows
 
 PATH_COLUMNS = ("path", "sample_id", "file", "filename", "file_path", "image")
 MAX_TYPO_SHARE = 0.1
@@ -112,10 +110,8 @@ def table_classifier(model: Definition, cohort: Cohort, source: Source) -> Class
 
 
 def _columns_of(origin: Origin) -> list[str]:
-    names = [*origin.columns.names, *origin.tasks.values()]
-    return list(
-        filter(None, [*names, *(attribute.column for attribute in origin.attributes.values())])
-    )
+    attributes = (attribute.column for attribute in origin.attributes.values())
+    return list(filter(None, [*origin.columns.names, *origin.tasks.values(), *attributes]))
 
 
 def _task_columns(candidates: list[str], tasks: list[str]) -> list[str]:

@@ -6,7 +6,7 @@ therefore show a sensitivity that the model does not have, or hide one that it h
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from typing import Any
 
@@ -21,6 +21,7 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.user_code.functions import users_function
 from shortcut_audit.data.conditions import Condition, Rows, as_picture, to_uint8
 from shortcut_audit.data.images.files import Pictures
+from shortcut_audit.models.devices import CPU
 
 # After this many rounds, an edit's noise comes through a resize at about its own strength.
 SHARPENING_ITERATIONS = 12
@@ -111,20 +112,20 @@ def in_channels(picture: Image.Image, channels: int | None) -> Image.Image:
 class Transformed(Condition):
     """Decodes, edits and transforms on the CPU as it reads, while the network is at work."""
 
-    inner: Condition = field(kw_only=True)
-    transform: Transform | None = field(kw_only=True)
-
-    @classmethod
-    def of(cls, inner: Condition, transform: Transform | None) -> "Transformed":
-        return cls(inner.images, inner.rows, inner=inner, transform=transform)
+    transform: Transform | None = None
+    # If the original pictures are given, they are shown in place of their square copies.
+    pictures: Pictures | Sequence[NDArray[Any]] | None = None
 
     def in_order(self) -> Iterator[Rows]:
-        return self.inner.in_order()
+        # Original pictures differ in size until they are transformed.
+        return super().in_order() if self.pictures is None else iter(np.arange(len(self))[:, None])
 
     def read(self, positions: Rows, device: torch.device) -> Tensor:
-        # Original pictures differ in size until they are transformed.
-        blocks = positions[:, None] if isinstance(self.inner, AtOriginalSize) else [positions]
-        batches = (self.inner.batch(block, torch.device("cpu")) for block in blocks)
+        if self.pictures is None:
+            batches = [super().shown(super().read(positions, CPU), positions, CPU)]
+        else:
+            rows = zip(self.rows[positions].tolist(), positions[:, None], strict=True)
+            batches = [self._edited(self.pictures[row], position) for row, position in rows]
         return torch.cat([self.transform(own) if self.transform else own for own in batches])
 
     def shown(
@@ -132,43 +133,19 @@ class Transformed(Condition):
     ) -> Tensor:
         return pixels.to(device)
 
-
-def at_original_size(
-    condition: Condition, pictures: Pictures | Sequence[NDArray[Any]], transform: Transform | None
-) -> Condition:
-    given = condition.images, condition.rows, condition.edit
-    return Transformed.of(AtOriginalSize(*given, pictures=pictures, transform=transform), transform)
-
-
-@dataclass(frozen=True)
-class AtOriginalSize(Condition):
-    """Gives one original picture a batch, plus the edit's change to its square copy."""
-
-    pictures: Pictures | Sequence[NDArray[Any]] = field(kw_only=True)
-    transform: Transform | None = field(default=None, kw_only=True)
-
-    def in_order(self) -> Iterator[Rows]:
-        return iter(np.arange(len(self))[:, None])
-
-    def read(self, positions: Rows, device: torch.device) -> Any:
-        picture = np.atleast_3d(np.array(self.pictures[self.rows[positions].item()]))
-        original = torch.from_numpy(picture).movedim(-1, 0)[None]
-        return super().read(positions, device) if self.edit else original, original
-
-    def shown(
-        self, pixels: Any, positions: Rows, device: torch.device, augment: Any = None
-    ) -> Tensor:
-        square, picture = pixels
+    def _edited(self, original: Any, position: Rows) -> Tensor:
+        """Returns a batch of one original picture, plus the edit's change to its square copy."""
+        picture = torch.from_numpy(np.atleast_3d(np.array(original))).movedim(-1, 0)[None]
         if not self.edit:
             # A transform takes bytes, and floats would cost as much as the transform itself.
             return picture if self.transform and picture.dtype == torch.uint8 else picture / 255
-        box = WHOLE
+        square, box = super().read(position, CPU), WHOLE
         if self.transform and getattr(self.edit, "must_stay_visible", False):
             box = self.transform.visible_box(*picture.shape[-2:])
         visible = picture[..., *box]
         if visible.shape != picture.shape:
             square = resized(visible.float(), square.shape[-2:])
-        edited, whole = super().shown(square, positions, device), picture / 255
+        edited, whole = super().shown(square, position, CPU), picture / 255
         if square.shape == picture.shape and torch.equal(square, picture):
             return edited
         if len(edited[0]) > len(whole[0]):

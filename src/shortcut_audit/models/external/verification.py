@@ -1,10 +1,9 @@
 """Tries a user's network on some images, before any audit relies on it."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -25,11 +24,7 @@ from shortcut_audit.models.external.framing import Framing
 from shortcut_audit.models.external.wrapped import WrappedClassifier
 from shortcut_audit.models.prediction import predict, raw_outputs
 from shortcut_audit.models.protection import Snapshot
-from shortcut_audit.models.verification import (
-    KnownScoreError,
-    known_rows,
-    reproduced,
-)
+from shortcut_audit.models.verification import KnownScoreError, known_rows, reproduced
 
 # The tolerance is a share of the outputs' range. Rounding errors stay below it on each device.
 BATCH_TOLERANCE = {"cpu": 2e-4, "gpu": 3e-3}
@@ -45,9 +40,7 @@ CROP_SHARES = (0.875, 0.9, 0.95)
 MATCH_TOLERANCE = 0.001
 
 
-def choose_batch_size(
-    classifier: WrappedClassifier, few: Condition, has_changed: Callable[[], bool]
-) -> None:
+def choose_batch_size(classifier: WrappedClassifier, few: Condition, snapshot: Snapshot) -> None:
     """Sets the classifier's batch size.
 
     If an image's scores depend on its batch, as after dynamic quantisation, the size is 1.
@@ -60,14 +53,9 @@ def choose_batch_size(
     except AuditError:  # A last batch of one image has to be filled up.
         classifier.batch = len(few)
     tolerance = _tolerance(together, classifier.device)
-    depends_on_batch = alone.shape != together.shape or bool(
-        (alone - together).abs().max() > tolerance
-    )
-    if (
-        has_changed()
-        or (repeated - together).abs().max() > tolerance
-        or (depends_on_batch and classifier.batch)
-    ):
+    depends_on_batch = alone.shape != together.shape or (alone - together).abs().max() > tolerance
+    is_unsteady = snapshot.has_changed or (repeated - together).abs().max() > tolerance
+    if is_unsteady or (depends_on_batch and classifier.batch):
         raise AuditError(
             f"The model {classifier.name!r} gives one image other scores in another "
             "batch, as dropout, batch statistics or a random transform do. Call model.eval() "
@@ -113,14 +101,11 @@ def verify(classifier: ExternalClassifier, cohort: Cohort, images: NDArray[np.ui
         raise AuditError(f"The model {model.name!r}: {classifier.ambiguity}")
     # Each class is tried, or a sound model could be sure of every image.
     count = max(VERIFICATION_IMAGES, 2 * len(cohort.outputs))
-    examples, known = (
-        balanced_examples(cohort.samples, count).index,
-        known_rows(model, cohort.samples),
-    )
+    examples = balanced_examples(cohort.samples, count).index
+    known = known_rows(model, cohort.samples)
     _require_channels(classifier)
     few = Condition(images, examples[:BATCH_CHECK_IMAGES].to_numpy())
-    snapshot = Snapshot(classifier.network)
-    choose_batch_size(classifier, few, lambda: snapshot.has_changed)
+    choose_batch_size(classifier, few, Snapshot(classifier.network))
     choose_layout(classifier, few)
     rows = np.union1d(examples, known)
     outputs = raw_outputs(classifier, Condition(images, rows)).numpy()
@@ -133,20 +118,14 @@ def verify(classifier: ExternalClassifier, cohort: Cohort, images: NDArray[np.ui
 
 def _require_channels(classifier: ExternalClassifier) -> None:
     """A single `mean` implies a grey input, which a colour network may accept without an error."""
-    model = classifier.definition
-    is_assumed = not (model.input.channels or model.input.transform or model.hub or model.arch)
-    if not (
-        is_assumed
-        and model.takes_pictures
-        and classifier.description.channels == 1
-        and classifier.takes_colour()
-    ):
+    model, side = classifier.definition, classifier.description.size
+    is_stated = model.input.channels or model.input.transform or model.hub or model.arch
+    is_grey = model.takes_pictures and classifier.description.channels == 1
+    if is_stated or not is_grey or not classifier.takes_colour():
         return
     is_colour = classifier.pictures and classifier.pictures().files["channels"].max() > 1
     try:
-        classifier.outputs(
-            torch.rand(2, 1, *[classifier.description.size] * 2, device=classifier.device)
-        )
+        classifier.outputs(torch.rand(2, 1, side, side, device=classifier.device))
     except AuditError:
         raise AuditError(
             f"The model {model.name!r} takes colour. Set `input.channels: 3`."
@@ -166,21 +145,15 @@ def geometry_that_fits(classifier: ExternalClassifier, samples: pd.DataFrame, ro
     pictures = replace(originals := classifier.pictures(), files=originals.files.iloc[rows])
     sides = dict.fromkeys([*(int(side / share) for share in CROP_SHARES), side + 32, side + 8])
     resizes = [*get_args(Resize), *sides, *((length, length) for length in sides)]
+    shape: dict[str, Any] = {"size": side, "channels": classifier.description.channels}
+    strict = model.model_copy(update={"tolerance": MATCH_TOLERANCE})
     for interpolation, resize in product(("bilinear", "bicubic"), resizes):
-        keys = {
-            "size": side,
-            "channels": classifier.description.channels,
-            "interpolation": interpolation,
-        }
-        preprocessing = Preprocessing(input=ExternalInput.model_validate(keys | {"resize": resize}))
+        keys = shape | {"interpolation": interpolation, "resize": resize}
+        preprocessing = Preprocessing(input=ExternalInput.model_validate(keys))
         images = np.concatenate(list(Framing(preprocessing, "squash", None).blocks(pictures)))
         with suppress(AuditError):
             probabilities = predict(classifier, Condition(images, np.arange(len(rows))))
-            reproduced(
-                model.model_copy(update={"tolerance": MATCH_TOLERANCE}),
-                samples.iloc[rows],
-                probabilities,
-            )
+            reproduced(strict, samples.iloc[rows], probabilities)
             setting = list(resize) if isinstance(resize, tuple) else resize
             return (
                 f"With `resize: {setting}, interpolation: {interpolation}` there, every known "

@@ -4,7 +4,7 @@ import ast
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -90,7 +90,7 @@ def checkpoint_in(path: Path, key: str | None = None) -> Checkpoint:
     if not named.get(first):
         place = f" under {first!r}" if first else ""
         raise AuditError(f"{path} holds no state dict{place}. {NEVER_UNPICKLED}")
-    names = names_in(*(holder.get for holder in _nested_dicts(content)))
+    names = names_in(*_nested_dicts(content))
     return Checkpoint(path, named[first], names, first, others, is_chosen=bool(key))
 
 
@@ -103,10 +103,10 @@ def unwrapped(state: State, network: nn.Module) -> State:
     return {key: bare[key] for key in bare if key in expected or not LOSS_PREFIX.match(key)}
 
 
-def names_in(*holders: Callable[[str], Any]) -> list[str]:
-    """Returns the first names found. Each holder returns what it stores under a key, or None."""
+def names_in(*holders: Any) -> list[str]:
+    """Returns the first names found. A holder is a dict, or an object with attributes."""
     stored = (
-        holder(key)
+        holder.get(key) if isinstance(holder, dict) else getattr(holder, key, None)
         for spelling in NAME_KEYS
         for key in (spelling, spelling.upper())
         for holder in holders

@@ -56,7 +56,11 @@ class WrappedClassifier(TorchClassifier):
     def shown(self, condition: Condition) -> Condition:
         if self.cases:
             return self.cases.shown(condition)
-        return Transformed.of(condition, self.transform) if self.transform else condition
+        pictures = self._originals_of(condition)
+        if not self.transform and pictures is None:
+            return condition
+        given = condition.images, condition.rows, condition.edit
+        return Transformed(*given, self.transform, pictures)
 
     def logits(self, outputs: Tensor) -> Tensor:
         return self.adapter.logits(outputs)
@@ -74,7 +78,8 @@ class WrappedClassifier(TorchClassifier):
         size = self.batch or rows
         padded = inputs[torch.arange(rows + -rows % size).clamp(max=rows - 1)]
         try:
-            answers = (self._answer(self._in_layout(batch)) for batch in padded.split(size))
+            batches = map(self._in_layout, padded.split(size))
+            answers = (self.network(*self._arguments(batch)) for batch in batches)
             outputs = torch.cat([self.adapter.table_in(own, size) for own in answers])[:rows]
         except (AuditError, torch.OutOfMemoryError):
             raise
@@ -90,12 +95,18 @@ class WrappedClassifier(TorchClassifier):
             )
         return outputs.float()
 
-    def _answer(self, batch: Tensor) -> Any:
-        return self.network(*self._arguments(batch))
+    def _originals_of(self, condition: Condition) -> Any:
+        """Returns the pictures that the model gets in place of the condition's squares, if any."""
+        raise NotImplementedError
 
     def _arguments(self, batch: Tensor) -> list[Tensor]:
         return self.cases.arguments(batch) if self.cases else [batch]
 
     def _prepared(self, images: Tensor) -> Tensor:
         """Converts images in [0, 1], or what the transform made of them, to the network's input."""
-        raise NotImplementedError
+        return images.to(self._first_weight.dtype if images.is_floating_point() else None)
+
+    @property
+    def _first_weight(self) -> Tensor:
+        """It shows the network's device and precision."""
+        return next((own for own in self.module.parameters() if own.is_floating_point()), self.mean)

@@ -39,17 +39,17 @@ TRIED_PATHS = 20
 @dataclass(frozen=True)
 class VolumeSource:
     view: VolumeView
-    count: int
     decoded: NDArray[np.uint8]
-    # What is known of each volume.
-    table: pd.DataFrame
+    # What is known of each volume, if they are files.
+    files: pd.DataFrame | None = None
 
     @property
-    def files(self) -> pd.DataFrame | None:
-        return self.table if "path" in self.table else None
+    def count(self) -> int:
+        return len(self.decoded)
 
     def thumbnails(self) -> tuple[NDArray[np.uint8], pd.DataFrame]:
-        return self.decoded, self.table
+        table = pd.DataFrame(index=range(self.count)) if self.files is None else self.files
+        return self.decoded, table
 
 
 @dataclass(frozen=True)
@@ -167,18 +167,15 @@ def _source(
             raise AuditError("An array of volumes has no `spacing`. Give the paths of their files.")
         volumes = [Volume(np.asarray(own[0]), np.ones(3)) for own in items]
         decoded = np.array([slice_of(own, Pixels()) for own in volumes])
-        view = VolumeView(volumes, np.ones(len(items)), AXIAL, transform)
-        return VolumeSource(view, len(items), decoded, pd.DataFrame(index=range(len(items))))
-    is_listed = isinstance(items[0], str | os.PathLike)
-    if not (
-        is_listed and any(is_volume(Path(str(own)).expanduser()) for own in items[:TRIED_PATHS])
-    ):
+        return VolumeSource(VolumeView(volumes, np.ones(len(items)), AXIAL, transform), decoded)
+    tried = items[:TRIED_PATHS] if isinstance(items[0], str | os.PathLike) else []
+    if not any(is_volume(Path(str(own)).expanduser()) for own in tried):
         return images_of(items, transform)
     files, decoded = decoded_files(items, Source(root=Path(), volumes=True))
-    paths, thicknesses = files["path"].tolist(), files["volume-thickness"].to_numpy()
-    axes = orientation or CANONICAL
-    view = VolumeView(VolumeFiles(Path(), paths), thicknesses, axes, transform)
-    return VolumeSource(view, len(paths), decoded, files)
+    volumes = VolumeFiles(Path(), files["path"].tolist())
+    thicknesses = files["volume-thickness"].to_numpy()
+    view = VolumeView(volumes, thicknesses, orientation or CANONICAL, transform)
+    return VolumeSource(view, decoded, files)
 
 
 def _view(source: ImageSource | VolumeSource, channels: int) -> View:

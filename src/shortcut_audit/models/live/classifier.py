@@ -18,7 +18,7 @@ from shortcut_audit.models.devices import CPU
 from shortcut_audit.models.external.config import Definition, OutputSpec
 from shortcut_audit.models.external.ensemble import members_of
 from shortcut_audit.models.external.outputs import TensorAdapter
-from shortcut_audit.models.external.transform import Transform, at_original_size
+from shortcut_audit.models.external.transform import Transform
 from shortcut_audit.models.external.verification import (
     BATCH_CHECK_IMAGES,
     VERIFICATION_IMAGES,
@@ -29,7 +29,7 @@ from shortcut_audit.models.external.weights import names_in
 from shortcut_audit.models.external.wrapped import NetworkError, WrappedClassifier
 from shortcut_audit.models.forward_pass import NetworkClassifier, pass_over_tested
 from shortcut_audit.models.live.cases import CaseSource
-from shortcut_audit.models.live.images import Squares
+from shortcut_audit.models.live.images import Images, Squares
 from shortcut_audit.models.prediction import raw_outputs
 from shortcut_audit.models.protection import Snapshot
 
@@ -42,10 +42,7 @@ class LiveClassifier(WrappedClassifier):
         self.network, self._model, self._source = _Unregistered(model), lambda: model, source
         names, *others = map(_output_names, members_of(model))
         self.adapter = TensorAdapter(name, OutputSpec(), names, [], others=others)
-        weights = model.parameters() if isinstance(model, nn.Module) else []
-        first = next((tensor for tensor in weights if tensor.is_floating_point()), self.mean)
-        self._precision = first.dtype
-        self.to(first.device)
+        self.to(self._first_weight.device)
         self._is_square = False
         # Is told how many images each call has scored.
         self.on_batch: Callable[[int], object] = lambda count: None
@@ -65,7 +62,7 @@ class LiveClassifier(WrappedClassifier):
             self.batch = None
             try:
                 with snapshot.watching():
-                    choose_batch_size(self, few, lambda: snapshot.has_changed)
+                    choose_batch_size(self, few, snapshot)
                 return self.adapter.count_in(raw_outputs(self, few))
             except AuditError as error:
                 errors.append(error)
@@ -132,13 +129,9 @@ class LiveClassifier(WrappedClassifier):
             self._is_square = self.transform.visible_box(side, side) == (slice(0, side),) * 2
         return Squares(source.images, side)
 
-    def shown(self, condition: Condition) -> Condition:
-        if self._is_square or not isinstance(condition.images, Squares):
-            return super().shown(condition)
-        return at_original_size(condition, condition.images.images, self.transform)
-
-    def _prepared(self, images: Tensor) -> Tensor:
-        return images.to(self._precision if images.is_floating_point() else None)
+    def _originals_of(self, condition: Condition) -> Images | None:
+        squares: Any = condition.images
+        return squares.images if isinstance(squares, Squares) and not self._is_square else None
 
     def outputs(self, images: Tensor) -> Tensor:
         outputs = super().outputs(images)
@@ -160,11 +153,4 @@ class _Unregistered(nn.Module):
 def _output_names(model: Callable[..., Any]) -> list[str]:
     """A wrapper such as DataParallel keeps the model as its `module`."""
     inner = getattr(model, "module", model)
-    holders = inner, getattr(inner, "config", None), getattr(inner, "pretrained_cfg", None)
-    return names_in(
-        *(own.get if isinstance(own, dict) else partial(_attribute, own) for own in holders)
-    )
-
-
-def _attribute(holder: Any, name: str) -> Any:
-    return getattr(holder, name, None)
+    return names_in(inner, getattr(inner, "config", None), getattr(inner, "pretrained_cfg", None))

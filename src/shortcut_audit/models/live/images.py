@@ -41,10 +41,10 @@ class Images(Sequence[NDArray[Any]]):
     """Each is read when it is asked for. All have as many channels as the first, or three."""
 
     def __init__(self, source: Any, count: int, is_colour: bool = False) -> None:
-        self._source, self._count = source, count
-        first = _levels(source[0], 0)
+        self._count, first = count, _levels(source[0], 0)
         self.channels = 3 if is_colour else first.shape[-1]
-        self._read = lru_cache(CACHE_BYTES // (3 * first.nbytes))(self._unread)
+        capacity = CACHE_BYTES // (3 * first.nbytes)
+        self._read = lru_cache(capacity)(lambda row: _levels(source[row], row))
 
     def __len__(self) -> int:
         return self._count
@@ -56,9 +56,6 @@ class Images(Sequence[NDArray[Any]]):
                 f"The first image is grey, and image {row} is in colour. Convert all to RGB."
             )
         return np.broadcast_to(levels[..., : self.channels], (*levels.shape[:2], self.channels))
-
-    def _unread(self, row: int) -> NDArray[Any]:
-        return _levels(self._source[row], row)
 
 
 class Squares:
