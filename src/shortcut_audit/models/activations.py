@@ -148,7 +148,11 @@ def _as_maps(values: Tensor, images: int) -> Tensor | None:
         return values if len(values) == images else None
     if values.ndim not in (2, 3) or len(values) % images:
         return None
-    tokens = values.reshape(images, -1, values.shape[-1])
+    return token_grid(values.reshape(images, -1, values.shape[-1]))
+
+
+def token_grid(tokens: Tensor) -> Tensor:
+    """Arranges the last of N x T x C tokens as N x C x H x W, in the largest square they fill."""
     side = math.isqrt(tokens.shape[1])
     return tokens[:, -(side**2) :].unflatten(1, (side, side)).movedim(-1, 1)
 

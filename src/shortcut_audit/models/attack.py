@@ -12,12 +12,13 @@ PATH_LENGTH = 2.5
 def unit(batch: Tensor) -> Tensor:
     """Scales each row to length 1. A row of zeros stays zero."""
     # Squares of a tiny gradient would underflow.
-    scaled = batch / _per_row(batch.flatten(1).abs().amax(dim=1), batch).clamp(min=1e-37)
+    peaks = batch.abs().amax(dim=tuple(range(1, batch.ndim)), keepdim=True)
+    scaled = batch / peaks.clamp(min=1e-37)
     return scaled / lengths(scaled).clamp(min=1)
 
 
 def lengths(batch: Tensor) -> Tensor:
-    return _per_row(batch.flatten(1).norm(dim=1), batch)
+    return batch.flatten(1).norm(dim=1).view(-1, *[1] * (batch.ndim - 1))
 
 
 def attacked(
@@ -31,7 +32,3 @@ def attacked(
         delta = adversarial.detach() - images + PATH_LENGTH * radius / steps * unit(gradient)
         adversarial = (images + delta * (radius / lengths(delta).clamp(min=radius))).clamp(0, 1)
     return adversarial
-
-
-def _per_row(values: Tensor, batch: Tensor) -> Tensor:
-    return values.view(-1, *[1] * (batch.ndim - 1))

@@ -17,8 +17,8 @@ from shortcut_audit.models.classifier import Classifier
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.features import Features, Table
 from shortcut_audit.models.feeding import batches_of
-from shortcut_audit.models.filling import Filling
 from shortcut_audit.models.loading import load_classifier
+from shortcut_audit.models.prediction import Filling
 from shortcut_audit.models.torch_classifier import TorchClassifier
 
 

@@ -1,6 +1,5 @@
 """Where in an image a model finds the evidence for a class."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -13,9 +12,9 @@ from torch.nn.functional import interpolate
 
 from shortcut_audit.core.metrics import Floats
 from shortcut_audit.data.conditions import Condition, Rows, depths_of
+from shortcut_audit.models.activations import token_grid
 from shortcut_audit.models.feeding import batches_of
-from shortcut_audit.models.filling import Filling
-from shortcut_audit.models.prediction import raw_outputs
+from shortcut_audit.models.prediction import Filling, raw_outputs
 from shortcut_audit.models.torch_classifier import TorchClassifier
 
 # Occlusion hides each cell of a grid with this many along a side.
@@ -113,9 +112,7 @@ def _trunk(network: nn.Module) -> Iterator[nn.Module]:
 def _as_grid(features: Tensor, classifier: TorchClassifier) -> Tensor:
     """Returns N x C x h x w, from channels-first, channels-last or tokens (less their prefix)."""
     if features.ndim == 3:
-        prefix = int(getattr(classifier.network, "num_prefix_tokens", 0))
-        side = math.isqrt(features.shape[1] - prefix)
-        return features[:, -(side**2) :].unflatten(1, (side, side)).movedim(-1, 1)
+        return token_grid(features[:, int(getattr(classifier.network, "num_prefix_tokens", 0)) :])
     return features if features.shape[2] == features.shape[3] else features.movedim(-1, 1)
 
 

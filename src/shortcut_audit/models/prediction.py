@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +12,6 @@ from torch import Tensor
 from shortcut_audit.core.storage import Arrays, PredictionTables
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.feeding import batches_of
-from shortcut_audit.models.filling import Filling
 from shortcut_audit.models.torch_classifier import TorchClassifier
 
 
@@ -21,6 +21,24 @@ class Inference:
 
     predictions: PredictionTables
     features: Arrays
+
+
+class Filling:
+    """Collects a pass's results in one array.
+
+    A list of small results would lie between the batches' large ones, and split the heap. In a
+    pass over 15,000 images, that wastes over 2 GB.
+    """
+
+    def __init__(self, rows: int) -> None:
+        self._rows, self.filled = rows, 0
+        self.array: NDArray[Any] = np.empty(0)
+
+    def add(self, block: NDArray[Any]) -> None:
+        if not self.filled:
+            self.array = np.empty((self._rows, *block.shape[1:]), block.dtype)
+        self.array[self.filled : self.filled + len(block)] = block
+        self.filled += len(block)
 
 
 def predict(classifier: TorchClassifier, condition: Condition) -> NDArray[np.float64]:
