@@ -190,7 +190,7 @@ class MeasuredNode(Node):
 
     @property
     def causal(self) -> Node:
-        return Node(**self.model_dump(include=set(Node.model_fields)))
+        return self.part(Node)
 
     def read_by(self, config: ModelConfig) -> ModelConfig:
         """Applies this node's augmentation: one that suits an attribute may hide another."""

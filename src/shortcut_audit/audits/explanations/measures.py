@@ -48,9 +48,7 @@ class NetworkOutputs:
 
     @cached_property
     def masks(self) -> Arrays:
-        masks: dict[str, NDArray[Any]] = (
-            {"marker": self.marker_masks} if len(self.marker_masks) else {}
-        )
+        masks = dict[str, NDArray[Any]](marker=self.marker_masks) if len(self.marker_masks) else {}
         if len(self.anatomy):
             masks["anatomy"] = self.anatomy[self.cases["row"].unique(), 0] / np.float32(255)
         return masks

@@ -58,15 +58,13 @@ class SubjectScorer:
     seed: int
 
     def rows(self) -> Iterator[Row]:
-        cases, everything = self.outputs.cases, np.ones(len(self._needs_change), dtype=bool)
+        cases, labels = self.outputs.cases, labels_of(self.outputs.cases)
         by_oracle = {
-            oracle.model: pd.DataFrame(
-                {"oracle_accuracy": self._y_pred(oracle) == labels_of(cases)}
-            )
+            oracle.model: pd.DataFrame({"oracle_accuracy": self._y_pred(oracle) == labels})
             for oracle in self._oracles
         }
         overall = _mean(by_oracle).assign(already_target=~self._needs_change)
-        yield from self._means(None, {None: overall} | by_oracle, everything)
+        yield from self._means(None, {None: overall} | by_oracle, np.ones(len(cases), dtype=bool))
         yield from self._means(None, {None: cases[["nearest_real_l1"]]}, self._needs_change)
         yield from (self._keys(None) | row for row in (self._recall(), *self._realism(None)))
         for run, tables in self._measures.items():

@@ -56,12 +56,8 @@ def section(audit: ExplanationsAudit, context: Context, results: Results) -> Sec
     for subject in subjects:
         blocks.append(Heading(f"Explanations of “{subject.name}”"))
         if not subject.rows(results.map_keys, subject.main_run).empty:
-            blocks += [
-                _examples(subject),
-                _mean_change(subject),
-                _runs(subject),
-                *_targets(subject),
-            ]
+            blocks += [_examples(subject), _mean_change(subject)]
+            blocks += [_runs(subject), *_targets(subject)]
         blocks.append(Text(_baselines(subject)))
     findings = context.reasons("explanations")
     return Section("explanations", "Explanations", findings, blocks, [METHOD])

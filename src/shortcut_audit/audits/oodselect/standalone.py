@@ -23,7 +23,7 @@ from shortcut_audit.audits.oodselect.results import (
 )
 from shortcut_audit.audits.oodselect.selection import select
 from shortcut_audit.audits.oodselect.selection_files import read_selection, write_selections
-from shortcut_audit.audits.oodselect.zoo import REQUIRED_FILES, Zoo
+from shortcut_audit.audits.oodselect.zoo import REQUIRED_FILES, Zoo, with_defaults
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.metrics import Integers, decisions
 from shortcut_audit.core.predictions import SOURCE, TARGET
@@ -132,16 +132,9 @@ def import_zoo(folder: Path, target: int | None, sources: list[int] | None) -> I
         return metadata, y_pred[in_source], y_pred[in_target]
 
     models = map(model_in, progress(files, len(files), "reading predictions"))
-    zoo = Zoo.from_predictions(models, _samples(first[in_source]), _samples(first[in_target]))
-    return ImportedZoo(zoo, sources, target)
-
-
-def _samples(rows: pd.DataFrame) -> pd.DataFrame:
-    rows = rows.reset_index(drop=True)
-    ids = rows.get("sample_id", pd.Series([f"sample_{n}" for n in rows.index]))
-    return rows[["label"]].assign(
-        sample_id=ids, path=rows.get("path", ids), class_name=rows["label"].astype("str")
-    )
+    samples = first.drop(columns=["domain", "y_pred"])
+    source, pool = with_defaults(samples[in_source]), with_defaults(samples[in_target])
+    return ImportedZoo(Zoo.from_predictions(models, source, pool), sources, target)
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -98,13 +98,16 @@ def _models(path: Path) -> pd.DataFrame:
 
 
 def _samples(path: Path) -> pd.DataFrame:
-    """Reads the samples, and fills in the columns that a selection file needs."""
-    samples = read_table(path).reset_index(drop=True)
-    if "sample_id" not in samples:
-        samples = samples.assign(sample_id=[f"sample_{n}" for n in range(len(samples))])
-    ids = samples["sample_id"].astype("str")
-    if ids.isna().any() or ids.duplicated().any():
+    samples = with_defaults(read_table(path))
+    if samples["sample_id"].isna().any() or samples["sample_id"].duplicated().any():
         raise AuditError(f"In {path}, every sample needs a sample_id of its own.")
+    return samples
+
+
+def with_defaults(samples: pd.DataFrame) -> pd.DataFrame:
+    """Fills in the columns that a selection file needs."""
+    samples = samples.reset_index(drop=True)
+    ids = samples.get("sample_id", pd.Series([f"sample_{n}" for n in samples.index])).astype("str")
     paths = samples.get("path", ids).astype("str").fillna(ids)
     labels = samples.get("label", pd.Series(pd.NA, samples.index, "Int64"))
     names = samples.get("class_name", labels).astype("str")

@@ -26,7 +26,7 @@ from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.metrics import Floats
 from shortcut_audit.core.predictions import predictions_table
 from shortcut_audit.core.settings import Device
-from shortcut_audit.core.storage import Arrays, PredictionTables
+from shortcut_audit.core.storage import Arrays
 from shortcut_audit.data.conditions import Condition, to_uint8
 from shortcut_audit.data.images.array import write_images
 from shortcut_audit.edits.config import Marker
@@ -37,7 +37,7 @@ from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.loading import load_classifier
 from shortcut_audit.models.perceptual import embedder, lpips
 from shortcut_audit.models.perceptual_config import Features
-from shortcut_audit.models.prediction import features_of, outputs_of, predict
+from shortcut_audit.models.prediction import Inference, features_of, outputs_of, predict
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,6 @@ class ChosenCases:
     cases: pd.DataFrame
     originals: NDArray[np.uint8]
     marker_masks: NDArray[Any]
-
-
-@dataclass(frozen=True)
-class Classified:
-    predictions: PredictionTables
-    features: Arrays
 
 
 def train_diffusion(
@@ -126,7 +120,7 @@ def read_explanations(
     generated: Arrays,
     checkpoints: Sequence[Path],
     network_images: Sequence[NDArray[np.uint8]],
-) -> Classified:
+) -> Inference:
     """Has the subjects and the oracles classify the explanations, and the oracles embed them."""
     reference, predictions, features = reference_rows(real.samples, real.cases), {}, {}
     networks = zip(plan.runs_by_classifier.items(), checkpoints, network_images, strict=True)
@@ -147,7 +141,7 @@ def read_explanations(
             predictions[f"{key.key}/{REFERENCE}"] = table
             for name, condition in conditions.items():
                 features[f"{key.key}/{name}"] = features_of(classifier, condition).numpy()
-    return Classified(predictions, features)
+    return Inference(predictions, features)
 
 
 def perceive_explanations(
