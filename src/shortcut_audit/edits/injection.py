@@ -1,11 +1,10 @@
-"""Chooses the training and validation images that carry a marker."""
+"""Finds the class that a marker stands for, and refuses a rate or a marker without effect."""
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from shortcut_audit.core.errors import AuditError, listing, suggestion
-from shortcut_audit.core.seeds import seed_for
 from shortcut_audit.data.samples import class_names, labelled
 from shortcut_audit.edits.config import Rates
 
@@ -20,22 +19,6 @@ def marked_label(classes: list[str], marked_class: str | None) -> int:
             f"Allowed: {listing(classes)}."
         )
     return classes.index(marked_class)
-
-
-def inject(
-    samples: pd.DataFrame, rates: Rates, marked_class: str | None, seed: int
-) -> pd.DataFrame:
-    """Returns one row per sample, with the column `marked`.
-
-    An image that is marked at one rate is marked at all higher rates.
-    """
-    marked = marked_label(class_names(samples), marked_class)
-    injection = samples[["sample_id", "split", "label"]].assign(marked=False)
-    for (_, label), rows in labelled(samples, "train", "val").groupby(["split", "label"]):
-        draws = rows["sample_id"].map(lambda sample: seed_for(seed, "injection", sample))
-        rate = rates.inject_p if label == marked else rates.other_p
-        injection.loc[draws.sort_values().index[: round(len(draws) * rate / 100)], "marked"] = True
-    return injection
 
 
 def require_reachable(samples: pd.DataFrame, rates: list[Rates], marked_class: str | None) -> None:

@@ -10,10 +10,11 @@ from shortcut_audit.audits.shortcut.scores import (
     shortcut_scores,
     states_table,
 )
+from shortcut_audit.audits.shortcut.steps.scoring import inject
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.edits.config import Rates
-from shortcut_audit.edits.injection import inject, require_reachable
+from shortcut_audit.edits.injection import require_reachable
 
 LABELS = np.repeat([0, 1], [60, 20])
 TEST = samples_table(LABELS)
@@ -76,7 +77,7 @@ SAMPLES = samples_table([0, 1, 2] * 120, split=np.repeat(["train", "val", "test"
 
 def test_injection_marks_nested_shares_of_each_class_and_no_test_image():
     low, high = (
-        inject(SAMPLES, r, "class1", 0).query("marked") for r in (Rates(12.5, 0), Rates(50, 25))
+        inject(r, "class1", 0, SAMPLES).query("marked") for r in (Rates(12.5, 0), Rates(50, 25))
     )
     assert low.groupby(["split", "label"]).size().to_dict() == {("train", 1): 5, ("val", 1): 5}
     assert high.groupby(["split", "label"]).size().tolist() == [10, 20, 10] * 2

@@ -28,7 +28,6 @@ from shortcut_audit.core.tables import read_table
 from shortcut_audit.core.wording import where
 from shortcut_audit.data.samples import class_names, labelled
 from shortcut_audit.edits.config import Rates
-from shortcut_audit.edits.injection import inject as choose_marked
 from shortcut_audit.edits.injection import marked_label
 
 RATE_KEYS = {"marker": "str", "inject_p": "float64", "other_p": "float64"}
@@ -41,8 +40,17 @@ COMPARED = ("reliance", "rwr_gap", "auc", "marker_energy", "anatomy_energy")
 def inject(
     rates: Rates, marked_class: str | None, seed: int, samples: pd.DataFrame
 ) -> pd.DataFrame:
-    """Chooses the images that carry the marker at one injection rate."""
-    return choose_marked(samples, rates, marked_class, seed)
+    """Chooses the images that carry the marker. Returns each sample with the column `marked`.
+
+    An image that is marked at one rate is marked at all higher rates.
+    """
+    marked = marked_label(class_names(samples), marked_class)
+    injection = samples[["sample_id", "split", "label"]].assign(marked=False)
+    for (_, label), rows in labelled(samples, "train", "val").groupby(["split", "label"]):
+        draws = rows["sample_id"].map(lambda sample: seed_for(seed, "injection", sample))
+        rate = rates.inject_p if label == marked else rates.other_p
+        injection.loc[draws.sort_values().index[: round(len(draws) * rate / 100)], "marked"] = True
+    return injection
 
 
 def score_shortcut(
