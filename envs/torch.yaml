@@ -4,7 +4,7 @@ channels:
 dependencies:
   - python >=3.11
   - charset-normalizer >=3.4
-  - diffusers >=0.32
+  - diffusers >=0.37
   - imagecodecs >=2024.9
   - matplotlib-base >=3.9
   - narwhals >=2.0

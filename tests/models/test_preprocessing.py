@@ -221,11 +221,13 @@ def test_a_generated_edit_lands_where_the_model_sees_that_place(imported, resize
 def test_whatever_a_hugging_face_processor_does(imported, files, kind, options):
     import transformers
 
+    torch.manual_seed(0)
     sizes = {"embedding_size": 8, "hidden_sizes": [8, 16], "depths": [1, 1]}
     network = transformers.ResNetForImageClassification(transformers.ResNetConfig(**sizes))
     processor = getattr(transformers, f"{kind}ImageProcessor")(**options)
     settled(network, batch := processor(pictures(files), return_tensors="pt")["pixel_values"])
     network.classifier[1].weight *= 10
+    network.classifier[1].bias -= 20  # Logits from 0 to 1 would be refused.
     for part in (network, processor):
         part.save_pretrained("folder")
     assert_same(imported(files, hub="folder"), network(batch).logits)
@@ -245,6 +247,7 @@ def hub_folder(processor, outputs=2, **config):
     photos = pictures(PHOTOS / name for name in NAMES)
     batches = [processor(photo, return_tensors="pt")["pixel_values"] for photo in photos]
     settled(network, torch.cat([batch[..., :24, :24] for batch in batches]))
+    network.classifier[1].bias -= 1  # Logits from 0 to 1 would be refused.
     for part in (network, processor):
         part.save_pretrained("folder")
     return network, lambda: torch.cat([network(batch).logits for batch in batches])

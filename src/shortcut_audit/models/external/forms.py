@@ -102,8 +102,11 @@ def _timm_repository(folder: Path) -> nn.Module:
     """Loads with timm, because transformers fails on what newer releases of timm save."""
     import timm
 
+    # Left to itself, timm hands this file to `torch.load`, which only a recent torch can read.
+    file = folder / "model.safetensors"
+    weights: dict[str, Any] = {"checkpoint_path": file} if file.exists() else {"pretrained": True}
     try:
-        return timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
+        return timm.create_model(f"local-dir:{folder}", **weights).eval()
     except (OSError, RuntimeError, KeyError) as error:
         raise AuditError(f"timm cannot load the model in {folder}: {error}") from error
 

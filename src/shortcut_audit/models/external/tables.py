@@ -178,7 +178,9 @@ def score_cells(cells: pd.Series, output: Output | None, needed: Mask | bool = T
     if not is_float_dtype(cells):
         # No score has a thousands separator, so a comma is a decimal separator.
         texts = cells.astype("str").str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
-        values = pd.to_numeric(cells if is_numeric_dtype(cells) else texts, "coerce").astype(float)
+        numbers = cells if is_numeric_dtype(cells) else texts
+        # Before pandas 3.1, `to_numeric` may round a score to below an equal threshold.
+        values = numbers.where(pd.to_numeric(numbers, "coerce").notna()).astype(float)
     values = pd.Series(values.to_numpy(na_value=np.nan), cells.index)
     if len(absent := cells[~np.isfinite(values) & needed]):
         raise AuditError(f"{places(absent)}: there is no score. Write a number, or drop the row.")
