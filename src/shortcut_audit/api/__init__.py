@@ -11,7 +11,6 @@ import pandas as pd
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.files import SNAKEFILE
 from shortcut_audit.core.results import AuditResult
-from shortcut_audit.core.settings import validated
 from shortcut_audit.core.tables import read_table
 from shortcut_audit.data.config.dataset import Aggregate
 from shortcut_audit.study.loading import load_study
@@ -302,23 +301,9 @@ def compare_predictions(
         'pass'
     """
     arguments = SimpleNamespace(**locals())
-    # A Snakefile must not wait for SciPy.
-    from shortcut_audit.api.cohorts import as_list
-    from shortcut_audit.api.tables import ScoreTable, compared
+    from shortcut_audit.api.tables import compared  # A Snakefile must not wait for SciPy.
 
-    table = ScoreTable.of(frame, [new, old], arguments)
-    old_threshold = threshold if old_threshold is None else old_threshold
-    models = [{"name": "new", "threshold": threshold}, {"name": "old", "threshold": old_threshold}]
-    criteria = {"limits": limits, "requirements": requirements, "seed": seed}
-    sections = {
-        "compare": {
-            "pairs": [["new", "old"]],
-            "balance": [*map(str, as_list(balance))],
-            "accept": accept,
-        },
-        "review": {"labelled_by_score": labelled_by_score},
-    }
-    return compared(table, table.study(models, output, held_out, **sections, **criteria))
+    return compared(arguments)
 
 
 def estimate_performance(
@@ -363,17 +348,9 @@ def estimate_performance(
         >>> result.summary.query("method == 'estimate'")[["metric", "value", "low", "high"]]
     """
     arguments = SimpleNamespace(**locals(), attributes=())
-    # A Snakefile must not wait for SciPy.
-    from shortcut_audit.api.calls import INVALID
-    from shortcut_audit.api.new_site import estimated
-    from shortcut_audit.api.tables import ScoreTable
-    from shortcut_audit.audits.alignment.config import Expectation
+    from shortcut_audit.api.new_site import estimated  # A Snakefile must not wait for SciPy.
 
-    expected = validated(Expectation, {"prevalence": prevalence, "width": width}, INVALID)
-    table = ScoreTable.of(reference, [scores], arguments)
-    criteria = {"limits": limits, "requirements": requirements, "seed": seed}
-    study = table.study([{"name": str(name), "threshold": threshold}], output, held_out, **criteria)
-    return estimated(table, target, labels, study, expected)
+    return estimated(arguments)
 
 
 def monitor(
@@ -424,25 +401,9 @@ def monitor(
         >>> watched.tables["periods"].query("alarm")[["period", "since", "cause"]]
     """
     arguments = SimpleNamespace(**locals())
-    # A Snakefile must not wait for SciPy.
-    from shortcut_audit.api.calls import INVALID
-    from shortcut_audit.api.cohorts import as_list
-    from shortcut_audit.api.monitoring import monitored, stream_of
-    from shortcut_audit.api.tables import ScoreTable
-    from shortcut_audit.audits.monitor.config import Watch
+    from shortcut_audit.api.monitoring import monitored  # A Snakefile must not wait for SciPy.
 
-    keys = {"prevalence": prevalence, "width": width, "every": every}
-    keys |= {"false_alarms": false_alarms, "least_change": least_change}
-    watch = validated(Watch, keys | {"site": None if site is None else str(site)}, INVALID)
-    if not isinstance(attributes, Mapping):
-        attributes = {own: own for own in as_list(attributes)}
-    arguments.attributes = attributes if site is None else {site: site, **attributes}
-    table = ScoreTable.of(reference, [scores], arguments)
-    criteria = {"limits": limits, "requirements": requirements, "seed": seed}
-    study = table.study([{"name": str(name), "threshold": threshold}], output, held_out, **criteria)
-    later = stream_of(table, stream, arguments.attributes)
-    further = [name for name in (images, embeddings) if name is not None]
-    return monitored(table, later, time, further, study, watch)
+    return monitored(arguments)
 
 
 def load_classifier(path: Path | str, folder: Path | str | None = None) -> "TorchClassifier":

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import pandas as pd
 from pandas.api.types import is_list_like
@@ -17,7 +17,7 @@ from shortcut_audit.audits.review.cases import cases_table, published
 from shortcut_audit.core.errors import AuditError, require_none, suggestion
 from shortcut_audit.core.findings import Unexamined
 from shortcut_audit.core.results import AuditResult
-from shortcut_audit.core.settings import Name, Settings, validated
+from shortcut_audit.core.settings import Name, Part, Settings, validated
 from shortcut_audit.core.storage import Lazy
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.config.dataset import Aggregate, Origin
@@ -43,7 +43,9 @@ ARGUMENTS = {
     "dataset.": "",
     "shortcut.": "",
     "stress.": "",
+    "study: ": "",
 }
+AnyClassifier = TypeVar("AnyClassifier", bound=Classifier)
 
 
 class CalledModel(ExternalModel):
@@ -77,42 +79,40 @@ class CallRecord:
     devices: list[str] = field(default_factory=list)
 
 
-def study_of(
-    tasks: Sequence[Hashable],
-    models: Sequence[dict[str, Any]],
-    dataset: Mapping[str, Any] | None = None,
-    **sections: Any,
-) -> Study:
-    """Checks a call's arguments as the keys of a study. `tasks` is empty for one label."""
-    names = [str(task).strip() for task in tasks]
+def checked(kind: type[Part], arguments: Mapping[str, Any]) -> Part:
+    """Validates arguments as the keys of a study. An error names them as the call does."""
     try:
-        called = [
-            validated(
-                CalledModel, own | {"threshold": _thresholds(own["threshold"], names)}, INVALID
-            )
-            for own in models
-        ]
-        # The schema takes plain dictionaries only.
-        sections = {
-            key: dict(own) if isinstance(own, Mapping) else own for key, own in sections.items()
-        }
-        dataset = {"root": ".", "split": "test", "tasks": names, **(dataset or {})}
-        return validated(
-            Study, {"name": "call", "dataset": dataset, "models": called, **sections}, INVALID
-        )
+        return validated(kind, arguments, INVALID)
     except AuditError as error:
-        message = str(error).replace("\n  study: ", "\n  ")
+        message = str(error)
         for key, argument in ARGUMENTS.items():
             message = message.replace(f"\n  {key}", f"\n  {argument}")
         raise AuditError(message) from None
 
 
-def aggregate_of(unit: Any, aggregate: Any) -> Aggregate | None:
-    keys = {"columns": {"unit": None if unit is None else "given"}, "aggregate": aggregate}
-    try:
-        return validated(Origin, keys, INVALID).aggregate
-    except AuditError as error:
-        raise AuditError(str(error).replace("\n  study: ", "\n  ")) from None
+def study_of(
+    call: SimpleNamespace,
+    tasks: Sequence[Hashable],
+    models: Sequence[dict[str, Any]],
+    dataset: Mapping[str, Any] | None = None,
+    **sections: Any,
+) -> Study:
+    """Makes the study that a call stands for. `tasks` is empty for one label."""
+    names, called = [str(task).strip() for task in tasks], []
+    for model in models:
+        keys = {key: getattr(call, key) for key in ("output", "held_out", "threshold")} | model
+        keys["threshold"] = _thresholds(keys["threshold"], names)
+        called.append(checked(CalledModel, keys))
+    sections |= {"limits": call.limits, "requirements": call.requirements, "seed": call.seed}
+    # The schema takes plain dictionaries only.
+    plain = {key: dict(own) if isinstance(own, Mapping) else own for key, own in sections.items()}
+    dataset = {"root": ".", "split": "test", "tasks": names, **(dataset or {})}
+    return checked(Study, {"name": "call", "dataset": dataset, "models": called, **plain})
+
+
+def aggregate_of(call: SimpleNamespace) -> Aggregate | None:
+    columns = {"unit": None if call.unit is None else "given"}
+    return checked(Origin, {"columns": columns, "aggregate": call.aggregate}).aggregate
 
 
 def further_arguments(call: SimpleNamespace, *names: str) -> list[str]:
@@ -140,8 +140,7 @@ def audit_sections(switches: Mapping[str, Any]) -> dict[str, Any]:
 
 def with_edits(study: Study, edits: Mapping[str, Callable[..., Any]] | None) -> Study:
     """A study names its edits' functions, whereas a call holds them."""
-    checked = validated(_Edits, {"edits": edits}, INVALID)
-    return study.model_copy(update={"edits": checked.edits})
+    return study.model_copy(update={"edits": checked(_Edits, {"edits": edits}).edits})
 
 
 def without_markers(study: Study) -> Study:
@@ -171,33 +170,36 @@ def run_audits(study: Study, cohort: Cohort, classifier: Classifier) -> dict[str
     return results
 
 
-def audit_result(
-    study: Study,
-    cohort: Cohort,
-    classifier: Classifier,
-    results: Mapping[str, Any],
-    call: CallRecord,
-    skipped: Sequence[Unexamined] = (),
-) -> AuditResult:
-    """Judges one model's `results`. The pages and the cases are made when they are asked for."""
-    name, review = classifier.name, results["review"]
-    by_model = {
-        audit: {name: found} if audit in model_audits() else found
-        for audit, found in results.items()
-    }
-    result = study_result(study, cohort, by_model, skipped, partial(_repair_call, study))
-    # The result keeps none of the caller's functions, so that it can be pickled.
-    study = study.model_copy(update={"name": name, "edits": {}})
-    scored = Classifier(name, classifier.scores, members=result.tables.get("members"))
-    cases = partial(cases_table, cohort, scored, review.summary, review.edited)
-    tables = {key: table.copy for key, table in result.tables.items()}
-    context = Context(study, cohort, result)
-    return replace(
-        result,
-        tables=Lazy(tables | {"cases": partial(_published, cases)}),
-        render=partial(_report, context, by_model, call),
-        browse=partial(_browse, context, cases, [review.pictures] if review.pictures else []),
-    )
+@dataclass(frozen=True)
+class ScoredCall(Generic[AnyClassifier]):
+    """A call whose one model has its scores, and is ready for the audits."""
+
+    study: Study
+    cohort: Cohort
+    classifier: AnyClassifier
+    record: CallRecord
+    skipped: Sequence[Unexamined] = ()
+
+    def result(self, results: Mapping[str, Any]) -> AuditResult:
+        """Judges the `results`. The pages and the cases are made when they are asked for."""
+        study, cohort, name = self.study, self.cohort, self.classifier.name
+        by_model = {
+            audit: {name: found} if audit in model_audits() else found
+            for audit, found in results.items()
+        }
+        result = study_result(study, cohort, by_model, self.skipped, partial(_repair_call, study))
+        # The result keeps none of the caller's functions, so that it can be pickled.
+        study = study.model_copy(update={"name": name, "edits": {}})
+        scored = Classifier(name, self.classifier.scores, members=result.tables.get("members"))
+        review, context = results["review"], Context(study, cohort, result)
+        cases = partial(cases_table, cohort, scored, review.summary, review.edited)
+        tables = {key: table.copy for key, table in result.tables.items()}
+        return replace(
+            result,
+            tables=Lazy(tables | {"cases": partial(_published, cases)}),
+            render=partial(_report, context, by_model, self.record),
+            browse=partial(_browse, context, cases, [review.pictures] if review.pictures else []),
+        )
 
 
 def _repair_call(study: Study, model: str, causes: list[str]) -> str:

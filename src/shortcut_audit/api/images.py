@@ -13,13 +13,12 @@ import pandas as pd
 from torch import nn
 from tqdm.auto import tqdm
 
-from shortcut_audit.api.arrays import LabelledImages
+from shortcut_audit.api.arrays import labelling_of, training_patients
 from shortcut_audit.api.calls import (
-    INVALID,
     CallRecord,
-    aggregate_of,
-    audit_result,
+    ScoredCall,
     audit_sections,
+    checked,
     further_arguments,
     model_audits,
     require_auditable,
@@ -28,13 +27,12 @@ from shortcut_audit.api.calls import (
     with_edits,
     without_markers,
 )
-from shortcut_audit.api.cohorts import as_list, leaks, with_findings
+from shortcut_audit.api.cohorts import Labelling, as_list, leaks, with_findings
 from shortcut_audit.api.masks import masks_of
 from shortcut_audit.audits.audit import NEEDS_MASKS
 from shortcut_audit.core.errors import AuditError
 from shortcut_audit.core.findings import Unexamined
 from shortcut_audit.core.results import AuditResult
-from shortcut_audit.core.settings import validated
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.corrections import corrected
 from shortcut_audit.data.doubts import grey_scales, guessed_orientation
@@ -58,9 +56,10 @@ class ImageCall:
 
     # A list is an ensemble.
     model: Any
-    given: LabelledImages
     source: CaseSource
-    classes: Any
+    labelling: Labelling
+    masks: Any
+    training_patients: pd.Series | None
     study: Study
     device: str | None
     progress: bool
@@ -68,28 +67,16 @@ class ImageCall:
     @classmethod
     def of(cls, call: SimpleNamespace) -> Self:
         _require_callable(call.model)
-        orientation = validated(
-            ExternalInput, {"orientation": call.orientation}, INVALID
-        ).orientation
+        orientation = checked(ExternalInput, {"orientation": call.orientation}).orientation
         source = cases_of(call.images, call.transform, orientation, call.paths)
-        given = LabelledImages(
-            *(call.images, call.labels, call.attributes, call.groups, call.training_groups),
-            *(call.masks, call.unit, aggregate_of(call.unit, call.aggregate), call.inputs),
-            source.count,
-        )
-        source, has_masks = (
-            replace(source, inputs=further_inputs(given.tables[-1])),
-            call.masks is not None,
-        )
+        labelling, inputs = labelling_of(call, source.count, source.paths)
+        source, has_masks = replace(source, inputs=further_inputs(inputs)), call.masks is not None
         _require_fitting(call, source)
         model = {
             "name": str(call.name),
             "is_table": False,
-            "output": call.output,
-            "threshold": call.threshold,
             "known": _by_path({} if call.known is None else call.known, source.paths),
             "tolerance": call.tolerance,
-            "held_out": call.held_out,
             "has_training_data": call.training_groups is not None,
             "arguments": further_arguments(call, "masks", "unit", "inputs", "paths", "notes"),
             # A study names the files of its embeddings and masks, whereas a call holds them.
@@ -98,7 +85,8 @@ class ImageCall:
         }
         dataset = {"facts": call.facts, "volumes": source.has_volumes}
         study = study_of(
-            given.tasks,
+            call,
+            list(labelling.columns.labels) if labelling.columns.has_tasks else [],
             [model],
             dataset | {"anatomy": {"masks": "given"} if has_masks else None},
             **audit_sections({"background": has_masks} | call.audits),
@@ -112,14 +100,13 @@ class ImageCall:
             shortcut={"markers": call.markers or None},
             stress={"perturbations": call.perturbations},
             stop_early=call.stop_early,
-            limits=call.limits,
-            requirements=call.requirements,
-            seed=call.seed,
         )
         if call.markers is not None and not call.markers:
             study = without_markers(study)
-        study = with_edits(study, call.edits)
-        return cls(call.model, given, source, call.classes, study, call.device, call.progress)
+        study, trained = with_edits(study, call.edits), training_patients(call.training_groups)
+        return cls(
+            call.model, source, labelling, call.masks, trained, study, call.device, call.progress
+        )
 
     def audited(self) -> AuditResult:
         with self.opened() as scored:
@@ -127,9 +114,9 @@ class ImageCall:
         return scored.result(results)
 
     @contextmanager
-    def opened(self, split: pd.Series | None = None) -> Iterator["Scored"]:
+    def opened(self, split: pd.Series | None = None) -> Iterator[ScoredCall[NetworkClassifier]]:
         """Scores the images of the test `split`, or else all. The model can be run in the block."""
-        (definition,), given, source = self.study.external, self.given, self.source
+        (definition,), labelling, source = self.study.external, self.labelling, self.source
         model = Ensemble(self.model) if is_ensemble(self.model) else self.model
         network = LiveClassifier(definition.name, model, source)
         try:
@@ -137,50 +124,29 @@ class ImageCall:
         except (RuntimeError, AssertionError) as error:
             raise AuditError(f"torch cannot use the `device` {self.device!r}: {error}") from None
         with protected(model) as snapshot:
-            count, labelling = (
-                network.connect(snapshot),
-                given.labelling(self.classes, source.paths),
-            )
-            ids = np.arange(source.count).astype(str)
+            count, ids = network.connect(snapshot), np.arange(source.count).astype(str)
             cohort = labelling.cohort(network.adapter.names, count, ids)
             cohort, digest = _with_images(cohort, source, self.study.dataset.facts)
             cohort = corrected(cohort, self.study.corrections)
             if not (definition.input.orientation or definition.known):
                 cohort = with_findings(cohort, [guessed_orientation(source.files)])
-            if given.masks is not None:
-                cohort = replace(
-                    cohort, masks=masks_of(given.masks, len(cohort), source.has_volumes)
-                )
+            if self.masks is not None:
+                masks = masks_of(self.masks, len(cohort), source.has_volumes)
+                cohort = replace(cohort, masks=masks)
             if split is not None:
                 cohort = replace(cohort, samples=cohort.samples.assign(split=split))
             # A mistake in the labels or the edits shows before the long work starts.
             require_auditable(self.study, cohort)
-            leaked = leaks(cohort, given.training_patients)
+            leaked = leaks(cohort, self.training_patients)
             network.read_as(definition, cohort, labelling.stated(cohort), count)
-            total = len(cohort.test_rows)
-            with tqdm(
-                total=total, desc="Scoring", unit=" images", disable=not self.progress
-            ) as bar:
+            total, is_quiet = len(cohort.test_rows), not self.progress
+            with tqdm(total=total, desc="Scoring", unit=" images", disable=is_quiet) as bar:
                 network.on_batch = partial(_advance, bar)
-                classifier = replace(
-                    network.classify(definition, cohort),
-                    threshold=definition.threshold,
-                    leaked=leaked,
-                )
+                classifier = network.classify(definition, cohort)
+                classifier = replace(classifier, threshold=definition.threshold, leaked=leaked)
                 record = CallRecord(digest, snapshot.sha256, [str(network.device)])
-                yield Scored(self.study, cohort, classifier, record)
-
-
-@dataclass(frozen=True)
-class Scored:
-    study: Study
-    cohort: Cohort
-    classifier: NetworkClassifier
-    record: CallRecord
-
-    def result(self, results: Mapping[str, Any]) -> AuditResult:
-        skipped = list(_switched_off(self.study))
-        return audit_result(self.study, self.cohort, self.classifier, results, self.record, skipped)
+                skipped = list(_switched_off(self.study))
+                yield ScoredCall(self.study, cohort, classifier, record, skipped)
 
 
 def is_ensemble(model: Any) -> bool:

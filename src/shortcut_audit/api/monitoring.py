@@ -1,15 +1,16 @@
 """Watches a stream of scores in a data frame."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.api.new_site import estimated_page, label_numbers, scored_site
-from shortcut_audit.api.tables import ScoreTable, required_frame, with_attributes
+from shortcut_audit.api.calls import checked
+from shortcut_audit.api.cohorts import as_list
+from shortcut_audit.api.new_site import SiteCall, errors_about, estimated_page, given_labels
 from shortcut_audit.audits.monitor.config import Plan, Watch
 from shortcut_audit.audits.monitor.criteria import ALARM, evaluated
 from shortcut_audit.audits.monitor.results import Results
@@ -17,12 +18,10 @@ from shortcut_audit.audits.monitor.scored import Scored, embedding_inputs, image
 from shortcut_audit.audits.monitor.section import monitor_section
 from shortcut_audit.audits.monitor.watching import watched
 from shortcut_audit.core.errors import AuditError
-from shortcut_audit.core.findings import unexamined_table
 from shortcut_audit.core.results import AuditResult
+from shortcut_audit.core.tasks import Task
 from shortcut_audit.core.wording import where
-from shortcut_audit.data.frames import grouped, named_column
-from shortcut_audit.study.schema import Study
-from shortcut_audit.study.verdicts import joined
+from shortcut_audit.data.frames import named_column
 
 SENTENCES = {
     "fail": "no longer works as it does on the reference",
@@ -41,60 +40,40 @@ class MonitorResult(AuditResult):
         return len(where(self.findings, check=ALARM.name, verdict="fail")) > 0
 
 
-def monitored(
-    reference: ScoreTable,
-    stream: ScoreTable,
-    time: Hashable,
-    watched_too: Sequence[Hashable],
-    study: Study,
-    watch: Watch,
-) -> MonitorResult:
-    cohort, (classifier,) = reference.read(study)
-    for expected in (study.requirements, watch):
-        expected.require_known(cohort.tasks, classifier.may_mean_first(cohort))
-    frame, tasks = stream.frame, classifier.tasks(cohort)
-    try:
-        scores = scored_site(stream, cohort, study)
-        patients, units = grouped(stream.patients, stream.units, stream.aggregate)
-        rows = {"patient": patients, "time": named_column(frame, time), **units}
-        inputs = {str(name): named_column(frame, name) for name in stream.attributes}
-        labels = [
-            label_numbers(
-                frame if name in frame else None, name, task, frame.index, f"Its {name!r}"
-            )
-            for task, name in zip(tasks, stream.tasks or [stream.label], strict=True)
-        ]
-    except AuditError as error:
-        raise AuditError(f"`stream`: {error}") from None
-    parts = pd.DataFrame(rows).assign(sample_id=frame.index), pd.DataFrame(inputs, frame.index)
-    listed, attributes = (own.reset_index(drop=True) for own in parts)
-    known, later = (
-        Scored.of(cohort, classifier),
-        Scored(listed, scores, np.column_stack(labels), attributes),
-    )
-    for name in watched_too:
-        cells = named_column(reference.frame, name).iloc[known.rows.index]
-        if np.shape(cells.iloc[0]) != np.shape(named_column(frame, name).iloc[0]):
+def monitored(call: SimpleNamespace) -> MonitorResult:
+    keys = {key: getattr(call, key) for key in Watch.model_fields}
+    watch = checked(Watch, keys | {"site": None if call.site is None else str(call.site)})
+    if not isinstance(call.attributes, Mapping):
+        call.attributes = {own: own for own in as_list(call.attributes)}
+    if call.site is not None:
+        call.attributes = {call.site: call.site, **call.attributes}
+    site = SiteCall.of(call, "stream", watch)
+    tasks, known = site.classifier.tasks(site.cohort), Scored.of(site.cohort, site.classifier)
+    with errors_about("stream"):
+        later = _stream(site, call.time, tasks)
+    for name in (own for own in (call.images, call.embeddings) if own is not None):
+        before = named_column(site.reference.frame, name).iloc[known.rows.index]
+        after = named_column(site.frame, name)
+        if np.shape(before.iloc[0]) != np.shape(after.iloc[0]):
             raise AuditError(f"{name!r} differs in kind or length between the two frames.")
-        known = known.with_inputs(_inputs_of(cells))
-        later = later.with_inputs(_inputs_of(named_column(frame, name)))
-    found = watched(known, later, tasks, study.part(Plan, model=classifier.name, settings=watch))
-    own = AuditResult(cohort.findings, unexamined_table([])), evaluated(found, study.limits)
-    result = replace(
-        joined(study, own), summary=found.current.summary, render=partial(_page, found)
-    )
+        known, later = known.with_inputs(_inputs_of(before)), later.with_inputs(_inputs_of(after))
+    plan = site.study.part(Plan, model=site.classifier.name, settings=watch)
+    found = watched(known, later, tasks, plan)
+    result = site.result(evaluated(found, plan.limits))
+    result = replace(result, summary=found.current.summary, render=partial(_page, found))
     return MonitorResult(**vars(result))
 
 
-def stream_of(reference: ScoreTable, stream: Any, attributes: Any) -> ScoreTable:
-    if (frame := required_frame("stream", stream)).empty:
-        raise AuditError("`stream` is empty. Give a row for each image that the model has scored.")
-    # An image is known by its index, or by its position where the index has repeats.
-    frame = frame if frame.index.is_unique else frame.reset_index(drop=True)
-    try:
-        return replace(reference, frame=with_attributes(frame, attributes))
-    except AuditError as error:
-        raise AuditError(f"`stream`: {error}") from None
+def _stream(site: SiteCall, time: Hashable, tasks: Sequence[Task]) -> Scored:
+    frame = site.frame
+    rows = site.rows.assign(time=named_column(frame, time), sample_id=frame.index)
+    inputs = {str(name): named_column(frame, name) for name in site.reference.attributes}
+    labels = [
+        given_labels(frame if name in frame else None, name, task, frame.index, f"Its {name!r}")
+        for task, name in zip(tasks, site.reference.labels, strict=True)
+    ]
+    attributes = pd.DataFrame(inputs, frame.index).reset_index(drop=True)
+    return Scored(rows.reset_index(drop=True), site.scores, np.column_stack(labels), attributes)
 
 
 def _inputs_of(cells: pd.Series) -> pd.DataFrame:

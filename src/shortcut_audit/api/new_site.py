@@ -1,14 +1,17 @@
 """Estimates a model's performance at a new site from two data frames."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from shortcut_audit.api.tables import ScoreTable, required_frame
+from shortcut_audit.api.calls import checked
+from shortcut_audit.api.tables import ScoreTable, required_frame, with_attributes
 from shortcut_audit.audits.alignment.blocks import estimate_section
 from shortcut_audit.audits.alignment.config import Expectation
 from shortcut_audit.audits.alignment.criteria import judged
@@ -44,74 +47,80 @@ SENTENCES = {
 }
 
 
-def estimated(
-    reference: ScoreTable, target: Any, labels: Any, study: Study, expected: Expectation
-) -> AuditResult:
-    if (table := required_frame("target", target)).empty:
-        raise AuditError("`target` is empty. Give a row for each image of the site.")
-    cohort, (classifier,) = reference.read(study)
-    study.requirements.require_known(cohort.tasks, classifier.may_mean_first(cohort))
-    # An image is known by its index, or by its position where the index has repeats.
-    site = replace(
-        reference, frame=table if table.index.is_unique else table.reset_index(drop=True)
-    )
-    shifts = list(_shifts(cohort, classifier, site, as_plain(labels), study))
-    expected.require_known([shift.task for shift in shifts], classifier.may_mean_first(cohort))
-    estimator = Estimator(expected, study.requirements, study.limits, study.seed)
-    found = estimator.estimate(shifts, model=classifier.name)
-    parts = [
-        AuditResult(cohort.findings, unexamined_table([])),
-        judged(found, {}, study.limits),
-        AuditResult.of([], [ONLY_ESTIMATED]),
-    ]
-    tables = {name: getattr(found, name) for name in ("changes", "worklist", "prevalences")}
-    return replace(
-        joined(study, parts), summary=found.summary, tables=tables, render=partial(_page, found)
-    )
+@dataclass(frozen=True)
+class SiteCall:
+    """The reference and the site of `estimate_performance` or `monitor`, once they are read."""
+
+    study: Study
+    reference: ScoreTable
+    cohort: Cohort
+    classifier: Classifier
+    # The site's frame, with its scores, and with its `patient` and any unit as `rows`.
+    frame: pd.DataFrame
+    scores: Floats
+    rows: pd.DataFrame
+
+    @classmethod
+    def of(cls, call: SimpleNamespace, name: str, expected: Expectation) -> Self:
+        """The argument of this `name` has the site's images, which are read as the reference's."""
+        reference = ScoreTable.of(call, "reference", call.scores)
+        study = reference.study(call, {"name": str(call.name)})
+        if (frame := required_frame(call, name)).empty:
+            raise AuditError(f"`{name}` is empty. Give a row for each image of the site.")
+        cohort, (classifier,) = reference.read(study)
+        for stated in (study.requirements, expected):
+            stated.require_known(cohort.tasks, classifier.may_mean_first(cohort))
+        # An image is known by its index, or by its position where the index has repeats.
+        frame = frame if frame.index.is_unique else frame.reset_index(drop=True)
+        needed = [np.ones(len(frame), bool)] * len(cohort.tasks)
+        with errors_about(name):
+            site = replace(reference, frame=with_attributes(frame, call.attributes))
+            adapter, outputs = site.outputs(study.external[0], site.scores[0], cohort, {}, needed)
+            adapter.require_as_declared(outputs)
+            scores = adapter.probabilities(outputs)
+            patients, units = grouped(site.patients, site.units, site.aggregate)
+        rows = pd.DataFrame({"patient": patients, **units})
+        return cls(study, reference, cohort, classifier, site.frame, scores, rows)
+
+    def result(self, *parts: AuditResult) -> AuditResult:
+        return joined(self.study, [AuditResult(self.cohort.findings, unexamined_table([])), *parts])
 
 
-def _shifts(
-    cohort: Cohort, classifier: Classifier, site: ScoreTable, labels: Any, study: Study
-) -> Iterator[DomainShift]:
-    index = site.frame.index
+@contextmanager
+def errors_about(argument: str) -> Iterator[None]:
     try:
-        probabilities = scored_site(site, cohort, study)
-        patients, columns = grouped(site.patients, site.units, site.aggregate)
+        yield
     except AuditError as error:
-        raise AuditError(f"`target`: {error}") from None
-    units, groups = (
-        Units.of(pd.DataFrame(columns, index), classes=cohort.tasks[0].classes),
-        group_numbers(patients),
-    )
-    probabilities = units.scores(probabilities, cohort.has_tasks)
-    cohort, classifier = cohort.by_unit, classifier.by_unit(cohort)
-    for task, label in zip(classifier.tasks(cohort), site.tasks or [site.label], strict=True):
-        cases = EvaluationSet.of(cohort, task, study.seed, [])
+        raise AuditError(f"`{argument}`: {error}") from None
+
+
+def estimated(call: SimpleNamespace) -> AuditResult:
+    expected = checked(Expectation, {"prevalence": call.prevalence, "width": call.width})
+    site = SiteCall.of(call, "target", expected)
+    study = site.study
+    estimator = Estimator(expected, study.requirements, study.limits, study.seed)
+    found = estimator.estimate(_shifts(site, as_plain(call.labels)), model=site.classifier.name)
+    result = site.result(judged(found, {}, study.limits), AuditResult.of([], [ONLY_ESTIMATED]))
+    tables = {name: getattr(found, name) for name in ("changes", "worklist", "prevalences")}
+    return replace(result, summary=found.summary, tables=tables, render=partial(_page, found))
+
+
+def _shifts(site: SiteCall, labels: Any) -> Iterator[DomainShift]:
+    cohort, classifier = site.cohort.by_unit, site.classifier.by_unit(site.cohort)
+    index, groups = site.frame.index, group_numbers(site.rows["patient"])
+    units = Units.of(site.rows, classes=cohort.tasks[0].classes)
+    first, probabilities = units.is_first, units.scores(site.scores, cohort.has_tasks)
+    for task, column in zip(classifier.tasks(cohort), site.reference.labels, strict=True):
+        cases = EvaluationSet.of(cohort, task, site.study.seed, [])
         known = cohort.task_scores(classifier.scores, task)[cases.index]
+        returned = units.labels(given_labels(labels, column, task, index), task)
         scores = cohort.task_scores(probabilities, task)
-        target: tuple[Any, ...] = (
-            index,
-            groups,
-            units.labels(label_numbers(labels, label, task, index), task),
-            scores,
-        )
-        yield DomainShift(
-            task,
-            Domain(cases.index, cases.groups, cases.labels, known),
-            Domain(*(part[units.is_first] for part in target)),
-        )
+        reference = Domain(cases.index, cases.groups, cases.labels, known)
+        target = Domain(index[first], groups[first], returned[first], scores[first])
+        yield DomainShift(task, reference, target)
 
 
-def scored_site(site: ScoreTable, cohort: Cohort, study: Study) -> Floats:
-    """Reads the scores of other images than the cohort's, in the same way."""
-    (columns,), needed = site.scores, np.ones(len(site.frame), bool)
-    adapter = site.adapter(study.external[0], columns, cohort, {})
-    outputs = site.outputs(adapter, columns, [needed] * len(cohort.tasks))
-    adapter.require_as_declared(outputs)
-    return adapter.probabilities(outputs)
-
-
-def label_numbers(
+def given_labels(
     labels: Any, label: Hashable, task: Task, index: pd.Index, name: str = "`labels`"
 ) -> Integers:
     """Each target image's class, or -1."""

@@ -15,8 +15,8 @@ from pandas.api.types import is_list_like
 
 from shortcut_audit.api.calls import (
     CallRecord,
+    ScoredCall,
     aggregate_of,
-    audit_result,
     further_arguments,
     model_audits,
     require_auditable,
@@ -33,7 +33,7 @@ from shortcut_audit.audits.registry import audit_class, checks_of, sections_of
 from shortcut_audit.audits.review.missing_labels import MISSING_LABELS
 from shortcut_audit.core.errors import AuditError, listing
 from shortcut_audit.core.findings import Unexamined, ranked, unexamined_table
-from shortcut_audit.core.metrics import Floats
+from shortcut_audit.core.metrics import Floats, Mask
 from shortcut_audit.core.predictions import CLEAN
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import where
@@ -77,17 +77,17 @@ class ScoreTable:
     aggregate: Aggregate | None
 
     @classmethod
-    def of(cls, frame: Any, scores: Sequence[Any], call: SimpleNamespace) -> Self:
-        """The `call` has the other arguments of `audit_predictions`."""
+    def of(cls, call: SimpleNamespace, name: str, *scores: Any) -> Self:
+        """Reads the frame of this `name`, with the `call`'s arguments of `audit_predictions`."""
         table = cls(
-            with_attributes(required_frame("frame", frame), call.attributes),
+            with_attributes(required_frame(call, name), call.attributes),
             call.label,
             list(map(_members_in, scores)),
             as_list(call.attributes),
             call.group,
             as_list(call.classes),
             as_list(call.unit),
-            aggregate_of(call.unit, call.aggregate),
+            aggregate_of(call),
         )
         table._require_names()
         return table
@@ -101,18 +101,20 @@ class ScoreTable:
         return list(self.label) if is_list_like(self.label) else []
 
     @property
+    def labels(self) -> list[Hashable]:
+        return self.tasks or [self.label]
+
+    @property
     def patients(self) -> pd.Series:
         if self.group is None:
             return pd.Series(index=self.frame.index, dtype="str")
         return named_column(self.frame, self.group)
 
-    def study(
-        self, models: list[dict[str, Any]], output: Any, held_out: bool, **sections: Any
-    ) -> Study:
-        shared = {"is_table": True, "output": output, "held_out": held_out}
+    def study(self, call: SimpleNamespace, *models: dict[str, Any], **sections: Any) -> Study:
         kinds = {name: audit_class(name) for name in model_audits()}
         names = [name for name, own in kinds.items() if not (own.needs_images or own.reads_images)]
-        study = study_of(self.tasks, [own | shared for own in models], audits=names, **sections)
+        tables = [own | {"is_table": True} for own in models]
+        study = study_of(call, self.tasks, tables, audits=names, **sections)
         # A column's name need not be one that a study could give an attribute.
         return _with_attributes(study, list(map(str, self.attributes)))
 
@@ -122,37 +124,31 @@ class ScoreTable:
         cohort = labelling.cohort(_names(first), len(first), np.arange(len(self.frame)))
         cohort = corrected(cohort, study.corrections)
         classifiers, is_labelled = [], has_label(cohort.samples).to_numpy()
+        stated, needed = labelling.stated(cohort), [cohort.labels(own) >= 0 for own in cohort.tasks]
         for model, columns in zip(study.external, self.scores, strict=True):
-            adapter = self.adapter(model, columns, cohort, labelling.stated(cohort))
-            outputs = self.outputs(
-                adapter, columns, [cohort.labels(own) >= 0 for own in cohort.tasks]
-            )
+            adapter, outputs = self.outputs(model, columns, cohort, stated, needed)
             rows = np.flatnonzero(is_labelled | ~np.isnan(outputs).any(axis=1))
             verified = Classifier.verify(model, adapter, outputs[rows], rows, cohort)
             classifiers.append(replace(verified, threshold=model.threshold))
         scores = pd.DataFrame(np.column_stack([own.scores for own in classifiers]))
-        return replace(
-            cohort, duplicates=repeated_rows(cohort.samples, score_hashes(scores))
-        ), classifiers
+        duplicates = repeated_rows(cohort.samples, score_hashes(scores))
+        return replace(cohort, duplicates=duplicates), classifiers
 
-    def adapter(
+    def outputs(
         self,
         model: ExternalModel,
         members: list[list[Hashable]],
         cohort: Cohort,
         stated: Mapping[str, str],
-    ) -> OutputAdapter:
+        needed: Sequence[Mask],
+    ) -> tuple[OutputAdapter, Floats]:
+        """Reads the score columns. Each task has a mask of the rows whose score is `needed`."""
         names, *others = map(_names, members)
         head = list(map(str, range(len(members[0])))) if self.tasks else None
         spec = OutputSpec(output=model.output, head=head)
-        return OutputAdapter(
+        adapter = OutputAdapter(
             model.name, spec, names, cohort.outputs, cohort.has_tasks, stated, others=others
         )
-
-    def outputs(
-        self, adapter: OutputAdapter, members: list[list[Hashable]], needed: Sequence[Any]
-    ) -> Floats:
-        """Reads the score columns. Each task has a mask of the rows whose score is `needed`."""
         cells = []
         for own, columns in zip(adapter.members, members, strict=True):
             tasks = np.argsort(own.columns(len(columns))) if self.tasks else [0] * len(columns)
@@ -160,7 +156,7 @@ class ScoreTable:
                 score_cells(named_column(self.frame, name), own.settings.output, needed[task])
                 for name, task in zip(columns, tasks, strict=True)
             ]
-        return np.column_stack(cells)
+        return adapter, np.column_stack(cells)
 
     def _labelling(self, study: Study) -> Labelling:
         def selected(names: Iterable[Hashable]) -> pd.DataFrame:
@@ -171,22 +167,21 @@ class ScoreTable:
         spelled = {str(name): name for name in self.frame.columns}
         named = [*study.requirements.target, *(study.compare.balance if study.compare else [])]
         targets = [spelled.get(name, name) for name in named]
-        labels = selected(self.tasks or [self.label])
         columns = GivenColumns(
-            labels,
+            selected(self.labels),
             bool(self.tasks),
             selected([*self.attributes, *targets]),
             self.patients,
             units=self.units,
             aggregate=self.aggregate,
         )
-        used = {*labels, *chain(*chain(*self.scores)), self.group}
+        used = {*self.labels, *chain(*chain(*self.scores)), self.group}
         others = self.frame.loc[:, [name not in used for name in self.frame.columns]]
         # A concatenation of the splits may name them in the index.
         return Labelling(columns, self.classes, others.reset_index(allow_duplicates=True))
 
     def _require_names(self) -> None:
-        labels = self.tasks or [self.label]
+        labels = self.labels
         named = [*labels, *chain(*chain(*self.scores)), *self.attributes, self.group, *self.unit]
         if not all(isinstance(name, Hashable) and not isinstance(name, float) for name in named):
             raise AuditError(
@@ -228,65 +223,52 @@ def _members_in(scores: Any) -> list[list[Hashable]]:
     return columns
 
 
-def required_frame(name: str, given: Any) -> pd.DataFrame:
-    if (frame := as_frame(given)) is None:
+def required_frame(call: SimpleNamespace, name: str) -> pd.DataFrame:
+    if (frame := as_frame(given := getattr(call, name))) is None:
         raise AuditError(f"`{name}` is a {type(given).__name__}. Make a data frame of it first.")
     if frame.columns.nlevels > 1:
         raise AuditError(f"The columns of `{name}` have several levels. Give each a single name.")
     return frame
 
 
-@dataclass(frozen=True)
-class TableCall:
+class TableCall(ScoredCall[Classifier]):
     """The arguments of `audit_predictions`, once they are checked and read."""
-
-    study: Study
-    cohort: Cohort
-    classifier: Classifier
 
     @classmethod
     def of(cls, call: SimpleNamespace) -> Self:
-        table = ScoreTable.of(call.frame, [call.scores], call)
-        has_training = call.training is not None
-        study = table.study(
-            [
-                {
-                    "name": str(call.name),
-                    "threshold": call.threshold,
-                    "has_training_data": has_training,
-                    "arguments": further_arguments(call, "unit", "notes"),
-                }
-            ],
-            call.output,
-            call.held_out,
-            notes=call.notes,
-            review={"labelled_by_score": call.labelled_by_score},
-            limits=call.limits,
-            requirements=call.requirements,
-            seed=call.seed,
-        )
+        table, has_training = ScoreTable.of(call, "frame", call.scores), call.training is not None
+        model = {
+            "name": str(call.name),
+            "has_training_data": has_training,
+            "arguments": further_arguments(call, "unit", "notes"),
+        }
+        review = {"labelled_by_score": call.labelled_by_score}
+        study = table.study(call, model, notes=call.notes, review=review)
         cohort, (classifier,) = table.read(study)
         require_auditable(study, cohort)
         if has_training:
-            training = required_frame("training", call.training)
+            training = required_frame(call, "training")
             trained = pd.Series() if table.group is None else named_column(training, table.group)
             classifier = replace(classifier, leaked=leaks(cohort, trained))
-        return cls(study, cohort, classifier)
+        hashes = pd.util.hash_pandas_object(cohort.samples).to_numpy()
+        data, scores = (hashlib.sha256(own.data).hexdigest() for own in (hashes, classifier.scores))
+        return cls(study, cohort, classifier, CallRecord(data, [scores]))
 
     def audited(self) -> AuditResult:
         return self.result(run_audits(self.study, self.cohort, self.classifier))
 
-    def result(self, results: Mapping[str, Any]) -> AuditResult:
-        hashes = pd.util.hash_pandas_object(self.cohort.samples).to_numpy()
-        data, model = (
-            hashlib.sha256(own.data).hexdigest() for own in (hashes, self.classifier.scores)
-        )
-        record = CallRecord(data, [model])
-        return audit_result(self.study, self.cohort, self.classifier, results, record)
 
-
-def compared(table: ScoreTable, study: Study) -> AuditResult:
-    """The study has the new model, and then the old one."""
+def compared(call: SimpleNamespace) -> AuditResult:
+    table = ScoreTable.of(call, "frame", call.new, call.old)
+    old_threshold = call.threshold if call.old_threshold is None else call.old_threshold
+    balance = [*map(str, as_list(call.balance))]
+    study = table.study(
+        call,
+        {"name": "new"},
+        {"name": "old", "threshold": old_threshold},
+        compare={"pairs": [["new", "old"]], "balance": balance, "accept": call.accept},
+        review={"labelled_by_score": call.labelled_by_score},
+    )
     cohort, classifiers = table.read(study)
     require_auditable(study, cohort)
     # The gate has its own subgroups. The reviews need theirs only to judge missing labels.
@@ -299,9 +281,8 @@ def compared(table: ScoreTable, study: Study) -> AuditResult:
     found = compare_models(cohort, predictions, paired, audit.gate)
     # Labels that either model's scores have chosen can flatter the new one.
     missing = pd.concat(where(own.findings, check=MISSING_LABELS.name) for own in reviews.values())
-    doubts = pd.concat(
-        [cohort.findings, ranked(missing.assign(model=name)).drop_duplicates("task")]
-    )
+    missing = ranked(missing.assign(model=name)).drop_duplicates("task")
+    doubts = pd.concat([cohort.findings, missing])
     parts = [
         AuditResult(doubts.assign(model=name), unexamined_table([])),
         checks_of(audit.name).evaluate(audit, cohort, found),

@@ -400,6 +400,7 @@ def test_too_few_patients_are_named():
         ({"target": site().rename(columns={"p": "P"})}, "`target`: The table has no column 'p'"),
         ({"target": site().assign(p=np.nan)}, "`target`: .*there is no score"),
         ({"target": site()["p"]}, "`target` is a Series"),
+        ({"reference": HOME["p"]}, "`reference` is a Series"),
         ({"labels": pd.Series([1], [-5])}, "is not in that of `target`"),
         ({"labels": pd.Series(["yes"])}, "`labels` has 'yes'"),
         ({"labels": [0, 1]}, "Its index is the worklist's"),
