@@ -69,22 +69,17 @@ def estimate_section(
             briefs.append(f"{title}: nothing can be estimated, because {facts['problem']}.")
             continue
         own = results.about(facts)
-        briefs.append(f"{title}. {_brief(facts, own.summary)}")
+        if facts["labelled"] < facts["images"] / 2:
+            briefs.append(f"{title}. {answer(facts, own.summary)}")
+        else:
+            briefs.append(f"{title}. It has labels, which decide. {what_changed(facts)}")
         is_one_of_many = pd.notna(facts["task"]) or pd.isna(facts["threshold"])
         named = f"{title}, {facts['class_name']}" if pd.isna(facts["threshold"]) else title
-        about = {
-            "check": ("forecast", "selection"),
-            **facts[["model", "shift", "task", "class_name"]],
-        }
-        parts = [Heading(named, about | {"subject": place}), *_blocks(facts, own)]
+        keys = facts[["model", "shift", "task", "class_name"]]
+        heading = Heading(named, {"check": ("forecast", "selection"), **keys, "subject": place})
+        parts = [heading, *_blocks(facts, own)]
         blocks += [Details(named, parts)] if is_one_of_many else parts
     return Section("new_site", "New site", briefs or [ALL_LABELLED], blocks, [METHOD])
-
-
-def _brief(facts: pd.Series, summary: pd.DataFrame) -> str:
-    if facts["labelled"] < facts["images"] / 2:
-        return answer(facts, summary)
-    return f"It has labels, which decide. {what_changed(facts)}"
 
 
 def _blocks(facts: pd.Series, own: Results) -> Iterator[Block]:
@@ -134,13 +129,10 @@ def _basis(facts: pd.Series, summary: pd.DataFrame) -> str:
 def _scores(own: Results) -> Plot:
     figure, (axes,) = panels(1, height=2.4)
     bins, threshold = own.histogram, own.changes["threshold"].fillna(0.5).iloc[0]
-    axes.fill_between(
-        bins["score"], bins["expected"], step="mid", color="lightgrey", label="Reference"
-    )
-    axes.step(bins["score"], bins["observed"], where="mid", label="At the new site")
-    axes.axvline(
-        np.clip(threshold, SATURATED, 1 - SATURATED), color="black", lw=1, label="Threshold"
-    )
+    scores, cut = bins["score"], np.clip(threshold, SATURATED, 1 - SATURATED)
+    axes.fill_between(scores, bins["expected"], step="mid", color="lightgrey", label="Reference")
+    axes.step(scores, bins["observed"], where="mid", label="At the new site")
+    axes.axvline(cut, color="black", lw=1, label="Threshold")
     for value in where(own.summary, metric="restoring_threshold")["value"].dropna():
         axes.axvline(value, color=COLOURS[1], ls="--", label="Restoring threshold")
     axes.set_xscale("logit")

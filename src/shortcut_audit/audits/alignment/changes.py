@@ -24,24 +24,14 @@ ANY_PREVALENCE = 0.001, 0.999
 GUESS_ERROR = 2.15
 
 
-@dataclass(frozen=True)
-class Distance:
-    """The Kolmogorov-Smirnov distance of two survival functions, and what chance would give."""
-
-    value: float
-    by_chance: float
-
-    @classmethod
-    def between(cls, first: Replicates, second: Replicates, comparisons: int) -> "Distance":
-        gaps = first - second
-        noise = np.abs(gaps[1:] - gaps[0]).max(axis=1)
-        # This is Bonferroni's correction, by the tail of Kolmogorov's distribution.
-        factor = np.sqrt(np.log(2 * comparisons / FALSE_ALARMS) / np.log(2 / FALSE_ALARMS))
-        return cls(float(np.abs(gaps[0]).max()), factor * np.quantile(noise, 1 - FALSE_ALARMS))
-
-    @property
-    def is_significant(self) -> bool:
-        return self.value > max(self.by_chance, LEAST_DISTANCE)
+def differ(first: Replicates, second: Replicates, comparisons: int) -> bool:
+    """Tests whether the Kolmogorov-Smirnov distance of two survival functions is significant."""
+    gaps = first - second
+    noise = np.abs(gaps[1:] - gaps[0]).max(axis=1)
+    # This is Bonferroni's correction, by the tail of Kolmogorov's distribution.
+    factor = np.sqrt(np.log(2 * comparisons / FALSE_ALARMS) / np.log(2 / FALSE_ALARMS))
+    by_chance = factor * np.quantile(noise, 1 - FALSE_ALARMS)
+    return bool(np.abs(gaps[0]).max() > max(by_chance, LEAST_DISTANCE))
 
 
 def prevalence_grid(least: float, most: float) -> np.ndarray:
@@ -63,35 +53,31 @@ class Changes:
         return float(tried[np.abs(gaps).max(axis=1).argmin(), 0])
 
     @cached_property
-    def unexplained(self) -> Distance:
-        return self._distance(self.survival.target, self.survival.mixture(self.best_prevalence))
+    def _is_unexplained(self) -> bool:
+        return self._differ(self.survival.target, self.survival.mixture(self.best_prevalence))
 
     @cached_property
     def states(self) -> dict[str, State]:
-        is_drift = self.unexplained.is_significant or self._is_drift_forecast
+        # The counterfactuals may move the scores of either class.
+        forecast = zip(*self.survival.forecast, strict=True)
+        is_drift = self._is_unexplained or any(self._differ(*pair) for pair in forecast)
         appearance: State = "changed" if is_drift else "unchanged"
         if stated := self.survival.problem.prevalence:
             return {"patients": self._patients(stated), "appearance": appearance}
         if appearance == "changed":
             return {"patients": "unknown", "appearance": appearance}
         reference = self.survival.mixture(self.survival.reference_prevalence)
-        if not self._distance(self.survival.target, reference).is_significant:
+        if not self._differ(self.survival.target, reference):
             return {"patients": "unchanged", "appearance": "unchanged"}
         # A scanner that makes all images look sick is mistaken for a prevalence near 100%.
         least, most = self._range(USUAL_ODDS)
         is_usual = least <= self.best_prevalence <= most
-        if not (is_usual and self._distance(self._drift_undone, reference).is_significant):
+        if not (is_usual and self._differ(self._drift_undone, reference)):
             return {"patients": "unknown", "appearance": "unknown"}
         return {"patients": "changed", "appearance": "unchanged"}
 
-    def _distance(self, first: Replicates, second: Replicates) -> Distance:
-        return Distance.between(first, second, self.survival.problem.comparisons)
-
-    @property
-    def _is_drift_forecast(self) -> bool:
-        """Tests whether the counterfactuals move the scores of either class."""
-        pairs = zip(*self.survival.forecast, strict=True)
-        return any(self._distance(*pair).is_significant for pair in pairs)
+    def _differ(self, first: Replicates, second: Replicates) -> bool:
+        return differ(first, second, self.survival.problem.comparisons)
 
     def _range(self, odds: tuple[float, float]) -> tuple[float, float]:
         least, most = expit(logit(self.survival.reference_prevalence[0]) + np.log(odds))
@@ -100,12 +86,10 @@ class Changes:
     @property
     def possible_range(self) -> tuple[float, float]:
         """Spans the usual prevalences, and any other that the scores speak for."""
-        (tried, misfits), (least, most) = (
-            self._misfits,
-            self._range(self.survival.problem.usual_odds),
-        )
+        tried, misfits = self._misfits
+        least, most = self._range(self.survival.problem.usual_odds)
         inside = misfits[(least <= tried) & (tried <= most)].min(initial=1)
-        likely = [] if self.unexplained.is_significant else [self.best_prevalence]
+        likely = [] if self._is_unexplained else [self.best_prevalence]
         if inside > misfits.min() + LEAST_DISTANCE / 2:
             likely.append(tried[misfits.argmin()])
         ends = [least, most, *expit(logit(likely)[:, None] + [-0.5, 0.5]).flat]

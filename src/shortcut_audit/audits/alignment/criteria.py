@@ -57,10 +57,8 @@ def judged(
         # Where most images have a label, the review measures the rates, and that overrides.
         if facts["labelled"] < facts["images"] / 2 or not facts["images"]:
             found.append(_forecast(facts, results.about(facts).summary, title, limits, how))
-            unexamined += (
-                replace(own, model=keys["model"], task=keys.get("task"))
-                for own in _unexamined(facts, title)
-            )
+            about = {"model": keys["model"], "task": keys.get("task")}
+            unexamined += (replace(own, **about) for own in _unexamined(facts, title))
         findings += (finding.about(**keys) for finding in found)
     return AuditResult.of(findings, unexamined)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from shortcut_audit.audits.alignment.changes import Distance
+from shortcut_audit.audits.alignment.changes import differ
 from shortcut_audit.audits.alignment.config import Expectation
 from shortcut_audit.audits.alignment.label_free import LabelFreeEstimate
 from shortcut_audit.audits.alignment.problem import (
@@ -18,16 +18,14 @@ from shortcut_audit.audits.alignment.problem import (
     SurvivalFunctions,
     logits,
 )
-from shortcut_audit.audits.alignment.results import (
-    Results,
-)
+from shortcut_audit.audits.alignment.results import Results
 from shortcut_audit.audits.alignment.summary import across_prevalences, compared_rows, summary_rows
 from shortcut_audit.audits.alignment.worklist import Worklist, merged
 from shortcut_audit.core.bootstrap import DRAWS
 from shortcut_audit.core.limits import Limits, Requirements
 from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.tasks import Task
-from shortcut_audit.core.thresholds import operating_points
+from shortcut_audit.core.thresholds import least_rates, operating_points
 from shortcut_audit.core.wording import count
 
 # With fewer patients in the class or outside it, the reference gives no usable ROC curve.
@@ -56,7 +54,7 @@ class Estimator:
         for problem in self.problems(shifts):
             if obstacle := obstacle_to(problem):
                 facts = self._facts(problem) | {"problem": obstacle}
-                parts.append(Results.of(keys | _keys(problem), changes=[facts]))
+                parts.append(Results.of(keys | problem.keys, changes=[facts]))
             else:
                 worklists.append(Worklist(LabelFreeEstimate(SurvivalFunctions(problem))))
         if not worklists:
@@ -100,10 +98,8 @@ class Estimator:
     def _facts(self, problem: BinaryProblem) -> Row:
         facts: Row = {"images": len(problem.target.ids), "width": self.expected.width}
         facts["labelled"] = 0 if problem.truth is None else (problem.truth >= 0).sum()
-        for rate in RATES:
-            required = self.requirements.of(rate, problem.task, problem.label)
-            facts[f"least_{rate}"] = required or self.limits.rate
-        return facts
+        minima = least_rates(problem.task, self.requirements, self.limits, problem.label)
+        return facts | {f"least_{rate}": least for rate, least in zip(RATES, minima, strict=True)}
 
     def _tables(self, worklist: Worklist, listed: pd.DataFrame, needed: int, keys: Row) -> Results:
         """The `listed` images are those that this class has put on the site's list."""
@@ -127,16 +123,7 @@ class Estimator:
             tables["summary"] += compared_rows(expected)
             tables["histogram"] = _histogram(problem, expected.prevalence)
             tables["prevalences"] = list(across_prevalences(expected))
-        return Results.of(keys | _keys(problem), changes=[facts], **tables)
-
-
-def _keys(problem: BinaryProblem) -> Row:
-    task = problem.task
-    return {
-        "task": task.name,
-        "class_name": task.classes[problem.label],
-        "threshold": task.threshold,
-    }
+        return Results.of(keys | problem.keys, changes=[facts], **tables)
 
 
 def obstacle_to(problem: BinaryProblem) -> str | None:
@@ -159,7 +146,7 @@ def _is_selective(survival: SurvivalFunctions) -> bool:
         return False
     scores = survival.problem.target_scores
     labelled, others = (survival.of_target(scores, side) for side in (truth >= 0, truth < 0))
-    return Distance.between(labelled, others, survival.problem.comparisons).is_significant
+    return differ(labelled, others, survival.problem.comparisons)
 
 
 def _histogram(problem: BinaryProblem, prevalence: float) -> pd.DataFrame:

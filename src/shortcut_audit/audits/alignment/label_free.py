@@ -26,9 +26,8 @@ class LabelFreeEstimate:
     def __init__(self, survival: SurvivalFunctions) -> None:
         self.survival, self.problem, self.changes = survival, survival.problem, Changes(survival)
         self._separation = separation(*survival.reference)
-        self._noise = np.random.default_rng(self.problem.seed).normal(
-            size=(2, self.problem.draws + 1)
-        )
+        random = np.random.default_rng(self.problem.seed)
+        self._noise = random.normal(size=(2, self.problem.draws + 1))
         self._noise[:, 0] = 0  # The first replicate is the estimate itself.
         # The assumed prevalence, and then the least and the greatest.
         self.prevalences = self._prevalences()

@@ -6,12 +6,12 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import logit
 
 from shortcut_audit.core.bootstrap import DRAWS, Bootstrap, Replicates
-from shortcut_audit.core.metrics import Floats, Integers
+from shortcut_audit.core.metrics import Floats, Integers, Mask
 from shortcut_audit.core.seeds import seed_for
+from shortcut_audit.core.summaries import Row
 from shortcut_audit.core.tasks import THRESHOLD_TOLERANCE, Task
 
 RATES = ("sensitivity", "specificity")
@@ -64,6 +64,11 @@ class BinaryProblem(DomainShift):
     draws: int = DRAWS
 
     @property
+    def keys(self) -> Row:
+        name = self.task.classes[self.label]
+        return {"task": self.task.name, "class_name": name, "threshold": self.task.threshold}
+
+    @property
     def threshold(self) -> float:
         declared = self.task.threshold
         return 0.5 if declared is None else declared * (1 - THRESHOLD_TOLERANCE)
@@ -73,7 +78,7 @@ class BinaryProblem(DomainShift):
         return SAME_SITE_ODDS if self.is_same_site else USUAL_ODDS
 
     @property
-    def positive(self) -> NDArray[np.bool_]:
+    def positive(self) -> Mask:
         """Marks the reference's images of the class."""
         return self.reference.labels == self.label
 

@@ -7,7 +7,7 @@ from functools import cache, partial
 import pandas as pd
 
 from shortcut_audit.core.storage import Stored
-from shortcut_audit.core.summaries import ESTIMATE_COLUMNS, Row
+from shortcut_audit.core.summaries import ESTIMATE_COLUMNS, Row, typed_table
 
 KEYS = dict.fromkeys(["model", "shift", "task", "class_name"], "str") | {"threshold": "float64"}
 # The top of a range if it is corrected for the number of tasks and sites, and if it also allows for
@@ -31,13 +31,9 @@ MEASURED = "measured"
 WITHOUT_LABELS = "without_labels"
 
 
-def _typed(table: pd.DataFrame, name: str) -> pd.DataFrame:
-    return table.reindex(columns=[*KEYS, *COLUMNS[name]]).astype(KEYS | COLUMNS[name])
-
-
 @cache
 def _empty(name: str) -> pd.DataFrame:
-    return _typed(pd.DataFrame(), name)
+    return typed_table([], KEYS | COLUMNS[name])
 
 
 @dataclass(frozen=True)
@@ -50,10 +46,10 @@ class Results(Stored):
 
     @classmethod
     def of(cls, keys: Row, **tables: pd.DataFrame | list[Row]) -> "Results":
-        typed = {
-            name: _typed(pd.DataFrame(own).assign(**keys), name) for name, own in tables.items()
-        }
-        return cls(**{name: typed.get(name, _empty(name)) for name in COLUMNS})
+        typed = {name: _empty(name) for name in COLUMNS}
+        for name, rows in tables.items():
+            typed[name] = typed_table(pd.DataFrame(rows).assign(**keys), KEYS | COLUMNS[name])
+        return cls(**typed)
 
     @classmethod
     def joined(cls, parts: Iterable["Results"]) -> "Results":

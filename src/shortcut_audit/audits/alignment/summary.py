@@ -7,16 +7,8 @@ from scipy.special import expit, logit, ndtri
 
 from shortcut_audit.audits.alignment.curves import Rates, baselines, no_change
 from shortcut_audit.audits.alignment.label_free import LabelFreeEstimate
-from shortcut_audit.audits.alignment.problem import (
-    SurvivalFunctions,
-    area,
-)
-from shortcut_audit.audits.alignment.results import (
-    ESTIMATE,
-    MEASURED,
-    REFERENCE,
-    WITHOUT_LABELS,
-)
+from shortcut_audit.audits.alignment.problem import SurvivalFunctions, area
+from shortcut_audit.audits.alignment.results import ESTIMATE, MEASURED, REFERENCE, WITHOUT_LABELS
 from shortcut_audit.audits.alignment.worklist import Worklist
 from shortcut_audit.core.bootstrap import Replicates
 from shortcut_audit.core.summaries import Row, estimate

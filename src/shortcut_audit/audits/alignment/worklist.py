@@ -43,7 +43,7 @@ class Worklist:
         self.strata = _strata(problem.target_scores, problem.threshold)
         self._sizes = np.bincount(self.strata)
         self._is_flagged = self._count(problem.target_scores >= problem.threshold) > 0
-        self._shares = self._expected_shares(estimate)
+        self._shares = self._expected_shares()
         self._spreads = self._expected_spreads()
         spreads = np.sqrt((self._spreads**2).sum(axis=0)) + 1e-12
         even = self._sizes / self._sizes.sum()
@@ -134,9 +134,9 @@ class Worklist:
             rows.append(weights * np.abs(is_right - rate) / size * np.sqrt(shares * (1 - shares)))
         return np.array(rows)
 
-    def _expected_shares(self, estimate: LabelFreeEstimate) -> Floats:
+    def _expected_shares(self) -> Floats:
         """Returns the expected share of positives in each stratum."""
-        curve, prevalence = estimate.curve.central, estimate.prevalence
+        curve, prevalence = self.estimate.curve.central, self.estimate.prevalence
         above = np.r_[0, self._sizes.cumsum()] / self._sizes.sum()
         found = prevalence * np.interp(above, curve.flagging(prevalence)[0], curve.tpr[0])
         return (np.diff(found) / np.diff(above)).clip(1e-6, 1 - 1e-6)

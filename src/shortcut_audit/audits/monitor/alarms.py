@@ -80,10 +80,8 @@ class Scan:
         after = kept >= starts[:, None]
         _, z = self._difference(kept, after, ~after, signals)
         change, own_z = self._difference(kept, after, (kept == 0)[None], signals)
-        matters = (np.abs(change) >= self._least[signals, None]) & (
-            own_z * np.sign(z) >= FROM_REFERENCE_Z
-        )
-        return np.abs(z) * matters
+        is_large = np.abs(change) >= self._least[signals, None]
+        return np.abs(z) * (is_large & (own_z * np.sign(z) >= FROM_REFERENCE_Z))
 
     def _without_ended(self, kept: Integers, alarm: Alarm) -> Integers:
         """Forgets the periods of a change that has ended, or its alarm would go on for long."""

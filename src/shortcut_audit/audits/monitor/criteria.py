@@ -35,10 +35,9 @@ FROM_THE_START = "If the reference is no sample of the usual stream, replace it 
 def evaluated(results: Results, limits: Limits) -> AuditResult:
     titles = {shift: shift for shift in results.current.changes["shift"]}
     verdict = judged(results.current, titles, limits, RETURN)
-    alarms = findings_table(_alarms(results.periods))
-    notes = [*_bases(results.current.changes)]
+    notes = findings_table([*_alarms(results.periods), *_bases(results.current.changes)])
     tables = {"periods": results.periods, "worklist": results.worklist}
-    findings = pd.concat([verdict.findings, alarms, findings_table(notes)], ignore_index=True)
+    findings = pd.concat([verdict.findings, notes], ignore_index=True)
     return replace(verdict, findings=findings, tables=tables)
 
 
@@ -47,9 +46,8 @@ def _alarms(periods: pd.DataFrame) -> Iterator[Finding]:
     last = periods["period"].iloc[-1]
     for _, own in periods.groupby(SERIES, dropna=False, sort=False):
         row = own.iloc[-1]
-        place = period_name(row["period"]) + (
-            f" at site {row['site']}" if pd.notna(row["site"]) else ""
-        )
+        place = period_name(row["period"])
+        place += f" at site {row['site']}" if pd.notna(row["site"]) else ""
         place += f" for “{row['class_name']}”" if pd.isna(row["threshold"]) else ""
         finding = ALARM.finding("pass", f"No alarm in {place}.", place)
         if row["alarm"]:
@@ -66,9 +64,8 @@ def _alarms(periods: pd.DataFrame) -> Iterator[Finding]:
 
 def _bases(changes: pd.DataFrame) -> Iterator[Finding]:
     """A pass is printed without its reason, so this says how old its labels are."""
-    for (model, shift), _ in changes[changes["has_labels"].fillna(False)].groupby(
-        ["model", "shift"]
-    ):
+    labelled = changes[changes["has_labels"].fillna(False)]
+    for (model, shift), _ in labelled.groupby(["model", "shift"]):
         reason = f"The verdict rests on the labels of {shift}, and on no later one."
         yield BASIS.finding("pass", reason, shift).about(model=model)
 

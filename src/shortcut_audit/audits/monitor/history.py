@@ -1,6 +1,6 @@
 """Joins the reference and the stream, and numbers their periods, patients and sites."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -49,22 +49,19 @@ class History:
         if site:
             self.sites = as_text(self.images.inputs[site]).fillna(BLANK)
         self.estimator = Estimator(plan.settings, plan.requirements, plan.limits, plan.seed)
-        self.tasks = list(tasks)
-        whole = self.references(self.periods == 0)
-        self.tasks = list(map(self.estimator.decided, tasks, whole))
+        self.tasks = tasks
+        self.tasks = list(map(self.estimator.decided, tasks, self.references(self.periods == 0)))
 
-    def domains(self, rows: Integers) -> Iterator[Domain]:
-        """Yields these images as each task sees them."""
-        ids, images = pd.Index(self.images.rows["sample_id"].iloc[rows]), self.images
-        for number, task in enumerate(self.tasks):
-            scores = (
-                with_complement(images.scores[rows, number]) if task.name else images.scores[rows]
-            )
-            yield Domain(ids, self.patients[rows], images.labels[rows, number], scores)
+    def domain(self, rows: Integers, task: int) -> Domain:
+        """Returns these images as the task of this number sees them."""
+        images, scores = self.images, self.images.scores[rows]
+        scores = with_complement(scores[:, task]) if self.tasks[task].name else scores
+        ids = pd.Index(images.rows["sample_id"].iloc[rows])
+        return Domain(ids, self.patients[rows], images.labels[rows, task], scores)
 
     def references(self, members: Mask) -> list[Domain]:
-        labelled = (np.flatnonzero(members & (own >= 0)) for own in self.images.labels.T)
-        return [list(self.domains(rows))[number] for number, rows in enumerate(labelled)]
+        labels = enumerate(self.images.labels.T)
+        return [self.domain(np.flatnonzero(members & (own >= 0)), task) for task, own in labels]
 
     @cached_property
     def chances(self) -> Floats:
@@ -79,9 +76,8 @@ class History:
         names = pd.Series(self.names, np.arange(len(self.names)) + 1)
         # Whole numbers would turn into floats beside a missing `since`.
         names = names.astype("Int64") if is_integer_dtype(names) else names
-        return table.assign(
-            **{own: table[own].map(names) for own in {"period", "since"} & {*table}}
-        )
+        columns = {"period", "since"} & {*table}
+        return table.assign(**{own: table[own].map(names) for own in columns})
 
 
 def _require_random_labels(reference: Scored) -> None:

@@ -35,20 +35,17 @@ def section(audit: MonitorAudit, context: Context, results: Results) -> Section:
 
 def monitor_section(results: Results, findings: pd.DataFrame) -> Section:
     alarms, blocks = where(findings, check=ALARM.name), list[Block]()
-    briefs = [" ".join(row[["reason", "advice"]].dropna()) for _, row in alarms.iterrows()]
-    briefs = [
-        f"{task}: {own}" if task else own
-        for task, own in zip(alarms["task"].fillna(""), briefs, strict=True)
-    ]
+    texts = (row[["reason", "advice"]].dropna() for _, row in alarms.iterrows())
+    tasks = (alarms["task"] + ": ").fillna("")
+    briefs = [task + " ".join(text) for task, text in zip(tasks, texts, strict=True)]
     series = [own for _, own in results.periods.groupby(SERIES, dropna=False, sort=False)]
     for place, own in enumerate(sorted(series, key=lambda own: not own["alarm"].iloc[-1])):
         keys = own.iloc[0][[key for key in SERIES if results.periods[key].nunique() > 1]]
         blocks += [Heading(", ".join(keys))] if len(keys) else []
         blocks += [_time_lines(own)] if place < MOST_DRAWN else []
         blocks.append(Details("Every period", [_periods(own)]))
-    return Section(
-        "monitor", "Over time", briefs, blocks, [METHOD], {"check": ("forecast", "selection")}
-    )
+    about = {"check": ("forecast", "selection")}
+    return Section("monitor", "Over time", briefs, blocks, [METHOD], about)
 
 
 def _time_lines(rows: pd.DataFrame) -> Plot:
@@ -74,11 +71,8 @@ def _time_lines(rows: pd.DataFrame) -> Plot:
 
 def _periods(rows: pd.DataFrame) -> Table:
     header = ["Period", "Images", *METRICS.values(), "Rates", "Alarm"]
-    return Table(
-        "The latest period comes first.",
-        header,
-        [[*_cells(row)] for _, row in rows[::-1].iterrows()],
-    )
+    cells = [[*_cells(row)] for _, row in rows[::-1].iterrows()]
+    return Table("The latest period comes first.", header, cells)
 
 
 def _cells(row: pd.Series) -> Iterator[str]:

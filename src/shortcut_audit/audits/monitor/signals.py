@@ -1,7 +1,7 @@
 """The numbers of each image whose means are watched. The reference alone decides what they are."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -54,7 +54,7 @@ def score_signals(scores: Floats, threshold: float, is_reference: Mask) -> list[
 
     share = _share(SCORES, "that are flagged", flagged, is_reference)
     return [
-        Signal(SCORES, share.values, share.spread / 2, share.describe),
+        replace(share, spread=share.spread / 2),
         Signal(SCORES, level, 1, partial(_medians, "score", scores, level)),
         Signal(SCORES, spread, spread[is_reference].std(), spreading),
     ]
@@ -85,15 +85,14 @@ def _levels(
     # A patient of the reference must not make their own value known, since a later one cannot.
     is_new = keys.map(sizes).fillna(0).to_numpy() - is_reference < FEWEST_PATIENTS
     known = sizes.index[sizes >= WATCHED_PATIENTS]
-    share = _share(
-        cause, f"with a {name} that is rare or absent in the reference", is_new, is_reference
-    )
+    words = f"with a {name} that is rare or absent in the reference"
+    share = _share(NEW_LEVEL if cause == PATIENTS else cause, words, is_new, is_reference)
 
     def with_names(before: Mask, after: Mask) -> str:
         names = listing(texts[after & is_new].value_counts().index, 3)
         return f"{share.describe(before, after)[:-1]}{f': {names}' if names else ''}."
 
-    yield Signal(NEW_LEVEL if cause == PATIENTS else cause, share.values, share.spread, with_names)
+    yield replace(share, describe=with_names)
     # A lone level only mirrors the new ones, and the first of two the second.
     for key in known[int(len(sizes) <= 2) : MOST_LEVELS]:
         members = (keys == key).to_numpy()

@@ -9,11 +9,7 @@ import pandas as pd
 
 from shortcut_audit.audits.alignment.changes import Changes
 from shortcut_audit.audits.alignment.estimation import FEWEST_IN_TARGET, obstacle_to
-from shortcut_audit.audits.alignment.problem import (
-    BinaryProblem,
-    DomainShift,
-    SurvivalFunctions,
-)
+from shortcut_audit.audits.alignment.problem import BinaryProblem, DomainShift, SurvivalFunctions
 from shortcut_audit.audits.alignment.results import ESTIMATE, REFERENCE
 from shortcut_audit.audits.alignment.results import Results as Estimates
 from shortcut_audit.audits.alignment.worklist import LABELLED_SHARE
@@ -30,6 +26,7 @@ from shortcut_audit.audits.monitor.signals import (
     input_signals,
     score_signals,
 )
+from shortcut_audit.audits.outcomes import of_outcome
 from shortcut_audit.core.bootstrap import DRAWS
 from shortcut_audit.core.metrics import Integers, Mask
 from shortcut_audit.core.summaries import Row, typed_table
@@ -56,10 +53,8 @@ EITHER = "prevalence or appearance"
 
 def watched(reference: Scored, stream: Scored, tasks: Sequence[Task], plan: Plan) -> Results:
     history = History(reference, stream, tasks, plan)
-    sites = [
-        Site(history, name)
-        for name in sorted(history.sites[history.periods > 0].unique(), key=natural)
-    ]
+    names = sorted(history.sites[history.periods > 0].unique(), key=natural)
+    sites = [Site(history, name) for name in names]
     periods = typed_table([row for site in sites for row in site.rows], PERIOD_COLUMNS)
     worklists = [
         own.worklist.drop(columns="shift").assign(period=period, site=site.name)
@@ -67,11 +62,8 @@ def watched(reference: Scored, stream: Scored, tasks: Sequence[Task], plan: Plan
         for period, own in site.estimates.items()
     ]
     worklist = history.named(pd.concat(worklists).astype({"site": "str"}))
-    return Results(
-        history.named(periods),
-        worklist,
-        Estimates.joined(part for own in sites for part in own.current()),
-    )
+    current = Estimates.joined(part for site in sites for part in site.current())
+    return Results(history.named(periods), worklist, current)
 
 
 class Site:
@@ -98,16 +90,13 @@ class Site:
     def rows(self) -> list[Row]:
         history, rows, inputs = self._history, list[Row](), self._input_signals
         of_inputs = self._alarms(inputs, INPUTS_SHARE) if inputs else {}
+        share = (1 - INPUTS_SHARE * bool(inputs)) / len(self._score_signals)
         for number, (problem, signals) in enumerate(self._score_signals):
-            share, keys = (
-                (1 - INPUTS_SHARE * bool(inputs)) / len(self._score_signals),
-                _keys(problem),
-            )
+            keys = problem.keys | {"model": history.plan.model, "site": self.name}
             for period, alarm in self._alarms(signals, share).items():
                 flagged = signals[0].values[self._periods == period]
-                row = keys | {"model": history.plan.model, "site": self.name, "period": period}
-                row |= {"images": len(flagged), "threshold": problem.task.threshold}
-                row |= {"flagged": flagged.mean()} | _rates(self.estimates[period], keys)
+                row = keys | {"period": period, "images": len(flagged), "flagged": flagged.mean()}
+                row |= _rates(self.estimates[period], problem)
                 alarms = [own for own in (alarm, of_inputs.get(period)) if own]
                 rows.append(row | self._alarm_columns(alarms, period, number))
         return rows
@@ -118,14 +107,12 @@ class Site:
         estimated = cache(partial(self._estimated, draws=DRAWS))
         for problem, signals in self._score_signals:
             for periods in self._evidence(problem, [*signals, *self._input_signals]):
-                ends = dict.fromkeys(
-                    period_name(self._history.names[periods[n] - 1]) for n in (0, -1)
-                )
-                found = _about(estimated(periods, shift=f"{site} in {' to '.join(ends)}"), problem)
+                ends = (period_name(self._history.names[periods[n] - 1]) for n in (0, -1))
+                found = estimated(periods, shift=f"{site} in {' to '.join(dict.fromkeys(ends))}")
+                found = found.about(_of_class(found.changes, problem).iloc[0])
                 # Earlier labels must not drown a loss that the later ones show.
-                if len(
-                    found.summary.query("method == @ESTIMATE and metric in @CHANGES and high < 0")
-                ):
+                rows = where(found.summary, method=ESTIMATE)
+                if (rows["metric"].isin(CHANGES) & (rows["high"] < 0)).any():
                     break
             yield found
 
@@ -136,7 +123,7 @@ class Site:
         labels, joined = problem.target.labels, tuple[int, ...]()
         for period in reversed(periods):
             is_whole = (labels[self._periods == period] >= 0).mean() >= LABELLED_SHARE
-            is_listed = _rates(self.estimates[period], _keys(problem))["is_measured"]
+            is_listed = _rates(self.estimates[period], problem)["is_measured"]
             if not (is_whole or (is_listed and not joined)):
                 continue
             if period < last and self._has_changed_since(period, signals):
@@ -148,12 +135,8 @@ class Site:
 
     def _has_changed_since(self, period: int, signals: Sequence[Signal]) -> bool:
         """Takes the period for the reference, and asks whether the last one has an alarm."""
-        rows = np.flatnonzero(self._periods >= period)
-        later = [replace(own, values=own.values[rows]) for own in signals]
-        history, periods = self._history, self._periods[rows] - period
-        patients = pd.factorize(history.patients[self._rows[rows]])[0]
-        scan = Scan(later, periods, patients, history.plan.settings.least_change)
-        *_, (_, alarm) = scan.alarms(np.full(periods.max() + 1, STALE_CHANCE))
+        chances = np.full(self._periods.max() - period + 1, STALE_CHANCE)
+        *_, (_, alarm) = self._scan(signals, period).alarms(chances)
         return alarm is not None
 
     @cached_property
@@ -176,12 +159,19 @@ class Site:
         return list(input_signals(inputs, history.patients[self._rows], self._periods == 0))
 
     def _alarms(self, signals: Sequence[Signal], share: float) -> dict[int, Alarm | None]:
-        history = self._history
-        patients = pd.factorize(history.patients[self._rows])[0]
-        scan = Scan(signals, self._periods, patients, history.plan.settings.least_change)
-        return dict(scan.alarms(share * history.chances))
+        return dict(self._scan(signals).alarms(share * self._history.chances))
+
+    def _scan(self, signals: Sequence[Signal], start: int = 0) -> Scan:
+        """Scans the periods from `start` on, which serves as their reference."""
+        history, rows = self._history, np.flatnonzero(self._periods >= start)
+        later = [replace(own, values=own.values[rows]) for own in signals] if start else signals
+        patients = pd.factorize(history.patients[self._rows[rows]])[0]
+        periods = self._periods[rows] - start
+        return Scan(later, periods, patients, history.plan.settings.least_change)
 
     def _alarm_columns(self, alarms: Sequence[Alarm], period: int, problem: int) -> Row:
+        if not alarms:
+            return {"alarm": False}
         causes, sentences = list[str](), list[str]()
         for alarm in alarms:
             changed = (alarm.since <= self._periods) & (self._periods <= period)
@@ -191,8 +181,6 @@ class Site:
                 signals = signals[:1]
             causes += (own.cause for own in signals if own.cause != SCORES)
             sentences += (own.describe(self._periods == 0, changed) for own in signals[:MOST_NAMED])
-        if not alarms:
-            return {"alarm": False}
         columns = {"cause": ", ".join(dict.fromkeys(causes)), "reason": " ".join(sentences)}
         return columns | {"alarm": True, "since": max(own.since for own in alarms)}
 
@@ -214,28 +202,24 @@ class Site:
         return estimator.estimate(shifts, model=history.plan.model, **keys)
 
     def _shifts(self, rows: Integers) -> list[DomainShift]:
-        history, shift = self._history, partial(DomainShift, is_same_site=True)
-        return list(map(shift, history.tasks, self._references, history.domains(rows)))
+        pairs = enumerate(zip(self._history.tasks, self._references, strict=True))
+        return [
+            DomainShift(task, reference, self._history.domain(rows, number), is_same_site=True)
+            for number, (task, reference) in pairs
+        ]
 
 
-def _keys(problem: BinaryProblem) -> Row:
-    task = problem.task
-    return {"class_name": task.classes[problem.label]} | ({"task": task.name} if task.name else {})
+def _of_class(table: pd.DataFrame, problem: BinaryProblem) -> pd.DataFrame:
+    return of_outcome(table, pd.Series(problem.keys))
 
 
-def _about(estimates: Estimates, problem: BinaryProblem) -> Estimates:
-    return estimates.about(where(estimates.changes, **_keys(problem)).iloc[0])
-
-
-def _rates(estimates: Estimates, keys: Row) -> Row:
-    rows, before = (
-        where(estimates.summary, method=method, **keys).set_index("metric")
-        for method in (ESTIMATE, REFERENCE)
-    )
+def _rates(estimates: Estimates, problem: BinaryProblem) -> Row:
+    summary = _of_class(estimates.summary, problem).set_index("metric")
+    rows, before = (where(summary, method=method) for method in (ESTIMATE, REFERENCE))
     ends = {"": rows["value"], "_low": rows["low"], "_high": rows["high"]}
     ends[f"_{REFERENCE}"] = before["value"]
     columns = {
         metric + suffix: value for suffix, own in ends.items() for metric, value in own.items()
     }
-    is_measured = where(estimates.changes, **keys)["has_labels"].fillna(False).item()
+    is_measured = _of_class(estimates.changes, problem)["has_labels"].fillna(False).item()
     return columns | {"is_measured": bool(is_measured)}

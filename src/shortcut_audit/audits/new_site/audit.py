@@ -18,10 +18,7 @@ class NewSiteAudit(Audit[NewSite]):
         "The estimate for a new site builds on Roschewitz et al. (Nature Communications, 2023)."
     )
     needs_images = False
-
-    @property
-    def is_default(self) -> bool:
-        return True
+    is_default = True
 
     @property
     def missing_requirement(self) -> str | None:
@@ -66,10 +63,8 @@ class NewSiteAudit(Audit[NewSite]):
 
     @property
     def layout(self) -> Layout:
-        return {
-            table: f"new_site/{table}.parquet"
-            for table in ("summary", "changes", "worklist", "histogram", "prevalences")
-        }
+        tables = "summary", "changes", "worklist", "histogram", "prevalences"
+        return {table: f"new_site/{table}.parquet" for table in tables}
 
 
 AUDIT = NewSiteAudit

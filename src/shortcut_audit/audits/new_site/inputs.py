@@ -39,9 +39,8 @@ def domains(samples: pd.DataFrame, site: Site) -> tuple[pd.DataFrame, pd.DataFra
     values = attribute(samples, site.attribute)
     is_target = values.isin(spelled_as_in(values, site.target))
     is_source = values.isin(spelled_as_in(values, site.source)) if site.source else ~is_target
-    is_seen = samples["group_id"].isin(
-        samples["group_id"][has_label(samples) & (samples["split"] != "test")]
-    )
+    is_trained_on = has_label(samples) & (samples["split"] != "test")
+    is_seen = samples["group_id"].isin(samples["group_id"][is_trained_on])
     # The images of a unit that have no label count for its score too.
     is_tested = pd.Series(samples.index.isin(tested(samples).index), samples.index)
     is_tested = is_tested.groupby(Units.of(samples, samples["split"]).firsts).transform("any")
@@ -82,11 +81,9 @@ def _needs_estimate(target: pd.DataFrame, site: Site, task: str | None) -> bool:
 
 
 def _domain(rows: pd.DataFrame, predictions: pd.DataFrame, task: Task, labels: pd.Series) -> Domain:
-    groups, is_first = pd.factorize(rows["group_id"], sort=True)[0], Units.of(rows).is_first
+    groups, first = pd.factorize(rows["group_id"], sort=True)[0], Units.of(rows).is_first
     ids, numbers = pd.Index(rows["sample_id"]), _numbers(labels, rows, task)
-    return Domain(
-        ids[is_first], groups[is_first], numbers[is_first], _scores(predictions, rows, task)
-    )
+    return Domain(ids[first], groups[first], numbers[first], _scores(predictions, rows, task))
 
 
 def _scores(predictions: pd.DataFrame, rows: pd.DataFrame, task: Task) -> Floats:
@@ -109,7 +106,7 @@ def read_labels(
         return {task.name: pd.Series(dtype=float) for task in tasks}
     table = read_metadata(file.expanduser(), [PATH, *names])
     try:
-        labels = {t.name: _of_task(table, file, samples, t, class_of) for t in tasks}
+        labels = {t.name: _of_task(table, samples, t, class_of) for t in tasks}
     except AuditError as error:
         raise AuditError(f"{file}: {error}") from error
     if all(own.empty for own in labels.values()):
@@ -118,7 +115,7 @@ def read_labels(
 
 
 def _of_task(
-    table: pd.DataFrame, file: Path, samples: pd.DataFrame, task: Task, class_of: Mapping[str, str]
+    table: pd.DataFrame, samples: pd.DataFrame, task: Task, class_of: Mapping[str, str]
 ) -> pd.Series:
     """Returns class numbers under the samples' index. `class_of` maps the dataset's labels."""
     if task.name and not has_column(table, task.name):
