@@ -1,13 +1,14 @@
 """Tells a model that relies on acquisition from a flattered one, and from images that hide it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from shortcut_audit.audits.acquisition.division import Division
+from shortcut_audit.audits.acquisition.results import METRICS
 from shortcut_audit.core.checks import AcceptanceRange, Check, Comparison, class_in
 from shortcut_audit.core.estimates import Estimate
 from shortcut_audit.core.findings import REAL, VERDICTS, Finding
-from shortcut_audit.core.limits import Criteria
+from shortcut_audit.core.thresholds import least_rates
 from shortcut_audit.core.wording import PERCENT, count, number, points, rounded_up
 from shortcut_audit.data.discovered import ACQUISITION
 from shortcut_audit.data.looks import WHOLLY_APART
@@ -47,20 +48,20 @@ SWITCH = (
 )
 
 
-def finding_of(divisions: Sequence[Division], criteria: Criteria) -> Finding:
-    """Returns the finding of the worst of a task's classes."""
-    findings = [Assessment(own, criteria, len(divisions)).finding() for own in divisions]
-    harms = [-own.adjustment for own in divisions]
-    ranks = [(VERDICTS.index(own.verdict), harm) for own, harm in zip(findings, harms, strict=True)]
-    return findings[ranks.index(min(ranks))]
+def finding_of(divisions: Sequence[Division]) -> Finding:
+    """Returns the finding of the worst of a task's classes, or else of the most flattered one."""
+    ordered = sorted(divisions, key=lambda division: -division.adjustment)
+    findings = (Assessment(division, len(divisions)).finding() for division in ordered)
+    return min(findings, key=lambda finding: VERDICTS.index(finding.verdict))
 
 
-@dataclass(frozen=True)
 class Assessment:
-    division: Division
-    criteria: Criteria
-    # The number of classes that a fail is corrected for.
-    classes: int
+    """Judges one division. A fail is corrected for the number of `classes`."""
+
+    def __init__(self, division: Division, classes: int) -> None:
+        self.division, self.classes, self.limits = division, classes, division.criteria.limits
+        self.border_auc = division.estimates["border_auc"]
+        self.adjusted_auc = division.estimates["adjusted_auc"]
 
     def finding(self) -> Finding:
         division, finding = self.division, self._finding()
@@ -72,7 +73,7 @@ class Assessment:
     def _finding(self) -> Finding:
         division = self.division
         if not (self._is_seen or division.fact):
-            border = number(division.estimates["border_auc"].value)
+            border = number(self.border_auc.value)
             reason = f"The border alone has an AUC of {border}, as that of a single source may."
             return RELIES.finding("pass", reason, ACQUISITION)
         reliance = self._reliance() if self._is_seen else None
@@ -84,7 +85,7 @@ class Assessment:
                 return replace(reliance, advice=advice)
             reason = f"{reliance.reason} But {doubt}, so the looks may be the disease."
             return CANNOT_TELL.finding("inconclusive", reason, ACQUISITION, advice=advice)
-        is_earned = division.estimates["adjusted_auc"].interval()[0] >= self.criteria.limits.auc
+        is_earned = self.adjusted_auc.interval()[0] >= self.limits.auc
         is_settled = is_earned and (not reliance or reliance.verdict == "pass")
         if division.alike.pairs < FEWEST_PAIRS and not is_settled:
             return self._cannot_tell()
@@ -95,7 +96,8 @@ class Assessment:
 
     def _reliance(self) -> Finding | None:
         difference = self.division.estimates["look_difference"]
-        says = f"{self._name} {points(difference.value if difference.statistic else 0)}"
+        name = class_in(difference) or "positive"
+        says = f"{name} {points(difference.value if difference.statistic else 0)}"
         sentence = (
             f"{self._looks} Among images of the same class, the model predicts {says} "
             f"{'less' if difference.value < 0 else 'more'} often with that look."
@@ -106,12 +108,11 @@ class Assessment:
         return check.evaluate([comparison], ACQUISITION, planned=self.classes)
 
     def _cannot_tell(self) -> Finding:
-        division = self.division
+        pairs = count(round(self.division.alike.pairs), "pair")
         reason = (
-            f"{self._looks} The border alone has an AUC of "
-            f"{number(division.estimates['border_auc'].value)}, and about "
-            f"{count(round(division.alike.pairs), 'pair')} of a positive and a negative were taken "
-            "alike. So these images cannot show whether the model sees the disease."
+            f"{self._looks} The border alone has an AUC of {number(self.border_auc.value)}, and "
+            f"about {pairs} of a positive and a negative were taken alike. So these images cannot "
+            "show whether the model sees the disease."
         )
         advice = f"{self._collect} {SWITCH}"
         return CANNOT_TELL.finding("inconclusive", reason, ACQUISITION, advice=advice)
@@ -131,22 +132,18 @@ class Assessment:
         return FLATTERS.finding("pass", sentence, ACQUISITION)
 
     def _minima(self) -> Iterator[Comparison]:
-        division, limits = self.division, self.criteria.limits
-        task, label = division.outcome.task, division.outcome.label
-        for metric, plain in division.plain.items():
-            least = limits.auc
-            if metric != "auc":
-                least = self.criteria.requirements.of(metric, task, label) or limits.rate
-            if plain >= least:
+        division, outcome, limits = self.division, self.division.outcome, self.limits
+        rates = least_rates(outcome.task, division.criteria.requirements, limits, outcome.label)
+        for metric, least in zip(METRICS, (limits.auc, *rates), strict=True):
+            if division.plain[metric] >= least:
                 yield Comparison(division.estimates[f"adjusted_{metric}"], AcceptanceRange(least))
 
     @property
     def _is_seen(self) -> bool:
         """Whether the looks are more than what any one source would show."""
-        division = self.division
-        predicts = division.estimates["border_auc"].interval()[0] > LEAST_BORDER_AUC
-        border = division.estimates["border_auc"].value
-        is_rival = border >= max(self.criteria.limits.auc, division.plain["auc"] - RIVAL_LEAD)
+        division, border = self.division, self.border_auc.value
+        predicts = self.border_auc.interval()[0] > LEAST_BORDER_AUC
+        is_rival = border >= max(self.limits.auc, division.plain["auc"] - RIVAL_LEAD)
         is_marked = division.looks.are_distinct or division.label_gap >= GRADUAL_GAP
         return division.looks.separation >= WHOLLY_APART or (predicts and (is_marked or is_rival))
 
@@ -154,7 +151,7 @@ class Assessment:
     def _is_blurred(self) -> bool:
         """Gradual looks that all but equal the label may be the disease as well as a source."""
         division = self.division
-        is_telling = division.estimates["border_auc"].value >= TELLING_BORDER_AUC
+        is_telling = self.border_auc.value >= TELLING_BORDER_AUC
         is_close = is_telling or division.alike.pairs < FEWEST_GRADUAL_PAIRS
         return self._is_seen and is_close and not division.looks.are_distinct
 
@@ -166,15 +163,12 @@ class Assessment:
             return None
         if division.appearance.layout < LEAST_LAYOUT:
             return "the images have no centre that differs from their border"
-        lead = division.plain["auc"] - division.estimates["border_auc"].value
+        lead = division.plain["auc"] - self.border_auc.value
         return "the border alone does as well as the model" if lead < LEAST_LEAD else None
 
     @property
     def _headline(self) -> str:
-        adjusted, name = (
-            self.division.estimates["adjusted_auc"],
-            class_in(self.division.estimates["adjusted_auc"]),
-        )
+        adjusted, name = self.adjusted_auc, class_in(self.adjusted_auc)
         opening = f"AUC{f' for {name}' if name else ''} is {number(self.division.plain['auc'])}"
         if adjusted.reason:
             return f"{opening}, but {adjusted.reason}."
@@ -191,14 +185,10 @@ class Assessment:
                 f"{positives} of the positives and {negatives} of the negatives share a look, such "
                 "as one scanner's, that shows even at the image's edge."
             )
-            sentences += [f"Those images go with {known}."] * bool(known)
+            sentences += [f"Those images go with {known}."] if known else []
         if division.fact:
             sentences.append(f"The label goes with {division.fact}.")
         return " ".join(sentences)
-
-    @property
-    def _name(self) -> str:
-        return class_in(self.division.estimates["adjusted_auc"]) or "positive"
 
     @property
     def _collect(self) -> str:

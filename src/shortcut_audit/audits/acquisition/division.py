@@ -1,7 +1,7 @@
 """Divides the images of one class and the rest by how they were taken."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -18,62 +18,54 @@ from shortcut_audit.audits.associations import associations
 from shortcut_audit.audits.outcomes import Outcome
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.estimates import Estimate
-from shortcut_audit.core.metrics import Floats, Integers, Mask
+from shortcut_audit.core.limits import Criteria
+from shortcut_audit.core.metrics import Floats, Integers
 from shortcut_audit.core.summaries import Row
-from shortcut_audit.data.appearance import Appearance
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.looks import LEAST_GAP, Looks, Ridge, looks_in
 
-# Looks are sought only where each side has this many groups.
-FEWEST_GROUPS = 10
 # The limit is this many times as wide for looks that do not go with the label at all.
 WIDEST_LIMIT = 2.5
 
 
-@dataclass(frozen=True, eq=False)
 class Division:
-    """The arrays have a row for each test image. Only those with the outcome's label are used."""
+    """Divides the test images that have the outcome's label. The arguments are of all of them."""
 
-    cohort: Cohort
-    outcome: Outcome
-    scores: Floats
-    groups: Integers
-    bootstrap: Bootstrap
-    # The largest acceptable difference in decisions between two looks.
-    limit: float
-
-    @property
-    def has_enough(self) -> bool:
-        sides = (self.outcome.sides == side for side in (0, 1))
-        return all(len(np.unique(self.groups[side])) >= FEWEST_GROUPS for side in sides)
-
-    @cached_property
-    def appearance(self) -> Appearance:
-        return self.cohort.appearance[self._known]
+    def __init__(
+        self, cohort: Cohort, outcome: Outcome, scores: Floats, groups: Integers, criteria: Criteria
+    ) -> None:
+        known = np.flatnonzero(outcome.sides >= 0)
+        self.cohort, self.outcome, self.criteria = cohort, outcome, criteria
+        self.appearance = cohort.appearance[known]
+        self._rows, self._groups = cohort.test_rows[known], groups[known]
+        self._positive = outcome.sides[known] == 1
+        self._ranks, self._flagged = outcome.ranks(scores[known]), outcome.flagged(scores[known])
+        bootstrap = Bootstrap(groups, criteria.seed)
+        self._pooled = Strata(bootstrap, known, self._positive, np.ones((len(known), 1)))
 
     @cached_property
     def looks(self) -> Looks:
         """The looks that go most with the label, unless the model follows only another pair."""
-        found = looks_in(self.appearance, self._positive, self.groups[self._known])
+        found = looks_in(self.appearance, self._positive, self._groups)
         return next(filter(self._is_followed, found), found[0])
 
     def limit_for(self, looks: Looks) -> float:
         """A model gains little by looks that hardly go with the label, so their limit is wider."""
         gap = looks.label_gap(self._positive) if looks.are_distinct else LEAST_GAP
-        return self.limit * float(np.interp(gap, [0, LEAST_GAP], [WIDEST_LIMIT, 1]))
+        factor = float(np.interp(gap, [0, LEAST_GAP], [WIDEST_LIMIT, 1]))
+        return factor * self.criteria.limits.acquisition
 
     def _is_followed(self, looks: Looks) -> bool:
         difference = look_difference(self._pooled, looks, self._flagged)
         low, high = difference.interval()
-        is_sure = max(low, -high) > self.limit
+        is_sure = max(low, -high) > self.criteria.limits.acquisition
         return looks.are_distinct and is_sure and abs(difference.value) > self.limit_for(looks)
 
     @property
     def look_shares(self) -> list[float]:
         """The shares of the negatives and of the positives that have the positives' look."""
-        return [
-            (self.looks.chances[side] > 0.5).mean() for side in (~self._positive, self._positive)
-        ]
+        has_look = self.looks.chances > 0.5
+        return [has_look[side].mean() for side in (~self._positive, self._positive)]
 
     @property
     def label_gap(self) -> float:
@@ -112,7 +104,7 @@ class Division:
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
-        ridge = Ridge(self.appearance.border, self.groups[self._known])
+        ridge = Ridge(self.appearance.border, self._groups)
         estimates = [
             *adjusted(self.alike, self.plain, self.looks, self._ranks, self._flagged),
             look_difference(self._pooled, self.looks, self._flagged),
@@ -139,30 +131,6 @@ class Division:
             flagged=self._flagged,
             **self.outcome.keys,
         )
-
-    @cached_property
-    def _known(self) -> Integers:
-        return np.flatnonzero(self.outcome.sides >= 0)
-
-    @property
-    def _rows(self) -> Integers:
-        return self.cohort.test_rows[self._known]
-
-    @cached_property
-    def _positive(self) -> Mask:
-        return self.outcome.sides[self._known] == 1
-
-    @cached_property
-    def _ranks(self) -> Floats:
-        return self.outcome.ranks(self.scores[self._known])
-
-    @cached_property
-    def _flagged(self) -> Mask:
-        return self.outcome.flagged(self.scores[self._known])
-
-    @cached_property
-    def _pooled(self) -> Strata:
-        return Strata(self.bootstrap, self._known, self._positive, np.ones((len(self._known), 1)))
 
     def _levels(self, names: Iterable[str]) -> dict[str, pd.Categorical]:
         return {name: self.cohort.levels(name)[self._rows] for name in names}

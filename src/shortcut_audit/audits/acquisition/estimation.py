@@ -116,9 +116,8 @@ def rates_by_look(pooled: Strata, looks: Looks, flagged: Mask) -> Iterator[Estim
     """Yields the rates with the positives' look, and with the other."""
     has_look, is_right = looks.chances > 0.5, flagged == pooled.positive
     sides = {"sensitivity": pooled.positive, "specificity": ~pooled.positive}
-    for (look, members), (rate, side) in product(
-        {"a": has_look, "b": ~has_look}.items(), sides.items()
-    ):
+    members_of = {"a": has_look, "b": ~has_look}
+    for (look, members), (rate, side) in product(members_of.items(), sides.items()):
         size, share = int((cell := side & members).sum()), None
         if size >= FEWEST_CASES:
             share = Proportion(pooled.mean(is_right, cell), size, size)

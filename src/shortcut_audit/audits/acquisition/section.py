@@ -52,14 +52,8 @@ def section(audit: AcquisitionAudit, context: Context, results: Results) -> Sect
         if len(found.divisions):
             blocks += [Heading(f"“{model}”: plain and adjusted"), _adjusted(found)]
         briefs += [f"Not examined: {what}" for what in found.unexamined["what"].unique()]
-    return Section(
-        ACQUISITION,
-        "How much of the AUC is earned",
-        briefs,
-        blocks,
-        [METHOD],
-        {"check": ACQUISITION},
-    )
+    title = "How much of the AUC is earned"
+    return Section(ACQUISITION, title, briefs, blocks, [METHOD], {"check": ACQUISITION})
 
 
 def picture(
@@ -70,10 +64,8 @@ def picture(
         return None
     cases = dict(_cases(results[finding["model"]], finding))
     pairs = {side: [cases[f"{side.title()}s with look {n}"] for n in "AB"] for side in SIDES}
-    gaps = pd.Series(
-        {side: a["flagged"].mean() - b["flagged"].mean() for side, (a, b) in pairs.items()}
-    )
-    side = gaps.abs().fillna(-1).idxmax()
+    gaps = {side: a["flagged"].mean() - b["flagged"].mean() for side, (a, b) in pairs.items()}
+    side = pd.Series(gaps).abs().fillna(-1).idxmax()
     labels = [
         f"{look}: the model flags {own['flagged'].mean():.0%} of {len(own):,}"
         for look, own in zip(LOOKS.values(), pairs[side], strict=True)
@@ -120,11 +112,8 @@ def _adjusted(found: Adjusted) -> Table:
         for metric in METRICS:
             style, adjusted = PLAIN if metric == "auc" else PERCENT, f"adjusted_{metric}"
             cells += [number(division[metric], style), _cell(summary, adjusted, style)]
-        cells += [
-            in_points(one(summary, metric="look_difference")),
-            _cell(summary, "border_auc", PLAIN),
-        ]
-        rows.append(cells)
+        difference = in_points(one(summary, metric="look_difference"))
+        rows.append([*cells, difference, _cell(summary, "border_auc", PLAIN)])
     header = ["", "AUC", "Adjusted", "Sensitivity", "Adjusted", "Specificity", "Adjusted"]
     caption = (
         "Each figure on all test images, and then among those that were taken alike. The last is "

@@ -18,7 +18,7 @@ from shortcut_audit.audits.swaps import FEWEST_SETS, swap, swapping_sets
 from shortcut_audit.core.bootstrap import Bootstrap
 from shortcut_audit.core.estimates import Change, Estimate, Mean
 from shortcut_audit.core.findings import EDITED, Finding, Unexamined
-from shortcut_audit.core.metrics import Integers, Mask
+from shortcut_audit.core.metrics import Integers
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.conditions import Condition, to_uint8
 from shortcut_audit.edits.masks import Masks, SwappedBackground
@@ -86,7 +86,7 @@ class Sets:
         for version in VERSIONS.values():
             scores = predict(self.classifier.network, self._condition(*version))
             flagged[version] = self.outcome.flagged(scores)
-        real = [self._flagged(rows).astype(float) for rows in self.rows]
+        real = [1.0 * self.outcome.flagged(self.classifier.scores[rows]) for rows in self.rows]
         changes = {
             "background_effect": (flagged[:, 1] - flagged[:, 0]).mean(axis=0),
             "inside_effect": (flagged[1] - flagged[0]).mean(axis=0),
@@ -114,9 +114,6 @@ class Sets:
             name: to_uint8(self._condition(*version).batch(shown, CPU))
             for name, version in VERSIONS.items()
         }
-
-    def _flagged(self, rows: Integers) -> Mask:
-        return self.outcome.flagged(self.classifier.scores[rows])
 
     def _condition(self, inside: int, background: int) -> Condition:
         return Condition(self.classifier.images, self.rows[inside], self._edit(inside, background))

@@ -1,5 +1,7 @@
 """Shows the swapped backgrounds, and what each model makes of them."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 
 from shortcut_audit.audits.background.audit import BackgroundAudit
@@ -32,37 +34,32 @@ def section(audit: BackgroundAudit, context: Context, results: Results) -> Secti
         briefs += [f"In “{model}”: {reason}" for reason in found.findings["reason"].head(3)]
         briefs += [f"Not examined: {what}" for what in found.unexamined["what"].unique()]
         if found.examples:
-            strips = [(_words(name).capitalize(), found.examples[name]) for name in VERSIONS]
-            blocks += [
-                Heading(f"“{model}”", {"model": model, "check": BACKGROUND.name}),
-                gallery(strips, CAPTION),
-                _table(found),
-            ]
+            heading = Heading(f"“{model}”", {"model": model, "check": BACKGROUND.name})
+            blocks += [heading, _gallery(found, VERSIONS, CAPTION), _table(found)]
     return Section(BACKGROUND.name, "Lesion or background", briefs, blocks, [METHOD])
 
 
 def picture(
     audit: BackgroundAudit, context: Context, results: Results, finding: pd.Series
 ) -> Gallery | None:
-    if finding["check"] != BACKGROUND.name or not (examples := results[finding["model"]].examples):
+    if finding["check"] != BACKGROUND.name or not (found := results[finding["model"]]).examples:
         return None
     names = "negative-negative", "negative-positive"
-    strips = [(_words(name).capitalize(), examples[name]) for name in names]
-    return gallery(strips, "Each column has the same inside.")
+    return _gallery(found, names, "Each column has the same inside.")
 
 
-def _words(version: str) -> str:
-    return "a {} on a {}'s background".format(*version.split("-"))
+def _gallery(found: Swaps, versions: Iterable[str], caption: str) -> Gallery:
+    words = "A {} on a {}'s background"
+    strips = [(words.format(*name.split("-")), found.examples[name]) for name in versions]
+    return gallery(strips, caption)
 
 
 def _table(found: Swaps) -> Table:
-    rows = [
-        [
-            outcome_name(row),
-            *(estimate(one(of_outcome(found.summary, row), metric=own), SIGNED) for own in COLUMNS),
-        ]
-        for _, row in where(found.summary, metric="inside_effect").iterrows()
-    ]
+    rows = []
+    for _, row in where(found.summary, metric="inside_effect").iterrows():
+        own = of_outcome(found.summary, row)
+        cells = (estimate(one(own, metric=metric), SIGNED) for metric in COLUMNS)
+        rows.append([outcome_name(row), *cells])
     caption = "How much more often the model predicts the class with each part than without it."
     return Table(caption, ["", *COLUMNS.values()], rows)
 

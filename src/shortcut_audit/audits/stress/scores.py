@@ -194,10 +194,8 @@ class Scorer:
 
 def frozen_thresholds(validation: Outputs, fpr: float) -> Floats:
     """Finds for each class the lowest threshold that at most `fpr` of its negatives exceed."""
-
-    def threshold(negatives: Floats) -> float:
-        allowed = int(fpr * len(negatives) + 1e-9)
-        return np.sort(negatives)[::-1][allowed] if len(negatives) else np.nan
-
-    columns = enumerate(validation.probabilities.T)
-    return np.array([threshold(column[validation.labels != label]) for label, column in columns])
+    thresholds = []
+    for label, column in enumerate(validation.probabilities.T):
+        negatives = np.sort(column[validation.labels != label])[::-1]
+        thresholds.append(negatives[int(fpr * len(negatives) + 1e-9)] if len(negatives) else np.nan)
+    return np.array(thresholds)

@@ -108,9 +108,8 @@ def _model_blocks(context: Context, shift: Shift, model: AnyModel, own: Results)
         yield Caution(f"The forecast of “{name}” is unreliable: {reason}.")
     yield figures.changes_plot(rows)
     yield _scores_table(rows)
-    yield from figures.perturbation_plots(
-        rows, settings.perturbations, context.images.shape[1] == 1
-    )
+    is_grey = context.images.shape[1] == 1
+    yield from figures.perturbation_plots(rows, settings.perturbations, is_grey)
     if edits := context.study.edits:
         cells = [[name, *_cells(where(rows, test=custom_name(name)), PLOTTED)] for name in edits]
         caption = "The change from the source under the study's own edits."
@@ -118,7 +117,7 @@ def _model_blocks(context: Context, shift: Shift, model: AnyModel, own: Results)
     prevalence = pooled(where(own.prevalence, model=model.name))
     yield _prevalence_table(prevalence, settings.prevalence_drop)
     first_run = partial(where, model=model.name, seed=model.seeds[0])
-    label = f"“{tested}”" + f" (seed {model.seeds[0]})" * (len(model.seeds) > 1)
+    label = f"“{tested}” (seed {model.seeds[0]})" if len(model.seeds) > 1 else f"“{tested}”"
     yield figures.components_plot(first_run(own.components), first_run(own.realism), label)
     for store in own.stores:
         yield figures.flip_gallery(context, first_run(own.flips), store, label)
