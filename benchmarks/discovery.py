@@ -20,18 +20,17 @@ from slices import BASELINES
 from torch.nn.functional import interpolate
 
 from shortcut_audit.audits.acquisition import run as acquisition
+from shortcut_audit.audits.discovery import run as discovery
 from shortcut_audit.audits.discovery.checks import judged
 from shortcut_audit.audits.discovery.config import CandidateSearch, Discovery
 from shortcut_audit.audits.discovery.extraction import MeasurementExtractor
-from shortcut_audit.audits.discovery.run import Discoverer
 from shortcut_audit.core.findings import worst
 from shortcut_audit.core.limits import Criteria, Limits
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.samples import labels_of
-from shortcut_audit.models.classifier import Classifier
 from shortcut_audit.models.config import Network
-from shortcut_audit.models.forward_pass import pass_over_tested
+from shortcut_audit.models.forward_pass import NetworkClassifier, pass_over_tested
 from shortcut_audit.models.prediction import predict
 from shortcut_audit.models.torch_classifier import TorchClassifier, new_classifier
 
@@ -71,13 +70,14 @@ def discover(classifier, samples, images):
     That verdict includes the acquisition check's.
     """
     cohort = Cohort(samples.reset_index(drop=True), images[samples.index])
-    extractor = MeasurementExtractor(classifier)
     forward_pass = pass_over_tested(classifier, cohort.samples, cohort.images)
-    searcher = Discoverer("m", extractor, cohort, cohort.images, cohort.tasks, CandidateSearch())
-    members = (found := searcher.discover(forward_pass)).members
-    result = judged({"m": found}, Limits(), Discovery())
     scores = classifier.probabilities(torch.from_numpy(forward_pass.outputs))
-    looks = acquisition.run(cohort, Classifier("m", scores), Criteria()).findings
+    scored = NetworkClassifier(
+        "m", scores, network=classifier, images=cohort.images, forward_pass=forward_pass
+    )
+    members = (found := discovery.run(cohort, scored, CandidateSearch())).members
+    result = judged({"m": found}, Limits(), Discovery())
+    looks = acquisition.run(cohort, scored, Criteria()).findings
     verdicts = result.findings.dropna(subset="subject").set_index("subject")["verdict"]
     candidates = found.candidates.assign(verdict=found.candidates["candidate"].map(verdicts))
     scores, marks = (members[n].to_numpy().reshape(-1, len(samples)) for n in ("score", "member"))

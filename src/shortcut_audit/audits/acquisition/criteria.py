@@ -49,7 +49,7 @@ SWITCH = (
 
 
 def finding_of(divisions: Sequence[Division]) -> Finding:
-    """Returns the finding of the worst of a task's classes, or else of the most flattered one."""
+    """Returns the finding of the worst of a task's classes. A larger adjustment breaks ties."""
     ordered = sorted(divisions, key=lambda division: -division.adjustment)
     findings = (Assessment(division, len(divisions)).finding() for division in ordered)
     return min(findings, key=lambda finding: VERDICTS.index(finding.verdict))

@@ -88,11 +88,6 @@ class Candidate:
         return 1 if self.factor.raises else -1
 
     @property
-    def contrary_side(self) -> int:
-        """Returns the side that the factor's presence speaks against."""
-        return int(not self.factor.raises)
-
-    @property
     def outcome(self) -> Outcome:
         return self.population.outcomes[self.factor.column]
 
@@ -109,9 +104,8 @@ class Candidate:
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
         evidence, strengths = self.evidence, self.strengths
-        absent_at, present_at = (
-            np.median(strengths[side]) for side in (~self.present, self.present)
-        )
+        absent_at = np.median(strengths[~self.present])
+        present_at = np.median(strengths[self.present])
         levels = (strengths - absent_at) / (present_at - absent_at)
         difference = evidence.gap("difference", self.flagged)
         if difference.reason:
@@ -167,9 +161,8 @@ class Candidate:
     def weights(self) -> Floats:
         """Weights the images without the factor, so that they have the others' mix of classes."""
         sides = self.outcome.sides + 1
-        with_it, without = (
-            np.bincount(sides[cell], minlength=3) for cell in (self.present, ~self.present)
-        )
+        with_it = np.bincount(sides[self.present], minlength=3)
+        without = np.bincount(sides[~self.present], minlength=3)
         weights = ~self.present * ((with_it + 1e-3) / without.clip(min=1))[sides]
         return weights / weights.sum()
 

@@ -1,6 +1,5 @@
 """Discovery's part of the findings."""
 
-from collections import defaultdict
 from dataclasses import replace
 
 import pandas as pd
@@ -51,9 +50,8 @@ def judged(results: Results, limits: Limits, settings: Discovery) -> AuditResult
                 f"Whether the factors {listing(tied, quote=False)} are signs of the disease: the "
                 "model follows them, and the labels do not rule that out."
             )
-            unexamined.append(
-                Unexamined(what, f"Look at their images in the report. {DECLARE}", model)
-            )
+            how = f"Look at their images in the report. {DECLARE}"
+            unexamined.append(Unexamined(what, how, model))
         for name in settings.names:
             if candidate_name(name) not in (case.name for case in cases):
                 what = f"The factor {name}: no candidate of this model matches its key."
@@ -71,25 +69,20 @@ def _one_for_each_cause(findings: list[Finding], found: Discoveries) -> list[Fin
             causes[name] = BACKGROUND
         else:
             causes[name] = causes.get(row["overlaps"], name)
-    by_cause = defaultdict(list)
-    failed = [finding for finding in findings if finding.verdict == "fail"]
-    for finding in failed:
-        by_cause[causes[str(finding.subject)]].append(finding)
-    # Beside a shortcut, the search finds mixtures of it with the disease, which stay in doubt.
-    for finding in (finding for finding in findings if finding.verdict != "fail"):
+    by_cause: dict[str, list[Finding]] = {}
+    ordered = sorted(findings, key=lambda finding: finding.verdict != "fail")
+    for finding in ordered:
         cause = causes[str(finding.subject)]
-        by_cause[next(iter(by_cause)) if failed and cause not in by_cause else cause].append(
-            finding
-        )
-    return [
-        _with_repeats(replace(first, cause=first.subject if is_candidate(cause) else cause), others)
-        for cause, (first, *others) in by_cause.items()
-    ]
-
-
-def _with_repeats(finding: Finding, repeats: list[Finding]) -> Finding:
-    names = listing([str(repeat.subject) for repeat in repeats], quote=False)
-    return finding.noting(f"See also {names}.") if repeats else finding
+        # Beside a shortcut, the search finds mixtures of it with the disease, which stay in doubt.
+        if ordered[0].verdict == "fail" and finding.verdict != "fail" and cause not in by_cause:
+            cause = next(iter(by_cause))
+        by_cause.setdefault(cause, []).append(finding)
+    merged = []
+    for cause, (first, *repeats) in by_cause.items():
+        finding = replace(first, cause=first.subject if is_candidate(cause) else cause)
+        names = listing((repeat.subject for repeat in repeats), quote=False)
+        merged.append(finding.noting(f"See also {names}.") if repeats else finding)
+    return merged
 
 
 def _too_few(images: int, lacking: int) -> Finding:

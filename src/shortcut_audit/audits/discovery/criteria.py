@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from functools import cached_property
 
 import pandas as pd
 
@@ -116,18 +114,24 @@ def images_lacking(tested: pd.DataFrame, fewest: tuple[int, int]) -> int:
     return max(max(images, math.ceil(groups * per_group)) - len(tested), 0)
 
 
-@dataclass(frozen=True, eq=False)
 class Assessment:
     """Judges one candidate. It fails only if something shows that it is no sign of the disease."""
 
-    row: pd.Series
-    found: Discoveries
-    limits: Limits
-    disease: Collection[str]
-
-    @property
-    def name(self) -> str:
-        return self.row["candidate"]
+    def __init__(
+        self, row: pd.Series, found: Discoveries, limits: Limits, disease: Collection[str]
+    ) -> None:
+        self.row, self.found, self.limits, self.name = row, found, limits, row["candidate"]
+        keys = row[["task", "class_name", "threshold"]].dropna().to_dict()
+        rows = where(found.summary, candidate=self.name)
+        stored = {own["metric"]: Estimate.from_row(own, **keys) for _, own in rows.iterrows()}
+        # Stored results may lack these.
+        self._estimates = {name: Estimate(name, 0) for name in ("label_gap", *SIDES)} | stored
+        self._z = corrected(Z_95, len(found.candidates))
+        self._has_edit = "rate_change" in stored
+        self._is_confirmed = row["evidence"] != UNCONFIRMED
+        # Unlike a description, a name cannot come to mean another factor.
+        self._is_declared = self.name in map(candidate_name, disease)
+        self._is_accepted = self._is_declared or fold(row["description"]) in map(fold, disease)
 
     @property
     def is_left_to_a_person(self) -> bool:
@@ -164,7 +168,7 @@ class Assessment:
         difference, limit = estimates["difference"], self.limits.acquisition
         low, is_correlated = difference.interval(self._z)[0], is_label_correlated(estimates)
         # The gap may come from the disease beside the factor. But an edit may miss the factor too.
-        is_refuted = "rate_change" in estimates and not self._is_large("rate_change")
+        is_refuted = self._has_edit and not self._is_large("rate_change")
         is_shown = self._exceeds("rate_change") if nuisance == SOURCE else not is_refuted
         if nuisance == ACQUISITION:  # The search mixes a gradual one with the disease.
             is_shown = is_shown and estimates["separation"].interval()[0] > CLEAR_CUT
@@ -173,10 +177,6 @@ class Assessment:
             return "fail"
         is_likely = is_correlated and not is_refuted and difference.value > limit
         return "inconclusive" if low > limit or is_likely else None
-
-    @property
-    def limit(self) -> float:
-        return self.limits.reliance
 
     @property
     def _is_unsettled(self) -> bool:
@@ -191,25 +191,26 @@ class Assessment:
     @property
     def _is_correlated(self) -> bool:
         """An edit overrides an observed gap, which may come from the disease beside the factor."""
-        metric = "rate_change" if "rate_change" in self._estimates else "difference"
+        metric = "rate_change" if self._has_edit else "difference"
         matters = self._exceeds(metric) or (self._exceeds("difference") and self._is_large(metric))
         is_odd = is_unlike_a_disease(self._estimates) or is_a_faint_step(self._estimates)
         return self._is_confirmed and matters and is_odd
 
     def _finding(self, verdict: Verdict, why: str, advice: str) -> Finding:
-        row, effect = self.row, self.effect
-        is_edited = effect.metric == "rate_change"
-        how = (
-            self.under_the_edit
-            if is_edited
-            else f"{self.in_real_images} {self._disagreement}".strip()
-        )
+        row, effect, limit = self.row, self.effect, self.limits.reliance
+        if is_edited := effect.metric == "rate_change":
+            how = self.under_the_edit
+        else:
+            says = self._says(effect.value)
+            how = f"Among images of the same class, the model predicts {says} in these."
+            if self._has_edit and not self._is_large("rate_change"):
+                how += f" An edit does not confirm that. {self.under_the_edit}"
         reason = f"{number(row['share'], PERCENT)} of the images stand apart: {row['description']}."
         if pd.notna(row["goes_with"]):
             reason += f" They go with {row['goes_with']}."
-        low, high = Comparison(effect, AcceptanceRange(most=self.limit)).outcome(self._z).bounds
+        low, high = Comparison(effect, AcceptanceRange(most=limit)).outcome(self._z).bounds
         details = effect.keys | {"value": effect.value, "low": low, "high": high}
-        details |= {"limit": self.limit, "most": self.limit, "metric": effect.metric}
+        details |= {"limit": limit, "most": limit, "metric": effect.metric}
         details |= {"basis": EDITED if is_edited else REAL}
         advice = advice if verdict == "fail" else f"{advice} {MORE}"
         fields = {"advice": advice.format(self.name), "details": details}
@@ -222,64 +223,25 @@ class Assessment:
         return self._estimates["rate_change" if is_edited and self._has_edit else "difference"]
 
     @property
-    def in_real_images(self) -> str:
-        says = self._says(self._estimates["difference"].value)
-        return f"Among images of the same class, the model predicts {says} in these."
-
-    @property
     def under_the_edit(self) -> str:
         strength, change = (self._estimates[own].value for own in ("reach", "rate_change"))
         part = "" if strength >= FULL_STRENGTH else f", at {strength:{PERCENT}} strength,"
         if self.row.get("is_added", True):
-            return (
-                f"Adding this to other images{part} makes the model predict {self._says(change)}."
-            )
-        return f"Taking this away from them{part} makes the model predict {self._says(-change)}."
-
-    @property
-    def _disagreement(self) -> str:
-        if not self._has_edit or self._is_large("rate_change"):
-            return ""
-        return f"An edit does not confirm that. {self.under_the_edit}"
-
-    @property
-    def _has_edit(self) -> bool:
-        return "rate_change" in self._estimates
+            edit = "Adding this to other images"
+        else:
+            edit, change = "Taking this away from them", -change
+        return f"{edit}{part} makes the model predict {self._says(change)}."
 
     def _says(self, change: float) -> str:
         name = class_in(self._estimates["difference"]) or "positive"
         return f"{name} {points(change)} {'less' if change < 0 else 'more'} often"
 
     def _is_large(self, metric: str) -> bool:
-        return metric in self._estimates and self._estimates[metric].value > self.limit
+        return metric in self._estimates and self._estimates[metric].value > self.limits.reliance
 
     def _exceeds(self, metric: str) -> bool:
-        return self._is_large(metric) and self._estimates[metric].interval(self._z)[0] > self.limit
-
-    @property
-    def _is_confirmed(self) -> bool:
-        return self.row["evidence"] != UNCONFIRMED
-
-    @property
-    def _is_accepted(self) -> bool:
-        return self._is_declared or fold(self.row["description"]) in map(fold, self.disease)
-
-    @property
-    def _is_declared(self) -> bool:
-        """Unlike a description, a name cannot come to mean another factor."""
-        return self.name in map(candidate_name, self.disease)
-
-    @property
-    def _z(self) -> float:
-        return corrected(Z_95, len(self.found.candidates))
-
-    @cached_property
-    def _estimates(self) -> dict[str, Estimate]:
-        keys = self.row[["task", "class_name", "threshold"]].dropna().to_dict()
-        rows = where(self.found.summary, candidate=self.name)
-        stored = {row["metric"]: Estimate.from_row(row, **keys) for _, row in rows.iterrows()}
-        # Stored results may lack these.
-        return {name: Estimate(name, 0) for name in ("label_gap", *SIDES)} | stored
+        limit = self.limits.reliance
+        return self._is_large(metric) and self._estimates[metric].interval(self._z)[0] > limit
 
 
 def assessments(found: Discoveries, limits: Limits, disease: Collection[str]) -> list[Assessment]:

@@ -72,6 +72,8 @@ def pictures(
         # Resized images of a call to `audit` are floats.
         return condition.images[condition.rows[positions]].round().astype(np.uint8)
 
+    if not len(condition.images):
+        return
     groups, order = candidate.population.groups, np.argsort(-candidate.strengths)
     for side, name in enumerate(SIDES):
         rows = order[((candidate.outcome.sides == side) & is_showable)[order]]
@@ -81,12 +83,10 @@ def pictures(
         )
         for end, own in zip(("high", "low")[:: candidate.sign], (with_it, without), strict=True):
             if len(own):
-                is_marked = own is with_it and is_local(candidate)
                 images = read(own)
-                yield (
-                    f"{end}-{name}",
-                    _marked(images, candidate.places.centres[own]) if is_marked else images,
-                )
+                if own is with_it and is_local(candidate):
+                    images = _marked(images, candidate.places.centres[own])
+                yield f"{end}-{name}", images
     samples = (
         random.permutation(np.flatnonzero(candidate.present))[:AVERAGED_IMAGES],
         random.choice(len(condition), AVERAGED_IMAGES, p=candidate.weights),

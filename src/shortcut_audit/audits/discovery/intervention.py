@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -47,8 +48,7 @@ BUDGET_RANGE = 100, 450
 SUSPECT_BUDGET = 220
 
 
-@dataclass(frozen=True)
-class Appearance:
+class Appearance(NamedTuple):
     """The mean tone, shading and fine texture of some images."""
 
     # The logarithm of the brightness in a few cells, and its spread, for each channel.
@@ -64,7 +64,7 @@ class Appearance:
         return cls(shading, contrast.exp(), energies.exp())
 
     def to(self, device: torch.device) -> "Appearance":
-        return Appearance(*(part.to(device) for part in vars(self).values()))
+        return Appearance(*(part.to(device) for part in self))
 
 
 @dataclass(frozen=True)
@@ -160,17 +160,7 @@ class EditResult:
     change: Estimate
     before: NDArray[np.uint8]
     after: NDArray[np.uint8]
-    # The gap in decisions between real images with and without the factor.
-    observed: Estimate
-    is_realistic: bool
-
-    @property
-    def is_valid(self) -> bool:
-        """An edit that moves far more decisions than the real factor adds something else."""
-        is_plausible = not self.change.interval()[0] > self.observed.interval(CLEAR_Z)[1]
-        least, most = VALID_STRENGTHS
-        is_complete = least <= self.strength.value <= most and not self.change.reason
-        return is_complete and is_plausible and self.is_realistic
+    is_valid: bool
 
 
 @dataclass(frozen=True)
@@ -203,8 +193,12 @@ class Intervention:
         )
         change = candidate.evidence.change(rows, candidate.sign * changes)
         strength, observed = Estimate("reach", len(rows), mean), candidate.estimates["difference"]
-        is_realistic = self._is_realistic(after)
-        return EditResult(transplant.name, strength, change, before, after, observed, is_realistic)
+        least, most = VALID_STRENGTHS
+        is_complete = least <= strength.value <= most and not change.reason
+        # An edit that moves far more decisions than the real factor adds something else.
+        is_plausible = not change.interval()[0] > observed.interval(CLEAR_Z)[1]
+        is_valid = is_complete and is_plausible and self._is_realistic(after)
+        return EditResult(transplant.name, strength, change, before, after, is_valid)
 
     def _is_realistic(self, edited: NDArray[np.uint8]) -> bool:
         """A model's answer to colours that no real image has says nothing about a real factor."""

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from shortcut_audit.audits.discovery.candidate import Candidate
 from shortcut_audit.audits.discovery.config import DIGITS, EXAMPLES, KEY_START
+from shortcut_audit.core.metrics import Integers
 
 # A candidate is the same factor if it puts this share of the examples on their side,
 LEAST_AGREEMENT = 0.9
@@ -20,7 +21,7 @@ LEAST_AGREEMENT = 0.9
 FEWEST_FOUND = 6
 
 
-def checksums_of(images: NDArray[np.number], rows: Sequence[int]) -> pd.Series:
+def checksums_of(images: NDArray[np.number], rows: Integers) -> pd.Series:
     sums = (zlib.crc32(images[row].tobytes()) for row in rows)
     return pd.Series([f"{own % 16**DIGITS:0{DIGITS}x}" for own in sums])
 

@@ -104,9 +104,8 @@ class Places:
 def places_of(measurements: Measurements, effects: Floats) -> Places:
     """Locates a factor by a vote of the peaks on which it has the largest `effects`."""
     if not len(raised := effects[measurements.peak_columns]):
-        return Places(
-            np.full((len(measurements.places), 2), 0.5), np.zeros(len(measurements.places))
-        )
+        count = len(measurements.places)
+        return Places(np.full((count, 2), 0.5), np.zeros(count))
     voters: Integers = np.argsort(-raised)[:VOTERS]
     weights, places = raised[voters].clip(min=1e-3) ** 2, measurements.places[:, voters] / 256
     near = np.linalg.norm(places[:, :, None] - places[:, None], axis=3) < NEAR

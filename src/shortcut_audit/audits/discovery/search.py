@@ -8,6 +8,7 @@ a set of images which many features set apart from the rest.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,8 +59,7 @@ class Factor:
         return Factor(*flipped, self.saw_labels)
 
 
-@dataclass(frozen=True)
-class _Fits:
+class _Fits(NamedTuple):
     """Each column is where one start has ended."""
 
     weights: Table
@@ -80,11 +80,9 @@ class FactorSearch:
     ) -> None:
         """It also starts from this many principal `components`."""
         self._centre, self._scores = features.mean(axis=0), _unit(scores).astype(np.float32)
-        parts = [
-            _fit(features - self._centre, own, self._scores, groups, components) for own in families
-        ]
-        arrays = zip(*(vars(part).values() for part in parts), strict=True)
-        self._fits = _Fits(*map(np.hstack, arrays))
+        centred = features - self._centre
+        parts = [_fit(centred, own, self._scores, groups, components) for own in families]
+        self._fits = _Fits(*map(np.hstack, zip(*parts, strict=True)))
         self._family = np.repeat(range(len(parts)), [part.marks.shape[1] for part in parts])
         self._marks = _unit(self._fits.marks)
         # Fits x outcomes, and fits x 1.

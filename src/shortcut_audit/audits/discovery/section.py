@@ -75,9 +75,8 @@ def section(audit: DiscoveryAudit, context: Context, results: Results) -> Sectio
             parts = list(_candidate(case))
             is_named = case.finding() or case.is_left_to_a_person
             blocks += parts if is_named else [Details(f"{case.name}, which is no finding", parts)]
-    return Section(
-        "discovery", "Hidden shortcuts", briefs, blocks, [METHOD], {"check": HIDDEN.name}
-    )
+    about = {"check": HIDDEN.name}
+    return Section("discovery", "Hidden shortcuts", briefs, blocks, [METHOD], about)
 
 
 def picture(
@@ -93,36 +92,24 @@ def picture(
 
 
 def _table(cases: list[Assessment]) -> Table:
-    rows = []
-    for case in cases:
-        row, effect, finding = case.row, case.effect, case.finding()
-        evidence = (
-            OBSERVED
-            if row["evidence"] == EDITED and effect.metric == "difference"
-            else row["evidence"]
-        )
-        estimates = where(case.found.summary, candidate=case.name)
-        rows.append(
-            [
-                case.name,
-                row["description"],
-                number(row["share"], PERCENT),
-                ": ".join(row[["task", "class_name"]].dropna()),
-                in_points(one(estimates, metric=effect.metric)),
-                EVIDENCE[evidence],
-                _follows_label(one(estimates, metric="label_share")),
-                finding.verdict if finding else "",
-            ]
-        )
-    header = [
-        "Factor",
-        "Its images show",
-        "Share of all",
-        "Class",
-        "Predicted more often by (points)",
-    ]
-    header += ["Measured", "Goes with the diagnosis", "Verdict"]
-    return Table("The factors, with the likeliest shortcuts first.", header, rows)
+    rows, caption = list(map(_cells, cases)), "The factors, with the likeliest shortcuts first."
+    return Table(caption, list(rows[0]), [list(row.values()) for row in rows])
+
+
+def _cells(case: Assessment) -> dict[str, str]:
+    row, effect, finding = case.row, case.effect, case.finding()
+    is_observed = row["evidence"] == EDITED and effect.metric == "difference"
+    estimates = where(case.found.summary, candidate=case.name)
+    return {
+        "Factor": case.name,
+        "Its images show": row["description"],
+        "Share of all": number(row["share"], PERCENT),
+        "Class": ": ".join(row[["task", "class_name"]].dropna()),
+        "Predicted more often by (points)": in_points(one(estimates, metric=effect.metric)),
+        "Measured": EVIDENCE[OBSERVED if is_observed else row["evidence"]],
+        "Goes with the diagnosis": _follows_label(one(estimates, metric="label_share")),
+        "Verdict": finding.verdict if finding else "",
+    }
 
 
 def _follows_label(share: pd.Series) -> str:
@@ -138,8 +125,8 @@ def _candidate(case: Assessment) -> Iterator[Block]:
     known = row["goes_with"] if pd.notna(row["goes_with"]) else "no known attribute"
     notes = [f"These images go with {known}."]
     other = "with one look" if row["overlaps"] == ACQUISITION else f"of {row['overlaps']}"
-    notes += [f"They overlap the images {other}."] * pd.notna(row["overlaps"])
-    notes += ["The held-out patients did not confirm it."] * (row["evidence"] == UNCONFIRMED)
+    notes += [f"They overlap the images {other}."] if pd.notna(row["overlaps"]) else []
+    notes += ["The held-out patients did not confirm it."] if row["evidence"] == UNCONFIRMED else []
     yield Text(" ".join(notes))
     ends = [end for side in (*SIDES, "") for end in _ends(row, case.found, side)]
     yield gallery(ends, _caption(row), is_screened=True)
@@ -169,9 +156,8 @@ def _ends(row: pd.Series, found: Discoveries, side: str) -> list[tuple[str, NDAr
 
 
 def _caption(row: pd.Series) -> str:
-    return f"The factor is: {row['description']}." + " A square marks its place." * bool(
-        row.get("is_local")
-    )
+    marked = " A square marks its place." if row.get("is_local") else ""
+    return f"The factor is: {row['description']}.{marked}"
 
 
 SECTIONS = Sections(section, picture=picture)

@@ -35,9 +35,10 @@ def section(audit: MonitorAudit, context: Context, results: Results) -> Section:
 
 def monitor_section(results: Results, findings: pd.DataFrame) -> Section:
     alarms, blocks = where(findings, check=ALARM.name), list[Block]()
-    texts = (row[["reason", "advice"]].dropna() for _, row in alarms.iterrows())
-    tasks = (alarms["task"] + ": ").fillna("")
-    briefs = [task + " ".join(text) for task, text in zip(tasks, texts, strict=True)]
+    briefs = []
+    for _, row in alarms.iterrows():
+        text = " ".join(row[["reason", "advice"]].dropna())
+        briefs.append(f"{row['task']}: {text}" if pd.notna(row["task"]) else text)
     series = [own for _, own in results.periods.groupby(SERIES, dropna=False, sort=False)]
     for place, own in enumerate(sorted(series, key=lambda own: not own["alarm"].iloc[-1])):
         keys = own.iloc[0][[key for key in SERIES if results.periods[key].nunique() > 1]]
