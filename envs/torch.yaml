@@ -29,7 +29,7 @@ dependencies:
   - tifffile >=2024.8
   - timm >=1.0.16
   - torchvision >=0.25
-  - transformers >=5,<6
+  - transformers >=5.4,<6
   - xlrd >=2.0
   - zuko >=1.4,<2
   - pip

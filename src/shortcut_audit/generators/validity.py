@@ -43,6 +43,7 @@ MAX_UNUSUAL = 0.25
 # Either alone is no fault: a true edit may move the anatomy, or add a grain that is slightly off.
 SMEARED_SHARE = 0.1
 LEAST_STRUCTURE = 0.8
+# This rejects NIH's children edited into adults, and accepts simulated scanners.
 MAX_SMEARED = 1 / 3
 # What each check measures, on which side of its limit it must lie, and how it is written.
 MEASURES = {

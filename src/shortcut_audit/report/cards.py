@@ -37,7 +37,8 @@ class Cards:
         if len(tasks) > 1:
             text += f" The problem concerns {count(len(tasks), 'task')}."
         others = rows.drop(list({first.name, shown.name}))
-        sentences = ((others["task"].astype("str") + ": ").fillna("") + others["reason"]).unique().tolist()
+        openings = (others["task"].astype("str") + ": ").fillna("")
+        sentences = (openings + others["reason"]).unique().tolist()
         if len(sentences) > MOST_OTHERS:
             sentences[MOST_OTHERS:] = [f"The evidence has {len(sentences) - MOST_OTHERS:,} more."]
         return Card(

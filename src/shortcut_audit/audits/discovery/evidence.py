@@ -66,6 +66,7 @@ class Evidence:
         """Estimates how empty the range between level 0 and level 1 is, compared with level 1.
 
         It is 1 where no image lies between, and at most about 0 for the tail of a single hump.
+        It uses the searched images too, and so is slightly optimistic.
         """
         between, at_full = (np.abs(levels - centre) < 0.2 for centre in (0.55, 1))
         share = self._share(metric, at_full, between | at_full)

@@ -165,8 +165,8 @@ class EditReview:
         That one has had more images, and changes every decision that this one changes.
         """
         weak, strong = pair_of(test), pair_of(strongest_like(test, tests))
-        flipped = (pair.rows[self.flips(pair)] for pair in (weak, strong))
-        return len(weak.rows) < len(strong.rows) and bool(np.isin(*flipped).all())
+        by_weak, by_strong = (set(pair.rows[self.flips(pair)]) for pair in (weak, strong))
+        return len(weak.rows) < len(strong.rows) and by_weak <= by_strong
 
     def rules_out_change(self, test: str, pair: Paired) -> bool:
         """Whether no decision changed, among so many that an edit at the limit would change one."""

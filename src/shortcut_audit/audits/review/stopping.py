@@ -173,7 +173,7 @@ class _Look:
     def verdict(self, tests: int) -> Verdict | None:
         """The verdict of this edit, corrected for so many tests."""
         finding = finding_of(self.comparisons, tests * len(self.comparisons))
-        return finding and finding.verdict
+        return finding.verdict if finding else None
 
     def may_fail(self, tests: int) -> bool:
         """Whether the remaining images may yet put a value significantly beyond its limit."""

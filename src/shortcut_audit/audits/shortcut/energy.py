@@ -19,7 +19,10 @@ EMPTY = "a trained model has only empty maps"
 
 
 def heat_maps(maps: Maps, size: int) -> Maps:
-    """Scales each map from 0 to 1 and enlarges it bilinearly. A map without contrast is NaN."""
+    """Scales each map from 0 to 1 and enlarges it bilinearly. A map without contrast is NaN.
+
+    This puts a strided network's evidence up to half a cell too far right and down.
+    """
     low, high = maps.min(axis=(1, 2), keepdims=True), maps.max(axis=(1, 2), keepdims=True)
     scaled = (maps - low) / np.where(high - low > 1e-5 * high, high - low, np.nan)
     side = maps.shape[-1]

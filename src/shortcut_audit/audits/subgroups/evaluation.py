@@ -244,7 +244,7 @@ class EvaluationSet:
         """Cells x classes."""
         shape = int(cells.max()) + 1, len(self.classes)
         flat = np.ravel_multi_index((cells, self.labels), shape, "wrap")
-        return np.bincount(flat, self.image_weights, math.prod(shape)).reshape(shape)
+        return np.bincount(flat, self.image_weights, math.prod(shape)).reshape(shape).astype(float)
 
     def minor_levels(self, name: str) -> list[str]:
         counts = self.class_counts(self.levels[name].codes)

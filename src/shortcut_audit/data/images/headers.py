@@ -30,7 +30,10 @@ SUBSAMPLINGS = {0: ", 4:4:4", 1: ", 4:2:2", 2: ", 4:2:0"}
 
 
 def header_facts(content: bytes) -> dict[str, str | int]:
-    """Returns the stored `width` and `height`, and the facts that the file has."""
+    """Returns the stored `width` and `height`, and the facts that the file has.
+
+    A file's length is no fact, since it follows what the image shows.
+    """
     # The pixels have been decoded, so a header that cannot be read only says nothing.
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
         facts = _of_dicom(content) if is_dicom(content) else _of_picture(content)

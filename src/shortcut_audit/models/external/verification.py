@@ -66,7 +66,10 @@ def choose_batch_size(classifier: WrappedClassifier, few: Condition, snapshot: S
 
 
 def choose_layout(classifier: WrappedClassifier, few: Condition) -> None:
-    """Takes channels-last, which is faster on a CPU, if these images keep their outputs in it."""
+    """Takes channels-last, which is faster on a CPU, if these images keep their outputs in it.
+
+    Compiling a user's model gains nothing more, and bfloat16 would move its scores.
+    """
     if classifier.device != CPU:
         return
     plain, classifier.channels_last = raw_outputs(classifier, few), True
