@@ -4,7 +4,7 @@ channels:
 dependencies:
   - python >=3.11
   - charset-normalizer >=3.4
-  - imagecodecs >=2024.9
+  - imagecodecs >=2024.12
   - jinja2 >=3.1
   - matplotlib-base >=3.9
   - narwhals >=2.0

@@ -5,7 +5,7 @@ dependencies:
   - python >=3.11
   - charset-normalizer >=3.4
   - diffusers >=0.37
-  - imagecodecs >=2024.9
+  - imagecodecs >=2024.12
   - matplotlib-base >=3.9
   - narwhals >=2.0
   - nibabel >=5.3

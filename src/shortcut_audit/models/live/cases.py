@@ -172,9 +172,9 @@ def _source(
     if not any(is_volume(Path(str(own)).expanduser()) for own in tried):
         return images_of(items, transform)
     files, decoded = decoded_files(items, Source(root=Path(), volumes=True))
-    volumes = VolumeFiles(Path(), files["path"].tolist())
+    stored = VolumeFiles(Path(), files["path"].tolist())
     thicknesses = files["volume-thickness"].to_numpy()
-    view = VolumeView(volumes, thicknesses, orientation or CANONICAL, transform)
+    view = VolumeView(stored, thicknesses, orientation or CANONICAL, transform)
     return VolumeSource(view, decoded, files)
 
 
