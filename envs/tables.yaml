@@ -10,11 +10,11 @@ dependencies:
   - narwhals >=2.0
   - nibabel >=5.3
   - numpy >=2.0
-  - openpyxl >=3.1
+  - openpyxl >=3.1.5
   - optuna >=4.0
   - pandas >=3.0
   - pillow >=11.3
-  - pyarrow >=18
+  - pyarrow >=19.0.1
   - pydantic >=2.12,<3
   - pydicom >=3.0,<4
   - pyyaml >=6.0

@@ -12,11 +12,11 @@ dependencies:
   - numpy >=2.0
   - onnx >=1.17
   - onnxruntime >=1.22
-  - openpyxl >=3.1
+  - openpyxl >=3.1.5
   - optuna >=4.0
   - pandas >=3.0
   - pillow >=11.3
-  - pyarrow >=18
+  - pyarrow >=19.0.1
   - pydantic >=2.12,<3
   - pydicom >=3.0,<4
   - pytorch >=2.10
@@ -27,7 +27,7 @@ dependencies:
   - sentencepiece >=0.2
   - tensorboard >=2.18
   - tifffile >=2024.8
-  - timm >=1.0.16
+  - timm >=1.0.20
   - torchvision >=0.25
   - transformers >=5.4,<6
   - xlrd >=2.0

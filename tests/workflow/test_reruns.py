@@ -30,7 +30,7 @@ def test_editing_report_code_retrains_nothing(finished):
 
 def test_editing_a_comment_or_a_docstring_reruns_nothing(finished):
     finished.edit(f"{PACKAGE}/models/training.py", '"""', '# A remark.\n"""Reworded. ')
-    finished.edit(f"{PACKAGE}/core/limits.py", "The lowest acceptable AUC", "The least AUC")
+    finished.edit(f"{PACKAGE}/core/limits.py", "The lowest AUC", "The least AUC")
     finished.edit(f"{PACKAGE}/audits/stress/checks.py", "\ndef ", "\n# A remark.\ndef ")
     assert not finished.rules("-n")
 

@@ -1,6 +1,9 @@
 # Estimates become verdicts and a report, and a verdict can stop a release.
 PLANNED_FILES = [file for name in study.planned_audits for file in RESULT_FILES[name]]
 
+# Snakemake can lose track of a group that waits for a checkpoint, as a repair is.
+CLOSING_GROUP = None if study.repair else "closing"
+
 
 use rule _tables as judge_findings with:
     input:
@@ -15,7 +18,7 @@ use rule _tables as judge_findings with:
     log:
         "<study>/logs/judge_findings.log",
     group:
-        "closing"
+        CLOSING_GROUP
     params:
         job=job("judge_findings", study=study, words=STUDY_WORDS, cohort=COHORT, uses=["checks"]),
 
@@ -39,7 +42,7 @@ use rule _scores as write_report with:
     log:
         "<study>/logs/write_report.log",
     group:
-        "closing"
+        CLOSING_GROUP
     params:
         job=job(
             "write_report",

@@ -54,6 +54,9 @@ def run_study(
             # This was a dry run, or another of Snakemake's listings.
             sys.stderr.writelines(transcript.lines)
             shutil.copyfileobj(printed, sys.stdout)
+        elif status and not transcript.is_a_run:
+            # In a dry run, Snakemake writes its errors there too.
+            transcript.lines += printed
     if status and transcript.was_interrupted:
         console.print("Stopped. Give the same command to go on from here.")
         return INTERRUPTED_STATUS
