@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
 
-.PHONY: run test test-all lint benchmarks benchmarks-tiny install
+.PHONY: run test test-long test-all lint benchmarks benchmarks-tiny install
 
 # The slowest tiny runs come first, so that both cores end together.
 BENCHMARKS ?= pipeline discovery repair shifts kills scaling passes 'detection nih' scanners abduction cases own_model \
@@ -17,7 +17,10 @@ run: $(INSTALLED)
 	$(BIN)/snakemake --cores $(CORES)
 
 test: $(INSTALLED)
-	$(PYTEST) -m 'not slow'
+	$(PYTEST) -m 'not (long or slow)'
+
+test-long: $(INSTALLED)
+	$(PYTEST) -m 'long and not slow'
 
 test-all: $(INSTALLED)
 	$(PYTEST)

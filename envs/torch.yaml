@@ -27,7 +27,7 @@ dependencies:
   - sentencepiece >=0.2
   - tensorboard >=2.18
   - tifffile >=2024.8
-  - timm >=1.0.20
+  - timm >=1.0.22
   - torchvision >=0.25
   - transformers >=5.4,<6
   - xlrd >=2.0

@@ -65,6 +65,7 @@ def folder(tmp_path_factory):
     return root
 
 
+@pytest.mark.long
 def test_its_scores_are_the_models_and_a_marker_that_sways_it_fails_it(plain, tmp_path):
     logits = centre(torch.from_numpy(IMAGES)[:, None] / 255)
     assert overall(plain, "auc") == pytest.approx([roc_auc_score(LABELS, logits)])
@@ -109,6 +110,7 @@ FORMS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_images_and_outputs_gives_the_same_findings(form, folder, plain):
     # Rounding in a transform breaks ties, which moves an AUC in its last printed digit.
@@ -117,6 +119,7 @@ def test_every_form_of_images_and_outputs_gives_the_same_findings(form, folder, 
     pd.testing.assert_frame_equal(found, expected, atol=2e-3)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("images", "steps"),
     [

@@ -67,6 +67,7 @@ def test_a_cue_in_the_last_of_four_views_is_discovered_and_shown(tmp_path):
     assert "Occlusion" in (tmp_path / "cases.html").read_text()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("weight", "expected"), [(1, "pass"), (0, "fail")])
 def test_the_review_says_how_much_the_model_follows_the_further_inputs(weight, expected):
     known = world(1200, (0, 0))
@@ -111,6 +112,7 @@ def embedded(count=2400, shares=(0.2, 0.8), seed=0):
     return head, vectors.astype(np.float32), labels, at_site
 
 
+@pytest.mark.long
 def test_a_site_is_found_in_embeddings_alone_and_the_head_is_repaired(tmp_path):
     head, vectors, labels, at_site = embedded()
     result = audit(head, vectors, labels, {"site": at_site}, threshold=0.5, progress=False)

@@ -306,6 +306,7 @@ def test_masks_as_labels_are_named_a_segmentation():
 FRAMES = {"polars": pl.from_pandas, "lazy": lambda t: pl.from_pandas(t).lazy(), "arrow": pa.table}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("convert", FRAMES.values(), ids=FRAMES)
 def test_any_common_frame_gives_the_result_of_pandas(convert):
     table = TABLE.assign(hospital=TABLE.index % 15, patient=TABLE.index // 2)
@@ -328,6 +329,7 @@ def test_the_order_in_which_polars_met_the_categories_is_no_order_of_classes():
     assert overall(audit_predictions(frame, "y", "p"), "auc") > 0.7
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "Float32"])
 @pytest.mark.parametrize("threshold", [0.1, 0.3, 0.7, np.float32(0.3)])
 def test_a_score_at_the_threshold_counts_as_in_the_users_own_comparison(dtype, threshold):
@@ -377,6 +379,7 @@ DATES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("dates", DATES.values(), ids=DATES)
 def test_dates_in_any_spelling_become_periods(dates):
     summary = audit_predictions(TABLE.assign(date=dates), "y", "p", "date").summary
@@ -500,6 +503,7 @@ def test_known_scores_check_the_way_from_an_image_to_its_score(tmp_path):
             audited(images=images, known=known, transform=lambda image: np.array(image)[None] / 200)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("discovery", "heat_maps", "tasks"), [*itertools.product([False, True], [0, 10], [1, 2])]
 )

@@ -81,6 +81,7 @@ def test_an_attribute_that_differs_within_a_unit_has_no_level_of_one_image():
     assert set(result.tables["cases"]["view"]) == {"(several)"}
 
 
+@pytest.mark.long
 def test_the_gate_the_estimate_the_monitor_and_new_thresholds_count_units():
     home, later = exams(lift=1.5), exams(seed=1).assign(month=lambda own: own["exam"] % 2)
     short, new = collapsed(home), collapsed(later).assign(month=lambda own: own["exam"] % 2)

@@ -33,6 +33,7 @@ def clean(tmp_path_factory):
     return values, save_all(values, tmp_path_factory.mktemp("clean")), labels
 
 
+@pytest.mark.long
 def test_a_volume_has_one_score_in_every_orientation_and_as_a_shuffled_series(tmp_path, clean):
     values, paths, labels = clean
     turned = [
@@ -93,6 +94,7 @@ def test_what_is_no_single_volume_is_refused_with_its_cause(tmp_path, clean):
             read_volume(tmp_path / name)
 
 
+@pytest.mark.long
 def test_a_marker_is_seen_by_a_model_behind_a_crop_and_by_none_that_ignores_it(tmp_path):
     values, labels, _ = scans(120)
     paths = save_all(np.pad(values, [(0, 0), (8, 8), (9, 9), (0, 0)]), tmp_path)
@@ -105,6 +107,7 @@ def test_a_marker_is_seen_by_a_model_behind_a_crop_and_by_none_that_ignores_it(t
     assert (found(Network(corner=2)), found(Network())) == ("fail", "pass")
 
 
+@pytest.mark.long
 def test_thicker_slices_are_judged_as_far_as_the_files_have_them(tmp_path):
     values, labels, _ = scans(120)
     options = QUICK | {"edited_images": 120}
@@ -127,6 +130,7 @@ def test_thickening_averages_within_a_volume_alone():
     assert thick.tolist() == pytest.approx([0, 1 / 4, 1 / 2, 1 / 3, 1], abs=0.002)
 
 
+@pytest.mark.long
 def test_the_pages_show_the_slice_with_the_lesion(tmp_path, clean):
     _, paths, labels = clean
     result = audit(Network(), paths, labels, **QUICK | {"heat_maps": 250})
@@ -135,6 +139,7 @@ def test_the_pages_show_the_slice_with_the_lesion(tmp_path, clean):
     assert shown == ["12"] * 10
 
 
+@pytest.mark.long
 def test_a_scanner_that_the_model_follows_is_found_without_a_column_and_repaired(tmp_path):
     values, labels, is_noisy = scans(640, (0.2, 0.8))
     paths, model = save_all(values, tmp_path), Network(noise=4)

@@ -119,6 +119,7 @@ def write_container(kind, root, split, images, labels):
         np.savez_compressed(file, **arrays, **added)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["parquet", "jsonl", "npz"])
 def test_a_container_gives_its_images_labels_and_split(init, tmp_path, kind):
     (root := tmp_path / "data").mkdir()
@@ -133,6 +134,7 @@ def test_a_container_gives_its_images_labels_and_split(init, tmp_path, kind):
     np.testing.assert_array_equal(found[:, 0], images)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("folder", "format"), [("nih-chestxray14", "nih"), ("ham10000",) * 2])
 def test_the_draft_for_a_real_dataset_passes_its_check(init, real_data, folder, format):
     study = init(real_data / folder)

@@ -96,6 +96,7 @@ def test_where_the_class_decides_the_format_the_test_set_fails(tmp_path):
     ]
 
 
+@pytest.mark.long
 def test_many_facts_leave_a_fair_model_its_pass_and_no_identifier_is_shown(tmp_path):
     random, files = np.random.default_rng(0), []
     tags = ["Manufacturer", "ManufacturerModelName", "SoftwareVersions", "InstitutionName"]

@@ -50,6 +50,7 @@ def model(samples, tmp_path_factory):
     return CausalModel.from_path(path)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("node", GRAPH)
 def test_a_null_intervention_returns_every_attribute_exactly(samples, model, node):
     factual = values_of(samples, GRAPH)
@@ -116,6 +117,7 @@ def check_intensity_equation(samples, graph):
     assert np.abs(noise.detach().numpy()[:, 0] - true_noise).mean() < 0.08
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("bounds", [(64, 255), None])
 def test_the_flows_recover_the_intensity_equation(bounds):
     random = np.random.default_rng(0)
@@ -133,6 +135,7 @@ def test_the_flows_recover_the_intensity_equation(bounds):
     check_intensity_equation(samples, graph)
 
 
+@pytest.mark.long
 def test_the_flows_recover_it_from_morphomnist_too(real_data):
     path = HOME / "config/studies/morphomnist.yaml"
     study = load_study(path, data_root=real_data / "morphomnist")

@@ -73,6 +73,7 @@ def test_a_counterfactual_depends_on_neither_chance_nor_its_batch(variant):
     torch.testing.assert_close(alone, together[1:], atol=1e-4, rtol=0)
 
 
+@pytest.mark.long
 @each_variant
 def test_counterfactuals_approach_a_known_effect_after_a_checkpoint(variant, tmp_path):
     settings, path = settings_of(variant, steps=400, temperature=1), tmp_path / "g.safetensors"
@@ -145,6 +146,7 @@ def test_the_solver_follows_the_flow_of_a_gaussian_both_ways():
     assert integrate(velocity, end, grid[::-1]).item() == pytest.approx(1, rel=0.01)
 
 
+@pytest.mark.long
 @each_variant
 def test_training_goes_on_after_a_kill_as_if_there_had_been_none(variant, tmp_path):
     settings = settings_of(variant, steps=30, width=16, batch_size=4, augment={"flip": True})
@@ -166,6 +168,7 @@ def test_it_trains_in_mixed_precision_and_keeps_full_weights(variant):
     assert 0 < max((theirs - ours).abs().max() for theirs, ours in pairs) < 0.1
 
 
+@pytest.mark.long
 def test_detail_latents_keep_an_image_under_no_a_tiny_and_an_undone_intervention():
     random = np.random.default_rng(0)
     images = IMAGES + random.integers(24, size=IMAGES.shape, dtype=np.uint8)

@@ -29,6 +29,7 @@ ON_A_DEVICE = [
 ]
 
 
+@pytest.mark.long
 def test_all_that_takes_a_device_runs_on_a_simulated_gpu():
     taking = (file for file in HOME.glob("tests/**/test_*.py") if "device):" in file.read_text())
     assert {str(file.relative_to(HOME)) for file in taking} == set(ON_A_DEVICE)
@@ -119,6 +120,7 @@ def test_a_gpu_gets_larger_batches(device):
     assert sizes == ([10] * 10 if device.type == "cpu" else [80, 20])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("transform", [None, ToTensor()])
 def test_one_call_gives_the_same_findings_on_any_device(transform, device):
     known = world(240)

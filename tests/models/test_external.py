@@ -121,6 +121,7 @@ def supplied(form, network, weights, folder):
     return {"weights": file}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "form", ["torchvision", "timm", "factory", "hub", "script", "export", "onnx"]
 )

@@ -122,6 +122,7 @@ def assert_same_top_classes(ours, logits):
     assert found.max() > 0.1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("form", "declared", "steps"),
     [
@@ -210,6 +211,7 @@ def test_a_generated_edit_lands_where_the_model_sees_that_place(imported, resize
     assert placed < unplaced / 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("kind", "options"),
     [
@@ -291,6 +293,7 @@ def test_a_regression_on_the_hub_gets_no_sigmoid(imported):
     assert clipped[:, 1] == pytest.approx(scores.clamp(0, 1), abs=1e-3)
 
 
+@pytest.mark.long
 def test_the_real_resnet_50_of_the_hub(imported, few):
     import transformers
 
@@ -304,6 +307,7 @@ def test_the_real_resnet_50_of_the_hub(imported, few):
     assert_same(ours, torch.tensor([[own[labels[281]], own[labels[657]]] for own in by_name]))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "model",
     [{"arch": "resnet18.a1_in1k", "weights": "published"}, {"hub": "timm/resnet18.a1_in1k"}],
@@ -315,6 +319,7 @@ def test_a_published_timm_model(imported, few, model):
     assert_same_top_classes(ours, network(batch_of(few, transform)))
 
 
+@pytest.mark.long
 def test_torchxrayvisions_own_crop_resizes_and_operating_points(imported, few):
     import torchxrayvision as xrv
 

@@ -24,6 +24,7 @@ def trained(images=IMAGES, device="cpu", **settings):
     return {key: own.cpu() for key, own in classifier.state_dict().items()} | dict(history.items())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "settings",
     [

@@ -62,6 +62,7 @@ def test_several_sets_of_weights_ask_for_a_key_that_names_each(
         checkpoint_in(file, "other")
 
 
+@pytest.mark.long
 def test_init_drafts_a_checkpoint_with_two_sets_and_says_what_to_choose(tmp_path, capfd):
     write_pictures(tmp_path / "data", [f"{kind}/{n}.png" for kind in "ab" for n in range(20)])
     state = torchvision.models.resnet18(num_classes=2).state_dict()

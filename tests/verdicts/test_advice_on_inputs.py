@@ -105,6 +105,7 @@ def test_a_call_settles_grey_scales_with_images_of_8_bits(tmp_path):
     assert "grey_scale" not in advice(known.images)
 
 
+@pytest.mark.long
 def test_a_study_settles_each_doubt_in_each_way_that_it_is_told(tmp_path):
     rows = np.arange(240)
     images = np.array([picture(row) for row in rows])
@@ -174,6 +175,7 @@ def test_a_study_settles_each_doubt_in_each_way_that_it_is_told(tmp_path):
     assert not how(result, "outside the test split")
 
 
+@pytest.mark.long
 def test_a_study_replaces_selective_labels_by_those_of_the_worklist(tmp_path):
     table = scored(*cohort(1200), 0.9, 0.9).assign(file=[f"{n}.png" for n in range(1200)])
     is_new = table["site"] == "B"

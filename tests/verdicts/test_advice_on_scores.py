@@ -21,6 +21,7 @@ def threshold_in(found):
     return float(re.search(r"`threshold` of ([\d.e-]+\d)", found["advice"])[1])
 
 
+@pytest.mark.long
 def test_a_model_that_misses_most_of_a_class_fails_until_its_threshold_or_its_use_allows():
     table = graded(shift=-2)
     found = finding(audited(table, threshold=0.5), "rates")
@@ -56,6 +57,7 @@ def test_a_target_passes_alone_at_the_threshold_that_is_offered(sensitivity):
     assert finding(alone, "target", "site B")["verdict"] == "pass"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "check", ["difference", "subgroup", "subgroup_auc", "calibration", "spread"]
 )

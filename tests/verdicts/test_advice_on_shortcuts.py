@@ -46,6 +46,7 @@ def with_more(known, other, count):
     return World(*(np.concatenate([own, added[-count:]]) for own, added in pairs))
 
 
+@pytest.mark.long
 def test_reliance_on_the_source_ends_with_retraining_and_the_switch_is_named_as_one():
     known = world(600, TIED, "frame", spread=25)
     found = worst(audited(reads_the_frame, known, acquisition=True), "acquisition")
@@ -57,6 +58,7 @@ def test_reliance_on_the_source_ends_with_retraining_and_the_switch_is_named_as_
     assert "acquisition" not in set(audited(reads_the_frame, known).findings["check"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("model", "verdict"), [(fair, "pass"), (reads_the_frame, "fail")])
 def test_the_contradicting_images_that_are_asked_for_tell_disease_from_source(model, verdict):
     known = world(600, (0, 1), "frame")
@@ -114,6 +116,7 @@ def test_masks_that_miss_the_disease_are_drawn_wider():
     assert swapped(fair, 400)["verdict"] == "pass"
 
 
+@pytest.mark.long
 def test_a_hidden_shortcut_ends_with_retraining_and_not_with_a_column_that_records_it():
     known = world()
     recorded = audited(reads_the_dot, known, discovery=True, attributes={"cue": known.cued})
@@ -124,6 +127,7 @@ def test_a_hidden_shortcut_ends_with_retraining_and_not_with_a_column_that_recor
     assert worst(audited(model, known, discovery=True), "hidden_shortcut")["verdict"] == "pass"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("verdict", ["fail", "pass"])
 def test_a_factor_in_doubt_is_settled_by_images_of_every_class_that_have_it(verdict):
     known, model = world(640, (0.1, 0.6), "spot"), reads_the_spot
@@ -136,6 +140,7 @@ def test_a_factor_in_doubt_is_settled_by_images_of_every_class_that_have_it(verd
     assert worst(audited(model, collected, discovery=True), "hidden_shortcut")["verdict"] == verdict
 
 
+@pytest.mark.long
 def test_a_sign_of_the_disease_is_declared_by_its_key():
     known = world(spread=2, mislabelled=0.12)
     result = audited(fair, known, discovery=True)
@@ -148,6 +153,7 @@ def test_a_sign_of_the_disease_is_declared_by_its_key():
     assert worst(declared, "hidden_shortcut")["verdict"] == "pass"
 
 
+@pytest.mark.long
 def test_the_images_that_the_search_asks_for_are_enough():
     found = worst(audited(fair, world(100), discovery=True), "hidden_shortcut")
     result = audited(fair, world(100 + found["more_cases"]), discovery=True)
@@ -173,6 +179,7 @@ def labelled(target, result):
     return target["y"][result.tables["worklist"]["sample_id"][: int(numbers_in(count)[0])].tolist()]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("has_labels", [False, True])
 def test_a_restoring_threshold_is_for_the_new_site_alone(has_labels):
     target = site(lift=1.5)
@@ -197,6 +204,7 @@ def test_a_site_that_is_like_the_reference_is_offered_no_restoring_threshold():
     assert estimated(site(), 0.8, **required).verdict != "fail"
 
 
+@pytest.mark.long
 def test_more_patients_then_labels_then_a_lower_width_lead_to_a_pass():
     assert "enough patients" in worst(estimated(site(20)), "forecast")["advice"]
     unlabelled = estimated(target := site())

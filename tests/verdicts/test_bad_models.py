@@ -17,6 +17,7 @@ def causes(result):
     return [rows["cause"].iloc[0] for rows in result.causes("model")]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("attributes", [[], "country"])
 def test_nothing_passes_while_no_attribute_was_compared(seed, attributes):
     table, random = cohort(2000, seed=seed)
@@ -27,6 +28,7 @@ def test_nothing_passes_while_no_attribute_was_compared(seed, attributes):
     assert "attributes" in finding(result, "coverage")["advice"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "spelled"), [("hospital", int), ("x", float), ("x", "H{}".format)]
 )
@@ -39,6 +41,7 @@ def test_one_bad_hospital_of_twenty_fails_and_is_named(seed, name, spelled):
     assert result.summary["level"].nunique() == 20
 
 
+@pytest.mark.long
 def test_every_other_numbered_site_fails(seed):
     table, random = cohort(4800, sites=range(1, 25), seed=seed)
     more = 0.49 * (table["site"] % 2)
@@ -84,6 +87,7 @@ def test_a_rare_disease_is_judged_where_the_model_is_of_use(seed, threshold):
     assert (f"threshold is {found['threshold']:g}" in found["reason"]) == (threshold is None)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("positives", [0, 3, 9])
 def test_a_site_whose_few_positives_are_all_missed_is_no_pass(seed, positives):
     table, random = cohort(2000, seed=seed)
@@ -109,6 +113,7 @@ def swayed(seed):
     return scored(table, random, 0.75 + more, 0.9 - more)
 
 
+@pytest.mark.long
 def test_attributes_that_mirror_each_other_are_one_problem(seed):
     table = swayed(seed)
     result = audited(table.assign(scanner=table["site"].str.lower()), ["site", "scanner", "sex"])
@@ -116,6 +121,7 @@ def test_attributes_that_mirror_each_other_are_one_problem(seed):
     assert "site or scanner" in result._repr_html_()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("blank", [None, "", " "])
 def test_blanks_that_mirror_the_site_are_not_held_against_women(seed, blank):
     table = swayed(seed)
@@ -129,6 +135,7 @@ def test_blanks_that_mirror_the_site_are_not_held_against_women(seed, blank):
     assert gaps["value"].abs().max() < 0.1
 
 
+@pytest.mark.long
 def test_no_attribute_vanishes(seed):
     table, random = cohort(3000, seed=seed)
     table = table.assign(
@@ -144,6 +151,7 @@ def test_no_attribute_vanishes(seed):
     assert "attribute note" in listed
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("lift", [0, 1.6])
 def test_an_edit_that_changes_decisions_fails_though_the_auc_holds(seed, lift):
     table, random = cohort(1000, seed=seed)
@@ -156,6 +164,7 @@ def test_an_edit_that_changes_decisions_fails_though_the_auc_holds(seed, lift):
     assert result.verdict == finding(result, "perturbation", "image quality")["verdict"] == "fail"
 
 
+@pytest.mark.long
 def test_the_target_site_is_judged_first_and_by_what_the_use_requires(seed):
     table, random = cohort(6000, sites="AAAAAB", seed=seed)
     table = scored(table, random, np.where(table["site"] == "B", 0.83, 0.95), 0.9)
@@ -166,6 +175,7 @@ def test_the_target_site_is_judged_first_and_by_what_the_use_requires(seed):
     assert first[["check", "subject", "verdict"]].tolist() == ["target", "site B", "fail"]
 
 
+@pytest.mark.long
 def test_a_requirement_is_for_the_disease_whichever_class_comes_second(seed):
     table = scored(*cohort(2000, seed=seed), 0.6, 0.95)
     table = table.assign(y=table["y"].map({1: "cancer", 0: "normal"}), p=1 - table["p"])
@@ -176,6 +186,7 @@ def test_a_requirement_is_for_the_disease_whichever_class_comes_second(seed):
     assert "Specificity for “normal”" in finding(result, "rates")["reason"]
 
 
+@pytest.mark.long
 def test_the_only_named_level_is_held_against_the_blanks(seed):
     for draw in range(4):
         table, random = cohort(2000, 0.1, ["A", *[None] * 7], 4 * seed + draw)
@@ -183,6 +194,7 @@ def test_the_only_named_level_is_held_against_the_blanks(seed):
         assert audited(table, ["site", "sex"]).verdict != "pass"
 
 
+@pytest.mark.long
 def test_each_site_of_a_target_is_judged_by_itself(seed):
     table, random = cohort(6000, sites="AAAAABBBBBBBBBC", seed=seed)
     table = scored(table, random, np.where(table["site"] == "C", 0.3, 0.95), 0.9)
@@ -190,6 +202,7 @@ def test_each_site_of_a_target_is_judged_by_itself(seed):
     assert finding(result, "target", "site C")["verdict"] == "fail"
 
 
+@pytest.mark.long
 def test_a_quartile_does_not_hide_the_children(seed):
     table, random = cohort(10_000, seed=seed)
     table["age"] = table["age"].mask(random.random(10_000) < 0.02, table["age"] // 8)
@@ -201,6 +214,7 @@ def test_a_quartile_does_not_hide_the_children(seed):
     assert result.summary["level"].nunique() == 5
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["datetime64[s]", str])
 def test_a_loss_over_time_fails(seed, kind):
     table, random = cohort(2000, seed=seed)

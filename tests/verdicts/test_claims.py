@@ -38,6 +38,7 @@ def inverse_zoo(at_source, at_target, seed):
     return zoo_of(chance, [0, 1] * 500, random)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("at_source", "blamed"), [(0.15, False), (0, True)])
 def test_a_shift_is_blamed_only_for_what_exceeds_the_search_on_the_source(seed, at_source, blamed):
@@ -49,6 +50,7 @@ def test_a_shift_is_blamed_only_for_what_exceeds_the_search_on_the_source(seed, 
     assert "held-out source samples" in found.reason
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(3))
 def test_real_models_without_a_shift_have_an_inverse_line_that_blames_nothing(real_data, seed):
     """The images of one clinic are dealt at random into a source and a target."""
@@ -76,6 +78,7 @@ def test_without_the_sources_answers_no_shift_is_blamed():
     assert "not established" in found.reason
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("shares", [[0.7, 0.3], [0.4, 0.2, 0.08, 0.08, 0.08, 0.08, 0.08]])
 def test_models_that_only_favour_other_classes_are_a_class_effect(seed, shares):
@@ -88,6 +91,7 @@ def test_models_that_only_favour_other_classes_are_a_class_effect(seed, shares):
     assert "class effect" in found.reason
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(3))
 def test_sicker_patients_are_a_difference_whose_cause_is_not_established(seed):
     table, random = cohort(4000, seed=seed)
@@ -113,6 +117,7 @@ def redrawn(true, made, drift=0.0, verified=True):
     return found, np.mean(logits + true > 0) - np.mean(logits > 0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("true", "made"), [(0, 0), (0.04, 0), (0.8, 0.8), (1, 0.8), (2, 1.5)])
 def test_the_interval_of_reliance_allows_for_an_edit_that_falls_short(true, made):
     found, reliance = redrawn(true, made)
@@ -133,6 +138,7 @@ def test_an_edit_that_paints_in_disease_or_is_not_verified_settles_nothing():
     assert redrawn(0, 0)[0]["verdict"] == "pass"
 
 
+@pytest.mark.long
 def test_leakage_is_checked_only_with_the_training_table():
     table = scored(*cohort(2000), 0.8, 0.8).assign(patient=[f"{n:05d}" for n in range(2000)])
     unknown = audited(table, group="patient")
@@ -144,6 +150,7 @@ def test_leakage_is_checked_only_with_the_training_table():
         assert (result.verdict, finding(result, "leakage")["value"]) == (verdict, share)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("count", "attributes"), [(4000, 2), (4000, 3), (12000, 3)])
 def test_a_fair_model_passes(count, attributes):
     tables = (scored(*cohort(count, 0.3, "ABC", seed), 0.8, 0.8) for seed in range(5))

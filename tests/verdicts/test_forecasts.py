@@ -57,6 +57,7 @@ def findings(*arguments, **options):
     return list(stress_findings(SHIFT, *tables(*arguments, **options), Limits()))
 
 
+@pytest.mark.long
 def test_a_forecast_of_false_positives_fails_where_the_labels_are_too_few_to_decide():
     found = findings((0, 2), (0, 0.3), labelled=40)[0]
     assert (found.verdict, found.details["metric"]) == ("fail", "fpr_change")
@@ -66,6 +67,7 @@ def test_a_forecast_of_false_positives_fails_where_the_labels_are_too_few_to_dec
     assert findings((0, 2), (0, 0.3))[0].details["basis"] == "real images"
 
 
+@pytest.mark.long
 def test_a_measured_loss_asks_for_no_labels_and_for_more_images_of_both_domains():
     assert findings((0, 0), (0.9, 0))[0].advice.startswith("Retrain with images of the target")
     found = findings((0, 0), (0.35, 0))[0]
@@ -78,6 +80,7 @@ def test_a_target_without_labels_is_left_to_the_estimate_for_a_new_site():
     assert {found.role for found in findings((0, 2), (0, 2), labelled=0)} == {"evidence"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("forecast", "real", "verdict"), [((0.2, 0), (0.9, 0), "fail"), ((0, 2), (0, 0), "pass")]
 )
@@ -87,6 +90,7 @@ def test_a_measurement_overrides_a_forecast(forecast, real, verdict):
     assert f"overrides a forecast that would {({'pass', 'fail'} - {verdict}).pop()}" in found.reason
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("numbers", "of_edit"),
     [
@@ -101,6 +105,7 @@ def test_an_edit_that_is_not_shown_to_work_neither_passes_nor_fails_the_model(nu
     assert (forecast.verdict, edit.verdict, edit.role) == ("inconclusive", of_edit, "evidence")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("negatives", "threshold", "lost", "verdict"),
     [

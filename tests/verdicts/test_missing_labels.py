@@ -22,6 +22,7 @@ def row(result, metric, level=""):
     return rows[rows["level"].fillna("") == level].iloc[0]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("at", [0.5, 0.3, 0.7])
 def test_labels_that_follow_the_score_are_corrected_for(at):
     whole, table = screened(0.6, at=at)
@@ -33,6 +34,7 @@ def test_labels_that_follow_the_score_are_corrected_for(at):
     assert row(result, "sensitivity")["high"] < 0.75
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("sensitivity", "verdict"), [(0.6, "fail"), (0.98, "pass")])
 def test_saying_that_the_score_decided_settles_the_verdict(sensitivity, verdict):
     table = screened(sensitivity, 0.3)[1]
@@ -40,6 +42,7 @@ def test_saying_that_the_score_decided_settles_the_verdict(sensitivity, verdict)
     assert audited(table, labelled_by_score=True, **REQUIRED).verdict == verdict
 
 
+@pytest.mark.long
 def test_the_counts_and_the_possible_rates_are_those_of_counting(tmp_path):
     table = screened(0.6)[1]
     result, own = audited(table, threshold=0.5), table.query("site == 'B'")
@@ -61,6 +64,7 @@ def test_nothing_corrects_for_scores_that_never_get_a_label():
     assert "labelled_by_score" not in finding(result, "missing_labels")["advice"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(3))
 def test_labels_that_are_lost_at_random_change_nothing(seed):
     table, random = cohort(6000, seed=seed)
@@ -89,6 +93,7 @@ def test_a_gap_that_no_missing_label_could_close_still_fails():
     assert finding(result, "subgroup", "site")["verdict"] == "fail"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("labels", [0, 1, 20])
 def test_a_large_site_with_hardly_any_label_is_no_pass_until_it_is_left_out(labels):
     table = scored(*cohort(6000, sites="ABC"), 0.85, 0.85).assign(new=lambda table: table["p"])
@@ -101,6 +106,7 @@ def test_a_large_site_with_hardly_any_label_is_no_pass_until_it_is_left_out(labe
     assert audited(table[~is_c]).verdict == "pass"
 
 
+@pytest.mark.long
 def test_many_rows_without_a_label_or_a_score_are_a_doubt_unless_they_are_empty():
     table = scored(*cohort(3000), 0.85, 0.85)
     few, many = (table.assign(**{c: table[c][count:] for c in "yp"}) for count in (50, 500))
@@ -120,6 +126,7 @@ def test_a_follow_up_of_whole_patients_is_corrected_for():
     assert row(result, "sensitivity")["value"] == pytest.approx(0.7, abs=0.04)
 
 
+@pytest.mark.long
 def test_the_gate_does_not_pass_on_labels_that_the_old_model_chose():
     table = screened(0.8)[1]
     given = table.assign(new=table["p"]), "y", "new", "p", "site", None, 0.5

@@ -21,6 +21,7 @@ def with_rates(table, groups, sensitivity, specificity=0.9):
     return table.assign(p=expit(ndtri(place) + shift))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("ages", [(1, 16), (95, 105)])
 @pytest.mark.parametrize(("count", "name"), [(5000, "age"), (15_000, "Alter"), (5000, "site")])
 def test_a_clear_gap_at_an_end_of_a_quantity_blocks_a_pass(ages, count, name):
@@ -35,6 +36,7 @@ def test_a_clear_gap_at_an_end_of_a_quantity_blocks_a_pass(ages, count, name):
     assert found["level"].startswith("under") == (ages[0] == 1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(3))
 def test_a_clear_gap_in_the_middle_of_a_quantity_blocks_a_pass(seed):
     table, random = cohort(5000, 0.3, seed=seed)
@@ -43,6 +45,7 @@ def test_a_clear_gap_in_the_middle_of_a_quantity_blocks_a_pass(seed):
     assert audited(table, "dose").verdict != "pass"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("first", [1, 1001])
 def test_bad_practices_fail_whatever_their_column_is_called(first):
     table, random = cohort(3000, 0.4, range(first, first + 200))
@@ -111,6 +114,7 @@ def twelve_sites(gap, seed):
     return audited(scored(table, random, 0.85 - gap * (table["site"] == 0), 0.85), threshold=0.5)
 
 
+@pytest.mark.long
 def test_twelve_small_sites_settle_a_fair_model_and_say_what_that_rules_out():
     passed = [own for own in (twelve_sites(0, seed) for seed in range(8)) if own.verdict == "pass"]
     assert len(passed) >= 4
@@ -122,6 +126,7 @@ def test_twelve_small_sites_settle_a_fair_model_and_say_what_that_rules_out():
     assert "pass" not in [twelve_sites(0.3, seed).verdict for seed in range(8)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("deviation", [0, 0.08])
 def test_the_spread_and_the_range_at_a_further_site_are_the_true_ones(deviation):
     table, random = cohort(12_000, sites=[f"S{n}" for n in range(60)])
@@ -134,6 +139,7 @@ def test_the_spread_and_the_range_at_a_further_site_are_the_true_ones(deviation)
     assert further[["low", "high"]].tolist() == pytest.approx(expected, abs=0.045)
 
 
+@pytest.mark.long
 def test_a_few_patients_with_many_images_make_no_spread():
     lows = []
     for seed in range(6):
@@ -147,6 +153,7 @@ def test_a_few_patients_with_many_images_make_no_spread():
     assert np.count_nonzero(lows) <= 1
 
 
+@pytest.mark.long
 def test_five_patients_a_site_get_intervals_that_hold_the_truth():
     held, patient = [], np.arange(50).repeat(100)
     for seed in range(10):
@@ -218,6 +225,7 @@ def test_net_benefit_is_that_of_counting(prevalence):
     assert f"At a prevalence of {100 * share:.2g}%" in result._repr_html_()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("fault", ["missed", "flagged", "unranked", None])
 def test_among_many_attributes_the_pair_at_fault_is_reviewed(fault):
     """Each of its levels is as good as the rest, and it is the last of 91 pairs."""

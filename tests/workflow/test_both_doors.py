@@ -243,6 +243,7 @@ def from_a_study(case, table):
     return read_table(findings)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_both_doors_give_the_same_error_or_the_same_findings(case, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

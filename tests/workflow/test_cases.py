@@ -56,6 +56,7 @@ def findings():
     return read_table("results/s/findings.parquet").groupby("check")["verdict"].first()
 
 
+@pytest.mark.long
 def test_volumes_in_nifti_and_dicom(tmp_path):
     values, labels, _ = scans(60)
     (root := tmp_path / "data/masks").mkdir(parents=True)
@@ -84,6 +85,7 @@ def test_volumes_in_nifti_and_dicom(tmp_path):
     assert "Generators and the networks" in (tmp_path / "results/s/report.html").read_text()
 
 
+@pytest.mark.long
 def test_views_with_a_further_input_are_audited_and_watched_by_unit(tmp_path):
     known = world(240, (0, 0))
     table, dataset = write_world(known, tmp_path / "data")
@@ -109,6 +111,7 @@ def test_views_with_a_further_input_are_audited_and_watched_by_unit(tmp_path):
     assert (period["images"], period["flagged"]) == (120, pytest.approx(flagged))
 
 
+@pytest.mark.long
 def test_embeddings_without_images_are_searched_repaired_and_watched(tmp_path):
     random, labels = np.random.default_rng(0), np.arange(1600) % 2
     at_site = random.random(1600) < np.take([0.2, 0.8], labels)
@@ -144,6 +147,7 @@ def test_embeddings_without_images_are_searched_repaired_and_watched(tmp_path):
     assert "appearance" in read_table("results/s/monitor/periods.parquet")["cause"].item()
 
 
+@pytest.mark.long
 def test_an_ensemble_of_checkpoints(tmp_path):
     known = world(200)
     _, dataset = write_world(known, tmp_path / "data")
@@ -161,6 +165,7 @@ def test_an_ensemble_of_checkpoints(tmp_path):
     assert cases["score"].tolist() == pytest.approx(called["score"].tolist(), abs=1e-5)
 
 
+@pytest.mark.long
 def test_an_ensemble_of_columns_by_unit_at_a_new_site(tmp_path):
     random, y = np.random.default_rng(0), np.arange(2400) // 4 % 3 == 0
     table = pd.DataFrame({name: expit(3 * y - 2 + random.normal(size=2400)) for name in "ab"})

@@ -32,6 +32,7 @@ def slurm():
         pytest.skip("needs a SLURM cluster: see docs/development.md")
 
 
+@pytest.mark.long
 def test_a_model_trained_through_slurm_is_that_of_a_local_run(slurm, smoke, finished):
     target, folder = (
         "results/smoke/models/shortcut/small/seed-0/unmarked.safetensors",

@@ -14,6 +14,7 @@ from shortcut_audit.edits.config import Perturbations
 NO_PERTURBATIONS = {kind: [] for kind, _ in Perturbations()}
 
 
+@pytest.mark.long
 def test_a_study_finds_what_one_call_finds_and_repairs_it(project):
     known = world(800)
     # Twenty images occur twice, under other patients.

@@ -35,6 +35,7 @@ def findings_of(project, table, models, **keys):
     return dict(list(findings.query("verdict != 'pass'").groupby("model")))
 
 
+@pytest.mark.long
 def test_a_supplied_split_that_leaks_fails_an_external_model(project):
     table = TABLE.assign(patient=TABLE.index % 4000)
     found = findings_of(project, table, {"leaked": {}, "elsewhere": {"held_out": True}})
@@ -44,6 +45,7 @@ def test_a_supplied_split_that_leaks_fails_an_external_model(project):
     ]
 
 
+@pytest.mark.long
 def test_no_model_passes_on_a_guess_and_a_fail_says_that_it_may_be_ours(project):
     table = TABLE.assign(patient=TABLE.index)
     middling, extreme = (table.loc[(table["p"] - score).abs().idxmin()] for score in (0.6, 0))
@@ -60,6 +62,7 @@ def test_no_model_passes_on_a_guess_and_a_fail_says_that_it_may_be_ours(project)
     assert "The fault may be ours" in found["failing"].query("check == 'auc'")["reason"].item()
 
 
+@pytest.mark.long
 def test_a_check_that_was_asked_for_and_skipped_blocks_a_pass(project):
     table = TABLE.assign(patient=TABLE.index)
     found = findings_of(project, table, {"m": {}}, audits=["review", "discovery"])

@@ -33,6 +33,7 @@ def run(project, *arguments):
     )  # fmt: skip
 
 
+@pytest.mark.long
 def test_a_model_that_reads_the_site_fails_the_gate_and_nothing_is_trained(
     project, tmp_path, chromium
 ):

@@ -57,6 +57,7 @@ def most_at_once(said, rule):
     return most
 
 
+@pytest.mark.long
 def test_a_stream_is_scored_on_a_gpu(with_a_gpu):
     project, folder = with_a_gpu, with_a_gpu.folder
     simulate(project)
@@ -82,6 +83,7 @@ def test_a_stream_is_scored_on_a_gpu(with_a_gpu):
     assert len(read_table(folder / "results/own/monitor/periods.parquet")) == 1
 
 
+@pytest.mark.long
 def test_every_rule_that_runs_a_network_runs_on_a_gpu(with_a_gpu):
     project, folder = with_a_gpu, with_a_gpu.folder
     simulate(project)
@@ -134,6 +136,7 @@ def test_every_rule_that_runs_a_network_runs_on_a_gpu(with_a_gpu):
     assert "a simulated GPU" in (folder / "results/own/report.html").read_text()
 
 
+@pytest.mark.long
 def test_snakemake_starts_one_job_for_each_gpu(with_a_gpu, monkeypatch):
     simulate(with_a_gpu)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
@@ -143,6 +146,7 @@ def test_snakemake_starts_one_job_for_each_gpu(with_a_gpu, monkeypatch):
     assert "Waiting for a GPU" not in said
 
 
+@pytest.mark.long
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch that cannot use CUDA")
 def test_beside_a_gpu_that_torch_cannot_use_all_cores_work_and_the_run_says_why(with_a_gpu):
     with_a_gpu.use(**ONE_MODEL)
@@ -154,6 +158,7 @@ def test_beside_a_gpu_that_torch_cannot_use_all_cores_work_and_the_run_says_why(
     assert {json.loads(f.read_text())["device"][:16] for f in receipts} == {"the CPU, because"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("setting", "given", "for_networks"),
     [

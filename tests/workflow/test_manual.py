@@ -55,6 +55,7 @@ def output_of(words, printed):
     return output
 
 
+@pytest.mark.long
 def test_the_example_gets_the_verdicts_that_the_readme_and_the_tutorial_state(follow, project):
     folder = project.folder
     shutil.copytree(HOME / "docs", folder / "docs")
@@ -76,6 +77,7 @@ def test_the_example_gets_the_verdicts_that_the_readme_and_the_tutorial_state(fo
     assert "rule repair_model" in output_of("repair own.yaml", readme)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "page",
     [p for p in PAGES if p not in INTRODUCTION and BLOCK.search((HOME / p).read_text())],

@@ -42,6 +42,7 @@ def scores(seed, count=1000, lift=0):
     return pd.DataFrame(columns | {"Patient": [f"{seed}-{n // 2}" for n in range(count)]})
 
 
+@pytest.mark.long
 def test_a_new_table_reruns_only_its_own_jobs_and_its_alarm_sets_the_exit_status(tmp_path):
     scores(0, 4000).to_csv("scores.csv", index=False)
     dataset = {"columns": {"label": "Finding", "group": "Patient"}, "attributes": {"site": "Site"}}
@@ -77,6 +78,7 @@ def test_a_new_table_reruns_only_its_own_jobs_and_its_alarm_sets_the_exit_status
     assert called.tables["periods"][columns].values.tolist() == periods[columns].values.tolist()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "prepared", [{"size": 32, "mean": 0, "std": 1}, {"transform": "prepare.py:to_tensor"}]
 )

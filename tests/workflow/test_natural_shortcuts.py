@@ -1,6 +1,7 @@
 """A second hospital that no column names is found by a study as by a call."""
 
 import pandas as pd
+import pytest
 import torch
 from helpers import HOME
 from PIL import Image
@@ -19,6 +20,7 @@ def paint(images, masks):
 CHECKS = "check in ['acquisition', 'background', 'custom_edit', 'difference']"
 
 
+@pytest.mark.long
 def test_a_study_and_a_call_judge_facts_looks_and_masks_alike(project):
     known, root = world(600, (0.15, 0.85), "frame", spread=25), project.folder / "data"
     table, dataset = write_world(known, root)

@@ -16,6 +16,7 @@ from shortcut_audit.pipeline.steps.models import fetch_hub_model
 SHIFT, SMOKE = "scanner-A-to-B", "config/studies/smoke.yaml"
 
 
+@pytest.mark.long
 def test_a_zoo_grows_without_training_what_it_has(finished):
     folder = finished.folder / "results/smoke/oodselect" / SHIFT
     before = Zoo.load(folder / "zoo")

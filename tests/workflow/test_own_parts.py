@@ -86,6 +86,7 @@ def test_a_study_reads_trains_and_edits_with_the_users_functions_and_notices_cha
     assert "harmonise" in study.rules("-n")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [

@@ -72,6 +72,7 @@ def test_a_twin_has_a_name_of_its_own_and_decides_nothing(smoke):
     assert "“small” at scanner B" not in (smoke / "report.html").read_text()
 
 
+@pytest.mark.long
 def test_the_report_opens_with_the_verdict_and_ends_for_the_board(smoke, chromium):
     require_sound(chromium, smoke / "report.html")
     text = seen_in(chromium, smoke / "report.html")
@@ -81,6 +82,7 @@ def test_the_report_opens_with_the_verdict_and_ends_for_the_board(smoke, chromiu
     assert "Leaks between splits" not in text
 
 
+@pytest.mark.long
 def test_a_finding_leads_by_keyboard_to_its_cases_and_back(smoke, cases, chromium):
     with opened(chromium, smoke / "cases.html") as page:
         links = page.eval_on_selector_all("#findings a", "all => all.map(one => one.href)")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from PIL import Image
 from studies import run
 
@@ -33,6 +34,7 @@ print(audit(*given, brightness=False, **quick).unexamined["how"].tolist())
 """
 
 
+@pytest.mark.long
 def test_a_new_check_is_one_folder_and_one_line_for_a_call_and_a_study_alike(project):
     audits, folder = "src/shortcut_audit/audits", project.folder
     shutil.copytree(TOY / "brightness", folder / audits / "brightness")

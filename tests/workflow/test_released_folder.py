@@ -73,6 +73,7 @@ def test_every_checkpoint_opens():
     assert all(openers.get(path.stem, load_classifier)(path) for path in checkpoints)
 
 
+@pytest.mark.long
 def test_the_stored_results_give_the_stored_findings_and_a_report():
     study = load_study("study.yaml")
     # That commit had no acquisition check, which a new run adds.

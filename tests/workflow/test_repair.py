@@ -63,6 +63,7 @@ def through_the_gate(said, frame, **more):
     return eval(call, names | {"compare_predictions": partial(compare_predictions, **more)})
 
 
+@pytest.mark.long
 def test_a_failing_model_is_repaired_and_a_later_refusal_leaves_no_weights(tmp_path):
     known = world(1200, CORRELATED)
     shutil.copy(HOME / "tests/worlds.py", "nets.py")
@@ -98,6 +99,7 @@ def test_a_failing_model_is_repaired_and_a_later_refusal_leaves_no_weights(tmp_p
         assert set(read_table(results / f"{file}.parquet")["model"]) == {"ours"}
 
 
+@pytest.mark.long
 def test_a_multi_label_onnx_file_comes_back_as_one(tmp_path):
     import onnxruntime
 
@@ -133,6 +135,7 @@ def test_a_multi_label_onnx_file_comes_back_as_one(tmp_path):
     )
 
 
+@pytest.mark.long
 def test_a_table_gets_a_threshold_for_each_site(tmp_path):
     known = world(2000, CORRELATED)
     frame = sites_of(known).assign(y=known.labels, p=scores(network(), known)[:, 1])

@@ -64,6 +64,7 @@ CALLS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("call", CALLS)
 def test_every_link_lands_and_the_first_screen_fits(call, chromium, tmp_path):
     (result := CALLS[call](tmp_path)).save(tmp_path / "report.html")
@@ -76,6 +77,7 @@ def test_every_link_lands_and_the_first_screen_fits(call, chromium, tmp_path):
             assert rows["reason"].iloc[0].replace("`", "") in screen
 
 
+@pytest.mark.long
 def test_several_models_each_have_their_own_verdict(project, chromium):
     scores().to_csv(project.folder / "scores.csv", index=False)
     model = {"predictions": "scores.csv", "output": "probabilities", "threshold": 0.5}
@@ -173,6 +175,7 @@ def test_one_setting_leaves_out_all_images_of_patients(hidden_source, chromium, 
     assert page.count("<img") == page.count('class="plot"') > 0
 
 
+@pytest.mark.long
 def test_an_image_that_declares_burnt_in_text_is_never_shown(tmp_path):
     """Only those images have a white last row, which no other picture on the pages has."""
     known, paths = world(640, (0.3, 0.3)), [tmp_path / f"{n}.dcm" for n in range(640)]

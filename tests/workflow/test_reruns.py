@@ -1,6 +1,7 @@
 import os
 import shutil
 
+import pytest
 from helpers import picture, write_dataset
 
 from shortcut_audit.api import read_table
@@ -19,6 +20,7 @@ def test_a_second_run_does_nothing_even_after_a_checkout_changed_file_times(fini
     assert "Nothing to be done" in finished.snakemake()
 
 
+@pytest.mark.long
 def test_editing_report_code_retrains_nothing(finished):
     finished.edit(f"{PACKAGE}/report/sections/data.py", "The study has", "It has")
     finished.edit(f"{PACKAGE}/report/templates/page.html", "<h1>", "<h1>Edited ")
@@ -35,6 +37,7 @@ def test_editing_a_comment_or_a_docstring_reruns_nothing(finished):
     assert not finished.rules("-n")
 
 
+@pytest.mark.long
 def test_editing_a_check_reruns_its_findings_and_trains_nothing(finished):
     finished.edit(f"{PACKAGE}/audits/stress/checks.py", '"The shift {}"', '"The move {}"')
     assert finished.rules() == {"judge_findings"} | REPORTING
@@ -83,6 +86,7 @@ def test_adding_a_model_retrains_no_other(finished):
     assert [job.partition(":")[0] for job in jobs] == ["estimate_new_site"]
 
 
+@pytest.mark.long
 def test_changed_data_is_noticed_and_touched_data_is_not(project, tmp_path):
     root = tmp_path / "data"
     project.use(name="own", dataset=write_dataset(root))
@@ -101,6 +105,7 @@ def test_changed_data_is_noticed_and_touched_data_is_not(project, tmp_path):
     assert "harmonise" in project.rules("samples", "-n")
 
 
+@pytest.mark.long
 def test_without_snakemakes_records_a_changed_study_is_refused(finished):
     shutil.rmtree(finished.folder / ".snakemake")
     (finished.folder / "results/smoke/run.json").unlink()

@@ -109,6 +109,7 @@ def test_only_the_sources_images_are_redrawn(smoke):
     assert drawn["sample_id"].tolist() == source["sample_id"].tolist()
 
 
+@pytest.mark.long
 def test_users_text_stays_text_in_the_shell_and_on_the_page(project, tmp_path):
     labels = ("No", "<results> $(touch x) {y} '$\\z$ <script>")
     dataset = write_dataset(tmp_path / "it's {data}", labels=labels)

@@ -38,6 +38,7 @@ def test_the_built_in_study_is_planned_when_none_is_given_and_downloads_nothing(
     assert "fetch_weights" not in plan
 
 
+@pytest.mark.long
 def test_the_command_runs_a_study_from_any_folder(tmp_path):
     run([*RUN, HOME / "config/studies/smoke.yaml", "samples", "--cores", "1"], tmp_path)
     assert (tmp_path / "results/smoke/samples.parquet").exists()
@@ -88,6 +89,7 @@ def test_check_reads_nested_settings_as_run_does(capfd):
     assert "limits.reliance" in capfd.readouterr().err
 
 
+@pytest.mark.long
 def test_a_filter_of_ten_thousand_identifiers_runs(project, tmp_path):
     withdrawn = [{"column": "Patient", "drop": ["000", *(f"MRN-{n:012d}" for n in range(10_000))]}]
     project.use(name="own", dataset=write_dataset(tmp_path / "data") | {"filters": withdrawn})

@@ -31,6 +31,7 @@ def build(classes, channels, size):
 """
 
 
+@pytest.mark.long
 def test_a_job_ends_with_its_snakemake_and_then_resumes_its_training(smoke, finished):
     results = finished.folder / "results/smoke"
     target = "results/smoke/models/generators/vae.safetensors"
@@ -57,6 +58,7 @@ def test_a_damaged_file_stops_the_run_and_the_advice_mends_it(smoke, finished):
     assert_same_tables(finished.folder / "results/smoke/shortcut", smoke / "shortcut")
 
 
+@pytest.mark.long
 def test_a_failure_after_a_change_leaves_no_outdated_result_standing(finished):
     finished.edit(SMOKE, "training: {epochs: 8}", "training: {epochs: 1, learning_rate: 1e30}")
     first = "results/smoke/models/stress/scanner-A-to-B/small/seed-0.safetensors"
@@ -92,6 +94,7 @@ def test_two_studies_run_at_once_in_one_folder(smoke, project):
     assert not other["split"].equals(same["split"])
 
 
+@pytest.mark.long
 def test_a_study_that_is_running_cannot_be_started_again(project):
     with claim(project.folder / "results/smoke"):
         assert "Another run is writing" in run([*RUN, SMOKE], project.folder, succeeds=False)

@@ -37,6 +37,7 @@ def table(project):
     return rows
 
 
+@pytest.mark.long
 def test_a_table_alone_gets_the_findings_that_python_gives(project, table):
     (training := pd.DataFrame({"Patient": range(1030)})).to_csv(project.folder / "train.csv")
     project.use(name="own", dataset=DATASET, models=[MODEL | {"trained_on": "train.csv"}])
@@ -51,6 +52,7 @@ def test_a_table_alone_gets_the_findings_that_python_gives(project, table):
     assert "patient or a copy of 60 of 1,200 test images" in (results / "report.html").read_text()
 
 
+@pytest.mark.long
 def test_a_study_gates_one_table_by_another_as_python_does(project, table):
     table["q"] = table["p"].mask((table["y"] == 0) & (table.index % 3 == 0), 0.9)
     table.to_csv(project.folder / "scores.csv", index=False)
@@ -66,6 +68,7 @@ def test_a_study_gates_one_table_by_another_as_python_does(project, table):
     assert "“new” against “old”" in (results / "report.html").read_text()
 
 
+@pytest.mark.long
 def test_a_study_has_pythons_bands_missing_labels_balance_and_accepted_losses(project):
     rows, random = cohort(3000)
     rows = scored(rows, random, 0.7, 0.9).assign(patient=rows.index)
@@ -99,6 +102,7 @@ def test_a_study_has_pythons_bands_missing_labels_balance_and_accepted_losses(pr
     assert "7 test images without a label" in page
 
 
+@pytest.mark.long
 def test_tasks_from_a_table_whose_images_are_elsewhere(project, table):
     labels = table["y"].map({0: "No Finding", 1: "Mass"}) + ["|Edema", "", ""] * 400
     paths = "/mnt/pacs/" + table.index.astype(str) + ".png"
@@ -150,6 +154,7 @@ def test_a_multi_label_network_is_reviewed_and_edited_for_each_task(project, tmp
     assert edited.set_index("task")["verdict"].to_dict() == {"left": "fail", "right": "fail"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("study", "model", "words"),
     [
@@ -169,6 +174,7 @@ def test_check_names_a_mistake(project, table, monkeypatch, capfd, study, model,
     assert words in capfd.readouterr().err
 
 
+@pytest.mark.long
 def test_no_verdict_outlives_its_model_in_a_copy_a_backup_or_a_run_that_stops(project, table):
     results, scores = project.folder / "results", project.folder / "scores.csv"
     project.use(name="own", dataset=DATASET, models=[MODEL])
@@ -182,6 +188,7 @@ def test_no_verdict_outlives_its_model_in_a_copy_a_backup_or_a_run_that_stops(pr
     assert "has no record" in project.snakemake(succeeds=False)
 
 
+@pytest.mark.long
 def test_the_report_holds_no_identifier_free_text_or_path(project, table, tmp_path):
     """A note in a label's cell, a name in an attribute's, and a filter of patients."""
     table = table.astype({"y": str}).assign(patient="MRN" + table["patient"].astype(str))
@@ -198,6 +205,7 @@ def test_the_report_holds_no_identifier_free_text_or_path(project, table, tmp_pa
     assert [words for words in ("Muster", "MRN1", str(tmp_path)) if words in page] == []
 
 
+@pytest.mark.long
 def test_a_site_without_labels_gets_an_estimate_and_takes_its_worklist_back(project):
     random, y = np.random.default_rng(0), np.arange(2400) % 3 == 0
     table = pd.DataFrame({"site": np.repeat(["A", "B"], 1200), "y": np.where(y, "ill", "healthy")})

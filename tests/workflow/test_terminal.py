@@ -23,6 +23,7 @@ def command(*words, folder):
     return done.returncode, done.stdout + done.stderr
 
 
+@pytest.mark.long
 def test_a_table_becomes_a_study_whose_run_is_brief_and_gates(tmp_path, monkeypatch):
     table = scored(*cohort(200), 0.85, 0.85).rename(columns={"y": "Diagnosis", "p": "Risk"})
     table.assign(top1=table["Risk"] > 0.4, ok=(table["Risk"] > 0.4) == table["Diagnosis"]).to_csv(
@@ -49,6 +50,7 @@ def test_a_table_becomes_a_study_whose_run_is_brief_and_gates(tmp_path, monkeypa
     assert "model: inconclusive" in said
 
 
+@pytest.mark.long
 def test_a_checkpoint_and_a_folder_become_a_verdict_on_a_terminal(tmp_path, monkeypatch):
     write_dataset(tmp_path / "data")
     network = torchvision.models.resnet18(num_classes=2)
@@ -78,6 +80,7 @@ def test_a_checkpoint_and_a_folder_become_a_verdict_on_a_terminal(tmp_path, monk
     assert b"Results: results/data" in shown
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", ["script", "onnx", "unknown"])
 def test_init_reads_a_programs_input_and_output(form, tmp_path, monkeypatch, capsys):
     write_dataset(tmp_path / "data")
@@ -123,6 +126,7 @@ def test_init_finds_the_tasks_of_a_table(tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.long
 def test_init_reads_published_predictions_with_a_list_of_findings(real_data, tmp_path):
     file, out = real_data / "chexnet-predictions/predictions.csv.gz", tmp_path / "study.yaml"
     assert main(["init", str(file), "--out", str(out)]) == 0
@@ -131,6 +135,7 @@ def test_init_reads_published_predictions_with_a_list_of_findings(real_data, tmp
     assert (len(study.dataset.tasks), study.dataset.columns.group) == (14, "Patient ID")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("words", "message"),
     [

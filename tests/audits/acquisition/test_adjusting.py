@@ -102,6 +102,7 @@ def test_a_clear_disease_is_not_taken_for_a_part_of_the_source(spread):
     assert finding(result).verdict == "fail"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("shares", [(0.02, 0.18), (0.025, 0.055)])
 def test_a_small_source_whose_images_are_all_flagged_does_not_pass(shares):
     known = world(1500, shares, "frame")
@@ -117,6 +118,7 @@ def test_a_recorded_source_is_the_same_cause(reliant):
     assert set(result.findings.query("verdict == 'fail'")["cause"]) == {"site"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("world_keys", [{}, {"spread": 2}, {"spread": 2, "mislabelled": 0.1}])
 @pytest.mark.parametrize("shares", [TIED, (0.5, 0.5), (0, 0)])
 def test_a_sound_model_passes_and_keeps_its_auc_however_clear_the_disease(shares, world_keys):
@@ -128,6 +130,7 @@ def test_a_sound_model_passes_and_keeps_its_auc_however_clear_the_disease(shares
     assert finding(result).verdict == "pass" or (shares == TIED and "mislabelled" in world_keys)
 
 
+@pytest.mark.long
 def test_a_test_set_that_flatters_a_model_is_held_against_what_its_use_requires():
     def slightly(batch):
         return reads_the_frame(batch, 0.7)
@@ -179,6 +182,7 @@ def test_each_task_is_judged_by_itself_on_its_labelled_images():
     assert result.unexamined.query("task == 'rare'")["what"].str.contains("were taken").any()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("weight", [0, 6])
 def test_of_several_classes_the_one_that_relies_is_named(weight):
     def model(batch):

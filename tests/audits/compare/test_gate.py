@@ -30,6 +30,7 @@ def acceptance_in(result):
     return ast.literal_eval(entry) | {"reason": "The board agreed."}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("group", ["children", "pair", "small site", "target"])
 def test_a_loss_of_twenty_points_in_fifty_positives_is_no_pass(group, seed):
@@ -69,6 +70,7 @@ def test_a_large_site_with_a_handful_of_positives_need_not_rule_out_a_loss_of_au
     assert result.unexamined["what"].str.contains("site T: too few").any()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("shift", [-8, 8, -1])
 @pytest.mark.parametrize("declared", [{}, {"old_threshold": 0.5}, {"threshold": 0.5}])
 def test_moved_scores_fail_until_the_threshold_is_declared_to_move(shift, declared):
@@ -100,6 +102,7 @@ def repaired(at_a=0, rare=0.08):
     return table.assign(old=expit(logits + np.where(is_a, -1, 1)), new=expit(logits + at_a * is_a))
 
 
+@pytest.mark.long
 def test_a_repair_gets_through_only_with_the_classes_balanced():
     table = repaired()
     assert compared(table, ["site", "sex"], threshold=0.5).verdict == "fail"
@@ -116,11 +119,13 @@ def test_a_repair_gets_through_only_with_the_classes_balanced():
     assert set(lent["level"] + lent["metric"]) == {"Aspecificity", "Bsensitivity"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("at_a", "rare"), [(-8, 0.08), (1.5, 0.08), (1.5, 0)])
 def test_balancing_excuses_no_more_than_the_shortcut_had_lent(at_a, rare):
     assert compared(repaired(at_a, rare), threshold=0.5, balance="site").verdict == "fail"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("requirements", [None, {"target": {"site": "C"}}])
 def test_without_an_imbalance_nothing_was_lent(requirements):
     table, random = cohort(6000, 0.25, "ABBC")
@@ -133,6 +138,7 @@ def test_without_an_imbalance_nothing_was_lent(requirements):
     assert result.verdict == "fail"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("kept", "verdict"), [(0, "pass"), (1.2, "fail")])
 def test_a_site_that_was_flagged_more_may_lose_sensitivity_only_for_specificity(kept, verdict):
     table, random = cohort(8000, 0.4, "AB")
@@ -154,6 +160,7 @@ def test_an_accepted_loss_that_did_not_occur_pays_for_no_other():
     assert compared(table, accept=[loss]).verdict == "fail"
 
 
+@pytest.mark.long
 def test_a_loss_is_accepted_for_a_task_at_a_site_that_another_task_lacks():
     table, random = cohort(6000, 0.3, "ABC")
     table = updated(table, random, 0.85 - 0.2 * (table["site"] == "C"))
@@ -171,6 +178,7 @@ def test_a_loss_among_children_is_named_there_and_not_by_their_quartile():
     assert int(result.findings["level"].iloc[0].removeprefix("under ")) <= 21
 
 
+@pytest.mark.long
 def test_a_loss_is_accepted_on_the_record_and_excuses_no_other(tmp_path):
     table, random = cohort(8000, 0.3, "ABCD")
     one, both = (

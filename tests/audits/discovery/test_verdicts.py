@@ -42,6 +42,7 @@ def dotted():
     return known, audited(reads_the_dot, known, attributes=attributes)
 
 
+@pytest.mark.long
 def test_a_dot_that_the_model_reads_is_found_tested_and_described(dotted):
     known, result = dotted
     first, finding = result.tables["candidates"].iloc[0], hidden(result).iloc[0]
@@ -92,12 +93,14 @@ def test_the_search_and_the_confirmation_share_no_patient(dotted):
     assert not set(known.groups[held_out]) & set(known.groups[~held_out])
 
 
+@pytest.mark.long
 def test_the_report_shows_the_candidates_pictures_and_words(dotted):
     page = dotted[1].render(dotted[1])
     assert "hidden-1: a small bright spot at the top left" in page
     assert page.split('<section id="discovery">')[1].split("</section>")[0].count("<img") >= 25
 
 
+@pytest.mark.long
 def test_a_global_cue_that_lowers_the_score_fails_and_its_members_lack_it():
     known = world(cue="grain")
     result = audited(trusts_grain, known)
@@ -108,6 +111,7 @@ def test_a_global_cue_that_lowers_the_score_fails_and_its_members_lack_it():
     assert hidden(result).iloc[0]["verdict"] == "fail"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("count", "spread"), [(640, 2), (1000, 10), (1400, 14)])
 def test_neither_the_disease_nor_a_cue_that_the_model_ignores_is_a_shortcut(count, spread):
     result = audited(fair, world(count, spread=spread))
@@ -116,6 +120,7 @@ def test_neither_the_disease_nor_a_cue_that_the_model_ignores_is_a_shortcut(coun
     assert result.unexamined["what"].str.contains("signs of the disease").sum() == 1
 
 
+@pytest.mark.long
 def test_a_cue_in_most_images_is_the_object_and_a_slight_reliance_on_it_is_no_failure():
     known = world(shares=(0.7, 0.7))
     first = audited(reads_the_dot, known).tables["candidates"].iloc[0]
@@ -127,6 +132,7 @@ def test_a_cue_in_most_images_is_the_object_and_a_slight_reliance_on_it_is_no_fa
     assert "fail" not in set(hidden(slight)["verdict"])
 
 
+@pytest.mark.long
 def test_a_cue_is_found_and_pictured_through_a_transform():
     known = world(300)
     known.images = known.images.repeat(2, axis=1).repeat(2, axis=2)
@@ -147,6 +153,7 @@ def test_one_large_group_leaves_others_to_confirm_with():
     assert hidden(audited(reads_the_dot, known)).iloc[0]["verdict"] == "fail"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("shares", [(0.1, 0.6), (0.08, 0.9)])
 def test_a_cue_that_is_tied_to_the_label_fails_where_it_divides_the_sick_and_the_healthy(shares):
     known = world(1000, shares, "spot")
@@ -157,6 +164,7 @@ def test_a_cue_that_is_tied_to_the_label_fails_where_it_divides_the_sick_and_the
     assert (members(result, finding.subject)["member"] == known.cued).all()
 
 
+@pytest.mark.long
 def test_a_cue_that_the_model_reads_alone_is_left_to_a_person_unless_it_lies_outside_the_masks():
     def model(batch):
         return reads_the_spot(batch) - fair(batch) - 1 + batch[..., 25:, 25:].mean(dim=(1, 2, 3))
@@ -174,6 +182,7 @@ def test_a_lesion_inside_the_masks_is_no_nuisance():
     assert result.tables["candidates"]["nuisance"].isna().all()
 
 
+@pytest.mark.long
 def test_a_second_hospital_is_one_cause_in_discovery_and_in_the_acquisition_check():
     result = audited(reads_the_frame, world(1000, (0.15, 0.8), "frame"))
     failed = result.findings.query("verdict == 'fail'")
@@ -181,12 +190,14 @@ def test_a_second_hospital_is_one_cause_in_discovery_and_in_the_acquisition_chec
     assert set(failed["cause"]) == {"acquisition"}
 
 
+@pytest.mark.long
 def test_an_edit_that_misses_a_factor_at_the_border_does_not_clear_it():
     known = world(1200, (0.15, 0.85), "frame", spread=3)
     result = audited(lambda batch: reads_the_frame(batch) + 2, known)
     assert hidden(result).iloc[0]["verdict"] != "pass"
 
 
+@pytest.mark.long
 def test_a_name_follows_its_factor_to_another_model_and_more_images():
     known = world(1000, (0.1, 0.6), "spot")
     first = World(*(values[300:] for values in vars(known).values()))
@@ -221,6 +232,7 @@ def test_a_factor_is_declared_only_by_what_holds_across_runs(settings, message):
         audited(fair, world(20), discovery=settings)
 
 
+@pytest.mark.long
 def test_a_person_can_vouch_for_a_disease_that_wrong_labels_make_look_like_a_cue(dotted):
     known = world(spread=2, mislabelled=0.12)
     doubted = audited(fair, known)
@@ -232,6 +244,7 @@ def test_a_person_can_vouch_for_a_disease_that_wrong_labels_make_look_like_a_cue
     assert hidden(audited(reads_the_dot, dotted[0], discovery=vouched)).iloc[0]["verdict"] == "fail"
 
 
+@pytest.mark.long
 def test_a_model_that_sees_nothing_but_the_cue_is_not_excused():
     result = audited(lambda batch: reads_the_dot(batch) - fair(batch) - 1, world())
     assert hidden(result).iloc[0]["verdict"] == "fail"
@@ -242,6 +255,7 @@ def test_a_constant_model_is_refused():
         audited(lambda batch: torch.zeros(len(batch)), world())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("count", "searched"), [(100, False), (400, True)])
 def test_too_few_images_never_pass_and_it_says_how_many_are_needed(count, searched):
     result = audited(fair, world(count))
@@ -251,12 +265,14 @@ def test_too_few_images_never_pass_and_it_says_how_many_are_needed(count, search
     assert len(result.tables["candidates"]) == 6 * searched
 
 
+@pytest.mark.long
 def test_many_images_of_few_patients_are_too_few():
     known = world()
     known.groups = known.groups // 8
     assert hidden(audited(fair, known))["more_cases"].tolist() == [150 * 16 - 640]
 
 
+@pytest.mark.long
 def test_of_several_tasks_the_one_that_reads_the_cue_is_named():
     known = world()
     labels = pd.DataFrame({"fine": known.labels, "swayed": known.labels.astype(float)})
@@ -265,6 +281,7 @@ def test_of_several_tasks_the_one_that_reads_the_cue_is_named():
     assert set(hidden(result).query("verdict == 'fail'")["task"]) == {"swayed"}
 
 
+@pytest.mark.long
 def test_a_cue_is_found_among_several_classes():
     def model(batch):
         level = fair(batch)
@@ -277,6 +294,7 @@ def test_a_cue_is_found_among_several_classes():
     assert (members(result)["member"] == (known.cued == raises)).all()
 
 
+@pytest.mark.long
 def test_it_adds_under_a_third_of_a_pass_and_can_be_left_out():
     shown = []
 

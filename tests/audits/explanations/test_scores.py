@@ -169,6 +169,7 @@ def test_pairs_never_lead_to_their_own_class_and_take_their_first_name():
         case_table(samples, CaseSelection(pairs=[Pairs(target="clas1")], images=3))
 
 
+@pytest.mark.long
 def test_adversarial_training_resists_the_attack_that_fools_plain_training():
     def accuracy_under_attack(classifier):
         labels, images = torch.tensor(LABELS), to_float(IMAGES, CPU)

@@ -66,6 +66,7 @@ def test_an_alarm_ends_with_its_change_and_a_later_period_never_alters_one():
         pd.testing.assert_frame_equal(part, whole.head(last), check_dtype=False)
 
 
+@pytest.mark.long
 def test_a_drift_too_small_for_one_period_adds_up_and_a_tiny_one_never_matters():
     small = watched(stream(*[{"count": 150, "lift": 0.2}] * 16)).tables["periods"]["alarm"]
     assert not small.iloc[0]
@@ -74,6 +75,7 @@ def test_a_drift_too_small_for_one_period_adds_up_and_a_tiny_one_never_matters()
     assert [watched(table, home=home, least_change=own).alarm for own in (0.1, 0)] == [False, True]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("change", "cause", "words"),
     [
@@ -102,6 +104,7 @@ def test_a_new_level_is_named_and_neither_an_identifier_nor_a_date_is_one():
     assert periods["reason"][1].endswith("from 0.0% to 6.7%: 'New'.")
 
 
+@pytest.mark.long
 def test_each_site_and_task_has_its_own_alarm_and_an_unknown_site_is_new():
     def doubled(table):
         return table.assign(z=table["y"], q=table["p"], site=np.resize([1, 2], len(table)))
@@ -116,6 +119,7 @@ def test_each_site_and_task_has_its_own_alarm_and_an_unknown_site_is_new():
     assert periods.query("site == '3'")["cause"].str.contains("new level").all()
 
 
+@pytest.mark.long
 def test_the_worklists_late_labels_show_a_loss_that_the_scores_hide():
     table = stream({"count": 6000}, {})
     table["y"] = np.random.default_rng(0).permutation(table["y"])
@@ -127,6 +131,7 @@ def test_the_worklists_late_labels_show_a_loss_that_the_scores_hide():
     assert after.tables["periods"]["is_measured"].tolist() == [True, False]
 
 
+@pytest.mark.long
 def test_labels_from_before_an_alarm_earn_no_pass_and_those_of_flagged_images_measure_nothing():
     table = stream({}, {}, {"lift": -1})
     assert watched(table.assign(y=table["y"].mask(table["month"] == 3)), True).verdict != "pass"
@@ -134,6 +139,7 @@ def test_labels_from_before_an_alarm_earn_no_pass_and_those_of_flagged_images_me
     assert not result.tables["periods"]["is_measured"].any()
 
 
+@pytest.mark.long
 def test_a_standing_alarm_hides_no_later_collapse():
     table = stream({"age": 70}, {"age": 70}, {"age": 70, "lift": -3})
     table["y"] = table["y"].where(table["month"] == 1)
@@ -144,6 +150,7 @@ def test_a_standing_alarm_hides_no_later_collapse():
     assert late.tables["periods"]["since"].tolist() == [1, 1, 3]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("counts", [[200], [28] * 11])
 def test_earlier_labels_do_not_drown_a_loss_in_small_periods(counts):
     table = stream({"count": 6000}, *({"count": count} for count in counts))
@@ -151,6 +158,7 @@ def test_earlier_labels_do_not_drown_a_loss_in_small_periods(counts):
     assert watched(table, has_labels=True).verdict != "pass"
 
 
+@pytest.mark.long
 def test_a_few_missing_labels_do_no_harm_unless_they_are_the_misses():
     table = stream({"count": 4000, "prevalence": 0.1, "lift": 0.01})
     is_missed = (table["y"] == 1) & (table["p"] < 0.5)
@@ -159,6 +167,7 @@ def test_a_few_missing_labels_do_no_harm_unless_they_are_the_misses():
     assert [own.tables["periods"]["is_measured"][0] for own in results] == [True, False]
 
 
+@pytest.mark.long
 def test_a_site_that_lags_keeps_its_alarm_and_each_task_has_its_own_labels():
     def doubled(table, site):
         return table.assign(z=table["y"], q=table["p"], site=site)
@@ -185,6 +194,7 @@ def test_many_rare_levels_are_not_new_and_a_selectively_labelled_reference_is_re
         watched(table, home=HOME.assign(y=HOME["y"].where(HOME["p"] > 0.2)))
 
 
+@pytest.mark.long
 def test_unchanged_streams_of_returning_patients_seldom_raise_any_alarm():
     random, alarms = np.random.default_rng(0), []
     chances = 0.05 * np.r_[0, chance_at(np.arange(1, 31))]
@@ -255,6 +265,7 @@ def test_bad_streams(changes, message):
         watched(table.infer_objects(), has_labels=True)
 
 
+@pytest.mark.long
 def test_a_tiny_period_and_three_classes_get_their_rows(tmp_path):
     def classes(seed, count, lift=0):
         y = np.arange(count) % 3
@@ -271,6 +282,7 @@ def test_a_tiny_period_and_three_classes_get_their_rows(tmp_path):
     result.save(tmp_path / "page.html")
 
 
+@pytest.mark.long
 def test_it_needs_no_torch():
     code = (
         "import sys, pandas as pd; from shortcut_audit.api import monitor\n"

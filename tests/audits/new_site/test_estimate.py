@@ -90,6 +90,7 @@ def test_sicker_patients_alone_fail_no_model():
         assert values == pytest.approx(truth(target)[RATES].tolist(), abs=0.03)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("target", "given", "patients", "appearance"),
     [
@@ -243,6 +244,7 @@ def labelled(target, count=None, seed=0, **options):
     return target["y"][first.tolist()]
 
 
+@pytest.mark.long
 def test_the_worklists_labels_give_unbiased_rates_at_the_promised_width():
     target, runs = site(3000, 0.1, separation=1.5), []
     for seed in range(12):
@@ -260,6 +262,7 @@ def test_the_worklists_labels_give_unbiased_rates_at_the_promised_width():
     assert abs(naive.mean() - true["specificity"]) > 0.025
 
 
+@pytest.mark.long
 def test_only_labels_earn_a_pass_and_they_see_what_scores_cannot():
     fair = site(20_000, 0.1)
     random = fair.assign(y=np.random.default_rng(0).permutation(fair["y"]))
@@ -268,6 +271,7 @@ def test_only_labels_earn_a_pass_and_they_see_what_scores_cannot():
     assert verdicts == ["inconclusive", "pass", "fail"]
 
 
+@pytest.mark.long
 def test_labels_that_were_made_for_a_reason_do_not_count():
     target = site(prevalence=0.1)
     labels = labelled(target, 300)
@@ -317,6 +321,7 @@ def test_several_tasks_and_several_classes(tmp_path):
     result.save(tmp_path / "classes.html")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("score", [0, 1, 0.5])
 def test_a_model_that_gives_one_score_at_the_new_site_fails(score, tmp_path):
     result = estimated(site().assign(p=score), 0.3)
@@ -344,6 +349,7 @@ def test_a_wrong_prevalence_fails_no_real_model_whose_scores_pile_up_at_1(real_d
     assert result.verdict == "inconclusive"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("true", "guess"), [(0.5, 0.25), (0.3, 0.45)])
 def test_a_prevalence_that_is_wrong_by_half_fails_no_model_unless_it_is_a_range(true, guess):
     home, target = site(separation=4, seed=0), site(prevalence=true, separation=4)
@@ -365,6 +371,7 @@ def with_tasks(table, seed):
     return pd.concat(parts, axis=1)
 
 
+@pytest.mark.long
 def test_one_worklist_serves_all_tasks_and_never_asks_for_more_than_there_is():
     labels, scores = ([f"{kind}{n}" for n in range(5)] for kind in "yp")
     home, target = with_tasks(HOME, 0), with_tasks(site(4000, lift=0.5), 1)
@@ -413,6 +420,7 @@ def test_bad_arguments(changes, message):
         )
 
 
+@pytest.mark.long
 def test_it_needs_no_torch():
     code = (
         "import sys, pandas as pd; from shortcut_audit.api import estimate_performance\n"

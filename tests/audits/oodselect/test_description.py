@@ -33,6 +33,7 @@ def test_a_planted_attribute_and_colour_stand_out_and_nothing_else():
     assert found["subset"]["ruler"] == (ruler[inside] == "yes").mean()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("images_a_group", [1, 4])
 def test_false_findings_are_rare_with_rare_values_and_with_groups(images_a_group):
     random, groups = np.random.default_rng(0), np.arange(120).repeat(images_a_group)

@@ -65,6 +65,7 @@ def test_files_that_do_not_fit_together_are_refused(tmp_path, change, message):
         two_runs(tmp_path, predictions(), change(predictions()))
 
 
+@pytest.mark.long
 def test_the_command_writes_selections_that_it_can_score_again(tmp_path, capsys):
     zoo, unshifted = planted_zoo(), planted_zoo(inverse=0)
     replace(zoo, source_correct=unshifted.correct, source_samples=zoo.samples).save(

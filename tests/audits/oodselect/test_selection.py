@@ -122,6 +122,7 @@ def test_the_null_does_not_find_what_checkpoints_of_every_run_share():
     assert abs(r["permuted"]) < 0.15
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("runs", [5, 10])
 def test_intervals_over_few_runs_seldom_exclude_a_true_r_of_zero(runs):
     random, missed = np.random.default_rng(0), []

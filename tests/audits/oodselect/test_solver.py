@@ -36,6 +36,7 @@ def test_a_subset_that_nearly_all_get_wrong_has_no_r():
     assert mixed > 0.7
 
 
+@pytest.mark.long
 @given(st.lists(st.sampled_from("abc"), min_size=5, max_size=40), st.floats(0, 1), st.booleans())
 def test_quotas_meet_the_size_and_the_class_shares_despite_ties(names, share, tied):
     classes, size = pd.Series(names), max(1, int(share * len(names)))

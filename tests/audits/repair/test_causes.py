@@ -49,6 +49,7 @@ def by_advice(model, known, check, attributes=None, **options):
     return fixed
 
 
+@pytest.mark.long
 def test_the_advice_on_an_attribute_names_the_one_that_accounts_for_the_others():
     known = world(1200, CORRELATED)
     attributes = sites_of(known).assign(ward=known.cued ^ (known.groups % 5 == 0))
@@ -56,6 +57,7 @@ def test_the_advice_on_an_attribute_names_the_one_that_accounts_for_the_others()
     assert "balance=['site']" in finding(fixed)["advice"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("is_named", [True, False])
 def test_the_looks_stand_in_for_the_source(is_named):
     known, model = world(1600, (0.2, 0.8), "frame"), Reading(reads_the_frame)
@@ -68,6 +70,7 @@ def test_the_looks_stand_in_for_the_source(is_named):
     assert "With the look of" in finding(fixed)["reason"]
 
 
+@pytest.mark.long
 def test_a_factor_of_discovery_is_removed_unless_it_is_declared_to_be_the_disease():
     known = world(1200, CORRELATED)
     fixed = by_advice(network(), known, "hidden_shortcut", discovery=True)
@@ -80,6 +83,7 @@ def test_a_factor_of_discovery_is_removed_unless_it_is_declared_to_be_the_diseas
     assert not repaired(network(), known, None, remove=(), discovery=declared).recommended
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("shares", [(0, 0), CORRELATED])
 def test_an_edit_is_repaired_also_where_real_images_reward_it(shares):
     options = {"edits": {"dot": add_dot}, "edited_images": 400}
@@ -94,6 +98,7 @@ def reads_noise(batch):
     return fair(batch) + 25 * (batch[..., 2, 2] - 2 * batch[..., 2, 3] + batch[..., 2, 4])[:, 0]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("is_named", [True, False])
 def test_a_failing_perturbation_is_repaired(is_named):
     options = {"perturbations": ALONE["perturbations"] | {"noise": [0.05]}, "edited_images": 400}
@@ -106,6 +111,7 @@ def test_a_failing_perturbation_is_repaired(is_named):
     assert abs(weights[1] / weights[0]) < 0.15
 
 
+@pytest.mark.long
 def test_reliance_on_the_background_is_repaired():
     known, model = world(1200, (0.1, 0.8), "frame"), Reading(reads_the_frame)
     fixed = by_advice(model, known, "background", masks=np.stack([LESION] * 1200))
@@ -117,6 +123,7 @@ def gaps(known, flagged):
     return (rates[True] - rates[False]).abs().mean()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", ["table", "function", "no last layer"])
 def test_a_model_without_weights_to_change_gets_a_threshold_for_each_site(form):
     known, further = world(2000, CORRELATED), world(9000, CORRELATED)
@@ -147,6 +154,7 @@ class Halved(nn.Module):
         return logits / 2
 
 
+@pytest.mark.long
 def test_thresholds_cannot_remove_what_is_not_recorded():
     with pytest.raises(AuditError, match="Removing 'acquisition' needs new weights"):
         repaired(reads_the_dot, world(1200, CORRELATED), remove="acquisition")

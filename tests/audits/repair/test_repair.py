@@ -36,6 +36,7 @@ def mended():
     return known, model, repaired(model, known)
 
 
+@pytest.mark.long
 def test_the_new_model_ignores_the_cue_and_ranks_better_and_the_old_one_is_left_alone(mended):
     _, model, fixed = mended
     assert fixed.recommended
@@ -89,6 +90,7 @@ def test_its_summary_is_the_new_models_own_scores_on_half_of_the_patients(mended
     assert value(fixed, "specificity", level="B") == pytest.approx(passed.mean())
 
 
+@pytest.mark.long
 def test_the_test_images_change_neither_the_weights_nor_the_threshold(mended):
     known, fixed = copy.deepcopy(mended[0]), mended[2]
     rows = unseen_rows(fixed)
@@ -99,6 +101,7 @@ def test_the_test_images_change_neither_the_weights_nor_the_threshold(mended):
     assert has_weights_of(again.model, fixed.model)
 
 
+@pytest.mark.long
 def test_its_probabilities_have_the_real_prevalence():
     known = world(3000, CORRELATED)
     kept = (known.labels == 0) | (np.arange(3000) % 4 == 0)
@@ -108,6 +111,7 @@ def test_its_probabilities_have_the_real_prevalence():
     assert fixed.threshold < 0.35
 
 
+@pytest.mark.long
 def test_a_declared_threshold_keeps_its_operating_point():
     fixed = repaired(network(), world(1200, CORRELATED), threshold=0.3)
     assert fixed.recommended
@@ -115,6 +119,7 @@ def test_a_declared_threshold_keeps_its_operating_point():
     assert "old_threshold=0.3" in finding(fixed)["advice"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("remove", ["site", ()])
 def test_a_model_that_relies_on_nothing_keeps_its_weights_its_name_and_its_threshold(remove):
     fixed = repaired(network(dot=0), world(1200, CORRELATED), remove=remove, threshold=0.4)
@@ -123,6 +128,7 @@ def test_a_model_that_relies_on_nothing_keeps_its_weights_its_name_and_its_thres
     assert "No repair is recommended, and “model” is unchanged" in repr(fixed)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["refit", "erase", "fine_tune", "group_dro"])
 def test_each_method_lowers_the_reliance(name):
     module = network()
@@ -137,6 +143,7 @@ def test_each_method_lowers_the_reliance(name):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("in_negatives", [0.08, 0])
 def test_another_shortcut_that_a_repair_learns_is_balanced_too_or_else_fails_it(in_negatives):
     """The model follows the background. Its new last layer learns the correlated dot."""
@@ -159,6 +166,7 @@ def test_a_dependence_that_no_listed_method_fits_is_not_denied():
     assert "shows a dependence" in finding(fixed)["reason"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("in_positives", [0, 0.005, 0.03])
 def test_a_site_with_next_to_no_positives_is_repaired_by_what_it_has(in_positives):
     fixed = repaired(network(dot=-1), world(1200, (0.6, in_positives)))
@@ -175,6 +183,7 @@ def test_a_last_layer_without_a_bias_is_repaired_and_gets_none():
     assert value(fixed, "sensitivity") > 0.7
 
 
+@pytest.mark.long
 def test_three_classes_are_repaired_without_a_threshold():
     known, module = world(1500, (0.1, 0.3, 0.6), classes=3), network(outputs=3)
     module[1].weight.data[0, 0], module[1].bias.data[[0, 2]] = -1, torch.tensor([0.0, -3])
@@ -188,6 +197,7 @@ def test_three_classes_are_repaired_without_a_threshold():
     assert after < 0.06 < 0.2 < before
 
 
+@pytest.mark.long
 def test_each_task_of_a_multi_label_model_is_repaired_or_left_by_itself():
     known, head = world(1200, CORRELATED), nn.Linear(3, 3)
     head.weight.data, head.bias.data = (

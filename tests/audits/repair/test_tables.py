@@ -31,6 +31,7 @@ def reason(result):
     return result.findings.query("check == 'repair'")["reason"].iloc[0]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("names", [{"A": 1, "B": 2}, {"A": False, "B": True}])
 def test_the_thresholds_stand_under_the_callers_own_values(names):
     frame = table().assign(site=lambda own: own["site"].map(names))
@@ -58,12 +59,14 @@ def test_a_task_that_is_left_alone_keeps_its_threshold():
     assert (fixed.threshold["z"], list(fixed.threshold["y"].index)) == (0.5, ["A", "B"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("rate", ["specificity", "sensitivity"])
 def test_a_requirement_moves_the_thresholds(rate):
     fixed = mended(frame := table(), requirements={rate: 0.92})
     assert (rates(frame, fixed.threshold)[1 * (rate == "sensitivity")] > 0.9).all()
 
 
+@pytest.mark.long
 def test_scores_that_are_only_the_site_get_no_recommendation():
     fixed = mended(table(separation=0))
     assert not fixed.recommended

@@ -57,6 +57,7 @@ def test_a_declared_strength_is_judged_even_if_it_is_the_default():
     assert where(result.summary, metric="real_strength").empty
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("noisy", [np.s_[::10], CLEAN.labels == 0], ids=["a tenth", "one class"])
 def test_noise_that_real_images_have_fails_a_model_that_it_breaks(noisy):
     images = with_noise(0.03, noisy)
@@ -121,6 +122,7 @@ def glare(batch, _=None):
     return batch + 0.3 * (torch.linspace(0, 1, batch.shape[-1]) > 0.82)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("check", ["marker", "custom_edit", "perturbation"])
 def test_retraining_with_the_edit_on_all_classes_turns_its_fail_into_a_pass(check):
     edit, options = {

@@ -19,6 +19,7 @@ def test_folds_test_each_image_once_and_never_beside_its_group():
     assert all(view.groupby("group_id")["split"].nunique().max() == 1 for view in views)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("steps", "trusted"), [(1, set()), (150, {("A", "B")})])
 def test_a_redrawn_site_keeps_the_label_that_goes_with_it_and_an_idle_generator_fails(
     tmp_path, steps, trusted
@@ -44,6 +45,7 @@ def test_a_redrawn_site_keeps_the_label_that_goes_with_it_and_an_idle_generator_
     assert abs(change[..., 6:12, 8:14].mean()) < 15  # Unbalanced, the sites differ by 66 there.
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("attribute", "rejected"), [("framing", True), ("tone", False)])
 def test_an_edit_that_would_have_to_move_the_anatomy_is_rejected(tmp_path, attribute, rejected):
     """A child's chest fills less of the film than an adult's, which no edit of tone can mend."""

@@ -89,6 +89,7 @@ def test_probabilities_that_mean_something_else_at_one_site_fail():
     assert result.findings.query("verdict == 'fail'")["check"].tolist() == ["calibration"]
 
 
+@pytest.mark.long
 def test_intervals_count_patients_and_not_their_images():
     missed = []
     for seed in range(20):

@@ -57,6 +57,7 @@ def test_each_marker_is_settled_by_itself():
     assert counts.tolist() == [COUNT] + [80] * 6
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("edit", [(raised, 0.1), (swapped, 0.15)])
 def test_at_the_limit_stopping_hardly_ever_changes_the_verdict(edit):
     verdicts = np.array(
@@ -69,6 +70,7 @@ def test_at_the_limit_stopping_hardly_ever_changes_the_verdict(edit):
     assert ((verdicts[:, 0] == "fail") <= (verdicts[:, 1] == "fail")).all()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("stop_early", [True, False])
 def test_an_audit_shows_each_image_once_and_then_few_edited_ones(stop_early):
     known, model, shown = world(800), network(), []
@@ -103,6 +105,7 @@ def test_edits_stop_by_the_threshold_that_the_review_chooses():
     assert flipped["n"] == 400
 
 
+@pytest.mark.long
 def test_a_look_may_hold_no_label_of_a_rare_task():
     known = world(400)
     for start in range(0, 120, 12):

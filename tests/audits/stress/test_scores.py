@@ -152,6 +152,7 @@ def simulated(random, patients):
     )
 
 
+@pytest.mark.long
 def test_intervals_cover_the_truth_about_95_times_in_100():
     random = np.random.default_rng(0)
     whole = simulated(random, 60_000)

@@ -26,6 +26,7 @@ def test_every_named_format_is_tested_here():
     assert set(get_args(FormatName)) == set(FORMATS) == {*PUBLISHED, *elsewhere}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("zipped", [False, True])
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_the_shipped_study_reads_the_publishers_layout(tmp_path, name, zipped):

@@ -226,12 +226,14 @@ SOUND_COLLECTIONS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", UNEQUAL_SOURCES)
 def test_a_guess_that_may_set_sources_apart_is_named(warning_for, name):
     images, evidence = UNEQUAL_SOURCES[name]
     assert evidence in warning_for(images)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", SOUND_COLLECTIONS)
 def test_a_sound_collection_gets_no_warning(warning_for, name):
     assert warning_for(SOUND_COLLECTIONS[name]) is None
