@@ -84,6 +84,7 @@ def test_discrete_counterfactuals_have_their_closed_form():
     assert result[values == 0].mean() == pytest.approx((0.5 - 0.1) / 0.9, abs=0.01)
 
 
+@pytest.mark.long
 def test_a_flow_inverts_its_abduction(model):
     mechanism, ages = model.mechanisms["age"], torch.linspace(30, 80, 50).double()
     parents = torch.eye(2).double().repeat(25, 1)

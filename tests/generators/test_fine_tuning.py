@@ -16,6 +16,7 @@ from shortcut_audit.models.attribute_classifiers import train_attribute_classifi
 from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.prediction import predict
 
+pytestmark = pytest.mark.long
 CPU = torch.device("cpu")
 GRAPH = {"site": Node(), "sex": Node()}
 SAMPLES, _, IMAGES = banded_images()

@@ -12,6 +12,7 @@ from worlds import PLAIN, reads_the_dot, world
 from shortcut_audit.api import AuditError, audit, audit_predictions
 from shortcut_audit.report import browser as pages
 
+pytestmark = pytest.mark.long
 MARKUP = '</script><img src=x onerror="alert(1)">'
 KNOWN = world(680, (0.3, 0.3))
 LABELS = pd.Series(KNOWN.labels, dtype="Int64").mask(lambda own: own.index < 6)
@@ -50,7 +51,6 @@ def threshold_in_use(page):
     return page.inner_text("#rates caption").partition("threshold ")[2].partition(",")[0]
 
 
-@pytest.mark.long
 def test_filters_and_a_moved_threshold_give_the_librarys_numbers(page, result):
     cases = result.tables["cases"]
     page.select_option("[name='by:site']", "A"), page.select_option("[name=outcome]", "wrong")
@@ -67,7 +67,6 @@ def test_filters_and_a_moved_threshold_give_the_librarys_numbers(page, result):
     )
 
 
-@pytest.mark.long
 def test_the_threshold_that_is_shown_is_the_one_in_use(page):
     type_threshold(page, "0.3"), page.click("#slider", position={"x": 20, "y": 5})
     assert page.input_value("#threshold") == (moved := threshold_in_use(page)) != "0.3"
@@ -79,7 +78,6 @@ def test_the_threshold_that_is_shown_is_the_one_in_use(page):
     assert 0.5 < float(threshold_in_use(page)) < 0.7
 
 
-@pytest.mark.long
 def test_the_address_holds_the_screen_after_a_long_drag_and_back_undoes_each_step(page):
     page.select_option("[name='by:site']", "A")
     page.evaluate("""() => { for (let n = 1; n < 300; n++) {
@@ -112,7 +110,6 @@ def test_an_edit_shows_its_cases_before_and_after_at_the_threshold_in_use(page, 
     assert counted(page) == 0
 
 
-@pytest.mark.long
 def test_cases_are_found_listed_without_a_label_and_exported_whole(page, file):
     page.select_option("[name=outcome]", "no label")
     assert sorted(exported(page)["sample_id"]) == list(range(6))
@@ -133,7 +130,6 @@ def test_heat_maps_share_one_scale(page):
     assert "hardly any evidence" in captions
 
 
-@pytest.mark.long
 def test_the_next_call_takes_the_readers_notes(page, result):
     first = result.tables["candidates"].iloc[0]
     assert first["description"] in page.inner_text("#filters")
@@ -147,7 +143,6 @@ def test_the_next_call_takes_the_readers_notes(page, result):
     assert noted.findings.query("check == 'corrected_labels'")["verdict"].item() == "pass"
 
 
-@pytest.mark.long
 def test_many_corrections_block_a_pass_and_those_of_other_data_are_refused(project):
     y = np.arange(2000) % 2
     table = pd.DataFrame({"y": y, "site": np.arange(2000) // 2 % 2, "File": range(2000)})
@@ -173,7 +168,6 @@ def test_many_corrections_block_a_pass_and_those_of_other_data_are_refused(proje
     assert "corrected 30 labels" in (project.folder / "results/own/findings.json").read_text()
 
 
-@pytest.mark.long
 def test_markup_stays_text_and_over_3000_pictures_come_from_scripts(browser, tmp_path):
     count = pages.MOST_INSIDE + 6
     images = np.random.default_rng(0).integers(200, size=(count, 32, 32, 3), dtype=np.uint8)

@@ -18,6 +18,7 @@ NO_SUCH_SCANNER = {"attribute": "scanner", "source": "A", "target": "C"}
         ({"dataset": PHANTOM, "shifts": [NO_SUCH_SCANNER]}, "Its values are 'A', 'B'"),
     ],
 )
+@pytest.mark.long
 def test_a_mistake_stops_the_run_before_any_job(project, study, message):
     project.use(name="wrong", **study)
     output = project.snakemake(succeeds=False)

@@ -22,6 +22,7 @@ from shortcut_audit.generators.validity import failure_reason_of
 from shortcut_audit.pipeline.steps.generators import train_generator, train_node_classifier
 from shortcut_audit.study.schema import Study
 
+pytestmark = pytest.mark.long
 STUDY = Study(
     name="known",
     dataset={"format": "phantom"},
@@ -112,7 +113,6 @@ def values(scored, generator, metric, where="shift.isna()"):
     return rows["value"].tolist()
 
 
-@pytest.mark.long
 def test_a_generator_that_returns_its_input_passes_composition_and_fails_effectiveness(scored):
     assert values(scored, "idle", "composition_l1") == [0, 0]
     assert values(scored, "idle", "composition_embedding_judges") == pytest.approx([0, 0], abs=1e-5)
