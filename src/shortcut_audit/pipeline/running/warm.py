@@ -21,16 +21,15 @@ from typing import Any, NoReturn
 from shortcut_audit.pipeline.running.locks import end_after
 
 LAUNCH = str(Path(__file__).with_name("launch.py"))
+GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 # A pool of threads would not survive the fork, so each job starts its own.
 ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMEXPR")}
-# Nor would a GPU's driver, which an import that asks for CUDA starts unless it asks NVML.
-NO_DRIVER = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
 
 
 def start_server() -> str | None:
     """Starts the server and returns its address, which only this user can reach."""
-    # The libraries of macOS do not survive a fork.
-    forkable = sys.platform == "linux"
+    # Neither macOS's libraries nor a GPU's driver survive a fork.
+    forkable = sys.platform == "linux" and not any(Path(driver).exists() for driver in GPU_DRIVERS)
     if not forkable or os.environ.get("SHORTCUT_AUDIT_COLD"):
         return None
     folder = tempfile.TemporaryDirectory()
@@ -44,7 +43,7 @@ def start_server() -> str | None:
             [sys.executable, LAUNCH, "--serve", str(listener.fileno())],
             stdin=subprocess.PIPE,
             pass_fds=[listener.fileno()],
-            env=os.environ | ONE_THREAD | NO_DRIVER,
+            env=os.environ | ONE_THREAD,
         )
     atexit.register(folder.cleanup)
     atexit.register(server.communicate)
