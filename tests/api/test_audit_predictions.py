@@ -166,3 +166,16 @@ def test_pairs_that_do_not_fit_are_listed_as_not_examined(monkeypatch):
     result = audit_predictions(frame, "y", "p", list("abc"))
     assert result.summary["other_attribute"].nunique() == 2
     assert result.unexamined["what"].str.contains("only 2 of 3").sum() == 1
+
+
+def test_of_many_tasks_the_report_draws_the_worst(monkeypatch):
+    monkeypatch.setattr("shortcut_audit.audits.review.report.evidence.MOST_DETAILED_TASKS", 1)
+    random = np.random.default_rng(0)
+    labels = pd.DataFrame(random.integers(2, size=(2000, 2)), columns=["weak", "blind"])
+    scores = (0.8 * random.random(labels.shape) + labels * [0.1, 0]).add_prefix("p_")
+    result = audit_predictions(labels.join(scores), [*labels], [*scores], threshold=0.5)
+    assert set(result.findings.query("check == 'auc'")["verdict"]) == {"fail"}
+    page = result._repr_html_()
+    assert "“blind”: curves" in page
+    assert "“weak”: curves" not in page
+    assert "“weak”: findings" in page

@@ -244,3 +244,19 @@ def test_among_many_attributes_the_pair_at_fault_is_reviewed(fault):
     failed = result.findings.query("verdict == 'fail' and other_attribute == 'column_13'")
     assert failed["attribute"].tolist() == ["column_12"] * bool(fault)
     assert len(result.summary.groupby(["attribute", "other_attribute"])) == 45
+
+
+@pytest.mark.long
+def test_patients_with_many_images_do_not_crowd_out_the_pair_at_fault():
+    random, count = np.random.default_rng(0), 1500
+    table = pd.DataFrame(random.choice(list("abcd"), (count, 20))).add_prefix("column_")
+    attributes, sick = [*table], random.random(count) < 0.4
+    hidden = ((table["column_0"] == "a") & (table["column_1"] == "a")).to_numpy()
+    logits = np.where(sick, 1.3, -1.3) + random.normal(size=count)
+    logits[hidden & sick & (random.random(count) < 0.75)] = -0.2
+    table = table.assign(y=sick, p=expit(logits), patient=range(count))
+    images = np.where((random.random(count) < 0.04) & ~hidden, 100, 1)
+    table = table.loc[table.index.repeat(images)].reset_index(drop=True)
+    table["p"] *= random.uniform(0.999, 1, len(table))
+    result = audit_predictions(table, "y", "p", attributes, "patient", 0.5)
+    assert len(result.summary.query("attribute == 'column_0' and other_attribute == 'column_1'"))

@@ -3,12 +3,17 @@ import pandas as pd
 import pytest
 import torch
 from flipping import COUNT, outcome, raised, swapped
+from helpers import binary, samples_table
 from worlds import network, world
 
 from shortcut_audit.api import audit
 from shortcut_audit.audits.review.report.tables import sensitivity_table
+from shortcut_audit.audits.review.stopping import EditedSample, score_until_settled
+from shortcut_audit.core.limits import Criteria
+from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.edits.config import Perturbations
 from shortcut_audit.edits.words import edit_words
+from shortcut_audit.models.classifier import Classifier
 
 HARMLESS = dict.fromkeys(["gamma=2", "gamma=0.5", "hue=0.1", "noise=0.1", "jpeg=50"], (raised, 0))
 
@@ -130,3 +135,14 @@ def test_the_report_gives_each_edit_its_own_number_of_images():
     shown = {row[0]: int(row[1]) for row in table.rows[1:]}
     assert shown == counts.rename(edit_words)[list(shown)].to_dict()
     assert edit_words(result.findings.query("check == 'perturbation'")["test"].item()) in shown
+
+
+def test_a_weak_edit_is_not_cleared_on_images_that_lack_the_rare_class():
+    """The weaker edit hides all 20 positives, of which the first look has none."""
+    later = np.random.default_rng(0).permutation(COUNT)[-20:]
+    labels = np.isin(np.arange(COUNT), later).astype(int)
+    cohort, before = Cohort(samples := samples_table(labels)), binary(0.1 + 0.8 * labels)
+    after = {"rotation=90": binary(np.full(COUNT, 0.1)), "rotation=180": before}
+    looks = EditedSample(samples, lambda test, positions: after[test][positions])
+    score_until_settled(looks, [*after], cohort, Classifier("m", before, 0.5), Criteria())
+    assert looks.is_whole("rotation=90")

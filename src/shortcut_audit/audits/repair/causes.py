@@ -97,8 +97,10 @@ def _harmful_perturbations(audited: Audited, task: Task, plan: Plan) -> list[str
     spread = Spread(edges={side: (re.split("[<>]", side)[0], edge) for side, edge in edges})
     rows = rows[rows["metric"].isin(["rate_change", "flipped", "auc_change"])]
     sizes = rows["value"].abs().groupby(rows["test"]).max().sort_values(ascending=False)
+    # An edit that was stopped early may look harmful by chance, so it comes last.
+    counts = rows.groupby("test")["n"].max()[sizes.index[sizes >= plan.limits.perturbation]]
     worst: dict[str, str] = {}
-    for test in sizes.index[sizes >= plan.limits.perturbation]:
+    for test in counts.sort_values(ascending=False, kind="stable").index:
         if (perturbation := perturbation_in(test)) and not spread.excludes(test):
             worst.setdefault(side_of(*perturbation), test)
     return list(worst.values())[:MOST_PERTURBATIONS]

@@ -25,6 +25,8 @@ from shortcut_audit.generators.validity import MIN_CLOSED_SHARE
 # An edit may exaggerate an appearance by a quarter, and its artefacts move a few decisions.
 MAX_OVERSHOOT = 1.25
 MIN_EDIT_ERROR = 0.02
+# With fewer groups of a class, a weak edit might change a fifth of its decisions unseen.
+FEWEST_TO_IMPLY = 15
 UNSETTLED_EDIT = (
     "But a check of the edit is inconclusive, so the edit may miss what the model reacts to."
 )
@@ -165,6 +167,8 @@ class EditReview:
         That one has had more images, and changes every decision that this one changes.
         """
         weak, strong = pair_of(test), pair_of(strongest_like(test, tests))
+        if min(self._groups(weak.rows)) < FEWEST_TO_IMPLY:
+            return False
         by_weak, by_strong = (set(pair.rows[self.flips(pair)]) for pair in (weak, strong))
         return len(weak.rows) < len(strong.rows) and by_weak <= by_strong
 

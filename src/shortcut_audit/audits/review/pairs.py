@@ -48,13 +48,16 @@ def _excesses(
     for positive, values, gaps in screens:
         cells, table = 2 * partition.codes + positive, np.array(gaps)
         counts, sums, squares = (
-            np.bincount(cells, own, size).reshape(-1, 2) for own in (None, values, values**2)
+            np.bincount(cells, own * cases.image_weights, size).reshape(-1, 2)
+            for own in (1, values, values**2)
         )
+        # A few patients with most of the images count as few (Kish, 1965).
+        effective = counts**2 / cases.sizes_by(cells, size)[:, 2].reshape(-1, 2).clip(min=1)
         others = (counts.sum(axis=0) - counts).clip(min=1)
         usual = (sums.sum(axis=0) - sums) / others
         own = np.divide(sums, counts, out=usual.copy(), where=counts > 0)
         # A further case of each outcome keeps a small cell's variance from being zero.
-        variances = ((squares + 1) / (counts + 2) - ((sums + 1) / (counts + 2)) ** 2) / (counts + 1)
-        errors = np.sqrt(variances @ table[:, :2].T ** 2)
+        variances = (squares + 1) / (counts + 2) - ((sums + 1) / (counts + 2)) ** 2
+        errors = np.sqrt(variances / (effective + 1) @ table[:, :2].T ** 2)
         excesses = ((usual - own) @ table[:, :2].T - table[:, 2]) / errors
         yield excesses[:named].max(initial=-np.inf)

@@ -36,7 +36,7 @@ from shortcut_audit.models.classifier import Classifier
 STEP = 40
 # A look at more than this share of the images takes them all.
 LAST_SHARE = 0.9
-# A perturbation that decides nothing gets at most this many, which show a break at 25% of flips.
+# A perturbation that may break the model gets this many, which show a break at 25% of flips.
 MARGIN_IMAGES = 120
 # An edit is stopped for futility if its chance of failing on all images is under one in a hundred.
 FUTILE_Z = 2.33
@@ -89,11 +89,10 @@ def score_until_settled(
         analyses.append(_InterimAnalysis(review, cohort, clean, edited))
     for test in tests:
         edited.look_further(test)
+        if spread.side_of(test) and any(analysis.may_break(test) for analysis in analyses):
+            edited.extend(test, MARGIN_IMAGES)
     for shared in judged_tests(tests, spread).values():
         _settle(edited, shared, analyses)
-    for test in filter(spread.excludes, tests):
-        if any(analysis.may_break(test) for analysis in analyses):
-            edited.extend(test, MARGIN_IMAGES)
 
 
 def _settle(edited: EditedSample, tests: list[str], analyses: list["_InterimAnalysis"]) -> None:

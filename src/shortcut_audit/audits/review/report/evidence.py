@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.review.report.plots import benefit_blocks, confusion_table, curve_plots
@@ -15,7 +16,7 @@ from shortcut_audit.audits.review.report.tables import (
 )
 from shortcut_audit.audits.review.results import ModelReview
 from shortcut_audit.core.blocks import Block, Details, Heading, Table, Text
-from shortcut_audit.core.findings import deciding
+from shortcut_audit.core.findings import VERDICTS, deciding
 from shortcut_audit.core.links import EDIT_CHECKS
 from shortcut_audit.core.measures import measured
 from shortcut_audit.core.results import AuditResult
@@ -55,8 +56,7 @@ def evidence_blocks(result: AuditResult, model: str, review: ModelReview) -> Ite
         yield from _of_task(findings, summary, review, None)
         return
     yield Heading(f"“{model}”: each task")
-    # The findings are ranked, so the worst tasks come first.
-    detailed = findings["task"].dropna().unique()[:MOST_DETAILED_TASKS]
+    detailed = _worst_tasks(findings)[:MOST_DETAILED_TASKS]
     for task, rows in summary.groupby("task", sort=False):
         own = where(findings, task=task)
         if task in detailed or own.empty:
@@ -66,6 +66,13 @@ def evidence_blocks(result: AuditResult, model: str, review: ModelReview) -> Ite
             heading = Heading(f"“{task}”: findings", about)
             yield Details(task, [heading, *findings_blocks(own), Text(ONLY_FINDINGS)])
     yield from findings_blocks(findings[findings["task"].isna()])
+
+
+def _worst_tasks(findings: pd.DataFrame) -> list[str]:
+    """Orders the tasks by their verdicts, and then by how far a value lies beyond its limit."""
+    excess = np.fmax(findings["least"] - findings["value"], findings["value"] - findings["most"])
+    order = findings.assign(rank=findings["verdict"].map(VERDICTS.index), slack=-excess)
+    return list(order.sort_values(["rank", "slack"])["task"].dropna().unique())
 
 
 def findings_blocks(findings: pd.DataFrame) -> Iterator[Block]:
