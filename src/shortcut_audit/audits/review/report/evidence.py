@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
 from shortcut_audit.audits.review.report.plots import benefit_blocks, confusion_table, curve_plots
@@ -18,7 +17,7 @@ from shortcut_audit.audits.review.results import ModelReview
 from shortcut_audit.core.blocks import Block, Details, Heading, Table, Text
 from shortcut_audit.core.findings import VERDICTS, deciding
 from shortcut_audit.core.links import EDIT_CHECKS
-from shortcut_audit.core.measures import measured
+from shortcut_audit.core.measures import harms, measured
 from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.wording import where
 
@@ -69,10 +68,9 @@ def evidence_blocks(result: AuditResult, model: str, review: ModelReview) -> Ite
 
 
 def _worst_tasks(findings: pd.DataFrame) -> list[str]:
-    """Orders the tasks by their verdicts, and then by how far a value lies beyond its limit."""
-    excess = np.fmax(findings["least"] - findings["value"], findings["value"] - findings["most"])
-    order = findings.assign(rank=findings["verdict"].map(VERDICTS.index), slack=-excess)
-    return list(order.sort_values(["rank", "slack"])["task"].dropna().unique())
+    order = findings.assign(rank=findings["verdict"].map(VERDICTS.index), harm=harms(findings))
+    worst_first = order.sort_values(["rank", "harm"], ascending=[True, False])
+    return list(worst_first["task"].dropna().unique())
 
 
 def findings_blocks(findings: pd.DataFrame) -> Iterator[Block]:
