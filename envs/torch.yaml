@@ -4,7 +4,6 @@ channels:
 dependencies:
   - python >=3.11
   - charset-normalizer >=3.4
-  - diffusers >=0.37
   - imagecodecs >=2024.12
   - matplotlib-base >=3.9
   - narwhals >=2.0
@@ -34,4 +33,5 @@ dependencies:
   - zuko >=1.4,<2
   - pip
   - pip:
+      - diffusers >=0.37
       - simplejpeg >=1.8
