@@ -13,7 +13,7 @@ from measuring import main, seconds, size, tell
 from PIL import Image
 
 IMAGES = size(5000, 60)
-SIZE = size(64, 32)
+SIZE = 64
 
 
 def write_inputs(folder):
@@ -32,6 +32,7 @@ def write_inputs(folder):
     for name, pixels in zip(table["File"], coarse, strict=True):
         Image.fromarray(pixels).resize((1024, 1024), Image.Resampling.BILINEAR).save(root / name)
     # Its batch statistics come from such images, so that its answers vary.
+    torch.manual_seed(0)
     network = torchvision.models.resnet18(num_classes=2)
     batch = torch.nn.functional.interpolate(torch.tensor(coarse[:16, None]) / 64 - 2, SIZE)
     with torch.no_grad():
