@@ -43,6 +43,8 @@ def main(argv: list[str]) -> int:
 
 if __name__ == "__main__":
     gc.disable()  # Imports make no garbage, and collecting takes a sixth of their time.
+    # Threads that spin while they wait make a job four times as slow on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # What MPS has no kernel for then runs on the CPU.
     os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
     os._exit(main(sys.argv[1:]))  # Taking torch apart would cost another second.
