@@ -3,7 +3,7 @@
 An audit goes from JPEG files to the report, by the command or by `audit`. A plain pass is a loop
 over batches of 32 images that are in memory already. The model is ImageNet's with a new last layer,
 on HAM10000. One last layer tells melanoma from nevus, and reacts to many edits. The other finds a
-planted square, and withstands every edit, so that each has to be cleared.
+planted square, and reacts to few.
 """
 
 import subprocess

@@ -3,6 +3,9 @@
 Each start marks the images at one end of one feature. A ridge regression
 learns to predict those marks, its predictions become the new marks, and so on. That leads towards
 a set of images which many features set apart from the rest.
+
+Unlike scikit-learn's `Ridge`, one matrix predicts each image from the other groups, for hundreds of
+targets in each round.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,6 +1,7 @@
 """Pearson's r between probit accuracy on the source and on a subset, and its gradient.
 
-Each subset is a row, which holds a membership from 0 to 1 for each sample.
+Each subset is a row, which holds a membership from 0 to 1 for each sample. The gradient is in
+closed form, which takes a fraction of the time of autograd.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""The memory-mapped array that holds all of a study's images."""
+"""The memory-mapped array that holds all of a study's images.
+
+Training from it is many times as fast as from a `DataLoader` over the files.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
