@@ -1,9 +1,10 @@
 """Shows a model edited images only until their check is settled.
 
-The images come in a random order, and are looked at several times. An edit passes early only if
-its intervals lie within the limits at three standard errors (Haybittle, 1971; Peto et al., 1976),
-so the last look keeps its 95% interval. A check fails only on an edit's whole sample, so the value
-that fails it is not one that chance had raised.
+The images come in a random order, and are looked at several times. An edit passes early if its
+intervals lie within the limits at three standard errors (Haybittle, 1971; Peto et al., 1976), so
+the last look keeps its 95% interval. It also passes if it has changed no decision among enough
+images, or if the strongest edit of its kind stands for it. A check fails only on an edit's whole
+sample, so the value that fails it is not one that chance had raised.
 
 The worst edit goes first. Once it has had all images and rules out a pass, the others go on only
 while they may still fail (stochastic curtailment; Lan, Simon and Halperin, 1982).

@@ -25,8 +25,6 @@ from shortcut_audit.models.devices import CPU
 
 # After this many rounds, an edit's noise comes through a resize at about its own strength.
 SHARPENING_ITERATIONS = 12
-# A smaller weight moves no pixel by a thousandth of a grey level.
-NEGLIGIBLE = 1e-7
 # Some rows and columns of a picture.
 Box = tuple[slice, slice]
 WHOLE = slice(None), slice(None)
@@ -175,8 +173,7 @@ def _sharpening(side: int, length: int) -> Tensor:
     sharp, between = identity, min(length, 3 * side)
     for _ in range(SHARPENING_ITERATIONS):
         sharp = sharp + identity - resized(resized(sharp, (between, side)), (side, side))
-    # Products of tiny numbers are subnormal, which a CPU computes slowly.
-    return sharp[0, 0] * (sharp[0, 0].abs() > NEGLIGIBLE)
+    return sharp[0, 0]
 
 
 def resized(images: Tensor, size: Sequence[int]) -> Tensor:

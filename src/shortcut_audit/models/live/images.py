@@ -32,7 +32,7 @@ from shortcut_audit.models.external.transform import Transform, resized
 Transformation = Callable[..., Any]
 # The edited images are read once for each edit, so they are kept if they fit in this many bytes.
 CACHE_BYTES = 2**30
-# Their small copies are read for each edit and each candidate, and get this many.
+# Their square copies are read for each edit and each candidate, and are kept in this many bytes.
 SQUARES_BYTES = 2**28
 FORMS = "Give paths, a uint8 array of N x H x W or N x H x W x C, or a torch dataset."
 
