@@ -12,9 +12,10 @@ from shortcut_audit.generators.causal import CausalModel
 from shortcut_audit.generators.config import VAE, FineTuning
 from shortcut_audit.generators.fine_tuning import fine_tune_generator
 from shortcut_audit.generators.learned import fit_generator
-from shortcut_audit.models.attribute_classifiers import train_attribute_classifier
 from shortcut_audit.models.config import ModelConfig
+from shortcut_audit.models.loading import load_classifier
 from shortcut_audit.models.prediction import predict
+from shortcut_audit.pipeline.steps.generators import train_node_classifier
 
 pytestmark = pytest.mark.long
 CPU = torch.device("cpu")
@@ -52,13 +53,13 @@ def tuned(generator, predictors, images=IMAGES, **settings):
 
 
 @pytest.fixture(scope="module")
-def world():
+def world(tmp_path_factory):
     """A generator before and after fine-tuning, and a predictor and a judge of the site."""
     config = ModelConfig(width=8, training={"epochs": 10, "augment": {"shift": 0}})
-    site = MODEL.variables["site"], VALUES["site"]
-    predictor, judge = (
-        train_attribute_classifier(SAMPLES, IMAGES, *site, config, seed, CPU)[0] for seed in (0, 1)
-    )
+    checkpoints = [tmp_path_factory.mktemp("site") / name for name in ("predictor", "judge")]
+    for seed, checkpoint in enumerate(checkpoints):
+        train_node_classifier("site", Node(), config, seed, "cpu", SAMPLES, IMAGES, checkpoint)
+    predictor, judge = map(load_classifier, checkpoints)
     # Given wrong attributes, the decoder learns to ignore them.
     shuffled = SAMPLES.assign(site=np.random.default_rng(0).permutation([*SAMPLES["site"]]))
     settings = VAE(name="vae", width=8, steps=150, learning_rate=0.005)

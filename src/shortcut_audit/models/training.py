@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,12 @@ from shortcut_audit.data.samples import labelled, labels_of
 from shortcut_audit.models.attack import attacked
 from shortcut_audit.models.augmentation import augment
 from shortcut_audit.models.checkpointer import Checkpointer
-from shortcut_audit.models.config import Training
+from shortcut_audit.models.config import ModelConfig, Training
 from shortcut_audit.models.devices import computing_in
 from shortcut_audit.models.feeding import Feed
 from shortcut_audit.models.optimisation import Optimiser
 from shortcut_audit.models.prediction import predict
-from shortcut_audit.models.torch_classifier import TorchClassifier
+from shortcut_audit.models.torch_classifier import TorchClassifier, new_classifier
 
 # An attack grows over this share of the steps. If it started at full strength, the network might
 # never learn.
@@ -173,6 +174,27 @@ def train(
         after_epoch()
     classifier.load_state_dict(state["kept"])
     return pd.DataFrame(history).assign(kept=lambda frame: frame["epoch"] == state["kept_epoch"])
+
+
+def train_across(
+    rows: pd.DataFrame,
+    domains: pd.Series,
+    classes: list[str],
+    images: NDArray[np.uint8],
+    config: ModelConfig,
+    seed: int,
+    device: torch.device,
+    weights: Path | None = None,
+) -> tuple[TorchClassifier, pd.DataFrame]:
+    """Draws each label equally often in each domain, so that the domain does not predict it."""
+    examples, validation = (Examples.of(rows, split, images) for split in ("train", "val"))
+    domain_ids = domains[examples.condition.rows].to_numpy(np.intp)
+    one_hot = np.eye(len(classes), dtype=np.float32)[examples.labels]
+    examples = Examples(
+        examples.condition, (domain_ids.max() + 1) * examples.labels + domain_ids, one_hot
+    )
+    classifier = new_classifier(config, classes, images.shape, seed, weights).to(device)
+    return classifier, train(classifier, examples, validation, config.training, seed)
 
 
 def _loss(

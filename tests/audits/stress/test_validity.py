@@ -8,6 +8,7 @@ from helpers import banded_images, binary, samples_table
 
 from shortcut_audit.audits.stress.checks import _require_forecastable
 from shortcut_audit.audits.stress.scores import Outputs, Resampling
+from shortcut_audit.audits.stress.steps.networks import train_label_classifier
 from shortcut_audit.audits.stress.validity import (
     check_attributes,
     check_label,
@@ -18,8 +19,8 @@ from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.shifts import Shift
 from shortcut_audit.generators.artefacts import anomaly_scores, reference_patches
 from shortcut_audit.generators.validity import artefact_checks
-from shortcut_audit.models.attribute_classifiers import train_label_classifier
 from shortcut_audit.models.config import ModelConfig
+from shortcut_audit.models.loading import load_classifier
 from shortcut_audit.models.prediction import predict
 from shortcut_audit.study.schema import Study
 
@@ -119,15 +120,15 @@ def test_an_invented_pattern_is_found_and_one_that_the_original_has_is_not():
     assert anomaly_scores(images, rows, reference, spoilt)["score"].max() <= good["score"].max()
 
 
-def test_the_label_judge_does_not_take_the_domain_for_the_label():
+def test_the_label_judge_does_not_take_the_domain_for_the_label(tmp_path):
     samples, _, images = banded_images()
     # The images say nothing of the label but their site, which gives away nine in ten.
     labels = (samples["site"] == "B") ^ (np.random.default_rng(0).random(400) < 0.1)
     samples = samples.assign(label=labels.astype("Int64"), class_name=labels.astype(str))
     config = ModelConfig(width=2, training={"epochs": 8, "keep": "last"})
-    judge, _ = train_label_classifier(
-        samples, images, Shift(attribute="site", source="A", target="B"), config, 0, CPU
-    )
+    shift, checkpoint = Shift(attribute="site", source="A", target="B"), tmp_path / "judge"
+    train_label_classifier(shift, config, 0, "cpu", samples, images, checkpoint)
+    judge = load_classifier(checkpoint)
     said = (
         pd.Series(predict(judge, Condition(images, np.arange(400)))[:, 1])
         .groupby(samples["site"])

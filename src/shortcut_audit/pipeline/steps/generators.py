@@ -23,11 +23,11 @@ from shortcut_audit.generators.config import FineTuning, Learned
 from shortcut_audit.generators.fine_tuning import fine_tune_generator
 from shortcut_audit.generators.learned import Generator, fit_generator
 from shortcut_audit.generators.store import NULL_EDIT, StoreWriter
-from shortcut_audit.models.attribute_classifiers import train_attribute_classifier
 from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.loading import load_classifier
-from shortcut_audit.models.torch_classifier import save_classifier
+from shortcut_audit.models.torch_classifier import new_classifier, save_classifier
+from shortcut_audit.models.training import Examples, train
 
 
 def fit_graph(graph: Graph, seed: int, samples: pd.DataFrame, causal_model: Path) -> None:
@@ -62,9 +62,14 @@ def train_node_classifier(
     """Trains a node's attribute classifier or predictor on real images. Returns its history."""
     graph = {name: node}
     variable, values = variables_of(samples, graph)[name], values_of(samples, graph)[name]
-    classifier, history = train_attribute_classifier(
-        samples, images, variable, values, config, seed, resolve_device(device), weights
-    )
+    rows, settings = samples.assign(label=variable.labels(values)), config.training
+    examples, validation = (Examples.of(rows, split, images) for split in ("train", "val"))
+    if not variable.levels:
+        examples = replace(examples, targets=variable.targets(values.loc[examples.condition.rows]))
+        # Counting all points of the grid alike would hand training over to a few outliers.
+        settings = settings.model_copy(update={"balanced": False, "keep": "last"})
+    classifier = new_classifier(config, variable.classes, images.shape, seed, weights)
+    history = train(classifier.to(resolve_device(device)), examples, validation, settings, seed)
     save_classifier(classifier, checkpoint)
     return history
 

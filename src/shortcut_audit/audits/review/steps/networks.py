@@ -32,12 +32,12 @@ from shortcut_audit.generators.artefacts import anomaly_scores, reference_patche
 from shortcut_audit.generators.config import Learned
 from shortcut_audit.generators.learned import fit_balanced_generator
 from shortcut_audit.generators.store import distances_l1
-from shortcut_audit.models.attribute_classifiers import train_across
 from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.forward_pass import ForwardPass, NetworkClassifier, pass_over_tested
 from shortcut_audit.models.loading import load_classifier
 from shortcut_audit.models.prediction import predict
+from shortcut_audit.models.training import train_across
 
 # This many images of each level get artefact scores, in each fold.
 ARTEFACT_IMAGES = 100

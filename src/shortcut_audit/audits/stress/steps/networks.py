@@ -23,20 +23,20 @@ from shortcut_audit.core.storage import Lazy
 from shortcut_audit.data.cohort import NO_PIXELS
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.data.config.shifts import Shift
-from shortcut_audit.data.domains import embedded, stressed_rows
-from shortcut_audit.data.samples import in_target
+from shortcut_audit.data.domains import embedded, stressed_rows, target_is_labelled
+from shortcut_audit.data.samples import class_names, in_source, in_target
 from shortcut_audit.edits.config import EditSpec
 from shortcut_audit.edits.masks import Masks
 from shortcut_audit.edits.perturbations import edits_of
 from shortcut_audit.generators.artefacts import anomaly_scores, reference_patches
 from shortcut_audit.generators.conditions import stored_condition
 from shortcut_audit.generators.store import COUNTERFACTUAL, TESTS, Store
-from shortcut_audit.models.attribute_classifiers import train_label_classifier as train_on_shift
 from shortcut_audit.models.config import ModelConfig
 from shortcut_audit.models.devices import resolve_device
 from shortcut_audit.models.loading import load_classifier
 from shortcut_audit.models.prediction import Inference, features_of, predict
 from shortcut_audit.models.torch_classifier import save_classifier
+from shortcut_audit.models.training import train_across
 
 
 def train_label_classifier(
@@ -49,9 +49,13 @@ def train_label_classifier(
     checkpoint: Path,
     weights: Path | None = None,
 ) -> pd.DataFrame:
-    """Trains the network that checks whether counterfactuals keep their label."""
-    place = resolve_device(device)
-    classifier, history = train_on_shift(samples, images, shift, config, seed, place, weights)
+    """Trains the network that checks whether counterfactuals keep their label.
+
+    It sees the source domain, and the target domain too if the target has labels.
+    """
+    target, classes, place = in_target(samples, shift), class_names(samples), resolve_device(device)
+    rows = samples[in_source(samples, shift) | (target & target_is_labelled(samples, shift))]
+    classifier, history = train_across(rows, target, classes, images, config, seed, place, weights)
     save_classifier(classifier, checkpoint)
     return history
 
