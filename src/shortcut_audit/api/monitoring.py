@@ -10,7 +10,7 @@ import pandas as pd
 
 from shortcut_audit.api.calls import checked
 from shortcut_audit.api.cohorts import as_list
-from shortcut_audit.api.new_site import SiteCall, errors_about, estimated_page, given_labels
+from shortcut_audit.api.new_site import SiteCall, estimated_page, given_labels
 from shortcut_audit.audits.monitor.config import Plan, Watch
 from shortcut_audit.audits.monitor.criteria import ALARM, evaluated
 from shortcut_audit.audits.monitor.results import Results
@@ -22,6 +22,7 @@ from shortcut_audit.core.results import AuditResult
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.core.wording import where
 from shortcut_audit.data.frames import named_column
+from shortcut_audit.data.tables.columns import errors_about
 
 SENTENCES = {
     "fail": "no longer works as it does on the reference",
@@ -49,7 +50,7 @@ def monitored(call: SimpleNamespace) -> MonitorResult:
         call.attributes = {call.site: call.site, **call.attributes}
     site = SiteCall.of(call, "stream", watch)
     tasks, known = site.classifier.tasks(site.cohort), Scored.of(site.cohort, site.classifier)
-    with errors_about("stream"):
+    with errors_about("`stream`"):
         later = _stream(site, call.time, tasks)
     for name in (own for own in (call.images, call.embeddings) if own is not None):
         before = named_column(site.reference.frame, name).iloc[known.rows.index]

@@ -1,7 +1,6 @@
 """Estimates a model's performance at a new site from two data frames."""
 
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
@@ -29,7 +28,7 @@ from shortcut_audit.core.text import value_key
 from shortcut_audit.data.cohort import Cohort
 from shortcut_audit.data.frames import as_plain, group_numbers, grouped
 from shortcut_audit.data.levels import as_text
-from shortcut_audit.data.tables.columns import keys_of
+from shortcut_audit.data.tables.columns import errors_about, keys_of
 from shortcut_audit.data.units import Units
 from shortcut_audit.models.classifier import Classifier
 from shortcut_audit.report.page import section_page
@@ -73,7 +72,7 @@ class SiteCall:
         # An image is known by its index, or by its position where the index has repeats.
         frame = frame if frame.index.is_unique else frame.reset_index(drop=True)
         needed = [np.ones(len(frame), bool)] * len(cohort.tasks)
-        with errors_about(name):
+        with errors_about(f"`{name}`"):
             site = replace(reference, frame=with_attributes(frame, call.attributes))
             adapter, outputs = site.outputs(study.external[0], site.scores[0], cohort, {}, needed)
             adapter.require_as_declared(outputs)
@@ -84,14 +83,6 @@ class SiteCall:
 
     def result(self, *parts: AuditResult) -> AuditResult:
         return joined(self.study, [AuditResult(self.cohort.findings, unexamined_table([])), *parts])
-
-
-@contextmanager
-def errors_about(argument: str) -> Iterator[None]:
-    try:
-        yield
-    except AuditError as error:
-        raise AuditError(f"`{argument}`: {error}") from None
 
 
 def estimated(call: SimpleNamespace) -> AuditResult:

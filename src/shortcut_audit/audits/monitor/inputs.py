@@ -19,7 +19,7 @@ from shortcut_audit.data.frames import grouped
 from shortcut_audit.data.metadata.attributes import attribute_values
 from shortcut_audit.data.metadata.paths import FIELD, fill_template
 from shortcut_audit.data.metadata.rows import Rows, file_paths
-from shortcut_audit.data.tables.columns import column, has_column, places
+from shortcut_audit.data.tables.columns import column, errors_about, has_column, places
 from shortcut_audit.data.tables.reading import read_metadata
 from shortcut_audit.models.adapter import OutputAdapter
 from shortcut_audit.models.external.tables import score_cells
@@ -38,7 +38,7 @@ def read_delivery(
     needed = [*filter(None, [time, origin.columns.group]), *(adapter.names if adapter else [])]
     needed += FIELD.findall(origin.path_template or "") if has_images else []
     table = read_metadata(file.expanduser(), needed, source.encoding)
-    try:
+    with errors_about(file):
         rows = _rows(table, file, time, origin)
         if has_images:
             rows["sample_id"] = _paths(table, origin, source)
@@ -48,8 +48,6 @@ def read_delivery(
             for name, own in source.attributes.items()
         }
         scores = _scores(table, adapter) if adapter else np.empty((len(table), 0))
-    except AuditError as error:
-        raise AuditError(f"{file}: {error}") from error
     attributes = pd.DataFrame(inputs, table.index).reset_index(drop=True)
     return Scored(rows.reset_index(drop=True), scores, np.column_stack(labels), attributes)
 

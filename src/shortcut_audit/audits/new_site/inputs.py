@@ -25,7 +25,7 @@ from shortcut_audit.data.samples import (
     tasks_of,
     tested,
 )
-from shortcut_audit.data.tables.columns import column, has_column, places
+from shortcut_audit.data.tables.columns import column, errors_about, has_column, places
 from shortcut_audit.data.tables.reading import read_metadata
 from shortcut_audit.data.units import Units
 
@@ -105,10 +105,8 @@ def read_labels(
     if not file:
         return {task.name: pd.Series(dtype=float) for task in tasks}
     table = read_metadata(file.expanduser(), [PATH, *names])
-    try:
+    with errors_about(file):
         labels = {t.name: _of_task(table, samples, t, class_of) for t in tasks}
-    except AuditError as error:
-        raise AuditError(f"{file}: {error}") from error
     if all(own.empty for own in labels.values()):
         raise AuditError(f"{file} has no label. Write them into the column {listing(names)}.")
     return labels

@@ -32,7 +32,7 @@ from shortcut_audit.core.text import fold
 from shortcut_audit.core.wording import where
 from shortcut_audit.core.workspace import progress
 from shortcut_audit.data.metadata.cells import natural
-from shortcut_audit.data.tables.columns import column, has_column, places
+from shortcut_audit.data.tables.columns import column, errors_about, has_column, places
 from shortcut_audit.data.tables.reading import read_metadata
 
 # The authors name a checkpoint's file by its step or by its epoch.
@@ -206,10 +206,8 @@ def _read(file: Path) -> pd.DataFrame:
         pass
     # This reader is ten times slower, but it reads what a spreadsheet saved, and names faulty rows.
     table = read_metadata(file, ["domain", "label", "p_0"])
-    try:
+    with errors_about(file):
         return _parsed(table, strict=False)
-    except AuditError as error:
-        raise AuditError(f"{file}: {error}") from error
 
 
 def _parsed(table: pd.DataFrame, strict: bool) -> pd.DataFrame:

@@ -1,7 +1,9 @@
 """Finds columns by name, and describes where cells are."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import pandas as pd
 
@@ -47,6 +49,15 @@ def places(cells: pd.Series, most: int = 10) -> str:
     shown = ", ".join(f"row {row} ({shortened(cell)!r})" for row, cell in cells.head(most).items())
     rest = f" and {len(cells) - most:,} more" if len(cells) > most else ""
     return f"Column {cells.name!r}, {shown}{rest}"
+
+
+@contextmanager
+def errors_about(table: Path | str) -> Iterator[None]:
+    """Starts the message of the block's error with the table's name."""
+    try:
+        yield
+    except AuditError as error:
+        raise type(error)(f"{table}: {error}") from None
 
 
 def row_names(table: pd.DataFrame) -> pd.Series:

@@ -20,6 +20,7 @@ from shortcut_audit.data.samples import task_names, tested
 from shortcut_audit.data.tables.columns import (
     column,
     columns_by_name,
+    errors_about,
     has_column,
     places,
     row_names,
@@ -56,7 +57,7 @@ def listed_outputs(
     file_settings = source if is_metadata else model
     head, *others = model.ensemble or [model.head or []]
     table = read_metadata(file, [*keys, *head], file_settings.encoding, file_settings.sheet)
-    try:
+    with errors_about(file):
         if source.is_table_alone:
             key, lines = "", pd.Series(table.index, row_names(table))[rows["path"]]
         else:
@@ -79,8 +80,6 @@ def listed_outputs(
             )
         cells = (column(table, name).reindex(lines) for name in chain(names, *others))
         scores = [score_cells(own, model.output, needed) for own in cells]
-    except AuditError as error:
-        raise type(error)(f"{file}: {error}") from error
     # The members of an ensemble have their own names, so a head names them by position.
     chosen = list(map(str, range(len(names)))) if others else names if tasks else model.head
     output_spec = OutputSpec(output=model.output, head=chosen)
