@@ -48,6 +48,8 @@ class Audit(Generic[Config]):
     # Whether no model can pass without this audit. Its section then leads the report.
     is_decisive: ClassVar[bool] = False
     needs_images: ClassVar[bool] = True
+    # Whether it trains networks of its own, which take one flat image and one label.
+    needs_training_split: ClassVar[bool] = True
     # Whether it reads any images that there are without needing them, and whether it reads masks.
     reads_images: ClassVar[bool] = False
     reads_masks: ClassVar[bool] = False
@@ -77,7 +79,7 @@ class Audit(Generic[Config]):
     @property
     def skip_reason(self) -> str | None:
         """Why the study's models or data cannot support the audit, which is then skipped."""
-        if self.missing_requirement:
+        if self.missing_requirement or not self.needs_training_split:
             return self.missing_requirement
         if self.study.has_cases:
             return NEEDS_FLAT_IMAGES

@@ -12,6 +12,7 @@ class CompareAudit(Audit[Compare]):
     config = Compare
     brings = ("review",)
     needs_images = False
+    needs_training_split = False
 
     @property
     def is_asked_for(self) -> bool:
@@ -22,10 +23,6 @@ class CompareAudit(Audit[Compare]):
     def missing_requirement(self) -> str | None:
         lacking = "needs a pair of models. Add one, as in `compare: [[new, old]]`."
         return super().missing_requirement or (None if self.settings.pairs else lacking)
-
-    @property
-    def skip_reason(self) -> str | None:
-        return self.missing_requirement
 
     @property
     def models(self) -> list[str]:

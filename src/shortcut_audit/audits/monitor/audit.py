@@ -20,6 +20,7 @@ class MonitorAudit(Audit[Monitor]):
     brings = ("review",)
     judges_models = True
     needs_images = False
+    needs_training_split = False
 
     @property
     def is_asked_for(self) -> bool:
@@ -29,10 +30,6 @@ class MonitorAudit(Audit[Monitor]):
     def missing_requirement(self) -> str | None:
         lacking = "needs a folder of tables, as in `monitor: {stream: incoming}`."
         return super().missing_requirement or (None if self.settings.stream else lacking)
-
-    @property
-    def skip_reason(self) -> str | None:
-        return self.missing_requirement
 
     def validate(self) -> None:
         if not self.is_asked_for:

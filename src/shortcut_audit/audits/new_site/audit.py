@@ -18,15 +18,12 @@ class NewSiteAudit(Audit[NewSite]):
         "The estimate for a new site builds on Roschewitz et al. (Nature Communications, 2023)."
     )
     needs_images = False
+    needs_training_split = False
     is_default = True
 
     @property
     def missing_requirement(self) -> str | None:
         return super().missing_requirement or (None if self.sites else NEEDS_A_SHIFT)
-
-    @property
-    def skip_reason(self) -> str | None:
-        return self.missing_requirement
 
     @property
     def sites(self) -> dict[str, Site]:

@@ -17,6 +17,7 @@ class RepairAudit(Audit[Repair]):
 
     config = Repair
     needs_images = False
+    needs_training_split = False
     credit = (
         "The repairs follow Kirichenko, Izmailov and Wilson (ICLR 2023), Belrose et al. (NeurIPS "
         "2023), and Sagawa, Koh, Hashimoto and Liang (ICLR 2020)."
@@ -37,10 +38,6 @@ class RepairAudit(Audit[Repair]):
     def missing_requirement(self) -> str | None:
         lacking = "needs the key `repair`, as in `repair: {model: ours, remove: [site]}`."
         return super().missing_requirement or (None if self.study.repair else lacking)
-
-    @property
-    def skip_reason(self) -> str | None:
-        return self.missing_requirement
 
     def validate(self) -> None:
         if not self.study.repair:
