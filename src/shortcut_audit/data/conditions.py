@@ -56,13 +56,8 @@ class Condition:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def batch(
-        self,
-        positions: Rows,
-        device: torch.device,
-        augment: Callable[[Tensor], Tensor] | None = None,
-    ) -> Tensor:
-        return self.shown(self.read(positions, device), positions, device, augment)
+    def batch(self, positions: Rows, device: torch.device) -> Tensor:
+        return self.shown(self.read(positions, device), positions, device)
 
     def read(self, positions: Rows, device: torch.device) -> Tensor:
         """Reads the pixels as bytes.
