@@ -140,6 +140,7 @@ class ModelAudit(Audit[Config]):
     """
 
     judges_models = True
+    needs_training_split = False
     # The file or folder for each field of the result.
     outputs: ClassVar[tuple[str, ...]]
     # The tables that a study also joins over all models, as `<audit>/<table>.parquet`.
@@ -149,7 +150,7 @@ class ModelAudit(Audit[Config]):
 
     @property
     def skip_reason(self) -> str | None:
-        return self.missing_requirement or (None if self.models else NEEDS_A_NETWORK)
+        return super().skip_reason or (None if self.models else NEEDS_A_NETWORK)
 
     @property
     def models(self) -> list[str]:
