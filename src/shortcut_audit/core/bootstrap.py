@@ -18,7 +18,7 @@ CELLS_PER_BLOCK = 2_000_000
 # independent as groups, so the intervals stay the same, while time and memory are bounded.
 MOST_UNITS = 2000
 # Up to this many cells, a dense product is faster than a sparse one.
-MOST_DENSE_CELLS = 24
+MOST_DENSE_CELLS = 40
 # Below this share of usable resamples, their percentiles no longer describe the sampling error.
 MIN_DEFINED_SHARE = 0.975
 
@@ -62,12 +62,12 @@ class Bootstrap:
 
         Each unit is summed once, so the cost of the resamples does not grow with the rows.
         """
-        from scipy.sparse import csc_array  # Few steps need SciPy.
+        from scipy.sparse import coo_array  # Few steps need SciPy.
 
         amounts = np.broadcast_to(np.asarray(values, dtype=np.float64), len(rows))
-        table = csc_array((amounts, (cells, self._unit_of_row[rows])), (size, len(self._counts)))
+        table = coo_array((amounts, (cells, self._unit_of_row[rows])), (size, len(self._counts)))
         table.eliminate_zeros()
-        return ((table.toarray() if size <= MOST_DENSE_CELLS else table) @ self._counts).T
+        return ((table.toarray() if size <= MOST_DENSE_CELLS else table.tocsc()) @ self._counts).T
 
     def mean(self, values: ArrayLike, rows: NDArray[np.intp]) -> Replicates:
         """The mean of `values`, a value or a row for each of `rows`; NaN where none was drawn."""

@@ -26,6 +26,8 @@ LONGEST_SIDE = 192
 MOST_EXACT_BYTES = 5000
 # In inches.
 WIDTH = 8.6
+# Left, bottom, width and height. Fitting them would draw each of a task's plots twice.
+PANEL_AXES = 0.21, 0.12, 0.74, 0.81
 STYLE: dict[Any, Any] = {
     "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.spines.right": False,
@@ -47,7 +49,8 @@ def panels(
 def panel() -> "tuple[Figure, Axes]":
     """Half the page's width, which also fits a phone."""
     figure = _figure(3.7, WIDTH / 2)
-    return figure, figure.subplots()
+    figure.set_layout_engine("none")
+    return figure, figure.add_axes(PANEL_AXES)
 
 
 def grid(rows: int, columns: int, height: float) -> "tuple[Figure, list[list[Axes]]]":

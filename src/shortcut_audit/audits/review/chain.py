@@ -86,18 +86,23 @@ def encoding(
                 one_hot = codes[used, None] == usable
                 own, values = rows[used], features.values[used]
                 scores = _cross_fitted(values, one_hot, folds[cases.groups[own]])
-                areas += (_auc(cases, own, *pair) for pair in zip(one_hot.T, scores.T, strict=True))
+                areas.extend(_aucs(cases, own, one_hot, scores))
                 n += int(used.sum())
         keys = {"attribute": name, "basis": features.basis}
         area = Proportion(np.mean(areas, axis=0).round(12), n) if areas else None
         yield Estimate("encoding", n, area, None if area else TOO_FEW, keys)
 
 
-def _auc(cases: EvaluationSet, rows: Integers, positive: np.ndarray, scores: Floats) -> Replicates:
-    shares = placements(np.zeros_like(rows), positive, np.unique(scores, return_inverse=True)[1])
-    sums, counts = (cases.bootstrap.sums(positive.astype(np.intp), 2, rows, v) for v in (shares, 1))
-    means = sums / np.where(counts > 0, counts, np.nan)
-    return means.sum(axis=1) - means[0, 0]
+def _aucs(cases: EvaluationSet, rows: Integers, one_hot: np.ndarray, scores: Floats) -> Replicates:
+    """Levels x replicates: the AUC of each level's scores, for that level against the others."""
+    size, positive = one_hot.shape[1], one_hot.ravel()
+    levels, ranks = np.tile(np.arange(size), len(rows)), np.unique(scores, return_inverse=True)[1]
+    sums, counts = (
+        cases.bootstrap.sums(2 * levels + positive, 2 * size, rows.repeat(size), values)
+        for values in (placements(levels, positive, ranks.ravel()), 1)
+    )
+    means = (sums / np.where(counts > 0, counts, np.nan)).T.reshape(size, 2, -1)
+    return means.sum(axis=1) - means[:, 0, :1]
 
 
 def _cross_fitted(features: Floats, one_hot: np.ndarray, folds: Integers) -> Floats:
@@ -109,12 +114,15 @@ def _cross_fitted(features: Floats, one_hot: np.ndarray, folds: Integers) -> Flo
 
 def _ridge(features: Floats, one_hot: Floats, held_out: Floats) -> Floats:
     """Fits no intercept, which would differ between folds and count against held-out cases."""
-    from sklearn.linear_model import ridge_regression  # Slow to import, and not always needed.
-
     mean, scale = features.mean(axis=0), features.std(axis=0).clip(min=LEAST_SCALE)
-    known = (features - mean) / scale, one_hot - one_hot.mean(axis=0)
-    weights = ridge_regression(*known, RIDGE_PENALTY * features.shape[1], check_input=False)
-    return (held_out - mean) / scale @ weights.T
+    known, targets = (features - mean) / scale, one_hot - one_hot.mean(axis=0)
+    # Importing scikit-learn would take a quarter of a table's review. The smaller system is solved.
+    penalty = RIDGE_PENALTY * known.shape[1] * np.eye(min(known.shape))
+    if len(known) < known.shape[1]:
+        weights = known.T @ np.linalg.solve(known @ known.T + penalty, targets)
+    else:
+        weights = np.linalg.solve(known.T @ known + penalty, known.T @ targets)
+    return (held_out - mean) / scale @ weights
 
 
 def conflict_rows(cases: EvaluationSet, levels: pd.Categorical, y_pred: Integers) -> Iterator[Row]:

@@ -124,6 +124,7 @@ def _decision_curve(lines: Mapping[str, pd.DataFrame], prevalence: float, end: f
         axes.plot(line["y"], color=colour, linestyle=DASHES[number], label=label)
         axes.fill_between(line.index, line["low"], line["high"], color=colour, alpha=0.15, lw=0)
     axes.set(xlim=(0, min(end, 1)), ylim=(-0.2 * prevalence, 1.1 * prevalence))
+    axes.ticklabel_format(axis="y", scilimits=(-3, 3))  # Longer numbers would not fit the margin.
     axes.set(title="Decision curve", xlabel="Risk from which one would act", ylabel="Net benefit")
     axes.legend(fontsize="small")
     caption = (

@@ -1,6 +1,7 @@
 """A model's estimates as tables: by subgroup, by attribute and under edits."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -134,14 +135,16 @@ def _name(rows: pd.DataFrame) -> str:
 
 
 def _subgroup(rows: pd.DataFrame) -> list[str]:
-    sizes = where(rows, metric="auc")["n"].iloc[0], where(rows, metric="sensitivity")["n"].min()
+    by_metric = defaultdict[str, list[pd.Series]](list)
+    for _, row in rows.sort_values("value", kind="stable").iterrows():
+        by_metric[row["metric"]].append(row)
+    sizes = by_metric["auc"][0]["n"], min(row["n"] for row in by_metric["sensitivity"])
     cells = [_name(rows), *(f"{size:,}" for size in sizes)]
     for metric, (_, style) in SCORES.items():
-        of_metric = where(rows, metric=metric).sort_values("value")
-        worst = of_metric.iloc[0]
+        worst, *others = by_metric[metric]
         cell = worst["reason"] if pd.isna(worst["value"]) else estimate(worst, style)
-        cells.append(f"{cell}, {worst['class_name']}" if len(of_metric) > 1 else cell)
-    if pd.notna(floor := where(rows, metric=FLOOR)["value"].iloc[0]):
+        cells.append(f"{cell}, {worst['class_name']}" if others else cell)
+    if pd.notna(floor := by_metric[FLOOR][0]["value"]):
         cells[-1] += f"; {floor:.2f} by chance"
     return cells
 
