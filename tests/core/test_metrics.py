@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from shortcut_audit.core.bootstrap import Bootstrap
-from shortcut_audit.core.metrics import auc, decisions, kendall, midranks, pearson
+from shortcut_audit.core.metrics import auc, column_aucs, decisions, kendall, midranks, pearson
 from shortcut_audit.core.summaries import estimate
 
 
@@ -72,3 +72,15 @@ def test_class_means_are_those_of_each_class_counted_alike():
     table = np.array([values[labels == label].mean(axis=0) for label in range(3)])
     expected = table.diagonal(), (table.sum(axis=0) - table.diagonal()) / 2, table.mean(axis=0)
     np.testing.assert_allclose([own[0] for own in means], expected)
+
+
+def test_each_columns_auc_is_scikit_learns_and_varies_as_on_ranked_resamples():
+    random, rows = np.random.default_rng(0), np.arange(600)
+    positive, weights = random.random((600, 2)) < 0.3, random.random(600) / 600
+    scores, bootstrap = (positive + random.normal(size=(600, 2))).round(1), Bootstrap(rows // 2, 0)
+    (counts,) = bootstrap.weights(rows)
+    for column, areas in enumerate(column_aucs(bootstrap, rows, positive, scores, weights)):
+        pair = positive[:, column], scores[:, column]
+        exact = [roc_auc_score(*pair, sample_weight=own * weights) for own in counts[:30]]
+        assert areas[0] == pytest.approx(exact[0])
+        assert areas[:30] == pytest.approx(exact, abs=0.005)

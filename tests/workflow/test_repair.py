@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -89,6 +90,13 @@ def test_a_failing_model_is_repaired_and_a_later_refusal_leaves_no_weights(tmp_p
     written = (results / "findings.json").stat().st_mtime_ns
     assert command(advice) == said
     assert (results / "findings.json").stat().st_mtime_ns == written
+
+    # Other words for the same repair give the same weights, which have to be saved again.
+    assert (
+        command("shortcut-audit run 'my study.yaml' --config 'repair={attributes: [site]}'") == said
+    )
+    assert (results / "findings.json").stat().st_mtime_ns > written
+    assert Path(printed("Weights", said)).is_file()
 
     said = command("shortcut-audit repair 'my study.yaml' --remove sex")
     assert "No repair is recommended, and “ours” is unchanged" in said

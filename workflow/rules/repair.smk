@@ -33,7 +33,8 @@ use rule _inference as repair_model with:
     output:
         **REPAIR_FILES,
         divided="<study>/repair/{model}/samples.parquet",
-        changed="<study>/features/changed/{model}.safetensors",
+        # Snakemake would pass over a file that is made again alike, and not save the weights anew.
+        changed=directory("<study>/features/changed/{model}"),
     log:
         "<study>/logs/repair_model/{model}.log",
     wildcard_constraints:

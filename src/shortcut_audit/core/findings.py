@@ -7,6 +7,7 @@ from typing import Literal, get_args
 import pandas as pd
 
 from shortcut_audit.core.estimates import Estimate
+from shortcut_audit.core.measures import harms
 from shortcut_audit.core.summaries import Row, typed_table
 
 Verdict = Literal["fail", "inconclusive", "pass"]
@@ -102,5 +103,8 @@ def ranked(findings: pd.DataFrame) -> pd.DataFrame:
             "verdict": findings["verdict"].map(VERDICTS.index),
         }
     )
-    order["cause"] = order.groupby([*order, findings["cause"]], sort=False).ngroup()
+    causes = harms(findings).groupby(
+        [*(order[key] for key in order), findings["cause"]], sort=False
+    )
+    order = order.assign(harm=-causes.transform("max"), cause=causes.ngroup())
     return findings.loc[order.sort_values(list(order), kind="stable").index].reset_index(drop=True)

@@ -37,8 +37,8 @@ class Limits(Settings):
     """The largest change in decisions with an attribute, with how images were taken, and with what
     lies outside the masks."""
     undetected: Limit = 0.2
-    """The gap to rule out at a level that shows no sign of one, up to twice its limit. It follows
-    `subgroup` if you set that."""
+    """A level with no sign of a gap has to rule out only this, or twice the gap's limit if that is
+    less. Setting `subgroup` sets it too."""
     undetected_among_many: Limit = 0.25
     """The same among eight levels or more, up to 2.5 times the limit. It follows `undetected`."""
     marker: Limit = 0.1

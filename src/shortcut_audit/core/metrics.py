@@ -140,7 +140,7 @@ def placements(
     """The share of the other side, in its own cell, that each image is rightly ranked against.
 
     Either side's mean is the cell's AUC (DeLong et al., Biometrics 1988). Equal scores have equal
-    `ranks`, and count half. The `weights` are 1 or more.
+    `ranks`, and count half.
     """
     span = ranks.max(initial=0) + 1
     ties, tie_of = np.unique(cells * span + ranks, return_inverse=True)
@@ -149,8 +149,30 @@ def placements(
         counts = np.bincount(tie_of, side * weights, len(ties))
         totals = np.bincount(cell_of, counts)
         passed = counts.cumsum() - counts / 2 - (totals.cumsum() - totals)[cell_of]
-        below.append((passed / totals.clip(min=1)[cell_of])[tie_of])
+        below.append((passed / np.where(totals > 0, totals, 1)[cell_of])[tie_of])
     return np.where(positive, below[0], 1 - below[1])
+
+
+def column_aucs(
+    bootstrap: Bootstrap,
+    rows: Integers,
+    positive: Mask,
+    scores: Floats,
+    weights: Floats | float = 1,
+) -> Replicates:
+    """Columns x replicates: how well each column of `scores` ranks that of `positive`.
+
+    The replicates come from DeLong's linear form, so no resample has to be ranked.
+    """
+    size, sides = positive.shape[1], positive.ravel()
+    columns, ranks = np.tile(np.arange(size), len(rows)), np.unique(scores, return_inverse=True)[1]
+    amounts = np.broadcast_to(weights, len(rows)).repeat(size)
+    sums, counts = (
+        bootstrap.sums(2 * columns + sides, 2 * size, rows.repeat(size), values * amounts)
+        for values in (placements(columns, sides, ranks.ravel(), amounts), 1)
+    )
+    means = (sums / np.where(counts > 0, counts, np.nan)).T.reshape(size, 2, -1)
+    return means.sum(axis=1) - means[:, 0, :1]
 
 
 def pearson(x: Floats, y: Floats, weights: Floats) -> Replicates:

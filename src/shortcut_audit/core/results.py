@@ -19,10 +19,10 @@ from shortcut_audit.core.findings import (
     Verdict,
     deciding,
     findings_table,
+    ranked,
     unexamined_table,
     worst,
 )
-from shortcut_audit.core.measures import harms
 from shortcut_audit.core.tables import write_sheet
 
 LEADING_CAUSES = 3
@@ -70,10 +70,9 @@ class AuditResult:
 
     def causes(self, model: str) -> list[pd.DataFrame]:
         """The findings that keep a model from a pass: a frame for each problem, the worst first."""
-        rows = deciding(self.findings[self.findings["model"] == model])
+        rows = deciding(ranked(self.findings[self.findings["model"] == model]))
         rows = rows[rows["verdict"] != "pass"]
-        causes = [_worst_task_first(findings) for _, findings in rows.groupby("cause", sort=False)]
-        return sorted(causes, key=_rank)
+        return [_worst_task_first(findings) for _, findings in rows.groupby("cause", sort=False)]
 
     def open_questions(self, model: str) -> pd.DataFrame:
         """A model's open questions: `what` was not examined, and `how` to examine it."""
@@ -147,11 +146,6 @@ def _html_file(path: Path) -> Path:
             "a Chromium browser. For a table, save `findings` or `summary` with pandas."
         )
     return path
-
-
-def _rank(findings: pd.DataFrame) -> tuple[int, float]:
-    verdict = findings["verdict"].iloc[0]
-    return VERDICTS.index(verdict), -harms(findings[findings["verdict"] == verdict]).max()
 
 
 def _worst_task_first(findings: pd.DataFrame) -> pd.DataFrame:

@@ -144,7 +144,8 @@ class Cohort:
         """Each sample's patient or lesion, which is missing where none was named."""
         if self.group_names is not None:
             return self.group_names
-        return self.samples["group_id"].mask(self.samples["group_id"].isin(self._ids))
+        # With this many texts, `isin` would take ten times as long.
+        return self.samples["group_id"].mask(self._ids.get_indexer(self.samples["group_id"]) >= 0)
 
     @cached_property
     def groups(self) -> pd.Series:

@@ -35,7 +35,7 @@ class BrowserData:
         cohort = self.context.cohort
         samples = cohort.samples[["sample_id", "path"]].assign(patient=cohort.patients)
         samples = samples.astype("str")
-        return samples[samples["sample_id"].isin(self.cases["sample_id"])].fillna("")
+        return samples.iloc[np.unique(cohort.rows_of(self.cases))].fillna("")
 
     def content(self) -> Json:
         study = self.context.study

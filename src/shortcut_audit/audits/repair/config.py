@@ -23,7 +23,7 @@ class Repair(Settings):
     model: Name | None = None
     """The model to repair, if there are several."""
     remove: Annotated[list[str], OneOrMany] = []
-    """Attributes, candidates, markers, `edits`, `acquisition`, `background`, `perturbation` (all
+    """Attributes, candidates, markers, your edits, `acquisition`, `background`, `perturbation` (all
     that fail) or one such as `noise=0.05`; by default, what the audit found."""
     attributes: Annotated[list[Name], OneOrMany] = []
     markers: Annotated[list[Name], OneOrMany] = []

@@ -11,7 +11,14 @@ from shortcut_audit.audits.repair.results import CHANGE, CONTROL, SUMMARY_KEYS
 from shortcut_audit.audits.repair.splits import FEWEST_GROUPS, Strata
 from shortcut_audit.core.bootstrap import DRAWS, Bootstrap, Replicates
 from shortcut_audit.core.estimates import FULL_WEIGHT, Change, Estimate, Mean, Proportion
-from shortcut_audit.core.metrics import Floats, Integers, Mask, area_under_roc
+from shortcut_audit.core.metrics import (
+    Floats,
+    Integers,
+    Mask,
+    column_aucs,
+    log_odds,
+    positive_classes,
+)
 from shortcut_audit.core.summaries import summary_table
 from shortcut_audit.core.tasks import Task
 from shortcut_audit.edits.config import perturbation_in
@@ -99,9 +106,15 @@ class Evaluator:
         return scores
 
     def _auc(self, rows: Integers, probabilities: Floats, weights: Floats) -> Score:
-        blocks = (counts * weights[rows] for counts in self.bootstrap.weights(rows))
-        areas = [area_under_roc(own, self.strata.labels[rows], probabilities) for own in blocks]
-        return Score(np.concatenate(areas), len(rows), len(set(self.strata.groups[rows])))
+        labels, positives = self.strata.labels[rows], positive_classes(probabilities.shape[1])
+        scores = np.column_stack([log_odds(probabilities, label) for label in positives])
+        areas = column_aucs(
+            self.bootstrap, rows, labels[:, None] == positives, scores, weights[rows]
+        )
+        return Score(areas.mean(axis=0).round(12), len(rows), self._groups_in(rows))
+
+    def _groups_in(self, rows: Integers) -> int:
+        return len(pd.unique(self.strata.groups[rows]))
 
     def _rates(self, label: int, flagged: np.ndarray) -> Iterator[tuple[Key, Score]]:
         strata, name = self.strata, self.strata.classes[label]
@@ -131,7 +144,7 @@ class Evaluator:
         outside = (self.strata.labels[rows] != label).astype(np.intp)
         sums, counts = (self.bootstrap.sums(outside, 2, rows, amounts).T for amounts in (values, 1))
         means = sums / np.where(counts > 0, counts, np.nan)
-        sizes = [len(set(self.strata.groups[rows[outside == side]])) for side in (0, 1)]
+        sizes = [self._groups_in(rows[outside == side]) for side in (0, 1)]
         return [
             Score(mean, int(count[0]), size) if size >= FEWEST_GROUPS else None
             for mean, count, size in zip(means, counts, sizes, strict=True)

@@ -13,7 +13,7 @@ from shortcut_audit.core.bootstrap import Replicates
 from shortcut_audit.core.checks import AcceptanceRange, Comparison
 from shortcut_audit.core.estimates import TOO_FEW, Estimate, Proportion
 from shortcut_audit.core.findings import Finding
-from shortcut_audit.core.metrics import Floats, Integers, cramers_v, placements, positive_classes
+from shortcut_audit.core.metrics import Floats, Integers, column_aucs, cramers_v, positive_classes
 from shortcut_audit.core.summaries import Row, estimate, missing
 from shortcut_audit.data.levels import BLANK
 from shortcut_audit.data.samples import PROBED_IMAGES
@@ -86,23 +86,11 @@ def encoding(
                 one_hot = codes[used, None] == usable
                 own, values = rows[used], features.values[used]
                 scores = _cross_fitted(values, one_hot, folds[cases.groups[own]])
-                areas.extend(_aucs(cases, own, one_hot, scores))
+                areas.extend(column_aucs(cases.bootstrap, own, one_hot, scores))
                 n += int(used.sum())
         keys = {"attribute": name, "basis": features.basis}
         area = Proportion(np.mean(areas, axis=0).round(12), n) if areas else None
         yield Estimate("encoding", n, area, None if area else TOO_FEW, keys)
-
-
-def _aucs(cases: EvaluationSet, rows: Integers, one_hot: np.ndarray, scores: Floats) -> Replicates:
-    """Levels x replicates: the AUC of each level's scores, for that level against the others."""
-    size, positive = one_hot.shape[1], one_hot.ravel()
-    levels, ranks = np.tile(np.arange(size), len(rows)), np.unique(scores, return_inverse=True)[1]
-    sums, counts = (
-        cases.bootstrap.sums(2 * levels + positive, 2 * size, rows.repeat(size), values)
-        for values in (placements(levels, positive, ranks.ravel()), 1)
-    )
-    means = (sums / np.where(counts > 0, counts, np.nan)).T.reshape(size, 2, -1)
-    return means.sum(axis=1) - means[:, 0, :1]
 
 
 def _cross_fitted(features: Floats, one_hot: np.ndarray, folds: Integers) -> Floats:

@@ -41,7 +41,7 @@ class Review(Settings):
     views: Annotated[list[str], OneOrMany] = []
     """The most images or units that get each edit, and in which views; by default, all."""
     heat_maps: int = Field(300, ge=0)
-    """How many cases get one in the browser; one in 25 of that by occlusion."""
+    """How many cases get one in the browser. A model that needs occlusion gets a 25th as many."""
     show_images: bool = True
     show_paths: bool = False
     """Whether the report shows patients' images, and their paths."""

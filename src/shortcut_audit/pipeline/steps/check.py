@@ -49,7 +49,7 @@ def _log_audits(study: Study, tell_of_all: bool) -> None:
     for audit in study.all_audits:
         is_named = audit.name in (study.audits or [])
         if audit.name not in study.planned_audits and (tell_of_all or is_named):
-            reason = audit.skip_reason or "is not among the study's `audits`."
+            reason = audit.skip_reason or "runs only if the study's `audits` name it."
             (log.warning if is_named else log.info)(
                 "The audit %r is skipped: it %s", audit.name, reason
             )

@@ -33,6 +33,8 @@ from shortcut_audit.models.loading import load_classifier
 from shortcut_audit.models.tensors import load_tensors, save_tensors
 from shortcut_audit.models.torch_classifier import TorchClassifier, save_classifier
 
+TENSORS = "tensors.safetensors"
+
 
 @dataclass(frozen=True)
 class Counterfactuals:
@@ -72,12 +74,12 @@ def repair(
     classifier = replace(classifier, leaked=fitted_on(cohort, leaks, plan))
     generated = counterfactuals.verified(cohort, classifier) if counterfactuals else {}
     outputs, tensors = repair_network(cohort, classifier, audited or Audited(), plan, generated)
-    save_tensors(tensors, {}, changed)
+    save_tensors(tensors, {}, changed / TENSORS)
     return outputs
 
 
 def save_repaired(original: Path, changed: Path, checkpoint: Path, weights: Path) -> None:
-    classifier, (tensors, _) = load_classifier(original), load_tensors(changed)
+    classifier, (tensors, _) = load_classifier(original), load_tensors(changed / TENSORS)
     if not tensors:
         raise AuditError("No new weights are recommended. The repair's finding says why.")
     classifier.network.load_state_dict(tensors, strict=False)
