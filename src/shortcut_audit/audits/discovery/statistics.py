@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import torch
@@ -43,14 +43,15 @@ def image_statistics(batch: Tensor) -> tuple[Features, list[Words]]:
         planes |= {"red": red - green, "blue": blue - (red + green) / 2}
     bands = {name: list(frequency_bands(plane)) for name, plane in planes.items()}
     means = [*_tone(planes), *_layout(planes[""]), *_texture(bands)]
-    maps = [*_spots(bands), *_lines(planes[""])]
-    peaks, places = zip(*(peaks_of(values) for _, values in maps), strict=True)
+    # Each map is dropped before the next is made, since fresh memory costs more than filling it.
+    maps = chain(_spots(bands), _lines(planes[""]))
+    objects, peaks, places = zip(*((words, *peaks_of(own)) for words, own in maps), strict=True)
     features = Features(
         torch.stack([values for _, values in means], dim=1).cpu().numpy(),
         (torch.cat(peaks, dim=1).clamp(min=0) + FAINTEST).log().cpu().numpy(),
         torch.cat(places, dim=1).cpu().numpy(),
     )
-    return features, [words for words, _ in means + maps]
+    return features, [*(words for words, _ in means), *objects]
 
 
 def smoothed(images: Tensor) -> Tensor:
@@ -126,8 +127,8 @@ def _lines(grey: Tensor) -> Iterator[Statistic]:
     grey = avg_pool2d(grey, math.ceil(grey.shape[-1] / LINE_SIDE))
     ridges = conv2d(pad(grey, [5] * 4, mode="replicate"), _ridge_filters().to(grey))
     # A spot excites all directions, and a line only its own.
-    across = ridges.roll(LINE_DIRECTIONS // 2, dims=1)
-    for ridge, other in zip(ridges.split(1, dim=1), across.abs().split(1, dim=1), strict=True):
+    for number in range(LINE_DIRECTIONS):
+        ridge, other = ridges[:, number, None], ridges[:, number - LINE_DIRECTIONS // 2, None].abs()
         yield _object("a thin bright line"), ridge - other
         yield _object("a thin dark line"), -ridge - other
 

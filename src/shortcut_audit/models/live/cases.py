@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -90,8 +91,8 @@ class CaseSource:
         if len({own.shape[-1] for own in arrays}) > 1:
             raise AuditError("Some views are much smaller than others. Resize them alike.")
         joined = np.array(list(map(tiled, zip(*arrays, strict=True)))) if arrays[1:] else arrays[0]
-        marks = pd.concat([own.reindex(columns=[BURNT_IN]) for own in tables], axis=1)
-        return joined, tables[0].assign(**{BURNT_IN: marks.bfill(axis=1).iloc[:, 0]})
+        marks = (own.reindex(columns=[BURNT_IN])[BURNT_IN] for own in tables)
+        return joined, tables[0].assign(**{BURNT_IN: reduce(pd.Series.combine_first, marks)})
 
     def attempts(self, model: Callable[..., Any]) -> Iterator[Cases]:
         """Yields the forms in which the model may take the cases, the likeliest first."""
