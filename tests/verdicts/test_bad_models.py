@@ -221,3 +221,14 @@ def test_a_loss_over_time_fails(seed, kind):
     dates = pd.to_datetime(random.integers(1.58e9, 1.67e9, 2000), unit="s")
     table = scored(table, random, np.where(dates.year == 2022, 0.4, 0.95), 0.9)
     assert audited(table.assign(date=dates.astype(kind)), "date").verdict == "fail"
+
+
+def test_the_findings_begin_with_the_largest_problem_as_the_report_does(seed):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(random.random((4000, 3)) < 0.5, columns=["mild", "grave", "label"])
+    logits = 2 * table["label"] + 0.7 * table["mild"] + 2 * table["grave"] - 2.3
+    table["score"] = expit(logits + random.normal(size=len(table)))
+    result = audit_predictions(table, "label", "score", ["mild", "grave"], threshold=0.5)
+    failed = result.findings.query("verdict == 'fail'")["cause"].unique().tolist()
+    assert failed == causes(result)[: len(failed)]
+    assert failed.index("grave") < failed.index("mild")

@@ -141,7 +141,7 @@ def test_check_opens_each_model_and_says_what_a_run_will_do(project, tmp_path, m
     said = capfd.readouterr().err
     for words in (
         "The positive class is 'normal'",
-        "The model sound scored 32 grey images of 32 px",
+        "The model 'sound' scored 32 grey images of 32 px",
         "The outputs of the model 'a' run from",
         "nets.py has no function 'Other'",
         "'stress' is skipped: it trains networks of its own",

@@ -91,7 +91,7 @@ def deciding(findings: pd.DataFrame) -> pd.DataFrame:
 
 
 def ranked(findings: pd.DataFrame) -> pd.DataFrame:
-    """Sorts each model's findings: deciding ones first, then the worst first, grouped by cause.
+    """Sorts each model's findings: deciding ones first, then by verdict, and by their cause's harm.
 
     Otherwise the order is kept, so audits give their findings in order of importance.
     """
@@ -103,8 +103,6 @@ def ranked(findings: pd.DataFrame) -> pd.DataFrame:
             "verdict": findings["verdict"].map(VERDICTS.index),
         }
     )
-    causes = harms(findings).groupby(
-        [*(order[key] for key in order), findings["cause"]], sort=False
-    )
-    order = order.assign(harm=-causes.transform("max"), cause=causes.ngroup())
+    causes = order.groupby([*order, findings["cause"]], sort=False).ngroup()
+    order = order.assign(harm=-harms(findings).groupby(causes).transform("max"), cause=causes)
     return findings.loc[order.sort_values(list(order), kind="stable").index].reset_index(drop=True)

@@ -117,7 +117,7 @@ def _try_table(model: ExternalModel, study: Study, samples: pd.DataFrame) -> Non
         scored = table_classifier(model, Cohort(samples), study.dataset.source)
         replace(scored, threshold=model.threshold)  # This refuses a threshold that is in doubt.
         log.info(
-            "The model %s has scores for %s test images.", model.name, f"{len(tested(samples)):,}"
+            "The model %r has scores for %s test images.", model.name, f"{len(tested(samples)):,}"
         )
     except IncompleteError as error:
         if study.dataset.split.all_test or study.dataset.columns.split:

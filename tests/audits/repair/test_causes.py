@@ -4,12 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from flipping import COHORT, TASK
 from repairs import ALONE, CORRELATED, finding, method, repaired, scores, sites_of, true_reliance
 from scipy.special import expit
 from torch import nn
 from worlds import CORNER, LESION, fair, network, reads_the_dot, reads_the_frame, world
 
 from shortcut_audit.api import AuditError, audit, audit_predictions, repair, repair_predictions
+from shortcut_audit.audits.repair.causes import Audited, Causes
+from shortcut_audit.audits.repair.config import Plan
 
 
 def add_dot(batch):
@@ -161,3 +164,10 @@ def test_thresholds_cannot_remove_what_is_not_recorded():
     fixed = repaired(reads_the_dot, world(1200, CORRELATED), None, remove=(), discovery=True)
     assert not fixed.recommended
     assert "needs new weights" in repr(fixed)
+
+
+def test_of_two_harmful_strengths_a_repair_takes_the_one_that_had_all_images():
+    summary = pd.DataFrame({"test": ["blur=0.75", "blur=1.5"], "value": [0.3, 0.2], "n": [40, 400]})
+    plan = Plan(model="model", settings={}, divides_the_test_split=True)
+    found = Audited(summary=summary.assign(metric="flipped"))
+    assert Causes.of(["perturbation"], COHORT, TASK, found, plan).tests == ["blur=1.5"]

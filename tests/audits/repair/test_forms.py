@@ -14,7 +14,7 @@ from worlds import network, world
 from shortcut_audit.api import AuditError, load_classifier
 from shortcut_audit.audits.repair.last_layer import LastLayer
 from shortcut_audit.audits.repair.methods import Head
-from shortcut_audit.audits.repair.steps.networks import save_repaired
+from shortcut_audit.audits.repair.steps.networks import TENSORS, save_repaired
 from shortcut_audit.data.conditions import Condition
 from shortcut_audit.models.external.classifier import ExternalClassifier
 from shortcut_audit.models.external.config import Definition
@@ -38,7 +38,8 @@ def with_new_head(folder, fetched=None, **definition):
     slopes /= (features @ slopes.T).std(axis=0).max()
     layer = LastLayer.of(classifier, FEW)
     head = Head(slopes, -(features @ slopes.T).mean(axis=0) * layer.has_bias)
-    save_tensors(layer.written(classifier.module.state_dict(), head), {}, folder / "changed")
+    written = layer.written(classifier.module.state_dict(), head)
+    save_tensors(written, {}, folder / "changed" / TENSORS)
     names = "old.safetensors", "changed", "new.safetensors", "weights"
     save_repaired(*(folder / name for name in names))
     expected = softmax(head(features), axis=1)

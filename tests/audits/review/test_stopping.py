@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from flipping import COUNT, outcome, raised, swapped
+from flipping import COHORT, COUNT, SAMPLES, outcome, raised, swapped
 from helpers import binary, samples_table
 from worlds import network, world
 
@@ -11,7 +11,7 @@ from shortcut_audit.audits.review.report.tables import sensitivity_table
 from shortcut_audit.audits.review.stopping import EditedSample, score_until_settled
 from shortcut_audit.core.limits import Criteria
 from shortcut_audit.data.cohort import Cohort
-from shortcut_audit.edits.config import Perturbations
+from shortcut_audit.edits.config import Perturbations, Spread
 from shortcut_audit.edits.words import edit_words
 from shortcut_audit.models.classifier import Classifier
 
@@ -146,3 +146,14 @@ def test_a_weak_edit_is_not_cleared_on_images_that_lack_the_rare_class():
     looks = EditedSample(samples, lambda test, positions: after[test][positions])
     score_until_settled(looks, [*after], cohort, Classifier("m", before, 0.5), Criteria())
     assert looks.is_whole("rotation=90")
+
+
+@pytest.mark.parametrize(("every", "images"), [(COUNT, 40), (5, 120), (1, 40)])
+def test_a_strength_beyond_real_images_gets_more_only_while_its_break_is_in_doubt(every, images):
+    """One decision in `every` flips, in the order of the looks."""
+    scores, order = 0.1 + 0.8 * (np.arange(COUNT) % 2), np.random.default_rng(0).permutation(COUNT)
+    after = binary(np.where(np.isin(np.arange(COUNT), order[::every]), 1 - scores, scores))
+    looks = EditedSample(SAMPLES, lambda _, positions: after[positions])
+    model, spread = Classifier("m", binary(scores), 0.5), Spread(edges={"noise>0": ("noise", 0)})
+    score_until_settled(looks, ["noise=0.05"], COHORT, model, Criteria(), spread)
+    assert looks.count("noise=0.05") == images

@@ -22,12 +22,15 @@ def with_causes(
 ) -> list[Finding]:
     """Puts the causes first. The columns of `outcomes` say how well each image is classified."""
     flagged = {f.subject for f in findings if f.verdict != "pass" and f.is_clear}
-    causes = Attribution(cases, outcomes).causes([n for n in cases.levels if n in flagged])
+    attribution = Attribution(cases, outcomes)
+    causes = attribution.causes([name for name in cases.levels if name in flagged])
     attributed = []
     for finding in findings:
-        names = causes.get(str(finding.details.get("attribute") or finding.subject))
-        names = names or causes.get(finding.details.get("other_attribute", ""))
-        if names and finding.verdict != "pass":
+        first = finding.details.get("attribute") or finding.subject
+        named = [own for own in (first, finding.details.get("other_attribute")) if own in causes]
+        if named and finding.verdict != "pass":
+            # A pair's gap goes to the attribute that matters more, which then leads the report.
+            names = causes[max(named, key=attribution.variance_by)]
             finding = replace(finding, cause=" or ".join(names))
             if finding.subject in causes and names != [finding.subject]:
                 finding = finding.noting(_explained(finding.subject, names))
@@ -64,6 +67,9 @@ class Attribution:
         return {
             name: [root for root in roots if explains(root, name)] or [name] for name in suspects
         }
+
+    def variance_by(self, name: str) -> float:
+        return self._explained(self._codes(name))
 
     def _explains(self, name: str, other: str) -> bool:
         return name == other or self._accounts_for(self._codes(name), self._codes(other))

@@ -58,7 +58,7 @@ def tried(
     differences = verified.known["difference"]
     agreement = f"It meets its known scores to {differences.max():.1g}." if len(differences) else ""
     log.info(
-        "The model %s scored %s. %s %s",
+        "The model %r scored %s. %s %s",
         model.name,
         f"{len(chosen)} {what}",
         _describe_outputs(classifier, images),
