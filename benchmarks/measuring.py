@@ -73,7 +73,8 @@ def tell(what, value, *, of=None, least=None, most=None, form=".2f"):
     figure |= {"form": form, "missed": not IS_TINY and is_missed(figure)}
     assert what not in RECORD["figures"], f"{what} is told twice."
     RECORD["figures"][what] = figure
-    print(f"{what}: {in_words(figure)}", flush=True)
+    miss = f", which misses its target of {most if least is None else least}"
+    print(f"{what}: {in_words(figure)}{miss * figure['missed']}", flush=True)
 
 
 def tell_share(what, marks, **target):
@@ -109,14 +110,8 @@ def is_missed(figure):
 
 
 def in_words(figure):
-    words = format(figure["value"], figure["form"])
-    if "of" in figure:
-        words += f" of {figure['of']:{figure['form']}}"
-    if not figure["missed"]:
-        return words
-    sign, target = ("≥", figure["least"]) if "least" in figure else ("≤", figure["most"])
-    is_share = "of" in figure or figure["form"].endswith("%")
-    return f"{words} (**misses** {sign}{round(target, 3):{'.0%' if is_share else 'g'}})"
+    parts = (figure[key] for key in ("value", "of") if key in figure)
+    return " of ".join(format(part, figure["form"]) for part in parts)
 
 
 def main(*parts):

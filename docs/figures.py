@@ -3,7 +3,7 @@
     <!-- figures data-decoding training -->       what these runs have told, a row for each figure
     <!-- figures repair-real repair-planted: Repairs -->    their tables of that name, merged
 
-Each block reaches to `<!-- end -->`. Below a named table stand the targets that its runs miss.
+Each block reaches to `<!-- end -->`.
 """
 
 import json
@@ -27,13 +27,10 @@ def page() -> str:
 def filled(block: re.Match[str]) -> str:
     start, names, title, end = block.groups()
     runs = [json.loads((FIGURES / f"{name}.json").read_bytes()) for name in names.split()]
-    figures = [pair for run in runs for pair in run["figures"].items()]
-    if not title:
-        rows = [[what, in_words(figure)] for what, figure in figures]
-        return f"{start}{markdown(['Figure', 'Measured'], rows)}\n{end}"
-    misses = [f"{what}: {in_words(figure)}.\n" for what, figure in figures if figure["missed"]]
-    tables = merged(title, [run["tables"][title] for run in runs])
-    return "\n".join([start + tables, *(["".join(misses)] if misses else []), end])
+    if title:
+        return f"{start}{merged(title, [run['tables'][title] for run in runs])}\n{end}"
+    rows = [[what, in_words(figure)] for run in runs for what, figure in run["figures"].items()]
+    return f"{start}{markdown(['Figure', 'Measured'], rows)}\n{end}"
 
 
 def merged(title: str, tables: list[dict[str, Any]]) -> str:
