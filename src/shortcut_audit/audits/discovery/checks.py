@@ -47,8 +47,8 @@ def judged(results: Results, limits: Limits, settings: Discovery) -> AuditResult
         findings += (finding.about(model=model) for finding in own)
         if tied := [case.name for case in cases if case.is_left_to_a_person]:
             what = (
-                f"Whether the disease itself shows in {listing(tied, quote=False)}. The model "
-                "follows what is seen there, and the labels do not rule that out."
+                f"Whether the model follows signs of the disease in {listing(tied, quote=False)}: "
+                "the labels do not rule that out."
             )
             how = f"Look at their images in the report. {DECLARE}"
             unexamined.append(Unexamined(what, how, model))
