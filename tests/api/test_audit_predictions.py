@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 
 import numpy as np
@@ -179,3 +180,12 @@ def test_of_many_tasks_the_report_draws_the_worst(monkeypatch):
     assert "“blind”: curves" in page
     assert "“weak”: curves" not in page
     assert "“weak”: findings" in page
+
+
+def test_the_case_browser_of_a_table_has_every_row(tmp_path):
+    table = pd.DataFrame({"label": [0, 1] * 30, "score": np.linspace(0, 1, 60)})
+    audit_predictions(table, "label", "score").save_cases(tmp_path / "cases.html")
+    page = (tmp_path / "cases.html").read_text("utf-8")
+    data = json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', page)[1])
+    assert data["ids"] == list(map(str, range(60)))
+    assert sorted(data["views"][0]["image"]) == list(range(60))

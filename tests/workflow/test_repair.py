@@ -91,6 +91,11 @@ def test_a_failing_model_is_repaired_and_a_later_refusal_leaves_no_weights(tmp_p
     assert command(advice) == said
     assert (results / "findings.json").stat().st_mtime_ns == written
 
+    # A repair that fails leaves no recipe.
+    (results / "repair/ours/recipe.json").unlink()
+    assert command(advice) == said
+    written = (results / "findings.json").stat().st_mtime_ns
+
     # Other words for the same repair give the same weights, which have to be saved again.
     assert (
         command("shortcut-audit run 'my study.yaml' --config 'repair={attributes: [site]}'") == said

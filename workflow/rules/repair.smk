@@ -75,6 +75,12 @@ checkpoint await_repair:
     localrule: True
 
 
+# A repair that fails loses its recipe. The mark of the one before must not say that it is done.
+for old in study.repaired.values():
+    if not (RESULTS / f"repair/{old.name}/recipe.json").exists():
+        (RESULTS / f"jobs/repaired/{old.name}").unlink(missing_ok=True)
+
+
 use rule _importing as save_repaired with:
     input:
         original=per("model", of=CHECKPOINTS),

@@ -35,7 +35,9 @@ class BrowserData:
         cohort = self.context.cohort
         samples = cohort.samples[["sample_id", "path"]].assign(patient=cohort.patients)
         samples = samples.astype("str")
-        return samples.iloc[np.unique(cohort.rows_of(self.cases))].fillna("")
+        # With this many texts, `isin` would take ten times as long.
+        is_case = pd.Index(self.cases["sample_id"].unique()).get_indexer(samples["sample_id"]) >= 0
+        return samples[is_case].fillna("")
 
     def content(self) -> Json:
         study = self.context.study
